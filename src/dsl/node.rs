@@ -1,0 +1,50 @@
+//! A plan's syntax tree.
+
+use crate::id::RomId;
+
+/// One node of a plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Node {
+    Pipeline {
+        steps: Vec<Node>,
+    },
+    Step {
+        name: String,
+    },
+    /// `args` is sorted by UTF-16 code unit and has no repeated key.
+    Call {
+        callee: Callee,
+        args: Vec<(String, String)>,
+    },
+    Loop {
+        max_iterations: u32,
+        body: Vec<Node>,
+    },
+    /// `timeout_ticks` counts 100 ns and is never negative.
+    LoopUntil {
+        timeout_ticks: i64,
+        max_iterations: u32,
+        body: Vec<Node>,
+    },
+    Suspend {
+        reason: String,
+    },
+}
+
+/// What a `CallCapability` node names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Callee {
+    Capability(String),
+    /// A saved plan, whose id is exactly the name in the node.
+    Plan(RomId),
+}
+
+impl Callee {
+    /// The name as the plan spells it.
+    pub(crate) fn name(&self) -> &str {
+        match self {
+            Self::Capability(name) => name,
+            Self::Plan(id) => id.as_str(),
+        }
+    }
+}

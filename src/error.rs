@@ -1,0 +1,219 @@
+//! The one error type.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+/// A result whose error is romdb's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong, and so what a caller can do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input breaks a rule. Nothing was stored.
+    Invalid,
+    /// The input contradicts what is already stored.
+    Conflict,
+    /// Nothing has that name.
+    NotFound,
+    /// The name is known, but its content was erased.
+    Erased,
+    /// Bytes do not match the hash or signature that covers them.
+    Corrupt,
+    /// A key is missing, unknown, revoked or lacks the role.
+    Untrusted,
+    /// Two histories that should be one differ: a replay and its record, or two copies of an archive.
+    Diverged,
+    /// Another process holds a lock. Trying again may succeed.
+    Busy,
+    /// The input is past a stated limit.
+    Limit,
+    /// A later version of romdb wrote the data.
+    UnsupportedVersion,
+    /// The operating system or a remote store reported a failure.
+    Io,
+}
+
+impl ErrorKind {
+    /// The kind's stable name, such as `not_found`.
+    pub fn as_str(self) -> &'static str {
+        self.names().0
+    }
+
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Invalid => ("invalid", "INVALID"),
+            Self::Conflict => ("conflict", "CONFLICT"),
+            Self::NotFound => ("not_found", "NOT_FOUND"),
+            Self::Erased => ("erased", "ERASED"),
+            Self::Corrupt => ("corrupt", "CORRUPT"),
+            Self::Untrusted => ("untrusted", "UNTRUSTED"),
+            Self::Diverged => ("diverged", "DIVERGED"),
+            Self::Busy => ("busy", "BUSY"),
+            Self::Limit => ("limit", "LIMIT_EXCEEDED"),
+            Self::UnsupportedVersion => ("unsupported_version", "UNSUPPORTED_VERSION"),
+            Self::Io => ("io", "IO_ERROR"),
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A place in a text that an error or a warning is about.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Location {
+    /// The line, from 1.
+    pub line: usize,
+    /// The character in the line, from 1.
+    pub column: usize,
+    /// The JSON path, such as `$.steps[2].name`, where the text is JSON.
+    pub path: Option<String>,
+}
+
+impl Location {
+    /// The place of the byte at `offset`.
+    pub(crate) fn at(text: &str, offset: usize, path: Option<String>) -> Self {
+        let before = &text[..text.floor_char_boundary(offset)];
+        let line_start = before.rfind('\n').map_or(0, |at| at + 1);
+        let line = memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
+        Self { line, column: before[line_start..].chars().count() + 1, path }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}, column {}", self.line, self.column)?;
+        self.path.iter().try_for_each(|path| write!(f, " ({path})"))
+    }
+}
+
+/// Any failure in romdb.
+///
+/// Match on [`kind`](Self::kind) or [`code`](Self::code), which are stable. The message is for people and may change.
+/// It can quote stored text, so escape it before it reaches a terminal.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    code: Cow<'static, str>,
+    message: String,
+    help: Option<String>,
+    location: Option<Location>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+macro_rules! constructors {
+    ($($name:ident => $kind:ident),*) => {$(
+        pub(crate) fn $name(message: impl Into<String>) -> Self {
+            Self::new(ErrorKind::$kind, message)
+        }
+    )*};
+}
+
+impl Error {
+    /// Makes an error, for a host's own [`Signer`](crate::Signer) or callback to return.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let code = kind.names().1.into();
+        Self(Box::new(Details { kind, code, message: message.into(), help: None, location: None, source: None }))
+    }
+
+    constructors!(
+        invalid => Invalid, conflict => Conflict, not_found => NotFound, erased => Erased, corrupt => Corrupt,
+        untrusted => Untrusted, diverged => Diverged, busy => Busy, limit => Limit, unsupported => UnsupportedVersion
+    );
+
+    /// An I/O failure while doing `what`, such as "cannot read plan.json". A missing file is *not found*.
+    pub fn io(what: impl Into<String>, source: std::io::Error) -> Self {
+        let missing = source.kind() == std::io::ErrorKind::NotFound;
+        Self::new(if missing { ErrorKind::NotFound } else { ErrorKind::Io }, what).with_source(source)
+    }
+
+    /// Adds advice on what to do next.
+    #[must_use]
+    pub fn with_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help = Some(help.into());
+        self
+    }
+
+    /// Adds the underlying cause.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// Puts `context` and a colon before the message.
+    #[must_use]
+    pub fn with_context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_code(mut self, code: impl Into<Cow<'static, str>>) -> Self {
+        self.0.code = code.into();
+        self
+    }
+
+    pub(crate) fn with_location(mut self, location: Location) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// A stable code such as `INVALID_DSL`: AIKernel's where it has one.
+    pub fn code(&self) -> &str {
+        &self.0.code
+    }
+
+    /// What went wrong, without the location or the causes.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What to do next, where romdb can tell.
+    pub fn help(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
+    /// Where in the input the fault is.
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
+    }
+}
+
+/// The message and the location. The alternate form, `{:#}`, adds the chain of causes.
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.location.iter().try_for_each(|location| write!(f, " at {location}"))?;
+        if f.alternate() {
+            std::iter::successors(std::error::Error::source(self), |cause| cause.source())
+                .try_for_each(|cause| write!(f, ": {cause}"))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self:#} ({}, {})", self.0.kind, self.0.code)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,90 @@
+//! Files that appear whole and durable, or not at all.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+
+/// A file being written under a temporary name beside its destination. Dropping it removes it.
+pub(crate) struct Staged {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Staged {
+    /// Starts a file with the usual permissions.
+    pub(crate) fn new(destination: &Path) -> Result<Self> {
+        Self::with_mode(destination, 0o666)
+    }
+
+    /// Starts a file that only its owner can read.
+    pub(crate) fn private(destination: &Path) -> Result<Self> {
+        Self::with_mode(destination, 0o600)
+    }
+
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    fn with_mode(destination: &Path, mode: u32) -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".romdb-").suffix(".tmp");
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+        let file = builder.tempfile_in(folder_of(destination)).map_err(|error| cannot_write(destination, error))?;
+        Ok(Self { file, destination: destination.to_owned() })
+    }
+
+    /// The temporary name.
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Describes a failure to write this file.
+    pub(crate) fn failed(&self, error: io::Error) -> Error {
+        cannot_write(&self.destination, error)
+    }
+
+    /// Syncs the file and gives it its name, unless that name is taken (*conflict*).
+    pub(crate) fn create(self) -> Result<()> {
+        let Self { file, destination } = self;
+        let done = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&destination)?));
+        match done.and_then(|_| sync_folder_of(&destination)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                Err(Error::conflict(format!("{} already exists", destination.display())))
+            }
+            other => other.map_err(|error| cannot_write(&destination, error)),
+        }
+    }
+}
+
+impl Write for Staged {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    Error::io(format!("cannot write {}", path.display()), error)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the creation or renaming of `path` durable.
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    // Only Unix can open a folder to sync it.
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+/// `path` with `suffix` added to its last segment.
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}

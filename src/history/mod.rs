@@ -1,0 +1,1 @@
+//! HistoryROM Markdown.

@@ -1,0 +1,1 @@
+//! AIKernel's replay log: entries, step ids and log hashes.
