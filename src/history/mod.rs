@@ -1,1 +1,253 @@
-//! HistoryROM Markdown.
+//! HistoryROM Markdown, byte for byte as AIKernel writes and reads it.
+
+mod body;
+mod canonical;
+mod front_matter;
+mod options;
+mod records;
+mod turn;
+
+pub(crate) use body::Heading;
+pub(crate) use front_matter::FrontMatter;
+pub use options::HistoryOptions;
+pub use turn::Turn;
+pub(crate) use turn::{with_lf_only, without_crlf};
+
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomKind};
+use crate::{limits, text};
+
+const SOURCE_KIND: &str = "chat_history";
+const RECORDS_ERROR: &str = "CHAT_HISTORY_ROM_ERROR";
+/// What follows the digits of the hash.
+const CLOSING: &str = "'\n---\n";
+
+/// A chat history whose embedded hash, id and `source_kind` have been checked.
+///
+/// ```
+/// use romdb::{History, HistoryOptions, Turn};
+///
+/// let id = "history://agent/demo".parse()?;
+/// let turns = [Turn::new("user", "What follows\n\n## Turn:2?", "2026-06-04T09:30:00Z".parse()?)];
+/// let history = History::from_turns(&id, &turns, &HistoryOptions::new().field("title", "Headings"))?;
+/// assert_eq!(history.turns()?, turns);
+///
+/// let copy = History::from_markdown(&id, history.markdown())?;
+/// assert_eq!((copy.rom_hash(), copy.title()), (history.rom_hash(), Some("Headings")));
+/// assert!(copy.turns_are_inferred());
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct History {
+    id: RomId,
+    markdown: String,
+    hash: Digest,
+    front: FrontMatter,
+    boundaries: Option<Vec<u64>>,
+}
+
+impl History {
+    /// Writes a history. Its turns read back exactly, whatever they hold.
+    ///
+    /// # Errors
+    /// *Invalid* if there is no turn, a role is blank, or an option cannot stand in the front matter. *Limit* past
+    /// 256 MiB, or 1 MiB of front matter.
+    pub fn from_turns(id: &RomId, turns: &[Turn], options: &HistoryOptions) -> Result<Self> {
+        require_history(id)?;
+        let last = turns.last().ok_or_else(|| bad_records("a history needs at least one record"))?;
+        if let Some(index) = turns.iter().position(|turn| turn.role().is_empty()) {
+            return Err(bad_records(format!("record {} has a blank role", index + 1)));
+        }
+        // AIKernel hashes this as two line ends when it writes and as one when it reads.
+        if let Some(index) = turns.iter().position(|turn| turn.role().contains("\r\r\n")) {
+            return Err(bad_records(format!("the role of record {} holds CR CR LF", index + 1)));
+        }
+        let (mut markdown, front) = options.write(id, last.timestamp())?;
+        let hash_at = markdown.len();
+        let body_at = hash_at + 64 + CLOSING.len();
+        let size = body_at + body::size(turns);
+        limits::check("the history", size, limits::ROM_BYTES)?;
+        markdown.reserve_exact(size - hash_at);
+        markdown.extend(std::iter::repeat_n("00000000", 8).chain([CLOSING]));
+        let boundaries = body::write(turns, &mut markdown);
+        let hash = canonical::hash(&front, with_lf_only(&markdown[body_at..]).trim());
+        markdown.replace_range(hash_at..hash_at + 64, &hash.to_hex());
+        if options.has_tag_of_several_lines() {
+            FrontMatter::split(&without_crlf(&markdown))
+                .map_err(|error| error.with_context("a tag has a line break"))?;
+        }
+        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: Some(boundaries) })
+    }
+
+    /// Checks Markdown that AIKernel or romdb signed. Only a leading byte order mark is not kept.
+    ///
+    /// # Errors
+    /// *Corrupt* if the text does not match its embedded hash. *Invalid* if the front matter is malformed or has
+    /// another id or `source_kind`. *Limit* past 256 MiB, or 1 MiB or 64 levels of front matter.
+    pub fn from_markdown(id: &RomId, markdown: impl Into<String>) -> Result<Self> {
+        let mut markdown = markdown.into();
+        if markdown.starts_with('\u{feff}') {
+            markdown.remove(0);
+        }
+        Self::checked(id, markdown)
+    }
+
+    /// Reads the content of a file, in UTF-8 or UTF-16: signed Markdown, or a JSON array of
+    /// `{role, content, timestamp}` with keys in any letter case. A record with no timestamp takes `generated_at`.
+    ///
+    /// # Errors
+    /// Those of [`from_turns`](Self::from_turns) and [`from_markdown`](Self::from_markdown). *Invalid* if the file is
+    /// neither, or if it is Markdown and `options` would change it.
+    pub fn from_bytes(id: &RomId, bytes: &[u8], options: &HistoryOptions) -> Result<Self> {
+        require_history(id)?;
+        limits::check("the history", bytes.len(), limits::ROM_BYTES)?;
+        let text = text::decode("the history", bytes).map_err(|error| RomKind::History.coded(error))?;
+        if text.trim_start().starts_with('[') {
+            return Self::from_turns(id, &records::parse(&text, options.generated_at)?, options);
+        }
+        if !text.starts_with("---") {
+            return Err(refused("a history is a JSON array of records, or signed Markdown whose first line is `---`")
+                .with_help("for a chat export, use `romdb import`"));
+        }
+        if *options != HistoryOptions::new() {
+            return Err(refused(
+                "signed Markdown is saved as it is, so its time, type, version and tags cannot be set",
+            ));
+        }
+        Self::checked(id, text.into_owned())
+    }
+
+    /// Checks stored bytes, and the boundaries that their leaf gives.
+    pub(crate) fn from_stored(id: &RomId, bytes: Vec<u8>, boundaries: Option<&[u64]>) -> Result<Self> {
+        let markdown = String::from_utf8(bytes).map_err(|_| refused("the history is not UTF-8"))?;
+        let mut history = Self::checked(id, markdown)?;
+        if let Some(boundaries) = boundaries {
+            history.cut(boundaries)?;
+            history.boundaries = Some(boundaries.to_vec());
+        }
+        Ok(history)
+    }
+
+    fn checked(id: &RomId, markdown: String) -> Result<Self> {
+        require_history(id)?;
+        limits::check("the history", markdown.len(), limits::ROM_BYTES)?;
+        let text = without_crlf(&markdown);
+        let (front, body) = FrontMatter::split(&text)?;
+        for (key, value) in [("rom_id", &front.id), ("signature.hash", &front.hash)] {
+            if value.is_empty() {
+                return Err(refused(format!("the front matter has no `{key}`")));
+            }
+        }
+        let hash = canonical::hash(&front, with_lf_only(body).trim());
+        if front.hash.strip_prefix("sha256:").is_none_or(|digits| digits.as_bytes() != hash.hex()) {
+            let message = format!("the history says that its hash is {:.80}, but it is {hash}", front.hash);
+            let help =
+                "it was changed after it was signed, or it is the scraper's .rom file, which `romdb import` reads";
+            return Err(RomKind::History.coded(Error::corrupt(message)).with_help(help));
+        }
+        if front.id != id.as_str() {
+            return Err(refused(format!("the history is signed as {:.600}, not {id}", front.id))
+                .with_help("its hash covers its id, so save it under that one"));
+        }
+        if front.field("source_kind") != Some(SOURCE_KIND) {
+            return Err(refused(format!("the front matter's `source_kind` must be `{SOURCE_KIND}`")));
+        }
+        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: None })
+    }
+
+    /// The id that the history is signed under.
+    pub fn id(&self) -> &RomId {
+        &self.id
+    }
+
+    /// The exact text that an archive stores.
+    pub fn markdown(&self) -> &str {
+        &self.markdown
+    }
+
+    /// AIKernel's hash, which is embedded in the front matter. It is not the digest of the stored bytes.
+    pub fn rom_hash(&self) -> Digest {
+        self.hash
+    }
+
+    /// The text of a key in the front matter, such as `version`, `source`, `source_id` or `started_at`.
+    pub fn field(&self, key: &str) -> Option<&str> {
+        self.front.field(key)
+    }
+
+    /// The `title` in the front matter, which an imported conversation usually has.
+    pub fn title(&self) -> Option<&str> {
+        self.field("title")
+    }
+
+    /// Whether the history came as Markdown, so that [`turns`](Self::turns) has only its headings to go by. A message
+    /// that quotes a whole heading with the next number then reads as two turns.
+    pub fn turns_are_inferred(&self) -> bool {
+        self.boundaries.is_none()
+    }
+
+    /// The turns, in order. Markdown with no turn heading has none.
+    ///
+    /// # Errors
+    /// *Corrupt* if a stored history's boundaries do not fit its text.
+    pub fn turns(&self) -> Result<Vec<Turn>> {
+        let Some(boundaries) = &self.boundaries else {
+            let text = without_crlf(&self.markdown);
+            let body = ["\n\n", &with_lf_only(FrontMatter::split(&text)?.1)].concat();
+            let turns = Heading::ROM.split(&body);
+            return Ok(turns.iter().map(|turn| Turn::new(turn.role, turn.content, turn.timestamp)).collect());
+        };
+        let turns = self.cut(boundaries)?.into_iter();
+        turns
+            .map(|[role, stamp, content]| Ok(Turn::new(role, content, stamp.parse().map_err(|_| self.misfit())?)))
+            .collect()
+    }
+
+    fn cut(&self, boundaries: &[u64]) -> Result<Vec<[&str; 3]>> {
+        let body = self.markdown.split_once("\n---\n").map(|(_, body)| body);
+        body.and_then(|body| body::cut(body, boundaries)).ok_or_else(|| self.misfit())
+    }
+
+    fn misfit(&self) -> Error {
+        Error::corrupt(format!("the turn boundaries recorded for {} do not fit its text", self.id))
+    }
+
+    /// The id, the bytes to store and the boundaries for the leaf.
+    pub(crate) fn into_parts(self) -> (RomId, Vec<u8>, Option<Vec<u64>>) {
+        (self.id, self.markdown.into_bytes(), self.boundaries)
+    }
+}
+
+fn require_history(id: &RomId) -> Result<()> {
+    if id.kind() == RomKind::History { Ok(()) } else { Err(refused(format!("{id} is not a history:// id"))) }
+}
+
+/// Markdown or an id that AIKernel would not save.
+fn refused(message: impl Into<String>) -> Error {
+    RomKind::History.coded(Error::invalid(message))
+}
+
+/// Records or options that AIKernel would not write.
+fn bad_records(message: impl Into<String>) -> Error {
+    Error::invalid(message).with_code(RECORDS_ERROR)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{ErrorKind, Timestamp};
+
+    #[test]
+    fn boundaries_that_do_not_fit_are_corrupt() {
+        let id = "history://t/chat".parse().unwrap();
+        let turns = [Turn::new("é", "añb", Timestamp::UNIX_EPOCH), Turn::new("tool", "", Timestamp::UNIX_EPOCH)];
+        let (_, bytes, boundaries) = History::from_turns(&id, &turns, &HistoryOptions::new()).unwrap().into_parts();
+        assert_eq!(boundaries.unwrap(), [2, 4, 4, 0]);
+        assert_eq!(History::from_stored(&id, bytes.clone(), Some(&[2, 4, 4, 0])).unwrap().turns().unwrap(), turns);
+        for wrong in [&[][..], &[2], &[2, 4], &[1, 4, 4, 0], &[2, 2, 4, 0], &[2, u64::MAX], &[2, 4, 4, 0, 0, 0]] {
+            let error = History::from_stored(&id, bytes.clone(), Some(wrong)).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Corrupt, "{wrong:?}");
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A history's body: turns under numbered headings.
+//!
+//! Nothing in a body is escaped, so its text alone cannot say where a turn ends. *Boundaries* do: for each turn, the
+//! length in bytes of its role and then of its content.
+
+use super::turn::Turn;
+use crate::time::Timestamp;
+
+const TITLE: &str = "# ROM:ChatHistory\n\n";
+const STAMP_BYTES: usize = 33;
+
+/// The exact size of the body that [`write`] gives.
+pub(super) fn size(turns: &[Turn]) -> usize {
+    let frame = "## Turn:\n@role: \n@time: \n\n\n\n".len() + STAMP_BYTES;
+    let sizes = turns
+        .iter()
+        .zip(1_usize..)
+        .map(|(turn, number)| frame + number.ilog10() as usize + 1 + turn.role().len() + turn.content().len());
+    TITLE.len() + sizes.sum::<usize>()
+}
+
+/// Appends the body and returns its boundaries.
+pub(super) fn write(turns: &[Turn], markdown: &mut String) -> Vec<u64> {
+    markdown.push_str(TITLE);
+    let mut digits = itoa::Buffer::new();
+    for (turn, number) in turns.iter().zip(1_usize..) {
+        let (number, stamp) = (digits.format(number), turn.timestamp().stamp());
+        markdown.extend([
+            "## Turn:",
+            number,
+            "\n@role: ",
+            turn.role(),
+            "\n@time: ",
+            &stamp,
+            "\n\n",
+            turn.content(),
+            "\n\n",
+        ]);
+    }
+    turns.iter().flat_map(|turn| [turn.role().len() as u64, turn.content().len() as u64]).collect()
+}
+
+/// A turn that still lies in its body.
+pub(crate) struct TurnText<'a> {
+    pub(crate) role: &'a str,
+    pub(crate) content: &'a str,
+    pub(crate) timestamp: Timestamp,
+}
+
+/// Cuts a body at its boundaries, giving each turn's role, stamp and content. `None` unless they fit it exactly.
+pub(super) fn cut<'a>(body: &'a str, boundaries: &[u64]) -> Option<Vec<[&'a str; 3]>> {
+    let (pairs, []) = boundaries.as_chunks() else { return None };
+    let take = |text: &'a str, length: u64| text.split_at_checked(length.try_into().ok()?);
+    let mut rest = body.strip_prefix(TITLE)?;
+    let mut digits = itoa::Buffer::new();
+    let mut turns = Vec::with_capacity(pairs.len());
+    for (&[role, content], number) in pairs.iter().zip(1_usize..) {
+        let after = rest.strip_prefix("## Turn:")?.strip_prefix(digits.format(number))?;
+        let (role, after) = take(after.strip_prefix("\n@role: ")?, role)?;
+        let (stamp, after) = after.strip_prefix("\n@time: ")?.split_at_checked(STAMP_BYTES)?;
+        let (content, after) = take(after.strip_prefix("\n\n")?, content)?;
+        rest = after.strip_prefix("\n\n")?;
+        turns.push([role, stamp, content]);
+    }
+    rest.is_empty().then_some(turns)
+}
+
+/// How a text marks the start of a turn.
+pub(crate) struct Heading {
+    /// A blank line and what comes before the turn's number.
+    opening: &'static str,
+    /// What encloses the role on its line.
+    role: [&'static str; 2],
+    /// What comes before the time on its line.
+    time: &'static str,
+}
+
+impl Heading {
+    /// The lines `## Turn:N`, `@role: ROLE` and `@time: TIME`.
+    pub(crate) const ROM: Self = Self { opening: "\n\n## Turn:", role: ["\n@role: ", ""], time: "@time: " };
+    /// The lines `## Turn N (ROLE)` and `TIME`.
+    pub(crate) const TRANSCRIPT: Self = Self { opening: "\n\n## Turn ", role: [" (", ")"], time: "" };
+
+    /// Splits a text with LF line ends at each whole heading that follows a blank line and has the next number.
+    pub(crate) fn split<'a>(&self, text: &'a str) -> Vec<TurnText<'a>> {
+        let mut turns: Vec<TurnText<'a>> = Vec::new();
+        for at in memchr::memmem::find_iter(text.as_bytes(), self.opening) {
+            let Some(turn) = self.read(&text[at + self.opening.len()..], turns.len() + 1) else { continue };
+            if let Some(previous) = turns.last_mut() {
+                // Until its end is known, a turn's content runs to the end of the text.
+                let start = text.len() - previous.content.len();
+                previous.content = text.get(start..at).unwrap_or_default();
+            }
+            turns.push(turn);
+        }
+        turns
+    }
+
+    fn read<'a>(&self, text: &'a str, number: usize) -> Option<TurnText<'a>> {
+        let text = text.strip_prefix(itoa::Buffer::new().format(number))?;
+        let (role, rest) = text.strip_prefix(self.role[0])?.split_once('\n')?;
+        let role = role.strip_suffix(self.role[1]).filter(|role| !role.trim().is_empty())?;
+        let (time, rest) = rest.strip_prefix(self.time)?.split_once('\n')?;
+        // A line that holds a bare number or date is prose, although it would parse.
+        let timestamp = time.contains(':').then(|| time.parse().ok())??;
+        Some(TurnText { role, content: rest.strip_prefix('\n')?, timestamp })
+    }
+}

@@ -1,0 +1,257 @@
+//! Reading a history's YAML front matter as AIKernel does.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
+
+use super::canonical::utf16_order;
+use super::refused;
+use crate::error::{Error, Location, Result};
+use crate::limits;
+
+const FENCE: &str = "\n---\n";
+/// The top-level keys that are not metadata.
+pub(super) const STRUCTURAL_KEYS: [&str; 4] = ["rom_id", "security", "relations", "signature"];
+
+/// What AIKernel takes from the front matter.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct FrontMatter {
+    /// The trimmed `rom_id`; empty if there is none.
+    pub(crate) id: String,
+    /// The trimmed `signature.hash`; empty if there is none.
+    pub(crate) hash: String,
+    /// The text of every other top-level key, in UTF-16 order.
+    pub(super) fields: Vec<(String, String)>,
+    pub(super) relations: Vec<String>,
+}
+
+impl FrontMatter {
+    /// Reads the front matter of a text whose CRLFs are already LFs, and returns the body too.
+    pub(crate) fn split(text: &str) -> Result<(Self, &str)> {
+        let mut opening = text.strip_prefix("---").map(str::chars).ok_or_else(|| {
+            refused("a history must begin with a `---` line").with_help("for a chat export, use `romdb import`")
+        })?;
+        opening.next();
+        let rest = opening.as_str();
+        let window = &rest.as_bytes()[..rest.len().min(limits::FRONT_MATTER_BYTES + FENCE.len())];
+        let Some(end) = memchr::memmem::find(window, FENCE.as_bytes()) else {
+            limits::check("the front matter", rest.len(), limits::FRONT_MATTER_BYTES)?;
+            return Err(refused("the front matter has no closing `---` line"));
+        };
+        Ok((Self::parse(&rest[..end])?, &rest[end + FENCE.len()..]))
+    }
+
+    pub(crate) fn field(&self, key: &str) -> Option<&str> {
+        self.fields.iter().find(|(name, _)| name == key).map(|(_, text)| text.as_str())
+    }
+
+    fn parse(yaml: &str) -> Result<Self> {
+        if yaml.contains('\0') {
+            return Err(refused("the front matter holds a NUL character"));
+        }
+        // AIKernel reads YAML 1.1, in which U+0085 ends a line.
+        let yaml: Cow<'_, str> =
+            if yaml.contains('\u{85}') { yaml.replace('\u{85}', "\n").into() } else { yaml.into() };
+        let root = written_layout(&yaml).map_or_else(|| any_layout(&yaml), Ok)?;
+        Ok(Self::from_mapping(root))
+    }
+
+    fn from_mapping(mut root: Mapping<'_>) -> Self {
+        let id = root.get("rom_id").map_or("", Node::text).trim().to_owned();
+        let hash = root.get("signature").map_or("", |signature| signature.member("hash")).to_owned();
+        let mut relations: Vec<String> = match root.get("relations") {
+            Some(Node::Sequence(items)) => items.iter().map(|item| item.member("target").to_owned()).collect(),
+            _ => Vec::new(),
+        };
+        relations.retain(|target| !target.is_empty());
+        relations.sort_by(|left, right| utf16_order(left, right));
+        relations.dedup();
+        root.retain(|key, _| !key.trim().is_empty() && !STRUCTURAL_KEYS.contains(&key.as_ref()));
+        let mut fields: Vec<_> = root.into_iter().map(|(key, node)| (key.into_owned(), node.text().into())).collect();
+        fields.sort_by(|left, right| utf16_order(&left.0, &right.0));
+        Self { id, hash, fields, relations }
+    }
+}
+
+type Mapping<'a> = BTreeMap<Cow<'a, str>, Node<'a>>;
+
+enum Node<'a> {
+    Scalar(Cow<'a, str>),
+    Sequence(Vec<Node<'a>>),
+    Mapping(Mapping<'a>),
+}
+
+impl Node<'_> {
+    /// What AIKernel hashes for this value. For a collection that is the name of its .NET type.
+    fn text(&self) -> &str {
+        match self {
+            Self::Scalar(text) => text,
+            Self::Sequence(_) => "System.Object[]",
+            Self::Mapping(_) => "System.Collections.Generic.Dictionary`2[System.String,System.Object]",
+        }
+    }
+
+    /// The trimmed text under `key` if this is a mapping that has it, else nothing.
+    fn member(&self, key: &str) -> &str {
+        match self {
+            Self::Mapping(members) => members.get(key).map_or("", Node::text).trim(),
+            _ => "",
+        }
+    }
+}
+
+/// Whether YAML reads `key` without quotes as exactly that text.
+pub(super) fn is_plain_key(key: &str) -> bool {
+    key.len() <= limits::NAME_BYTES
+        && key.starts_with(|first: char| first.is_ascii_alphabetic())
+        && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !key.eq_ignore_ascii_case("null")
+}
+
+/// Whether `text` can stand in single quotes: none of its lines but the first is a YAML document marker.
+pub(super) fn stays_in_quotes(text: &str) -> bool {
+    let breaks = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+    !text.match_indices(breaks).any(|(at, line_end)| {
+        let line = &text[at + line_end.len()..];
+        let after = line.strip_prefix("---").or_else(|| line.strip_prefix("..."));
+        after.is_some_and(|after| after.starts_with(breaks) || after.starts_with([' ', '\t']))
+    })
+}
+
+/// Reads the layout that AIKernel and romdb write, or gives up.
+///
+/// It is several times as fast as a YAML parser. It also accepts a tag with a line break in it, which AIKernel writes
+/// and reads without the indentation that YAML demands.
+fn written_layout(yaml: &str) -> Option<Mapping<'_>> {
+    let mut root = Mapping::new();
+    let one_line = |text: &Cow<'_, str>| !text.contains(['\n', '\r']);
+    let mut rest = yaml;
+    while !rest.is_empty() {
+        if let Some(tags) = rest.strip_prefix("security:\n  tags:\n") {
+            rest = tags;
+            while let Some(tag) = rest.strip_prefix("    - ") {
+                (_, rest) = quoted_line(tag).filter(|(tag, _)| stays_in_quotes(tag))?;
+            }
+        } else if let Some(line) = rest.strip_prefix("signature:\n  hash: ") {
+            let (hash, after) = quoted_line(line).filter(|(hash, _)| one_line(hash))?;
+            root.insert("signature".into(), Node::Mapping([("hash".into(), Node::Scalar(hash))].into()));
+            rest = after;
+        } else {
+            let (key, line) = rest.split_once(':').filter(|(key, _)| is_plain_key(key))?;
+            let (text, after) = quoted_line(line.strip_prefix(' ')?).filter(|(text, _)| one_line(text))?;
+            root.insert(key.into(), Node::Scalar(text));
+            rest = after;
+        }
+    }
+    Some(root)
+}
+
+/// A single-quoted scalar that ends its line, and the lines after it.
+fn quoted_line(text: &str) -> Option<(Cow<'_, str>, &str)> {
+    let text = text.strip_prefix('\'')?;
+    let mut end = text.find('\'')?;
+    let first = end;
+    while text[end + 1..].starts_with('\'') {
+        end += 2 + text[end + 2..].find('\'')?;
+    }
+    let (scalar, after) = (&text[..end], &text[end + 1..]);
+    let scalar = if end == first { scalar.into() } else { scalar.replace("''", "'").into() };
+    Some((scalar, if after.is_empty() { after } else { after.strip_prefix('\n')? }))
+}
+
+fn any_layout(yaml: &str) -> Result<Mapping<'_>> {
+    let mut events = Events(Parser::new_from_str(yaml));
+    let mut documents = Vec::new();
+    loop {
+        match events.next()? {
+            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
+            (Event::StreamEnd, _) => break,
+            first => documents.push(events.node(first, 1)?),
+        }
+    }
+    match documents.pop() {
+        Some(Node::Mapping(root)) if documents.is_empty() => Ok(root),
+        _ => Err(refused("the front matter is not one YAML mapping")),
+    }
+}
+
+struct Events<'a>(Parser<'a, StrInput<'a>>);
+
+impl<'a> Events<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, Marker)> {
+        match self.0.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start)),
+            Some(Err(error)) => {
+                Err(located(refused(format!("the front matter is not YAML: {}", error.info())), *error.marker()))
+            }
+            None => Err(refused("the front matter ends too soon")),
+        }
+    }
+
+    /// The node that begins with `first`. Recursion is bounded by the limit on levels.
+    fn node(&mut self, (first, at): (Event<'a>, Marker), level: usize) -> Result<Node<'a>> {
+        match first {
+            Event::Scalar(text, ScalarStyle::Plain, _, None) if matches!(&*text, "null" | "Null" | "NULL" | "~") => {
+                Ok(Node::Scalar("".into()))
+            }
+            Event::Scalar(text, ..) => Ok(Node::Scalar(text)),
+            Event::SequenceStart(..) | Event::MappingStart(..) if level > limits::NESTING => {
+                let message = format!("the front matter is nested deeper than the limit of {} levels", limits::NESTING);
+                Err(located(Error::limit(message), at))
+            }
+            Event::SequenceStart(..) => {
+                let mut items = Vec::new();
+                loop {
+                    match self.next()? {
+                        (Event::SequenceEnd, _) => return Ok(Node::Sequence(items)),
+                        item => items.push(self.node(item, level + 1)?),
+                    }
+                }
+            }
+            Event::MappingStart(..) => {
+                let mut members = Mapping::new();
+                loop {
+                    let key = match self.next()? {
+                        (Event::MappingEnd, _) => return Ok(Node::Mapping(members)),
+                        key => self.node(key, level + 1)?,
+                    };
+                    let Node::Scalar(key) = key else {
+                        return Err(located(refused("the front matter has a key that is not text"), at));
+                    };
+                    let value = self.next()?;
+                    members.insert(key, self.node(value, level + 1)?);
+                }
+            }
+            Event::Alias(_) => Err(located(refused("the front matter may not use YAML aliases"), at)),
+            _ => Err(located(refused("the front matter is not YAML"), at)),
+        }
+    }
+}
+
+/// The YAML starts on the second line of the file.
+fn located(error: Error, at: Marker) -> Error {
+    error.with_location(Location { line: at.line() + 1, column: at.col() + 1, path: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_readers_agree_on_the_written_layout() {
+        let mut random = fastrand::Rng::with_seed(9);
+        let pieces = ["'", "''", " ", "\t", "a", ": ", " #", "é", "\"", "\\", "-", "null", "\n", "\u{feff}"];
+        let mut compared = 0;
+        for _ in 0..3000 {
+            let mut text = || (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
+            let yaml =
+                format!("rom_id: '{}'\nb: '{}'\nsecurity:\n  tags:\nsignature:\n  hash: '{}'", text(), text(), text());
+            if let Some(root) = written_layout(&yaml) {
+                assert_eq!(FrontMatter::from_mapping(root), FrontMatter::from_mapping(any_layout(&yaml).unwrap()));
+                compared += 1;
+            }
+        }
+        assert!(compared > 1000, "{compared}");
+    }
+}

@@ -1,0 +1,13 @@
+//! Histories through the library.
+
+mod conformance;
+mod files;
+mod turns;
+
+fn id() -> romdb::RomId {
+    "history://t/chat".parse().unwrap()
+}
+
+fn time(text: &str) -> romdb::Timestamp {
+    text.parse().unwrap()
+}
