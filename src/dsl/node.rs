@@ -31,6 +31,18 @@ pub(crate) enum Node {
     },
 }
 
+impl Node {
+    /// The steps of a pipeline or the body of a loop; none for any other node.
+    pub(crate) fn children(&self) -> &[Node] {
+        match self {
+            Self::Pipeline { steps: nodes } | Self::Loop { body: nodes, .. } | Self::LoopUntil { body: nodes, .. } => {
+                nodes
+            }
+            Self::Step { .. } | Self::Call { .. } | Self::Suspend { .. } => &[],
+        }
+    }
+}
+
 /// What a `CallCapability` node names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Callee {
