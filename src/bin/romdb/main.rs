@@ -1,1 +1,120 @@
-fn main() {}
+//! The `romdb` command: parses the arguments and hands each command to its group.
+
+mod context;
+mod exit;
+mod input;
+mod output;
+
+mod audit;
+mod demo;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod missing;
+mod plans;
+#[cfg(feature = "s3")]
+mod remote;
+mod replay;
+mod runs;
+#[cfg(feature = "server")]
+mod serve;
+mod setup;
+mod transfer;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use romdb::{Error, ErrorKind, Result};
+
+use crate::context::{Context, Globals};
+use crate::output::Output;
+
+/// One signed file for an AI agent's immutable plans, histories and runs.
+#[derive(Parser)]
+#[command(
+    name = "romdb",
+    version,
+    after_help = "\
+Examples:
+  romdb demo
+  romdb put dsl://agent/plan1 plan.json
+  romdb run dsl://agent/plan1
+  romdb verify"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    globals: Globals,
+}
+
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "one value exists, once")]
+enum Command {
+    #[command(flatten)]
+    Demo(demo::Command),
+    #[command(flatten)]
+    Plans(plans::Command),
+    #[command(flatten)]
+    Transfer(transfer::Command),
+    #[command(flatten)]
+    Runs(runs::Command),
+    #[command(flatten)]
+    Replay(replay::Command),
+    #[command(flatten)]
+    Audit(audit::Command),
+    #[cfg(feature = "s3")]
+    #[command(flatten)]
+    Remote(remote::Command),
+    #[cfg(feature = "server")]
+    #[command(flatten)]
+    Serve(serve::Command),
+    #[cfg(feature = "mcp")]
+    #[command(flatten)]
+    Mcp(mcp::Command),
+    #[command(flatten)]
+    Missing(missing::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
+}
+
+impl Command {
+    fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Demo(command) => command.run(context),
+            Self::Plans(command) => command.run(context),
+            Self::Transfer(command) => command.run(context),
+            Self::Runs(command) => command.run(context),
+            Self::Replay(command) => command.run(context),
+            Self::Audit(command) => command.run(context),
+            #[cfg(feature = "s3")]
+            Self::Remote(command) => command.run(context),
+            #[cfg(feature = "server")]
+            Self::Serve(command) => command.run(context),
+            #[cfg(feature = "mcp")]
+            Self::Mcp(command) => command.run(context),
+            Self::Missing(command) => command.run(context),
+            Self::Setup(command) => command.run(context),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    // With a handler, a write past the file size limit fails like any other instead of killing the process.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(
+        signal_hook::consts::SIGXFSZ,
+        std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
+    );
+    let Cli { command, globals } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return Output::new(std::env::args_os().any(|arg| arg == "--json")).usage(&error),
+    };
+    let context = Context::new(globals);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| command.run(&context)))
+        .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "romdb stopped on a bug of its own; please report it")));
+    outcome.unwrap_or_else(|error| {
+        context.out.error(&error);
+        exit::of(&error)
+    })
+}

@@ -1,0 +1,176 @@
+//! The global options, and the archive, keys and configuration that they name.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use romdb::{Catalog, Error, ErrorKind, Key, Result, VerifierKey, limits};
+
+use crate::input::Input;
+use crate::output::{Output, quote};
+
+const DEFAULT_DB: &str = "archive.romdb";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options", next_display_order = 100)]
+pub struct Globals {
+    /// The archive
+    #[arg(long, global = true, value_name = "FILE", env = "ROMDB_DB", hide_env_values = true, default_value = DEFAULT_DB)]
+    db: PathBuf,
+    /// Your secret key [default: romdb/key.pem in your config folder]
+    #[arg(long, global = true, value_name = "PEM", env = "ROMDB_KEY", hide_env_values = true)]
+    key: Option<PathBuf>,
+    /// The archive's verifier key, or @FILE [default: your key, if it is the root]
+    #[arg(long, global = true, value_name = "VERIFIER_KEY", env = "ROMDB_TRUST", hide_env_values = true)]
+    trust: Option<String>,
+    /// Capabilities and other settings [default: romdb.toml, if there is one]
+    #[arg(long, global = true, value_name = "FILE", env = "ROMDB_CONFIG", hide_env_values = true)]
+    config: Option<PathBuf>,
+    /// Print JSON: one object, or one a line for lists
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// The option of the commands that save or check plans.
+#[derive(clap::Args)]
+pub struct Capabilities {
+    /// A capability that the host has and this machine's romdb.toml does not (repeats)
+    #[arg(long = "capability", id = "capability", value_name = "NAME")]
+    names: Vec<String>,
+}
+
+/// What every command is given.
+pub struct Context {
+    globals: Globals,
+    pub out: Output,
+}
+
+impl Context {
+    pub fn new(globals: Globals) -> Self {
+        Self { out: Output::new(globals.json), globals }
+    }
+
+    /// Where the archive is, or would be.
+    pub fn db(&self) -> &Path {
+        &self.globals.db
+    }
+
+    /// How a suggested command starts: `romdb`, and the global options that it needs to see the same archive.
+    pub fn program(&self) -> String {
+        let Globals { db, key, trust, config, .. } = &self.globals;
+        let options = [
+            ("db", (db != Path::new(DEFAULT_DB)).then_some(db.as_os_str())),
+            ("key", key.as_deref().map(Path::as_os_str)),
+            ("trust", trust.as_deref().map(AsRef::as_ref)),
+            ("config", config.as_deref().map(Path::as_os_str)),
+        ];
+        options.into_iter().fold("romdb".to_owned(), |command, (name, value)| {
+            let inherited = std::env::var_os(format!("ROMDB_{}", name.to_uppercase()));
+            match value.filter(|&value| inherited.as_deref() != Some(value)) {
+                Some(value) => format!("{command} --{name} {}", quote(value.display())),
+                None => command,
+            }
+        })
+    }
+
+    /// The verifier key given with `--trust`.
+    pub fn trust(&self) -> Result<Option<VerifierKey>> {
+        let parse = |value| {
+            let input = Input::inline_or_file("--trust", value, limits::NOTE_BYTES)?;
+            input.text()?.parse().map_err(|error: Error| error.with_context(&input.name))
+        };
+        self.globals.trust.as_deref().map(parse).transpose()
+    }
+
+    /// Where the user's key is, or would be.
+    pub fn key_path(&self) -> Option<PathBuf> {
+        let default = || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("romdb").join("key.pem"));
+        self.globals.key.clone().or_else(default)
+    }
+
+    /// The user's key, if there is one. A key that was named has to exist.
+    pub fn key_if_any(&self) -> Result<Option<Key>> {
+        match self.key_path().map(Key::load).transpose() {
+            Err(error) if error.kind() == ErrorKind::NotFound => match &self.globals.key {
+                Some(path) => Err(error.with_help(format!("`romdb key new {}` makes a key", quote(path.display())))),
+                None => Ok(None),
+            },
+            loaded => loaded,
+        }
+    }
+
+    /// The user's key.
+    pub fn key(&self) -> Result<Key> {
+        self.key_if_any()?.ok_or_else(|| self.no_key())
+    }
+
+    /// The user's key, made first if there is none. Only for creating an archive.
+    pub fn key_or_create(&self) -> Result<Key> {
+        if let Some(key) = self.key_if_any()? {
+            return Ok(key);
+        }
+        let path = self.key_path().ok_or_else(|| self.no_key())?;
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder)
+                .map_err(|error| Error::io(format!("cannot create {}", folder.display()), error))?;
+        }
+        let key = Key::generate()?;
+        match key.save(&path) {
+            // Another process made one first.
+            Err(error) if error.kind() == ErrorKind::Conflict => return self.key(),
+            saved => saved?,
+        }
+        self.out.note(format_args!("made your key, {}; back it up, as nothing can replace it", path.display()));
+        Ok(key)
+    }
+
+    fn no_key(&self) -> Error {
+        let place = self.key_path().map(|path| format!(" at {}", path.display())).unwrap_or_default();
+        Error::new(ErrorKind::Untrusted, format!("this needs your secret key, and there is none{place}"))
+            .with_help("name one with --key PEM or ROMDB_KEY")
+    }
+
+    /// The configuration file: the one named, or `romdb.toml` if there is one.
+    pub fn config_path(&self) -> Option<&Path> {
+        self.globals.config.as_deref().or_else(|| Some(Path::new("romdb.toml")).filter(|path| path.exists()))
+    }
+
+    /// The configured capabilities and those given with `--capability`.
+    pub fn catalog(&self, extra: &Capabilities) -> Result<Catalog> {
+        Ok(Catalog::new().capabilities(&extra.names))
+    }
+
+    /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces the archive or the key.
+    pub fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if path == Path::new("-") {
+            return self.out.document(bytes);
+        }
+        let existing = fs::canonicalize(path).ok();
+        for (what, own) in [("the archive", Some(self.db().to_owned())), ("your key", self.key_path())] {
+            if existing.is_some() && existing == own.and_then(|own| fs::canonicalize(own).ok()) {
+                let message = format!("{} is {what}", path.display());
+                return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
+            }
+        }
+        replace(existing.as_deref().unwrap_or(path), bytes)
+            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot write {}", path.display())).with_source(error))
+    }
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let old = fs::metadata(path).ok();
+    // A device or a pipe is written to, not replaced.
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return File::create(path)?.write_all(bytes);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().prefix(".romdb-").make_in(folder, |path| File::create_new(path))?;
+    if let Some(old) = old {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Commands whose feature is not in this build. Each says how to get it.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use romdb::{Error, ErrorKind, Result};
+
+use crate::context::Context;
+use crate::exit;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Mirror the archive to object storage (needs the feature `s3`)
+    #[cfg(not(feature = "s3"))]
+    Push(Ignored),
+    /// Mirror the archive from object storage (needs the feature `s3`)
+    #[cfg(not(feature = "s3"))]
+    Pull(Ignored),
+    /// Serve the archive over HTTP (needs the feature `server`)
+    #[cfg(not(feature = "server"))]
+    Serve(Ignored),
+    /// Serve the archive to agents over MCP (needs the feature `mcp`)
+    #[cfg(not(feature = "mcp"))]
+    Mcp(Ignored),
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  cargo install romdb --features full")]
+#[cfg_attr(all(feature = "s3", feature = "server", feature = "mcp"), allow(dead_code))]
+pub struct Ignored {
+    #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Command {
+    fn feature(&self) -> &'static str {
+        match *self {
+            #[cfg(not(feature = "s3"))]
+            Self::Push(_) | Self::Pull(_) => "s3",
+            #[cfg(not(feature = "server"))]
+            Self::Serve(_) => "server",
+            #[cfg(not(feature = "mcp"))]
+            Self::Mcp(_) => "mcp",
+        }
+    }
+
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let feature = self.feature();
+        let error = Error::new(ErrorKind::Invalid, format!("this romdb was built without the feature `{feature}`"))
+            .with_help(format!("install it again with `--features {feature}`, or `--features full` for everything"));
+        context.out.error(&error);
+        Ok(exit::USAGE.into())
+    }
+}

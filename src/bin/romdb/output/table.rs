@@ -1,0 +1,88 @@
+//! Lists of any length, as aligned tables or JSON lines, in bounded memory.
+
+use romdb::Result;
+use serde::Serialize;
+
+use super::{Output, Text, json_line, style};
+
+/// Rows that are aligned and written together. A later batch can only widen a column.
+const BATCH: usize = 1000;
+
+impl Output {
+    /// Prints each item as a line of JSON with `--json`, and otherwise as `row` lays it out under `headers`.
+    ///
+    /// A header that starts with `>` aligns its column to the right. The items before an error are printed, and a
+    /// closed pipe ends the list. Returns how many were taken.
+    pub fn list<T: Serialize>(
+        &self,
+        headers: &[&str],
+        items: impl IntoIterator<Item = Result<T>>,
+        mut row: impl FnMut(&T) -> Vec<Text>,
+    ) -> Result<usize> {
+        let mut items = items.into_iter().fuse();
+        let mut table = Table::new(headers);
+        let mut taken = 0;
+        loop {
+            let mut batch = Vec::new();
+            let read = items.by_ref().take(BATCH).try_for_each(|item| item.map(|item| batch.push(item)));
+            if self.is_json() {
+                self.bytes(batch.iter().map(json_line).collect::<Result<String>>()?.as_bytes())?;
+            } else {
+                self.lines(table.layout(batch.iter().map(&mut row).collect()))?;
+            }
+            taken += batch.len();
+            if read.is_err() || batch.len() < BATCH || self.is_closed() {
+                return read.map(|()| taken);
+            }
+        }
+    }
+
+    /// Prints a short table for people, with headers as in [`list`](Self::list).
+    pub fn table(&self, headers: &[&str], rows: impl IntoIterator<Item = Vec<Text>>) -> Result<()> {
+        self.lines(Table::new(headers).layout(rows.into_iter().collect()))
+    }
+}
+
+struct Table {
+    /// The header, until it is printed above the first row.
+    header: Option<Vec<Text>>,
+    /// Each column's width, and whether it is aligned to the right.
+    columns: Vec<(usize, bool)>,
+}
+
+impl Table {
+    fn new(headers: &[&str]) -> Self {
+        Self {
+            header: Some(headers.iter().map(|header| style::dim(header.trim_start_matches('>'))).collect()),
+            columns: headers.iter().map(|header| (0, header.starts_with('>'))).collect(),
+        }
+    }
+
+    fn layout(&mut self, mut rows: Vec<Vec<Text>>) -> Vec<Text> {
+        if let Some(header) = self.header.take_if(|_| !rows.is_empty()) {
+            rows.insert(0, header);
+        }
+        for row in &rows {
+            for ((width, _), cell) in self.columns.iter_mut().zip(row) {
+                *width = cell.width().max(*width);
+            }
+        }
+        rows.into_iter().map(|row| self.line(row)).collect()
+    }
+
+    fn line(&self, row: Vec<Text>) -> Text {
+        let mut line = Text::default();
+        // Padding is owed until something follows it, so no line ends in spaces.
+        let mut owed = 0;
+        for (cell, &(width, right)) in row.into_iter().zip(&self.columns) {
+            let padding = width - cell.width();
+            let (before, after) = if right { (padding, 0) } else { (0, padding) };
+            owed += before;
+            if cell.width() > 0 {
+                line = line + " ".repeat(std::mem::take(&mut owed)) + cell;
+            }
+            owed += after + 2;
+        }
+        line
+    }
+}
