@@ -117,6 +117,14 @@ impl RomId {
         &self.text
     }
 
+    /// Refuses an id of another kind than `kind`.
+    pub(crate) fn require_kind(&self, kind: RomKind) -> Result<()> {
+        if self.kind == kind {
+            return Ok(());
+        }
+        Err(kind.coded(Error::invalid(format!("{self} is not a {kind}'s id, which begins with {}://", kind.scheme()))))
+    }
+
     /// Where AIKernel keeps this ROM, such as `rom/dsl/agent/plan1.json`.
     pub fn path(&self) -> String {
         ["rom/", self.kind.scheme(), "/", self.namespace(), "/", self.name(), self.kind.extension()].concat()

@@ -1,11 +1,16 @@
 //! SHA-256 digests.
 
+mod lanes;
+#[cfg(target_arch = "x86_64")]
+mod sha_ni;
+
 use std::fmt;
 use std::str::FromStr;
 
 use sha2::{Digest as _, Sha256};
 
 use crate::error::{Error, Result};
+pub(crate) use lanes::{Messages, hash_all, hash_lanes, split_evenly};
 
 /// A SHA-256 hash, written `sha256:HEX`. It parses in any letter case, with or without the prefix.
 ///

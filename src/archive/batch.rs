@@ -1,0 +1,184 @@
+//! Saving many ROMs under one signature.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::commit::{Change, Outcome, RomContent};
+use super::{Archive, Saved};
+use crate::digest::{Digest, hash_all};
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomKind, RunId};
+use crate::leaf::{Leaf, Provenance, RomLeaf};
+use crate::limits;
+
+/// A ROM that has passed the checks of its kind.
+pub(crate) struct NewRom {
+    pub(crate) id: RomId,
+    pub(crate) bytes: Vec<u8>,
+    /// The digest of `bytes`, if it is known already.
+    pub(crate) digest: Option<Digest>,
+    pub(crate) rom_hash: Option<Digest>,
+    pub(crate) turns: Option<Vec<u64>>,
+    pub(crate) from: Option<Provenance>,
+    pub(crate) run: Option<RunId>,
+}
+
+impl NewRom {
+    pub(crate) fn new(id: RomId, bytes: Vec<u8>) -> Self {
+        Self { id, bytes, digest: None, rom_hash: None, turns: None, from: None, run: None }
+    }
+}
+
+/// ROMs that are saved together or not at all, from [`Archive::batch`].
+///
+/// A batch holds its content in memory and takes no lock until it is committed. Dropping it saves nothing.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let mut batch = archive.batch();
+/// for page in 1..=100 {
+///     batch.add_material(&format!("material://manual/page-{page}").parse()?, format!("Page {page}"))?;
+/// }
+/// assert_eq!(batch.commit()?.len(), 100);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[must_use = "a batch saves nothing until it is committed"]
+pub struct Batch {
+    archive: Archive,
+    roms: Vec<Staged>,
+    /// Where each plan is in `roms`, since later plans may call it.
+    plans: HashMap<RomId, usize>,
+    bytes: usize,
+}
+
+enum Staged {
+    Whole(NewRom),
+    /// A ROM that another archive has erased, and the reason it gave.
+    Erased(RomLeaf, String),
+}
+
+impl Archive {
+    /// Starts an empty batch.
+    pub fn batch(&self) -> Batch {
+        Batch { archive: self.clone(), roms: Vec::new(), plans: HashMap::new(), bytes: 0 }
+    }
+
+    /// Saves any bytes, untouched, under a `material://` id.
+    ///
+    /// # Errors
+    /// *Conflict* if the name holds other bytes, *erased* if these were erased, and *limit* past 256 MiB.
+    pub fn save_material(&self, id: &RomId, bytes: impl Into<Vec<u8>>) -> Result<Saved> {
+        self.save_one(|batch| batch.add_material(id, bytes))
+    }
+
+    /// Commits a batch to which `add` adds one ROM.
+    pub(crate) fn save_one(&self, add: impl FnOnce(&mut Batch) -> Result<()>) -> Result<Saved> {
+        let mut batch = self.batch();
+        add(&mut batch)?;
+        batch.commit()?.pop().ok_or_else(|| Error::invalid("there is nothing to save"))
+    }
+}
+
+impl Batch {
+    /// Adds any bytes, untouched, under a `material://` id.
+    ///
+    /// # Errors
+    /// *Invalid* for another kind of id, and *limit* past 256 MiB.
+    pub fn add_material(&mut self, id: &RomId, bytes: impl Into<Vec<u8>>) -> Result<()> {
+        id.require_kind(RomKind::Material)?;
+        self.stage(NewRom::new(id.clone(), bytes.into()))
+    }
+
+    /// How many ROMs it holds.
+    pub fn len(&self) -> usize {
+        self.roms.len()
+    }
+
+    /// Whether it holds no ROM.
+    pub fn is_empty(&self) -> bool {
+        self.roms.is_empty()
+    }
+
+    /// How many bytes of content it holds.
+    pub fn content_bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Saves every ROM durably, or none. The receipts are in the order in which the ROMs were added.
+    ///
+    /// # Errors
+    /// The first refusal: *conflict*, *erased*, or *untrusted* if the key may not write. After *I/O* or *busy* the
+    /// batch may be there or not, but never in part; saving it again is safe.
+    pub fn commit(self) -> Result<Vec<Saved>> {
+        self.submit(true)?.into_iter().collect()
+    }
+
+    /// Saves what can be saved in one transaction, and answers for each ROM.
+    pub(crate) fn commit_each(self) -> Result<Vec<Result<Saved>>> {
+        self.submit(false)
+    }
+
+    pub(crate) fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    pub(crate) fn stage(&mut self, rom: NewRom) -> Result<()> {
+        limits::check(&rom.id, rom.bytes.len(), rom.id.kind().max_bytes())?;
+        if rom.id.kind() == RomKind::Plan {
+            self.plans.entry(rom.id.clone()).or_insert(self.roms.len());
+        }
+        self.bytes += rom.bytes.len();
+        self.roms.push(Staged::Whole(rom));
+        Ok(())
+    }
+
+    /// Adds a ROM's name and digest without its bytes, and the erasure that accounts for that. It takes the root key.
+    pub(crate) fn stage_erased(&mut self, leaf: RomLeaf, reason: String) {
+        self.roms.push(Staged::Erased(leaf, reason));
+    }
+
+    /// The bytes of a plan that is in this batch.
+    pub(crate) fn staged(&self, id: &RomId) -> Option<&[u8]> {
+        match self.roms.get(*self.plans.get(id)?)? {
+            Staged::Whole(rom) => Some(&rom.bytes),
+            Staged::Erased(..) => None,
+        }
+    }
+
+    fn submit(self, all_or_nothing: bool) -> Result<Vec<Result<Saved>>> {
+        let unhashed = self.roms.iter().map(|rom| match rom {
+            Staged::Whole(NewRom { digest: None, bytes, .. }) => &bytes[..],
+            _ => &[],
+        });
+        // Asking for the number of cores reads files, which a single small save should not pay for.
+        let threads =
+            if self.bytes > 1 << 20 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let digests = hash_all(&unhashed.collect::<Vec<_>>(), threads);
+        let changes = self.roms.into_iter().zip(digests).map(|(rom, computed)| {
+            let by = self.archive.subject().map(str::to_owned);
+            match rom {
+                Staged::Whole(NewRom { id, bytes, digest, rom_hash, turns, from, run }) => {
+                    let (digest, size) = (digest.unwrap_or(computed), bytes.len() as u64);
+                    let leaf = RomLeaf { id, digest, size, rom_hash, turns, run, endorses: None, from, by };
+                    Change::Rom(leaf, RomContent::Bytes(bytes))
+                }
+                Staged::Erased(leaf, reason) => {
+                    Change::Rom(RomLeaf { endorses: None, by, ..leaf }, RomContent::Erased { reason })
+                }
+            }
+        });
+        let (outcomes, _) = self.archive.commit_changes(changes.collect(), all_or_nothing)?;
+        let receipt = |outcome: Result<Outcome>| match outcome? {
+            Outcome { leaf: Some(Leaf::Rom(leaf)), appended } => Ok(Saved::new(leaf, appended.is_some())),
+            _ => Err(Error::corrupt("a ROM was committed without a leaf")),
+        };
+        Ok(outcomes.into_iter().map(receipt).collect())
+    }
+}
+
+impl fmt::Debug for Batch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Batch").field("roms", &self.len()).field("bytes", &self.bytes).finish_non_exhaustive()
+    }
+}

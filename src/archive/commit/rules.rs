@@ -1,0 +1,223 @@
+//! Whether a change may be written, decided before anything of its job is.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Change, RomContent};
+use crate::archive::ledger::{Ledger, misdirected, tampered};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::history::History;
+use crate::id::RomId;
+use crate::key::PublicKey;
+use crate::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf, series_of};
+use crate::store::Extent;
+use crate::tlog;
+use crate::trust::{Keyring, Need};
+
+/// What to write for a change.
+pub(super) enum Step {
+    /// The archive already says as much.
+    Nothing(Option<Leaf>),
+    /// A leaf with no content, and perhaps the erasure that accounts for that.
+    Bare(Leaf, Option<EraseLeaf>),
+    Store(Leaf, Vec<u8>),
+    Share(Leaf, Extent),
+}
+
+/// Judges one job's changes in order, against the tables and the job's earlier changes.
+pub(super) struct Rules<'a, 't> {
+    ledger: Ledger<'a, 't>,
+    keyring: &'a Keyring,
+    key: &'a PublicKey,
+    /// The index of the job's first leaf. Changes to keys come alone, so it is theirs.
+    index: u64,
+    has_erasures: bool,
+    names: HashMap<RomId, Claim>,
+    contents: HashSet<Digest>,
+    erasures: HashSet<Erasure>,
+}
+
+/// What a name holds.
+struct Claim {
+    digest: Digest,
+    turns: Option<Vec<u64>>,
+    /// Who put it there, for the message of a conflict.
+    origin: Option<String>,
+}
+
+impl<'a, 't> Rules<'a, 't> {
+    pub(super) fn new(ledger: Ledger<'a, 't>, keyring: &'a Keyring, key: &'a PublicKey, index: u64) -> Result<Self> {
+        let (has_erasures, (names, contents, erasures)) = (ledger.view.has_erasures()?, Default::default());
+        Ok(Self { ledger, keyring, key, index, has_erasures, names, contents, erasures })
+    }
+
+    pub(super) fn judge(&mut self, change: Change) -> Result<Step> {
+        let index = self.index;
+        match change {
+            Change::Rom(leaf, RomContent::Bytes(bytes)) => self.rom(leaf, bytes),
+            Change::Rom(leaf, RomContent::Erased { reason }) => self.erased_rom(leaf, reason),
+            Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
+            Change::AddKey { name, key, roles } => self.keys(|keyring| keyring.add(&name, key, &roles, index)),
+            Change::RevokeKey { since: Some(since), .. } if since > index => {
+                Err(Error::invalid(format!("the ledger has {index} leaves, so nothing is revoked from index {since}")))
+            }
+            Change::RevokeKey { name, since } => self.keys(|keyring| keyring.revoke(&name, since.unwrap_or(index))),
+            Change::Erase(leaf) => {
+                self.require(Need::Root)?;
+                let is_new = self.note_erasure(&leaf.target)?;
+                Ok(if is_new { Step::Bare(Leaf::Erase(leaf), None) } else { Step::Nothing(None) })
+            }
+        }
+    }
+
+    fn require(&self, need: impl Into<Need>) -> Result<()> {
+        self.keyring.require(self.key, need, self.index).map(drop)
+    }
+
+    fn keys(&self, edit: impl FnOnce(&mut Keyring) -> Result<bool>) -> Result<Step> {
+        self.require(Need::Root)?;
+        let mut keyring = self.keyring.clone();
+        Ok(if edit(&mut keyring)? {
+            Step::Bare(Leaf::Keys(keyring.keys().to_vec()), None)
+        } else {
+            Step::Nothing(None)
+        })
+    }
+
+    fn is_erased(&self, target: &Erasure) -> Result<bool> {
+        Ok(self.has_erasures && (self.erasures.contains(target) || self.ledger.view.erasure_index(target)?.is_some()))
+    }
+
+    /// Counts `target` as erased from here on. False if it already was.
+    fn note_erasure(&mut self, target: &Erasure) -> Result<bool> {
+        let is_new = !self.is_erased(target)?;
+        self.has_erasures = true;
+        Ok(is_new && self.erasures.insert(target.clone()))
+    }
+
+    fn rom(&mut self, mut leaf: RomLeaf, bytes: Vec<u8>) -> Result<Step> {
+        self.require(Role::Write)?;
+        if self.is_erased(&Erasure::Content(leaf.digest))? {
+            return Err(Error::erased(format!(
+                "the bytes given for {} were erased from this archive for good",
+                leaf.id
+            )));
+        }
+        if self.has_erasures
+            && let Some(series) = series_of(&leaf.id)
+            && self.is_erased(&Erasure::Series(series.to_owned()))?
+        {
+            return Err(Error::erased(format!("every version of {series} was erased from this archive for good")));
+        }
+        let is_held = self.is_held(&mut leaf, Some(&bytes))?;
+        let stored = self.stored(&leaf.digest)?;
+        if stored.is_some_and(|extent| extent.length != leaf.size)
+            || stored.map(|extent| self.ledger.view.read_extent(extent)).transpose()?.is_some_and(|old| old != bytes)
+            || (is_held && stored.is_none() && !self.contents.contains(&leaf.digest))
+        {
+            return Err(tampered(format_args!("the stored copy of the bytes given for {} is not whole", leaf.id)));
+        }
+        if is_held {
+            return Ok(Step::Nothing(Some(Leaf::Rom(leaf))));
+        }
+        self.claim(&leaf);
+        self.contents.insert(leaf.digest);
+        Ok(match stored {
+            Some(extent) => Step::Share(Leaf::Rom(leaf), extent),
+            None => Step::Store(Leaf::Rom(leaf), bytes),
+        })
+    }
+
+    fn erased_rom(&mut self, mut leaf: RomLeaf, reason: String) -> Result<Step> {
+        if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest)?.is_some() {
+            return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
+                .with_help(format!("`romdb erase {} --reason …` removes them", leaf.digest)));
+        }
+        if self.is_held(&mut leaf, None)? {
+            return Ok(Step::Nothing(Some(Leaf::Rom(leaf))));
+        }
+        self.require(Need::Root)
+            .map_err(|error| error.with_context(format_args!("cannot record {} as erased", leaf.id)))?;
+        self.claim(&leaf);
+        let (target, by) = (Erasure::Content(leaf.digest), leaf.by.clone());
+        let erasure = self.note_erasure(&target)?.then_some(EraseLeaf { target, reason, by });
+        Ok(Step::Bare(Leaf::Rom(leaf), erasure))
+    }
+
+    fn stored(&self, digest: &Digest) -> Result<Option<Extent>> {
+        Ok(self.ledger.view.objects(digest, 0)?.next().transpose()?.and_then(|(_, place)| place.extent()))
+    }
+
+    fn claim(&mut self, leaf: &RomLeaf) {
+        self.names.insert(leaf.id.clone(), Claim { digest: leaf.digest, turns: leaf.turns.clone(), origin: None });
+    }
+
+    /// Whether the name already holds this ROM on a trusted key's word. If it does on a distrusted one's, `leaf`
+    /// becomes an endorsement. Anything else under the name is a conflict.
+    fn is_held(&self, leaf: &mut RomLeaf, bytes: Option<&[u8]>) -> Result<bool> {
+        if let Some(claim) = self.names.get(&leaf.id) {
+            return claim.admit(leaf, bytes).map(|()| true);
+        }
+        let Some(index) = self.ledger.view.rom_index(&leaf.id)? else { return Ok(false) };
+        let (old, origin, trusted) = if index < self.ledger.head.size() {
+            let signed = self.ledger.signed(index)?;
+            let origin = format!("saved {} by {}", signed.commit.time, signed.commit.name);
+            (signed.leaf, Some(origin), signed.standing.is_ok())
+        } else {
+            (self.ledger.view.ledger_row(index)?.leaf()?, None, true)
+        };
+        let (digest, turns) = match old {
+            Leaf::Rom(old) if old.id == leaf.id => (old.digest, old.turns),
+            _ => return Err(misdirected(&leaf.id)),
+        };
+        // A distrusted key's boundaries count for nothing: the endorsement brings its own.
+        Claim { digest, turns: if trusted { turns } else { leaf.turns.clone() }, origin }.admit(leaf, bytes)?;
+        leaf.endorses = (!trusted).then_some(index);
+        Ok(trusted)
+    }
+
+    fn segment(&self, leaf: RunLeaf, bytes: Vec<u8>) -> Result<Step> {
+        let (run, view) = (&leaf.run, self.ledger.view);
+        self.require(Need::of_segment(leaf.stage))?;
+        let end = match view.last_segment_index(run)? {
+            Some((seq, index)) => {
+                let row = view.ledger_row(index)?;
+                if !matches!(row.leaf()?, Leaf::Run(last) if !last.stage.is_final()) {
+                    return Err(Error::conflict(format!("run {run} has ended")));
+                }
+                (seq.saturating_add(1), Some(tlog::leaf_hash(row.bytes())))
+            }
+            None => (0, None),
+        };
+        if end != (leaf.seq, leaf.prev) {
+            return Err(Error::conflict(format!("run {run} has moved on since it was read")));
+        }
+        for digest in &leaf.uses {
+            if self.is_erased(&Erasure::Content(*digest))? {
+                return Err(Error::erased(format!("run {run} needs {digest}, which was erased")));
+            }
+        }
+        Ok(Step::Store(Leaf::Run(leaf), bytes))
+    }
+}
+
+impl Claim {
+    /// Refuses `leaf` unless it is the ROM that the name holds.
+    fn admit(&self, leaf: &RomLeaf, bytes: Option<&[u8]>) -> Result<()> {
+        let id = &leaf.id;
+        let records = |turns: Option<&[u64]>| History::from_stored(id, bytes?.to_vec(), turns).ok()?.turns().ok();
+        let message = if self.digest != leaf.digest {
+            let origin = self.origin.as_deref().unwrap_or("given just before");
+            format!("{id} already holds other content: {} ({origin}), not {}", self.digest, leaf.digest)
+        } else if leaf.turns.is_some()
+            && leaf.turns != self.turns
+            && records(leaf.turns.as_deref()).is_none_or(|given| Some(given) != records(self.turns.as_deref()))
+        {
+            format!("{id} already holds the same text, split into other records")
+        } else {
+            return Ok(());
+        };
+        let help = format!("names are written once; save this under a new one, such as {id}-v2");
+        Err(id.kind().coded(Error::conflict(message).with_help(help)))
+    }
+}

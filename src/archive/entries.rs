@@ -1,0 +1,110 @@
+//! Streaming the ledger's leaves.
+
+use std::collections::VecDeque;
+
+use super::Reader;
+use super::ledger::Ledger;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::leaf::Leaf;
+use crate::store::Place;
+
+const PAGE_LEAVES: usize = 1024;
+const PAGE_BYTES: usize = 1 << 20;
+
+impl Reader {
+    /// The ledger's leaves from index `from` to its present end, each checked to be under the newest checkpoint.
+    ///
+    /// No content is read. The iterator ends at its first error.
+    pub fn ledger(&self, from: u64) -> Entries {
+        Entries { reader: self.clone(), next: from, end: None, ready: VecDeque::new() }
+    }
+}
+
+/// One leaf of the ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    index: u64,
+    hash: Digest,
+    json: String,
+    pub(crate) leaf: Leaf,
+    pub(crate) place: Place,
+}
+
+impl Entry {
+    /// Its place in the ledger, from 0.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// Its RFC 6962 leaf hash.
+    pub fn hash(&self) -> Digest {
+        self.hash
+    }
+
+    /// The line of canonical JSON, exactly as hashed.
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// `archive`, `rom`, `run`, `keys`, `erase` or `commit`.
+    pub fn kind(&self) -> &str {
+        self.leaf.kind()
+    }
+
+    /// The ROM that it saves.
+    pub fn rom(&self) -> Option<&RomId> {
+        if let Leaf::Rom(rom) = &self.leaf { Some(&rom.id) } else { None }
+    }
+
+    /// The run that it adds records to.
+    pub fn run(&self) -> Option<&RunId> {
+        if let Leaf::Run(run) = &self.leaf { Some(&run.run) } else { None }
+    }
+
+    /// The digest of the ROM or of the records.
+    pub fn digest(&self) -> Option<Digest> {
+        self.leaf.content().map(|(digest, _)| digest)
+    }
+}
+
+/// An iterator over the ledger, from [`Reader::ledger`].
+#[derive(Debug)]
+pub struct Entries {
+    reader: Reader,
+    next: u64,
+    /// The ledger's size when the first page was read.
+    end: Option<u64>,
+    ready: VecDeque<Result<Entry>>,
+}
+
+impl Entries {
+    fn read_page(&mut self, ledger: &Ledger<'_, '_>) -> Result<()> {
+        let (end, mut bytes) = (*self.end.get_or_insert(ledger.head.size()), 0);
+        while self.next < end && self.ready.len() < PAGE_LEAVES && bytes < PAGE_BYTES {
+            let (row, hash) = ledger.row(self.next)?;
+            let leaf = row.leaf()?;
+            let json = String::from_utf8(row.bytes().to_vec()).map_err(|_| Error::corrupt("a leaf is not UTF-8"))?;
+            bytes += json.len();
+            self.ready.push_back(Ok(Entry { index: self.next, hash, json, leaf, place: row.place }));
+            self.next += 1;
+        }
+        Ok(())
+    }
+}
+
+impl Iterator for Entries {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.ready.is_empty()
+            && self.end.is_none_or(|end| self.next < end)
+            && let Err(error) = self.reader.clone().with_ledger(|ledger| self.read_page(ledger))
+        {
+            self.ready.push_back(Err(error));
+            self.end = Some(0);
+        }
+        self.ready.pop_front()
+    }
+}

@@ -1,0 +1,50 @@
+//! Adding, revoking and listing trusted keys.
+
+use std::sync::Arc;
+
+use super::commit::Change;
+use super::{Archive, Reader};
+use crate::error::Result;
+use crate::key::PublicKey;
+use crate::leaf::{Role, TrustedKey};
+use crate::trust::Keyring;
+
+impl Reader {
+    /// Every key that the root has trusted, revoked ones too, oldest first. The root itself is not listed.
+    ///
+    /// # Errors
+    /// *Corrupt* or *untrusted* unless the list lies under the root's signature.
+    pub fn keys(&self) -> Result<Vec<TrustedKey>> {
+        Ok(self.keyring()?.keys().to_vec())
+    }
+
+    pub(crate) fn keyring(&self) -> Result<Arc<Keyring>> {
+        self.with_ledger(|ledger| Ok(ledger.head.keyring.clone()))
+    }
+}
+
+impl Archive {
+    /// Trusts `key` with `roles` from now on. Doing the same again changes nothing.
+    ///
+    /// # Errors
+    /// *Untrusted* unless this handle has the root key; *conflict* if the name or key is listed with other details.
+    pub fn add_key(&self, name: &str, key: PublicKey, roles: &[Role]) -> Result<()> {
+        self.commit_one(Change::AddKey { name: name.to_owned(), key, roles: roles.to_vec() }).map(drop)
+    }
+
+    /// Distrusts a key from now on, as in a rotation. What it has written stays trusted.
+    ///
+    /// # Errors
+    /// *Untrusted* unless this handle has the root key; *not found* if no key has that name.
+    pub fn revoke_key(&self, name: &str) -> Result<()> {
+        self.commit_one(Change::RevokeKey { name: name.to_owned(), since: None }).map(drop)
+    }
+
+    /// Distrusts a key from ledger index `since`, as after a theft. What it wrote from there on is no longer acted on.
+    ///
+    /// # Errors
+    /// As [`revoke_key`](Self::revoke_key), and *invalid* if `since` is past the ledger's end.
+    pub fn revoke_key_since(&self, name: &str, since: u64) -> Result<()> {
+        self.commit_one(Change::RevokeKey { name: name.to_owned(), since: Some(since) }).map(drop)
+    }
+}

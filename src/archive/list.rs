@@ -1,0 +1,119 @@
+//! Listing ROMs in path order.
+
+use std::collections::VecDeque;
+use std::ops::Bound;
+
+use super::ledger::{Ledger, misdirected, tampered};
+use super::{Reader, RomInfo};
+use crate::error::Result;
+use crate::id::RomId;
+use crate::leaf::Leaf;
+use crate::store::{Table, owner};
+
+/// The most rows read in one transaction. The first reads are shorter, for callers who want only a few.
+const PAGE_ROWS: usize = 1024;
+
+impl Reader {
+    /// The ROMs whose id or path begins with `prefix`, in path order, without their content.
+    ///
+    /// Each is checked against the signed ledger. One that fails is an error in its place, and the listing goes on.
+    pub fn list(&self, prefix: &str) -> Roms {
+        let is_path = prefix.starts_with("rom/") || "rom/".starts_with(prefix);
+        let (path_prefix, id_prefix) = match prefix.split_once("://") {
+            _ if is_path => (prefix.to_owned(), ""),
+            Some((scheme, rest)) => (format!("rom/{scheme}/{rest}"), prefix),
+            None => (format!("rom/{}", prefix.trim_end_matches([':', '/'])), prefix),
+        };
+        Roms {
+            reader: self.clone(),
+            next: Some(Bound::Included(path_prefix.clone().into_bytes())),
+            expected: None,
+            is_whole: "rom/".starts_with(prefix),
+            path_prefix,
+            id_prefix: id_prefix.to_owned(),
+            page_rows: 2,
+            ready: VecDeque::new(),
+        }
+    }
+}
+
+/// An iterator over ROMs, from [`Reader::list`]. It reads in short transactions, so it may show ROMs saved meanwhile.
+#[derive(Debug)]
+pub struct Roms {
+    reader: Reader,
+    path_prefix: String,
+    id_prefix: String,
+    /// Where the next page begins, until the listing has ended.
+    next: Option<Bound<Vec<u8>>>,
+    is_whole: bool,
+    /// In a listing of everything, how many more rows there must at least be.
+    expected: Option<u64>,
+    page_rows: usize,
+    ready: VecDeque<Result<RomInfo>>,
+}
+
+impl Roms {
+    /// Starts after `id`, which need not exist. This is how to page.
+    #[must_use]
+    pub fn after(mut self, id: &RomId) -> Self {
+        let path = id.path();
+        if path >= self.path_prefix {
+            (self.next, self.is_whole) = (Some(Bound::Excluded(path.into_bytes())), false);
+        }
+        self
+    }
+
+    fn read_page(&mut self, ledger: &Ledger<'_, '_>, start: Bound<&[u8]>) -> Result<()> {
+        if self.is_whole && self.expected.is_none() {
+            self.expected = Some(ledger.view.row_count(Table::Paths)?);
+        }
+        self.page_rows = (self.page_rows * 2).min(PAGE_ROWS);
+        for (read, row) in (1..).zip(ledger.view.range(Table::Paths, (start, Bound::Unbounded))?) {
+            let (path, value) = row?;
+            if !path.starts_with(self.path_prefix.as_bytes()) {
+                // A damaged key would end the listing early, so the row that ends it must be a real one.
+                return match ledger.view.ledger_row(owner(&value)?)?.leaf()? {
+                    Leaf::Rom(rom) if rom.id.path().as_bytes() == &*path => Ok(()),
+                    _ => Err(misdirected(String::from_utf8_lossy(&path))),
+                };
+            }
+            let info = info_at(ledger, &path, &value);
+            if info.as_ref().map_or(true, |info| info.id().as_str().starts_with(&self.id_prefix)) {
+                self.ready.push_back(info);
+            }
+            self.expected = self.expected.map(|rows| rows.saturating_sub(1));
+            if read == self.page_rows {
+                if matches!(start, Bound::Excluded(start) if *start >= *path) {
+                    return Err(tampered("the index of paths is out of order"));
+                }
+                self.next = Some(Bound::Excluded(path.to_vec()));
+                return Ok(());
+            }
+        }
+        if self.expected > Some(0) { Err(tampered("rows are missing from the index of paths")) } else { Ok(()) }
+    }
+}
+
+fn info_at(ledger: &Ledger<'_, '_>, path: &[u8], value: &[u8]) -> Result<RomInfo> {
+    let info = owner(value).and_then(|index| RomInfo::new(ledger, &ledger.signed(index)?));
+    let shown = || String::from_utf8_lossy(path);
+    match info {
+        Ok(info) if info.id().path().as_bytes() == path => Ok(info),
+        Ok(_) => Err(misdirected(shown())),
+        Err(error) => Err(error.with_context(shown())),
+    }
+}
+
+impl Iterator for Roms {
+    type Item = Result<RomInfo>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() {
+            let (start, reader) = (self.next.take()?, self.reader.clone());
+            if let Err(error) = reader.with_ledger(|ledger| self.read_page(ledger, start.as_ref().map(Vec::as_slice))) {
+                self.ready.push_back(Err(error));
+            }
+        }
+        self.ready.pop_front()
+    }
+}

@@ -1,0 +1,31 @@
+//! The archive: write-once ROMs, runs' segments and keys, over a signed ledger.
+
+mod batch;
+mod commit;
+mod entries;
+mod histories;
+mod keys;
+mod ledger;
+mod list;
+mod options;
+mod plans;
+mod read;
+mod reader;
+mod rewrite;
+mod rom;
+mod segments;
+mod stats;
+mod writer;
+
+pub use batch::Batch;
+pub(crate) use batch::NewRom;
+pub(crate) use commit::Change;
+pub use entries::{Entries, Entry};
+pub(crate) use ledger::{Committed, Ledger};
+pub use list::Roms;
+pub use options::OpenOptions;
+pub use reader::Reader;
+pub use rom::{Rom, RomInfo, Saved};
+pub(crate) use segments::{NewSegment, Segment};
+pub use stats::{Stats, Usage};
+pub use writer::Archive;

@@ -1,0 +1,160 @@
+//! Creating and opening archives.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::commit::seal;
+use super::reader::Identity;
+use super::{Archive, Reader};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::files::Staged;
+use crate::key::{PublicKey, Signer, VerifierKey};
+use crate::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
+use crate::store::{Access, Appender, Place, Settings, Store};
+use crate::text::random;
+use crate::time::Timestamp;
+use crate::tlog::Frontier;
+
+/// How to create or open an archive.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("agent.romdb");
+/// use romdb::{Key, OpenOptions, Role};
+///
+/// // The root key creates the archive, trusts a service's key, and then goes offline.
+/// let (root, service) = (Key::generate()?, Key::generate()?);
+/// let archive = OpenOptions::new().origin("example.com/agents").create(&path, root)?;
+/// archive.add_key("build-bot", service.public_key(), &[Role::Write])?;
+///
+/// let archive = OpenOptions::new().trust(archive.verifier_key().clone()).open(&path, service)?;
+/// archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct OpenOptions {
+    trust: Option<VerifierKey>,
+    own_key: Option<PublicKey>,
+    origin: Option<String>,
+    pub(crate) settings: Settings,
+}
+
+impl OpenOptions {
+    /// The defaults: shared with other processes, and pinned only by a signer that is the root.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Pins the archive: a file with another origin or root key is refused.
+    pub fn trust(mut self, verifier_key: VerifierKey) -> Self {
+        self.trust = Some(verifier_key);
+        self
+    }
+
+    /// Pins the archive if `key` turns out to be its root. [`trust`](Self::trust) takes precedence.
+    pub fn trust_root(mut self, key: PublicKey) -> Self {
+        self.own_key = Some(key);
+        self
+    }
+
+    /// Names a new archive, in place of a random name. No two archives should share an origin.
+    pub fn origin(mut self, origin: &str) -> Self {
+        self.origin = Some(origin.to_owned());
+        self
+    }
+
+    /// Keeps every other process and handle out, readers too, in return for faster commits and reads.
+    pub fn exclusive(mut self, exclusive: bool) -> Self {
+        self.settings.access = if exclusive { Access::Exclusive } else { Access::Shared };
+        self
+    }
+
+    /// How long to wait for a lock before answering *busy*. The default is 10 seconds.
+    pub fn busy_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = timeout;
+        self
+    }
+
+    /// How much memory may hold pages of the file. The default is 8 MiB.
+    pub fn cache_bytes(mut self, bytes: usize) -> Self {
+        self.settings.cache_bytes = bytes;
+        self
+    }
+
+    /// Opens an archive for reading. Without a trusted key it is not [pinned](Reader::is_pinned).
+    ///
+    /// # Errors
+    /// *Not found* without the file, *invalid* if it is not an archive, *unsupported version* if a later romdb wrote
+    /// it, and *untrusted* if it is not the trusted archive.
+    pub fn read(&self, path: impl AsRef<Path>) -> Result<Reader> {
+        let (store, identity) = self.inspect(path.as_ref(), self.own_key)?;
+        Ok(Reader::new(store, identity))
+    }
+
+    /// Opens an archive for writing.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), and *untrusted* if no trusted key pins it. A refused file is not changed.
+    pub fn open(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
+        let path = path.as_ref();
+        let (store, mut identity) = self.inspect(path, Some(signer.public_key()))?;
+        identity.pinned |= self.own_key == Some(identity.verifier_key.public_key());
+        if !identity.pinned {
+            return Err(Error::untrusted(format!(
+                "the key {} is not the root of {}",
+                signer.public_key(),
+                path.display()
+            ))
+            .with_help("give the verifier key that you got from the archive's owner (`--trust`)"));
+        }
+        Ok(Archive::new(Reader::new(store.reopen(self.settings.access)?, identity), Arc::new(signer)))
+    }
+
+    /// Creates an archive whose root key is `signer`'s. The file appears whole or not at all.
+    ///
+    /// # Errors
+    /// *Conflict* if the file exists, and *invalid* for an origin that a checkpoint cannot hold.
+    pub fn create(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
+        let (path, key) = (path.as_ref(), signer.public_key());
+        let origin = match &self.origin {
+            Some(origin) => origin.clone(),
+            None => format!("romdb/{}", const_hex::encode(random::<12>()?)),
+        };
+        let trust = Some(VerifierKey::new(&origin, key)?);
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::conflict(format!("{} already exists", path.display())));
+        }
+        let first =
+            Leaf::Archive(ArchiveLeaf { origin: origin.clone(), root: key, nonce: Digest::from_bytes(random()?) });
+        let file = Staged::new(path)?;
+        Store::initialise(file.path(), &self.settings)?.write(|view| {
+            let mut appender = Appender::new(view, Frontier::default());
+            appender.append(&first.encode()?, &first, Place::Nowhere)?;
+            let commit = CommitLeaf { first: 0, time: Timestamp::now(), key, keys_at: None };
+            seal(&mut appender, commit, &origin, &signer).map(|_| ((), true))
+        })?;
+        file.create()?;
+        Self { trust, ..self.clone() }.open(path, signer)
+    }
+
+    /// Opens the file read-only and compares whose it says it is with what the caller trusts.
+    pub(crate) fn inspect(&self, path: &Path, own_key: Option<PublicKey>) -> Result<(Store, Identity)> {
+        let store = Store::open(path, &self.settings)?;
+        let mut identity = store.read(Identity::claimed_by)?;
+        identity.pinned = match &self.trust {
+            Some(trusted) if *trusted != identity.verifier_key => {
+                return Err(Error::untrusted(format!(
+                    "{} is not the trusted archive: its verifier key is {}, not {trusted}",
+                    path.display(),
+                    identity.verifier_key
+                )));
+            }
+            Some(_) => true,
+            None => own_key == Some(identity.verifier_key.public_key()),
+        };
+        Ok((store, identity))
+    }
+}

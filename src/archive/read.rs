@@ -1,0 +1,156 @@
+//! Reading ROMs by id or digest.
+
+use super::ledger::{Ledger, SignedLeaf, check_content, misdirected, unchecked_content};
+use super::{Reader, Rom, RomInfo};
+use crate::digest::{Digest, hash_all};
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomRef};
+use crate::leaf::{Erasure, Leaf, series_of};
+use crate::store::View;
+
+impl Reader {
+    /// A ROM's bytes, checked against their SHA-256 only. This is the fast read; use [`load`](Self::load) for
+    /// anything that is acted on.
+    ///
+    /// # Errors
+    /// *Not found*, *erased*, or *corrupt* if the bytes do not match their digest.
+    pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
+        let (leaf, bytes) = self.store().read(|view| self.fetch(view, &rom.into()))?;
+        check_content(&leaf, Digest::of(&bytes)).map(|()| bytes)
+    }
+
+    /// As [`read`](Self::read) for each of `roms`, in order, from one snapshot. It is faster than reading them singly.
+    ///
+    /// # Errors
+    /// The outer error is a failure to read the archive at all.
+    pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
+        // Hashing follows copying closely, while the bytes are still in the processor's cache.
+        const BYTES_BETWEEN_HASHING: usize = 512 << 10;
+        let mut roms = roms.into_iter().peekable();
+        self.store().read(|view| {
+            let mut results = Vec::new();
+            while roms.peek().is_some() {
+                let (mut fetched, mut total) = (Vec::new(), 0);
+                while let Some(rom) = roms.next_if(|_| total < BYTES_BETWEEN_HASHING) {
+                    fetched.push(self.fetch(view, &rom.into()).inspect(|(_, bytes)| total += bytes.len()));
+                }
+                let contents: Vec<_> = fetched.iter().map(|one| one.as_ref().map_or(&[][..], |one| &one.1)).collect();
+                let digests = hash_all(&contents, 1);
+                results.extend(
+                    fetched.into_iter().zip(digests).map(|(one, digest)| {
+                        one.and_then(|(leaf, bytes)| check_content(&leaf, digest).map(|()| bytes))
+                    }),
+                );
+            }
+            Ok(results)
+        })
+    }
+
+    /// A ROM's leaf and bytes, neither checked by a hash yet.
+    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<(Leaf, Vec<u8>)> {
+        let index = match rom {
+            RomRef::Id(id) => view.rom_index(id)?,
+            RomRef::Digest(digest) => view.objects(digest, 0)?.next().transpose()?.map(|(index, _)| index),
+        };
+        let row = view.ledger_row(index.ok_or_else(|| not_found(rom))?)?;
+        let leaf = row.leaf()?;
+        require_named(&leaf, rom)?;
+        match unchecked_content(view, &leaf, row.place)? {
+            Some(bytes) => Ok((leaf, bytes)),
+            None => Err(Ledger::new(view, &*self.head(view)?).absence(&leaf)?),
+        }
+    }
+
+    /// A ROM whose bytes match its leaf, whose leaf is under the newest checkpoint, and whose signer had the role.
+    ///
+    /// # Errors
+    /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked.
+    pub fn load(&self, rom: impl Into<RomRef>) -> Result<Rom> {
+        self.with_ledger(|ledger| {
+            let signed = ledger.rom(&rom.into())?;
+            Ok(Rom { bytes: ledger.content(&signed.leaf, signed.place)?, info: RomInfo::new(ledger, &signed)? })
+        })
+    }
+
+    /// As [`load`](Self::load), only if `expected` is the ROM's digest or its ROM hash.
+    ///
+    /// # Errors
+    /// As `load`, and *corrupt* if the ROM has another hash.
+    pub fn load_expecting(&self, rom: impl Into<RomRef>, expected: Digest) -> Result<Rom> {
+        let rom = self.load(rom)?;
+        rom.info.require_hash(expected).map(|()| rom)
+    }
+
+    /// What the ledger says about a ROM, checked as in [`load`](Self::load) but without reading its bytes.
+    ///
+    /// # Errors
+    /// As `load`, except that an erased ROM still answers.
+    pub fn info(&self, rom: impl Into<RomRef>) -> Result<RomInfo> {
+        self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom(&rom.into())?))
+    }
+
+    /// Every name under which these bytes were saved, oldest first.
+    ///
+    /// # Errors
+    /// *Corrupt* if the ledger does not bear out the index.
+    pub fn names_of(&self, digest: Digest) -> Result<Vec<RomId>> {
+        self.with_ledger(|ledger| {
+            let mut names = Vec::new();
+            for object in ledger.view.objects(&digest, 0)? {
+                match ledger.row(object?.0)?.0.leaf()? {
+                    Leaf::Rom(rom) if rom.digest == digest => names.extend(rom.endorses.is_none().then_some(rom.id)),
+                    _ => return Err(misdirected(digest)),
+                }
+            }
+            Ok(names)
+        })
+    }
+
+    /// Whether every version of the conversation that `id` is one of was erased for good.
+    pub(crate) fn is_series_erased(&self, id: &RomId) -> Result<bool> {
+        let Some(series) = series_of(id) else { return Ok(false) };
+        self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Series(series.to_owned()))?.is_some()))
+    }
+}
+
+impl RomInfo {
+    pub(crate) fn require_hash(&self, expected: Digest) -> Result<()> {
+        if self.has_hash(expected) {
+            return Ok(());
+        }
+        let message = format!("{} has the hash {}, not the expected {expected}", self.id(), self.rom_hash());
+        Err(self.id().kind().coded(Error::corrupt(message).with_code("HASH_MISMATCH")))
+    }
+}
+
+impl Ledger<'_, '_> {
+    /// The trusted leaf of a ROM. For a digest, that is the oldest one.
+    pub(crate) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
+        let indexes: Box<dyn Iterator<Item = Result<u64>>> = match rom {
+            RomRef::Id(id) => Box::new(self.view.rom_index(id)?.into_iter().map(Ok)),
+            RomRef::Digest(digest) => Box::new(self.view.objects(digest, 0)?.map(|object| Ok(object?.0))),
+        };
+        let mut refusal = None;
+        for index in indexes {
+            let signed = self.signed(index?)?;
+            require_named(&signed.leaf, rom)?;
+            match signed.standing {
+                Ok(()) => return Ok(signed),
+                Err(error) => refusal = Some(error),
+            }
+        }
+        Err(refusal.unwrap_or_else(|| not_found(rom)))
+    }
+}
+
+fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
+    match (leaf, rom) {
+        (Leaf::Rom(leaf), RomRef::Id(id)) if leaf.id == *id => Ok(()),
+        (Leaf::Rom(leaf), RomRef::Digest(digest)) if leaf.digest == *digest => Ok(()),
+        _ => Err(misdirected(rom)),
+    }
+}
+
+fn not_found(rom: &RomRef) -> Error {
+    Error::not_found(format!("the archive has no ROM {rom}")).with_help("`romdb ls` lists what it has")
+}

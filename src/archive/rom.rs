@@ -1,0 +1,168 @@
+//! What callers learn about a ROM.
+
+use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::id::{RomId, RomKind};
+use crate::key::PublicKey;
+use crate::leaf::{Leaf, Provenance, RomLeaf};
+use crate::time::Timestamp;
+
+/// The hash that AIKernel reports: bare hex for a plan, the embedded hash for a history, and otherwise the digest.
+fn rom_hash(id: &RomId, digest: Digest, embedded: Option<Digest>) -> String {
+    if id.kind() == RomKind::Plan { digest.to_hex() } else { embedded.unwrap_or(digest).to_string() }
+}
+
+/// What the signed ledger says about a ROM.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RomInfo {
+    pub(crate) leaf: RomLeaf,
+    pub(crate) index: u64,
+    pub(crate) leaf_hash: Digest,
+    commit: Committed,
+    erased: bool,
+    trusted: bool,
+}
+
+impl RomInfo {
+    pub(crate) fn new(ledger: &Ledger<'_, '_>, signed: &SignedLeaf) -> Result<Self> {
+        let Leaf::Rom(leaf) = &signed.leaf else { return Err(misdirected("a ROM")) };
+        Ok(Self {
+            leaf: leaf.clone(),
+            index: signed.index,
+            leaf_hash: signed.hash,
+            commit: signed.commit.clone(),
+            erased: signed.place.extent().is_none() && ledger.absence(&signed.leaf).map(|_| true)?,
+            trusted: signed.standing.is_ok(),
+        })
+    }
+
+    /// The ROM's name.
+    pub fn id(&self) -> &RomId {
+        &self.leaf.id
+    }
+
+    /// The SHA-256 of its bytes.
+    pub fn digest(&self) -> Digest {
+        self.leaf.digest
+    }
+
+    /// The hash that AIKernel reports: bare hex for a plan, the embedded hash for a history, and otherwise the digest.
+    pub fn rom_hash(&self) -> String {
+        rom_hash(&self.leaf.id, self.leaf.digest, self.leaf.rom_hash)
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> u64 {
+        self.leaf.size
+    }
+
+    /// The index of its leaf in the ledger.
+    pub fn index(&self) -> u64 {
+        self.index
+    }
+
+    /// When it was committed, by the writer's clock.
+    pub fn saved_at(&self) -> Timestamp {
+        self.commit.time
+    }
+
+    /// The subject for whom it was saved, or else the name of the key that committed it.
+    pub fn saved_by(&self) -> &str {
+        self.leaf.by.as_deref().unwrap_or(&self.commit.name)
+    }
+
+    /// The key that committed it.
+    pub fn key(&self) -> PublicKey {
+        self.commit.key
+    }
+
+    /// The archive that it was imported from.
+    pub fn provenance(&self) -> Option<&Provenance> {
+        self.leaf.from.as_ref()
+    }
+
+    /// Whether its bytes were erased.
+    pub fn is_erased(&self) -> bool {
+        self.erased
+    }
+
+    /// False if the key that committed it lacked the role or is revoked for that stretch. Only listings show such ROMs.
+    pub fn is_trusted(&self) -> bool {
+        self.trusted
+    }
+
+    /// Whether `hash` is its digest or its ROM hash.
+    pub fn has_hash(&self, hash: Digest) -> bool {
+        hash == self.leaf.digest || Some(hash) == self.leaf.rom_hash
+    }
+
+    pub(crate) fn turns(&self) -> Option<&[u64]> {
+        self.leaf.turns.as_deref()
+    }
+}
+
+/// A ROM's bytes, checked against a trusted signature.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rom {
+    pub(super) info: RomInfo,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Rom {
+    /// What the ledger says about it.
+    pub fn info(&self) -> &RomInfo {
+        &self.info
+    }
+
+    /// The bytes, exactly as stored.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Takes the bytes.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
+}
+
+/// The receipt for a ROM that is durably in the archive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Saved {
+    id: RomId,
+    digest: Digest,
+    embedded_hash: Option<Digest>,
+    size: u64,
+    created: bool,
+}
+
+impl Saved {
+    pub(super) fn new(leaf: RomLeaf, created: bool) -> Self {
+        Self { id: leaf.id, digest: leaf.digest, embedded_hash: leaf.rom_hash, size: leaf.size, created }
+    }
+
+    /// The ROM's name.
+    pub fn id(&self) -> &RomId {
+        &self.id
+    }
+
+    /// The SHA-256 of its bytes.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// The hash that AIKernel reports, as in [`RomInfo::rom_hash`].
+    pub fn rom_hash(&self) -> String {
+        rom_hash(&self.id, self.digest, self.embedded_hash)
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// False if the archive already held these bytes under this name, so that nothing changed.
+    pub fn created(&self) -> bool {
+        self.created
+    }
+}

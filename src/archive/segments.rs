@@ -1,0 +1,119 @@
+//! The replay log: each run's records, as a chain of segments.
+
+use super::commit::{Change, Outcome};
+use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
+use super::{Archive, Reader};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::key::PublicKey;
+use crate::leaf::{Leaf, RunLeaf, Stage};
+
+/// Records to add to a run.
+pub(crate) struct NewSegment {
+    pub(crate) run: RunId,
+    /// How many segments the run must have so far.
+    pub(crate) seq: u64,
+    /// The leaf hash of the last of those.
+    pub(crate) prev: Option<Digest>,
+    pub(crate) stage: Stage,
+    pub(crate) plan: Option<RomId>,
+    pub(crate) uses: Vec<Digest>,
+    pub(crate) decider: Option<PublicKey>,
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// A segment's trusted leaf.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Segment {
+    pub(crate) index: u64,
+    /// The leaf's hash.
+    pub(crate) hash: Digest,
+    pub(crate) leaf: RunLeaf,
+    pub(crate) commit: Committed,
+    pub(crate) erased: bool,
+}
+
+impl Archive {
+    /// Commits a segment. It is a *conflict* unless the run ends where the segment expects.
+    pub(crate) fn append_segment(&self, segment: NewSegment) -> Result<Segment> {
+        let NewSegment { run, seq, prev, stage, plan, uses, decider, bytes } = segment;
+        let (digest, size, by) = (Digest::of(&bytes), bytes.len() as u64, self.subject().map(str::to_owned));
+        let leaf = RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by };
+        match self.commit_one(Change::Segment(leaf, bytes))? {
+            (Outcome { leaf: Some(Leaf::Run(leaf)), appended: Some((index, hash)) }, commit) => {
+                Ok(Segment { index, hash, leaf, commit, erased: false })
+            }
+            _ => Err(Error::corrupt("a segment was committed without a leaf")),
+        }
+    }
+}
+
+impl Reader {
+    pub(crate) fn segment(&self, run: &RunId, seq: u64) -> Result<Option<Segment>> {
+        self.with_ledger(|ledger| ledger.segment(run, seq))
+    }
+
+    pub(crate) fn last_segment(&self, run: &RunId) -> Result<Option<Segment>> {
+        self.with_ledger(|ledger| ledger.last_segment(run))
+    }
+
+    /// A segment's records, checked against its digest.
+    pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {
+        self.with_ledger(|ledger| ledger.segment_bytes(segment))
+    }
+
+    /// Up to `limit` run ids after `after`, in order.
+    pub(crate) fn run_ids(&self, after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
+        self.store().read(|view| {
+            let mut runs = Vec::new();
+            while runs.len() < limit
+                && let Some(run) = view.next_run(runs.last().or(after))?
+            {
+                runs.push(run);
+            }
+            Ok(runs)
+        })
+    }
+
+    /// The runs that pin the plan or material with this digest, oldest first.
+    ///
+    /// # Errors
+    /// *Corrupt* if the ledger does not bear out the index.
+    pub fn runs_using(&self, digest: Digest) -> Result<Vec<RunId>> {
+        self.with_ledger(|ledger| {
+            let mut runs = Vec::new();
+            for index in ledger.view.runs_using(&digest, 0)? {
+                match ledger.row(index?)?.0.leaf()? {
+                    Leaf::Run(leaf) if leaf.uses.contains(&digest) => runs.push(leaf.run),
+                    Leaf::Rom(_) => {}
+                    _ => return Err(misdirected(digest)),
+                }
+            }
+            Ok(runs)
+        })
+    }
+}
+
+impl Ledger<'_, '_> {
+    pub(crate) fn segment(&self, run: &RunId, seq: u64) -> Result<Option<Segment>> {
+        self.view.segment_index(run, seq)?.map(|index| self.segment_at(run, seq, index)).transpose()
+    }
+
+    pub(crate) fn last_segment(&self, run: &RunId) -> Result<Option<Segment>> {
+        self.view.last_segment_index(run)?.map(|(seq, index)| self.segment_at(run, seq, index)).transpose()
+    }
+
+    pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {
+        self.content(&Leaf::Run(segment.leaf.clone()), self.view.ledger_row(segment.index)?.place)
+    }
+
+    fn segment_at(&self, run: &RunId, seq: u64, index: u64) -> Result<Segment> {
+        let SignedLeaf { hash, leaf, place, commit, .. } = self.trusted(index)?;
+        let erased = place.extent().is_none() && self.absence(&leaf).map(|_| true)?;
+        match leaf {
+            Leaf::Run(leaf) if leaf.run == *run && leaf.seq == seq => Ok(Segment { index, hash, leaf, commit, erased }),
+            _ => Err(misdirected(format_args!("run {run}"))),
+        }
+    }
+}

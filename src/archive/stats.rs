@@ -1,0 +1,98 @@
+//! What an archive holds, and the space that it takes.
+
+use serde::Serialize;
+
+use super::Reader;
+use crate::error::{Error, Result};
+use crate::id::RomKind;
+use crate::leaf::Leaf;
+use crate::store::{FORMAT_VERSION, Place};
+
+/// Counts and sizes for a whole archive.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The version of the file format.
+    pub format: u64,
+    /// Plans.
+    pub plans: Usage,
+    /// Chat histories.
+    pub histories: Usage,
+    /// Materials.
+    pub materials: Usage,
+    /// Replay dumps.
+    pub dumps: Usage,
+    /// Runs, and the bytes of their records.
+    pub runs: Usage,
+    /// Leaves in the ledger, and their bytes.
+    pub leaves: Usage,
+    /// Signed commits.
+    pub commits: u64,
+    /// The file's length. It grows in steps, with holes that take no space.
+    pub file_bytes: u64,
+    /// The space that the file takes on disk.
+    pub disk_bytes: u64,
+}
+
+/// How much of an archive one kind of thing takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// How many there are, erased ones included.
+    pub count: u64,
+    /// How many are erased.
+    pub erased: u64,
+    /// The bytes stored. Equal content counts once, for the first ROM that had it.
+    pub bytes: u64,
+}
+
+impl Usage {
+    fn add(&mut self, is_new: bool, place: Place) {
+        self.count += u64::from(is_new);
+        match place {
+            Place::Nowhere => self.erased += u64::from(is_new),
+            Place::Own(extent) => self.bytes = self.bytes.saturating_add(extent.length),
+            Place::Shared(_) => {}
+        }
+    }
+}
+
+impl Reader {
+    /// Counts what the archive holds, in one pass over the ledger.
+    ///
+    /// # Errors
+    /// *Corrupt* if a leaf is not under the newest checkpoint.
+    pub fn stats(&self) -> Result<Stats> {
+        let mut stats = Stats { format: FORMAT_VERSION, ..Stats::default() };
+        for entry in self.ledger(0) {
+            let entry = entry?;
+            stats.leaves.count += 1;
+            stats.leaves.bytes += entry.json().len() as u64;
+            match &entry.leaf {
+                Leaf::Rom(rom) => {
+                    let usage = match rom.id.kind() {
+                        RomKind::Plan => &mut stats.plans,
+                        RomKind::History => &mut stats.histories,
+                        RomKind::Material => &mut stats.materials,
+                        RomKind::Dump => &mut stats.dumps,
+                    };
+                    usage.add(rom.endorses.is_none(), entry.place);
+                }
+                Leaf::Run(run) => stats.runs.add(run.seq == 0, entry.place),
+                Leaf::Commit(_) => stats.commits += 1,
+                Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => {}
+            }
+        }
+        (stats.file_bytes, stats.disk_bytes) = self.file_size()?;
+        Ok(stats)
+    }
+
+    /// The file's length, and the space that it takes.
+    pub(crate) fn file_size(&self) -> Result<(u64, u64)> {
+        let file = self.path().metadata().map_err(|error| Error::io("cannot read the archive's size", error))?;
+        #[cfg(unix)]
+        return Ok((file.len(), std::os::unix::fs::MetadataExt::blocks(&file) * 512));
+        #[cfg(not(unix))]
+        Ok((file.len(), file.len()))
+    }
+}

@@ -1,0 +1,182 @@
+//! The handle that writes, and the queue through which its threads share commits.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+use super::commit::{self, Change, Job, Outcome, Receipt};
+use super::ledger::Committed;
+use super::{OpenOptions, Reader};
+use crate::error::{Error, ErrorKind, Result};
+use crate::key::{PublicKey, Signer};
+use crate::store::lock;
+use crate::trust::{self, Need};
+
+/// A handle that writes to an archive, and signs each commit.
+///
+/// It is also a [`Reader`]: every reading method is at hand through `Deref`. Clones share one open file, and threads
+/// that write at the same time share one commit. Other processes may have the file open too.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("agent.romdb");
+/// use romdb::{Archive, ErrorKind, Key};
+///
+/// let archive = Archive::create(&path, Key::generate()?)?;
+/// let id = "material://docs/policy".parse()?;
+/// assert!(archive.save_material(&id, "first")?.created());
+/// assert!(!archive.save_material(&id, "first")?.created());
+/// assert_eq!(archive.save_material(&id, "second").unwrap_err().kind(), ErrorKind::Conflict);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Archive {
+    reader: Reader,
+    writer: Arc<Writer>,
+    subject: Option<Arc<str>>,
+}
+
+struct Writer {
+    signer: Arc<dyn Signer>,
+    public_key: PublicKey,
+    queue: Mutex<Queue>,
+    finished: Condvar,
+}
+
+/// The first thread to arrive leads: it commits every waiting job, and leaves each receipt under its ticket.
+#[derive(Default)]
+struct Queue {
+    next_ticket: u64,
+    waiting: Vec<(u64, Job)>,
+    receipts: HashMap<u64, Receipt>,
+    has_leader: bool,
+}
+
+impl Archive {
+    /// Creates an archive with a random origin, whose root key is `signer`'s. [`OpenOptions`] has the other ways.
+    ///
+    /// # Errors
+    /// *Conflict* if the file exists.
+    pub fn create(path: impl AsRef<Path>, signer: impl Signer) -> Result<Self> {
+        OpenOptions::new().create(path, signer)
+    }
+
+    /// Opens an archive whose root key is `signer`'s. With any other key, use [`OpenOptions::trust`].
+    ///
+    /// # Errors
+    /// *Not found* without the file, *invalid* if it is not an archive, and *untrusted* if it has another root.
+    pub fn open(path: impl AsRef<Path>, signer: impl Signer) -> Result<Self> {
+        OpenOptions::new().open(path, signer)
+    }
+
+    pub(super) fn new(reader: Reader, signer: Arc<dyn Signer>) -> Self {
+        let (public_key, queue, finished) = (signer.public_key(), Mutex::default(), Condvar::new());
+        Self { reader, writer: Arc::new(Writer { signer, public_key, queue, finished }), subject: None }
+    }
+
+    /// This handle's key and subject, on another file.
+    pub(crate) fn on(&self, reader: Reader) -> Self {
+        Self { subject: self.subject.clone(), ..Self::new(reader, self.writer.signer.clone()) }
+    }
+
+    /// The reading half, to hand to code that must not write.
+    pub fn reader(&self) -> &Reader {
+        &self.reader
+    }
+
+    /// The key that this handle signs with.
+    pub fn public_key(&self) -> PublicKey {
+        self.writer.public_key
+    }
+
+    /// A handle whose writes are recorded, on this key's word, as done for `subject`.
+    ///
+    /// A subject is up to 240 bytes with no control character and no space at an end; with any other, writes fail.
+    #[must_use]
+    pub fn acting_as(&self, subject: &str) -> Self {
+        Self { subject: Some(subject.into()), ..self.clone() }
+    }
+
+    pub(crate) fn subject(&self) -> Option<&str> {
+        self.subject.as_deref()
+    }
+
+    pub(crate) fn signer(&self) -> &dyn Signer {
+        &*self.writer.signer
+    }
+
+    /// Refuses now what a commit would refuse later: a follower, or a key that does not meet `need`.
+    pub(crate) fn require_role(&self, need: impl Into<Need>) -> Result<()> {
+        self.with_ledger(|ledger| {
+            commit::require_leader(ledger.view)?;
+            ledger.head.keyring.require(&self.public_key(), need, ledger.head.size()).map(drop)
+        })
+    }
+
+    pub(crate) fn commit_one(&self, change: Change) -> Result<(Outcome, Committed)> {
+        let (mut outcomes, commit) = self.commit_changes(vec![change], true)?;
+        Ok((outcomes.pop().ok_or_else(|| Error::corrupt("a change was committed without an outcome"))??, commit))
+    }
+
+    /// Makes `changes` durable, perhaps in one commit with other threads'.
+    pub(crate) fn commit_changes(&self, changes: Vec<Change>, all_or_nothing: bool) -> Receipt {
+        self.subject().map_or(Ok(()), |subject| trust::check_name("the subject", subject))?;
+        let mut queue = lock(&self.writer.queue);
+        let ticket = queue.next_ticket;
+        queue.next_ticket += 1;
+        queue.waiting.push((ticket, Job { changes, all_or_nothing }));
+        loop {
+            if let Some(receipt) = queue.receipts.remove(&ticket) {
+                return receipt;
+            }
+            if queue.has_leader {
+                queue = self.writer.finished.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            }
+            queue.has_leader = true;
+            drop(queue);
+            let receipts = self.lead();
+            queue = lock(&self.writer.queue);
+            queue.receipts.extend(receipts);
+            queue.has_leader = false;
+            self.writer.finished.notify_all();
+        }
+    }
+
+    fn lead(&self) -> Vec<(u64, Receipt)> {
+        let mut tickets = None;
+        let take_jobs = |tickets: &mut Option<Vec<u64>>| {
+            let (taken, jobs): (Vec<_>, Vec<_>) =
+                std::mem::take(&mut lock(&self.writer.queue).waiting).into_iter().unzip();
+            *tickets = Some(taken);
+            jobs
+        };
+        // A host's signer may panic, and the other threads must still be answered.
+        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, || take_jobs(&mut tickets))))
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the commit was stopped by a panic")));
+        if tickets.is_none() {
+            take_jobs(&mut tickets);
+        }
+        let tickets = tickets.into_iter().flatten();
+        match committed {
+            Ok(receipts) => tickets.zip(receipts).collect(),
+            Err(error) => tickets.map(|ticket| (ticket, Err(error.clone()))).collect(),
+        }
+    }
+}
+
+impl std::ops::Deref for Archive {
+    type Target = Reader;
+
+    fn deref(&self) -> &Reader {
+        &self.reader
+    }
+}
+
+impl fmt::Debug for Archive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Archive").field("path", &self.path()).field("key", &self.public_key()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! Verification, proofs and upkeep.

@@ -1,0 +1,387 @@
+//! Ledger leaves: one line of canonical JSON for every change to an archive.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::key::PublicKey;
+use crate::time::Timestamp;
+
+/// One entry of the ledger.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Leaf {
+    Archive(ArchiveLeaf),
+    Rom(RomLeaf),
+    Run(RunLeaf),
+    /// Every key that the root has ever trusted.
+    Keys(Vec<TrustedKey>),
+    Erase(EraseLeaf),
+    Commit(CommitLeaf),
+}
+
+/// The first leaf.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct ArchiveLeaf {
+    pub(crate) origin: String,
+    pub(crate) root: PublicKey,
+    /// Tells apart archives that share an origin and a root key, so that their call ids differ.
+    pub(crate) nonce: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RomLeaf {
+    pub(crate) id: RomId,
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    /// A history's embedded canonical hash.
+    pub(crate) rom_hash: Option<Digest>,
+    /// A history's turn boundaries.
+    pub(crate) turns: Option<Vec<u64>>,
+    /// The run that a dump freezes.
+    pub(crate) run: Option<RunId>,
+    /// The earlier, distrusted leaf with this id and digest that this one takes over from.
+    pub(crate) endorses: Option<u64>,
+    pub(crate) from: Option<Provenance>,
+    pub(crate) by: Option<String>,
+}
+
+/// Where an imported ROM came from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Provenance {
+    /// The other archive's verifier key.
+    pub archive: String,
+    /// The index of the ROM's leaf there.
+    pub index: u64,
+    /// The hash of that leaf.
+    pub leaf: Digest,
+}
+
+/// One segment of a run's records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct RunLeaf {
+    pub(crate) run: RunId,
+    pub(crate) seq: u64,
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    pub(crate) stage: Stage,
+    /// The previous segment's leaf hash.
+    pub(crate) prev: Option<Digest>,
+    /// In the first segment: the plan that runs.
+    pub(crate) plan: Option<RomId>,
+    /// In the first segment: the plans and materials that the run pins.
+    pub(crate) uses: Vec<Digest>,
+    /// In a decision's segment: the key that signed the decision, which need not be the one that committed it.
+    pub(crate) decider: Option<PublicKey>,
+    pub(crate) by: Option<String>,
+}
+
+/// Where a run stands after a segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Running,
+    Interrupted,
+    Suspended,
+    Approved,
+    InDoubt,
+    Succeeded,
+    Failed,
+    Rejected,
+    Cancelled,
+}
+
+impl Stage {
+    /// Whether no segment may follow.
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
+    }
+
+    /// Whether the segment holds a gate's decision.
+    pub(crate) fn is_decision(self) -> bool {
+        matches!(self, Self::Approved | Self::Rejected)
+    }
+}
+
+/// What a key other than the root may do. The root key has every role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Save ROMs and run plans.
+    Write,
+    /// Decide gates.
+    Approve,
+}
+
+/// A key that the root has trusted. Its name and roles never change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TrustedKey {
+    /// The index of the ledger leaf that added it.
+    pub added: u64,
+    /// The key.
+    pub key: PublicKey,
+    /// The name under which its work is listed.
+    pub name: String,
+    /// The ledger index from which it is distrusted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revoked: Option<u64>,
+    /// What it may do.
+    pub roles: Vec<Role>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct EraseLeaf {
+    pub(crate) target: Erasure,
+    pub(crate) reason: String,
+    pub(crate) by: Option<String>,
+}
+
+/// What an `erase` leaf removes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Erasure {
+    /// These bytes, under every name.
+    Content(Digest),
+    /// Every segment of this run.
+    Run(RunId),
+    /// Every later version of a conversation: see [`series_of`].
+    Series(String),
+}
+
+/// What all versions of an imported conversation have in common: a history's id without its `-` and 12 hex digits.
+pub(crate) fn series_of(id: &RomId) -> Option<&str> {
+    let (series, version) = id.as_str().rsplit_once('-')?;
+    let versioned = version.len() == 12 && version.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    (versioned && id.kind() == crate::id::RomKind::History).then_some(series)
+}
+
+/// The last leaf of a commit. Its writer signs the checkpoint of the tree that ends here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct CommitLeaf {
+    /// The index of the commit's first leaf.
+    pub(crate) first: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) key: PublicKey,
+    /// The index of the newest `keys` leaf.
+    pub(crate) keys_at: Option<u64>,
+}
+
+/// Declares the members of every kind of leaf. In ascending order, serde_json writes them as RFC 8785 does.
+macro_rules! wire {
+    ($($before:ident: $before_type:ty),*; kind; $($after:ident: $after_type:ty),*) => {
+        #[derive(Default, Serialize, Deserialize)]
+        struct Wire<'a> {
+            $(#[serde(skip_serializing_if = "Option::is_none")] $before: Option<$before_type>,)*
+            #[serde(borrow)]
+            kind: Cow<'a, str>,
+            $(#[serde(skip_serializing_if = "Option::is_none")] $after: Option<$after_type>,)*
+        }
+    };
+}
+
+wire! {
+    by: String, decider: PublicKey, digest: Digest, endorses: u64, first: u64, from: Provenance, id: RomId, key: PublicKey,
+    keys: Vec<TrustedKey>, keys_at: u64;
+    kind;
+    nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
+    run: RunId, seq: u64, series: String, size: u64, status: Stage, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
+}
+
+const KINDS: [&str; 6] = ["archive", "rom", "run", "keys", "erase", "commit"];
+
+impl Leaf {
+    /// The leaf's `kind` member.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self {
+            Self::Archive(_) => "archive",
+            Self::Rom(_) => "rom",
+            Self::Run(_) => "run",
+            Self::Keys(_) => "keys",
+            Self::Erase(_) => "erase",
+            Self::Commit(_) => "commit",
+        }
+    }
+
+    /// The digest and size of the bytes that the leaf stands for.
+    pub(crate) fn content(&self) -> Option<(Digest, u64)> {
+        match self {
+            Self::Rom(RomLeaf { digest, size, .. }) | Self::Run(RunLeaf { digest, size, .. }) => Some((*digest, *size)),
+            _ => None,
+        }
+    }
+
+    /// The erasure that would remove those bytes.
+    pub(crate) fn erased_by(&self) -> Option<Erasure> {
+        match self {
+            Self::Rom(rom) => Some(Erasure::Content(rom.digest)),
+            Self::Run(run) => Some(Erasure::Run(run.run.clone())),
+            _ => None,
+        }
+    }
+
+    /// The id of the ROM or run that the leaf is about.
+    pub(crate) fn subject(&self) -> Option<&str> {
+        match self {
+            Self::Rom(rom) => Some(rom.id.as_str()),
+            Self::Run(run) => Some(run.run.as_str()),
+            _ => None,
+        }
+    }
+
+    /// The bytes that are hashed.
+    pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        let blank = Wire { kind: self.kind().into(), ..Wire::default() };
+        let wire = match self.clone() {
+            Self::Archive(ArchiveLeaf { origin, root, nonce }) => {
+                Wire { origin: Some(origin), root: Some(root), nonce: Some(nonce), ..blank }
+            }
+            Self::Rom(RomLeaf { id, digest, size, rom_hash, turns, run, endorses, from, by }) => {
+                let (id, digest, size) = (Some(id), Some(digest), Some(size));
+                Wire { id, digest, size, rom_hash, turns, run, endorses, from, by, ..blank }
+            }
+            Self::Run(RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by }) => {
+                let (run, seq, digest, size) = (Some(run), Some(seq), Some(digest), Some(size));
+                let uses = (!uses.is_empty()).then_some(uses);
+                Wire { run, seq, digest, size, status: Some(stage), prev, plan, uses, decider, by, ..blank }
+            }
+            Self::Keys(keys) => Wire { keys: Some(keys), ..blank },
+            Self::Erase(EraseLeaf { target, reason, by }) => {
+                let blank = Wire { reason: Some(reason), by, ..blank };
+                match target {
+                    Erasure::Content(digest) => Wire { digest: Some(digest), ..blank },
+                    Erasure::Run(run) => Wire { run: Some(run), ..blank },
+                    Erasure::Series(series) => Wire { series: Some(series), ..blank },
+                }
+            }
+            Self::Commit(CommitLeaf { first, time, key, keys_at }) => {
+                Wire { first: Some(first), time: Some(time), key: Some(key), keys_at, ..blank }
+            }
+        };
+        let mut bytes = Vec::with_capacity(256);
+        serde_json::to_writer(&mut bytes, &wire)
+            .map_err(|error| Error::invalid("cannot encode a ledger leaf").with_source(error))?;
+        Ok(bytes)
+    }
+
+    /// Reads a leaf. Unknown members are ignored; an unknown kind is an *unsupported version*.
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct KindOnly {
+            kind: String,
+        }
+        let text = str::from_utf8(bytes).map_err(|_| Error::corrupt("a ledger leaf is not UTF-8"))?;
+        let fault = match serde_json::from_str::<Wire<'_>>(text).map(Wire::into_leaf) {
+            Ok(Some(leaf)) => return Ok(leaf),
+            Ok(None) => Error::corrupt("a ledger leaf lacks a member that its kind requires"),
+            Err(error) => Error::corrupt("a ledger leaf is malformed").with_source(error),
+        };
+        match serde_json::from_str(text) {
+            Ok(KindOnly { kind }) if !KINDS.contains(&&*kind) => {
+                Err(Error::unsupported(format!("the ledger has a leaf of the unknown kind `{kind:.40}`"))
+                    .with_help("a later version of romdb may have written it"))
+            }
+            _ => Err(fault),
+        }
+    }
+}
+
+impl Wire<'_> {
+    fn into_leaf(self) -> Option<Leaf> {
+        let Self { by, digest, endorses, from, keys_at, plan, prev, rom_hash, run, turns, .. } = self;
+        Some(match &*self.kind {
+            "archive" => Leaf::Archive(ArchiveLeaf { origin: self.origin?, root: self.root?, nonce: self.nonce? }),
+            "rom" => {
+                let (id, digest, size) = (self.id?, digest?, self.size?);
+                Leaf::Rom(RomLeaf { id, digest, size, rom_hash, turns, run, endorses, from, by })
+            }
+            "run" => {
+                let (run, seq, digest, size, stage) = (run?, self.seq?, digest?, self.size?, self.status?);
+                let (uses, decider) = (self.uses.unwrap_or_default(), self.decider);
+                Leaf::Run(RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by })
+            }
+            "keys" => Leaf::Keys(self.keys?),
+            "erase" => {
+                let target = match (digest, run, self.series) {
+                    (Some(digest), None, None) => Erasure::Content(digest),
+                    (None, Some(run), None) => Erasure::Run(run),
+                    (None, None, Some(series)) => Erasure::Series(series),
+                    _ => return None,
+                };
+                Leaf::Erase(EraseLeaf { target, reason: self.reason?, by })
+            }
+            "commit" => Leaf::Commit(CommitLeaf { first: self.first?, time: self.time?, key: self.key?, keys_at }),
+            _ => return None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    fn one_of_each() -> Vec<Leaf> {
+        let (digest, key, by) =
+            (Digest::of("x"), PublicKey::from_bytes([7; 32]), Some("\"é\u{7f}\u{1f}😀\n".to_owned()));
+        let (id, run): (RomId, RunId) = ("history://a/b".parse().unwrap(), "r1".parse().unwrap());
+        let erase = |target| Leaf::Erase(EraseLeaf { target, reason: "asked".into(), by: by.clone() });
+        vec![
+            Leaf::Archive(ArchiveLeaf { origin: "example.com/a".into(), root: key, nonce: digest }),
+            Leaf::Rom(RomLeaf {
+                id: id.clone(),
+                digest,
+                size: 1,
+                rom_hash: Some(digest),
+                turns: Some(vec![1, 2]),
+                run: Some(run.clone()),
+                endorses: Some(3),
+                from: Some(Provenance { archive: "other".into(), index: 4, leaf: digest }),
+                by: by.clone(),
+            }),
+            Leaf::Run(RunLeaf {
+                run: run.clone(),
+                seq: 0,
+                digest,
+                size: 1,
+                stage: Stage::InDoubt,
+                prev: Some(digest),
+                plan: Some(id),
+                uses: vec![digest],
+                decider: Some(key),
+                by: by.clone(),
+            }),
+            Leaf::Keys(vec![TrustedKey {
+                added: 2,
+                key,
+                name: "ci".into(),
+                revoked: Some(9),
+                roles: vec![Role::Write],
+            }]),
+            erase(Erasure::Content(digest)),
+            erase(Erasure::Run(run)),
+            erase(Erasure::Series("history://a/b".into())),
+            Leaf::Commit(CommitLeaf { first: 1, time: Timestamp::UNIX_EPOCH, key, keys_at: Some(2) }),
+        ]
+    }
+
+    #[test]
+    fn every_kind_is_canonical_json_and_reads_back() {
+        for leaf in one_of_each() {
+            let bytes = leaf.encode().unwrap();
+            let value: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
+            assert_eq!(crate::text::canonical_json(&value).unwrap().as_bytes(), bytes);
+            assert_eq!(Leaf::decode(&bytes).unwrap(), leaf);
+        }
+    }
+
+    #[test]
+    fn unknown_members_are_ignored_and_unknown_kinds_are_a_later_version() {
+        assert_eq!(Leaf::decode(br#"{"keys":[],"kind":"keys","later":{"a":1}}"#).unwrap(), Leaf::Keys(Vec::new()));
+        assert_eq!(Leaf::decode(br#"{"id":7,"kind":"later"}"#).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
+        assert_eq!(Leaf::decode(br#"{"kind":"rom"}"#).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+}

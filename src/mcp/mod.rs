@@ -1,0 +1,3 @@
+//! The Model Context Protocol.
+
+pub(crate) mod capability;

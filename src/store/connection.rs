@@ -1,0 +1,157 @@
+//! Opening the file by the rules that let processes share it.
+
+use std::fs::{File, Metadata};
+use std::io::Read;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use redb::backends::FileBackend;
+use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase};
+
+use super::backend::{BoundedLocks, Deadline, poll};
+use super::fault::{busy, guarded, translate, unpanicked};
+use super::overlay::{Freeze, Overlay};
+use super::{Access, Settings};
+use crate::error::{Error, Result};
+
+/// How every redb file begins.
+const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
+
+/// One open of the file.
+pub(super) struct Connection {
+    database: Option<Opened>,
+    /// Set after a failure that redb does not recover from; the store then opens the file again.
+    failed: AtomicBool,
+}
+
+enum Opened {
+    Writable(Database),
+    ReadOnly(ReadOnlyDatabase),
+    /// A killed writer's file, repaired in memory. It is good for as long as the file keeps this header.
+    Repaired(Database, Box<[u8; 512]>),
+}
+
+impl Connection {
+    /// Opens an existing file, or an empty one that is to become an archive. `check_pages` reads every page's checksum.
+    pub(super) fn open(path: &Path, settings: &Settings, check_pages: bool) -> Result<Self> {
+        let deadline = Deadline::after(settings.timeout);
+        let opened = poll(deadline, || Self::try_open(path, settings, check_pages, deadline))?;
+        opened.ok_or_else(|| busy().with_context(path.display()))
+    }
+
+    fn try_open(path: &Path, settings: &Settings, check_pages: bool, deadline: Deadline) -> Result<Option<Self>> {
+        let file = open_file(path, settings.access != Access::Read)?;
+        let identity = file.metadata().map_err(|error| cannot_open(path, error))?;
+        let backend = BoundedLocks { file: settings.wrap(FileBackend::new(file)), timeout: settings.timeout };
+        let mut builder = builder(settings, check_pages);
+        if settings.access != Access::Exclusive {
+            builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
+        }
+        let opened = unpanicked(|| match settings.access {
+            Access::Read => builder.open_read_only_with_backend(backend).map(Opened::ReadOnly),
+            Access::Shared | Access::Exclusive => builder.create_with_backend(backend).map(Opened::Writable),
+        })?;
+        let opened = match opened {
+            Ok(opened) => opened,
+            Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
+            Err(DatabaseError::RepairAborted) => {
+                let freeze = Freeze::new(open_file(path, false)?, deadline)?;
+                Opened::Repaired(repair_in_memory(path, settings, check_pages)?, Box::new(freeze.header))
+            }
+            Err(error) => return Err(translate(error.into())),
+        };
+        let connection = Self { database: Some(opened), failed: AtomicBool::new(false) };
+        // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
+        let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
+        Ok(same_file(&identity, &current).then_some(connection))
+    }
+
+    /// Begins a read, with the lock that it needs beyond redb's own. `None` if this open no longer shows the file.
+    pub(super) fn begin_read(
+        &self,
+        path: &Path,
+        settings: &Settings,
+    ) -> Result<Option<(ReadTransaction, Option<Freeze>)>> {
+        let mut freeze = None;
+        let database: &dyn ReadableDatabase = match &self.database {
+            Some(Opened::Writable(database)) => database,
+            Some(Opened::ReadOnly(database)) => database,
+            Some(Opened::Repaired(database, header)) => {
+                let frozen = Freeze::new(open_file(path, false)?, Deadline::after(settings.timeout))?;
+                if freeze.insert(frozen).header != **header {
+                    self.failed.store(true, Ordering::Relaxed);
+                    return Ok(None);
+                }
+                database
+            }
+            None => return Ok(None),
+        };
+        Ok(Some((self.run(|| database.begin_read())?, freeze)))
+    }
+
+    pub(super) fn writable(&self) -> Result<&Database> {
+        match &self.database {
+            Some(Opened::Writable(database)) => Ok(database),
+            _ => Err(Error::invalid("the archive is open for reading only")),
+        }
+    }
+
+    /// Runs one redb operation, and remembers a failure after which redb would refuse every other.
+    pub(super) fn run<T, E: Into<redb::Error>>(&self, operation: impl FnOnce() -> Result<T, E>) -> Result<T> {
+        guarded(operation).inspect_err(|_| self.failed.store(true, Ordering::Relaxed))
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Closing commits, and so walks pages that may be damaged.
+        let _ = unpanicked(|| drop(self.database.take()));
+    }
+}
+
+fn builder(settings: &Settings, check_pages: bool) -> Builder {
+    let mut builder = Builder::new();
+    builder.set_cache_size(settings.cache_bytes).set_check_integrity_on_open(check_pages);
+    builder
+}
+
+/// Opens a private view of the file. The caller keeps writers out while it is used.
+pub(super) fn repair_in_memory(path: &Path, settings: &Settings, check_pages: bool) -> Result<Database> {
+    let overlay = Overlay::new(open_file(path, false)?)?;
+    guarded(|| builder(settings, check_pages).create_with_backend(overlay))
+}
+
+/// Whether the file begins as a redb file does.
+pub(super) fn is_redb_file(path: &Path) -> Result<bool> {
+    // Opening a named pipe would wait for its other end.
+    if !std::fs::metadata(path).map_err(|error| cannot_open(path, error))?.is_file() {
+        return Ok(false);
+    }
+    let mut start = Vec::new();
+    let read = open_file(path, false)?.take(REDB_MAGIC.len() as u64).read_to_end(&mut start);
+    read.map_err(|error| cannot_open(path, error))?;
+    Ok(start == REDB_MAGIC)
+}
+
+fn open_file(path: &Path, write: bool) -> Result<File> {
+    File::options().read(true).write(write).open(path).map_err(|error| cannot_open(path, error))
+}
+
+pub(super) fn cannot_open(path: &Path, error: std::io::Error) -> Error {
+    Error::io(format!("cannot open the archive {}", path.display()), error)
+}
+
+#[cfg(unix)]
+fn same_file(a: &Metadata, b: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
+}
+
+#[cfg(not(unix))]
+fn same_file(a: &Metadata, b: &Metadata) -> bool {
+    a.created().ok() == b.created().ok()
+}

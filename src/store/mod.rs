@@ -1,0 +1,222 @@
+//! The archive's file: tables, packs, locks and transactions. No other module names redb or bincode.
+
+mod append;
+mod backend;
+mod connection;
+mod fault;
+mod index;
+mod meta;
+mod overlay;
+mod pack;
+mod row;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use redb::StorageBackend;
+use redb::backends::FileBackend;
+
+pub(crate) use append::Appender;
+use backend::{Deadline, poll};
+use connection::Connection;
+use fault::{busy, unpanicked};
+pub(crate) use index::{IndexRows, owner, replay_position};
+pub(crate) use meta::FORMAT_VERSION;
+pub(crate) use row::{Extent, LedgerRow, Place, number};
+use table::Transaction;
+pub(crate) use table::{Table, View};
+
+use crate::error::Result;
+
+/// What a handle may do, and whom it keeps out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Never changes a byte of the file.
+    Read,
+    /// Writes, beside other writers and readers.
+    Shared,
+    /// Writes, and keeps every other handle out.
+    Exclusive,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) access: Access,
+    /// How long any one wait for a lock may take.
+    pub(crate) timeout: Duration,
+    pub(crate) cache_bytes: usize,
+    /// Puts a simulated disk between redb and the file.
+    #[cfg(test)]
+    pub(crate) disk: Option<Arc<dyn Disk>>,
+}
+
+#[cfg(test)]
+pub(crate) trait Disk: std::fmt::Debug + Send + Sync {
+    fn attach(self: Arc<Self>, file: FileBackend) -> Box<dyn StorageBackend>;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            access: Access::Shared,
+            timeout: Duration::from_secs(10),
+            cache_bytes: 8 << 20,
+            #[cfg(test)]
+            disk: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn with_access(&self, access: Access) -> Self {
+        Self { access, ..self.clone() }
+    }
+
+    fn wrap(&self, file: FileBackend) -> Box<dyn StorageBackend> {
+        #[cfg(test)]
+        if let Some(disk) = &self.disk {
+            return disk.clone().attach(file);
+        }
+        Box::new(file)
+    }
+}
+
+/// A handle on the file, which opens it again by itself after a failure.
+pub(crate) struct Store {
+    /// With links resolved, so that a replacement lands on the file and not on a link to it.
+    path: PathBuf,
+    settings: Settings,
+    state: Mutex<State>,
+    /// Held through each write transaction.
+    writing: Mutex<()>,
+}
+
+enum State {
+    Open(Arc<Connection>),
+    Closed,
+    /// Closed for as long as a [`Lease`] lives.
+    Lent(Weak<()>),
+}
+
+/// Keeps a store closed, so that its file can be opened exclusively and replaced.
+pub(crate) struct Lease(#[expect(dead_code, reason = "the store watches for it to be dropped")] Arc<()>);
+
+impl Store {
+    /// Opens an archive for reading, whatever access `settings` has, so that a refused file keeps every byte.
+    pub(crate) fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        if !connection::is_redb_file(path)? {
+            return Err(meta::not_an_archive(path));
+        }
+        let reader = Self::at(path, settings.with_access(Access::Read))?;
+        reader.check_format(path).map(|()| reader)
+    }
+
+    /// Makes the empty file at `path` an archive with no leaves. It is not fit to be seen until it has some.
+    pub(crate) fn initialise(path: &Path, settings: &Settings) -> Result<Self> {
+        let store = Self::at(path, settings.with_access(Access::Exclusive))?;
+        store.write(|view| meta::initialise(view).map(|()| ((), true)))?;
+        Ok(store)
+    }
+
+    /// The file is opened when it is first used.
+    fn at(path: &Path, settings: Settings) -> Result<Self> {
+        let path = path.canonicalize().map_err(|error| connection::cannot_open(path, error))?;
+        Ok(Self { path, settings, state: Mutex::new(State::Closed), writing: Mutex::new(()) })
+    }
+
+    /// A handle on the same file with other access. This one is closed first.
+    pub(crate) fn reopen(self, access: Access) -> Result<Self> {
+        let store = Self { settings: self.settings.with_access(access), state: Mutex::new(State::Closed), ..self };
+        drop(self.state);
+        store.connection()?;
+        Ok(store)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    fn connection(&self) -> Result<Arc<Connection>> {
+        let attempt = || {
+            let mut state = lock(&self.state);
+            match &*state {
+                State::Open(connection) if !connection.has_failed() => return Ok(Some(connection.clone())),
+                State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
+                _ => *state = State::Closed,
+            }
+            let connection = Arc::new(Connection::open(&self.path, &self.settings, false)?);
+            *state = State::Open(connection.clone());
+            Ok(Some(connection))
+        };
+        poll(Deadline::after(self.settings.timeout), attempt)?.ok_or_else(busy)
+    }
+
+    /// Runs `body` in a read transaction. Keep it short: while it lasts, writers cannot reuse freed pages.
+    pub(crate) fn read<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+        self.in_read(|connection, transaction| body(&View::new(connection, Transaction::Read(transaction))))
+    }
+
+    fn in_read<T>(&self, body: impl FnOnce(&Connection, &redb::ReadTransaction) -> Result<T>) -> Result<T> {
+        let begun = poll(Deadline::after(self.settings.timeout), || {
+            let connection = self.connection()?;
+            connection.begin_read(&self.path, &self.settings).map(|begun| begun.map(|begun| (connection, begun)))
+        });
+        let (connection, (transaction, _freeze)) = begun?.ok_or_else(busy)?;
+        body(&connection, &transaction)
+    }
+
+    /// Runs `body` in a write transaction, which is durable on return if `body` also answers true.
+    ///
+    /// After an *I/O* or *busy* error from the commit itself, the changes may or may not be there.
+    pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<(T, bool)>) -> Result<T> {
+        let _writing = lock(&self.writing);
+        let connection = self.connection()?;
+        let database = connection.writable()?;
+        let transaction = connection.run(|| database.begin_write())?;
+        let mut view = View::new(&connection, Transaction::Write(&transaction));
+        let outcome = body(&mut view);
+        let closed = connection.run(|| Ok::<_, redb::Error>(drop(view)));
+        match outcome.and_then(|outcome| closed.map(|()| outcome)) {
+            Ok((value, true)) => connection.run(|| transaction.commit()).map(|()| value),
+            Ok((value, false)) => connection.run(|| transaction.abort()).map(|()| value),
+            Err(error) => {
+                // The first failure is the one to report.
+                let _ = connection.run(|| transaction.abort());
+                Err(error)
+            }
+        }
+    }
+
+    /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
+    pub(crate) fn lend(&self) -> Result<Lease> {
+        let lease = Arc::new(());
+        let lent = poll(Deadline::after(self.settings.timeout), || {
+            let mut state = lock(&self.state);
+            let free = !matches!(&*state, State::Lent(other) if other.strong_count() > 0);
+            Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
+        });
+        lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease(lease))
+    }
+
+    /// Checks redb's checksum of every page, changing nothing.
+    pub(crate) fn check_pages(&self) -> Result<()> {
+        if self.settings.access != Access::Exclusive {
+            return Connection::open(&self.path, &self.settings.with_access(Access::Read), true).map(drop);
+        }
+        // No second handle gets past this one's lock, but no one else can write either.
+        let (_writing, _open) = (lock(&self.writing), self.connection()?);
+        let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
+        unpanicked(|| drop(checked))
+    }
+}
+
+/// Takes a lock whose data stays valid even if its last holder panicked.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,110 @@
+//! Reading objects out of packs.
+
+use super::fault::damaged;
+use super::row::Extent;
+use super::table::{Cell, Table, View};
+use crate::digest::{Digest, Messages, hash_lanes, split_evenly};
+use crate::error::{Error, Result};
+
+/// With its key and redb's page header, a full pack fills eight pages exactly. Only the last pack is shorter.
+pub(super) const PACK_BYTES: usize = 32 * 1024 - 20;
+
+/// Walks over objects' bytes where they lie in redb's pages, keeping the pack that it is in.
+struct Cursor<'v, 't> {
+    view: &'v View<'t>,
+    loaded: Option<(u64, Cell<'v>)>,
+    /// The unread part of the current object.
+    rest: Extent,
+}
+
+impl<'v, 't> Cursor<'v, 't> {
+    fn new(view: &'v View<'t>, object: Extent) -> Self {
+        Self { view, loaded: None, rest: object }
+    }
+
+    /// The next bytes of the object, which are empty only at its end.
+    fn piece(&mut self) -> Result<&[u8]> {
+        let Extent { codec, pack, offset, length } = self.rest;
+        if codec != 0 {
+            return Err(Error::unsupported(format!("an object is stored with the unknown codec {codec}")));
+        }
+        if length == 0 {
+            return Ok(&[]);
+        }
+        if self.loaded.as_ref().is_none_or(|(number, _)| *number != pack) {
+            self.loaded = self.view.get(Table::Packs, &pack.to_be_bytes())?.map(|cell| (pack, cell));
+        }
+        let bytes = self.loaded.as_ref().and_then(|(_, cell)| cell.get(offset as usize..cell.len().min(PACK_BYTES)));
+        match bytes {
+            Some(bytes) if !bytes.is_empty() => Ok(&bytes[..length.min(bytes.len() as u64) as usize]),
+            _ => Err(damaged(format_args!("pack {pack} is missing or cut short"))),
+        }
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.rest.length -= bytes as u64;
+        self.rest.offset += bytes as u32;
+        if self.rest.offset as usize == PACK_BYTES {
+            (self.rest.pack, self.rest.offset) = (self.rest.pack.wrapping_add(1), 0);
+        }
+    }
+}
+
+/// Objects on their way through the hasher.
+struct Queue<'a, 'v, 't> {
+    cursor: Cursor<'v, 't>,
+    objects: &'a [Extent],
+    failure: Option<Error>,
+    digests: Vec<Result<Digest>>,
+}
+
+impl Messages for Queue<'_, '_, '_> {
+    fn piece(&mut self) -> Option<&[u8]> {
+        self.objects.get(self.digests.len())?;
+        Some(self.cursor.piece().unwrap_or_else(|error| {
+            self.failure = Some(error);
+            &[]
+        }))
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.cursor.consume(bytes);
+    }
+
+    fn finish(&mut self, digest: Digest) {
+        self.digests.push(self.failure.take().map_or(Ok(digest), Err));
+        self.cursor.rest = self.objects.get(self.digests.len()).copied().unwrap_or(self.cursor.rest);
+    }
+}
+
+impl View<'_> {
+    /// Copies an object's bytes, which nothing has checked yet.
+    pub(crate) fn read_extent(&self, object: Extent) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(object.length.min(crate::limits::ROM_BYTES as u64) as usize);
+        let mut cursor = Cursor::new(self, object);
+        loop {
+            let piece = cursor.piece()?;
+            if piece.is_empty() {
+                return Ok(bytes);
+            }
+            bytes.extend_from_slice(piece);
+            let taken = piece.len();
+            cursor.consume(taken);
+        }
+    }
+
+    /// The digest of each object, hashed straight from the pages. Objects in pack order read each pack once.
+    pub(crate) fn hash_extents(&self, objects: &[Extent]) -> Vec<Result<Digest>> {
+        let Some(&any) = objects.first() else { return Vec::new() };
+        let [mut front, mut back] =
+            <[_; 2]>::from(split_evenly(objects, |object| object.length)).map(|objects| Queue {
+                cursor: Cursor::new(self, objects.first().copied().unwrap_or(any)),
+                objects,
+                failure: None,
+                digests: Vec::with_capacity(objects.len()),
+            });
+        hash_lanes(&mut front, &mut back);
+        front.digests.append(&mut back.digests);
+        front.digests
+    }
+}
