@@ -3,6 +3,7 @@
 mod context;
 mod exit;
 mod input;
+mod open;
 mod output;
 
 mod audit;
@@ -22,6 +23,7 @@ mod transfer;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
+use std::sync::{Mutex, PoisonError};
 
 use clap::{Parser, Subcommand};
 use romdb::{Error, ErrorKind, Result};
@@ -111,10 +113,20 @@ fn main() -> ExitCode {
         Err(error) => return Output::new(std::env::args_os().any(|arg| arg == "--json")).usage(&error),
     };
     let context = Context::new(globals);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| command.run(&context)))
-        .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "romdb stopped on a bug of its own; please report it")));
+    let outcome = without_panic_text(|| command.run(&context));
     outcome.unwrap_or_else(|error| {
         context.out.error(&error);
         exit::of(&error)
+    })
+}
+
+/// Keeps panics off stderr: the library turns redb's on damaged pages into errors, which are reported as such.
+/// One that nothing catches becomes an error too.
+fn without_panic_text(run: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
+    static LAST: Mutex<String> = Mutex::new(String::new());
+    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    panic::set_hook(Box::new(move |panic| *last() = panic.to_string()));
+    panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
+        Err(Error::new(ErrorKind::Io, format!("romdb {}", last())).with_help("this is a bug; please report it"))
     })
 }

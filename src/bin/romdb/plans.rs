@@ -1,16 +1,110 @@
 //! Commands about plans that need not be saved.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use romdb::Result;
+use romdb::{Error, Plan, Result, limits};
+use serde_json::json;
 
-use crate::context::Context;
+use crate::context::{Capabilities, Context};
+use crate::input::Input;
+use crate::output::{Text, count, style};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Validate a plan without saving it
+    #[command(after_help = "Example:\n  romdb check plan.json --strict --capability Observe")]
+    Check(Check),
+    /// Print the JSON Schema of a plan
+    #[command(after_help = "Example:\n  romdb schema > plan.schema.json")]
+    Schema,
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Check(check) => check.run(context)?,
+            // JSON strings hold no raw line ends, so joining the lines changes only the layout.
+            Self::Schema if context.out.is_json() => {
+                context.out.line(Plan::SCHEMA.lines().map(str::trim).collect::<String>())?;
+            }
+            Self::Schema => context.out.document(Plan::SCHEMA.as_bytes())?,
+        }
+        Ok(ExitCode::SUCCESS)
     }
+}
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// The plan, or - for standard input
+    file: PathBuf,
+    /// Refuse a plan that has warnings
+    #[arg(long)]
+    strict: bool,
+    /// Print the plan with canonical type names
+    #[arg(long)]
+    normalize: bool,
+    #[command(flatten)]
+    capabilities: Capabilities,
+}
+
+impl Check {
+    fn run(self, context: &Context) -> Result<()> {
+        let out = &context.out;
+        let input = Input::read(&self.file, limits::PLAN_BYTES)?;
+        let catalog = context.catalog(&self.capabilities)?.strict(self.strict);
+        let plan = Plan::parse(&input.bytes).map_err(|error| explain(context, &input, error))?;
+        let report = if !plan.callees().is_empty() && context.has_archive() {
+            context.reader()?.check_plan(&plan, &catalog)
+        } else {
+            plan.check(&catalog)
+        };
+        let report = report.map_err(|error| explain(context, &input, error))?;
+        out.warnings(&input.name, plan.text(), plan.warnings());
+
+        if out.is_json() {
+            let mut fields = json!({
+                "digest": plan.digest(),
+                "capabilities": report.capabilities(),
+                "called_plans": report.called_plans(),
+                "most_steps": report.most_steps(),
+                "most_gates": report.most_gates(),
+                "warnings": plan.warnings(),
+            });
+            if self.normalize {
+                fields["normalized"] = plan.normalized().into();
+            }
+            return out.json(&fields);
+        }
+        if self.normalize {
+            return out.document(plan.normalized().as_bytes());
+        }
+        let list = |names: Vec<&str>| if names.is_empty() { style::dim("none") } else { names.join(", ").into() };
+        let mut most = match report.most_steps() {
+            u64::MAX => Text::from("too many steps to count"),
+            steps => format!("{}, {}", count(steps, "step"), count(report.most_gates(), "gate")).into(),
+        };
+        if report.most_steps() > limits::DEFAULT_MAX_STEPS {
+            most = most + style::warning(" (past the default limit of `run --max-steps`)");
+        }
+        out.line(style::good("valid ") + input.name)?;
+        out.fields([
+            ("digest", style::plain(plan.digest())),
+            ("capabilities", list(report.capabilities().iter().map(String::as_str).collect())),
+            ("called plans", list(report.called_plans().iter().map(|id| id.as_str()).collect())),
+            ("at most", most),
+        ])
+    }
+}
+
+/// Points an error in a plan at its line, and tells how to declare a capability here.
+pub fn explain(context: &Context, input: &Input, error: Error) -> Error {
+    let error = match error.help() {
+        Some(help) if error.message().starts_with("unknown capability") && !help.ends_with('?') => {
+            let help = format!("{help}; declare it in romdb.toml, or pass --capability NAME");
+            error.with_help(help)
+        }
+        _ => error,
+    };
+    context.out.blame(input, error)
 }

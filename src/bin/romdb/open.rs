@@ -1,0 +1,80 @@
+//! Opening and creating the archive under the trust that the global options give.
+
+use romdb::{Archive, Error, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
+
+use crate::context::Context;
+
+impl Context {
+    /// Options that trust the key given with `--trust`, or else the user's own key if it is the root.
+    pub fn options(&self) -> Result<OpenOptions> {
+        let options = OpenOptions::new();
+        Ok(match self.trust()? {
+            Some(trust) => options.trust(trust),
+            None => self.key_if_any()?.iter().fold(options, |options, key| options.trust_root(key.public_key())),
+        })
+    }
+
+    /// The archive, for reading, with a warning if nothing outside it vouches for it.
+    pub fn reader(&self) -> Result<Reader> {
+        let reader = self.reader_quiet()?;
+        if !reader.is_pinned() {
+            self.out.warn(format_args!(
+                "{} is unpinned: it is checked only against the root key that it names itself; give --trust",
+                self.db().display()
+            ));
+        }
+        Ok(reader)
+    }
+
+    /// The archive, for a command that deals with an unpinned one itself.
+    pub fn reader_quiet(&self) -> Result<Reader> {
+        self.require_archive()?;
+        self.options()?.read(self.db())
+    }
+
+    /// The archive, for writing with the user's key.
+    pub fn archive(&self) -> Result<Archive> {
+        self.require_archive()?;
+        let key = self.key()?;
+        self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).open(self.db(), key)
+    }
+
+    /// The archive, created first if there is none. A trust key names an archive that exists, so then none is created.
+    pub fn archive_or_create(&self) -> Result<Archive> {
+        if self.has_archive() || self.trust()?.is_some() {
+            return self.archive();
+        }
+        match self.create(None) {
+            // Another process created it first.
+            Err(error) if error.kind() == ErrorKind::Conflict => self.archive(),
+            created => created.inspect(|_| self.out.note(format_args!("created the archive {}", self.db().display()))),
+        }
+    }
+
+    /// Creates the archive, with the user's key as its root. What can be refused is refused before a key is made.
+    pub fn create(&self, origin: Option<&str>) -> Result<Archive> {
+        let db = self.db();
+        if self.has_archive() {
+            return Err(Error::new(ErrorKind::Conflict, format!("{} already exists", db.display()))
+                .with_help("name another file with --db"));
+        }
+        if let Some(folder) = db.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+            folder.metadata().map_err(|error| Error::io(format!("cannot create {}", db.display()), error))?;
+        }
+        origin.map(|origin| VerifierKey::new(origin, PublicKey::from_bytes([0; 32]))).transpose()?;
+        origin.into_iter().fold(OpenOptions::new(), OpenOptions::origin).create(db, self.key_or_create()?)
+    }
+
+    /// Whether there is a file where the archive should be. If that cannot be told, opening it says why.
+    pub fn has_archive(&self) -> bool {
+        self.db().try_exists().unwrap_or(true)
+    }
+
+    fn require_archive(&self) -> Result<()> {
+        if self.has_archive() {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::NotFound, format!("there is no archive at {}", self.db().display()))
+            .with_help("name one with --db or ROMDB_DB, or create one with `romdb init`"))
+    }
+}
