@@ -1,1 +1,102 @@
 //! Saving and loading histories.
+
+use std::collections::BTreeMap;
+
+use super::{Archive, Batch, NewRom, Reader, Rom, RomInfo, Saved};
+use crate::error::{Error, Result};
+use crate::history::{FrontMatter, History};
+use crate::id::{RomId, RomKind, RomRef};
+
+impl Archive {
+    /// Saves a history under the id that it is signed with. One made from turns keeps them exactly.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{History, HistoryOptions, Timestamp, Turn};
+    ///
+    /// let turns = [Turn::new("user", "What is a ROM?", Timestamp::now())];
+    /// let history = History::from_turns(&"history://agent/demo".parse()?, &turns, &HistoryOptions::new())?;
+    /// let saved = archive.save_history(history)?;
+    /// assert_eq!(archive.load_history(saved.id())?.turns()?, turns);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Conflict* if the name holds other text, or the same text split into other turns; *erased* if it was erased.
+    pub fn save_history(&self, history: History) -> Result<Saved> {
+        self.save_one(|batch| batch.add_history(history))
+    }
+}
+
+impl Batch {
+    /// Adds a history under the id that it is signed with.
+    ///
+    /// # Errors
+    /// *Limit* past 256 MiB.
+    pub fn add_history(&mut self, history: History) -> Result<()> {
+        self.stage(history.into())
+    }
+}
+
+impl From<History> for NewRom {
+    fn from(history: History) -> Self {
+        let rom_hash = Some(history.rom_hash());
+        let (id, bytes, turns) = history.into_parts();
+        Self { rom_hash, turns, ..Self::new(id, bytes) }
+    }
+}
+
+impl Reader {
+    /// A saved history, checked as in [`load`](Self::load) and against its embedded hash.
+    ///
+    /// # Errors
+    /// Those of `load`, and *invalid* if the ROM is not a history.
+    pub fn load_history(&self, rom: impl Into<RomRef>) -> Result<History> {
+        self.load_as_history(rom.into())?.try_into()
+    }
+
+    /// The keys of a saved history's front matter, such as `title`, `source_id` and `started_at`, for a listing.
+    ///
+    /// The bytes are checked as in [`load`](Self::load), which takes all of them, but the body is not parsed or hashed
+    /// a second time.
+    ///
+    /// # Errors
+    /// As for [`load_history`](Self::load_history).
+    pub fn history_fields(&self, rom: impl Into<RomRef>) -> Result<BTreeMap<String, String>> {
+        let rom = self.load_as_history(rom.into())?;
+        FrontMatter::fields_of(rom.bytes()).map_err(|error| unusable(rom.info().id(), error))
+    }
+
+    fn load_as_history(&self, rom: RomRef) -> Result<Rom> {
+        let mut loaded = self.load(&rom)?;
+        if let (RomRef::Digest(digest), false) = (rom, loaded.info().id().kind() == RomKind::History) {
+            // The same bytes may have been saved as a material first.
+            let history = self.names_of(digest)?.into_iter().find(|id| id.kind() == RomKind::History);
+            loaded = history.map_or(Ok(loaded), |id| self.load(id))?;
+        }
+        loaded.info().id().require_kind(RomKind::History).map(|()| loaded)
+    }
+}
+
+/// Reads a history that was loaded some other way, such as by [`Reader::load_expecting`].
+impl TryFrom<Rom> for History {
+    type Error = Error;
+
+    fn try_from(Rom { info, bytes }: Rom) -> Result<Self> {
+        info.id().require_kind(RomKind::History)?;
+        checked(&info, bytes).map_err(|error| unusable(info.id(), error))
+    }
+}
+
+fn checked(info: &RomInfo, bytes: Vec<u8>) -> Result<History> {
+    let history = History::from_stored(info.id(), bytes, info.turns())?;
+    if info.leaf.rom_hash == Some(history.rom_hash()) {
+        return Ok(history);
+    }
+    Err(Error::corrupt("its leaf gives another hash"))
+}
+
+fn unusable(id: &RomId, cause: Error) -> Error {
+    Error::corrupt(format!("{id} is signed, but is not a history as romdb saves one")).with_source(cause)
+}

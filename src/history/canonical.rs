@@ -108,21 +108,43 @@ impl JsonHasher {
 
     #[inline]
     fn escape(&mut self, character: char) {
-        match character {
-            '\n' => self.put(b"\\n"),
-            '\t' => self.put(b"\\t"),
-            '\r' => self.put(b"\\r"),
-            '\\' => self.put(b"\\\\"),
-            '\u{8}' => self.put(b"\\b"),
-            '\u{c}' => self.put(b"\\f"),
-            _ => {
-                for &mut unit in character.encode_utf16(&mut [0; 2]) {
-                    let digit = |shift: u16| b"0123456789ABCDEF"[usize::from(unit >> shift & 15)];
-                    self.put(&[b'\\', b'u', digit(12), digit(8), digit(4), digit(0)]);
-                }
-            }
+        let code = u32::from(character);
+        if let Some(&[escape @ .., length]) = ASCII_ESCAPES.get(code as usize) {
+            // Writing all six bytes and counting only some avoids a branch that text makes hard to predict.
+            self.put(&escape);
+            self.filled -= escape.len() - usize::from(length);
+        } else {
+            character.encode_utf16(&mut [0; 2]).iter().for_each(|&unit| self.put(&unit_escape(unit)));
         }
     }
+}
+
+/// For each ASCII character, its escape and then the length of that.
+const ASCII_ESCAPES: [[u8; 7]; 128] = {
+    let mut table = [[0; 7]; 128];
+    let mut code = 0;
+    while code < table.len() {
+        let [_, _, a, b, c, d] = unit_escape(code as u16);
+        let (letter, length) = match code as u8 {
+            8 => (b'b', 2),
+            b'\t' => (b't', 2),
+            b'\n' => (b'n', 2),
+            12 => (b'f', 2),
+            b'\r' => (b'r', 2),
+            b'\\' => (b'\\', 2),
+            _ => (b'u', 6),
+        };
+        table[code] = [b'\\', letter, a, b, c, d, length];
+        code += 1;
+    }
+    table
+};
+
+#[inline]
+const fn unit_escape(unit: u16) -> [u8; 6] {
+    const DIGITS: &[u8; 16] = b"0123456789ABCDEF";
+    let unit = unit as usize;
+    [b'\\', b'u', DIGITS[unit >> 12], DIGITS[unit >> 8 & 15], DIGITS[unit >> 4 & 15], DIGITS[unit & 15]]
 }
 
 /// Everything outside printable ASCII, and ``"&'+<>\` ``. It has no branch, so that a lane is tested in parallel.

@@ -42,6 +42,15 @@ impl FrontMatter {
         Ok((Self::parse(&rest[..end])?, &rest[end + FENCE.len()..]))
     }
 
+    /// The fields of a stored history, found without a look at its body.
+    pub(crate) fn fields_of(bytes: &[u8]) -> Result<BTreeMap<String, String>> {
+        let is_fence = |at: &usize| matches!(bytes[at + 4..], [b'\n', ..] | [b'\r', b'\n', ..]);
+        // The first four characters are no part of the front matter, whatever they are.
+        let fence = memchr::memmem::find_iter(bytes, "\n---").filter(|&at| at > 4).find(is_fence);
+        let head = String::from_utf8_lossy(&bytes[..fence.map_or(bytes.len(), |at| bytes.len().min(at + 6))]);
+        Ok(Self::split(&super::without_crlf(&head))?.0.fields.into_iter().collect())
+    }
+
     pub(crate) fn field(&self, key: &str) -> Option<&str> {
         self.fields.iter().find(|(name, _)| name == key).map(|(_, text)| text.as_str())
     }

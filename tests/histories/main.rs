@@ -1,5 +1,6 @@
 //! Histories through the library.
 
+mod archive;
 mod conformance;
 mod files;
 mod turns;
