@@ -24,11 +24,13 @@ pub(super) struct Locator<'a> {
     frames: Vec<Frame<'a>>,
     /// Levels past the nesting limit, which paths leave out.
     excess: usize,
+    /// The offset that was last located, with its line and column.
+    last: (usize, usize, usize),
 }
 
 impl<'a> Locator<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0, frames: Vec::new(), excess: 0 }
+        Self { text, at: 0, frames: Vec::new(), excess: 0, last: (0, 1, 1) }
     }
 
     pub(super) fn locate(&mut self, offset: usize) -> Location {
@@ -51,7 +53,12 @@ impl<'a> Locator<'a> {
             }
             self.at = end;
         }
-        Location::at(self.text, offset, Some(self.path()))
+        let (from, line, column) = self.last;
+        let mut location = Location::at(&self.text[from..], offset - from, Some(self.path()));
+        location.column += if location.line == 1 { column - 1 } else { 0 };
+        location.line += line - 1;
+        self.last = (offset, location.line, location.column);
+        location
     }
 
     fn path(&self) -> String {

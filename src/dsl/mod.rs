@@ -30,7 +30,7 @@ fn uncompilable(message: impl Into<String>) -> Error {
 }
 
 /// The candidate that `name` is most likely a misspelling of.
-fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Edit distance is quadratic, and nobody mistypes a name this long.
     if name.len() > crate::limits::NAME_BYTES {
         return None;

@@ -330,7 +330,9 @@ fn args(cursor: &mut Cursor<'_>) -> Result<Vec<(String, String)>, Fault> {
         args.push((name.into_owned(), value.into_owned()));
     }
     // AIKernel orders keys by UTF-16 code unit, which differs from `str`'s order above U+FFFF.
-    args.sort_unstable_by(|(left, _), (right, _)| left.encode_utf16().cmp(right.encode_utf16()));
+    args.sort_unstable_by(|(left, _), (right, _)| {
+        if left.is_ascii() { left.cmp(right) } else { left.encode_utf16().cmp(right.encode_utf16()) }
+    });
     match args.windows(2).find(|pair| pair[0].0 == pair[1].0) {
         Some([(key, _), _]) => Err(repeated(key, last_use(start, key)?)),
         _ => Ok(args),

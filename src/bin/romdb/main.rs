@@ -15,6 +15,7 @@ mod plans;
 #[cfg(feature = "s3")]
 mod remote;
 mod replay;
+mod roms;
 mod runs;
 #[cfg(feature = "server")]
 mod serve;
@@ -56,6 +57,8 @@ enum Command {
     #[command(flatten)]
     Demo(demo::Command),
     #[command(flatten)]
+    Roms(roms::Command),
+    #[command(flatten)]
     Plans(plans::Command),
     #[command(flatten)]
     Transfer(transfer::Command),
@@ -84,6 +87,7 @@ impl Command {
     fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
             Self::Demo(command) => command.run(context),
+            Self::Roms(command) => command.run(context),
             Self::Plans(command) => command.run(context),
             Self::Transfer(command) => command.run(context),
             Self::Runs(command) => command.run(context),

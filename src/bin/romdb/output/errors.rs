@@ -19,32 +19,63 @@ pub(super) struct Excerpt {
     lines: Vec<Text>,
 }
 
-impl Excerpt {
-    fn new(name: &str, text: &str, location: &Location) -> Self {
-        let Location { line: number, column, path, .. } = location;
-        let margin = " ".repeat(number.to_string().len());
+/// Cuts excerpts at ascending locations, in one pass over a text.
+struct Source<'a> {
+    name: &'a str,
+    /// The text from the start of line `line`.
+    rest: &'a str,
+    line: usize,
+    /// A column in that line, and its offset.
+    column: (usize, usize),
+}
+
+impl<'a> Source<'a> {
+    fn new(name: &'a str, text: &'a str) -> Self {
+        Self { name, rest: text, line: 1, column: (1, 0) }
+    }
+
+    /// The text from the start of the location's line, split at the location.
+    fn split_at(&mut self, location: &Location) -> Option<(&'a str, &'a str)> {
+        while self.line < location.line {
+            (self.rest, self.line, self.column) = (self.rest.split_once('\n')?.1, self.line + 1, (1, 0));
+        }
+        let (column, offset) = self.column;
+        let mut after = self.rest[offset..].chars();
+        if let Some(last) = location.column.checked_sub(column)?.checked_sub(1) {
+            after.nth(last);
+        }
+        self.column = (location.column, self.rest.len() - after.as_str().len());
+        Some(self.rest.split_at(self.column.1))
+    }
+
+    fn excerpt(&mut self, location: &Location) -> Excerpt {
+        let Location { line, column, path, .. } = location;
+        let margin = " ".repeat(line.to_string().len());
         let path = path.as_ref().map(|path| format!(" ({path})")).unwrap_or_default();
-        let mut lines = vec![style::accent(format!("{margin}--> ")) + format!("{name}:{number}:{column}{path}")];
-        if let Some(line) = text.lines().nth(number.saturating_sub(1)) {
-            let offset = |characters| line.char_indices().nth(characters).map_or(line.len(), |(at, _)| at);
-            let [from, at, to] =
-                [column.saturating_sub(1 + REACH), column.saturating_sub(1), column + REACH].map(offset);
-            let cut = |is_cut| if is_cut { "…" } else { "" };
-            let before = Text::from(cut(from > 0)) + line[from..at].replace('\t', " ");
+        let mut lines = vec![style::accent(format!("{margin}--> ")) + format!("{}:{line}:{column}{path}", self.name)];
+        if let Some((before, after)) = self.split_at(location) {
+            let before = Text::from(near(before.chars().rev()).chars().rev().collect::<String>());
+            let after = near(after.chars().take_while(|c| !matches!(c, '\r' | '\n')));
             let caret = " ".repeat(before.width());
-            let after = line[at..to].replace('\t', " ");
-            lines.push(style::accent(format!("{number} | ")) + before + after + cut(to < line.len()));
+            lines.push(style::accent(format!("{line} | ")) + before + after);
             lines.push(style::accent(format!("{margin} | ")) + caret + style::bad("^"));
         }
-        Self { location: location.clone(), lines }
+        Excerpt { location: location.clone(), lines }
     }
+}
+
+/// The first characters, and an ellipsis for any more. A tab becomes a space, whose width is known.
+fn near(mut characters: impl Iterator<Item = char>) -> String {
+    let mut near: String = characters.by_ref().take(REACH).map(|c| if c == '\t' { ' ' } else { c }).collect();
+    near.extend(characters.next().map(|_| '…'));
+    near
 }
 
 impl Output {
     /// Notes that `error` is about `input`, so that it is printed with the offending line.
     pub fn blame(&self, input: &Input, error: Error) -> Error {
         if let (Some(location), Ok(text)) = (error.location(), input.text()) {
-            let excerpt = Excerpt::new(&input.name, &text, location);
+            let excerpt = Source::new(&input.name, &text).excerpt(location);
             *self.blamed.lock().unwrap_or_else(PoisonError::into_inner) = Some(excerpt);
         }
         error
@@ -52,9 +83,10 @@ impl Output {
 
     /// Prints the warnings about a plan, each with its line of `text`.
     pub fn warnings(&self, name: &str, text: &str, warnings: &[Warning]) {
+        let mut source = Source::new(name, text);
         self.tell(warnings.iter().flat_map(|warning| {
             let heading = style::warning("warning: ") + style::bold(warning.message());
-            [heading].into_iter().chain(Excerpt::new(name, text, warning.location()).lines)
+            [heading].into_iter().chain(source.excerpt(warning.location()).lines)
         }));
     }
 

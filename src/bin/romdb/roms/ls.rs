@@ -1,0 +1,115 @@
+//! `ls`, which streams, so its memory does not grow with the archive.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use romdb::{Digest, Error, Result, RomId, RomInfo, RomKind, Timestamp};
+
+use crate::context::Context;
+use crate::exit;
+use crate::output::{Text, size, style, time};
+
+/// Terminal columns for a title.
+const TITLE_WIDTH: usize = 60;
+
+#[derive(clap::Args)]
+pub struct Ls {
+    /// The start of an id or a path, such as dsl://agent/
+    prefix: Option<String>,
+    /// Also give each ROM's digest, and each history's title and start
+    #[arg(short, long)]
+    long: bool,
+}
+
+#[derive(serde::Serialize)]
+struct Row {
+    id: RomId,
+    path: String,
+    digest: Digest,
+    rom_hash: String,
+    size: u64,
+    saved_at: Timestamp,
+    saved_by: String,
+    erased: bool,
+    trusted: bool,
+    #[serde(flatten)]
+    about: Option<About>,
+}
+
+/// What a history's front matter says of its conversation.
+#[derive(serde::Serialize)]
+struct About {
+    title: Option<String>,
+    source_id: Option<String>,
+    started_at: Option<String>,
+}
+
+impl Ls {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let (out, reader) = (&context.out, context.reader()?);
+        let mut code = ExitCode::SUCCESS;
+        // One damaged ROM does not hide the others.
+        let mut report = |error: Error| {
+            out.error(&error);
+            code = exit::of(&error);
+        };
+        let rows = reader.list(self.prefix.as_deref().unwrap_or_default()).filter_map(|info| {
+            let info = info.map_err(&mut report).ok()?;
+            let about = (self.long && info.id().kind() == RomKind::History).then(|| {
+                let usable = info.is_trusted() && !info.is_erased();
+                let fields = usable.then(|| reader.history_fields(info.id()).map_err(&mut report).ok());
+                About::of(fields.flatten().unwrap_or_default())
+            });
+            Some(Ok(Row::new(&info, about)))
+        });
+        let headers = ["ID", ">SIZE", "SAVED", "BY", "DIGEST", "STARTED", "TITLE"];
+        let listed = out.list(&headers[..if self.long { 7 } else { 4 }], rows, Row::cells)?;
+        if listed == 0 && code == ExitCode::SUCCESS && !out.is_json() {
+            match &self.prefix {
+                Some(prefix) => out.note(format_args!("no ROM's id or path starts with `{prefix}`")),
+                None => out.note("the archive has no ROMs"),
+            }
+        }
+        Ok(code)
+    }
+}
+
+impl About {
+    fn of(mut fields: BTreeMap<String, String>) -> Self {
+        let [title, source_id, started_at] = ["title", "source_id", "started_at"].map(|key| fields.remove(key));
+        Self { title, source_id, started_at }
+    }
+}
+
+impl Row {
+    fn new(info: &RomInfo, about: Option<About>) -> Self {
+        Self {
+            id: info.id().clone(),
+            path: info.id().path(),
+            digest: info.digest(),
+            rom_hash: info.rom_hash(),
+            size: info.size(),
+            saved_at: info.saved_at(),
+            saved_by: info.saved_by().to_owned(),
+            erased: info.is_erased(),
+            trusted: info.is_trusted(),
+            about,
+        }
+    }
+
+    fn cells(&self) -> Vec<Text> {
+        let mut cells = vec![
+            self.id.as_str().into(),
+            if self.erased { style::warning("erased") } else { size(self.size).into() },
+            time(self.saved_at).into(),
+            Text::from(&*self.saved_by) + style::bad(if self.trusted { "" } else { " (untrusted)" }),
+            style::dim(format_args!("{:.12}", self.digest.to_hex())),
+        ];
+        if let Some(About { title, started_at, .. }) = &self.about {
+            let started = started_at.as_deref().and_then(|text| text.parse().ok()).map(time);
+            cells.push(started.unwrap_or_default().into());
+            cells.push(Text::from(title.as_deref().unwrap_or_default()).truncated(TITLE_WIDTH));
+        }
+        cells
+    }
+}

@@ -1,0 +1,81 @@
+//! Commands that create an archive, and save, read and list its ROMs.
+
+mod get;
+mod ls;
+mod put;
+mod show;
+mod stats;
+
+use std::process::ExitCode;
+
+use romdb::{Error, ErrorKind, Result};
+use serde_json::json;
+
+use crate::context::Context;
+use crate::output::style;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create an archive, with your key as its root
+    #[command(after_help = "Example:\n  romdb init --origin example.com/agents")]
+    Init {
+        /// The archive's name in its checkpoints, for good [default: a random one]
+        #[arg(long, value_name = "NAME")]
+        origin: Option<String>,
+    },
+    /// Save a plan, a history or a material under a name, once
+    #[command(after_help = "\
+Examples:
+  romdb put dsl://agent/plan1 plan.json --strict
+  romdb put history://agent/kickoff records.json --tag planning
+  romdb put material://agent/handbook handbook.pdf")]
+    Put(put::Put),
+    /// Print a ROM's exact bytes, once they and their signature check
+    #[command(after_help = "\
+Examples:
+  romdb get dsl://agent/plan1 -o plan.json
+  romdb get history://agent/kickoff --records")]
+    Get(get::Get),
+    /// List ROMs in path order
+    #[command(after_help = "Example:\n  romdb ls history://agent/ --long")]
+    Ls(ls::Ls),
+    /// Show who saved a ROM and when, and a plan as a tree or a history as a transcript
+    #[command(after_help = "Example:\n  romdb show dsl://agent/plan1 --mermaid")]
+    Show(show::Show),
+    /// Show the space used by each kind of record
+    #[command(after_help = "Example:\n  romdb stats --json")]
+    Stats,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Init { origin } => init(context, origin.as_deref())?,
+            Self::Put(put) => put.run(context)?,
+            Self::Get(get) => get.run(context)?,
+            Self::Ls(ls) => return ls.run(context),
+            Self::Show(show) => show.run(context)?,
+            Self::Stats => stats::run(context)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn init(context: &Context, origin: Option<&str>) -> Result<()> {
+    if context.trust()?.is_some() {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            "a trust key names an archive that exists, and `init` makes a new one",
+        )
+        .with_help("leave out --trust and unset ROMDB_TRUST, or fetch that archive with `romdb pull`"));
+    }
+    let archive = context.create(origin)?;
+    let (out, key) = (&context.out, archive.verifier_key());
+    if out.is_json() {
+        return out.json(&json!({ "origin": key.origin(), "verifier_key": key }));
+    }
+    out.line(style::good("created ") + style::plain(context.db().display()))?;
+    out.fields([("origin", key.origin().into()), ("verifier key", style::plain(key))])?;
+    out.next(format_args!("{} put dsl://NAMESPACE/NAME plan.json", context.program()));
+    Ok(())
+}

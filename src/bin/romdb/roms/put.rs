@@ -1,0 +1,137 @@
+//! `put`. The input is checked before the archive is opened, so a refusal leaves no new archive or key.
+
+use std::path::PathBuf;
+
+use romdb::{Digest, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
+use serde_json::json;
+
+use crate::context::{Capabilities, Context};
+use crate::input::Input;
+use crate::output::{quote, size, style};
+use crate::plans::explain;
+
+#[derive(clap::Args)]
+pub struct Put {
+    /// dsl://NAMESPACE/NAME, history://NAMESPACE/NAME or material://NAMESPACE/NAME
+    id: String,
+    /// The content, or - for standard input. A history is signed Markdown or a JSON array of {role, content, timestamp}
+    file: PathBuf,
+    /// Save nothing unless the ROM has this digest or ROM hash
+    #[arg(long, value_name = "HASH")]
+    expect: Option<String>,
+    /// Refuse a plan that has warnings
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    capabilities: Capabilities,
+    #[command(flatten)]
+    front_matter: FrontMatter,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "For a history given as records")]
+struct FrontMatter {
+    /// When it was written [default: the last record's timestamp]
+    #[arg(long, value_name = "TIME")]
+    generated_at: Option<String>,
+    /// Its entity type [default: conversation]
+    #[arg(long, value_name = "TYPE")]
+    entity_type: Option<String>,
+    /// Its version [default: 1]
+    #[arg(long, value_name = "VERSION")]
+    rom_version: Option<String>,
+    /// A security tag (repeats) [default: chat and history]
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Give it no tags
+    #[arg(long, conflicts_with = "tags")]
+    no_tags: bool,
+}
+
+impl FrontMatter {
+    fn options(&self) -> Result<HistoryOptions> {
+        let mut options = HistoryOptions::new();
+        if let Some(time) = &self.generated_at {
+            options = options.generated_at(time.parse().map_err(|error: Error| error.with_context("--generated-at"))?);
+        }
+        options = self.entity_type.iter().fold(options, HistoryOptions::entity_type);
+        options = self.rom_version.iter().fold(options, HistoryOptions::version);
+        Ok(if self.no_tags || !self.tags.is_empty() { options.tags(&self.tags) } else { options })
+    }
+}
+
+impl Put {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let id: RomId = self.id.parse()?;
+        if id.kind() != RomKind::History && self.front_matter != FrontMatter::default() {
+            let message = format!("{id} is not a history, so it has no time, entity type, version or tags");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let input = Input::read(&self.file, id.kind().max_bytes())?;
+        let saved = match id.kind() {
+            RomKind::Plan => self.plan(context, &id, &input)?,
+            RomKind::History => {
+                let history = History::from_bytes(&id, &input.bytes, &self.front_matter.options()?)
+                    .map_err(|error| context.out.blame(&input, error))?;
+                drop(input);
+                self.check_expected(&id, history.markdown().as_bytes(), Some(history.rom_hash()))?;
+                context.archive_or_create()?.save_history(history)?
+            }
+            RomKind::Material => {
+                self.check_expected(&id, &input.bytes, None)?;
+                context.archive_or_create()?.save_material(&id, input.bytes)?
+            }
+            kind => {
+                return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))
+                    .with_help("`romdb dump RUN` saves a run's dump"));
+            }
+        };
+        print(context, &saved)
+    }
+
+    fn plan(&self, context: &Context, id: &RomId, input: &Input) -> Result<Saved> {
+        let explained = |error| explain(context, input, error);
+        let catalog = context.catalog(&self.capabilities)?.strict(self.strict);
+        let plan = Plan::parse(&input.bytes).map_err(explained)?;
+        self.check_expected(id, plan.text().as_bytes(), None)?;
+        if !context.has_archive() && context.trust()?.is_none() {
+            plan.check(&catalog).map_err(explained)?;
+        }
+        let saved = context.archive_or_create()?.save_plan(id, plan.text(), &catalog).map_err(explained)?;
+        context.out.warnings(&input.name, plan.text(), plan.warnings());
+        Ok(saved)
+    }
+
+    fn check_expected(&self, id: &RomId, bytes: &[u8], rom_hash: Option<Digest>) -> Result<()> {
+        let Some(expected) = &self.expect else { return Ok(()) };
+        let (expected, digest) = (expected.parse()?, Digest::of(bytes));
+        if expected == digest || Some(expected) == rom_hash {
+            return Ok(());
+        }
+        let given = rom_hash.unwrap_or(digest);
+        let message = format!("{id} would not have the expected hash\n  expected  {expected}\n  given     {given}");
+        Err(Error::new(ErrorKind::Corrupt, message).with_help("nothing was saved"))
+    }
+}
+
+fn print(context: &Context, saved: &Saved) -> Result<()> {
+    let (out, id) = (&context.out, saved.id());
+    if out.is_json() {
+        return out.json(&json!({
+            "id": id,
+            "path": id.path(),
+            "digest": saved.digest(),
+            "rom_hash": saved.rom_hash(),
+            "size": saved.size(),
+            "created": saved.created(),
+        }));
+    }
+    let outcome = if saved.created() { style::good("saved ") } else { style::accent("already saved ") };
+    out.line(outcome + style::bold(id) + format!(" ({})", size(saved.size())))?;
+    let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", saved.rom_hash().into()));
+    out.fields([("digest", style::plain(saved.digest()))].into_iter().chain(rom_hash))?;
+    if id.kind() == RomKind::Plan {
+        out.next(format_args!("{} run {}", context.program(), quote(id)));
+    }
+    Ok(())
+}

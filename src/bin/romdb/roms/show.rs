@@ -1,0 +1,121 @@
+//! `show`: a ROM for people to read.
+
+use romdb::{Error, ErrorKind, History, Result, RomInfo, RomKind, RomRef};
+use serde_json::{Value, json};
+
+use crate::context::Context;
+use crate::output::{Output, Text, quote, size, style, time};
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// Its id, its path or sha256:HEX
+    rom: String,
+    /// Print a plan as a Mermaid flowchart, and nothing else
+    #[arg(long)]
+    mermaid: bool,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let rom: RomRef = self.rom.parse()?;
+        let (out, reader) = (&context.out, context.reader()?);
+        let info = reader.info(rom)?;
+        let id = info.id();
+        if self.mermaid && id.kind() != RomKind::Plan {
+            return Err(Error::new(ErrorKind::Invalid, format!("{id} is not a plan, so it has no flowchart")));
+        }
+        match id.kind() {
+            // Who saved it outlasts the content. Loading it then gives the error that tells of the erasure.
+            _ if info.is_erased() => {
+                if !self.mermaid {
+                    heading(out, &info, json!({}))?;
+                }
+                reader.load(id).map(drop)
+            }
+            RomKind::Plan => {
+                let plan = reader.load_plan(id)?;
+                let mut details = json!({ "capabilities": plan.capabilities(), "called_plans": plan.callees() });
+                match (out.is_json(), self.mermaid) {
+                    (true, false) => heading(out, &info, details),
+                    (true, true) => {
+                        details["mermaid"] = plan.mermaid().into();
+                        heading(out, &info, details)
+                    }
+                    (false, true) => out.lines(plan.mermaid().lines()),
+                    (false, false) => {
+                        heading(out, &info, details)?;
+                        out.lines([""].into_iter().chain(plan.tree().lines()))
+                    }
+                }
+            }
+            RomKind::History => transcript(out, &info, &reader.load_history(id)?),
+            _ => {
+                reader.load(id)?;
+                heading(out, &info, json!({}))?;
+                out.next(format_args!("{} get {}", context.program(), quote(id)));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Prints what the ledger says of a ROM. `details` are more members for the JSON, and may hold a `title`.
+fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
+    let id = info.id();
+    if !out.is_json() {
+        let title = details["title"].as_str().map(|title| ("title", style::bold(title)));
+        let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", info.rom_hash().into()));
+        let fields = [
+            ("saved", format!("{} by {}", time(info.saved_at()), info.saved_by()).into()),
+            ("key", style::plain(info.key())),
+            ("size", size(info.size()).into()),
+            ("digest", style::plain(info.digest())),
+        ];
+        out.line(style::bold(id))?;
+        return out.fields(title.into_iter().chain(fields).chain(rom_hash));
+    }
+    let common = [
+        ("id", json!(id)),
+        ("path", json!(id.path())),
+        ("digest", json!(info.digest())),
+        ("rom_hash", json!(info.rom_hash())),
+        ("size", json!(info.size())),
+        ("key", json!(info.key())),
+        ("created_at", json!(info.saved_at())),
+        ("saved_by", json!(info.saved_by())),
+        ("ledger_index", json!(info.index())),
+        ("erased", json!(info.is_erased())),
+    ];
+    common.into_iter().for_each(|(key, value)| details[key] = value);
+    let id_key = match id.kind() {
+        RomKind::Plan => "call",
+        RomKind::History => "id",
+        _ => return out.json(&details),
+    };
+    let (hash, path) = (info.rom_hash(), id.path());
+    let aikernel =
+        [(id_key, id.as_str()), ("hash", &hash), ("path", &path), ("namespace", id.namespace()), ("name", id.name())];
+    for (key, value) in aikernel {
+        details[format!("{}_rom_{key}", id.kind().scheme())] = value.into();
+    }
+    out.json(&details)
+}
+
+fn transcript(out: &Output, info: &RomInfo, history: &History) -> Result<()> {
+    let turns = history.turns()?;
+    let details = json!({ "title": history.title(), "turns": turns.len(), "inferred": history.turns_are_inferred() });
+    heading(out, info, details)?;
+    if out.is_json() {
+        return Ok(());
+    }
+    for turn in turns.iter().take_while(|_| !out.is_closed()) {
+        let speaker = style::accent(turn.role()) + style::dim(format_args!("  {}", time(turn.timestamp())));
+        // The margin keeps a message from passing for the start of another turn.
+        let content = turn.content().lines().map(|line| style::dim("│ ") + Text::preformatted(line));
+        out.lines([Text::default(), speaker].into_iter().chain(content))?;
+    }
+    if history.turns_are_inferred() {
+        out.note("this history was saved as Markdown, so its turns are inferred from its headings");
+    }
+    Ok(())
+}

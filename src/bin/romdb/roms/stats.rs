@@ -1,0 +1,29 @@
+//! `stats`: what the archive holds, and the space that it takes.
+
+use indicatif::HumanCount;
+use romdb::Result;
+
+use crate::context::Context;
+use crate::output::{Text, count, size, style};
+
+pub fn run(context: &Context) -> Result<()> {
+    let (out, stats) = (&context.out, context.reader()?.stats()?);
+    if out.is_json() {
+        return out.json(&stats);
+    }
+    let kinds = [
+        ("plans", stats.plans),
+        ("histories", stats.histories),
+        ("materials", stats.materials),
+        ("dumps", stats.dumps),
+        ("runs", stats.runs),
+        ("ledger leaves", stats.leaves),
+    ];
+    let rows = kinds.map(|(kind, usage)| {
+        let [all, erased] = [usage.count, usage.erased].map(|number| style::plain(HumanCount(number)));
+        vec![kind.into(), all, erased, size(usage.bytes).into()]
+    });
+    out.table(&["KIND", ">COUNT", ">ERASED", ">STORED"], rows)?;
+    let (disk, commits) = (size(stats.disk_bytes), count(stats.commits, "signed commit"));
+    out.lines([Text::default(), format!("{disk} on disk, {commits}, format {}", stats.format).into()])
+}
