@@ -12,6 +12,7 @@ mod time;
 mod dsl;
 mod history;
 mod leaf;
+mod manifest;
 mod record;
 mod tlog;
 mod trace;
@@ -24,11 +25,17 @@ mod store;
 mod archive;
 
 mod audit;
+mod dump;
 mod import;
+mod proof;
 mod run;
 
 #[cfg(feature = "mcp")]
 mod mcp;
+#[cfg(feature = "s3")]
+mod remote;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod wip;
 
 pub use digest::Digest;
 pub use error::{Error, ErrorKind, Location, Result};
@@ -39,3 +46,10 @@ pub use time::Timestamp;
 pub use tlog::Checkpoint;
 pub use {archive::*, audit::*};
 pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
+pub use {dump::*, manifest::*, proof::*};
+#[cfg(feature = "mcp")]
+pub use mcp::*;
+#[cfg(feature = "s3")]
+pub use remote::*;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub use wip::*;

@@ -1,3 +1,6 @@
 //! The Model Context Protocol.
 
+mod agent;
 pub(crate) mod capability;
+
+pub use agent::*;

@@ -1,0 +1,1 @@
+//! A dump's Markdown.

@@ -1,0 +1,1 @@
+//! A WIP client for agents, served over MCP.

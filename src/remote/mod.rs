@@ -1,0 +1,1 @@
+//! Mirrors in object storage.
