@@ -1,1 +1,19 @@
-//! Run records.
+//! What a run records: values, its environment, decisions, and the segments that hold them.
+//!
+//! Every struct that is stored declares its fields in sorted order and holds no float, so that `serde_json` writes
+//! canonical JSON (RFC 8785) directly.
+
+mod decision;
+mod environment;
+mod line;
+mod segment;
+mod value;
+
+pub(crate) use decision::Party;
+pub use decision::{Answer, Decision, Gate, GateRequest, Verdict};
+pub use environment::{Approval, Effect, Environment, LockedProvider};
+pub use line::Failure;
+pub(crate) use line::{FixedClock, MAX_INTEGER, Output, Pin, Policy, Record, Source, Start, Trust};
+pub(crate) use segment::{SegmentBuffer, SegmentFacts, SegmentText, check_segment};
+pub(crate) use value::Patch;
+pub use value::Value;

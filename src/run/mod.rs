@@ -1,1 +1,37 @@
-//! Durable runs.
+//! Durable runs: starting, driving, deciding, recovering and reading them.
+
+mod cancel;
+mod capability;
+mod command;
+mod config;
+mod control;
+mod driver;
+mod execution;
+mod gates;
+mod host;
+mod inspect;
+mod journal;
+mod listing;
+mod lock;
+mod process;
+mod provider;
+mod reexecute;
+mod resume;
+mod start;
+mod summary;
+
+#[cfg(feature = "mcp")]
+pub(crate) use {config::McpTool, lock::wait_until, process::Process, process::Program};
+pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
+
+pub use capability::{Call, CallError, Capability, Material};
+pub use config::Config;
+pub use control::{Clock, Event, Pause, Progress};
+pub use driver::RunDriver;
+pub use host::Host;
+pub use inspect::RunLog;
+pub use listing::Runs;
+pub use provider::Provider;
+pub use resume::Settlement;
+pub use start::RunBuilder;
+pub use summary::{DecisionInfo, Run, Status};

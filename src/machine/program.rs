@@ -1,0 +1,130 @@
+//! Compiling a plan and the plans it calls into one flat list of operations.
+//!
+//! Pipelines leave no operation behind, and every operation that remains logs an entry or leads to one, so the step
+//! limit also bounds a run's time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::dsl::{Callee, Linked, Node, Plan};
+use crate::error::{Error, Result};
+use crate::id::RomId;
+use crate::record::{Pin, Value};
+use crate::trace::{RomKeys, Subject};
+
+/// `subject`, `args` and `plan` index the tables of the program.
+#[derive(Clone, Copy)]
+pub(super) enum Op {
+    Step {
+        subject: u32,
+    },
+    Call {
+        subject: u32,
+        args: u32,
+    },
+    CallPlan {
+        subject: u32,
+        plan: u32,
+    },
+    Suspend {
+        subject: u32,
+    },
+    /// Opens a loop whose `Next` is at `end`.
+    Loop {
+        max: u32,
+        timeout: Option<i64>,
+        end: u32,
+    },
+    /// Closes an iteration of the innermost loop.
+    Next,
+    Return,
+}
+
+pub(super) struct Routine {
+    pub(super) pin: Pin,
+    pub(super) entry: usize,
+    /// The ROM keys that do not depend on the call's log.
+    pub(super) keys: RomKeys,
+}
+
+#[derive(Default)]
+pub(super) struct Program {
+    pub(super) ops: Vec<Op>,
+    pub(super) subjects: Vec<Subject>,
+    pub(super) args: Vec<Value>,
+    /// The root plan comes first.
+    pub(super) routines: Vec<Routine>,
+}
+
+impl Program {
+    pub(super) fn compile(linked: &Linked) -> Result<Self> {
+        let root = linked.plans().next().ok_or_else(|| Error::invalid("only a saved plan can run"))?;
+        let mut compiler = Compiler { program: Self::default(), numbers: HashMap::new(), queue: vec![root] };
+        while let Some(&(id, plan)) = compiler.queue.get(compiler.program.routines.len()) {
+            let entry = compiler.program.ops.len();
+            compiler.node(linked, plan.root())?;
+            compiler.program.ops.push(Op::Return);
+            let known = [id.as_str(), &plan.digest().to_hex(), id.name(), id.namespace(), &id.path()].map(Arc::from);
+            let keys = std::array::from_fn(|index| known.get(index).cloned());
+            compiler.program.routines.push(Routine { pin: Pin { digest: plan.digest(), id: id.clone() }, entry, keys });
+        }
+        Ok(compiler.program)
+    }
+}
+
+struct Compiler<'a> {
+    program: Program,
+    numbers: HashMap<&'a RomId, u32>,
+    /// Called plans wait here, so the recursion is only as deep as one plan's JSON.
+    queue: Vec<(&'a RomId, &'a Plan)>,
+}
+
+impl<'a> Compiler<'a> {
+    fn node(&mut self, linked: &'a Linked, node: &'a Node) -> Result<()> {
+        let op = match node {
+            Node::Pipeline { steps } => return steps.iter().try_for_each(|step| self.node(linked, step)),
+            Node::Loop { max_iterations, body } => return self.repeat(linked, *max_iterations, None, body),
+            Node::LoopUntil { timeout_ticks, max_iterations, body } => {
+                return self.repeat(linked, *max_iterations, Some(*timeout_ticks), body);
+            }
+            Node::Step { name } => Op::Step { subject: self.subject(name, &[])? },
+            Node::Suspend { reason } => Op::Suspend { subject: self.subject(reason, &[])? },
+            Node::Call { callee: Callee::Capability(name), args } => {
+                let subject = self.subject(name, args)?;
+                let args = number(self.program.args.len())?;
+                self.program.args.push(self.program.subjects[subject as usize].args.iter().cloned().collect());
+                Op::Call { subject, args }
+            }
+            Node::Call { callee: Callee::Plan(id), args } => {
+                let next = number(self.queue.len())?;
+                let plan = *self.numbers.entry(id).or_insert(next);
+                if plan == next {
+                    self.queue
+                        .push((id, linked.plan(id).ok_or_else(|| Error::not_found(format!("{id} is not linked")))?));
+                }
+                Op::CallPlan { subject: self.subject(id.as_str(), args)?, plan }
+            }
+        };
+        self.program.ops.push(op);
+        Ok(())
+    }
+
+    fn repeat(&mut self, linked: &'a Linked, max: u32, timeout: Option<i64>, body: &'a [Node]) -> Result<()> {
+        let start = self.program.ops.len();
+        self.program.ops.push(Op::Next);
+        body.iter().try_for_each(|node| self.node(linked, node))?;
+        self.program.ops[start] = Op::Loop { max, timeout, end: number(self.program.ops.len())? };
+        self.program.ops.push(Op::Next);
+        Ok(())
+    }
+
+    fn subject(&mut self, name: &str, args: &[(String, String)]) -> Result<u32> {
+        let args = args.iter().map(|(key, text)| (key.as_str().into(), text.as_str().into())).collect();
+        self.program.subjects.push(Subject { name: name.into(), args });
+        number(self.program.subjects.len() - 1)
+    }
+}
+
+fn number(index: usize) -> Result<u32> {
+    index.try_into().map_err(|_| Error::limit("the plan and those it calls have more than 2^32 nodes"))
+}

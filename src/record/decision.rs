@@ -1,0 +1,330 @@
+//! Gates, what an approver is shown, and the signed statement that decides one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Value;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::key::{PublicKey, Signer};
+use crate::{limits, text};
+
+/// A run's Nth suspension, written `RUN:N` and counted from 1.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gate {
+    run: RunId,
+    number: u64,
+}
+
+impl Gate {
+    /// The gate `run:number`.
+    pub fn new(run: RunId, number: u64) -> Self {
+        Self { run, number }
+    }
+
+    /// The run that stops here.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    /// Which of the run's suspensions this is.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:{}", self.run, self.number))
+    }
+}
+
+impl FromStr for Gate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().rsplit_once(':').map(|(run, number)| (run, number.parse())) {
+            Some((run, Ok(number @ 1..))) => Ok(Self { run: run.parse()?, number }),
+            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate"))
+                .with_help("a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones")),
+        }
+    }
+}
+
+text::as_string!(Gate);
+
+/// What was decided at a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The run may go on.
+    Approved,
+    /// The run ends.
+    Rejected,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Approved { "approved" } else { "rejected" })
+    }
+}
+
+/// A decision before it is signed.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    verdict: Verdict,
+    reason: String,
+    input: Value,
+}
+
+impl Answer {
+    /// Lets the run go on. The reason enters its replay log.
+    pub fn approve(reason: impl Into<String>) -> Self {
+        Self::approve_with(reason, Value::new())
+    }
+
+    /// Lets the run go on with `input` written over its current value.
+    pub fn approve_with(reason: impl Into<String>, input: Value) -> Self {
+        Self { verdict: Verdict::Approved, reason: reason.into(), input }
+    }
+
+    /// Ends the run.
+    pub fn reject(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Rejected, reason: reason.into(), input: Value::new() }
+    }
+}
+
+/// Someone who starts or decides: a key, and the subject for whom it acted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Party {
+    pub(crate) key: PublicKey,
+    pub(crate) subject: Option<String>,
+}
+
+impl Party {
+    /// One subject is the same person under any key, and one key can act for many subjects.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.subject == other.subject && (self.subject.is_some() || self.key == other.key)
+    }
+}
+
+/// What is being approved at an open gate. As JSON it travels to an approver who has no archive.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GateRequest {
+    pub(crate) gate: Gate,
+    /// The leaf hash of the suspended segment.
+    pub(crate) leaf: Digest,
+    pub(crate) origin: String,
+    pub(crate) plan: RomId,
+    pub(crate) plan_digest: Digest,
+    pub(crate) reason: String,
+    pub(crate) upcoming_calls: Vec<String>,
+    pub(crate) value: Value,
+}
+
+impl GateRequest {
+    /// Reads a request that was written as JSON.
+    ///
+    /// # Errors
+    /// *Invalid* if it is anything else.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        parse("a gate request", json).map_err(|error| error.with_help("`romdb gate GATE -o FILE` writes one"))
+    }
+
+    /// The gate.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The name of the archive that holds the run.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The run's plan.
+    pub fn plan(&self) -> &RomId {
+        &self.plan
+    }
+
+    /// The digest of that plan.
+    pub fn plan_digest(&self) -> Digest {
+        self.plan_digest
+    }
+
+    /// Why the run stopped.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.
+    pub fn upcoming_calls(&self) -> &[String] {
+        &self.upcoming_calls
+    }
+
+    /// The value with which the run would go on.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// Signs an answer, with no archive at hand. The signature also covers this request, so a decision made on a
+    /// request that was altered on its way is refused.
+    ///
+    /// # Errors
+    /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
+    pub fn sign(&self, answer: Answer, signer: &dyn Signer) -> Result<Decision> {
+        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(self.digest()?), signer)
+    }
+
+    pub(crate) fn digest(&self) -> Result<Digest> {
+        text::canonical_json(self).map(Digest::of)
+    }
+}
+
+/// A signed answer to one gate of one archive, which any trusted key may commit once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    details: Details,
+    gate: Gate,
+    key: PublicKey,
+    leaf: Digest,
+    origin: String,
+    signature: String,
+    verdict: Verdict,
+}
+
+/// The part of a decision that is signed through a salted digest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Details {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
+    input: Value,
+    reason: String,
+    /// The digest of the request that the decider was shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request: Option<Digest>,
+    salt: String,
+}
+
+impl Decision {
+    /// Reads a decision that was written as JSON. Its signature is checked when it is submitted.
+    ///
+    /// # Errors
+    /// *Invalid* if it is anything else.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        parse("a decision", json).map_err(|error| error.with_help("`romdb approve --request FILE -o FILE` writes one"))
+    }
+
+    /// The gate that it decides.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// What it decides.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Why.
+    pub fn reason(&self) -> &str {
+        &self.details.reason
+    }
+
+    /// What it writes over the run's value.
+    pub fn input(&self) -> &Value {
+        &self.details.input
+    }
+
+    /// The decider's key.
+    pub fn key(&self) -> PublicKey {
+        self.key
+    }
+
+    pub(crate) fn party(&self) -> Party {
+        Party { key: self.key, subject: self.details.by.clone() }
+    }
+
+    pub(crate) fn sign(
+        origin: &str,
+        gate: &Gate,
+        leaf: Digest,
+        answer: Answer,
+        by: Option<String>,
+        request: Option<Digest>,
+        signer: &dyn Signer,
+    ) -> Result<Self> {
+        let Answer { verdict, reason, input } = answer;
+        let details = Details { by, input, reason, request, salt: const_hex::encode(text::random::<16>()?) };
+        details.check()?;
+        let (gate, origin, key) = (gate.clone(), origin.to_owned(), signer.public_key());
+        let mut decision = Self { details, gate, key, leaf, origin, signature: String::new(), verdict };
+        decision.signature = BASE64_STANDARD.encode(signer.sign(decision.statement()?.as_bytes())?);
+        Ok(decision)
+    }
+
+    /// The first line has spaces, which no origin has, so a statement is never also a checkpoint.
+    fn statement(&self) -> Result<String> {
+        let Self { origin, gate, leaf, verdict, .. } = self;
+        let details = Digest::of(text::canonical_json(&self.details)?);
+        Ok(format!("romdb decision v1\n{origin}\n{gate}\n{leaf}\n{verdict}\n{details}\n"))
+    }
+
+    /// Checks that the key signed this, for the archive named `origin`.
+    pub(crate) fn check_signature(&self, origin: &str) -> Result<()> {
+        if self.origin != origin {
+            let theirs = &self.origin;
+            return Err(Error::untrusted(format!("the decision is for the archive {theirs:.240}, not {origin}")));
+        }
+        self.details.check()?;
+        let statement = self.statement()?;
+        let signature = BASE64_STANDARD.decode(&self.signature).ok().and_then(|bytes| bytes.try_into().ok());
+        if !signature.is_some_and(|signature| self.key.verifies(statement.as_bytes(), &signature)) {
+            return Err(Error::untrusted(format!("the signature of the decision on {} does not match it", self.gate)));
+        }
+        Ok(())
+    }
+
+    /// Checks that it answers the suspension whose leaf hash is `leaf`.
+    pub(crate) fn check_leaf(&self, leaf: Digest) -> Result<()> {
+        if self.leaf != leaf {
+            return Err(Error::untrusted(format!("the decision was signed for another suspension than {}", self.gate)));
+        }
+        Ok(())
+    }
+
+    /// Checks that the request on which it was signed, if any, is the true one.
+    pub(crate) fn check_request(&self, truth: impl FnOnce() -> Result<GateRequest>) -> Result<()> {
+        match self.details.request {
+            Some(shown) if shown != truth()?.digest()? => {
+                Err(Error::untrusted(format!("the decider was shown something other than what is at {}", self.gate))
+                    .with_help("the request was altered before it was signed; write a new one with `romdb gate`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Details {
+    fn check(&self) -> Result<()> {
+        limits::check("the reason", self.reason.len(), limits::NOTE_BYTES)?;
+        limits::check("the decider's name", self.by.as_ref().map_or(0, String::len), limits::NAME_BYTES)?;
+        if self.input.has_blank_key() {
+            return Err(Error::invalid("the decision's input has a blank key"));
+        }
+        self.input.check_size("the decision's input")
+    }
+}
+
+fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
+    limits::check(what, json.len(), limits::ROM_BYTES)?;
+    serde_json::from_str(&text::decode("the file", json)?)
+        .map_err(|error| Error::invalid(format!("not {what}: {:.200}", error.to_string())))
+}

@@ -1,0 +1,110 @@
+//! How a host steers and observes a run: its clock, pausing, and progress.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::Call;
+use crate::id::RunId;
+use crate::record::{Decision, Effect, Failure, Value};
+use crate::time::Timestamp;
+
+/// The time as `LoopUntil` nodes see it. Every reading is recorded; times in the ledger come from the system clock.
+pub trait Clock: Send + Sync + 'static {
+    /// Reading `number` of a run, counted from 0 over all its processes.
+    fn read(&self, number: u64) -> Timestamp;
+
+    /// The time from which timeouts count, taken when a run starts and after each approval. It uses up no reading:
+    /// `next` is the number of the one to come.
+    fn origin(&self, next: u64) -> Timestamp {
+        self.read(next)
+    }
+}
+
+pub(super) struct SystemClock;
+
+impl Clock for SystemClock {
+    fn read(&self, _: u64) -> Timestamp {
+        Timestamp::now()
+    }
+}
+
+/// A switch that makes runs finish their current call and stop as interrupted. See [`Host::pause_on`].
+///
+/// [`Host::pause_on`]: super::Host::pause_on
+#[derive(Clone, Debug, Default)]
+pub struct Pause(Arc<AtomicBool>);
+
+impl Pause {
+    /// A switch that is off.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Turns it on for good, from any thread.
+    pub fn request(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether it is on.
+    pub fn is_requested(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Follows a flag that something else sets, such as a signal handler.
+impl From<Arc<AtomicBool>> for Pause {
+    fn from(flag: Arc<AtomicBool>) -> Self {
+        Self(flag)
+    }
+}
+
+/// Something that happened in a run, seen live by [`Host::watch`] or later by [`Reader::timeline`].
+///
+/// [`Host::watch`]: super::Host::watch
+/// [`Reader::timeline`]: crate::Reader::timeline
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The run.
+    pub run: &'a RunId,
+    /// When it happened; in a timeline, when it was committed.
+    pub time: Timestamp,
+    /// Who drove, decided or cancelled: a subject, or else the name of a key.
+    pub by: &'a str,
+    /// The log entries so far, those of called plans included.
+    pub steps: u64,
+    /// What happened.
+    pub event: Event<'a>,
+}
+
+/// What a [`Progress`] reports.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// The run began with this input.
+    Started(&'a Value),
+    /// A long stretch of steps without calls goes on. Timelines leave it out.
+    Stepping,
+    /// A capability is about to be called, or called again, under this effect.
+    Calling(&'a Call, Effect),
+    /// The call gave this value or failure.
+    Returned(&'a Call, Result<&'a Value, &'a Failure>),
+    /// Someone gave this value or failure for a call that was in doubt.
+    Settled(&'a Call, Result<&'a Value, &'a Failure>),
+    /// The run stopped for this reason, and can be resumed.
+    Interrupted(&'a str),
+    /// The call's outcome is unknown, for this reason.
+    InDoubt(&'a Call, &'a str),
+    /// A driver took up the run after an interruption or a crash.
+    Recovered,
+    /// The run stopped at the gate with this number and reason.
+    Suspended(u64, &'a str),
+    /// A gate was decided. Only timelines have it.
+    Decided(&'a Decision),
+    /// A driver took up the run after an approval.
+    Resumed,
+    /// The run ended with this output or failure.
+    Ended(Result<&'a Value, &'a Failure>),
+    /// The run was cancelled for this reason. Only timelines have it.
+    Cancelled(&'a str),
+}

@@ -1,0 +1,255 @@
+//! Advancing a run: making its calls, reading its clock, and committing at the right moments.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::capability::Reply;
+use super::execution::Execution;
+use super::journal::Journal;
+use super::lock::RunLock;
+use super::{Call, Event, Host, Progress, Run};
+use crate::error::{ErrorKind, Result};
+use crate::id::RunId;
+use crate::leaf::Stage;
+use crate::machine::Need;
+use crate::record::{Effect, Failure, Patch, Record, Source};
+use crate::time::Timestamp;
+
+/// Steps between looks at the time and the pause switch, when no call comes sooner.
+const STRIDE: u64 = 8192;
+/// How often a driver asks whether someone waits to cancel its run.
+const CANCEL_POLL: Duration = Duration::from_millis(50);
+
+/// The sole right to advance a run, from [`RunBuilder::begin`](super::RunBuilder::begin) or [`Host::claim`].
+///
+/// It can move to another thread. Dropping it leaves the run interrupted, as a crash would.
+#[must_use = "a run advances only while it is driven"]
+pub struct RunDriver(Task);
+
+enum Task {
+    Advance(Box<Driver>),
+    /// The run cannot or need not go on.
+    Report(Box<Run>),
+}
+
+impl RunDriver {
+    pub(super) fn advancing(driver: Driver) -> Self {
+        Self(Task::Advance(Box::new(driver)))
+    }
+
+    pub(super) fn reporting(run: Run) -> Self {
+        Self(Task::Report(Box::new(run)))
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        match &self.0 {
+            Task::Advance(driver) => &driver.execution.frozen.run,
+            Task::Report(run) => run.id(),
+        }
+    }
+
+    /// Whether there is anything to do. If not, [`drive`](Self::drive) reports the run as it stands and calls nothing.
+    pub fn will_advance(&self) -> bool {
+        matches!(self.0, Task::Advance(_))
+    }
+
+    /// Advances the run until it ends, reaches a gate, is paused or is in doubt. A run that fails is still `Ok`.
+    ///
+    /// # Errors
+    /// *I/O*, *busy* or *untrusted* if its records cannot be committed. The run is then as after a crash.
+    pub fn drive(self) -> Result<Run> {
+        match self.0 {
+            Task::Advance(driver) => driver.drive(),
+            Task::Report(run) => Ok(*run),
+        }
+    }
+}
+
+impl fmt::Debug for RunDriver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RunDriver").field(self.id()).finish()
+    }
+}
+
+pub(super) struct Driver {
+    pub(super) host: Host,
+    pub(super) execution: Execution,
+    pub(super) journal: Journal,
+    /// The subject or key name under which this driver commits.
+    by: String,
+    /// Whether the open call's latest attempt is committed and yet to be made.
+    pub(super) announced: bool,
+    /// Whether a crashed driver may have made pure calls of which there is no record.
+    pub(super) after_crash: bool,
+    polled_at: Instant,
+}
+
+impl Driver {
+    pub(super) fn new(host: &Host, execution: Execution, journal: Journal) -> Result<Self> {
+        let (host, by) = (host.clone(), host.archive().own_name()?);
+        Ok(Self { host, execution, journal, by, announced: false, after_crash: false, polled_at: Instant::now() })
+    }
+
+    fn drive(mut self) -> Result<Run> {
+        match self.advance() {
+            Ok(stop) => self.finish(&stop),
+            Err(error) => self.superseded(error),
+        }
+    }
+
+    /// Runs up to a stop, and gives its record.
+    fn advance(&mut self) -> Result<Record> {
+        loop {
+            let machine = &mut self.execution.machine;
+            let need = machine.advance(machine.steps() + STRIDE);
+            if let Some(stop) = self.execution.stop(need.clone()) {
+                return Ok(stop);
+            }
+            if !self.announced && (self.host.is_pausing() || self.is_wanted_cancelled()) {
+                return Ok(self.pause("paused".into()));
+            }
+            match need {
+                Need::Call { capability, args } => {
+                    if let Some(stop) = self.call(self.execution.next_call(capability, args))? {
+                        return Ok(stop);
+                    }
+                }
+                Need::Clock => {
+                    self.commit_if(self.journal.is_due())?;
+                    let number = self.execution.readings;
+                    let fixed = self.execution.start().clock;
+                    let now = fixed.map_or_else(|| self.host.clock.read(number), |clock| clock.reading(number));
+                    self.write(&Record::Clock(now))?;
+                }
+                _ => {
+                    // Hashing so many entries at the next stop may take long, so no result waits for that.
+                    self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
+                    self.notify(Event::Stepping);
+                }
+            }
+        }
+    }
+
+    /// The strictest of the effects that the run froze, that the host has now, and that the call was tried under.
+    pub(super) fn effect_of(&self, capability: &str) -> Result<Effect> {
+        let now = self.host.toolbox().capabilities.get(capability).map(|capability| capability.effect);
+        let frozen = self.execution.policy(capability)?.effect;
+        Ok(now.into_iter().chain(self.execution.attempted).fold(frozen, Effect::max))
+    }
+
+    /// Makes a call, and gives the record of a stop if its outcome is unknown.
+    fn call(&mut self, call: Call) -> Result<Option<Record>> {
+        let capability = self.host.toolbox().capability(call.capability())?.clone();
+        let effect = self.effect_of(call.capability())?;
+        let frozen = self.execution.policy(call.capability())?.effect;
+        if !std::mem::take(&mut self.announced) {
+            if let Some(refusal) = self.refusal(&call)? {
+                return self.answer(&call, Err(refusal), Source::Policy).map(|()| None);
+            }
+            if self.after_crash && frozen == Effect::Pure && effect == Effect::Once {
+                let reason = "it was pure when its driver died, so it may have been called with no record";
+                return Ok(Some(self.doubt(&call, reason.into())));
+            }
+            let attempt = Record::Call { capability: call.capability.clone(), effect, number: call.number };
+            if effect == Effect::Pure {
+                self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
+            }
+            self.write(&attempt)?;
+            self.commit_if(effect != Effect::Pure)?;
+        }
+        // The dead driver would have committed before a call that is not pure, so it came no further than this.
+        self.after_crash &= frozen == Effect::Pure;
+        self.notify(Event::Calling(&call, effect));
+        let result = match capability.invoke(&call) {
+            Reply::Changed(patch) => Ok(patch),
+            Reply::Failed(failure) => Err(failure),
+            Reply::Unknown(reason) if effect == Effect::Once => return Ok(Some(self.doubt(&call, reason))),
+            Reply::Unknown(reason) => return Ok(Some(self.pause(reason))),
+        };
+        self.journal.holds_effect |= effect != Effect::Pure;
+        self.answer(&call, result, Source::Capability).map(|()| None)
+    }
+
+    /// The failure of a call that lacks the approval which the run froze or the host now asks for.
+    pub(super) fn refusal(&self, call: &Call) -> Result<Option<Failure>> {
+        let name = call.capability();
+        let approval = self.execution.policy(name)?.approval.max(self.host.toolbox().capability(name)?.approval);
+        Ok(self
+            .execution
+            .unmet(approval)
+            .map(|unmet| Failure::new("APPROVAL_REQUIRED", &format!("{name} needs {unmet}"))))
+    }
+
+    pub(super) fn answer(&mut self, call: &Call, result: Result<Patch, Failure>, source: Source) -> Result<()> {
+        let (patch, error) = result.map_or_else(|failure| (Patch::default(), Some(failure)), |patch| (patch, None));
+        let record = Record::Result { error, number: call.number, patch, source };
+        self.write(&record)?;
+        self.report(&record);
+        Ok(())
+    }
+
+    fn pause(&mut self, reason: String) -> Record {
+        Record::Pause { log: self.execution.log_hash(), reason, steps: self.execution.machine.steps() }
+    }
+
+    pub(super) fn doubt(&mut self, call: &Call, reason: String) -> Record {
+        Record::Doubt {
+            capability: call.capability.clone(),
+            log: self.execution.log_hash(),
+            number: call.number,
+            reason,
+        }
+    }
+
+    fn is_wanted_cancelled(&mut self) -> bool {
+        if self.polled_at.elapsed() < CANCEL_POLL {
+            return false;
+        }
+        self.polled_at = Instant::now();
+        self.execution.workspace.lock.as_ref().is_some_and(RunLock::is_wanted_cancelled)
+    }
+
+    /// Commits a stop, lets go of the run, and only then tells the watchers, which may well resume it.
+    pub(super) fn finish(mut self, stop: &Record) -> Result<Run> {
+        if let Err(error) = self.write(stop).and_then(|()| self.commit_if(true)) {
+            return self.superseded(error);
+        }
+        self.execution.workspace = Default::default();
+        self.report(stop);
+        let (archive, run) = (self.host.archive(), &self.execution.frozen.run);
+        match self.journal.last {
+            Some(last) if last.leaf.stage != Stage::Interrupted => archive.summarize(&last, false),
+            _ => {
+                RunLock::await_cancellation(archive, run);
+                archive.run(run)
+            }
+        }
+    }
+
+    /// A run can be cancelled under its driver, whose next commit then conflicts.
+    fn superseded(&self, error: crate::Error) -> Result<Run> {
+        let run = (error.kind() == ErrorKind::Conflict).then(|| self.host.archive().run(&self.execution.frozen.run));
+        run.and_then(Result::ok).filter(|run| run.status().is_finished()).ok_or(error)
+    }
+
+    pub(super) fn write(&mut self, record: &Record) -> Result<()> {
+        self.execution.apply(record, self.journal.seq())?;
+        self.journal.push(record)
+    }
+
+    pub(super) fn commit_if(&mut self, due: bool) -> Result<()> {
+        if due { self.journal.commit(self.execution.start(), self.execution.decided) } else { Ok(()) }
+    }
+
+    pub(super) fn report(&self, record: &Record) {
+        self.execution.event(record).into_iter().for_each(|event| self.notify(event));
+    }
+
+    fn notify(&self, event: Event<'_>) {
+        let (run, steps) = (&self.execution.frozen.run, self.execution.machine.steps());
+        for watcher in &self.host.watchers {
+            watcher(&Progress { run, time: Timestamp::now(), by: &self.by, steps, event });
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! A run's state, changed only by applying records.
+//!
+//! A driver applies each record as it makes it, and re-execution applies the stored ones, so the two cannot drift.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::capability::{Frozen, Workspace};
+use super::{Call, Event};
+use crate::digest::Digest;
+use crate::dsl::Linked;
+use crate::error::{Error, Result};
+use crate::machine::{Machine, Need};
+use crate::record::{
+    Approval, Decision, Effect, Gate, GateRequest, Output, Party, Patch, Policy, Record, Source, Start, Value, Verdict,
+};
+use crate::trace::LogHash;
+
+/// The end record repeats a text up to this long, and points to the segment that holds a longer one.
+const SHORT_TEXT: usize = 256;
+
+enum Phase {
+    Running,
+    /// Interrupted or in doubt.
+    Stopped,
+    Suspended,
+    Approved(Box<Decision>),
+    Over,
+}
+
+/// A run as far as its records go.
+pub(crate) struct Execution {
+    pub(super) machine: Machine,
+    pub(super) frozen: Arc<Frozen>,
+    pub(super) workspace: Arc<Workspace>,
+    starter: Party,
+    /// Who approved the latest gate.
+    approver: Option<Party>,
+    phase: Phase,
+    /// The latest call.
+    call: Option<Call>,
+    /// The effect under which that call was attempted, while it has no result.
+    pub(super) attempted: Option<Effect>,
+    answered: u64,
+    pub(super) readings: u64,
+    gates: u64,
+    /// The latest segment that holds a decision.
+    pub(super) decided: Option<u64>,
+    /// For each key, the last long text written under it and the segment that holds it.
+    long_texts: HashMap<Arc<str>, (Arc<str>, u64)>,
+}
+
+impl Execution {
+    pub(super) fn new(machine: Machine, frozen: Frozen, starter: Party, workspace: Arc<Workspace>) -> Self {
+        Self {
+            machine,
+            frozen: Arc::new(frozen),
+            workspace,
+            starter,
+            approver: None,
+            phase: Phase::Running,
+            call: None,
+            attempted: None,
+            answered: 0,
+            readings: 0,
+            gates: 0,
+            decided: None,
+            long_texts: HashMap::new(),
+        }
+    }
+
+    /// Sets up a run from its stored start, if `linked` holds the very plans that it pinned.
+    pub(super) fn restart(linked: &Linked, frozen: Frozen, starter: Party, workspace: Arc<Workspace>) -> Result<Self> {
+        let start = &frozen.start;
+        let machine = Machine::new(linked, start.input.clone(), start.origin, start.max_steps)?;
+        let pins = machine.pins();
+        if pins != start.plans {
+            let (run, pinned) = (&frozen.run, &start.plans);
+            return Err(Error::diverged(format!("run {run} pinned the plans {pinned:?}, but was given {pins:?}")));
+        }
+        Ok(Self::new(machine, frozen, starter, workspace))
+    }
+
+    /// What the run froze.
+    pub(crate) fn start(&self) -> &Start {
+        &self.frozen.start
+    }
+
+    /// The current value, which is the output once the run has succeeded.
+    pub(crate) fn value(&self) -> &Value {
+        self.machine.value()
+    }
+
+    /// The top-level log's count and hash.
+    pub(crate) fn log_hash(&mut self) -> LogHash {
+        self.machine.log_hash()
+    }
+
+    /// The call that the machine needs.
+    pub(super) fn next_call(&self, capability: Arc<str>, args: Value) -> Call {
+        let (frozen, workspace) = (self.frozen.clone(), Arc::downgrade(&self.workspace));
+        Call { frozen, workspace, capability, number: self.answered + 1, input: self.value().clone(), args }
+    }
+
+    /// The call that was attempted and has no result.
+    pub(super) fn open_call(&self) -> Option<&Call> {
+        self.call.as_ref().filter(|_| self.attempted.is_some())
+    }
+
+    pub(super) fn policy(&self, capability: &str) -> Result<&Policy> {
+        let missing = || self.diverged(format_args!("the start record has no effect for {capability}"));
+        self.start().policy(capability).ok_or_else(missing)
+    }
+
+    /// Why the latest decision does not meet `approval`, if it does not.
+    pub(super) fn unmet(&self, approval: Option<Approval>) -> Option<&'static str> {
+        match (approval?, &self.approver) {
+            (_, None) => Some("an approval, and no gate was approved before it"),
+            (Approval::Other, Some(approver)) if approver.is_same_as(&self.starter) => {
+                Some("approval by someone other than who started the run")
+            }
+            _ => None,
+        }
+    }
+
+    /// What an approver is shown at the gate where the run stands.
+    pub(super) fn request(&mut self, origin: &str, leaf: Digest) -> Result<GateRequest> {
+        let (Phase::Suspended, Need::Approval(reason), Some(plan)) =
+            (&self.phase, self.machine.advance(0), self.frozen.start.plans.first())
+        else {
+            return Err(self.diverged("the run is not at a gate"));
+        };
+        Ok(GateRequest {
+            gate: Gate::new(self.frozen.run.clone(), self.gates),
+            leaf,
+            origin: origin.to_owned(),
+            plan: plan.id.clone(),
+            plan_digest: plan.digest,
+            reason: reason.to_string(),
+            upcoming_calls: self.machine.upcoming_calls(),
+            value: self.value().clone(),
+        })
+    }
+
+    /// The record with which the run stops, if `need` is a gate or the end.
+    pub(super) fn stop(&mut self, need: Need) -> Option<Record> {
+        Some(match need {
+            Need::Approval(reason) => Record::Gate { log: self.log_hash(), number: self.gates + 1, reason },
+            Need::Finish(Ok(())) => Record::Succeed { log: self.log_hash(), output: self.output() },
+            Need::Finish(Err(error)) => Record::Fail { error, log: self.log_hash() },
+            Need::Nothing | Need::Call { .. } | Need::Clock => return None,
+        })
+    }
+
+    fn output(&self) -> Output {
+        let Patch { set, unset } = self.start().input.diff(self.value());
+        let mut output = Output { from: Vec::new(), patch: Patch { set: Value::new(), unset } };
+        for (key, text) in set.iter_shared() {
+            match self.long_texts.get(key).filter(|(written, _)| written == text) {
+                Some(&(_, segment)) => output.from.push((key.clone(), segment)),
+                None => output.patch.set.insert(key.clone(), text.clone()),
+            }
+        }
+        output
+    }
+
+    /// Applies a record of segment `seq`. *Diverged* if the plan does something else at this point.
+    pub(super) fn apply(&mut self, record: &Record, seq: u64) -> Result<()> {
+        match (record, &self.phase) {
+            (Record::Clock(now), Phase::Running) => {
+                let Need::Clock = self.machine.advance(u64::MAX) else { return Err(self.unexpected(record)) };
+                self.machine.read(*now);
+                self.readings += 1;
+            }
+            (Record::Call { capability, effect, number }, Phase::Running) => {
+                self.open(record, Some(capability), *number)?;
+                let policy = self.policy(capability)?;
+                if *effect < policy.effect.max(self.attempted.unwrap_or(Effect::Pure)) {
+                    return Err(
+                        self.diverged(format_args!("{capability} was called under a weaker effect than it has"))
+                    );
+                }
+                if let Some(unmet) = self.unmet(policy.approval) {
+                    return Err(self.diverged(format_args!("{capability} was called, but needs {unmet}")));
+                }
+                self.attempted = Some(*effect);
+            }
+            (Record::Result { error, number, patch, source }, Phase::Running) => {
+                let is_due = match source {
+                    Source::Capability => self.attempted.is_some(),
+                    Source::Person => self.attempted == Some(Effect::Once),
+                    Source::Policy => error.is_some(),
+                };
+                if !is_due || patch.set.has_blank_key() || (error.is_some() && *patch != Patch::default()) {
+                    return Err(self.unexpected(record));
+                }
+                self.open(record, None, *number)?;
+                self.machine.answer(error.as_ref().map_or(Ok(patch), Err));
+                self.note_long_texts(patch, seq);
+                (self.attempted, self.answered) = (None, *number);
+            }
+            (Record::Pause { log, steps, .. }, Phase::Running) => {
+                self.machine.advance(*steps);
+                if self.machine.steps() != *steps {
+                    return Err(self.unexpected(record));
+                }
+                self.check_log(*log)?;
+                self.phase = Phase::Stopped;
+            }
+            (Record::Doubt { capability, log, number, .. }, Phase::Running | Phase::Stopped) => {
+                self.open(record, Some(capability), *number)?;
+                self.check_log(*log)?;
+                (self.attempted, self.phase) = (Some(Effect::Once), Phase::Stopped);
+            }
+            (Record::Recover {}, Phase::Running | Phase::Stopped) => self.phase = Phase::Running,
+            (Record::Gate { .. } | Record::Succeed { .. } | Record::Fail { .. }, Phase::Running) => self.end(record)?,
+            (Record::Decision(decision), Phase::Suspended) if decision.gate().number() == self.gates => {
+                self.decided = Some(seq);
+                let approved = decision.verdict() == Verdict::Approved;
+                self.phase = if approved { Phase::Approved(decision.clone()) } else { Phase::Over };
+            }
+            (Record::Resume { origin }, Phase::Approved(decision)) => {
+                self.machine.resume(decision.reason(), decision.input(), *origin);
+                self.approver = Some(decision.party());
+                let patch = Patch { set: decision.input().clone(), unset: Vec::new() };
+                self.note_long_texts(&patch, self.decided.unwrap_or(seq));
+                self.phase = Phase::Running;
+            }
+            (_, Phase::Over) => return Err(self.diverged(format_args!("the run is over, but {record} is left over"))),
+            (Record::Cancel { log, .. }, _) => {
+                log.map_or(Ok(()), |log| self.check_log(log))?;
+                self.phase = Phase::Over;
+            }
+            _ => return Err(self.unexpected(record)),
+        }
+        Ok(())
+    }
+
+    /// Advances to the call that `record` is about.
+    fn open(&mut self, record: &Record, name: Option<&Arc<str>>, number: u64) -> Result<()> {
+        match self.machine.advance(u64::MAX) {
+            Need::Call { capability, args }
+                if number == self.answered + 1 && name.is_none_or(|it| *it == capability) =>
+            {
+                if self.attempted.is_none() {
+                    self.call = Some(self.next_call(capability, args));
+                }
+                Ok(())
+            }
+            _ => Err(self.unexpected(record)),
+        }
+    }
+
+    fn end(&mut self, record: &Record) -> Result<()> {
+        let need = self.machine.advance(u64::MAX);
+        let Some(own) = self.stop(need) else { return Err(self.unexpected(record)) };
+        let agrees = match (&own, record) {
+            // The wording of romdb's own messages may change between versions.
+            (Record::Fail { error: ours, .. }, Record::Fail { error: theirs, .. }) => {
+                ours.code == theirs.code && own.log() == record.log()
+            }
+            _ => own == *record,
+        };
+        if !agrees {
+            return Err(self.diverged(format_args!("the plan gives {own}, but the record is {record}")));
+        }
+        self.phase = if matches!(record, Record::Gate { .. }) { Phase::Suspended } else { Phase::Over };
+        self.gates += u64::from(matches!(self.phase, Phase::Suspended));
+        Ok(())
+    }
+
+    fn note_long_texts(&mut self, patch: &Patch, seq: u64) {
+        for key in &patch.unset {
+            self.long_texts.remove(key);
+        }
+        for (key, text) in patch.set.iter_shared() {
+            if text.len() > SHORT_TEXT {
+                self.long_texts.insert(key.clone(), (text.clone(), seq));
+            } else {
+                self.long_texts.remove(key);
+            }
+        }
+    }
+
+    fn check_log(&mut self, recorded: LogHash) -> Result<()> {
+        let own = self.log_hash();
+        if own == recorded {
+            return Ok(());
+        }
+        let (ours, theirs) = (own.count(), recorded.count());
+        Err(self.diverged(format_args!("the log is {own} ({ours} entries), but {recorded} ({theirs}) is recorded")))
+    }
+
+    fn unexpected(&mut self, record: &Record) -> Error {
+        let wanted = match (&self.phase, self.machine.advance(0)) {
+            (Phase::Stopped, _) => "the run is stopped".into(),
+            (Phase::Suspended, _) => format!("the run waits for a decision on gate {}", self.gates),
+            (Phase::Approved(_), _) => "the run waits to be resumed".into(),
+            (_, Need::Nothing) => "the plan goes on".into(),
+            (_, Need::Call { capability, .. }) => format!("the plan makes call {} to {capability}", self.answered + 1),
+            (_, Need::Clock) => "the plan reads the clock".into(),
+            (_, Need::Approval(_)) => format!("the plan suspends at gate {}", self.gates + 1),
+            (_, Need::Finish(Ok(()))) => "the plan succeeds".into(),
+            (_, Need::Finish(Err(failure))) => format!("the plan fails with {}", failure.code),
+        };
+        self.diverged(format_args!("{wanted}, but the record is {record}"))
+    }
+
+    pub(super) fn diverged(&self, how: impl std::fmt::Display) -> Error {
+        Error::diverged(format!("run {} diverges at step {}: {how}", self.frozen.run, self.machine.steps() + 1))
+    }
+
+    /// What to tell a watcher about the record that was just applied.
+    pub(super) fn event<'a>(&'a self, record: &'a Record) -> Option<Event<'a>> {
+        Some(match record {
+            Record::Start(start) => Event::Started(&start.input),
+            Record::Clock(_) => return None,
+            Record::Call { effect, .. } => Event::Calling(self.call.as_ref()?, *effect),
+            Record::Result { error, source, .. } => {
+                let (call, result) = (self.call.as_ref()?, error.as_ref().map_or(Ok(self.value()), Err));
+                if *source == Source::Person { Event::Settled(call, result) } else { Event::Returned(call, result) }
+            }
+            Record::Pause { reason, .. } => Event::Interrupted(reason),
+            Record::Doubt { reason, .. } => Event::InDoubt(self.call.as_ref()?, reason),
+            Record::Recover {} => Event::Recovered,
+            Record::Gate { number, reason, .. } => Event::Suspended(*number, reason),
+            Record::Decision(decision) => Event::Decided(decision),
+            Record::Resume { .. } => Event::Resumed,
+            Record::Succeed { .. } => Event::Ended(Ok(self.value())),
+            Record::Fail { error, .. } => Event::Ended(Err(error)),
+            Record::Cancel { reason, .. } => Event::Cancelled(reason),
+        })
+    }
+}

@@ -1,0 +1,203 @@
+//! The handle that runs plans: an archive, and what this process can call.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::capability::Reply;
+use super::control::SystemClock;
+use super::{Call, CallError, Capability, Clock, Config, Pause, Progress, Provider};
+use crate::archive::{Archive, Saved};
+use crate::dsl::Catalog;
+use crate::error::{Error, Result};
+use crate::id::RomId;
+use crate::record::{Environment, Value};
+
+type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
+
+/// Runs plans from an archive against the capabilities of this process.
+///
+/// A clone is cheap and can be given more settings without touching the original.
+///
+/// ```
+/// use romdb::{Archive, Call, Host, Key, Status};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// let archive = Archive::create(folder.path().join("agent.romdb"), Key::generate()?)?;
+/// let host = Host::new(&archive).capability("Send", |call: &Call| Ok(call.input().with("sent", "yes")));
+/// let plan = host.save_plan(
+///     &"dsl://agent/mail".parse()?,
+///     r#"{"type": "Pipeline", "steps": [
+///         {"type": "Suspend", "reason": "read the draft"},
+///         {"type": "CallCapability", "name": "Send"}]}"#,
+/// )?;
+///
+/// let mut run = host.run(plan.id()).expect(plan.digest()).start()?;
+/// if let Status::Suspended(gate) = run.status() {
+///     archive.approve(gate, "looks right")?; // days later, perhaps in another process
+///     run = host.resume(run.id())?;
+/// }
+/// assert_eq!(run.output().and_then(|output| output.get("sent")), Some("yes"));
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Host {
+    archive: Archive,
+    toolbox: Arc<Toolbox>,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) watchers: Vec<Arc<Watcher>>,
+    pauses: Vec<Pause>,
+}
+
+/// The part of a host that needs no archive, which is all that a replay uses.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Toolbox {
+    pub(super) capabilities: BTreeMap<String, Capability>,
+    pub(super) environment: Environment,
+    pub(super) providers: Vec<Provider>,
+}
+
+impl Host {
+    /// A host with no capabilities and no provider, on the system clock.
+    pub fn new(archive: &Archive) -> Self {
+        let (watchers, pauses) = Default::default();
+        Self { archive: archive.clone(), toolbox: Arc::default(), clock: Arc::new(SystemClock), watchers, pauses }
+    }
+
+    /// Adds a capability with the effect [`Once`](crate::Effect::Once). See [`Capability::new`].
+    #[must_use]
+    pub fn capability(
+        self,
+        name: impl Into<String>,
+        function: impl Fn(&Call) -> Result<Value, CallError> + Send + Sync + 'static,
+    ) -> Self {
+        self.register(name, Capability::new(function))
+    }
+
+    /// Adds a capability, in place of any other of that name.
+    #[must_use]
+    pub fn register(mut self, name: impl Into<String>, capability: Capability) -> Self {
+        Arc::make_mut(&mut self.toolbox).capabilities.insert(name.into(), capability);
+        self
+    }
+
+    /// Adds the capabilities and providers of a `romdb.toml`, and takes its environment if it has one.
+    #[must_use]
+    pub fn config(mut self, config: &Config) -> Self {
+        let (toolbox, theirs) = (Arc::make_mut(&mut self.toolbox), config.toolbox());
+        toolbox.capabilities.extend(theirs.capabilities.clone());
+        if theirs.environment != Environment::default() {
+            toolbox.environment = theirs.environment.clone();
+        }
+        theirs.providers.iter().cloned().fold(self, Self::provider)
+    }
+
+    /// Sets what new runs freeze.
+    #[must_use]
+    pub fn environment(mut self, environment: Environment) -> Self {
+        Arc::make_mut(&mut self.toolbox).environment = environment;
+        self
+    }
+
+    /// Adds a provider, in place of any other with its id. A run locks the first unless it names one.
+    #[must_use]
+    pub fn provider(mut self, provider: Provider) -> Self {
+        let providers = &mut Arc::make_mut(&mut self.toolbox).providers;
+        match providers.iter_mut().find(|known| known.id() == provider.id()) {
+            Some(known) => *known = provider,
+            None => providers.push(provider),
+        }
+        self
+    }
+
+    /// Replaces the system clock, for runs that have no fixed clock of their own.
+    #[must_use]
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.clock = Arc::new(clock);
+        self
+    }
+
+    /// Reports each run's progress to `watcher`, on the thread that drives it. A stop is reported once it is durable.
+    #[must_use]
+    pub fn watch(mut self, watcher: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Self {
+        self.watchers.push(Arc::new(watcher));
+        self
+    }
+
+    /// Makes this host's runs obey `pause`. To pause one run, start it from a clone that has a switch of its own.
+    #[must_use]
+    pub fn pause_on(mut self, pause: &Pause) -> Self {
+        self.pauses.push(pause.clone());
+        self
+    }
+
+    /// A clone that records `subject` as who saves, starts and resumes.
+    #[must_use]
+    pub fn acting_as(&self, subject: &str) -> Self {
+        Self { archive: self.archive.acting_as(subject), ..self.clone() }
+    }
+
+    /// The archive.
+    pub fn archive(&self) -> &Archive {
+        &self.archive
+    }
+
+    /// The names of the capabilities, and which of them require approval.
+    pub fn catalog(&self) -> Catalog {
+        self.toolbox.catalog()
+    }
+
+    /// Saves a plan that calls only this host's capabilities and plans already saved.
+    ///
+    /// # Errors
+    /// As [`Archive::save_plan`].
+    pub fn save_plan(&self, id: &RomId, json: impl AsRef<[u8]>) -> Result<Saved> {
+        self.archive.save_plan(id, json.as_ref(), &self.catalog())
+    }
+
+    pub(crate) fn toolbox(&self) -> &Toolbox {
+        &self.toolbox
+    }
+
+    pub(super) fn is_pausing(&self) -> bool {
+        self.pauses.iter().any(Pause::is_requested)
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("archive", &self.archive.path()).field("toolbox", &self.toolbox).finish()
+    }
+}
+
+impl Toolbox {
+    pub(super) fn catalog(&self) -> Catalog {
+        self.capabilities.iter().fold(Catalog::new(), |catalog, (name, capability)| match capability.approval {
+            Some(_) => catalog.require_approval(name),
+            None => catalog.capability(name),
+        })
+    }
+
+    /// The capability named `name`, if this process can call it.
+    pub(super) fn capability(&self, name: &str) -> Result<&Capability> {
+        let capability = self.capabilities.get(name).ok_or_else(|| {
+            Error::invalid(format!("the run needs the capability `{name:.80}`, which this host does not have"))
+                .with_code("DSL_COMPILE_ERROR")
+                .with_help("declare it in romdb.toml, or use the host that has it")
+        })?;
+        capability.unavailable.clone().map_or(Ok(capability), Err)
+    }
+
+    /// Makes a recorded call again. It refuses a capability that is no longer declared pure.
+    pub(crate) fn call_pure(&self, call: &Call) -> Result<Reply> {
+        let name = call.capability();
+        let capability = self.capability(name).map_err(|error| Error::diverged(error.message()))?;
+        if capability.effect != crate::record::Effect::Pure {
+            let effect = capability.effect;
+            return Err(Error::diverged(format!(
+                "{name} was pure in the run and is now `{effect}`, so it is not called"
+            )));
+        }
+        Ok(capability.invoke(call))
+    }
+}

@@ -1,0 +1,171 @@
+//! Reading a run's segments from an archive and re-executing them: for its log, its timeline, and its next driver.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::Arc;
+
+use super::Progress;
+use super::capability::Workspace;
+use super::execution::Execution;
+use super::reexecute::{Reexecuted, Reexecution};
+use crate::archive::{Archive, Reader, Segment};
+use crate::dsl::Linked;
+use crate::error::{Error, Result};
+use crate::id::RunId;
+use crate::leaf::Role;
+use crate::record::{Record, SegmentFacts, SegmentText, Start};
+use crate::trace::{LogEntry, LogHash};
+
+/// A run's top-level AIKernel replay log, rebuilt from its records.
+pub struct RunLog {
+    execution: Execution,
+    hash: LogHash,
+}
+
+impl RunLog {
+    /// The number of entries, and the log hash.
+    pub fn hash(&self) -> LogHash {
+        self.hash
+    }
+
+    /// The entries, each spelt out as it is reached.
+    pub fn entries(&self) -> impl Iterator<Item = LogEntry> + '_ {
+        self.execution.machine.entries()
+    }
+}
+
+impl fmt::Debug for RunLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RunLog").field(&self.hash).finish()
+    }
+}
+
+impl Reader {
+    /// A run's replay log as far as it is committed. No capability is called.
+    ///
+    /// # Errors
+    /// *Not found*; *erased* if the run or one of its plans is; *corrupt*, *untrusted* or *diverged* if its records do
+    /// not check.
+    pub fn run_log(&self, run: &RunId) -> Result<RunLog> {
+        let mut execution = self.restore(&self.newest_segment(run)?, None)?;
+        Ok(RunLog { hash: execution.log_hash(), execution })
+    }
+
+    /// Tells `each` what happened in a run, in order, with the values that went in and out.
+    ///
+    /// # Errors
+    /// As [`run_log`](Self::run_log), and the first error of `each`.
+    pub fn timeline(&self, run: &RunId, mut each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
+        let last = self.newest_segment(run)?;
+        let linked = self.link_run(&self.numbered_segment(run, 0)?)?;
+        let by = RefCell::new(String::new());
+        let mut observer = |segment: &SegmentFacts, execution: &Execution, record: &Record| {
+            let Some(event) = execution.event(record) else { return Ok(()) };
+            each(&Progress { run, time: segment.time, by: &by.borrow(), steps: execution.machine.steps(), event })
+        };
+        let mut reexecution = self.reexecution(&linked);
+        reexecution.observer = Some(&mut observer);
+        reexecution.trusts_hashes = true;
+        let segments = (0..=last.leaf.seq).map(|seq| {
+            let segment = self.numbered_segment(run, seq)?;
+            by.replace(self.actor(&segment)?);
+            self.facts(segment)
+        });
+        reexecution.run(segments).map(drop)
+    }
+
+    /// Re-executes a run as it stands, checking every record, log hash and decider. It calls no capability.
+    pub(crate) fn reexecute(&self, run: &RunId) -> Result<Reexecuted> {
+        let last = self.newest_segment(run)?;
+        let linked = self.link_run(&self.numbered_segment(run, 0)?)?;
+        self.reexecution(&linked).run(self.segments(&last))
+    }
+
+    /// The state of a run after the segment `last`. With a workspace, it is ready to make calls.
+    pub(super) fn restore(&self, last: &Segment, workspace: Option<Arc<Workspace>>) -> Result<Execution> {
+        let first = self.numbered_segment(&last.leaf.run, 0)?;
+        let linked = self.link_run(&first)?;
+        let mut reexecution = self.reexecution(&linked);
+        reexecution.trusts_hashes = true;
+        if let Some(workspace) = workspace {
+            let mut materials = Vec::new();
+            for pin in &self.start_of(&first)?.materials {
+                materials.push(self.material(&pin.id)?);
+                if materials.last().is_some_and(|material| material.digest != pin.digest) {
+                    return Err(Error::diverged(format!("{} is not what run {} pinned", pin.id, last.leaf.run)));
+                }
+            }
+            reexecution = reexecution.materials(materials);
+            reexecution.workspace = workspace;
+        }
+        Ok(reexecution.run(self.segments(last))?.execution)
+    }
+
+    pub(crate) fn reexecution<'a>(&'a self, linked: &'a Linked) -> Reexecution<'a> {
+        Reexecution::new(linked, self.verifier_key().origin(), self.first_leaf_hash())
+    }
+
+    /// The plans of the run whose first segment this is.
+    pub(crate) fn link_run(&self, first: &Segment) -> Result<Linked> {
+        let run = &first.leaf.run;
+        self.link(first.leaf.plan.as_ref().ok_or_else(|| Error::corrupt(format!("run {run} names no plan")))?)
+    }
+
+    /// A run's segments up to `last`, read one at a time, with each decider's role checked.
+    pub(crate) fn segments<'a>(&'a self, last: &'a Segment) -> impl Iterator<Item = Result<SegmentFacts>> + 'a {
+        (0..=last.leaf.seq).map(|seq| {
+            let segment = self.numbered_segment(&last.leaf.run, seq)?;
+            self.actor(&segment)?;
+            self.facts(segment)
+        })
+    }
+
+    fn facts(&self, segment: Segment) -> Result<SegmentFacts> {
+        let bytes = self.segment_bytes(&segment)?;
+        Ok(SegmentFacts {
+            hash: segment.hash,
+            time: segment.commit.time,
+            key: segment.commit.key,
+            leaf: segment.leaf,
+            bytes,
+        })
+    }
+
+    /// Who is behind a segment. For a decision that is its signer, who must have had the `approve` role.
+    pub(super) fn actor(&self, segment: &Segment) -> Result<String> {
+        let subject = segment.leaf.by.clone();
+        let Some(decider) = segment.leaf.decider else {
+            return Ok(subject.unwrap_or_else(|| segment.commit.name.to_string()));
+        };
+        let name = self.keyring()?.require(&decider, Role::Approve, segment.index)?.to_owned();
+        // A subject is on the committer's word, which says nothing about another key's holder.
+        Ok(subject.filter(|_| decider == segment.commit.key).unwrap_or(name))
+    }
+
+    /// The run's last segment. *Not found* if there is no such run.
+    pub(crate) fn newest_segment(&self, run: &RunId) -> Result<Segment> {
+        let missing = || Error::not_found(format!("there is no run {run}")).with_help("`romdb runs` lists them");
+        self.last_segment(run)?.ok_or_else(missing)
+    }
+
+    /// A segment that a later one vouches for.
+    pub(crate) fn numbered_segment(&self, run: &RunId, seq: u64) -> Result<Segment> {
+        self.segment(run, seq)?.ok_or_else(|| Error::corrupt(format!("segment {seq} of run {run} is missing")))
+    }
+
+    /// The start record in a run's first segment.
+    pub(crate) fn start_of(&self, first: &Segment) -> Result<Arc<Start>> {
+        match SegmentText::parse(&self.segment_bytes(first)?)?.first()? {
+            Record::Start(start) => Ok(start),
+            _ => Err(Error::corrupt(format!("run {} has no start", first.leaf.run))),
+        }
+    }
+}
+
+impl Archive {
+    /// The subject for whom this handle acts, or else the name of its key, which must be allowed to write.
+    pub(super) fn own_name(&self) -> Result<String> {
+        let name = self.keyring()?.require(&self.signer().public_key(), Role::Write, u64::MAX)?.to_owned();
+        Ok(self.subject().map_or(name, str::to_owned))
+    }
+}

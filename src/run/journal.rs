@@ -1,0 +1,71 @@
+//! Appending a driver's records to the archive, a segment at a time.
+
+use std::time::{Duration, Instant};
+
+use crate::archive::{Archive, NewSegment, Segment};
+use crate::digest::Digest;
+use crate::error::{ErrorKind, Result};
+use crate::id::RunId;
+use crate::record::{Record, SegmentBuffer, Start};
+
+/// How long records wait for a commit that they can share.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// How many bytes of records may wait.
+const BUFFER_BYTES: usize = 4 << 20;
+/// Giving up on a busy archive may put a call in doubt, so a driver waits longer than other writers.
+const BUSY_ATTEMPTS: u32 = 5;
+
+pub(super) struct Journal {
+    archive: Archive,
+    run: RunId,
+    /// The run's newest segment.
+    pub(super) last: Option<Segment>,
+    buffer: SegmentBuffer,
+    /// Whether the buffer holds a result that could not be had again.
+    pub(super) holds_effect: bool,
+    committed_at: Instant,
+}
+
+impl Journal {
+    pub(super) fn new(archive: &Archive, run: &RunId, last: Option<Segment>) -> Self {
+        let (archive, run, buffer) = (archive.clone(), run.clone(), SegmentBuffer::default());
+        Self { archive, run, last, buffer, holds_effect: false, committed_at: Instant::now() }
+    }
+
+    /// The number of the segment being filled.
+    pub(super) fn seq(&self) -> u64 {
+        self.last.as_ref().map_or(0, |last| last.leaf.seq + 1)
+    }
+
+    pub(super) fn push(&mut self, record: &Record) -> Result<()> {
+        self.buffer.push(record)
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.buffer.len() > 0 && (self.buffer.len() > BUFFER_BYTES || self.committed_at.elapsed() >= PATIENCE)
+    }
+
+    /// Commits what waits. *Conflict* if someone else has added to the run.
+    pub(super) fn commit(&mut self, start: &Start, decided: Option<u64>) -> Result<()> {
+        let Some((stage, bytes)) = self.buffer.take(decided)? else { return Ok(()) };
+        let (seq, prev) = (self.seq(), self.last.as_ref().map(|last| last.hash));
+        let mut attempt = 1;
+        let segment = loop {
+            let plan = start.plans.first().filter(|_| seq == 0).map(|pin| pin.id.clone());
+            let uses = if seq == 0 { start.uses() } else { Vec::new() };
+            let (run, copy) = (self.run.clone(), bytes.clone());
+            let segment = NewSegment { run, seq, prev, stage, plan, uses, decider: None, bytes: copy };
+            match self.archive.append_segment(segment) {
+                Err(error) if error.kind() == ErrorKind::Busy && attempt < BUSY_ATTEMPTS => attempt += 1,
+                // A commit that timed out may have gone through.
+                Err(error) if error.kind() == ErrorKind::Conflict && attempt > 1 => {
+                    let stored = self.archive.segment(&self.run, seq)?;
+                    break stored.filter(|stored| stored.leaf.digest == Digest::of(&bytes)).ok_or(error)?;
+                }
+                result => break result?,
+            }
+        };
+        (self.last, self.holds_effect, self.committed_at) = (Some(segment), false, Instant::now());
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! Starting a program in a process group of its own, and collecting what it prints without ever hanging on it.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::PathBuf;
+use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use process_wrap::std::{ChildWrapper, CommandWrap};
+
+use super::CallError;
+use super::capability::Workspace;
+use super::lock::wait_until;
+
+/// How much of the end of stderr goes into a message.
+const STDERR_TAIL: usize = 2000;
+/// How long output may still arrive once a program has exited or been killed.
+const LINGER: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(20);
+
+/// A command line from the configuration. No shell reads it.
+#[derive(Clone, Debug)]
+pub(crate) struct Program {
+    pub(crate) name: String,
+    pub(crate) args: Vec<String>,
+    pub(crate) folder: PathBuf,
+    pub(crate) timeout: Duration,
+}
+
+/// A running program. Dropping it kills its group, unless it has ended by itself.
+pub(crate) struct Process {
+    child: Box<dyn ChildWrapper>,
+    workspace: Weak<Workspace>,
+    stderr: Arc<Mutex<Vec<u8>>>,
+    /// Disconnects when every thread that reads the program's output has finished.
+    readers: mpsc::Receiver<()>,
+    new_reader: Option<Sender<()>>,
+    has_ended: bool,
+}
+
+/// A program that exited by itself.
+pub(super) struct Exited {
+    pub(super) status: ExitStatus,
+    pub(super) stdout: Vec<u8>,
+    /// The end of stderr, ready to follow a message.
+    pub(super) stderr: String,
+}
+
+impl Program {
+    /// Starts the program, and notes its group in the run's lock so that the next driver would notice it.
+    pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
+        let cannot = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound => {
+                CallError::failed(format!("cannot start `{}`: no such program was found", self.name))
+            }
+            _ => CallError::failed(format!("cannot start `{}`: {error}", self.name)),
+        };
+        // Platforms disagree on whether a relative path counts from the child's folder or the parent's.
+        let is_path = self.name.contains(std::path::is_separator);
+        let mut command = Command::new(if is_path { self.folder.join(&self.name) } else { self.name.clone().into() });
+        command.args(&self.args).current_dir(&self.folder);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        for (name, _) in std::env::vars_os() {
+            if name.to_string_lossy().to_ascii_uppercase().starts_with("ROMDB_") {
+                command.env_remove(name);
+            }
+        }
+        let mut command = CommandWrap::from(command);
+        #[cfg(unix)]
+        command.wrap(process_wrap::std::ProcessGroup::leader());
+        #[cfg(target_os = "linux")]
+        command.wrap(process_wrap::std::PropagateThreadDeath::default());
+        #[cfg(windows)]
+        command.wrap(process_wrap::std::JobObject);
+
+        let (new_reader, readers) = mpsc::channel();
+        let mut process = Process {
+            child: command.spawn().map_err(cannot)?,
+            workspace: workspace.clone(),
+            stderr: Arc::default(),
+            readers,
+            new_reader: Some(new_reader),
+            has_ended: false,
+        };
+        process.note(true).map_err(cannot)?;
+        let child = &mut process.child;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (child.stdin().take(), child.stdout().take(), child.stderr().take())
+        else {
+            return Err(cannot(ErrorKind::BrokenPipe.into()));
+        };
+        let keep_tail = |tail: &mut Vec<u8>| {
+            tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
+            true
+        };
+        process.collect(stderr, process.stderr.clone(), keep_tail).map_err(cannot)?;
+        Ok((process, stdin, stdout))
+    }
+
+    /// Runs the program to its end. `feed` writes its stdin, which it need not read.
+    pub(super) fn run(
+        &self,
+        workspace: &Weak<Workspace>,
+        limit: usize,
+        feed: impl FnOnce(ChildStdin) -> io::Result<()> + Send + 'static,
+    ) -> Result<Exited, CallError> {
+        let (name, began) = (&self.name, Instant::now());
+        let (mut process, stdin, stdout) = self.spawn(workspace)?;
+        let lost = |error: io::Error| CallError::unknown(format!("lost track of `{name}`: {error}"));
+        let output = Arc::<Mutex<Vec<u8>>>::default();
+        process.collect(stdout, output.clone(), move |output| output.len() <= limit).map_err(lost)?;
+        std::thread::Builder::new().spawn(move || feed(stdin)).map_err(lost)?;
+
+        let floods = || locked(&output).len() > limit;
+        let mut status = None;
+        while status.is_none() && !floods() {
+            if began.elapsed() >= self.timeout {
+                let (timeout, stderr) = (self.timeout, process.kill());
+                return Err(CallError::unknown(format!("`{name}` timed out after {timeout:?} and was killed{stderr}")));
+            }
+            let patience = if process.is_drained(TICK) { TICK } else { Duration::ZERO };
+            wait_until(patience, || process.has_exited());
+            status = process.child.try_wait().map_err(lost)?;
+        }
+        // What the program left running may hold its pipes open, and is killed if it does.
+        process.has_ended = status.is_some() && process.is_drained(LINGER);
+        let stderr = if process.has_ended { process.stderr() } else { process.kill() };
+        match status.filter(|_| !floods()) {
+            Some(status) if status.code().is_some() => {
+                Ok(Exited { status, stdout: std::mem::take(&mut locked(&output)), stderr })
+            }
+            Some(status) => {
+                process.kill();
+                Err(CallError::unknown(format!("`{name}` was killed ({status}){stderr}")))
+            }
+            None => {
+                let error = crate::limits::check(format_args!("the output of `{name}`"), usize::MAX, limit).err();
+                Err(error
+                    .map_or_else(|| CallError::failed(name), |error| CallError::new(error.code(), error.message())))
+            }
+        }
+    }
+}
+
+impl Process {
+    /// Reads `pipe` into `bytes` on a thread, until it ends or `goes_on` says to stop.
+    fn collect(
+        &self,
+        mut pipe: impl Read + Send + 'static,
+        bytes: Arc<Mutex<Vec<u8>>>,
+        goes_on: impl Fn(&mut Vec<u8>) -> bool + Send + 'static,
+    ) -> io::Result<()> {
+        let at_work = self.new_reader.clone();
+        let read = move || {
+            let (_at_work, mut chunk) = (at_work, vec![0; 64 << 10]);
+            loop {
+                let length = match pipe.read(&mut chunk) {
+                    Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                    Ok(0) | Err(_) => return,
+                    Ok(length) => length,
+                };
+                let mut bytes = locked(&bytes);
+                bytes.extend_from_slice(&chunk[..length]);
+                if !goes_on(&mut bytes) {
+                    return;
+                }
+            }
+        };
+        std::thread::Builder::new().spawn(read).map(drop)
+    }
+
+    fn is_drained(&mut self, patience: Duration) -> bool {
+        self.new_reader = None;
+        self.readers.recv_timeout(patience) == Err(RecvTimeoutError::Disconnected)
+    }
+
+    pub(crate) fn has_exited(&mut self) -> bool {
+        !matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Kills the group, and gives the end of stderr, ready to follow a message.
+    pub(crate) fn kill(&mut self) -> String {
+        // The group may be gone already, and a process that cannot be killed is not waited for.
+        let _ = self.child.start_kill();
+        wait_until(LINGER, || self.has_exited());
+        self.is_drained(LINGER);
+        self.has_ended = true;
+        self.stderr()
+    }
+
+    fn stderr(&self) -> String {
+        match String::from_utf8_lossy(&locked(&self.stderr)).trim() {
+            "" => String::new(),
+            text => format!("; its stderr ends: {text}"),
+        }
+    }
+
+    fn note(&self, at_work: bool) -> io::Result<()> {
+        let workspace = self.workspace.upgrade();
+        let lock = workspace.as_ref().and_then(|workspace| workspace.lock.as_ref());
+        lock.map_or(Ok(()), |lock| lock.note_group(self.child.id(), at_work))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.kill();
+        }
+        // A note that stays names a group which is gone, and the next driver finds that out.
+        let _ = self.note(false);
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One word that changes with each boot, where the system has one.
+pub(super) fn boot_id() -> &'static str {
+    static ID: OnceLock<String> = OnceLock::new();
+    ID.get_or_init(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned())
+}
+
+/// Whether any process of the group can still act.
+#[cfg(unix)]
+pub(super) fn group_is_alive(group: u32) -> bool {
+    use rustix::process::{Pid, test_kill_process_group};
+
+    let pid = i32::try_from(group).ok().filter(|group| *group > 1).and_then(Pid::from_raw);
+    if pid.is_none_or(|pid| test_kill_process_group(pid).is_err()) {
+        return false;
+    }
+    // In a container whose first process reaps nothing, dead orphans stay in their group as zombies.
+    let Some(processes) = cfg!(target_os = "linux").then(|| std::fs::read_dir("/proc").ok()).flatten() else {
+        return true;
+    };
+    let group = group.to_string();
+    processes.flatten().filter_map(|process| std::fs::read(process.path().join("stat")).ok()).any(|stat| {
+        let stat = String::from_utf8_lossy(&stat);
+        let fields: Vec<_> = stat.rsplit_once(") ").map_or("", |(_, rest)| rest).splitn(4, ' ').collect();
+        matches!(fields[..], [state, _, member_of, _] if member_of == group && !matches!(state, "Z" | "X"))
+    })
+}
+
+#[cfg(not(unix))]
+pub(super) fn group_is_alive(_: u32) -> bool {
+    false
+}

@@ -1,0 +1,185 @@
+//! Re-executing a run from its segments, with no I/O. Resuming, logs, deep verification and replays all come here.
+
+use std::sync::Arc;
+
+use super::capability::{Frozen, Reply, Workspace};
+use super::execution::Execution;
+use super::{Call, Material};
+use crate::digest::Digest;
+use crate::dsl::Linked;
+use crate::error::{Error, Result};
+use crate::key::{PublicKey, key_id};
+use crate::leaf::Stage;
+use crate::record::{Effect, Party, Record, SegmentFacts, SegmentText, Source, Value};
+use crate::time::Timestamp;
+
+type Again<'a> = &'a mut dyn FnMut(&Call) -> Result<Reply>;
+type Observer<'a> = &'a mut dyn FnMut(&SegmentFacts, &Execution, &Record) -> Result<()>;
+
+/// A re-execution to be made.
+pub(crate) struct Reexecution<'a> {
+    linked: &'a Linked,
+    origin: &'a str,
+    first_leaf: Digest,
+    materials: Vec<Material>,
+    again: Option<Again<'a>>,
+    pub(super) observer: Option<Observer<'a>>,
+    pub(super) workspace: Arc<Workspace>,
+    /// Whether to take the log hash of each stop from its record. Checking them all takes a pass over the log for each.
+    pub(super) trusts_hashes: bool,
+}
+
+/// A run whose every record agrees with its plan.
+pub(crate) struct Reexecuted {
+    /// The state after the last record: `start()`, `value()` and `log_hash()`.
+    pub(crate) execution: Execution,
+    /// The last record, which gives the outcome and any failure.
+    pub(crate) last: Record,
+    /// The last segment's stage, leaf hash and commit time. Unless the stage is a stop, records may be missing.
+    pub(crate) stage: Stage,
+    pub(crate) hash: Digest,
+    pub(crate) time: Timestamp,
+    pub(crate) segments: u64,
+    /// Each decision's segment number and signer. The caller checks that the signer had the `approve` role.
+    pub(crate) deciders: Vec<(u64, PublicKey)>,
+    /// How many pure calls were made again.
+    pub(crate) repeated: u64,
+}
+
+impl<'a> Reexecution<'a> {
+    /// For a run of `linked` in the archive with this origin and first leaf hash.
+    pub(crate) fn new(linked: &'a Linked, origin: &'a str, first_leaf: Digest) -> Self {
+        let (materials, workspace) = Default::default();
+        Self { linked, origin, first_leaf, materials, again: None, observer: None, workspace, trusts_hashes: false }
+    }
+
+    /// Gives calls the run's materials, in the order of its start record.
+    pub(crate) fn materials(mut self, materials: Vec<Material>) -> Self {
+        self.materials = materials;
+        self
+    }
+
+    /// Makes each recorded pure call again through `again`, usually `Toolbox::call_pure`, and compares the results.
+    pub(crate) fn calling_again(mut self, again: Again<'a>) -> Self {
+        self.again = Some(again);
+        self
+    }
+
+    /// Drives the machine through `segments`, which are the run's from its first, in order.
+    ///
+    /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::record::check_segment) or is out of
+    /// its chain. *Diverged*, with the step and both sides, at the first record that the plan does not bear out.
+    pub(crate) fn run(mut self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
+        let mut state: Option<Reexecuted> = None;
+        for segment in segments {
+            let segment = segment?;
+            let leaf = &segment.leaf;
+            let text = SegmentText::parse(&segment.bytes)?;
+            let expected = state.as_ref().map_or((0, None, None, &leaf.run), |state| {
+                (state.segments, Some(state.hash), state.execution.decided, &state.execution.frozen.run)
+            });
+            if (leaf.seq, leaf.prev, text.decided, &leaf.run) != expected {
+                let (run, seq) = (expected.3, expected.0);
+                return Err(Error::corrupt(format!("segment {seq} of run {run} is missing or out of its chain")));
+            }
+            let before = state.as_ref().map(|state| state.stage);
+            let decider = text.check(self.origin, leaf, before, |record| {
+                let state = match &mut state {
+                    Some(state) => self.apply(state, record, &segment).map(|()| state)?,
+                    None => state.insert(self.begin(record, &segment)?),
+                };
+                self.observer.as_mut().map_or(Ok(()), |observer| observer(&segment, &state.execution, &state.last))
+            })?;
+            if let Some(state) = &mut state {
+                (state.stage, state.hash, state.time) = (leaf.stage, segment.hash, segment.time);
+                state.segments += 1;
+                state.deciders.extend(decider.map(|key| (leaf.seq, key)));
+            }
+        }
+        state.ok_or_else(|| Error::corrupt("the run has no segments"))
+    }
+
+    fn begin(&mut self, record: Record, segment: &SegmentFacts) -> Result<Reexecuted> {
+        let run = segment.leaf.run.clone();
+        let Record::Start(start) = &record else { return Err(Error::corrupt(format!("run {run} has no start"))) };
+        if start.trust.key != segment.key || start.trust.key_id != const_hex::encode(key_id(self.origin, &segment.key))
+        {
+            return Err(Error::corrupt(format!("run {run} names another key than the one that started it")));
+        }
+        let materials = std::mem::take(&mut self.materials);
+        let given = materials.iter().map(|material| (&material.id, material.digest));
+        if self.again.is_some() && !given.eq(start.materials.iter().map(|pin| (&pin.id, pin.digest))) {
+            return Err(Error::diverged(format!("run {run} was given other materials than it pinned")));
+        }
+        let starter = Party { key: segment.key, subject: segment.leaf.by.clone() };
+        let frozen = Frozen { run, first_leaf: self.first_leaf, start: start.clone(), materials };
+        Ok(Reexecuted {
+            execution: Execution::restart(self.linked, frozen, starter, std::mem::take(&mut self.workspace))?,
+            last: record,
+            stage: segment.leaf.stage,
+            hash: segment.hash,
+            time: segment.time,
+            segments: 0,
+            deciders: Vec::new(),
+            repeated: 0,
+        })
+    }
+
+    fn apply(&mut self, state: &mut Reexecuted, record: Record, segment: &SegmentFacts) -> Result<()> {
+        let execution = &mut state.execution;
+        if let Some(log) = record.log().filter(|_| self.trusts_hashes) {
+            execution.machine.assume(log);
+        }
+        match (&record, &mut self.again, execution.open_call()) {
+            (Record::Decision(decision), ..) => {
+                decision.check_request(|| execution.request(self.origin, state.hash))?
+            }
+            (Record::Result { error, patch, source: Source::Capability, .. }, Some(again), Some(call))
+                if execution.attempted == Some(Effect::Pure) =>
+            {
+                let recorded = error.clone().map_or_else(|| Reply::Changed(patch.clone()), Reply::Failed);
+                if let Some(difference) = difference(call.input(), &recorded, &again(call)?) {
+                    let (number, name) = (call.number(), call.capability());
+                    return Err(execution.diverged(format_args!("call {number} to {name} {difference}")));
+                }
+                state.repeated += 1;
+            }
+            _ => {}
+        }
+        execution.apply(&record, segment.leaf.seq)?;
+        state.last = record;
+        Ok(())
+    }
+}
+
+/// How two results of one call differ. Failures are the same if their codes are.
+fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<String> {
+    let output = |patch| {
+        let mut output = input.clone();
+        output.apply(patch);
+        output
+    };
+    let (then, now) = match (recorded, repeated) {
+        (Reply::Failed(then), Reply::Failed(now)) if then.code == now.code => return None,
+        (Reply::Changed(then), Reply::Changed(now)) => (output(then), output(now)),
+        _ => {
+            let [then, now] = [recorded, repeated].map(|reply| match reply {
+                Reply::Changed(patch) => format!("{:.400}", format!("{:?}", output(patch))),
+                Reply::Failed(failure) => format!("the failure {:.400}", failure.to_string()),
+                Reply::Unknown(reason) => format!("no answer ({reason})"),
+            });
+            return Some(format!("gave {then} in the run and {now} now"));
+        }
+    };
+    let (key, _) = then.iter().chain(now.iter()).find(|(key, _)| then.get(key) != now.get(key))?;
+    let (then, now) = (then.get(key), now.get(key));
+    // Long texts are shown from a little before where they part.
+    let shared = then.zip(now).map_or(0, |(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count());
+    let skip = if shared > 200 { shared - 40 } else { 0 };
+    let [then, now] = [then, now].map(|text| match text {
+        Some(text) => format!("{:?}", text.chars().skip(skip).take(400).collect::<String>()),
+        None => "absent".to_owned(),
+    });
+    let from = if skip > 0 { format!(", from character {skip},") } else { String::new() };
+    Some(format!("gave `{key:.80}`{from} as {then} in the run and as {now} now"))
+}

@@ -1,0 +1,152 @@
+//! Taking up a run again: after an approval, a pause or a crash, or to settle a call in doubt.
+
+use std::sync::Arc;
+
+use super::capability::{Reply, Workspace};
+use super::driver::Driver;
+use super::journal::Journal;
+use super::lock::RunLock;
+use super::summary::DRIVER_DIED;
+use super::{Call, Host, Run, RunDriver};
+use crate::error::{Error, Result};
+use crate::id::RunId;
+use crate::leaf::Role;
+use crate::leaf::Stage;
+use crate::machine::SUSPENDED;
+use crate::record::{Effect, Failure, Record, Source, Value};
+
+/// What a person found out, or decided, about a call in doubt.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Settlement {
+    /// It did not happen, or may happen again: make the call again, under the same call id.
+    Retry,
+    /// It happened, and this is its output, which becomes the run's value.
+    Output(Value),
+    /// Fail the call with this code.
+    Fail(String),
+}
+
+impl Host {
+    /// Continues an approved or interrupted run until it ends or stops again. No call whose result is recorded is made
+    /// again. A run that is over, waits at a gate or is in doubt is reported as it stands.
+    ///
+    /// # Errors
+    /// As [`claim`](Self::claim) and [`RunDriver::drive`].
+    pub fn resume(&self, run: &RunId) -> Result<Run> {
+        self.claim(run, None)?.drive()
+    }
+
+    /// Settles the call of a run that is in doubt, and continues the run.
+    ///
+    /// # Errors
+    /// As [`claim`](Self::claim) and [`RunDriver::drive`].
+    pub fn settle(&self, run: &RunId, settlement: Settlement) -> Result<Run> {
+        self.claim(run, Some(settlement))?.drive()
+    }
+
+    /// Does the first half of [`resume`](Self::resume) or [`settle`](Self::settle): makes every check and marks the
+    /// run as running, but calls nothing.
+    ///
+    /// # Errors
+    /// *Not found*; *busy* if another driver has the run, or a process of a dead one is still alive; *conflict* for a
+    /// settlement of a run that is not in doubt; *diverged* if the locked provider no longer matches; *invalid* if a
+    /// capability is missing; *corrupt* or *untrusted* if the records, their signers or the plans do not check.
+    pub fn claim(&self, run: &RunId, settlement: Option<Settlement>) -> Result<RunDriver> {
+        let archive = self.archive();
+        archive.require_pinned()?;
+        let not_in_doubt = |status: &str| {
+            Error::conflict(format!("run {run} has no call in doubt: it is {status}"))
+                .with_help("only a call whose outcome is unknown can be retried, given a result or failed")
+        };
+        let stands = |stage| match stage {
+            Stage::Running | Stage::Interrupted | Stage::Approved => false,
+            Stage::InDoubt => settlement.is_none(),
+            _ => true,
+        };
+        let (mut last, mut lock) = (archive.newest_segment(run)?, None);
+        if !stands(last.leaf.stage) {
+            archive.require_role(Role::Write)?;
+            lock = Some(RunLock::acquire(archive, run)?);
+            last = archive.newest_segment(run)?;
+        }
+        let stage = last.leaf.stage;
+        if stands(stage) {
+            let run = archive.summarize(&last, false)?;
+            return if settlement.is_some() {
+                Err(not_in_doubt(run.status().as_str()))
+            } else {
+                Ok(RunDriver::reporting(run))
+            };
+        }
+
+        let execution = archive.restore(&last, Some(Arc::new(Workspace { lock, ..Workspace::default() })))?;
+        let mut driver = Driver::new(self, execution, Journal::new(archive, run, Some(last)))?;
+        let mut doubted = None;
+        if let Some(call) = driver.execution.open_call() {
+            doubted = (driver.effect_of(call.capability())? == Effect::Once).then(|| call.clone());
+        }
+        let settling = match (doubted, settlement) {
+            (Some(call), None) => {
+                let reason = if stage == Stage::Running { DRIVER_DIED } else { "its effect is now `once`" };
+                let doubt = driver.doubt(&call, reason.into());
+                return driver.finish(&doubt).map(RunDriver::reporting);
+            }
+            (None, Some(_)) => {
+                return Err(not_in_doubt(if stage == Stage::Approved { "approved" } else { "interrupted" }));
+            }
+            (call, settlement) => call.zip(settlement),
+        };
+
+        let start = driver.execution.start();
+        start.capabilities.iter().try_for_each(|policy| self.toolbox().capability(&policy.name).map(drop))?;
+        self.toolbox().require_provider(&start.environment.provider)?;
+        driver.execution.workspace.lock.iter().try_for_each(|lock| lock.require_no_orphan(run))?;
+
+        let next = driver.execution.readings;
+        let record = match (stage, start.clock) {
+            (Stage::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
+            (Stage::Approved, None) => Record::Resume { origin: self.clock.origin(next) },
+            _ => Record::Recover {},
+        };
+        driver.after_crash = stage == Stage::Running;
+        driver.write(&record)?;
+        let settled = settling.map(|(call, settlement)| driver.settle(&call, settlement)).transpose()?;
+        driver.commit_if(true)?;
+        driver.report(&record);
+        settled.flatten().iter().for_each(|result| driver.report(result));
+        Ok(RunDriver::advancing(driver))
+    }
+}
+
+impl Driver {
+    /// Records a settlement, and gives the result that it supplies.
+    fn settle(&mut self, call: &Call, settlement: Settlement) -> Result<Option<Record>> {
+        self.after_crash = false;
+        let (patch, error) = match settlement {
+            Settlement::Retry => {
+                if let Some(refusal) = self.refusal(call)? {
+                    return Err(Error::invalid(refusal.message()).with_code(refusal.code().to_owned()));
+                }
+                // The attempt is committed with the recovery, so a crash from here on leaves the run in doubt again.
+                let (capability, number) = (call.capability.clone(), call.number);
+                self.announced = true;
+                return self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None);
+            }
+            Settlement::Output(output) => match Reply::of(call, &output) {
+                Reply::Changed(patch) => (patch, None),
+                Reply::Failed(failure) => return Err(Error::invalid(failure.message())),
+                Reply::Unknown(reason) => return Err(Error::invalid(reason)),
+            },
+            Settlement::Fail(code) if code.trim().is_empty() || code == SUSPENDED => {
+                return Err(Error::invalid(format!("`{code}` cannot be the code of a failure")));
+            }
+            Settlement::Fail(code) => {
+                let message = format!("the call to {} was in doubt and was settled as failed", call.capability());
+                (Default::default(), Some(Failure::new(&code, &message)))
+            }
+        };
+        let result = Record::Result { error, number: call.number, patch, source: Source::Person };
+        self.write(&result).map(|()| Some(result))
+    }
+}

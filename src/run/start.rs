@@ -1,0 +1,244 @@
+//! Starting a run: checking what it needs, and freezing it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::capability::{Frozen, Workspace};
+use super::driver::Driver;
+use super::execution::Execution;
+use super::journal::Journal;
+use super::lock::RunLock;
+use super::{Host, Material, Run, RunDriver};
+use crate::archive::Reader;
+use crate::digest::Digest;
+use crate::dsl::Linked;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomKind, RomRef, RunId};
+use crate::key::key_id;
+use crate::leaf::Role;
+use crate::limits;
+use crate::machine::Machine;
+use crate::record::{Environment, FixedClock, MAX_INTEGER, Party, Pin, Policy, Record, Start, Trust, Value};
+use crate::time::Timestamp;
+
+/// A run that is about to start. [`Host::run`] makes one.
+#[derive(Clone, Debug)]
+#[must_use = "nothing runs until `start` is called"]
+pub struct RunBuilder {
+    host: Host,
+    plan: RomRef,
+    id: Option<RunId>,
+    input: Value,
+    expected: Option<Digest>,
+    max_steps: u64,
+    clock: Option<(Timestamp, Duration)>,
+    prompt: Option<String>,
+    materials: Vec<RomRef>,
+    provider: Option<String>,
+}
+
+impl Host {
+    /// Prepares a run of a saved plan.
+    pub fn run(&self, plan: impl Into<RomRef>) -> RunBuilder {
+        RunBuilder {
+            host: self.clone(),
+            plan: plan.into(),
+            id: None,
+            input: Value::new(),
+            expected: None,
+            max_steps: limits::DEFAULT_MAX_STEPS,
+            clock: None,
+            prompt: None,
+            materials: Vec::new(),
+            provider: None,
+        }
+    }
+}
+
+impl RunBuilder {
+    /// Sets the first value. It is empty by default.
+    pub fn input(mut self, input: impl Into<Value>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Names the run, which makes starting it safe to repeat: if a run has this id and the same plan, input, prompt
+    /// and materials, it is reported as it stands and nothing is called.
+    pub fn id(mut self, id: RunId) -> Self {
+        self.id = Some(id);
+        self
+    }
+
+    /// Refuses to start unless the plan has this digest.
+    pub fn expect(mut self, digest: Digest) -> Self {
+        self.expected = Some(digest);
+        self
+    }
+
+    /// Fails the run with `STEP_LIMIT` when it would log more entries than this, those of called plans included.
+    pub fn max_steps(mut self, steps: u64) -> Self {
+        self.max_steps = steps.min(MAX_INTEGER);
+        self
+    }
+
+    /// Makes reading k of the run's clock `start` + k × `tick`, in whichever process drives it.
+    pub fn fixed_clock(mut self, start: Timestamp, tick: Duration) -> Self {
+        self.clock = Some((start, tick));
+        self
+    }
+
+    /// Freezes a prompt into the run, for its capabilities and its dump.
+    pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
+        self.prompt = Some(prompt.into());
+        self
+    }
+
+    /// Pins a ROM of any kind to the run, for its capabilities and its dump.
+    pub fn material(mut self, rom: impl Into<RomRef>) -> Self {
+        self.materials.push(rom.into());
+        self
+    }
+
+    /// Locks this provider instead of the host's first. `none` locks none.
+    pub fn provider(mut self, provider_id: impl Into<String>) -> Self {
+        self.provider = Some(provider_id.into());
+        self
+    }
+
+    /// Starts the run and drives it until it ends or stops. A run that fails is still `Ok`.
+    ///
+    /// # Errors
+    /// As [`begin`](Self::begin) and [`RunDriver::drive`].
+    pub fn start(self) -> Result<Run> {
+        self.begin()?.drive()
+    }
+
+    /// Commits the run's start and calls nothing, so that its id is known before it is driven, perhaps elsewhere.
+    ///
+    /// # Errors
+    /// *Not found*, *erased*, *corrupt* or *untrusted* for a plan or material that cannot be used, or a key that may
+    /// not write; *invalid* if the plan calls a capability that the host lacks or reaches one that requires approval
+    /// without a gate; *diverged* if the provider fails its probe; *conflict* if the id names another run; *limit*.
+    pub fn begin(self) -> Result<RunDriver> {
+        let (host, archive) = (&self.host, self.host.archive());
+        self.input.check_size("the input")?;
+        limits::check("the prompt", self.prompt.as_ref().map_or(0, String::len), limits::VALUE_BYTES)?;
+        archive.require_pinned()?;
+        archive.require_role(Role::Write)?;
+
+        let plan = match &self.plan {
+            RomRef::Id(id) => id.clone(),
+            RomRef::Digest(digest) => {
+                let names = archive.names_of(*digest)?;
+                let plan = names.into_iter().find(|id| id.kind() == RomKind::Plan);
+                plan.ok_or_else(|| Error::not_found(format!("no plan has the digest {digest}")))?
+            }
+        };
+        if let Some(expected) = self.expected {
+            archive.info(&plan)?.require_hash(expected)?;
+        }
+        let mut materials = Vec::<Material>::new();
+        for rom in &self.materials {
+            let material = archive.material(rom)?;
+            if materials.iter().all(|known| known.id != material.id) {
+                materials.push(material);
+            }
+        }
+        let pins: Vec<_> = materials.iter().map(|it| Pin { digest: it.digest, id: it.id.clone() }).collect();
+        if let Some(run) = self.existing(&plan, &pins)? {
+            return Ok(RunDriver::reporting(run));
+        }
+
+        let linked = archive.link(&plan)?;
+        linked.check(&host.catalog())?;
+        let mut start = self.freeze(&linked, pins)?;
+        let run = self.id.clone().map_or_else(RunId::generate, Ok)?;
+        let lock = RunLock::acquire(archive, &run);
+        // Another process may have started this very run meanwhile.
+        if let Some(run) = self.existing(&plan, &start.materials)? {
+            return Ok(RunDriver::reporting(run));
+        }
+        let workspace = Arc::new(Workspace { lock: Some(lock?), ..Workspace::default() });
+
+        let machine = Machine::new(&linked, start.input.clone(), start.origin, start.max_steps)?;
+        start.plans = machine.pins();
+        let starter = Party { key: start.trust.key, subject: archive.subject().map(str::to_owned) };
+        let start = Arc::new(start);
+        let journal = Journal::new(archive, &run, None);
+        let frozen = Frozen { run, first_leaf: archive.first_leaf_hash(), start: start.clone(), materials };
+        let mut driver = Driver::new(host, Execution::new(machine, frozen, starter, workspace), journal)?;
+        let record = Record::Start(start);
+        driver.journal.push(&record)?;
+        driver.commit_if(true)?;
+        driver.report(&record);
+        Ok(RunDriver::advancing(driver))
+    }
+
+    /// The run that already has the chosen id, if it is this one.
+    fn existing(&self, plan: &RomId, materials: &[Pin]) -> Result<Option<Run>> {
+        let archive = self.host.archive();
+        let Some(id) = &self.id else { return Ok(None) };
+        let Some(first) = archive.segment(id, 0)? else { return Ok(None) };
+        let start = archive.start_of(&first)?;
+        let differences = [
+            (first.leaf.plan.as_ref() != Some(plan), "another plan"),
+            (start.input != self.input, "another input"),
+            (start.prompt != self.prompt, "another prompt"),
+            (start.materials != materials, "other materials"),
+        ];
+        match differences.into_iter().find(|(differs, _)| *differs) {
+            Some((_, what)) => Err(Error::conflict(format!("run {id} already exists, with {what}"))
+                .with_help("run ids are used once; choose a new one")),
+            None => archive.run(id).map(Some),
+        }
+    }
+
+    /// The start record, but for its plans.
+    fn freeze(&self, linked: &Linked, materials: Vec<Pin>) -> Result<Start> {
+        let (toolbox, archive) = (self.host.toolbox(), self.host.archive());
+        let names: BTreeSet<&str> = linked.plans().flat_map(|(_, plan)| plan.capabilities()).collect();
+        let policy = |name: &str| {
+            let capability = toolbox.capability(name)?;
+            Ok(Policy { approval: capability.approval, effect: capability.effect, name: name.to_owned() })
+        };
+        let capabilities = names.into_iter().map(policy).collect::<Result<_>>()?;
+        exact("the seed", toolbox.environment.seed.into())?;
+        let clock = match self.clock {
+            Some((start, tick)) => {
+                Some(FixedClock { start, tick: exact("the tick in 100 ns", tick.as_nanos() / 100)? })
+            }
+            None => None,
+        };
+        let provider = toolbox.lock_provider(self.provider.as_deref())?;
+        let (root, key) = (archive.verifier_key(), archive.signer().public_key());
+        let key_id = const_hex::encode(key_id(root.origin(), &key));
+        Ok(Start {
+            capabilities,
+            clock,
+            environment: Environment { provider, ..toolbox.environment.clone() },
+            input: self.input.clone(),
+            materials,
+            max_steps: self.max_steps,
+            origin: clock.map_or_else(|| self.host.clock.origin(0), |clock| clock.start),
+            plans: Vec::new(),
+            prompt: self.prompt.clone(),
+            trust: Trust { decision: "trusted".into(), key, key_id, root: root.public_key() },
+            version: env!("CARGO_PKG_VERSION").into(),
+        })
+    }
+}
+
+fn exact(what: &str, number: u128) -> Result<u64> {
+    let fits = u64::try_from(number).ok().filter(|number| *number <= MAX_INTEGER);
+    fits.ok_or_else(|| Error::limit(format!("{what} is past the limit of 2^53 - 1, which JSON readers keep exact")))
+}
+
+impl Reader {
+    /// Loads a ROM, with every check, to hand to capabilities.
+    pub(crate) fn material(&self, rom: impl Into<RomRef>) -> Result<Material> {
+        let rom = self.load(rom)?;
+        let (id, digest) = (rom.info().id().clone(), rom.info().digest());
+        Ok(Material { id, digest, bytes: Arc::new(rom.into_bytes()) })
+    }
+}

@@ -1,0 +1,264 @@
+//! What is known about a run at a glance.
+
+use std::fmt;
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use crate::digest::Digest;
+use crate::id::{RomId, RunId};
+use crate::key::PublicKey;
+use crate::machine::SUSPENDED;
+use crate::record::{Environment, Failure, Gate, Pin, Value, Verdict};
+use crate::time::Timestamp;
+use crate::trace::LogHash;
+
+/// Why a call is in doubt after a crash.
+pub(super) const DRIVER_DIED: &str = "its driver stopped during the call";
+
+/// Where a run stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// A living driver is advancing it.
+    Running,
+    /// It was paused, or its driver died where that is harmless. Resuming continues it.
+    Interrupted,
+    /// It waits for a decision on this gate.
+    Suspended(Gate),
+    /// Its gate is approved. Resuming continues it.
+    Approved,
+    /// A call that must not happen twice has an unknown outcome, which someone has to settle.
+    InDoubt,
+    /// It reached the end of its plan.
+    Succeeded,
+    /// A call failed, or it met the step limit.
+    Failed,
+    /// A gate was rejected.
+    Rejected,
+    /// Someone ended it.
+    Cancelled,
+}
+
+impl Status {
+    /// Every name that [`as_str`](Self::as_str) gives.
+    pub const NAMES: &[&str] = &[
+        "running",
+        "interrupted",
+        "suspended",
+        "approved",
+        "in_doubt",
+        "succeeded",
+        "failed",
+        "rejected",
+        "cancelled",
+    ];
+
+    /// The status's stable name, such as `in_doubt`.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Suspended(_) => "suspended",
+            Self::Approved => "approved",
+            Self::InDoubt => "in_doubt",
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::Rejected => "rejected",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    /// Whether the run is over for good.
+    pub fn is_finished(&self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A committed decision.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DecisionInfo {
+    /// The gate.
+    pub gate: Gate,
+    /// What was decided.
+    #[serde(rename = "decision")]
+    pub verdict: Verdict,
+    /// The subject who decided, or else the name of the key.
+    pub by: String,
+    /// The key that signed.
+    pub key: PublicKey,
+    /// When it was committed.
+    pub at: Timestamp,
+    /// Why, unless the run is erased.
+    pub reason: Option<String>,
+}
+
+/// A run as it stood when it was read. It serializes as the command line's JSON.
+///
+/// Of an erased run only what the ledger holds is known: its plan, status, times, starter and deciders.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(super) id: RunId,
+    pub(super) plan: Pin,
+    pub(super) called_plans: Vec<Pin>,
+    pub(super) materials: Vec<Pin>,
+    pub(super) environment: Option<Environment>,
+    pub(super) status: Status,
+    pub(super) output: Option<Value>,
+    pub(super) failure: Option<Failure>,
+    pub(super) reason: Option<String>,
+    /// The capability and id of the call in doubt.
+    pub(super) doubt: Option<(String, String)>,
+    pub(super) log: Option<LogHash>,
+    pub(super) started_at: Timestamp,
+    pub(super) started_by: String,
+    pub(super) key: PublicKey,
+    pub(super) ended_at: Option<Timestamp>,
+    pub(super) decisions: Vec<DecisionInfo>,
+    pub(super) erased: bool,
+}
+
+impl Run {
+    /// The run's id.
+    pub fn id(&self) -> &RunId {
+        &self.id
+    }
+
+    /// Where it stands.
+    pub fn status(&self) -> &Status {
+        &self.status
+    }
+
+    /// The gate at which it is suspended.
+    pub fn gate(&self) -> Option<&Gate> {
+        if let Status::Suspended(gate) = &self.status { Some(gate) } else { None }
+    }
+
+    /// Its last value, if it succeeded.
+    pub fn output(&self) -> Option<&Value> {
+        self.output.as_ref()
+    }
+
+    /// Why it failed.
+    pub fn failure(&self) -> Option<&Failure> {
+        self.failure.as_ref()
+    }
+
+    /// AIKernel's code for it: the failure's, or `SUSPENDED`.
+    pub fn error_code(&self) -> Option<&str> {
+        self.gate().map(|_| SUSPENDED).or(self.failure.as_ref().map(Failure::code))
+    }
+
+    /// Why it stands where it does, for people: the reason of its gate, interruption, doubt, rejection or
+    /// cancellation, or the message of its failure.
+    pub fn message(&self) -> Option<&str> {
+        self.reason.as_deref().or(self.failure.as_ref().map(Failure::message))
+    }
+
+    /// The capability and the [id](crate::Call::id) of the call that is in doubt.
+    pub fn call_in_doubt(&self) -> Option<(&str, &str)> {
+        self.doubt.as_ref().map(|(capability, id)| (capability.as_str(), id.as_str()))
+    }
+
+    /// The count and hash of its replay log at its last stop. There are none while it runs or after a crash, when
+    /// [`Reader::run_log`](crate::Reader::run_log) works them out.
+    pub fn log_hash(&self) -> Option<LogHash> {
+        self.log
+    }
+
+    /// Its plan.
+    pub fn plan(&self) -> &RomId {
+        &self.plan.id
+    }
+
+    /// The digest of its plan.
+    pub fn plan_digest(&self) -> Digest {
+        self.plan.digest
+    }
+
+    /// Every other plan that it can call, by id.
+    pub fn called_plans(&self) -> impl ExactSizeIterator<Item = (&RomId, Digest)> {
+        self.called_plans.iter().map(|pin| (&pin.id, pin.digest))
+    }
+
+    /// The materials pinned to it.
+    pub fn materials(&self) -> impl ExactSizeIterator<Item = (&RomId, Digest)> {
+        self.materials.iter().map(|pin| (&pin.id, pin.digest))
+    }
+
+    /// The environment that it froze.
+    pub fn environment(&self) -> Option<&Environment> {
+        self.environment.as_ref()
+    }
+
+    /// When its start was committed.
+    pub fn started_at(&self) -> Timestamp {
+        self.started_at
+    }
+
+    /// The subject who started it, or else the name of the key.
+    pub fn started_by(&self) -> &str {
+        &self.started_by
+    }
+
+    /// The key that started it.
+    pub fn key(&self) -> PublicKey {
+        self.key
+    }
+
+    /// When it was over for good.
+    pub fn ended_at(&self) -> Option<Timestamp> {
+        self.ended_at
+    }
+
+    /// The decisions on its gates, in order.
+    pub fn decisions(&self) -> &[DecisionInfo] {
+        &self.decisions
+    }
+
+    /// Whether its records were erased.
+    pub fn is_erased(&self) -> bool {
+        self.erased
+    }
+}
+
+impl Serialize for Run {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        struct ById<'a>(&'a [Pin]);
+
+        impl Serialize for ById<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_map(self.0.iter().map(|pin| (&pin.id, pin.digest)))
+            }
+        }
+
+        let doubt = self.call_in_doubt().map(|(capability, id)| Value::from([("capability", capability), ("id", id)]));
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("run", &self.id)?;
+        map.serialize_entry("plan", &self.plan.id)?;
+        map.serialize_entry("status", self.status.as_str())?;
+        map.serialize_entry("output", &self.output)?;
+        map.serialize_entry("error_code", &self.error_code())?;
+        map.serialize_entry("message", &self.message())?;
+        map.serialize_entry("gate", &self.gate())?;
+        map.serialize_entry("call_in_doubt", &doubt)?;
+        map.serialize_entry("replay_log_count", &self.log.map(|log| log.count()))?;
+        map.serialize_entry("replay_log_hash", &self.log.map(|log| log.to_string()))?;
+        map.serialize_entry("plan_digest", &self.plan.digest)?;
+        map.serialize_entry("called_plans", &ById(&self.called_plans))?;
+        map.serialize_entry("materials", &ById(&self.materials))?;
+        map.serialize_entry("started_at", &self.started_at)?;
+        map.serialize_entry("started_by", &self.started_by)?;
+        map.serialize_entry("ended_at", &self.ended_at)?;
+        map.serialize_entry("decisions", &self.decisions)?;
+        map.serialize_entry("erased", &self.erased)?;
+        map.end()
+    }
+}

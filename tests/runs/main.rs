@@ -1,0 +1,4 @@
+//! Runs: execution, gates, recovery, capabilities and configuration.
+
+mod conformance;
+mod support;
