@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
-use romdb::{Catalog, Error, ErrorKind, Key, Result, VerifierKey, limits};
+use romdb::{Catalog, Config, Error, ErrorKind, Key, Result, VerifierKey, limits};
 
 use crate::input::Input;
 use crate::output::{Output, quote};
@@ -136,9 +136,18 @@ impl Context {
         self.globals.config.as_deref().or_else(|| Some(Path::new("romdb.toml")).filter(|path| path.exists()))
     }
 
+    /// The configuration, which is empty without a file.
+    pub fn config(&self) -> Result<Config> {
+        let Some(path) = self.config_path() else { return Ok(Config::default()) };
+        Config::load(path).map_err(|error| match error.location().map(|_| Input::read(path, limits::PLAN_BYTES)) {
+            Some(Ok(input)) => self.out.blame(&input, error),
+            _ => error,
+        })
+    }
+
     /// The configured capabilities and those given with `--capability`.
     pub fn catalog(&self, extra: &Capabilities) -> Result<Catalog> {
-        Ok(Catalog::new().capabilities(&extra.names))
+        Ok(self.config()?.catalog().capabilities(&extra.names))
     }
 
     /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces the archive or the key.

@@ -27,11 +27,11 @@ impl Get {
         let expected = self.expect.as_deref().map(str::parse::<Digest>).transpose()?;
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
         let reader = context.reader()?;
-        let rom = expected.map_or_else(|| reader.load(&rom), |hash| reader.load_expecting(&rom, hash))?;
+        let expected = expected.map(|hash| reader.load_expecting(&rom, hash)).transpose()?;
         if !self.records {
-            return context.write_file(output, rom.bytes());
+            return context.write_file(output, expected.map_or_else(|| reader.load(rom), Ok)?.bytes());
         }
-        let history = History::try_from(rom)?;
+        let history = expected.map_or_else(|| reader.load_history(rom), History::try_from)?;
         if history.turns_are_inferred() {
             context.out.note("this history was saved as Markdown, so its records are inferred from its headings");
         }
