@@ -105,10 +105,7 @@ impl Output {
         for cause in std::iter::successors(std::error::Error::source(error), |cause| cause.source()) {
             message = format!("{message}: {cause}");
         }
-        // Lines after the first are indented, so that quoted text cannot pass for a message of its own.
-        let mut message = message.lines();
-        let mut lines = vec![style::bad("error: ") + style::bold(message.next().unwrap_or_default())];
-        lines.extend(message.map(|line| Text::from("  ") + line.strip_prefix("  ").unwrap_or(line)));
+        let mut lines = vec![style::bad("error: ") + style::bold(message)];
         lines.extend(excerpt.into_iter().flat_map(|excerpt| excerpt.lines));
         lines.extend(error.help().map(|help| style::accent("  help: ") + help));
         self.tell(lines);

@@ -109,7 +109,7 @@ impl Put {
             return Ok(());
         }
         let given = rom_hash.unwrap_or(digest);
-        let message = format!("{id} would not have the expected hash\n  expected  {expected}\n  given     {given}");
+        let message = format!("{id} would have the hash {given}, not the expected {expected}");
         Err(Error::new(ErrorKind::Corrupt, message).with_help("nothing was saved"))
     }
 }
