@@ -42,14 +42,14 @@ pub use error::{Error, ErrorKind, Location, Result};
 pub use id::{RomId, RomKind, RomRef, RunId};
 pub use key::{Key, PublicKey, Signer, VerifierKey};
 pub use leaf::{Provenance, Role, TrustedKey};
-pub use time::Timestamp;
-pub use tlog::Checkpoint;
-pub use {archive::*, audit::*};
-pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
-pub use {dump::*, manifest::*, proof::*};
 #[cfg(feature = "mcp")]
 pub use mcp::*;
 #[cfg(feature = "s3")]
 pub use remote::*;
+pub use time::Timestamp;
+pub use tlog::Checkpoint;
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub use wip::*;
+pub use {archive::*, audit::*};
+pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
+pub use {dump::*, manifest::*, proof::*};

@@ -126,20 +126,26 @@ impl RomInfo {
 impl Ledger<'_, '_> {
     /// The trusted leaf of a ROM. For a digest, that is the oldest one.
     pub(crate) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
+        let signed = self.rom_as_signed(rom)?;
+        signed.standing.clone().map(|()| signed)
+    }
+
+    /// As [`rom`](Self::rom), or else a leaf that is not to be trusted.
+    pub(crate) fn rom_as_signed(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let indexes: Box<dyn Iterator<Item = Result<u64>>> = match rom {
             RomRef::Id(id) => Box::new(self.view.rom_index(id)?.into_iter().map(Ok)),
             RomRef::Digest(digest) => Box::new(self.view.objects(digest, 0)?.map(|object| Ok(object?.0))),
         };
-        let mut refusal = None;
+        let mut distrusted = None;
         for index in indexes {
             let signed = self.signed(index?)?;
             require_named(&signed.leaf, rom)?;
-            match signed.standing {
-                Ok(()) => return Ok(signed),
-                Err(error) => refusal = Some(error),
+            if signed.standing.is_ok() {
+                return Ok(signed);
             }
+            distrusted = Some(signed);
         }
-        Err(refusal.unwrap_or_else(|| not_found(rom)))
+        distrusted.ok_or_else(|| not_found(rom))
     }
 }
 

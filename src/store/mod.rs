@@ -101,7 +101,9 @@ enum State {
 }
 
 /// Keeps a store closed, so that its file can be opened exclusively and replaced.
-pub(crate) struct Lease(#[expect(dead_code, reason = "the store watches for it to be dropped")] Arc<()>);
+pub(crate) struct Lease {
+    _alive: Arc<()>,
+}
 
 impl Store {
     /// Opens an archive for reading, whatever access `settings` has, so that a refused file keeps every byte.
@@ -201,7 +203,7 @@ impl Store {
             let free = !matches!(&*state, State::Lent(other) if other.strong_count() > 0);
             Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
         });
-        lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease(lease))
+        lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease { _alive: lease })
     }
 
     /// Checks redb's checksum of every page, changing nothing.

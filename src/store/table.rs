@@ -30,7 +30,9 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(super) const ALL: [Self; 10] = [
+    pub(crate) const COUNT: usize = 10;
+
+    pub(super) const ALL: [Self; Self::COUNT] = [
         Self::Meta,
         Self::Packs,
         Self::Ledger,
@@ -114,7 +116,7 @@ pub(crate) type KeyRange<'k> = (Bound<&'k [u8]>, Bound<&'k [u8]>);
 pub(crate) struct View<'t> {
     connection: &'t Connection,
     transaction: Transaction<'t>,
-    tables: [OnceCell<Opened<'t>>; Table::ALL.len()],
+    tables: [OnceCell<Opened<'t>>; Table::COUNT],
 }
 
 impl<'t> View<'t> {

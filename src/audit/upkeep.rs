@@ -1,0 +1,76 @@
+//! Compaction and backups: verified copies of an archive.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::{Report, VerifyOptions};
+use crate::archive::{Archive, Reader};
+use crate::error::{Error, Result};
+use crate::files::Staged;
+use crate::leaf::Erasure;
+
+/// The space that an archive took before and after it was compacted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Compaction {
+    /// Bytes on disk before.
+    pub bytes_before: u64,
+    /// Bytes on disk after.
+    pub bytes_after: u64,
+}
+
+impl Reader {
+    /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.
+    ///
+    /// # Errors
+    /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<Report> {
+        let path = path.as_ref();
+        if path.symlink_metadata().is_ok() {
+            return Err(Error::conflict(format!("{} already exists", path.display())));
+        }
+        let file = Staged::new(path)?;
+        let permissions = self.path().metadata().map(|original| original.permissions());
+        // The copy is never easier to read than the original, but must be writable while it is made.
+        permissions
+            .and_then(|mode| std::fs::set_permissions(file.path(), writable(mode)))
+            .map_err(|error| file.failed(error))?;
+        let report = self.copy_verified(file.path(), &HashSet::new())?.verify()?.into_result()?;
+        file.create().map(|()| report)
+    }
+
+    /// Copies the archive only if it verifies, since a copy's fresh indexes would hide tampering with the old ones.
+    pub(crate) fn copy_verified(&self, path: &Path, dropped: &HashSet<Erasure>) -> Result<Reader> {
+        let _ = self.verify_with(&VerifyOptions::new())?.into_result()?;
+        self.copy_into(path, dropped)
+    }
+}
+
+#[cfg(unix)]
+fn writable(permissions: std::fs::Permissions) -> std::fs::Permissions {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::Permissions::from_mode(permissions.mode() | 0o600)
+}
+
+#[cfg(not(unix))]
+#[expect(clippy::permissions_set_readonly_false, reason = "the lint is about Unix")]
+fn writable(mut permissions: std::fs::Permissions) -> std::fs::Permissions {
+    permissions.set_readonly(false);
+    permissions
+}
+
+impl Archive {
+    /// Rewrites the file without its free space. Every digest, checkpoint and proof stays the same.
+    ///
+    /// It needs room for a second copy. A kill at any point leaves the old file or the new one.
+    ///
+    /// # Errors
+    /// *Busy* while any other handle has the file open, and *corrupt* if the archive has a fault.
+    pub fn compact(&self) -> Result<Compaction> {
+        let (_, bytes_before) = self.file_size()?;
+        self.replace_file(|old, draft| old.copy_verified(draft, &HashSet::new())?.verify()?.into_result().map(drop))?;
+        Ok(Compaction { bytes_before, bytes_after: self.file_size()?.1 })
+    }
+}

@@ -1,0 +1,76 @@
+//! Checking that each leaf's bytes are there and whole, or erased by the root's order.
+
+use super::leaves::Checker;
+use crate::digest::Digest;
+use crate::error::{Error, ErrorKind, Result};
+use crate::leaf::{Leaf, RunLeaf};
+use crate::store::{Extent, Place};
+
+impl Checker<'_, '_> {
+    pub(super) fn content(&mut self, index: u64, leaf: &Leaf, place: Place) -> Result<()> {
+        let fault = |what: &str| Err(Error::corrupt(format!("the content of leaf {index} {what}")));
+        let Some((digest, size)) = leaf.content() else {
+            return if place == Place::Nowhere { Ok(()) } else { fault("should not exist") };
+        };
+        match (place, self.is_erased(leaf)?, leaf) {
+            (Place::Nowhere, true, _) => Ok(()),
+            (Place::Nowhere, false, _) => fault("is gone, and no erasure accounts for it"),
+            (_, true, _) => fault("is still there after its erasure"),
+            (Place::Own(extent) | Place::Shared(extent), ..) if extent.length != size => fault("has another size"),
+            (Place::Own(extent) | Place::Shared(extent), _, Leaf::Run(segment)) => self.records(segment, extent),
+            (Place::Own(extent), ..) => {
+                self.unhashed.push((index, digest, extent));
+                Ok(())
+            }
+            // Shared bytes are hashed once, for the leaf that owns them.
+            (Place::Shared(extent), ..) => match self.view.objects(&digest, 0)?.next().transpose()? {
+                Some((owner, Place::Own(owned))) if owner < index && owned == extent => Ok(()),
+                _ => fault("is not where the first ROM with its digest has it"),
+            },
+        }
+    }
+
+    fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
+        let Some(target) = self.has_erasures.then(|| leaf.erased_by()).flatten() else { return Ok(false) };
+        let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
+        Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))
+    }
+
+    fn records(&mut self, segment: &RunLeaf, extent: Extent) -> Result<()> {
+        let bytes = self.view.read_extent(extent)?;
+        self.tally.bytes += extent.length;
+        if Digest::of(&bytes) != segment.digest {
+            let RunLeaf { run, seq, .. } = segment;
+            return Err(Error::corrupt(format!("the records in segment {seq} of run {run} do not match their digest")));
+        }
+        Ok(())
+    }
+
+    pub(super) fn hash_contents(&mut self) -> Result<()> {
+        let unhashed = std::mem::take(&mut self.unhashed);
+        let extents: Vec<_> = unhashed.iter().map(|(_, _, extent)| *extent).collect();
+        for ((index, digest, extent), found) in unhashed.into_iter().zip(self.view.hash_extents(&extents)) {
+            let what = match found {
+                Ok(found) if found == digest => {
+                    self.tally.bytes += extent.length;
+                    continue;
+                }
+                Ok(_) => "do not match their digest".to_owned(),
+                Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
+                Err(error) => format!("cannot be read: {error}"),
+            };
+            let affects = self.users_of(index, &digest);
+            let name = affects.first().cloned().unwrap_or_else(|| digest.to_string());
+            self.tally.faults.add(index, format!("the stored bytes of {name} {what}"), affects);
+        }
+        Ok(())
+    }
+
+    /// The ROM at `index`, every other with its digest, and the runs that pinned it, as far as they can be read.
+    fn users_of(&self, index: u64, digest: &Digest) -> Vec<String> {
+        let names = self.view.objects(digest, 0).into_iter().flatten().flatten().map(|(index, _)| index);
+        let runs = self.view.runs_using(digest, 0).into_iter().flatten().flatten();
+        let subject = |index| Some(self.view.ledger_row(index).ok()?.leaf().ok()?.subject()?.to_owned());
+        [index].into_iter().chain(names).chain(runs).filter_map(subject).collect()
+    }
+}

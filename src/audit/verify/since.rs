@@ -1,0 +1,67 @@
+//! Comparing an archive with a checkpoint that was kept elsewhere.
+
+use std::collections::BTreeSet;
+
+use super::Changes;
+use crate::archive::Reader;
+use crate::error::{Error, Result};
+use crate::leaf::{Erasure, Leaf, TrustedKey};
+use crate::tlog::{self, Checkpoint};
+
+/// What leaves up to `size` added after `old`, or *diverged* unless the archive extends it.
+pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Changes> {
+    let mut keys = require_extension(reader, old, size)?;
+    let (mut changes, mut runs) = (Changes::default(), BTreeSet::new());
+    for entry in reader.ledger(old.size()).take((size - old.size()) as usize) {
+        match entry?.leaf {
+            Leaf::Rom(rom) => changes.roms.push(rom.id),
+            Leaf::Run(segment) => changes.runs.extend(runs.insert(segment.run.clone()).then_some(segment.run)),
+            Leaf::Erase(erase) => match erase.target {
+                Erasure::Content(digest) => {
+                    changes.erased.extend(reader.names_of(digest)?.iter().map(ToString::to_string))
+                }
+                Erasure::Run(run) => changes.erased.push(run.to_string()),
+                Erasure::Series(_) => {}
+            },
+            Leaf::Keys(newer) => {
+                for key in &newer {
+                    let before = keys.iter().find(|old| old.key == key.key);
+                    changes.keys_added.extend(before.is_none().then(|| key.name.clone()));
+                    if key.revoked != before.and_then(|old| old.revoked) && !changes.keys_revoked.contains(&key.name) {
+                        changes.keys_revoked.push(key.name.clone());
+                    }
+                }
+                keys = newer;
+            }
+            Leaf::Archive(_) | Leaf::Commit(_) => {}
+        }
+    }
+    Ok(changes)
+}
+
+/// Checks that `old` is one of this archive's checkpoints, and gives the keys that were listed then.
+fn require_extension(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Vec<TrustedKey>> {
+    let (origin, old_size) = (reader.verifier_key().origin(), old.size());
+    if old.origin() != origin {
+        return Err(Error::diverged(format!("the checkpoint is of the archive {:.240}, not {origin}", old.origin())));
+    }
+    if old_size > size {
+        let message = format!("the file is older than the checkpoint: it has {size} leaves, and once had {old_size}");
+        return Err(Error::diverged(message));
+    }
+    reader.with_ledger(|ledger| {
+        if old_size == 0 || tlog::root(ledger, old_size)? != old.root() {
+            return Err(Error::diverged(format!(
+                "the file is a fork: its first {old_size} leaves are not the checkpoint's"
+            )));
+        }
+        let commit = ledger.signed_commit(old_size - 1)?.leaf;
+        if old.signature_by(&commit.key).is_none() {
+            return Err(Error::untrusted("the checkpoint does not have the signature of the key that made its commit"));
+        }
+        match commit.keys_at.map(|index| ledger.trusted(index)).transpose()?.map(|signed| signed.leaf) {
+            Some(Leaf::Keys(keys)) => Ok(keys),
+            _ => Ok(Vec::new()),
+        }
+    })
+}

@@ -1,0 +1,62 @@
+use std::fs;
+
+use redb::{Database, TableDefinition};
+use romdb::{Archive, ErrorKind, Key, OpenOptions};
+
+use crate::{assert_verifies, fixture, material, noise};
+
+fn put_row(database: &Database, table: &str, key: &[u8], value: &[u8]) {
+    let transaction = database.begin_write().unwrap();
+    transaction.open_table(TableDefinition::<&[u8], &[u8]>::new(table)).unwrap().insert(key, value).unwrap();
+    transaction.commit().unwrap();
+}
+
+#[test]
+fn other_files_and_later_formats_are_refused_unchanged() {
+    let crate::Fixture { archive, key, path, folder } = fixture();
+    drop(archive);
+    put_row(&Database::open(&path).unwrap(), "romdb", b"format", &2_u64.to_be_bytes());
+    let file = |name: &str| folder.path().join(name);
+    put_row(&Database::create(file("other.redb")).unwrap(), "theirs", b"k", b"v");
+    fs::write(file("notes.txt"), "my notes").unwrap();
+    fs::write(file("empty"), "").unwrap();
+    let invalid = ["other.redb", "notes.txt", "empty"].map(|name| (file(name), ErrorKind::Invalid));
+    for (path, kind) in invalid.into_iter().chain([(path, ErrorKind::UnsupportedVersion)]) {
+        let before = fs::read(&path).unwrap();
+        assert_eq!(Archive::open(&path, key.clone()).unwrap_err().kind(), kind, "{path:?}");
+        assert_eq!(Archive::create(&path, key.clone()).unwrap_err().kind(), ErrorKind::Conflict);
+        assert!(fs::read(&path).unwrap() == before, "{path:?} changed");
+    }
+    assert_eq!(Archive::open(file("absent"), key.clone()).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(Archive::open(folder.path(), key).unwrap_err().kind(), ErrorKind::Invalid);
+    assert!(!file("absent").exists());
+}
+
+#[test]
+fn without_a_trusted_key_reading_works_and_the_rest_is_refused() {
+    let f = fixture();
+    f.archive.save_material(&material("a"), "one").unwrap();
+    let reader = OpenOptions::new().read(&f.path).unwrap();
+    assert!(!reader.is_pinned());
+    assert_eq!(reader.load(material("a")).unwrap().bytes(), b"one");
+    assert_eq!(reader.verify().unwrap_err().kind(), ErrorKind::Untrusted);
+    assert_eq!(Archive::open(&f.path, Key::from_seed(&[2; 32])).unwrap_err().kind(), ErrorKind::Untrusted);
+}
+
+#[test]
+fn compaction_and_backup_keep_the_checkpoint_and_the_content() {
+    let f = fixture();
+    for number in 0..40 {
+        f.archive.save_material(&material(number), noise(number % 30, 9000)).unwrap();
+    }
+    let (checkpoint, backup) = (f.archive.checkpoint().unwrap(), f.folder.path().join("backup.romdb"));
+    assert_eq!(f.archive.backup(&backup).unwrap().roms(), 40);
+    assert_eq!(f.archive.backup(&backup).unwrap_err().kind(), ErrorKind::Conflict);
+    let compaction = f.archive.compact().unwrap();
+    assert!(compaction.bytes_after < compaction.bytes_before, "{compaction:?}");
+    for archive in [f.archive, Archive::open(&backup, f.key).unwrap()] {
+        assert_eq!(assert_verifies(&archive).checkpoint(), Some(&checkpoint));
+        assert_eq!(archive.read(material(35)).unwrap(), noise(5, 9000));
+        assert!(archive.save_material(&material("later"), "more").unwrap().created());
+    }
+}
