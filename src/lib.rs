@@ -53,3 +53,6 @@ pub use wip::*;
 pub use {archive::*, audit::*};
 pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
 pub use {dump::*, manifest::*, proof::*};
+
+#[cfg(fuzzing)]
+pub mod fuzzing;
