@@ -1,0 +1,189 @@
+//! `gate`, `approve`, `reject`, `submit` and `cancel`: what people decide about runs.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, Result, Run, Value, limits};
+use serde::Serialize;
+
+use super::drive::Session;
+use super::{report, value};
+use crate::context::Context;
+use crate::input::Input;
+use crate::output::{quote, style};
+
+#[derive(clap::Args)]
+pub struct Show {
+    /// The gate: RUN:N
+    gate: String,
+    /// Also write it to a file, for someone to decide with no archive
+    #[arg(short, long, value_name = "REQUEST")]
+    output: Option<PathBuf>,
+}
+
+impl Show {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let gate = self.gate.parse()?;
+        let request = context.reader()?.gate(&gate)?;
+        if let Some(path) = &self.output {
+            context.write_file(path, &document(&request)?)?;
+        }
+        match self.output.as_deref().map(|path| quote(path.display())).as_deref() {
+            Some("-") => {}
+            _ if context.out.is_json() => context.out.json(&request)?,
+            Some(path) => {
+                show(context, &request)?;
+                context.out.next(format_args!("romdb approve --request {path} -o decision.json    # on any machine"));
+            }
+            None => {
+                show(context, &request)?;
+                context.out.next(format_args!("{} approve {} --resume    # or reject", context.program(), quote(gate)));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn show(context: &Context, request: &GateRequest) -> Result<()> {
+    let calls = request.upcoming_calls();
+    let calls =
+        if calls.is_empty() { style::dim("none before the next gate or the end") } else { calls.join(", ").into() };
+    let fields = [
+        ("reason", request.reason().into()),
+        ("archive", request.origin().into()),
+        ("plan", style::plain(request.plan()) + style::dim(format!("  {}", request.plan_digest()))),
+        ("may call", calls),
+    ];
+    context.out.line(style::warning("gate ") + style::bold(request.gate()))?;
+    context.out.fields(fields.into_iter().chain(report::labelled("value", report::members(request.value()))))
+}
+
+fn document(value: &impl Serialize) -> Result<Vec<u8>> {
+    let json = serde_json::to_string_pretty(value).map_err(|error| Error::io("cannot write JSON", error.into()))?;
+    Ok((json + "\n").into_bytes())
+}
+
+#[derive(clap::Args)]
+pub struct Decide {
+    /// The gate: RUN:N
+    #[arg(required_unless_present = "request")]
+    gate: Option<String>,
+    /// Why; it is recorded with the decision
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    reason: String,
+    /// Decide the file that `gate -o` wrote, with no archive
+    #[arg(long, value_name = "REQUEST", requires = "output")]
+    request: Option<PathBuf>,
+    /// Where to write the signed decision, for `submit`
+    #[arg(short, long, value_name = "DECISION", requires = "request")]
+    output: Option<PathBuf>,
+}
+
+impl Decide {
+    pub fn reject(self, context: &Context) -> Result<ExitCode> {
+        let answer = Answer::reject(&self.reason);
+        if self.request.is_some() {
+            return self.sign(context, answer);
+        }
+        decided(context, &context.archive()?.decide(&self.gate()?, answer)?)
+    }
+
+    fn gate(&self) -> Result<Gate> {
+        self.gate.as_deref().unwrap_or_default().parse()
+    }
+
+    fn sign(&self, context: &Context, answer: Answer) -> Result<ExitCode> {
+        let (Some(path), Some(output)) = (&self.request, &self.output) else { return Ok(crate::exit::USAGE.into()) };
+        let input = Input::read(path, limits::ROM_BYTES)?;
+        let request = GateRequest::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
+        if self.gate.is_some() && self.gate()? != *request.gate() {
+            let message = format!("{} is about {}, not {}", input.name, request.gate(), self.gate()?);
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        if let Some(trust) = context.trust()?.filter(|trust| trust.origin() != request.origin()) {
+            let message =
+                format!("{} is from the archive {:.240}, not {}", input.name, request.origin(), trust.origin());
+            return Err(Error::new(ErrorKind::Untrusted, message));
+        }
+        let decision = request.sign(answer, &context.key()?)?;
+        context.write_file(output, &document(&decision)?)?;
+        let output = quote(output.display());
+        if output != "-" && context.out.is_json() {
+            let mut json = serde_json::json!(request);
+            (json["decision"], json["key"]) =
+                (decision.verdict().to_string().into(), decision.key().to_string().into());
+            context.out.json(&json)?;
+        } else if output != "-" {
+            show(context, &request)?;
+            context.out.line(style::bold(decision.verdict()) + format!(" with the key {}", decision.key()))?;
+            context.out.next(format_args!("romdb submit {output}    # where the archive is"));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Approve {
+    #[command(flatten)]
+    decide: Decide,
+    /// Write these keys over the run's value: a JSON object, or @FILE
+    #[arg(long, value_name = "JSON")]
+    input: Option<String>,
+    /// Go on to resume the run, and exit as `resume` does
+    #[arg(long, conflicts_with = "request")]
+    resume: bool,
+}
+
+impl Approve {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let input = self.input.as_deref().map_or_else(|| Ok(Value::new()), |input| value("--input", input))?;
+        let answer = Answer::approve_with(&self.decide.reason, input);
+        if self.decide.request.is_some() {
+            return self.decide.sign(context, answer);
+        }
+        let (gate, archive) = (self.decide.gate()?, context.archive()?);
+        // A configuration that does not load is refused before anything is decided.
+        let session = self.resume.then(|| Session::new(context, &archive)).transpose()?;
+        let run = archive.decide(&gate, answer)?;
+        let Some(session) = session else { return decided(context, &run) };
+        let claimed = session.host.claim(run.id(), None);
+        let driver =
+            claimed.map_err(|error| error.with_context(format_args!("{gate} is approved, but not resumed")))?;
+        report::outcome(context, &session.drive(driver)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Submit {
+    /// The file that `approve --request` or `reject --request` wrote
+    decision: PathBuf,
+}
+
+impl Submit {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let input = Input::read(&self.decision, limits::ROM_BYTES)?;
+        let decision = Decision::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
+        decided(context, &context.archive()?.submit(&decision)?)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Cancel {
+    /// The run's id
+    run: String,
+    /// Why; it is recorded with the run
+    #[arg(long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    reason: String,
+}
+
+impl Cancel {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let run = self.run.parse()?;
+        decided(context, &context.archive()?.cancel(&run, self.reason)?)
+    }
+}
+
+/// The command did what was asked, however the run now stands.
+fn decided(context: &Context, run: &Run) -> Result<ExitCode> {
+    report::full(context, run).map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,214 @@
+//! `run` and `resume`: the commands that call capabilities.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use romdb::{
+    Archive, Error, ErrorKind, Event, Host, Pause, Result, RomRef, Run, RunDriver, Settlement, Status, limits,
+};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+
+use super::{report, value};
+use crate::context::Context;
+use crate::exit;
+use crate::input::Input;
+use crate::output::{Unit, count, safe};
+
+#[derive(clap::Args)]
+pub struct Start {
+    /// The plan's id, path or digest
+    plan: String,
+    /// The first value: a JSON object, or @FILE
+    #[arg(long, value_name = "JSON")]
+    input: Option<String>,
+    /// Name the run. Giving the same name, plan and input again reports the run and calls nothing
+    #[arg(long, value_name = "ID")]
+    run_id: Option<String>,
+    /// Refuse unless the plan has this hash
+    #[arg(long, value_name = "HASH")]
+    expect: Option<String>,
+    /// Fail with STEP_LIMIT past this many log entries, those of called plans included
+    #[arg(long, value_name = "N", default_value_t = limits::DEFAULT_MAX_STEPS)]
+    max_steps: u64,
+    /// Use a fixed clock that starts at this time
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    clock: Option<String>,
+    /// How far the fixed clock moves with each reading [default: 0]
+    #[arg(long, value_name = "MS", requires = "clock")]
+    tick: Option<u64>,
+    /// Freeze this file's text into the run, for its capabilities
+    #[arg(long, value_name = "FILE")]
+    prompt: Option<PathBuf>,
+    /// Pin a ROM to the run, for its capabilities (repeats)
+    #[arg(long = "material", value_name = "ROM")]
+    materials: Vec<String>,
+    /// Lock this provider of romdb.toml [default: the first]
+    #[arg(long, value_name = "ID")]
+    provider: Option<String>,
+}
+
+impl Start {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let plan: RomRef = self.plan.parse()?;
+        let session = Session::new(context, &context.archive()?)?;
+        let mut run = session.host.run(plan).max_steps(self.max_steps);
+        if let Some(input) = &self.input {
+            run = run.input(value("--input", input)?);
+        }
+        if let Some(id) = &self.run_id {
+            run = run.id(id.parse()?);
+        }
+        if let Some(digest) = &self.expect {
+            run = run.expect(digest.parse()?);
+        }
+        if let Some(start) = &self.clock {
+            run = run.fixed_clock(start.parse()?, Duration::from_millis(self.tick.unwrap_or(0)));
+        }
+        if let Some(path) = &self.prompt {
+            run = run.prompt(Input::read(path, limits::VALUE_BYTES)?.text()?);
+        }
+        for material in &self.materials {
+            run = run.material(material.parse::<RomRef>()?);
+        }
+        if let Some(provider) = self.provider {
+            run = run.provider(provider);
+        }
+        let driver = run.begin()?;
+        if !driver.will_advance() {
+            context.out.note(format_args!("run {} already exists, so nothing was called", driver.id()));
+        }
+        report::outcome(context, &session.drive(driver)?)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("settlement").conflicts_with("all"))]
+pub struct Resume {
+    /// The run's id
+    #[arg(required_unless_present = "all")]
+    run: Option<String>,
+    /// Resume every run that is approved or interrupted
+    #[arg(long, conflicts_with = "run")]
+    all: bool,
+    /// Make the call in doubt again, under the same call id
+    #[arg(long, group = "settlement")]
+    retry: bool,
+    /// The call in doubt happened, and this is its whole output: a JSON object, or @FILE
+    #[arg(long, group = "settlement", value_name = "JSON")]
+    result: Option<String>,
+    /// Fail the call in doubt with this code
+    #[arg(long, group = "settlement", value_name = "CODE")]
+    fail: Option<String>,
+}
+
+impl Resume {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let session = Session::new(context, &context.archive()?)?;
+        let Some(run) = &self.run else { return session.resume_all(context) };
+        let settlement = match (self.result, self.fail) {
+            (Some(result), _) => Some(Settlement::Output(value("--result", &result)?)),
+            (_, Some(code)) => Some(Settlement::Fail(code)),
+            _ => self.retry.then_some(Settlement::Retry),
+        };
+        report::outcome(context, &session.drive(session.host.claim(&run.parse()?, settlement)?)?)
+    }
+}
+
+/// A host with the configured capabilities, which pauses on a signal and shows what it is doing.
+pub struct Session {
+    pub host: Host,
+    pause: Pause,
+    spinner: indicatif::ProgressBar,
+    signalled: Arc<AtomicBool>,
+    /// Whether the signal handlers are installed.
+    handlers: std::cell::Cell<bool>,
+}
+
+impl Session {
+    pub fn new(context: &Context, archive: &Archive) -> Result<Self> {
+        let host = Host::new(archive).config(&context.config()?);
+        let spinner = context.out.progress("running, steps:", Unit::Items, None);
+        let shown = spinner.clone();
+        let host = match spinner.is_hidden() {
+            true => host,
+            false => host.watch(move |progress| {
+                shown.set_position(progress.steps);
+                match progress.event {
+                    Event::Calling(call, _) => shown.set_message(format!("calling {:.60}", safe(call.capability()))),
+                    _ => shown.set_message(""),
+                }
+            }),
+        };
+        let signalled = Arc::new(AtomicBool::new(false));
+        let pause = Pause::from(signalled.clone());
+        Ok(Self { host: host.pause_on(&pause), pause, spinner, signalled, handlers: Default::default() })
+    }
+
+    /// Until a run is driven there is nothing to finish, so signals keep their usual meaning.
+    fn catch_signals(&self) -> Result<()> {
+        if self.handlers.replace(true) {
+            return Ok(());
+        }
+        // Handlers run in the order of their registration, so only a second Ctrl-C finds the flag set.
+        flag::register_conditional_default(SIGINT, self.signalled.clone())
+            .and_then(|_| flag::register(SIGINT, self.signalled.clone()))
+            .and_then(|_| flag::register(SIGTERM, self.signalled.clone()))
+            .map(drop)
+            .map_err(|error| Error::io("cannot handle signals", error))
+    }
+
+    pub fn drive(&self, driver: RunDriver) -> Result<Run> {
+        self.catch_signals()?;
+        self.spinner.reset();
+        let run = driver.drive();
+        self.spinner.finish_and_clear();
+        run
+    }
+
+    /// Exits as the first error would, or else 1 if any run failed, 3 if any is not over, and 0.
+    fn resume_all(&self, context: &Context) -> Result<ExitCode> {
+        let runs = self.host.archive().runs().with_status("approved")?.with_status("interrupted")?;
+        let (mut codes, mut first_error, mut doubts) = (Vec::new(), None, 0);
+        for run in runs.with_status("in_doubt")? {
+            let resumed = match run {
+                _ if self.pause.is_requested() => {
+                    codes.push(exit::UNFINISHED);
+                    break;
+                }
+                Ok(run) if *run.status() == Status::InDoubt => {
+                    doubts += 1;
+                    continue;
+                }
+                Ok(run) => (self.host.claim(run.id(), None).and_then(|driver| self.drive(driver)))
+                    .map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
+                Err(error) => Err(error),
+            };
+            match resumed {
+                Ok(run) => {
+                    report::brief(context, &run)?;
+                    codes.push(report::exit_code(&run));
+                }
+                Err(error) if error.kind() == ErrorKind::Busy => {
+                    context.out.warn(&error);
+                    codes.push(exit::UNFINISHED);
+                }
+                Err(error) => {
+                    context.out.error(&error);
+                    first_error.get_or_insert(exit::of(&error));
+                }
+            }
+        }
+        if doubts > 0 && first_error.is_none() {
+            let program = context.program();
+            context.out.note(format_args!("{} in doubt; see `{program} runs --status in_doubt`", count(doubts, "run")));
+        } else if codes.is_empty() && first_error.is_none() {
+            context.out.note("no run is approved or interrupted");
+        }
+        let worst = [exit::FAILED, exit::UNFINISHED].into_iter().find(|code| codes.contains(code));
+        Ok(first_error.or(worst.map(ExitCode::from)).unwrap_or(ExitCode::SUCCESS))
+    }
+}

@@ -1,0 +1,149 @@
+//! `runs` and `log`: reading runs.
+
+use std::process::ExitCode;
+
+use romdb::{Call, Event, Failure, Progress, Result, Run, Value};
+
+use super::report::{self, labelled, member, members};
+use crate::context::Context;
+use crate::exit;
+use crate::output::{Text, count, style, time};
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only runs that are running, interrupted, suspended, approved, in_doubt, succeeded, failed, rejected or cancelled
+    /// (repeats)
+    #[arg(long = "status", value_name = "STATUS", value_delimiter = ',')]
+    statuses: Vec<String>,
+    /// Only runs of this plan
+    #[arg(long, value_name = "ID")]
+    plan: Option<String>,
+}
+
+/// A table row. It leaves out the run's output, which may be large.
+#[derive(serde::Serialize)]
+struct Row {
+    #[serde(skip)]
+    cells: Vec<Text>,
+}
+
+impl List {
+    /// A run that cannot be read is reported, and does not hide the others.
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let out = &context.out;
+        let mut runs = self.statuses.iter().try_fold(context.reader()?.runs(), |runs, name| runs.with_status(name))?;
+        if let Some(plan) = &self.plan {
+            runs = runs.of_plan(&plan.parse()?);
+        }
+        let mut code = None;
+        let mut readable = runs.take_while(|_| !out.is_closed()).filter_map(|run| {
+            let unreadable = |error| {
+                out.error(&error);
+                code.get_or_insert(exit::of(&error));
+            };
+            run.map_err(unreadable).ok()
+        });
+        if out.is_json() {
+            readable.try_for_each(|run| out.json(&run))?;
+        } else {
+            let headers = ["RUN", "STATUS", "PLAN", "STARTED", "BY", ">STEPS", ""];
+            if out.list(&headers, readable.map(|run| Ok(row(&run))), |row| row.cells.clone())? == 0 && code.is_none() {
+                out.note(if self.statuses.is_empty() && self.plan.is_none() {
+                    "there are no runs"
+                } else {
+                    "no run matches"
+                });
+            }
+        }
+        Ok(code.unwrap_or(ExitCode::SUCCESS))
+    }
+}
+
+fn row(run: &Run) -> Row {
+    let cells = vec![
+        style::plain(run.id()),
+        report::status(run.status()),
+        style::plain(run.plan()),
+        time(run.started_at()).into(),
+        run.started_by().into(),
+        run.log_hash().map(|log| style::plain(log.count())).unwrap_or_default(),
+        style::dim(report::detail(run)).truncated(48),
+    ];
+    Row { cells }
+}
+
+#[derive(clap::Args)]
+pub struct Log {
+    /// The run's id
+    run: String,
+}
+
+impl Log {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let (id, reader, out) = (self.run.parse()?, context.reader()?, &context.out);
+        if out.is_json() {
+            out.list(&[], reader.run_log(&id)?.entries().map(Ok), |_| Vec::new())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let run = reader.run(&id)?;
+        out.line(report::status(run.status()) + " " + style::bold(&id) + format!(" of {}", run.plan()))?;
+        reader.timeline(&id, |progress| {
+            let (headline, details) = describe(progress);
+            let indented = details.into_iter().map(|(name, text)| style::dim(format!("{name:>28}  ")) + text);
+            out.lines([style::dim(time(progress.time)) + "  " + headline].into_iter().chain(indented))
+        })?;
+        run.log_hash().map_or(Ok(()), |log| out.line(style::dim(format!("{}, {log}", count(log.count(), "step")))))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+type Details = Vec<(&'static str, Text)>;
+
+fn describe(progress: &Progress<'_>) -> (Text, Details) {
+    let by = progress.by;
+    let value = |name, value: &Value| labelled(name, members(value)).filter(|_| !value.is_empty()).collect::<Details>();
+    let said = |reason: &str| labelled("reason", reason.lines().take(40).map(style::plain)).collect::<Details>();
+    let named = |call: &Call| style::bold(call.capability()).truncated(200);
+    match progress.event {
+        Event::Started(input) => (format!("started by {by}").into(), value("input", input)),
+        Event::Calling(call, effect) => {
+            let about = style::dim(format!("  call {}, {effect}, id {}", call.number(), call.id()));
+            (Text::from("calling ") + named(call) + about, value("args", call.args()))
+        }
+        Event::Returned(call, result) => outcome(named(call), call, result),
+        Event::Settled(call, result) => outcome(named(call) + format!(", as settled by {by},"), call, result),
+        Event::Interrupted(reason) => (style::warning("interrupted"), said(reason)),
+        Event::InDoubt(call, reason) => (named(call) + style::bad(" is in doubt"), said(reason)),
+        Event::Recovered => (format!("taken up again by {by}").into(), Vec::new()),
+        Event::Suspended(number, reason) => (style::warning(format!("suspended at gate {number}")), said(reason)),
+        Event::Decided(decision) => {
+            let headline = style::bold(format!("gate {} {} by {by}", decision.gate().number(), decision.verdict()));
+            (
+                headline + style::dim(format!("  {}", decision.key())),
+                [said(decision.reason()), value("sets", decision.input())].concat(),
+            )
+        }
+        Event::Resumed => (format!("resumed by {by}").into(), Vec::new()),
+        Event::Ended(Ok(output)) => (style::good("succeeded"), value("output", output)),
+        Event::Ended(Err(failure)) => (style::bad(format!("failed with {}", failure.code())), said(failure.message())),
+        Event::Cancelled(reason) => (style::bad(format!("cancelled by {by}")), said(reason)),
+        _ => (style::dim(count(progress.steps, "step")), Vec::new()),
+    }
+}
+
+/// A call's result, as what it changed.
+fn outcome(subject: Text, call: &Call, result: Result<&Value, &Failure>) -> (Text, Details) {
+    let input = call.input();
+    match result {
+        Ok(output) => {
+            let set =
+                output.iter().filter(|(key, text)| input.get(key) != Some(text)).map(|(key, text)| member(key, text));
+            let unset = input.iter().filter(|(key, _)| output.get(key).is_none()).map(|(key, _)| style::accent(key));
+            (subject + " returned", labelled("sets", set).chain(labelled("removes", unset)).collect())
+        }
+        Err(failure) => {
+            let reason = labelled("reason", failure.message().lines().take(40).map(style::plain));
+            (subject + style::bad(format!(" failed with {}", failure.code())), reason.collect())
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Commands that start, decide and list runs.
+
+mod decide;
+mod drive;
+mod inspect;
+mod report;
+
+use std::process::ExitCode;
+
+use romdb::{Result, Value, limits};
+
+use crate::context::Context;
+use crate::input::Input;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a saved plan until it ends or stops
+    #[command(after_help = "\
+Examples:
+  romdb run dsl://agent/plan1 --input '{\"order\": \"A-17\"}'
+  romdb run dsl://agent/plan1 --run-id order-A-17    # safe to repeat
+
+Ctrl-C or SIGTERM finishes the current call and leaves the run interrupted; a second Ctrl-C stops at once.
+Exits 0 if the run succeeded, 1 if it failed, and 3 if it is not over.")]
+    Run(drive::Start),
+    /// List runs
+    #[command(after_help = "Example:\n  romdb runs --status suspended")]
+    Runs(inspect::List),
+    /// Show what happened in a run; with --json, its AIKernel replay log
+    #[command(after_help = "Example:\n  romdb log order-A-17")]
+    Log(inspect::Log),
+    /// Show what is being approved at a gate
+    #[command(after_help = "Examples:\n  romdb gate order-A-17:1\n  romdb gate order-A-17:1 -o request.json")]
+    Gate(decide::Show),
+    /// Approve a gate, so that its run can be resumed
+    #[command(after_help = "\
+Examples:
+  romdb approve order-A-17:1 --reason 'looks right' --resume
+  romdb approve --request request.json -o decision.json    # needs no archive")]
+    Approve(decide::Approve),
+    /// Reject a gate, which ends its run
+    #[command(after_help = "Example:\n  romdb reject order-A-17:1 --reason 'wrong customer'")]
+    Reject(decide::Decide),
+    /// Commit a decision that was signed elsewhere
+    #[command(after_help = "Example:\n  romdb submit decision.json")]
+    Submit(decide::Submit),
+    /// Continue an approved or interrupted run, or settle a call in doubt
+    #[command(after_help = "\
+Examples:
+  romdb resume order-A-17
+  romdb resume order-A-17 --retry
+  romdb resume --all")]
+    Resume(drive::Resume),
+    /// End an unfinished run for good
+    #[command(after_help = "Example:\n  romdb cancel order-A-17 --reason 'the order was withdrawn'")]
+    Cancel(decide::Cancel),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Run(command) => command.run(context),
+            Self::Runs(command) => command.run(context),
+            Self::Log(command) => command.run(context),
+            Self::Gate(command) => command.run(context),
+            Self::Approve(command) => command.run(context),
+            Self::Reject(command) => command.reject(context),
+            Self::Submit(command) => command.run(context),
+            Self::Resume(command) => command.run(context),
+            Self::Cancel(command) => command.run(context),
+        }
+    }
+}
+
+/// The value given to `option` as JSON or `@FILE`.
+fn value(option: &str, given: &str) -> Result<Value> {
+    let input = Input::inline_or_file(option, if given == "-" { "@-" } else { given }, limits::VALUE_BYTES)?;
+    Value::from_json(&input.bytes).map_err(|error| {
+        let help = format!(r#"give a JSON object, as in {option} '{{"order": "A-17"}}' or {option} @FILE"#);
+        error.with_context(&input.name).with_help(help)
+    })
+}

@@ -1,0 +1,120 @@
+//! How a run and its values are shown.
+
+use std::process::ExitCode;
+
+use romdb::{Result, Run, Status, Value};
+
+use crate::context::Context;
+use crate::exit;
+use crate::output::{Text, count, quote, size, style, time};
+
+/// The most of one text that is shown to people.
+const SHOWN_BYTES: usize = 2000;
+
+pub fn exit_code(run: &Run) -> u8 {
+    match run.status() {
+        Status::Succeeded => 0,
+        status if status.is_finished() => exit::FAILED,
+        _ => exit::UNFINISHED,
+    }
+}
+
+pub fn status(status: &Status) -> Text {
+    let name = status.as_str().replace('_', " ");
+    match status {
+        Status::Succeeded => style::good(name),
+        Status::InDoubt => style::bad(name),
+        _ if status.is_finished() => style::bad(name),
+        _ => style::warning(name),
+    }
+}
+
+/// Prints a run, and gives the exit code that goes with its status.
+pub fn outcome(context: &Context, run: &Run) -> Result<ExitCode> {
+    full(context, run).map(|()| exit_code(run).into())
+}
+
+/// Prints a run in one line.
+pub fn brief(context: &Context, run: &Run) -> Result<()> {
+    if context.out.is_json() {
+        return context.out.json(run);
+    }
+    context.out.line(headline(run) + style::dim(format!("  {}", detail(run))).truncated(100))
+}
+
+/// The gate, the error code or the call that goes with a run's status.
+pub fn detail(run: &Run) -> String {
+    match (run.gate(), run.failure(), run.call_in_doubt()) {
+        (Some(gate), ..) => format!("gate {}: {}", gate.number(), run.message().unwrap_or_default()),
+        (_, Some(failure), _) => failure.code().to_owned(),
+        (.., Some((capability, _))) => capability.to_owned(),
+        _ if run.is_erased() => "erased".to_owned(),
+        _ => String::new(),
+    }
+}
+
+fn headline(run: &Run) -> Text {
+    status(run.status()) + " " + style::bold(run.id())
+}
+
+/// Prints a run, and what to type next.
+pub fn full(context: &Context, run: &Run) -> Result<()> {
+    let out = &context.out;
+    if out.is_json() {
+        return out.json(run);
+    }
+    let mut fields = vec![("plan", style::plain(run.plan()))];
+    fields.extend(run.gate().map(|gate| ("gate", style::plain(gate))));
+    fields.extend(run.call_in_doubt().map(|(capability, id)| ("call", style::plain(format!("{capability}, id {id}")))));
+    fields.extend(run.failure().map(|failure| ("error", style::bad(failure.code()))));
+    let message = run.message().filter(|_| !matches!(run.status(), Status::Approved | Status::Rejected));
+    fields.extend(labelled("reason", message.into_iter().flat_map(str::lines).take(40).map(style::plain)));
+    let decisions = run.decisions().iter().rev().take(5).rev().map(|it| {
+        let reason = it.reason.as_deref().filter(|reason| !reason.is_empty()).map(|reason| format!(": {reason}"));
+        let (number, reason) = (it.gate.number(), reason.unwrap_or_default());
+        Text::from(format!("gate {number} {} by {} at {}{reason}", it.verdict, it.by, time(it.at))).truncated(200)
+    });
+    fields.extend(labelled("decided", decisions));
+    fields.extend(run.log_hash().map(|log| ("log", format!("{}, {log}", count(log.count(), "step")).into())));
+    fields.extend(run.output().into_iter().flat_map(|output| labelled("output", members(output))));
+    out.line(headline(run))?;
+    out.fields(fields)?;
+
+    let (program, id) = (context.program(), quote(run.id()));
+    match run.status() {
+        Status::Suspended(gate) => {
+            let gate = quote(gate);
+            out.next(format_args!("{program} gate {gate}    # what is being approved"));
+            out.next(format_args!("{program} approve {gate} --resume"));
+        }
+        Status::Approved | Status::Interrupted => out.next(format_args!("{program} resume {id}")),
+        Status::InDoubt => {
+            out.next(format_args!(
+                "{program} resume {id} --retry    # or --result JSON if it happened, or --fail CODE"
+            ));
+        }
+        Status::Failed => out.next(format_args!("{program} log {id}")),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Fields of which only the first has the name.
+pub fn labelled(name: &str, lines: impl IntoIterator<Item = Text>) -> impl Iterator<Item = (&str, Text)> {
+    lines.into_iter().enumerate().map(move |(position, line)| (if position == 0 { name } else { "" }, line))
+}
+
+/// A value, a key a line.
+pub fn members(value: &Value) -> Vec<Text> {
+    match value.is_empty() {
+        true => vec![style::dim("(empty)")],
+        false => value.iter().map(|(key, text)| member(key, text)).collect(),
+    }
+}
+
+/// A key and its text. A long text is cut, and says so.
+pub fn member(key: &str, text: &str) -> Text {
+    let (shown, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
+    let line = style::accent(key).truncated(200) + " = " + shown;
+    if rest.is_empty() { line } else { line + style::warning(format!("… and {} more", size(rest.len() as u64))) }
+}
