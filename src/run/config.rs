@@ -12,7 +12,7 @@ use toml::Spanned;
 use super::host::Toolbox;
 use super::process::Program;
 use super::{Capability, Provider};
-use crate::dsl::Catalog;
+use crate::dsl::{Catalog, nearest};
 use crate::error::{Error, Location, Result};
 use crate::record::{Approval, Effect, Environment, LockedProvider, MAX_INTEGER, Value};
 use crate::{limits, text};
@@ -236,11 +236,7 @@ impl Source<'_> {
         let fault = self.fault(error.span().unwrap_or_default(), format!("{message:.300}"));
         // serde's "unknown field" and "unknown variant" quote the given name and then each known one.
         let mut names = message.split('`').skip(1).step_by(2);
-        match names
-            .next()
-            .filter(|_| message.starts_with("unknown "))
-            .and_then(|given| names.min_by_key(|known| strsim::osa_distance(&format!("{given:.80}"), known)))
-        {
+        match names.next().filter(|_| message.starts_with("unknown ")).and_then(|given| nearest(given, names)) {
             Some(known) => fault.with_help(format!("did you mean `{known}`?")),
             None => fault,
         }
