@@ -1,1 +1,11 @@
-//! Proofs that need no archive to check.
+//! Proofs that a stranger can check with an archive's verifier key alone.
+
+mod consistency;
+mod evidence;
+mod rom;
+mod wire;
+
+pub use consistency::ConsistencyProof;
+pub use evidence::AsOf;
+pub(crate) use evidence::{Evidence, Proven, ProvenLeaf};
+pub use rom::{Proof, ProvenRom};
