@@ -1,1 +1,166 @@
 //! Import, export and search.
+
+mod archives;
+mod chat;
+mod chats;
+mod export;
+mod grep;
+mod order;
+mod pipeline;
+mod report;
+mod tree;
+mod writer;
+
+use std::io::Read;
+use std::path::Path;
+
+pub use export::{ExportEvent, ExportSummary};
+pub use grep::{Search, SearchHit};
+pub use report::{Dropped, ImportEvent, ImportSummary};
+
+use crate::archive::{Archive, Reader};
+use crate::dsl::Catalog;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomKind};
+use crate::time::Timestamp;
+
+/// How to import.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ImportOptions {
+    namespace: String,
+    default_time: Option<Timestamp>,
+    catalog: Catalog,
+    prefixes: Vec<String>,
+}
+
+impl Default for ImportOptions {
+    fn default() -> Self {
+        Self { namespace: "chats".into(), default_time: None, catalog: Catalog::new(), prefixes: Vec::new() }
+    }
+}
+
+impl ImportOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The namespace for the conversations of a chat export. The default is `chats`. ROMs keep their own.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    /// The time of messages for which a chat export has none. The default is the Unix epoch, never the clock's time.
+    pub fn default_time(mut self, time: Timestamp) -> Self {
+        self.default_time = Some(time);
+        self
+    }
+
+    /// What plans are checked against. By default they may call no capability.
+    pub fn catalog(mut self, catalog: Catalog) -> Self {
+        self.catalog = catalog;
+        self
+    }
+
+    /// Takes from another archive only the ROMs that [`Reader::list`] gives for `prefix`, and the plans that they
+    /// call. Each use adds a prefix.
+    pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefixes.push(prefix.into());
+        self
+    }
+
+    fn check_for_files(&self) -> Result<()> {
+        RomId::new(RomKind::History, &self.namespace, "name")?;
+        if self.prefixes.is_empty() { Ok(()) } else { Err(Error::invalid("a prefix applies only to another archive")) }
+    }
+}
+
+impl Archive {
+    /// Imports a folder that holds `rom/`, or a chat export: a file, a zip, an unzipped export or a folder of files.
+    ///
+    /// Items are committed in batches, and each is passed to `report` once that is done. One that fails does not stop
+    /// the others, so look at the summary's `failed`. Importing again adds only what is missing.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(scratch.path().join("a.romdb"), romdb::Key::generate()?)?;
+    /// # let export = scratch.path().join("chat.json");
+    /// # std::fs::write(&export, r#"[{"role": "user", "content": "Hello"}]"#).unwrap();
+    /// use romdb::{ImportEvent, ImportOptions};
+    ///
+    /// let summary = archive.import(export, &ImportOptions::new().namespace("support"), |event| {
+    ///     if let ImportEvent::Failed { item, error, .. } = event {
+    ///         eprintln!("{item:?}: {error:?}");
+    ///     }
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!((summary.created, summary.failed), (1, 0));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Invalid* with the code `UNKNOWN_FORMAT` if the source is in no known format, any failure to open it or to
+    /// commit, and whatever `report` returns to stop the import. Batches that were committed before stay.
+    pub fn import(
+        &self,
+        source: impl AsRef<Path>,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        let source = source.as_ref();
+        options.check_for_files()?;
+        pipeline::run(self, &options.catalog, &mut report, |feed| match tree::find(source) {
+            Some(rom_folder) => tree::read(&rom_folder, feed),
+            None => chats::Chats::new(options, feed).read_path(source),
+        })
+    }
+
+    /// Imports a chat export from a stream, as [`import`](Self::import) does from a file called `name`. A zip is first
+    /// copied to a temporary file.
+    ///
+    /// # Errors
+    /// As for [`import`](Self::import).
+    pub fn import_chats(
+        &self,
+        name: &str,
+        export: impl Read + Send,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        options.check_for_files()?;
+        pipeline::run(self, &options.catalog, &mut report, |feed| {
+            chats::Chats::new(options, feed).read_stream(name.as_ref(), export)
+        })
+    }
+
+    /// Copies another archive's ROMs with their turn boundaries and erasures, and records where each came from. Each is
+    /// checked against the other archive's ledger and keys. Runs are not copied.
+    ///
+    /// # Errors
+    /// *Untrusted* unless `source` was opened with its verifier key. Otherwise as for [`import`](Self::import).
+    pub fn import_archive(
+        &self,
+        source: &Reader,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        source.require_pinned()?;
+        pipeline::run(self, &options.catalog, &mut report, |feed| archives::read(source, &options.prefixes, feed))
+    }
+}
+
+/// Reads a chat export in memory as an import would, and counts the conversations that become histories.
+#[cfg(any(test, fuzzing))]
+pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
+    let (options, mut histories) = (ImportOptions::new(), 0);
+    let mut count = |batch: Vec<pipeline::Work>| {
+        histories += batch.iter().filter(|work| matches!(work, pipeline::Work::Rom { .. })).count();
+        Ok(())
+    };
+    let mut feed = pipeline::Feed::new(&mut count);
+    chats::Chats::new(&options, &mut feed).read_seekable("input".as_ref(), std::io::Cursor::new(bytes))?;
+    feed.flush()?;
+    Ok(histories)
+}

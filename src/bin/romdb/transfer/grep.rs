@@ -1,0 +1,63 @@
+//! `romdb grep`.
+
+use romdb::{Result, Search, SearchHit};
+
+use super::Failures;
+use crate::context::Context;
+use crate::output::{Text, style};
+
+/// Bytes of a long line that people see on each side of the match.
+const NEAR_BYTES: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Grep {
+    /// A regular expression
+    pattern: String,
+    /// Only the ROMs whose id or path begins with this
+    prefix: Option<String>,
+    /// Match letters in either case
+    #[arg(short, long)]
+    ignore_case: bool,
+    /// Take PATTERN as plain text
+    #[arg(short = 'F', long)]
+    fixed_strings: bool,
+    /// Give only the first matching line of each ROM, and for people only its id
+    #[arg(short = 'l', long)]
+    list: bool,
+}
+
+impl Grep {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let out = &context.out;
+        let search = if self.fixed_strings { Search::literal(&self.pattern) } else { Search::regex(&self.pattern) };
+        let search = search.ignore_case(self.ignore_case).prefix(self.prefix.unwrap_or_default());
+        let (mut failures, mut last) = (Failures::default(), None);
+        for hit in context.reader()?.grep(&search)?.take_while(|_| !out.is_closed()) {
+            let Ok(hit) = hit.inspect_err(|error| failures.report(out, error)) else { continue };
+            match (self.list, out.is_json()) {
+                (true, _) if last.as_ref() == Some(&hit.id) => {}
+                (_, true) => out.json(&hit)?,
+                (true, false) => out.line(hit.id.as_str())?,
+                (false, false) => out.line(line(&hit))?,
+            }
+            last = Some(hit.id);
+        }
+        if last.is_none() && !out.is_json() {
+            out.note("no line matches");
+        }
+        failures.into_result("ROM", "searched")
+    }
+}
+
+fn line(SearchHit { id, line, text, range, .. }: &SearchHit) -> Text {
+    let start = text.floor_char_boundary(range.start.saturating_sub(NEAR_BYTES));
+    let end = text.ceil_char_boundary(range.end + NEAR_BYTES);
+    let cut = |is_cut| style::dim(if is_cut { "…" } else { "" });
+    style::accent(id)
+        + style::dim(format_args!(":{line}: "))
+        + cut(start > 0)
+        + Text::preformatted(&text[start..range.start])
+        + style::bad(&text[range.clone()])
+        + Text::preformatted(&text[range.end..end])
+        + cut(end < text.len())
+}

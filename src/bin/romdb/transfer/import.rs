@@ -1,0 +1,168 @@
+//! `romdb import`.
+
+use std::path::{Path, PathBuf};
+
+use indicatif::ProgressBar;
+use romdb::{
+    Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSummary, OpenOptions, Reader, Result, RomId, RomKind,
+    Saved, limits,
+};
+use serde_json::json;
+
+use super::Failures;
+use crate::context::{Capabilities, Context};
+use crate::input::Input;
+use crate::output::{Output, Unit, count, style};
+
+/// New ROMs that are listed for people. `ls` and `--json` show the rest.
+const LISTED: u64 = 20;
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// A file, zip or folder of chats, a folder that holds rom/, another archive, or - for standard input
+    source: PathBuf,
+    /// For chats: the namespace of their ids
+    #[arg(long, value_name = "NS", default_value = "chats")]
+    namespace: String,
+    /// For chats: the time of messages that have none [default: the Unix epoch]
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    generated_at: Option<String>,
+    /// For an archive: its verifier key, or @FILE [default: your key, if it is its root]
+    #[arg(long, value_name = "VERIFIER_KEY")]
+    source_trust: Option<String>,
+    /// For an archive: only the ROMs whose id or path begins with this, and the plans that they call (repeats)
+    #[arg(long)]
+    prefix: Vec<String>,
+    #[command(flatten)]
+    capabilities: Capabilities,
+}
+
+impl Import {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let options = self.options(context)?;
+        let other = self.other_archive(context)?;
+        let archive = context.archive_or_create()?;
+        let counts_roms = other.is_some() || self.source.join("rom").is_dir() || self.source.ends_with("rom");
+        let unit = if counts_roms { Unit::Items } else { Unit::Bytes };
+        let bar = context.out.progress("importing", unit, None);
+        let mut printer = Printer { out: &context.out, unit, bar, created: 0, failures: Failures::default() };
+        let report = |event| printer.print(event);
+        let summary = match &other {
+            Some(other) => archive.import_archive(other, &options, report),
+            None if self.source == Path::new("-") => archive.import_chats("stdin", std::io::stdin(), &options, report),
+            None => archive.import(&self.source, &options, report),
+        }?;
+
+        let Printer { bar, mut failures, .. } = printer;
+        drop(bar);
+        summarise(context, &summary)?;
+        // A file that fails its own hash is bad input. Only an archive can be damaged or distrusted.
+        failures.distrust.take_if(|_| other.is_none());
+        failures.into_result("item", "imported")
+    }
+
+    fn options(&self, context: &Context) -> Result<ImportOptions> {
+        RomId::new(RomKind::History, &self.namespace, "name")?;
+        let options = ImportOptions::new().namespace(&self.namespace).catalog(context.catalog(&self.capabilities)?);
+        let time = self.generated_at.as_deref().map(str::parse).transpose();
+        let time = time.map_err(|error: Error| error.with_context("--generated-at"))?;
+        Ok(self.prefix.iter().fold(time.into_iter().fold(options, ImportOptions::default_time), ImportOptions::prefix))
+    }
+
+    /// The source, if it is an archive. What can be refused is refused here, before an archive is created for it.
+    fn other_archive(&self, context: &Context) -> Result<Option<Reader>> {
+        let (source, name) = (&self.source, self.source.display());
+        let is_file = source != Path::new("-")
+            && source.metadata().map_err(|error| Error::io(format!("cannot read {name}"), error))?.is_file();
+        let options = match &self.source_trust {
+            Some(value) => {
+                let input = Input::inline_or_file("--source-trust", value, limits::NOTE_BYTES)?;
+                OpenOptions::new().trust(input.text()?.parse().map_err(|error: Error| error.with_context(&input.name))?)
+            }
+            None => context.key_if_any()?.iter().map(|key| key.public_key()).fold(OpenOptions::new(), OpenOptions::trust_root),
+        };
+        match is_file.then(|| options.read(source)) {
+            Some(Ok(other)) if other.is_pinned() => Ok(Some(other)),
+            Some(Ok(_)) => Err(Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
+                .with_help("give the verifier key that you got from its owner with --source-trust")),
+            Some(Err(error)) if error.code() != "NOT_AN_ARCHIVE" => Err(error),
+            _ if self.source_trust.is_none() && self.prefix.is_empty() => Ok(None),
+            _ => Err(Error::new(ErrorKind::Invalid, format!("{name} is not a romdb archive"))
+                .with_help("--source-trust and --prefix are only for importing another archive")),
+        }
+    }
+}
+
+struct Printer<'a> {
+    out: &'a Output,
+    unit: Unit,
+    bar: ProgressBar,
+    created: u64,
+    failures: Failures,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, event: ImportEvent) -> Result<()> {
+        let out = self.out;
+        match event {
+            ImportEvent::Saved { saved, dropped, .. } => self.saved(&saved, dropped)?,
+            ImportEvent::Skipped { item, reason, .. } if out.is_json() => out.json(&json!({"skipped": item, "reason": reason}))?,
+            ImportEvent::Skipped { item, reason, .. } => out.line(style::warning("skipped ") + format!("{item}: {reason}"))?,
+            ImportEvent::Failed { item, error, .. } if out.is_json() => {
+                self.failures.add(&error);
+                let cause = json!({"kind": error.kind().as_str(), "code": error.code()});
+                out.json(&json!({"skipped": item, "reason": format!("{error:#}"), "error": cause}))?;
+            }
+            ImportEvent::Failed { item, error, .. } => self.failures.report(out, &error.with_context(crate::output::safe(&item))),
+            ImportEvent::Note(note) => out.note(note),
+            ImportEvent::Progress { done, total, .. } => {
+                if total.is_some() && self.bar.length().is_none() {
+                    self.bar = out.progress("importing", self.unit, total);
+                }
+                self.bar.set_position(done);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn saved(&mut self, saved: &Saved, dropped: Dropped) -> Result<()> {
+        let id = saved.id();
+        if self.out.is_json() {
+            return self.out.json(&json!({
+                "id": id, "path": id.path(), "digest": saved.digest(), "rom_hash": saved.rom_hash(),
+                "size": saved.size(), "created": saved.created(), "dropped": dropped,
+            }));
+        }
+        self.created += u64::from(saved.created());
+        match self.created {
+            _ if !saved.created() => Ok(()),
+            ..=LISTED => self.out.line(style::good("saved ") + id.as_str()),
+            count if count == LISTED + 1 => self.out.line(style::dim("…")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
+    let out = &context.out;
+    if !out.is_json() {
+        let others = [(summary.unchanged, "already there"), (summary.skipped, "skipped"), (summary.failed, "failed")];
+        let others = others.iter().filter(|(number, _)| *number > 0);
+        let others: String = others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect();
+        out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + others)?;
+    }
+    let Dropped { branches, files, .. } = summary.dropped;
+    let lost = [
+        (branches, if branches == 1 { "other branch" } else { "other branches" }),
+        (files, if files == 1 { "image or attached file" } else { "images and attached files" }),
+    ];
+    let lost: Vec<_> = lost.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
+    if !lost.is_empty() {
+        out.warn(format_args!("not kept: {}; keep the original if you need them", lost.join(", ")));
+    }
+    if summary.created > 0 {
+        out.next(format_args!("{} ls --long", context.program()));
+    }
+    Ok(())
+}

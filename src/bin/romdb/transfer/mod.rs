@@ -1,0 +1,74 @@
+//! Commands that bring ROMs in and out, and search them.
+
+mod export;
+mod grep;
+mod import;
+
+use std::process::ExitCode;
+
+use romdb::{Error, Result};
+
+use crate::context::Context;
+use crate::output::Output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Import a chat export, a folder that holds rom/, or another archive
+    #[command(after_help = "\
+Chat formats: ChatGPT and Claude.ai (JSON, zip or unzipped), OpenAI-style messages, ShareGPT, Claude Code, Codex and
+AIKernel's scraper. Importing again adds only what is new. If some items fail, the others are saved and the exit code
+is 5.
+
+Examples:
+  romdb import chatgpt-export.zip --namespace personal
+  romdb import ./aikernel-data --capability Observe
+  romdb import shared.romdb --source-trust @shared.key --prefix dsl://agent/")]
+    Import(import::Import),
+    /// Write ROMs out as the rom/ tree that AIKernel reads
+    #[command(after_help = "Example:\n  romdb export ./aikernel-data dsl://agent/")]
+    Export(export::Export),
+    /// Search the content of ROMs, line by line
+    #[command(after_help = "Example:\n  romdb grep -i 'refund|chargeback' history://support/")]
+    Grep(grep::Grep),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Import(import) => import.run(context),
+            Self::Export(export) => export.run(context),
+            Self::Grep(grep) => grep.run(context),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+/// The items that a command failed on while it went on with the others.
+#[derive(Default)]
+struct Failures {
+    count: u64,
+    /// The first failure that means the source is not to be trusted.
+    distrust: Option<romdb::ErrorKind>,
+}
+
+impl Failures {
+    fn report(&mut self, out: &Output, error: &Error) {
+        self.add(error);
+        out.error(error);
+    }
+
+    fn add(&mut self, error: &Error) {
+        self.count += 1;
+        let distrusts = matches!(error.kind(), romdb::ErrorKind::Corrupt | romdb::ErrorKind::Untrusted);
+        self.distrust = self.distrust.or(distrusts.then_some(error.kind()));
+    }
+
+    /// The error that sets the exit code, such as "2 ROMs could not be exported".
+    fn into_result(self, noun: &str, verb: &str) -> Result<()> {
+        if self.count == 0 {
+            return Ok(());
+        }
+        let message = format!("{} could not be {verb}", crate::output::count(self.count, noun));
+        Err(Error::new(self.distrust.unwrap_or(romdb::ErrorKind::Invalid), message).with_code("INCOMPLETE"))
+    }
+}

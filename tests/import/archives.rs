@@ -1,0 +1,80 @@
+//! Importing from another archive.
+
+use romdb::{ErrorKind, ImportOptions, Key, OpenOptions, Role};
+
+use crate::{Bench, Report, catalog, history, id, options, plan};
+
+fn copy(from: &Bench, to: &Bench, options: &ImportOptions) -> Report {
+    let mut report = Report::default();
+    _ = to.archive.import_archive(&from.archive, options, |event| report.add(event)).unwrap();
+    report
+}
+
+fn save_plan(bench: &Bench, name: &str, calls: &[&str]) {
+    bench.archive.save_plan(&id(name), plan(calls), &catalog()).unwrap();
+}
+
+#[test]
+fn roms_keep_their_bytes_and_boundaries_and_say_where_they_came_from() {
+    let (from, to) = (Bench::new(), Bench::new());
+    let quoting = history("history://n/h", "a\n\n## Turn:2\n@role: user\n@time: 1970-01-01T00:00:00.0000000+00:00\n\nb");
+    from.archive.save_history(quoting.clone()).unwrap();
+    from.archive.save_material(&id("material://n/m"), b"\0\xff".to_vec()).unwrap();
+    save_plan(&from, "dsl://n/z", &["Echo"]);
+    save_plan(&from, "dsl://n/a", &["dsl://n/z"]);
+
+    assert_eq!(copy(&from, &to, &options()).created, 4);
+    for original in from.archive.list("").map(Result::unwrap) {
+        let copied = to.archive.load(original.id()).unwrap();
+        assert_eq!(copied.bytes(), from.archive.read(original.id()).unwrap());
+        let origin = copied.info().provenance().unwrap();
+        let leaf = from.archive.ledger(original.index()).next().unwrap().unwrap();
+        assert_eq!((&origin.archive, origin.index, origin.leaf), (&from.archive.verifier_key().to_string(), leaf.index(), leaf.hash()));
+    }
+    assert_eq!(to.turns(quoting.id()), quoting.turns().unwrap());
+    assert_eq!(copy(&from, &to, &options()).created, 0);
+}
+
+#[test]
+fn prefix_brings_the_plans_that_are_called() {
+    let (from, to) = (Bench::new(), Bench::new());
+    save_plan(&from, "dsl://lib/unused", &[]);
+    save_plan(&from, "dsl://lib/base", &[]);
+    save_plan(&from, "dsl://lib/helper", &["dsl://lib/base"]);
+    save_plan(&from, "dsl://app/main", &["dsl://lib/helper"]);
+    let report = copy(&from, &to, &options().prefix("dsl://app/").prefix("rom/dsl/app/m").prefix("dsl://typo/"));
+    assert_eq!(report.ids(), ["dsl://lib/base", "dsl://lib/helper", "dsl://app/main"]);
+    report.assert_failed(&[("dsl://typo/", "no ROM with this prefix")]);
+}
+
+#[test]
+fn plan_whose_callee_differs_at_any_depth_is_a_conflict() {
+    let (from, to) = (Bench::new(), Bench::new());
+    for (bench, base) in [(&from, &[][..]), (&to, &["Echo"])] {
+        save_plan(bench, "dsl://lib/base", base);
+        save_plan(bench, "dsl://lib/helper", &["dsl://lib/base"]);
+    }
+    save_plan(&from, "dsl://app/main", &["dsl://lib/helper"]);
+    let report = copy(&from, &to, &options().prefix("dsl://app/"));
+    report.assert_failed(&[("base", "already holds"), ("helper", "differs"), ("main", "differs")]);
+    assert!(report.failed.iter().all(|(_, error)| error.kind() == ErrorKind::Conflict));
+}
+
+#[test]
+fn unpinned_source_is_refused() {
+    let (from, to) = (Bench::new(), Bench::new());
+    let unpinned = OpenOptions::new().read(from.archive.path()).unwrap();
+    assert_eq!(to.archive.import_archive(&unpinned, &options(), |_| Ok(())).unwrap_err().kind(), ErrorKind::Untrusted);
+}
+
+#[test]
+fn what_a_stolen_key_saved_is_not_copied() {
+    let (from, to, stolen) = (Bench::new(), Bench::new(), Key::generate().unwrap());
+    from.archive.save_material(&id("material://n/good"), "a").unwrap();
+    from.archive.add_key("bot", stolen.public_key(), &[Role::Write]).unwrap();
+    let thief = OpenOptions::new().trust(from.archive.verifier_key().clone()).open(from.archive.path(), stolen).unwrap();
+    let forged = thief.save_material(&id("material://n/forged"), "b").unwrap();
+    from.archive.revoke_key("bot", Some(from.archive.info(forged.id()).unwrap().index())).unwrap();
+    let report = copy(&from, &to, &options());
+    assert_eq!((report.ids(), report.failed[0].1.kind()), (vec!["material://n/good"], ErrorKind::Untrusted));
+}

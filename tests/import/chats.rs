@@ -1,0 +1,200 @@
+//! Chat exports as a whole: names, damage, zips and folders.
+
+use romdb::{Error, ErrorKind, ImportOptions};
+use serde_json::{Value, json};
+
+use crate::{Bench, Report, options, zip};
+
+fn conversation(id: &str, text: &str) -> Value {
+    let message = json!({"author": {"role": "user"}, "create_time": 1, "content": {"parts": [text]}});
+    json!({"id": id, "title": id, "mapping": {"a": {"message": message}}})
+}
+
+fn export(ids: &[&str]) -> String {
+    Value::from_iter(ids.iter().map(|id| conversation(id, "hi"))).to_string()
+}
+
+/// The saved names without their hashes.
+fn stems(report: &Report) -> Vec<&str> {
+    report.saved.iter().map(|(id, _)| id.name().rsplit_once('-').unwrap().0).collect()
+}
+
+#[test]
+fn newer_export_adds_only_what_changed() {
+    let bench = Bench::new();
+    let old = bench.import_text(export(&["a", "b", "c"]));
+    let mut renamed = conversation("c", "hi");
+    renamed["title"] = "new".into();
+    let newer = bench.write("newer.json", json!([conversation("a", "hi"), conversation("b", "more"), renamed]).to_string());
+    let new = bench.try_import(newer, &ImportOptions::new()).unwrap();
+    assert_eq!((stems(&new), new.created, new.ids()[0]), (vec!["a", "b", "c"], 2, old.ids()[0]));
+}
+
+#[test]
+fn repeated_conversation_is_saved_once() {
+    let report = Bench::new().import_text(export(&["a", "a"]));
+    assert_eq!((stems(&report), report.created), (vec!["a", "a"], 1));
+}
+
+#[test]
+fn any_source_id_makes_a_name_and_stays_in_the_front_matter() {
+    let long = "é".repeat(300);
+    let ids = ["../../etc/passwd", "a\n---\nrom_id: 'x'\u{1b}", "..", " ", &long];
+    let bench = Bench::new();
+    let report = bench.import_text(export(&ids));
+    assert_eq!(stems(&report), [".._.._etc_passwd", "a_---_rom_id_ 'x'_", "..", "chat", &long[..200]]);
+    assert_eq!(bench.archive.load_history(&report.saved[1].0).unwrap().field("source_id"), Some(ids[1]));
+}
+
+#[test]
+fn unreadable_conversations_are_named_and_their_neighbours_saved() {
+    let mut cycle = conversation("cycle", "x");
+    cycle["mapping"]["a"]["parent"] = "a".into();
+    let with = |id, key, value| {
+        let mut conversation = conversation(id, "x");
+        conversation["mapping"]["a"]["message"][key] = value;
+        conversation
+    };
+    let list = json!([
+        {"title": "bare"}, conversation("good", "hi"), cycle, with("role", "author", json!({"role": "narrator"})),
+        with("time", "create_time", json!("yesterday")), 7, conversation("empty", " "), conversation("latin", "~"),
+        conversation("last", "hi"),
+    ]);
+    let bytes: Vec<u8> = list.to_string().bytes().map(|byte| if byte == b'~' { 0xE9 } else { byte }).collect();
+    let report = Bench::new().import_text(bytes);
+    assert_eq!(stems(&report), ["good", "last"]);
+    assert!(report.skipped.len() == 1 && report.skipped[0].0.contains("conversation 7 (empty"), "{report:?}");
+    report.assert_failed(&[
+        ("conversation 1 (bare)", "no `mapping`"),
+        ("cycle", "cycle"),
+        ("role", "unknown role `narrator`"),
+        ("time", "\"yesterday\" is not a timestamp"),
+        ("conversation 6", "expected an object"),
+        ("conversation 8", "not valid UTF-8"),
+    ]);
+}
+
+#[test]
+fn export_that_is_cut_short_keeps_its_whole_conversations_and_says_so() {
+    let whole = export(&["a", "b"]);
+    for cut in [1, 2, 30] {
+        let report = Bench::new().import_text(&whole[..whole.len() - cut]);
+        assert_eq!(report.saved.len(), if cut == 1 { 2 } else { 1 });
+        report.assert_failed(&[("chat.json", "cut short")]);
+    }
+    let messages = Bench::new().import_text(r#"[{"role": "user", "content": "a"}, {"role": "user""#);
+    assert!(messages.saved.is_empty());
+    messages.assert_failed(&[("chat.json", "cut short")]);
+}
+
+#[test]
+fn only_an_unended_last_line_may_fail_to_parse() {
+    let (message, broken) = ("{\"role\": \"user\", \"content\": \"a\u{2028}b\"}\n", r#"{"role": "us"#);
+    let bench = Bench::new();
+    let interrupted = bench.import_text(format!("{message}\n{broken}"));
+    assert_eq!(bench.transcripts(&interrupted), [["user: a\u{2028}b"]]);
+    assert!(interrupted.notes[0].contains("line 3, the last, was cut off"), "{interrupted:?}");
+    for (text, line) in [(format!("{message}{broken}\n"), "line 2"), (format!("{broken}\n{message}"), "line 1")] {
+        let report = bench.import_text(text);
+        assert!(report.saved.is_empty());
+        report.assert_failed(&[("chat.json", line)]);
+    }
+    let each = bench.import_text(format!("{broken}\n{{\"messages\": [{}]}}\n", message.trim_end()));
+    assert_eq!((each.saved.len(), each.failed.len()), (1, 1));
+}
+
+#[test]
+fn values_may_straddle_the_readers_buffer() {
+    // The reader takes 1 MiB at first. Each shift puts its end on another byte of the numbers.
+    let bench = Bench::new();
+    for shift in 0..12 {
+        let padding = " ".repeat((1 << 20) - 18 + shift);
+        let report = bench.import_text(format!(r#"[{padding}{{"n": [-1.5e+3, 12], "role": "user", "content": "x"}}]"#));
+        assert_eq!(bench.transcripts(&report), [["user: x"]], "{shift}");
+    }
+}
+
+#[test]
+fn unknown_formats_are_refused_with_the_known_ones() {
+    let bench = Bench::new();
+    let no_export = zip(&[("shared_conversations.json", "[]")]);
+    let cases: [(&[u8], &str); 7] = [
+        (b"", "empty"),
+        (b"a,b\n1,2\n", "not JSON"),
+        (b"# Notes\n", "Markdown"),
+        (br#"{"name": "package"}"#, "no messages"),
+        (b"[1, 2]", "expected an object"),
+        (b"{\n\"messages\": [,]\n}", "line 2"),
+        (&no_export, "no conversations.json"),
+    ];
+    for (bytes, cause) in cases {
+        let error = bench.try_import(bench.write("file", bytes), &options()).unwrap_err();
+        let message = format!("{error:#}");
+        assert!(error.code() == "UNKNOWN_FORMAT" && message.contains("ShareGPT") && message.contains(cause), "{message}");
+    }
+    assert_eq!(bench.try_import(bench.path("missing"), &options()).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(bench.import_text("[]").skipped.len(), 1);
+}
+
+#[test]
+fn missing_timestamps_take_the_epoch_with_a_note() {
+    let bench = Bench::new();
+    let file = bench.write("log.json", r#"[{"role": "user", "content": "hi"}]"#);
+    let report = bench.try_import(&file, &ImportOptions::new().namespace("logs")).unwrap();
+    assert!(report.ids()[0].starts_with("history://logs/log-") && report.notes[0].contains("Unix epoch"), "{report:?}");
+    assert_eq!(bench.turns(&report.saved[0].0)[0].timestamp(), romdb::Timestamp::UNIX_EPOCH);
+    assert!(bench.import(file).notes.is_empty());
+}
+
+#[test]
+fn zip_stream_and_unzipped_folder_agree() {
+    let parts = [export(&["ten"]), export(&["nine"]), export(&["shared"])];
+    let members = [("x/conversations-10.json", &*parts[0]), ("x/conversations-9.json", &parts[1]), ("x/shared_conversations.json", &parts[2])];
+    let bench = Bench::new();
+    let zipped = bench.import(bench.write("export.zip", zip(&members)));
+    assert_eq!(stems(&zipped), ["nine", "ten"]);
+    assert_eq!(zipped.notes, ["1 other file in the export is not imported"]);
+
+    let mut streamed = Report::default();
+    _ = bench.archive.import_chats("-", &zip(&members)[..], &options(), |event| streamed.add(event)).unwrap();
+    members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
+    let unzipped = bench.import(bench.path("unzipped"));
+    assert_eq!((streamed.ids(), unzipped.ids(), &unzipped.notes), (zipped.ids(), zipped.ids(), &zipped.notes));
+
+    bench.write("unzipped/conversations.json", export(&["whole"]));
+    assert_eq!(stems(&bench.import(bench.path("unzipped"))), ["whole"]);
+}
+
+#[test]
+fn nothing_is_saved_from_a_zip_member_that_fails_its_checksum() {
+    let large = json!([conversation("a", "intact"), conversation("b", &"x".repeat(2 << 20))]).to_string();
+    let mut bytes = zip(&[("conversations-0.json", &large), ("conversations-1.json", &export(&["c"]))]);
+    let at = bytes.windows(6).position(|window| window == b"intact").unwrap();
+    bytes[at] = b'I';
+    let report = Bench::new().import_text(bytes);
+    assert_eq!(stems(&report), ["c"]);
+    report.assert_failed(&[("conversations-0.json", "zip cannot be read")]);
+}
+
+#[test]
+fn folder_of_sessions_is_read_file_by_file() {
+    let bench = Bench::new();
+    bench.write("logs/settings.json", "{}");
+    assert_eq!(bench.try_import(bench.path("logs"), &options()).unwrap_err().code(), "UNKNOWN_FORMAT");
+    bench.write("logs/2025/one.jsonl", r#"{"role": "user", "content": "1"}"#);
+    bench.write("logs/2026/two.json", r#"[{"role": "user", "content": "2"}]"#);
+    bench.write("logs/broken.json", r#"[{"role": "#);
+    let report = bench.import(bench.path("logs"));
+    assert_eq!((stems(&report), report.skipped.len()), (vec!["one", "two"], 1));
+    report.assert_failed(&[("broken.json", "cut short")]);
+}
+
+#[test]
+fn callback_stops_an_import_that_a_second_one_finishes() {
+    let bench = Bench::new();
+    let file = bench.write("many.jsonl", String::from_iter((0..9000).map(|id| format!("{}\n", conversation(&id.to_string(), "x")))));
+    let stopped = bench.archive.import(&file, &options(), |_| Err(Error::new(ErrorKind::Io, "stop")));
+    assert_eq!(stopped.unwrap_err().message(), "stop");
+    let rest = bench.import(&file);
+    assert!(rest.saved.len() == 9000 && (1..9000).contains(&rest.created), "{}", rest.created);
+}
