@@ -82,7 +82,11 @@ impl Copier<'_> {
             RomKind::History => History::try_from(self.source.load(&id)?)?.into(),
             RomKind::Material => NewRom::new(id.clone(), self.source.load(&id)?.into_bytes()),
         };
-        Ok(Some(Work::Rom { item, rom: NewRom { from, digest: Some(info.digest()), ..rom }, dropped: Dropped::default() }))
+        Ok(Some(Work::Rom {
+            item,
+            rom: NewRom { from, digest: Some(info.digest()), ..rom },
+            dropped: Dropped::default(),
+        }))
     }
 
     fn plan(&mut self, id: RomId, plan: Plan, from: Option<Provenance>) -> Option<Work> {

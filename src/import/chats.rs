@@ -103,10 +103,16 @@ impl<'a, 'f> Chats<'a, 'f> {
         }
         let found = files.len();
         // A link could lead to anything, and what is saved stays for good.
-        let files: Vec<PathBuf> = files.into_iter().filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect();
+        let files: Vec<PathBuf> =
+            files.into_iter().filter(|it| it.file_type().is_file()).map(|it| it.into_path()).collect();
         let export = export_files(files.iter().map(|file| file.file_name().and_then(|it| it.to_str()).unwrap_or("")));
         let chosen: Vec<_> = if export.is_empty() {
-            files.iter().filter(|file| file.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)))).collect()
+            files
+                .iter()
+                .filter(|file| {
+                    file.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)))
+                })
+                .collect()
         } else {
             export.iter().map(|&index| &files[index]).collect()
         };
@@ -185,7 +191,12 @@ impl<'a, 'f> Chats<'a, 'f> {
 
     fn finish(self, other_files: usize) -> Result<()> {
         let notes = [
-            (self.undated, "conversation has", "conversations have", "messages with no timestamp, which got the Unix epoch, 1970-01-01T00:00:00Z"),
+            (
+                self.undated,
+                "conversation has",
+                "conversations have",
+                "messages with no timestamp, which got the Unix epoch, 1970-01-01T00:00:00Z",
+            ),
             (other_files as u64, "other file in the export is", "other files in the export are", "not imported"),
         ];
         for (count, one, several, rest) in notes.into_iter().filter(|(count, ..)| *count > 0) {
@@ -208,7 +219,8 @@ fn export_files<'n>(file_names: impl Iterator<Item = &'n str>) -> Vec<usize> {
         let digits = name.strip_prefix("conversations-").and_then(|rest| rest.strip_suffix(".json"));
         if name == "conversations.json" {
             whole.push(index);
-        } else if let Some(digits) = digits.filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit())) {
+        } else if let Some(digits) = digits.filter(|it| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit()))
+        {
             let number = digits.trim_start_matches('0');
             parts.push((number.len(), number, index));
         }

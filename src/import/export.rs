@@ -82,7 +82,11 @@ impl Reader {
             return Ok(ExportEvent::Erased(id));
         }
         let written = tree.place(rom, || self.load(&id).map(|rom| rom.into_bytes()));
-        let event = if written.map_err(|error| error.with_context(&id))? { ExportEvent::Written } else { ExportEvent::Unchanged };
+        let event = if written.map_err(|error| error.with_context(&id))? {
+            ExportEvent::Written
+        } else {
+            ExportEvent::Unchanged
+        };
         Ok(event(id))
     }
 }
@@ -155,7 +159,8 @@ impl Folder {
 
     fn lists(&mut self, name: &OsStr) -> Result<bool> {
         if self.names.is_none() {
-            let names = fs::read_dir(&self.path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+            let names =
+                fs::read_dir(&self.path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
             self.names = Some(names.map_err(|error| Error::io(format!("cannot list {}", self.path.display()), error))?);
         }
         Ok(self.names.as_ref().is_some_and(|names| names.contains(name)))
@@ -164,7 +169,8 @@ impl Folder {
 
 /// The temporary file lies outside `rom/`, so that one left by a killed process is never taken for a ROM.
 fn create(root: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(root, |path| File::create_new(path))?;
+    let mut file =
+        tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(root, |path| File::create_new(path))?;
     file.as_file_mut().write_all(bytes)?;
     if !cfg!(target_os = "linux") {
         file.as_file().sync_data()?;
@@ -186,7 +192,9 @@ fn sync_file_system(root: &Path) -> io::Result<()> {
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {
     let (kind, message) = match error.kind() {
-        io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => (ErrorKind::Invalid, "this file system cannot hold"),
+        io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => {
+            (ErrorKind::Invalid, "this file system cannot hold")
+        }
         io::ErrorKind::AlreadyExists => (ErrorKind::Conflict, "something else is at"),
         _ => (ErrorKind::Io, "cannot write"),
     };

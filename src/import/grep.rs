@@ -67,11 +67,12 @@ impl Reader {
     /// # Errors
     /// *Invalid* for a malformed pattern. A ROM that cannot be read is an error in the sequence, which then goes on.
     pub fn grep(&self, search: &Search) -> Result<impl Iterator<Item = Result<SearchHit>> + Send + use<>> {
-        let regex = RegexBuilder::new(&search.pattern).case_insensitive(search.ignore_case).build().map_err(|error| {
-            Error::invalid("the pattern is not a regular expression")
-                .with_source(error)
-                .with_help("to look for the text as it is, use --fixed-strings")
-        })?;
+        let regex =
+            RegexBuilder::new(&search.pattern).case_insensitive(search.ignore_case).build().map_err(|error| {
+                Error::invalid("the pattern is not a regular expression")
+                    .with_source(error)
+                    .with_help("to look for the text as it is, use --fixed-strings")
+            })?;
         Ok(Hits { reader: self.clone(), roms: self.list(&search.prefix), regex, current: None })
     }
 }
@@ -126,7 +127,12 @@ impl Lines {
             if let Some(found) = regex.find(line) {
                 let [before, matched, after] = around(line, found.range());
                 let range = before.len()..before.len() + matched.len();
-                return Some(SearchHit { id: self.id.clone(), line: self.number, text: [before, matched, after].concat(), range });
+                return Some(SearchHit {
+                    id: self.id.clone(),
+                    line: self.number,
+                    text: [before, matched, after].concat(),
+                    range,
+                });
             }
         }
         None

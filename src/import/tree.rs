@@ -14,7 +14,8 @@ use crate::history::History;
 use crate::id::{RomId, RomKind};
 use crate::text;
 
-const LAYOUT: &str = "it is not at rom/dsl/NS/NAME.json, rom/history/NS/NAME.md, rom/material/NS/NAME or rom/dump/NS/NAME.md";
+const LAYOUT: &str =
+    "it is not at rom/dsl/NS/NAME.json, rom/history/NS/NAME.md, rom/material/NS/NAME or rom/dump/NS/NAME.md";
 
 /// The `rom` folder that `source` holds or is.
 pub(super) fn find(source: &Path) -> Option<PathBuf> {
@@ -23,10 +24,13 @@ pub(super) fn find(source: &Path) -> Option<PathBuf> {
 }
 
 pub(super) fn read(rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
-    let files = |walk: WalkDir| walk.min_depth(1).into_iter().filter(|it| !it.as_ref().is_ok_and(|it| it.file_type().is_dir()));
+    let files =
+        |walk: WalkDir| walk.min_depth(1).into_iter().filter(|it| !it.as_ref().is_ok_and(|it| it.file_type().is_dir()));
     feed.total = Some(files(WalkDir::new(rom_folder)).count() as u64);
     let load = |id: &RomId| {
-        let path = [id.kind().scheme(), id.namespace(), &[id.name(), id.kind().extension()].concat()].iter().collect::<PathBuf>();
+        let path = [id.kind().scheme(), id.namespace(), &[id.name(), id.kind().extension()].concat()]
+            .iter()
+            .collect::<PathBuf>();
         text::read_file(&rom_folder.join(path), id.kind().max_bytes())
     };
     let mut waiting = Waiting::default();

@@ -105,7 +105,9 @@ impl<'a> Writer<'a> {
             Ok(saved) => return Ok(ImportEvent::Saved { saved, dropped }),
             Err(error) => match error.kind() {
                 ErrorKind::Busy => return Err(error),
-                ErrorKind::Untrusted if is_erased => "it is erased at the source; only the root key can record that".into(),
+                ErrorKind::Untrusted if is_erased => {
+                    "it is erased at the source; only the root key can record that".into()
+                }
                 ErrorKind::Erased => error.to_string(),
                 ErrorKind::NotFound if kind == RomKind::Dump => format!("{error:#}"),
                 _ => return Ok(ImportEvent::Failed { item, error }),
@@ -121,11 +123,14 @@ impl<'a> Writer<'a> {
             let versions = self.archive.list(&format!("{series}-")).collect::<Result<Vec<_>>>()?;
             match versions.iter().find(|rom| !rom.is_erased() && series_of(rom.id()) == Some(&series)) {
                 Some(held) => {
-                    let error = Error::conflict(format!("the source erased every version, but {} is held here", held.id()))
-                        .with_help("`romdb erase --all-versions` removes it");
+                    let error =
+                        Error::conflict(format!("the source erased every version, but {} is held here", held.id()))
+                            .with_help("`romdb erase --all-versions` removes it");
                     failures.push(ImportEvent::Failed { item: series, error });
                 }
-                None => changes.push(Change::Erase(EraseLeaf { by: self.archive.subject().map(str::to_owned), ..erasure })),
+                None => {
+                    changes.push(Change::Erase(EraseLeaf { by: self.archive.subject().map(str::to_owned), ..erasure }))
+                }
             }
         }
         // With any other key, each erased ROM has been reported as not recorded.

@@ -17,7 +17,8 @@ fn save_plan(bench: &Bench, name: &str, calls: &[&str]) {
 #[test]
 fn roms_keep_their_bytes_and_boundaries_and_say_where_they_came_from() {
     let (from, to) = (Bench::new(), Bench::new());
-    let quoting = history("history://n/h", "a\n\n## Turn:2\n@role: user\n@time: 1970-01-01T00:00:00.0000000+00:00\n\nb");
+    let quoting =
+        history("history://n/h", "a\n\n## Turn:2\n@role: user\n@time: 1970-01-01T00:00:00.0000000+00:00\n\nb");
     from.archive.save_history(quoting.clone()).unwrap();
     from.archive.save_material(&id("material://n/m"), b"\0\xff".to_vec()).unwrap();
     save_plan(&from, "dsl://n/z", &["Echo"]);
@@ -29,7 +30,10 @@ fn roms_keep_their_bytes_and_boundaries_and_say_where_they_came_from() {
         assert_eq!(copied.bytes(), from.archive.read(original.id()).unwrap());
         let origin = copied.info().provenance().unwrap();
         let leaf = from.archive.ledger(original.index()).next().unwrap().unwrap();
-        assert_eq!((&origin.archive, origin.index, origin.leaf), (&from.archive.verifier_key().to_string(), leaf.index(), leaf.hash()));
+        assert_eq!(
+            (&origin.archive, origin.index, origin.leaf),
+            (&from.archive.verifier_key().to_string(), leaf.index(), leaf.hash())
+        );
     }
     assert_eq!(to.turns(quoting.id()), quoting.turns().unwrap());
     assert_eq!(copy(&from, &to, &options()).created, 0);
@@ -72,9 +76,10 @@ fn what_a_stolen_key_saved_is_not_copied() {
     let (from, to, stolen) = (Bench::new(), Bench::new(), Key::generate().unwrap());
     from.archive.save_material(&id("material://n/good"), "a").unwrap();
     from.archive.add_key("bot", stolen.public_key(), &[Role::Write]).unwrap();
-    let thief = OpenOptions::new().trust(from.archive.verifier_key().clone()).open(from.archive.path(), stolen).unwrap();
+    let thief =
+        OpenOptions::new().trust(from.archive.verifier_key().clone()).open(from.archive.path(), stolen).unwrap();
     let forged = thief.save_material(&id("material://n/forged"), "b").unwrap();
-    from.archive.revoke_key("bot", Some(from.archive.info(forged.id()).unwrap().index())).unwrap();
+    from.archive.revoke_key_since("bot", from.archive.info(forged.id()).unwrap().index()).unwrap();
     let report = copy(&from, &to, &options());
     assert_eq!((report.ids(), report.failed[0].1.kind()), (vec!["material://n/good"], ErrorKind::Untrusted));
 }

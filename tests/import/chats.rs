@@ -25,7 +25,8 @@ fn newer_export_adds_only_what_changed() {
     let old = bench.import_text(export(&["a", "b", "c"]));
     let mut renamed = conversation("c", "hi");
     renamed["title"] = "new".into();
-    let newer = bench.write("newer.json", json!([conversation("a", "hi"), conversation("b", "more"), renamed]).to_string());
+    let newer =
+        bench.write("newer.json", json!([conversation("a", "hi"), conversation("b", "more"), renamed]).to_string());
     let new = bench.try_import(newer, &ImportOptions::new()).unwrap();
     assert_eq!((stems(&new), new.created, new.ids()[0]), (vec!["a", "b", "c"], 2, old.ids()[0]));
 }
@@ -130,7 +131,10 @@ fn unknown_formats_are_refused_with_the_known_ones() {
     for (bytes, cause) in cases {
         let error = bench.try_import(bench.write("file", bytes), &options()).unwrap_err();
         let message = format!("{error:#}");
-        assert!(error.code() == "UNKNOWN_FORMAT" && message.contains("ShareGPT") && message.contains(cause), "{message}");
+        assert!(
+            error.code() == "UNKNOWN_FORMAT" && message.contains("ShareGPT") && message.contains(cause),
+            "{message}"
+        );
     }
     assert_eq!(bench.try_import(bench.path("missing"), &options()).unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(bench.import_text("[]").skipped.len(), 1);
@@ -149,7 +153,11 @@ fn missing_timestamps_take_the_epoch_with_a_note() {
 #[test]
 fn zip_stream_and_unzipped_folder_agree() {
     let parts = [export(&["ten"]), export(&["nine"]), export(&["shared"])];
-    let members = [("x/conversations-10.json", &*parts[0]), ("x/conversations-9.json", &parts[1]), ("x/shared_conversations.json", &parts[2])];
+    let members = [
+        ("x/conversations-10.json", &*parts[0]),
+        ("x/conversations-9.json", &parts[1]),
+        ("x/shared_conversations.json", &parts[2]),
+    ];
     let bench = Bench::new();
     let zipped = bench.import(bench.write("export.zip", zip(&members)));
     assert_eq!(stems(&zipped), ["nine", "ten"]);
@@ -192,7 +200,10 @@ fn folder_of_sessions_is_read_file_by_file() {
 #[test]
 fn callback_stops_an_import_that_a_second_one_finishes() {
     let bench = Bench::new();
-    let file = bench.write("many.jsonl", String::from_iter((0..9000).map(|id| format!("{}\n", conversation(&id.to_string(), "x")))));
+    let file = bench.write(
+        "many.jsonl",
+        String::from_iter((0..9000).map(|id| format!("{}\n", conversation(&id.to_string(), "x")))),
+    );
     let stopped = bench.archive.import(&file, &options(), |_| Err(Error::new(ErrorKind::Io, "stop")));
     assert_eq!(stopped.unwrap_err().message(), "stop");
     let rest = bench.import(&file);

@@ -35,8 +35,10 @@ fn arguments_are_compact_sorted_and_exact() {
         r#"[{{"role": "assistant", "content": [{{"type": "tool_use", "name": "t", "input": {input}}},
         {{"type": "tool_use", "name": "none"}}, {{"type": "tool_use", "name": "scalar", "input": "12"}}]}}]"#
     );
-    let written = "{\"a\":\"é\\u001b/\u{7f}\",\"\u{e000}\":[1.5,123456789012345678901234567890,0,null,true,false],\"😀\":0}";
-    let expected = format!("assistant: [tool call: t]\n{written}\n\n[tool call: none]\n{{}}\n\n[tool call: scalar]\n\"12\"");
+    let written =
+        "{\"a\":\"é\\u001b/\u{7f}\",\"\u{e000}\":[1.5,123456789012345678901234567890,0,null,true,false],\"😀\":0}";
+    let expected =
+        format!("assistant: [tool call: t]\n{written}\n\n[tool call: none]\n{{}}\n\n[tool call: scalar]\n\"12\"");
     assert_eq!(transcript(export), [expected]);
 }
 
@@ -102,10 +104,14 @@ fn chatgpt_audio_parts_are_attachments() {
 
 #[test]
 fn claude_ai_follows_the_named_leaf_or_else_the_last_of_the_newest() {
-    let message = |id, parent| json!({"uuid": id, "parent_message_uuid": parent, "sender": "human", "text": id, "created_at": 5});
+    let message =
+        |id, parent| json!({"uuid": id, "parent_message_uuid": parent, "sender": "human", "text": id, "created_at": 5});
     let messages = [message("a", "0"), message("b", "a"), message("c", "0")];
     assert_eq!(transcript(json!([{"chat_messages": messages}])), ["user: c"]);
-    assert_eq!(transcript(json!([{"chat_messages": messages, "current_leaf_message_uuid": "b"}])), ["user: a", "user: b"]);
+    assert_eq!(
+        transcript(json!([{"chat_messages": messages, "current_leaf_message_uuid": "b"}])),
+        ["user: a", "user: b"]
+    );
 }
 
 #[test]
@@ -119,18 +125,25 @@ fn sharegpt_lines_are_not_a_wrapped_list() {
 
 #[test]
 fn claude_code_keeps_a_sub_agents_own_file_and_ignores_faults_off_the_branch() {
-    let line = |id, parent: Option<&str>, role| {
-        json!({"type": "user", "uuid": id, "parentUuid": parent, "isSidechain": true, "message": {"role": role, "content": id}})
-    };
-    let export = lines(&[line("a", None, "user"), line("rewound", Some("a"), "narrator"), line("b", Some("a"), "user")]);
+    let line = |id, parent: Option<&str>, role| json!({"type": "user", "uuid": id, "parentUuid": parent, "isSidechain": true, "message": {"role": role, "content": id}});
+    let export =
+        lines(&[line("a", None, "user"), line("rewound", Some("a"), "narrator"), line("b", Some("a"), "user")]);
     assert_eq!(transcript(export), ["user: a", "user: b"]);
 }
 
 #[test]
 fn codex_undoes_no_more_turns_than_there_are() {
-    let said = |role, text| json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": text}});
+    let said =
+        |role, text| json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": text}});
     let undo = json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": u64::MAX}});
-    let export = [said("system", "<turn_aborted>"), said("user", "a"), said("assistant", "b"), said("user", "c"), undo, said("user", "d")];
+    let export = [
+        said("system", "<turn_aborted>"),
+        said("user", "a"),
+        said("assistant", "b"),
+        said("user", "c"),
+        undo,
+        said("user", "d"),
+    ];
     assert_eq!(transcript(lines(&export)), ["system: <turn_aborted>", "user: d"]);
 }
 

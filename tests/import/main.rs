@@ -15,7 +15,9 @@ mod trees;
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Archive, Catalog, Dropped, Error, History, HistoryOptions, ImportEvent, ImportOptions, Key, RomId, Timestamp, Turn};
+use romdb::{
+    Archive, Catalog, Dropped, Error, History, HistoryOptions, ImportEvent, ImportOptions, Key, RomId, Timestamp, Turn,
+};
 
 /// An archive in a scratch folder.
 struct Bench {
@@ -65,7 +67,10 @@ impl Report {
 impl Bench {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { archive: Archive::create(folder.path().join("archive.romdb"), Key::generate().unwrap()).unwrap(), folder }
+        Self {
+            archive: Archive::create(folder.path().join("archive.romdb"), Key::generate().unwrap()).unwrap(),
+            folder,
+        }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -131,7 +136,8 @@ fn plan(names: &[&str]) -> String {
 }
 
 fn history(name: &str, content: &str) -> History {
-    History::from_turns(&id(name), &[Turn::new("user", content, Timestamp::UNIX_EPOCH)], &HistoryOptions::new()).unwrap()
+    History::from_turns(&id(name), &[Turn::new("user", content, Timestamp::UNIX_EPOCH)], &HistoryOptions::new())
+        .unwrap()
 }
 
 fn zip(members: &[(&str, &str)]) -> Vec<u8> {

@@ -17,7 +17,8 @@ fn samples() -> Vec<(PathBuf, Vec<Vec<Turn>>)> {
 }
 
 fn expected(sample: &Path) -> Vec<Vec<Turn>> {
-    let conversations: Vec<Value> = serde_json::from_slice(&fs::read(sample.with_extension("expected.json")).unwrap()).unwrap();
+    let conversations: Vec<Value> =
+        serde_json::from_slice(&fs::read(sample.with_extension("expected.json")).unwrap()).unwrap();
     let turn = |record: &Value| {
         let [role, content, timestamp] = ["role", "content", "timestamp"].map(|key| record[key].as_str().unwrap());
         Turn::new(role, content, timestamp.parse().unwrap())

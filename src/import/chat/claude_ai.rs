@@ -18,7 +18,8 @@ pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
         ((0..messages.len()).collect(), 0)
     } else {
         let branches = Branches::new(links.iter().map(|(id, parent)| (id.as_deref(), parent.as_deref())));
-        let tip = branches.find(conversation.text("current_leaf_message_uuid")).map_or_else(|| newest(&messages), Ok)?;
+        let tip =
+            branches.find(conversation.text("current_leaf_message_uuid")).map_or_else(|| newest(&messages), Ok)?;
         (branches.path_to(tip)?, branches.tips(|_| true).into_iter().filter(|&leaf| leaf != tip).count())
     };
 

@@ -91,7 +91,13 @@ impl Session for ClaudeCode {
         for said in lines.into_iter().zip(included).filter_map(|(line, included)| line.said.filter(|_| included)) {
             records.extend(said.records?);
         }
-        Ok(Conversation { id, title: title.and_then(|(_, summary)| summary), started_at: None, records, other_branches })
+        Ok(Conversation {
+            id,
+            title: title.and_then(|(_, summary)| summary),
+            started_at: None,
+            records,
+            other_branches,
+        })
     }
 }
 
@@ -100,7 +106,8 @@ fn included(lines: &[Line], chain: &[usize]) -> Vec<bool> {
     let mut included = vec![false; lines.len()];
     chain.iter().for_each(|&line| included[line] = true);
     let said = || lines.iter().enumerate().filter_map(|(index, line)| Some((index, line.said.as_ref()?)));
-    let answers = || said().filter(|(_, said)| said.is_assistant).filter_map(|(at, said)| Some((at, said.message_id.as_ref()?)));
+    let answers =
+        || said().filter(|(_, said)| said.is_assistant).filter_map(|(at, said)| Some((at, said.message_id.as_ref()?)));
 
     let on_chain: HashSet<_> = answers().filter(|&(line, _)| included[line]).map(|(_, id)| id).collect();
     answers().for_each(|(line, id)| included[line] |= on_chain.contains(id));
@@ -132,7 +139,8 @@ impl Said {
 fn records(line: &Object<'_>, source: &Object<'_>, kind: &str) -> Result<Vec<Record>> {
     let mut message = Message::default();
     message.content(source.get("content"))?;
-    let role = if line.is_true("isCompactSummary") { "system".into() } else { source.text("role").unwrap_or(kind.into()) };
+    let role =
+        if line.is_true("isCompactSummary") { "system".into() } else { source.text("role").unwrap_or(kind.into()) };
     message.records(Role::parse(Some(role)), line.get("timestamp"))
 }
 

@@ -9,7 +9,8 @@ use super::message::{Message, Role};
 use crate::error::Result;
 
 /// How the context that Codex injects as user messages begins.
-const INJECTED: &[&str] = &["<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions"];
+const INJECTED: &[&str] =
+    &["<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions"];
 
 #[derive(Default)]
 pub(super) struct Codex {

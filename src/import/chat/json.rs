@@ -120,7 +120,8 @@ pub(super) fn quoted(text: &str) -> String {
 /// Rounds the decimal digits themselves to a microsecond, halves up, so that binary fractions play no part.
 fn from_epoch(number: &str) -> Option<Timestamp> {
     const NANO: i128 = 1_000_000_000;
-    let plain: Cow<'_, str> = if number.contains(['e', 'E']) { number.parse::<f64>().ok()?.to_string().into() } else { number.into() };
+    let plain: Cow<'_, str> =
+        if number.contains(['e', 'E']) { number.parse::<f64>().ok()?.to_string().into() } else { number.into() };
     let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
     let whole_billionths = i128::from(whole.parse::<i64>().ok()?) * NANO;
     let mut digits = fraction.chars().chain(std::iter::repeat('0')).take(9);

@@ -30,7 +30,10 @@ impl<'a> Item<'a> {
 
 enum State {
     /// Inside an array, which is the `conversations` of an object if it is wrapped.
-    Array { wrapped: bool, started: bool },
+    Array {
+        wrapped: bool,
+        started: bool,
+    },
     /// Objects that each take several lines.
     Documents,
     Lines,

@@ -126,8 +126,11 @@ impl Message {
             return Ok(Vec::new());
         }
         let (sender, time) = (role?, time.map(Json::timestamp).transpose()?);
-        let record = |Stretch { is_tool_result, content, files }| {
-            Record { role: if is_tool_result { Role::Tool } else { sender }, content, time, files }
+        let record = |Stretch { is_tool_result, content, files }| Record {
+            role: if is_tool_result { Role::Tool } else { sender },
+            content,
+            time,
+            files,
         };
         Ok(self.closed.into_iter().map(record).collect())
     }
@@ -165,7 +168,9 @@ impl Message {
             "image_url" | "input_image" => {
                 self.image(&block.text("image_url").unwrap_or_else(|| block.child("image_url").text_or_empty("url")));
             }
-            "file" => self.attachment(&block.child("file").first_text(&["filename", "file_id"]).unwrap_or_default(), ""),
+            "file" => {
+                self.attachment(&block.child("file").first_text(&["filename", "file_id"]).unwrap_or_default(), "")
+            }
             "document" => {
                 let source = block.child("source");
                 let extracted = (source.text_or_empty("type") == "text").then(|| source.text_or_empty("data"));

@@ -71,7 +71,8 @@ pub(crate) fn read(reader: impl Read, found: &mut dyn FnMut(Found) -> Result<()>
         Some(b'[' | b'{') => read_objects(Items::new(stream)?, found),
         Some(b'#' | b'-') => {
             let text = str::from_utf8(stream.rest()?).map_err(|_| unknown_format("it is not valid UTF-8"))?;
-            let read = scraper::read_markdown(text).ok_or_else(|| unknown_format("it is not the scraper's Markdown"))?;
+            let read =
+                scraper::read_markdown(text).ok_or_else(|| unknown_format("it is not the scraper's Markdown"))?;
             found(Found::Conversation { label: None, format: Format::Scraper, read })
         }
         Some(_) => Err(unknown_format("it is not JSON, a zip or the scraper's Markdown")),
@@ -129,14 +130,18 @@ enum Grouping {
 
 fn recognise(object: &Object<'_>, after_header: bool) -> Option<(Format, Grouping)> {
     let has = |key| object.get(key).is_some();
-    let messages = |read| Grouping::AllInOne(Box::new(Messages { read, records: Vec::new(), budget: Budget::default() }));
+    let messages =
+        |read| Grouping::AllInOne(Box::new(Messages { read, records: Vec::new(), budget: Budget::default() }));
     Some(if has("mapping") {
         (Format::ChatGpt, Grouping::OneEach(chatgpt::read))
     } else if has("chat_messages") {
         (Format::ClaudeAi, Grouping::OneEach(claude_ai::read))
     } else if object.list("messages").is_some() {
         (Format::OpenAi, Grouping::OneEach(openai::read))
-    } else if object.list("conversations").is_some_and(|turns| turns.first().is_none_or(|turn| turn.members().has_key("from"))) {
+    } else if object
+        .list("conversations")
+        .is_some_and(|turns| turns.first().is_none_or(|turn| turn.members().has_key("from")))
+    {
         (Format::ShareGpt, Grouping::OneEach(sharegpt::read))
     } else if claude_code::recognises(object) {
         (Format::ClaudeCode, Grouping::AllInOne(Box::<claude_code::ClaudeCode>::default()))
@@ -213,7 +218,8 @@ fn find_format(items: &mut Items<impl Read>, held: &mut Vec<(Vec<u8>, usize)>) -
 
 /// Such as `conversation 3 (id "Title")`.
 fn label(number: usize, conversation: Option<&Object<'_>>) -> String {
-    let name = |keys: &[&str]| keys.iter().find_map(|key| conversation?.get(key)?.name()).filter(|name| !name.is_empty());
+    let name =
+        |keys: &[&str]| keys.iter().find_map(|key| conversation?.get(key)?.name()).filter(|name| !name.is_empty());
     match (name(&["conversation_id", "id", "uuid"]), name(&["title", "name"])) {
         (Some(id), Some(title)) => format!("conversation {number} ({id:.80} \"{title:.80}\")"),
         (Some(name), None) | (None, Some(name)) => format!("conversation {number} ({name:.80})"),

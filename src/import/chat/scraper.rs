@@ -41,7 +41,10 @@ fn check_hash(front: &FrontMatter, raw: &str, body: &str) -> Result<()> {
     // On Windows the scraper hashes its CRLFs. A file that gained them later, as from Git, was hashed without.
     let body_lines = memchr::memchr_iter(b'\n', body.as_bytes()).count();
     let raw_body = memchr::memrchr_iter(b'\n', raw.as_bytes()).nth(body_lines).map_or(raw, |at| &raw[at + 1..]);
-    if [raw_body, body].iter().any(|body| Digest::of_parts(&[head.as_bytes(), body.as_bytes()]).to_string() == front.hash) {
+    if [raw_body, body]
+        .iter()
+        .any(|body| Digest::of_parts(&[head.as_bytes(), body.as_bytes()]).to_string() == front.hash)
+    {
         return Ok(());
     }
     if front.id.parse().is_ok_and(|id| History::from_markdown(&id, raw).is_ok()) {

@@ -22,7 +22,9 @@ pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
         let value = from.eq_ignore_ascii_case("function_call").then(|| turn.text_or_empty("value"));
         match value.as_deref().and_then(calls) {
             Some(calls) => {
-                calls.iter().try_for_each(|call| message.tool_call(&call.text_or_empty("name"), call.get("arguments")))?;
+                calls
+                    .iter()
+                    .try_for_each(|call| message.tool_call(&call.text_or_empty("name"), call.get("arguments")))?;
             }
             None => message.content(turn.get("value"))?,
         }
@@ -39,6 +41,7 @@ pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
 fn calls(value: &str) -> Option<Vec<Object<'_>>> {
     let value = Json::parse(value)?;
     let calls = value.list().unwrap_or_else(|| vec![value]).into_iter();
-    let calls: Vec<_> = calls.map(|call| call.object().filter(|call| call.text("name").is_some())).collect::<Option<_>>()?;
+    let calls: Vec<_> =
+        calls.map(|call| call.object().filter(|call| call.text("name").is_some())).collect::<Option<_>>()?;
     (!calls.is_empty()).then_some(calls)
 }

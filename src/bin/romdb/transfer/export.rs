@@ -41,7 +41,8 @@ impl Export {
             totals["files"] = files.into();
             out.json(&totals)?;
         } else {
-            let already = if summary.unchanged > 0 { format!(" ({} already there)", summary.unchanged) } else { String::new() };
+            let already =
+                if summary.unchanged > 0 { format!(" ({} already there)", summary.unchanged) } else { String::new() };
             let place = self.folder.join("rom");
             out.line(style::good("exported") + format!(" {} to {}{already}", count(files, "file"), place.display()))?;
         }

@@ -79,12 +79,18 @@ impl Import {
                 let input = Input::inline_or_file("--source-trust", value, limits::NOTE_BYTES)?;
                 OpenOptions::new().trust(input.text()?.parse().map_err(|error: Error| error.with_context(&input.name))?)
             }
-            None => context.key_if_any()?.iter().map(|key| key.public_key()).fold(OpenOptions::new(), OpenOptions::trust_root),
+            None => context
+                .key_if_any()?
+                .iter()
+                .map(|key| key.public_key())
+                .fold(OpenOptions::new(), OpenOptions::trust_root),
         };
         match is_file.then(|| options.read(source)) {
             Some(Ok(other)) if other.is_pinned() => Ok(Some(other)),
-            Some(Ok(_)) => Err(Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
-                .with_help("give the verifier key that you got from its owner with --source-trust")),
+            Some(Ok(_)) => {
+                Err(Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
+                    .with_help("give the verifier key that you got from its owner with --source-trust"))
+            }
             Some(Err(error)) if error.code() != "NOT_AN_ARCHIVE" => Err(error),
             _ if self.source_trust.is_none() && self.prefix.is_empty() => Ok(None),
             _ => Err(Error::new(ErrorKind::Invalid, format!("{name} is not a romdb archive"))
@@ -106,14 +112,20 @@ impl Printer<'_> {
         let out = self.out;
         match event {
             ImportEvent::Saved { saved, dropped, .. } => self.saved(&saved, dropped)?,
-            ImportEvent::Skipped { item, reason, .. } if out.is_json() => out.json(&json!({"skipped": item, "reason": reason}))?,
-            ImportEvent::Skipped { item, reason, .. } => out.line(style::warning("skipped ") + format!("{item}: {reason}"))?,
+            ImportEvent::Skipped { item, reason, .. } if out.is_json() => {
+                out.json(&json!({"skipped": item, "reason": reason}))?
+            }
+            ImportEvent::Skipped { item, reason, .. } => {
+                out.line(style::warning("skipped ") + format!("{item}: {reason}"))?
+            }
             ImportEvent::Failed { item, error, .. } if out.is_json() => {
                 self.failures.add(&error);
                 let cause = json!({"kind": error.kind().as_str(), "code": error.code()});
                 out.json(&json!({"skipped": item, "reason": format!("{error:#}"), "error": cause}))?;
             }
-            ImportEvent::Failed { item, error, .. } => self.failures.report(out, &error.with_context(crate::output::safe(&item))),
+            ImportEvent::Failed { item, error, .. } => {
+                self.failures.report(out, &error.with_context(crate::output::safe(&item)))
+            }
             ImportEvent::Note(note) => out.note(note),
             ImportEvent::Progress { done, total, .. } => {
                 if total.is_some() && self.bar.length().is_none() {
@@ -149,7 +161,8 @@ fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
     if !out.is_json() {
         let others = [(summary.unchanged, "already there"), (summary.skipped, "skipped"), (summary.failed, "failed")];
         let others = others.iter().filter(|(number, _)| *number > 0);
-        let others: String = others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect();
+        let others: String =
+            others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect();
         out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + others)?;
     }
     let Dropped { branches, files, .. } = summary.dropped;
@@ -157,7 +170,8 @@ fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
         (branches, if branches == 1 { "other branch" } else { "other branches" }),
         (files, if files == 1 { "image or attached file" } else { "images and attached files" }),
     ];
-    let lost: Vec<_> = lost.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
+    let lost: Vec<_> =
+        lost.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
     if !lost.is_empty() {
         out.warn(format_args!("not kept: {}; keep the original if you need them", lost.join(", ")));
     }
