@@ -25,8 +25,10 @@ const MARKS: [&str; 8] = ["\n", "\n\n", "\n- ", "it's ", "\"quoted\" ", "`code` 
 fn main() -> Result<()> {
     // `cargo test --all-targets` runs this too, without `--bench`.
     let is_full = std::env::args().any(|argument| argument == "--bench");
-    let setting = |name, full, quick| std::env::var(name).map_or(Ok(if is_full { full } else { quick }), |it| it.parse());
-    let (megabytes, roms): (u64, u64) = (setting("ROMDB_BENCH_MB", 1000, 1)?, setting("ROMDB_BENCH_ROMS", 100_000, 100)?);
+    let setting =
+        |name, full, quick| std::env::var(name).map_or(Ok(if is_full { full } else { quick }), |it| it.parse());
+    let (megabytes, roms): (u64, u64) =
+        (setting("ROMDB_BENCH_MB", 1000, 1)?, setting("ROMDB_BENCH_ROMS", 100_000, 100)?);
 
     let block = vec![7; 1 << 20];
     let fastest = (0..50).map(|_| timed(|| black_box(Sha256::digest(black_box(&block)))).1).fold(f64::MAX, f64::min);
@@ -136,7 +138,9 @@ fn round_trip(roms: u64) -> Result<()> {
 }
 
 fn turns(random: &mut Rng, count: usize) -> Vec<Turn> {
-    (0..count).map(|turn| Turn::new(["user", "assistant"][turn % 2], prose(random, 900), Timestamp::UNIX_EPOCH)).collect()
+    (0..count)
+        .map(|turn| Turn::new(["user", "assistant"][turn % 2], prose(random, 900), Timestamp::UNIX_EPOCH))
+        .collect()
 }
 
 fn prose(random: &mut Rng, length: usize) -> String {

@@ -164,3 +164,30 @@ pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
     feed.flush()?;
     Ok(histories)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::parse_chats;
+
+    #[test]
+    fn damaged_samples_are_read_or_refused_without_a_panic() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/chats");
+        let pieces =
+            ["\"", "\\", "\\ud83d", "null", "[", "]", "{", "}", ",", "\n", "\r\n", "é", "1e999", "-", "\n\n## Turn"];
+        let (mut read, mut refused) = (0, 0);
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.to_string_lossy().ends_with(".expected.json") {
+                continue;
+            }
+            let (sample, mut random) = (std::fs::read(path).unwrap(), fastrand::Rng::with_seed(6));
+            assert!(parse_chats(&sample).unwrap() > 0);
+            for _ in 0..60 {
+                let (mut bytes, start) = (sample.clone(), random.usize(..sample.len()));
+                let end = sample.len().min(start + random.usize(..12));
+                bytes.splice(start..end, pieces[random.usize(..pieces.len())].bytes());
+                *(if parse_chats(&bytes).is_ok_and(|histories| histories > 0) { &mut read } else { &mut refused }) += 1;
+            }
+        }
+        assert!(read > 50 && refused > 50, "{read} read, {refused} refused");
+    }
+}

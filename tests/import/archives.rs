@@ -1,6 +1,6 @@
 //! Importing from another archive.
 
-use romdb::{ErrorKind, ImportOptions, Key, OpenOptions, Role};
+use romdb::{EraseOptions, EraseTarget, ErrorKind, ImportOptions, Key, OpenOptions, Role};
 
 use crate::{Bench, Report, catalog, history, id, options, plan};
 
@@ -82,4 +82,44 @@ fn what_a_stolen_key_saved_is_not_copied() {
     from.archive.revoke_key_since("bot", from.archive.info(forged.id()).unwrap().index()).unwrap();
     let report = copy(&from, &to, &options());
     assert_eq!((report.ids(), report.failed[0].1.kind()), (vec!["material://n/good"], ErrorKind::Untrusted));
+}
+
+fn erase(bench: &Bench, target: &str, options: &EraseOptions) {
+    bench.archive.erase([target.parse::<EraseTarget>().unwrap()], options).unwrap();
+}
+
+fn import_version(bench: &Bench, text: &str) -> Report {
+    bench.import_text(format!(r#"{{"id": "talk", "messages": [{{"role": "user", "content": "{text}"}}]}}"#))
+}
+
+#[test]
+fn erasures_come_along_and_keep_every_version_out() {
+    let (from, to) = (Bench::new(), Bench::new());
+    let first = import_version(&from, "first");
+    erase(&from, first.ids()[0], &EraseOptions::new("asked to").all_versions(true));
+
+    for _ in 0..2 {
+        let report = copy(&from, &to, &options());
+        report.assert_failed(&[]);
+        assert_eq!((report.saved.len(), report.skipped.len()), (0, 1));
+    }
+    let error = to.archive.load(id(first.ids()[0])).unwrap_err();
+    assert!(error.kind() == ErrorKind::Erased && error.message().contains("asked to"), "{error}");
+    for (bench, text) in [(&from, "first"), (&from, "second"), (&to, "first"), (&to, "second")] {
+        let report = import_version(bench, text);
+        assert!(report.saved.is_empty() && report.skipped[0].1.contains("erased"), "{report:?}");
+    }
+    to.archive.verify().unwrap().into_result().unwrap();
+    assert_eq!(to.archive.export(to.path("out"), "", |_| Ok(())).unwrap().erased, 1);
+    assert_eq!(to.archive.grep(&romdb::Search::regex("")).unwrap().count(), 0);
+}
+
+#[test]
+fn import_never_erases_what_is_held_here() {
+    let (from, to) = (Bench::new(), Bench::new());
+    let held = import_version(&to, "first");
+    import_version(&from, "first");
+    erase(&from, held.ids()[0], &EraseOptions::new("asked to").all_versions(true));
+    copy(&from, &to, &options()).assert_failed(&[("talk", "held here"), ("talk", "erased every version")]);
+    assert_eq!(to.transcripts(&held), [["user: first"]]);
 }

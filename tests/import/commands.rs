@@ -18,7 +18,7 @@ fn each_item_gets_a_line_and_only_unreadable_ones_change_the_exit_code() {
     let bad = json!({"messages": [{"role": "narrator", "content": "hi"}]});
     let done = scratch.run_json(&["import", scratch.write("b.json", json!([bad, good]).to_string())]).exits(5);
     assert!(done.lines()[0]["reason"].as_str().unwrap().contains("narrator"));
-    assert_eq!((&done.lines()[1]["created"], &done.error()["code"]), (&json!(true), &json!("INCOMPLETE")));
+    assert_eq!((&done.lines()[1]["created"], &done.error()["kind"]), (&json!(true), &json!("invalid")));
     assert_eq!(scratch.error(&["import", scratch.write("c.csv", "a,b")], 5)["code"], "UNKNOWN_FORMAT");
 }
 

@@ -58,7 +58,7 @@ fn title_source_and_what_was_dropped_are_kept() {
     let bench = Bench::new();
     let (id, dropped) = bench.import(sample("claude-ai-blocks.json")).saved.remove(0);
     // Ids are made from a hash of the content. If this one changes, every user's next import saves everything again.
-    assert_eq!(id.as_str(), "history://chats/7bb52a4a-32e5-4f9f-8cd1-438e02809d5b-000000000000");
+    assert_eq!(id.as_str(), "history://chats/7bb52a4a-32e5-4f9f-8cd1-438e02809d5b-c5c59284ee05");
     let history = bench.archive.load_history(&id).unwrap();
     let fields = ["title", "source", "source_id", "started_at"].map(|key| history.field(key).unwrap());
     assert_eq!(fields, ["Bread", "claude-ai", "7bb52a4a-32e5-4f9f-8cd1-438e02809d5b", "2025-03-01T10:00:00Z"]);

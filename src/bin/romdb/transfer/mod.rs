@@ -69,6 +69,6 @@ impl Failures {
             return Ok(());
         }
         let message = format!("{} could not be {verb}", crate::output::count(self.count, noun));
-        Err(Error::new(self.distrust.unwrap_or(romdb::ErrorKind::Invalid), message).with_code("INCOMPLETE"))
+        Err(Error::new(self.distrust.unwrap_or(romdb::ErrorKind::Invalid), message))
     }
 }
