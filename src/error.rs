@@ -157,7 +157,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn with_code(mut self, code: impl Into<Cow<'static, str>>) -> Self {
+    /// Replaces the kind's own code.
+    #[must_use]
+    pub fn with_code(mut self, code: impl Into<Cow<'static, str>>) -> Self {
         self.0.code = code.into();
         self
     }

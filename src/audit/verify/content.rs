@@ -3,8 +3,8 @@
 use super::leaves::Checker;
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::{Leaf, RunLeaf};
-use crate::store::{Extent, Place};
+use crate::leaf::Leaf;
+use crate::store::Place;
 
 impl Checker<'_, '_> {
     pub(super) fn content(&mut self, index: u64, leaf: &Leaf, place: Place) -> Result<()> {
@@ -17,7 +17,8 @@ impl Checker<'_, '_> {
             (Place::Nowhere, false, _) => fault("is gone, and no erasure accounts for it"),
             (_, true, _) => fault("is still there after its erasure"),
             (Place::Own(extent) | Place::Shared(extent), ..) if extent.length != size => fault("has another size"),
-            (Place::Own(extent) | Place::Shared(extent), _, Leaf::Run(segment)) => self.records(segment, extent),
+            // Records are read whole where their segment is checked.
+            (_, _, Leaf::Run(_)) => Ok(()),
             (Place::Own(extent), ..) => {
                 self.unhashed.push((index, digest, extent));
                 Ok(())
@@ -34,16 +35,6 @@ impl Checker<'_, '_> {
         let Some(target) = self.has_erasures.then(|| leaf.erased_by()).flatten() else { return Ok(false) };
         let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
         Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))
-    }
-
-    fn records(&mut self, segment: &RunLeaf, extent: Extent) -> Result<()> {
-        let bytes = self.view.read_extent(extent)?;
-        self.tally.bytes += extent.length;
-        if Digest::of(&bytes) != segment.digest {
-            let RunLeaf { run, seq, .. } = segment;
-            return Err(Error::corrupt(format!("the records in segment {seq} of run {run} do not match their digest")));
-        }
-        Ok(())
     }
 
     pub(super) fn hash_contents(&mut self) -> Result<()> {

@@ -22,6 +22,7 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
         let checked = match &entry.leaf {
             _ if entry.place == Place::Nowhere => Ok(()),
             Leaf::Rom(rom) => parse_again(reader, entry.index(), rom),
+            Leaf::Run(segment) if segment.seq == 0 => reader.reexecute(&segment.run).map(drop),
             _ => Ok(()),
         };
         // What is erased cannot be checked, and what is distrusted is listed apart.

@@ -7,8 +7,7 @@ use super::indexes::Fingerprinter;
 use crate::archive::Identity;
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
-use crate::id::RunId;
-use crate::leaf::{CommitLeaf, Leaf, Role, RomLeaf, RunLeaf};
+use crate::leaf::{CommitLeaf, Leaf, RomLeaf};
 use crate::store::{Extent, IndexRows, LedgerRow, Place, Table, View, number};
 use crate::tlog::{self, Subtrees, Tile, TileId};
 use crate::trust::{KEY_REVOKED, Keyring, Need};
@@ -160,7 +159,7 @@ impl Checker<'_, '_> {
             _ if index == 0 => Err(Error::corrupt("the first leaf is not the one that names this archive")),
             Leaf::Archive(_) => Err(Error::corrupt(format!("leaf {index} names the archive a second time"))),
             Leaf::Rom(rom) => self.rom(index, rom),
-            Leaf::Run(run) => self.segment(index, run),
+            Leaf::Run(run) => self.segment(index, run, row.place),
             Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => Ok(()),
         };
         [in_tree, signed, content, linked]
@@ -211,7 +210,7 @@ impl Checker<'_, '_> {
     }
 
     /// Sets a revoked key's work apart from faults.
-    fn standing(&mut self, index: u64, subject: Option<&str>, standing: Result<()>) -> Result<()> {
+    pub(super) fn standing(&mut self, index: u64, subject: Option<&str>, standing: Result<()>) -> Result<()> {
         match standing {
             Err(error) if error.code() == KEY_REVOKED => {
                 subject.into_iter().for_each(|id| self.tally.distrusted.add(index, error.message(), [id]));
@@ -267,32 +266,5 @@ impl Checker<'_, '_> {
             }
             _ => Err(Error::corrupt(format!("leaf {index} gives a name other content than it had"))),
         }
-    }
-
-    /// Checks that a segment continues its run.
-    fn segment(&mut self, index: u64, segment: &RunLeaf) -> Result<()> {
-        let previous = match segment.seq.checked_sub(1) {
-            Some(seq) => self.open_segment(&segment.run, seq, index)?.map(Some),
-            None => Some(None),
-        };
-        self.tally.runs += u64::from(segment.seq == 0);
-        if previous != Some(segment.prev) {
-            return Err(Error::corrupt(format!(
-                "segment {} of run {} does not follow the one before",
-                segment.seq, segment.run
-            )));
-        }
-        let Some(decider) = &segment.decider else { return Ok(()) };
-        let standing = self.standard.keyring.require(decider, Role::Approve, index).map(drop);
-        self.standing(index, Some(segment.run.as_str()), standing)
-    }
-
-    /// The leaf hash of a segment that lies before leaf `before` and did not end its run.
-    fn open_segment(&self, run: &RunId, seq: u64, before: u64) -> Result<Option<Digest>> {
-        let Some(index) = self.view.segment_index(run, seq)?.filter(|index| *index < before) else { return Ok(None) };
-        let row = self.view.ledger_row(index)?;
-        let is_open =
-            matches!(row.leaf()?, Leaf::Run(leaf) if leaf.run == *run && leaf.seq == seq && !leaf.stage.is_final());
-        Ok(is_open.then(|| tlog::leaf_hash(row.bytes())))
     }
 }

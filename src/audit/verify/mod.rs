@@ -5,6 +5,7 @@ mod deep;
 mod indexes;
 mod leaves;
 mod report;
+mod segments;
 mod since;
 
 use std::fmt;
