@@ -110,7 +110,12 @@ impl Put {
         }
         let given = rom_hash.unwrap_or(digest);
         let message = format!("{id} would have the hash {given}, not the expected {expected}");
-        Err(Error::new(ErrorKind::Corrupt, message).with_help("nothing was saved"))
+        let error = Error::new(ErrorKind::Corrupt, message).with_help("nothing was saved");
+        Err(match id.kind() {
+            RomKind::Plan => error.with_code("DSL_ROM_ERROR"),
+            RomKind::History => error.with_code("HISTORY_ROM_ERROR"),
+            _ => error.with_code("HASH_MISMATCH"),
+        })
     }
 }
 

@@ -1,0 +1,44 @@
+//! The command line's ROM commands, global options and output, through the real binary.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bad_input;
+mod encodings;
+mod keys;
+mod roms;
+mod terminal;
+mod usage;
+
+const EMPTY: &str = r#"{"type":"Pipeline","steps":[]}"#;
+
+const PLAN: &str = r#"{
+  "type": "Pipeline",
+  "steps": [
+    {"type": "Loop", "maxIterations": 2, "body": [{"type": "CapabilityCall", "name": "Observe"}]},
+    {"type": "Suspend", "reason": "承認"}
+  ]
+}
+"#;
+
+const RECORDS: &str = r#"[
+  {"role": "user", "content": "Héllo\n\n## Turn:2", "timestamp": "2026-06-04T09:30:00Z"},
+  {"role": "assistant", "content": "こんにちは", "timestamp": "2026-06-04T09:31:00Z"}
+]
+"#;
+
+/// A folder whose archive holds `material://t/m`.
+fn stocked() -> common::Scratch {
+    let scratch = common::Scratch::new();
+    scratch.ok(&["put", "material://t/m", scratch.write("m", "first")]);
+    scratch
+}
+
+fn ids(scratch: &common::Scratch, args: &[&str]) -> Vec<String> {
+    scratch.lines(args).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect()
+}
+
+#[track_caller]
+fn assert_says(error: &serde_json::Value, words: &str) {
+    assert!(error["message"].as_str().unwrap().contains(words), "{error}");
+}
