@@ -1,6 +1,6 @@
 //! Saving, reading, listing and checking, when all goes well or a hash is wrong.
 
-use romdb::{Archive, Digest, History, HistoryOptions, Timestamp, Turn};
+use romdb::{Archive, Digest, EraseOptions, History, HistoryOptions, RomId, Timestamp, Turn};
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
@@ -101,6 +101,17 @@ fn ls_goes_in_path_order_and_with_long_gives_titles() {
     let table = scratch.ok(&["ls", "dsl://"]);
     let starts: Vec<_> = table.lines().map(|line| &line[..line.find(['B', 'Z']).unwrap()]).collect();
     assert_eq!(starts, ["ID            SI", "dsl://t/計画  30 ", "dsl://u/a     30 "]);
+}
+
+#[test]
+fn an_erased_rom_is_listed_and_shown_but_not_read() {
+    let scratch = Scratch::new();
+    let digest = scratch.json(&["put", "history://t/h", scratch.write("r.json", RECORDS)])["digest"].take();
+    let id: RomId = "history://t/h".parse().unwrap();
+    Archive::open(scratch.db(), scratch.key()).unwrap().erase([id], &EraseOptions::new("on request")).unwrap();
+    assert_eq!(scratch.json(&["ls", "--long"])["erased"], true);
+    assert_eq!(scratch.run_json(&["show", "history://t/h"]).exits(6).json()["digest"], digest);
+    assert_says(&scratch.error(&["get", "history://t/h"], 6), "on request");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Saving and loading plans that call other plans.
 
-use romdb::{Catalog, ErrorKind, Plan, limits};
+use romdb::{Catalog, EraseOptions, ErrorKind, Key, OpenOptions, Plan, Role, limits};
 
 use crate::{EMPTY, GATE, STEP, archive, call, catalog, id, pipeline, repeat, until};
 
@@ -24,6 +24,28 @@ fn a_name_keeps_its_first_plan() {
     let error = archive.save_plan(&id("p"), pipeline(&[STEP]), &catalog()).unwrap_err();
     assert_eq!((error.kind(), error.code()), (ErrorKind::Conflict, "DSL_ROM_ERROR"));
     assert_eq!(archive.load_plan(id("p")).unwrap().text(), EMPTY);
+}
+
+#[test]
+fn a_compiled_plan_is_refused_once_it_is_erased() {
+    let (_folder, archive) = archive();
+    archive.save_plan(&id("p"), EMPTY, &catalog()).unwrap();
+    archive.load_plan(id("p")).unwrap();
+    archive.erase([id("p")], &EraseOptions::new("withdrawn")).unwrap();
+    assert_eq!(archive.load_plan(id("p")).unwrap_err().kind(), ErrorKind::Erased);
+    let caller = archive.save_plan(&id("caller"), pipeline(&[&call("dsl://t/p")]), &catalog());
+    assert_eq!(caller.unwrap_err().kind(), ErrorKind::Erased);
+}
+
+#[test]
+fn a_compiled_plan_is_refused_once_its_signer_is_distrusted() {
+    let ((_folder, archive), key) = (archive(), Key::from_seed(&[8; 32]));
+    archive.add_key("bot", key.public_key(), &[Role::Write]).unwrap();
+    let bot = OpenOptions::new().trust(archive.verifier_key().clone()).open(archive.path(), key).unwrap();
+    bot.save_plan(&id("p"), EMPTY, &catalog()).unwrap();
+    archive.load_plan(id("p")).unwrap();
+    archive.revoke_key_since("bot", archive.info(id("p")).unwrap().index()).unwrap();
+    assert_eq!(archive.load_plan(id("p")).unwrap_err().kind(), ErrorKind::Untrusted);
 }
 
 #[test]
