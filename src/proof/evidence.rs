@@ -120,16 +120,23 @@ impl Evidence {
             if newest > keys_at {
                 return Err(altered("it leaves out a newer list of keys"));
             }
-            let name = keyring.require(&key, Need::AnyKey, index).map_err(|error| distrusted(error, index, None))?;
+            // A revocation may begin inside a commit, so only the newest is judged as a whole.
+            if index + 1 == self.checkpoint.size() {
+                let name = keyring.require(&key, Need::AnyKey, index);
+                signer = Some((key, name.map_err(|error| distrusted(error, "the newest commit"))?.to_owned()));
+            } else if shown.is_empty() {
+                return Err(altered(format_args!("it shows nothing of the commit that ends at leaf {index}")));
+            }
             for (index, hash, leaf) in shown {
-                let standing = keyring.require(&key, Need::of(&leaf), index);
-                standing.map_err(|error| distrusted(error, index, leaf.subject()))?;
+                let name = keyring.require(&key, Need::of(&leaf), index).map_err(|error| match leaf.subject() {
+                    Some(subject) => distrusted(error, subject),
+                    None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
+                })?;
                 leaves.push(ProvenLeaf { index, hash, leaf, commit: Committed { time, key, name: name.to_owned() } });
             }
             if key == trust.public_key() {
                 root_signed_size = index + 1;
             }
-            signer = Some((key, name.to_owned()));
         }
         let (key, signed_by) = signer.ok_or_else(|| altered("it has no commit"))?;
         let as_of = AsOf { checkpoint: self.checkpoint.clone(), key, signed_by, root_signed_size };
@@ -253,7 +260,6 @@ pub(super) fn altered(why: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("the proof does not hold: {why}"))
 }
 
-fn distrusted(error: Error, index: u64, subject: Option<&str>) -> Error {
-    let subject = subject.map_or_else(|| format!("leaf {index}"), str::to_owned);
-    error.with_context(format_args!("{subject} is not to be trusted"))
+fn distrusted(error: Error, what: impl std::fmt::Display) -> Error {
+    error.with_context(format_args!("{what} is not to be trusted"))
 }

@@ -1,0 +1,106 @@
+//! Commands that verify, prove and keep up an archive.
+
+mod keys;
+mod ledger;
+mod proofs;
+mod upkeep;
+mod verify;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use romdb::{Checkpoint, Result, limits};
+
+use crate::context::Context;
+use crate::input::Input;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Check every ROM, record, signature and index; never writes to the file
+    #[command(after_help = "\
+Examples:
+  romdb verify --trust @verifier.key
+  romdb verify --deep --since march.checkpoint")]
+    Verify(verify::Verify),
+    /// Print the newest signed checkpoint, to keep somewhere else
+    #[command(after_help = "Example:\n  romdb checkpoint -o march.checkpoint")]
+    Checkpoint {
+        /// Write to this file, whole or not at all
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print the ledger's leaves, exactly as hashed, one a line
+    #[command(after_help = "Example:\n  romdb ledger --from 1200 | jq 'select(.kind == \"erase\")'")]
+    Ledger {
+        /// The index of the first leaf to print
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        from: u64,
+    },
+    /// Print a proof that a ROM is in the archive, or that the archive has only grown
+    #[command(after_help = "\
+Examples:
+  romdb prove dsl://agent/plan1 -o plan1.proof
+  romdb prove --since march.checkpoint -o april.proof")]
+    Prove(proofs::Prove),
+    /// Check a proof with only the verifier key, and no archive
+    #[command(after_help = "\
+Examples:
+  romdb check-proof plan1.proof plan1.json --trust @verifier.key
+  romdb check-proof april.proof march.checkpoint --trust @verifier.key")]
+    CheckProof(proofs::CheckProof),
+    /// Make or show your key, and change or list who is trusted
+    #[command(subcommand)]
+    #[command(after_help = "\
+Examples:
+  romdb key new alice.pem
+  romdb key add ed25519:HEX --name alice --role approve
+  romdb key ls")]
+    Key(keys::Command),
+    /// Remove ROMs' or runs' content from the file for good; names, digests and proofs stay
+    #[command(after_help = "\
+Examples:
+  romdb erase history://support/chat-17 --dry-run
+  romdb erase history://support/chat-17 refund-4 --reason 'erasure request 2026-114'")]
+    Erase(upkeep::Erase),
+    /// Give the file's free space back; every digest and proof stays the same
+    #[command(after_help = "Example:\n  romdb compact")]
+    Compact,
+    /// Write a verified copy of the archive, while writers go on
+    #[command(after_help = "Example:\n  romdb backup monday.romdb")]
+    Backup {
+        /// The new file
+        file: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Verify(verify) => verify.run(context),
+            Self::Checkpoint { output } => ledger::checkpoint(context, output.as_deref()),
+            Self::Ledger { from } => ledger::leaves(context, from),
+            Self::Prove(prove) => prove.run(context),
+            Self::CheckProof(check) => check.run(context),
+            Self::Key(command) => command.run(context),
+            Self::Erase(erase) => erase.run(context),
+            Self::Compact => upkeep::compact(context),
+            Self::Backup { file } => upkeep::backup(context, &file),
+        }
+        .map(|()| ExitCode::SUCCESS)
+    }
+}
+
+fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
+    let input = Input::read(path, limits::NOTE_BYTES)?;
+    Checkpoint::from_bytes(&input.bytes).map_err(|error| error.with_context(&input.name))
+}
+
+/// Writes `text` to the file named by `-o` or to stdout. With `--json`, stdout gets `json` instead.
+fn emit(context: &Context, output: Option<&Path>, text: &str, json: &serde_json::Value) -> Result<()> {
+    if let Some(file) = output.filter(|path| *path != Path::new("-")) {
+        context.write_file(file, text.as_bytes())?;
+    } else if !context.out.is_json() {
+        context.out.document(text.as_bytes())?;
+    }
+    if context.out.is_json() { context.out.json(json) } else { Ok(()) }
+}

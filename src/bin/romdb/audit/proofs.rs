@@ -1,0 +1,125 @@
+//! `prove` and `check-proof`.
+
+use std::path::{Path, PathBuf};
+
+use romdb::{AsOf, Checkpoint, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
+use serde_json::json;
+
+use super::{emit, read_checkpoint};
+use crate::context::Context;
+use crate::input::Input;
+use crate::output::{Text, style, time};
+
+#[derive(clap::Args)]
+pub struct Prove {
+    /// Its id, its path or sha256:HEX
+    #[arg(required_unless_present = "since", conflicts_with = "since")]
+    rom: Option<String>,
+    /// Prove instead that the archive has every leaf of this checkpoint, unchanged
+    #[arg(long, value_name = "CHECKPOINT_FILE")]
+    since: Option<PathBuf>,
+    /// Write to this file, whole or not at all
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Prove {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let proof = match &self.since {
+            Some(path) => {
+                let old = read_checkpoint(path)?;
+                context.reader()?.prove_since(&old)?.to_string()
+            }
+            None => {
+                let rom: RomRef = self.rom.unwrap_or_default().parse()?;
+                context.reader()?.prove(rom)?.to_string()
+            }
+        };
+        emit(context, self.output.as_deref(), &proof, &json!({ "proof": proof }))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct CheckProof {
+    /// What `romdb prove` printed
+    proof: PathBuf,
+    /// The ROM's bytes; or, for a proof made with --since, that checkpoint
+    #[arg(required_unless_present = "no_content")]
+    file: Option<PathBuf>,
+    /// Check only which digest was saved under which name, as for an erased ROM
+    #[arg(long, conflicts_with = "file")]
+    no_content: bool,
+}
+
+impl CheckProof {
+    pub fn run(self, context: &Context) -> Result<()> {
+        if self.proof == Path::new("-") && self.file.as_ref() == Some(&self.proof) {
+            return Err(Error::new(ErrorKind::Invalid, "the proof and the file cannot both be standard input"));
+        }
+        let input = Input::read(&self.proof, Proof::MAX_BYTES)?;
+        let (text, in_proof) = (input.text()?, |error: Error| error.with_context(&input.name));
+        if ["old ", "extra "].iter().any(|start| text.trim_start().starts_with(start)) {
+            self.consistency(context, &text.parse().map_err(in_proof)?)
+        } else {
+            self.rom(context, &text.parse().map_err(in_proof)?)
+        }
+    }
+
+    fn rom(&self, context: &Context, proof: &Proof) -> Result<()> {
+        let trust = trust(context, proof.checkpoint())?;
+        let rom = match &self.file {
+            Some(file) => proof.check(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
+            None => proof.check_entry(&trust)?,
+        };
+        let out = &context.out;
+        if out.is_json() {
+            let mut json = json!(rom);
+            (json["ok"], json["content_checked"]) = (true.into(), self.file.is_some().into());
+            return out.json(&json);
+        }
+        let unchecked = style::warning(if self.file.is_some() { "" } else { " (no content was checked)" });
+        out.line(style::good("proved ") + rom.id.as_str() + unchecked)?;
+        let subject = if rom.saved_by == rom.key_name { String::new() } else { format!(", for {}", rom.saved_by) };
+        let saved = format!("{} by {}{subject}", time(rom.saved_at), rom.key_name);
+        let fields = [("digest", style::plain(rom.digest)), ("saved", saved.into()), ("key", style::plain(rom.key))];
+        out.fields(fields.into_iter().chain(as_of(&rom.as_of)))
+    }
+
+    fn consistency(&self, context: &Context, proof: &ConsistencyProof) -> Result<()> {
+        let file = self.file.as_deref().ok_or_else(|| {
+            Error::new(ErrorKind::Invalid, "this is a consistency proof, and needs the checkpoint that it starts from")
+        })?;
+        let old = read_checkpoint(file)?;
+        let shown = proof.check(&trust(context, proof.checkpoint())?, &old)?;
+        let (out, sizes) = (&context.out, (old.size(), shown.checkpoint.size()));
+        if out.is_json() {
+            return out.json(&json!({ "ok": true, "old_size": sizes.0, "size": sizes.1, "as_of": shown }));
+        }
+        out.line(
+            style::good("proved ") + format!("that the ledger only grew, from {} to {} leaves", sizes.0, sizes.1),
+        )?;
+        out.fields(as_of(&shown))
+    }
+}
+
+/// The key given with `--trust`, or else the user's own, which holds only if it is the root.
+fn trust(context: &Context, checkpoint: &Checkpoint) -> Result<VerifierKey> {
+    if let Some(trust) = context.trust()? {
+        return Ok(trust);
+    }
+    let key = context.key_if_any()?.ok_or_else(|| {
+        Error::new(ErrorKind::Untrusted, "a proof shows nothing without a key to check it against")
+            .with_help("give the verifier key that you got from the archive's owner with --trust")
+    })?;
+    context.out.note("no --trust was given, so your own key must be the archive's root");
+    VerifierKey::new(checkpoint.origin(), key.public_key())
+}
+
+fn as_of(AsOf { checkpoint, signed_by, root_signed_size, .. }: &AsOf) -> Vec<(&'static str, Text)> {
+    let (origin, size) = (checkpoint.origin(), checkpoint.size());
+    let mut limit = "a later revocation would not show here".to_owned();
+    if *root_signed_size < size {
+        limit = format!("{limit}; that there was none after size {root_signed_size} is {signed_by}'s word");
+    }
+    vec![("trusted as of", format!("{origin}, size {size}, signed by {signed_by}").into()), ("", style::dim(limit))]
+}

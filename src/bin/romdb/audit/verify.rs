@@ -1,0 +1,110 @@
+//! `verify`.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use romdb::{Changes, Error, ErrorKind, Finding, Report, Result, VerifyOptions};
+
+use crate::context::Context;
+use crate::output::{Output, Text, Unit, count, size, style};
+
+/// How many findings, and how many ids in one list, people are shown. `--json` has them all.
+const SHOWN: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// Also check redb's page checksums, parse every plan and history again, and re-execute every run from its records
+    #[arg(long)]
+    deep: bool,
+    /// Require the archive to extend this checkpoint, and say what came after it
+    #[arg(long, value_name = "CHECKPOINT_FILE")]
+    since: Option<PathBuf>,
+    /// How many threads scan [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+    /// Go on without a trusted key: that finds damage, but not a forged file
+    #[arg(long)]
+    unpinned: bool,
+}
+
+impl Verify {
+    pub fn run(self, context: &Context) -> Result<()> {
+        let since = self.since.as_deref().map(super::read_checkpoint).transpose()?;
+        let reader = if self.unpinned { context.reader()? } else { context.reader_quiet()? };
+        if !reader.is_pinned() && !self.unpinned {
+            let message = format!("nothing outside {} says whose archive it is", context.db().display());
+            return Err(Error::new(ErrorKind::Untrusted, message).with_help(
+                "give the verifier key that you got from its owner with --trust, or look for damage only with --unpinned",
+            ));
+        }
+        let out = &context.out;
+        let bar = out.progress("verifying", Unit::Items, Some(0));
+        let options = VerifyOptions::new().deep(self.deep).unpinned(self.unpinned).threads(self.threads.unwrap_or(0));
+        let options = since.into_iter().fold(options, VerifyOptions::since).progress(move |done, total| {
+            bar.set_length(total);
+            bar.set_position(done);
+        });
+        let report = reader.verify_with(&options)?;
+        drop(options);
+        if out.is_json() { out.json(&report) } else { print(out, &report) }?;
+        match report.faults().len() as u64 {
+            0 => Ok(()),
+            faults => Err(Error::new(
+                ErrorKind::Corrupt,
+                format!("{} does not verify: {}", context.db().display(), count(faults, "fault")),
+            )
+            .with_help("keep this file as it is, and restore the archive from a backup or a mirror")),
+        }
+    }
+}
+
+/// What was verified, in a few words.
+pub(super) fn extent(report: &Report) -> String {
+    format!("{}, {}, {}", count(report.roms(), "ROM"), count(report.runs(), "run"), size(report.bytes()))
+}
+
+fn print(out: &Output, report: &Report) -> Result<()> {
+    out.lines(findings(style::bad("fault: "), report.faults()))?;
+    out.lines(findings(style::warning("distrusted: "), report.distrusted()))?;
+    out.line(match (report.is_ok(), report.is_pinned()) {
+        (true, true) => style::good("verified ") + extent(report),
+        (true, false) => style::warning("undamaged but unpinned: ") + extent(report),
+        (false, _) => style::bad("not verified: ") + extent(report),
+    })?;
+    let checkpoint = report.checkpoint().map(|checkpoint| {
+        ("checkpoint", style::plain(format_args!("{}, size {}", checkpoint.origin(), checkpoint.size())))
+    });
+    out.fields(checkpoint.into_iter().chain(report.changes().into_iter().flat_map(changes)))
+}
+
+fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
+    let mut lines = Vec::new();
+    for Finding { message, affects, .. } in findings.iter().take(SHOWN) {
+        lines.push(label.clone() + message.as_str());
+        lines.extend(rows("  affects ", affects).into_iter().map(|(name, id)| style::dim(format!("{name:10}")) + id));
+    }
+    lines.extend(rest(findings.len()));
+    lines
+}
+
+fn changes(changes: &Changes) -> Vec<(&'static str, Text)> {
+    let all = [
+        rows("saved since", &changes.roms),
+        rows("ran since", &changes.runs),
+        rows("erased since", &changes.erased),
+        rows("keys added", &changes.keys_added),
+        rows("keys revoked", &changes.keys_revoked),
+    ]
+    .concat();
+    if all.is_empty() { vec![("since", "nothing has changed".into())] } else { all }
+}
+
+/// Fields that give `items` one a line, with `name` before the first.
+pub(super) fn rows(name: &'static str, items: &[impl Display]) -> Vec<(&'static str, Text)> {
+    let lines = items.iter().take(SHOWN).map(style::plain).chain(rest(items.len()));
+    [name].into_iter().chain(std::iter::repeat("")).zip(lines).collect()
+}
+
+fn rest(total: usize) -> Option<Text> {
+    (total > SHOWN).then(|| style::dim(format_args!("and {} more; --json lists them all", total - SHOWN)))
+}
