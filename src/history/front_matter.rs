@@ -37,7 +37,8 @@ impl FrontMatter {
         let window = &rest.as_bytes()[..rest.len().min(limits::FRONT_MATTER_BYTES + FENCE.len())];
         let Some(end) = memchr::memmem::find(window, FENCE.as_bytes()) else {
             limits::check("the front matter", rest.len(), limits::FRONT_MATTER_BYTES)?;
-            return Err(refused("the front matter has no closing `---` line"));
+            return Err(refused("the front matter has no closing `---` line")
+                .with_help("that line must have no space at its end, and lines must end in LF or CRLF"));
         };
         Ok((Self::parse(&rest[..end])?, &rest[end + FENCE.len()..]))
     }

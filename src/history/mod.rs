@@ -107,8 +107,12 @@ impl History {
             return Self::from_turns(id, &records::parse(&text, options.generated_at)?, options);
         }
         if !text.starts_with("---") {
-            return Err(refused("a history is a JSON array of records, or signed Markdown whose first line is `---`")
-                .with_help("for a chat export, use `romdb import`"));
+            let found =
+                text.chars().next().map_or("this is empty".into(), |first| format!("this begins with {first:?}"));
+            return Err(refused(format!(
+                "a history is a JSON array of records, or signed Markdown that begins with `---`; {found}"
+            ))
+            .with_help("for a chat export, use `romdb import`"));
         }
         if *options != HistoryOptions::new() {
             return Err(refused(

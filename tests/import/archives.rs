@@ -109,7 +109,7 @@ fn erasures_come_along_and_keep_every_version_out() {
         let report = import_version(bench, text);
         assert!(report.saved.is_empty() && report.skipped[0].1.contains("erased"), "{report:?}");
     }
-    to.archive.verify().unwrap().into_result().unwrap();
+    assert!(to.archive.verify().unwrap().is_ok());
     assert_eq!(to.archive.export(to.path("out"), "", |_| Ok(())).unwrap().erased, 1);
     assert_eq!(to.archive.grep(&romdb::Search::regex("")).unwrap().count(), 0);
 }

@@ -105,6 +105,14 @@ fn only_an_unended_last_line_may_fail_to_parse() {
 }
 
 #[test]
+fn objects_with_no_lf_between_them_are_never_taken_for_an_empty_file() {
+    let (bench, message) = (Bench::new(), r#"{"role": "user", "content": "a"}"#);
+    assert_eq!(bench.transcripts(&bench.import_text(format!("{message}\r{message}\r"))), [["user: a", "user: a"]]);
+    let error = bench.try_import(bench.write("joined", format!("{message},{message}")), &options()).unwrap_err();
+    assert!(format!("{error:#}").contains("line 1 goes on"), "{error:#}");
+}
+
+#[test]
 fn values_may_straddle_the_readers_buffer() {
     // The reader takes 1 MiB at first. Each shift puts its end on another byte of the numbers.
     let bench = Bench::new();

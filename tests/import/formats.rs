@@ -135,7 +135,7 @@ fn claude_code_keeps_a_sub_agents_own_file_and_ignores_faults_off_the_branch() {
 fn codex_undoes_no_more_turns_than_there_are() {
     let said =
         |role, text| json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": text}});
-    let undo = json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": u64::MAX}});
+    let undo = json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1e18}});
     let export = [
         said("system", "<turn_aborted>"),
         said("user", "a"),

@@ -6,7 +6,7 @@ use super::Session;
 use super::conversation::{Budget, Conversation};
 use super::json::{Json, Object};
 use super::message::{Message, Role};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// How the context that Codex injects as user messages begins.
 const INJECTED: &[&str] =
@@ -35,7 +35,8 @@ impl Session for Codex {
             "session_meta" => self.header(&payload),
             "response_item" => self.item(&payload, line.get("timestamp")),
             "event_msg" if payload.text_or_empty("type") == "thread_rolled_back" => {
-                self.roll_back(payload.get("num_turns").and_then(Json::count).unwrap_or(0));
+                let turns = payload.get("num_turns").map_or(Some(0), Json::count);
+                self.roll_back(turns.ok_or_else(|| Error::invalid("`num_turns` is not a count"))?);
                 Ok(())
             }
             _ => Ok(()),

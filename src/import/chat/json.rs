@@ -53,8 +53,10 @@ impl<'a> Json<'a> {
         self.object().unwrap_or_default()
     }
 
+    /// A whole number that is not negative, however it is spelt.
     pub(super) fn count(self) -> Option<u64> {
-        self.0.parse().ok()
+        let number: f64 = self.name()?.parse().ok()?;
+        (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
     }
 
     pub(super) fn is_null(self) -> bool {

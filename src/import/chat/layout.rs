@@ -34,7 +34,7 @@ enum State {
         wrapped: bool,
         started: bool,
     },
-    /// Objects that each take several lines.
+    /// Objects that each take several lines, or lines that end in CR alone.
     Documents,
     Lines,
     Done,
@@ -60,8 +60,12 @@ impl<R: Read> Items<R> {
         } else {
             stream.back_to(0);
             let state = match stream.value() {
-                Ok(first) if stream.bytes(first.clone()).contains(&b'\n') => State::Documents,
-                Ok(_) => State::Lines,
+                Ok(first) => {
+                    let gap = stream.white_space()?;
+                    let ends_in_cr = gap.contains(&b'\r') && !gap.contains(&b'\n');
+                    let is_lines = !stream.bytes(first).contains(&b'\n') && !ends_in_cr;
+                    if is_lines { State::Lines } else { State::Documents }
+                }
                 Err(error) => unless_malformed(document_fault.insert(error).clone(), State::Lines)?,
             };
             stream.back_to(0);
@@ -81,11 +85,8 @@ impl<R: Read> Items<R> {
                 stream.expect_end()?;
                 self.state = State::Done;
             }
-            State::Array { started, .. } => {
-                if std::mem::replace(started, true) {
-                    stream.expect(b',')?;
-                }
-            }
+            State::Array { started: true, .. } => stream.expect(b',')?,
+            State::Array { started, .. } => *started = true,
             _ if stream.peek()?.is_none() => self.state = State::Done,
             _ => {}
         }

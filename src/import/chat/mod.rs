@@ -71,11 +71,15 @@ pub(crate) fn read(reader: impl Read, found: &mut dyn FnMut(Found) -> Result<()>
         Some(b'[' | b'{') => read_objects(Items::new(stream)?, found),
         Some(b'#' | b'-') => {
             let text = str::from_utf8(stream.rest()?).map_err(|_| unknown_format("it is not valid UTF-8"))?;
-            let read =
-                scraper::read_markdown(text).ok_or_else(|| unknown_format("it is not the scraper's Markdown"))?;
+            let other =
+                "the scraper's Markdown has the line `# Chat History` or `# ROM:ChatHistory`, ended by LF or CRLF";
+            let read = scraper::read_markdown(text).ok_or_else(|| unknown_format(other))?;
             found(Found::Conversation { label: None, format: Format::Scraper, read })
         }
-        Some(_) => Err(unknown_format("it is not JSON, a zip or the scraper's Markdown")),
+        Some(first) => Err(unknown_format(format_args!(
+            "it is not JSON, a zip or the scraper's Markdown, as it begins with `{}`",
+            [first].escape_ascii()
+        ))),
         None => Err(unknown_format("it is empty")),
     }
 }
@@ -189,11 +193,9 @@ fn read_objects(mut items: Items<impl Read>, found: &mut dyn FnMut(Found) -> Res
 /// Reads objects into `held`, each with its line, until one shows the format. `None` for an empty list.
 fn find_format(items: &mut Items<impl Read>, held: &mut Vec<(Vec<u8>, usize)>) -> Result<Option<(Format, Grouping)>> {
     let (mut after_header, mut held_bytes, mut fault) = (false, 0, None);
-    let is_well_formed = items.document_fault.is_none();
     while held.len() < PREAMBLE.0 && held_bytes < PREAMBLE.1 {
         let item = match items.next() {
             Ok(Some(item)) => item,
-            Ok(None) if held.is_empty() && is_well_formed => return Ok(None),
             Ok(None) => break,
             Err(error) if error.kind() == crate::ErrorKind::Invalid => return Err(broken_json(error)),
             Err(error) => return Err(error),
@@ -210,10 +212,13 @@ fn find_format(items: &mut Items<impl Read>, held: &mut Vec<(Vec<u8>, usize)>) -
             Err(error) => fault = fault.or(Some(error)),
         }
     }
-    Err(match items.document_fault.take().or(fault) {
-        Some(fault) => broken_json(fault),
-        None => unknown_format("its JSON holds no messages"),
-    })
+    let only_line = items.interrupted_line.filter(|_| held.is_empty());
+    let only_line = only_line.map(|line| Error::invalid(format!("line {line} goes on after its first object")));
+    match items.document_fault.take().or(fault).or(only_line) {
+        Some(fault) => Err(broken_json(fault)),
+        None if held.is_empty() => Ok(None),
+        None => Err(unknown_format("its JSON holds no messages")),
+    }
 }
 
 /// Such as `conversation 3 (id "Title")`.

@@ -58,7 +58,8 @@ fn check_hash(front: &FrontMatter, raw: &str, body: &str) -> Result<()> {
 fn read_turns(text: &str, heading: &Heading) -> Result<Conversation> {
     let turns = heading.split(text);
     if turns.is_empty() && text.trim().contains('\n') {
-        return Err(Error::invalid("it has text, but no heading of a first turn with its role and time"));
+        return Err(Error::invalid("it has text, but no heading of a first turn with its role and time")
+            .with_help("a heading's lines must be exactly as the scraper wrote them, with no space at their ends"));
     }
     let mut records = Vec::new();
     for turn in turns {

@@ -62,6 +62,13 @@ impl<R: Read> Stream<R> {
         }
     }
 
+    /// Skips white space and gives it.
+    pub(super) fn white_space(&mut self) -> Result<&[u8]> {
+        let start = self.cursor;
+        self.peek()?;
+        Ok(self.bytes(start..self.cursor))
+    }
+
     /// Skips white space, and then `byte` if that is next.
     pub(super) fn eat(&mut self, byte: u8) -> Result<bool> {
         let found = self.peek()? == Some(byte);
