@@ -39,6 +39,7 @@ mod wip;
 
 pub use digest::Digest;
 pub use error::{Error, ErrorKind, Location, Result};
+pub use history::Turn;
 pub use id::{RomId, RomKind, RomRef, RunId};
 pub use key::{Key, PublicKey, Signer, VerifierKey};
 pub use leaf::{Provenance, Role, TrustedKey};
