@@ -39,7 +39,11 @@ impl RomKind {
 
     /// The most bytes that a ROM of this kind may hold.
     pub fn max_bytes(self) -> usize {
-        if self == Self::Plan { limits::PLAN_BYTES } else { limits::ROM_BYTES }
+        match self {
+            Self::Plan => limits::PLAN_BYTES,
+            Self::Dump => limits::DUMP_BYTES,
+            _ => limits::ROM_BYTES,
+        }
     }
 
     pub(crate) fn from_scheme(scheme: &str) -> Option<Self> {

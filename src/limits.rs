@@ -12,7 +12,9 @@ pub const PLAN_BYTES: usize = 16 * MIB;
 pub const NESTING: usize = 64;
 /// Plans that may be inside one another's calls.
 pub const CALL_DEPTH: usize = 64;
-/// Bytes in a history, a material or a dump.
+/// Bytes in a dump.
+pub const DUMP_BYTES: usize = 16 * MIB;
+/// Bytes in a history or a material.
 pub const ROM_BYTES: usize = 256 * MIB;
 /// Bytes in a history's front matter.
 pub const FRONT_MATTER_BYTES: usize = MIB;

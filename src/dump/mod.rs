@@ -1,1 +1,10 @@
-//! Replay dumps.
+//! Replay dumps: freezing a run, handing it over as a bundle, and re-executing it.
+
+mod bundle;
+mod freeze;
+mod pack;
+mod replay;
+mod stored;
+
+pub use bundle::Bundle;
+pub use replay::{Replay, ReplayStage, Replayer};

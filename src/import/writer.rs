@@ -64,8 +64,8 @@ impl<'a> Writer<'a> {
                 (whole(item, id), staged)
             }
             Work::Dump { item, id, bytes, from } => {
-                let _ = (bytes, from);
-                (whole(item, id), Err(Error::not_found("this build cannot check a dump's references")))
+                let staged = batch.add_dump_from(&id, &bytes, from);
+                (whole(item, id), staged)
             }
             Work::Erased { leaf, reason, series } => {
                 let item = Item { is_erased: true, ..whole(leaf.id.to_string(), leaf.id.clone()) };

@@ -52,9 +52,9 @@ pub struct Host {
 /// The part of a host that needs no archive, which is all that a replay uses.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Toolbox {
-    pub(super) capabilities: BTreeMap<String, Capability>,
+    pub(crate) capabilities: BTreeMap<String, Capability>,
     pub(super) environment: Environment,
-    pub(super) providers: Vec<Provider>,
+    pub(crate) providers: Vec<Provider>,
 }
 
 impl Host {
@@ -188,9 +188,13 @@ impl Toolbox {
         capability.unavailable.clone().map_or(Ok(capability), Err)
     }
 
-    /// Makes a recorded call again. It refuses a capability that is no longer declared pure.
+    /// Makes a recorded call again.
     pub(crate) fn call_pure(&self, call: &Call) -> Result<Reply> {
-        let name = call.capability();
+        Ok(self.pure(call.capability())?.invoke(call))
+    }
+
+    /// The capability named `name`, unless it is gone or no longer declared pure.
+    pub(crate) fn pure(&self, name: &str) -> Result<&Capability> {
         let capability = self.capability(name).map_err(|error| Error::diverged(error.message()))?;
         if capability.effect != crate::record::Effect::Pure {
             let effect = capability.effect;
@@ -198,6 +202,6 @@ impl Toolbox {
                 "{name} was pure in the run and is now `{effect}`, so it is not called"
             )));
         }
-        Ok(capability.invoke(call))
+        Ok(capability)
     }
 }

@@ -44,7 +44,8 @@ fn parse_again(reader: &Reader, index: u64, rom: &RomLeaf) -> Result<()> {
         RomKind::Plan => Plan::parse(&bytes()?).map(|plan| plan.digest() == rom.digest),
         RomKind::History => History::from_stored(&rom.id, bytes()?, rom.turns.as_deref())
             .map(|history| Some(history.rom_hash()) == rom.rom_hash),
-        RomKind::Dump | RomKind::Material => Ok(true),
+        RomKind::Dump => reader.check_dump(rom, &bytes()?).map(|()| true),
+        RomKind::Material => Ok(true),
     };
     match agrees {
         Ok(true) => Ok(()),

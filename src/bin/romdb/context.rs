@@ -155,6 +155,11 @@ impl Context {
         if path == Path::new("-") {
             return self.out.document(bytes);
         }
+        self.write_file_with(path, |file| file.write_all(bytes).map_err(|error| cannot_write(path, error)))
+    }
+
+    /// As [`write_file`](Self::write_file) for content too large to hold. `path` names a file, even if it is `-`.
+    pub fn write_file_with(&self, path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let existing = fs::canonicalize(path).ok();
         for (what, own) in [("the archive", Some(self.db().to_owned())), ("your key", self.key_path())] {
             if existing.is_some() && existing == own.and_then(|own| fs::canonicalize(own).ok()) {
@@ -162,24 +167,30 @@ impl Context {
                 return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
             }
         }
-        replace(existing.as_deref().unwrap_or(path), bytes)
-            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot write {}", path.display())).with_source(error))
+        replace(existing.as_deref().unwrap_or(path), write).map_err(|error| cannot_write(path, error))?
     }
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+fn cannot_write(path: &Path, error: std::io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot write {}", path.display())).with_source(error)
+}
+
+/// The inner error is that of `write`.
+fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> std::io::Result<Result<()>> {
     let old = fs::metadata(path).ok();
     // A device or a pipe is written to, not replaced.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return File::create(path)?.write_all(bytes);
+        return Ok(write(&mut File::create(path)?));
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().prefix(".romdb-").make_in(folder, |path| File::create_new(path))?;
     if let Some(old) = old {
         file.as_file().set_permissions(old.permissions())?;
     }
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    let written = write(file.as_file_mut());
+    if written.is_ok() {
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+    }
+    Ok(written)
 }

@@ -1,16 +1,233 @@
 //! Commands that dump and replay runs.
 
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Read, Seek};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use romdb::Result;
+use romdb::{Bundle, Dump, Error, ErrorKind, Replay, ReplayStage, Replayer, Result, RomId, RomRef, RunId, limits};
+use serde_json::{Value, json};
 
+use crate::audit::proofs;
 use crate::context::Context;
+use crate::input::Input;
+use crate::output::{Output, Text, Unit, count, quote, size, style};
+use crate::roms::put;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Freeze a finished or suspended run as a ROM, and as a bundle that replays anywhere
+    #[command(after_help = "Example:\n  romdb dump nightly-17 -o nightly-17.zip")]
+    Dump(Freeze),
+    /// Execute a dump again, and say that it matches or which stage refuses it
+    #[command(after_help = "Examples:\n  romdb replay dump://nightly-17/3fa1c0d29b7e4a55\n  \
+        romdb replay nightly-17.zip --offline --trust @verifier.key")]
+    Replay(Rerun),
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Dump(command) => command.run(context),
+            Self::Replay(command) => command.run(context),
+        }
+        .map(|()| ExitCode::SUCCESS)
     }
+}
+
+#[derive(clap::Args)]
+pub struct Freeze {
+    /// The run's id
+    run: String,
+    /// Save it as dump://NAMESPACE/NAME [default: dump://RUN/HASH]
+    #[arg(long, value_name = "DUMP_ID")]
+    id: Option<String>,
+    /// Write the bundle, a zip of everything that the run read and wrote, to this file or to - for standard output
+    #[arg(short, long, value_name = "BUNDLE")]
+    output: Option<PathBuf>,
+}
+
+impl Freeze {
+    fn run(self, context: &Context) -> Result<()> {
+        let (run, id) = (self.run.parse::<RunId>()?, self.id.as_deref().map(str::parse::<RomId>).transpose()?);
+        let to_stdout = self.output.as_deref() == Some(Path::new("-"));
+        if to_stdout && io::stdout().is_terminal() {
+            return Err(Error::new(ErrorKind::Invalid, "a bundle is not text, and the output is a terminal")
+                .with_help("name a file with -o"));
+        }
+        let (out, archive) = (&context.out, context.archive()?);
+        let working = out.progress("dumping", Unit::Items, None);
+        let saved = id.map_or_else(|| archive.dump(&run), |id| archive.dump_as(&run, &id))?;
+        if to_stdout {
+            return archive.write_bundle(saved.id(), BufWriter::new(io::stdout()));
+        }
+        if let Some(path) = &self.output {
+            context.write_file_with(path, |file| archive.write_bundle(saved.id(), BufWriter::new(file)))?;
+        }
+        drop(working);
+
+        let (dump, bundle) = (archive.load_dump(saved.id())?, self.output.map(|path| path.display().to_string()));
+        if out.is_json() {
+            let more = json!({ "bundle": bundle, "verifier_key": archive.verifier_key() });
+            return out.json(&merged([put::receipt(&saved), describe(&dump), more]));
+        }
+        out.line(put::headline(&saved))?;
+        let fields = [("run", run_of(&dump)), ("outcome hash", style::plain(dump.outcome_hash()))];
+        out.fields(fields.into_iter().chain(bundle.clone().map(|bundle| ("bundle", bundle.into()))))?;
+        out.next(match bundle {
+            Some(bundle) => {
+                format!("romdb replay --offline --trust {} -- {}", quote(archive.verifier_key()), quote(bundle))
+            }
+            None => format!("{} replay {}", context.program(), quote(saved.id())),
+        });
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Rerun {
+    /// A dump's id, path or sha256:HEX; or a file, or - for standard input, with a bundle or a saved dump's Markdown
+    #[arg(value_name = "DUMP_OR_BUNDLE")]
+    dump: PathBuf,
+    /// Check no provider and call nothing: take every result from the records
+    #[arg(long)]
+    offline: bool,
+}
+
+enum Target {
+    Saved(RomRef),
+    Bundle(Box<Bundle>),
+}
+
+impl Rerun {
+    fn run(self, context: &Context) -> Result<()> {
+        let (out, mode) = (&context.out, if self.offline { "offline" } else { "full" });
+        let replayer = if self.offline { Replayer::offline() } else { Replayer::new().config(&context.config()?) };
+        let working = out.progress("replaying", Unit::Items, None);
+        let replayed = self.target(out).and_then(|target| match target {
+            Target::Saved(dump) => replayer.replay(&context.reader_quiet()?, dump),
+            Target::Bundle(bundle) => {
+                let origin = bundle.claimed_dump().claimed_verifier_key().origin();
+                replayer.replay_bundle(&bundle, &proofs::trust(context, origin)?)
+            }
+        });
+        drop(working);
+        match replayed {
+            Ok(replay) => matched(out, &replay, mode),
+            Err(error) => {
+                let Some(stage) = ReplayStage::of(&error) else { return Err(error) };
+                if out.is_json() {
+                    out.json(&json!({ "matched": false, "mode": mode, "outcome_hash": null, "stage": stage }))?;
+                }
+                if stage == ReplayStage::Environment {
+                    out.note("--offline checks the records against the plans, with no provider or capability");
+                }
+                Err(error)
+            }
+        }
+    }
+
+    fn target(&self, out: &Output) -> Result<Target> {
+        let (path, text) = (&self.dump, self.dump.to_string_lossy());
+        if !path.exists() && ["://", "sha256:", "rom/"].iter().any(|mark| text.contains(mark)) {
+            return text.parse().map(Target::Saved);
+        }
+        let name = if text == "-" { "standard input".to_owned() } else { text.into_owned() };
+        let unreadable = |error| Error::io(format!("cannot read {name}"), error);
+        let mut file = seekable(path).map_err(unreadable).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => error.with_help("name a bundle, or a dump from `romdb ls dump://`"),
+            _ => error,
+        })?;
+        let (mut bytes, length) = (Vec::new(), file.metadata().map_err(unreadable)?.len());
+        if length > Bundle::MAX_BYTES {
+            let message = format!("{name} is larger than the limit of {}", size(Bundle::MAX_BYTES));
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        (&mut file).take(2).read_to_end(&mut bytes).map_err(unreadable)?;
+        if bytes == b"PK" {
+            return Bundle::read(file).map(|bundle| Target::Bundle(bundle.into()));
+        }
+        file.take(limits::DUMP_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
+        let input = Input { name, bytes };
+        let dump = Dump::parse(&input.bytes).map_err(|error| {
+            out.blame(&input, error.with_context(format_args!("{} is neither a bundle nor a sound dump", input.name)))
+        })?;
+        Ok(Target::Saved(dump.digest().into()))
+    }
+}
+
+/// The file itself, or a copy of what a pipe gives, since a zip has its index at the end.
+fn seekable(path: &Path) -> io::Result<File> {
+    let stream: Box<dyn Read> = match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
+        Some(file) if file.metadata()?.is_file() => return Ok(file),
+        Some(file) => Box::new(file),
+        None => Box::new(io::stdin()),
+    };
+    let (mut stream, mut copy) = (stream.take(limits::DUMP_BYTES as u64 + 1), tempfile::tempfile()?);
+    let mut magic = Vec::new();
+    (&mut stream).take(2).read_to_end(&mut magic)?;
+    if magic == b"PK" {
+        stream.set_limit(Bundle::MAX_BYTES);
+    }
+    io::copy(&mut magic.chain(stream), &mut copy)?;
+    copy.rewind().map(|()| copy)
+}
+
+fn matched(out: &Output, replay: &Replay, mode: &str) -> Result<()> {
+    let (dump, repeated, recorded) = (replay.dump(), replay.calls_repeated(), replay.calls_from_record());
+    if out.is_json() {
+        let result = json!({
+            "matched": true,
+            "mode": mode,
+            "stage": null,
+            "dump": dump.id(),
+            "output": replay.output(),
+            "calls_repeated": repeated,
+            "calls_from_record": recorded,
+            "as_of": replay.as_of(),
+        });
+        return out.json(&merged([describe(dump), result]));
+    }
+    let provider = format!("provider {}, model {}", dump.provider_id(), dump.model_id());
+    let (headline, environment) = match (replay.is_offline(), repeated) {
+        (true, _) => {
+            (" offline, from its records alone: no model or capability was run", style::warning("not checked"))
+        }
+        (false, 0) => (" from its records: the run has no pure call to make again", provider.into()),
+        (false, _) => ("", provider.into()),
+    };
+    out.line(style::good("matched ") + style::bold(dump.id()) + headline)?;
+    let calls =
+        format!("{} made again, {} taken from the records", count(repeated, "pure call"), count(recorded, "result"));
+    let fields = [
+        ("run", run_of(dump)),
+        ("integrity", format!("signed under {}", dump.claimed_verifier_key()).into()),
+        ("environment", environment),
+        ("unfreezing", "plans and materials loaded".into()),
+        ("shadow execution", calls.into()),
+        ("outcome hash", style::plain(replay.outcome_hash())),
+    ];
+    out.fields(fields.into_iter().chain(replay.as_of().into_iter().flat_map(proofs::as_of)))
+}
+
+/// What `--json` says of any dump.
+pub fn describe(dump: &Dump) -> Value {
+    json!({
+        "run": dump.run(),
+        "plan": dump.plan(),
+        "status": dump.status(),
+        "provider_id": dump.provider_id(),
+        "model_id": dump.model_id(),
+        "outcome_hash": dump.outcome_hash(),
+    })
+}
+
+fn run_of(dump: &Dump) -> Text {
+    format!("{} of {}, {}", dump.run(), dump.plan(), dump.status()).into()
+}
+
+fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+    let members =
+        objects.into_iter().filter_map(|it| if let Value::Object(members) = it { Some(members) } else { None });
+    Value::Object(members.flatten().collect())
 }

@@ -2,7 +2,7 @@
 
 mod keys;
 mod ledger;
-mod proofs;
+pub mod proofs;
 mod upkeep;
 mod verify;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{AsOf, Checkpoint, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
+use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
 use serde_json::json;
 
 use super::{emit, read_checkpoint};
@@ -66,7 +66,7 @@ impl CheckProof {
     }
 
     fn rom(&self, context: &Context, proof: &Proof) -> Result<()> {
-        let trust = trust(context, proof.checkpoint())?;
+        let trust = trust(context, proof.checkpoint().origin())?;
         let rom = match &self.file {
             Some(file) => proof.check(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
             None => proof.check_entry(&trust)?,
@@ -90,7 +90,7 @@ impl CheckProof {
             Error::new(ErrorKind::Invalid, "this is a consistency proof, and needs the checkpoint that it starts from")
         })?;
         let old = read_checkpoint(file)?;
-        let shown = proof.check(&trust(context, proof.checkpoint())?, &old)?;
+        let shown = proof.check(&trust(context, proof.checkpoint().origin())?, &old)?;
         let (out, sizes) = (&context.out, (old.size(), shown.checkpoint.size()));
         if out.is_json() {
             return out.json(&json!({ "ok": true, "old_size": sizes.0, "size": sizes.1, "as_of": shown }));
@@ -103,7 +103,7 @@ impl CheckProof {
 }
 
 /// The key given with `--trust`, or else the user's own, which holds only if it is the root.
-fn trust(context: &Context, checkpoint: &Checkpoint) -> Result<VerifierKey> {
+pub fn trust(context: &Context, origin: &str) -> Result<VerifierKey> {
     if let Some(trust) = context.trust()? {
         return Ok(trust);
     }
@@ -112,10 +112,10 @@ fn trust(context: &Context, checkpoint: &Checkpoint) -> Result<VerifierKey> {
             .with_help("give the verifier key that you got from the archive's owner with --trust")
     })?;
     context.out.note("no --trust was given, so your own key must be the archive's root");
-    VerifierKey::new(checkpoint.origin(), key.public_key())
+    VerifierKey::new(origin, key.public_key())
 }
 
-fn as_of(AsOf { checkpoint, signed_by, root_signed_size, .. }: &AsOf) -> Vec<(&'static str, Text)> {
+pub fn as_of(AsOf { checkpoint, signed_by, root_signed_size, .. }: &AsOf) -> Vec<(&'static str, Text)> {
     let (origin, size) = (checkpoint.origin(), checkpoint.size());
     let mut limit = "a later revocation would not show here".to_owned();
     if *root_signed_size < size {

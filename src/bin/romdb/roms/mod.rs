@@ -2,7 +2,7 @@
 
 mod get;
 mod ls;
-mod put;
+pub mod put;
 mod show;
 mod stats;
 

@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use romdb::{Digest, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
+use romdb::{Digest, Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
 use serde_json::json;
 
 use crate::context::{Capabilities, Context};
 use crate::input::Input;
-use crate::output::{quote, size, style};
+use crate::output::{Text, quote, size, style};
 use crate::plans::explain;
 
 #[derive(clap::Args)]
 pub struct Put {
-    /// dsl://NAMESPACE/NAME, history://NAMESPACE/NAME or material://NAMESPACE/NAME
+    /// dsl://NAMESPACE/NAME, history://NAMESPACE/NAME, material://NAMESPACE/NAME or dump://NAMESPACE/NAME
     id: String,
     /// The content, or - for standard input. A history is signed Markdown or a JSON array of {role, content, timestamp}
     file: PathBuf,
@@ -81,10 +81,13 @@ impl Put {
                 self.check_expected(&id, &input.bytes, None)?;
                 context.archive_or_create()?.save_material(&id, input.bytes)?
             }
-            kind => {
-                return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))
-                    .with_help("`romdb dump RUN` saves a run's dump"));
+            RomKind::Dump => {
+                let dump = Dump::parse(&input.bytes).map_err(|error| context.out.blame(&input, error))?;
+                self.check_expected(&id, dump.text().as_bytes(), None)?;
+                // A new archive could not have the dump's run.
+                context.archive()?.save_dump(&id, dump.text())?
             }
+            kind => return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))),
         };
         print(context, &saved)
     }
@@ -119,20 +122,30 @@ impl Put {
     }
 }
 
+/// What `--json` says of a save.
+pub fn receipt(saved: &Saved) -> serde_json::Value {
+    json!({
+        "id": saved.id(),
+        "path": saved.id().path(),
+        "digest": saved.digest(),
+        "rom_hash": saved.rom_hash(),
+        "size": saved.size(),
+        "created": saved.created(),
+    })
+}
+
+/// The first line that people are told of a save.
+pub fn headline(saved: &Saved) -> Text {
+    let outcome = if saved.created() { style::good("saved ") } else { style::accent("already saved ") };
+    outcome + style::bold(saved.id()) + format!(" ({})", size(saved.size()))
+}
+
 fn print(context: &Context, saved: &Saved) -> Result<()> {
     let (out, id) = (&context.out, saved.id());
     if out.is_json() {
-        return out.json(&json!({
-            "id": id,
-            "path": id.path(),
-            "digest": saved.digest(),
-            "rom_hash": saved.rom_hash(),
-            "size": saved.size(),
-            "created": saved.created(),
-        }));
+        return out.json(&receipt(saved));
     }
-    let outcome = if saved.created() { style::good("saved ") } else { style::accent("already saved ") };
-    out.line(outcome + style::bold(id) + format!(" ({})", size(saved.size())))?;
+    out.line(headline(saved))?;
     let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", saved.rom_hash().into()));
     out.fields([("digest", style::plain(saved.digest()))].into_iter().chain(rom_hash))?;
     if id.kind() == RomKind::Plan {

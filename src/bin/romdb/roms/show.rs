@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::output::{Output, Text, quote, size, style, time};
+use crate::replay;
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -49,6 +50,15 @@ impl Show {
                 }
             }
             RomKind::History => transcript(out, &info, &reader.load_history(id)?),
+            RomKind::Dump => {
+                let dump = reader.load_dump(id)?;
+                heading(out, &info, replay::describe(&dump))?;
+                if !out.is_json() {
+                    out.lines([""].into_iter().chain(dump.text().lines()))?;
+                }
+                out.next(format_args!("{} replay {}", context.program(), quote(id)));
+                Ok(())
+            }
             _ => {
                 reader.load(id)?;
                 heading(out, &info, json!({}))?;
