@@ -140,6 +140,12 @@ impl OpenOptions {
         Self { trust, ..self.clone() }.open(path, signer)
     }
 
+    /// Whether the caller trusts the archive that `claimed` names.
+    #[cfg(feature = "s3")]
+    pub(crate) fn pins(&self, claimed: &VerifierKey) -> bool {
+        self.trust.as_ref().map_or(self.own_key == Some(claimed.public_key()), |trusted| trusted == claimed)
+    }
+
     /// Opens the file read-only and compares whose it says it is with what the caller trusts.
     pub(crate) fn inspect(&self, path: &Path, own_key: Option<PublicKey>) -> Result<(Store, Identity)> {
         let store = Store::open(path, &self.settings)?;
