@@ -1,1 +1,147 @@
-//! Mirrors in object storage.
+//! Mirroring an archive through object storage. `docs/remotes.md` has the layout and the order of writes.
+
+mod apply;
+mod bucket;
+mod compare;
+mod layout;
+mod pull;
+mod purge;
+mod push;
+mod spool;
+mod work;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::path::Path as ObjectPath;
+pub use pull::Pulled;
+pub use push::Pushed;
+use url::Url;
+
+use crate::error::{Error, Result};
+
+/// A place in object storage that mirrors one archive.
+///
+/// [`Reader::push`](crate::Reader::push) writes to it and [`OpenOptions::pull`](crate::OpenOptions::pull) reads from
+/// it. Neither needs a secret key. Both block, and nothing is contacted before one of them is called.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let (original, copy) = (folder.path().join("agent.romdb"), folder.path().join("copy.romdb"));
+/// # let url = format!("file://{}/remote", folder.path().display());
+/// use romdb::{Archive, Key, OpenOptions, Remote};
+///
+/// let archive = Archive::create(&original, Key::generate()?)?;
+/// let id = "material://docs/policy".parse()?;
+/// archive.save_material(&id, "Refunds need an approval.")?;
+///
+/// let remote = Remote::new(&url)?; // such as "s3://bucket/plans"
+/// archive.push(&remote)?;
+///
+/// let options = OpenOptions::new().trust(archive.verifier_key().clone());
+/// options.pull(&copy, &remote)?;
+/// assert_eq!(options.read(&copy)?.load(&id)?.bytes(), b"Refunds need an approval.");
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Remote {
+    url: Url,
+    address: Address,
+    settings: Vec<(String, String)>,
+    timeout: Duration,
+    progress: Arc<dyn Fn(TransferPhase, u64, u64) + Send + Sync>,
+}
+
+#[derive(Clone)]
+enum Address {
+    Folder(PathBuf),
+    S3 { bucket: String, prefix: ObjectPath },
+}
+
+/// What a push or a pull is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TransferPhase {
+    /// Checking leaves and content, and sending them.
+    Uploading,
+    /// Fetching leaves and content.
+    Downloading,
+    /// Adding what was fetched to a transaction that no one sees yet.
+    Storing,
+    /// Checking that transaction before it is committed.
+    Checking,
+}
+
+impl Remote {
+    /// Names a remote: `s3://BUCKET/PREFIX`, which is reached with the `AWS_*` variables, or `file:///FOLDER`.
+    ///
+    /// # Errors
+    /// *Invalid* for any other text.
+    pub fn new(url: &str) -> Result<Self> {
+        // The text is not quoted, since it may hold a password.
+        let invalid = |why: &str| {
+            Error::invalid(format!("the remote's URL {why}"))
+                .with_help("write s3://BUCKET/PREFIX, or file:// and a folder's absolute path")
+        };
+        let url = Url::parse(url).map_err(|error| invalid("cannot be read").with_source(error))?;
+        if !url.username().is_empty() || url.password().or(url.query()).or(url.fragment()).is_some() {
+            return Err(invalid("has a user, a `?` or a `#`; credentials and settings go in the AWS_* variables"));
+        }
+        let address = match (url.scheme(), url.host_str()) {
+            ("file", _) => Address::Folder(url.to_file_path().map_err(|()| invalid("has no absolute path"))?),
+            ("s3", Some(bucket)) if url.port().is_none() && is_bucket_name(bucket) => Address::S3 {
+                bucket: bucket.to_owned(),
+                prefix: ObjectPath::from_url_path(url.path())
+                    .map_err(|error| invalid("has a prefix that S3 cannot hold").with_source(error))?,
+            },
+            ("s3", _) => return Err(invalid("names no bucket; a server's address goes in AWS_ENDPOINT_URL")),
+            _ => return Err(invalid("begins with neither s3:// nor file://")),
+        };
+        let (timeout, progress) = (Duration::from_secs(30), Arc::new(|_, _, _| ()));
+        Ok(Self { url, address, settings: Vec::new(), timeout, progress })
+    }
+
+    /// Uses `value` in place of the environment variable `name`, such as `AWS_ENDPOINT_URL` or `AWS_ACCESS_KEY_ID`.
+    ///
+    /// A transfer over `s3://` refuses an unknown name as *invalid*.
+    pub fn setting(mut self, name: &str, value: &str) -> Self {
+        self.settings.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// How long the remote may stay silent before a transfer fails. The default is 30 seconds.
+    ///
+    /// An upload gets as long again for every 2 MiB.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Is told, from any thread, how many leaves a phase has dealt with and how many it has in all.
+    pub fn progress(mut self, progress: impl Fn(TransferPhase, u64, u64) + Send + Sync + 'static) -> Self {
+        self.progress = Arc::new(progress);
+        self
+    }
+}
+
+fn is_bucket_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+/// The URL.
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.url.fmt(f)
+    }
+}
+
+/// Leaves out the settings, which may be secret.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("url", &self.url.as_str()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! Finding where a remote ends, and whether it and an archive are one history.
+
+use super::bucket::Bucket;
+use super::layout::{Kind, Name, Segment, altered};
+use crate::archive::{Ledger, Reader};
+use crate::error::{Error, Result};
+use crate::tlog::{self, Checkpoint};
+
+/// How far before an index the search for its segment starts. A commit has two leaves or more, so this is one page.
+const FIRST_LOOK: u64 = 1024;
+
+/// The last segment that starts at or before `index`, and all after it. The cost follows how far back that one is.
+pub(super) fn segments_from(bucket: &Bucket<'_>, index: u64) -> Result<Vec<Name>> {
+    let mut back = FIRST_LOOK;
+    loop {
+        let from = index.saturating_sub(back);
+        let mut names = bucket.list(Kind::Segment, from)?;
+        match names.iter().rposition(|name| name.first <= index) {
+            Some(at) => return Ok(names.split_off(at)),
+            None if from > 0 => back = back.saturating_mul(8),
+            None if names.is_empty() => return Ok(names),
+            None => return Err(super::bucket::missing(Kind::Segment.at(0))),
+        }
+    }
+}
+
+/// Where a remote stands against an archive whose history it shares.
+pub(super) struct Meeting {
+    /// The last segment that has any of the archive's leaves.
+    pub(super) shared: Segment,
+    /// The segments after it.
+    pub(super) later: Vec<Name>,
+}
+
+/// Compares the remote with the archive's first `size` leaves. `None` if it is empty; *diverged* if they fork.
+pub(super) fn meet(bucket: &Bucket<'_>, reader: &Reader, size: u64) -> Result<Option<Meeting>> {
+    let names = segments_from(bucket, size.saturating_sub(1))?;
+    let Some((name, later)) = names.split_first() else { return Ok(None) };
+    let shared = bucket.segment(*name)?;
+    if !agrees(bucket, reader, size, &shared)? {
+        return Err(fork(bucket, reader, size, &shared)?);
+    }
+    if let Some(next) = later.first() {
+        require_adjacent(&shared, *next)?;
+    }
+    Ok(Some(Meeting { shared, later: later.to_vec() }))
+}
+
+pub(super) fn require_adjacent(segment: &Segment, next: Name) -> Result<()> {
+    if segment.end() == next.first {
+        return Ok(());
+    }
+    Err(altered(format_args!("{} ends at leaf {}, and the next segment is {next}", segment.name(), segment.end())))
+}
+
+/// The signed checkpoint of the commit that holds leaf `index`.
+pub(super) fn checkpoint_over(ledger: &Ledger<'_, '_>, origin: &str, index: u64) -> Result<Checkpoint> {
+    let commit = ledger.signed_commit(index)?;
+    Ok(Checkpoint::new(origin, commit.index + 1, commit.root, &commit.leaf.key, &commit.signature))
+}
+
+/// Whether the two histories are one up to the end of `segment` or of the archive, whichever comes first.
+fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<bool> {
+    if segment.end() > size {
+        return Ok(first_difference(bucket, reader, size, segment)?.is_none());
+    }
+    let origin = reader.verifier_key().origin();
+    Ok(reader.with_ledger(|ledger| checkpoint_over(ledger, origin, segment.end() - 1))? == segment.checkpoint)
+}
+
+/// The first index of `segment` at which the archive has another leaf or signature, and whether it is the leaf.
+fn first_difference(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<Option<(u64, bool)>> {
+    for part in segment.parts().take_while(|part| part.indexes.start < size) {
+        let object = bucket.require(part.leaves)?;
+        let lines = part.lines(&object)?;
+        let found = reader.with_ledger(|ledger| {
+            for line in lines.iter().take_while(|line| line.index < size) {
+                if ledger.row(line.index)?.1 != tlog::leaf_hash(line.leaf) {
+                    return Ok(Some((line.index, true)));
+                }
+                // The last signature covers the whole tree, so it also speaks for the earlier segments.
+                if line.index + 1 == size && line.signature != Some(ledger.signed_commit(line.index)?.signature) {
+                    return Ok(Some((line.index, false)));
+                }
+            }
+            Ok(None)
+        })?;
+        if found.is_some() {
+            return Ok(found);
+        }
+    }
+    Ok(None)
+}
+
+/// Says where the histories part, given a segment that does not agree.
+fn fork(bucket: &Bucket<'_>, reader: &Reader, size: u64, differing: &Segment) -> Result<Error> {
+    let mut earlier = bucket.list(Kind::Segment, 0)?;
+    earlier.retain(|name| name.first < differing.first);
+    let (mut earliest, mut suspects) = (differing.clone(), &earlier[..]);
+    while let (before, [middle, after @ ..]) = suspects.split_at(suspects.len() / 2) {
+        let segment = bucket.segment(*middle)?;
+        if agrees(bucket, reader, size, &segment)? {
+            suspects = after;
+        } else {
+            (earliest, suspects) = (segment, before);
+        }
+    }
+    Ok(match first_difference(bucket, reader, size, &earliest)? {
+        Some((0, true)) => Error::diverged("the remote holds another archive: the two differ from leaf 0")
+            .with_code("FORKED")
+            .with_help("every archive needs a URL of its own"),
+        Some((index, true)) => Error::diverged(format!("the remote and this archive fork at leaf {index}"))
+            .with_code("FORKED")
+            .with_help(format!(
+                "`romdb ledger --from {index}` shows this side; to join the other, pull into a new file and import from this one"
+            )),
+        _ => altered(format_args!("{} has this archive's leaves under another checkpoint", earliest.name())),
+    })
+}

@@ -1,0 +1,238 @@
+//! The names and bytes of a remote's objects, format 1. Nothing here does any I/O or checks a signature.
+
+use std::fmt;
+use std::ops::Range;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::tlog::{Checkpoint, Signature};
+
+const FORMAT: u64 = 1;
+const SIGNATURE_LINE: &[u8] = b"signature ";
+const INDEX_DIGITS: usize = 20;
+
+/// The kinds of object. Each has a folder of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Segment,
+    Leaves,
+    Content,
+    /// An empty object which says that a segment's erasures have been carried out.
+    Purged,
+}
+
+impl Kind {
+    pub(super) fn folder(self) -> &'static str {
+        match self {
+            Self::Segment => "ledger",
+            Self::Leaves => "leaves",
+            Self::Content => "content",
+            Self::Purged => "purged",
+        }
+    }
+
+    /// The size past which an object is neither written nor read.
+    pub(super) fn most_bytes(self) -> usize {
+        match self {
+            Self::Segment => 64 << 20,
+            Self::Leaves => 128 << 20,
+            Self::Content => 1 << 30,
+            Self::Purged => 0,
+        }
+    }
+
+    /// The name of this kind's one object for the segment that starts at `first`.
+    pub(super) fn at(self, first: u64) -> Name {
+        Name { kind: self, first, digest: None }
+    }
+
+    /// The name of an object, first written with this digest, of the segment that starts at `first`.
+    pub(super) fn of(self, first: u64, digest: Digest) -> Name {
+        Name { kind: self, first, digest: Some(digest) }
+    }
+
+    /// Reads the name of a file in this kind's folder. What romdb would not have written has none.
+    pub(super) fn parse(self, file: &str) -> Option<Name> {
+        let (first, rest) = file.split_at_checked(INDEX_DIGITS)?;
+        let name = match self {
+            Self::Segment | Self::Purged => self.at(first.parse().ok()?),
+            Self::Leaves | Self::Content => {
+                let digest = const_hex::decode_to_array(rest.strip_prefix('-')?).ok()?;
+                self.of(first.parse().ok()?, Digest::from_bytes(digest))
+            }
+        };
+        (name.file() == file).then_some(name)
+    }
+}
+
+/// An object's name. Names in a folder sort by the first index of their segment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Name {
+    pub(super) kind: Kind,
+    pub(super) first: u64,
+    pub(super) digest: Option<Digest>,
+}
+
+impl Name {
+    pub(super) fn file(&self) -> String {
+        let digest = self.digest.map(|digest| format!("-{}", digest.to_hex())).unwrap_or_default();
+        format!("{:0INDEX_DIGITS$}{digest}", self.first)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.folder(), self.file())
+    }
+}
+
+/// The error for a remote that is not as a push leaves it.
+pub(super) fn altered(detail: impl fmt::Display) -> Error {
+    Error::corrupt(format!("the remote is damaged or was altered: {detail}"))
+        .with_help("restore its objects, or push a good copy of the archive to a new URL")
+}
+
+/// The one object whose creation publishes a run of whole commits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Segment {
+    format: u64,
+    pub(super) first: u64,
+    /// The signed checkpoint of the tree that ends with the segment.
+    pub(super) checkpoint: Checkpoint,
+    parts: Vec<PartEntry>,
+}
+
+/// How a segment lists a part.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct PartEntry {
+    pub(super) count: u64,
+    pub(super) leaves: Digest,
+    pub(super) content: Option<Digest>,
+}
+
+/// Consecutive leaves of a segment, and the objects that hold them and their content.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    pub(super) indexes: Range<u64>,
+    pub(super) leaves: Name,
+    pub(super) content: Option<Name>,
+}
+
+impl Segment {
+    pub(super) fn new(first: u64, checkpoint: Checkpoint, parts: Vec<PartEntry>) -> Self {
+        Self { format: FORMAT, first, checkpoint, parts }
+    }
+
+    pub(super) fn name(&self) -> Name {
+        Kind::Segment.at(self.first)
+    }
+
+    /// The index at which the next segment starts.
+    pub(super) fn end(&self) -> u64 {
+        self.checkpoint.size()
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = Part> + Send {
+        self.parts.iter().scan(self.first, |next, entry| {
+            let start = std::mem::replace(next, *next + entry.count);
+            let content = entry.content.map(|digest| Kind::Content.of(self.first, digest));
+            Some(Part { indexes: start..*next, leaves: Kind::Leaves.of(self.first, entry.leaves), content })
+        })
+    }
+
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        Ok((crate::text::canonical_json(self)? + "\n").into_bytes())
+    }
+
+    pub(super) fn decode(name: Name, bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u64,
+        }
+        let unreadable = |error| altered(format_args!("{name} is not a ledger segment")).with_source(error);
+        let Version { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
+        if format > FORMAT {
+            let message = format!("{name} has format version {format}, and this romdb reads version {FORMAT}");
+            return Err(Error::unsupported(message).with_help("use a later romdb"));
+        }
+        let segment: Self = serde_json::from_slice(bytes).map_err(unreadable)?;
+        let mut counts = segment.parts.iter().map(|part| part.count);
+        let end = counts.try_fold(name.first, |at, count| at.checked_add(count).filter(|_| count > 0));
+        if format != FORMAT || segment.first != name.first || segment.parts.is_empty() || end != Some(segment.end()) {
+            return Err(altered(format_args!("{name} does not lead from the index in its name to its checkpoint")));
+        }
+        Ok(segment)
+    }
+}
+
+/// A leaf as it was hashed and, if it ends a commit, the signature over the tree that ends with it.
+pub(super) struct Line<'a> {
+    pub(super) index: u64,
+    pub(super) leaf: &'a [u8],
+    pub(super) signature: Option<Signature>,
+}
+
+impl Line<'_> {
+    pub(super) fn encode_into(&self, object: &mut Vec<u8>) -> Result<()> {
+        if self.leaf.contains(&b'\n') {
+            return Err(Error::corrupt(format!("leaf {} is not one line of canonical JSON", self.index)));
+        }
+        object.extend_from_slice(self.leaf);
+        object.push(b'\n');
+        if let Some(signature) = self.signature {
+            object.extend([SIGNATURE_LINE, BASE64_STANDARD.encode(signature).as_bytes(), b"\n"].concat());
+        }
+        Ok(())
+    }
+}
+
+impl Part {
+    /// Reads the part's object of leaves, which must have the digest in its name.
+    pub(super) fn lines<'a>(&self, object: &'a [u8]) -> Result<Vec<Line<'a>>> {
+        let fault = |what: &str| altered(format_args!("{} {what}", self.leaves));
+        let text = object.strip_suffix(b"\n").filter(|_| Some(Digest::of(object)) == self.leaves.digest);
+        let (mut lines, mut indexes) = (Vec::<Line<'a>>::new(), self.indexes.clone());
+        for line in text.ok_or_else(|| fault("does not match its digest"))?.split(|byte| *byte == b'\n') {
+            match (line.strip_prefix(SIGNATURE_LINE), lines.last_mut()) {
+                (Some(encoded), Some(Line { signature: slot @ None, .. })) => {
+                    let signature = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| bytes.try_into().ok());
+                    *slot = Some(signature.ok_or_else(|| fault("has a signature that cannot be read"))?);
+                }
+                _ if !line.starts_with(b"{") => return Err(fault("has a line that is not a leaf")),
+                _ => {
+                    let index = indexes.next().ok_or_else(|| fault("has more leaves than its segment says"))?;
+                    lines.push(Line { index, leaf: line, signature: None });
+                }
+            }
+        }
+        if indexes.is_empty() { Ok(lines) } else { Err(fault("has fewer leaves than its segment says")) }
+    }
+}
+
+/// Adds the content of leaf `index` to a content object.
+pub(super) fn write_record(object: &mut Vec<u8>, index: u64, bytes: &[u8]) {
+    object.extend_from_slice(&index.to_be_bytes());
+    object.extend_from_slice(&(bytes.len() as u64).to_be_bytes());
+    object.extend_from_slice(bytes);
+}
+
+/// Reads a content object: each record's leaf index and bytes. The indexes ascend and lie in `indexes`.
+pub(super) fn records(name: Name, mut indexes: Range<u64>, mut object: &[u8]) -> Result<Vec<(u64, &[u8])>> {
+    let mut records = Vec::new();
+    while !object.is_empty() {
+        let record = object.split_first_chunk().and_then(|(index, rest)| {
+            let (size, rest) = rest.split_first_chunk()?;
+            let (bytes, rest) = rest.split_at_checked(u64::from_be_bytes(*size).try_into().ok()?)?;
+            Some((u64::from_be_bytes(*index), bytes, rest))
+        });
+        let Some((index, bytes, rest)) = record.filter(|(index, ..)| indexes.contains(index)) else {
+            return Err(altered(format_args!("{name} has a record that is cut short or out of place")));
+        };
+        records.push((index, bytes));
+        (indexes.start, object) = (index + 1, rest);
+    }
+    Ok(records)
+}

@@ -1,0 +1,248 @@
+//! Creating or advancing a follower: downloading what it lacks, then committing all of that or none.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Serialize;
+use tempfile::TempPath;
+
+use super::apply::{Download, decode};
+use super::bucket::Bucket;
+use super::compare::{Meeting, meet, require_adjacent, segments_from};
+use super::layout::{Kind, Name, Part, Segment, altered};
+use super::purge::holders;
+use super::spool::Spool;
+use super::work::{LIGHT_THREADS, apart, concurrently};
+use super::{Remote, TransferPhase};
+use crate::archive::{Identity, OpenOptions, Reader};
+use crate::error::{Error, ErrorKind, Result};
+use crate::files;
+use crate::key::VerifierKey;
+use crate::leaf::Leaf;
+use crate::store::Store;
+use crate::tlog::{self, Checkpoint};
+
+/// How often a pull starts over because what it refused may only have been out of date.
+const RESTARTS: usize = 3;
+
+/// What a pull did.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pulled {
+    /// The checkpoint at which both the archive and the remote end.
+    pub checkpoint: Checkpoint,
+    /// How many leaves this pull added.
+    pub leaves: u64,
+    /// How many bytes it downloaded.
+    pub bytes: u64,
+    /// Whether it created the archive.
+    pub created: bool,
+    /// Whether the archive is a follower now.
+    pub follower: bool,
+}
+
+impl OpenOptions {
+    /// Creates the archive at `path` from `remote`, or adds to it what it lacks. See [`Remote`] for an example.
+    ///
+    /// The remote is trusted for nothing: the new leaves appear together, and only once their signatures, roles and
+    /// digests hold under the trusted key and they extend what the archive has. An archive that gains a leaf becomes a
+    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on.
+    ///
+    /// # Errors
+    /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
+    /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached; *busy* if
+    /// erased content has to leave the file while another handle has it open.
+    pub fn pull(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
+        pull(self, path.as_ref(), remote, false)
+    }
+
+    /// Pulls, and makes the archive the writer: it takes writes and drives runs from then on.
+    ///
+    /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, and
+    /// a resumed run makes them again.
+    ///
+    /// # Errors
+    /// As [`pull`](Self::pull). After an error, a follower is still one.
+    pub fn take_over(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
+        pull(self, path.as_ref(), remote, true)
+    }
+}
+
+fn pull(options: &OpenOptions, path: &Path, remote: &Remote, take_over: bool) -> Result<Pulled> {
+    apart(|| {
+        let (bucket, spool) = (Bucket::open(remote)?, Spool::open(path, options.settings.timeout)?);
+        Pull { options, path, bucket: &bucket, spool: &spool, take_over, seen: None }.run()
+    })
+    .map_err(|error| error.with_context(format_args!("cannot pull from {remote}")))
+}
+
+struct Pull<'a> {
+    options: &'a OpenOptions,
+    path: &'a Path,
+    bucket: &'a Bucket<'a>,
+    spool: &'a Spool,
+    take_over: bool,
+    /// Where the remote ended when the last download began.
+    seen: Option<u64>,
+}
+
+impl Pull<'_> {
+    fn run(mut self) -> Result<Pulled> {
+        let mut restarts = 0..RESTARTS;
+        loop {
+            let error = match self.attempt() {
+                Ok(pulled) => return self.spool.clear().map(|_| pulled),
+                Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
+                Err(error) => error,
+            };
+            let may_be_stale = error.kind() == ErrorKind::Corrupt && restarts.next().is_some();
+            // A push that landed meanwhile may have erased content for a reason that this attempt did not see.
+            if may_be_stale && self.remote_has_grown()? {
+                continue;
+            }
+            if !(self.spool.clear()? && may_be_stale) {
+                return Err(error);
+            }
+        }
+    }
+
+    fn remote_has_grown(&mut self) -> Result<bool> {
+        self.seen.take().map_or(Ok(false), |end| Ok(!self.bucket.list(Kind::Segment, end)?.is_empty()))
+    }
+
+    fn attempt(&mut self) -> Result<Pulled> {
+        if self.path.symlink_metadata().is_ok() { self.advance() } else { self.create() }
+    }
+
+    fn create(&mut self) -> Result<Pulled> {
+        let segments = self.read_segments(None, &segments_from(self.bucket, 0)?)?;
+        let Some(first) = segments.first().and_then(|segment| segment.parts().next()) else {
+            return Err(Error::not_found("nothing has been pushed there"));
+        };
+        let identity = self.identify(&first)?;
+        let download = self.download(&segments, 0, Some(first.leaves))?;
+        let draft = self.spool.draft()?;
+        let checkpoint =
+            download.apply(&Store::initialise(&draft, &self.options.settings)?, &identity, !self.take_over)?;
+        let named = File::options().write(true).open(&draft).and_then(|file| {
+            file.sync_all()?;
+            TempPath::try_from_path(&draft)?.persist_noclobber(self.path)?;
+            files::sync_folder_of(self.path)
+        });
+        named.map_err(|error| Error::io(format!("cannot create {}", self.path.display()), error))?;
+        Ok(self.outcome(checkpoint, 0, !self.take_over))
+    }
+
+    fn advance(&mut self) -> Result<Pulled> {
+        let reader = self.options.read(self.path)?;
+        reader.require_pinned()?;
+        let (held, follower) = (reader.checkpoint()?, reader.is_follower()?);
+        let size = held.size();
+        let segments = match meet(self.bucket, &reader, size)? {
+            Some(Meeting { shared, later }) => self.read_segments(Some(shared), &later)?,
+            None => Vec::new(),
+        };
+        let end = segments.last().map_or(0, Segment::end);
+        if end < size {
+            return Err(rolled_back(end, size, follower));
+        }
+        if end == size {
+            if follower && self.take_over {
+                self.writable(reader)?.write(|view| view.set_follower(false).map(|()| ((), true)))?;
+            }
+            return Ok(self.outcome(held, size, follower && !self.take_over));
+        }
+        let download = self.download(&segments[usize::from(segments[0].end() == size)..], size, None)?;
+        let (identity, follower) = (reader.identity().clone(), !self.take_over);
+        let loses_content = reader.store().read(|view| {
+            download.erasures.iter().try_fold(false, |any, erasure| Ok(any || !holders(view, erasure)?.is_empty()))
+        })?;
+        let checkpoint = if loses_content {
+            reader.replace_file(|old, draft| {
+                let new = old.copy_verified(draft, &download.erasures)?;
+                let checkpoint = download.apply(new.store(), &identity, follower)?;
+                new.verify()?.into_result().map(|_| checkpoint)
+            })?
+        } else {
+            download.apply(&self.writable(reader)?, &identity, follower)?
+        };
+        Ok(self.outcome(checkpoint, size, follower))
+    }
+
+    /// Opening for writing changes the file's bytes, so it waits until there is something to write.
+    fn writable(&self, reader: Reader) -> Result<Store> {
+        drop(reader);
+        Store::open(self.path, &self.options.settings)?.reopen(self.options.settings.access)
+    }
+
+    fn outcome(&self, checkpoint: Checkpoint, before: u64, follower: bool) -> Pulled {
+        let (leaves, bytes) = (checkpoint.size() - before, self.bucket.received());
+        Pulled { checkpoint, leaves, bytes, created: before == 0, follower }
+    }
+
+    /// `first` and then the segments named, each of which must start where the one before it ends.
+    fn read_segments(&self, first: Option<Segment>, names: &[Name]) -> Result<Vec<Segment>> {
+        let later = concurrently(LIGHT_THREADS, names.iter(), |name| self.bucket.segment(*name))?;
+        let segments: Vec<_> = first.into_iter().chain(later).collect();
+        segments.windows(2).try_for_each(|pair| require_adjacent(&pair[0], pair[1].name()))?;
+        Ok(segments)
+    }
+
+    /// Which archive the remote says it holds, if that is the trusted one.
+    fn identify(&self, first: &Part) -> Result<Identity> {
+        self.spool.fetch(self.bucket, first.leaves)?;
+        let object = self.spool.read(first.leaves)?;
+        let claimed = first.lines(&object)?.first().and_then(|line| {
+            let Ok(Leaf::Archive(leaf)) = Leaf::decode(line.leaf) else { return None };
+            Some((VerifierKey::new(&leaf.origin, leaf.root).ok()?, tlog::leaf_hash(line.leaf)))
+        });
+        let (verifier_key, first_leaf) = claimed.ok_or_else(|| altered("its first leaf names no archive"))?;
+        if !self.options.pins(&verifier_key) {
+            return Err(Error::untrusted("it does not hold an archive that the trusted key names")
+                .with_help("give the verifier key that you got from the archive's owner (`--trust`)"));
+        }
+        Ok(Identity { verifier_key, first_leaf, pinned: true })
+    }
+
+    /// Brings the objects of the leaves from `start` on into the spool, which has `fetched` from this attempt.
+    fn download<'s>(&mut self, segments: &'s [Segment], start: u64, fetched: Option<Name>) -> Result<Download<'s>>
+    where
+        Self: 's,
+    {
+        let Self { bucket, spool, .. } = *self;
+        let indexes = start..*self.seen.insert(segments.last().map_or(start, Segment::end));
+        let download = Download { remote: bucket.remote, spool, segments, indexes, erasures: HashSet::new() };
+        let reached = AtomicU64::new(start);
+        download.report(TransferPhase::Downloading, start);
+        let parts = segments.iter().flat_map(|segment| download.new_parts(segment));
+        let erasures = concurrently(LIGHT_THREADS, parts, |part| {
+            if fetched != Some(part.leaves) {
+                spool.fetch(bucket, part.leaves)?;
+            }
+            let (mut erasures, mut count) = (Vec::new(), 0);
+            for line in part.lines(&spool.read(part.leaves)?)?.iter().filter(|line| line.index >= start) {
+                count += 1;
+                if let Leaf::Erase(erase) = decode(line)? {
+                    erasures.push(erase.target);
+                }
+            }
+            part.content.iter().try_for_each(|name| spool.fetch(bucket, *name))?;
+            download.report(TransferPhase::Downloading, reached.fetch_add(count, Ordering::Relaxed) + count);
+            Ok(erasures)
+        })?;
+        Ok(Download { erasures: erasures.into_iter().flatten().collect(), ..download })
+    }
+}
+
+fn rolled_back(end: u64, size: u64, follower: bool) -> Error {
+    let help = if follower {
+        "the remote was rolled back, or is not the one that this archive follows"
+    } else {
+        "this archive is a writer: `romdb push` brings the remote up to date"
+    };
+    Error::diverged(format!("the remote has {end} leaves, fewer than the {size} that this archive holds"))
+        .with_code("ROLLED_BACK")
+        .with_help(help)
+}

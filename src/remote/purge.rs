@@ -1,0 +1,86 @@
+//! Taking bytes off a remote: content that was erased, and uploads that no segment will ever name.
+
+use std::collections::{BTreeSet, HashSet};
+
+use object_store::PutPayload;
+
+use super::bucket::{Bucket, missing};
+use super::compare::segments_from;
+use super::layout::{Kind, Name, Part, Segment, altered, records, write_record};
+use super::work::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
+use crate::archive::Reader;
+use crate::error::Result;
+use crate::leaf::{Erasure, Leaf};
+use crate::store::View;
+
+/// Deletes those of the `stored` content objects that were uploaded for a segment which starts between the start of
+/// `segment` and `until`, and that `segment` does not name. No push can publish them any more.
+pub(super) fn sweep(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: &[Name]) -> Result<()> {
+    let mut strays: HashSet<_> = stored.iter().filter(|name| (segment.first..until).contains(&name.first)).collect();
+    for name in segment.parts().filter_map(|part| part.content) {
+        // If the segment is damaged, what looks like a stray may be the only copy.
+        if !strays.remove(&name) {
+            return Err(missing(name));
+        }
+    }
+    concurrently(LIGHT_THREADS, strays.into_iter(), |name| bucket.delete(*name)).map(drop)
+}
+
+/// The leaves whose content `erasure` removes, and under which a remote would hold it.
+pub(super) fn holders(view: &View<'_>, erasure: &Erasure) -> Result<Vec<u64>> {
+    match erasure {
+        Erasure::Content(digest) => view.objects(digest, 0)?.take(1).map(|object| Ok(object?.0)).collect(),
+        Erasure::Run(run) => (0..).map_while(|seq| view.segment_index(run, seq).transpose()).collect(),
+        Erasure::Series(_) => Ok(Vec::new()),
+    }
+}
+
+/// Removes from the earlier segments what the published `segment` erases, unless that has been done.
+pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: &Segment) -> Result<()> {
+    let (erased, mark) = (erased_by(reader, segment)?, Kind::Purged.at(segment.first));
+    let Some(&lowest) = erased.first() else { return Ok(()) };
+    if bucket.get(mark)?.is_some() {
+        return Ok(());
+    }
+    let names = segments_from(bucket, lowest)?;
+    let touched = names.windows(2).filter(|pair| erased.range(pair[0].first..pair[1].first).next().is_some());
+    let touched = concurrently(LIGHT_THREADS, touched, |pair| bucket.segment(pair[0]))?;
+    let parts: Vec<_> = touched.iter().flat_map(Segment::parts).collect();
+    if parts.iter().map(|part| erased.range(part.indexes.clone()).count()).sum::<usize>() != erased.len() {
+        return Err(altered("a segment that holds erased content is missing"));
+    }
+    concurrently(HEAVY_THREADS, parts.iter(), |part| remove_records(bucket, part, &erased))?;
+    let stored = bucket.list(Kind::Content, touched.first().map_or(0, |segment| segment.first))?;
+    touched.iter().try_for_each(|segment| sweep(bucket, segment, segment.first + 1, &stored))?;
+    bucket.create(mark, &PutPayload::new()).map(drop)
+}
+
+/// The leaves before `segment` that lose their content by it. Its own were uploaded without.
+fn erased_by(reader: &Reader, segment: &Segment) -> Result<BTreeSet<u64>> {
+    let mut erased = BTreeSet::new();
+    if segment.first == 0 || !reader.store().read(|view| view.has_erasures())? {
+        return Ok(erased);
+    }
+    for (_, entry) in (segment.first..segment.end()).zip(reader.ledger(segment.first)) {
+        if let Leaf::Erase(erase) = entry?.leaf {
+            let holders = reader.store().read(|view| holders(view, &erase.target))?;
+            erased.extend(holders.into_iter().filter(|index| *index < segment.first));
+        }
+    }
+    Ok(erased)
+}
+
+fn remove_records(bucket: &Bucket<'_>, part: &Part, erased: &BTreeSet<u64>) -> Result<()> {
+    let Some(name) = part.content.filter(|_| erased.range(part.indexes.clone()).next().is_some()) else {
+        return Ok(());
+    };
+    bucket.edit(name, |old| {
+        let mut new = Vec::with_capacity(old.len());
+        for (index, bytes) in records(name, part.indexes.clone(), old)? {
+            if !erased.contains(&index) {
+                write_record(&mut new, index, bytes);
+            }
+        }
+        Ok((new.len() < old.len()).then_some(new))
+    })
+}
