@@ -1,0 +1,121 @@
+//! Measures romdb beside SQLite, LMDB and fjall on one seeded corpus, taking turns so that all meet the same machine.
+
+mod chart;
+mod compare;
+#[path = "../../corpus/mod.rs"]
+mod corpus;
+mod memory;
+mod results;
+mod services;
+mod stores;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use results::Results;
+
+/// Prints medians and ratios, and writes results.json and chart.svg.
+#[derive(Parser)]
+struct Arguments {
+    /// Use a twentieth of the data and one round, which takes under a minute.
+    #[arg(long)]
+    quick: bool,
+    /// How many times every store is filled and measured.
+    #[arg(long, default_value_t = 3, default_value_if("quick", "true", "1"))]
+    rounds: usize,
+    /// Measure only these parts.
+    #[arg(long, value_delimiter = ',', default_value = "mixed,small,services")]
+    only: Vec<Part>,
+    /// Measure only these peers.
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_values = &stores::NAMES[1..], value_parser = stores::NAMES)]
+    peers: Vec<String>,
+    /// The folder for the results, and for the stores while they are measured.
+    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results"))]
+    out: PathBuf,
+    #[command(subcommand)]
+    job: Option<memory::Job>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Mixed,
+    Small,
+    Services,
+}
+
+#[derive(Clone, Copy, serde::Serialize)]
+struct Sizes {
+    mixed: usize,
+    small: usize,
+    saves: usize,
+    entries: u64,
+    conversations: usize,
+}
+
+const FULL: Sizes = Sizes { mixed: 100_000, small: 1_000_000, saves: 400, entries: 5_000_000, conversations: 2000 };
+const QUICK: Sizes = Sizes { mixed: 5000, small: 50_000, saves: 64, entries: 250_000, conversations: 100 };
+
+struct Bench {
+    sizes: Sizes,
+    /// The order in which the stores take their turns. It rotates every round.
+    stores: Vec<&'static str>,
+    out: PathBuf,
+    random: fastrand::Rng,
+    results: Results,
+}
+
+impl Bench {
+    fn folder(&self) -> Result<tempfile::TempDir> {
+        Ok(tempfile::tempdir_in(&self.out)?)
+    }
+
+    fn repeat(&mut self, what: &str, rounds: usize, mut round: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        (1..=rounds).try_for_each(|number| {
+            eprintln!("{what}: round {number} of {rounds}");
+            round(self)
+        })
+    }
+}
+
+fn processor() -> String {
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": ")).unwrap_or_default().1;
+    format!("{model}, {} cores", std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+fn write(folder: &Path, name: &str, text: String) -> Result<()> {
+    eprintln!("wrote {}", folder.join(name).display());
+    Ok(std::fs::write(folder.join(name), text)?)
+}
+
+fn main() -> Result<()> {
+    let Arguments { quick, rounds, only, peers, out, job } = Arguments::parse();
+    if let Some(job) = job {
+        return job.run();
+    }
+    std::fs::create_dir_all(&out)?;
+    let sizes = if quick { QUICK } else { FULL };
+    let stores =
+        stores::NAMES.into_iter().filter(|name| *name == stores::ROMDB || peers.iter().any(|peer| peer == name));
+    let (random, results) = (fastrand::Rng::with_seed(7), Results::default());
+    let mut bench = Bench { sizes, stores: stores.collect(), out, random, results };
+    let mut payload = 0;
+    if only.contains(&Part::Mixed) {
+        let objects = corpus::mixed(1, sizes.mixed);
+        payload = compare::payload(&objects);
+        bench.repeat("mixed objects", rounds, |bench| bench.mixed(&objects))?;
+    }
+    if only.contains(&Part::Small) {
+        let objects = corpus::small(2, sizes.small);
+        bench.repeat("small objects", rounds, |bench| bench.small(&objects))?;
+    }
+    if only.contains(&Part::Services) {
+        bench.repeat("executor and histories", rounds, Bench::services)?;
+    }
+    let caption = format!("{} objects, {} MB; {}. Longer is faster.", sizes.mixed, payload / 1_000_000, processor());
+    println!("{caption}\n\n{}", bench.results.tables());
+    let json = serde_json::json!({ "processor": processor(), "sizes": sizes, "rounds": rounds, "results": bench.results.json() });
+    write(&bench.out, "results.json", format!("{json:#}\n"))?;
+    write(&bench.out, "chart.svg", chart::draw(&bench.results, &caption))
+}

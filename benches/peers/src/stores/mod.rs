@@ -1,0 +1,72 @@
+//! The job that every store does, and each store's way of doing it.
+
+mod fjall;
+mod lmdb;
+mod romdb;
+mod sqlite;
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
+
+pub use self::romdb::{Romdb, open_archive, open_reader};
+use crate::corpus::Object;
+
+/// Objects kept by SHA-256 under write-once names, with a log row for each save.
+pub trait Store: Sync {
+    /// Saves `objects` in one transaction, which is durable on return.
+    fn save(&self, objects: &[Object]) -> Result<()>;
+
+    /// Loads `objects` by name from one snapshot. Each is copied out and checked against its digest.
+    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>>;
+
+    /// Checks every object against its digest on `threads` threads, and gives the bytes hashed.
+    fn scan(&self, threads: usize) -> Result<u64>;
+}
+
+pub const ROMDB: &str = "romdb";
+pub const SQLITE: &str = "SQLite";
+pub const LMDB: &str = "LMDB";
+pub const FJALL: &str = "fjall";
+pub const NAMES: [&str; 4] = [ROMDB, SQLITE, LMDB, FJALL];
+
+/// Opens the store in `folder`, creating it if the folder is empty.
+pub fn open(name: &str, folder: &Path) -> Result<Box<dyn Store>> {
+    Ok(match name {
+        SQLITE => Box::new(sqlite::Sqlite::open(folder)?),
+        LMDB => Box::new(lmdb::Lmdb::open(folder)?),
+        FJALL => Box::new(fjall::Fjall::open(folder)?),
+        _ => Box::new(Romdb(open_archive(folder, false)?)),
+    })
+}
+
+fn sha256(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(bytes).into()
+}
+
+/// Checks `bytes` against `digest`, and gives them back.
+fn checked<'a>(digest: &[u8], bytes: &'a [u8]) -> Result<&'a [u8]> {
+    ensure!(sha256(bytes) == digest, "an object does not match its digest");
+    Ok(bytes)
+}
+
+/// What a peer's log says about a save.
+fn log_row(object: &Object, digest: &[u8; 32]) -> Vec<u8> {
+    [digest, &(object.bytes.len() as u64).to_be_bytes()[..], object.id.as_str().as_bytes()].concat()
+}
+
+/// The digests that thread `part` of `parts` scans, as bounds on keys.
+fn digest_range(part: usize, parts: usize) -> (Vec<u8>, Vec<u8>) {
+    let bound = |part: usize| u8::try_from(part * 256 / parts).map_or(vec![0xff; 33], |first| vec![first]);
+    (bound(part), bound(part + 1))
+}
+
+/// Runs `work` for each part on a thread of its own, and adds up the results.
+pub fn in_parallel(parts: usize, work: impl Fn(usize) -> Result<u64> + Sync) -> Result<u64> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> = (0..parts).map(|part| scope.spawn(move || work(part))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("a benchmark thread panicked")).sum()
+    })
+}
