@@ -52,7 +52,7 @@ impl Reader {
             RomRef::Id(id) => view.rom_index(id)?,
             RomRef::Digest(digest) => view.objects(digest, 0)?.next().transpose()?.map(|(index, _)| index),
         };
-        let row = view.ledger_row(index.ok_or_else(|| not_found(rom))?)?;
+        let row = view.ledger_row(index.ok_or_else(|| not_found(view, rom))?)?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
         match unchecked_content(view, &leaf, row.place)? {
@@ -145,7 +145,7 @@ impl Ledger<'_, '_> {
             }
             distrusted = Some(signed);
         }
-        distrusted.ok_or_else(|| not_found(rom))
+        distrusted.ok_or_else(|| not_found(self.view, rom))
     }
 }
 
@@ -157,6 +157,7 @@ fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
     }
 }
 
-fn not_found(rom: &RomRef) -> Error {
-    Error::not_found(format!("the archive has no ROM {rom}")).with_help("`romdb ls` lists what it has")
+fn not_found(view: &View<'_>, rom: &RomRef) -> Error {
+    let absent = || Error::not_found(format!("the archive has no ROM {rom}")).with_help("`romdb ls` lists what it has");
+    view.confirm_no_rom(rom).err().unwrap_or_else(absent)
 }

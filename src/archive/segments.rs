@@ -97,11 +97,16 @@ impl Reader {
 
 impl Ledger<'_, '_> {
     pub(crate) fn segment(&self, run: &RunId, seq: u64) -> Result<Option<Segment>> {
-        self.view.segment_index(run, seq)?.map(|index| self.segment_at(run, seq, index)).transpose()
+        match self.view.segment_index(run, seq)? {
+            Some(index) => self.segment_at(run, seq, index).map(Some),
+            None => self.view.confirm_no_segment(run, seq).map(|()| None),
+        }
     }
 
     pub(crate) fn last_segment(&self, run: &RunId) -> Result<Option<Segment>> {
-        self.view.last_segment_index(run)?.map(|(seq, index)| self.segment_at(run, seq, index)).transpose()
+        let last = self.view.last_segment_index(run)?;
+        self.view.confirm_no_segment(run, last.map_or(0, |(seq, _)| seq.saturating_add(1)))?;
+        last.map(|(seq, index)| self.segment_at(run, seq, index)).transpose()
     }
 
     pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {

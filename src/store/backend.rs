@@ -1,12 +1,18 @@
-//! The file under redb, with every wait for a lock made fair and bounded.
+//! The file under redb, with every wait for a lock made fair and bounded, and nothing left to rest on a failed sync.
 
 use std::io;
 use std::ops::Bound;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use redb::{BackendError, StorageBackend};
 
+use super::{Access, Settings, lock};
+
 type Outcome<T> = Result<T, BackendError>;
+
+/// The file's first sector. It holds redb's header, which every commit changes.
+pub(super) type Header = [u8; 512];
 
 /// Lock bytes past any file's end and just below redb's own. Whoever waits for the write lock or the header holds
 /// that lock's turnstile, so a process that has just released the lock cannot take it again ahead of the waiter.
@@ -37,18 +43,40 @@ impl Deadline {
         Self(Instant::now().checked_add(timeout))
     }
 
-    fn has_passed(self) -> bool {
+    pub(super) fn has_passed(self) -> bool {
         self.0.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }
 
 #[derive(Debug)]
-pub(super) struct BoundedLocks {
-    pub(super) file: Box<dyn StorageBackend>,
-    pub(super) timeout: Duration,
+pub(super) struct Backend {
+    file: Box<dyn StorageBackend>,
+    timeout: Duration,
+    is_exclusive: bool,
+    /// The header as of this handle's last good sync, if no one else can write it.
+    synced_header: Mutex<Option<Header>>,
 }
 
-impl BoundedLocks {
+impl Backend {
+    pub(super) fn new(file: Box<dyn StorageBackend>, settings: &Settings) -> Self {
+        let is_exclusive = settings.access == Access::Exclusive;
+        Self { file, timeout: settings.timeout, is_exclusive, synced_header: Mutex::default() }
+    }
+
+    fn header(&self) -> Outcome<Header> {
+        let mut header = [0; _];
+        self.file.read(0, &mut header).map(|()| header)
+    }
+
+    /// After a failed sync, Linux still shows the lost writes to reads, but no later sync tries them again. A recovery
+    /// would find the commit whole and build on it, and the next power loss would leave a hole under everything later.
+    ///
+    /// An exclusive commit syncs its pages and its header together, so it is taken back. A shared one syncs its pages
+    /// first, so only the header needs writing again. redb syncs only under its write lock.
+    fn mend_header(&self) -> Outcome<()> {
+        self.file.write(0, &lock(&self.synced_header).map_or_else(|| self.header(), Ok)?)
+    }
+
     fn through_turnstile(&self, turnstile: Bound<u64>, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
         let deadline = Deadline::after(self.timeout);
         wait(deadline, || self.file.try_lock_range(turnstile, turnstile))?;
@@ -62,7 +90,7 @@ fn wait(deadline: Deadline, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> 
         .ok_or_else(|| BackendError::Io(io::ErrorKind::WouldBlock.into()))
 }
 
-impl StorageBackend for BoundedLocks {
+impl StorageBackend for Backend {
     fn len(&self) -> Outcome<u64> {
         self.file.len()
     }
@@ -76,7 +104,12 @@ impl StorageBackend for BoundedLocks {
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.file.sync_data()
+        // The sync's own error is the one to report.
+        self.file.sync_data().inspect_err(|_| _ = self.mend_header())?;
+        if self.is_exclusive {
+            *lock(&self.synced_header) = Some(self.header()?);
+        }
+        Ok(())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {

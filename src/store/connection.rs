@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use redb::backends::FileBackend;
 use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase};
 
-use super::backend::{BoundedLocks, Deadline, poll};
+use super::backend::{Backend, Deadline, Header, poll};
 use super::fault::{busy, guarded, translate, unpanicked};
-use super::overlay::{Freeze, Overlay};
+use super::overlay::{Freeze, Repaired};
 use super::{Access, Settings};
 use crate::error::{Error, Result};
 
@@ -28,7 +28,7 @@ enum Opened {
     Writable(Database),
     ReadOnly(ReadOnlyDatabase),
     /// A killed writer's file, repaired in memory. It is good for as long as the file keeps this header.
-    Repaired(Database, Box<[u8; 512]>),
+    Repaired(Repaired, Box<Header>),
 }
 
 impl Connection {
@@ -42,7 +42,7 @@ impl Connection {
     fn try_open(path: &Path, settings: &Settings, check_pages: bool, deadline: Deadline) -> Result<Option<Self>> {
         let file = open_file(path, settings.access != Access::Read)?;
         let identity = file.metadata().map_err(|error| cannot_open(path, error))?;
-        let backend = BoundedLocks { file: settings.wrap(FileBackend::new(file)), timeout: settings.timeout };
+        let backend = Backend::new(settings.wrap(FileBackend::new(file)), settings);
         let mut builder = builder(settings, check_pages);
         if settings.access != Access::Exclusive {
             builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
@@ -76,13 +76,13 @@ impl Connection {
         let database: &dyn ReadableDatabase = match &self.database {
             Some(Opened::Writable(database)) => database,
             Some(Opened::ReadOnly(database)) => database,
-            Some(Opened::Repaired(database, header)) => {
+            Some(Opened::Repaired(repaired, header)) => {
                 let frozen = Freeze::new(open_file(path, false)?, Deadline::after(settings.timeout))?;
                 if freeze.insert(frozen).header != **header {
                     self.failed.store(true, Ordering::Relaxed);
                     return Ok(None);
                 }
-                database
+                &repaired.database
             }
             None => return Ok(None),
         };
@@ -120,9 +120,8 @@ fn builder(settings: &Settings, check_pages: bool) -> Builder {
 }
 
 /// Opens a private view of the file. The caller keeps writers out while it is used.
-pub(super) fn repair_in_memory(path: &Path, settings: &Settings, check_pages: bool) -> Result<Database> {
-    let overlay = Overlay::new(open_file(path, false)?)?;
-    guarded(|| builder(settings, check_pages).create_with_backend(overlay))
+pub(super) fn repair_in_memory(path: &Path, settings: &Settings, check_pages: bool) -> Result<Repaired> {
+    Repaired::open(settings.wrap(FileBackend::new(open_file(path, false)?)), &builder(settings, check_pages))
 }
 
 /// Whether the file begins as a redb file does.

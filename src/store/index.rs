@@ -58,7 +58,7 @@ pub(crate) fn owner(value: &[u8]) -> Result<u64> {
     value.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
 }
 
-fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
+pub(super) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
     [run.as_str().as_bytes(), b"\0", &seq.to_be_bytes()].concat()
 }
 

@@ -4,11 +4,14 @@ mod append;
 mod backend;
 mod connection;
 mod fault;
+mod gap;
 mod index;
 mod meta;
 mod overlay;
 mod pack;
 mod row;
+#[cfg(test)]
+mod simulation;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -145,18 +148,22 @@ impl Store {
     }
 
     fn connection(&self) -> Result<Arc<Connection>> {
+        let deadline = Deadline::after(self.settings.timeout);
         let attempt = || {
-            let mut state = lock(&self.state);
+            let (mut state, has_queued) =
+                self.state.try_lock().ok().map_or_else(|| (lock(&self.state), true), |state| (state, false));
             match &*state {
                 State::Open(connection) if !connection.has_failed() => return Ok(Some(connection.clone())),
                 State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
+                // Threads that queued behind a slow open must not each wait for the file in turn.
+                _ if has_queued && deadline.has_passed() => return Ok(None),
                 _ => *state = State::Closed,
             }
             let connection = Arc::new(Connection::open(&self.path, &self.settings, false)?);
             *state = State::Open(connection.clone());
             Ok(Some(connection))
         };
-        poll(Deadline::after(self.settings.timeout), attempt)?.ok_or_else(busy)
+        poll(deadline, attempt)?.ok_or_else(busy)
     }
 
     /// Runs `body` in a read transaction. Keep it short: while it lasts, writers cannot reuse freed pages.

@@ -6,21 +6,40 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Bound;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
+use redb::{BackendError, Builder, Database, StorageBackend};
 
-use super::backend::{Deadline, HEADER_TURNSTILE, poll};
+use super::backend::{Deadline, HEADER_TURNSTILE, Header, poll};
 use super::fault::{busy, guarded};
 use crate::error::Result;
 
 const PAGE: u64 = 4096;
 
+/// A private, repaired view of a file. Its user keeps writers out while it is read.
+pub(super) struct Repaired {
+    /// Dropped first. redb commits when it closes, and by then writers may have reused the pages that it would walk.
+    _file: Arc<dyn StorageBackend>,
+    pub(super) database: Database,
+}
+
+impl Repaired {
+    pub(super) fn open(file: Box<dyn StorageBackend>, builder: &Builder) -> Result<Self> {
+        // The writer may have died before it synced its last commit. A checkpoint of that commit, lost to a power
+        // failure, would look like a fork. Where a reader cannot sync, as on read-only media, it can still read.
+        let _ = file.sync_data();
+        let (length, file) = (on_backend(file.len())?, Arc::from(file));
+        let changes = Mutex::new(Changes { length, visible: length, pages: BTreeMap::new() });
+        let database = guarded(|| builder.create_with_backend(Overlay { file: Arc::downgrade(&file), changes }))?;
+        Ok(Self { _file: file, database })
+    }
+}
+
 /// A copy-on-write view of a file.
 #[derive(Debug)]
-pub(super) struct Overlay {
-    file: FileBackend,
+struct Overlay {
+    file: Weak<dyn StorageBackend>,
     changes: Mutex<Changes>,
 }
 
@@ -33,20 +52,14 @@ struct Changes {
 }
 
 impl Overlay {
-    pub(super) fn new(file: File) -> Result<Self> {
-        let file = FileBackend::new(file);
-        let length = on_backend(file.len())?;
-        Ok(Self { file, changes: Mutex::new(Changes { length, visible: length, pages: BTreeMap::new() }) })
-    }
-
     fn changes(&self) -> MutexGuard<'_, Changes> {
-        self.changes.lock().unwrap_or_else(PoisonError::into_inner)
+        super::lock(&self.changes)
     }
 
     fn read_through(&self, visible: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let (shown, hidden) = out.split_at_mut(visible.saturating_sub(offset).min(out.len() as u64) as usize);
         hidden.fill(0);
-        self.file.read(offset, shown)
+        self.file.upgrade().ok_or_else(|| BackendError::Io(io::ErrorKind::NotConnected.into()))?.read(offset, shown)
     }
 }
 
@@ -95,9 +108,13 @@ impl StorageBackend for Overlay {
         let mut changes = self.changes();
         for number in changes.touched(offset, data.len())? {
             let mut page = changes.pages.remove(&number).unwrap_or_default();
+            let is_covered = offset <= number * PAGE && (number + 1) * PAGE <= offset + data.len() as u64;
             if page.is_empty() {
                 page.resize(PAGE as usize, 0);
-                self.read_through(changes.visible, number * PAGE, &mut page)?;
+                // A writer that has just committed may have cut a free page off the file.
+                if !is_covered {
+                    self.read_through(changes.visible, number * PAGE, &mut page)?;
+                }
             }
             copy_overlap(data, offset, &mut page, number * PAGE);
             changes.pages.insert(number, page);
@@ -109,14 +126,13 @@ impl StorageBackend for Overlay {
 /// A shared lock on the file's header. No writer can commit while it is held, so every committed page stays as it is.
 pub(super) struct Freeze {
     file: FileBackend,
-    /// The file's first bytes, which every commit changes.
-    pub(super) header: [u8; 512],
+    pub(super) header: Header,
 }
 
 impl Freeze {
     /// Takes the lock, after any writer that is waiting for it.
     pub(super) fn new(file: File, deadline: Deadline) -> Result<Self> {
-        let mut freeze = Self { file: FileBackend::new(file), header: [0; 512] };
+        let mut freeze = Self { file: FileBackend::new(file), header: [0; _] };
         let (file, first_byte) = (&freeze.file, Bound::Included(0));
         let locked = poll(deadline, || {
             let free = !file.query_lock_range(HEADER_TURNSTILE, HEADER_TURNSTILE)?;

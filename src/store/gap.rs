@@ -1,0 +1,47 @@
+//! Telling a row that an index never had from one that damage hides.
+//!
+//! A search that a damaged key sends the wrong way ends beside that key, or between two rows that do not enclose what
+//! was sought. So a miss is believed only between neighbours that are in order and that their own leaves account for.
+
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use super::fault::damaged;
+use super::index::{IndexRows, owner, replay_key};
+use super::table::{Table, View};
+use crate::error::Result;
+use crate::id::{RomRef, RunId};
+
+impl View<'_> {
+    /// Fails if damage may be why `rom` was not found.
+    pub(crate) fn confirm_no_rom(&self, rom: &RomRef) -> Result<()> {
+        match rom {
+            RomRef::Id(id) => self.confirm_gap(Table::Paths, id.path().as_bytes()),
+            RomRef::Digest(digest) => self.confirm_gap(Table::Objects, digest.as_bytes()),
+        }
+    }
+
+    /// Fails if damage may be why the run's segment `seq` was not found.
+    pub(crate) fn confirm_no_segment(&self, run: &RunId, seq: u64) -> Result<()> {
+        self.confirm_gap(Table::Replay, &replay_key(run, seq))
+    }
+
+    fn confirm_gap(&self, table: Table, sought: &[u8]) -> Result<()> {
+        let before = self.range(table, (Unbounded, Excluded(sought)))?.next_back().transpose()?;
+        let after = self.range(table, (Included(sought), Unbounded))?.next().transpose()?;
+        let mut is_sound = before.as_ref().is_none_or(|(key, _)| **key < *sought)
+            && after.as_ref().is_none_or(|(key, _)| **key > *sought)
+            && (before.is_some() || after.is_some() || self.row_count(table)? == 0);
+        for (key, value) in before.iter().chain(&after) {
+            let (index, mut is_made) = (owner(value)?, false);
+            let row = self.ledger_row(index)?;
+            IndexRows::default()
+                .of(index, &row.leaf()?, row.place, |of, made, _| is_made |= (of, made) == (table, key));
+            is_sound &= is_made;
+        }
+        if is_sound {
+            Ok(())
+        } else {
+            Err(damaged(format_args!("rows of the table `{}` are out of reach", table.name())))
+        }
+    }
+}
