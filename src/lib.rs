@@ -57,3 +57,5 @@ pub use {dump::*, manifest::*, proof::*};
 
 #[cfg(fuzzing)]
 pub mod fuzzing;
+#[cfg(all(test, not(fuzzing)))]
+mod fuzzing;

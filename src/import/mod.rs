@@ -1,7 +1,7 @@
 //! Import, export and search.
 
 mod archives;
-mod chat;
+pub(crate) mod chat;
 mod chats;
 mod export;
 mod grep;

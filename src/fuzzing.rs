@@ -1,1 +1,0 @@
-//! Entry points for the fuzz targets.
