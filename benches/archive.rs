@@ -76,7 +76,9 @@ fn execute(criterion: &mut Criterion) {
     let (archive, _folder) = empty();
     let host = Host::new(&archive).capability("Echo", |call: &Call| Ok(call.input().clone()));
     let mut group = criterion.benchmark_group("execute");
-    for (node, name, iterations) in [(corpus::STEP, "steps", 1000), (corpus::STEP, "steps", 100_000), (corpus::CALL, "calls", 100)] {
+    for (node, name, iterations) in
+        [(corpus::STEP, "steps", 1000), (corpus::STEP, "steps", 100_000), (corpus::CALL, "calls", 100)]
+    {
         let id = format!("dsl://bench/{iterations}-{name}").parse().unwrap();
         host.save_plan(&id, corpus::looping_plan(iterations, node)).unwrap();
         group.throughput(Throughput::Elements(iterations)).bench_function(id.name(), |bencher| {

@@ -4,6 +4,7 @@
 mod common;
 
 mod bad_input;
+mod demo;
 mod encodings;
 mod keys;
 mod roms;

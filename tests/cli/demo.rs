@@ -1,0 +1,34 @@
+//! `demo`.
+
+use serde_json::json;
+
+use crate::common::Scratch;
+
+#[test]
+fn the_demo_tells_the_whole_story_and_leaves_nothing_behind() {
+    let scratch = Scratch::new();
+    let story = scratch.ok(&["demo"]);
+    let mut rest = &story[..];
+    for event in
+        ["dsl://agent/plan1", "suspended", "succeeded", "verified", "fault: ", "history://agent/chat1", "matched"]
+    {
+        rest = rest.split_once(event).unwrap_or_else(|| panic!("no {event} in its place in\n{story}")).1;
+    }
+    assert_eq!(std::fs::read_dir(scratch.folder()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_commands_agree_with_the_demo_about_the_files_that_it_keeps() {
+    let scratch = Scratch::new();
+    let told = scratch.json(&["demo", "--keep", "tour"]);
+    assert_eq!(told["damaged"], json!(["demo", "history://agent/chat1"]));
+    let on = |db: &str, args: &[&str]| scratch.run_json(&[&["--db", db, "--key", "tour/key.pem"], args].concat());
+    on("tour/archive.romdb", &["verify", "--deep"]).exits(0);
+    assert_eq!(on("tour/damaged.romdb", &["verify"]).exits(4).json()["faults"][0]["affects"], told["damaged"]);
+    let replayed = on("tour/archive.romdb", &["replay", "--offline", "tour/demo.zip"]).exits(0).json();
+    assert_eq!(replayed["outcome_hash"], told["outcome_hash"]);
+
+    let before = scratch.read("tour/archive.romdb");
+    assert!(scratch.run(&["demo", "--keep", "tour"]).stderr.contains("cannot create tour"));
+    assert_eq!(scratch.read("tour/archive.romdb"), before);
+}
