@@ -12,6 +12,9 @@ use crate::context::Context;
 use crate::input::Input;
 use crate::output::{quote, style};
 
+/// A decision covers the whole value, so a text is cut only where nobody would read on.
+const REVIEWED_BYTES: usize = 256 << 10;
+
 #[derive(clap::Args)]
 pub struct Show {
     /// The gate: RUN:N
@@ -55,7 +58,8 @@ fn show(context: &Context, request: &GateRequest) -> Result<()> {
         ("may call", calls),
     ];
     context.out.line(style::warning("gate ") + style::bold(request.gate()))?;
-    context.out.fields(fields.into_iter().chain(report::labelled("value", report::members(request.value()))))
+    let value = report::members(request.value(), REVIEWED_BYTES);
+    context.out.fields(fields.into_iter().chain(report::labelled("value", value)))
 }
 
 fn document(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use romdb::{Call, Event, Failure, Progress, Result, Run, Value};
 
-use super::report::{self, labelled, member, members};
+use super::report::{self, SHOWN_BYTES, labelled, members, pairs};
 use crate::context::Context;
 use crate::exit;
 use crate::output::{Text, count, style, time};
@@ -101,7 +101,9 @@ type Details = Vec<(&'static str, Text)>;
 
 fn describe(progress: &Progress<'_>) -> (Text, Details) {
     let by = progress.by;
-    let value = |name, value: &Value| labelled(name, members(value)).filter(|_| !value.is_empty()).collect::<Details>();
+    let value = |name, value: &Value| {
+        labelled(name, members(value, SHOWN_BYTES)).filter(|_| !value.is_empty()).collect::<Details>()
+    };
     let said = |reason: &str| labelled("reason", reason.lines().take(40).map(style::plain)).collect::<Details>();
     let named = |call: &Call| style::bold(call.capability()).truncated(200);
     match progress.event {
@@ -136,8 +138,8 @@ fn outcome(subject: Text, call: &Call, result: Result<&Value, &Failure>) -> (Tex
     let input = call.input();
     match result {
         Ok(output) => {
-            let set =
-                output.iter().filter(|(key, text)| input.get(key) != Some(text)).map(|(key, text)| member(key, text));
+            let changed = output.iter().filter(|(key, text)| input.get(key) != Some(text));
+            let set = pairs(changed, SHOWN_BYTES);
             let unset = input.iter().filter(|(key, _)| output.get(key).is_none()).map(|(key, _)| style::accent(key));
             (subject + " returned", labelled("sets", set).chain(labelled("removes", unset)).collect())
         }

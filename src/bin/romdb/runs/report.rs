@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::exit;
 use crate::output::{Text, count, quote, size, style, time};
 
-/// The most of one text that is shown to people.
-const SHOWN_BYTES: usize = 2000;
+/// The most of one text that is shown of an output or in a timeline.
+pub const SHOWN_BYTES: usize = 2000;
 
 pub fn exit_code(run: &Run) -> u8 {
     match run.status() {
@@ -76,7 +76,7 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
     });
     fields.extend(labelled("decided", decisions));
     fields.extend(run.log_hash().map(|log| ("log", format!("{}, {log}", count(log.count(), "step")).into())));
-    fields.extend(run.output().into_iter().flat_map(|output| labelled("output", members(output))));
+    fields.extend(run.output().into_iter().flat_map(|output| labelled("output", members(output, SHOWN_BYTES))));
     out.line(headline(run))?;
     out.fields(fields)?;
 
@@ -104,17 +104,36 @@ pub fn labelled(name: &str, lines: impl IntoIterator<Item = Text>) -> impl Itera
     lines.into_iter().enumerate().map(move |(position, line)| (if position == 0 { name } else { "" }, line))
 }
 
-/// A value, a key a line.
-pub fn members(value: &Value) -> Vec<Text> {
+/// A value's keys and texts, with each text cut after `most` bytes and the whole after as many lines.
+pub fn members(value: &Value, most: usize) -> Vec<Text> {
     match value.is_empty() {
         true => vec![style::dim("(empty)")],
-        false => value.iter().map(|(key, text)| member(key, text)).collect(),
+        false => pairs(value.iter(), most),
     }
 }
 
-/// A key and its text. A long text is cut, and says so.
-pub fn member(key: &str, text: &str) -> Text {
-    let (shown, rest) = text.split_at(text.floor_char_boundary(SHOWN_BYTES));
-    let line = style::accent(key).truncated(200) + " = " + shown;
-    if rest.is_empty() { line } else { line + style::warning(format!("… and {} more", size(rest.len() as u64))) }
+/// As [`members`], for some of a value's keys.
+pub fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>, most: usize) -> Vec<Text> {
+    let mut lines = pairs.flat_map(|(key, text)| member(key, text, most));
+    let mut shown: Vec<_> = lines.by_ref().take(most).collect();
+    shown.extend(lines.next().map(|_| style::warning("… and more")));
+    shown
+}
+
+/// A key and its text. A text that is cut says so, and its lines stand behind a bar so that none passes for a key.
+fn member(key: &str, text: &str, most: usize) -> Vec<Text> {
+    let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let key = if is_plain { style::accent(key) } else { style::accent(format_args!("{key:?}")) }.truncated(most);
+    let (shown, rest) = text.split_at(text.floor_char_boundary(most));
+    let mut lines = match shown.contains('\n') {
+        false => vec![key + " = " + shown],
+        true => {
+            let lines = shown.split_terminator('\n').map(|line| style::dim("  │ ") + Text::preformatted(line));
+            [key + " ="].into_iter().chain(lines).collect()
+        }
+    };
+    if let Some(last) = lines.pop_if(|_| !rest.is_empty()) {
+        lines.push(last + style::warning(format!("… and {} more", size(rest.len() as u64))));
+    }
+    lines
 }
