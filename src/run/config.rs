@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::Spanned;
 
 use super::host::Toolbox;
@@ -14,7 +14,7 @@ use super::process::Program;
 use super::{Capability, Provider};
 use crate::dsl::{Catalog, nearest};
 use crate::error::{Error, Location, Result};
-use crate::record::{Approval, Effect, Environment, LockedProvider, MAX_INTEGER, Value};
+use crate::record::{Environment, LockedProvider, MAX_INTEGER, Value};
 use crate::{limits, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
@@ -46,28 +46,27 @@ type Words = Spanned<toml::Value>;
 type Texts = BTreeMap<String, Spanned<toml::Value>>;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `command` or `mcp`")]
 struct CapabilityTable {
     command: Option<Words>,
     stdout: Option<Spanned<String>>,
     mcp: Option<McpTable>,
     from_value: Option<BTreeMap<String, String>>,
     call_id: Option<String>,
-    #[serde(default)]
-    effect: Effect,
-    approval: Option<Approval>,
+    effect: Option<Spanned<toml::Value>>,
+    approval: Option<Spanned<toml::Value>>,
     timeout: Option<Spanned<toml::Value>>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `command` and `tool`")]
 struct McpTable {
     command: Words,
     tool: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 struct EnvironmentTable {
     seed: Option<Spanned<u64>>,
     parameters: Texts,
@@ -75,7 +74,7 @@ struct EnvironmentTable {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `provider_id` and `model_id`")]
 struct ProviderTable {
     provider_id: Spanned<String>,
     model_id: String,
@@ -175,8 +174,22 @@ impl Source<'_> {
             }),
             _ => return Err(wrong("needs either `command` or `mcp`")),
         };
-        (capability.effect, capability.approval) = (table.effect, table.approval);
+        capability.effect = self.choice("effect", table.effect, &["once", "idempotent", "pure"])?.unwrap_or_default();
+        capability.approval = self.choice("approval", table.approval, &["required", "other"])?;
         Ok(capability)
+    }
+
+    fn choice<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        given: Option<Spanned<toml::Value>>,
+        names: &[&str],
+    ) -> Result<Option<T>> {
+        let Some(given) = given else { return Ok(None) };
+        given.get_ref().clone().try_into().map(Some).map_err(|_| {
+            let fault = self.fault(given.span(), format!("`{key}` must be \"{}\"", names.join("\" or \"")));
+            suggest(fault, given.get_ref().as_str().and_then(|given| nearest(given, names.iter().copied())))
+        })
     }
 
     fn environment(&self, table: EnvironmentTable) -> Result<Environment> {
@@ -234,17 +247,24 @@ impl Source<'_> {
     fn refused(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         let fault = self.fault(error.span().unwrap_or_default(), format!("{message:.300}"));
-        // serde's "unknown field" and "unknown variant" quote the given name and then each known one.
-        let mut names = message.split('`').skip(1).step_by(2);
-        match names.next().filter(|_| message.starts_with("unknown ")).and_then(|given| nearest(given, names)) {
-            Some(known) => fault.with_help(format!("did you mean `{known}`?")),
-            None => fault,
+        match message {
+            "invalid type: map, expected a sequence" => fault.with_help("begin each provider with [[provider]]"),
+            _ if message.starts_with("unknown field") => {
+                // serde quotes the given name and then each known one.
+                let mut names = message.split('`').skip(1).step_by(2);
+                suggest(fault, names.next().and_then(|given| nearest(given, names)))
+            }
+            _ => fault,
         }
     }
 
     fn fault(&self, span: Range<usize>, message: String) -> Error {
         Error::invalid(message).with_code("INVALID_CONFIG").with_location(Location::at(self.text, span.start, None))
     }
+}
+
+fn suggest(fault: Error, name: Option<&str>) -> Error {
+    name.into_iter().fold(fault, |fault, name| fault.with_help(format!("did you mean `{name}`?")))
 }
 
 #[cfg(not(feature = "mcp"))]
