@@ -106,9 +106,10 @@ pub struct CallError {
 
 impl CallError {
     /// The call failed, and the run fails with `code`. With the code `SUSPENDED` it stops at a gate instead, and makes
-    /// the call anew once that is approved.
+    /// the call anew once that is approved. A blank code becomes `CAPABILITY_FAILED`.
     pub fn new(code: impl AsRef<str>, message: impl AsRef<str>) -> Self {
-        Self { failure: Failure::new(code.as_ref(), message.as_ref()), unknown: false }
+        let code = Some(code.as_ref()).filter(|code| !code.trim().is_empty()).unwrap_or(CAPABILITY_FAILED);
+        Self { failure: Failure::new(code, message.as_ref()), unknown: false }
     }
 
     /// The call may or may not have taken effect, as after a timeout or a lost connection. A run is then in doubt if

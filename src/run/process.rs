@@ -37,6 +37,7 @@ pub(crate) struct Process {
     readers: mpsc::Receiver<()>,
     new_reader: Option<Sender<()>>,
     has_ended: bool,
+    was_killed: bool,
 }
 
 /// A program that exited by itself.
@@ -82,6 +83,7 @@ impl Program {
             readers,
             new_reader: Some(new_reader),
             has_ended: false,
+            was_killed: false,
         };
         process.note(true).map_err(cannot)?;
         let child = &mut process.child;
@@ -185,7 +187,7 @@ impl Process {
         let _ = self.child.start_kill();
         wait_until(LINGER, || self.has_exited());
         self.is_drained(LINGER);
-        self.has_ended = true;
+        (self.has_ended, self.was_killed) = (true, true);
         self.stderr()
     }
 
@@ -208,8 +210,8 @@ impl Drop for Process {
         if !self.has_ended {
             self.kill();
         }
-        // A note that stays names a group which is gone, and the next driver finds that out.
-        let _ = self.note(false);
+        // A group that survives being killed stays noted. A stale note is harmless, as the next driver checks it.
+        let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }
 }
 
