@@ -61,4 +61,5 @@ fn the_specification_s_example_resumes_with_the_reference_s_step_id() {
     assert_eq!(entries[8].step_id, "step:sha256:a3506e356a2d5ea481a92fbcd9b5d87980c6abcff4161ec53f5879175008eb6e");
     assert_eq!((run.status().as_str(), entries.len()), ("succeeded", 10));
     assert_eq!(bench.called(), "Observe Decide Observe Decide ExecutePlan");
+    bench.verify();
 }

@@ -2,7 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use romdb::{Archive, Call, CallError, Capability, Effect, Host, Key, RomId, Run, Value};
+use romdb::{
+    Archive, Call, CallError, Capability, Effect, ErrorKind, Host, Key, OpenOptions, Role, RomId, Run, Value,
+    VerifyOptions,
+};
 use serde_json::{Value as Json, json};
 
 pub fn plan(steps: impl Into<Vec<Json>>) -> Json {
@@ -92,6 +95,20 @@ impl Bench {
     pub fn called(&self) -> String {
         self.calls().iter().map(Call::capability).collect::<Vec<_>>().join(" ")
     }
+
+    /// A handle for a new key with this name and role.
+    pub fn member(&self, name: &str, role: Role) -> Archive {
+        let key = Key::generate().unwrap();
+        self.archive.add_key(name, key.public_key(), &[role]).unwrap();
+        OpenOptions::new().trust(self.archive.verifier_key().clone()).open(self.archive.path(), key).unwrap()
+    }
+
+    /// Re-executes every run from its records.
+    #[track_caller]
+    pub fn verify(&self) {
+        let report = self.archive.verify_with(&VerifyOptions::new().deep(true)).unwrap();
+        assert!(report.is_ok(), "{:?}", report.faults());
+    }
 }
 
 /// Saves a plan as `dsl://t/NAME`.
@@ -105,4 +122,25 @@ pub fn save(host: &Host, name: &str, steps: impl Into<Vec<Json>>) -> RomId {
 pub fn approve(host: &Host, run: &Run) -> Run {
     host.archive().approve(run.gate().unwrap(), "approved").unwrap();
     host.resume(run.id()).unwrap()
+}
+
+/// Asserts that `result` is an error of this kind, whose message holds `words`.
+#[track_caller]
+pub fn refused<T: std::fmt::Debug>(result: romdb::Result<T>, kind: ErrorKind, words: &str) -> romdb::Error {
+    let error = result.unwrap_err();
+    assert!(error.kind() == kind && error.message().contains(words), "{error:?}");
+    error
+}
+
+/// Unwinds through a driver as a crash would: what is not committed is lost, and the lock is released.
+pub fn crash() -> ! {
+    std::panic::resume_unwind(Box::new("crash"))
+}
+
+/// Does `work`, and gives nothing if it crashed.
+pub fn survive<T>(work: impl FnOnce() -> T) -> Option<T> {
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)) {
+        Err(panic) if panic.downcast_ref() != Some(&"crash") => std::panic::resume_unwind(panic),
+        done => done.ok(),
+    }
 }

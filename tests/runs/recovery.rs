@@ -1,0 +1,84 @@
+//! Calls whose outcome is unknown, and what each effect allows afterwards.
+
+use std::time::Duration;
+
+use romdb::{Call, CallError, Capability, Effect, ErrorKind, Event, Host, RunId, Settlement, Status};
+
+use crate::support::*;
+
+/// A host whose `Echo` never learns how its calls ended, and gives their ids as the reason.
+fn unreachable(bench: &Bench, effect: Effect) -> Host {
+    bench.host(effect).register("Echo", Capability::new(|call| Err(CallError::unknown(call.id()))).effect(effect))
+}
+
+/// Starts `Count`, `Echo` under `effect`, and crashes as `Echo` returns.
+fn crashed(bench: &Bench, effect: Effect, host: Host) -> RunId {
+    let host = host.register("Echo", bench.noted(effect)).watch(|progress| {
+        if matches!(progress.event, Event::Returned(call, _) if call.capability() == "Echo") {
+            crash();
+        }
+    });
+    let driver = host.run(save(&host, "p", [call("Count"), call("Echo")])).begin().unwrap();
+    let id = driver.id().clone();
+    assert!(survive(|| driver.drive()).is_none());
+    id
+}
+
+#[test]
+fn an_unknown_outcome_of_a_once_call_waits_for_a_settlement() {
+    let bench = Bench::new();
+    let (host, lost) = (bench.host(Effect::Once), unreachable(&bench, Effect::Once));
+    let run = lost.run(save(&host, "p", [call("Echo")])).start().unwrap();
+    let id = run.message().unwrap();
+    assert_eq!((run.status(), run.call_in_doubt()), (&Status::InDoubt, Some(("Echo", id))));
+    assert_eq!(host.resume(run.id()).unwrap().status(), &Status::InDoubt);
+    assert_eq!(lost.settle(run.id(), Settlement::Retry).unwrap().call_in_doubt(), Some(("Echo", id)));
+
+    refused(host.settle(run.id(), Settlement::Output([(" ", "x")].into())), ErrorKind::Invalid, "blank key");
+    refused(host.settle(run.id(), Settlement::Fail("SUSPENDED".into())), ErrorKind::Invalid, "cannot be the code");
+    assert_eq!(bench.called(), "");
+    assert_eq!(host.settle(run.id(), Settlement::Retry).unwrap().status(), &Status::Succeeded);
+    refused(host.settle(run.id(), Settlement::Retry), ErrorKind::Conflict, "no call in doubt");
+    assert_eq!(bench.calls().iter().map(Call::id).collect::<Vec<_>>(), [id]);
+    bench.verify();
+}
+
+#[test]
+fn an_unknown_outcome_of_any_other_call_is_retried_by_resuming() {
+    for effect in [Effect::Idempotent, Effect::Pure] {
+        let bench = Bench::new();
+        let host = bench.host(effect);
+        let run = unreachable(&bench, effect).run(save(&host, "p", [call("Count"), call("Echo")])).start().unwrap();
+        assert_eq!(run.status(), &Status::Interrupted);
+        refused(host.settle(run.id(), Settlement::Retry), ErrorKind::Conflict, "it is interrupted");
+        assert_eq!(host.resume(run.id()).unwrap().status(), &Status::Succeeded);
+        assert_eq!((&*bench.called(), Some(&*bench.calls()[1].id())), ("Count Echo", run.message()));
+        bench.verify();
+    }
+}
+
+#[test]
+fn the_stricter_effect_holds_when_the_configuration_changed_after_a_crash() {
+    use Effect::{Idempotent, Once, Pure};
+    for (then, now) in [(Once, Idempotent), (Once, Pure), (Idempotent, Once), (Pure, Once)] {
+        let bench = Bench::new();
+        let id = crashed(&bench, then, bench.host(Once));
+        let run = bench.host(now).resume(&id).unwrap();
+        assert_eq!((run.status(), &*bench.called()), (&Status::InDoubt, "Count Echo"), "{then} then, {now} now");
+        let run = bench.host(now).settle(&id, Settlement::Output([("by", "hand")].into())).unwrap();
+        assert_eq!((run.output(), &*bench.called()), (Some(&[("by", "hand")].into()), "Count Echo"));
+        bench.verify();
+    }
+}
+
+#[test]
+fn the_result_of_a_slow_pure_call_is_not_lost_in_a_later_crash() {
+    let bench = Bench::new();
+    let slow = Capability::new(|call| {
+        std::thread::sleep(Duration::from_millis(110));
+        Ok(call.input().with("paid", "once"))
+    });
+    let id = crashed(&bench, Effect::Pure, bench.host(Effect::Pure).register("Count", slow.effect(Effect::Pure)));
+    let run = bench.host(Effect::Pure).resume(&id).unwrap();
+    assert_eq!((run.output(), &*bench.called()), (Some(&[("paid", "once")].into()), "Echo Echo"));
+}
