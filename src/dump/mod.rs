@@ -5,6 +5,8 @@ mod freeze;
 mod pack;
 mod replay;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 pub use bundle::Bundle;
 pub use replay::{Replay, ReplayStage, Replayer};
