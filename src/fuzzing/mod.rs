@@ -2,6 +2,7 @@
 //!
 //! Each panics if what was accepted does not survive being written and read again, or breaks a promise of its own.
 
+mod remote;
 #[cfg(test)]
 mod seeds;
 
@@ -9,6 +10,8 @@ use std::fmt::{Debug, Display};
 use std::io::{Cursor, Write};
 use std::str::FromStr;
 use std::sync::LazyLock;
+
+pub use remote::remote;
 
 use crate::dsl::{Linked, Node};
 use crate::import::chat::{self, Found};

@@ -102,7 +102,7 @@ fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static s
     let request = archive.gate(&"suspended:1".parse()?)?;
     let signed = request.sign(Answer::approve_with("fine", Value::new().with("limit", "5")), &root())?;
     let decisions = vec![serde_json::to_vec(&request).unwrap(), serde_json::to_vec(&signed).unwrap()];
-    let leaves = archive.ledger(0).map(|entry| Ok(entry?.json().into())).collect::<crate::Result<_>>()?;
+    let leaves: Seeds = archive.ledger(0).map(|entry| Ok(entry?.json().into())).collect::<crate::Result<_>>()?;
     let (key, time) = (root().public_key(), "2026-06-04T09:30:00.5+09:00");
     let names = texts(&[&material, &plan_id.path(), &"run-1", request.gate(), &old.root(), &key, &trust(), &time]);
     let (dumps, bundles) = dumps(archive)?;
@@ -115,6 +115,7 @@ fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static s
         ("name", name, names),
         ("note", note, texts(&[old, &archive.checkpoint()?])),
         ("proof", proof, [proofs, texts(&[&archive.prove_since(old)?])].concat()),
+        ("remote", remote, remote::seeds(old.clone(), &leaves)),
         ("leaf", leaf, leaves),
         ("decision", decision, decisions),
         ("segment", segment, runs(archive)?),

@@ -1,0 +1,66 @@
+//! The target for a remote's objects.
+
+/// The layout needs nothing of the `s3` feature, which the targets are built without.
+#[allow(dead_code, clippy::duplicate_mod, reason = "only its parsers and their inverses are used")]
+#[path = "../remote/layout.rs"]
+mod layout;
+
+use layout::{Kind, Part, Segment};
+
+use crate::Digest;
+
+/// A remote's segment, object of leaves, object of content or file name. Each is written again as it was read.
+pub fn remote(bytes: &[u8]) -> bool {
+    segment(bytes) | leaves(bytes) | content(bytes) | name(bytes)
+}
+
+fn segment(bytes: &[u8]) -> bool {
+    let Ok(segment) = Segment::decode(Kind::Segment.at(0), bytes) else { return false };
+    assert_eq!(segment.parts().last().unwrap().indexes.end, segment.end());
+    // Canonical JSON keeps no larger number exact.
+    if segment.end() < 1 << 53 {
+        let written = segment.encode().unwrap();
+        assert_eq!(Segment::decode(segment.name(), &written).unwrap().encode().unwrap(), written);
+    }
+    true
+}
+
+fn leaves(bytes: &[u8]) -> bool {
+    let count = bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"{")).count() as u64;
+    let part = Part { indexes: 0..count, leaves: Kind::Leaves.of(0, Digest::of(bytes)), content: None };
+    let (Ok(lines), mut written) = (part.lines(bytes), Vec::new()) else { return false };
+    lines.iter().for_each(|line| line.encode_into(&mut written).unwrap());
+    assert_eq!(written, bytes);
+    true
+}
+
+fn content(bytes: &[u8]) -> bool {
+    let (Ok(records), mut written) = (layout::records(Kind::Content.at(0), 0..u64::MAX, bytes), Vec::new()) else {
+        return false;
+    };
+    records.iter().for_each(|(index, record)| layout::write_record(&mut written, *index, record));
+    assert_eq!(written, bytes);
+    true
+}
+
+fn name(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok_and(|file| [Kind::Segment, Kind::Leaves].iter().any(|kind| kind.parse(file).is_some()))
+}
+
+/// One of each, for an archive with these leaves.
+#[cfg(test)]
+pub(super) fn seeds(checkpoint: crate::Checkpoint, leaves: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let (mut lines, mut content) = (Vec::new(), Vec::new());
+    for (index, leaf) in (0..4).zip(leaves) {
+        layout::Line { index, leaf, signature: (index % 2 == 1).then_some([7; 64]) }.encode_into(&mut lines).unwrap();
+        layout::write_record(&mut content, index, b"content");
+    }
+    let (digest, count) = (Digest::of(&lines), checkpoint.size());
+    let parts = [1, count - 1].map(|count| layout::PartEntry { count, leaves: digest, content: Some(digest) });
+    vec![
+        Segment::new(0, checkpoint, parts.into()).encode().unwrap(),
+        lines,
+        content,
+        Kind::Leaves.of(0, digest).file().into(),
+    ]
+}
