@@ -53,6 +53,12 @@ impl Catalog {
         self.capabilities.contains_key(name)
     }
 
+    /// Each capability's name, and whether it requires approval.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.capabilities.iter().map(|(name, approval)| (name.as_str(), *approval))
+    }
+
     pub(super) fn is_strict(&self) -> bool {
         self.strict
     }

@@ -102,7 +102,8 @@ impl Iterator for Hits {
     }
 }
 
-struct Lines {
+/// One ROM's lines, as they are searched.
+pub(crate) struct Lines {
     id: RomId,
     bytes: Vec<u8>,
     offset: usize,
@@ -110,7 +111,7 @@ struct Lines {
 }
 
 impl Lines {
-    fn new(id: RomId, mut bytes: Vec<u8>) -> Self {
+    pub(crate) fn new(id: RomId, mut bytes: Vec<u8>) -> Self {
         // A material is stored as it came, which may be UTF-16.
         if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
             bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
@@ -118,7 +119,7 @@ impl Lines {
         Self { id, bytes, offset: 0, number: 0 }
     }
 
-    fn next_hit(&mut self, regex: &Regex) -> Option<SearchHit> {
+    pub(crate) fn next_hit(&mut self, regex: &Regex) -> Option<SearchHit> {
         while let Some(rest @ [_, ..]) = self.bytes.get(self.offset..) {
             let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
             self.offset += line.len() + 1;

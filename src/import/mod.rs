@@ -15,6 +15,8 @@ use std::io::Read;
 use std::path::Path;
 
 pub use export::{ExportEvent, ExportSummary};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use grep::Lines;
 pub use grep::{Search, SearchHit};
 pub use report::{Dropped, ImportEvent, ImportSummary};
 

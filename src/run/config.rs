@@ -142,9 +142,10 @@ impl Config {
     }
 }
 
-struct Source<'a> {
-    text: &'a str,
-    folder: &'a Path,
+/// The text of a `romdb.toml`, in which faults are placed.
+pub(crate) struct Source<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) folder: &'a Path,
 }
 
 impl Source<'_> {
@@ -224,7 +225,7 @@ impl Source<'_> {
         }
     }
 
-    fn duration(&self, value: &Spanned<toml::Value>) -> Result<Duration> {
+    pub(crate) fn duration(&self, value: &Spanned<toml::Value>) -> Result<Duration> {
         let parsed = value.get_ref().as_str().and_then(|text| text.trim().parse::<jiff::SignedDuration>().ok());
         parsed.and_then(|duration| Duration::try_from(duration).ok()).filter(|it| !it.is_zero()).ok_or_else(|| {
             self.fault(value.span(), "a timeout is a string with a unit, and more than zero".into())
@@ -244,7 +245,7 @@ impl Source<'_> {
         table.into_iter().map(text).collect()
     }
 
-    fn refused(&self, error: &toml::de::Error) -> Error {
+    pub(crate) fn refused(&self, error: &toml::de::Error) -> Error {
         let message = error.message();
         let fault = self.fault(error.span().unwrap_or_default(), format!("{message:.300}"));
         match message {
@@ -258,7 +259,7 @@ impl Source<'_> {
         }
     }
 
-    fn fault(&self, span: Range<usize>, message: String) -> Error {
+    pub(crate) fn fault(&self, span: Range<usize>, message: String) -> Error {
         Error::invalid(message).with_code("INVALID_CONFIG").with_location(Location::at(self.text, span.start, None))
     }
 }

@@ -20,6 +20,8 @@ mod resume;
 mod start;
 mod summary;
 
+#[cfg(feature = "server")]
+pub(crate) use config::Source as ConfigSource;
 #[cfg(feature = "mcp")]
 pub(crate) use {config::McpTool, lock::wait_until, process::Process, process::Program};
 pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};

@@ -1,1 +1,25 @@
-//! The archive as a WIP Worldspace.
+//! The archive as a Worldspace of the Web Interface Protocol (WIP), and the HTTP server in front of it.
+
+mod drivers;
+mod operations;
+mod paging;
+mod subject;
+mod tree;
+mod values;
+mod view;
+mod worldspace;
+
+#[cfg(feature = "server")]
+mod http;
+
+#[cfg(feature = "server")]
+pub use http::{Server, ServerConfig, Token};
+pub use subject::{Right, Subject};
+pub(crate) use worldspace::{Worldspace, wire_limits};
+#[cfg(feature = "mcp")]
+pub(crate) use {
+    drivers::STACK_BYTES,
+    operations::APPROVAL,
+    tree::path_of,
+    values::{from_json, to_json},
+};

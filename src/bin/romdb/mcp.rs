@@ -2,15 +2,53 @@
 
 use std::process::ExitCode;
 
-use romdb::Result;
+use romdb::{Error, ErrorKind, Host, McpServer, Result, Right, Subject};
 
 use crate::context::Context;
 
+/// A token on the command line would show in the list of processes.
+const TOKEN_VARIABLE: &str = "ROMDB_TOKEN";
+
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Serve the archive to an agent over MCP, on stdin and stdout
+    #[command(after_help = "\
+Examples:
+  romdb mcp --namespace agent --allow-run
+  ROMDB_TOKEN=romdb_... romdb mcp --url http://127.0.0.1:7668")]
+    Mcp {
+        /// Use this `romdb serve`, with the token in ROMDB_TOKEN, in place of the local archive
+        #[arg(long, conflicts_with_all = ["allow_run", "namespaces", "subject"])]
+        url: Option<String>,
+        /// Let the agent start, resume, cancel and dump runs, beside reading and proposing
+        #[arg(long)]
+        allow_run: bool,
+        /// Keep the agent to this namespace (repeats)
+        #[arg(long = "namespace", value_name = "NS", default_value = "*")]
+        namespaces: Vec<String>,
+        /// The name that is recorded in what the agent saves and starts
+        #[arg(long, value_name = "NAME", default_value = "agent")]
+        subject: String,
+    },
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        let Self::Mcp { url, allow_run, namespaces, subject } = self;
+        let server = match url {
+            Some(url) => {
+                let token = std::env::var(TOKEN_VARIABLE).map_err(|_| {
+                    Error::new(ErrorKind::Untrusted, format!("--url needs a token in the variable {TOKEN_VARIABLE}"))
+                })?;
+                McpServer::remote(&url, &token)?
+            }
+            None => {
+                let rights = [Right::Read, Right::Propose].into_iter().chain(allow_run.then_some(Right::Run));
+                let subject = Subject::new(subject)?.rights(rights);
+                let subject = namespaces.iter().try_fold(subject, |subject, name| subject.namespace(name))?;
+                McpServer::local(&Host::new(&context.archive()?).config(&context.config()?), subject)?
+            }
+        };
+        server.serve_stdio().map(|()| ExitCode::SUCCESS)
     }
 }

@@ -19,6 +19,9 @@ pub enum Command {
     /// Serve the archive over HTTP (needs the feature `server`)
     #[cfg(not(feature = "server"))]
     Serve(Ignored),
+    /// Make a token for `serve` (needs the feature `server`)
+    #[cfg(not(feature = "server"))]
+    Token(Ignored),
     /// Serve the archive to agents over MCP (needs the feature `mcp`)
     #[cfg(not(feature = "mcp"))]
     Mcp(Ignored),
@@ -38,7 +41,7 @@ impl Command {
             #[cfg(not(feature = "s3"))]
             Self::Push(_) | Self::Pull(_) => "s3",
             #[cfg(not(feature = "server"))]
-            Self::Serve(_) => "server",
+            Self::Serve(_) | Self::Token(_) => "server",
             #[cfg(not(feature = "mcp"))]
             Self::Mcp(_) => "mcp",
         }

@@ -1,16 +1,164 @@
-//! The command that serves an archive over HTTP.
+//! The commands that serve an archive over HTTP, and make the tokens for that.
 
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::time::Duration;
 
-use romdb::Result;
+use romdb::{Error, Host, Result, Right, Server, ServerConfig, Subject, Token, limits};
+use serde_json::json;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
+use crate::input::Input;
+use crate::output::style;
+
+/// Who the token that is made for one start stands for.
+const DEFAULT_SUBJECT: &str = "operator";
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Serve the archive over HTTP, as a WIP Worldspace
+    #[command(after_help = "Examples:\n  romdb serve\n  romdb serve --listen 127.0.0.1:0 --json")]
+    Serve {
+        /// Where to listen; with port 0 the system picks one [default: romdb.toml's, or 127.0.0.1:7668]
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<String>,
+        /// How much to log on stderr: off, error, warn or info
+        #[arg(long, value_name = "LEVEL", default_value = "info")]
+        log: LevelFilter,
+    },
+    /// Make a token for `serve`, and print the lines that romdb.toml needs for it
+    #[command(after_help = "Example:\n  romdb token build-bot --right read,propose --namespace agent >> romdb.toml")]
+    Token {
+        /// The subject's name, which is recorded in what it saves, starts and decides
+        subject: String,
+        /// read, propose, run or approve (repeats)
+        #[arg(long = "right", value_name = "RIGHT", value_delimiter = ',', default_value = "read")]
+        rights: Vec<String>,
+        /// A namespace in which it has those rights, or * for all (repeats)
+        #[arg(long = "namespace", value_name = "NS", default_value = "*")]
+        namespaces: Vec<String>,
+    },
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Result<ExitCode> {
-        match self {}
+    pub fn run(self, context: &Context) -> Result<ExitCode> {
+        match self {
+            Self::Serve { listen, log } => serve(context, listen, log)?,
+            Self::Token { subject, rights, namespaces } => token(context, &subject, &rights, &namespaces)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Result<()> {
+    let (out, capabilities) = (&context.out, context.config()?);
+    let mut config = listen.into_iter().fold(server_config(context)?, ServerConfig::listen);
+    let host = Host::new(&context.archive()?).config(&capabilities);
+    let token = (!config.has_subjects()).then(Token::generate).transpose()?;
+    if let Some(token) = &token {
+        let subject = Subject::new(DEFAULT_SUBJECT)?.rights(Right::ALL.iter().copied()).namespace("*")?;
+        config = config.subject(subject, token.hash())?;
+    }
+
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        // Handlers run in the order of their registration, so only a second signal finds the flag set.
+        flag::register_conditional_default(signal, signalled.clone())
+            .and_then(|_| flag::register(signal, signalled.clone()))
+            .map_err(|error| Error::io("cannot handle signals", error))?;
+    }
+    let log = Log::start(level);
+    let server = Server::start(&host, &config).inspect_err(|_| log.drain())?;
+    if !server.address().ip().is_loopback() {
+        out.warn("tokens and content cross the network unencrypted; put a TLS proxy in front");
+    }
+    match (&token, out.is_json()) {
+        (Some(token), true) => out.json(&json!({"url": server.url(), "token": token.secret()}))?,
+        (None, true) => out.json(&json!({"url": server.url()}))?,
+        (_, false) => {
+            let token = token.iter().map(|token| ("token", style::bold(token.secret())));
+            out.fields([("url", style::bold(server.url()))].into_iter().chain(token))?;
+        }
+    }
+    if token.is_some() && !out.is_json() {
+        out.note("this token has every right and lasts until the server stops; `romdb token` makes lasting ones");
+    }
+    while !signalled.load(Ordering::Relaxed) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    tracing::info!("stopping once requests and calls under way have ended; signal again to stop at once");
+    drop(server);
+    log.drain();
+    Ok(())
+}
+
+fn server_config(context: &Context) -> Result<ServerConfig> {
+    let Some(path) = context.config_path() else { return Ok(ServerConfig::new()) };
+    let input = Input::read(path, limits::PLAN_BYTES)?;
+    ServerConfig::parse(&input.bytes).map_err(|error| context.out.blame(&input, error.with_context(path.display())))
+}
+
+fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Table<'a> {
+        token_hash: String,
+        rights: Vec<Right>,
+        namespaces: &'a [String],
+    }
+
+    drop(namespaces.iter().try_fold(Subject::new(name)?, |subject, namespace| subject.namespace(namespace))?);
+    let rights = rights.iter().map(|right| right.trim().parse()).collect::<Result<_>>()?;
+    let (token, out) = (Token::generate()?, &context.out);
+    let table = Table { token_hash: token.hash().to_string(), rights, namespaces };
+    let tables = BTreeMap::from([(name, &table)]);
+    let toml = toml::to_string(&BTreeMap::from([("subject", tables)]))
+        .map_err(|error| Error::io("cannot write TOML", io::Error::other(error)))?;
+    if out.is_json() {
+        return out
+            .json(&json!({"subject": name, "token": token.secret(), "token_hash": table.token_hash, "toml": toml}));
+    }
+    // The empty line keeps the table apart from a file that lacks its last line end.
+    out.document(format!("\n{toml}").as_bytes())?;
+    out.note(format_args!("the token, which is shown only now: {}", token.secret()));
+    Ok(())
+}
+
+/// Writes the log from a thread of its own, and drops lines rather than let a stalled stderr stall the server.
+#[derive(Clone)]
+struct Log(SyncSender<(Vec<u8>, Option<mpsc::Sender<()>>)>);
+
+impl Log {
+    fn start(level: LevelFilter) -> Self {
+        let (sender, lines) = mpsc::sync_channel::<(Vec<u8>, Option<mpsc::Sender<()>>)>(4096);
+        std::thread::spawn(move || lines.into_iter().for_each(|(line, _receipt)| _ = io::stderr().write_all(&line)));
+        let (log, writer) = (Self(sender.clone()), Self(sender));
+        let subscriber = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_ansi(false);
+        _ = subscriber.with_writer(move || writer.clone()).try_init();
+        log
+    }
+
+    /// Gives the lines so far a moment to be written.
+    fn drain(&self) {
+        let (receipt, written) = mpsc::channel();
+        _ = self.0.try_send((Vec::new(), Some(receipt)));
+        _ = written.recv_timeout(Duration::from_secs(1));
+    }
+}
+
+impl Write for Log {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        _ = self.0.try_send((line.to_vec(), None));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

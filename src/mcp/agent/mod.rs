@@ -1,1 +1,84 @@
-//! A WIP client for agents, served over MCP.
+//! Serving a Worldspace to an agent as three MCP tools.
+
+mod explorer;
+mod session;
+mod tools;
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use rmcp::transport::async_rw::AsyncRwTransport;
+
+use self::session::{Link, Session};
+use self::tools::Tools;
+use crate::error::{Error, Result};
+use crate::limits;
+use crate::run::Host;
+use crate::wip::{STACK_BYTES, Subject, Worldspace};
+
+/// An MCP server with the tools `tree`, `inspect` and `invoke`. It never decides a gate, whatever its subject may do.
+///
+/// ```no_run
+/// use romdb::{Archive, Host, Key, McpServer, Right, Subject};
+///
+/// let archive = Archive::open("agent.romdb", Key::load("host.pem")?)?;
+/// let subject = Subject::new("agent")?.rights([Right::Read, Right::Propose]).namespace("agent")?;
+/// McpServer::local(&Host::new(&archive), subject)?.serve_stdio()?;
+/// # Ok::<(), romdb::Error>(())
+/// ```
+pub struct McpServer {
+    link: Link,
+}
+
+impl McpServer {
+    /// Serves a host's archive as `subject` sees it.
+    ///
+    /// # Errors
+    /// *Untrusted* if the archive is unpinned.
+    pub fn local(host: &Host, subject: Subject) -> Result<Self> {
+        Ok(Self { link: Link::Local(Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS)?, Arc::new(subject)) })
+    }
+
+    /// Serves what a `romdb serve` shows to the holder of `token`. Nothing is sent before the first tool call.
+    ///
+    /// # Errors
+    /// *Invalid* unless `url` is an `http` or `https` URL and `token` could be one.
+    pub fn remote(url: &str, token: &str) -> Result<Self> {
+        Link::remote(url, token).map(|link| Self { link })
+    }
+
+    /// Speaks MCP on stdin and stdout until the client closes stdin. Local runs then finish their current call and
+    /// are left as interrupted. It blocks, so an async host calls it from a thread of its own.
+    ///
+    /// # Errors
+    /// *Invalid* if the client does not open with MCP's handshake; *I/O*.
+    pub fn serve_stdio(self) -> Result<()> {
+        let tools = Tools(Arc::new(Mutex::new(Session::new(self.link.clone())?)));
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
+        let runtime = runtime.map_err(|error| Error::io("cannot start the MCP server", error))?;
+        let served = runtime.block_on(async {
+            let (stdin, stdout) = rmcp::transport::stdio();
+            let transport = AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(limits::REQUEST_BYTES);
+            match tools.serve(transport).await {
+                Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::io("MCP failed", error.into())),
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(error) => Err(Error::invalid(format!("the client does not speak MCP: {:.300}", error.to_string()))),
+            }
+        });
+        if let Link::Local(space, _) = &self.link {
+            space.stop();
+        }
+        // A read of stdin cannot be cancelled, so it is not waited for.
+        runtime.shutdown_background();
+        served
+    }
+}
+
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("McpServer").field(&self.link.endpoint()).finish()
+    }
+}

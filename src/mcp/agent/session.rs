@@ -1,0 +1,177 @@
+//! `wip-client`, joined to a Worldspace in this process or behind a URL.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use wip_client::{
+    CallOutcome, Client, ClientLimits, Completion, ObservationState, PreparedRequest, SecurityContext, SessionId,
+};
+use wip_http::http::{HeaderValue, Request, Response, header};
+use wip_http::url::Host;
+use wip_http::{Endpoint, Route};
+use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object, ProtocolError, Value};
+
+use crate::error::{Error, Result};
+use crate::wip::{Subject, Worldspace, wire_limits};
+
+const LOCAL_ENDPOINT: &str = "http://localhost/";
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// The Known Space starts afresh past this size, well before the client would drop parts of a tree that it is shown.
+const KNOWN_OBJECTS: usize = 1024;
+
+/// Text for the agent, about what went wrong.
+pub(super) type Failure = String;
+
+#[derive(Clone)]
+pub(super) enum Link {
+    Local(Arc<Worldspace>, Arc<Subject>),
+    Remote { agent: ureq::Agent, endpoint: Endpoint, authorization: HeaderValue },
+}
+
+impl Link {
+    pub(super) fn remote(url: &str, token: &str) -> Result<Self> {
+        let endpoint = Endpoint::parse(url.trim()).ok().filter(|it| matches!(it.as_url().scheme(), "http" | "https"));
+        let endpoint = endpoint.ok_or_else(|| {
+            Error::invalid(format!("`{url:.200}` is not a server's URL")).with_help("write it as http://127.0.0.1:7668")
+        })?;
+        let authorization = HeaderValue::from_str(&format!("Bearer {}", token.trim())).ok();
+        let mut authorization = authorization
+            .filter(|_| !token.trim().is_empty())
+            .ok_or_else(|| Error::invalid("the token is empty or has a control character"))?;
+        authorization.set_sensitive(true);
+        // Idle connections are not kept: one that the server has just closed would leave a call's outcome unknown.
+        let mut config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .max_idle_connections(0)
+            .timeout_global(Some(TIMEOUT));
+        let is_loopback = match endpoint.as_url().host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        if is_loopback {
+            config = config.proxy(None);
+        }
+        Ok(Self::Remote { agent: config.build().into(), endpoint, authorization })
+    }
+
+    pub(super) fn endpoint(&self) -> &str {
+        if let Self::Remote { endpoint, .. } = self { endpoint.as_url().as_str() } else { LOCAL_ENDPOINT }
+    }
+
+    fn send(&self, route: Route, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, Failure> {
+        let (agent, authorization) = match self {
+            Self::Local(space, subject) => {
+                return Ok(space.answer(subject, route, request.body(), Instant::now() + TIMEOUT));
+            }
+            Self::Remote { agent, authorization, .. } => (agent, authorization),
+        };
+        request.headers_mut().insert(header::AUTHORIZATION, authorization.clone());
+        let unreachable = |error: ureq::Error| format!("no answer from {}: {error}", self.endpoint());
+        let (head, mut body) = agent.run(request).map_err(unreachable)?.into_parts();
+        let body = body.with_config().limit(wire_limits().max_response_bytes() as u64).read_to_vec();
+        Ok(Response::from_parts(head, body.map_err(unreachable)?))
+    }
+}
+
+/// One agent's Known and Discoverable Space.
+pub(super) struct Session {
+    link: Link,
+    pub(super) client: Client,
+    pub(super) id: SessionId,
+}
+
+impl Session {
+    pub(super) fn new(link: Link) -> Result<Self> {
+        let limits = ClientLimits {
+            sessions: 1,
+            objects_per_session: 2 * KNOWN_OBJECTS,
+            interfaces_per_session: 256,
+            in_flight: 4,
+            history: 1,
+        };
+        let mut client = Client::new(limits, wire_limits());
+        let id = client.open_session(link.endpoint(), SecurityContext::new("agent"));
+        Ok(Self { id: id.map_err(|error| Error::invalid(error.detail))?, client, link })
+    }
+
+    fn forget(&mut self) {
+        if let Ok(fresh) = Self::new(self.link.clone()) {
+            *self = fresh;
+        }
+    }
+
+    /// Observes afresh, since the Known Space is only what was once seen.
+    pub(super) fn observe(&mut self, path: &str, depth: u32) -> Result<Object, Failure> {
+        if self.client.known_space(&self.id).is_some_and(|known| known.len() > KNOWN_OBJECTS) {
+            self.forget();
+        }
+        let request = self.client.refresh_observed(&self.id, path, depth).map_err(|error| error.detail)?;
+        match self.exchange(Route::Observe, request)? {
+            Completion::Object(observation) => observation.object.ok_or_else(unexpected),
+            _ => Err(unexpected()),
+        }
+    }
+
+    pub(super) fn descriptor(&mut self, interface: &InterfaceReference) -> Result<InterfaceDescriptor, Failure> {
+        if self.client.interface(&self.id, interface).is_none_or(|known| known.state != ObservationState::Fresh) {
+            let request = self.client.prepare_interface(&self.id, interface.clone()).map_err(|error| error.detail)?;
+            self.exchange(Route::FetchInterface, request)?;
+        }
+        self.client.interface(&self.id, interface).and_then(|known| known.descriptor.clone()).ok_or_else(unexpected)
+    }
+
+    pub(super) fn call(
+        &mut self,
+        path: &str,
+        interface: &InterfaceReference,
+        operation: &str,
+        arguments: BTreeMap<String, Value>,
+    ) -> Result<Value, Failure> {
+        let request = self.client.prepare_call(&self.id, path, interface, operation, arguments);
+        let request = request.map_err(|error| error.detail)?;
+        self.client.mark_dispatched(request.id).map_err(|error| error.detail)?;
+        let unknown = |cause| format!("{cause}\nThe operation may have taken effect: look before you repeat it.");
+        let Completion::Call(record) = self.exchange(Route::CallOperation, request).map_err(unknown)? else {
+            return Err(unexpected());
+        };
+        match record.outcome {
+            CallOutcome::Success(response) => Ok(response.result),
+            CallOutcome::ProtocolFailure(error) => Err(refused(&error)),
+            CallOutcome::NotDispatched(error) => Err(error.detail),
+            CallOutcome::Unknown { failure, .. } => {
+                // The server may have been replaced by one with other interfaces.
+                self.forget();
+                Err(unknown(failure.map_or_else(|| "the server failed".into(), |failure| failure.detail)))
+            }
+        }
+    }
+
+    fn exchange(&mut self, route: Route, prepared: PreparedRequest) -> Result<Completion, Failure> {
+        let completion = self.link.send(route, prepared.request).and_then(|response| {
+            // A refusal from below WIP has a `kind`, and the client would keep only its status.
+            let body =
+                (!response.status().is_success()).then(|| serde_json::from_slice(response.body()).ok()).flatten();
+            match body.as_ref().and_then(|body: &serde_json::Value| body.get("error")) {
+                Some(error) if error.get("kind").is_some() => {
+                    Err(format!("{}: {:.500}", response.status(), error["message"].as_str().unwrap_or_default()))
+                }
+                _ => self.client.complete(prepared.id, response).map_err(|error| error.detail),
+            }
+        });
+        match completion.inspect_err(|_| self.forget())? {
+            Completion::ProtocolFailure(error) => Err(refused(&error)),
+            completion => Ok(completion),
+        }
+    }
+}
+
+fn refused(error: &ProtocolError) -> Failure {
+    format!("{}: {}", wip_http::error_code_name(error.code), error.message)
+}
+
+fn unexpected() -> Failure {
+    "the server's answer does not fit the request".into()
+}

@@ -1,0 +1,108 @@
+//! Accepting connections, and bounding how many there are and how long a peer can hold one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::ServerConfig;
+use super::request::Refusal;
+
+const HEADER_BYTES: usize = 32 << 10;
+/// How long a refused peer may go on sending. Closing on unread data would reset the connection and lose the refusal.
+const LINGER: Duration = Duration::from_secs(1);
+/// How many peers past the limit are told so at once. Any more are just closed.
+const REFUSALS: usize = 64;
+
+/// Serves until `stopping` turns true, then calls `on_stop` and lets the requests under way finish.
+pub(super) async fn accept(
+    listener: TcpListener,
+    router: Router,
+    config: &ServerConfig,
+    mut stopping: watch::Receiver<bool>,
+    on_stop: impl FnOnce(),
+) {
+    let (mut connections, mut refusals, subscription) = (JoinSet::new(), JoinSet::new(), stopping.clone());
+    let timeouts = (config.read_timeout, config.request_timeout);
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            _ = stopping.changed() => break,
+        };
+        while connections.try_join_next().or_else(|| refusals.try_join_next()).is_some() {}
+        match accepted {
+            Ok((stream, _)) if connections.len() < config.max_connections => {
+                connections.spawn(serve(stream, router.clone(), timeouts, subscription.clone()));
+            }
+            Ok((stream, _)) if refusals.len() < REFUSALS => {
+                let refusal =
+                    Refusal::busy(format!("the server has its limit of {} connections", config.max_connections));
+                refusals.spawn(close(stream, Some(refusal)));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                // Most likely there is no file descriptor left, which only time can mend.
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    on_stop();
+    _ = timeout(config.request_timeout + LINGER, async { while connections.join_next().await.is_some() {} }).await;
+}
+
+async fn serve(
+    stream: TcpStream,
+    router: Router,
+    (read_timeout, request_timeout): (Duration, Duration),
+    mut stopping: watch::Receiver<bool>,
+) {
+    _ = stream.set_nodelay(true);
+    let (service, progress) = (TowerToHyperService::new(router), Arc::new(Notify::new()));
+    let service = service_fn(|request| {
+        progress.notify_one();
+        Box::pin(service.call(request))
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_header_size(HEADER_BYTES).half_close(true);
+    let mut connection = builder.serve_connection(TokioIo::new(stream), service);
+    let ended = loop {
+        tokio::select! {
+            ended = &mut connection => break ended,
+            Ok(()) = stopping.changed() => std::pin::Pin::new(&mut connection).graceful_shutdown(),
+            () = progress.notified() => {}
+            // Time for a request, its response and the wait for the next one: the peer has stopped reading.
+            () = sleep(2 * request_timeout + read_timeout) => return,
+        }
+    };
+    let parts = connection.into_parts();
+    match ended {
+        // With nothing read, it was only an idle connection.
+        Err(error) if error.is_timeout() && !parts.read_buf.is_empty() => {
+            close(parts.io.into_inner(), Some(Refusal::slow("headers", read_timeout))).await;
+        }
+        _ if *stopping.borrow() => {}
+        _ => close(parts.io.into_inner(), None).await,
+    }
+}
+
+async fn close(mut stream: TcpStream, refusal: Option<Refusal>) {
+    let farewell = async {
+        if let Some(refusal) = refusal {
+            stream.write_all(refusal.into_bare_response().as_bytes()).await?;
+        }
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    _ = timeout(LINGER, farewell).await;
+}

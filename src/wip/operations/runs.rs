@@ -1,0 +1,232 @@
+//! Listing runs, and reading one.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use wip_interface::{Entry, OperationResult, WipType, interface};
+
+use super::Target;
+use super::collections::EntryPage;
+use crate::archive::RomInfo;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::run::{self, Status};
+use crate::wip::paging::{Row, in_chunks};
+use crate::wip::tree::{rom_entry, run_entry};
+use crate::wip::values::{Json, Outcome, attempt};
+
+const IDS_PER_TRANSACTION: usize = 128;
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(25);
+
+/// All runs. While a page has `next`, pass that as `after` to get more.
+#[interface]
+pub trait Runs {
+    /// Lists runs in the order of their ids, which for generated ids is by time.
+    fn list(
+        &self,
+        /// Only runs with this status, such as `suspended`.
+        status: Option<String>,
+        after: Option<String>,
+        limit: Option<usize>,
+    ) -> OperationResult<Outcome<RunPage>>;
+}
+
+/// One run of a plan.
+#[interface]
+pub trait Run {
+    /// Tells where it stands, with its output once it has succeeded.
+    fn inspect(
+        &self,
+        /// While it is `running`, wait this long for it to stop, up to 10 seconds.
+        wait_ms: Option<u64>,
+    ) -> OperationResult<Outcome<RunSummary>>;
+
+    /// Shows what is being approved at its open gate. `romdb approve --request` can sign this elsewhere.
+    fn gate(&self) -> OperationResult<Outcome<Json>>;
+
+    /// Lists the entries of its replay log.
+    fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>>;
+
+    /// Gives its plan.
+    fn plan(&self) -> OperationResult<Outcome<Entry>>;
+
+    /// Lists its dumps, oldest first.
+    fn dumps(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>>;
+}
+
+#[derive(WipType)]
+pub struct RunPage {
+    pub items: Vec<RunRow>,
+    pub next: Option<String>,
+}
+
+#[derive(WipType)]
+pub struct RunRow {
+    entry: Entry,
+    run: String,
+    plan: String,
+    status: String,
+    gate: Option<String>,
+    started_at: String,
+    started_by: String,
+}
+
+impl RunRow {
+    pub fn of(run: &run::Run) -> Result<Self> {
+        Ok(Self {
+            entry: run_entry(run.id())?,
+            run: run.id().to_string(),
+            plan: run.plan().to_string(),
+            status: run.status().to_string(),
+            gate: run.gate().map(ToString::to_string),
+            started_at: run.started_at().to_string(),
+            started_by: run.started_by().into(),
+        })
+    }
+}
+
+#[derive(WipType)]
+pub struct RunSummary {
+    entry: Entry,
+    run: String,
+    plan: String,
+    plan_digest: String,
+    /// running, interrupted, suspended, approved, in_doubt, succeeded, failed, rejected or cancelled.
+    status: String,
+    output: Option<Json>,
+    error_code: Option<String>,
+    message: Option<String>,
+    /// The gate at which it waits for a decision.
+    gate: Option<String>,
+    call_in_doubt: Option<Json>,
+    replay_log_count: Option<u64>,
+    replay_log_hash: Option<String>,
+    called_plans: Json,
+    materials: Json,
+    started_at: String,
+    started_by: String,
+    ended_at: Option<String>,
+    decisions: Json,
+    erased: bool,
+}
+
+impl RunSummary {
+    pub fn of(run: &run::Run) -> Result<Self> {
+        let RunRow { entry, run: id, plan, status, gate, started_at, started_by } = RunRow::of(run)?;
+        let doubt =
+            run.call_in_doubt().map(|(capability, id)| BTreeMap::from([("capability", capability), ("id", id)]));
+        Ok(Self {
+            entry,
+            run: id,
+            plan,
+            plan_digest: run.plan_digest().to_string(),
+            status,
+            output: run.output().map(Json::of).transpose()?,
+            error_code: run.error_code().map(str::to_owned),
+            message: run.message().map(str::to_owned),
+            gate,
+            call_in_doubt: doubt.as_ref().map(Json::of).transpose()?,
+            replay_log_count: run.log_hash().map(|log| log.count()),
+            replay_log_hash: run.log_hash().map(|log| log.to_string()),
+            called_plans: Json::of(&run.called_plans().collect::<BTreeMap<_, _>>())?,
+            materials: Json::of(&run.materials().collect::<BTreeMap<_, _>>())?,
+            started_at,
+            started_by,
+            ended_at: run.ended_at().map(|time| time.to_string()),
+            decisions: Json::of(&run.decisions())?,
+            erased: run.is_erased(),
+        })
+    }
+}
+
+#[derive(WipType)]
+pub struct LogPage {
+    items: Vec<Json>,
+    next: Option<String>,
+}
+
+impl Target {
+    /// How long to wait for a run to stop.
+    pub(super) fn wait(&self, milliseconds: u64) -> Duration {
+        self.view.patience(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
+    }
+}
+
+impl Runs for Target {
+    fn list(
+        &self,
+        status: Option<String>,
+        after: Option<String>,
+        limit: Option<usize>,
+    ) -> OperationResult<Outcome<RunPage>> {
+        attempt(|| {
+            let (view, archive) = (&self.view, self.view.archive());
+            if let Some(status) = status.as_deref().filter(|status| !Status::NAMES.contains(status)) {
+                return Err(Error::invalid(format!("`{status:.80}` is not a status"))
+                    .with_help(format!("use {}", Status::NAMES.join(", "))));
+            }
+            let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(after, IDS_PER_TRANSACTION));
+            let rows = ids.map(|id| {
+                let id = id.map_err(|error| view.veiled(error))?;
+                if !view.has_run(&id)? {
+                    return Ok(Row::hidden(id));
+                }
+                let row = RunRow::of(&archive.run(&id)?)?;
+                Ok(Row::shown(id, Some(row).filter(|row| status.as_ref().is_none_or(|status| *status == row.status))))
+            });
+            view.page(limit, rows).map(|(items, next)| RunPage { items, next })
+        })
+    }
+}
+
+impl Run for Target {
+    fn inspect(&self, wait_ms: Option<u64>) -> OperationResult<Outcome<RunSummary>> {
+        attempt(|| {
+            let end = Instant::now() + self.wait(wait_ms.unwrap_or(0));
+            loop {
+                // Its driver may be in another process, so there is nothing to wait on but the archive.
+                let run = self.view.archive().run(self.run_id()?)?;
+                if *run.status() != Status::Running || Instant::now() >= end {
+                    return RunSummary::of(&run);
+                }
+                std::thread::sleep(POLL);
+            }
+        })
+    }
+
+    fn gate(&self) -> OperationResult<Outcome<Json>> {
+        attempt(|| {
+            let run = self.view.archive().run(self.run_id()?)?;
+            let closed = || Error::conflict(format!("run {} is at no gate: it is {}", run.id(), run.status()));
+            Json::of(&self.view.archive().gate(run.gate().ok_or_else(closed)?)?)
+        })
+    }
+
+    fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
+        attempt(|| {
+            let (seen, log) = (self.view.position(after)?.unwrap_or(0), self.view.archive().run_log(self.run_id()?)?);
+            let entries = log.entries().zip(1_usize..).skip(seen);
+            let rows = entries.map(|(entry, number)| Ok(Row::shown(number, Some(Json::of(&entry)?))));
+            self.view.page(limit, rows).map(|(items, next)| LogPage { items, next })
+        })
+    }
+
+    fn plan(&self) -> OperationResult<Outcome<Entry>> {
+        attempt(|| rom_entry(self.view.archive().run(self.run_id()?)?.plan()))
+    }
+
+    fn dumps(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>> {
+        attempt(|| {
+            let (view, run) = (&self.view, self.run_id()?);
+            let after = view.position::<RomId>(after)?.map(|id| view.rom(&id.into())).transpose()?;
+            let dumps =
+                in_chunks(after, |after| view.archive().dumps_of(run, after.map(RomInfo::id), IDS_PER_TRANSACTION));
+            let rows = dumps.map(|dump| {
+                let dump = dump.map_err(|error| view.veiled(error))?;
+                Ok(Row::shown(dump.id(), Some(rom_entry(dump.id())?)))
+            });
+            view.page(limit, rows).map(|(items, next)| EntryPage { items, next })
+        })
+    }
+}
