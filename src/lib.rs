@@ -50,7 +50,9 @@ pub use remote::*;
 pub use time::Timestamp;
 pub use tlog::Checkpoint;
 #[cfg(any(feature = "server", feature = "mcp"))]
-pub use wip::*;
+pub use wip::{Right, Subject};
+#[cfg(feature = "server")]
+pub use wip::{Server, ServerConfig, Token};
 pub use {archive::*, audit::*};
 pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
 pub use {dump::*, manifest::*, proof::*};

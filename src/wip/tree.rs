@@ -16,7 +16,7 @@ pub enum Node {
     Root,
     Roms,
     Kind(RomKind),
-    Namespace(RomKind, String),
+    Namespace(RomKind),
     Rom(Box<RomInfo>),
     Runs,
     Run(RunId),
@@ -63,7 +63,7 @@ impl Node {
                 let Some(id) = id(scheme, namespace, "name") else { return Ok(None) };
                 let mut roms = view.roms(&format!("rom/{scheme}/{namespace}/"), None);
                 let first = roms.find(|rom| rom.as_ref().map_or(true, |rom| view.shows(rom))).transpose()?;
-                first.map(|_| Self::Namespace(id.kind(), namespace.to_owned()))
+                first.map(|_| Self::Namespace(id.kind()))
             }
             ["rom", scheme, namespace, name] => id(scheme, namespace, name).map_or(Ok(None), |id| rom(id.into()))?,
             ["runs"] => Some(Self::Runs),
@@ -87,7 +87,7 @@ impl Node {
             Self::Kind(kind) if kind != RomKind::Dump => {
                 let names = view.namespaces(kind, None).take(INDEXED_NAMESPACES + 1).collect::<Result<Vec<_>>>()?;
                 let names = if names.len() > INDEXED_NAMESPACES { Vec::new() } else { names };
-                names.into_iter().map(|name| (name.clone(), Self::Namespace(kind, name))).collect()
+                names.into_iter().map(|name| (name, Self::Namespace(kind))).collect()
             }
             _ => Vec::new(),
         })
@@ -101,7 +101,7 @@ impl Node {
             Self::Kind(RomKind::Dump) => "Replay dumps of runs".into(),
             Self::Kind(RomKind::History) => "Chat histories".into(),
             Self::Kind(RomKind::Material) => "Materials: any bytes that runs can pin".into(),
-            Self::Namespace(kind, _) => format!("A namespace of {kind} ROMs; `list` gives them"),
+            Self::Namespace(kind) => format!("A namespace of {kind} ROMs; `list` gives them"),
             Self::Rom(rom) if rom.is_erased() => format!("An erased {}, {}", rom.id().kind(), rom.digest()),
             Self::Rom(rom) => format!("A {} of {} bytes, {}", rom.id().kind(), rom.size(), rom.digest()),
             Self::Runs => "Runs of plans; `list` gives them".into(),
