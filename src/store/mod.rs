@@ -190,7 +190,10 @@ impl Store {
         let transaction = connection.run(|| database.begin_write())?;
         let mut view = View::new(&connection, Transaction::Write(&transaction));
         let outcome = body(&mut view);
-        let closed = connection.run(|| Ok::<_, redb::Error>(drop(view)));
+        let closed = connection.run(|| {
+            drop(view);
+            Ok::<_, redb::Error>(())
+        });
         match outcome.and_then(|outcome| closed.map(|()| outcome)) {
             Ok((value, true)) => connection.run(|| transaction.commit()).map(|()| value),
             Ok((value, false)) => connection.run(|| transaction.abort()).map(|()| value),
