@@ -1,7 +1,11 @@
 //! MCP tools as capabilities. A server starts with a run's first call to it and stops when the run does.
 
 use std::collections::HashMap;
+use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use rmcp::model::{
@@ -11,10 +15,12 @@ use rmcp::service::RunningService;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleClient, ServiceError, ServiceExt};
 use serde_json::Value as Json;
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
+use crate::error::Result;
 use crate::limits;
 use crate::record::Value;
 use crate::run::{Call, CallError, Capability, McpTool, Process, Program, wait_until};
@@ -104,6 +110,30 @@ struct Session {
     server: Server,
     /// Each tool's input schema.
     schemas: HashMap<String, Json>,
+    printed: Printed,
+}
+
+/// The bytes that a server has printed since it was started or last called.
+#[derive(Clone, Default)]
+struct Printed(Arc<AtomicUsize>);
+
+impl Printed {
+    fn check(&self) -> Result<()> {
+        limits::check("its output", self.0.load(Ordering::Relaxed), limits::VALUE_BYTES)
+    }
+}
+
+/// A server's stdout, which breaks off past the limit. rmcp would skip a flood and wait for the timeout.
+struct Metered(ChildStdout, Printed);
+
+impl AsyncRead for Metered {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        self.1.check().map_err(io::Error::other)?;
+        let before = bytes.filled().len();
+        ready!(Pin::new(&mut self.0).poll_read(context, bytes))?;
+        self.1.0.fetch_add(bytes.filled().len() - before, Ordering::Relaxed);
+        Poll::Ready(Ok(()))
+    }
 }
 
 struct Server(Process);
@@ -120,11 +150,13 @@ impl Session {
         // A worker of its own answers the server's pings while other capabilities are being called.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
         let (mut process, stdin, stdout) = program.spawn(&call.workspace)?;
+        let printed = Printed::default();
         let connect = async {
-            let transport = AsyncRwTransport::new(ChildStdout::from_std(stdout)?, ChildStdin::from_std(stdin)?);
+            let stdout = Metered(ChildStdout::from_std(stdout)?, printed.clone());
+            let transport = AsyncRwTransport::new(stdout, ChildStdin::from_std(stdin)?);
             let romdb = Implementation::new("romdb", env!("CARGO_PKG_VERSION"));
             let config = ClientConfig::new(ClientCapabilities::default(), romdb);
-            let client = config.serve(transport.with_max_line_length(limits::VALUE_BYTES)).await?;
+            let client = config.serve(transport.with_max_line_length(usize::MAX)).await?;
             let tools = client.list_all_tools().await?;
             Ok::<_, CallError>((client, tools))
         };
@@ -137,9 +169,10 @@ impl Session {
                     runtime,
                     server: Server(process),
                     schemas: tools.into_iter().map(schema).collect(),
+                    printed,
                 });
             }
-            Ok(Err(error)) => error.to_string(),
+            Ok(Err(error)) => printed.check().map_or_else(|flood| flood.to_string(), |()| error.to_string()),
             Err(_) => format!("no answer within {:?}", program.timeout),
         };
         Err(CallError::failed(format!("the MCP server `{}` did not start: {trouble}{}", program.name, process.kill())))
@@ -148,6 +181,7 @@ impl Session {
     fn call(&mut self, tool: &McpTool, arguments: JsonObject) -> Result<CallToolResult, CallError> {
         let request = CallToolRequestParams::new(tool.name.clone()).with_arguments(arguments);
         let (name, patience) = (&tool.name, tool.server.timeout);
+        self.printed.0.store(0, Ordering::Relaxed);
         let trouble =
             match self.runtime.block_on(async { timeout(patience, self.client.peer().call_tool(request)).await }) {
                 Ok(Ok(result)) => return Ok(result),
@@ -157,10 +191,11 @@ impl Session {
                 Ok(Err(error)) => format!("gave no result ({error})"),
                 Err(_) => format!("timed out after {patience:?}"),
             };
-        Err(CallError::unknown(format!(
-            "the tool `{name}` {trouble}, and its server was stopped{}",
-            self.server.0.kill()
-        )))
+        let stderr = self.server.0.kill();
+        Err(match self.printed.check() {
+            Ok(()) => CallError::unknown(format!("the tool `{name}` {trouble}, and its server was stopped{stderr}")),
+            Err(flood) => CallError::new(flood.code(), format!("the tool `{name}`: {flood}")),
+        })
     }
 }
 
