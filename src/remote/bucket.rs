@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::client::{HttpRequest, HttpRequestBody};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use object_store::{
@@ -245,21 +246,29 @@ fn s3(remote: &Remote, bucket: &str) -> Result<AmazonS3> {
 
 /// Refuses the settings on which the client would panic, or fail without saying why.
 fn check_settings(builder: &AmazonS3Builder) -> Result<()> {
-    use AmazonS3ConfigKey::{AccessKeyId, Client, Endpoint, Region, S3Endpoint, Token};
-    for key in [AccessKeyId, Token, Region, Endpoint, S3Endpoint] {
-        if builder.get_config_value(&key).is_some_and(|value| !value.bytes().all(|byte| byte.is_ascii_graphic())) {
+    use AmazonS3ConfigKey::{AccessKeyId, Client, Endpoint, Region, S3Endpoint, SecretAccessKey, Token};
+    for key in [AccessKeyId, SecretAccessKey, Token, Endpoint, S3Endpoint] {
+        if builder.get_config_value(&key).is_some_and(|value| value.contains(char::is_control)) {
             let name = key.as_ref().to_ascii_uppercase();
-            return Err(Error::invalid(format!("{name} has a space, a line end or a character that is not ASCII")));
+            return Err(Error::invalid(format!("{name} has a line end or another control character")));
         }
+    }
+    if builder.get_config_value(&Region).is_some_and(|region| !super::is_plain_name(&region)) {
+        return Err(Error::invalid("AWS_REGION is not the name of a region"));
     }
     let Some(endpoint) = builder.get_config_value(&S3Endpoint).or(builder.get_config_value(&Endpoint)) else {
         return Ok(());
     };
     let allows_http = builder.get_config_value(&Client(ClientConfigKey::AllowHttp)).is_some_and(|set| set != "false");
-    match Url::parse(&endpoint).as_ref().map(Url::scheme) {
-        Ok("http") if !allows_http => Err(Error::invalid("the S3 endpoint is not encrypted")
+    // The client reads the endpoint with two parsers, which do not accept the same texts.
+    let mut request = HttpRequest::new(HttpRequestBody::empty());
+    if let (Ok(uri), Ok(_)) = (endpoint.parse(), Url::parse(&endpoint)) {
+        *request.uri_mut() = uri;
+    }
+    match request.uri().scheme_str() {
+        Some("http") if !allows_http => Err(Error::invalid("the S3 endpoint is not encrypted")
             .with_help("use an https:// endpoint, or set AWS_ALLOW_HTTP=true")),
-        Ok("http" | "https") => Ok(()),
+        Some("http" | "https") => Ok(()),
         _ => Err(Error::invalid("AWS_ENDPOINT_URL is not a URL that begins with https:// or http://")),
     }
 }

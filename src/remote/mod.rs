@@ -92,7 +92,7 @@ impl Remote {
         }
         let address = match (url.scheme(), url.host_str()) {
             ("file", _) => Address::Folder(url.to_file_path().map_err(|()| invalid("has no absolute path"))?),
-            ("s3", Some(bucket)) if url.port().is_none() && is_bucket_name(bucket) => Address::S3 {
+            ("s3", Some(bucket)) if url.port().is_none() && is_plain_name(bucket) => Address::S3 {
                 bucket: bucket.to_owned(),
                 prefix: ObjectPath::from_url_path(url.path())
                     .map_err(|error| invalid("has a prefix that S3 cannot hold").with_source(error))?,
@@ -127,7 +127,8 @@ impl Remote {
     }
 }
 
-fn is_bucket_name(name: &str) -> bool {
+/// Whether a bucket or a region could have this name.
+fn is_plain_name(name: &str) -> bool {
     name.starts_with(|c: char| c.is_ascii_alphanumeric())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }

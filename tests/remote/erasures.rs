@@ -1,0 +1,131 @@
+//! Erased bytes leave the remote with a push, and a follower with a pull.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use romdb::{ErrorKind, TransferPhase};
+
+use crate::followers::{finish, start_gated_run};
+use crate::site::Site;
+use crate::{Machine, follower_of, id, trusting};
+
+pub const SECRET: &[u8] = b"the customer's home address";
+
+/// A writer that has pushed a ROM to erase, between two to keep.
+pub fn pushed_secret(site: &Site) -> Machine {
+    let writer = Machine::writer();
+    writer.push(site);
+    for (name, bytes) in [("before", &b"kept"[..]), ("secret", SECRET), ("after", b"also kept")] {
+        writer.save(name, bytes);
+    }
+    writer.push(site);
+    assert!(site.holds(SECRET));
+    writer
+}
+
+#[test]
+fn an_erased_rom_and_run_leave_the_remote_and_every_follower() {
+    let site = Site::new();
+    let (writer, answer) = (pushed_secret(&site), b"a private answer");
+    let run = start_gated_run(&writer.archive());
+    writer.save("same-bytes", SECRET);
+    writer.push(&site);
+    finish(&writer.archive(), &run);
+    writer.push(&site);
+    let (follower, before) = (follower_of(&site), site.objects());
+    assert!(follower.holds(SECRET) && follower.holds(answer) && site.holds(answer));
+
+    writer.erase(id("same-bytes"));
+    writer.erase(run.id().clone());
+    writer.push(&site);
+    assert!(!site.holds(SECRET) && !site.holds(answer));
+    let after = site.objects();
+    assert!(before.iter().all(|(name, bytes)| name.starts_with("content/") || after[name] == *bytes));
+    follower.pull(&site).unwrap();
+    for follower in [follower, follower_of(&site)] {
+        follower.assert_mirrors(&writer);
+        assert!(!follower.holds(SECRET) && !follower.holds(answer) && follower.reader().is_follower().unwrap());
+        assert_eq!(follower.reader().load(id("secret")).unwrap_err().kind(), ErrorKind::Erased);
+        assert_eq!(follower.reader().load(id("after")).unwrap().bytes(), b"also kept");
+    }
+}
+
+#[test]
+fn what_is_erased_before_a_push_is_never_uploaded() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    writer.save("secret", SECRET);
+    writer.erase(id("secret"));
+    writer.push(&site);
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn a_copy_from_before_the_erasure_does_not_bring_the_bytes_back() {
+    let site = Site::new();
+    let writer = pushed_secret(&site);
+    let stale = writer.duplicate();
+    writer.erase(id("secret"));
+    writer.push(&site);
+    assert!(stale.push(&site).behind);
+    assert!(!site.holds(SECRET));
+}
+
+#[test]
+fn an_erasure_that_was_published_but_not_carried_out_is_finished_by_the_next_push() {
+    let site = Site::new();
+    let (writer, mut objects) = (pushed_secret(&site), site.objects());
+    writer.erase(id("secret"));
+    writer.push(&site);
+    objects.extend(site.objects().into_iter().filter(|(name, _)| name.starts_with("le")));
+    site.restore(&objects);
+    assert!(site.holds(SECRET) && !follower_of(&site).holds(SECRET));
+    writer.save("later", "later");
+    writer.push(&site);
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn what_an_interrupted_push_left_is_erased_too() {
+    for site in [Site::new(), Site::in_folder()] {
+        let writer = pushed_secret(&site);
+        site.set(&site.names("ledger")[1], None);
+        if site.url().starts_with("file:") {
+            site.set(&format!("{}#1", site.names("content")[0]), Some(SECRET));
+        }
+        writer.erase(id("secret"));
+        writer.push(&site);
+        assert!(!site.holds(SECRET));
+        follower_of(&site).assert_mirrors(&writer);
+    }
+}
+
+#[test]
+fn an_erasure_that_lands_during_a_pull_is_not_taken_for_damage() {
+    let site = Site::new();
+    let (writer, follower, remote) = (pushed_secret(&site), Machine::empty(), site.remote());
+    writer.erase(id("secret"));
+    let (reader, pushed) = (writer.reader(), AtomicBool::new(false));
+    let racing = site.remote().progress(move |phase, _, _| {
+        if phase == TransferPhase::Downloading && !pushed.swap(true, Ordering::Relaxed) {
+            reader.push(&remote).unwrap();
+        }
+    });
+    trusting().pull(follower.0.db(), &racing).unwrap();
+    follower.assert_mirrors(&writer);
+}
+
+#[test]
+fn a_follower_that_is_open_elsewhere_cannot_lose_content_and_says_so() {
+    let site = Site::new();
+    let (writer, follower) = (pushed_secret(&site), follower_of(&site));
+    writer.erase(id("secret"));
+    writer.push(&site);
+    let open = follower.reader();
+    let refused = trusting().busy_timeout(Duration::from_millis(50)).pull(follower.0.db(), &site.remote());
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Busy);
+    drop(open);
+    follower.pull(&site).unwrap();
+    assert!(!follower.holds(SECRET));
+}
