@@ -7,7 +7,7 @@ use super::indexes::Fingerprinter;
 use crate::archive::Identity;
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::{CommitLeaf, Leaf, RomLeaf};
+use crate::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
 use crate::store::{Extent, IndexRows, LedgerRow, Place, Table, View, number};
 use crate::tlog::{self, Subtrees, Tile, TileId};
 use crate::trust::{KEY_REVOKED, Keyring, Need};
@@ -144,7 +144,9 @@ impl Checker<'_, '_> {
         let (in_tree, leaf) = (self.tree(index, hash), row.leaf());
         let leaf = match leaf {
             Ok(leaf) => leaf,
-            Err(error) if error.kind() == ErrorKind::UnsupportedVersion && in_tree.is_ok() => return Err(error),
+            Err(error) if error.kind() == ErrorKind::UnsupportedVersion && in_tree.is_ok() && self.is_signed(index) => {
+                return Err(error);
+            }
             Err(error) => {
                 let error = error.with_context(format_args!("leaf {index}"));
                 return self.tally.faults.note(index, None, Err::<(), _>(error)).map(drop);
@@ -209,6 +211,11 @@ impl Checker<'_, '_> {
         }
     }
 
+    /// Whether a key in good standing signed leaf `index`, whatever the leaf says.
+    fn is_signed(&self, index: u64) -> bool {
+        self.commit_from(index).1.is_ok_and(|commit| self.standard.keyring.require(&commit.key, Need::AnyKey, index).is_ok())
+    }
+
     /// Sets a revoked key's work apart from faults.
     pub(super) fn standing(&mut self, index: u64, subject: Option<&str>, standing: Result<()>) -> Result<()> {
         match standing {
@@ -229,6 +236,7 @@ impl Checker<'_, '_> {
         let fault = |what: &str| Err(Error::corrupt(format!("the commit that ends at leaf {} {what}", size - 1)));
         let is_commit =
             |index| self.view.ledger_row(index).and_then(|row| row.leaf()).map(|leaf| leaf.kind() == "commit");
+        let mut last = size - 1;
         let checked = self.view.ledger_row(size - 1).and_then(|row| {
             let Leaf::Commit(commit) = row.leaf()? else { return fault("has no commit leaf") };
             let text =
@@ -238,6 +246,8 @@ impl Checker<'_, '_> {
             // An unreadable neighbour is a fault of its own.
             let begins_here = index == 0 || is_commit(index - 1).unwrap_or(commit.first == index);
             if commit.first > index {
+                // The commit that was found is a later one, and is judged by itself.
+                last = last.min(commit.first - 1);
                 Err(Error::corrupt(format!("no signature covers the leaves just before leaf {}", commit.first)))
             } else if !commit.key.verifies(text.as_bytes(), &signature) {
                 fault("has a signature that does not match the ledger")
@@ -249,8 +259,7 @@ impl Checker<'_, '_> {
                 Ok(commit)
             }
         });
-        let last = if matches!(is_commit(index), Ok(true)) { index } else { size - 1 };
-        (if checked.is_ok() { size - 1 } else { last }, checked)
+        (if checked.is_err() && matches!(is_commit(index), Ok(true)) { index } else { last }, checked)
     }
 
     fn rom(&mut self, index: u64, rom: &RomLeaf) -> Result<()> {
@@ -262,7 +271,14 @@ impl Checker<'_, '_> {
             Leaf::Rom(old) if endorsed < index && old.id == rom.id && old.digest == rom.digest => {
                 let replaced = self.standard.fingerprinter.of(rom.id.path().as_bytes(), &endorsed.to_be_bytes());
                 self.tally.expected_rows.add(Table::Paths, replaced.wrapping_neg());
-                Ok(())
+                // An endorsement brings its own signer and turn boundaries, which must not displace a trusted leaf's.
+                let keyring = &self.standard.keyring;
+                match self.commit_from(endorsed).1 {
+                    Ok(commit) if keyring.require(&commit.key, Role::Write, endorsed).is_ok() => {
+                        Err(Error::corrupt(format!("leaf {index} takes a name over from a leaf that is trusted")))
+                    }
+                    _ => Ok(()),
+                }
             }
             _ => Err(Error::corrupt(format!("leaf {index} gives a name other content than it had"))),
         }

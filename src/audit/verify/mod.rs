@@ -127,9 +127,12 @@ impl Reader {
             self.require_pinned()?;
         }
         let mut faults = Findings::default();
-        // No row of the ledger is this short, so a damaged size cannot make the scan outlast the file.
-        let most_leaves = self.file_size()?.0 / 32;
-        let start = self.store().read(|view| Start::read(view, self.identity(), most_leaves, &mut faults))?;
+        let start = self.store().read(|view| {
+            // No row of the ledger is this short, so a damaged size cannot make the scan outlast the file. The file
+            // is measured once the transaction has begun, since a writer may be growing it.
+            let most_leaves = self.file_size()?.0 / 32;
+            Start::read(view, self.identity(), most_leaves, &mut faults)
+        })?;
         let Start { size, checkpoint, standard, paths } = start;
         let mut tally = Scan::new(self, &standard, size, options).run()?;
         faults.absorb(std::mem::take(&mut tally.faults));
