@@ -53,7 +53,8 @@ impl Key {
     /// # Errors
     /// *Invalid* unless the text is an unencrypted PKCS#8 Ed25519 key.
     pub fn from_pem(pem: &str) -> Result<Self> {
-        let key = SigningKey::from_pkcs8_pem(pem.trim()).map_err(|_| {
+        let pem = pem.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n");
+        let key = SigningKey::from_pkcs8_pem(&pem).map_err(|_| {
             Error::invalid("not an unencrypted Ed25519 secret key in PKCS#8 PEM form")
                 .with_help("make one with `romdb key new FILE` or `openssl genpkey -algorithm ed25519`")
         })?;
