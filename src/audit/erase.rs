@@ -35,6 +35,12 @@ impl From<RunId> for EraseTarget {
     }
 }
 
+impl From<&RunId> for EraseTarget {
+    fn from(run: &RunId) -> Self {
+        Self::Run(run.clone())
+    }
+}
+
 impl FromStr for EraseTarget {
     type Err = Error;
 
@@ -96,6 +102,18 @@ impl Archive {
     ///
     /// Names, digests, times and proofs stay; reads answer *erased*; verification passes. The file is rewritten, which
     /// needs room for a second copy, and a kill at any point leaves the old file or the new one. Backups keep the content.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{EraseOptions, ErrorKind};
+    ///
+    /// let saved = archive.save_material(&"material://support/letter".parse()?, "My address is…")?;
+    /// archive.erase([saved.id()], &EraseOptions::new("erasure request 2026-114"))?;
+    /// assert_eq!(archive.load(saved.id()).unwrap_err().kind(), ErrorKind::Erased);
+    /// assert_eq!(archive.info(saved.id())?.digest(), saved.digest());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Untrusted* without the root key; *conflict* for an unfinished run or a ROM that one needs; *busy* while any
@@ -212,14 +230,17 @@ fn identify(ledger: &Ledger<'_, '_>, rom: &RomRef) -> Result<(RomId, Digest)> {
     })
 }
 
-/// Refuses a run that can still go on. One whose last segment is distrusted cannot.
+/// Refuses a run that can still go on. One that rests on a stolen key's records or approval cannot, nor be cancelled.
 fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
-    match reader.last_segment(run) {
-        Ok(Some(last)) if last.leaf.stage.is_final() => Ok(()),
-        Ok(Some(_)) => Err(Error::conflict(format!("run {run} has not ended"))
+    let has_ended = reader.last_segment(run).and_then(|last| match last {
+        Some(last) if last.leaf.stage.is_final() => Ok(true),
+        Some(_) => reader.run(run).map(|run| run.status().is_finished()),
+        None => Err(Error::not_found(format!("the archive has no run {run}"))),
+    });
+    match has_ended {
+        Ok(false) => Err(Error::conflict(format!("run {run} has not ended"))
             .with_help(format!("let it finish, or end it with `romdb cancel {run}`"))),
-        Ok(None) => Err(Error::not_found(format!("the archive has no run {run}"))),
-        Err(error) if error.code() == crate::trust::KEY_REVOKED => Ok(()),
-        Err(error) => Err(error),
+        Err(error) if error.code() != crate::trust::KEY_REVOKED => Err(error),
+        _ => Ok(()),
     }
 }
