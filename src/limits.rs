@@ -24,6 +24,8 @@ pub const VALUE_BYTES: usize = 64 * MIB;
 pub const DEFAULT_MAX_STEPS: u64 = 10_000_000;
 /// Bytes in an HTTP request.
 pub const REQUEST_BYTES: usize = 32 * MIB;
+/// Bytes in a proof. The leaf of a history lists its turns, so it can be large.
+pub const PROOF_BYTES: usize = 64 * MIB;
 /// Bytes in a small document: a key file, a checkpoint, a reason for an erasure.
 pub const NOTE_BYTES: usize = 64 << 10;
 

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Proof;
 use super::evidence::{AsOf, Evidence, altered, require_origin};
 use super::wire::Frame;
 use crate::archive::Reader;
@@ -17,6 +16,19 @@ use crate::{limits, text};
 ///
 /// It displays and parses as the body of a C2SP tlog-witness request: `old SIZE`, the hashes, and the newer checkpoint.
 /// Once the root has trusted other keys, an `extra` line comes first and links them to it. Parsing checks nothing.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let kept = archive.checkpoint()?;
+/// archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+/// let (text, verifier_key) = (archive.prove_since(&kept)?.to_string(), archive.verifier_key());
+///
+/// // Elsewhere, with no archive:
+/// let proof = romdb::ConsistencyProof::from_bytes(text.as_bytes())?;
+/// assert!(proof.check(verifier_key, &kept)?.checkpoint.size() > kept.size());
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 pub struct ConsistencyProof(Frame);
 
@@ -45,9 +57,9 @@ impl ConsistencyProof {
     /// Reads a proof from a file's bytes, however an editor or a shell saved them.
     ///
     /// # Errors
-    /// *Invalid* if they are not a consistency proof, and *limit* past [`Proof::MAX_BYTES`].
+    /// *Invalid* if they are not a consistency proof, and *limit* past [`limits::PROOF_BYTES`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        limits::check("the proof", bytes.len(), Proof::MAX_BYTES)?;
+        limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
         text::decode("the proof", bytes)?.parse()
     }
 

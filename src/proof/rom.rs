@@ -29,7 +29,7 @@ const HEADER: &str = "c2sp.org/tlog-proof@v1";
 /// let (text, verifier_key) = (archive.prove(saved.id())?.to_string(), archive.verifier_key());
 ///
 /// // Elsewhere, with no archive:
-/// let proof: romdb::Proof = text.parse()?;
+/// let proof = romdb::Proof::from_bytes(text.as_bytes())?;
 /// assert_eq!(proof.check(verifier_key, b"Refunds need an approval.")?.saved_by, "root");
 /// assert!(proof.check(verifier_key, b"Refunds are free.").is_err());
 /// # Ok::<(), romdb::Error>(())
@@ -82,15 +82,12 @@ impl Reader {
 }
 
 impl Proof {
-    /// The most bytes that a proof's file may have. The leaf of a history lists its turns, so it can be large.
-    pub const MAX_BYTES: usize = 64 << 20;
-
     /// Reads a proof from a file's bytes, however an editor or a shell saved them.
     ///
     /// # Errors
-    /// *Invalid* if they are not a proof, and *limit* past [`MAX_BYTES`](Self::MAX_BYTES).
+    /// *Invalid* if they are not a proof, and *limit* past [`limits::PROOF_BYTES`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        limits::check("the proof", bytes.len(), Self::MAX_BYTES)?;
+        limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
         text::decode("the proof", bytes)?.parse()
     }
 

@@ -213,7 +213,9 @@ impl Checker<'_, '_> {
 
     /// Whether a key in good standing signed leaf `index`, whatever the leaf says.
     fn is_signed(&self, index: u64) -> bool {
-        self.commit_from(index).1.is_ok_and(|commit| self.standard.keyring.require(&commit.key, Need::AnyKey, index).is_ok())
+        self.commit_from(index)
+            .1
+            .is_ok_and(|commit| self.standard.keyring.require(&commit.key, Need::AnyKey, index).is_ok())
     }
 
     /// Sets a revoked key's work apart from faults.

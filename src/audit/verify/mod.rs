@@ -26,6 +26,17 @@ use crate::tlog::{Checkpoint, TileId};
 const MOST_FINDINGS: usize = 100_000;
 
 /// How to verify an archive.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let kept = archive.checkpoint()?;
+/// let saved = archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+///
+/// let report = archive.verify_with(&romdb::VerifyOptions::new().deep(true).since(kept))?.into_result()?;
+/// assert!(report.changes().is_some_and(|changes| changes.roms.contains(saved.id())));
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone, Default)]
 #[must_use]
 pub struct VerifyOptions {

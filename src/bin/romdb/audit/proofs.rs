@@ -56,7 +56,7 @@ impl CheckProof {
         if self.proof == Path::new("-") && self.file.as_ref() == Some(&self.proof) {
             return Err(Error::new(ErrorKind::Invalid, "the proof and the file cannot both be standard input"));
         }
-        let input = Input::read(&self.proof, Proof::MAX_BYTES)?;
+        let input = Input::read(&self.proof, limits::PROOF_BYTES)?;
         let (text, in_proof) = (input.text()?, |error: Error| error.with_context(&input.name));
         if ["old ", "extra "].iter().any(|start| text.trim_start().starts_with(start)) {
             self.consistency(context, &text.parse().map_err(in_proof)?)

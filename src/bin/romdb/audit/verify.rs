@@ -13,7 +13,7 @@ const SHOWN: usize = 50;
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// Also check redb's page checksums, parse every plan and history again, and re-execute every run from its records
+    /// Also check redb's page checksums, parse every plan, history and dump again, and re-execute every run from its records
     #[arg(long)]
     deep: bool,
     /// Require the archive to extend this checkpoint, and say what came after it
