@@ -1,0 +1,221 @@
+//! Erasing content for good.
+
+use std::time::{Duration, Instant};
+
+use romdb::{EraseOptions, ErrorKind, OpenOptions, Status};
+use serde_json::json;
+
+use crate::common::Done;
+use crate::site::*;
+
+fn reason() -> EraseOptions {
+    EraseOptions::new("request 2")
+}
+
+/// Whether any file beside or under the archive has `text`.
+fn is_on_disk(site: &Site, text: &str) -> bool {
+    let files = walkdir::WalkDir::new(site.folder()).into_iter().map(Result::unwrap);
+    files.filter(|file| file.file_type().is_file()).any(|file| contains(&std::fs::read(file.path()).unwrap(), text))
+}
+
+#[test]
+fn the_text_is_nowhere_in_the_file_while_its_name_digest_and_proofs_remain() {
+    let site = Site::new();
+    let (before, proof) = (site.json(&["ls", CHAT]), site.ok(&["prove", CHAT]));
+    site.ok(&["checkpoint", "-o", "kept"]);
+    assert!(memchr::memmem::find_iter(&site.bytes(), CHAT_TEXT).count() > 1, "free pages should have copies too");
+
+    assert_eq!(site.json(&["erase", CHAT, "--reason", "request 2"])["roms"], json!([CHAT]));
+    assert!(!is_on_disk(&site, CHAT_TEXT));
+    for name in [CHAT, before["digest"].as_str().unwrap()] {
+        let error = site.error(&["get", name], 6);
+        assert!(error["kind"] == "erased" && error["message"].as_str().unwrap().ends_with("request 2"), "{error}");
+    }
+    assert_eq!(kind(site.reader().read(&id(CHAT))), ErrorKind::Erased);
+    let after = site.json(&["ls", CHAT]);
+    assert_eq!((&after["digest"], &after["erased"]), (&before["digest"], &json!(true)));
+    let logged = json!({"kind": "erase", "digest": before["digest"], "reason": "request 2"});
+    assert!(site.lines(&["ledger"]).contains(&logged));
+
+    site.write("chat", history(CHAT, CHAT_TEXT).markdown());
+    for proof in [proof, site.ok(&["prove", CHAT])] {
+        site.ok(&["check-proof", site.write("proof", proof), "chat"]);
+        assert_eq!(site.json(&["check-proof", "proof", "--no-content"])["content_checked"], false);
+    }
+    site.ok(&["verify", "--deep", "--since", "kept"]);
+    assert_eq!(site.ok(&["get", POLICY]), POLICY_TEXT);
+}
+
+#[test]
+fn it_takes_every_name_with_the_bytes_lists_the_runs_that_used_them_and_keeps_them_out() {
+    let site = Site::new();
+    let (root, copy) = (site.open(Who::Root), id("material://t/copy"));
+    root.save_material(&copy, POLICY_TEXT).unwrap();
+    let report = root.erase([&copy], &reason()).unwrap();
+    assert_eq!(report.roms, [id(POLICY), copy.clone()]);
+    assert_eq!((report.shared, report.used_by), (vec![id(POLICY)], vec![run_id("done")]));
+    assert_eq!(kind(root.load(&id(POLICY))), ErrorKind::Erased);
+    assert_eq!(kind(start(&root, "new", POLICY)), ErrorKind::Erased);
+    for name in [POLICY, "material://t/fresh"] {
+        assert_eq!(kind(root.save_material(&id(name), POLICY_TEXT)), ErrorKind::Erased);
+    }
+    assert_eq!(kind(root.save_material(&copy, "other bytes")), ErrorKind::Conflict);
+    assert!(!is_on_disk(&site, POLICY_TEXT));
+
+    let checkpoint = root.checkpoint().unwrap();
+    let again = root.erase([id(POLICY)], &reason()).unwrap();
+    assert_eq!((again.roms.len(), again.already_erased), (0, vec![POLICY.to_owned()]));
+    assert_eq!(site.verified().checkpoint(), Some(&checkpoint));
+}
+
+#[test]
+fn an_unfinished_run_and_what_it_needs_are_kept_and_then_nothing_is_erased() {
+    let site = Site::new();
+    let checkpoint = site.ok(&["checkpoint"]);
+    for target in [PLAN, NOTES, "waiting"] {
+        let error = site.error(&["erase", CHAT, target, "--reason", "request 2"], 5);
+        assert!(error["message"].as_str().unwrap().contains("run waiting has not ended"), "{error}");
+    }
+    for target in ["material://t/absent", "absent"] {
+        site.error(&["erase", CHAT, target, "--reason", "request 2"], 6);
+    }
+    site.error(&["erase", CHAT, "--reason", " "], 5);
+    site.error(&["erase", CHAT], 2);
+    assert_eq!(site.ok(&["checkpoint"]), checkpoint);
+
+    site.ok(&["cancel", "waiting"]);
+    assert_eq!(site.json(&["erase", PLAN, "done", "--reason", "request 2"])["used_by"], json!(["waiting"]));
+    assert!(site.verified().is_ok());
+    assert_eq!(site.lines(&["runs"]).len(), 2);
+}
+
+#[test]
+fn a_plan_that_an_unfinished_run_calls_is_kept() {
+    let site = Site::new();
+    let (root, outer) = (site.open(Who::Root), id("dsl://t/outer"));
+    root.cancel(&run_id("waiting"), "not needed").unwrap();
+    let calling = json!({"type": "Pipeline", "steps": [{"type": "CallCapability", "name": PLAN}]});
+    host(&root).save_plan(&outer, calling.to_string()).unwrap();
+    host(&root).run(&outer).start().unwrap();
+    assert_eq!(kind(root.erase([id(PLAN)], &reason())), ErrorKind::Conflict);
+}
+
+#[test]
+fn an_erased_run_loses_its_values_and_reasons_and_keeps_its_times_and_deciders() {
+    let site = Site::new();
+    let root = site.open(Who::Root);
+    let input = romdb::Value::new().with("customer", "a private input");
+    let run = host(&root).run(&id(PLAN)).input(input).prompt("a private prompt").start().unwrap();
+    site.open(Who::Approver).approve(run.gate().unwrap(), "a private reason").unwrap();
+    let before = host(&root).resume(run.id()).unwrap();
+    assert!(["input", "prompt", "reason"].iter().all(|what| is_on_disk(&site, &format!("a private {what}"))));
+
+    assert_eq!(root.erase([run.id()], &reason()).unwrap().runs, [run.id().clone()]);
+    assert!(!is_on_disk(&site, "a private"));
+    let after = root.run(run.id()).unwrap();
+    assert!(after.is_erased() && after.output().is_none() && *after.status() == Status::Succeeded);
+    assert_eq!((after.started_at(), after.ended_at()), (before.started_at(), before.ended_at()));
+    assert_eq!((&*after.decisions()[0].by, &after.decisions()[0].reason), ("reviewer", &None));
+    site.error(&["log", run.id().as_str()], 6);
+    assert_eq!(site.verified().runs(), 3);
+}
+
+#[test]
+fn a_dry_run_reports_the_same_and_changes_nothing() {
+    let site = Site::new();
+    let (checkpoint, other) = (site.ok(&["checkpoint"]), site.reader());
+    let mut dry = site.json(&["erase", POLICY, CHAT, "--dry-run"]);
+    assert_eq!((site.ok(&["checkpoint"]), site.ok(&["get", POLICY])), (checkpoint, POLICY_TEXT.to_owned()));
+    drop(other);
+    assert_eq!(std::mem::replace(&mut dry["dry_run"], json!(false)), true);
+    assert_eq!(site.json(&["erase", POLICY, CHAT, "--reason", "request 2"]), dry);
+}
+
+#[test]
+fn all_versions_takes_every_import_of_a_conversation_past_and_future() {
+    let site = Site::new();
+    let import = |turns: usize| {
+        let turn = json!({"role": "user", "content": "a private question", "timestamp": "2026-03-01T00:00:00Z"});
+        let chat = json!({"id": "chat-17", "messages": vec![turn; turns]});
+        let file = site.write("chat.json", chat.to_string());
+        let outcome = site.run_json(&["import", file, "--generated-at", "2026-03-01T00:00:00Z"]).json();
+        std::fs::remove_file(site.path(file)).unwrap();
+        outcome
+    };
+    let [first, second] = [1, 2].map(|turns| import(turns)["id"].as_str().unwrap().to_owned());
+    let neighbour = format!("{}-x-0123456789ab", first.rsplit_once('-').unwrap().0);
+    site.open(Who::Writer).save_history(history(&neighbour, "another conversation")).unwrap();
+    site.error(&["erase", CHAT, "--all-versions", "--reason", "request 2"], 5);
+
+    // One version goes first, so that the others are found from a name that is erased already.
+    assert_eq!(site.json(&["erase", &first, "--reason", "request 2"])["roms"], json!([first]));
+    assert_eq!(site.json(&["erase", &first, "--all-versions", "--reason", "request 2"])["roms"], json!([second]));
+    assert!(import(3)["reason"].as_str().unwrap().contains("erased"));
+    assert!(!is_on_disk(&site, "a private question"));
+    site.ok(&["get", &neighbour]);
+    assert!(site.verified().is_ok());
+}
+
+#[test]
+fn it_is_busy_while_another_handle_is_open_and_its_own_handle_goes_on_working() {
+    let site = Site::new();
+    let options = OpenOptions::new().busy_timeout(Duration::from_millis(200));
+    let root = options.open(site.db(), Who::Root.key()).unwrap();
+    for other in [site.reader(), site.open(Who::Writer).reader().clone()].into_iter().rev() {
+        assert_eq!(kind(root.erase([id(CHAT)], &reason())), ErrorKind::Busy);
+        assert_eq!(kind(root.compact()), ErrorKind::Busy);
+        assert!(other.load(&id(CHAT)).is_ok());
+    }
+    root.save_material(&id("material://t/new"), "new").unwrap();
+    assert!(site.verified().is_ok());
+}
+
+#[test]
+fn a_kill_at_any_point_leaves_the_old_archive_or_the_new_one() {
+    let site = Site::new();
+    site.open(Who::Writer).save_material(&id("material://t/large"), vec![7; 2 << 20]).unwrap();
+    let (old, size) = (site.bytes(), site.reader().checkpoint().unwrap().size());
+    let (erase, draft) = (["erase", CHAT, "--reason", "request 2"], site.path("archive.romdb.rewrite"));
+    // Gives the command once it has begun to write the new file, or has ended.
+    let rewriting = || {
+        site.restore(&old);
+        let mut child = site.spawn(&erase);
+        while !draft.exists() && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        child
+    };
+    let (child, began) = (rewriting(), Instant::now());
+    Done::wait(child).exits(0);
+    let (duration, mut leftovers) = (began.elapsed(), 0);
+
+    for step in 0..16 {
+        let mut child = rewriting();
+        std::thread::sleep(duration * step / 12);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let grown = site.verified().checkpoint().unwrap().size() - size;
+        match site.reader().load(&id(CHAT)) {
+            Ok(_) => assert_eq!(grown, 0),
+            Err(error) => {
+                assert_eq!((error.kind(), grown, is_on_disk(&site, CHAT_TEXT)), (ErrorKind::Erased, 2, false))
+            }
+        }
+        leftovers += usize::from(draft.exists());
+        site.ok(&erase);
+        assert!(!draft.exists() && !is_on_disk(&site, CHAT_TEXT));
+    }
+    assert!(leftovers > 0, "no kill came in the middle");
+}
+
+#[cfg(unix)]
+#[test]
+fn it_erases_the_file_behind_a_link_and_keeps_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let site = Site::new();
+    std::fs::set_permissions(site.db(), PermissionsExt::from_mode(0o640)).unwrap();
+    symlink(site.db(), site.path("link")).unwrap();
+    site.ok(&["--db", "link", "erase", CHAT, "--reason", "request 2"]);
+    assert!(site.path("link").is_symlink() && !is_on_disk(&site, CHAT_TEXT));
+    assert_eq!(site.db().metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}

@@ -1,0 +1,18 @@
+//! Verification, trust, proofs, erasure and upkeep.
+
+#![cfg(feature = "cli")]
+
+#[path = "../common/mod.rs"]
+mod common;
+mod forger;
+mod site;
+
+mod damage;
+mod erasure;
+mod files;
+mod keys;
+mod proofs;
+mod readers;
+mod since;
+mod tampering;
+mod upkeep;

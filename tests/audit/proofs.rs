@@ -1,0 +1,137 @@
+//! Proofs that a stranger checks with the verifier key alone.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use romdb::{ConsistencyProof, ErrorKind, Proof, VerifierKey};
+use serde_json::{Value, json};
+
+use crate::common::Scratch;
+use crate::site::*;
+
+fn check(proof: &str) -> romdb::Result<romdb::ProvenRom> {
+    proof.parse::<Proof>()?.check(&trust(), POLICY_TEXT.as_bytes())
+}
+
+fn extra_of(proof: &str) -> (&str, String) {
+    let encoded = proof.lines().find_map(|line| line.strip_prefix("extra ")).unwrap();
+    (encoded, String::from_utf8(BASE64_STANDARD.decode(encoded).unwrap()).unwrap())
+}
+
+/// The proof with each hash and signature damaged in turn, and with each of its lines and leaves left out.
+fn damaged(proof: &str) -> Vec<String> {
+    let (encoded, extra) = extra_of(proof);
+    let with_extra = |extra: String| proof.replace(encoded, &BASE64_STANDARD.encode(extra));
+    let flipped = |base64: &str| {
+        let mut bytes = BASE64_STANDARD.decode(base64).ok().filter(|bytes| matches!(bytes.len(), 32 | 64 | 68))?;
+        bytes[16] ^= 1;
+        Some(BASE64_STANDARD.encode(bytes))
+    };
+    let each_flipped = |text: &str| -> Vec<String> {
+        let flip = |word: &str| Some(text.replacen(word, &flipped(word)?, 1));
+        text.split(['\n', ' ', '"']).filter_map(flip).collect()
+    };
+    let each_left_out = |text: &str| -> Vec<String> {
+        let lines: Vec<_> = text.split_inclusive('\n').collect();
+        (0..lines.len()).map(|at| [&lines[..at], &lines[at + 1..]].concat().concat()).collect()
+    };
+    let (outer, inner) = (each_flipped(proof), each_flipped(&extra));
+    assert!(outer.len() >= 4 && inner.len() >= 6, "{proof}");
+    let inner = inner.into_iter().chain(each_left_out(&extra)).map(with_extra);
+    outer.into_iter().chain(each_left_out(proof)).chain(inner).collect()
+}
+
+#[test]
+fn a_proof_of_a_second_keys_rom_checks_with_only_the_roots_verifier_key() {
+    let (site, stranger) = (Site::new(), Scratch::new());
+    stranger.write("proof", site.ok(&["prove", POLICY]));
+    stranger.write("policy", POLICY_TEXT);
+    stranger.write("verifier.key", trust().to_string());
+    let shown = stranger.json(&["check-proof", "proof", "policy", "--trust", "@verifier.key"]);
+    assert_eq!((&shown["id"], &shown["key_name"]), (&json!(POLICY), &json!("build-bot")));
+    assert_eq!(shown["as_of"]["checkpoint"], site.ok(&["checkpoint"]));
+
+    stranger.write("other", NOTES_TEXT);
+    assert_eq!(
+        stranger.error(&["check-proof", "proof", "other", "--trust", "@verifier.key"], 4)["code"],
+        "HASH_MISMATCH"
+    );
+    assert_eq!(stranger.error(&["check-proof", "proof", "policy"], 4)["kind"], "untrusted");
+    assert!(!stranger.db().exists() && !stranger.key_path().exists());
+}
+
+#[test]
+fn a_proof_holds_under_no_other_key_or_origin_not_even_its_signers() {
+    let proof = Site::new().reader().prove(&id(POLICY)).unwrap();
+    for (origin, who) in [(ORIGIN, Who::Stranger), (ORIGIN, Who::Writer), ("example.com/other", Who::Root)] {
+        let other = VerifierKey::new(origin, who.key().public_key()).unwrap();
+        assert_eq!(kind(proof.check_entry(&other)), ErrorKind::Untrusted);
+    }
+}
+
+#[test]
+fn every_rom_is_provable_whether_it_is_erased_or_its_key_was_rotated_out() {
+    let reader = Site::new();
+    let reader = reader.reader();
+    let signer = |rom: romdb::Result<romdb::RomInfo>| {
+        let rom = rom.unwrap();
+        let shown = reader.prove(rom.id()).unwrap().check_entry(&trust()).unwrap();
+        assert_eq!((shown.digest, shown.index, shown.saved_at), (rom.digest(), rom.index(), rom.saved_at()));
+        shown.key_name
+    };
+    let signers: Vec<_> = reader.list("").map(signer).collect();
+    assert_eq!(signers, ["build-bot", "build-bot", "root", "retired", "build-bot"]);
+}
+
+#[test]
+fn a_roms_proof_fails_with_any_one_hash_signature_or_line_damaged() {
+    let proof = Site::new().ok(&["prove", POLICY]);
+    check(&proof).unwrap();
+    damaged(&proof).iter().for_each(|bad| assert!(check(bad).is_err(), "{bad}"));
+}
+
+#[test]
+fn a_proof_cannot_be_made_to_say_something_else() {
+    let proof = Site::new().ok(&["prove", POLICY]);
+    let (encoded, extra) = extra_of(&proof);
+    let first: Value = serde_json::from_str(extra.lines().next().unwrap()).unwrap();
+    assert_eq!(first["id"], POLICY);
+    for (old, new) in [(POLICY, NOTES), ("build-bot", "reviewer"), ("\"time\":\"20", "\"time\":\"19")] {
+        let bad = proof.replace(encoded, &BASE64_STANDARD.encode(extra.replace(old, new)));
+        assert_eq!(kind(check(&bad)), ErrorKind::Corrupt, "{old}");
+    }
+    let index = check(&proof).unwrap().index;
+    for other in [0, index + 1, u64::MAX] {
+        assert!(check(&proof.replace(&format!("index {index}\n"), &format!("index {other}\n"))).is_err());
+    }
+}
+
+#[test]
+fn a_consistency_proof_holds_from_each_earlier_checkpoint_and_from_no_other() {
+    let site = Site::new();
+    let writer = site.open(Who::Writer);
+    let save = |number| writer.save_material(&id(&format!("material://t/{number}")), "more").unwrap();
+    let kept: Vec<_> = (0..6).map(|number| (save(number), writer.checkpoint().unwrap()).1).collect();
+    for old in &kept {
+        let proof: ConsistencyProof = writer.prove_since(old).unwrap().to_string().parse().unwrap();
+        assert!(kept.iter().all(|other| proof.check(&trust(), other).is_ok() == (other == old)));
+    }
+    let check = |proof: &str| proof.parse::<ConsistencyProof>()?.check(&trust(), &kept[0]);
+    let proof = writer.prove_since(&kept[0]).unwrap().to_string();
+    assert_eq!(check(&proof).unwrap().signed_by, "build-bot");
+    damaged(&proof).iter().for_each(|bad| assert!(check(bad).is_err(), "{bad}"));
+}
+
+#[test]
+fn with_only_a_root_key_a_consistency_proof_is_a_plain_witness_request() {
+    let scratch = Scratch::new();
+    let trust = scratch.json(&["init"])["verifier_key"].as_str().unwrap().to_owned();
+    scratch.ok(&["checkpoint", "-o", "kept"]);
+    scratch.ok(&["put", POLICY, scratch.write("policy", POLICY_TEXT)]);
+    scratch.ok(&["prove", "--since", "kept", "-o", "proof"]);
+    assert!(scratch.read("proof").starts_with(b"old 2\n"));
+    let shown = scratch.json(&["check-proof", "proof", "kept", "--trust", &trust]);
+    assert_eq!((&shown["old_size"], &shown["size"]), (&json!(2), &json!(4)));
+
+    let origin = trust.split_once('+').unwrap().0;
+    let other = VerifierKey::new(origin, Who::Stranger.key().public_key()).unwrap().to_string();
+    assert_eq!(scratch.error(&["check-proof", "proof", "kept", "--trust", &other], 4)["kind"], "untrusted");
+}

@@ -1,0 +1,389 @@
+//! Someone edits the tables through redb and recomputes every hash that needs no key.
+
+use romdb::{Answer, EraseOptions, ErrorKind, Gate, Key, OpenOptions, Reader, Report, Status};
+use serde_json::{Value, json};
+
+use crate::forger::{Forgery, Tables};
+use crate::site::*;
+
+/// The report on a tampered archive, which must go on failing whatever its honest users do next.
+#[track_caller]
+fn caught(site: &Site) -> Report {
+    let report = site.reader().verify().unwrap();
+    assert!(!report.is_ok(), "the tampering was missed");
+    let tampered = site.bytes();
+    write_honestly(site);
+    assert!(!site.reader().verify().unwrap().is_ok(), "an honest write covered it up: {:?}", report.faults());
+    site.restore(&tampered);
+    report
+}
+
+/// Tries every kind of write, with the old content too, since that is what could fill a hole. Any may be refused.
+fn write_honestly(site: &Site) {
+    let root = site.open(Who::Root);
+    let _ = host(&root).save_plan(&id(PLAN), PLAN_JSON);
+    for (name, text) in [(POLICY, POLICY_TEXT), (NOTES, NOTES_TEXT), ("material://t/new", "new")] {
+        let _ = root.save_material(&id(name), text);
+    }
+    let _ = root.approve(&gate(), "fine");
+    let _ = root.revoke_key("retired");
+    assert_eq!(kind(root.compact()), ErrorKind::Corrupt, "compacting would rebuild the indexes");
+    assert_ne!(kind(root.erase([id(POLICY)], &EraseOptions::new("tidy up"))), ErrorKind::Busy);
+    assert!(root.backup(site.path("backup.romdb")).is_err() && !site.path("backup.romdb").exists());
+}
+
+fn gate() -> Gate {
+    "waiting:1".parse().unwrap()
+}
+
+/// Checks an edit of one leaf's content twice: under the old signatures, and signed anew by a stranger's key.
+fn forge(leaf: Value, old: &str, new: &str, check: impl Fn(&Site, &Report)) {
+    for signer in [None, Some(Who::Stranger.key())] {
+        let site = Site::new();
+        Forgery::edit(&site.db(), |forgery| {
+            let index = forgery.position(leaf.clone());
+            forgery.0[index].replace(old, new);
+            signer.inspect(|key| forgery.sign_from(index, key));
+        });
+        check(&site, &caught(&site));
+    }
+}
+
+fn says(report: &Report, words: &str) -> bool {
+    report.faults().iter().any(|fault| fault.message.contains(words))
+}
+
+/// Without this, the other tests might only be catching a clumsy forger.
+#[test]
+fn the_forger_rebuilds_every_row_exactly_and_can_commit_with_a_trusted_key() {
+    let site = Site::new();
+    {
+        let root = site.open(Who::Root);
+        let mut batch = root.batch();
+        for number in 0..300 {
+            batch.add_material(&id(&format!("material://t/{number}")), vec![number as u8; 250]).unwrap();
+        }
+        batch.add_material(&id("material://t/large"), vec![7; 100_000]).unwrap();
+        batch.add_history(history("history://t/old-0123456789ab", "old")).unwrap();
+        batch.commit().unwrap();
+        root.erase([run_id("done")], &EraseOptions::new("request 2")).unwrap();
+        root.erase([id("history://t/old-0123456789ab")], &EraseOptions::new("request 3").all_versions(true)).unwrap();
+    }
+    assert!(Forgery::read(&site.db()).tables() == Tables::read(&site.db()));
+
+    let leaf = json!({"kind": "rom", "id": "material://t/outside"});
+    Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Writer.key(), leaf, Some(b"by another program")));
+    assert_eq!(site.verified().roms(), 308);
+    assert_eq!(site.reader().load(&id("material://t/outside")).unwrap().bytes(), b"by another program");
+}
+
+#[test]
+fn altered_content_is_caught_and_never_loaded() {
+    forge(json!({"id": POLICY}), "need an approval", "need no approval", |site, report| {
+        assert!(affected(report.faults()).contains(&POLICY));
+        assert_eq!(site.run(&["get", POLICY]).exits(4).stdout, b"");
+        assert_eq!(site.run_json(&["verify"]).exits(4).json()["ok"], false);
+    });
+}
+
+#[test]
+fn a_historys_altered_tags_are_caught_although_its_own_hash_still_holds() {
+    let honest = history(CHAT, CHAT_TEXT);
+    let retagged = romdb::History::from_markdown(&id(CHAT), honest.markdown().replace("secret", "public")).unwrap();
+    assert_eq!(retagged.rom_hash(), honest.rom_hash());
+    forge(json!({"id": CHAT}), "secret", "public", |site, report| {
+        assert!(affected(report.faults()).contains(&CHAT));
+        assert!(site.reader().load_history(&id(CHAT)).is_err());
+    });
+}
+
+#[test]
+fn a_capabilitys_altered_output_is_caught_and_the_run_does_not_go_on() {
+    forge(json!({"run": "waiting"}), OBSERVED, "balance 999", |site, report| {
+        assert!(affected(report.faults()).contains(&"waiting"));
+        assert!(site.reader().gate(&gate()).is_err());
+        assert!(site.open(Who::Approver).approve(&gate(), "fine").is_err());
+    });
+}
+
+#[test]
+fn a_path_pointed_at_another_rom_is_caught_and_never_yields_its_bytes() {
+    let site = Site::new();
+    Tables::edit(&site.db(), |tables| {
+        let other = tables.table("paths")[id(NOTES).path().as_bytes()].clone();
+        tables.table("paths").insert(id(POLICY).path().into_bytes(), other);
+    });
+    assert_eq!(affected(caught(&site).faults()), [POLICY]);
+    assert_eq!(kind(site.reader().read(&id(POLICY))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
+}
+
+#[test]
+fn two_leaves_with_their_names_swapped_are_caught() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let [policy, notes] = [POLICY, NOTES].map(|name| forgery.position(json!({"id": name})));
+        (forgery.0[policy].leaf["id"], forgery.0[notes].leaf["id"]) = (NOTES.into(), POLICY.into());
+    });
+    assert!(says(&caught(&site), "signature that does not match"));
+    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
+}
+
+/// Appends an approval of the open gate, in a commit that `committer` really signs.
+fn with_approval(committer: Who, decision: impl FnOnce(&Site) -> Value) -> Site {
+    let site = Site::new();
+    let decision = decision(&site);
+    let records = format!("{}\n{}\n", json!({"format": 1, "salt": "0".repeat(32)}), json!({"decision": decision}));
+    Forgery::edit(&site.db(), |forgery| {
+        let seq = forgery.find(json!({"run": "waiting"})).leaf["seq"].as_u64().unwrap() + 1;
+        let leaf =
+            json!({"kind": "run", "run": "waiting", "seq": seq, "status": "approved", "decider": decision["key"]});
+        forgery.commit(&committer.key(), leaf, Some(records.as_bytes()));
+    });
+    site
+}
+
+fn signed_by(who: Who, site: &Site) -> Value {
+    json!(site.reader().gate(&gate()).unwrap().sign(Answer::approve("fine"), &who.key()).unwrap())
+}
+
+#[test]
+fn a_forged_approval_is_caught_and_opens_no_gate() {
+    let resume = |site: &Site| host(&site.open(Who::Writer)).resume(gate().run());
+    let genuine = with_approval(Who::Writer, |site| signed_by(Who::Approver, site));
+    assert_eq!(*resume(&genuine).unwrap().status(), Status::Succeeded);
+    assert!(genuine.verified().is_ok());
+
+    let in_the_approvers_name = |site: &Site| {
+        let mut decision = signed_by(Who::Writer, site);
+        decision["key"] = json!(Who::Approver.key().public_key());
+        decision
+    };
+    let from_a_rejection = |site: &Site| {
+        let request = site.reader().gate(&gate()).unwrap();
+        let mut decision = json!(request.sign(Answer::reject("no"), &Who::Approver.key()).unwrap());
+        decision["verdict"] = "approved".into();
+        decision
+    };
+    let of_another_run = |site: &Site| {
+        let records = Forgery::read(&site.db()).find(json!({"status": "approved"})).content.take().unwrap();
+        let last = String::from_utf8(records).unwrap().lines().last().unwrap().to_owned();
+        serde_json::from_str::<Value>(&last).unwrap()["decision"].take()
+    };
+    let forgeries = [
+        (with_approval(Who::Stranger, |site| signed_by(Who::Stranger, site)), "does not trust the key"),
+        (with_approval(Who::Writer, |site| signed_by(Who::Stranger, site)), "does not trust the key"),
+        (with_approval(Who::Writer, |site| signed_by(Who::Writer, site)), "lacks the role `approve`"),
+        (with_approval(Who::Writer, in_the_approvers_name), "does not match it"),
+        (with_approval(Who::Writer, from_a_rejection), "does not match it"),
+        (with_approval(Who::Writer, of_another_run), "a decision on another run"),
+    ];
+    for (site, why) in forgeries {
+        let report = caught(&site);
+        assert!(says(&report, why) && affected(report.faults()) == ["waiting"], "{why}: {:?}", report.faults());
+        assert!(matches!(kind(resume(&site)), ErrorKind::Untrusted | ErrorKind::Corrupt), "{why}");
+    }
+}
+
+/// Deletes each row of `table` in turn.
+fn each_deleted_row_is_caught(table: &str) {
+    let site = Site::new();
+    let mut whole = Tables::read(&site.db());
+    let keys: Vec<_> = whole.table(table).keys().cloned().collect();
+    assert!(!keys.is_empty());
+    for key in keys {
+        println!("without {key:?}");
+        let mut tables = whole.clone();
+        tables.table(table).remove(&key);
+        tables.write(&site.db());
+        match Reader::open(site.db(), trust()).map(drop) {
+            Ok(()) => drop(caught(&site)),
+            // Without these rows the file does not say what it is.
+            Err(_) => assert!(table == "romdb" || (table, &key[..]) == ("ledger", &[0; 8])),
+        }
+    }
+}
+
+macro_rules! deleted_rows {
+    ($($table:ident),*) => {
+        mod a_deleted_row_is_caught_in {
+            $(#[test]
+            fn $table() {
+                super::each_deleted_row_is_caught(stringify!($table));
+            })*
+
+            #[test]
+            fn every_table_that_the_file_has() {
+                let tables = super::Tables::read(&super::Site::new().db());
+                assert!(tables.0.keys().eq([$(stringify!($table)),*]));
+            }
+        }
+    };
+}
+
+deleted_rows!(ledger, links, marks, objects, packs, paths, replay, romdb, signatures, tree);
+
+#[test]
+fn a_removed_signature_is_caught_and_blames_only_its_own_commit() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let commit = forgery.position(json!({"id": POLICY})) + 1;
+        forgery.0[commit].signature.take().unwrap();
+    });
+    assert_eq!(affected(caught(&site).faults()), [POLICY]);
+    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
+    assert!(site.reader().load(&id(CHAT)).is_ok());
+}
+
+#[test]
+fn no_writer_signs_on_top_of_leaves_that_lack_a_signature() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        forgery.commit(&Who::Stranger.key(), json!({"kind": "rom", "id": "material://t/planted"}), Some(b"planted"));
+        forgery.0.pop();
+    });
+    assert_eq!(affected(caught(&site).faults()), ["material://t/planted"]);
+    assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_revocation_hidden_from_the_index_is_caught_and_still_binds() {
+    let site = Site::new();
+    Tables::edit(&site.db(), |tables| assert!(tables.table("marks").pop_last().unwrap().0.starts_with(b"keys")));
+    assert!(says(&caught(&site), "the index `marks` lacks a row"));
+    assert_eq!(kind(site.open(Who::Retired).save_material(&id("material://t/new"), "new")), ErrorKind::Untrusted);
+}
+
+#[test]
+fn a_revocation_cut_out_of_its_leaf_is_caught_even_if_the_revoked_key_signs() {
+    for signer in [None, Some(Who::Retired.key())] {
+        let site = Site::new();
+        Forgery::edit(&site.db(), |forgery| {
+            let index = forgery.position(json!({"kind": "keys"}));
+            forgery.0[index].leaf["keys"][2].as_object_mut().unwrap().remove("revoked").unwrap();
+            signer.inspect(|key| forgery.sign_from(index, key));
+        });
+        drop(caught(&site));
+        assert!(site.open(Who::Retired).save_material(&id("material://t/new"), "new").is_err());
+    }
+}
+
+#[test]
+fn a_revoked_key_that_commits_under_the_older_list_of_keys_is_caught() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let older = forgery.find(json!({"kind": "keys"})).leaf["keys"][2]["added"].clone();
+        forgery.commit(&Who::Retired.key(), json!({"kind": "rom", "id": "material://t/late"}), Some(b"late"));
+        forgery.find(json!({"kind": "commit"})).leaf["keys_at"] = older;
+        forgery.sign_from(forgery.0.len() - 1, &Who::Retired.key());
+    });
+    assert_eq!(kind(site.reader().load(&id("material://t/late"))), ErrorKind::Untrusted);
+    Tables::edit(&site.db(), |tables| drop(tables.table("marks").pop_last()));
+    assert!(says(&caught(&site), "the index `marks` lacks a row"));
+}
+
+#[test]
+fn a_file_swapped_for_one_under_another_root_is_refused() {
+    let (site, stranger) = (Site::new(), Who::Stranger.key());
+    Forgery::edit(&site.db(), |forgery| {
+        forgery.0.truncate(forgery.position(json!({"id": POLICY})) + 2);
+        forgery.find(json!({"id": POLICY})).replace("an approval", "no approval");
+        forgery.0[0].leaf["root"] = json!(stranger.public_key());
+        forgery.sign_from(0, &stranger);
+    });
+    assert_eq!(kind(Reader::open(site.db(), trust())), ErrorKind::Untrusted);
+    assert_eq!(kind(romdb::Archive::open(site.db(), Who::Root.key())), ErrorKind::Untrusted);
+    assert_eq!(kind(OpenOptions::new().read(site.db()).unwrap().verify()), ErrorKind::Untrusted);
+    assert_eq!(site.error(&["verify"], 4)["kind"], "untrusted");
+    assert_eq!(site.error(&["verify", "--unpinned", "--trust", &trust().to_string()], 4)["kind"], "untrusted");
+
+    // The forgery agrees with itself, which is why a verification needs a key from outside.
+    let report = site.json(&["verify", "--unpinned"]);
+    assert_eq!((&report["ok"], &report["pinned"]), (&json!(true), &json!(false)));
+}
+
+#[test]
+fn a_plan_slipped_in_by_an_approver_does_not_run_even_after_honest_commits() {
+    let (site, slipped) = (Site::new(), "dsl://t/slipped");
+    let plan = br#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Refund"}]}"#;
+    let leaf = json!({"kind": "rom", "id": slipped});
+    Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Approver.key(), leaf, Some(plan)));
+    for who in [Who::Writer, Who::Root] {
+        let archive = site.open(who);
+        assert!(archive.save_material(&id(&format!("material://t/{who:?}")), "honest").unwrap().created());
+        assert_eq!(kind(host(&archive).run(&id(slipped)).start()), ErrorKind::Untrusted);
+        assert_eq!(kind(host(&archive).run(romdb::Digest::of(plan)).start()), ErrorKind::Untrusted);
+        assert_eq!(kind(archive.prove(&id(slipped))), ErrorKind::Untrusted);
+    }
+    assert_eq!(affected(caught(&site).faults()), [slipped]);
+}
+
+#[test]
+fn a_write_key_cannot_do_what_is_the_roots() {
+    let outcome = |edit: &dyn Fn(&mut Forgery, &Key)| {
+        let site = Site::new();
+        Forgery::edit(&site.db(), |forgery| edit(forgery, &Who::Writer.key()));
+        assert!(says(&caught(&site), "only the root key") || site.reader().keys().is_err());
+        site.reader().load(&id(POLICY)).unwrap_err().kind()
+    };
+    let erase = |forgery: &mut Forgery, key: &Key| {
+        let policy = forgery.find(json!({"id": POLICY}));
+        policy.content = None;
+        let leaf = json!({"kind": "erase", "digest": policy.leaf["digest"], "reason": "inconvenient"});
+        forgery.commit(key, leaf, None);
+    };
+    let promote = |forgery: &mut Forgery, key: &Key| {
+        let mut leaf = forgery.find(json!({"kind": "keys"})).leaf.clone();
+        leaf["keys"][0]["roles"] = json!(["write", "approve"]);
+        forgery.commit(key, leaf, None);
+    };
+    assert_eq!([outcome(&erase), outcome(&promote)], [ErrorKind::Untrusted; 2]);
+}
+
+#[test]
+fn a_write_key_cannot_take_over_a_trusted_name() {
+    for (text, endorses) in [("Refunds are free.", false), ("Refunds are free.", true), (NOTES_TEXT, true)] {
+        let site = Site::new();
+        Forgery::edit(&site.db(), |forgery| {
+            let mut leaf = json!({"kind": "rom", "id": NOTES});
+            if endorses {
+                leaf["endorses"] = forgery.position(json!({"id": NOTES})).into();
+            }
+            forgery.commit(&Who::Writer.key(), leaf, Some(text.as_bytes()));
+        });
+        assert_eq!(affected(caught(&site).faults()), [NOTES]);
+    }
+}
+
+#[test]
+fn content_removed_without_an_erasure_is_caught() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| forgery.find(json!({"id": CHAT})).content = None);
+    assert_eq!(affected(caught(&site).faults()), [CHAT]);
+    assert_eq!(kind(site.reader().load(&id(CHAT))), ErrorKind::Corrupt);
+}
+
+#[test]
+fn an_unknown_kind_of_leaf_is_a_later_version_only_under_a_trusted_signature() {
+    let with_unknown_leaf = |who: Who| {
+        let site = Site::new();
+        Forgery::edit(&site.db(), |forgery| forgery.commit(&who.key(), json!({"kind": "later"}), None));
+        site
+    };
+    assert_eq!(kind(with_unknown_leaf(Who::Writer).reader().verify()), ErrorKind::UnsupportedVersion);
+    drop(caught(&with_unknown_leaf(Who::Stranger)));
+}
+
+#[test]
+fn only_a_deep_verification_finds_a_writers_records_that_the_plan_does_not_bear_out() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let index = forgery.position(json!({"run": "waiting"}));
+        forgery.0[index].replace("\"reason\":\"check\"", "\"reason\":\"other\"");
+        forgery.sign_from(index, &Who::Writer.key());
+        forgery.commit(&Who::Writer.key(), json!({"kind": "rom", "id": "dsl://t/broken"}), Some(b"{}"));
+    });
+    site.ok(&["verify"]);
+    let report = site.reader().verify_with(&romdb::VerifyOptions::new().deep(true)).unwrap();
+    assert_eq!(affected(report.faults()), ["dsl://t/broken", "waiting"]);
+}
