@@ -57,10 +57,7 @@ impl View {
             true => lock(&self.space.bookmarks.0).iter().find(|(mark, _)| *mark == after).map(|(_, at)| at.clone()),
             false => Some(after),
         };
-        position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(|| {
-            Error::invalid("`after` is not the `next` of a page of this listing, or it has expired")
-                .with_help("leave it out to start from the beginning")
-        })
+        position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
     }
 
     /// One page of `rows`, and where the next begins unless they have ended.
@@ -102,6 +99,12 @@ impl View {
     }
 }
 
+/// The error for an `after` that leads nowhere. It does not quote the position.
+pub fn lost() -> Error {
+    Error::invalid("`after` is not the `next` of a page of this listing, or it has expired")
+        .with_help("leave it out to start from the beginning")
+}
+
 /// Reads a listing a few items at a time. `read` gives those after an item, and none at the end.
 pub fn in_chunks<T: Clone>(
     mut after: Option<T>,
@@ -118,4 +121,37 @@ pub fn in_chunks<T: Clone>(
         }
         chunk.next().map(Ok)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::wip::{Subject, Worldspace};
+    use crate::{Archive, Host, Key, RomId};
+
+    #[test]
+    fn a_page_that_ends_among_hidden_rows_does_not_name_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let host = Host::new(&Archive::create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap());
+        let (space, subject) = (Worldspace::new(&host, 1).unwrap(), Arc::new(Subject::new("member").unwrap()));
+        let view = View { space, subject, host, deadline: Instant::now() + Duration::from_secs(600) };
+        let last = 2 * SCAN_ROWS + 10;
+        let page = |after| {
+            let row = |at| if at == 1 || at == last { Row::shown(at, Some(at)) } else { Row::hidden(at) };
+            view.page(None, (view.position(after).unwrap().unwrap_or(0) + 1..=last).map(row).map(Ok)).unwrap()
+        };
+
+        let (mut items, mut next) = page(None);
+        assert_eq!(items, [1]);
+        while let Some(mark) = next {
+            assert!(mark.starts_with(BOOKMARK), "{mark}");
+            assert_eq!(view.position::<RomId>(Some(mark.clone())).unwrap_err().message(), lost().message());
+            let more;
+            (more, next) = page(Some(mark));
+            items.extend(more);
+        }
+        assert_eq!(items, [1, last]);
+    }
 }

@@ -49,6 +49,8 @@ impl Command {
                 McpServer::local(&Host::new(&context.archive()?).config(&context.config()?), subject)?
             }
         };
+        let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).with_ansi(false);
+        _ = log.with_writer(std::io::stderr).try_init();
         server.serve_stdio().map(|()| ExitCode::SUCCESS)
     }
 }

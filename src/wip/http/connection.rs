@@ -23,13 +23,12 @@ const LINGER: Duration = Duration::from_secs(1);
 /// How many peers past the limit are told so at once. Any more are just closed.
 const REFUSALS: usize = 64;
 
-/// Serves until `stopping` turns true, then calls `on_stop` and lets the requests under way finish.
+/// Serves until `stopping` turns true, and then lets the requests under way finish.
 pub(super) async fn accept(
     listener: TcpListener,
     router: Router,
     config: &ServerConfig,
     mut stopping: watch::Receiver<bool>,
-    on_stop: impl FnOnce(),
 ) {
     let (mut connections, mut refusals, subscription) = (JoinSet::new(), JoinSet::new(), stopping.clone());
     let timeouts = (config.read_timeout, config.request_timeout);
@@ -57,7 +56,6 @@ pub(super) async fn accept(
         }
     }
     drop(listener);
-    on_stop();
     _ = timeout(config.request_timeout + LINGER, async { while connections.join_next().await.is_some() {} }).await;
 }
 

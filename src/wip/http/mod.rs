@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use super::Worldspace;
 use super::drivers::STACK_BYTES;
 use crate::error::{Error, ErrorKind, Result};
-use crate::run::Host;
+use crate::run::{Host, Pause};
 
 pub use config::ServerConfig;
 pub use token::Token;
@@ -40,6 +40,7 @@ pub use token::Token;
 #[must_use = "the server stops when it is dropped"]
 pub struct Server {
     address: SocketAddr,
+    pause: Pause,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -54,7 +55,7 @@ impl Server {
             return Err(Error::invalid("the server has no subject, so it could answer nobody"));
         }
         let space = Worldspace::new(host, config.max_runs)?;
-        let service = request::router(space.clone(), config)?;
+        let (service, pause) = (request::router(space.clone(), config)?, space.drivers.pause.clone());
         let unusable = |error: std::io::Error| {
             let kind =
                 if error.kind() == std::io::ErrorKind::InvalidInput { ErrorKind::Invalid } else { ErrorKind::Io };
@@ -76,8 +77,7 @@ impl Server {
             });
             let Ok((listener, runtime)) = ready.map_err(|error| report.send(error)) else { return };
             drop(report);
-            runtime
-                .block_on(connection::accept(listener, service, &config, stopping, || space.drivers.pause.request()));
+            runtime.block_on(connection::accept(listener, service, &config, stopping));
             drop(runtime);
             space.stop();
             tracing::info!("stopped");
@@ -88,7 +88,7 @@ impl Server {
             return Err(failed(error));
         }
         tracing::info!(%address, "listening");
-        Ok(Self { address, stop, thread: Some(thread) })
+        Ok(Self { address, pause, stop, thread: Some(thread) })
     }
 
     /// The address that it listens on.
@@ -104,6 +104,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        self.pause.request();
         self.stop.send_replace(true);
         _ = self.thread.take().map(JoinHandle::join);
     }

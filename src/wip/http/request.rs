@@ -82,6 +82,8 @@ impl Gateway {
         };
         let memory = if declared > SMALL_BYTES { Some(turn(&self.memory, declared, turn_by).await?) } else { None };
         let body = self.read(request.into_body(), most, deadline).await?;
+        // A body of unknown length was given room for the largest.
+        let memory = memory.and_then(|mut room| room.split(body.len()));
         let worker = turn(&self.workers, 1, turn_by).await?;
 
         let space = self.space.clone();

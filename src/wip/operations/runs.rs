@@ -11,7 +11,7 @@ use crate::archive::RomInfo;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::run::{self, Status};
-use crate::wip::paging::{Row, in_chunks};
+use crate::wip::paging::{Row, in_chunks, lost};
 use crate::wip::tree::{rom_entry, run_entry};
 use crate::wip::values::{Json, Outcome, attempt};
 
@@ -219,7 +219,9 @@ impl Run for Target {
     fn dumps(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>> {
         attempt(|| {
             let (view, run) = (&self.view, self.run_id()?);
-            let after = view.position::<RomId>(after)?.map(|id| view.rom(&id.into())).transpose()?;
+            // The position may stand for a hidden dump of another listing, which no error may name.
+            let after =
+                view.position::<RomId>(after)?.map(|id| view.rom(&id.into()).map_err(|_| lost())).transpose()?;
             let dumps =
                 in_chunks(after, |after| view.archive().dumps_of(run, after.map(RomInfo::id), IDS_PER_TRANSACTION));
             let rows = dumps.map(|dump| {

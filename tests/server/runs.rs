@@ -1,0 +1,109 @@
+//! Runs that outlast a request, their limit, and shutting down beside them.
+
+use std::sync::{Arc, Mutex, mpsc};
+
+use romdb::{Bundle, Call, Replayer, Status};
+use serde_json::json;
+
+use crate::support::{World, assert_says, column, text};
+
+/// A world whose capability `Wait` tells that it has begun, and returns when it is sent something.
+fn waiting() -> (World, mpsc::Receiver<()>, mpsc::Sender<()>) {
+    let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel());
+    let (mut world, released) = (World::new(), Arc::new(Mutex::new(released)));
+    world.host = world.host.capability("Wait", move |call: &Call| {
+        _ = begin.send(());
+        _ = released.lock().unwrap().recv_timeout(std::time::Duration::from_secs(60));
+        Ok(call.input().clone())
+    });
+    world.plan("dsl://team/slow", &["Wait", "Send"]);
+    (world, begun, release)
+}
+
+#[test]
+fn a_long_run_holds_no_request_open_and_one_past_the_limit_is_not_started() {
+    let (world, _, release) = waiting();
+    let server = world.serve("[server]\nmax_runs = 1");
+    let user = server.user("admin");
+
+    let run = user.ok("/rom/dsl/team/slow", "launch.start", json!({"wait_ms": 0}));
+    assert_eq!(run["status"], "running");
+    assert_eq!(user.problem("/rom/dsl/team/slow", "launch.start", json!({}))["kind"], "busy");
+    assert_eq!(user.all("/runs", "runs.list", json!({})).len(), 1);
+    release.send(()).unwrap();
+    assert_eq!(user.drive(text(&run["entry"]), "run.inspect", json!({}))["output"], json!({"sent": "yes"}));
+}
+
+#[test]
+fn shutting_down_lets_the_current_call_finish_and_leaves_the_run_resumable() {
+    let (world, begun, release) = waiting();
+    let server = world.serve("");
+    server.user("admin").ok("/rom/dsl/team/slow", "launch.start", json!({"run_id": "slow", "wait_ms": 0}));
+    begun.recv().unwrap();
+    let mut idle = server.user("admin").connect();
+    idle.observe("/", 0);
+
+    let stopping = std::thread::spawn(move || drop(server));
+    // Runs are paused before connections are closed, so this waits for the pause.
+    assert!(idle.is_closed());
+    assert!(!stopping.is_finished());
+    release.send(()).unwrap();
+    stopping.join().unwrap();
+    assert_eq!(*world.archive.run(&"slow".parse().unwrap()).unwrap().status(), Status::Interrupted);
+
+    let resumed = world.serve("").user("admin").drive("/runs/slow", "control.resume", json!({}));
+    assert_eq!(resumed["status"], "succeeded");
+    assert!(begun.try_recv().is_err(), "the call was made again");
+}
+
+#[test]
+fn an_input_arrives_exactly_or_is_refused() {
+    let world = World::new();
+    world.plan("dsl://team/empty", &[]);
+    let server = world.serve("");
+    let (user, path) = (server.user("admin"), "/rom/dsl/team/empty");
+    let output = |input| user.drive(path, "launch.start", json!({"input": input}))["output"].take();
+
+    assert_eq!(
+        output(json!({"a": "text", "b": 19.99, "c": [1, true]})),
+        json!({"a": "text", "b": "19.99", "c": "[1,true]"})
+    );
+    assert_eq!(output(json!(r#"{"id": 12345678901234567891}"#)), json!({"id": "12345678901234567891"}));
+    let (status, rounded) = user.call(path, "launch.start", json!({"input": {"id": 12345678901234567891_u64}}));
+    assert!(status == 422 || rounded["result"]["$case"] == "error", "{rounded}");
+    assert_says(&user.problem(path, "launch.start", json!({"input": {"id": 1e30}})), "2^53");
+    assert_says(&user.problem(path, "launch.start", json!({"input": [1]})), "input");
+}
+
+#[test]
+fn relations_lead_from_a_plan_to_its_runs_and_their_dumps_and_back() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    let world = World::new();
+    world.plan("dsl://team/inner", &["Send"]);
+    world.plan("dsl://team/outer", &["dsl://team/inner", "Send", "gate"]);
+    for (plan, run) in [("outer", "b"), ("inner", "c"), ("outer", "a")] {
+        world.run(&format!("dsl://team/{plan}"), run);
+    }
+    let server = world.serve("");
+    let user = server.user("admin");
+
+    assert_eq!(user.ok("/rom/dsl/team/outer", "plan.callees", json!({})), json!(["/rom/dsl/team/inner"]));
+    assert_eq!(column(&user.all("/rom/dsl/team/outer", "plan.runs", json!({"limit": 1})), "run"), ["b", "a"]);
+    assert_eq!(column(&user.all("/rom/dsl/team/inner", "plan.runs", json!({})), "run"), ["c"]);
+    assert_eq!(
+        column(&user.all("/runs", "runs.list", json!({"status": "suspended", "limit": 1})), "gate"),
+        ["a:1", "b:1"]
+    );
+    assert_eq!(user.ok("/runs/a", "run.plan", json!({})), "/rom/dsl/team/outer");
+    let log = world.archive.run_log(&"a".parse().unwrap()).unwrap();
+    assert_eq!(json!(user.all("/runs/a", "run.log", json!({"limit": 2}))), json!(log.entries().collect::<Vec<_>>()));
+
+    let first = user.ok("/runs/a", "control.dump", json!({}))["entry"].take();
+    user.ok("/runs/a", "control.cancel", json!({"reason": "not needed"}));
+    let second = user.ok("/runs/a", "control.dump", json!({}))["entry"].take();
+    assert_eq!(user.all("/runs/a", "run.dumps", json!({"limit": 1})), [first.clone(), second]);
+    assert_eq!(user.ok(text(&first), "dump.run", json!({})), "/runs/a");
+    let zip = BASE64_STANDARD.decode(text(&user.ok(text(&first), "dump.bundle", json!({})))).unwrap();
+    let bundle = Bundle::read(std::io::Cursor::new(zip)).unwrap();
+    assert!(Replayer::offline().replay_bundle(&bundle, world.archive.verifier_key()).unwrap().is_offline());
+}
