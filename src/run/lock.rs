@@ -83,17 +83,23 @@ impl RunLock {
 
     /// Refuses to go on beside a process that a dead driver left behind, since its call may yet take effect.
     pub(super) fn require_no_orphan(&self, run: &RunId) -> Result<()> {
-        wait_until(Duration::from_secs(1), || self.living_group().is_none());
-        self.living_group().map_or(Ok(()), |group| {
+        self.orphan().map_or(Ok(()), |group| {
             Err(Error::busy(format!(
                 "a capability of run {run} outlived its driver and still runs, as process group {group}"
             ))
             .with_code("CAPABILITY_STILL_RUNNING")
             .with_help(format!(
-                "wait for it, or stop it with `kill -- -{group}`; if that group is not the capability, remove {}",
+                "its call may yet take effect: wait for it, or stop it with `kill -- -{group}`; \
+                 if that group is not the capability, remove {}",
                 self.path.display()
             )))
         })
+    }
+
+    /// A process group that a dead driver left behind, and that is not about to die with it.
+    pub(super) fn orphan(&self) -> Option<u32> {
+        wait_until(Duration::from_secs(1), || self.living_group().is_none());
+        self.living_group()
     }
 
     fn living_group(&self) -> Option<u32> {

@@ -88,8 +88,12 @@ impl Host {
         }
         let settling = match (doubted, settlement) {
             (Some(call), None) => {
-                let reason = if stage == Stage::Running { DRIVER_DIED } else { "its effect is now `once`" };
-                let doubt = driver.doubt(&call, reason.into());
+                let reason = match driver.execution.workspace.lock.as_ref().and_then(RunLock::orphan) {
+                    Some(group) => format!("{DRIVER_DIED}, which went on as process group {group}"),
+                    None if stage == Stage::Running => DRIVER_DIED.into(),
+                    None => "its effect is now `once`".into(),
+                };
+                let doubt = driver.doubt(&call, reason);
                 return driver.finish(&doubt).map(RunDriver::reporting);
             }
             (None, Some(_)) => {
