@@ -116,7 +116,8 @@ impl Program {
         let name = &self.name;
         let wrong = |what: String| {
             let wanted = r#"one JSON object, {"output": {...}} or {"error": {...}}"#;
-            CallError::failed(format!("`{name}` printed {what}, but must print {wanted}{stderr}"))
+            let unless = "unless its configuration has `stdout`";
+            CallError::failed(format!("`{name}` printed {what}, but must print {wanted}, {unless}{stderr}"))
         };
         let shown = || format!("{:?}", printed.trim().chars().take(120).collect::<String>());
         match serde_json::from_str(printed) {

@@ -1,5 +1,6 @@
 //! Drivers that are told to stop, killed or timed out in the middle of a call.
 
+use std::io::{BufRead, BufReader};
 use std::process::Child;
 
 use rustix::process::Signal;
@@ -65,13 +66,13 @@ fn sigterm_or_ctrl_c_finishes_the_call_and_resume_all_carries_on() {
 }
 
 #[test]
-fn ctrl_c_again_stops_at_once() {
+fn ctrl_c_says_what_it_waits_for_and_a_second_one_stops_at_once() {
     let shop = mail_shop("");
     let mut driver = shop.held_in("Mail", &["run", "dsl://t/p", "--run-id", "r"]);
-    eventually(|| {
-        signal(&driver, Signal::INT);
-        driver.try_wait().unwrap().is_some()
-    });
+    signal(&driver, Signal::INT);
+    let said = BufReader::new(driver.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    assert!(said.contains("Ctrl-C again stops at once"), "{said}");
+    signal(&driver, Signal::INT);
     assert_eq!((Done::wait(driver).code, shop.listed("r")["status"].take()), (None, json!("in_doubt")));
 }
 
@@ -114,6 +115,7 @@ fn a_process_that_outlives_a_killed_driver_blocks_the_run_until_it_ends() {
     let shop = mail_shop("");
     shop.write("act.sh", [&b"("[..], &shop.read("act.sh"), b") | cat"].concat());
     kill(shop.held_in("Mail", &["run", "dsl://t/p", "--run-id", "r"]));
+    assert_says(&shop.exits(3, &["resume", "r"]), "which went on as process group");
     for _ in 0..2 {
         let error = shop.error(&["resume", "r", "--retry"], 7);
         assert_eq!(error["code"], "CAPABILITY_STILL_RUNNING");

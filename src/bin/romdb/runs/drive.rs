@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use romdb::{
@@ -16,7 +17,7 @@ use super::{report, value};
 use crate::context::Context;
 use crate::exit;
 use crate::input::Input;
-use crate::output::{Unit, count, safe};
+use crate::output::{Output, Unit, count, safe};
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -119,8 +120,9 @@ impl Resume {
 }
 
 /// A host with the configured capabilities, which pauses on a signal and shows what it is doing.
-pub struct Session {
+pub struct Session<'a> {
     pub host: Host,
+    out: &'a Output,
     pause: Pause,
     spinner: indicatif::ProgressBar,
     signalled: Arc<AtomicBool>,
@@ -128,8 +130,8 @@ pub struct Session {
     handlers: std::cell::Cell<bool>,
 }
 
-impl Session {
-    pub fn new(context: &Context, archive: &Archive) -> Result<Self> {
+impl<'a> Session<'a> {
+    pub fn new(context: &'a Context, archive: &Archive) -> Result<Self> {
         let host = Host::new(archive).config(&context.config()?);
         let spinner = context.out.progress("running, steps:", Unit::Items, None);
         let shown = spinner.clone();
@@ -145,7 +147,14 @@ impl Session {
         };
         let signalled = Arc::new(AtomicBool::new(false));
         let pause = Pause::from(signalled.clone());
-        Ok(Self { host: host.pause_on(&pause), pause, spinner, signalled, handlers: Default::default() })
+        Ok(Self {
+            host: host.pause_on(&pause),
+            out: &context.out,
+            pause,
+            spinner,
+            signalled,
+            handlers: Default::default(),
+        })
     }
 
     /// Until a run is driven there is nothing to finish, so signals keep their usual meaning.
@@ -164,7 +173,19 @@ impl Session {
     pub fn drive(&self, driver: RunDriver) -> Result<Run> {
         self.catch_signals()?;
         self.spinner.reset();
-        let run = driver.drive();
+        let (pause, out) = (&self.pause, self.out);
+        let run = std::thread::scope(|scope| {
+            // A signal handler cannot print, and the driver may sit in its call for minutes.
+            let (_driving, driven) = mpsc::channel::<()>();
+            scope.spawn(move || {
+                while driven.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+                    if pause.is_requested() {
+                        return out.note("pausing once the current call has finished; Ctrl-C again stops at once");
+                    }
+                }
+            });
+            driver.drive()
+        });
         self.spinner.finish_and_clear();
         run
     }
