@@ -22,8 +22,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// The gate `run:number`.
-    pub fn new(run: RunId, number: u64) -> Self {
+    pub(crate) fn new(run: RunId, number: u64) -> Self {
         Self { run, number }
     }
 

@@ -156,7 +156,6 @@ impl Reader {
             log: None,
             started_at: first.commit.time,
             started_by: self.actor(&first)?,
-            key: first.commit.key,
             decisions: Vec::new(),
             erased: last.erased,
         };

@@ -119,7 +119,6 @@ pub struct Run {
     pub(super) log: Option<LogHash>,
     pub(super) started_at: Timestamp,
     pub(super) started_by: String,
-    pub(super) key: PublicKey,
     pub(super) ended_at: Option<Timestamp>,
     pub(super) decisions: Vec<DecisionInfo>,
     pub(super) erased: bool,
@@ -206,11 +205,6 @@ impl Run {
     /// The subject who started it, or else the name of the key.
     pub fn started_by(&self) -> &str {
         &self.started_by
-    }
-
-    /// The key that started it.
-    pub fn key(&self) -> PublicKey {
-        self.key
     }
 
     /// When it was over for good.

@@ -59,7 +59,7 @@ fn an_approval_for_the_first_gate_does_not_open_the_second() {
     let bench = Bench::new();
     let host = bench.host(Effect::Once);
     let run = host.run(save(&host, "p", [suspend(), suspend(), call("Echo")])).start().unwrap();
-    let (first, second) = (run.gate().unwrap(), Gate::new(run.id().clone(), 2));
+    let (first, second) = (run.gate().unwrap(), format!("{}:2", run.id()).parse::<Gate>().unwrap());
     refused(bench.archive.approve(&second, ""), ErrorKind::NotFound, "has not reached gate 2");
     approve(&host, &run);
 
@@ -115,6 +115,18 @@ fn deciding_takes_the_approve_role_and_driving_the_write_role() {
     refused(reviewer.archive().cancel(run.id(), ""), ErrorKind::Untrusted, "write");
     let run = writer.resume(run.id()).unwrap();
     assert_eq!((run.status(), run.started_by()), (&Status::Succeeded, "build-bot"));
+}
+
+#[test]
+fn an_approval_is_not_acted_on_once_its_key_is_reported_stolen() {
+    let bench = Bench::new();
+    let (host, reviewer) = (bench.host(Effect::Once), bench.member("reviewer", Role::Approve));
+    let run = host.run(save(&host, "p", [suspend(), call("Echo")])).start().unwrap();
+    let theft = bench.archive.checkpoint().unwrap().size();
+    reviewer.approve(run.gate().unwrap(), "").unwrap();
+    bench.archive.revoke_key_since("reviewer", theft).unwrap();
+    refused(host.resume(run.id()), ErrorKind::Untrusted, "reviewer");
+    assert_eq!(bench.called(), "");
 }
 
 #[test]

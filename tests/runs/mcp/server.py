@@ -31,13 +31,17 @@ def look_up(order: str) -> Order:
 
 
 @server.tool(structured_output=False)
-def refund(amount: float, items: list[str], key: str, days: int = 0, notify: bool = False) -> str:
+def refund(
+    amount: float, items: list[str], key: str, days: int = 0, notify: bool = False
+) -> str:
     note(f"refund {key}")
     return f"{amount} for {' and '.join(items)} in {days} days, notify={notify}"
 
 
 @server.tool(structured_output=False)
-def echo_types(count: int | None, flag: bool, label: str, options: dict[str, int]) -> str:
+def echo_types(
+    count: int | None, flag: bool, label: str, options: dict[str, int]
+) -> str:
     return repr([count, flag, label, options])
 
 
