@@ -170,10 +170,10 @@ impl SegmentText<'_> {
                 return fault("breaks the rule that a run has one start, as its first record");
             }
             match &record {
-                Record::Start(start) => {
-                    if start.plans.first().map(|pin| &pin.id) != leaf.plan.as_ref() || start.uses() != leaf.uses {
-                        return fault("uses other ROMs than its leaf lists");
-                    }
+                Record::Start(start)
+                    if start.plans.first().map(|pin| &pin.id) != leaf.plan.as_ref() || start.uses() != leaf.uses =>
+                {
+                    return fault("uses other ROMs than its leaf lists");
                 }
                 // A key with only `approve` may commit a decision, so nothing may ride along with one.
                 Record::Decision(_) if position != 0 => return fault("holds more than its decision"),
