@@ -108,11 +108,11 @@ impl Evidence {
         };
 
         // The list is used before its signer is looked at. That is safe: no list can give a key the root's powers.
-        let lists = commits.iter().flat_map(|commit| &commit.shown).filter_map(|(index, _, leaf)| match leaf {
+        let mut lists = commits.iter().flat_map(|commit| &commit.shown).filter_map(|(index, _, leaf)| match leaf {
             Leaf::Keys(keys) => Some((*index, keys)),
             _ => None,
         });
-        let (keys_at, keys) = lists.last().unzip();
+        let (keys_at, keys) = lists.next_back().unzip();
         let keyring = Keyring::new(trust.public_key(), keys.cloned().unwrap_or_default());
 
         let (mut leaves, mut root_signed_size, mut signer) = (Vec::new(), 0, None);

@@ -24,7 +24,7 @@ fn one_report_names_both_damaged_roms_and_their_runs_and_the_rest_stays_readable
     let shown = site.run(&["verify"]).exits(4).text();
     assert!([NOTES, POLICY, "done", "waiting"].iter().all(|name| shown.contains(name)), "{shown}");
 
-    assert_eq!(kind(site.reader().read(&id(POLICY))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().read(id(POLICY))), ErrorKind::Corrupt);
     assert_eq!(site.run(&["get", NOTES]).exits(4).stdout, b"");
     assert_eq!(site.ok(&["get", PLAN]), PLAN_JSON);
     assert_eq!(site.ok(&["get", CHAT]), history(CHAT, CHAT_TEXT).markdown());

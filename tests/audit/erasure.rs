@@ -31,7 +31,7 @@ fn the_text_is_nowhere_in_the_file_while_its_name_digest_and_proofs_remain() {
         let error = site.error(&["get", name], 6);
         assert!(error["kind"] == "erased" && error["message"].as_str().unwrap().ends_with("request 2"), "{error}");
     }
-    assert_eq!(kind(site.reader().read(&id(CHAT))), ErrorKind::Erased);
+    assert_eq!(kind(site.reader().read(id(CHAT))), ErrorKind::Erased);
     let after = site.json(&["ls", CHAT]);
     assert_eq!((&after["digest"], &after["erased"]), (&before["digest"], &json!(true)));
     let logged = json!({"kind": "erase", "digest": before["digest"], "reason": "request 2"});
@@ -54,7 +54,7 @@ fn it_takes_every_name_with_the_bytes_lists_the_runs_that_used_them_and_keeps_th
     let report = root.erase([&copy], &reason()).unwrap();
     assert_eq!(report.roms, [id(POLICY), copy.clone()]);
     assert_eq!((report.shared, report.used_by), (vec![id(POLICY)], vec![run_id("done")]));
-    assert_eq!(kind(root.load(&id(POLICY))), ErrorKind::Erased);
+    assert_eq!(kind(root.load(id(POLICY))), ErrorKind::Erased);
     assert_eq!(kind(start(&root, "new", POLICY)), ErrorKind::Erased);
     for name in [POLICY, "material://t/fresh"] {
         assert_eq!(kind(root.save_material(&id(name), POLICY_TEXT)), ErrorKind::Erased);
@@ -105,7 +105,7 @@ fn an_erased_run_loses_its_values_and_reasons_and_keeps_its_times_and_deciders()
     let site = Site::new();
     let root = site.open(Who::Root);
     let input = romdb::Value::new().with("customer", "a private input");
-    let run = host(&root).run(&id(PLAN)).input(input).prompt("a private prompt").start().unwrap();
+    let run = host(&root).run(id(PLAN)).input(input).prompt("a private prompt").start().unwrap();
     site.open(Who::Approver).approve(run.gate().unwrap(), "a private reason").unwrap();
     let before = host(&root).resume(run.id()).unwrap();
     assert!(["input", "prompt", "reason"].iter().all(|what| is_on_disk(&site, &format!("a private {what}"))));
@@ -164,7 +164,7 @@ fn it_is_busy_while_another_handle_is_open_and_its_own_handle_goes_on_working() 
     for other in [site.reader(), site.open(Who::Writer).reader().clone()].into_iter().rev() {
         assert_eq!(kind(root.erase([id(CHAT)], &reason())), ErrorKind::Busy);
         assert_eq!(kind(root.compact()), ErrorKind::Busy);
-        assert!(other.load(&id(CHAT)).is_ok());
+        assert!(other.load(id(CHAT)).is_ok());
     }
     root.save_material(&id("material://t/new"), "new").unwrap();
     assert!(site.verified().is_ok());
@@ -195,7 +195,7 @@ fn a_kill_at_any_point_leaves_the_old_archive_or_the_new_one() {
         child.kill().unwrap();
         child.wait().unwrap();
         let grown = site.verified().checkpoint().unwrap().size() - size;
-        match site.reader().load(&id(CHAT)) {
+        match site.reader().load(id(CHAT)) {
             Ok(_) => assert_eq!(grown, 0),
             Err(error) => {
                 assert_eq!((error.kind(), grown, is_on_disk(&site, CHAT_TEXT)), (ErrorKind::Erased, 2, false))

@@ -62,19 +62,19 @@ fn rotation_stops_an_open_handle_and_leaves_old_plans_and_runs_usable() {
 fn what_a_stolen_key_wrote_is_listed_apart_and_not_acted_on_until_it_is_saved_again() {
     let site = Site::new();
     let root = site.open(Who::Root);
-    root.revoke_key_since("build-bot", root.info(&id(POLICY)).unwrap().index()).unwrap();
+    root.revoke_key_since("build-bot", root.info(id(POLICY)).unwrap().index()).unwrap();
     assert_eq!(affected(site.verified().distrusted()), ["done", CHAT, POLICY, "waiting"]);
     assert_eq!(site.json(&["verify"])["distrusted"][0]["affects"], json!(["done", CHAT, POLICY, "waiting"]));
     assert_eq!(kind(start(&root, "new", POLICY)), ErrorKind::Untrusted);
     assert_eq!(kind(root.approve(&gate(), "fine")), ErrorKind::Untrusted);
-    assert_eq!(kind(root.prove(&id(POLICY))), ErrorKind::Untrusted);
+    assert_eq!(kind(root.prove(id(POLICY))), ErrorKind::Untrusted);
     site.error(&["get", POLICY], 4);
-    assert!(root.load_plan(&id(PLAN)).is_ok(), "it was saved before the theft");
+    assert!(root.load_plan(id(PLAN)).is_ok(), "it was saved before the theft");
 
     assert_eq!(kind(root.save_material(&id(POLICY), "other bytes")), ErrorKind::Conflict);
     assert!(root.save_material(&id(POLICY), POLICY_TEXT).unwrap().created());
     start(&root, "new", POLICY).unwrap();
-    assert_eq!(root.prove(&id(POLICY)).unwrap().check(&trust(), POLICY_TEXT.as_bytes()).unwrap().key_name, "root");
+    assert_eq!(root.prove(id(POLICY)).unwrap().check(&trust(), POLICY_TEXT.as_bytes()).unwrap().key_name, "root");
 
     root.erase([id(CHAT)], &EraseOptions::new("planted")).unwrap();
     root.erase([run_id("waiting")], &EraseOptions::new("planted")).unwrap();

@@ -60,7 +60,7 @@ fn a_proof_of_a_second_keys_rom_checks_with_only_the_roots_verifier_key() {
 
 #[test]
 fn a_proof_holds_under_no_other_key_or_origin_not_even_its_signers() {
-    let proof = Site::new().reader().prove(&id(POLICY)).unwrap();
+    let proof = Site::new().reader().prove(id(POLICY)).unwrap();
     for (origin, who) in [(ORIGIN, Who::Stranger), (ORIGIN, Who::Writer), ("example.com/other", Who::Root)] {
         let other = VerifierKey::new(origin, who.key().public_key()).unwrap();
         assert_eq!(kind(proof.check_entry(&other)), ErrorKind::Untrusted);

@@ -71,7 +71,7 @@ fn a_file_can_be_audited_beside_a_live_writer_and_after_it_is_killed() {
     let reader = site.reader();
     assert_eq!(reader.verify().unwrap().runs(), 3);
     site.open(Who::Writer).save_material(&id("material://t/new"), "new").unwrap();
-    assert_eq!(reader.read(&id("material://t/new")).unwrap(), b"new");
+    assert_eq!(reader.read(id("material://t/new")).unwrap(), b"new");
 }
 
 #[test]

@@ -64,7 +64,7 @@ pub fn host(archive: &Archive) -> Host {
 
 /// Starts [`PLAN`] with a material, and so reaches its gate.
 pub fn start(archive: &Archive, run: &str, material: &str) -> romdb::Result<Run> {
-    host(archive).run(&id(PLAN)).id(run_id(run)).material(&id(material)).start()
+    host(archive).run(id(PLAN)).id(run_id(run)).material(id(material)).start()
 }
 
 pub fn history(name: &str, text: &str) -> History {

@@ -66,6 +66,7 @@ fn the_forger_rebuilds_every_row_exactly_and_can_commit_with_a_trusted_key() {
         batch.add_material(&id("material://t/large"), vec![7; 100_000]).unwrap();
         batch.add_history(history("history://t/old-0123456789ab", "old")).unwrap();
         batch.commit().unwrap();
+        root.dump(&run_id("done")).unwrap();
         root.erase([run_id("done")], &EraseOptions::new("request 2")).unwrap();
         root.erase([id("history://t/old-0123456789ab")], &EraseOptions::new("request 3").all_versions(true)).unwrap();
     }
@@ -73,8 +74,8 @@ fn the_forger_rebuilds_every_row_exactly_and_can_commit_with_a_trusted_key() {
 
     let leaf = json!({"kind": "rom", "id": "material://t/outside"});
     Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Writer.key(), leaf, Some(b"by another program")));
-    assert_eq!(site.verified().roms(), 308);
-    assert_eq!(site.reader().load(&id("material://t/outside")).unwrap().bytes(), b"by another program");
+    assert_eq!(site.verified().roms(), 309);
+    assert_eq!(site.reader().load(id("material://t/outside")).unwrap().bytes(), b"by another program");
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn a_historys_altered_tags_are_caught_although_its_own_hash_still_holds() {
     assert_eq!(retagged.rom_hash(), honest.rom_hash());
     forge(json!({"id": CHAT}), "secret", "public", |site, report| {
         assert!(affected(report.faults()).contains(&CHAT));
-        assert!(site.reader().load_history(&id(CHAT)).is_err());
+        assert!(site.reader().load_history(id(CHAT)).is_err());
     });
 }
 
@@ -114,8 +115,8 @@ fn a_path_pointed_at_another_rom_is_caught_and_never_yields_its_bytes() {
         tables.table("paths").insert(id(POLICY).path().into_bytes(), other);
     });
     assert_eq!(affected(caught(&site).faults()), [POLICY]);
-    assert_eq!(kind(site.reader().read(&id(POLICY))), ErrorKind::Corrupt);
-    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().read(id(POLICY))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().load(id(POLICY))), ErrorKind::Corrupt);
 }
 
 #[test]
@@ -126,7 +127,7 @@ fn two_leaves_with_their_names_swapped_are_caught() {
         (forgery.0[policy].leaf["id"], forgery.0[notes].leaf["id"]) = (NOTES.into(), POLICY.into());
     });
     assert!(says(&caught(&site), "signature that does not match"));
-    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().load(id(POLICY))), ErrorKind::Corrupt);
 }
 
 /// Appends an approval of the open gate, in a commit that `committer` really signs.
@@ -224,6 +225,38 @@ macro_rules! deleted_rows {
 deleted_rows!(ledger, links, marks, objects, packs, paths, replay, romdb, signatures, tree);
 
 #[test]
+fn a_row_that_no_leaf_made_is_caught_in_each_index() {
+    let site = Site::new();
+    let whole = Tables::read(&site.db());
+    for table in ["links", "marks", "objects", "paths", "replay"] {
+        let mut tables = whole.clone();
+        let (mut key, value) =
+            tables.table(table).first_key_value().map(|(key, value)| (key.clone(), value.clone())).unwrap();
+        *key.last_mut().unwrap() ^= 0x10;
+        assert_eq!(tables.table(table).insert(key, value), None);
+        tables.write(&site.db());
+        assert!(says(&caught(&site), &format!("the index `{table}` has a row that no leaf made")));
+    }
+}
+
+#[test]
+fn an_altered_tile_is_caught_at_every_level_of_the_tree() {
+    let site = Site::new();
+    let mut batch = site.open(Who::Writer).batch();
+    (0..300).for_each(|number| batch.add_material(&id(&format!("material://t/{number}")), "page").unwrap());
+    batch.commit().unwrap();
+    let mut whole = Tables::read(&site.db());
+    let keys: Vec<_> = whole.table("tree").keys().cloned().collect();
+    assert_eq!(keys.last().unwrap()[0], 2);
+    for key in keys {
+        let mut tables = whole.clone();
+        *tables.table("tree").get_mut(&key).unwrap().last_mut().unwrap() ^= 1;
+        tables.write(&site.db());
+        assert!(!site.reader().verify().unwrap().is_ok(), "{key:?}");
+    }
+}
+
+#[test]
 fn a_removed_signature_is_caught_and_blames_only_its_own_commit() {
     let site = Site::new();
     Forgery::edit(&site.db(), |forgery| {
@@ -231,8 +264,8 @@ fn a_removed_signature_is_caught_and_blames_only_its_own_commit() {
         forgery.0[commit].signature.take().unwrap();
     });
     assert_eq!(affected(caught(&site).faults()), [POLICY]);
-    assert_eq!(kind(site.reader().load(&id(POLICY))), ErrorKind::Corrupt);
-    assert!(site.reader().load(&id(CHAT)).is_ok());
+    assert_eq!(kind(site.reader().load(id(POLICY))), ErrorKind::Corrupt);
+    assert!(site.reader().load(id(CHAT)).is_ok());
 }
 
 #[test]
@@ -277,7 +310,7 @@ fn a_revoked_key_that_commits_under_the_older_list_of_keys_is_caught() {
         forgery.find(json!({"kind": "commit"})).leaf["keys_at"] = older;
         forgery.sign_from(forgery.0.len() - 1, &Who::Retired.key());
     });
-    assert_eq!(kind(site.reader().load(&id("material://t/late"))), ErrorKind::Untrusted);
+    assert_eq!(kind(site.reader().load(id("material://t/late"))), ErrorKind::Untrusted);
     Tables::edit(&site.db(), |tables| drop(tables.table("marks").pop_last()));
     assert!(says(&caught(&site), "the index `marks` lacks a row"));
 }
@@ -311,9 +344,9 @@ fn a_plan_slipped_in_by_an_approver_does_not_run_even_after_honest_commits() {
     for who in [Who::Writer, Who::Root] {
         let archive = site.open(who);
         assert!(archive.save_material(&id(&format!("material://t/{who:?}")), "honest").unwrap().created());
-        assert_eq!(kind(host(&archive).run(&id(slipped)).start()), ErrorKind::Untrusted);
+        assert_eq!(kind(host(&archive).run(id(slipped)).start()), ErrorKind::Untrusted);
         assert_eq!(kind(host(&archive).run(romdb::Digest::of(plan)).start()), ErrorKind::Untrusted);
-        assert_eq!(kind(archive.prove(&id(slipped))), ErrorKind::Untrusted);
+        assert_eq!(kind(archive.prove(id(slipped))), ErrorKind::Untrusted);
     }
     assert_eq!(affected(caught(&site).faults()), [slipped]);
 }
@@ -324,7 +357,7 @@ fn a_write_key_cannot_do_what_is_the_roots() {
         let site = Site::new();
         Forgery::edit(&site.db(), |forgery| edit(forgery, &Who::Writer.key()));
         assert!(says(&caught(&site), "only the root key") || site.reader().keys().is_err());
-        site.reader().load(&id(POLICY)).unwrap_err().kind()
+        site.reader().load(id(POLICY)).unwrap_err().kind()
     };
     let erase = |forgery: &mut Forgery, key: &Key| {
         let policy = forgery.find(json!({"id": POLICY}));
@@ -360,7 +393,7 @@ fn content_removed_without_an_erasure_is_caught() {
     let site = Site::new();
     Forgery::edit(&site.db(), |forgery| forgery.find(json!({"id": CHAT})).content = None);
     assert_eq!(affected(caught(&site).faults()), [CHAT]);
-    assert_eq!(kind(site.reader().load(&id(CHAT))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.reader().load(id(CHAT))), ErrorKind::Corrupt);
 }
 
 #[test]
