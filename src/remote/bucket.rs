@@ -1,6 +1,7 @@
 //! Blocking access to a remote's objects. No other file makes a request or runs async code.
 
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -11,9 +12,10 @@ use object_store::client::{HttpRequest, HttpRequestBody};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as ObjectPath;
 use object_store::{
-    BackoffConfig, ClientConfigKey, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig, UpdateVersion,
+    BackoffConfig, ClientConfigKey, GetResultPayload, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,
+    UpdateVersion,
 };
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use url::Url;
 
 use super::layout::{Kind, Name, Segment, altered};
@@ -32,7 +34,9 @@ pub(super) struct Bucket<'r> {
     pub(super) remote: &'r Remote,
     store: Box<dyn ObjectStore>,
     prefix: ObjectPath,
-    runtime: Runtime,
+    handle: Handle,
+    /// Taken only when the bucket is dropped.
+    runtime: Option<Runtime>,
     sent: AtomicU64,
     received: AtomicU64,
 }
@@ -49,7 +53,8 @@ impl<'r> Bucket<'r> {
         };
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| Error::io("cannot start the transfer's threads", error))?;
-        Ok(Self { remote, store, prefix, runtime, sent: 0.into(), received: 0.into() })
+        let handle = runtime.handle().clone();
+        Ok(Self { remote, store, prefix, handle, runtime: Some(runtime), sent: 0.into(), received: 0.into() })
     }
 
     /// A folder has no conditional overwrite, so pushes to one take turns for as long as the result is kept.
@@ -83,7 +88,7 @@ impl<'r> Bucket<'r> {
     /// Waits for a request that sends `bytes`.
     fn wait<T>(&self, bytes: usize, request: impl Future<Output = T>) -> Result<T> {
         let patience = self.remote.timeout.saturating_mul(1 + (bytes / BYTES_PER_TIMEOUT) as u32);
-        let answer = self.runtime.block_on(async { tokio::time::timeout(patience, request).await });
+        let answer = self.handle.block_on(async { tokio::time::timeout(patience, request).await });
         answer.map_err(|_| Error::new(ErrorKind::Io, format!("there was no answer in {patience:?}")).with_help(AGAIN))
     }
 
@@ -121,11 +126,27 @@ impl<'r> Bucket<'r> {
         if object.meta.size > room as u64 {
             return Err(too_large());
         }
-        let mut pieces = object.into_stream();
-        while let Some(piece) = self.wait(0, pieces.next())?.transpose().map_err(unreadable)? {
+        let mut take = |piece: &[u8]| {
             room = room.checked_sub(piece.len()).ok_or_else(too_large)?;
             self.received.fetch_add(piece.len() as u64, Ordering::Relaxed);
-            sink(&piece)?;
+            sink(piece).map(|()| piece.len())
+        };
+        match object.payload {
+            // As a stream, a file would change threads twice for every 8 KiB.
+            GetResultPayload::File(file, _) => {
+                let mut file = BufReader::with_capacity(256 << 10, file);
+                while let piece @ [_, ..] =
+                    file.fill_buf().map_err(|error| Error::io(format!("cannot read {name}"), error))?
+                {
+                    let taken = take(piece)?;
+                    file.consume(taken);
+                }
+            }
+            GetResultPayload::Stream(mut pieces) => {
+                while let Some(piece) = self.wait(0, pieces.next())?.transpose().map_err(unreadable)? {
+                    take(&piece)?;
+                }
+            }
         }
         Ok(Some(version))
     }
@@ -210,6 +231,13 @@ impl<'r> Bucket<'r> {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failed(format!("cannot delete {name}"), error)),
         }
+    }
+}
+
+impl Drop for Bucket<'_> {
+    fn drop(&mut self) {
+        // Left to itself, a runtime waits without limit for a name lookup or a file operation that has timed out.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

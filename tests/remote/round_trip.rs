@@ -205,12 +205,19 @@ fn requests_do_not_grow_with_the_number_of_segments() {
         site.server().take_requests().len()
     };
     let (early, folder) = (round_trip("early"), Site::in_folder());
-    folder.restore(&site.objects());
+    // More segments than a page of a listing has are made quickest in a folder that keeps only the newest.
+    let mut objects = site.objects();
+    folder.restore(&objects);
     for number in 0..1050 {
+        let newest = format!("/{:020}", archive.checkpoint().unwrap().size());
         archive.save_material(&id(&format!("m{number}")), "m").unwrap();
         archive.push(&folder.remote()).unwrap();
+        let mut made = folder.objects();
+        made.retain(|name, _| name.contains(&newest));
+        folder.restore(&made);
+        objects.extend(made);
     }
-    site.restore(&folder.objects());
+    site.restore(&objects);
     assert_eq!(follower.pull(&site).unwrap().leaves, 2100);
     round_trip("later");
     assert_eq!(round_trip("last"), early);
