@@ -6,8 +6,8 @@ use crate::archive::{Ledger, Reader};
 use crate::error::{Error, Result};
 use crate::tlog::{self, Checkpoint};
 
-/// How far before an index the search for its segment starts. A commit has two leaves or more, so this is one page.
-const FIRST_LOOK: u64 = 1024;
+/// How far before an index the search for its segment starts. It keeps the listing of an idle poll short.
+const FIRST_LOOK: u64 = 64;
 
 /// The last segment that starts at or before `index`, and all after it. The cost follows how far back that one is.
 pub(super) fn segments_from(bucket: &Bucket<'_>, index: u64) -> Result<Vec<Name>> {
@@ -17,7 +17,7 @@ pub(super) fn segments_from(bucket: &Bucket<'_>, index: u64) -> Result<Vec<Name>
         let mut names = bucket.list(Kind::Segment, from)?;
         match names.iter().rposition(|name| name.first <= index) {
             Some(at) => return Ok(names.split_off(at)),
-            None if from > 0 => back = back.saturating_mul(8),
+            None if from > 0 => back = back.saturating_mul(16),
             None if names.is_empty() => return Ok(names),
             None => return Err(super::bucket::missing(Kind::Segment.at(0))),
         }
@@ -112,7 +112,7 @@ fn fork(bucket: &Bucket<'_>, reader: &Reader, size: u64, differing: &Segment) ->
         Some((index, true)) => Error::diverged(format!("the remote and this archive fork at leaf {index}"))
             .with_code("FORKED")
             .with_help(format!(
-                "`romdb ledger --from {index}` shows this side; to join the other, pull into a new file and import from this one"
+                "`romdb ledger --from {index}` shows this side; to keep its ROMs, import this file where the other side is written"
             )),
         _ => altered(format_args!("{} has this archive's leaves under another checkpoint", earliest.name())),
     })
