@@ -15,11 +15,12 @@ mod http;
 #[cfg(feature = "server")]
 pub use http::{Server, ServerConfig, Token};
 pub use subject::{Right, Subject};
-pub(crate) use worldspace::{Worldspace, wire_limits};
+pub(crate) use worldspace::Worldspace;
 #[cfg(feature = "mcp")]
 pub(crate) use {
     drivers::STACK_BYTES,
     operations::APPROVAL,
     tree::path_of,
     values::{from_json, to_json},
+    worldspace::wire_limits,
 };

@@ -9,8 +9,7 @@ import os
 import re
 import sys
 
-from mcp import ClientSession, StdioServerParameters
-from mcp.client.stdio import stdio_client
+from mcp import ClientSession, StdioServerParameters, stdio_client
 
 
 async def explore(session):

@@ -48,9 +48,9 @@ impl Session {
         Ok(lines.join("\n"))
     }
 
-    /// Names are anyone's text, so they are quoted.
+    /// Names and descriptions are others' text, so they are quoted.
     fn line(&mut self, path: &str, object: &Object) -> Result<String, Failure> {
-        let description = object.description.as_deref().unwrap_or_default().escape_debug();
+        let description = Json::from(object.description.as_deref().unwrap_or_default());
         Ok(format!("{} {description} [{}]", Json::from(path), operation_names(&self.interfaces(object)?)))
     }
 

@@ -107,9 +107,12 @@ impl Audit for Target {
     }
 }
 
+/// Delivers a report, and when it was finished.
+type Pending = Receiver<(Result<Report>, Instant)>;
+
 /// The one verification that may be under way, which outlives a request that it is too long for.
 #[derive(Default)]
-pub struct Verification(Mutex<Option<Receiver<(Result<Report>, Instant)>>>);
+pub struct Verification(Mutex<Option<Pending>>);
 
 impl Verification {
     fn report(&self, view: &View) -> Result<Report> {
@@ -133,7 +136,7 @@ impl Verification {
         }
     }
 
-    fn begin(view: &View) -> Result<Receiver<(Result<Report>, Instant)>> {
+    fn begin(view: &View) -> Result<Pending> {
         let (reader, (sender, receiver)) = (view.archive().reader().clone(), mpsc::channel());
         let verify = move || _ = sender.send((reader.verify(), Instant::now()));
         let thread = std::thread::Builder::new().name("romdb-verify".into()).spawn(verify);
