@@ -184,27 +184,33 @@ fn clear_error(ended: &Ended) -> Result<String, String> {
 
 /// Tries each damage, and counts how they showed.
 fn survey(damages: impl Fn(&Specimen) -> Vec<Damage>) -> BTreeMap<&'static str, usize> {
+    const WRONG: &str = "wrong";
     let specimen = Specimen::new().unwrap();
     let damages: Vec<_> = damages(&specimen).into_iter().zip(WRITES.iter().cycle()).collect();
     let share = |damages: &[(Damage, &&str)]| -> Vec<_> {
         let bench = Bench::new(&specimen);
-        let tried = damages.iter().map(|(damage, write)| (damage, bench.try_out(*damage, write)));
-        tried.map(|(damage, outcome)| outcome.map_err(|wrong| format!("{damage:?}: {}", wrong.trim_end()))).collect()
+        let try_out = |(damage, write): &(Damage, &&str)| {
+            bench.try_out(*damage, write).unwrap_or_else(|wrong| {
+                println!("{damage:?}: {}", wrong.trim_end());
+                WRONG
+            })
+        };
+        damages.iter().map(try_out).collect()
     };
-    let (mut counts, mut wrongs) = (BTreeMap::new(), Vec::new());
+    let mut counts = BTreeMap::new();
     std::thread::scope(|scope| {
         let threads: Vec<_> =
             damages.chunks(damages.len().div_ceil(2)).map(|half| scope.spawn(|| share(half))).collect();
         for outcome in threads.into_iter().flat_map(|thread| thread.join().unwrap()) {
-            outcome.map_or_else(|wrong| wrongs.push(wrong), |shown| *counts.entry(shown).or_default() += 1);
+            *counts.entry(outcome).or_default() += 1;
         }
     });
     println!("{} damaged files: {counts:?}", damages.len());
-    if !wrongs.is_empty() {
+    if let Some(wrong) = counts.get(WRONG) {
         // Its salts and times are its own, so only this file is sure to show the same again.
         let kept = concat!(env!("CARGO_TARGET_TMPDIR"), "/specimen.romdb");
         fs::write(kept, &specimen.file).unwrap();
-        panic!("{} went wrong on {kept}:\n{}", wrongs.len(), wrongs.join("\n"));
+        panic!("{wrong} went wrong on {kept}");
     }
     counts
 }
