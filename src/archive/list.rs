@@ -1,7 +1,7 @@
 //! Listing ROMs in path order.
 
 use std::collections::VecDeque;
-use std::ops::Bound;
+use std::ops::{Bound, RangeBounds};
 
 use super::ledger::{Ledger, misdirected, tampered};
 use super::{Reader, RomInfo};
@@ -67,9 +67,15 @@ impl Roms {
         if self.is_whole && self.expected.is_none() {
             self.expected = Some(ledger.view.row_count(Table::Paths)?);
         }
+        if let Bound::Included(prefix) = start {
+            self.ready.extend(ledger.view.confirm_start(Table::Paths, prefix).err().map(Err));
+        }
         self.page_rows = (self.page_rows * 2).min(PAGE_ROWS);
         for (read, row) in (1..).zip(ledger.view.range(Table::Paths, (start, Bound::Unbounded))?) {
             let (path, value) = row?;
+            if read == 1 && !RangeBounds::<[u8]>::contains(&(start, Bound::Unbounded), &*path) {
+                return Err(tampered("the index of paths is out of order"));
+            }
             if !path.starts_with(self.path_prefix.as_bytes()) {
                 // A damaged key would end the listing early, so the row that ends it must be a real one.
                 return match ledger.view.ledger_row(owner(&value)?)?.leaf()? {

@@ -3,13 +3,15 @@
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use redb::backends::FileBackend;
 use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase};
 
 use super::backend::{Backend, Deadline, Header, poll};
-use super::fault::{busy, guarded, translate, unpanicked};
+use super::fault::{busy, translate, unpanicked};
 use super::overlay::{Freeze, Repaired};
 use super::{Access, Settings};
 use crate::error::{Error, Result};
@@ -22,6 +24,8 @@ pub(super) struct Connection {
     database: Option<Opened>,
     /// Set after a failure that redb does not recover from; the store then opens the file again.
     failed: AtomicBool,
+    /// The first failure of the file under redb, which refuses every later operation without saying what that was.
+    cause: OnceLock<Error>,
 }
 
 enum Opened {
@@ -42,6 +46,9 @@ impl Connection {
     fn try_open(path: &Path, settings: &Settings, check_pages: bool, deadline: Deadline) -> Result<Option<Self>> {
         let file = open_file(path, settings.access != Access::Read)?;
         let identity = file.metadata().map_err(|error| cannot_open(path, error))?;
+        if identity.len() > 0 && (check_pages || settings.access != Access::Read) {
+            Freeze::new(open_file(path, false)?, deadline)?.check_bookkeeping()?;
+        }
         let backend = Backend::new(settings.wrap(FileBackend::new(file)), settings);
         let mut builder = builder(settings, check_pages);
         if settings.access != Access::Exclusive {
@@ -60,7 +67,7 @@ impl Connection {
             }
             Err(error) => return Err(translate(error.into())),
         };
-        let connection = Self { database: Some(opened), failed: AtomicBool::new(false) };
+        let connection = Self { database: Some(opened), failed: AtomicBool::new(false), cause: OnceLock::new() };
         // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
         let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
         Ok(same_file(&identity, &current).then_some(connection))
@@ -98,7 +105,24 @@ impl Connection {
 
     /// Runs one redb operation, and remembers a failure after which redb would refuse every other.
     pub(super) fn run<T, E: Into<redb::Error>>(&self, operation: impl FnOnce() -> Result<T, E>) -> Result<T> {
-        guarded(operation).inspect_err(|_| self.failed.store(true, Ordering::Relaxed))
+        let outcome = unpanicked(operation).and_then(|outcome| outcome.map_err(|error| self.explain(error.into())));
+        outcome.inspect_err(|_| self.failed.store(true, Ordering::Relaxed))
+    }
+
+    fn explain(&self, error: redb::Error) -> Error {
+        match error {
+            redb::Error::Io(_) => {
+                let error = translate(error);
+                self.cause.get_or_init(|| error.clone());
+                error
+            }
+            redb::Error::PreviousIo => {
+                // The thread that met the cause may not have noted it yet.
+                let _ = poll(Deadline::after(Duration::from_secs(1)), || Ok::<_, ()>(self.cause.get()));
+                self.cause.get_or_init(|| translate(error)).clone()
+            }
+            _ => translate(error),
+        }
     }
 
     pub(super) fn has_failed(&self) -> bool {

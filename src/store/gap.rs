@@ -7,7 +7,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use super::fault::damaged;
 use super::index::{IndexRows, owner, replay_key};
-use super::table::{Table, View};
+use super::table::{Pair, Table, View};
 use crate::error::Result;
 use crate::id::{RomRef, RunId};
 
@@ -25,23 +25,25 @@ impl View<'_> {
         self.confirm_gap(Table::Replay, &replay_key(run, seq))
     }
 
+    /// Fails if damage may keep a scan from `start` from beginning where it should. The scan checks its own rows.
+    pub(crate) fn confirm_start(&self, table: Table, start: &[u8]) -> Result<()> {
+        let before = self.range(table, (Unbounded, Excluded(start)))?.next_back().transpose()?;
+        before.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 < *start))
+    }
+
     fn confirm_gap(&self, table: Table, sought: &[u8]) -> Result<()> {
-        let before = self.range(table, (Unbounded, Excluded(sought)))?.next_back().transpose()?;
+        self.confirm_start(table, sought)?;
         let after = self.range(table, (Included(sought), Unbounded))?.next().transpose()?;
-        let mut is_sound = before.as_ref().is_none_or(|(key, _)| **key < *sought)
-            && after.as_ref().is_none_or(|(key, _)| **key > *sought)
-            && (before.is_some() || after.is_some() || self.row_count(table)? == 0);
-        for (key, value) in before.iter().chain(&after) {
-            let (index, mut is_made) = (owner(value)?, false);
-            let row = self.ledger_row(index)?;
-            IndexRows::default()
-                .of(index, &row.leaf()?, row.place, |of, made, _| is_made |= (of, made) == (table, key));
-            is_sound &= is_made;
+        after.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 > *sought))
+    }
+
+    fn confirm_row(&self, table: Table, (key, value): &Pair<'_>, is_in_order: bool) -> Result<()> {
+        let (index, mut is_made) = (owner(value)?, false);
+        let row = self.ledger_row(index)?;
+        IndexRows::default().of(index, &row.leaf()?, row.place, |of, made, _| is_made |= (of, made) == (table, key));
+        if is_made && is_in_order {
+            return Ok(());
         }
-        if is_sound {
-            Ok(())
-        } else {
-            Err(damaged(format_args!("rows of the table `{}` are out of reach", table.name())))
-        }
+        Err(damaged(format_args!("rows of the table `{}` are out of reach", table.name())))
     }
 }

@@ -2,6 +2,7 @@
 
 mod append;
 mod backend;
+mod bookkeeping;
 mod connection;
 mod fault;
 mod gap;

@@ -142,6 +142,10 @@ impl Freeze {
         on_backend(freeze.file.read(0, &mut freeze.header))?;
         Ok(freeze)
     }
+
+    pub(super) fn check_bookkeeping(&self) -> Result<()> {
+        super::bookkeeping::check(&self.file, &self.header)
+    }
 }
 
 impl Drop for Freeze {
@@ -151,6 +155,6 @@ impl Drop for Freeze {
     }
 }
 
-fn on_backend<T>(outcome: Result<T, BackendError>) -> Result<T> {
+pub(super) fn on_backend<T>(outcome: Result<T, BackendError>) -> Result<T> {
     guarded(|| outcome.map_err(redb::StorageError::from))
 }

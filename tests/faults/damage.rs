@@ -220,6 +220,12 @@ fn damage_gives_right_data_or_a_clear_error() {
     assert!(survey(|specimen| (0..20).map(|seed| specimen.damage(seed)).collect())["caught"] >= 4);
 }
 
+#[test]
+fn damaged_links_keys_and_free_lists_are_clear_errors() {
+    let counts = survey(Specimen::pointed);
+    assert!(counts["caught"] >= 3 && counts["harmless, but seen by a deep verification"] >= 1);
+}
+
 /// The byte that says which of redb's two commits counts has no checksum.
 #[test]
 fn no_flag_in_the_header_takes_back_the_last_commit() {

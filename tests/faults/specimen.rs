@@ -67,6 +67,23 @@ impl Specimen {
         Damage::Flip { at, mask }
     }
 
+    /// Damage that few seeds hit: to a branch's link and key, to the first name under a prefix, and to the leaves with
+    /// one entry, among which are redb's lists of free pages.
+    pub fn pointed(&self) -> Vec<Damage> {
+        let (file, mut flips) = (&self.file, Vec::new());
+        for &node in &self.nodes {
+            let keys = usize::from(file[node + 2]);
+            let find = |text: &[u8]| file[node..node + PAGE].windows(text.len()).position(|bytes| bytes == text);
+            match (file[node], find(b"rom/material/"), find(b"rom/material/docs/last")) {
+                (2, Some(key), _) => flips.extend([(node + 8 + 16 * (keys + 1) + 1, 64), (node + key, 128)]),
+                (1, _, Some(key)) => flips.push((node + key + 13, 4)),
+                (1, ..) if keys == 1 => flips.push((node + 6, 16)),
+                _ => {}
+            }
+        }
+        flips.into_iter().map(|(at, mask)| Damage::Flip { at, mask }).collect()
+    }
+
     pub fn with(&self, damage: Damage) -> Vec<u8> {
         let mut file = self.file.clone();
         match damage {
