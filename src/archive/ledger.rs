@@ -220,7 +220,7 @@ impl<'a, 't> Ledger<'a, 't> {
     /// The bytes that `leaf` stands for, checked against its digest.
     pub(crate) fn content(&self, leaf: &Leaf, place: Place) -> Result<Vec<u8>> {
         let Some(bytes) = unchecked_content(self.view, leaf, place)? else { return Err(self.absence(leaf)?) };
-        check_content(leaf, Digest::of(&bytes)).map(|()| bytes)
+        check_content(self.view, leaf, place, Digest::of(&bytes), bytes)
     }
 }
 
@@ -257,14 +257,28 @@ pub(super) fn unchecked_content(view: &View<'_>, leaf: &Leaf, place: Place) -> R
     if leaf.content().is_none_or(|(_, size)| size != extent.length) {
         return Err(tampered(format_args!("{subject} is not stored with the size that its leaf gives")));
     }
-    view.read_extent(extent).map(Some).map_err(|error| error.with_context(subject))
+    view.read_extent_quickly(extent).map(Some).map_err(|error| error.with_context(subject))
 }
 
-pub(super) fn check_content(leaf: &Leaf, found: Digest) -> Result<()> {
-    if leaf.content().is_some_and(|(digest, _)| digest == found) {
-        return Ok(());
+/// Gives `bytes`, whose digest is `found`, if they are the leaf's. Otherwise the tables have the last word.
+pub(super) fn check_content(
+    view: &View<'_>,
+    leaf: &Leaf,
+    place: Place,
+    found: Digest,
+    bytes: Vec<u8>,
+) -> Result<Vec<u8>> {
+    let is_right = |found| leaf.content().is_some_and(|(digest, _)| digest == found);
+    if is_right(found) {
+        return Ok(bytes);
     }
-    Err(tampered(format_args!("the stored bytes of {} do not match their digest", leaf.subject().unwrap_or_default())))
+    drop(bytes);
+    let subject = leaf.subject().unwrap_or_default();
+    let again =
+        place.extent().map(|extent| view.reread(extent)).transpose().map_err(|error| error.with_context(subject))?;
+    again
+        .filter(|bytes| is_right(Digest::of(bytes)))
+        .ok_or_else(|| tampered(format_args!("the stored bytes of {subject} do not match their digest")))
 }
 
 pub(super) fn misdirected(what: impl std::fmt::Display) -> Error {

@@ -6,7 +6,7 @@ use crate::digest::{Digest, hash_all};
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomRef};
 use crate::leaf::{Erasure, Leaf, series_of};
-use crate::store::View;
+use crate::store::{Place, View};
 
 impl Reader {
     /// A ROM's bytes, checked against their SHA-256 only. This is the fast read; use [`load`](Self::load) for
@@ -15,8 +15,10 @@ impl Reader {
     /// # Errors
     /// *Not found*, *erased*, or *corrupt* if the bytes do not match their digest.
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
-        let (leaf, bytes) = self.store().read(|view| self.fetch(view, &rom.into()))?;
-        check_content(&leaf, Digest::of(&bytes)).map(|()| bytes)
+        self.store().read(|view| {
+            let (leaf, place, bytes) = self.fetch(view, &rom.into())?;
+            check_content(view, &leaf, place, Digest::of(&bytes), bytes)
+        })
     }
 
     /// As [`read`](Self::read) for each of `roms`, in order, from one snapshot. It is faster than reading them singly.
@@ -32,22 +34,20 @@ impl Reader {
             while roms.peek().is_some() {
                 let (mut fetched, mut total) = (Vec::new(), 0);
                 while let Some(rom) = roms.next_if(|_| total < BYTES_BETWEEN_HASHING) {
-                    fetched.push(self.fetch(view, &rom.into()).inspect(|(_, bytes)| total += bytes.len()));
+                    fetched.push(self.fetch(view, &rom.into()).inspect(|(.., bytes)| total += bytes.len()));
                 }
-                let contents: Vec<_> = fetched.iter().map(|one| one.as_ref().map_or(&[][..], |one| &one.1)).collect();
+                let contents: Vec<_> = fetched.iter().map(|one| one.as_ref().map_or(&[][..], |one| &one.2)).collect();
                 let digests = hash_all(&contents, 1);
-                results.extend(
-                    fetched.into_iter().zip(digests).map(|(one, digest)| {
-                        one.and_then(|(leaf, bytes)| check_content(&leaf, digest).map(|()| bytes))
-                    }),
-                );
+                results.extend(fetched.into_iter().zip(digests).map(|(one, digest)| {
+                    one.and_then(|(leaf, place, bytes)| check_content(view, &leaf, place, digest, bytes))
+                }));
             }
             Ok(results)
         })
     }
 
     /// A ROM's leaf and bytes, neither checked by a hash yet.
-    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<(Leaf, Vec<u8>)> {
+    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<(Leaf, Place, Vec<u8>)> {
         let index = match rom {
             RomRef::Id(id) => view.rom_index(id)?,
             RomRef::Digest(digest) => view.objects(digest, 0)?.next().transpose()?.map(|(index, _)| index),
@@ -56,7 +56,7 @@ impl Reader {
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
         match unchecked_content(view, &leaf, row.place)? {
-            Some(bytes) => Ok((leaf, bytes)),
+            Some(bytes) => Ok((leaf, row.place, bytes)),
             None => Err(Ledger::new(view, &*self.head(view)?).absence(&leaf)?),
         }
     }

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::ops::Bound;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use redb::{BackendError, StorageBackend};
 
-use super::{Access, Settings, lock};
+use super::early_sync::EarlySync;
+use super::{Access, Settings, lock, shortcuts};
 
 type Outcome<T> = Result<T, BackendError>;
 
@@ -50,17 +51,18 @@ impl Deadline {
 
 #[derive(Debug)]
 pub(super) struct Backend {
-    file: Box<dyn StorageBackend>,
+    file: Arc<dyn StorageBackend>,
     timeout: Duration,
     is_exclusive: bool,
     /// The header as of this handle's last good sync, if no one else can write it.
     synced_header: Mutex<Option<Header>>,
+    early: Mutex<EarlySync>,
 }
 
 impl Backend {
-    pub(super) fn new(file: Box<dyn StorageBackend>, settings: &Settings) -> Self {
+    pub(super) fn new(file: Arc<dyn StorageBackend>, settings: &Settings) -> Self {
         let is_exclusive = settings.access == Access::Exclusive;
-        Self { file, timeout: settings.timeout, is_exclusive, synced_header: Mutex::default() }
+        Self { file, timeout: settings.timeout, is_exclusive, synced_header: Mutex::default(), early: Mutex::default() }
     }
 
     fn header(&self) -> Outcome<Header> {
@@ -96,7 +98,7 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.file.read(offset, out)
+        self.file.read(offset, out).map(|()| shortcuts::note_read(offset, out))
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
@@ -104,8 +106,9 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Outcome<()> {
+        let (synced, synced_early) = (self.file.sync_data(), lock(&self.early).finish());
         // The sync's own error is the one to report.
-        self.file.sync_data().inspect_err(|_| _ = self.mend_header())?;
+        synced_early.and(synced).inspect_err(|_| _ = self.mend_header())?;
         if self.is_exclusive {
             *lock(&self.synced_header) = Some(self.header()?);
         }
@@ -113,11 +116,12 @@ impl StorageBackend for Backend {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.file.write(offset, data)
+        self.file.write(offset, data).map(|()| lock(&self.early).wrote(&self.file, data.len()))
     }
 
     fn close(&self) -> Outcome<()> {
-        self.file.close()
+        let synced_early = lock(&self.early).finish();
+        self.file.close().and(synced_early)
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {

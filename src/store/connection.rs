@@ -3,8 +3,8 @@
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::Path;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use redb::backends::FileBackend;
@@ -13,6 +13,7 @@ use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, 
 use super::backend::{Backend, Deadline, Header, poll};
 use super::fault::{busy, translate, unpanicked};
 use super::overlay::{Freeze, Repaired};
+use super::shortcuts::Shortcuts;
 use super::{Access, Settings};
 use crate::error::{Error, Result};
 
@@ -26,6 +27,7 @@ pub(super) struct Connection {
     failed: AtomicBool,
     /// The first failure of the file under redb, which refuses every later operation without saying what that was.
     cause: OnceLock<Error>,
+    pub(super) shortcuts: Shortcuts,
 }
 
 enum Opened {
@@ -49,7 +51,8 @@ impl Connection {
         if identity.len() > 0 && (check_pages || settings.access != Access::Read) {
             Freeze::new(open_file(path, false)?, deadline)?.check_bookkeeping()?;
         }
-        let backend = Backend::new(settings.wrap(FileBackend::new(file)), settings);
+        let file = Arc::<dyn redb::StorageBackend>::from(settings.wrap(FileBackend::new(file)));
+        let (shortcuts, backend) = (Shortcuts::new(file.clone()), Backend::new(file, settings));
         let mut builder = builder(settings, check_pages);
         if settings.access != Access::Exclusive {
             builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
@@ -67,7 +70,8 @@ impl Connection {
             }
             Err(error) => return Err(translate(error.into())),
         };
-        let connection = Self { database: Some(opened), failed: AtomicBool::new(false), cause: OnceLock::new() };
+        let connection =
+            Self { database: Some(opened), failed: AtomicBool::new(false), cause: OnceLock::new(), shortcuts };
         // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
         let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
         Ok(same_file(&identity, &current).then_some(connection))

@@ -4,6 +4,7 @@ mod append;
 mod backend;
 mod bookkeeping;
 mod connection;
+mod early_sync;
 mod fault;
 mod gap;
 mod index;
@@ -11,6 +12,7 @@ mod meta;
 mod overlay;
 mod pack;
 mod row;
+mod shortcuts;
 #[cfg(test)]
 mod simulation;
 mod table;

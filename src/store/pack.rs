@@ -33,6 +33,9 @@ impl<'v, 't> Cursor<'v, 't> {
         }
         if self.loaded.as_ref().is_none_or(|(number, _)| *number != pack) {
             self.loaded = self.view.get(Table::Packs, &pack.to_be_bytes())?.map(|cell| (pack, cell));
+            if let Some((_, cell)) = self.loaded.as_ref().filter(|(_, cell)| cell.len() == PACK_BYTES) {
+                self.view.connection.shortcuts.learn(pack, cell);
+            }
         }
         let bytes = self.loaded.as_ref().and_then(|(_, cell)| cell.get(offset as usize..cell.len().min(PACK_BYTES)));
         match bytes {
@@ -80,16 +83,38 @@ impl Messages for Queue<'_, '_, '_> {
 impl View<'_> {
     /// Copies an object's bytes, which nothing has checked yet.
     pub(crate) fn read_extent(&self, object: Extent) -> Result<Vec<u8>> {
+        self.copy(object, |_, _| false)
+    }
+
+    /// As [`read_extent`](Self::read_extent), by shortcuts. If the bytes are wrong, ask [`reread`](Self::reread).
+    pub(crate) fn read_extent_quickly(&self, object: Extent) -> Result<Vec<u8>> {
+        self.copy(object, |Extent { codec, pack, offset, length }, bytes| {
+            let length = length.min(PACK_BYTES.saturating_sub(offset as usize) as u64) as usize;
+            codec == 0 && length > 0 && self.connection.shortcuts.read(pack, offset as usize, length, bytes)
+        })
+    }
+
+    /// As [`read_extent`](Self::read_extent), dropping the shortcuts that may have misled.
+    pub(crate) fn reread(&self, object: Extent) -> Result<Vec<u8>> {
+        self.copy(object, |rest, _| {
+            self.connection.shortcuts.forget(rest.pack);
+            false
+        })
+    }
+
+    /// Before each pack, `instead` is given the rest of the object, and may append that pack's share of it itself.
+    fn copy(&self, object: Extent, instead: impl Fn(Extent, &mut Vec<u8>) -> bool) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(object.length.min(crate::limits::ROM_BYTES as u64) as usize);
         let mut cursor = Cursor::new(self, object);
         loop {
-            let piece = cursor.piece()?;
-            if piece.is_empty() {
-                return Ok(bytes);
+            let before = bytes.len();
+            if !instead(cursor.rest, &mut bytes) {
+                bytes.extend_from_slice(cursor.piece()?);
             }
-            bytes.extend_from_slice(piece);
-            let taken = piece.len();
-            cursor.consume(taken);
+            match bytes.len() - before {
+                0 => return Ok(bytes),
+                taken => cursor.consume(taken),
+            }
         }
     }
 

@@ -114,7 +114,7 @@ pub(crate) type KeyRange<'k> = (Bound<&'k [u8]>, Bound<&'k [u8]>);
 
 /// The archive as one transaction sees it. Tables are opened when first used.
 pub(crate) struct View<'t> {
-    connection: &'t Connection,
+    pub(super) connection: &'t Connection,
     transaction: Transaction<'t>,
     tables: [OnceCell<Opened<'t>>; Table::COUNT],
 }
