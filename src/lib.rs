@@ -1,5 +1,64 @@
 //! One signed file for an AI agent's immutable plans, histories and runs.
+//!
+//! A *ROM* is a record that never changes: a plan in a JSON language, a chat history, a material or a replay dump. An
+//! archive keeps ROMs by SHA-256 under names that are written once, runs the plans durably, and proves to an outsider
+//! what was stored and what ran.
+//!
+//! ```
+//! use romdb::{Archive, Call, Host, Key, Reader, Status};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("agent.romdb");
+//! let archive = Archive::create(&path, Key::generate()?)?;
+//! let host = Host::new(&archive).capability("Refund", |call: &Call| Ok(call.input().with("refunded", "yes")));
+//!
+//! let json = r#"{"type": "Pipeline", "steps": [
+//!     {"type": "Suspend", "reason": "refunds need a second look"},
+//!     {"type": "CallCapability", "name": "Refund"}
+//! ]}"#;
+//! let plan = host.save_plan(&"dsl://shop/refund".parse()?, json)?;
+//!
+//! let mut run = host.run(plan.id()).expect(plan.digest()).start()?;
+//! if let Status::Suspended(gate) = run.status() {
+//!     archive.approve(gate, "looks right")?; // days later, perhaps in another process
+//!     run = host.resume(run.id())?;
+//! }
+//! assert_eq!(run.output().and_then(|output| output.get("refunded")), Some("yes"));
+//!
+//! // An auditor needs only the file and the public verifier key.
+//! assert!(Reader::open(&path, archive.verifier_key().clone())?.verify()?.is_ok());
+//! # Ok::<(), romdb::Error>(())
+//! ```
+//!
+//! # Where to start
+//!
+//! | To | Use |
+//! |---|---|
+//! | Save ROMs, decide gates, manage keys, erase | [`Archive`], [`Batch`], [`OpenOptions`] |
+//! | Read, list, verify and prove, with no secret key | [`Reader`], [`VerifyOptions`], [`Proof`], [`Checkpoint`] |
+//! | Run plans | [`Host`], [`Capability`], [`Run`], [`Config`] |
+//! | Check a plan, or build a history | [`Plan`], [`History`] |
+//! | Import chat exports, trees and other archives | [`Archive::import`], [`ImportOptions`] |
+//! | Freeze a run and replay it | [`Archive::dump`], [`Replayer`], [`Bundle`] |
+//!
+//! Every call is synchronous, and every handle is `Clone + Send + Sync`. There is one [`Error`], with a
+//! [kind](ErrorKind) and a stable code.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `cli` (default) | The `romdb` command |
+//! | `server` | `Server`, which serves an archive over HTTP |
+//! | `mcp` | MCP tools as capabilities, and `McpServer` for agents |
+//! | `s3` | `Remote`, which mirrors an archive through object storage |
+//! | `full` | All of them |
+//!
+//! With `default-features = false` the library has no async runtime, no C code and no terminal crate.
 
+// A module uses only those of its own layer or an earlier one; docs/architecture.md has the map.
+
+// Vocabulary
 mod digest;
 mod error;
 mod files;
@@ -9,6 +68,7 @@ pub mod limits;
 mod text;
 mod time;
 
+// Formats
 mod dsl;
 mod history;
 mod leaf;
@@ -18,18 +78,23 @@ mod tlog;
 mod trace;
 mod trust;
 
+// Interpreter
 mod machine;
 
+// Storage
 mod store;
 
+// Archive
 mod archive;
 
+// Services
 mod audit;
 mod dump;
 mod import;
 mod proof;
 mod run;
 
+// Adapters
 #[cfg(feature = "mcp")]
 mod mcp;
 #[cfg(feature = "s3")]
@@ -37,27 +102,44 @@ mod remote;
 #[cfg(any(feature = "server", feature = "mcp"))]
 mod wip;
 
-pub use digest::Digest;
-pub use error::{Error, ErrorKind, Location, Result};
-pub use history::Turn;
-pub use id::{RomId, RomKind, RomRef, RunId};
-pub use key::{Key, PublicKey, Signer, VerifierKey};
-pub use leaf::{Provenance, Role, TrustedKey};
-#[cfg(feature = "mcp")]
-pub use mcp::*;
-#[cfg(feature = "s3")]
-pub use remote::*;
-pub use time::Timestamp;
-pub use tlog::Checkpoint;
-#[cfg(any(feature = "server", feature = "mcp"))]
-pub use wip::{Right, Subject};
-#[cfg(feature = "server")]
-pub use wip::{Server, ServerConfig, Token};
-pub use {archive::*, audit::*};
-pub use {dsl::*, history::*, import::*, machine::*, record::*, run::*, trace::*};
-pub use {dump::*, manifest::*, proof::*};
-
+// Test support
 #[cfg(fuzzing)]
 pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
+
+pub use archive::{Archive, Batch, Entries, Entry, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
+pub use audit::{Changes, Compaction, EraseOptions, EraseReport, EraseTarget, Finding, Report, VerifyOptions};
+pub use digest::Digest;
+pub use dsl::{Catalog, Plan, PlanReport, Warning};
+pub use dump::{Bundle, Replay, ReplayStage, Replayer};
+pub use error::{Error, ErrorKind, Location, Result};
+pub use history::{History, HistoryOptions, Turn};
+pub use id::{RomId, RomKind, RomRef, RunId};
+pub use import::{Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSummary, Search, SearchHit};
+pub use key::{Key, PublicKey, Signer, VerifierKey};
+pub use leaf::{Provenance, Role, TrustedKey};
+pub use manifest::Dump;
+#[cfg(feature = "mcp")]
+pub use mcp::McpServer;
+pub use proof::{AsOf, ConsistencyProof, Proof, ProvenRom};
+pub use record::{
+    Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, Value, Verdict,
+};
+#[cfg(feature = "s3")]
+pub use remote::{Pulled, Pushed, Remote, TransferPhase};
+pub use run::{
+    Call, CallError, Capability, Clock, Config, DecisionInfo, Event, Host, Material, Pause, Progress, Provider, Run,
+    RunBuilder, RunDriver, RunLog, Runs, Settlement, Status,
+};
+pub use time::Timestamp;
+pub use tlog::Checkpoint;
+pub use trace::{LogEntry, LogHash};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub use wip::{Right, Subject};
+#[cfg(feature = "server")]
+pub use wip::{Server, ServerConfig, Token};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+struct EmbeddingGuide;

@@ -21,7 +21,7 @@ pub use batch::Batch;
 pub(crate) use batch::NewRom;
 pub(crate) use commit::Change;
 pub use entries::{Entries, Entry};
-pub(crate) use ledger::{Committed, Head, Ledger, SignedCommit, SignedLeaf};
+pub(crate) use ledger::{Committed, Head, Ledger};
 pub use list::Roms;
 pub use options::OpenOptions;
 pub(crate) use reader::Identity;

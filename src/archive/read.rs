@@ -5,7 +5,7 @@ use super::{Reader, Rom, RomInfo};
 use crate::digest::{Digest, hash_all};
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomRef};
-use crate::leaf::{Erasure, Leaf, series_of};
+use crate::leaf::Leaf;
 use crate::store::{Place, View};
 
 impl Reader {
@@ -104,12 +104,6 @@ impl Reader {
             }
             Ok(names)
         })
-    }
-
-    /// Whether every version of the conversation that `id` is one of was erased for good.
-    pub(crate) fn is_series_erased(&self, id: &RomId) -> Result<bool> {
-        let Some(series) = series_of(id) else { return Ok(false) };
-        self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Series(series.to_owned()))?.is_some()))
     }
 }
 

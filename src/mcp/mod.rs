@@ -3,4 +3,4 @@
 mod agent;
 pub(crate) mod capability;
 
-pub use agent::*;
+pub use agent::McpServer;

@@ -133,3 +133,47 @@ impl View<'_> {
         front.digests
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::shortcuts::note_read;
+    use crate::{Archive, Key, OpenOptions};
+
+    #[test]
+    fn a_shortcut_that_leads_elsewhere_is_dropped_and_never_shows() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), Key::from_seed(&[1; 32]));
+        let (path, id) = (folder.path().join("a.romdb"), "material://t/big".parse().unwrap());
+        let mut bytes = vec![0; 3 * PACK_BYTES + 5];
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        Archive::create(&path, key.clone()).unwrap().save_material(&id, bytes.clone()).unwrap();
+
+        let reader = OpenOptions::new().trust_root(key.public_key()).read(&path).unwrap();
+        let shortcut = |pack| {
+            let mut found = Vec::new();
+            reader
+                .store()
+                .read(|view| Ok(view.connection.shortcuts.read(pack, 7, 9, &mut found)))
+                .unwrap()
+                .then_some(found)
+        };
+        assert_eq!(reader.read(&id).unwrap(), bytes);
+        assert_eq!(shortcut(1).unwrap(), bytes[PACK_BYTES + 7..][..9]);
+        assert_eq!(shortcut(3), None, "the last pack can still change");
+
+        let reads: [&dyn Fn() -> Vec<u8>; 3] =
+            [&|| reader.read(&id).unwrap(), &|| reader.read_many([&id]).unwrap().remove(0).unwrap(), &|| {
+                reader.load(&id).unwrap().into_bytes()
+            }];
+        for (read, offset) in reads.into_iter().flat_map(|read| [(read, 0), (read, 1 << 40)]) {
+            let mislead = |view: &View<'_>| {
+                note_read(offset, &bytes);
+                view.connection.shortcuts.learn(1, &bytes);
+                Ok(())
+            };
+            reader.store().read(mislead).unwrap();
+            assert_eq!(read(), bytes);
+            assert!(shortcut(1).is_none_or(|found| found == bytes[PACK_BYTES + 7..][..9]));
+        }
+    }
+}

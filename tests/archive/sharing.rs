@@ -40,7 +40,7 @@ fn separate_handles_write_while_another_verifies() {
             })
         });
         while !writers.iter().all(|writer| writer.is_finished()) {
-            assert_verifies(&f.archive);
+            _ = assert_verifies(&f.archive);
         }
     });
     assert_eq!(assert_verifies(&f.archive).roms(), 60);
@@ -54,7 +54,7 @@ fn an_exclusive_handle_makes_others_busy_until_it_closes() {
     drop(archive);
     let alone = OpenOptions::new().exclusive(true).open(&path, key.clone()).unwrap();
     alone.save_material(&material("a"), "one").unwrap();
-    assert_verifies(&alone);
+    _ = assert_verifies(&alone);
     assert_eq!(impatient.read(&path).unwrap_err().kind(), ErrorKind::Busy);
     drop(alone);
     assert_eq!(impatient.read(&path).unwrap().read(material("a")).unwrap(), b"one");
