@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use romdb::{Archive, Call, CallError, Capability, Effect, Event, Host, Key, Run, Settlement, Value};
+use romdb::{Archive, Call, CallError, Capability, Effect, Host, Key, Run, RunEvent, Settlement, Value};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -76,8 +76,8 @@ async fn main() -> Result<(), Failure> {
         .register("Book", asynchronous(Duration::from_millis(200), book))
         .watch(move |progress| {
             let line = match progress.event {
-                Event::Calling(call, _) => format!("{} calls {}", progress.run, call.capability()),
-                Event::InDoubt(_, reason) => format!("{} is in doubt: {reason}", progress.run),
+                RunEvent::Calling { call, .. } => format!("{} calls {}", progress.run, call.capability()),
+                RunEvent::InDoubt { reason, .. } => format!("{} is in doubt: {reason}", progress.run),
                 _ => return,
             };
             _ = report.send(line);

@@ -25,7 +25,7 @@ pub enum RomKind {
 
 impl RomKind {
     /// Every kind, in the order of their paths.
-    pub const ALL: &[Self] = &[Self::Plan, Self::Dump, Self::History, Self::Material];
+    pub(crate) const ALL: &[Self] = &[Self::Plan, Self::Dump, Self::History, Self::Material];
 
     /// What comes before `://` in an id, and after `rom/` in a path.
     pub fn scheme(self) -> &'static str {
@@ -176,6 +176,12 @@ impl fmt::Display for RomId {
     }
 }
 
+impl AsRef<str> for RomId {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
 as_string!(RomId);
 
 /// A way to ask for a ROM: by its id or path, or by the digest of its bytes.
@@ -271,6 +277,12 @@ impl FromStr for RunId {
 impl fmt::Display for RunId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+impl AsRef<str> for RunId {
+    fn as_ref(&self) -> &str {
+        self.as_str()
     }
 }
 

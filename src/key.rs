@@ -30,6 +30,26 @@ pub trait Signer: Send + Sync + 'static {
     fn sign(&self, message: &[u8]) -> Result<[u8; 64]>;
 }
 
+impl<S: Signer + ?Sized> Signer for Box<S> {
+    fn public_key(&self) -> PublicKey {
+        S::public_key(self)
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+        S::sign(self, message)
+    }
+}
+
+impl<S: Signer + ?Sized> Signer for Arc<S> {
+    fn public_key(&self) -> PublicKey {
+        S::public_key(self)
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+        S::sign(self, message)
+    }
+}
+
 /// A secret key held in memory, and kept as a PKCS#8 PEM file that OpenSSL also reads and writes.
 #[derive(Clone)]
 pub struct Key(Arc<SigningKey>);

@@ -8,6 +8,7 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::key::PublicKey;
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 
 /// One entry of the ledger.
@@ -67,7 +68,7 @@ pub(crate) struct RunLeaf {
     pub(crate) seq: u64,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
-    pub(crate) stage: Stage,
+    pub(crate) stage: StatusKind,
     /// The previous segment's leaf hash.
     pub(crate) prev: Option<Digest>,
     /// In the first segment: the plan that runs.
@@ -77,33 +78,6 @@ pub(crate) struct RunLeaf {
     /// In a decision's segment: the key that signed the decision, which need not be the one that committed it.
     pub(crate) decider: Option<PublicKey>,
     pub(crate) by: Option<String>,
-}
-
-/// Where a run stands after a segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
-    Running,
-    Interrupted,
-    Suspended,
-    Approved,
-    InDoubt,
-    Succeeded,
-    Failed,
-    Rejected,
-    Cancelled,
-}
-
-impl Stage {
-    /// Whether no segment may follow.
-    pub(crate) fn is_final(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
-    }
-
-    /// Whether the segment holds a gate's decision.
-    pub(crate) fn is_decision(self) -> bool {
-        matches!(self, Self::Approved | Self::Rejected)
-    }
 }
 
 /// What a key other than the root may do. The root key has every role.
@@ -188,7 +162,7 @@ wire! {
     keys: Vec<TrustedKey>, keys_at: u64;
     kind;
     nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
-    run: RunId, seq: u64, series: String, size: u64, status: Stage, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
+    run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
 }
 
 const KINDS: [&str; 6] = ["archive", "rom", "run", "keys", "erase", "commit"];
@@ -347,7 +321,7 @@ mod tests {
                 seq: 0,
                 digest,
                 size: 1,
-                stage: Stage::InDoubt,
+                stage: StatusKind::InDoubt,
                 prev: Some(digest),
                 plan: Some(id),
                 uses: vec![digest],

@@ -65,6 +65,8 @@ mod files;
 mod id;
 mod key;
 pub mod limits;
+mod status;
+mod sync;
 mod text;
 mod time;
 
@@ -108,8 +110,8 @@ pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
 
-pub use archive::{Archive, Batch, Entries, Entry, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
-pub use audit::{Changes, Compaction, EraseOptions, EraseReport, EraseTarget, Finding, Report, VerifyOptions};
+pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
+pub use audit::{Changes, Compaction, EraseOptions, EraseReport, EraseTarget, Finding, VerifyOptions, VerifyReport};
 pub use digest::Digest;
 pub use dsl::{Catalog, Plan, PlanReport, Warning};
 pub use dump::{Bundle, Replay, ReplayStage, Replayer};
@@ -129,9 +131,10 @@ pub use record::{
 #[cfg(feature = "s3")]
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};
 pub use run::{
-    Call, CallError, Capability, Clock, Config, DecisionInfo, Event, Host, Material, Pause, Progress, Provider, Run,
-    RunBuilder, RunDriver, RunLog, Runs, Settlement, Status,
+    Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Pause, Progress, Provider,
+    Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,
 };
+pub use status::StatusKind;
 pub use time::Timestamp;
 pub use tlog::Checkpoint;
 pub use trace::{LogEntry, LogHash};

@@ -14,6 +14,8 @@ pub const NESTING: usize = 64;
 pub const CALL_DEPTH: usize = 64;
 /// Bytes in a dump.
 pub const DUMP_BYTES: usize = 16 * MIB;
+/// Bytes that a bundle's members may expand to, together.
+pub const BUNDLE_BYTES: u64 = 16 << 30;
 /// Bytes in a history or a material.
 pub const ROM_BYTES: usize = 256 * MIB;
 /// Bytes in a history's front matter.

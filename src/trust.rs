@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use crate::error::{Error, Result};
 use crate::key::PublicKey;
-use crate::leaf::{Leaf, Role, Stage, TrustedKey};
+use crate::leaf::{Leaf, Role, TrustedKey};
 use crate::limits;
+use crate::status::StatusKind;
 
 /// The name under which the root key's work is listed.
 const ROOT_NAME: &str = "root";
@@ -21,7 +22,7 @@ pub(crate) enum Need {
 
 impl Need {
     /// A decision carries its decider's own signature, so any key may deliver it.
-    pub(crate) fn of_segment(stage: Stage) -> Self {
+    pub(crate) fn of_segment(stage: StatusKind) -> Self {
         if stage.is_decision() { Self::AnyKey } else { Self::Role(Role::Write) }
     }
 

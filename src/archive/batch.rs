@@ -100,11 +100,6 @@ impl Batch {
         self.roms.is_empty()
     }
 
-    /// How many bytes of content it holds.
-    pub fn content_bytes(&self) -> usize {
-        self.bytes
-    }
-
     /// Saves every ROM durably, or none. The receipts are in the order in which the ROMs were added.
     ///
     /// # Errors

@@ -39,6 +39,7 @@ impl Reader {
 
 /// An iterator over ROMs, from [`Reader::list`]. It reads in short transactions, so it may show ROMs saved meanwhile.
 #[derive(Debug)]
+#[must_use = "iterators are lazy"]
 pub struct Roms {
     reader: Reader,
     path_prefix: String,
@@ -54,7 +55,6 @@ pub struct Roms {
 
 impl Roms {
     /// Starts after `id`, which need not exist. This is how to page.
-    #[must_use]
     pub fn after(mut self, id: &RomId) -> Self {
         let path = id.path();
         if path >= self.path_prefix {

@@ -2,9 +2,9 @@
 
 mod batch;
 mod commit;
-mod entries;
 mod histories;
 mod keys;
+mod leaves;
 mod ledger;
 mod list;
 mod options;
@@ -20,7 +20,7 @@ mod writer;
 pub use batch::Batch;
 pub(crate) use batch::NewRom;
 pub(crate) use commit::Change;
-pub use entries::{Entries, Entry};
+pub use leaves::{Leaves, LedgerLeaf};
 pub(crate) use ledger::{Committed, Head, Ledger};
 pub use list::Roms;
 pub use options::OpenOptions;

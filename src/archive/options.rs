@@ -89,7 +89,7 @@ impl OpenOptions {
     /// # Errors
     /// *Not found* without the file, *invalid* if it is not an archive, *unsupported version* if a later romdb wrote
     /// it, and *untrusted* if it is not the trusted archive.
-    pub fn read(&self, path: impl AsRef<Path>) -> Result<Reader> {
+    pub fn open_reader(&self, path: impl AsRef<Path>) -> Result<Reader> {
         let (store, identity) = self.inspect(path.as_ref(), self.own_key)?;
         Ok(Reader::new(store, identity))
     }
@@ -97,7 +97,7 @@ impl OpenOptions {
     /// Opens an archive for writing.
     ///
     /// # Errors
-    /// As [`read`](Self::read), and *untrusted* if no trusted key pins it. A refused file is not changed.
+    /// As [`open_reader`](Self::open_reader), and *untrusted* if no trusted key pins it. A refused file is not changed.
     pub fn open(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
         let path = path.as_ref();
         let (store, mut identity) = self.inspect(path, Some(signer.public_key()))?;

@@ -6,7 +6,7 @@ use crate::dsl::{Catalog, Linked, Plan, PlanReport};
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomKind, RomRef};
 use crate::limits;
-use crate::store::lock;
+use crate::sync::lock;
 
 /// The most plans that a handle keeps compiled, and the most text that they may have together.
 const CACHED_PLANS: usize = 1024;

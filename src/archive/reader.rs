@@ -12,7 +12,8 @@ use crate::dsl::Plan;
 use crate::error::{Error, Result};
 use crate::key::VerifierKey;
 use crate::leaf::Leaf;
-use crate::store::{Store, View, lock};
+use crate::store::{Store, View};
+use crate::sync::lock;
 use crate::tlog::{self, Checkpoint};
 
 /// A handle that reads, checks and proves an archive. It needs no secret key and never changes a byte of the file.
@@ -72,7 +73,7 @@ impl Reader {
     /// # Errors
     /// *Not found* without the file, *invalid* if it is not an archive, and *untrusted* if it is another archive.
     pub fn open(path: impl AsRef<Path>, verifier_key: VerifierKey) -> Result<Self> {
-        OpenOptions::new().trust(verifier_key).read(path)
+        OpenOptions::new().trust(verifier_key).open_reader(path)
     }
 
     pub(crate) fn new(store: Store, identity: Identity) -> Self {

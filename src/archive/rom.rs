@@ -93,7 +93,7 @@ impl RomInfo {
     }
 
     /// Whether `hash` is its digest or its ROM hash.
-    pub fn has_hash(&self, hash: Digest) -> bool {
+    pub(crate) fn has_hash(&self, hash: Digest) -> bool {
         hash == self.leaf.digest || Some(hash) == self.leaf.rom_hash
     }
 

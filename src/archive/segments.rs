@@ -7,7 +7,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::key::PublicKey;
-use crate::leaf::{Leaf, RunLeaf, Stage};
+use crate::leaf::{Leaf, RunLeaf};
+use crate::status::StatusKind;
 
 /// Records to add to a run.
 pub(crate) struct NewSegment {
@@ -16,7 +17,7 @@ pub(crate) struct NewSegment {
     pub(crate) seq: u64,
     /// The leaf hash of the last of those.
     pub(crate) prev: Option<Digest>,
-    pub(crate) stage: Stage,
+    pub(crate) stage: StatusKind,
     pub(crate) plan: Option<RomId>,
     pub(crate) uses: Vec<Digest>,
     pub(crate) decider: Option<PublicKey>,
@@ -80,7 +81,7 @@ impl Reader {
     ///
     /// # Errors
     /// *Corrupt* if the ledger does not bear out the index.
-    pub fn runs_using(&self, digest: Digest) -> Result<Vec<RunId>> {
+    pub(crate) fn runs_using(&self, digest: Digest) -> Result<Vec<RunId>> {
         self.with_ledger(|ledger| {
             let mut runs = Vec::new();
             for index in ledger.view.runs_using(&digest, 0)? {

@@ -11,7 +11,7 @@ use super::ledger::Committed;
 use super::{OpenOptions, Reader};
 use crate::error::{Error, ErrorKind, Result};
 use crate::key::{PublicKey, Signer};
-use crate::store::lock;
+use crate::sync::lock;
 use crate::trust::{self, Need};
 
 /// A handle that writes to an archive, and signs each commit.

@@ -1,6 +1,7 @@
 //! Removing content from the file for good, while its names, digests and proofs stay.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt;
 use std::str::FromStr;
 
 use serde::Serialize;
@@ -14,7 +15,7 @@ use crate::limits;
 use crate::trust::Need;
 
 /// Something to erase. It parses from a ROM's id, path or `sha256:HEX`, or from a run's id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum EraseTarget {
     /// A ROM's bytes, under every name that has them.
@@ -38,6 +39,15 @@ impl From<RunId> for EraseTarget {
 impl From<&RunId> for EraseTarget {
     fn from(run: &RunId) -> Self {
         Self::Run(run.clone())
+    }
+}
+
+impl fmt::Display for EraseTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rom(rom) => rom.fmt(f),
+            Self::Run(run) => run.fmt(f),
+        }
     }
 }
 
@@ -233,7 +243,7 @@ fn identify(ledger: &Ledger<'_, '_>, rom: &RomRef) -> Result<(RomId, Digest)> {
 /// Refuses a run that can still go on. One that rests on a stolen key's records or approval cannot, nor be cancelled.
 fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
     let has_ended = reader.last_segment(run).and_then(|last| match last {
-        Some(last) if last.leaf.stage.is_final() => Ok(true),
+        Some(last) if last.leaf.stage.is_finished() => Ok(true),
         Some(_) => reader.run(run).map(|run| run.status().is_finished()),
         None => Err(Error::not_found(format!("the archive has no run {run}"))),
     });

@@ -6,4 +6,4 @@ pub(crate) mod verify;
 
 pub use erase::{EraseOptions, EraseReport, EraseTarget};
 pub use upkeep::Compaction;
-pub use verify::{Changes, Finding, Report, VerifyOptions};
+pub use verify::{Changes, Finding, VerifyOptions, VerifyReport};

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{Report, VerifyOptions};
+use super::{VerifyOptions, VerifyReport};
 use crate::archive::{Archive, Reader};
 use crate::error::{Error, Result};
 use crate::files::Staged;
@@ -26,7 +26,7 @@ impl Reader {
     ///
     /// # Errors
     /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
-    pub fn backup(&self, path: impl AsRef<Path>) -> Result<Report> {
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<VerifyReport> {
         let path = path.as_ref();
         if path.symlink_metadata().is_ok() {
             return Err(Error::conflict(format!("{} already exists", path.display())));

@@ -22,7 +22,7 @@ use crate::limits;
 use crate::manifest::Dump;
 use crate::proof::{AsOf, Evidence};
 use crate::record::{Pin, SegmentFacts};
-use crate::store::lock;
+use crate::sync::lock;
 
 pub(super) const DUMP: &str = "dump.md";
 pub(super) const PROOF: &str = "proof";
@@ -48,16 +48,15 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// The most bytes that a bundle's members may expand to, together.
-    pub const MAX_BYTES: u64 = 16 << 30;
-
     /// Opens a bundle's file.
     ///
     /// # Errors
-    /// *Not found* or *I/O*; otherwise as [`read`](Self::read).
+    /// *Not found* or *I/O*; otherwise as [`from_reader`](Self::from_reader).
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::read(File::open(path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?)
+        Self::from_reader(
+            File::open(path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?,
+        )
     }
 
     /// Opens a bundle from anything that seeks, such as a `Cursor` over its bytes.
@@ -65,7 +64,7 @@ impl Bundle {
     /// # Errors
     /// Refusals of the [integrity](ReplayStage::Integrity) stage: *corrupt* for a damaged zip or dump, or a member that
     /// is missing, repeated or not referred to; *unsupported version* for another `dump_format`; *limit*.
-    pub fn read(zip: impl Read + Seek + Send + 'static) -> Result<Self> {
+    pub fn from_reader(zip: impl Read + Seek + Send + 'static) -> Result<Self> {
         ReplayStage::Integrity.run(|| {
             let mut zip = ZipArchive::new(Box::new(BufReader::new(zip)) as Box<dyn Stream>).map_err(unreadable)?;
             let sizes = list(&mut zip)?;
@@ -196,8 +195,8 @@ pub(super) fn check_layout(dump: &Dump, sizes: &BTreeMap<String, u64>) -> Result
             limits::check(format_args!("the bundle's {name}"), saturate(size), limit)?;
         }
     }
-    if sizes.values().fold(0_u64, |sum, size| sum.saturating_add(*size)) > Bundle::MAX_BYTES {
-        return Err(Error::limit(format!("the bundle expands past the limit of {} GiB", Bundle::MAX_BYTES >> 30)));
+    if sizes.values().fold(0_u64, |sum, size| sum.saturating_add(*size)) > limits::BUNDLE_BYTES {
+        return Err(Error::limit(format!("the bundle expands past the limit of {} GiB", limits::BUNDLE_BYTES >> 30)));
     }
     wanted.first().map_or(Ok(()), |name| Err(lacks(name)))
 }

@@ -10,10 +10,10 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomKind, RunId};
 use crate::key::VerifierKey;
-use crate::leaf::Stage;
 use crate::manifest::{DUMP_TYPE, Dump, FORMAT, Fields};
 use crate::record::{Effect, Pin, Policy, Record, SegmentFacts, SegmentText, Start, Value};
 use crate::run::Reexecuted;
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 
 /// What one pass over a run's segments shows, with no plan at hand. Its size does not grow with the run's length.
@@ -23,7 +23,7 @@ pub(super) struct Survey {
     run: RunId,
     pub(super) start: Arc<Start>,
     records: Records,
-    stage: Stage,
+    stage: StatusKind,
     time: Timestamp,
     /// Known only to who has the records, so that a dump confirms no guess at an erased answer.
     salt: Digest,
@@ -133,7 +133,7 @@ impl Survey {
             error_code: Option<&'a str>,
             output: Option<&'a Value>,
             salt: String,
-            status: Stage,
+            status: StatusKind,
         }
 
         if state.hash != self.records.last_segment {
@@ -142,7 +142,7 @@ impl Survey {
         let log = state.execution.log_hash();
         let buffer = json(&Expression {
             error_code: if let Record::Fail { error, .. } = &state.last { Some(error.code()) } else { None },
-            output: (state.stage == Stage::Succeeded).then(|| state.execution.value()),
+            output: (state.stage == StatusKind::Succeeded).then(|| state.execution.value()),
             salt: self.salt.to_hex(),
             status: state.stage,
         })?;

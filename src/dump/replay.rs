@@ -12,11 +12,11 @@ use crate::dsl::{Linked, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RomRef};
 use crate::key::VerifierKey;
-use crate::leaf::Stage;
 use crate::manifest::Dump;
 use crate::proof::AsOf;
 use crate::record::{Pin, SegmentFacts, Start, Value};
 use crate::run::{Call, Capability, Config, Host, Material, Provider, Reexecution, Toolbox};
+use crate::status::StatusKind;
 
 /// A stage of a replay. Each begins only once those before it have passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
@@ -35,7 +35,7 @@ pub enum ReplayStage {
 
 impl ReplayStage {
     /// The stages, in order.
-    pub const ALL: &[Self] = &[Self::Integrity, Self::Environment, Self::Unfreezing, Self::ShadowExecution];
+    const ALL: &[Self] = &[Self::Integrity, Self::Environment, Self::Unfreezing, Self::ShadowExecution];
 
     /// The stage that refused a replay with `error`. It is also in the error's code, such as `REPLAY_INTEGRITY`.
     pub fn of(error: &Error) -> Option<Self> {
@@ -85,7 +85,7 @@ impl fmt::Display for ReplayStage {
 /// // An auditor needs only the bundle and the archive's verifier key.
 /// let mut zip = Vec::new();
 /// archive.write_bundle(dump.id(), &mut zip)?;
-/// let bundle = Bundle::read(std::io::Cursor::new(zip))?;
+/// let bundle = Bundle::from_reader(std::io::Cursor::new(zip))?;
 /// let replay = Replayer::offline().replay_bundle(&bundle, archive.verifier_key())?;
 /// assert_eq!((replay.output(), replay.calls_repeated()), (run.output(), 0));
 /// # Ok::<(), romdb::Error>(())
@@ -97,7 +97,7 @@ pub struct Replayer {
 }
 
 /// A replay that matched its dump.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Replay {
     dump: Dump,
     offline: bool,
@@ -211,7 +211,7 @@ impl Replayer {
             let mut state = source.with_segments(|segments| shadow.run(segments))?;
             let replayed = survey.freeze(dump.id(), survey.ending(&mut state)?.0)?.dump;
             dump.require_same(&replayed, ErrorKind::Diverged)?;
-            let output = (state.stage == Stage::Succeeded).then(|| state.execution.value().clone());
+            let output = (state.stage == StatusKind::Succeeded).then(|| state.execution.value().clone());
             let (offline, calls, repeated) = (self.offline, survey.calls, state.repeated);
             Ok(Replay { dump: replayed, offline, output, calls, repeated, as_of: None })
         })

@@ -101,7 +101,7 @@ fn a_bundle_whose_own_proof_distrusts_a_decider_is_refused() {
         new.start_file("proof", SimpleFileOptions::default()).unwrap();
         let proof = archive.prove_leaves(since..archive.checkpoint().unwrap().size()).unwrap();
         new.write_all(&proof.to_bytes()).unwrap();
-        Replayer::offline().replay_bundle(&Bundle::read(new.finish().unwrap()).unwrap(), archive.verifier_key())
+        Replayer::offline().replay_bundle(&Bundle::from_reader(new.finish().unwrap()).unwrap(), archive.verifier_key())
     };
     replay_under_newest_proof().unwrap();
     archive.revoke_key_since("reviewer", since).unwrap();

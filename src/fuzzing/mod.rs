@@ -177,7 +177,7 @@ pub fn proof(bytes: &[u8]) -> bool {
     }
     let checks = |proof: &Proof| {
         displays_as_itself(proof);
-        let Ok(rom) = proof.check_entry(&trust()) else { return false };
+        let Ok(rom) = proof.check_leaf(&trust()) else { return false };
         let is_it = |(id, text): (&str, &str)| rom.id.as_str() == id && rom.digest == Digest::of(text);
         assert!(is_it(MATERIAL) || is_it(PLAN) || rom.id.kind() == crate::RomKind::Dump);
         true
@@ -239,7 +239,7 @@ pub fn bundle(bytes: &[u8]) -> bool {
         }
         zip.finish().ok()
     };
-    let Ok(bundle) = Bundle::read(zipped().unwrap_or_else(|| Cursor::new(bytes.to_vec()))) else { return false };
+    let Ok(bundle) = Bundle::from_reader(zipped().unwrap_or_else(|| Cursor::new(bytes.to_vec()))) else { return false };
     let replay = Replayer::offline().replay_bundle(&bundle, &trust());
     replay.inspect(|replay| assert_eq!(replay.dump().plan().as_str(), PLAN.0)).is_ok()
 }

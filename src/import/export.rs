@@ -16,14 +16,30 @@ use crate::id::RomId;
 #[non_exhaustive]
 pub enum ExportEvent {
     /// Its file was written.
-    Written(RomId),
+    #[non_exhaustive]
+    Written {
+        /// The ROM.
+        id: RomId,
+    },
     /// Its file was already there, with the same bytes.
-    Unchanged(RomId),
+    #[non_exhaustive]
+    Unchanged {
+        /// The ROM.
+        id: RomId,
+    },
     /// It has no content to write.
-    Erased(RomId),
-    /// It is damaged or distrusted, another file is in its place, or the file system cannot hold its name. The error
-    /// names it, and the other ROMs are not affected.
-    Failed(Error),
+    #[non_exhaustive]
+    Erased {
+        /// The ROM.
+        id: RomId,
+    },
+    /// It is damaged or distrusted, another file is in its place, or the file system cannot hold its name. The other
+    /// ROMs are not affected.
+    #[non_exhaustive]
+    Failed {
+        /// The cause, which names the ROM.
+        error: Error,
+    },
 }
 
 /// The totals of an export, one for each kind of [`ExportEvent`].
@@ -62,13 +78,13 @@ impl Reader {
         for rom in self.list(prefix) {
             let event = match rom.and_then(|rom| self.export_one(&rom, &mut tree)) {
                 Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
-                other => other.unwrap_or_else(ExportEvent::Failed),
+                other => other.unwrap_or_else(|error| ExportEvent::Failed { error }),
             };
             *match event {
-                ExportEvent::Written(_) => &mut summary.written,
-                ExportEvent::Unchanged(_) => &mut summary.unchanged,
-                ExportEvent::Erased(_) => &mut summary.erased,
-                ExportEvent::Failed(_) => &mut summary.failed,
+                ExportEvent::Written { .. } => &mut summary.written,
+                ExportEvent::Unchanged { .. } => &mut summary.unchanged,
+                ExportEvent::Erased { .. } => &mut summary.erased,
+                ExportEvent::Failed { .. } => &mut summary.failed,
             } += 1;
             report(event)?;
         }
@@ -79,15 +95,14 @@ impl Reader {
     fn export_one(&self, rom: &RomInfo, tree: &mut Tree) -> Result<ExportEvent> {
         let id = rom.id().clone();
         if rom.is_erased() {
-            return Ok(ExportEvent::Erased(id));
+            return Ok(ExportEvent::Erased { id });
         }
         let written = tree.place(rom, || self.load(&id).map(|rom| rom.into_bytes()));
-        let event = if written.map_err(|error| error.with_context(&id))? {
-            ExportEvent::Written
+        Ok(if written.map_err(|error| error.with_context(&id))? {
+            ExportEvent::Written { id }
         } else {
-            ExportEvent::Unchanged
-        };
-        Ok(event(id))
+            ExportEvent::Unchanged { id }
+        })
     }
 }
 

@@ -55,7 +55,7 @@ impl ImportOptions {
     }
 
     /// The time of messages for which a chat export has none. The default is the Unix epoch, never the clock's time.
-    pub fn default_time(mut self, time: Timestamp) -> Self {
+    pub fn generated_at(mut self, time: Timestamp) -> Self {
         self.default_time = Some(time);
         self
     }

@@ -54,7 +54,7 @@ pub struct Dropped {
 }
 
 /// The totals of an import.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[must_use = "an import succeeds even if some items failed"]
 #[non_exhaustive]
 pub struct ImportSummary {

@@ -9,8 +9,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::key::{PublicKey, VerifierKey};
-use crate::leaf::Stage;
 use crate::record::{Pin, Value};
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 
 /// The `dump_format` that this romdb writes and reads. A change to any field or buffer takes a new one.
@@ -53,7 +53,7 @@ fields! {
         plan: RomId,
         run: RunId,
         seed: u64,
-        status: Stage,
+        status: StatusKind,
         r#type: String,
     }
     Environment {

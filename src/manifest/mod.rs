@@ -12,8 +12,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomKind, RunId};
 use crate::key::VerifierKey;
-use crate::leaf::Stage;
 use crate::record::{MAX_INTEGER, Pin};
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 use crate::{limits, text};
 
@@ -81,8 +81,8 @@ impl Dump {
     }
 
     /// Whether a run at `stage` has an outcome to freeze.
-    pub(crate) fn can_freeze(stage: Stage) -> bool {
-        stage.is_final() || stage == Stage::Suspended
+    pub(crate) fn can_freeze(stage: StatusKind) -> bool {
+        stage.is_finished() || stage == StatusKind::Suspended
     }
 
     pub(crate) fn fields(&self) -> &Fields {
@@ -138,15 +138,9 @@ impl Dump {
         &self.fields.plan
     }
 
-    /// Where the run stood: `succeeded`, `failed`, `rejected`, `cancelled` or `suspended`.
-    pub fn status(&self) -> &'static str {
-        match self.fields.status {
-            Stage::Succeeded => "succeeded",
-            Stage::Failed => "failed",
-            Stage::Rejected => "rejected",
-            Stage::Cancelled => "cancelled",
-            _ => "suspended",
-        }
+    /// Where the run stood: it was finished or suspended.
+    pub fn status(&self) -> StatusKind {
+        self.fields.status
     }
 
     /// When the last record that it covers was committed.

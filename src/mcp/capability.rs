@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::limits;
 use crate::record::Value;
 use crate::run::{Call, CallError, Capability, McpTool, Process, Program, wait_until};
-use crate::store::lock;
+use crate::sync::lock;
 
 /// The code of a call that the tool, or its server, refused.
 const TOOL_ERROR: &str = "TOOL_ERROR";

@@ -77,7 +77,7 @@ impl Reader {
                 checkpoint: evidence.checkpoint,
             }))
         })?;
-        proof.check_entry(self.verifier_key()).map(|_| proof)
+        proof.check_leaf(self.verifier_key()).map(|_| proof)
     }
 }
 
@@ -102,7 +102,7 @@ impl Proof {
     /// *Corrupt* if the proof was altered or is for other bytes. *Untrusted* if it is from another archive, or a
     /// signer lacked the role or is revoked.
     pub fn check(&self, trust: &VerifierKey, bytes: &[u8]) -> Result<ProvenRom> {
-        let (rom, digest) = (self.check_entry(trust)?, Digest::of(bytes));
+        let (rom, digest) = (self.check_leaf(trust)?, Digest::of(bytes));
         if (digest, bytes.len() as u64) == (rom.digest, rom.size) {
             return Ok(rom);
         }
@@ -117,7 +117,7 @@ impl Proof {
     ///
     /// # Errors
     /// As `check`.
-    pub fn check_entry(&self, trust: &VerifierKey) -> Result<ProvenRom> {
+    pub fn check_leaf(&self, trust: &VerifierKey) -> Result<ProvenRom> {
         let Frame { extra, number: index, path, checkpoint } = &self.0;
         let extra = extra.as_deref().ok_or_else(|| altered("it has no `extra` line"))?;
         let evidence = Evidence::from_lines(extra, checkpoint.clone())?;

@@ -75,7 +75,7 @@ impl fmt::Display for Verdict {
 }
 
 /// A decision before it is signed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
     verdict: Verdict,
     reason: String,

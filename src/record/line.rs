@@ -9,7 +9,7 @@ use super::{Approval, Decision, Effect, Environment, Patch, Value, Verdict};
 use crate::digest::Digest;
 use crate::id::RomId;
 use crate::key::PublicKey;
-use crate::leaf::Stage;
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 use crate::trace::LogHash;
 
@@ -79,18 +79,18 @@ pub(crate) enum Record {
 
 impl Record {
     /// The stage of a segment that ends with this record. Only a `Running` record may have another after it.
-    pub(crate) fn stage(&self) -> Stage {
+    pub(crate) fn stage(&self) -> StatusKind {
         match self {
-            Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => Stage::Running,
-            Self::Recover {} | Self::Resume { .. } => Stage::Running,
-            Self::Pause { .. } => Stage::Interrupted,
-            Self::Doubt { .. } => Stage::InDoubt,
-            Self::Gate { .. } => Stage::Suspended,
-            Self::Decision(decision) if decision.verdict() == Verdict::Approved => Stage::Approved,
-            Self::Decision(_) => Stage::Rejected,
-            Self::Succeed { .. } => Stage::Succeeded,
-            Self::Fail { .. } => Stage::Failed,
-            Self::Cancel { .. } => Stage::Cancelled,
+            Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => StatusKind::Running,
+            Self::Recover {} | Self::Resume { .. } => StatusKind::Running,
+            Self::Pause { .. } => StatusKind::Interrupted,
+            Self::Doubt { .. } => StatusKind::InDoubt,
+            Self::Gate { .. } => StatusKind::Suspended,
+            Self::Decision(decision) if decision.verdict() == Verdict::Approved => StatusKind::Approved,
+            Self::Decision(_) => StatusKind::Rejected,
+            Self::Succeed { .. } => StatusKind::Succeeded,
+            Self::Fail { .. } => StatusKind::Failed,
+            Self::Cancel { .. } => StatusKind::Cancelled,
         }
     }
 

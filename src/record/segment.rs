@@ -6,7 +6,8 @@ use super::Record;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::key::PublicKey;
-use crate::leaf::{RunLeaf, Stage};
+use crate::leaf::RunLeaf;
+use crate::status::StatusKind;
 use crate::text;
 use crate::time::Timestamp;
 
@@ -28,7 +29,7 @@ struct Header {
 #[derive(Default)]
 pub(crate) struct SegmentBuffer {
     lines: Vec<u8>,
-    stage: Option<Stage>,
+    stage: Option<StatusKind>,
 }
 
 impl SegmentBuffer {
@@ -49,7 +50,7 @@ impl SegmentBuffer {
     }
 
     /// Empties the buffer into a segment's stage and bytes, unless it is empty.
-    pub(crate) fn take(&mut self, decided: Option<u64>) -> Result<Option<(Stage, Vec<u8>)>> {
+    pub(crate) fn take(&mut self, decided: Option<u64>) -> Result<Option<(StatusKind, Vec<u8>)>> {
         let Some(stage) = self.stage.take() else { return Ok(None) };
         let mut bytes = header(decided)?;
         bytes.append(&mut self.lines);
@@ -140,7 +141,7 @@ pub(crate) struct SegmentFacts {
 pub(crate) fn check_segment(
     origin: &str,
     leaf: &RunLeaf,
-    before: Option<Stage>,
+    before: Option<StatusKind>,
     bytes: &[u8],
 ) -> Result<Option<PublicKey>> {
     SegmentText::parse(bytes)?.check(origin, leaf, before, |_| Ok(()))
@@ -152,7 +153,7 @@ impl SegmentText<'_> {
         &self,
         origin: &str,
         leaf: &RunLeaf,
-        before: Option<Stage>,
+        before: Option<StatusKind>,
         mut each: impl FnMut(Record) -> Result<()>,
     ) -> Result<Option<PublicKey>> {
         let fault = |what: &str| Err(Error::corrupt(format!("segment {} of run {} {what}", leaf.seq, leaf.run)));
@@ -163,7 +164,7 @@ impl SegmentText<'_> {
         let mut records = self.records().enumerate().peekable();
         while let Some((position, record)) = records.next() {
             let record = record?;
-            if record.stage() != if records.peek().is_some() { Stage::Running } else { leaf.stage } {
+            if record.stage() != if records.peek().is_some() { StatusKind::Running } else { leaf.stage } {
                 return fault("does not end as its leaf says");
             }
             if matches!(record, Record::Start(_)) != (leaf.seq == 0 && position == 0) {
@@ -196,11 +197,11 @@ impl SegmentText<'_> {
     }
 }
 
-fn may_follow(before: Option<Stage>, stage: Stage) -> bool {
+fn may_follow(before: Option<StatusKind>, stage: StatusKind) -> bool {
     let decides = stage.is_decision();
     match before {
-        Some(Stage::Succeeded | Stage::Failed | Stage::Rejected | Stage::Cancelled) => false,
-        Some(Stage::Suspended) => decides || stage == Stage::Cancelled,
+        Some(StatusKind::Succeeded | StatusKind::Failed | StatusKind::Rejected | StatusKind::Cancelled) => false,
+        Some(StatusKind::Suspended) => decides || stage == StatusKind::Cancelled,
         _ => !decides,
     }
 }

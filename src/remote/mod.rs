@@ -42,7 +42,7 @@ use crate::error::{Error, Result};
 ///
 /// let options = OpenOptions::new().trust(archive.verifier_key().clone());
 /// options.pull(&copy, &remote)?;
-/// assert_eq!(options.read(&copy)?.load(&id)?.bytes(), b"Refunds need an approval.");
+/// assert_eq!(options.open_reader(&copy)?.load(&id)?.bytes(), b"Refunds need an approval.");
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone)]
@@ -62,7 +62,7 @@ enum Address {
 }
 
 /// What a push or a pull is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TransferPhase {
     /// Checking leaves and content, and sending them.

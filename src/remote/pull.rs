@@ -136,7 +136,7 @@ impl Pull<'_> {
     }
 
     fn advance(&mut self) -> Result<Pulled> {
-        let reader = self.options.read(self.path)?;
+        let reader = self.options.open_reader(self.path)?;
         reader.require_pinned()?;
         let (held, follower) = (reader.checkpoint()?, reader.is_follower()?);
         let size = held.size();

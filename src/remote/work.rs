@@ -8,7 +8,7 @@ use std::thread::{Builder, scope};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
-use crate::store::lock;
+use crate::sync::lock;
 
 /// Threads for jobs that each hold a content object in memory.
 pub(super) const HEAVY_THREADS: usize = 4;

@@ -8,9 +8,9 @@ use crate::archive::Archive;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::RunId;
 use crate::leaf::Role;
-use crate::leaf::Stage;
 use crate::limits;
 use crate::record::Record;
+use crate::status::StatusKind;
 
 /// How long a driver gets to finish its call and record the result.
 const GRACE: Duration = Duration::from_secs(1);
@@ -31,7 +31,7 @@ impl Archive {
         self.require_pinned()?;
         self.require_role(Role::Write)?;
         let _wish = match self.newest_segment(run)?.leaf.stage {
-            Stage::Running => Some(RunLock::wish_cancelled(self, run, GRACE)?),
+            StatusKind::Running => Some(RunLock::wish_cancelled(self, run, GRACE)?),
             _ => None,
         };
         let began = Instant::now();
@@ -39,7 +39,7 @@ impl Archive {
             let last = self.newest_segment(run)?;
             let stands = self.summarize(&last, false)?;
             match last.leaf.stage {
-                Stage::Cancelled => return Ok(stands),
+                StatusKind::Cancelled => return Ok(stands),
                 _ if stands.status().is_finished() => {
                     return Err(Error::conflict(format!("run {run} is already over ({})", stands.status())));
                 }

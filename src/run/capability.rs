@@ -98,7 +98,7 @@ impl Reply {
 }
 
 /// Why a call gave no value. `?` turns any error into one with the code `CAPABILITY_FAILED`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallError {
     failure: Failure,
     unknown: bool,

@@ -74,37 +74,87 @@ pub struct Progress<'a> {
     /// The log entries so far, those of called plans included.
     pub steps: u64,
     /// What happened.
-    pub event: Event<'a>,
+    pub event: RunEvent<'a>,
 }
 
 /// What a [`Progress`] reports.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum Event<'a> {
-    /// The run began with this input.
-    Started(&'a Value),
+pub enum RunEvent<'a> {
+    /// The run began.
+    #[non_exhaustive]
+    Started {
+        /// The run's first value.
+        input: &'a Value,
+    },
     /// A long stretch of steps without calls goes on. Timelines leave it out.
     Stepping,
-    /// A capability is about to be called, or called again, under this effect.
-    Calling(&'a Call, Effect),
-    /// The call gave this value or failure.
-    Returned(&'a Call, Result<&'a Value, &'a Failure>),
-    /// Someone gave this value or failure for a call that was in doubt.
-    Settled(&'a Call, Result<&'a Value, &'a Failure>),
-    /// The run stopped for this reason, and can be resumed.
-    Interrupted(&'a str),
-    /// The call's outcome is unknown, for this reason.
-    InDoubt(&'a Call, &'a str),
+    /// A capability is about to be called, or called again.
+    #[non_exhaustive]
+    Calling {
+        /// The call.
+        call: &'a Call,
+        /// The effect under which it is made.
+        effect: Effect,
+    },
+    /// A call returned.
+    #[non_exhaustive]
+    Returned {
+        /// The call.
+        call: &'a Call,
+        /// Its output or failure.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// Someone gave the result of a call that was in doubt.
+    #[non_exhaustive]
+    Settled {
+        /// The call.
+        call: &'a Call,
+        /// The output or failure that was given.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// The run stopped, and can be resumed.
+    #[non_exhaustive]
+    Interrupted {
+        /// Why it stopped.
+        reason: &'a str,
+    },
+    /// A call's outcome is unknown.
+    #[non_exhaustive]
+    InDoubt {
+        /// The call.
+        call: &'a Call,
+        /// Why its outcome is unknown.
+        reason: &'a str,
+    },
     /// A driver took up the run after an interruption or a crash.
     Recovered,
-    /// The run stopped at the gate with this number and reason.
-    Suspended(u64, &'a str),
+    /// The run stopped at a gate.
+    #[non_exhaustive]
+    Suspended {
+        /// The gate's [number](crate::Gate::number).
+        number: u64,
+        /// Why the run stopped.
+        reason: &'a str,
+    },
     /// A gate was decided. Only timelines have it.
-    Decided(&'a Decision),
+    #[non_exhaustive]
+    Decided {
+        /// The signed decision.
+        decision: &'a Decision,
+    },
     /// A driver took up the run after an approval.
     Resumed,
-    /// The run ended with this output or failure.
-    Ended(Result<&'a Value, &'a Failure>),
-    /// The run was cancelled for this reason. Only timelines have it.
-    Cancelled(&'a str),
+    /// The run succeeded or failed.
+    #[non_exhaustive]
+    Ended {
+        /// Its output or failure.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// The run was cancelled. Only timelines have it.
+    #[non_exhaustive]
+    Cancelled {
+        /// Why.
+        reason: &'a str,
+    },
 }

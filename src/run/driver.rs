@@ -7,12 +7,12 @@ use super::capability::Reply;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
-use super::{Call, Event, Host, Progress, Run};
+use super::{Call, Host, Progress, Run, RunEvent};
 use crate::error::{ErrorKind, Result};
 use crate::id::RunId;
-use crate::leaf::Stage;
 use crate::machine::Need;
 use crate::record::{Effect, Failure, Patch, Record, Source};
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 
 /// Steps between looks at the time and the pause switch, when no call comes sooner.
@@ -125,7 +125,7 @@ impl Driver {
                 _ => {
                     // Hashing so many entries at the next stop may take long, so no result waits for that.
                     self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
-                    self.notify(Event::Stepping);
+                    self.notify(RunEvent::Stepping);
                 }
             }
         }
@@ -160,7 +160,7 @@ impl Driver {
         }
         // The dead driver would have committed before a call that is not pure, so it came no further than this.
         self.after_crash &= frozen == Effect::Pure;
-        self.notify(Event::Calling(&call, effect));
+        self.notify(RunEvent::Calling { call: &call, effect });
         let result = match capability.invoke(&call) {
             Reply::Changed(patch) => Ok(patch),
             Reply::Failed(failure) => Err(failure),
@@ -219,7 +219,7 @@ impl Driver {
         self.report(stop);
         let (archive, run) = (self.host.archive(), &self.execution.frozen.run);
         match self.journal.last {
-            Some(last) if last.leaf.stage != Stage::Interrupted => archive.summarize(&last, false),
+            Some(last) if last.leaf.stage != StatusKind::Interrupted => archive.summarize(&last, false),
             _ => {
                 RunLock::await_cancellation(archive, run);
                 archive.run(run)
@@ -246,7 +246,7 @@ impl Driver {
         self.execution.event(record).into_iter().for_each(|event| self.notify(event));
     }
 
-    fn notify(&self, event: Event<'_>) {
+    fn notify(&self, event: RunEvent<'_>) {
         let (run, steps) = (&self.execution.frozen.run, self.execution.machine.steps());
         for watcher in &self.host.watchers {
             watcher(&Progress { run, time: Timestamp::now(), by: &self.by, steps, event });

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::capability::{Frozen, Workspace};
-use super::{Call, Event};
+use super::{Call, RunEvent};
 use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
@@ -311,24 +311,28 @@ impl Execution {
     }
 
     /// What to tell a watcher about the record that was just applied.
-    pub(super) fn event<'a>(&'a self, record: &'a Record) -> Option<Event<'a>> {
+    pub(super) fn event<'a>(&'a self, record: &'a Record) -> Option<RunEvent<'a>> {
         Some(match record {
-            Record::Start(start) => Event::Started(&start.input),
+            Record::Start(start) => RunEvent::Started { input: &start.input },
             Record::Clock(_) => return None,
-            Record::Call { effect, .. } => Event::Calling(self.call.as_ref()?, *effect),
+            Record::Call { effect, .. } => RunEvent::Calling { call: self.call.as_ref()?, effect: *effect },
             Record::Result { error, source, .. } => {
                 let (call, result) = (self.call.as_ref()?, error.as_ref().map_or(Ok(self.value()), Err));
-                if *source == Source::Person { Event::Settled(call, result) } else { Event::Returned(call, result) }
+                if *source == Source::Person {
+                    RunEvent::Settled { call, result }
+                } else {
+                    RunEvent::Returned { call, result }
+                }
             }
-            Record::Pause { reason, .. } => Event::Interrupted(reason),
-            Record::Doubt { reason, .. } => Event::InDoubt(self.call.as_ref()?, reason),
-            Record::Recover {} => Event::Recovered,
-            Record::Gate { number, reason, .. } => Event::Suspended(*number, reason),
-            Record::Decision(decision) => Event::Decided(decision),
-            Record::Resume { .. } => Event::Resumed,
-            Record::Succeed { .. } => Event::Ended(Ok(self.value())),
-            Record::Fail { error, .. } => Event::Ended(Err(error)),
-            Record::Cancel { reason, .. } => Event::Cancelled(reason),
+            Record::Pause { reason, .. } => RunEvent::Interrupted { reason },
+            Record::Doubt { reason, .. } => RunEvent::InDoubt { call: self.call.as_ref()?, reason },
+            Record::Recover {} => RunEvent::Recovered,
+            Record::Gate { number, reason, .. } => RunEvent::Suspended { number: *number, reason },
+            Record::Decision(decision) => RunEvent::Decided { decision },
+            Record::Resume { .. } => RunEvent::Resumed,
+            Record::Succeed { .. } => RunEvent::Ended { result: Ok(self.value()) },
+            Record::Fail { error, .. } => RunEvent::Ended { result: Err(error) },
+            Record::Cancel { reason, .. } => RunEvent::Cancelled { reason },
         })
     }
 }

@@ -4,8 +4,8 @@ use super::Run;
 use crate::archive::{Archive, NewSegment, Reader, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::leaf::Role;
-use crate::leaf::Stage;
 use crate::record::{Answer, Decision, Gate, GateRequest, Record, SegmentBuffer};
+use crate::status::StatusKind;
 
 impl Reader {
     /// What is being approved at an open gate.
@@ -24,7 +24,7 @@ impl Reader {
     /// The segment that suspended the run at `gate`, if that is still its last, and the latest decision before it.
     fn open_gate(&self, gate: &Gate) -> Result<(Segment, Option<u64>)> {
         let last = self.newest_segment(gate.run())?;
-        if last.leaf.stage == Stage::Suspended
+        if last.leaf.stage == StatusKind::Suspended
             && let (Record::Gate { number, .. }, decided) = self.last_record(&last)?
             && number == gate.number()
         {

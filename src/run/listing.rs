@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use super::capability::call_id;
 use super::lock::RunLock;
 use super::summary::DRIVER_DIED;
-use super::{DecisionInfo, Run, Status};
+use super::{CallInDoubt, DecisionInfo, Run, Status};
 use crate::archive::{Reader, Segment};
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
-use crate::leaf::Stage;
 use crate::record::{Decision, Effect, Gate, Output, Pin, Record, SegmentText, Value, Verdict};
+use crate::status::StatusKind;
 
 const PAGE: usize = 256;
 
@@ -26,7 +26,7 @@ pub struct Runs {
     after: Option<RunId>,
     page: std::vec::IntoIter<RunId>,
     is_last_page: bool,
-    statuses: Vec<&'static str>,
+    statuses: Vec<StatusKind>,
     plan: Option<RomId>,
 }
 
@@ -37,17 +37,10 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs with the status of this name, or of any other given here. The rest cost one index row each.
-    ///
-    /// # Errors
-    /// *Invalid* unless `name` is one of [`Status::NAMES`].
-    pub fn with_status(mut self, name: &str) -> Result<Self> {
-        let spelt = name.trim().to_lowercase().replace(['-', ' '], "_");
-        self.statuses.push(Status::NAMES.iter().find(|known| **known == spelt).ok_or_else(|| {
-            Error::invalid(format!("`{name:.80}` is not a status"))
-                .with_help(format!("use {}", Status::NAMES.join(", ")))
-        })?);
-        Ok(self)
+    /// Keeps only runs with this status, or with any other given here. The rest cost one index row each.
+    pub fn with_status(mut self, status: StatusKind) -> Self {
+        self.statuses.push(status);
+        self
     }
 
     /// Keeps only runs of this plan.
@@ -57,16 +50,18 @@ impl Runs {
     }
 
     fn read(&self, id: &RunId) -> Result<Option<Run>> {
-        let wanted = |status: &str| self.statuses.is_empty() || self.statuses.contains(&status);
+        let wanted = |status: StatusKind| self.statuses.is_empty() || self.statuses.contains(&status);
         let last = self.reader.newest_segment(id)?;
         let may_be_wanted = match last.leaf.stage {
-            Stage::Running => ["running", "interrupted", "in_doubt"].into_iter().any(wanted),
-            stage => wanted(status_of(stage, id, 0).as_str()),
+            StatusKind::Running => {
+                [StatusKind::Running, StatusKind::Interrupted, StatusKind::InDoubt].into_iter().any(wanted)
+            }
+            stage => wanted(stage),
         };
         if !may_be_wanted || (self.plan.is_some() && self.reader.numbered_segment(id, 0)?.leaf.plan != self.plan) {
             return Ok(None);
         }
-        Ok(Some(self.reader.run_from(last)?).filter(|run| wanted(run.status.as_str())))
+        Ok(Some(self.reader.run_from(last)?).filter(|run| wanted(run.status.kind())))
     }
 }
 
@@ -120,8 +115,8 @@ impl Reader {
 
     fn run_from(&self, mut last: Segment) -> Result<Run> {
         loop {
-            let is_driven = last.leaf.stage == Stage::Running && RunLock::is_held(self, &last.leaf.run);
-            if last.leaf.stage != Stage::Running || is_driven {
+            let is_driven = last.leaf.stage == StatusKind::Running && RunLock::is_held(self, &last.leaf.run);
+            if last.leaf.stage != StatusKind::Running || is_driven {
                 return self.summarize(&last, is_driven);
             }
             // The driver is gone, but may have committed again since `last` was read.
@@ -169,11 +164,12 @@ impl Reader {
         (run.materials, run.environment) = (start.materials.clone(), Some(start.environment.clone()));
         let (record, mut decided) = self.last_record(last)?;
         run.log = record.log();
-        let doubt =
-            |capability: &str, number| Some((capability.to_owned(), call_id(self.first_leaf_hash(), id, number)));
+        let doubt = |capability: &str, number| {
+            Some(CallInDoubt { capability: capability.to_owned(), id: call_id(self.first_leaf_hash(), id, number) })
+        };
         match record {
             Record::Gate { number, reason, .. } => {
-                (run.status, run.reason) = (status_of(Stage::Suspended, id, number), Some(reason.to_string()));
+                (run.status, run.reason) = (status_of(StatusKind::Suspended, id, number), Some(reason.to_string()));
             }
             Record::Decision(decision) => {
                 (decided, run.reason) = (Some(last.leaf.seq), Some(decision.reason().to_owned()));
@@ -240,7 +236,8 @@ impl Reader {
             let segment = self.numbered_segment(run, seq)?;
             let Some(key) = segment.leaf.decider else { continue };
             let gate = Gate::new(run.clone(), decisions.len() as u64 + 1);
-            let verdict = if segment.leaf.stage == Stage::Approved { Verdict::Approved } else { Verdict::Rejected };
+            let verdict =
+                if segment.leaf.stage == StatusKind::Approved { Verdict::Approved } else { Verdict::Rejected };
             let (by, at) = (self.actor(&segment)?, segment.commit.time);
             decisions.push(DecisionInfo { gate, verdict, by, key, at, reason: None });
         }
@@ -270,16 +267,16 @@ impl Reader {
     }
 }
 
-fn status_of(stage: Stage, run: &RunId, gate: u64) -> Status {
+fn status_of(stage: StatusKind, run: &RunId, gate: u64) -> Status {
     match stage {
-        Stage::Running => Status::Running,
-        Stage::Interrupted => Status::Interrupted,
-        Stage::Suspended => Status::Suspended(Gate::new(run.clone(), gate)),
-        Stage::Approved => Status::Approved,
-        Stage::InDoubt => Status::InDoubt,
-        Stage::Succeeded => Status::Succeeded,
-        Stage::Failed => Status::Failed,
-        Stage::Rejected => Status::Rejected,
-        Stage::Cancelled => Status::Cancelled,
+        StatusKind::Running => Status::Running,
+        StatusKind::Interrupted => Status::Interrupted,
+        StatusKind::Suspended => Status::Suspended(Gate::new(run.clone(), gate)),
+        StatusKind::Approved => Status::Approved,
+        StatusKind::InDoubt => Status::InDoubt,
+        StatusKind::Succeeded => Status::Succeeded,
+        StatusKind::Failed => Status::Failed,
+        StatusKind::Rejected => Status::Rejected,
+        StatusKind::Cancelled => Status::Cancelled,
     }
 }

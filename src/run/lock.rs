@@ -6,7 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::process::{boot_id, group_is_alive};
@@ -15,7 +15,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::id::RunId;
-use crate::leaf::Stage;
+use crate::status::StatusKind;
+use crate::sync::lock;
 
 /// Long enough to outlast a reader's look at the lock.
 const BRIEF: Duration = Duration::from_millis(250);
@@ -39,7 +40,9 @@ impl RunLock {
             return Ok(lock);
         }
         let began = Instant::now();
-        while began.elapsed() < LONG && reader.last_segment(run)?.is_none_or(|last| last.leaf.stage != Stage::Running) {
+        while began.elapsed() < LONG
+            && reader.last_segment(run)?.is_none_or(|last| last.leaf.stage != StatusKind::Running)
+        {
             if let Some(lock) = Self::take(&path, BRIEF)? {
                 return Ok(lock);
             }
@@ -71,7 +74,7 @@ impl RunLock {
 
     /// Notes that a capability's process group is at work, or no longer is.
     pub(super) fn note_group(&self, group: u32, at_work: bool) -> io::Result<()> {
-        let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut groups = lock(&self.groups);
         groups.retain(|known| *known != group);
         groups.extend(at_work.then_some(group));
         let note = groups.iter().fold(boot_id().to_owned(), |note, group| format!("{note} {group}"));
@@ -103,7 +106,7 @@ impl RunLock {
     }
 
     fn living_group(&self) -> Option<u32> {
-        let mut groups = self.groups.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut groups = lock(&self.groups);
         groups.retain(|group| group_is_alive(*group));
         groups.first().copied()
     }

@@ -28,7 +28,7 @@ pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
 
 pub use capability::{Call, CallError, Capability, Material};
 pub use config::Config;
-pub use control::{Clock, Event, Pause, Progress};
+pub use control::{Clock, Pause, Progress, RunEvent};
 pub use driver::RunDriver;
 pub use host::Host;
 pub use inspect::RunLog;
@@ -36,4 +36,4 @@ pub use listing::Runs;
 pub use provider::Provider;
 pub use resume::Settlement;
 pub use start::RunBuilder;
-pub use summary::{DecisionInfo, Run, Status};
+pub use summary::{CallInDoubt, DecisionInfo, Run, Status};

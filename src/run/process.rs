@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use process_wrap::std::{ChildWrapper, CommandWrap};
@@ -12,6 +12,7 @@ use process_wrap::std::{ChildWrapper, CommandWrap};
 use super::CallError;
 use super::capability::Workspace;
 use super::lock::wait_until;
+use crate::sync::lock;
 
 /// How much of the end of stderr goes into a message.
 const STDERR_TAIL: usize = 2000;
@@ -114,7 +115,7 @@ impl Program {
         process.collect(stdout, output.clone(), move |output| output.len() <= limit).map_err(lost)?;
         std::thread::Builder::new().spawn(move || feed(stdin)).map_err(lost)?;
 
-        let floods = || locked(&output).len() > limit;
+        let floods = || lock(&output).len() > limit;
         let mut status = None;
         while status.is_none() && !floods() {
             if began.elapsed() >= self.timeout {
@@ -130,7 +131,7 @@ impl Program {
         let stderr = if process.has_ended { process.stderr() } else { process.kill() };
         match status.filter(|_| !floods()) {
             Some(status) if status.code().is_some() => {
-                Ok(Exited { status, stdout: std::mem::take(&mut locked(&output)), stderr })
+                Ok(Exited { status, stdout: std::mem::take(&mut lock(&output)), stderr })
             }
             Some(status) => {
                 process.kill();
@@ -162,7 +163,7 @@ impl Process {
                     Ok(0) | Err(_) => return,
                     Ok(length) => length,
                 };
-                let mut bytes = locked(&bytes);
+                let mut bytes = lock(&bytes);
                 bytes.extend_from_slice(&chunk[..length]);
                 if !goes_on(&mut bytes) {
                     return;
@@ -192,7 +193,7 @@ impl Process {
     }
 
     fn stderr(&self) -> String {
-        match String::from_utf8_lossy(&locked(&self.stderr)).trim() {
+        match String::from_utf8_lossy(&lock(&self.stderr)).trim() {
             "" => String::new(),
             text => format!("; its stderr ends: {text}"),
         }
@@ -213,10 +214,6 @@ impl Drop for Process {
         // A group that survives being killed stays noted. A stale note is harmless, as the next driver checks it.
         let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// One word that changes with each boot, where the system has one.

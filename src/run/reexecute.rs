@@ -9,8 +9,8 @@ use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::key::{PublicKey, key_id};
-use crate::leaf::Stage;
 use crate::record::{Effect, Party, Record, SegmentFacts, SegmentText, Source, Value};
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 
 type Again<'a> = &'a mut dyn FnMut(&Call) -> Result<Reply>;
@@ -36,7 +36,7 @@ pub(crate) struct Reexecuted {
     /// The last record, which gives the outcome and any failure.
     pub(crate) last: Record,
     /// The last segment's stage, leaf hash and commit time. Unless the stage is a stop, records may be missing.
-    pub(crate) stage: Stage,
+    pub(crate) stage: StatusKind,
     pub(crate) hash: Digest,
     pub(crate) time: Timestamp,
     pub(crate) segments: u64,

@@ -11,18 +11,18 @@ use super::{Call, Host, Run, RunDriver};
 use crate::error::{Error, Result};
 use crate::id::RunId;
 use crate::leaf::Role;
-use crate::leaf::Stage;
 use crate::machine::SUSPENDED;
 use crate::record::{Effect, Failure, Record, Source, Value};
+use crate::status::StatusKind;
 
 /// What a person found out, or decided, about a call in doubt.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
     /// It did not happen, or may happen again: make the call again, under the same call id.
     Retry,
     /// It happened, and this is its output, which becomes the run's value.
-    Output(Value),
+    Result(Value),
     /// Fail the call with this code.
     Fail(String),
 }
@@ -60,8 +60,8 @@ impl Host {
                 .with_help("only a call whose outcome is unknown can be retried, given a result or failed")
         };
         let stands = |stage| match stage {
-            Stage::Running | Stage::Interrupted | Stage::Approved => false,
-            Stage::InDoubt => settlement.is_none(),
+            StatusKind::Running | StatusKind::Interrupted | StatusKind::Approved => false,
+            StatusKind::InDoubt => settlement.is_none(),
             _ => true,
         };
         let (mut last, mut lock) = (archive.newest_segment(run)?, None);
@@ -90,14 +90,14 @@ impl Host {
             (Some(call), None) => {
                 let reason = match driver.execution.workspace.lock.as_ref().and_then(RunLock::orphan) {
                     Some(group) => format!("{DRIVER_DIED}, which went on as process group {group}"),
-                    None if stage == Stage::Running => DRIVER_DIED.into(),
+                    None if stage == StatusKind::Running => DRIVER_DIED.into(),
                     None => "its effect is now `once`".into(),
                 };
                 let doubt = driver.doubt(&call, reason);
                 return driver.finish(&doubt).map(RunDriver::reporting);
             }
             (None, Some(_)) => {
-                return Err(not_in_doubt(if stage == Stage::Approved { "approved" } else { "interrupted" }));
+                return Err(not_in_doubt(if stage == StatusKind::Approved { "approved" } else { "interrupted" }));
             }
             (call, settlement) => call.zip(settlement),
         };
@@ -109,11 +109,11 @@ impl Host {
 
         let next = driver.execution.readings;
         let record = match (stage, start.clock) {
-            (Stage::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
-            (Stage::Approved, None) => Record::Resume { origin: self.clock.origin(next) },
+            (StatusKind::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
+            (StatusKind::Approved, None) => Record::Resume { origin: self.clock.origin(next) },
             _ => Record::Recover {},
         };
-        driver.after_crash = stage == Stage::Running;
+        driver.after_crash = stage == StatusKind::Running;
         driver.write(&record)?;
         let settled = settling.map(|(call, settlement)| driver.settle(&call, settlement)).transpose()?;
         driver.commit_if(true)?;
@@ -137,7 +137,7 @@ impl Driver {
                 self.announced = true;
                 return self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None);
             }
-            Settlement::Output(output) => match Reply::of(call, &output) {
+            Settlement::Result(output) => match Reply::of(call, &output) {
                 Reply::Changed(patch) => (patch, None),
                 Reply::Failed(failure) => return Err(Error::invalid(failure.message())),
                 Reply::Unknown(reason) => return Err(Error::invalid(reason)),

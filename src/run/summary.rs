@@ -10,6 +10,7 @@ use crate::id::{RomId, RunId};
 use crate::key::PublicKey;
 use crate::machine::SUSPENDED;
 use crate::record::{Environment, Failure, Gate, Pin, Value, Verdict};
+use crate::status::StatusKind;
 use crate::time::Timestamp;
 use crate::trace::LogHash;
 
@@ -17,7 +18,7 @@ use crate::trace::LogHash;
 pub(super) const DRIVER_DIED: &str = "its driver stopped during the call";
 
 /// Where a run stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Status {
     /// A living driver is advancing it.
@@ -41,37 +42,29 @@ pub enum Status {
 }
 
 impl Status {
-    /// Every name that [`as_str`](Self::as_str) gives.
-    pub const NAMES: &[&str] = &[
-        "running",
-        "interrupted",
-        "suspended",
-        "approved",
-        "in_doubt",
-        "succeeded",
-        "failed",
-        "rejected",
-        "cancelled",
-    ];
+    /// Which status this is, without its gate.
+    pub fn kind(&self) -> StatusKind {
+        match self {
+            Self::Running => StatusKind::Running,
+            Self::Interrupted => StatusKind::Interrupted,
+            Self::Suspended(_) => StatusKind::Suspended,
+            Self::Approved => StatusKind::Approved,
+            Self::InDoubt => StatusKind::InDoubt,
+            Self::Succeeded => StatusKind::Succeeded,
+            Self::Failed => StatusKind::Failed,
+            Self::Rejected => StatusKind::Rejected,
+            Self::Cancelled => StatusKind::Cancelled,
+        }
+    }
 
     /// The status's stable name, such as `in_doubt`.
     pub fn as_str(&self) -> &'static str {
-        match self {
-            Self::Running => "running",
-            Self::Interrupted => "interrupted",
-            Self::Suspended(_) => "suspended",
-            Self::Approved => "approved",
-            Self::InDoubt => "in_doubt",
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::Rejected => "rejected",
-            Self::Cancelled => "cancelled",
-        }
+        self.kind().as_str()
     }
 
     /// Whether the run is over for good.
     pub fn is_finished(&self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
+        self.kind().is_finished()
     }
 }
 
@@ -100,10 +93,20 @@ pub struct DecisionInfo {
     pub reason: Option<String>,
 }
 
+/// A call whose outcome is unknown, from [`Run::call_in_doubt`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CallInDoubt {
+    /// The capability that was called.
+    pub capability: String,
+    /// The call's [id](crate::Call::id), by which to ask the other side what became of it.
+    pub id: String,
+}
+
 /// A run as it stood when it was read. It serializes as the command line's JSON.
 ///
 /// Of an erased run only what the ledger holds is known: its plan, status, times, starter and deciders.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub(super) id: RunId,
     pub(super) plan: Pin,
@@ -114,8 +117,7 @@ pub struct Run {
     pub(super) output: Option<Value>,
     pub(super) failure: Option<Failure>,
     pub(super) reason: Option<String>,
-    /// The capability and id of the call in doubt.
-    pub(super) doubt: Option<(String, String)>,
+    pub(super) doubt: Option<CallInDoubt>,
     pub(super) log: Option<LogHash>,
     pub(super) started_at: Timestamp,
     pub(super) started_by: String,
@@ -161,9 +163,9 @@ impl Run {
         self.reason.as_deref().or(self.failure.as_ref().map(Failure::message))
     }
 
-    /// The capability and the [id](crate::Call::id) of the call that is in doubt.
-    pub fn call_in_doubt(&self) -> Option<(&str, &str)> {
-        self.doubt.as_ref().map(|(capability, id)| (capability.as_str(), id.as_str()))
+    /// The call that has to be [settled](crate::Host::settle), if the run is in doubt.
+    pub fn call_in_doubt(&self) -> Option<&CallInDoubt> {
+        self.doubt.as_ref()
     }
 
     /// The count and hash of its replay log at its last stop. There are none while it runs or after a crash, when
@@ -233,7 +235,6 @@ impl Serialize for Run {
             }
         }
 
-        let doubt = self.call_in_doubt().map(|(capability, id)| Value::from([("capability", capability), ("id", id)]));
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("run", &self.id)?;
         map.serialize_entry("plan", &self.plan.id)?;
@@ -242,7 +243,7 @@ impl Serialize for Run {
         map.serialize_entry("error_code", &self.error_code())?;
         map.serialize_entry("message", &self.message())?;
         map.serialize_entry("gate", &self.gate())?;
-        map.serialize_entry("call_in_doubt", &doubt)?;
+        map.serialize_entry("call_in_doubt", &self.doubt)?;
         map.serialize_entry("replay_log_count", &self.log.map(|log| log.count()))?;
         map.serialize_entry("replay_log_hash", &self.log.map(|log| log.to_string()))?;
         map.serialize_entry("plan_digest", &self.plan.digest)?;

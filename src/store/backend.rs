@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use redb::{BackendError, StorageBackend};
 
 use super::early_sync::EarlySync;
-use super::{Access, Settings, lock, shortcuts};
+use super::{Access, Settings, shortcuts};
+use crate::sync::lock;
 
 type Outcome<T> = Result<T, BackendError>;
 

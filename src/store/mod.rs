@@ -18,7 +18,7 @@ mod simulation;
 mod table;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use redb::StorageBackend;
@@ -35,6 +35,7 @@ use table::Transaction;
 pub(crate) use table::{Table, View};
 
 use crate::error::Result;
+use crate::sync::lock;
 
 /// What a handle may do, and whom it keeps out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -229,9 +230,4 @@ impl Store {
         let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
         unpanicked(|| drop(checked))
     }
-}
-
-/// Takes a lock whose data stays valid even if its last holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -148,7 +148,7 @@ mod tests {
         fastrand::Rng::with_seed(1).fill(&mut bytes);
         Archive::create(&path, key.clone()).unwrap().save_material(&id, bytes.clone()).unwrap();
 
-        let reader = OpenOptions::new().trust_root(key.public_key()).read(&path).unwrap();
+        let reader = OpenOptions::new().trust_root(key.public_key()).open_reader(&path).unwrap();
         let shortcut = |pack| {
             let mut found = Vec::new();
             reader

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::run::{Pause, Run, RunDriver};
-use crate::store::lock;
+use crate::sync::lock;
 
 /// Capabilities and deeply nested plans run on these threads, so they get what a main thread has.
 pub(crate) const STACK_BYTES: usize = 8 << 20;

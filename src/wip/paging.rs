@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::view::View;
 use crate::error::{Error, Result};
-use crate::store::lock;
+use crate::sync::lock;
 use crate::text;
 
 const DEFAULT_LIMIT: usize = 100;

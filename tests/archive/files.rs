@@ -36,7 +36,7 @@ fn other_files_and_later_formats_are_refused_unchanged() {
 fn without_a_trusted_key_reading_works_and_the_rest_is_refused() {
     let f = fixture();
     f.archive.save_material(&material("a"), "one").unwrap();
-    let reader = OpenOptions::new().read(&f.path).unwrap();
+    let reader = OpenOptions::new().open_reader(&f.path).unwrap();
     assert!(!reader.is_pinned());
     assert_eq!(reader.load(material("a")).unwrap().bytes(), b"one");
     assert_eq!(reader.verify().unwrap_err().kind(), ErrorKind::Untrusted);

@@ -31,7 +31,7 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
     bytes
 }
 
-fn assert_verifies(reader: &romdb::Reader) -> romdb::Report {
+fn assert_verifies(reader: &romdb::Reader) -> romdb::VerifyReport {
     let report = reader.verify_with(&romdb::VerifyOptions::new().deep(true)).unwrap();
     assert_eq!(report.faults(), []);
     report

@@ -63,7 +63,7 @@ fn a_proof_holds_under_no_other_key_or_origin_not_even_its_signers() {
     let proof = Site::new().reader().prove(id(POLICY)).unwrap();
     for (origin, who) in [(ORIGIN, Who::Stranger), (ORIGIN, Who::Writer), ("example.com/other", Who::Root)] {
         let other = VerifierKey::new(origin, who.key().public_key()).unwrap();
-        assert_eq!(kind(proof.check_entry(&other)), ErrorKind::Untrusted);
+        assert_eq!(kind(proof.check_leaf(&other)), ErrorKind::Untrusted);
     }
 }
 
@@ -73,7 +73,7 @@ fn every_rom_is_provable_whether_it_is_erased_or_its_key_was_rotated_out() {
     let reader = reader.reader();
     let signer = |rom: romdb::Result<romdb::RomInfo>| {
         let rom = rom.unwrap();
-        let shown = reader.prove(rom.id()).unwrap().check_entry(&trust()).unwrap();
+        let shown = reader.prove(rom.id()).unwrap().check_leaf(&trust()).unwrap();
         assert_eq!((shown.digest, shown.index, shown.saved_at), (rom.digest(), rom.index(), rom.saved_at()));
         shown.key_name
     };

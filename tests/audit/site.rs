@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use romdb::{
-    Archive, Call, EraseOptions, ErrorKind, History, HistoryOptions, Host, Key, OpenOptions, Reader, Report, Role,
-    RomId, Run, RunId, Timestamp, Turn, VerifierKey, VerifyOptions,
+    Archive, Call, EraseOptions, ErrorKind, History, HistoryOptions, Host, Key, OpenOptions, Reader, Role, RomId, Run,
+    RunId, Timestamp, Turn, VerifierKey, VerifyOptions, VerifyReport,
 };
 
 use crate::common::Scratch;
@@ -153,7 +153,7 @@ impl Site {
 
     /// The report of a deep verification, which must find no fault.
     #[track_caller]
-    pub fn verified(&self) -> Report {
+    pub fn verified(&self) -> VerifyReport {
         let report = self.reader().verify_with(&VerifyOptions::new().deep(true)).unwrap();
         assert_eq!(report.faults(), []);
         report

@@ -1,6 +1,6 @@
 //! Someone edits the tables through redb and recomputes every hash that needs no key.
 
-use romdb::{Answer, EraseOptions, ErrorKind, Gate, Key, OpenOptions, Reader, Report, Status};
+use romdb::{Answer, EraseOptions, ErrorKind, Gate, Key, OpenOptions, Reader, Status, VerifyReport};
 use serde_json::{Value, json};
 
 use crate::forger::{Forgery, Tables};
@@ -8,7 +8,7 @@ use crate::site::*;
 
 /// The report on a tampered archive, which must go on failing whatever its honest users do next.
 #[track_caller]
-fn caught(site: &Site) -> Report {
+fn caught(site: &Site) -> VerifyReport {
     let report = site.reader().verify().unwrap();
     assert!(!report.is_ok(), "the tampering was missed");
     let tampered = site.bytes();
@@ -37,7 +37,7 @@ fn gate() -> Gate {
 }
 
 /// Checks an edit of one leaf's content twice: under the old signatures, and signed anew by a stranger's key.
-fn forge(leaf: Value, old: &str, new: &str, check: impl Fn(&Site, &Report)) {
+fn forge(leaf: Value, old: &str, new: &str, check: impl Fn(&Site, &VerifyReport)) {
     for signer in [None, Some(Who::Stranger.key())] {
         let site = Site::new();
         Forgery::edit(&site.db(), |forgery| {
@@ -49,7 +49,7 @@ fn forge(leaf: Value, old: &str, new: &str, check: impl Fn(&Site, &Report)) {
     }
 }
 
-fn says(report: &Report, words: &str) -> bool {
+fn says(report: &VerifyReport, words: &str) -> bool {
     report.faults().iter().any(|fault| fault.message.contains(words))
 }
 
@@ -326,7 +326,7 @@ fn a_file_swapped_for_one_under_another_root_is_refused() {
     });
     assert_eq!(kind(Reader::open(site.db(), trust())), ErrorKind::Untrusted);
     assert_eq!(kind(romdb::Archive::open(site.db(), Who::Root.key())), ErrorKind::Untrusted);
-    assert_eq!(kind(OpenOptions::new().read(site.db()).unwrap().verify()), ErrorKind::Untrusted);
+    assert_eq!(kind(OpenOptions::new().open_reader(site.db()).unwrap().verify()), ErrorKind::Untrusted);
     assert_eq!(site.error(&["verify"], 4)["kind"], "untrusted");
     assert_eq!(site.error(&["verify", "--unpinned", "--trust", &trust().to_string()], 4)["kind"], "untrusted");
 

@@ -104,7 +104,7 @@ fn recomputing_every_unkeyed_hash_after_an_edit_is_refused() {
             // Nothing short of a signature shows the edit.
             assert_ne!(Dump::parse(&members["dump.md"]).unwrap(), bench.dump);
             assert!(members.iter().all(|(name, it)| !name.starts_with("objects/") || *name == object(Digest::of(it))));
-            Bundle::read(Cursor::new(zip(&members))).unwrap();
+            Bundle::from_reader(Cursor::new(zip(&members))).unwrap();
             says(&refused(bench.replay_zip(zip(&members)), Integrity, ErrorKind::Corrupt), cause);
         }
     }
@@ -113,7 +113,7 @@ fn recomputing_every_unkeyed_hash_after_an_edit_is_refused() {
 #[test]
 fn a_bundle_is_refused_under_any_other_verifier_key() {
     let bench = Bench::new();
-    let (own, bundle) = (bench.archive.verifier_key(), Bundle::read(Cursor::new(bench.bundle())).unwrap());
+    let (own, bundle) = (bench.archive.verifier_key(), Bundle::from_reader(Cursor::new(bench.bundle())).unwrap());
     let stranger = Key::from_seed(&[9; 32]).public_key();
     for other in [VerifierKey::new(own.origin(), stranger), VerifierKey::new("other", own.public_key())] {
         refused(Replayer::offline().replay_bundle(&bundle, &other.unwrap()), Integrity, ErrorKind::Untrusted);
@@ -154,7 +154,7 @@ fn a_bundle_that_expands_past_the_limits_is_refused() {
         ("dump.md", 16 << 20, "16 MiB"),
         ("proof", 256 << 20, "256 MiB"),
         (&object(&fields["expression"]), 512 << 20, "512 MiB"),
-        (&object(&fields["records_hash"]), Bundle::MAX_BYTES, "16 GiB"),
+        (&object(&fields["records_hash"]), romdb::limits::BUNDLE_BYTES, "16 GiB"),
     ] {
         let zip = declaring(&members, |it| it == name, size + 1);
         says(&refused(bench.replay_zip(zip), Integrity, ErrorKind::Limit), limit);

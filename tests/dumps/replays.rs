@@ -128,7 +128,7 @@ fn a_divergence_names_the_first_differing_step_and_both_values() {
 #[test]
 fn an_offline_replay_probes_and_calls_nothing() {
     let bench = Bench::new();
-    let bundle = Bundle::read(Cursor::new(bench.bundle())).unwrap();
+    let bundle = Bundle::from_reader(Cursor::new(bench.bundle())).unwrap();
     let equipped = Replayer::offline().provider(provider("weights 2")).register("Sample", pure(|_| Ok(Value::new())));
     for replayer in [Replayer::offline(), equipped] {
         let replay = replayer.replay_bundle(&bundle, bench.archive.verifier_key()).unwrap();
@@ -140,7 +140,7 @@ fn an_offline_replay_probes_and_calls_nothing() {
 #[test]
 fn an_unpinned_archive_is_not_replayed() {
     let bench = Bench::new();
-    let unpinned = OpenOptions::new().read(bench.archive.path()).unwrap();
+    let unpinned = OpenOptions::new().open_reader(bench.archive.path()).unwrap();
     refused(Replayer::offline().replay(&unpinned, bench.dump.id()), Integrity, ErrorKind::Untrusted);
 }
 
@@ -158,6 +158,6 @@ fn runs_that_stop_in_any_way_are_dumped_and_replayed() {
     ];
     for (run, status) in runs.iter().zip(["failed", "failed", "suspended", "rejected", "cancelled"]) {
         let replay = bench.replay_zip(bench.bundle_of(bench.archive.dump(run.id()).unwrap().id()).unwrap()).unwrap();
-        assert_eq!((replay.dump().status(), replay.output()), (status, None));
+        assert_eq!((replay.dump().status().as_str(), replay.output()), (status, None));
     }
 }

@@ -114,7 +114,7 @@ impl Bench {
 
     /// Replays a bundle in full, under this archive's verifier key.
     pub fn replay_zip(&self, zip: Vec<u8>) -> Result<Replay> {
-        self.host.replayer().replay_bundle(&Bundle::read(Cursor::new(zip))?, self.archive.verifier_key())
+        self.host.replayer().replay_bundle(&Bundle::from_reader(Cursor::new(zip))?, self.archive.verifier_key())
     }
 }
 

@@ -138,7 +138,7 @@ impl<'a> Bench<'a> {
     }
 
     fn holds_every_rom(&self) -> Result<(), String> {
-        let reader = OpenOptions::new().trust_root(root().public_key()).read(self.scratch.db()).unwrap();
+        let reader = OpenOptions::new().trust_root(root().public_key()).open_reader(self.scratch.db()).unwrap();
         for (id, bytes) in &self.specimen.roms {
             let by_digest = reader.read(romdb::Digest::of(bytes));
             if !reader.load(id).is_ok_and(|rom| rom.bytes() == bytes) || by_digest.ok().as_ref() != Some(bytes) {

@@ -67,7 +67,7 @@ fn plan_whose_callee_differs_at_any_depth_is_a_conflict() {
 #[test]
 fn unpinned_source_is_refused() {
     let (from, to) = (Bench::new(), Bench::new());
-    let unpinned = OpenOptions::new().read(from.archive.path()).unwrap();
+    let unpinned = OpenOptions::new().open_reader(from.archive.path()).unwrap();
     assert_eq!(to.archive.import_archive(&unpinned, &options(), |_| Ok(())).unwrap_err().kind(), ErrorKind::Untrusted);
 }
 

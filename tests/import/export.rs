@@ -12,7 +12,7 @@ use crate::{Bench, history, id, plan};
 fn export(bench: &Bench, folder: &str, prefix: &str) -> (ExportSummary, Vec<String>) {
     let mut failures = Vec::new();
     let summary = bench.archive.export(bench.path(folder), prefix, |event| {
-        if let ExportEvent::Failed(error) = event {
+        if let ExportEvent::Failed { error, .. } = event {
             failures.push(error.to_string());
         }
         Ok(())

@@ -118,7 +118,7 @@ fn catalog() -> Catalog {
 }
 
 fn options() -> ImportOptions {
-    ImportOptions::new().default_time("2026-01-01T00:00:00Z".parse().unwrap()).catalog(catalog())
+    ImportOptions::new().generated_at("2026-01-01T00:00:00Z".parse().unwrap()).catalog(catalog())
 }
 
 fn id(text: &str) -> RomId {

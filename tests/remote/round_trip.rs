@@ -110,7 +110,7 @@ fn the_end_of_the_remote_is_found_from_far_ahead() {
 fn a_transfer_needs_the_right_trusted_key() {
     let (site, writer, follower) = (Site::new(), Machine::writer(), Machine::empty());
     assert_eq!(follower.pull(&site).unwrap_err().kind(), ErrorKind::NotFound);
-    let unpinned = OpenOptions::new().read(writer.0.db()).unwrap();
+    let unpinned = OpenOptions::new().open_reader(writer.0.db()).unwrap();
     assert_eq!(unpinned.push(&site.remote()).unwrap_err().kind(), ErrorKind::Untrusted);
     writer.push(&site);
     let other = Key::from_seed(&[9; 32]).public_key();

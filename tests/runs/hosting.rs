@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use romdb::{
-    CallError, Effect, Environment, EraseOptions, ErrorKind, Event, Host, Pause, Progress, Provider, RomId, RunId,
-    Status,
+    CallError, Effect, Environment, EraseOptions, ErrorKind, Host, Pause, Progress, Provider, RomId, RunEvent, RunId,
+    Status, StatusKind,
 };
 use serde_json::json;
 
@@ -12,8 +12,8 @@ use crate::support::*;
 
 fn word(progress: &Progress<'_>) -> String {
     match progress.event {
-        Event::Calling(call, effect) => format!("{}({effect})", call.capability()),
-        Event::Returned(_, Ok(value)) => format!("{value:?}"),
+        RunEvent::Calling { call, effect, .. } => format!("{}({effect})", call.capability()),
+        RunEvent::Returned { result: Ok(value), .. } => format!("{value:?}"),
         event => format!("{event:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
     }
 }
@@ -108,7 +108,7 @@ fn a_long_stretch_without_calls_can_be_watched_and_paused() {
     let (host, pause) = (bench.host(Effect::Once), Pause::new());
     let plan = save(&host, "p", [repeat(10_000, [step("s")])]);
     let pausing = host.clone().pause_on(&pause).watch(move |progress| {
-        if matches!(progress.event, Event::Stepping) {
+        if matches!(progress.event, RunEvent::Stepping) {
             pause.request();
         }
     });
@@ -212,9 +212,9 @@ fn runs_are_listed_by_status_and_plan_and_an_erased_one_keeps_its_deciders() {
         .map(|(id, plan)| host.run(plan).id(id.parse().unwrap()).input([("k", "v")]).start().unwrap());
     approve(&host, &b);
     let ids = |runs: romdb::Runs| runs.map(|run| run.unwrap().id().to_string()).collect::<String>();
-    assert_eq!(ids(bench.archive.runs().with_status("succeeded").unwrap()), "bc");
+    assert_eq!(ids(bench.archive.runs().with_status(StatusKind::Succeeded)), "bc");
     assert_eq!(ids(bench.archive.runs().of_plan(&gated).after(a.id())), "b");
-    refused(bench.archive.runs().with_status("done"), ErrorKind::Invalid, "not a status");
+    refused("done".parse::<StatusKind>(), ErrorKind::Invalid, "not a status");
     refused(bench.archive.run(&"d".parse::<RunId>().unwrap()), ErrorKind::NotFound, "no run d");
 
     bench.archive.erase([b.id().clone()], &EraseOptions::new("on request")).unwrap();

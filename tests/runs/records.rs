@@ -21,8 +21,8 @@ fn refund(bench: &Bench) -> String {
     let run = host.run(plan).id("r".parse().unwrap()).input([("order", "A-17")]);
     let run = run.fixed_clock("2026-06-04T09:30:00Z".parse().unwrap(), Duration::from_millis(500)).start().unwrap();
     let doubted = approve(&host, &run);
-    host.settle(run.id(), Settlement::Output(output)).unwrap();
-    doubted.call_in_doubt().unwrap().1.to_owned()
+    host.settle(run.id(), Settlement::Result(output)).unwrap();
+    doubted.call_in_doubt().unwrap().id.clone()
 }
 
 fn leaf_hash(leaf: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use romdb::{Call, CallError, Capability, Effect, ErrorKind, Event, Host, RunId, Settlement, Status};
+use romdb::{Call, CallError, Capability, Effect, ErrorKind, Host, RunEvent, RunId, Settlement, Status};
 
 use crate::support::*;
 
@@ -14,7 +14,7 @@ fn unreachable(bench: &Bench, effect: Effect) -> Host {
 /// Starts `Count`, `Echo` under `effect`, and crashes as `Echo` returns.
 fn crashed(bench: &Bench, effect: Effect, host: Host) -> RunId {
     let host = host.register("Echo", bench.noted(effect)).watch(|progress| {
-        if matches!(progress.event, Event::Returned(call, _) if call.capability() == "Echo") {
+        if matches!(progress.event, RunEvent::Returned { call, .. } if call.capability() == "Echo") {
             crash();
         }
     });
@@ -30,11 +30,12 @@ fn an_unknown_outcome_of_a_once_call_waits_for_a_settlement() {
     let (host, lost) = (bench.host(Effect::Once), unreachable(&bench, Effect::Once));
     let run = lost.run(save(&host, "p", [call("Echo")])).start().unwrap();
     let id = run.message().unwrap();
-    assert_eq!((run.status(), run.call_in_doubt()), (&Status::InDoubt, Some(("Echo", id))));
+    let doubted = run.call_in_doubt().unwrap();
+    assert_eq!((run.status(), &*doubted.capability, &*doubted.id), (&Status::InDoubt, "Echo", id));
     assert_eq!(host.resume(run.id()).unwrap().status(), &Status::InDoubt);
-    assert_eq!(lost.settle(run.id(), Settlement::Retry).unwrap().call_in_doubt(), Some(("Echo", id)));
+    assert_eq!(lost.settle(run.id(), Settlement::Retry).unwrap().call_in_doubt(), Some(doubted));
 
-    refused(host.settle(run.id(), Settlement::Output([(" ", "x")].into())), ErrorKind::Invalid, "blank key");
+    refused(host.settle(run.id(), Settlement::Result([(" ", "x")].into())), ErrorKind::Invalid, "blank key");
     refused(host.settle(run.id(), Settlement::Fail("SUSPENDED".into())), ErrorKind::Invalid, "cannot be the code");
     assert_eq!(bench.called(), "");
     assert_eq!(host.settle(run.id(), Settlement::Retry).unwrap().status(), &Status::Succeeded);
@@ -65,7 +66,7 @@ fn the_stricter_effect_holds_when_the_configuration_changed_after_a_crash() {
         let id = crashed(&bench, then, bench.host(Once));
         let run = bench.host(now).resume(&id).unwrap();
         assert_eq!((run.status(), &*bench.called()), (&Status::InDoubt, "Count Echo"), "{then} then, {now} now");
-        let run = bench.host(now).settle(&id, Settlement::Output([("by", "hand")].into())).unwrap();
+        let run = bench.host(now).settle(&id, Settlement::Result([("by", "hand")].into())).unwrap();
         assert_eq!((run.output(), &*bench.called()), (Some(&[("by", "hand")].into()), "Count Echo"));
         bench.verify();
     }

@@ -104,6 +104,6 @@ fn relations_lead_from_a_plan_to_its_runs_and_their_dumps_and_back() {
     assert_eq!(user.all("/runs/a", "run.dumps", json!({"limit": 1})), [first.clone(), second]);
     assert_eq!(user.ok(text(&first), "dump.run", json!({})), "/runs/a");
     let zip = BASE64_STANDARD.decode(text(&user.ok(text(&first), "dump.bundle", json!({})))).unwrap();
-    let bundle = Bundle::read(std::io::Cursor::new(zip)).unwrap();
+    let bundle = Bundle::from_reader(std::io::Cursor::new(zip)).unwrap();
     assert!(Replayer::offline().replay_bundle(&bundle, world.archive.verifier_key()).unwrap().is_offline());
 }

@@ -182,7 +182,7 @@ impl<'a, 't> Rules<'a, 't> {
         let end = match view.last_segment_index(run)? {
             Some((seq, index)) => {
                 let row = view.ledger_row(index)?;
-                if !matches!(row.leaf()?, Leaf::Run(last) if !last.stage.is_final()) {
+                if !matches!(row.leaf()?, Leaf::Run(last) if !last.stage.is_finished()) {
                     return Err(Error::conflict(format!("run {run} has ended")));
                 }
                 (seq.saturating_add(1), Some(tlog::leaf_hash(row.bytes())))

@@ -15,11 +15,12 @@ use std::sync::{Arc, Mutex};
 use indexes::Sums;
 pub(crate) use leaves::{Standard, Stretch};
 use report::Findings;
-pub use report::{Changes, Finding, Report};
+pub use report::{Changes, Finding, VerifyReport};
 
 use crate::archive::{Head, Identity, Ledger, Reader};
 use crate::error::{Error, Result};
-use crate::store::{Table, View, lock};
+use crate::store::{Table, View};
+use crate::sync::lock;
 use crate::tlog::{Checkpoint, TileId};
 
 /// After this many messages and affected ids, a scan stops and says so.
@@ -124,8 +125,8 @@ impl Reader {
     ///
     /// # Errors
     /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on. Damage and
-    /// tampering are not errors but [faults](Report::faults).
-    pub fn verify(&self) -> Result<Report> {
+    /// tampering are not errors but [faults](VerifyReport::faults).
+    pub fn verify(&self) -> Result<VerifyReport> {
         self.verify_with(&VerifyOptions::new())
     }
 
@@ -133,7 +134,7 @@ impl Reader {
     ///
     /// # Errors
     /// As `verify`.
-    pub fn verify_with(&self, options: &VerifyOptions) -> Result<Report> {
+    pub fn verify_with(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         if !options.unpinned {
             self.require_pinned()?;
         }
@@ -166,7 +167,7 @@ impl Reader {
         let Tally { roms, runs, bytes, distrusted, .. } = tally;
         let (ok, pinned, deep) = (faults.is_empty(), self.is_pinned(), options.deep);
         let (faults, distrusted) = (faults.into_sorted(), distrusted.into_sorted());
-        Ok(Report { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, changes })
+        Ok(VerifyReport { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, changes })
     }
 }
 

@@ -9,9 +9,9 @@ use crate::id::{RomId, RunId};
 use crate::tlog::Checkpoint;
 
 /// The result of verifying an archive.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[must_use = "verification reports faults here, not as an error"]
-pub struct Report {
+pub struct VerifyReport {
     pub(super) ok: bool,
     pub(super) pinned: bool,
     pub(super) deep: bool,
@@ -25,7 +25,7 @@ pub struct Report {
     pub(super) changes: Option<Changes>,
 }
 
-impl Report {
+impl VerifyReport {
     /// Whether no fault was found.
     pub fn is_ok(&self) -> bool {
         self.ok

@@ -3,7 +3,8 @@
 use super::leaves::Checker;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::leaf::{Leaf, Role, RunLeaf, Stage};
+use crate::leaf::{Leaf, Role, RunLeaf};
+use crate::status::StatusKind;
 use crate::store::Place;
 use crate::{record, tlog};
 
@@ -14,7 +15,7 @@ impl Checker<'_, '_> {
         let before = self.previous(index, segment)?;
         if before.is_some() != (segment.seq > 0)
             || before.map(|(hash, _)| hash) != segment.prev
-            || before.is_some_and(|(_, stage)| stage.is_final())
+            || before.is_some_and(|(_, stage)| stage.is_finished())
         {
             return fault("does not follow the one before it");
         }
@@ -36,7 +37,7 @@ impl Checker<'_, '_> {
     }
 
     /// The leaf hash and stage of the run's segment before this one, if the ledger has it before leaf `index`.
-    fn previous(&self, index: u64, segment: &RunLeaf) -> Result<Option<(Digest, Stage)>> {
+    fn previous(&self, index: u64, segment: &RunLeaf) -> Result<Option<(Digest, StatusKind)>> {
         let Some(seq) = segment.seq.checked_sub(1) else { return Ok(None) };
         let Some(earlier) = self.view.segment_index(&segment.run, seq)?.filter(|at| *at < index) else {
             return Ok(None);

@@ -29,7 +29,7 @@ impl Context {
     /// The archive, for a command that deals with an unpinned one itself.
     pub fn reader_quiet(&self) -> Result<Reader> {
         self.require_archive()?;
-        self.options()?.read(self.db())
+        self.options()?.open_reader(self.db())
     }
 
     /// The archive, for writing with the user's key.

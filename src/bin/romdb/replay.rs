@@ -139,13 +139,13 @@ impl Rerun {
             _ => error,
         })?;
         let (mut bytes, length) = (Vec::new(), file.metadata().map_err(unreadable)?.len());
-        if length > Bundle::MAX_BYTES {
-            let message = format!("{name} is larger than the limit of {}", size(Bundle::MAX_BYTES));
+        if length > limits::BUNDLE_BYTES {
+            let message = format!("{name} is larger than the limit of {}", size(limits::BUNDLE_BYTES));
             return Err(Error::new(ErrorKind::Limit, message));
         }
         (&mut file).take(2).read_to_end(&mut bytes).map_err(unreadable)?;
         if bytes == b"PK" {
-            return Bundle::read(file).map(|bundle| Target::Bundle(bundle.into()));
+            return Bundle::from_reader(file).map(|bundle| Target::Bundle(bundle.into()));
         }
         file.take(limits::DUMP_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
         let input = Input { name, bytes };
@@ -167,7 +167,7 @@ fn seekable(path: &Path) -> io::Result<File> {
     let mut magic = Vec::new();
     (&mut stream).take(2).read_to_end(&mut magic)?;
     if magic == b"PK" {
-        stream.set_limit(Bundle::MAX_BYTES);
+        stream.set_limit(limits::BUNDLE_BYTES);
     }
     io::copy(&mut magic.chain(stream), &mut copy)?;
     copy.rewind().map(|()| copy)

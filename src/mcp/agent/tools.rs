@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::session::{Failure, Session};
-use crate::store::lock;
+use crate::sync::lock;
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials and the runs of plans. \
     Begin with `tree`, use `inspect` to learn an object's operations, and call them with `invoke`. An `entry` in a \

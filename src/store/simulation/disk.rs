@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex};
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::store::{Disk, lock};
+use crate::store::Disk;
+use crate::sync::lock;
 
 type Outcome<T> = Result<T, BackendError>;
 

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::disk::{Event, SimulatedDisk};
 use super::medium::Medium;
 use crate::history::Turn;
-use crate::store::lock;
+use crate::sync::lock;
 use crate::{
     Archive, Call, Error, History, HistoryOptions, Host, Key, OpenOptions, Reader, Result, Role, RomId, RunId,
     Timestamp,

@@ -243,7 +243,7 @@ impl Approval for Target {
             }
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,
-                (false, Some(result), None) => Settlement::Output(result.into_value("result")?),
+                (false, Some(result), None) => Settlement::Result(result.into_value("result")?),
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
-use crate::audit::Report;
+use crate::audit::VerifyReport;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tlog::Checkpoint;
 use crate::wip::paging::Row;
@@ -108,14 +108,14 @@ impl Audit for Target {
 }
 
 /// Delivers a report, and when it was finished.
-type Pending = Receiver<(Result<Report>, Instant)>;
+type Pending = Receiver<(Result<VerifyReport>, Instant)>;
 
 /// The one verification that may be under way, which outlives a request that it is too long for.
 #[derive(Default)]
 pub struct Verification(Mutex<Option<Pending>>);
 
 impl Verification {
-    fn report(&self, view: &View) -> Result<Report> {
+    fn report(&self, view: &View) -> Result<VerifyReport> {
         let busy = || Error::busy("the archive is being verified").with_help("call `verify` again for the report");
         let mut pending = match self.0.try_lock() {
             Ok(pending) => pending,

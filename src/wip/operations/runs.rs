@@ -11,6 +11,7 @@ use crate::archive::RomInfo;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::run::{self, Status};
+use crate::status::StatusKind;
 use crate::wip::paging::{Row, in_chunks, lost};
 use crate::wip::tree::{rom_entry, run_entry};
 use crate::wip::values::{Json, Outcome, attempt};
@@ -114,8 +115,6 @@ pub struct RunSummary {
 impl RunSummary {
     pub fn of(run: &run::Run) -> Result<Self> {
         let RunRow { entry, run: id, plan, status, gate, started_at, started_by } = RunRow::of(run)?;
-        let doubt =
-            run.call_in_doubt().map(|(capability, id)| BTreeMap::from([("capability", capability), ("id", id)]));
         Ok(Self {
             entry,
             run: id,
@@ -126,7 +125,7 @@ impl RunSummary {
             error_code: run.error_code().map(str::to_owned),
             message: run.message().map(str::to_owned),
             gate,
-            call_in_doubt: doubt.as_ref().map(Json::of).transpose()?,
+            call_in_doubt: run.call_in_doubt().map(Json::of).transpose()?,
             replay_log_count: run.log_hash().map(|log| log.count()),
             replay_log_hash: run.log_hash().map(|log| log.to_string()),
             called_plans: Json::of(&run.called_plans().collect::<BTreeMap<_, _>>())?,
@@ -162,10 +161,7 @@ impl Runs for Target {
     ) -> OperationResult<Outcome<RunPage>> {
         attempt(|| {
             let (view, archive) = (&self.view, self.view.archive());
-            if let Some(status) = status.as_deref().filter(|status| !Status::NAMES.contains(status)) {
-                return Err(Error::invalid(format!("`{status:.80}` is not a status"))
-                    .with_help(format!("use {}", Status::NAMES.join(", "))));
-            }
+            let status = status.as_deref().map(str::parse::<StatusKind>).transpose()?;
             let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(after, IDS_PER_TRANSACTION));
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.veiled(error))?;
@@ -173,7 +169,7 @@ impl Runs for Target {
                     return Ok(Row::hidden(id));
                 }
                 let row = RunRow::of(&archive.run(&id)?)?;
-                Ok(Row::shown(id, Some(row).filter(|row| status.as_ref().is_none_or(|status| *status == row.status))))
+                Ok(Row::shown(id, Some(row).filter(|row| status.is_none_or(|status| status.as_str() == row.status))))
             });
             view.page(limit, rows).map(|(items, next)| RunPage { items, next })
         })

@@ -22,7 +22,7 @@ pub fn open_archive(folder: &Path, exclusive: bool) -> Result<Archive> {
 }
 
 pub fn open_reader(folder: &Path) -> Result<Reader> {
-    Ok(OpenOptions::new().trust_root(key().public_key()).read(folder.join(FILE))?)
+    Ok(OpenOptions::new().trust_root(key().public_key()).open_reader(folder.join(FILE))?)
 }
 
 impl Store for Romdb {

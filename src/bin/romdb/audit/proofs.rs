@@ -69,7 +69,7 @@ impl CheckProof {
         let trust = trust(context, proof.checkpoint().origin())?;
         let rom = match &self.file {
             Some(file) => proof.check(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
-            None => proof.check_entry(&trust)?,
+            None => proof.check_leaf(&trust)?,
         };
         let out = &context.out;
         if out.is_json() {

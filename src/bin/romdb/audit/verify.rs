@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use romdb::{Changes, Error, ErrorKind, Finding, Report, Result, VerifyOptions};
+use romdb::{Changes, Error, ErrorKind, Finding, Result, VerifyOptions, VerifyReport};
 
 use crate::context::Context;
 use crate::output::{Output, Text, Unit, count, size, style};
@@ -59,11 +59,11 @@ impl Verify {
 }
 
 /// What was verified, in a few words.
-pub(super) fn extent(report: &Report) -> String {
+pub(super) fn extent(report: &VerifyReport) -> String {
     format!("{}, {}, {}", count(report.roms(), "ROM"), count(report.runs(), "run"), size(report.bytes()))
 }
 
-fn print(out: &Output, report: &Report) -> Result<()> {
+fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.lines(findings(style::bad("fault: "), report.faults()))?;
     out.lines(findings(style::warning("distrusted: "), report.distrusted()))?;
     out.line(match (report.is_ok(), report.is_pinned()) {

@@ -35,7 +35,7 @@ impl Show {
             }
             RomKind::Plan => {
                 let plan = reader.load_plan(id)?;
-                let mut details = json!({ "capabilities": plan.capabilities(), "called_plans": plan.callees() });
+                let mut details = json!({ "capabilities": plan.capabilities(), "callees": plan.callees() });
                 match (out.is_json(), self.mermaid) {
                     (true, false) => heading(out, &info, details),
                     (true, true) => {

@@ -8,7 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use romdb::{
-    Archive, Error, ErrorKind, Event, Host, Pause, Result, RomRef, Run, RunDriver, Settlement, Status, limits,
+    Archive, Error, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, StatusKind,
+    limits,
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -111,7 +112,7 @@ impl Resume {
         let session = Session::new(context, &context.archive()?)?;
         let Some(run) = &self.run else { return session.resume_all(context) };
         let settlement = match (self.result, self.fail) {
-            (Some(result), _) => Some(Settlement::Output(value("--result", &result)?)),
+            (Some(result), _) => Some(Settlement::Result(value("--result", &result)?)),
             (_, Some(code)) => Some(Settlement::Fail(code)),
             _ => self.retry.then_some(Settlement::Retry),
         };
@@ -140,7 +141,9 @@ impl<'a> Session<'a> {
             false => host.watch(move |progress| {
                 shown.set_position(progress.steps);
                 match progress.event {
-                    Event::Calling(call, _) => shown.set_message(format!("calling {:.60}", safe(call.capability()))),
+                    RunEvent::Calling { call, .. } => {
+                        shown.set_message(format!("calling {:.60}", safe(call.capability())))
+                    }
                     _ => shown.set_message(""),
                 }
             }),
@@ -192,9 +195,9 @@ impl<'a> Session<'a> {
 
     /// Exits as the first error would, or else 1 if any run failed, 3 if any is not over, and 0.
     fn resume_all(&self, context: &Context) -> Result<ExitCode> {
-        let runs = self.host.archive().runs().with_status("approved")?.with_status("interrupted")?;
+        let runs = self.host.archive().runs().with_status(StatusKind::Approved).with_status(StatusKind::Interrupted);
         let (mut codes, mut first_error, mut doubts) = (Vec::new(), None, 0);
-        for run in runs.with_status("in_doubt")? {
+        for run in runs.with_status(StatusKind::InDoubt) {
             let resumed = match run {
                 _ if self.pause.is_requested() => {
                     codes.push(exit::UNFINISHED);

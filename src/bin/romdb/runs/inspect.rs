@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use romdb::{Call, Event, Failure, Progress, Result, Run, Value};
+use romdb::{Call, Failure, Progress, Result, Run, RunEvent, Value};
 
 use super::report::{self, SHOWN_BYTES, labelled, members, pairs};
 use crate::context::Context;
@@ -31,7 +31,10 @@ impl List {
     /// A run that cannot be read is reported, and does not hide the others.
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let out = &context.out;
-        let mut runs = self.statuses.iter().try_fold(context.reader()?.runs(), |runs, name| runs.with_status(name))?;
+        let mut runs = self
+            .statuses
+            .iter()
+            .try_fold(context.reader()?.runs(), |runs, name| name.parse().map(|status| runs.with_status(status)))?;
         if let Some(plan) = &self.plan {
             runs = runs.of_plan(&plan.parse()?);
         }
@@ -107,28 +110,32 @@ fn describe(progress: &Progress<'_>) -> (Text, Details) {
     let said = |reason: &str| labelled("reason", reason.lines().take(40).map(style::plain)).collect::<Details>();
     let named = |call: &Call| style::bold(call.capability()).truncated(200);
     match progress.event {
-        Event::Started(input) => (format!("started by {by}").into(), value("input", input)),
-        Event::Calling(call, effect) => {
+        RunEvent::Started { input, .. } => (format!("started by {by}").into(), value("input", input)),
+        RunEvent::Calling { call, effect, .. } => {
             let about = style::dim(format!("  call {}, {effect}, id {}", call.number(), call.id()));
             (Text::from("calling ") + named(call) + about, value("args", call.args()))
         }
-        Event::Returned(call, result) => outcome(named(call), call, result),
-        Event::Settled(call, result) => outcome(named(call) + format!(", as settled by {by},"), call, result),
-        Event::Interrupted(reason) => (style::warning("interrupted"), said(reason)),
-        Event::InDoubt(call, reason) => (named(call) + style::bad(" is in doubt"), said(reason)),
-        Event::Recovered => (format!("taken up again by {by}").into(), Vec::new()),
-        Event::Suspended(number, reason) => (style::warning(format!("suspended at gate {number}")), said(reason)),
-        Event::Decided(decision) => {
+        RunEvent::Returned { call, result, .. } => outcome(named(call), call, result),
+        RunEvent::Settled { call, result, .. } => outcome(named(call) + format!(", as settled by {by},"), call, result),
+        RunEvent::Interrupted { reason, .. } => (style::warning("interrupted"), said(reason)),
+        RunEvent::InDoubt { call, reason, .. } => (named(call) + style::bad(" is in doubt"), said(reason)),
+        RunEvent::Recovered => (format!("taken up again by {by}").into(), Vec::new()),
+        RunEvent::Suspended { number, reason, .. } => {
+            (style::warning(format!("suspended at gate {number}")), said(reason))
+        }
+        RunEvent::Decided { decision, .. } => {
             let headline = style::bold(format!("gate {} {} by {by}", decision.gate().number(), decision.verdict()));
             (
                 headline + style::dim(format!("  {}", decision.key())),
                 [said(decision.reason()), value("sets", decision.input())].concat(),
             )
         }
-        Event::Resumed => (format!("resumed by {by}").into(), Vec::new()),
-        Event::Ended(Ok(output)) => (style::good("succeeded"), value("output", output)),
-        Event::Ended(Err(failure)) => (style::bad(format!("failed with {}", failure.code())), said(failure.message())),
-        Event::Cancelled(reason) => (style::bad(format!("cancelled by {by}")), said(reason)),
+        RunEvent::Resumed => (format!("resumed by {by}").into(), Vec::new()),
+        RunEvent::Ended { result: Ok(output), .. } => (style::good("succeeded"), value("output", output)),
+        RunEvent::Ended { result: Err(failure), .. } => {
+            (style::bad(format!("failed with {}", failure.code())), said(failure.message()))
+        }
+        RunEvent::Cancelled { reason, .. } => (style::bad(format!("cancelled by {by}")), said(reason)),
         _ => (style::dim(count(progress.steps, "step")), Vec::new()),
     }
 }

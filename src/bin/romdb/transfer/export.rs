@@ -24,7 +24,7 @@ impl Export {
         let bar = out.progress("exporting", Unit::Items, None);
         let mut failures = Failures::default();
         let summary = reader.export(&self.folder, &prefix, |event| {
-            if let ExportEvent::Failed(error) = event {
+            if let ExportEvent::Failed { error, .. } = event {
                 failures.report(out, &error);
             }
             bar.inc(1);

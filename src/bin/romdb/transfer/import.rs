@@ -66,7 +66,7 @@ impl Import {
         let options = ImportOptions::new().namespace(&self.namespace).catalog(context.catalog(&self.capabilities)?);
         let time = self.generated_at.as_deref().map(str::parse).transpose();
         let time = time.map_err(|error: Error| error.with_context("--generated-at"))?;
-        Ok(self.prefix.iter().fold(time.into_iter().fold(options, ImportOptions::default_time), ImportOptions::prefix))
+        Ok(self.prefix.iter().fold(time.into_iter().fold(options, ImportOptions::generated_at), ImportOptions::prefix))
     }
 
     /// The source, if it is an archive. What can be refused is refused here, before an archive is created for it.
@@ -85,7 +85,7 @@ impl Import {
                 .map(|key| key.public_key())
                 .fold(OpenOptions::new(), OpenOptions::trust_root),
         };
-        match is_file.then(|| options.read(source)) {
+        match is_file.then(|| options.open_reader(source)) {
             Some(Ok(other)) if other.is_pinned() => Ok(Some(other)),
             Some(Ok(_)) => {
                 Err(Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))

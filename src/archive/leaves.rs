@@ -17,14 +17,14 @@ impl Reader {
     /// The ledger's leaves from index `from` to its present end, each checked to be under the newest checkpoint.
     ///
     /// No content is read. The iterator ends at its first error.
-    pub fn ledger(&self, from: u64) -> Entries {
-        Entries { reader: self.clone(), next: from, end: None, ready: VecDeque::new() }
+    pub fn ledger(&self, from: u64) -> Leaves {
+        Leaves { reader: self.clone(), next: from, end: None, ready: VecDeque::new() }
     }
 }
 
 /// One leaf of the ledger.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+pub struct LedgerLeaf {
     index: u64,
     hash: Digest,
     json: String,
@@ -32,7 +32,7 @@ pub struct Entry {
     pub(crate) place: Place,
 }
 
-impl Entry {
+impl LedgerLeaf {
     /// Its place in the ledger, from 0.
     pub fn index(&self) -> u64 {
         self.index
@@ -71,15 +71,16 @@ impl Entry {
 
 /// An iterator over the ledger, from [`Reader::ledger`].
 #[derive(Debug)]
-pub struct Entries {
+#[must_use = "iterators are lazy"]
+pub struct Leaves {
     reader: Reader,
     next: u64,
     /// The ledger's size when the first page was read.
     end: Option<u64>,
-    ready: VecDeque<Result<Entry>>,
+    ready: VecDeque<Result<LedgerLeaf>>,
 }
 
-impl Entries {
+impl Leaves {
     fn read_page(&mut self, ledger: &Ledger<'_, '_>) -> Result<()> {
         let (end, mut bytes) = (*self.end.get_or_insert(ledger.head.size()), 0);
         while self.next < end && self.ready.len() < PAGE_LEAVES && bytes < PAGE_BYTES {
@@ -87,15 +88,15 @@ impl Entries {
             let leaf = row.leaf()?;
             let json = String::from_utf8(row.bytes().to_vec()).map_err(|_| Error::corrupt("a leaf is not UTF-8"))?;
             bytes += json.len();
-            self.ready.push_back(Ok(Entry { index: self.next, hash, json, leaf, place: row.place }));
+            self.ready.push_back(Ok(LedgerLeaf { index: self.next, hash, json, leaf, place: row.place }));
             self.next += 1;
         }
         Ok(())
     }
 }
 
-impl Iterator for Entries {
-    type Item = Result<Entry>;
+impl Iterator for Leaves {
+    type Item = Result<LedgerLeaf>;
 
     fn next(&mut self) -> Option<Self::Item> {
         if self.ready.is_empty()
