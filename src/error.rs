@@ -98,6 +98,13 @@ impl fmt::Display for Location {
 ///
 /// Match on [`kind`](Self::kind) or [`code`](Self::code), which are stable. The message is for people and may change.
 /// It can quote stored text, so escape it before it reaches a terminal.
+///
+/// ```
+/// let error = romdb::Plan::parse(r#"{"type": "Pipline"}"#).unwrap_err();
+/// assert_eq!((error.kind(), error.code()), (romdb::ErrorKind::Invalid, "INVALID_DSL"));
+/// assert_eq!(error.location().map(|place| place.line), Some(1));
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Details>);
 

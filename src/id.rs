@@ -251,7 +251,7 @@ impl RunId {
         let mut time = crate::time::Timestamp::now().stamp();
         time.truncate(19);
         let time = time.replace(['-', ':'], "").replace('T', "-");
-        Ok(Self(format!("{time}-{}", const_hex::encode(crate::text::random::<5>()?))))
+        Ok(Self(format!("{time}-{}", const_hex::encode(crate::random::bytes::<5>()?))))
     }
 
     /// The id as text.

@@ -19,6 +19,29 @@ use crate::{limits, text};
 const ED25519: u8 = 1;
 
 /// Makes Ed25519 signatures. Implement it to keep the secret in an HSM or a key service.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("agent.romdb");
+/// use romdb::{Archive, Key, PublicKey, Result, Signer};
+///
+/// /// Stands for the client of a key service.
+/// struct Service(Key);
+///
+/// impl Signer for Service {
+///     fn public_key(&self) -> PublicKey {
+///         self.0.public_key()
+///     }
+///
+///     fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
+///         self.0.sign(message)
+///     }
+/// }
+///
+/// let signer: Box<dyn Signer> = Box::new(Service(Key::generate()?));
+/// assert!(Archive::create(&path, signer)?.verify()?.is_ok());
+/// # Ok::<(), romdb::Error>(())
+/// ```
 pub trait Signer: Send + Sync + 'static {
     /// The key under which the signatures verify.
     fn public_key(&self) -> PublicKey;
@@ -51,6 +74,15 @@ impl<S: Signer + ?Sized> Signer for Arc<S> {
 }
 
 /// A secret key held in memory, and kept as a PKCS#8 PEM file that OpenSSL also reads and writes.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("host.pem");
+/// let key = romdb::Key::generate()?;
+/// key.save(&path)?;
+/// assert_eq!(romdb::Key::load(&path)?.public_key(), key.public_key());
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Key(Arc<SigningKey>);
 
@@ -60,7 +92,7 @@ impl Key {
     /// # Errors
     /// *I/O* if the system gives no random bytes.
     pub fn generate() -> Result<Self> {
-        Ok(Self::from_seed(&text::random()?))
+        Ok(Self::from_seed(&crate::random::bytes()?))
     }
 
     /// The key with this 32-byte RFC 8032 secret.

@@ -65,6 +65,7 @@ mod files;
 mod id;
 mod key;
 pub mod limits;
+mod random;
 mod status;
 mod sync;
 mod text;

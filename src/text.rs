@@ -36,14 +36,6 @@ pub(crate) fn canonical_json(value: &impl serde::Serialize) -> Result<String> {
         .map_err(|error| Error::invalid("a value has no canonical JSON form").with_source(error))
 }
 
-/// Bytes from the operating system's random source.
-pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Error::io("the system gave no random bytes", std::io::Error::other(error.to_string())))?;
-    Ok(bytes)
-}
-
 /// Implements `Serialize`, `Deserialize` and `Debug` through a type's `Display` and `FromStr`.
 macro_rules! as_string {
     ($type:ty) => {

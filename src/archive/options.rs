@@ -12,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::files::Staged;
 use crate::key::{PublicKey, Signer, VerifierKey};
 use crate::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
+use crate::random;
 use crate::store::{Access, Appender, Place, Settings, Store};
-use crate::text::random;
 use crate::time::Timestamp;
 use crate::tlog::Frontier;
 
@@ -121,14 +121,17 @@ impl OpenOptions {
         let (path, key) = (path.as_ref(), signer.public_key());
         let origin = match &self.origin {
             Some(origin) => origin.clone(),
-            None => format!("romdb/{}", const_hex::encode(random::<12>()?)),
+            None => format!("romdb/{}", const_hex::encode(random::bytes::<12>()?)),
         };
         let trust = Some(VerifierKey::new(&origin, key)?);
         if path.symlink_metadata().is_ok() {
             return Err(Error::conflict(format!("{} already exists", path.display())));
         }
-        let first =
-            Leaf::Archive(ArchiveLeaf { origin: origin.clone(), root: key, nonce: Digest::from_bytes(random()?) });
+        let first = Leaf::Archive(ArchiveLeaf {
+            origin: origin.clone(),
+            root: key,
+            nonce: Digest::from_bytes(random::bytes()?),
+        });
         let file = Staged::new(path)?;
         Store::initialise(file.path(), &self.settings)?.write(|view| {
             let mut appender = Appender::new(view, Frontier::default());

@@ -6,6 +6,7 @@ use crate::time::Timestamp;
 
 /// One message of a chat history: AIKernel's chat record. It serialises as `{role, content, timestamp}`.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[doc(alias = "record")]
 pub struct Turn {
     role: String,
     content: String,

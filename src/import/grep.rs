@@ -14,6 +14,17 @@ const LINE_BYTES: usize = 64 << 10;
 const NEAR_BYTES: usize = 256;
 
 /// What to look for in each line of each ROM.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// archive.save_material(&"material://docs/policy".parse()?, "Be kind.\nRefunds need an approval.")?;
+///
+/// let search = romdb::Search::literal("refund").ignore_case(true).prefix("material://docs/");
+/// let hits = archive.grep(&search)?.collect::<romdb::Result<Vec<_>>>()?;
+/// assert_eq!((hits.len(), hits[0].line), (1, 2));
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Search {

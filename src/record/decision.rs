@@ -1,61 +1,16 @@
-//! Gates, what an approver is shown, and the signed statement that decides one.
+//! The signed statement that decides a gate.
 
 use std::fmt;
-use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Value;
+use super::{Gate, GateRequest, Value};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::id::{RomId, RunId};
 use crate::key::{PublicKey, Signer};
 use crate::{limits, text};
-
-/// A run's Nth suspension, written `RUN:N` and counted from 1.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Gate {
-    run: RunId,
-    number: u64,
-}
-
-impl Gate {
-    pub(crate) fn new(run: RunId, number: u64) -> Self {
-        Self { run, number }
-    }
-
-    /// The run that stops here.
-    pub fn run(&self) -> &RunId {
-        &self.run
-    }
-
-    /// Which of the run's suspensions this is.
-    pub fn number(&self) -> u64 {
-        self.number
-    }
-}
-
-impl fmt::Display for Gate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{}:{}", self.run, self.number))
-    }
-}
-
-impl FromStr for Gate {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().rsplit_once(':').map(|(run, number)| (run, number.parse())) {
-            Some((run, Ok(number @ 1..))) => Ok(Self { run: run.parse()?, number }),
-            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate"))
-                .with_help("a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones")),
-        }
-    }
-}
-
-text::as_string!(Gate);
 
 /// What was decided at a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -110,79 +65,6 @@ impl Party {
     /// One subject is the same person under any key, and one key can act for many subjects.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         self.subject == other.subject && (self.subject.is_some() || self.key == other.key)
-    }
-}
-
-/// What is being approved at an open gate. As JSON it travels to an approver who has no archive.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct GateRequest {
-    pub(crate) gate: Gate,
-    /// The leaf hash of the suspended segment.
-    pub(crate) leaf: Digest,
-    pub(crate) origin: String,
-    pub(crate) plan: RomId,
-    pub(crate) plan_digest: Digest,
-    pub(crate) reason: String,
-    pub(crate) upcoming_calls: Vec<String>,
-    pub(crate) value: Value,
-}
-
-impl GateRequest {
-    /// Reads a request that was written as JSON.
-    ///
-    /// # Errors
-    /// *Invalid* if it is anything else.
-    pub fn from_json(json: &[u8]) -> Result<Self> {
-        parse("a gate request", json).map_err(|error| error.with_help("`romdb gate GATE -o FILE` writes one"))
-    }
-
-    /// The gate.
-    pub fn gate(&self) -> &Gate {
-        &self.gate
-    }
-
-    /// The name of the archive that holds the run.
-    pub fn origin(&self) -> &str {
-        &self.origin
-    }
-
-    /// The run's plan.
-    pub fn plan(&self) -> &RomId {
-        &self.plan
-    }
-
-    /// The digest of that plan.
-    pub fn plan_digest(&self) -> Digest {
-        self.plan_digest
-    }
-
-    /// Why the run stopped.
-    pub fn reason(&self) -> &str {
-        &self.reason
-    }
-
-    /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.
-    pub fn upcoming_calls(&self) -> &[String] {
-        &self.upcoming_calls
-    }
-
-    /// The value with which the run would go on.
-    pub fn value(&self) -> &Value {
-        &self.value
-    }
-
-    /// Signs an answer, with no archive at hand. The signature also covers this request, so a decision made on a
-    /// request that was altered on its way is refused.
-    ///
-    /// # Errors
-    /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
-    pub fn sign(&self, answer: Answer, signer: &dyn Signer) -> Result<Decision> {
-        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(self.digest()?), signer)
-    }
-
-    pub(crate) fn digest(&self) -> Result<Digest> {
-        text::canonical_json(self).map(Digest::of)
     }
 }
 
@@ -261,7 +143,7 @@ impl Decision {
         signer: &dyn Signer,
     ) -> Result<Self> {
         let Answer { verdict, reason, input } = answer;
-        let details = Details { by, input, reason, request, salt: const_hex::encode(text::random::<16>()?) };
+        let details = Details { by, input, reason, request, salt: const_hex::encode(crate::random::bytes::<16>()?) };
         details.check()?;
         let (gate, origin, key) = (gate.clone(), origin.to_owned(), signer.public_key());
         let mut decision = Self { details, gate, key, leaf, origin, signature: String::new(), verdict };
@@ -322,7 +204,7 @@ impl Details {
     }
 }
 
-fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
+pub(super) fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
     limits::check(what, json.len(), limits::ROM_BYTES)?;
     serde_json::from_str(&text::decode("the file", json)?)
         .map_err(|error| Error::invalid(format!("not {what}: {:.200}", error.to_string())))

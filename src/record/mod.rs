@@ -5,13 +5,15 @@
 
 mod decision;
 mod environment;
+mod gate;
 mod line;
 mod segment;
 mod value;
 
 pub(crate) use decision::Party;
-pub use decision::{Answer, Decision, Gate, GateRequest, Verdict};
+pub use decision::{Answer, Decision, Verdict};
 pub use environment::{Approval, Effect, Environment, LockedProvider};
+pub use gate::{Gate, GateRequest};
 pub use line::Failure;
 pub(crate) use line::{FixedClock, MAX_INTEGER, Output, Pin, Policy, Record, Source, Start, Trust};
 pub(crate) use segment::{SegmentBuffer, SegmentFacts, SegmentText, check_segment};

@@ -7,8 +7,8 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::key::PublicKey;
 use crate::leaf::RunLeaf;
+use crate::random;
 use crate::status::StatusKind;
-use crate::text;
 use crate::time::Timestamp;
 
 const FORMAT: u64 = 1;
@@ -59,7 +59,7 @@ impl SegmentBuffer {
 }
 
 fn header(decided: Option<u64>) -> Result<Vec<u8>> {
-    let (mut bytes, salt) = (Vec::new(), const_hex::encode(text::random::<16>()?));
+    let (mut bytes, salt) = (Vec::new(), const_hex::encode(random::bytes::<16>()?));
     write_line(&mut bytes, &Header { decided, format: FORMAT, salt }).map(|()| bytes)
 }
 

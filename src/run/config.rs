@@ -22,6 +22,12 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// The contents of a `romdb.toml`. Give it to [`Host::config`](super::Host::config).
 ///
 /// Loading starts no program. The `[server]` and `[subject.NAME]` tables are left to the server.
+///
+/// ```
+/// let toml = "[capability.Date]\ncommand = ['date']\nstdout = 'date'";
+/// assert!(romdb::Config::parse(toml, ".")?.catalog().contains("Date"));
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     toolbox: Toolbox,

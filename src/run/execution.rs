@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::capability::{Frozen, Workspace};
+use super::call::{Frozen, Workspace};
 use super::{Call, RunEvent};
 use crate::digest::Digest;
 use crate::dsl::Linked;

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::Progress;
-use super::capability::Workspace;
+use super::call::Workspace;
 use super::execution::Execution;
 use super::reexecute::{Reexecuted, Reexecution};
 use crate::archive::{Archive, Reader, Segment};

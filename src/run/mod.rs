@@ -1,5 +1,6 @@
 //! Durable runs: starting, driving, deciding, recovering and reading them.
 
+mod call;
 mod cancel;
 mod capability;
 mod command;
@@ -18,6 +19,7 @@ mod provider;
 mod reexecute;
 mod resume;
 mod start;
+mod summarize;
 mod summary;
 
 #[cfg(feature = "server")]
@@ -26,7 +28,8 @@ pub(crate) use config::Source as ConfigSource;
 pub(crate) use {config::McpTool, lock::wait_until, process::Process, process::Program};
 pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
 
-pub use capability::{Call, CallError, Capability, Material};
+pub use call::{Call, Material};
+pub use capability::{CallError, Capability};
 pub use config::Config;
 pub use control::{Clock, Pause, Progress, RunEvent};
 pub use driver::RunDriver;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use process_wrap::std::{ChildWrapper, CommandWrap};
 
 use super::CallError;
-use super::capability::Workspace;
+use super::call::Workspace;
 use super::lock::wait_until;
 use crate::sync::lock;
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::capability::{Frozen, Reply, Workspace};
+use super::call::{Frozen, Workspace};
+use super::capability::Reply;
 use super::execution::Execution;
 use super::{Call, Material};
 use crate::digest::Digest;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::capability::{Reply, Workspace};
+use super::call::Workspace;
+use super::capability::Reply;
 use super::driver::Driver;
 use super::journal::Journal;
 use super::lock::RunLock;

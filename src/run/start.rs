@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::capability::{Frozen, Workspace};
+use super::call::{Frozen, Workspace};
 use super::driver::Driver;
 use super::execution::Execution;
 use super::journal::Journal;
@@ -23,6 +23,20 @@ use crate::record::{Environment, FixedClock, MAX_INTEGER, Party, Pin, Policy, Re
 use crate::time::Timestamp;
 
 /// A run that is about to start. [`Host::run`] makes one.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// # let host = romdb::Host::new(&archive);
+/// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+/// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+/// let order = host.run(plan.id()).expect(plan.digest()).id("order-17".parse()?).input([("order", "17")]);
+/// let run = order.clone().start()?;
+///
+/// // With an id, starting is safe to repeat.
+/// assert_eq!(order.start()?, run);
+/// # Ok::<(), romdb::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing runs until `start` is called"]
 pub struct RunBuilder {

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::view::View;
 use crate::error::{Error, Result};
+use crate::random;
 use crate::sync::lock;
-use crate::text;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
@@ -91,7 +91,7 @@ impl View {
     }
 
     fn bookmark(&self, position: String) -> Result<String> {
-        let mark = format!("{BOOKMARK}{}", const_hex::encode(text::random::<16>()?));
+        let mark = format!("{BOOKMARK}{}", const_hex::encode(random::bytes::<16>()?));
         let mut bookmarks = lock(&self.space.bookmarks.0);
         bookmarks.truncate(KEPT_BOOKMARKS - 1);
         bookmarks.push_front((mark.clone(), position));

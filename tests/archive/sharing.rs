@@ -55,9 +55,9 @@ fn an_exclusive_handle_makes_others_busy_until_it_closes() {
     let alone = OpenOptions::new().exclusive(true).open(&path, key.clone()).unwrap();
     alone.save_material(&material("a"), "one").unwrap();
     _ = assert_verifies(&alone);
-    assert_eq!(impatient.read(&path).unwrap_err().kind(), ErrorKind::Busy);
+    assert_eq!(impatient.open_reader(&path).unwrap_err().kind(), ErrorKind::Busy);
     drop(alone);
-    assert_eq!(impatient.read(&path).unwrap().read(material("a")).unwrap(), b"one");
+    assert_eq!(impatient.open_reader(&path).unwrap().read(material("a")).unwrap(), b"one");
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl Machine {
     }
 
     fn reader(&self) -> Reader {
-        trusting().read(self.0.db()).unwrap()
+        trusting().open_reader(self.0.db()).unwrap()
     }
 
     fn size(&self) -> u64 {

@@ -21,7 +21,7 @@ pub(super) struct Fingerprinter(SipHasher13);
 
 impl Fingerprinter {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self(SipHasher13::new_with_key(&crate::text::random()?)))
+        Ok(Self(SipHasher13::new_with_key(&crate::random::bytes()?)))
     }
 
     pub(super) fn of(&self, key: &[u8], value: &[u8]) -> u128 {

@@ -80,7 +80,8 @@ impl Checker {
         // A new file, because some file systems flush one that is truncated and rewritten.
         let _ = std::fs::remove_file(&self.path);
         std::fs::write(&self.path, file).unwrap();
-        let seen = survivors(&options(&Arc::default(), false).read(&self.path)?, &self.commits, acknowledged, true)?;
+        let seen =
+            survivors(&options(&Arc::default(), false).open_reader(&self.path)?, &self.commits, acknowledged, true)?;
         match std::fs::read(&self.path).unwrap() == file {
             true => Ok(seen),
             false => Err(Error::corrupt("reading changed the file")),

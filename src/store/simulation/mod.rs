@@ -192,7 +192,8 @@ fn what_a_reader_saw_of_a_killed_writer_survives_a_power_loss() {
         let outcome = workload.perform(&step, &mut rng);
         workload.close();
         workload.disk.mend();
-        let (commits, reader) = (workload.commits.all(), options(&workload.disk, false).read(&workload.path).unwrap());
+        let (commits, reader) =
+            (workload.commits.all(), options(&workload.disk, false).open_reader(&workload.path).unwrap());
         if outcome.is_err() && survivors(&reader, &commits, &[], false).unwrap() == [0] {
             seen_unacknowledged += 1;
             workload.disk.note(Event::Acknowledged(0));

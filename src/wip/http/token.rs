@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::digest::Digest;
 use crate::error::Result;
-use crate::text;
+use crate::random;
 
 /// A new bearer token of 256 random bits. A server is given only its [`hash`](Self::hash).
 #[derive(Clone)]
@@ -16,7 +16,7 @@ impl Token {
     /// # Errors
     /// *I/O* if the system gives no random bytes.
     pub fn generate() -> Result<Self> {
-        Ok(Self(format!("romdb_{}", const_hex::encode(text::random::<32>()?))))
+        Ok(Self(format!("romdb_{}", const_hex::encode(random::bytes::<32>()?))))
     }
 
     /// The secret, which a client sends as `Authorization: Bearer SECRET`.

@@ -1,0 +1,150 @@
+//! Gates, and what an approver is shown at one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::decision::parse;
+use super::{Answer, Decision, Value};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+use crate::key::Signer;
+use crate::text;
+
+/// A run's Nth suspension, written `RUN:N` and counted from 1.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gate {
+    run: RunId,
+    number: u64,
+}
+
+impl Gate {
+    pub(crate) fn new(run: RunId, number: u64) -> Self {
+        Self { run, number }
+    }
+
+    /// The run that stops here.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    /// Which of the run's suspensions this is.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:{}", self.run, self.number))
+    }
+}
+
+impl FromStr for Gate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().rsplit_once(':').map(|(run, number)| (run, number.parse())) {
+            Some((run, Ok(number @ 1..))) => Ok(Self { run: run.parse()?, number }),
+            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate"))
+                .with_help("a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones")),
+        }
+    }
+}
+
+text::as_string!(Gate);
+
+/// What is being approved at an open gate. As JSON it travels to an approver who has no archive.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// # let host = romdb::Host::new(&archive);
+/// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+/// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+/// # let run = host.run(plan.id()).start()?;
+/// # let gate = run.gate().unwrap();
+/// use romdb::{Answer, Key, Role, Status};
+///
+/// let reviewer = Key::generate()?;
+/// archive.add_key("reviewer", reviewer.public_key(), &[Role::Approve])?;
+///
+/// let request = archive.gate(gate)?;
+/// assert_eq!(request.reason(), "read the draft");
+/// let decision = request.sign(Answer::approve("looks right"), &reviewer)?;
+/// assert_eq!(archive.submit(&decision)?.status(), &Status::Approved);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GateRequest {
+    pub(crate) gate: Gate,
+    /// The leaf hash of the suspended segment.
+    pub(crate) leaf: Digest,
+    pub(crate) origin: String,
+    pub(crate) plan: RomId,
+    pub(crate) plan_digest: Digest,
+    pub(crate) reason: String,
+    pub(crate) upcoming_calls: Vec<String>,
+    pub(crate) value: Value,
+}
+
+impl GateRequest {
+    /// Reads a request that was written as JSON.
+    ///
+    /// # Errors
+    /// *Invalid* if it is anything else.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        parse("a gate request", json).map_err(|error| error.with_help("`romdb gate GATE -o FILE` writes one"))
+    }
+
+    /// The gate.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The name of the archive that holds the run.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The run's plan.
+    pub fn plan(&self) -> &RomId {
+        &self.plan
+    }
+
+    /// The digest of that plan.
+    pub fn plan_digest(&self) -> Digest {
+        self.plan_digest
+    }
+
+    /// Why the run stopped.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.
+    pub fn upcoming_calls(&self) -> &[String] {
+        &self.upcoming_calls
+    }
+
+    /// The value with which the run would go on.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// Signs an answer, with no archive at hand. The signature also covers this request, so a decision made on a
+    /// request that was altered on its way is refused.
+    ///
+    /// # Errors
+    /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
+    pub fn sign(&self, answer: Answer, signer: &dyn Signer) -> Result<Decision> {
+        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(self.digest()?), signer)
+    }
+
+    pub(crate) fn digest(&self) -> Result<Digest> {
+        text::canonical_json(self).map(Digest::of)
+    }
+}

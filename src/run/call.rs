@@ -1,0 +1,132 @@
+//! What a capability is given.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::lock::RunLock;
+use crate::digest::Digest;
+use crate::id::{RomId, RunId};
+use crate::record::{Environment, Start, Value};
+
+/// A ROM that was pinned to a run when it started.
+#[derive(Clone)]
+pub struct Material {
+    pub(crate) id: RomId,
+    pub(crate) digest: Digest,
+    pub(crate) bytes: Arc<Vec<u8>>,
+}
+
+impl Material {
+    /// The ROM's id.
+    pub fn id(&self) -> &RomId {
+        &self.id
+    }
+
+    /// The digest of its bytes.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+impl fmt::Debug for Material {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Material").field(&self.id).field(&self.digest).finish()
+    }
+}
+
+/// What every call of a run has in common.
+#[derive(Clone)]
+pub(super) struct Frozen {
+    pub(super) run: RunId,
+    pub(super) first_leaf: Digest,
+    pub(super) start: Arc<Start>,
+    pub(super) materials: Vec<Material>,
+}
+
+/// What lasts while one driver advances a run. Servers stop before the lock is released.
+#[derive(Default)]
+pub(crate) struct Workspace {
+    /// What capabilities keep between calls, such as a running server, under keys of their choice.
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+    pub(crate) sessions: Mutex<HashMap<String, Box<dyn Any + Send>>>,
+    pub(super) lock: Option<RunLock>,
+}
+
+/// One call to a capability. It is cheap to clone and can move to another thread or task.
+#[derive(Clone)]
+pub struct Call {
+    pub(super) frozen: Arc<Frozen>,
+    /// Weak, so that a host which keeps a call does not keep the run locked.
+    pub(crate) workspace: Weak<Workspace>,
+    pub(super) capability: Arc<str>,
+    pub(super) number: u64,
+    pub(super) input: Value,
+    pub(super) args: Value,
+}
+
+impl Call {
+    /// The name under which the plan called.
+    pub fn capability(&self) -> &str {
+        &self.capability
+    }
+
+    /// The run.
+    pub fn run(&self) -> &RunId {
+        &self.frozen.run
+    }
+
+    /// An idempotency key of 64 hex digits: the same on every retry of this call, and different for any other call in
+    /// any archive.
+    pub fn id(&self) -> String {
+        call_id(self.frozen.first_leaf, self.run(), self.number)
+    }
+
+    /// Which of the run's calls this is, from 1.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// The run's current value.
+    pub fn input(&self) -> &Value {
+        &self.input
+    }
+
+    /// The `args` of the plan's node.
+    pub fn args(&self) -> &Value {
+        &self.args
+    }
+
+    /// The seed, parameters, compute shape and provider that the run froze.
+    pub fn environment(&self) -> &Environment {
+        &self.frozen.start.environment
+    }
+
+    /// The run's prompt.
+    pub fn prompt(&self) -> Option<&str> {
+        self.frozen.start.prompt.as_deref()
+    }
+
+    /// The run's materials, in the order given.
+    pub fn materials(&self) -> &[Material] {
+        &self.frozen.materials
+    }
+}
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut call = f.debug_struct("Call");
+        call.field("run", self.run()).field("number", &self.number).field("capability", &self.capability);
+        call.field("args", &self.args).field("input", &self.input).finish()
+    }
+}
+
+pub(super) fn call_id(first_leaf: Digest, run: &RunId, number: u64) -> String {
+    Digest::of(format!("romdb call v1\n{first_leaf}\n{run}\n{number}\n")).to_hex()
+}
