@@ -41,8 +41,8 @@
 //! | Import chat exports, trees and other archives | [`Archive::import`], [`ImportOptions`] |
 //! | Freeze a run and replay it | [`Archive::dump`], [`Replayer`], [`Bundle`] |
 //!
-//! Every call is synchronous, and every handle is `Clone + Send + Sync`. There is one [`Error`], with a
-//! [kind](ErrorKind) and a stable code.
+//! Every call is synchronous. Every type is `Send + Sync`, and a [`Reader`], an [`Archive`] or a [`Host`] is cheap to
+//! clone. There is one [`Error`], with a [kind](ErrorKind) and a stable code.
 //!
 //! # Features
 //!
