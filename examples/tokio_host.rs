@@ -57,7 +57,7 @@ async fn stay(host: Host, nights: u32) -> Result<Run, Failure> {
         let run = host.resume(gate.run())?;
         match run.call_in_doubt() {
             // A real host first asks the service what became of this call id.
-            Some(_) => host.settle(run.id(), Settlement::Fail("NOT_BOOKED".into())),
+            Some(call) => host.settle(run.id(), &call.id, Settlement::Fail("NOT_BOOKED".into())),
             None => Ok(run),
         }
     });

@@ -38,22 +38,24 @@ impl Host {
         self.claim(run, None)?.drive()
     }
 
-    /// Settles the call of a run that is in doubt, and continues the run.
+    /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's
+    /// [id](crate::CallInDoubt::id), so a settlement that is delivered twice cannot settle a later call.
     ///
     /// # Errors
     /// As [`claim`](Self::claim) and [`RunDriver::drive`].
-    pub fn settle(&self, run: &RunId, settlement: Settlement) -> Result<Run> {
-        self.claim(run, Some(settlement))?.drive()
+    pub fn settle(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<Run> {
+        self.claim(run, Some((call, settlement)))?.drive()
     }
 
     /// Does the first half of [`resume`](Self::resume) or [`settle`](Self::settle): makes every check and marks the
-    /// run as running, but calls nothing.
+    /// run as running, but calls nothing. A settlement comes with the id of its call.
     ///
     /// # Errors
     /// *Not found*; *busy* if another driver has the run, or a process of a dead one is still alive; *conflict* for a
-    /// settlement of a run that is not in doubt; *diverged* if the locked provider no longer matches; *invalid* if a
-    /// capability is missing; *corrupt* or *untrusted* if the records, their signers or the plans do not check.
-    pub fn claim(&self, run: &RunId, settlement: Option<Settlement>) -> Result<RunDriver> {
+    /// settlement of a call that is not the one in doubt; *diverged* if the locked provider no longer matches;
+    /// *invalid* if a capability is missing; *corrupt* or *untrusted* if the records, their signers or the plans do not
+    /// check.
+    pub fn claim(&self, run: &RunId, settlement: Option<(&str, Settlement)>) -> Result<RunDriver> {
         let archive = self.archive();
         archive.require_pinned()?;
         let not_in_doubt = |status: &str| {
@@ -100,7 +102,13 @@ impl Host {
             (None, Some(_)) => {
                 return Err(not_in_doubt(if stage == StatusKind::Approved { "approved" } else { "interrupted" }));
             }
-            (call, settlement) => call.zip(settlement),
+            (Some(call), Some((id, _))) if call.id() != id => {
+                let (capability, id) = (call.capability(), call.id());
+                let message = format!("the settlement is not for the call that run {run} has in doubt");
+                return Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))
+                    .with_help("find out what became of that call, and settle it under its own id"));
+            }
+            (call, settlement) => call.zip(settlement.map(|(_, settlement)| settlement)),
         };
 
         let start = driver.execution.start();

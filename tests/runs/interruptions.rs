@@ -78,13 +78,14 @@ fn finish(bench: &Bench, host: &Host, plan: &RomId, wire: &Arc<Wire>) -> Run {
                 bench.archive.decide(gate, Answer::approve_with("fine", input)).unwrap()
             }
             Status::InDoubt => {
-                let made = bench.calls().into_iter().find(|call| call.id() == run.call_in_doubt().unwrap().id);
+                let doubted = &run.call_in_doubt().unwrap().id;
+                let made = bench.calls().into_iter().find(|call| call.id() == *doubted);
                 let settlement = match made.as_ref().map(behave) {
                     None => Settlement::Retry,
                     Some(Ok(output)) => Settlement::Result(output),
                     Some(Err(_)) => Settlement::Fail("LIMIT".into()),
                 };
-                host.settle(&id, settlement).unwrap()
+                host.settle(&id, doubted, settlement).unwrap()
             }
             Status::Approved => pausing.resume(&id).unwrap(),
             _ => host.resume(&id).unwrap(),

@@ -20,9 +20,9 @@ fn refund(bench: &Bench) -> String {
     let plan = save(&host, "refund", [until(60.0, 1, [call("LookUp")]), suspend(), call("Refund")]);
     let run = host.run(plan).id("r".parse().unwrap()).input([("order", "A-17")]);
     let run = run.fixed_clock("2026-06-04T09:30:00Z".parse().unwrap(), Duration::from_millis(500)).start().unwrap();
-    let doubted = approve(&host, &run);
-    host.settle(run.id(), Settlement::Result(output)).unwrap();
-    doubted.call_in_doubt().unwrap().id.clone()
+    let doubted = approve(&host, &run).call_in_doubt().unwrap().id.clone();
+    host.settle(run.id(), &doubted, Settlement::Result(output)).unwrap();
+    doubted
 }
 
 fn leaf_hash(leaf: &str) -> String {

@@ -33,13 +33,13 @@ fn an_unknown_outcome_of_a_once_call_waits_for_a_settlement() {
     let doubted = run.call_in_doubt().unwrap();
     assert_eq!((run.status(), &*doubted.capability, &*doubted.id), (&Status::InDoubt, "Echo", id));
     assert_eq!(host.resume(run.id()).unwrap().status(), &Status::InDoubt);
-    assert_eq!(lost.settle(run.id(), Settlement::Retry).unwrap().call_in_doubt(), Some(doubted));
+    assert_eq!(lost.settle(run.id(), id, Settlement::Retry).unwrap().call_in_doubt(), Some(doubted));
 
-    refused(host.settle(run.id(), Settlement::Result([(" ", "x")].into())), ErrorKind::Invalid, "blank key");
-    refused(host.settle(run.id(), Settlement::Fail("SUSPENDED".into())), ErrorKind::Invalid, "cannot be the code");
+    refused(host.settle(run.id(), id, Settlement::Result([(" ", "x")].into())), ErrorKind::Invalid, "blank key");
+    refused(host.settle(run.id(), id, Settlement::Fail("SUSPENDED".into())), ErrorKind::Invalid, "cannot be the code");
     assert_eq!(bench.called(), "");
-    assert_eq!(host.settle(run.id(), Settlement::Retry).unwrap().status(), &Status::Succeeded);
-    refused(host.settle(run.id(), Settlement::Retry), ErrorKind::Conflict, "no call in doubt");
+    assert_eq!(host.settle(run.id(), id, Settlement::Retry).unwrap().status(), &Status::Succeeded);
+    refused(host.settle(run.id(), id, Settlement::Retry), ErrorKind::Conflict, "no call in doubt");
     assert_eq!(bench.calls().iter().map(Call::id).collect::<Vec<_>>(), [id]);
     bench.verify();
 }
@@ -51,7 +51,11 @@ fn an_unknown_outcome_of_any_other_call_is_retried_by_resuming() {
         let host = bench.host(effect);
         let run = unreachable(&bench, effect).run(save(&host, "p", [call("Count"), call("Echo")])).start().unwrap();
         assert_eq!(run.status(), &Status::Interrupted);
-        refused(host.settle(run.id(), Settlement::Retry), ErrorKind::Conflict, "it is interrupted");
+        refused(
+            host.settle(run.id(), run.message().unwrap(), Settlement::Retry),
+            ErrorKind::Conflict,
+            "it is interrupted",
+        );
         assert_eq!(host.resume(run.id()).unwrap().status(), &Status::Succeeded);
         assert_eq!((&*bench.called(), Some(&*bench.calls()[1].id())), ("Count Echo", run.message()));
         bench.verify();
@@ -66,7 +70,10 @@ fn the_stricter_effect_holds_when_the_configuration_changed_after_a_crash() {
         let id = crashed(&bench, then, bench.host(Once));
         let run = bench.host(now).resume(&id).unwrap();
         assert_eq!((run.status(), &*bench.called()), (&Status::InDoubt, "Count Echo"), "{then} then, {now} now");
-        let run = bench.host(now).settle(&id, Settlement::Result([("by", "hand")].into())).unwrap();
+        let run = bench
+            .host(now)
+            .settle(&id, &run.call_in_doubt().unwrap().id, Settlement::Result([("by", "hand")].into()))
+            .unwrap();
         assert_eq!((run.output(), &*bench.called()), (Some(&[("by", "hand")].into()), "Count Echo"));
         bench.verify();
     }
@@ -82,4 +89,19 @@ fn the_result_of_a_slow_pure_call_is_not_lost_in_a_later_crash() {
     let id = crashed(&bench, Effect::Pure, bench.host(Effect::Pure).register("Count", slow.effect(Effect::Pure)));
     let run = bench.host(Effect::Pure).resume(&id).unwrap();
     assert_eq!((run.output(), &*bench.called()), (Some(&[("paid", "once")].into()), "Echo Echo"));
+}
+
+#[test]
+fn a_settlement_that_is_delivered_twice_does_not_settle_the_next_call() {
+    let bench = Bench::new();
+    let host = unreachable(&bench, Effect::Once);
+    let run = host.run(save(&host, "p", [call("Echo"), call("Echo")])).start().unwrap();
+    let (first, happened) = (&run.call_in_doubt().unwrap().id, Settlement::Result([("paid", "yes")].into()));
+    let next = host.settle(run.id(), first, happened.clone()).unwrap();
+
+    let before = bench.archive.checkpoint().unwrap();
+    for settlement in [happened, Settlement::Retry, Settlement::Fail("LOST".into())] {
+        refused(host.settle(run.id(), first, settlement), ErrorKind::Conflict, &next.call_in_doubt().unwrap().id);
+    }
+    assert_eq!(bench.archive.checkpoint().unwrap(), before);
 }

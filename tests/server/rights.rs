@@ -33,7 +33,8 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
     archive.save_history(chat.unwrap()).unwrap();
     let [looked, _, _, submitted, _] =
         ["look", "approve", "reject", "submit", "cancel"].map(|name| world.run(&main, &format!("{ns}-{name}")));
-    world.run(&format!("dsl://{ns}/pay"), &format!("{ns}-settle"));
+    let doubted = world.run(&format!("dsl://{ns}/pay"), &format!("{ns}-settle"));
+    let settlement = json!({"call": doubted.call_in_doubt().unwrap().id, "fail": "LOST", "wait_ms": 10_000});
     let dump = archive.dump(looked.id()).unwrap();
     let key = Key::generate().unwrap();
     archive
@@ -91,7 +92,7 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         case(&run("approve"), "approval.approve", json!({"gate": format!("{ns}-approve:1")}), "read approve"),
         case(&run("reject"), "approval.reject", json!({"gate": format!("{ns}-reject:1")}), "read approve"),
         case(&run("submit"), "approval.submit", json!({"decision": json!(decision).to_string()}), "read approve"),
-        case(&run("settle"), "approval.settle", json!({"fail": "LOST", "wait_ms": 10_000}), "read run approve"),
+        case(&run("settle"), "approval.settle", settlement, "read run approve"),
     ];
     reading.into_iter().chain(others).collect()
 }

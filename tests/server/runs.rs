@@ -107,3 +107,16 @@ fn relations_lead_from_a_plan_to_its_runs_and_their_dumps_and_back() {
     let bundle = Bundle::from_reader(std::io::Cursor::new(zip)).unwrap();
     assert!(Replayer::offline().replay_bundle(&bundle, world.archive.verifier_key()).unwrap().is_offline());
 }
+
+#[test]
+fn a_settlement_must_name_the_call_in_doubt() {
+    let world = crate::rights::world();
+    world.plan("dsl://team/pay", &["Pay", "Pay"]);
+    let run = world.run("dsl://team/pay", "r");
+    let server = world.serve("");
+    let (user, settlement) = (server.user("admin"), json!({"call": run.call_in_doubt().unwrap().id, "result": {}}));
+
+    assert_says(&user.call("/runs/r", "approval.settle", json!({"retry": true})).1, "call");
+    assert_eq!(user.drive("/runs/r", "approval.settle", settlement.clone())["status"], "in_doubt");
+    assert_eq!(user.problem("/runs/r", "approval.settle", settlement)["kind"], "conflict");
+}

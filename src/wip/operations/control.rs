@@ -86,6 +86,8 @@ pub trait Approval {
     /// Settles a call that is in doubt and continues the run. Give one of the three ways; it also takes the right `run`.
     fn settle(
         &self,
+        /// The `id` of the run's `call_in_doubt` that you looked into.
+        call: String,
         /// Make the call again.
         retry: Option<bool>,
         /// The call happened, and this is its output.
@@ -232,6 +234,7 @@ impl Approval for Target {
 
     fn settle(
         &self,
+        call: String,
         retry: Option<bool>,
         result: Option<Json>,
         fail: Option<String>,
@@ -247,7 +250,7 @@ impl Approval for Target {
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };
-            self.drive(|| self.view.host.claim(self.run_id()?, Some(settlement)), wait_ms)
+            self.drive(|| self.view.host.claim(self.run_id()?, Some((&call, settlement))), wait_ms)
         })
     }
 }

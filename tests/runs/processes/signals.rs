@@ -126,3 +126,18 @@ fn a_process_that_outlives_a_killed_driver_blocks_the_run_until_it_ends() {
     eventually(|| shop.run(&["resume", "r", "--retry"]).code == Some(0));
     assert_eq!(shop.called(), "Draft Mail Mail File");
 }
+
+#[test]
+fn the_printed_settlement_names_its_call_and_cannot_settle_the_next() {
+    let shop = Shop::new(&[("Ship", "timeout = '300ms'")]);
+    shop.save("p", [call("Ship"), call("Ship")]);
+    shop.write("hold-Ship", "");
+    let done = shop.run(&["run", "dsl://t/p", "--run-id", "r"]).exits(3);
+    let id = shop.listed("r")["call_in_doubt"]["id"].as_str().unwrap().to_owned();
+    assert!((done.text() + &done.stderr).contains(&format!("resume r --call {id} --retry")), "{}", done.stderr);
+
+    let settle = ["resume", "r", "--call", &id, "--result", "{}"];
+    assert_ne!(shop.exits(3, &settle)["call_in_doubt"]["id"], id);
+    assert_says(&shop.error(&settle, 5), "not for the call that run r has in doubt");
+    shop.run(&["resume", "r", "--call", &id]).exits(2);
+}

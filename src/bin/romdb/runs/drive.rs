@@ -105,6 +105,9 @@ pub struct Resume {
     /// Fail the call in doubt with this code
     #[arg(long, group = "settlement", value_name = "CODE")]
     fail: Option<String>,
+    /// Settle only the call with this id, so that repeating the command cannot settle a later one
+    #[arg(long, requires = "settlement", value_name = "ID")]
+    call: Option<String>,
 }
 
 impl Resume {
@@ -116,7 +119,14 @@ impl Resume {
             (_, Some(code)) => Some(Settlement::Fail(code)),
             _ => self.retry.then_some(Settlement::Retry),
         };
-        report::outcome(context, &session.drive(session.host.claim(&run.parse()?, settlement)?)?)
+        let run = run.parse()?;
+        let call = match self.call {
+            None if settlement.is_some() => session.host.archive().run(&run)?.call_in_doubt().map(|it| it.id.clone()),
+            call => call.map(|id| id.trim().to_ascii_lowercase()),
+        };
+        // With no call in doubt there is no id, and the claim says how the run stands.
+        let settlement = settlement.map(|settlement| (call.as_deref().unwrap_or_default(), settlement));
+        report::outcome(context, &session.drive(session.host.claim(&run, settlement)?)?)
     }
 }
 

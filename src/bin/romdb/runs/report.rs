@@ -90,8 +90,9 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
         }
         Status::Approved | Status::Interrupted => out.next(format_args!("{program} resume {id}")),
         Status::InDoubt => {
+            let call = run.call_in_doubt().map(|call| format!(" --call {}", call.id)).unwrap_or_default();
             out.next(format_args!(
-                "{program} resume {id} --retry    # or --result JSON if it happened, or --fail CODE"
+                "{program} resume {id}{call} --retry    # or --result JSON if it happened, or --fail CODE"
             ));
         }
         Status::Failed => out.next(format_args!("{program} log {id}")),
