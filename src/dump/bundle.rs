@@ -23,6 +23,7 @@ use crate::manifest::Dump;
 use crate::proof::{AsOf, Evidence};
 use crate::record::{Pin, SegmentFacts};
 use crate::sync::lock;
+use crate::trust::Keyring;
 
 pub(super) const DUMP: &str = "dump.md";
 pub(super) const PROOF: &str = "proof";
@@ -107,7 +108,7 @@ impl Bundle {
         }
         let size = segments.iter().fold(0_u64, |sum, segment| sum.saturating_add(segment.leaf.size));
         self.require_size(dump.fields().records_hash, size)?;
-        Ok((Trusted { bundle: self, segments }, proven.as_of))
+        Ok((Trusted { bundle: self, keyring: proven.keyring, segments }, proven.as_of))
     }
 
     fn require_size(&self, object: Digest, signed: u64) -> Result<()> {
@@ -139,6 +140,7 @@ impl fmt::Debug for Bundle {
 /// A bundle whose proof holds.
 pub(super) struct Trusted<'a> {
     bundle: &'a Bundle,
+    keyring: Keyring,
     segments: Vec<Segment>,
 }
 
@@ -151,7 +153,9 @@ impl Source for Trusted<'_> {
                 if Digest::of(&bytes) != leaf.digest {
                     return Err(Error::corrupt(format!("segment {} in {name} is not what was signed", leaf.seq)));
                 }
-                Ok(SegmentFacts { leaf: leaf.clone(), hash: *hash, time: commit.time, key: commit.key, bytes })
+                let key = leaf.decider.unwrap_or(commit.key);
+                let signer = self.keyring.name_of(&key).map_or_else(|| key.to_string(), str::to_owned);
+                Ok(SegmentFacts { leaf: leaf.clone(), hash: *hash, time: commit.time, key: commit.key, signer, bytes })
             }))
         })
     }

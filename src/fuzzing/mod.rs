@@ -211,7 +211,7 @@ pub fn segment(bytes: &[u8]) -> bool {
         }
         let Ok(Leaf::Run(leaf)) = Leaf::decode(line) else { return None };
         let (hash, time) = (crate::tlog::leaf_hash(line.trim_ascii_end()), Timestamp::UNIX_EPOCH);
-        Some(Ok(SegmentFacts { leaf, hash, time, key: *SERVICE, bytes: bytes.to_vec() }))
+        Some(Ok(SegmentFacts { leaf, hash, time, key: *SERVICE, signer: "service".into(), bytes: bytes.to_vec() }))
     };
     let segments: Vec<_> = bytes.split(|byte| *byte == 0).filter_map(facts).collect();
     let (id, plan, catalog) = (PLAN.0.parse().unwrap(), Plan::parse(PLAN.1).unwrap(), Catalog::new().capability("Pay"));

@@ -57,14 +57,21 @@ impl Answer {
 /// Someone who starts or decides: a key, and the subject for whom it acted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Party {
-    pub(crate) key: PublicKey,
+    /// No two keys of an archive share a name.
+    pub(crate) key_name: String,
     pub(crate) subject: Option<String>,
 }
 
 impl Party {
-    /// One subject is the same person under any key, and one key can act for many subjects.
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.subject == other.subject && (self.subject.is_some() || self.key == other.key)
+    /// The subject, or else the name of the key.
+    pub(crate) fn name(&self) -> &str {
+        self.subject.as_deref().unwrap_or(&self.key_name)
+    }
+
+    /// One name is one person, as a subject or as a key. A key can act for many subjects, but one that is named after
+    /// the starting subject is that person's, whomever it claims to act for.
+    pub(crate) fn is_starter(&self, starter: &Self) -> bool {
+        self.name() == starter.name() || starter.subject.as_ref() == Some(&self.key_name)
     }
 }
 
@@ -129,8 +136,8 @@ impl Decision {
         self.key
     }
 
-    pub(crate) fn party(&self) -> Party {
-        Party { key: self.key, subject: self.details.by.clone() }
+    pub(crate) fn party(&self, key_name: &str) -> Party {
+        Party { key_name: key_name.to_owned(), subject: self.details.by.clone() }
     }
 
     pub(crate) fn sign(

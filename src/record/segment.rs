@@ -132,6 +132,8 @@ pub(crate) struct SegmentFacts {
     pub(crate) time: Timestamp,
     /// Who committed it.
     pub(crate) key: PublicKey,
+    /// The name of the key that signed its decision, or else of `key`.
+    pub(crate) signer: String,
     pub(crate) bytes: Vec<u8>,
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct Execution {
     starter: Party,
     /// Who approved the latest gate.
     approver: Option<Party>,
+    /// Who decided the gate from which the run has yet to resume.
+    decider: Option<Party>,
     phase: Phase,
     /// The latest call.
     call: Option<Call>,
@@ -58,6 +60,7 @@ impl Execution {
             workspace,
             starter,
             approver: None,
+            decider: None,
             phase: Phase::Running,
             call: None,
             attempted: None,
@@ -116,7 +119,7 @@ impl Execution {
     pub(super) fn unmet(&self, approval: Option<Approval>) -> Option<&'static str> {
         match (approval?, &self.approver) {
             (_, None) => Some("an approval, and no gate was approved before it"),
-            (Approval::Other, Some(approver)) if approver.is_same_as(&self.starter) => {
+            (Approval::Other, Some(approver)) if approver.is_starter(&self.starter) => {
                 Some("approval by someone other than who started the run")
             }
             _ => None,
@@ -162,6 +165,11 @@ impl Execution {
             }
         }
         output
+    }
+
+    /// Notes who made the decision that is about to be applied. Only the ledger knows the name of its key.
+    pub(super) fn decided_by(&mut self, decider: Party) {
+        self.decider = Some(decider);
     }
 
     /// Applies a record of segment `seq`. *Diverged* if the plan does something else at this point.
@@ -221,7 +229,7 @@ impl Execution {
             }
             (Record::Resume { origin }, Phase::Approved(decision)) => {
                 self.machine.resume(decision.reason(), decision.input(), *origin);
-                self.approver = Some(decision.party());
+                self.approver = self.decider.take();
                 let patch = Patch { set: decision.input().clone(), unset: Vec::new() };
                 self.note_long_texts(&patch, self.decided.unwrap_or(seq));
                 self.phase = Phase::Running;

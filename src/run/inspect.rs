@@ -113,16 +113,17 @@ impl Reader {
 
     /// A run's segments up to `last`, read one at a time, with each decider's role checked.
     pub(crate) fn segments<'a>(&'a self, last: &'a Segment) -> impl Iterator<Item = Result<SegmentFacts>> + 'a {
-        (0..=last.leaf.seq).map(|seq| {
-            let segment = self.numbered_segment(&last.leaf.run, seq)?;
-            self.actor(&segment)?;
-            self.facts(segment)
-        })
+        (0..=last.leaf.seq).map(|seq| self.facts(self.numbered_segment(&last.leaf.run, seq)?))
     }
 
     fn facts(&self, segment: Segment) -> Result<SegmentFacts> {
         let bytes = self.segment_bytes(&segment)?;
+        let signer = match &segment.leaf.decider {
+            Some(decider) => self.keyring()?.require(decider, Role::Approve, segment.index)?.to_owned(),
+            None => segment.commit.name,
+        };
         Ok(SegmentFacts {
+            signer,
             hash: segment.hash,
             time: segment.commit.time,
             key: segment.commit.key,
@@ -165,7 +166,11 @@ impl Reader {
 impl Archive {
     /// The subject for whom this handle acts, or else the name of its key, which must be allowed to write.
     pub(super) fn own_name(&self) -> Result<String> {
-        let name = self.keyring()?.require(&self.signer().public_key(), Role::Write, u64::MAX)?.to_owned();
+        let name = self.own_key_name()?;
         Ok(self.subject().map_or(name, str::to_owned))
+    }
+
+    pub(super) fn own_key_name(&self) -> Result<String> {
+        Ok(self.keyring()?.require(&self.signer().public_key(), Role::Write, u64::MAX)?.to_owned())
     }
 }

@@ -112,7 +112,7 @@ impl<'a> Reexecution<'a> {
         if self.again.is_some() && !given.eq(start.materials.iter().map(|pin| (&pin.id, pin.digest))) {
             return Err(Error::diverged(format!("run {run} was given other materials than it pinned")));
         }
-        let starter = Party { key: segment.key, subject: segment.leaf.by.clone() };
+        let starter = Party { key_name: segment.signer.clone(), subject: segment.leaf.by.clone() };
         let frozen = Frozen { run, first_leaf: self.first_leaf, start: start.clone(), materials };
         Ok(Reexecuted {
             execution: Execution::restart(self.linked, frozen, starter, std::mem::take(&mut self.workspace))?,
@@ -133,7 +133,8 @@ impl<'a> Reexecution<'a> {
         }
         match (&record, &mut self.again, execution.open_call()) {
             (Record::Decision(decision), ..) => {
-                decision.check_request(|| execution.request(self.origin, state.hash))?
+                decision.check_request(|| execution.request(self.origin, state.hash))?;
+                execution.decided_by(decision.party(&segment.signer));
             }
             (Record::Result { error, patch, source: Source::Capability, .. }, Some(again), Some(call))
                 if execution.attempted == Some(Effect::Pure) =>

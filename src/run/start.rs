@@ -177,7 +177,7 @@ impl RunBuilder {
 
         let machine = Machine::new(&linked, start.input.clone(), start.origin, start.max_steps)?;
         start.plans = machine.pins();
-        let starter = Party { key: start.trust.key, subject: archive.subject().map(str::to_owned) };
+        let starter = Party { key_name: archive.own_key_name()?, subject: archive.subject().map(str::to_owned) };
         let start = Arc::new(start);
         let journal = Journal::new(archive, &run, None);
         let frozen = Frozen { run, first_leaf: archive.first_leaf_hash(), start: start.clone(), materials };

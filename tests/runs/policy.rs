@@ -49,11 +49,14 @@ fn approval_by_another_is_not_met_by_whoever_started_the_run() {
     let bench = Bench::new();
     let (host, reviewer) = (guarded(&bench, Approval::Other), bench.member("reviewer", Role::Approve));
     let plan = save(&host, "p", [suspend(), call("Refund")]);
-    let clerk = host.acting_as("clerk");
+    let (clerk, clerks_key) = (host.acting_as("clerk"), bench.member("clerk", Role::Approve));
     let cases = [
         (&host, bench.archive.clone(), Some("APPROVAL_REQUIRED")),
         (&clerk, bench.archive.acting_as("clerk"), Some("APPROVAL_REQUIRED")),
         (&clerk, reviewer.acting_as("clerk"), Some("APPROVAL_REQUIRED")),
+        (&clerk, clerks_key.acting_as("manager"), Some("APPROVAL_REQUIRED")),
+        (&clerk, clerks_key, Some("APPROVAL_REQUIRED")),
+        (&host, reviewer.acting_as("root"), Some("APPROVAL_REQUIRED")),
         (&host, reviewer, None),
         (&clerk, bench.archive.acting_as("manager"), None),
     ];

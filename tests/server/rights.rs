@@ -194,3 +194,23 @@ fn a_subject_approves_its_own_run_only_if_the_configuration_allows_it() {
         "approved"
     );
 }
+
+#[test]
+fn a_key_with_the_starters_name_does_not_approve_through_submit() {
+    let world = World::new();
+    world.plan("dsl://team/gated", &["gate"]);
+    let server = world.serve(&subject("alice", ALL, &["team"]));
+    let run = server.user("alice").drive("/rom/dsl/team/gated", "launch.start", json!({}));
+    let request = world.archive.gate(&text(&run["gate"]).parse().unwrap()).unwrap();
+    let signed_by = |name| {
+        let key = Key::generate().unwrap();
+        world.archive.add_key(name, key.public_key(), &[Role::Approve]).unwrap();
+        json!({"decision": json!(request.sign(Answer::approve(""), &key).unwrap()).to_string()})
+    };
+
+    let (path, own) = (text(&run["entry"]), signed_by("alice"));
+    for courier in ["alice", "admin"] {
+        assert_says(&server.user(courier).problem(path, "approval.submit", own.clone()), "a run that alice started");
+    }
+    assert_eq!(server.user("alice").ok(path, "approval.submit", signed_by("bob"))["status"], "approved");
+}

@@ -133,6 +133,24 @@ impl Target {
             .with_help("ask another subject, or set `approve_own = true` for this one"))
     }
 
+    /// A key that is named after the starting subject is that subject's, whoever delivers its approval.
+    fn require_other_signer(&self, decision: &Decision) -> Result<()> {
+        let (archive, subject) = (self.view.archive(), &self.view.subject);
+        // A decision under the server's own key is recorded as this subject's.
+        if decision.key() == archive.public_key() {
+            self.require_other_starter()?;
+        }
+        let Some(starter) = archive.numbered_segment(self.run_id()?, 0)?.leaf.by else { return Ok(()) };
+        let is_allowed = subject.approves_own && subject.name() == starter;
+        if is_allowed || archive.keyring()?.name_of(&decision.key()) != Some(&starter) {
+            return Ok(());
+        }
+        Err(self
+            .view
+            .forbidden(format_args!("submit an approval by the key `{starter}` for a run that {starter} started"))
+            .with_help("ask someone else to approve it"))
+    }
+
     fn decide(&self, gate: &str, answer: Answer) -> Result<RunSummary> {
         let gate = gate.parse()?;
         self.require_own_gate(&gate)?;
@@ -224,9 +242,8 @@ impl Approval for Target {
         attempt(|| {
             let decision = Decision::from_json(decision.as_bytes())?;
             self.require_own_gate(decision.gate())?;
-            // A decision under the server's own key is recorded as this subject's.
-            if decision.verdict() == Verdict::Approved && decision.key() == self.view.archive().public_key() {
-                self.require_other_starter()?;
+            if decision.verdict() == Verdict::Approved {
+                self.require_other_signer(&decision)?;
             }
             RunSummary::of(&self.view.archive().submit(&decision)?)
         })
