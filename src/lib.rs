@@ -127,7 +127,8 @@ pub use manifest::Dump;
 pub use mcp::McpServer;
 pub use proof::{AsOf, ConsistencyProof, Proof, ProvenRom};
 pub use record::{
-    Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, Value, Verdict,
+    Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, UpcomingArgs, Value,
+    Verdict,
 };
 #[cfg(feature = "s3")]
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};

@@ -1,14 +1,52 @@
-//! Which capabilities a suspended run may call before it next suspends.
+//! Which capabilities a suspended run may call before it next suspends, and with which args.
 
 use std::collections::{HashMap, HashSet};
 
 use super::Machine;
 use super::program::{Op, Program};
+use crate::record::UpcomingArgs;
+
+// Stored decisions sign what these two limits let through, so they are part of the request's format.
+const MOST_PAIRS: usize = 1000;
+const MOST_BYTES: usize = 1 << 20;
+
+/// What a run may call, in the order in which it can reach the calls.
+#[derive(Default)]
+pub(crate) struct Upcoming {
+    /// Each capability once.
+    pub(crate) calls: Vec<String>,
+    /// Each distinct pair of a capability and args that fits the limits.
+    pub(crate) args: Vec<UpcomingArgs>,
+    /// How many do not.
+    pub(crate) omitted: u64,
+}
 
 impl Machine {
-    /// Each capability once, in the order in which the run can reach them.
-    pub(crate) fn upcoming_calls(&self) -> Vec<String> {
-        let mut walk = Walk { program: &self.program, names: Vec::new(), seen: HashSet::new(), stops: HashMap::new() };
+    pub(crate) fn upcoming(&self) -> Upcoming {
+        let (mut upcoming, mut room) = (Upcoming::default(), MOST_BYTES);
+        let (mut names, mut pairs) = (HashSet::new(), HashSet::new());
+        for subject in self.upcoming_subjects().into_iter().map(|subject| &self.program.subjects[subject as usize]) {
+            if !pairs.insert((&subject.name, &subject.args)) {
+                continue;
+            }
+            if names.insert(&subject.name) {
+                upcoming.calls.push(subject.name.to_string());
+            }
+            let bytes = subject.args.iter().fold(subject.name.len(), |sum, (key, text)| sum + key.len() + text.len());
+            if upcoming.args.len() < MOST_PAIRS && bytes <= room {
+                room -= bytes;
+                let (args, capability) = (subject.args.iter().cloned().collect(), subject.name.to_string());
+                upcoming.args.push(UpcomingArgs { args, capability });
+            } else {
+                upcoming.omitted += 1;
+            }
+        }
+        upcoming
+    }
+
+    /// Each node that calls a capability, once.
+    fn upcoming_subjects(&self) -> Vec<u32> {
+        let mut walk = Walk { program: &self.program, calls: Vec::new(), seen: HashSet::new(), stops: HashMap::new() };
         'frames: for (depth, frame) in [&self.frame].into_iter().chain(self.callers.iter().rev()).enumerate() {
             // A caller stands on the call from which the frame before it returns.
             let mut at = frame.at + usize::from(depth > 0);
@@ -25,14 +63,14 @@ impl Machine {
                 break;
             }
         }
-        walk.names
+        walk.calls
     }
 }
 
 struct Walk<'a> {
     program: &'a Program,
-    names: Vec<String>,
-    seen: HashSet<&'a str>,
+    calls: Vec<u32>,
+    seen: HashSet<u32>,
     /// For each plan already walked, whether it is sure to suspend.
     stops: HashMap<u32, bool>,
 }
@@ -48,9 +86,8 @@ impl Walk<'_> {
             match self.program.ops[at] {
                 Op::Step { .. } => {}
                 Op::Call { subject, .. } => {
-                    let name = &*self.program.subjects[subject as usize].name;
-                    if self.seen.insert(name) {
-                        self.names.push(name.to_owned());
+                    if self.seen.insert(subject) {
+                        self.calls.push(subject);
                     }
                 }
                 Op::CallPlan { plan, .. } => {

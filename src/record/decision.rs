@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Gate, GateRequest, Value};
+use super::format::later_format;
+use super::{Format, Gate, GateRequest, Value};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::key::{PublicKey, Signer};
@@ -94,6 +95,7 @@ pub struct Decision {
 struct Details {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     by: Option<String>,
+    format: Format,
     input: Value,
     reason: String,
     /// The digest of the request that the decider was shown.
@@ -106,9 +108,9 @@ impl Decision {
     /// Reads a decision that was written as JSON. Its signature is checked when it is submitted.
     ///
     /// # Errors
-    /// *Invalid* if it is anything else.
+    /// *Unsupported version* if it has a later format; *invalid* if it is anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        parse("a decision", json).map_err(|error| error.with_help("`romdb approve --request FILE -o FILE` writes one"))
+        parse("a decision", "`romdb approve --request FILE -o FILE` writes one", json)
     }
 
     /// The gate that it decides.
@@ -150,7 +152,14 @@ impl Decision {
         signer: &dyn Signer,
     ) -> Result<Self> {
         let Answer { verdict, reason, input } = answer;
-        let details = Details { by, input, reason, request, salt: const_hex::encode(crate::random::bytes::<16>()?) };
+        let details = Details {
+            by,
+            format: Format,
+            input,
+            reason,
+            request,
+            salt: const_hex::encode(crate::random::bytes::<16>()?),
+        };
         details.check()?;
         let (gate, origin, key) = (gate.clone(), origin.to_owned(), signer.public_key());
         let mut decision = Self { details, gate, key, leaf, origin, signature: String::new(), verdict };
@@ -211,8 +220,11 @@ impl Details {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Result<T> {
-    limits::check(what, json.len(), limits::ROM_BYTES)?;
-    serde_json::from_str(&text::decode("the file", json)?)
-        .map_err(|error| Error::invalid(format!("not {what}: {:.200}", error.to_string())))
+pub(super) fn parse<T: DeserializeOwned>(what: &str, help: &str, json: &[u8]) -> Result<T> {
+    let json = limits::check(what, json.len(), limits::ROM_BYTES).and_then(|()| text::decode("the file", json));
+    let json = json.map_err(|error| error.with_help(help))?;
+    serde_json::from_str(&json).map_err(|error| {
+        later_format("the file", json.as_bytes())
+            .unwrap_or_else(|| Error::invalid(format!("not {what}: {:.200}", error.to_string())).with_help(help))
+    })
 }

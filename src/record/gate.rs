@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::decision::parse;
-use super::{Answer, Decision, Value};
+use super::{Answer, Decision, Format, Value};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
@@ -80,6 +80,7 @@ text::as_string!(Gate);
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GateRequest {
+    pub(crate) format: Format,
     pub(crate) gate: Gate,
     /// The leaf hash of the suspended segment.
     pub(crate) leaf: Digest,
@@ -87,17 +88,31 @@ pub struct GateRequest {
     pub(crate) plan: RomId,
     pub(crate) plan_digest: Digest,
     pub(crate) reason: String,
+    pub(crate) started_by: String,
+    pub(crate) upcoming_args: Vec<UpcomingArgs>,
+    pub(crate) upcoming_args_omitted: u64,
     pub(crate) upcoming_calls: Vec<String>,
     pub(crate) value: Value,
+}
+
+/// What a plan hands to a capability beside the run's value, from [`GateRequest::upcoming_args`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct UpcomingArgs {
+    /// The `args` of the plan's node.
+    pub args: Value,
+    /// The capability that it calls.
+    pub capability: String,
 }
 
 impl GateRequest {
     /// Reads a request that was written as JSON.
     ///
     /// # Errors
-    /// *Invalid* if it is anything else.
+    /// *Unsupported version* if it has a later format; *invalid* if it is anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        parse("a gate request", json).map_err(|error| error.with_help("`romdb gate GATE -o FILE` writes one"))
+        parse("a gate request", "`romdb gate GATE -o FILE` writes one", json)
     }
 
     /// The gate.
@@ -128,6 +143,22 @@ impl GateRequest {
     /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.
     pub fn upcoming_calls(&self) -> &[String] {
         &self.upcoming_calls
+    }
+
+    /// The args with which it may call them: each distinct pair of a capability and args once, in the same order, up
+    /// to 1,000 pairs and 1 MiB of text.
+    pub fn upcoming_args(&self) -> &[UpcomingArgs] {
+        &self.upcoming_args
+    }
+
+    /// How many such pairs did not fit. Unless this is 0, only the plans tell all that the run may do.
+    pub fn upcoming_args_omitted(&self) -> u64 {
+        self.upcoming_args_omitted
+    }
+
+    /// The subject who started the run, or else the name of the key.
+    pub fn started_by(&self) -> &str {
+        &self.started_by
     }
 
     /// The value with which the run would go on.

@@ -5,6 +5,7 @@
 
 mod decision;
 mod environment;
+mod format;
 mod gate;
 mod line;
 mod segment;
@@ -13,7 +14,8 @@ mod value;
 pub(crate) use decision::Party;
 pub use decision::{Answer, Decision, Verdict};
 pub use environment::{Approval, Effect, Environment, LockedProvider};
-pub use gate::{Gate, GateRequest};
+pub(crate) use format::Format;
+pub use gate::{Gate, GateRequest, UpcomingArgs};
 pub use line::Failure;
 pub(crate) use line::{FixedClock, MAX_INTEGER, Output, Pin, Policy, Record, Source, Start, Trust};
 pub(crate) use segment::{SegmentBuffer, SegmentFacts, SegmentText, check_segment};

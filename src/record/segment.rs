@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Record;
+use super::format::later_format;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::key::PublicKey;
@@ -118,8 +119,10 @@ impl<'a> SegmentText<'a> {
 }
 
 fn parse_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(line)
-        .map_err(|error| Error::corrupt(format!("a run record cannot be read: {:.200}", error.to_string())))
+    serde_json::from_slice(line).map_err(|error| {
+        later_format("a decision in the run", line)
+            .unwrap_or_else(|| Error::corrupt(format!("a run record cannot be read: {:.200}", error.to_string())))
+    })
 }
 
 /// A segment and what the ledger says about it. Whoever makes one has checked `bytes` against `leaf.digest`, and the
@@ -205,5 +208,20 @@ fn may_follow(before: Option<StatusKind>, stage: StatusKind) -> bool {
         Some(StatusKind::Succeeded | StatusKind::Failed | StatusKind::Rejected | StatusKind::Cancelled) => false,
         Some(StatusKind::Suspended) => decides || stage == StatusKind::Cancelled,
         _ => !decides,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::ErrorKind;
+
+    #[test]
+    fn a_stored_decision_in_a_later_format_is_not_damage() {
+        let kind = |format: u64| {
+            let line = format!(r#"{{"decision":{{"details":{{"added":[],"format":{format}}}}}}}"#);
+            parse_line::<Record>(line.as_bytes()).unwrap_err().kind()
+        };
+        assert_eq!([kind(1), kind(2)], [ErrorKind::Corrupt, ErrorKind::UnsupportedVersion]);
     }
 }

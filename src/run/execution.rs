@@ -12,7 +12,8 @@ use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::machine::{Machine, Need};
 use crate::record::{
-    Approval, Decision, Effect, Gate, GateRequest, Output, Party, Patch, Policy, Record, Source, Start, Value, Verdict,
+    Approval, Decision, Effect, Format, Gate, GateRequest, Output, Party, Patch, Policy, Record, Source, Start, Value,
+    Verdict,
 };
 use crate::trace::LogHash;
 
@@ -133,14 +134,19 @@ impl Execution {
         else {
             return Err(self.diverged("the run is not at a gate"));
         };
+        let upcoming = self.machine.upcoming();
         Ok(GateRequest {
+            format: Format,
             gate: Gate::new(self.frozen.run.clone(), self.gates),
             leaf,
             origin: origin.to_owned(),
             plan: plan.id.clone(),
             plan_digest: plan.digest,
             reason: reason.to_string(),
-            upcoming_calls: self.machine.upcoming_calls(),
+            started_by: self.starter.name().to_owned(),
+            upcoming_args: upcoming.args,
+            upcoming_args_omitted: upcoming.omitted,
+            upcoming_calls: upcoming.calls,
             value: self.value().clone(),
         })
     }

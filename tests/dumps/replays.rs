@@ -161,3 +161,23 @@ fn runs_that_stop_in_any_way_are_dumped_and_replayed() {
         assert_eq!((replay.dump().status().as_str(), replay.output()), (status, None));
     }
 }
+
+#[test]
+fn a_bundle_gives_again_the_request_that_was_signed_with_the_name_of_the_starting_key() {
+    let (bench, key) = (Bench::new(), romdb::Key::generate().unwrap());
+    bench.archive.add_key("build-bot", key.public_key(), &[romdb::Role::Write]).unwrap();
+    let options = romdb::OpenOptions::new().trust(bench.archive.verifier_key().clone());
+    let host = romdb::Host::new(&options.open(bench.archive.path(), key).unwrap());
+    let saved = host.save_plan(&id("dsl://more/gated"), plan([suspend()])).unwrap();
+    let run = host.run(saved.id()).start().unwrap();
+    let request = bench.archive.gate(run.gate().unwrap()).unwrap();
+    assert_eq!(request.started_by(), "build-bot");
+    let decision = request.sign(romdb::Answer::approve(""), &romdb::Key::from_seed(&[1; 32])).unwrap();
+    bench.archive.submit(&decision).unwrap();
+    host.resume(run.id()).unwrap();
+
+    let mut zip = std::io::Cursor::new(Vec::new());
+    bench.archive.write_bundle(bench.archive.dump(run.id()).unwrap().id(), &mut zip).unwrap();
+    let bundle = romdb::Bundle::from_reader(zip).unwrap();
+    romdb::Replayer::offline().replay_bundle(&bundle, bench.archive.verifier_key()).unwrap();
+}

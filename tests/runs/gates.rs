@@ -200,3 +200,49 @@ fn a_decision_or_request_that_was_edited_on_its_way_is_refused() {
     assert_eq!(bench.archive.submit(&decision).unwrap().status(), &Status::Rejected);
     bench.verify();
 }
+
+#[test]
+fn a_request_shows_the_starter_and_each_distinct_set_of_args_and_the_signature_covers_them() {
+    let bench = Bench::new();
+    let host = bench.host(Effect::Once).acting_as("clerk");
+    let set = |amount| call_with("Set", json!({"amount": amount}));
+    save(&host, "inner", [set("7"), set("9000")]);
+    let plan = save(&host, "p", [set("1"), suspend(), set("9000"), call("Echo"), call("dsl://t/inner")]);
+    let run = host.run(plan).start().unwrap();
+    let request = bench.archive.gate(run.gate().unwrap()).unwrap();
+    assert_eq!((request.started_by(), request.upcoming_args_omitted()), ("clerk", 0));
+    let pair = |name, args| json!({"capability": name, "args": args});
+    let pairs = [pair("Set", json!({"amount": "9000"})), pair("Echo", json!({})), pair("Set", json!({"amount": "7"}))];
+    assert_eq!(json!(request.upcoming_args()), json!(pairs));
+
+    for (from, to) in [(r#""9000""#, r#""9""#), ("clerk", "manager")] {
+        let edited = GateRequest::from_json(json!(request).to_string().replace(from, to).as_bytes()).unwrap();
+        let misled = edited.sign(Answer::approve(""), &Bench::root()).unwrap();
+        refused(bench.archive.submit(&misled), ErrorKind::Untrusted, "was shown something other");
+    }
+}
+
+#[test]
+fn a_request_counts_the_args_that_do_not_fit() {
+    let bench = Bench::new();
+    let host = bench.host(Effect::Once);
+    let mut steps = vec![suspend(), call_with("Echo", json!({"text": "x".repeat(1 << 20)}))];
+    steps.extend((0..1002).map(|n| call_with("Set", json!({"n": n.to_string()}))));
+    let run = host.run(save(&host, "p", steps)).start().unwrap();
+    let request = bench.archive.gate(run.gate().unwrap()).unwrap();
+    assert_eq!(request.upcoming_calls(), ["Echo", "Set"]);
+    assert_eq!((request.upcoming_args().len(), request.upcoming_args_omitted()), (1000, 3));
+    assert_eq!(request.upcoming_args()[999].args.get("n"), Some("999"));
+}
+
+#[test]
+fn a_request_or_decision_in_a_later_format_is_an_unsupported_version() {
+    let bench = Bench::new();
+    let host = bench.host(Effect::Once);
+    let run = host.run(save(&host, "p", [suspend()])).start().unwrap();
+    let request = bench.archive.gate(run.gate().unwrap()).unwrap();
+    let decision = request.sign(Answer::approve(""), &Bench::root()).unwrap();
+    let later = |json: serde_json::Value| json.to_string().replace(r#""format":1"#, r#""added":[],"format":2"#);
+    refused(GateRequest::from_json(later(json!(request)).as_bytes()), ErrorKind::UnsupportedVersion, "format 2");
+    refused(Decision::from_json(later(json!(decision)).as_bytes()), ErrorKind::UnsupportedVersion, "format 2");
+}

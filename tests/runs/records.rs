@@ -84,7 +84,8 @@ fn the_stored_records_are_those_that_the_page_describes() {
 
     // Where segments end depends on the machine's speed, so only the records are compared.
     let (_, example) = include_str!("../../docs/run-records.md").split_once("```jsonl").unwrap();
-    let shown: Vec<_> = example.lines().filter(|line| line.starts_with('{') && !line.contains(r#""format""#)).collect();
+    let shown: Vec<_> =
+        example.lines().filter(|line| line.starts_with('{') && !line.contains(r#""format":1,"salt""#)).collect();
     assert_eq!(records.len(), shown.len(), "{records:#?}");
     for (line, pattern) in records.into_iter().zip(shown) {
         assert!(fits(line, pattern), "stored {line}\nshown  {pattern}");

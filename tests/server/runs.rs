@@ -95,6 +95,8 @@ fn relations_lead_from_a_plan_to_its_runs_and_their_dumps_and_back() {
         ["a:1", "b:1"]
     );
     assert_eq!(user.ok("/runs/a", "run.plan", json!({})), "/rom/dsl/team/outer");
+    let gate = user.ok("/runs/a", "run.gate", json!({}));
+    assert_eq!((&gate["format"], &gate["started_by"], &gate["upcoming_args"]), (&json!(1), &json!("root"), &json!([])));
     let log = world.archive.run_log(&"a".parse().unwrap()).unwrap();
     assert_eq!(json!(user.all("/runs/a", "run.log", json!({"limit": 2}))), json!(log.entries().collect::<Vec<_>>()));
 

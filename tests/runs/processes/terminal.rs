@@ -72,3 +72,19 @@ fn the_log_tells_who_did_what_with_which_values() {
     let story = story.into_iter().chain(["calling Mail", id, "to = ops", "Mail = done", "succeeded", "3 steps"]);
     story.fold(&*log, |rest, words| rest.split_once(words).unwrap_or_else(|| panic!("no {words} in {log}")).1);
 }
+
+#[test]
+fn a_gate_shows_who_started_the_run_and_the_args_of_what_it_may_call() {
+    let shop = Shop::new(&[("Refund", "")]);
+    shop.save("p", [suspend(), call_with("Refund", json!({"amount": "9000"}))]);
+    shop.exits(3, &["run", "dsl://t/p", "--run-id", "r", "--input", r#"{"amount": 5}"#]);
+    let expected = "
+  starter   root
+  may call  Refund
+  args      Refund:
+              amount = 9000
+  value     amount = 5
+";
+    let shown = shop.ok(&["gate", "r:1"]);
+    assert!(shown.ends_with(expected), "{shown}");
+}

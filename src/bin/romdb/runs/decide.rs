@@ -10,7 +10,7 @@ use super::drive::Session;
 use super::{report, value};
 use crate::context::Context;
 use crate::input::Input;
-use crate::output::{quote, style};
+use crate::output::{Text, count, quote, style};
 
 /// A decision covers the whole value, so a text is cut only where nobody would read on.
 const REVIEWED_BYTES: usize = 256 << 10;
@@ -55,11 +55,30 @@ fn show(context: &Context, request: &GateRequest) -> Result<()> {
         ("reason", request.reason().into()),
         ("archive", request.origin().into()),
         ("plan", style::plain(request.plan()) + style::dim(format!("  {}", request.plan_digest()))),
+        ("starter", request.started_by().into()),
         ("may call", calls),
     ];
     context.out.line(style::warning("gate ") + style::bold(request.gate()))?;
     let value = report::members(request.value(), REVIEWED_BYTES);
-    context.out.fields(fields.into_iter().chain(report::labelled("value", value)))
+    context.out.fields(
+        fields.into_iter().chain(report::labelled("args", args(request))).chain(report::labelled("value", value)),
+    )
+}
+
+/// The args of each upcoming call under its capability's name, and nothing if no call has any.
+fn args(request: &GateRequest) -> Vec<Text> {
+    let (calls, omitted) = (request.upcoming_args(), request.upcoming_args_omitted());
+    let mut lines = Vec::new();
+    if omitted > 0 || calls.iter().any(|call| !call.args.is_empty()) {
+        for call in calls {
+            lines.push(style::bold(&call.capability) + ":");
+            lines.extend(report::members(&call.args, REVIEWED_BYTES).into_iter().map(|line| Text::from("  ") + line));
+        }
+    }
+    if omitted > 0 {
+        lines.push(style::warning(format!("… and {} whose args are not shown: read the plan", count(omitted, "call"))));
+    }
+    lines
 }
 
 fn document(value: &impl Serialize) -> Result<Vec<u8>> {
