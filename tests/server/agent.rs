@@ -94,10 +94,14 @@ fn with_the_flag_it_runs_and_still_never_decides() {
     let scratch = archive();
     let mut agent = Agent::start(scratch.command(&["mcp", "--allow-run"]));
     agent.propose("dsl://team/plan").unwrap();
-    agent.invoke("/rom/dsl/team/plan", "start", json!({"run_id": "first", "input": null})).unwrap();
-    agent.assert_cannot_decide("first");
-    scratch.ok(&["approve", "first:1"]);
-    assert_eq!(agent.invoke("/runs/first", "resume", json!({"wait_ms": 10_000})).unwrap()["status"], "succeeded");
+    let started = agent.invoke("/rom/dsl/team/plan", "start", json!({"run_id": "first", "input": null})).unwrap();
+    let run = started["run"].as_str().unwrap();
+    agent.assert_cannot_decide(run);
+    scratch.ok(&["approve", &format!("{run}:1")]);
+    assert_eq!(
+        agent.invoke(&format!("/runs/{run}"), "resume", json!({"wait_ms": 10_000})).unwrap()["status"],
+        "succeeded"
+    );
 }
 
 #[test]

@@ -133,3 +133,41 @@ fn a_chosen_run_id_is_safe_to_repeat_and_never_meets_a_hidden_run() {
     assert!(text(&first["run"]).starts_with("nightly.") && first["status"] == "succeeded", "{first}");
     assert_eq!(start(server.user("member")), first);
 }
+
+#[test]
+fn a_chosen_run_id_names_one_run_for_every_subject_and_when_it_is_passed_back() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &["Send"]);
+    world.plan("dsl://secret/plan", &["Send"]);
+    let server = world.serve(&(member() + &subject("colleague", ALL, &["team"])));
+    let start = |name, namespace, id: &str| {
+        let path = format!("/rom/dsl/{namespace}/plan");
+        text(&server.user(name).drive(&path, "launch.start", json!({"run_id": id}))["run"]).to_owned()
+    };
+
+    let run = start("member", "team", "order-17");
+    assert_eq!(run, format!("order-17.{:.12}", Digest::of("team").to_hex()));
+    for (name, id) in [("colleague", "order-17"), ("admin", "order-17"), ("member", &run)] {
+        assert_eq!(start(name, "team", id), run);
+    }
+    assert_eq!(world.archive.runs().count(), 1);
+    let hidden = start("admin", "secret", "order-17");
+    assert!(hidden != run && start("member", "team", &hidden) != hidden);
+    let long = json!({"run_id": "x".repeat(228)});
+    assert_says(&server.user("member").problem("/rom/dsl/team/plan", "launch.start", long), "227 bytes");
+}
+
+#[test]
+fn the_id_of_a_hidden_run_in_the_same_namespace_confirms_no_guess_at_its_input() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &[]);
+    world.material("material://secret/notes", "notes");
+    let (server, path) = (world.serve(&member()), "/rom/dsl/team/plan");
+    let hidden = json!({"run_id": "r", "input": {"pin": "4711"}, "materials": ["material://secret/notes"]});
+    server.user("admin").drive(path, "launch.start", hidden);
+
+    let guess =
+        |pin| server.user("member").problem(path, "launch.start", json!({"run_id": "r", "input": {"pin": pin}}));
+    assert_eq!(guess("4711"), guess("0000"));
+    assert_eq!(guess("4711")["kind"], "conflict");
+}

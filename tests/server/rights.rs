@@ -182,7 +182,8 @@ fn a_subject_approves_its_own_run_only_if_the_configuration_allows_it() {
     let world = World::new();
     world.plan("dsl://team/gated", &["gate"]);
     let server = world.serve(&(subject("solo", ALL, &["*"]) + "approve_own = true"));
-    let start = |name: &str| server.user(name).drive("/rom/dsl/team/gated", "launch.start", json!({"run_id": name}));
+    let start =
+        |name: &str| world.host.acting_as(name).run(id("dsl://team/gated")).id(name.parse().unwrap()).start().unwrap();
     let (admin, _, _) = (server.user("admin"), start("admin"), start("solo"));
 
     assert_says(&admin.problem("/runs/admin", "approval.approve", json!({"gate": "admin:1"})), "a run that it started");

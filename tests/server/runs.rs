@@ -38,7 +38,7 @@ fn a_long_run_holds_no_request_open_and_one_past_the_limit_is_not_started() {
 fn shutting_down_lets_the_current_call_finish_and_leaves_the_run_resumable() {
     let (world, begun, release) = waiting();
     let server = world.serve("");
-    server.user("admin").ok("/rom/dsl/team/slow", "launch.start", json!({"run_id": "slow", "wait_ms": 0}));
+    let run = server.user("admin").ok("/rom/dsl/team/slow", "launch.start", json!({"wait_ms": 0}));
     begun.recv().unwrap();
     let mut idle = server.user("admin").connect();
     idle.observe("/", 0);
@@ -49,9 +49,9 @@ fn shutting_down_lets_the_current_call_finish_and_leaves_the_run_resumable() {
     assert!(!stopping.is_finished());
     release.send(()).unwrap();
     stopping.join().unwrap();
-    assert_eq!(*world.archive.run(&"slow".parse().unwrap()).unwrap().status(), Status::Interrupted);
+    assert_eq!(*world.archive.run(&text(&run["run"]).parse().unwrap()).unwrap().status(), Status::Interrupted);
 
-    let resumed = world.serve("").user("admin").drive("/runs/slow", "control.resume", json!({}));
+    let resumed = world.serve("").user("admin").drive(text(&run["entry"]), "control.resume", json!({}));
     assert_eq!(resumed["status"], "succeeded");
     assert!(begun.try_recv().is_err(), "the call was made again");
 }

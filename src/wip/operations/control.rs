@@ -9,7 +9,7 @@ use super::proposals::Saved;
 use super::runs::RunSummary;
 use crate::digest::Digest;
 use crate::dsl::Linked;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::id::RunId;
 use crate::limits;
 use crate::record::{Answer, Decision, Gate, Value, Verdict};
@@ -28,7 +28,8 @@ pub trait Launch {
         &self,
         /// The first value: an object of strings. Any other member becomes its JSON text.
         input: Option<Json>,
-        /// Makes starting safe to repeat: the same name, plan and input report the same run.
+        /// Makes starting safe to repeat: the same name, plan and input report the same run. The run's id is this
+        /// with a suffix for the plan's namespace.
         run_id: Option<String>,
         /// Refuse unless the plan has this hash.
         expect: Option<String>,
@@ -98,6 +99,15 @@ pub trait Approval {
     ) -> OperationResult<Outcome<RunSummary>>;
 }
 
+/// Run ids are shared by all, so a conflict would tell of a run in another namespace. Each namespace therefore has ids
+/// of its own, which are the same whoever asks.
+fn run_id_in(namespace: &str, given: &str) -> Result<RunId> {
+    let suffix = format!(".{:.12}", Digest::of(namespace).to_hex());
+    let name = given.strip_suffix(&suffix).unwrap_or(given);
+    limits::check("`run_id`", name.len(), limits::NAME_BYTES - suffix.len())?;
+    format!("{}{suffix}", name.parse::<RunId>()?).parse()
+}
+
 impl Target {
     fn drive(&self, claim: impl FnOnce() -> Result<RunDriver>, wait_ms: Option<u64>) -> Result<RunSummary> {
         let (seat, driver) = (self.view.space.drivers.seat()?, claim()?);
@@ -106,14 +116,18 @@ impl Target {
         RunSummary::of(&stopped.map_or_else(|| self.view.archive().run(&id), Ok)?)
     }
 
-    /// Run ids are shared by all, so a conflict would tell of a hidden run. A subject that does not see them all gets
-    /// ids of its own.
-    fn own_run_id(&self, id: &str) -> Result<RunId> {
-        let (id, subject) = (id.parse()?, &self.view.subject);
-        if subject.reads_everything() {
-            return Ok(id);
+    /// How a start differs from the run that has its id would tell what a hidden run was given.
+    fn veiled_clash(&self, id: &RunId, error: Error) -> Error {
+        let is_free = matches!(self.view.archive().segment(id, 0), Ok(None));
+        if is_free || matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) {
+            return error;
         }
-        format!("{id}.{:.12}", Digest::of(subject.name()).to_hex()).parse()
+        match self.view.has_run(id) {
+            Ok(true) => error,
+            Ok(false) => Error::conflict(format!("the run id {id} is taken"))
+                .with_help("run ids are used once; choose a new one"),
+            Err(error) => error,
+        }
     }
 
     /// A gate names its run, which must be the object that the subject was allowed to reach.
@@ -182,8 +196,9 @@ impl Launch for Target {
             if let Some(input) = input {
                 run = run.input(input.into_value("input")?);
             }
-            if let Some(id) = run_id {
-                run = run.id(self.own_run_id(&id)?);
+            let id = run_id.map(|id| run_id_in(plan.namespace(), &id)).transpose()?;
+            if let Some(id) = &id {
+                run = run.id(id.clone());
             }
             if let Some(hash) = expect {
                 run = run.expect(hash.parse()?);
@@ -201,7 +216,10 @@ impl Launch for Target {
             }
             run = prompt.into_iter().fold(run, |run, prompt| run.prompt(prompt));
             run = provider.into_iter().fold(run, |run, provider| run.provider(provider));
-            self.drive(|| run.begin(), wait_ms)
+            self.drive(
+                || run.begin().map_err(|error| id.iter().fold(error, |error, id| self.veiled_clash(id, error))),
+                wait_ms,
+            )
         })
     }
 }
