@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::budget::{Budget, Full};
 use super::program::{Op, Program};
 use crate::dsl::Linked;
 use crate::error::Result;
@@ -56,27 +57,6 @@ impl Iteration {
     }
 }
 
-/// The step limit left no room for an entry.
-struct Full;
-
-/// Counts entries over every frame.
-struct Budget {
-    steps: u64,
-    max: u64,
-}
-
-impl Budget {
-    fn spend(&mut self) -> Result<(), Full> {
-        self.check()?;
-        self.steps += 1;
-        Ok(())
-    }
-
-    fn check(&self) -> Result<(), Full> {
-        if self.steps < self.max { Ok(()) } else { Err(Full) }
-    }
-}
-
 impl Frame {
     fn transition(
         &mut self,
@@ -119,7 +99,7 @@ impl Machine {
             callers: Vec::new(),
             value: input,
             origin,
-            budget: Budget { steps: 0, max: max_steps },
+            budget: Budget::new(max_steps),
             need: Need::Nothing,
         };
         if machine.value.has_blank_key() {
@@ -217,8 +197,7 @@ impl Machine {
     /// Ends the run if `work` meets the step limit.
     fn guard(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Full>) {
         if work(self).is_err() {
-            let message = format!("the run reached its limit of {} steps", self.budget.max);
-            self.need = Need::Finish(Err(Failure::new("STEP_LIMIT", &message)));
+            self.need = Need::Finish(Err(self.budget.failure()));
         }
     }
 
@@ -227,6 +206,7 @@ impl Machine {
         match self.program.ops[frame.at] {
             Op::Step { subject } => {
                 self.budget.spend()?;
+                self.budget.charge(self.program.subjects[subject as usize].bytes);
                 frame.log.push(Entry::Step { subject }, None, None);
                 frame.at += 1;
             }
@@ -300,6 +280,7 @@ impl Machine {
     fn succeed(&mut self, subject: u32) -> Result<(), Full> {
         self.budget.spend()?;
         let entry = self.frame.log.call(subject, ROM_KEYS.map(|key| self.value.shared(key).cloned()));
+        self.budget.charge(self.frame.log.text_bytes(entry, &self.program.subjects));
         self.frame.log.push(entry, None, None);
         self.frame.at += 1;
         Ok(())
@@ -316,6 +297,7 @@ impl Machine {
                 (Some(callee), Op::CallPlan { subject, .. }) => frame.log.call(subject, callee.rom_keys(&self.program)),
                 _ => entry,
             };
+            self.budget.charge(frame.log.text_bytes(entry, &self.program.subjects));
             frame.log.push(entry, None, code);
             for depth in (0..frame.loops.len()).rev() {
                 let open = frame.loops[depth];

@@ -1,7 +1,7 @@
 //! Compiling a plan and the plans it calls into one flat list of operations.
 //!
-//! Pipelines leave no operation behind, and every operation that remains logs an entry or leads to one, so the step
-//! limit also bounds a run's time.
+//! Pipelines leave no operation behind, and every operation that remains logs an entry or leads to one, so a run's
+//! budget of entries and of their text also bounds the interpreter's time.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -120,7 +120,7 @@ impl<'a> Compiler<'a> {
 
     fn subject(&mut self, name: &str, args: &[(String, String)]) -> Result<u32> {
         let args = args.iter().map(|(key, text)| (key.as_str().into(), text.as_str().into())).collect();
-        self.program.subjects.push(Subject { name: name.into(), args });
+        self.program.subjects.push(Subject::new(name.into(), args));
         number(self.program.subjects.len() - 1)
     }
 }

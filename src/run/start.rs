@@ -90,7 +90,8 @@ impl RunBuilder {
         self
     }
 
-    /// Fails the run with `STEP_LIMIT` when it would log more entries than this, those of called plans included.
+    /// Fails the run with `STEP_LIMIT` when it would log more entries than this, those of called plans included, or
+    /// when the names and args in them have reached 256 MiB and 512 bytes for each of `steps`.
     pub fn max_steps(mut self, steps: u64) -> Self {
         self.max_steps = steps.min(MAX_INTEGER);
         self

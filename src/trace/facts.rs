@@ -13,6 +13,8 @@ const STEP_DOMAIN: &[u8] = b"aikernel.result-step.v1\n";
 const STEP_PREFIX: &str = "step:sha256:";
 const ORIGIN_STEP: &str = "KernelFacade";
 const SEMANTIC_SLOT: &str = "T";
+/// What an arg costs beside its key and text, since even an empty one has a line to hash.
+const ARG_BYTES: usize = 16;
 
 /// The keys that a call to a plan writes over its output, in the order that the log sorts them.
 pub(crate) const ROM_KEYS: [&str; 7] = [
@@ -34,6 +36,15 @@ pub(crate) struct Subject {
     pub(crate) name: Arc<str>,
     /// A call's args, sorted by UTF-16 code unit.
     pub(crate) args: Box<[(Arc<str>, Arc<str>)]>,
+    /// What logging it once costs of a run's allowance of text.
+    pub(crate) bytes: u64,
+}
+
+impl Subject {
+    pub(crate) fn new(name: Arc<str>, args: Box<[(Arc<str>, Arc<str>)]>) -> Self {
+        let bytes = args.iter().fold(name.len(), |sum, (key, text)| sum + ARG_BYTES + key.len() + text.len());
+        Self { name, args, bytes: bytes as u64 }
+    }
 }
 
 /// Why a loop goes on or ends.

@@ -85,6 +85,18 @@ impl Log {
         Entry::Call { subject, keys: Some(number) }
     }
 
+    /// The bytes of text from the plan, or from a call's result, that hashing `entry` goes over.
+    pub(crate) fn text_bytes(&self, entry: Entry, subjects: &[Subject]) -> u64 {
+        match entry {
+            Entry::Step { subject } | Entry::Suspend { subject } => subjects[subject as usize].bytes,
+            Entry::Call { subject, keys } => {
+                let keys = keys.iter().flat_map(|number| self.keys[number.get() as usize - 1].iter().flatten());
+                keys.fold(subjects[subject as usize].bytes, |sum, text| sum + text.len() as u64)
+            }
+            Entry::Transition { .. } | Entry::BadInput | Entry::Resume { .. } => 0,
+        }
+    }
+
     /// The entry that resumes the log as it stands.
     pub(crate) fn resume(&mut self, reason: &Arc<str>, subjects: &[Subject]) -> Entry {
         let reason = if reason.trim().is_empty() { "Pipeline resumed.".into() } else { reason.clone() };

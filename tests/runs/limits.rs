@@ -57,3 +57,19 @@ fn a_megabyte_carried_through_a_thousand_calls_is_stored_once() {
     let (records, growth) = (after.runs.bytes, after.file_bytes - before.file_bytes);
     assert!(records < 2 << 20 && growth < 10_000_000, "{records} bytes of records, {growth} of file");
 }
+
+#[test]
+fn the_step_limit_also_bounds_the_text_that_the_log_has_to_hash() {
+    let bench = Bench::new();
+    let long = "x".repeat(8 << 20);
+    let keys = Value::from([("dsl_rom_name", &*long)]);
+    let host = bench.host(Effect::Pure).capability("Keys", move |_| Ok(keys.clone()));
+    let bodies = [step(&long), call_with("Echo", serde_json::json!({"text": long})), call("Keys")];
+    for (number, body) in bodies.into_iter().enumerate() {
+        let run = host.run(save(&host, &number.to_string(), [repeat(40, [body])])).max_steps(100).start().unwrap();
+        // The 33rd node takes the text past 256 MiB + 100 × 512 bytes, which leaves no room for its transition.
+        assert_eq!((run.error_code(), run.log_hash().unwrap().count()), (Some("STEP_LIMIT"), 65));
+        assert!(run.message().unwrap().contains("reached 268486656 bytes"), "{:?}", run.message());
+    }
+    assert_eq!(bench.calls().len(), 33);
+}
