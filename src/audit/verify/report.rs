@@ -168,6 +168,7 @@ impl Findings {
     }
 
     /// *Corrupt* unless there is no finding.
+    #[cfg(feature = "s3")]
     pub(crate) fn require_none(self) -> Result<()> {
         require_none(&self.into_sorted())
     }
