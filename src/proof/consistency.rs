@@ -40,14 +40,14 @@ impl Reader {
     pub fn prove_since(&self, old: &Checkpoint) -> Result<ConsistencyProof> {
         require_origin(old, self.verifier_key())?;
         let proof = self.with_ledger(|ledger| {
-            let evidence = ledger.head.keys_at.map(|_| Evidence::gather(ledger, [])).transpose()?;
-            require_no_shorter(old, ledger.head.size())?;
-            Ok(ConsistencyProof(Frame {
-                extra: evidence.map(|evidence| evidence.to_lines(None).into_bytes()),
-                number: old.size(),
-                path: tlog::prove_consistency(ledger, old.size(), ledger.head.size())?,
-                checkpoint: ledger.checkpoint(),
-            }))
+            let new = ledger.checkpoint();
+            require_no_shorter(old, new.size())?;
+            let path = tlog::prove_consistency(ledger, old.size(), new.size())?;
+            // In a fork, no commit need end where `old` does.
+            tlog::check_consistency(&path, (old.size(), old.root()), (new.size(), new.root()))?;
+            let evidence = ledger.head.keys_at.map(|_| Evidence::gather(ledger, old.size().checked_sub(1)));
+            let extra = evidence.transpose()?.map(|evidence| evidence.to_lines(None).into_bytes());
+            Ok(ConsistencyProof(Frame { extra, number: old.size(), path, checkpoint: new }))
         })?;
         proof.check(self.verifier_key(), old).map(|_| proof)
     }
@@ -69,6 +69,7 @@ impl ConsistencyProof {
     }
 
     /// Checks that the newer checkpoint is signed for the archive that `trust` names, and that it extends `old`.
+    /// A key that was revoked within `old` is refused as its signer.
     ///
     /// # Errors
     /// *Diverged* if it does not extend `old`, *corrupt* if the proof was altered or is for another checkpoint, and
@@ -96,7 +97,7 @@ impl ConsistencyProof {
     fn signers(&self, trust: &VerifierKey) -> Result<(Keyring, AsOf)> {
         let (checkpoint, key) = (self.0.checkpoint.clone(), trust.public_key());
         if let Some(extra) = &self.0.extra {
-            let proven = Evidence::from_lines(extra, checkpoint)?.check(trust)?;
+            let proven = Evidence::from_lines(extra, checkpoint)?.check_since(trust, Some(self.0.number))?;
             return Ok((proven.keyring, proven.as_of));
         }
         require_origin(&checkpoint, trust)?;

@@ -99,8 +99,17 @@ impl Evidence {
 
     /// Checks every hash, signature and role. One leaf that is not to be trusted refuses the whole.
     pub(crate) fn check(&self, trust: &VerifierKey) -> Result<Proven> {
+        self.check_since(trust, None)
+    }
+
+    /// As [`check`](Self::check). With `old_size`, the commit that ends the tree of that size must be shown too, so
+    /// that the list of keys is no older than the one which that commit names.
+    pub(super) fn check_since(&self, trust: &VerifierKey, old_size: Option<u64>) -> Result<Proven> {
         require_origin(&self.checkpoint, trust)?;
         let commits = self.signed_commits()?;
+        if old_size.is_some_and(|size| commits.iter().all(|commit| commit.index + 1 != size)) {
+            return Err(altered("it leaves out the older checkpoint's commit"));
+        }
         let first = commits.first().and_then(|commit| commit.shown.first());
         let first_leaf = match first {
             Some((0, hash, Leaf::Archive(first))) if (&*first.origin, first.root) == named_by(trust) => *hash,
@@ -124,7 +133,7 @@ impl Evidence {
             if index + 1 == self.checkpoint.size() {
                 let name = keyring.require(&key, Need::AnyKey, index);
                 signer = Some((key, name.map_err(|error| distrusted(error, "the newest commit"))?.to_owned()));
-            } else if shown.is_empty() {
+            } else if shown.is_empty() && Some(index + 1) != old_size {
                 return Err(altered(format_args!("it shows nothing of the commit that ends at leaf {index}")));
             }
             for (index, hash, leaf) in shown {

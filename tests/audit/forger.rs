@@ -175,6 +175,12 @@ impl Forgery {
         }
     }
 
+    /// The RFC 6962 consistency proof from the first `old` leaves, one hash a line.
+    pub fn consistency_path(&mut self, old: usize) -> String {
+        let path = subproof(old, &self.rehash(), true);
+        path.iter().map(|hash| BASE64_STANDARD.encode(hash) + "\n").collect()
+    }
+
     /// Brings each leaf's digest, size and link to its run's previous segment up to date, and gives the leaf hashes.
     fn rehash(&mut self) -> Vec<Hash> {
         let mut previous = BTreeMap::new();
@@ -241,6 +247,18 @@ fn root(hashes: &[Hash]) -> Hash {
     }
     let (left, right) = hashes.split_at(hashes.len().next_power_of_two() / 2);
     sha256(&[&[1], &root(left), &root(right)])
+}
+
+fn subproof(old: usize, hashes: &[Hash], is_known: bool) -> Vec<Hash> {
+    if old == hashes.len() {
+        return if is_known { Vec::new() } else { vec![root(hashes)] };
+    }
+    let (left, right) = hashes.split_at(hashes.len().next_power_of_two() / 2);
+    if old <= left.len() {
+        [subproof(old, left, is_known), vec![root(right)]].concat()
+    } else {
+        [subproof(old - left.len(), right, false), vec![root(left)]].concat()
+    }
 }
 
 fn take_number(bytes: &mut &[u8]) -> usize {

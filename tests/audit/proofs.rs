@@ -5,6 +5,7 @@ use romdb::{ConsistencyProof, ErrorKind, Proof, VerifierKey};
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
+use crate::forger::Forgery;
 use crate::site::*;
 
 fn check(proof: &str) -> romdb::Result<romdb::ProvenRom> {
@@ -118,6 +119,40 @@ fn a_consistency_proof_holds_from_each_earlier_checkpoint_and_from_no_other() {
     let proof = writer.prove_since(&kept[0]).unwrap().to_string();
     assert_eq!(check(&proof).unwrap().signed_by, "build-bot");
     damaged(&proof).iter().for_each(|bad| assert!(check(bad).is_err(), "{bad}"));
+}
+
+#[test]
+fn a_revoked_key_cannot_extend_a_checkpoint_that_was_kept_after_its_revocation() {
+    let site = Site::new();
+    let early = site.reader().checkpoint().unwrap();
+    let stale = Forgery::read(&site.db()).position(json!({"kind": "keys"}));
+    site.open(Who::Root).revoke_key("build-bot").unwrap();
+    let kept = site.reader().checkpoint().unwrap();
+
+    // The key extends the real tree under the list that still trusts it, and hides the newer list.
+    let (mut forgery, key) = (Forgery::read(&site.db()), Who::Writer.key());
+    forgery.commit(&key, json!({"kind": "rom", "id": "material://t/forged"}), Some(b"forged"));
+    forgery.find(json!({"kind": "commit"})).leaf["keys_at"] = stale.into();
+    forgery.sign_from(kept.size() as usize, &key);
+    let mut tables = forgery.tables();
+    assert!(tables.table("marks").pop_last().unwrap().0.starts_with(b"keys"));
+    tables.write(&site.db());
+
+    let from_early = site.reader().prove_since(&early).unwrap();
+    let (text, path) = (from_early.to_string(), forgery.consistency_path(kept.size() as usize));
+    let forged = format!("extra {}\nold {}\n{path}\n{}", extra_of(&text).0, kept.size(), from_early.checkpoint());
+    let error = forged.parse::<ConsistencyProof>().unwrap().check(&trust(), &kept).unwrap_err();
+    assert!(error.message().contains("leaves out the older checkpoint's commit"), "{error}");
+    let error = site.reader().prove_since(&kept).unwrap_err();
+    assert!(error.message().contains("leaves out a newer list of keys"), "{error}");
+}
+
+#[test]
+fn a_consistency_proof_holds_from_a_checkpoint_whose_signer_was_revoked_since() {
+    let site = Site::new();
+    let (root, kept) = (site.open(Who::Root), site.reader().checkpoint().unwrap());
+    root.revoke_key_since("build-bot", 0).unwrap();
+    assert_eq!(root.prove_since(&kept).unwrap().check(&trust(), &kept).unwrap().signed_by, "root");
 }
 
 #[test]
