@@ -110,12 +110,14 @@ impl Keyring {
         if key == self.root || name == ROOT_NAME {
             return Err(Error::conflict("the root key and its name, `root`, cannot be added again"));
         }
+        let new =
+            TrustedKey { added: index, key, name: name.to_owned(), revoked: None, roles, later_roles: Vec::new() };
         match self.keys.iter().find(|entry| entry.key == key || entry.name == name) {
-            Some(old) if (old.key, &*old.name, &old.roles, old.revoked) == (key, name, &roles, None) => Ok(false),
+            Some(old) if *old == TrustedKey { added: old.added, ..new.clone() } => Ok(false),
             Some(old) => Err(Error::conflict(format!("`{}` is already the key {}", old.name, old.key))
                 .with_help("a key's name and roles never change; add a new key under a new name")),
             None => {
-                self.keys.push(TrustedKey { added: index, key, name: name.to_owned(), revoked: None, roles });
+                self.keys.push(new);
                 Ok(true)
             }
         }

@@ -105,6 +105,9 @@ pub struct TrustedKey {
     pub revoked: Option<u64>,
     /// What it may do.
     pub roles: Vec<Role>,
+    /// Roles that only a later romdb knows. They grant nothing, and are kept when the list is written again.
+    #[serde(skip)]
+    pub(crate) later_roles: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

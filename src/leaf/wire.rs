@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::{ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, Leaf, Provenance, RomLeaf, RunLeaf, TrustedKey};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::id::{RomId, RunId};
+use crate::id::{RomId, RomKind, RunId};
 use crate::key::PublicKey;
 use crate::status::StatusKind;
 use crate::time::Timestamp;
@@ -22,18 +24,49 @@ macro_rules! wire {
             kind: Cow<'a, str>,
             $(#[serde(skip_serializing_if = "Option::is_none")] $after: Option<$after_type>,)*
         }
+
+        /// The same members, whatever their types.
+        #[derive(Deserialize)]
+        struct Unread<'a> {
+            $(#[serde(borrow)] $before: Option<&'a RawValue>,)*
+            #[serde(borrow)]
+            kind: Cow<'a, str>,
+            $(#[serde(borrow)] $after: Option<&'a RawValue>,)*
+        }
+
+        impl<'a> Unread<'a> {
+            /// Reads `members`, and leaves the others out.
+            fn read(self, members: &[&str]) -> serde_json::Result<Wire<'a>> {
+                Ok(Wire {
+                    $($before: member(members, stringify!($before), self.$before)?,)*
+                    kind: self.kind,
+                    $($after: member(members, stringify!($after), self.$after)?,)*
+                })
+            }
+        }
     };
 }
 
 wire! {
     by: String, decider: PublicKey, digest: Digest, endorses: u64, first: u64, from: Provenance, id: RomId, key: PublicKey,
-    keys: Vec<TrustedKey>, keys_at: u64;
+    keys: Vec<ListedKey>, keys_at: u64;
     kind;
     nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
     run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
 }
 
-const KINDS: [&str; 6] = ["archive", "rom", "run", "keys", "erase", "commit"];
+/// The members that a kind of leaf has, if the kind is known.
+fn members_of(kind: &str) -> Option<&'static [&'static str]> {
+    Some(match kind {
+        "archive" => &["nonce", "origin", "root"],
+        "rom" => &["by", "digest", "endorses", "from", "id", "rom_hash", "run", "size", "turns"],
+        "run" => &["by", "decider", "digest", "plan", "prev", "run", "seq", "size", "status", "uses"],
+        "keys" => &["keys"],
+        "erase" => &["by", "digest", "reason", "run", "series"],
+        "commit" => &["first", "key", "keys_at", "time"],
+        _ => return None,
+    })
+}
 
 impl Leaf {
     /// The bytes that are hashed.
@@ -52,7 +85,7 @@ impl Leaf {
                 let uses = (!uses.is_empty()).then_some(uses);
                 Wire { run, seq, digest, size, status: Some(stage), prev, plan, uses, decider, by, ..blank }
             }
-            Self::Keys(keys) => Wire { keys: Some(keys), ..blank },
+            Self::Keys(keys) => Wire { keys: Some(keys.into_iter().map(ListedKey::new).collect()), ..blank },
             Self::Erase(EraseLeaf { target, reason, by }) => {
                 let blank = Wire { reason: Some(reason), by, ..blank };
                 match target {
@@ -71,25 +104,69 @@ impl Leaf {
         Ok(bytes)
     }
 
-    /// Reads a leaf. Unknown members are ignored; an unknown kind is an *unsupported version*.
+    /// Reads a leaf. Members that its kind does not have are ignored. An unknown kind, status or scheme of an id is an
+    /// *unsupported version*.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct KindOnly {
-            kind: String,
-        }
         let text = str::from_utf8(bytes).map_err(|_| Error::corrupt("a ledger leaf is not UTF-8"))?;
-        let fault = match serde_json::from_str::<Wire<'_>>(text).map(Wire::into_leaf) {
-            Ok(Some(leaf)) => return Ok(leaf),
-            Ok(None) => Error::corrupt("a ledger leaf lacks a member that its kind requires"),
-            Err(error) => Error::corrupt("a ledger leaf is malformed").with_source(error),
-        };
-        match serde_json::from_str(text) {
-            Ok(KindOnly { kind }) if !KINDS.contains(&&*kind) => {
-                Err(Error::unsupported(format!("the ledger has a leaf of the unknown kind `{kind:.40}`"))
-                    .with_help("a later version of romdb may have written it"))
-            }
-            _ => Err(fault),
+        match serde_json::from_str::<Wire<'_>>(text).map(Wire::into_leaf) {
+            Ok(Some(leaf)) => Ok(leaf),
+            _ => decode_by_kind(text),
         }
+    }
+}
+
+/// Reads a leaf that a later romdb may have written, or says what is wrong with it.
+#[cold]
+fn decode_by_kind(text: &str) -> Result<Leaf> {
+    let malformed = |error| Error::corrupt("a ledger leaf is malformed").with_source(error);
+    let later = |what: &str, name: &str| {
+        Error::unsupported(format!("the ledger has {what} `{name:.40}`"))
+            .with_help("a later version of romdb may have written it")
+    };
+    let unread: Unread<'_> = serde_json::from_str(text).map_err(malformed)?;
+    let members = members_of(&unread.kind).ok_or_else(|| later("a leaf of the unknown kind", &unread.kind))?;
+    let string = |name, raw| member::<String>(members, name, raw).ok().flatten();
+    if let Some(status) = string("status", unread.status)
+        && member::<StatusKind>(members, "status", unread.status).is_err()
+    {
+        return Err(later("a run with the unknown status", &status));
+    }
+    if let Some(id) = string("id", unread.id).or_else(|| string("plan", unread.plan))
+        && let Some((scheme, _)) = id.split_once("://")
+        && RomKind::from_scheme(scheme).is_none()
+    {
+        return Err(later("an id with the unknown scheme", scheme));
+    }
+    let leaf = unread.read(members).map_err(malformed)?.into_leaf();
+    leaf.ok_or_else(|| Error::corrupt("a ledger leaf lacks a member that its kind requires"))
+}
+
+/// Reads the member `name`, if it is one of `members`.
+fn member<T: DeserializeOwned>(members: &[&str], name: &str, raw: Option<&RawValue>) -> serde_json::Result<Option<T>> {
+    raw.filter(|_| members.contains(&name)).map(|raw| serde_json::from_str(raw.get())).transpose()
+}
+
+/// A key as a `keys` leaf lists it, with roles that this romdb may not know.
+#[derive(Serialize, Deserialize)]
+struct ListedKey {
+    added: u64,
+    key: PublicKey,
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revoked: Option<u64>,
+    roles: Vec<String>,
+}
+
+impl ListedKey {
+    fn new(TrustedKey { added, key, name, revoked, roles, later_roles }: TrustedKey) -> Self {
+        Self { added, key, name, revoked, roles: roles.iter().map(ToString::to_string).chain(later_roles).collect() }
+    }
+
+    fn into_trusted(self) -> TrustedKey {
+        let Self { added, key, name, revoked, roles: mut later_roles } = self;
+        let mut roles = Vec::new();
+        later_roles.retain(|role| role.parse().map(|known| roles.push(known)).is_err());
+        TrustedKey { added, key, name, revoked, roles, later_roles }
     }
 }
 
@@ -107,7 +184,7 @@ impl Wire<'_> {
                 let (uses, decider) = (self.uses.unwrap_or_default(), self.decider);
                 Leaf::Run(RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by })
             }
-            "keys" => Leaf::Keys(self.keys?),
+            "keys" => Leaf::Keys(self.keys?.into_iter().map(ListedKey::into_trusted).collect()),
             "erase" => {
                 let target = match (digest, run, self.series) {
                     (Some(digest), None, None) => Erasure::Content(digest),
@@ -165,6 +242,7 @@ mod tests {
                 name: "ci".into(),
                 revoked: Some(9),
                 roles: vec![Role::Write],
+                later_roles: vec!["audit".into()],
             }]),
             erase(Erasure::Content(digest)),
             erase(Erasure::Run(run)),
@@ -180,6 +258,7 @@ mod tests {
             let value: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
             assert_eq!(crate::text::canonical_json(&value).unwrap().as_bytes(), bytes);
             assert_eq!(Leaf::decode(&bytes).unwrap(), leaf);
+            assert_eq!(decode_by_kind(str::from_utf8(&bytes).unwrap()).unwrap(), leaf);
         }
     }
 
@@ -187,6 +266,12 @@ mod tests {
     fn unknown_members_are_ignored_and_unknown_kinds_are_a_later_version() {
         assert_eq!(Leaf::decode(br#"{"keys":[],"kind":"keys","later":{"a":1}}"#).unwrap(), Leaf::Keys(Vec::new()));
         assert_eq!(Leaf::decode(br#"{"id":7,"kind":"later"}"#).unwrap_err().kind(), ErrorKind::UnsupportedVersion);
-        assert_eq!(Leaf::decode(br#"{"kind":"rom"}"#).unwrap_err().kind(), ErrorKind::Corrupt);
+    }
+
+    #[test]
+    fn a_member_that_is_missing_repeated_or_of_another_type_is_damage() {
+        for leaf in [r#"{"kind":"rom"}"#, r#"{"keys":[],"keys":[],"kind":"keys"}"#, r#"{"kind":"run","status":7}"#] {
+            assert_eq!(Leaf::decode(leaf.as_bytes()).unwrap_err().kind(), ErrorKind::Corrupt, "{leaf}");
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use crate::archive::{Committed, Ledger, Reader, Segment};
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::id::RunId;
 use crate::key::{PublicKey, VerifierKey};
 use crate::leaf::{CommitLeaf, Leaf};
@@ -160,6 +160,8 @@ impl Evidence {
         }
         let (mut hashes, mut signatures) = (self.hashes.iter(), self.signatures.iter());
         let (mut edge, mut next, mut shown, mut commits) = (Edge::default(), 0, Vec::new(), Vec::new());
+        // A leaf that seems to be a later romdb's is damage unless a signature covers it.
+        let mut later = None;
         for (&index, line) in &self.leaves {
             for (height, _) in subtrees_of(next..index) {
                 edge.push(height, *hashes.next().ok_or_else(|| altered("it has too few hashes"))?);
@@ -171,6 +173,10 @@ impl Evidence {
                 Ok(Leaf::Commit(leaf)) => leaf,
                 Ok(leaf) => {
                     shown.push((index, hash, leaf));
+                    continue;
+                }
+                Err(error) if error.kind() == ErrorKind::UnsupportedVersion => {
+                    later.get_or_insert(error);
                     continue;
                 }
                 Err(error) => return Err(altered(format_args!("leaf {index} cannot be read")).with_source(error)),
@@ -188,9 +194,12 @@ impl Evidence {
             if !holds {
                 return Err(altered(format_args!("the signature over the first {next} leaves does not match them")));
             }
+            if let Some(error) = later {
+                return Err(error);
+            }
             commits.push(SignedCommit { index, leaf, shown: std::mem::take(&mut shown) });
         }
-        if !shown.is_empty() || hashes.next().is_some() || signatures.next().is_some() {
+        if !shown.is_empty() || later.is_some() || hashes.next().is_some() || signatures.next().is_some() {
             return Err(altered("it has parts that no signature covers"));
         }
         Ok(commits)

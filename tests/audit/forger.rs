@@ -175,6 +175,15 @@ impl Forgery {
         }
     }
 
+    /// The checkpoint of the last commit.
+    pub fn checkpoint(&mut self) -> String {
+        let (hashes, last) = (self.rehash(), self.0.last().unwrap());
+        let key = const_hex::decode(last.leaf["key"].as_str().unwrap().strip_prefix("ed25519:").unwrap()).unwrap();
+        let note = [&sha256(&[ORIGIN.as_bytes(), b"\n\x01", &key])[..4], last.signature.as_ref().unwrap()].concat();
+        let [root, note] = [&root(&hashes)[..], &note].map(|bytes| BASE64_STANDARD.encode(bytes));
+        format!("{ORIGIN}\n{}\n{root}\n\n— {ORIGIN} {note}\n", hashes.len())
+    }
+
     /// The RFC 6962 consistency proof from the first `old` leaves, one hash a line.
     pub fn consistency_path(&mut self, old: usize) -> String {
         let path = subproof(old, &self.rehash(), true);

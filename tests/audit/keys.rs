@@ -3,6 +3,7 @@
 use romdb::{Answer, EraseOptions, ErrorKind, Gate, Status};
 use serde_json::json;
 
+use crate::forger::Forgery;
 use crate::site::*;
 
 fn gate() -> Gate {
@@ -143,4 +144,24 @@ fn keys_are_made_added_listed_and_revoked_from_the_command_line() {
     // A revocation can be moved earlier, never later.
     assert_eq!(site.json(&["key", "revoke", "bot", "--since", "3"])["revoked"], 3);
     assert_eq!(site.json(&["key", "revoke", "bot"])["revoked"], 3);
+}
+
+#[test]
+fn a_later_role_grants_nothing_and_outlives_a_change_to_the_keys() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let (mut leaf, key) = (forgery.find(json!({"kind": "keys"})).leaf.clone(), Who::Stranger.key().public_key());
+        let entry = json!({"added": forgery.0.len(), "key": key, "name": "auditor", "roles": ["approve", "audit"]});
+        leaf["keys"].as_array_mut().unwrap().push(entry);
+        forgery.commit(&Who::Root.key(), leaf, None);
+    });
+    let (root, auditor) = (site.open(Who::Root), site.open(Who::Stranger));
+    assert_eq!(kind(auditor.save_material(&id("material://t/new"), "new")), ErrorKind::Untrusted);
+    auditor.approve(&gate(), "fine").unwrap();
+    let added_again = root.add_key("auditor", Who::Stranger.key().public_key(), &[romdb::Role::Approve]);
+    assert_eq!(kind(added_again), ErrorKind::Conflict);
+    root.revoke_key("auditor").unwrap();
+    drop((root, auditor, site.verified()));
+    let entry = Forgery::read(&site.db()).find(json!({"kind": "keys"})).leaf["keys"][3].take();
+    assert_eq!((&entry["roles"], entry["revoked"].is_u64()), (&json!(["approve", "audit"]), true));
 }

@@ -106,6 +106,28 @@ fn a_proof_cannot_be_made_to_say_something_else() {
 }
 
 #[test]
+fn a_proof_of_a_later_kind_of_rom_is_a_later_version_only_under_its_signature() {
+    let (mut forgery, key) = (Forgery::read(&Site::new().db()), Who::Root.key());
+    forgery.0.truncate(2);
+    forgery.0.push(forgery.0[0].clone());
+    forgery.0[2].leaf = json!({"digest": romdb::Digest::of(""), "id": "skill://t/a", "kind": "rom", "size": 0});
+    forgery.0.push(forgery.0[1].clone());
+    forgery.0[3].leaf["first"] = 2.into();
+    forgery.sign_from(2, &key);
+
+    let signature = |index: usize| forgery.0[index].signature.clone().unwrap();
+    let links = json!({"hashes": [], "indexes": [2, 0, 1, 3], "signatures": [BASE64_STANDARD.encode(signature(1))]});
+    let extra = [2, 0, 1, 3].map(|index| format!("{}\n", forgery.0[index].leaf)).concat() + &format!("{links}\n");
+    let checkpoint = forgery.checkpoint();
+    for (extra, expected) in
+        [(extra.replace("skill", "other"), ErrorKind::Corrupt), (extra, ErrorKind::UnsupportedVersion)]
+    {
+        let proof = format!("c2sp.org/tlog-proof@v1\nextra {}\nindex 2\n\n{checkpoint}", BASE64_STANDARD.encode(extra));
+        assert_eq!(kind(check(&proof)), expected);
+    }
+}
+
+#[test]
 fn a_consistency_proof_holds_from_each_earlier_checkpoint_and_from_no_other() {
     let site = Site::new();
     let writer = site.open(Who::Writer);

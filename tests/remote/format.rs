@@ -112,6 +112,26 @@ fn a_later_format_is_named_and_left_alone() {
 }
 
 #[test]
+fn a_later_kind_of_rom_or_status_is_named_and_a_later_member_is_ignored() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    writer.push(&site);
+    let (objects, digest) = (site.objects(), Digest::of(""));
+    let run = |status, plan| json!({"digest": digest, "kind": "run", "plan": plan, "run": "r", "seq": 0, "size": 0, "status": status});
+    for (leaf, named) in [
+        (json!({"digest": digest, "id": "skill://t/a", "kind": "rom", "size": 0}), "`skill`"),
+        (run("expired", "dsl://t/a"), "`expired`"),
+        (run("running", "wasm://t/a"), "`wasm`"),
+    ] {
+        append_commit(&site, &leaf, Some(b""), &root(), &root());
+        let error = Machine::empty().pull(&site).unwrap_err();
+        assert!(error.kind() == romdb::ErrorKind::UnsupportedVersion && error.message().contains(named), "{error:?}");
+        site.restore(&objects);
+    }
+    append_commit(&site, &json!({"keys": [], "kind": "keys", "reason": {"ticket": 7}}), None, &root(), &root());
+    assert_eq!(follower_of(&site).size(), 4);
+}
+
+#[test]
 fn files_that_romdb_did_not_write_are_ignored_and_kept() {
     let (site, writer) = (Site::new(), Machine::writer());
     let strays = ["README", "ledger/.DS_Store", "content/notes.txt", "ledger/old/00000000000000000009"];
