@@ -20,7 +20,8 @@ pub(super) enum Kind {
     Segment,
     Leaves,
     Content,
-    /// An empty object which says that a segment's erasures have been carried out.
+    /// An empty object which says that a segment's erasures have been carried out. Its name has the digest of the
+    /// segment's checkpoint, so it says nothing of another segment that takes a deleted one's place.
     Purged,
 }
 
@@ -49,7 +50,7 @@ impl Kind {
         Name { kind: self, first, digest: None }
     }
 
-    /// The name of an object, first written with this digest, of the segment that starts at `first`.
+    /// The name of the object that `digest` tells from the others of the segment that starts at `first`.
     pub(super) fn of(self, first: u64, digest: Digest) -> Name {
         Name { kind: self, first, digest: Some(digest) }
     }
@@ -58,8 +59,8 @@ impl Kind {
     pub(super) fn parse(self, file: &str) -> Option<Name> {
         let (first, rest) = file.split_at_checked(INDEX_DIGITS)?;
         let name = match self {
-            Self::Segment | Self::Purged => self.at(first.parse().ok()?),
-            Self::Leaves | Self::Content => {
+            Self::Segment => self.at(first.parse().ok()?),
+            Self::Leaves | Self::Content | Self::Purged => {
                 let digest = const_hex::decode_to_array(rest.strip_prefix('-')?).ok()?;
                 self.of(first.parse().ok()?, Digest::from_bytes(digest))
             }
@@ -128,6 +129,11 @@ impl Segment {
 
     pub(super) fn name(&self) -> Name {
         Kind::Segment.at(self.first)
+    }
+
+    /// The name of the mark that its erasures have been carried out.
+    pub(super) fn purged(&self) -> Name {
+        Kind::Purged.of(self.first, Digest::of(self.checkpoint.to_string()))
     }
 
     /// The index at which the next segment starts.

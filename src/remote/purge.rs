@@ -37,7 +37,7 @@ pub(super) fn holders(view: &View<'_>, erasure: &Erasure) -> Result<Vec<u64>> {
 
 /// Removes from the earlier segments what the published `segment` erases, unless that has been done.
 pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: &Segment) -> Result<()> {
-    let (erased, mark) = (erased_by(reader, segment)?, Kind::Purged.at(segment.first));
+    let (erased, mark) = (erased_by(reader, segment)?, segment.purged());
     let Some(&lowest) = erased.first() else { return Ok(()) };
     if bucket.get(mark)?.is_some() {
         return Ok(());

@@ -130,10 +130,11 @@ impl Push<'_> {
         }
     }
 
-    /// Refuses a server that would let two histories overwrite each other. The first segment never has anything to
-    /// purge, so its mark can be written twice to find out.
+    /// Refuses a server that would let two histories overwrite each other. It finds out by writing twice a mark
+    /// that belongs to no segment.
     fn require_create_only(&self) -> Result<()> {
-        let mark = || self.bucket.put(Kind::Purged.at(0), &PutPayload::new(), PutMode::Create);
+        let name = Kind::Purged.of(0, Digest::of([]));
+        let mark = || self.bucket.put(name, &PutPayload::new(), PutMode::Create);
         if mark()? && mark()? {
             return Err(Error::new(ErrorKind::Io, "the server overwrites an object that it was told only to create")
                 .with_help("a remote needs a server that honours `If-None-Match: *`"));

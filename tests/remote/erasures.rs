@@ -40,6 +40,9 @@ fn an_erased_rom_and_run_leave_the_remote_and_every_follower() {
     writer.push(&site);
     assert!(!site.holds(SECRET) && !site.holds(answer));
     let after = site.objects();
+    let segment = site.names("ledger").pop().unwrap().replace("ledger", "purged");
+    let checkpoint = romdb::Digest::of(writer.reader().checkpoint().unwrap().to_string());
+    assert!(after.contains_key(&format!("{segment}-{}", checkpoint.to_hex())));
     assert!(before.iter().all(|(name, bytes)| name.starts_with("content/") || after[name] == *bytes));
     follower.pull(&site).unwrap();
     for follower in [follower, follower_of(&site)] {
@@ -84,6 +87,33 @@ fn an_erasure_that_was_published_but_not_carried_out_is_finished_by_the_next_pus
     writer.push(&site);
     assert!(!site.holds(SECRET));
     follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn a_segment_that_replaces_a_deleted_one_has_its_own_erasures_carried_out() {
+    let site = Site::new();
+    let writer = pushed_secret(&site);
+    writer.erase(id("after"));
+    writer.push(&site);
+    site.set(site.names("ledger").last().unwrap(), None);
+    writer.erase(id("secret"));
+    writer.push(&site);
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn erased_bytes_that_a_backup_brings_back_reach_no_follower_and_no_new_remote() {
+    let site = Site::new();
+    let (writer, backup, early) = (pushed_secret(&site), site.objects(), follower_of(&site));
+    writer.erase(id("secret"));
+    writer.push(&site);
+    backup.iter().for_each(|(name, bytes)| site.set(name, Some(bytes)));
+    assert!(site.holds(SECRET) && !follower_of(&site).holds(SECRET));
+    let fresh = Site::in_folder();
+    writer.push(&fresh);
+    early.pull(&fresh).unwrap();
+    assert!(!fresh.holds(SECRET) && !early.holds(SECRET));
 }
 
 #[test]
