@@ -12,7 +12,6 @@ use super::apply::{Download, decode};
 use super::bucket::Bucket;
 use super::compare::{Meeting, meet, require_adjacent, segments_from};
 use super::layout::{Kind, Name, Part, Segment, altered};
-use super::purge::holders;
 use super::spool::Spool;
 use super::work::{LIGHT_THREADS, apart, concurrently};
 use super::{Remote, TransferPhase};
@@ -20,7 +19,7 @@ use crate::archive::{Identity, OpenOptions, Reader};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files;
 use crate::key::VerifierKey;
-use crate::leaf::Leaf;
+use crate::leaf::{Erasure, Leaf};
 use crate::store::Store;
 use crate::tlog::{self, Checkpoint};
 
@@ -41,6 +40,8 @@ pub struct Pulled {
     pub created: bool,
     /// Whether the archive is a follower now.
     pub follower: bool,
+    /// The ids, sorted, of the ROMs and runs that the archive held and whose content this pull erased from it.
+    pub erased: Vec<String>,
 }
 
 impl OpenOptions {
@@ -156,10 +157,8 @@ impl Pull<'_> {
         }
         let download = self.download(&segments[usize::from(segments[0].end() == size)..], size, None)?;
         let (identity, follower) = (reader.identity().clone(), !self.take_over);
-        let loses_content = reader.store().read(|view| {
-            download.erasures.iter().try_fold(false, |any, erasure| Ok(any || !holders(view, erasure)?.is_empty()))
-        })?;
-        let checkpoint = if loses_content {
+        let erased = losers(&reader, &download.erasures)?;
+        let checkpoint = if !erased.is_empty() {
             reader.replace_file(|old, draft| {
                 let new = old.copy_verified(draft, &download.erasures)?;
                 let checkpoint = download.apply(new.store(), &identity, follower)?;
@@ -168,7 +167,7 @@ impl Pull<'_> {
         } else {
             download.apply(&self.writable(reader)?, &identity, follower)?
         };
-        Ok(self.outcome(checkpoint, size, follower))
+        Ok(Pulled { erased, ..self.outcome(checkpoint, size, follower) })
     }
 
     /// Opening for writing changes the file's bytes, so it waits until there is something to write.
@@ -179,7 +178,7 @@ impl Pull<'_> {
 
     fn outcome(&self, checkpoint: Checkpoint, before: u64, follower: bool) -> Pulled {
         let (leaves, bytes) = (checkpoint.size() - before, self.bucket.received());
-        Pulled { checkpoint, leaves, bytes, created: before == 0, follower }
+        Pulled { checkpoint, leaves, bytes, created: before == 0, follower, erased: Vec::new() }
     }
 
     /// `first` and then the segments named, each of which must start where the one before it ends.
@@ -234,6 +233,22 @@ impl Pull<'_> {
         })?;
         Ok(Download { erasures: erasures.into_iter().flatten().collect(), ..download })
     }
+}
+
+/// The ids of the archive's ROMs and runs that lose their content by `erasures`.
+fn losers(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    for erasure in erasures {
+        match erasure {
+            Erasure::Content(digest) => ids.extend(reader.names_of(*digest)?.iter().map(ToString::to_string)),
+            Erasure::Run(run) => {
+                ids.extend(reader.store().read(|view| view.segment_index(run, 0))?.map(|_| run.to_string()));
+            }
+            Erasure::Series(_) => {}
+        }
+    }
+    ids.sort_unstable();
+    Ok(ids)
 }
 
 fn rolled_back(end: u64, size: u64, follower: bool) -> Error {

@@ -27,7 +27,7 @@ pub(super) fn sweep(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: 
 }
 
 /// The leaves whose content `erasure` removes, and under which a remote would hold it.
-pub(super) fn holders(view: &View<'_>, erasure: &Erasure) -> Result<Vec<u64>> {
+fn holders(view: &View<'_>, erasure: &Erasure) -> Result<Vec<u64>> {
     match erasure {
         Erasure::Content(digest) => view.objects(digest, 0)?.take(1).map(|object| Ok(object?.0)).collect(),
         Erasure::Run(run) => (0..).map_while(|seq| view.segment_index(run, seq).transpose()).collect(),

@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use romdb::{ErrorKind, TransferPhase};
+use serde_json::json;
 
 use crate::followers::{finish, start_gated_run};
 use crate::site::Site;
-use crate::{Machine, follower_of, id, trusting};
+use crate::{Machine, follower_of, id, trusting, verifier_key};
 
 pub const SECRET: &[u8] = b"the customer's home address";
 
@@ -51,6 +52,33 @@ fn an_erased_rom_and_run_leave_the_remote_and_every_follower() {
         assert_eq!(follower.reader().load(id("secret")).unwrap_err().kind(), ErrorKind::Erased);
         assert_eq!(follower.reader().load(id("after")).unwrap().bytes(), b"also kept");
     }
+}
+
+#[test]
+fn a_pull_names_what_it_erases_from_a_follower() {
+    let site = Site::new();
+    let writer = pushed_secret(&site);
+    let run = start_gated_run(&writer.archive());
+    finish(&writer.archive(), &run);
+    writer.save("same-bytes", SECRET);
+    writer.push(&site);
+    let follower = follower_of(&site);
+    writer.save("never-held", "never held");
+    writer.erase(id("secret"));
+    writer.erase(id("never-held"));
+    writer.erase(run.id());
+    writer.push(&site);
+
+    let mut erased = [id("same-bytes").to_string(), id("secret").to_string(), run.id().to_string()];
+    erased.sort();
+    let in_words = follower.duplicate();
+    assert_eq!(follower.run(&site, &["pull"]).exits(0).json()["erased"], json!(erased));
+    for machine in [&follower, &Machine::empty()] {
+        assert_eq!(machine.run(&site, &["pull"]).exits(0).json()["erased"], json!([]));
+    }
+    let mut command = in_words.0.command(&["pull", site.url(), "--trust", &verifier_key().to_string()]);
+    let printed = String::from_utf8(site.configure(&mut command).output().unwrap().stdout).unwrap();
+    assert_eq!(printed.lines().filter_map(|line| line.strip_prefix("erased ")).collect::<Vec<_>>(), erased);
 }
 
 #[test]
