@@ -54,7 +54,7 @@ impl OpenOptions {
     /// # Errors
     /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
     /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached; *busy* if
-    /// erased content has to leave the file while another handle has it open.
+    /// the new leaves erase content while another handle has the file open.
     pub fn pull(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
         pull(self, path.as_ref(), remote, false)
     }
@@ -158,7 +158,8 @@ impl Pull<'_> {
         let download = self.download(&segments[usize::from(segments[0].end() == size)..], size, None)?;
         let (identity, follower) = (reader.identity().clone(), !self.take_over);
         let erased = losers(&reader, &download.erasures)?;
-        let checkpoint = if !erased.is_empty() {
+        // Even content that no leaf here refers to may lie in free pages, where a stopped pull stored it.
+        let checkpoint = if download.erasures.iter().any(|erasure| !matches!(erasure, Erasure::Series(_))) {
             reader.replace_file(|old, draft| {
                 let new = old.copy_verified(draft, &download.erasures)?;
                 let checkpoint = download.apply(new.store(), &identity, follower)?;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::followers::{finish, start_gated_run};
 use crate::site::Site;
-use crate::{Machine, follower_of, id, trusting, verifier_key};
+use crate::{Machine, follower_of, id, noise, trusting, verifier_key};
 
 pub const SECRET: &[u8] = b"the customer's home address";
 
@@ -157,6 +157,31 @@ fn what_an_interrupted_push_left_is_erased_too() {
         assert!(!site.holds(SECRET));
         follower_of(&site).assert_mirrors(&writer);
     }
+}
+
+#[test]
+fn what_a_stopped_pull_left_in_free_pages_is_erased_too() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    writer.save("kept", noise(1, 3 << 20));
+    writer.push(&site);
+    let (follower, stopped) = (follower_of(&site), Machine::empty());
+    writer.save("secret", SECRET.repeat(100_000));
+    writer.push(&site);
+    // The file as a kill leaves it, with the content stored and not committed.
+    let (from, to) = (follower.0.db(), stopped.0.db());
+    let copying = site.remote().progress(move |phase, _, _| {
+        if phase == TransferPhase::Checking {
+            std::fs::copy(&from, &to).unwrap();
+        }
+    });
+    trusting().cache_bytes(1 << 20).pull(follower.0.db(), &copying).unwrap();
+    assert!(stopped.holds(SECRET) && stopped.size() < writer.size());
+
+    writer.erase(id("secret"));
+    writer.push(&site);
+    stopped.pull(&site).unwrap();
+    stopped.assert_mirrors(&writer);
+    assert!(!stopped.holds(SECRET));
 }
 
 #[test]
