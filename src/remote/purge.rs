@@ -55,7 +55,7 @@ pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: 
     bucket.create(mark, &PutPayload::new()).map(drop)
 }
 
-/// The leaves before `segment` that lose their content by it. Its own were uploaded without.
+/// The leaves before `segment` that lose their content by it. A push publishes none with content that it erases itself.
 fn erased_by(reader: &Reader, segment: &Segment) -> Result<BTreeSet<u64>> {
     let mut erased = BTreeSet::new();
     if segment.first == 0 || !reader.store().read(|view| view.has_erasures())? {

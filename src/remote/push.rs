@@ -101,7 +101,9 @@ impl Push<'_> {
     ///
     /// A segment is tidied up after before the next is published, so only the last can have work left from a kill.
     fn extend(&mut self, mut tip: Option<Segment>) -> Result<Option<u64>> {
-        let mut stored = self.bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first))?;
+        let content_from =
+            |tip: &Option<Segment>| self.bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first));
+        let mut stored = content_from(&tip)?;
         if tip.is_none() {
             self.require_create_only()?;
         }
@@ -114,7 +116,13 @@ impl Push<'_> {
             if first >= self.checkpoint.size() {
                 return Ok(None);
             }
+            let held = self.reader.checkpoint()?.size();
             let segment = self.upload_parts(first, &stored.iter().copied().collect())?;
+            if segment.end() > held {
+                // It reaches an erasure made meanwhile, whose bytes its earlier parts may hold. Those become strays.
+                stored = content_from(&tip)?;
+                continue;
+            }
             if !self.bucket.create(segment.name(), &segment.encode()?.into())? {
                 let winner = self.bucket.segment(segment.name())?;
                 sweep(self.bucket, &winner, first + 1, &self.bucket.list(Kind::Content, first)?)?;

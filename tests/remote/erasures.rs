@@ -1,9 +1,10 @@
 //! Erased bytes leave the remote with a push, and a follower with a pull.
 
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use romdb::{ErrorKind, TransferPhase};
+use romdb::{EraseOptions, ErrorKind, TransferPhase};
 use serde_json::json;
 
 use crate::followers::{finish, start_gated_run};
@@ -197,6 +198,27 @@ fn an_erasure_that_lands_during_a_pull_is_not_taken_for_damage() {
     });
     trusting().pull(follower.0.db(), &racing).unwrap();
     follower.assert_mirrors(&writer);
+}
+
+#[test]
+fn an_erasure_that_lands_during_a_push_leaves_nothing_on_the_remote() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    let archive = trusting().busy_timeout(Duration::from_secs(300)).open(writer.0.db(), crate::root()).unwrap();
+    // Each of the four uploading threads fills a part before any of them comes to the last ROM.
+    let mut batch = archive.batch();
+    batch.add_material(&id("secret"), SECRET).unwrap();
+    (0..4).for_each(|number| batch.add_material(&id(&format!("m{number}")), noise(number, 16 << 20)).unwrap());
+    batch.add_material(&id("last"), "last").unwrap();
+    batch.commit().unwrap();
+    let (eraser, once) = (archive.clone(), Once::new());
+    let racing = site.remote().progress(move |_, done, _| {
+        if done > 0 {
+            once.call_once(|| drop(eraser.erase([id("secret"), id("last")], &EraseOptions::new("asked")).unwrap()));
+        }
+    });
+    assert_eq!(archive.push(&racing).unwrap().checkpoint, archive.checkpoint().unwrap());
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
 }
 
 #[test]
