@@ -76,8 +76,16 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+#[cfg(test)]
+thread_local! {
+    /// The paths whose folder this thread has synced.
+    static SYNCED: std::cell::RefCell<Vec<PathBuf>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
 /// Makes the creation or renaming of `path` durable.
 pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    #[cfg(test)]
+    SYNCED.with_borrow_mut(|synced| synced.push(path.to_owned()));
     // Only Unix can open a folder to sync it.
     if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
 }
@@ -87,4 +95,25 @@ pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SYNCED;
+    use crate::{Archive, Key, OpenOptions};
+
+    #[test]
+    fn a_writer_syncs_the_folder_once_as_it_opens_and_a_reader_never() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), || Key::from_seed(&[1; 32]));
+        let path = folder.path().canonicalize().unwrap().join("agent.romdb");
+        drop((Archive::create(&path, key()).unwrap(), SYNCED.take()));
+        OpenOptions::new().open_reader(&path).unwrap().checkpoint().unwrap();
+        assert!(SYNCED.take().is_empty());
+        for exclusive in [false, true] {
+            let archive = OpenOptions::new().exclusive(exclusive).open(&path, key()).unwrap();
+            assert_eq!(SYNCED.take(), std::slice::from_ref(&path));
+            archive.save_material(&format!("material://t/{exclusive}").parse().unwrap(), "text").unwrap();
+            assert!(SYNCED.take().is_empty());
+        }
+    }
 }

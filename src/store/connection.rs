@@ -74,6 +74,10 @@ impl Connection {
             Self { database: Some(opened), failed: AtomicBool::new(false), cause: OnceLock::new(), shortcuts };
         // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
         let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
+        if settings.access != Access::Read {
+            // Whoever gave the file its name may not have made that durable yet, and every commit rests on it.
+            crate::files::sync_folder_of(path).map_err(|error| cannot_open(path, error))?;
+        }
         Ok(same_file(&identity, &current).then_some(connection))
     }
 
