@@ -28,7 +28,8 @@ fn segment(bytes: &[u8]) -> bool {
 fn leaves(bytes: &[u8]) -> bool {
     let count = bytes.split(|byte| *byte == b'\n').filter(|line| line.starts_with(b"{")).count() as u64;
     let part = Part { indexes: 0..count, leaves: Kind::Leaves.of(0, Digest::of(bytes)), content: None };
-    let (Ok(lines), mut written) = (part.lines(bytes), Vec::new()) else { return false };
+    let lines = part.lines(bytes).and_then(Iterator::collect::<crate::Result<Vec<_>>>);
+    let (Ok(lines), mut written) = (lines, Vec::new()) else { return false };
     lines.iter().for_each(|line| line.encode_into(&mut written).unwrap());
     assert_eq!(written, bytes);
     true

@@ -101,6 +101,7 @@ impl Download<'_> {
         let mut content = content.transpose()?.into_iter().flatten().peekable();
         let (mut names, erased_before) = (HashMap::new(), appender.view().has_erasures()?);
         for line in part.lines(&leaves)? {
+            let line = line?;
             let bytes = content.next_if(|(index, _)| *index == line.index).map(|(_, bytes)| bytes);
             if line.index < self.indexes.start {
                 continue;

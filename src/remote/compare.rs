@@ -72,9 +72,9 @@ fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) ->
 fn first_difference(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<Option<(u64, bool)>> {
     for part in segment.parts().take_while(|part| part.indexes.start < size) {
         let object = bucket.require(part.leaves)?;
-        let lines = part.lines(&object)?;
         let found = reader.with_ledger(|ledger| {
-            for line in lines.iter().take_while(|line| line.index < size) {
+            for (_, line) in (part.indexes.start..size).zip(part.lines(&object)?) {
+                let line = line?;
                 if ledger.row(line.index)?.1 != tlog::leaf_hash(line.leaf) {
                     return Ok(Some((line.index, true)));
                 }

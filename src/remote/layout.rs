@@ -196,25 +196,29 @@ impl Line<'_> {
 }
 
 impl Part {
-    /// Reads the part's object of leaves, which must have the digest in its name.
-    pub(super) fn lines<'a>(&self, object: &'a [u8]) -> Result<Vec<Line<'a>>> {
-        let fault = |what: &str| altered(format_args!("{} {what}", self.leaves));
-        let text = object.strip_suffix(b"\n").filter(|_| Some(Digest::of(object)) == self.leaves.digest);
-        let (mut lines, mut indexes) = (Vec::<Line<'a>>::new(), self.indexes.clone());
-        for line in text.ok_or_else(|| fault("does not match its digest"))?.split(|byte| *byte == b'\n') {
-            match (line.strip_prefix(SIGNATURE_LINE), lines.last_mut()) {
-                (Some(encoded), Some(Line { signature: slot @ None, .. })) => {
-                    let signature = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| bytes.try_into().ok());
-                    *slot = Some(signature.ok_or_else(|| fault("has a signature that cannot be read"))?);
+    /// Reads the part's object of leaves, which must have the digest in its name. It goes a leaf at a time, since a
+    /// [`Line`] can be fifty times the size of its text.
+    pub(super) fn lines<'a>(&self, object: &'a [u8]) -> Result<impl Iterator<Item = Result<Line<'a>>> + use<'a>> {
+        let (name, mut indexes) = (self.leaves, self.indexes.clone());
+        let fault = move |what: &str| altered(format_args!("{name} {what}"));
+        let text = object.strip_suffix(b"\n").filter(|_| Some(Digest::of(object)) == name.digest);
+        let mut lines = text.ok_or_else(|| fault("does not match its digest"))?.split(|byte| *byte == b'\n').peekable();
+        let read_signature = move |line: &[u8]| {
+            let bytes = BASE64_STANDARD.decode(&line[SIGNATURE_LINE.len()..]).ok();
+            bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| fault("has a signature that cannot be read"))
+        };
+        Ok(std::iter::from_fn(move || {
+            Some(match (lines.next(), indexes.next()) {
+                (None, None) => return None,
+                (None, Some(_)) => Err(fault("has fewer leaves than its segment says")),
+                (Some(line), _) if !line.starts_with(b"{") => Err(fault("has a line that is not a leaf")),
+                (Some(_), None) => Err(fault("has more leaves than its segment says")),
+                (Some(leaf), Some(index)) => {
+                    let signature = lines.next_if(|line| line.starts_with(SIGNATURE_LINE)).map(read_signature);
+                    signature.transpose().map(|signature| Line { index, leaf, signature })
                 }
-                _ if !line.starts_with(b"{") => return Err(fault("has a line that is not a leaf")),
-                _ => {
-                    let index = indexes.next().ok_or_else(|| fault("has more leaves than its segment says"))?;
-                    lines.push(Line { index, leaf: line, signature: None });
-                }
-            }
-        }
-        if indexes.is_empty() { Ok(lines) } else { Err(fault("has fewer leaves than its segment says")) }
+            })
+        }))
     }
 }
 

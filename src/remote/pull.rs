@@ -194,7 +194,7 @@ impl Pull<'_> {
     fn identify(&self, first: &Part) -> Result<Identity> {
         self.spool.fetch(self.bucket, first.leaves)?;
         let object = self.spool.read(first.leaves)?;
-        let claimed = first.lines(&object)?.first().and_then(|line| {
+        let claimed = first.lines(&object)?.next().transpose()?.and_then(|line| {
             let Ok(Leaf::Archive(leaf)) = Leaf::decode(line.leaf) else { return None };
             Some((VerifierKey::new(&leaf.origin, leaf.root).ok()?, tlog::leaf_hash(line.leaf)))
         });
@@ -222,9 +222,13 @@ impl Pull<'_> {
                 spool.fetch(bucket, part.leaves)?;
             }
             let (mut erasures, mut count) = (Vec::new(), 0);
-            for line in part.lines(&spool.read(part.leaves)?)?.iter().filter(|line| line.index >= start) {
+            for line in part.lines(&spool.read(part.leaves)?)? {
+                let line = line?;
+                if line.index < start {
+                    continue;
+                }
                 count += 1;
-                if let Leaf::Erase(erase) = decode(line)? {
+                if let Leaf::Erase(erase) = decode(&line)? {
                     erasures.push(erase.target);
                 }
             }

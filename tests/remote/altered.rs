@@ -139,6 +139,27 @@ fn a_remote_without_its_first_segment_is_refused() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_object_of_tiny_lines_is_refused_in_little_memory() {
+    let (site, writer, follower) = (Site::in_folder(), Machine::writer(), Machine::empty());
+    let checkpoint = writer.push(&site).checkpoint.to_string();
+    let (count, first) = (4 << 20, writer.size());
+    let object = b"{\n".repeat(count as usize);
+    let part = json!({"content": null, "count": count, "leaves": Digest::of(&object)});
+    let checkpoint = checkpoint.replace(&format!("\n{first}\n"), &format!("\n{}\n", first + count));
+    let segment = json!({"checkpoint": checkpoint, "first": first, "format": 1, "parts": [part]});
+    site.set(&format!("leaves/{first:020}-{}", Digest::of(&object).to_hex()), Some(&object));
+    site.set(&format!("ledger/{first:020}"), Some(segment.to_string().as_bytes()));
+
+    let mut limited = std::process::Command::new("sh");
+    limited.args(["-c", r#"ulimit -d 131072 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_romdb"), "pull", site.url()]);
+    limited.args(["--trust", &crate::verifier_key().to_string(), "--db"]).arg(follower.0.db());
+    let output = limited.env("XDG_CONFIG_HOME", follower.0.path("config")).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(4) && said.contains("leaf 2: a ledger leaf is malformed"), "{said}");
+}
+
+#[test]
 fn a_damaged_archive_is_not_pushed() {
     let (site, writer) = (Site::new(), Machine::writer());
     writer.save("a", "content that will rot");
