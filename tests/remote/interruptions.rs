@@ -135,6 +135,18 @@ fn a_push_keeps_the_uploads_that_are_whole_and_replaces_the_others() {
 }
 
 #[test]
+fn a_push_deletes_the_content_that_an_interrupted_one_left_and_no_leaves() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    writer.save("a", "a");
+    writer.push(&site);
+    site.set(&site.names("ledger")[0], None);
+    writer.save("b", "b");
+    writer.push(&site);
+    assert_eq!(["content", "leaves"].map(|folder| site.names(folder).len()), [1, 2]);
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
 fn a_pull_keeps_the_downloads_that_are_whole_and_replaces_the_others() {
     let (site, writer, behind) = about_to_push(1);
     writer.push(&site);
