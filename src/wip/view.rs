@@ -73,16 +73,13 @@ impl View {
     }
 
     /// Whether the run exists and the subject may read every plan and material that it pins, since its values may
-    /// hold copies of any of them.
+    /// hold copies of any of them. What an erased run pinned is no longer known by name, so it takes every namespace.
     pub fn has_run(&self, run: &RunId) -> Result<bool> {
         if self.subject.reads_everything() {
             return Ok(self.archive().segment(run, 0)?.is_some());
         }
         let shown = || match self.archive().segment(run, 0)? {
-            Some(first) if first.leaf.plan.as_ref().is_some_and(|plan| self.shows_pin(plan)) => {
-                if first.erased {
-                    return Ok(true);
-                }
+            Some(first) if !first.erased && first.leaf.plan.as_ref().is_some_and(|plan| self.shows_pin(plan)) => {
                 let start = self.archive().start_of(&first)?;
                 Ok(start.plans.iter().chain(&start.materials).all(|pin| self.shows_pin(&pin.id)))
             }

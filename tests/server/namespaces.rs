@@ -171,3 +171,21 @@ fn the_id_of_a_hidden_run_in_the_same_namespace_confirms_no_guess_at_its_input()
     assert_eq!(guess("4711"), guess("0000"));
     assert_eq!(guess("4711")["kind"], "conflict");
 }
+
+#[test]
+fn erasing_a_hidden_run_does_not_show_it_or_its_dump() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &[]);
+    let notes = world.material("material://secret/notes", "notes");
+    let run = world.host.run(id("dsl://team/plan")).id("pins".parse().unwrap()).material(notes).start().unwrap();
+    world.archive.dump_as(run.id(), &id("dump://team/of-hidden")).unwrap();
+    world.archive.erase([run.id().clone()], &romdb::EraseOptions::new("asked to")).unwrap();
+    let server = world.serve(&member());
+    let user = server.user("member");
+
+    assert_eq!(user.ok("/runs", "runs.list", json!({})), json!({"items": []}));
+    assert_eq!(user.ok("/rom/dsl/team/plan", "plan.runs", json!({})), json!({"items": []}));
+    for path in ["/runs/pins", "/rom/dump/team/of-hidden"] {
+        assert_eq!((user.observe(path, 0).0, server.user("admin").observe(path, 0).0), (404, 200), "{path}");
+    }
+}
