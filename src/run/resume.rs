@@ -22,7 +22,7 @@ use crate::status::StatusKind;
 pub enum Settlement {
     /// It did not happen, or may happen again: make the call again, under the same call id.
     Retry,
-    /// It happened, and this is its output, which becomes the run's value.
+    /// It happened, and this is its output, which becomes the run's value. An earlier approval then covers that value.
     Result(Value),
     /// Fail the call with this code.
     Fail(String),

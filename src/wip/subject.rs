@@ -102,7 +102,7 @@ impl Subject {
         Ok(self)
     }
 
-    /// Whether it may approve a run that it started. Off by default.
+    /// Whether it may approve a run that it started, or settle one of its calls. Off by default.
     pub fn approve_own(mut self, allowed: bool) -> Self {
         self.approves_own = allowed;
         self

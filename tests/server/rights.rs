@@ -215,3 +215,17 @@ fn a_key_with_the_starters_name_does_not_approve_through_submit() {
     }
     assert_eq!(server.user("alice").ok(path, "approval.submit", signed_by("bob"))["status"], "approved");
 }
+
+#[test]
+fn a_subject_settles_its_own_run_only_if_the_configuration_allows_it() {
+    let world = world();
+    world.plan("dsl://team/pay", &["Pay"]);
+    let server = world.serve(&(subject("solo", ALL, &["*"]) + "approve_own = true"));
+    let settle = |name| {
+        let run = server.user(name).drive("/rom/dsl/team/pay", "launch.start", json!({}));
+        let settlement = json!({"call": run["call_in_doubt"]["id"], "result": {"amount": "9000"}});
+        server.user(name).call(text(&run["entry"]), "approval.settle", settlement).1["result"].take()
+    };
+    assert_says(&settle("admin"), "may not settle a call of a run that it started");
+    assert_eq!(settle("solo")["$case"], "ok");
+}

@@ -136,14 +136,14 @@ impl Target {
         if gate.run() == run { Ok(()) } else { Err(Error::invalid(format!("{gate} is not a gate of run {run}"))) }
     }
 
-    fn require_other_starter(&self) -> Result<()> {
+    fn require_other_starter(&self, action: &str) -> Result<()> {
         let (run, subject) = (self.view.archive().run(self.run_id()?)?, &self.view.subject);
         if subject.approves_own || run.started_by() != subject.name() {
             return Ok(());
         }
         Err(self
             .view
-            .forbidden("approve a run that it started")
+            .forbidden(format_args!("{action} a run that it started"))
             .with_help("ask another subject, or set `approve_own = true` for this one"))
     }
 
@@ -152,7 +152,7 @@ impl Target {
         let (archive, subject) = (self.view.archive(), &self.view.subject);
         // A decision under the server's own key is recorded as this subject's.
         if decision.key() == archive.public_key() {
-            self.require_other_starter()?;
+            self.require_other_starter("approve")?;
         }
         let Some(starter) = archive.numbered_segment(self.run_id()?, 0)?.leaf.by else { return Ok(()) };
         let is_allowed = subject.approves_own && subject.name() == starter;
@@ -246,7 +246,7 @@ impl Approval for Target {
         input: Option<Json>,
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
-            self.require_other_starter()?;
+            self.require_other_starter("approve")?;
             let input = input.map_or_else(|| Ok(Value::new()), |input| input.into_value("input"))?;
             self.decide(&gate, Answer::approve_with(reason.unwrap_or_default(), input))
         })
@@ -279,6 +279,8 @@ impl Approval for Target {
             if !self.view.subject.may(Right::Run) {
                 return Err(self.view.forbidden("continue a run without the right `run`"));
             }
+            // A result replaces the value that someone else approved.
+            self.require_other_starter("settle a call of")?;
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,
                 (false, Some(result), None) => Settlement::Result(result.into_value("result")?),
