@@ -7,7 +7,7 @@ use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
 use crate::key::PublicKey;
-use crate::leaf::{Leaf, RunLeaf};
+use crate::leaf::{Erasure, Leaf, RunLeaf};
 use crate::status::StatusKind;
 
 /// Records to add to a run.
@@ -62,6 +62,11 @@ impl Reader {
     /// A segment's records, checked against its digest.
     pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {
         self.with_ledger(|ledger| ledger.segment_bytes(segment))
+    }
+
+    /// Whether the root key has erased the run, whatever the standing of the keys that wrote it.
+    pub(crate) fn is_run_erased(&self, run: &RunId) -> Result<bool> {
+        self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Run(run.clone()))?.is_some()))
     }
 
     /// Up to `limit` run ids after `after`, in order.

@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::archive::Reader;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::id::{RomId, RunId};
 use crate::status::StatusKind;
 
@@ -10,7 +10,8 @@ const PAGE: usize = 256;
 
 /// The runs of an archive in the order of their ids, read in short transactions. [`Reader::runs`] makes one.
 ///
-/// A run that cannot be read is an error item, and the others still follow.
+/// A run that cannot be read is an error item, and the others still follow. One that is not to be trusted is left
+/// out once it is erased.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -56,6 +57,13 @@ impl Runs {
     }
 
     fn read(&self, id: &RunId) -> Result<Option<Run>> {
+        match self.read_if_wanted(id) {
+            Err(error) if error.kind() == ErrorKind::Untrusted && self.reader.is_run_erased(id)? => Ok(None),
+            read => read,
+        }
+    }
+
+    fn read_if_wanted(&self, id: &RunId) -> Result<Option<Run>> {
         let wanted = |status: StatusKind| self.statuses.is_empty() || self.statuses.contains(&status);
         let last = self.reader.newest_segment(id)?;
         let may_be_wanted = match last.leaf.stage {

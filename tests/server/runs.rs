@@ -122,3 +122,25 @@ fn a_settlement_must_name_the_call_in_doubt() {
     assert_eq!(user.drive("/runs/r", "approval.settle", settlement.clone())["status"], "in_doubt");
     assert_eq!(user.problem("/runs/r", "approval.settle", settlement)["kind"], "conflict");
 }
+
+#[test]
+fn listings_flag_a_distrusted_run_and_get_past_it() {
+    let (world, key) = (World::new(), romdb::Key::generate().unwrap());
+    world.plan("dsl://team/gated", &["gate"]);
+    let [_, b, _] = ["a", "b", "c"].map(|run| world.run("dsl://team/gated", run));
+    world.archive.add_key("stolen", key.public_key(), &[romdb::Role::Approve]).unwrap();
+    let theft = world.archive.checkpoint().unwrap().size();
+    let decision = world.archive.gate(b.gate().unwrap()).unwrap().sign(romdb::Answer::approve(""), &key).unwrap();
+    world.archive.submit(&decision).unwrap();
+    world.archive.revoke_key_since("stolen", theft).unwrap();
+    let server = world.serve(&crate::support::subject("member", &["read"], &["team"]));
+
+    for user in ["admin", "member"].map(|name| server.user(name)) {
+        for (path, operation) in [("/runs", "runs.list"), ("/rom/dsl/team/gated", "plan.runs")] {
+            let rows = user.all(path, operation, json!({"limit": 1}));
+            assert_eq!(column(&rows, "status"), ["suspended", "unreadable", "suspended"]);
+            assert_says(&rows[1]["problem"], "`stolen` is revoked");
+        }
+        assert_eq!(column(&user.all("/runs", "runs.list", json!({"status": "suspended"})), "run"), ["a", "c"]);
+    }
+}

@@ -3,7 +3,7 @@
 use wip_interface::{Bytes, Entry, OperationResult, WipType, interface};
 
 use super::Target;
-use super::runs::{RunPage, RunRow};
+use super::runs::RunPage;
 use crate::archive::RomInfo;
 use crate::error::{Error, ErrorKind, Result};
 use crate::leaf::Leaf;
@@ -189,11 +189,10 @@ impl Plan for Target {
                     indexes.map(|index| index.and_then(user)).collect()
                 })
             });
-            let rows = users.map(|user| match user.map_err(|error| view.veiled(error))? {
-                (index, Some(run)) if view.has_run(&run)? => {
-                    Ok(Row::shown(index, Some(RunRow::of(&view.archive().run(&run)?)?)))
-                }
-                (index, _) => Ok(Row::hidden(index)),
+            let rows = users.map(|user| {
+                let (index, run) = user.map_err(|error| view.veiled(error))?;
+                let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
+                Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
             });
             view.page(limit, rows).map(|(items, next)| RunPage { items, next })
         })

@@ -8,13 +8,14 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 use super::Target;
 use super::collections::EntryPage;
 use crate::archive::RomInfo;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RunId};
 use crate::run::{self, Status};
 use crate::status::StatusKind;
 use crate::wip::paging::{Row, in_chunks, lost};
 use crate::wip::tree::{rom_entry, run_entry};
 use crate::wip::values::{Json, Outcome, attempt};
+use crate::wip::view::View;
 
 const IDS_PER_TRANSACTION: usize = 128;
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -66,24 +67,48 @@ pub struct RunPage {
 pub struct RunRow {
     entry: Entry,
     run: String,
-    plan: String,
+    plan: Option<String>,
+    /// As in `inspect`, or `unreadable` for a run that is damaged or not to be trusted.
     status: String,
     gate: Option<String>,
-    started_at: String,
-    started_by: String,
+    started_at: Option<String>,
+    started_by: Option<String>,
+    /// Why it is `unreadable`. The row then has no plan and no start.
+    problem: Option<String>,
 }
 
-impl RunRow {
-    pub fn of(run: &run::Run) -> Result<Self> {
-        Ok(Self {
-            entry: run_entry(run.id())?,
-            run: run.id().to_string(),
-            plan: run.plan().to_string(),
-            status: run.status().to_string(),
-            gate: run.gate().map(ToString::to_string),
-            started_at: run.started_at().to_string(),
-            started_by: run.started_by().into(),
-        })
+impl View {
+    /// A run's row, unless the run is hidden. One that cannot be read is flagged, so that a listing gets past it.
+    pub(super) fn run_row(&self, id: &RunId) -> Result<Option<RunRow>> {
+        let (entry, run) = (run_entry(id)?, id.to_string());
+        let found = self.has_run(id).and_then(|is_shown| is_shown.then(|| self.archive().run(id)).transpose());
+        match found {
+            Ok(found) => Ok(found.map(|found| RunRow {
+                entry,
+                run,
+                plan: Some(found.plan().to_string()),
+                status: found.status().to_string(),
+                gate: found.gate().map(ToString::to_string),
+                started_at: Some(found.started_at().to_string()),
+                started_by: Some(found.started_by().into()),
+                problem: None,
+            })),
+            Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) => Err(error),
+            Err(error) => {
+                let error = if error.kind() == ErrorKind::Untrusted { error } else { self.veiled(error) };
+                let (status, problem) = ("unreadable".into(), Some(error.message().into()));
+                Ok(Some(RunRow {
+                    entry,
+                    run,
+                    plan: None,
+                    status,
+                    gate: None,
+                    started_at: None,
+                    started_by: None,
+                    problem,
+                }))
+            }
+        }
     }
 }
 
@@ -114,24 +139,23 @@ pub struct RunSummary {
 
 impl RunSummary {
     pub fn of(run: &run::Run) -> Result<Self> {
-        let RunRow { entry, run: id, plan, status, gate, started_at, started_by } = RunRow::of(run)?;
         Ok(Self {
-            entry,
-            run: id,
-            plan,
+            entry: run_entry(run.id())?,
+            run: run.id().to_string(),
+            plan: run.plan().to_string(),
             plan_digest: run.plan_digest().to_string(),
-            status,
+            status: run.status().to_string(),
             output: run.output().map(Json::of).transpose()?,
             error_code: run.error_code().map(str::to_owned),
             message: run.message().map(str::to_owned),
-            gate,
+            gate: run.gate().map(ToString::to_string),
             call_in_doubt: run.call_in_doubt().map(Json::of).transpose()?,
             replay_log_count: run.log_hash().map(|log| log.count()),
             replay_log_hash: run.log_hash().map(|log| log.to_string()),
             called_plans: Json::of(&run.called_plans().collect::<BTreeMap<_, _>>())?,
             materials: Json::of(&run.materials().collect::<BTreeMap<_, _>>())?,
-            started_at,
-            started_by,
+            started_at: run.started_at().to_string(),
+            started_by: run.started_by().into(),
             ended_at: run.ended_at().map(|time| time.to_string()),
             decisions: Json::of(&run.decisions())?,
             erased: run.is_erased(),
@@ -165,10 +189,7 @@ impl Runs for Target {
             let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(after, IDS_PER_TRANSACTION));
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.veiled(error))?;
-                if !view.has_run(&id)? {
-                    return Ok(Row::hidden(id));
-                }
-                let row = RunRow::of(&archive.run(&id)?)?;
+                let Some(row) = view.run_row(&id)? else { return Ok(Row::hidden(id)) };
                 Ok(Row::shown(id, Some(row).filter(|row| status.is_none_or(|status| status.as_str() == row.status))))
             });
             view.page(limit, rows).map(|(items, next)| RunPage { items, next })

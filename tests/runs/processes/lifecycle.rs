@@ -124,3 +124,26 @@ fn other_processes_work_while_a_run_sits_in_a_call() {
     shop.release("Slow");
     assert_eq!((Done::wait(driver).exits(0).json()["status"].take(), &*shop.called()), (json!("succeeded"), "Slow"));
 }
+
+#[test]
+fn an_erased_run_troubles_neither_resume_all_nor_the_listing() {
+    let (shop, key) = (Shop::new(&[]), romdb::Key::generate().unwrap());
+    shop.save("p", [suspend()]);
+    for run in ["distrusted", "plain"] {
+        shop.exits(3, &["run", "dsl://t/p", "--run-id", run]);
+    }
+    shop.ok(&["approve", "plain:1"]);
+    let archive = shop.archive();
+    archive.add_key("stolen", key.public_key(), &[romdb::Role::Approve]).unwrap();
+    let theft = archive.checkpoint().unwrap().size();
+    let thief = romdb::OpenOptions::new().trust(archive.verifier_key().clone()).open(shop.db(), key).unwrap();
+    thief.approve(&"distrusted:1".parse().unwrap(), "").unwrap();
+    archive.revoke_key_since("stolen", theft).unwrap();
+    drop((archive, thief));
+    shop.run(&["runs"]).exits(4);
+
+    shop.ok(&["erase", "distrusted", "plain", "--reason", "not needed"]);
+    shop.run(&["resume", "--all"]).exits(0);
+    let runs = shop.lines(&["runs"]);
+    assert_eq!((runs.len(), &runs[0]["run"], &runs[0]["erased"]), (1, &json!("plain"), &json!(true)));
+}

@@ -213,6 +213,7 @@ impl<'a> Session<'a> {
                     codes.push(exit::UNFINISHED);
                     break;
                 }
+                Ok(run) if run.is_erased() => continue,
                 Ok(run) if *run.status() == Status::InDoubt => {
                     doubts += 1;
                     continue;
