@@ -150,3 +150,33 @@ fn behind_a_url_it_has_its_tokens_rights_except_to_decide() {
     assert!(remote("wrong").tool("tree", json!({})).unwrap_err().contains("no subject has this token"));
     assert!(elsewhere.run(&["mcp", "--url", &url]).exits(4).stderr.contains("ROMDB_TOKEN"));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
+    use rustix::process::{Pid, Signal, kill_process};
+    let scratch = archive();
+    let script = "touch begun; while [ ! -e released ]; do sleep 0.05; done";
+    scratch.write("romdb.toml", format!("[capability.Wait]\ncommand = ['sh', '-c', '{script}']\nstdout = 'out'"));
+    let wait = json!({"type": "CallCapability", "name": "Wait"});
+    let plan = json!({"type": "Pipeline", "steps": [wait, wait]});
+    scratch.ok(&["put", "dsl://team/slow", scratch.write("plan.json", plan.to_string())]);
+
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut agent = Agent::start(scratch.command(&["mcp", "--allow-run"]));
+        agent.invoke("dsl://team/slow", "start", json!({"wait_ms": 0})).unwrap();
+        let began = std::time::Instant::now();
+        while std::fs::remove_file(scratch.path("begun")).is_err() {
+            assert!(began.elapsed().as_secs() < 60, "the call never began");
+            std::thread::sleep(std::time::Duration::from_millis(10));
+        }
+        // With stdin still open, only the signal can end it.
+        let _stdin = agent.child.stdin.take();
+        kill_process(Pid::from_child(&agent.child), signal).unwrap();
+        scratch.write("released", "");
+        Done::wait(agent.child).exits(0);
+        std::fs::remove_file(scratch.path("released")).unwrap();
+    }
+    let runs = scratch.lines(&["runs", "--status", "interrupted"]);
+    assert_eq!(runs.iter().map(|run| &run["replay_log_count"]).collect::<Vec<_>>(), [1, 1]);
+}

@@ -20,6 +20,8 @@ mod runs;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;
+#[cfg(any(feature = "mcp", feature = "server"))]
+mod signals;
 mod transfer;
 
 use std::panic::{self, AssertUnwindSafe};

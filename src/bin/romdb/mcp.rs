@@ -35,6 +35,7 @@ Examples:
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let Self::Mcp { url, allow_run, namespaces, subject } = self;
+        let shutdown = crate::signals::shutdown()?;
         let server = match url {
             Some(url) => {
                 let token = std::env::var(TOKEN_VARIABLE).map_err(|_| {
@@ -46,11 +47,14 @@ impl Command {
                 let rights = [Right::Read, Right::Propose].into_iter().chain(allow_run.then_some(Right::Run));
                 let subject = Subject::new(subject)?.rights(rights);
                 let subject = namespaces.iter().try_fold(subject, |subject, name| subject.namespace(name))?;
-                McpServer::local(&Host::new(&context.archive()?).config(&context.config()?), subject)?
+                McpServer::local(
+                    &Host::new(&context.archive()?).config(&context.config()?).pause_on(&shutdown),
+                    subject,
+                )?
             }
         };
         let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).with_ansi(false);
         _ = log.with_writer(std::io::stderr).try_init();
-        server.serve_stdio().map(|()| ExitCode::SUCCESS)
+        server.stop_on(&shutdown).serve_stdio().map(|()| ExitCode::SUCCESS)
     }
 }

@@ -3,15 +3,11 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
 use romdb::{Error, Host, Result, Right, Server, ServerConfig, Subject, Token, limits};
 use serde_json::json;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
 use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
@@ -67,13 +63,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
         config = config.subject(subject, token.hash())?;
     }
 
-    let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // Handlers run in the order of their registration, so only a second signal finds the flag set.
-        flag::register_conditional_default(signal, signalled.clone())
-            .and_then(|_| flag::register(signal, signalled.clone()))
-            .map_err(|error| Error::io("cannot handle signals", error))?;
-    }
+    let shutdown = crate::signals::shutdown()?;
     let log = Log::start(level);
     let server = Server::start(&host, &config).inspect_err(|_| log.drain())?;
     if !server.address().ip().is_loopback() {
@@ -90,7 +80,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
     if token.is_some() && !out.is_json() {
         out.note("this token has every right and lasts until the server stops; `romdb token` makes lasting ones");
     }
-    while !signalled.load(Ordering::Relaxed) {
+    while !shutdown.is_requested() {
         std::thread::sleep(Duration::from_millis(50));
     }
     tracing::info!("stopping once requests and calls under way have ended; signal again to stop at once");

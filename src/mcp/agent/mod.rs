@@ -6,6 +6,7 @@ mod tools;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
@@ -15,8 +16,10 @@ use self::session::{Link, Session};
 use self::tools::Tools;
 use crate::error::{Error, Result};
 use crate::limits;
-use crate::run::Host;
+use crate::run::{Host, Pause};
 use crate::wip::{STACK_BYTES, Subject, Worldspace};
+
+const STOP_POLL: Duration = Duration::from_millis(50);
 
 /// An MCP server with the tools `tree`, `inspect` and `invoke`. It never decides a gate, whatever its subject may do.
 ///
@@ -30,6 +33,7 @@ use crate::wip::{STACK_BYTES, Subject, Worldspace};
 /// ```
 pub struct McpServer {
     link: Link,
+    stop: Pause,
 }
 
 impl McpServer {
@@ -38,7 +42,8 @@ impl McpServer {
     /// # Errors
     /// *Untrusted* if the archive is unpinned.
     pub fn local(host: &Host, subject: Subject) -> Result<Self> {
-        Ok(Self { link: Link::Local(Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS)?, Arc::new(subject)) })
+        let link = Link::Local(Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS)?, Arc::new(subject));
+        Ok(Self { link, stop: Pause::new() })
     }
 
     /// Serves what a `romdb serve` shows to the holder of `token`. Nothing is sent before the first tool call.
@@ -46,7 +51,14 @@ impl McpServer {
     /// # Errors
     /// *Invalid* unless `url` is an `http` or `https` URL and `token` could be one.
     pub fn remote(url: &str, token: &str) -> Result<Self> {
-        Link::remote(url, token).map(|link| Self { link })
+        Link::remote(url, token).map(|link| Self { link, stop: Pause::new() })
+    }
+
+    /// Also ends [`serve_stdio`](Self::serve_stdio) when this switch is turned on, as by a signal handler.
+    #[must_use]
+    pub fn stop_on(mut self, stop: &Pause) -> Self {
+        self.stop = stop.clone();
+        self
     }
 
     /// Speaks MCP on stdin and stdout until the client closes stdin. Local runs then finish their current call and
@@ -62,8 +74,20 @@ impl McpServer {
         let served = runtime.block_on(async {
             let (stdin, stdout) = rmcp::transport::stdio();
             let transport = AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(limits::REQUEST_BYTES);
-            match tools.serve(transport).await {
-                Ok(service) => service.waiting().await.map(drop).map_err(|error| Error::io("MCP failed", error.into())),
+            let mut stopped = Box::pin(stopped(self.stop.clone(), self.link.clone()));
+            let opened = tokio::select! {
+                opened = tools.serve(transport) => opened,
+                () = &mut stopped => return Ok(()),
+            };
+            match opened {
+                Ok(service) => {
+                    let token = service.cancellation_token();
+                    tokio::spawn(async move {
+                        stopped.await;
+                        token.cancel();
+                    });
+                    service.waiting().await.map(drop).map_err(|error| Error::io("MCP failed", error.into()))
+                }
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(Error::invalid(format!("the client does not speak MCP: {:.300}", error.to_string()))),
             }
@@ -74,6 +98,16 @@ impl McpServer {
         // A read of stdin cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();
         served
+    }
+}
+
+/// Ends once `stop` is on and the local runs have paused, so that the calls which wait for them are still answered.
+async fn stopped(stop: Pause, link: Link) {
+    while !stop.is_requested() {
+        tokio::time::sleep(STOP_POLL).await;
+    }
+    if let Link::Local(space, _) = link {
+        _ = tokio::task::spawn_blocking(move || space.stop()).await;
     }
 }
 
