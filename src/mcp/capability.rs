@@ -192,10 +192,8 @@ impl Session {
                 Err(_) => format!("timed out after {patience:?}"),
             };
         let stderr = self.server.0.kill();
-        Err(match self.printed.check() {
-            Ok(()) => CallError::unknown(format!("the tool `{name}` {trouble}, and its server was stopped{stderr}")),
-            Err(flood) => CallError::new(flood.code(), format!("the tool `{name}`: {flood}")),
-        })
+        let trouble = self.printed.check().map_or_else(|flood| format!("gave no result, as {flood}"), |()| trouble);
+        Err(CallError::unknown(format!("the tool `{name}` {trouble}, and its server was stopped{stderr}")))
     }
 }
 

@@ -21,7 +21,8 @@ impl Archive {
     /// Ends an unfinished run for good. Cancelling it again changes nothing.
     ///
     /// A driver that has the run starts no further call that is not pure. A call that it is in the middle of is not
-    /// stopped; unless it returns within a second, its result goes unrecorded.
+    /// stopped; unless it returns within a second, its result goes unrecorded, and a `once` call stays
+    /// [in doubt](Run::call_in_doubt).
     ///
     /// # Errors
     /// *Not found*; *conflict* if the run ended otherwise; *untrusted* unless the key has the `write` role.

@@ -138,9 +138,9 @@ impl Program {
                 Err(CallError::unknown(format!("`{name}` was killed ({status}){stderr}")))
             }
             None => {
-                let error = crate::limits::check(format_args!("the output of `{name}`"), usize::MAX, limit).err();
-                Err(error
-                    .map_or_else(|| CallError::failed(name), |error| CallError::new(error.code(), error.message())))
+                let flood = crate::limits::check(format_args!("the output of `{name}`"), usize::MAX, limit).err();
+                let flood = flood.as_ref().map_or("", |flood| flood.message());
+                Err(CallError::unknown(format!("{flood}, so it was killed{stderr}")))
             }
         }
     }

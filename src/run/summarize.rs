@@ -85,7 +85,17 @@ impl Reader {
                 (decided, run.reason) = (Some(last.leaf.seq), Some(decision.reason().to_owned()));
                 run.log = self.last_record(&self.numbered_segment(id, last.leaf.seq.saturating_sub(1))?)?.0.log();
             }
-            Record::Pause { reason, .. } | Record::Cancel { reason, .. } => run.reason = Some(reason),
+            Record::Pause { reason, .. } => run.reason = Some(reason),
+            Record::Cancel { reason, .. } => {
+                run.reason = Some(reason);
+                // A cancellation is alone in its segment, and settles nothing.
+                let before = self.numbered_segment(id, last.leaf.seq.saturating_sub(1))?;
+                if let Record::Call { capability, effect: Effect::Once, number }
+                | Record::Doubt { capability, number, .. } = self.last_record(&before)?.0
+                {
+                    run.doubt = doubt(&capability, number);
+                }
+            }
             Record::Doubt { capability, number, reason, .. } => {
                 (run.doubt, run.reason) = (doubt(&capability, number), Some(reason));
             }

@@ -163,7 +163,8 @@ impl Run {
         self.reason.as_deref().or(self.failure.as_ref().map(Failure::message))
     }
 
-    /// The call that has to be [settled](crate::Host::settle), if the run is in doubt.
+    /// The call that has to be [settled](crate::Host::settle), if the run is in doubt. A run that was cancelled in
+    /// doubt, or during a call that must not happen twice, keeps that call here, though it can no longer be settled.
     pub fn call_in_doubt(&self) -> Option<&CallInDoubt> {
         self.doubt.as_ref()
     }

@@ -105,3 +105,18 @@ fn a_settlement_that_is_delivered_twice_does_not_settle_the_next_call() {
     }
     assert_eq!(bench.archive.checkpoint().unwrap(), before);
 }
+
+#[test]
+fn cancelling_keeps_a_once_call_whose_outcome_is_unknown_in_doubt() {
+    for effect in [Effect::Once, Effect::Idempotent] {
+        let bench = Bench::new();
+        let in_mid_call = crashed(&bench, effect, bench.host(effect));
+        let expected = (effect == Effect::Once).then(|| bench.calls()[1].id());
+        let run = bench.archive.cancel(&in_mid_call, "").unwrap();
+        assert_eq!((run.status(), run.call_in_doubt().map(|call| call.id.clone())), (&Status::Cancelled, expected));
+
+        let stopped = unreachable(&bench, effect).run(run.plan()).start().unwrap();
+        assert_eq!(bench.archive.cancel(stopped.id(), "").unwrap().call_in_doubt(), stopped.call_in_doubt());
+        assert_eq!(stopped.call_in_doubt().is_some(), effect == Effect::Once);
+    }
+}

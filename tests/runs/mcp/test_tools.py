@@ -173,11 +173,9 @@ class Tools(unittest.TestCase):
 
     def test_the_limit_on_output_holds_for_each_call(self):
         run = self.start(
-            1, tool("fill"), [call("fill", mebibytes=size) for size in (33, 33, 65)]
+            3, tool("fill"), [call("fill", mebibytes=size) for size in (33, 33, 65)]
         )
-        self.assertEqual(
-            (run["error_code"], run["replay_log_count"]), ("LIMIT_EXCEEDED", 3)
-        )
+        self.assertEqual((run["status"], run["replay_log_count"]), ("in_doubt", 2))
         self.assertIn("larger than the limit of 64 MiB", run["message"])
 
     def test_the_server_is_not_handed_the_key(self):

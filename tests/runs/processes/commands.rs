@@ -106,8 +106,8 @@ fn a_timeout_kills_the_command_s_children_too() {
 
 #[test]
 fn a_command_that_floods_stdout_is_stopped_at_the_limit() {
-    let run = outcome("yes", "5m", 1);
-    assert_eq!(run["error_code"], "LIMIT_EXCEEDED");
+    let run = outcome("yes", "5m", 3);
+    assert_eq!(run["status"], "in_doubt");
     assert_says(&run, "the output of `sh` is larger than the limit of 64 MiB");
 }
 

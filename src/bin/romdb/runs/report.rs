@@ -47,6 +47,7 @@ pub fn detail(run: &Run) -> String {
     match (run.gate(), run.failure(), run.call_in_doubt()) {
         (Some(gate), ..) => format!("gate {}: {}", gate.number(), run.message().unwrap_or_default()),
         (_, Some(failure), _) => failure.code().to_owned(),
+        (.., Some(call)) if run.status().is_finished() => format!("{} in doubt", call.capability),
         (.., Some(call)) => call.capability.clone(),
         _ if run.is_erased() => "erased".to_owned(),
         _ => String::new(),
@@ -65,8 +66,9 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
     }
     let mut fields = vec![("plan", style::plain(run.plan()))];
     fields.extend(run.gate().map(|gate| ("gate", style::plain(gate))));
-    fields
-        .extend(run.call_in_doubt().map(|call| ("call", style::plain(format!("{}, id {}", call.capability, call.id)))));
+    fields.extend(
+        run.call_in_doubt().map(|call| ("in doubt", style::plain(format!("{}, id {}", call.capability, call.id)))),
+    );
     fields.extend(run.failure().map(|failure| ("error", style::bad(failure.code()))));
     let message = run.message().filter(|_| !matches!(run.status(), Status::Approved | Status::Rejected));
     fields.extend(labelled("reason", message.into_iter().flat_map(str::lines).take(40).map(style::plain)));
