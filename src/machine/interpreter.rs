@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::budget::{Budget, Full};
 use super::program::{Op, Program};
+use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::Result;
 use crate::record::{Failure, Patch, Pin, Value};
@@ -136,9 +137,9 @@ impl Machine {
         self.callers.first_mut().unwrap_or(&mut self.frame).log.assume(hash);
     }
 
-    /// The top-level log.
-    pub(crate) fn entries(&self) -> impl Iterator<Item = LogEntry> + '_ {
-        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.subjects)
+    /// The top-level log, as [`Log::entries`] gives it.
+    pub(crate) fn entries(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
+        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.subjects, after)
     }
 
     /// Runs until it needs something, or has logged `steps` entries in all.

@@ -9,6 +9,7 @@ use super::call::Workspace;
 use super::execution::Execution;
 use super::reexecute::{Reexecuted, Reexecution};
 use crate::archive::{Archive, Reader, Segment};
+use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::id::RunId;
@@ -30,7 +31,12 @@ impl RunLog {
 
     /// The entries, each spelt out as it is reached.
     pub fn entries(&self) -> impl Iterator<Item = LogEntry> + '_ {
-        self.execution.machine.entries()
+        self.entries_after(None)
+    }
+
+    /// Those after a number of entries, the last of which has this digest in its step id.
+    pub(crate) fn entries_after(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
+        self.execution.machine.entries(after)
     }
 }
 

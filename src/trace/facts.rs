@@ -146,6 +146,11 @@ pub(super) struct Chain {
 }
 
 impl Chain {
+    /// Goes on after the entry whose step id has this digest.
+    pub(super) fn after(step: Digest) -> Self {
+        Self { id: [STEP_PREFIX.as_bytes(), &step.hex(), b"\n"].concat(), preimage: Vec::new() }
+    }
+
     /// Adds an entry, which failed if it has an error code.
     pub(super) fn push(&mut self, facts: Facts<'_>, code: Option<&str>) {
         if self.id.is_empty() {

@@ -127,10 +127,15 @@ impl Log {
         *self.known.insert(LogHash { count, hash: Digest::from_bytes(hasher.finalize().into()) })
     }
 
-    /// The entries, spelt out one at a time.
-    pub(crate) fn entries<'a>(&'a self, subjects: &'a [Subject]) -> impl Iterator<Item = LogEntry> + 'a {
-        let mut chain = Chain::default();
-        self.facts(subjects).map(move |(facts, code)| {
+    /// The entries, spelt out one at a time. `after` is how many to pass over without hashing them, and the digest in
+    /// the step id of the last of those.
+    pub(crate) fn entries<'a>(
+        &'a self,
+        subjects: &'a [Subject],
+        after: Option<(usize, Digest)>,
+    ) -> impl Iterator<Item = LogEntry> + 'a {
+        let (seen, mut chain) = after.map_or_else(Default::default, |(seen, step)| (seen, Chain::after(step)));
+        self.facts(subjects).skip(seen).map(move |(facts, code)| {
             chain.push(facts, code);
             chain.describe(facts, code)
         })

@@ -3,6 +3,7 @@
 mod drivers;
 mod operations;
 mod paging;
+mod reading;
 mod subject;
 mod tree;
 mod values;

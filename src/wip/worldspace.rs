@@ -15,6 +15,7 @@ use super::Subject;
 use super::drivers::Drivers;
 use super::operations::{Interfaces, Target, Verification};
 use super::paging::Bookmarks;
+use super::reading::Reading;
 use super::tree::Node;
 use super::view::View;
 use crate::error::{Error, ErrorKind, Result};
@@ -34,6 +35,7 @@ pub struct Worldspace {
     interfaces: Interfaces,
     pub(super) drivers: Drivers,
     pub(super) bookmarks: Bookmarks,
+    pub(super) reading: Reading,
     pub(super) verification: Verification,
 }
 
@@ -44,8 +46,8 @@ impl Worldspace {
         host.archive().require_pinned()?;
         let drivers = Drivers::new(max_runs);
         let host = host.clone().pause_on(&drivers.pause);
-        let (bookmarks, verification) = Default::default();
-        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, verification }))
+        let (bookmarks, reading, verification) = Default::default();
+        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, reading, verification }))
     }
 
     /// Pauses the runs that are being driven, and waits for their current calls.

@@ -144,3 +144,17 @@ fn listings_flag_a_distrusted_run_and_get_past_it() {
         assert_eq!(column(&user.all("/runs", "runs.list", json!({"status": "suspended"})), "run"), ["a", "c"]);
     }
 }
+
+#[test]
+fn a_position_in_a_log_is_good_for_that_run_only() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &["Send", "Send"]);
+    let [_, _] = ["a", "b"].map(|run| world.run("dsl://team/plan", run));
+    let server = world.serve("");
+    let user = server.user("admin");
+
+    let page = user.ok("/runs/a", "run.log", json!({"limit": 1}));
+    let rest = user.ok("/runs/a", "run.log", json!({"after": page["next"]}));
+    assert_eq!(rest["items"][0]["parent_step_id"], page["items"][0]["step_id"]);
+    assert_says(&user.problem("/runs/b", "run.log", json!({"after": page["next"]})), "not the `next` of a page");
+}

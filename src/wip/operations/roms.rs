@@ -135,7 +135,8 @@ impl Rom for Target {
             let (info, start, length) = (self.rom()?, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
             limits::check("`length`", length, READ_BYTES)?;
             expect.map_or(Ok(()), |hash| info.require_hash(hash.parse()?))?;
-            let rom = self.view.archive().load(info.id())?;
+            let reading = &self.view.space.reading;
+            let rom = reading.load(self.view.archive(), info.id())?;
             let past_end = || Error::invalid(format!("`offset` is past the end of the {} bytes", info.size()));
             let rest = rom.bytes().get(start..).ok_or_else(past_end)?;
             let part = &rest[..length.min(rest.len())];
@@ -147,6 +148,7 @@ impl Rom for Target {
                 text => text.ok(),
             };
             let given = text.map_or(part.len(), str::len);
+            reading.note(&rom, given < rest.len());
             Ok(Content {
                 bytes: text.is_none().then(|| Bytes(part.to_vec())),
                 text: text.map(str::to_owned),

@@ -8,6 +8,7 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 use super::Target;
 use super::collections::EntryPage;
 use crate::archive::RomInfo;
+use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RunId};
 use crate::run::{self, Status};
@@ -169,6 +170,18 @@ pub struct LogPage {
     next: Option<String>,
 }
 
+/// A place in a log. It carries the last step id, from which the next follows without hashing those before, and a
+/// check that keeps a mistyped position, or another run's, from giving wrong ids.
+fn log_position(run: &RunId, seen: usize, step: &str) -> String {
+    format!("{seen}.{step}.{:.8}", Digest::of(format!("{run} {seen} {step}")).to_hex())
+}
+
+fn read_log_position(run: &RunId, position: &str) -> Option<(usize, Digest)> {
+    let mut parts = position.split('.');
+    let (seen, step) = (parts.next()?.parse().ok()?, parts.next()?);
+    (log_position(run, seen, step) == position).then_some((seen, step.parse().ok()?))
+}
+
 impl Target {
     /// How long to wait for a run to stop.
     pub(super) fn wait(&self, milliseconds: u64) -> Duration {
@@ -222,9 +235,14 @@ impl Run for Target {
 
     fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
         attempt(|| {
-            let (seen, log) = (self.view.position(after)?.unwrap_or(0), self.view.archive().run_log(self.run_id()?)?);
-            let entries = log.entries().zip(1_usize..).skip(seen);
-            let rows = entries.map(|(entry, number)| Ok(Row::shown(number, Some(Json::of(&entry)?))));
+            let run = self.run_id()?;
+            let after = after.map(|after| read_log_position(run, &after).ok_or_else(lost)).transpose()?;
+            let (seen, log) = (after.map_or(0, |(seen, _)| seen), self.view.archive().run_log(run)?);
+            let rows = log.entries_after(after).enumerate().map(|(position, entry)| {
+                let step = entry.step_id.rsplit(':').next().unwrap_or_default();
+                let bytes = entry.metadata.iter().map(|(key, text)| key.len() + text.len()).sum();
+                Ok(Row::shown(log_position(run, seen + position + 1, step), Some(Json::of(&entry)?)).weighing(bytes))
+            });
             self.view.page(limit, rows).map(|(items, next)| LogPage { items, next })
         })
     }
