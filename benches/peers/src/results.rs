@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::stores::{LMDB, ROMDB, SQLITE};
+use crate::stores::{LMDB, ROMDB, SQLITE, SQLITE_MAPPED};
 
 pub const SHA2: &str = "sha2";
 
@@ -63,16 +63,21 @@ type Target = (Measure, Option<(Measure, &'static str)>, Goal);
 const TARGETS: &[Target] = &[
     (VERIFY_1, Some((VERIFY_1, LMDB)), Goal::AtLeast(1.0)),
     (VERIFY_1, Some((VERIFY_1, SQLITE)), Goal::AtLeast(1.5)),
+    (VERIFY_1, Some((VERIFY_1, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
     (VERIFY_1, Some((VERIFY_1, SHA2)), Goal::AtLeast(0.85)),
     (VERIFY_2, Some((VERIFY_2, LMDB)), Goal::AtLeast(1.0)),
     (VERIFY_2, Some((VERIFY_2, SQLITE)), Goal::AtLeast(1.5)),
+    (VERIFY_2, Some((VERIFY_2, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
     (VERIFY_MEMORY, None, Goal::AtMost(64.0)),
     (LOAD, Some((LOAD, SQLITE)), Goal::AtLeast(1.1)),
+    (LOAD, Some((LOAD, SQLITE_MAPPED)), Goal::AtLeast(1.1)),
     (LOAD_BATCHED, Some((LOAD_BATCHED, LMDB)), Goal::AtLeast(0.8)),
     (INGEST, Some((INGEST, SQLITE)), Goal::AtLeast(1.5)),
+    (INGEST, Some((INGEST, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
     (INGEST, Some((INGEST, LMDB)), Goal::AtLeast(0.8)),
     (SAVE_EXCLUSIVE, Some((SAVE, LMDB)), Goal::AtLeast(0.9)),
     (SAVE_THREADS, Some((SAVE_THREADS, SQLITE)), Goal::AtLeast(1.0)),
+    (SAVE_THREADS, Some((SAVE_THREADS, SQLITE_MAPPED)), Goal::AtLeast(1.0)),
     (DISK, None, Goal::AtMost(1.1)),
     (STEPS, Some((STEPS, SHA2)), Goal::AtLeast(0.35)),
     (STEPS_MEMORY, None, Goal::AtMost(256.0)),
@@ -157,8 +162,10 @@ impl Results {
     /// The medians and the targets as Markdown tables.
     pub fn tables(&self) -> String {
         let subjects = [&crate::stores::NAMES[..], &[SHA2]].concat();
-        let mut lines =
-            vec![format!("| Median | Unit | {} |", subjects.join(" | ")), format!("|---|---|{}", "--:|".repeat(5))];
+        let mut lines = vec![
+            format!("| Median | Unit | {} |", subjects.join(" | ")),
+            format!("|---|---|{}", "--:|".repeat(subjects.len())),
+        ];
         for &measure in MEASURES.iter().filter(|measure| self.0.iter().any(|series| series.measure == **measure)) {
             let cells: Vec<_> =
                 subjects.iter().map(|subject| self.median(measure, subject).map(figure).unwrap_or_default()).collect();

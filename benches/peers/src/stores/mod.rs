@@ -27,14 +27,15 @@ pub trait Store: Sync {
 
 pub const ROMDB: &str = "romdb";
 pub const SQLITE: &str = "SQLite";
+pub const SQLITE_MAPPED: &str = "SQLite mmap";
 pub const LMDB: &str = "LMDB";
 pub const FJALL: &str = "fjall";
-pub const NAMES: [&str; 4] = [ROMDB, SQLITE, LMDB, FJALL];
+pub const NAMES: [&str; 5] = [ROMDB, SQLITE, SQLITE_MAPPED, LMDB, FJALL];
 
 /// Opens the store in `folder`, creating it if the folder is empty.
 pub fn open(name: &str, folder: &Path) -> Result<Box<dyn Store>> {
     Ok(match name {
-        SQLITE => Box::new(sqlite::Sqlite::open(folder)?),
+        SQLITE | SQLITE_MAPPED => Box::new(sqlite::Sqlite::open(folder, name == SQLITE_MAPPED)?),
         LMDB => Box::new(lmdb::Lmdb::open(folder)?),
         FJALL => Box::new(fjall::Fjall::open(folder)?),
         _ => Box::new(Romdb(open_archive(folder, false)?)),

@@ -1,4 +1,4 @@
-//! SQLite with a write-ahead log, full syncs, a 64 MiB cache and memory-mapped reads.
+//! SQLite with a write-ahead log, full syncs and a 64 MiB cache, reading by system calls or from a mapping.
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -12,28 +12,30 @@ use crate::corpus::Object;
 /// Writers queue on a mutex, which is quicker than SQLite's sleeping busy handler.
 pub struct Sqlite {
     path: PathBuf,
+    is_mapped: bool,
     connection: Mutex<Connection>,
 }
 
-fn connect(path: &Path) -> Result<Connection> {
+fn connect(path: &Path, is_mapped: bool) -> Result<Connection> {
     let connection = Connection::open(path)?;
     connection.execute_batch(
         "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-         PRAGMA cache_size = -65536; PRAGMA mmap_size = 2000000000;",
+         PRAGMA cache_size = -65536;",
     )?;
+    connection.pragma_update(None, "mmap_size", if is_mapped { 2_000_000_000 } else { 0 })?;
     Ok(connection)
 }
 
 impl Sqlite {
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path, is_mapped: bool) -> Result<Self> {
         let path = folder.join("bench.sqlite");
-        let connection = connect(&path)?;
+        let connection = connect(&path, is_mapped)?;
         connection.execute_batch(
             "CREATE TABLE IF NOT EXISTS objects (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
              CREATE TABLE IF NOT EXISTS paths (path TEXT PRIMARY KEY, object INTEGER NOT NULL) WITHOUT ROWID;
              CREATE TABLE IF NOT EXISTS log (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);",
         )?;
-        Ok(Self { path, connection: Mutex::new(connection) })
+        Ok(Self { path, is_mapped, connection: Mutex::new(connection) })
     }
 }
 
@@ -71,7 +73,7 @@ impl Store for Sqlite {
 
     fn scan(&self, threads: usize) -> Result<u64> {
         in_parallel(threads, |part| {
-            let connection = connect(&self.path)?;
+            let connection = connect(&self.path, self.is_mapped)?;
             let rows: i64 = connection.query_row("SELECT max(id) FROM objects", [], |row| row.get(0))?;
             let mut select = connection.prepare("SELECT digest, bytes FROM objects WHERE id > ? AND id <= ?")?;
             let mut selected = select.query([part, part + 1].map(|part| rows * part as i64 / threads as i64))?;

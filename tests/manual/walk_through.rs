@@ -1,0 +1,61 @@
+//! The README's commands, run as they are written.
+
+use std::path::Path;
+use std::process::Command;
+
+use regex::Regex;
+
+use crate::README;
+use crate::common::Scratch;
+
+/// What is in each fenced block of this language.
+fn blocks(language: &str) -> Vec<&'static str> {
+    README.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+}
+
+/// Runs a line of shell with `romdb` on the path, and gives all that it printed.
+fn shell(scratch: &Scratch, line: &str) -> String {
+    let romdb = scratch.command(&["--help"]);
+    let folder = Path::new(romdb.get_program()).parent().unwrap().display();
+    let mut shell = Command::new("sh");
+    for (name, value) in romdb.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    let output = shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(scratch.folder()).output().unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// `…` stands for any text, line ends included.
+fn is_as_shown(printed: &str, shown: &str) -> bool {
+    let pattern = shown.trim().split('…').map(regex::escape).collect::<Vec<_>>().join(".*");
+    Regex::new(&format!("(?s)^{pattern}$")).unwrap().is_match(printed.trim())
+}
+
+#[test]
+fn the_walk_through_prints_what_it_shows() {
+    let scratch = Scratch::new();
+    scratch.write("plan.json", blocks("json")[0]);
+    scratch.write("romdb.toml", blocks("toml")[0]);
+    let session = format!("\n{}", blocks("console").concat());
+    let steps: Vec<_> = session.split("\n$ ").skip(1).map(|step| step.split_once('\n').unwrap_or((step, ""))).collect();
+    assert!(steps.len() >= 8);
+    for (line, shown) in steps {
+        let printed = shell(&scratch, line);
+        assert!(is_as_shown(&printed, shown), "$ {line}\n{printed}\nbut the README shows\n{shown}");
+    }
+}
+
+#[test]
+fn the_test_command_is_the_one_that_ci_runs() {
+    let command = blocks("sh")[0].lines().find(|line| line.starts_with("cargo test")).unwrap();
+    let command = command.split('#').next().unwrap().trim();
+    let Ok(script) = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/run")) else {
+        // A packaged crate has no CI.
+        return assert!(Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml.orig").exists());
+    };
+    assert!(script.lines().any(|line| line.strip_prefix("step ") == Some(command)), "{command}");
+}
