@@ -1,5 +1,7 @@
 //! Reading ROMs by id or digest.
 
+use std::collections::VecDeque;
+
 use super::ledger::{Ledger, SignedLeaf, check_content, misdirected, unchecked_content};
 use super::{Reader, Rom, RomInfo};
 use crate::digest::{Digest, hash_all};
@@ -15,9 +17,14 @@ impl Reader {
     /// # Errors
     /// *Not found*, *erased*, or *corrupt* if the bytes do not match their digest.
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
+        let rom = rom.into();
+        let recalled = self.store().recall().read(&rom);
+        if let Some((_, bytes)) = recalled.filter(|(digest, bytes)| Digest::of(bytes) == *digest) {
+            return Ok(bytes);
+        }
         self.store().read(|view| {
-            let (leaf, place, bytes) = self.fetch(view, &rom.into())?;
-            check_content(view, &leaf, place, Digest::of(&bytes), bytes)
+            let (row, bytes) = self.fetch(view, &rom)?;
+            check_and_note(view, &rom, row, Digest::of(&bytes), bytes)
         })
     }
 
@@ -26,28 +33,26 @@ impl Reader {
     /// # Errors
     /// The outer error is a failure to read the archive at all.
     pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
-        // Hashing follows copying closely, while the bytes are still in the processor's cache.
-        const BYTES_BETWEEN_HASHING: usize = 512 << 10;
-        let mut roms = roms.into_iter().peekable();
+        let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
+        let (recall, mut recalled) = (self.store().recall(), Vec::with_capacity(roms.len()));
+        hash_as_fetched(roms.iter().map(|rom| recall.read(rom).ok_or(())), |one| {
+            recalled.push(one.ok().and_then(|(digest, found, bytes)| (digest == found).then_some(bytes)));
+        });
+        drop(recall);
+        // What was recalled is in any later snapshot too.
         self.store().read(|view| {
-            let mut results = Vec::new();
-            while roms.peek().is_some() {
-                let (mut fetched, mut total) = (Vec::new(), 0);
-                while let Some(rom) = roms.next_if(|_| total < BYTES_BETWEEN_HASHING) {
-                    fetched.push(self.fetch(view, &rom.into()).inspect(|(.., bytes)| total += bytes.len()));
-                }
-                let contents: Vec<_> = fetched.iter().map(|one| one.as_ref().map_or(&[][..], |one| &one.2)).collect();
-                let digests = hash_all(&contents, 1);
-                results.extend(fetched.into_iter().zip(digests).map(|(one, digest)| {
-                    one.and_then(|(leaf, place, bytes)| check_content(view, &leaf, place, digest, bytes))
-                }));
-            }
-            Ok(results)
+            let others = roms.iter().zip(&recalled).filter(|(_, bytes)| bytes.is_none());
+            let fetched = others.map(|(rom, _)| self.fetch(view, rom).map(|(row, bytes)| ((rom, row), bytes)));
+            let mut read = VecDeque::new();
+            hash_as_fetched(fetched, |one| {
+                read.push_back(one.and_then(|((rom, row), found, bytes)| check_and_note(view, rom, row, found, bytes)));
+            });
+            Ok(recalled.into_iter().filter_map(|bytes| bytes.map(Ok).or_else(|| read.pop_front())).collect())
         })
     }
 
-    /// A ROM's leaf and bytes, neither checked by a hash yet.
-    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<(Leaf, Place, Vec<u8>)> {
+    /// A ROM's leaf, place and bytes, none checked by a hash yet.
+    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<((Leaf, Place), Vec<u8>)> {
         let index = match rom {
             RomRef::Id(id) => view.rom_index(id)?,
             RomRef::Digest(digest) => view.objects(digest, 0)?.next().transpose()?.map(|(index, _)| index),
@@ -56,7 +61,7 @@ impl Reader {
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
         match unchecked_content(view, &leaf, row.place)? {
-            Some(bytes) => Ok((leaf, row.place, bytes)),
+            Some(bytes) => Ok(((leaf, row.place), bytes)),
             None => Err(Ledger::new(view, &*self.head(view)?).absence(&leaf)?),
         }
     }
@@ -141,6 +146,43 @@ impl Ledger<'_, '_> {
         }
         distrusted.ok_or_else(|| not_found(self.view, rom))
     }
+}
+
+/// Hands `each` what `fetched` gives, in order, with the digest of its bytes.
+fn hash_as_fetched<T, E>(
+    mut fetched: impl Iterator<Item = Result<(T, Vec<u8>), E>>,
+    mut each: impl FnMut(Result<(T, Digest, Vec<u8>), E>),
+) {
+    // Hashing follows copying closely, while the bytes are still in the processor's cache.
+    const BYTES_BETWEEN_HASHING: usize = 512 << 10;
+    loop {
+        let (mut run, mut total) = (Vec::new(), 0);
+        while total < BYTES_BETWEEN_HASHING
+            && let Some(one) = fetched.next()
+        {
+            run.push(one.inspect(|(_, bytes)| total += bytes.len()));
+        }
+        let contents: Vec<_> = run.iter().map(|one| one.as_ref().map_or(&[][..], |(_, bytes)| bytes)).collect();
+        let digests = hash_all(&contents, 1);
+        run.into_iter().zip(digests).for_each(|(one, found)| each(one.map(|(tag, bytes)| (tag, found, bytes))));
+        if total < BYTES_BETWEEN_HASHING {
+            return;
+        }
+    }
+}
+
+fn check_and_note(
+    view: &View<'_>,
+    rom: &RomRef,
+    (leaf, place): (Leaf, Place),
+    found: Digest,
+    bytes: Vec<u8>,
+) -> Result<Vec<u8>> {
+    let bytes = check_content(view, &leaf, place, found, bytes)?;
+    if let (Some((digest, 1..)), Some(object)) = (leaf.content(), place.extent()) {
+        view.note(rom, digest, object);
+    }
+    Ok(bytes)
 }
 
 fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {

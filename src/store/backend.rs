@@ -117,6 +117,10 @@ impl StorageBackend for Backend {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
+        // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
+        if offset == 0 {
+            lock(&self.early).finish()?;
+        }
         self.file.write(offset, data).map(|()| lock(&self.early).wrote(&self.file, data.len()))
     }
 

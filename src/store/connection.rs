@@ -13,6 +13,7 @@ use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, 
 use super::backend::{Backend, Deadline, Header, poll};
 use super::fault::{busy, translate, unpanicked};
 use super::overlay::{Freeze, Repaired};
+use super::recall::Notes;
 use super::shortcuts::Shortcuts;
 use super::{Access, Settings};
 use crate::error::{Error, Result};
@@ -28,6 +29,7 @@ pub(super) struct Connection {
     /// The first failure of the file under redb, which refuses every later operation without saying what that was.
     cause: OnceLock<Error>,
     pub(super) shortcuts: Shortcuts,
+    pub(super) notes: Notes,
 }
 
 enum Opened {
@@ -70,8 +72,8 @@ impl Connection {
             }
             Err(error) => return Err(translate(error.into())),
         };
-        let connection =
-            Self { database: Some(opened), failed: AtomicBool::new(false), cause: OnceLock::new(), shortcuts };
+        let (failed, cause, notes) = (AtomicBool::new(false), OnceLock::new(), Notes::within(settings.cache_bytes));
+        let connection = Self { database: Some(opened), failed, cause, shortcuts, notes };
         // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
         let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
         if settings.access != Access::Read {
@@ -131,6 +133,11 @@ impl Connection {
             }
             _ => translate(error),
         }
+    }
+
+    /// Whether it works and has a lock, between transactions too, that keeps the file from being replaced.
+    pub(super) fn holds_file(&self) -> bool {
+        !self.has_failed() && matches!(self.database, Some(Opened::Writable(_) | Opened::ReadOnly(_)))
     }
 
     pub(super) fn has_failed(&self) -> bool {

@@ -43,6 +43,8 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering};
 
     use super::*;
+    use crate::store::Settings;
+    use crate::store::backend::Backend;
 
     /// Fails its first sync only, as Linux does after it has lost a write.
     #[derive(Debug, Default)]
@@ -83,5 +85,18 @@ mod tests {
         }
         assert!(early.finish().is_err());
         assert!(early.finish().is_ok());
+    }
+
+    #[test]
+    fn a_failed_early_sync_fails_the_header_or_the_sync_that_follows() {
+        for follow in [|backend: &Backend| backend.write(0, b"header"), Backend::sync_data] {
+            let disk = Arc::new(Forgetful::default());
+            let backend = Backend::new(disk.clone(), &Settings::default());
+            backend.write(4096, &vec![0; BYTES_WORTH_A_SYNC]).unwrap();
+            while disk.0.load(Ordering::SeqCst) == 0 {
+                std::thread::yield_now();
+            }
+            assert!(follow(&backend).is_err());
+        }
     }
 }

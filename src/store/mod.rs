@@ -11,6 +11,7 @@ mod index;
 mod meta;
 mod overlay;
 mod pack;
+mod recall;
 mod row;
 mod shortcuts;
 #[cfg(test)]

@@ -11,7 +11,8 @@ fn top() -> &'static Path {
 }
 
 fn pages_in(folder: &str) -> impl Iterator<Item = PathBuf> {
-    let files = walkdir::WalkDir::new(top().join(folder)).max_depth(2).into_iter().map(|file| file.unwrap().into_path());
+    let files =
+        walkdir::WalkDir::new(top().join(folder)).max_depth(2).into_iter().map(|file| file.unwrap().into_path());
     files.filter(|file| file.extension().is_some_and(|ending| ending == "md"))
 }
 

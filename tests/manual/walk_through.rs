@@ -10,7 +10,12 @@ use crate::common::Scratch;
 
 /// What is in each fenced block of this language.
 fn blocks(language: &str) -> Vec<&'static str> {
-    README.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
+    README
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect()
 }
 
 /// Runs a line of shell with `romdb` on the path, and gives all that it printed.

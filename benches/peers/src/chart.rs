@@ -1,9 +1,9 @@
 //! The headline measures as an SVG bar chart.
 
-use crate::results::{INGEST, LOAD, Measure, Results, SAVE, SAVE_THREADS, VERIFY_1, VERIFY_2, figure};
+use crate::results::{FIRST_LOAD, INGEST, LOAD, Measure, Results, SAVE, SAVE_THREADS, VERIFY_1, figure};
 use crate::stores::{NAMES, ROMDB};
 
-const PANELS: [Measure; 6] = [VERIFY_1, VERIFY_2, LOAD, INGEST, SAVE, SAVE_THREADS];
+const PANELS: [Measure; 6] = [VERIFY_1, INGEST, FIRST_LOAD, LOAD, SAVE, SAVE_THREADS];
 const PANEL_WIDTH: usize = 380;
 const PANEL_HEIGHT: usize = 153;
 const LONGEST_BAR: f64 = 215.0;

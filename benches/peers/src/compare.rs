@@ -100,6 +100,14 @@ impl Bench {
     /// One round on the mixed corpus.
     pub fn mixed(&mut self, objects: &[Object]) -> Result<()> {
         let mut filled = self.fill_all(objects, INGEST, DISK)?;
+        let mut each_once: Vec<_> = objects.iter().collect();
+        self.random.shuffle(&mut each_once);
+        let (singly, batched) = each_once.split_at(objects.len() / 2);
+        for (measure, picked, batch) in [(FIRST_LOAD, singly, 1), (FIRST_LOAD_BATCHED, batched, LOAD_BATCH)] {
+            filled
+                .iter()
+                .try_for_each(|one| self.results.time(measure, one.name, || load(&*one.store, picked, batch)))?;
+        }
         for _ in 0..TURNS {
             self.results.time(VERIFY_1, SHA2, || hash_each(objects.iter().map(|object| &object.bytes[..])))?;
             for (measure, threads) in [(VERIFY_1, 1), (VERIFY_2, 2)] {
