@@ -35,27 +35,38 @@ impl Host {
     /// # Errors
     /// As [`claim`](Self::claim) and [`RunDriver::drive`].
     pub fn resume(&self, run: &RunId) -> Result<Run> {
-        self.claim(run, None)?.drive()
+        self.claim(run)?.drive()
     }
 
     /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's
     /// [id](crate::CallInDoubt::id), so a settlement that is delivered twice cannot settle a later call.
     ///
     /// # Errors
-    /// As [`claim`](Self::claim) and [`RunDriver::drive`].
+    /// As [`claim_settling`](Self::claim_settling) and [`RunDriver::drive`].
     pub fn settle(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<Run> {
-        self.claim(run, Some((call, settlement)))?.drive()
+        self.claim_settling(run, call, settlement)?.drive()
     }
 
-    /// Does the first half of [`resume`](Self::resume) or [`settle`](Self::settle): makes every check and marks the
-    /// run as running, but calls nothing. A settlement comes with the id of its call.
+    /// Does the first half of [`resume`](Self::resume): makes every check and marks the run as running, but calls
+    /// nothing.
     ///
     /// # Errors
-    /// *Not found*; *busy* if another driver has the run, or a process of a dead one is still alive; *conflict* for a
-    /// settlement of a call that is not the one in doubt; *diverged* if the locked provider no longer matches;
-    /// *invalid* if a capability is missing; *corrupt* or *untrusted* if the records, their signers or the plans do not
-    /// check.
-    pub fn claim(&self, run: &RunId, settlement: Option<(&str, Settlement)>) -> Result<RunDriver> {
+    /// *Not found*; *busy* if another driver has the run, or a process of a dead one is still alive; *diverged* if the
+    /// locked provider no longer matches; *invalid* if a capability is missing; *corrupt* or *untrusted* if the records,
+    /// their signers or the plans do not check.
+    pub fn claim(&self, run: &RunId) -> Result<RunDriver> {
+        self.take_up(run, None)
+    }
+
+    /// Does the first half of [`settle`](Self::settle): makes every check and commits the settlement, but calls nothing.
+    ///
+    /// # Errors
+    /// As [`claim`](Self::claim); *conflict* if `call` is not the call in doubt.
+    pub fn claim_settling(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<RunDriver> {
+        self.take_up(run, Some((call, settlement)))
+    }
+
+    fn take_up(&self, run: &RunId, settlement: Option<(&str, Settlement)>) -> Result<RunDriver> {
         let archive = self.archive();
         archive.require_pinned()?;
         let not_in_doubt = |status: &str| {

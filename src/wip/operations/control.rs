@@ -226,7 +226,7 @@ impl Launch for Target {
 
 impl Control for Target {
     fn resume(&self, wait_ms: Option<u64>) -> OperationResult<Outcome<RunSummary>> {
-        attempt(|| self.drive(|| self.view.host.claim(self.run_id()?, None), wait_ms))
+        attempt(|| self.drive(|| self.view.host.claim(self.run_id()?), wait_ms))
     }
 
     fn cancel(&self, reason: Option<String>) -> OperationResult<Outcome<RunSummary>> {
@@ -287,7 +287,7 @@ impl Approval for Target {
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };
-            self.drive(|| self.view.host.claim(self.run_id()?, Some((&call, settlement))), wait_ms)
+            self.drive(|| self.view.host.claim_settling(self.run_id()?, &call, settlement), wait_ms)
         })
     }
 }

@@ -169,7 +169,7 @@ impl Approve {
         let session = self.resume.then(|| Session::new(context, &archive)).transpose()?;
         let run = archive.decide(&gate, answer)?;
         let Some(session) = session else { return decided(context, &run) };
-        let claimed = session.host.claim(run.id(), None);
+        let claimed = session.host.claim(run.id());
         let driver =
             claimed.map_err(|error| error.with_context(format_args!("{gate} is approved, but not resumed")))?;
         report::outcome(context, &session.drive(driver)?)

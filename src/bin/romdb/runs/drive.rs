@@ -124,9 +124,12 @@ impl Resume {
             None if settlement.is_some() => session.host.archive().run(&run)?.call_in_doubt().map(|it| it.id.clone()),
             call => call.map(|id| id.trim().to_ascii_lowercase()),
         };
-        // With no call in doubt there is no id, and the claim says how the run stands.
-        let settlement = settlement.map(|settlement| (call.as_deref().unwrap_or_default(), settlement));
-        report::outcome(context, &session.drive(session.host.claim(&run, settlement)?)?)
+        let driver = match settlement {
+            // With no call in doubt there is no id, and the claim says how the run stands.
+            Some(settlement) => session.host.claim_settling(&run, &call.unwrap_or_default(), settlement)?,
+            None => session.host.claim(&run)?,
+        };
+        report::outcome(context, &session.drive(driver)?)
     }
 }
 
@@ -218,7 +221,7 @@ impl<'a> Session<'a> {
                     doubts += 1;
                     continue;
                 }
-                Ok(run) => (self.host.claim(run.id(), None).and_then(|driver| self.drive(driver)))
+                Ok(run) => (self.host.claim(run.id()).and_then(|driver| self.drive(driver)))
                     .map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
                 Err(error) => Err(error),
             };
