@@ -44,7 +44,7 @@ fn host(archive: &Archive) -> (Host, Arc<Mutex<Vec<&'static str>>>) {
 
 #[track_caller]
 fn assert_verifies(archive: &Archive) {
-    archive.verify_with(&VerifyOptions::new().deep(true)).unwrap().into_result().unwrap();
+    assert_eq!(archive.verify_with(&VerifyOptions::new().deep(true)).unwrap().faults(), []);
 }
 
 /// Takes every unfinished run to its end, and checks which calls that makes.
@@ -52,7 +52,8 @@ fn finish_the_runs(scratch: &Scratch) {
     let archive = open(scratch, "builder");
     let (host, calls) = host(&archive);
     let called = || std::mem::take(&mut *calls.lock().unwrap()).join(" ");
-    let whole = archive.run(&run("succeeded")).unwrap();
+    // The log hashes differ, as each run has its own clock reading.
+    let steps = |name| archive.run_log(&run(name)).unwrap().entries().map(|entry| entry.label).collect::<Vec<_>>();
 
     archive.submit(&Decision::from_json(&scratch.read("decision.json")).unwrap()).unwrap();
     for name in ["suspended", "approved"] {
@@ -63,8 +64,8 @@ fn finish_the_runs(scratch: &Scratch) {
         assert_eq!(host.resume(&run(name)).unwrap().status().kind(), StatusKind::Suspended);
         assert_eq!(called(), repeated);
         open(scratch, "reviewer").approve(&format!("{name}:1").parse().unwrap(), "reads well").unwrap();
-        assert_eq!(host.resume(&run(name)).unwrap().log_hash(), whole.log_hash());
-        assert_eq!(called(), "Send");
+        assert_eq!(host.resume(&run(name)).unwrap().status().kind(), StatusKind::Succeeded);
+        assert_eq!((called(), steps(name)), ("Send".into(), steps("succeeded")));
     }
     for name in ["succeeded", "settled", "failed", "rejected", "cancelled", "in-doubt"] {
         host.resume(&run(name)).unwrap();
@@ -72,7 +73,8 @@ fn finish_the_runs(scratch: &Scratch) {
     }
     let call = archive.run(&run("in-doubt")).unwrap().call_in_doubt().unwrap().id.clone();
     let settled = host.settle(&run("in-doubt"), &call, Settlement::Retry).unwrap();
-    assert_eq!((settled.log_hash(), called()), (whole.log_hash(), "Send".into()));
+    assert_eq!(settled.status().kind(), StatusKind::Succeeded);
+    assert_eq!((called(), steps("in-doubt")), ("Send".into(), steps("succeeded")));
     assert_verifies(&archive);
 }
 

@@ -132,7 +132,7 @@ fn an_erased_run_troubles_neither_resume_all_nor_the_listing() {
     for run in ["distrusted", "plain"] {
         shop.exits(3, &["run", "dsl://t/p", "--run-id", run]);
     }
-    shop.ok(&["approve", "plain:1"]);
+    shop.ok(&["approve", "plain:1", "--resume"]);
     let archive = shop.archive();
     archive.add_key("stolen", key.public_key(), &[romdb::Role::Approve]).unwrap();
     let theft = archive.checkpoint().unwrap().size();
