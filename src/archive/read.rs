@@ -153,8 +153,8 @@ fn hash_as_fetched<T, E>(
     mut fetched: impl Iterator<Item = Result<(T, Vec<u8>), E>>,
     mut each: impl FnMut(Result<(T, Digest, Vec<u8>), E>),
 ) {
-    // Hashing follows copying closely, while the bytes are still in the processor's cache.
-    const BYTES_BETWEEN_HASHING: usize = 512 << 10;
+    // Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
+    const BYTES_BETWEEN_HASHING: usize = 4 << 20;
     loop {
         let (mut run, mut total) = (Vec::new(), 0);
         while total < BYTES_BETWEEN_HASHING

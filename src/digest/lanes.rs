@@ -1,38 +1,9 @@
-//! Hashing many messages, two at a time.
+//! Hashing many messages side by side.
 
-use sha2::block_api::compress256;
+use std::ops::Range;
 
 use super::Digest;
-
-pub(super) type State = [u32; 8];
-pub(super) type Block = [u8; 64];
-
-const INITIAL_STATE: State = root_fractions(2);
-
-/// The first 32 bits of the fractional parts of the square or cube roots of the first primes (FIPS 180-4 §4.2.2, §5.3.3).
-pub(super) const fn root_fractions<const N: usize>(degree: u32) -> [u32; N] {
-    let mut fractions = [0; N];
-    let (mut found, mut candidate) = (0, 2_u128);
-    while found < N {
-        let mut divisor = 2;
-        while candidate % divisor != 0 {
-            divisor += 1;
-        }
-        if divisor == candidate {
-            let (mut root, mut bit) = (0_u128, 1 << 35);
-            while bit > 0 {
-                if (root | bit).pow(degree) <= candidate << (32 * degree) {
-                    root |= bit;
-                }
-                bit >>= 1;
-            }
-            fractions[found] = root as u32;
-            found += 1;
-        }
-        candidate += 1;
-    }
-    fractions
-}
+use super::kernel::{Block, INITIAL_STATE, Kernel, Kernels, SINGLE, State};
 
 /// A queue of messages, each arriving in pieces.
 pub(crate) trait Messages {
@@ -46,89 +17,127 @@ pub(crate) trait Messages {
     fn finish(&mut self, digest: Digest);
 }
 
+/// A queue of messages, seen as one stream of whole, padded blocks.
 struct Lane<'a, M> {
     messages: &'a mut M,
     state: State,
-    partial: Block,
+    /// The bytes taken so far from the current message.
     length: u64,
+    /// Where a block that spans pieces is put together, and a message's end is padded.
+    buffer: [Block; 2],
+    /// The blocks of `buffer` that come next.
+    ready: Range<usize>,
+    is_padded: bool,
 }
 
 impl<'a, M: Messages> Lane<'a, M> {
     fn new(messages: &'a mut M) -> Self {
-        Self { messages, state: INITIAL_STATE, partial: [0; 64], length: 0 }
+        Self { messages, state: INITIAL_STATE, length: 0, buffer: [[0; 64]; 2], ready: 0..0, is_padded: false }
     }
 
-    /// Works through partial blocks and message ends until whole blocks are next. False when no message is left.
-    fn reach_whole_blocks(&mut self) -> bool {
-        while let Some(piece) = self.messages.piece() {
+    /// Makes sure that a block is next. False when no message is left.
+    fn reach_block(&mut self) -> bool {
+        while self.ready.is_empty() {
+            let Some(piece) = self.messages.piece() else { return false };
             let filled = (self.length % 64) as usize;
             if piece.is_empty() {
-                self.pad_and_finish(filled);
+                self.pad(filled);
             } else if filled == 0 && piece.len() >= 64 {
-                return true;
+                break;
             } else {
                 let taken = piece.len().min(64 - filled);
-                self.partial[filled..filled + taken].copy_from_slice(&piece[..taken]);
-                if filled + taken == 64 {
-                    compress256(&mut self.state, &[self.partial]);
-                }
-                self.advance(taken);
+                self.buffer[0][filled..filled + taken].copy_from_slice(&piece[..taken]);
+                self.ready = 0..(filled + taken) / 64;
+                self.take(taken);
             }
         }
-        false
+        true
     }
 
-    fn pad_and_finish(&mut self, filled: usize) {
-        let mut tail = [[0; 64]; 2];
-        tail[0][..filled].copy_from_slice(&self.partial[..filled]);
-        tail[0][filled] = 0x80;
-        let last = usize::from(filled >= 56);
-        tail[last][56..].copy_from_slice(&(self.length * 8).to_be_bytes());
-        compress256(&mut self.state, &tail[..=last]);
-        let mut digest = [0; 32];
-        digest.as_chunks_mut().0.iter_mut().zip(self.state).for_each(|(bytes, word)| *bytes = word.to_be_bytes());
-        self.messages.finish(Digest(digest));
-        (self.state, self.length) = (INITIAL_STATE, 0);
+    fn pad(&mut self, filled: usize) {
+        let blocks = if filled < 56 { 1 } else { 2 };
+        let bytes = self.buffer.as_flattened_mut();
+        bytes[filled..].fill(0);
+        bytes[filled] = 0x80;
+        bytes[blocks * 64 - 8..][..8].copy_from_slice(&(self.length * 8).to_be_bytes());
+        (self.ready, self.is_padded) = (0..blocks, true);
     }
 
-    fn advance(&mut self, bytes: usize) {
+    fn take(&mut self, bytes: usize) {
         self.length += bytes as u64;
         self.messages.consume(bytes);
     }
 
-    fn finish_alone(&mut self) {
-        while self.reach_whole_blocks() {
-            let blocks = whole_blocks(self.messages);
-            compress256(&mut self.state, blocks);
-            let bytes = blocks.len() * 64;
-            self.advance(bytes);
+    fn blocks(&mut self) -> &[Block] {
+        match self.ready.is_empty() {
+            true => self.messages.piece().unwrap_or_default().as_chunks().0,
+            false => &self.buffer[self.ready.clone()],
+        }
+    }
+
+    /// Moves past `count` of [`blocks`](Self::blocks), which have led to `state`.
+    fn advance(&mut self, count: usize, state: State) {
+        self.state = state;
+        if self.ready.is_empty() {
+            return self.take(count * 64);
+        }
+        self.ready.start += count;
+        if self.is_padded && self.ready.is_empty() {
+            let mut digest = [0; 32];
+            digest.copy_from_slice(state.map(u32::to_be_bytes).as_flattened());
+            self.messages.finish(Digest(digest));
+            (self.state, self.length, self.is_padded) = (INITIAL_STATE, 0, false);
         }
     }
 }
 
-fn whole_blocks(messages: &mut impl Messages) -> &[Block] {
-    messages.piece().unwrap_or_default().as_chunks().0
+/// Hashes the first `N` lanes together, dropping each that ends, until too few are left for the kernel.
+fn run<M: Messages, const N: usize>(lanes: &mut Vec<Lane<'_, M>>, kernel: Kernel<N>) {
+    loop {
+        let mut busy = 0;
+        while let Some(lane) = lanes.get_mut(busy).filter(|_| busy < N) {
+            if lane.reach_block() { busy += 1 } else { _ = lanes.swap_remove(busy) }
+        }
+        if busy < kernel.fewest {
+            return;
+        }
+        let (mut states, mut blocks, mut count) = ([INITIAL_STATE; N], [&[][..]; N], usize::MAX);
+        for (at, lane) in lanes[..busy].iter_mut().enumerate() {
+            states[at] = lane.state;
+            blocks[at] = lane.blocks();
+            count = count.min(blocks[at].len());
+        }
+        // An idle lane repeats the first one's work.
+        (kernel.compress)(&mut states, std::array::from_fn(|at| &blocks[if at < busy { at } else { 0 }][..count]));
+        lanes[..busy].iter_mut().zip(states).for_each(|(lane, state)| lane.advance(count, state));
+    }
 }
 
-/// Hashes every message of both queues. It is fastest when they hold about as many bytes.
-pub(crate) fn hash_lanes<M: Messages>(first: &mut M, second: &mut M) {
-    let (mut a, mut b) = (Lane::new(first), Lane::new(second));
-    #[cfg(target_arch = "x86_64")]
-    while a.reach_whole_blocks() && b.reach_whole_blocks() {
-        let (blocks_a, blocks_b) = (whole_blocks(a.messages), whole_blocks(b.messages));
-        let count = blocks_a.len().min(blocks_b.len());
-        if !super::sha_ni::compress_both([&mut a.state, &mut b.state], [&blocks_a[..count], &blocks_b[..count]]) {
-            break;
-        }
-        a.advance(count * 64);
-        b.advance(count * 64);
+fn hash_with<M: Messages>(kernels: Kernels, queues: &mut [M]) {
+    let mut lanes = queues.iter_mut().map(Lane::new).collect();
+    kernels.sixteen.into_iter().for_each(|kernel| run(&mut lanes, kernel));
+    kernels.two.into_iter().for_each(|kernel| run(&mut lanes, kernel));
+    run(&mut lanes, SINGLE);
+}
+
+/// Hashes every message of every queue. It is fastest when [`split_for_lanes`] has made the queues.
+pub(crate) fn hash_lanes(queues: &mut [impl Messages]) {
+    // Without optimisation every intrinsic is a function call, and the kernels are far slower than `sha2`.
+    hash_with(if cfg!(debug_assertions) { Kernels::default() } else { Kernels::detect() }, queues);
+}
+
+/// Cuts `items` into a run for each of the processor's lanes, with about as many bytes in each. None is empty.
+pub(crate) fn split_for_lanes<T>(items: &[T], size: impl Fn(&T) -> u64) -> Vec<&[T]> {
+    let mut runs = vec![items];
+    for _ in 0..Kernels::detect().width().ilog2() {
+        runs = runs.into_iter().flat_map(|run| <[_; 2]>::from(split_evenly(run, &size))).collect();
     }
-    a.finish_alone();
-    b.finish_alone();
+    runs.retain(|run| !run.is_empty());
+    runs
 }
 
 /// Cuts `items` in two where the sums of their sizes are nearest to equal.
-pub(crate) fn split_evenly<T>(items: &[T], size: impl Fn(&T) -> u64) -> (&[T], &[T]) {
+fn split_evenly<T>(items: &[T], size: impl Fn(&T) -> u64) -> (&[T], &[T]) {
     let total: u128 = items.iter().map(|item| u128::from(size(item))).sum();
     let mut before = 0;
     let at = items.iter().position(|item| {
@@ -143,6 +152,12 @@ struct InMemory<'a> {
     messages: &'a [&'a [u8]],
     read: usize,
     digests: Vec<Digest>,
+}
+
+impl<'a> InMemory<'a> {
+    fn new(messages: &'a [&'a [u8]]) -> Self {
+        Self { messages, read: 0, digests: Vec::with_capacity(messages.len()) }
+    }
 }
 
 impl Messages for InMemory<'_> {
@@ -173,10 +188,10 @@ pub(crate) fn hash_all(messages: &[&[u8]], threads: usize) -> Vec<Digest> {
             digests
         });
     }
-    let [mut a, mut b] = [front, back].map(|messages| InMemory { messages, read: 0, digests: Vec::new() });
-    hash_lanes(&mut a, &mut b);
-    a.digests.append(&mut b.digests);
-    a.digests
+    let runs = split_for_lanes(messages, |message| message.len() as u64);
+    let mut queues: Vec<_> = runs.into_iter().map(InMemory::new).collect();
+    hash_lanes(&mut queues);
+    queues.into_iter().flat_map(|queue| queue.digests).collect()
 }
 
 #[cfg(test)]
@@ -215,28 +230,56 @@ mod tests {
         messages.iter().map(Digest::of).collect()
     }
 
+    fn by_sha2<const N: usize>(fewest: usize) -> Option<Kernel<N>> {
+        let compress = |states: &mut [State; N], blocks: [&[Block]; N]| {
+            states.iter_mut().zip(blocks).for_each(|(state, blocks)| sha2::block_api::compress256(state, blocks));
+        };
+        Some(Kernel { compress, fewest })
+    }
+
+    /// Each of this processor's kernels alone, both, neither, and the widths of any other processor.
+    fn choices() -> [Kernels; 5] {
+        let real = Kernels::detect();
+        let any = Kernels { sixteen: by_sha2(10), two: by_sha2(2) };
+        [real, Kernels { two: None, ..real }, Kernels { sixteen: None, ..real }, Kernels::default(), any]
+    }
+
     #[test]
     fn every_pairing_of_lengths_matches_sha2() {
-        let bytes = noise(400);
+        let (bytes, kernels) = (noise(400), Kernels { sixteen: None, ..Kernels::detect() });
         for first in 0..200 {
             for second in 0..200 {
                 let pair = [&bytes[..first], &bytes[200..200 + second]];
-                assert_eq!(hash_all(&pair, 1), one_by_one(&pair), "lengths {first} and {second}");
+                let mut queues = [&pair[..1], &pair[1..]].map(InMemory::new);
+                hash_with(kernels, &mut queues);
+                assert_eq!(queues.map(|queue| queue.digests[0]), pair.map(Digest::of), "lengths {first}, {second}");
             }
         }
     }
 
     #[test]
-    fn messages_in_ragged_pieces_match_sha2() {
-        let (bytes, mut random) = (noise(5000), fastrand::Rng::with_seed(2));
-        let messages: Vec<&[u8]> = (0..400).map(|_| &bytes[random.usize(..1000)..random.usize(1000..5000)]).collect();
-        let [mut a, mut b] = [&messages[..150], &messages[150..]].map(|messages| Chopped {
-            whole: InMemory { messages, read: 0, digests: Vec::new() },
-            random: random.fork(),
-            piece: 1,
-        });
-        hash_lanes(&mut a, &mut b);
-        assert_eq!([a.whole.digests, b.whole.digests].concat(), one_by_one(&messages));
+    fn every_length_in_every_lane_matches_sha2() {
+        let bytes = noise(400);
+        for shift in 0..200 {
+            let messages: Vec<_> = (0..16).map(|lane| &bytes[lane..][..(shift + lane * 13) % 200]).collect();
+            let mut queues: Vec<_> = messages.chunks(1).map(InMemory::new).collect();
+            hash_with(Kernels::detect(), &mut queues);
+            assert_eq!(queues.iter().map(|queue| queue.digests[0]).collect::<Vec<_>>(), one_by_one(&messages));
+        }
+    }
+
+    #[test]
+    fn any_number_of_queues_in_ragged_pieces_matches_sha2() {
+        let (bytes, mut random) = (noise(1500), fastrand::Rng::with_seed(2));
+        for (kernels, count) in choices().into_iter().flat_map(|kernels| (0..20).map(move |count| (kernels, count))) {
+            let messages: Vec<_> =
+                (0..count * 3).map(|_| &bytes[random.usize(..500)..random.usize(500..1500)]).collect();
+            let chop = |messages| Chopped { whole: InMemory::new(messages), random: random.fork(), piece: 1 };
+            let mut queues: Vec<_> = messages.chunks(3).map(chop).collect();
+            hash_with(kernels, &mut queues);
+            let digests: Vec<_> = queues.into_iter().flat_map(|queue| queue.whole.digests).collect();
+            assert_eq!(digests, one_by_one(&messages), "{count} queues");
+        }
     }
 
     #[test]

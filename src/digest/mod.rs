@@ -1,5 +1,8 @@
 //! SHA-256 digests.
 
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod kernel;
 mod lanes;
 #[cfg(target_arch = "x86_64")]
 mod sha_ni;
@@ -10,7 +13,7 @@ use std::str::FromStr;
 use sha2::{Digest as _, Sha256};
 
 use crate::error::{Error, Result};
-pub(crate) use lanes::{Messages, hash_all, hash_lanes, split_evenly};
+pub(crate) use lanes::{Messages, hash_all, hash_lanes, split_for_lanes};
 
 /// A SHA-256 hash, written `sha256:HEX`. It parses in any letter case, with or without the prefix.
 ///

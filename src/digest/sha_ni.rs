@@ -8,21 +8,7 @@ use std::arch::x86_64::{
     _mm_sha256msg2_epu32, _mm_sha256rnds2_epu32, _mm_shuffle_epi8, _mm_shuffle_epi32,
 };
 
-use super::lanes::{Block, State, root_fractions};
-
-const ROUND_CONSTANTS: [u32; 64] = root_fractions(3);
-
-/// Compresses the blocks of both messages, which are equal in number. False if the processor cannot.
-#[expect(unsafe_code, reason = "a function with target features can only be called unsafely")]
-pub(super) fn compress_both(states: [&mut State; 2], blocks: [&[Block]; 2]) -> bool {
-    let supported =
-        is_x86_feature_detected!("sha") && is_x86_feature_detected!("ssse3") && is_x86_feature_detected!("sse4.1");
-    if supported {
-        // SAFETY: the function's only requirement is the processor features, which were just detected.
-        unsafe { interleave(states, blocks) }
-    }
-    supported
-}
+use super::kernel::{Block, ROUND_CONSTANTS, State};
 
 /// One message's working variables and the last sixteen words of its schedule.
 struct Registers {
@@ -32,7 +18,7 @@ struct Registers {
 }
 
 #[target_feature(enable = "sha,ssse3,sse4.1")]
-fn interleave([state_a, state_b]: [&mut State; 2], [blocks_a, blocks_b]: [&[Block]; 2]) {
+pub(super) fn compress([state_a, state_b]: &mut [State; 2], [blocks_a, blocks_b]: [&[Block]; 2]) {
     let (mut a, mut b) = (pack(state_a), pack(state_b));
     for (block_a, block_b) in blocks_a.iter().zip(blocks_b) {
         let mut lane_a = Registers { abef: a[0], cdgh: a[1], words: load(block_a) };

@@ -3,7 +3,7 @@
 use super::fault::damaged;
 use super::row::Extent;
 use super::table::{Cell, Table, View};
-use crate::digest::{Digest, Messages, hash_lanes, split_evenly};
+use crate::digest::{Digest, Messages, hash_lanes, split_for_lanes};
 use crate::error::{Error, Result};
 
 /// With its key and redb's page header, a full pack fills eight pages exactly. Only the last pack is shorter.
@@ -120,17 +120,14 @@ impl View<'_> {
 
     /// The digest of each object, hashed straight from the pages. Objects in pack order read each pack once.
     pub(crate) fn hash_extents(&self, objects: &[Extent]) -> Vec<Result<Digest>> {
-        let Some(&any) = objects.first() else { return Vec::new() };
-        let [mut front, mut back] =
-            <[_; 2]>::from(split_evenly(objects, |object| object.length)).map(|objects| Queue {
-                cursor: Cursor::new(self, objects.first().copied().unwrap_or(any)),
-                objects,
-                failure: None,
-                digests: Vec::with_capacity(objects.len()),
-            });
-        hash_lanes(&mut front, &mut back);
-        front.digests.append(&mut back.digests);
-        front.digests
+        let mut queues = Vec::new();
+        for objects in split_for_lanes(objects, |object| object.length) {
+            let Some(&first) = objects.first() else { continue };
+            let (cursor, digests) = (Cursor::new(self, first), Vec::with_capacity(objects.len()));
+            queues.push(Queue { cursor, objects, failure: None, digests });
+        }
+        hash_lanes(&mut queues);
+        queues.into_iter().flat_map(|queue| queue.digests).collect()
     }
 }
 

@@ -66,7 +66,7 @@ impl<'v> Stretch<'v> {
                         content_bytes = content_bytes.saturating_add(extent.length);
                     }
                     rows.push((index, row));
-                    // Two objects keep both lanes of the hasher busy.
+                    // The hasher needs at least two objects to gain anything.
                     let is_heavy = rows.len() > 1 && content_bytes >= STRETCH_CONTENT_BYTES;
                     if !(is_heavy || rows.len() >= STRETCH_LEAVES || leaf_bytes >= STRETCH_LEAF_BYTES) {
                         return true;
