@@ -120,7 +120,13 @@ mod tests {
         let (archive, roms) = stocked(&folder, 1 << 20);
         let (id, bytes) = &roms[1];
         let elsewhere = Extent { codec: 0, pack: 0, offset: 1, length: bytes.len() as u64 };
-        let mislead = || archive.store().read(|view| Ok(view.note(&id.into(), Digest::of(bytes), elsewhere))).unwrap();
+        let mislead = || {
+            let noted = archive.store().read(|view| {
+                view.note(&id.into(), Digest::of(bytes), elsewhere);
+                Ok(())
+            });
+            noted.unwrap();
+        };
         mislead();
         assert_eq!(archive.read(id).unwrap(), *bytes);
         mislead();

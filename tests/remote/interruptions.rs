@@ -97,9 +97,11 @@ fn a_server_that_goes_away_loses_nothing_and_the_transfer_goes_on() {
     let bytes_after_outage = |machine: &Machine, command: &str, has_begun: &dyn Fn() -> bool| {
         for allowed in 4.. {
             server.hold_after(allowed);
-            let child = machine.spawn(&site, &[command, "--timeout", "10"]);
-            wait_until(|| server.is_holding());
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            let mut child = machine.spawn(&site, &[command, "--timeout", "10"]);
+            wait_until(|| server.is_holding() || child.try_wait().unwrap().is_some());
+            // The requests that were let through may still be under way.
+            let held = Instant::now();
+            wait_until(|| has_begun() || held.elapsed().as_secs() >= 8);
             server.kill();
             assert_eq!(Done::wait(child).exits(1).error()["kind"], "io");
             server.revive();
