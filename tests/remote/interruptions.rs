@@ -114,8 +114,9 @@ fn a_server_that_goes_away_loses_nothing_and_the_transfer_goes_on() {
     };
     assert!(bytes_after_outage(&writer, "push", &|| site.names("content").len() > 1) < 35 << 20);
     let has_content = || {
-        let spooled = crate::site::files_in(&follower.0.path("archive.romdb.pull"));
-        spooled.iter().any(|(name, bytes)| !name.ends_with(".part") && bytes.len() > 1 << 20)
+        let spooled = std::fs::read_dir(follower.0.path("archive.romdb.pull")).into_iter().flatten().flatten();
+        let mut whole = spooled.filter(|file| !file.file_name().to_string_lossy().ends_with(".part"));
+        whole.any(|file| file.metadata().is_ok_and(|about| about.len() > 1 << 20))
     };
     assert!(bytes_after_outage(&follower, "pull", &has_content) < 35 << 20);
     follower.assert_mirrors(&writer);
