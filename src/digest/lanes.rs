@@ -10,6 +10,11 @@ pub(crate) trait Messages {
     /// The next unread bytes of the current message: empty at its end, and `None` when no message is left.
     fn piece(&mut self) -> Option<&[u8]>;
 
+    /// The last piece again, which nothing has been consumed of since. It is asked for far more often than a new one.
+    fn same_piece(&mut self) -> &[u8] {
+        self.piece().unwrap_or_default()
+    }
+
     /// Marks the first `bytes` of the piece as read.
     fn consume(&mut self, bytes: usize);
 
@@ -25,14 +30,16 @@ struct Lane<'a, M> {
     length: u64,
     /// Where a block that spans pieces is put together, and a message's end is padded.
     buffer: [Block; 2],
-    /// The blocks of `buffer` that come next.
+    /// The blocks that come next, in `buffer` if `is_buffered` and otherwise in the current piece.
     ready: Range<usize>,
+    is_buffered: bool,
     is_padded: bool,
 }
 
 impl<'a, M: Messages> Lane<'a, M> {
     fn new(messages: &'a mut M) -> Self {
-        Self { messages, state: INITIAL_STATE, length: 0, buffer: [[0; 64]; 2], ready: 0..0, is_padded: false }
+        let (state, buffer) = (INITIAL_STATE, [[0; 64]; 2]);
+        Self { messages, state, length: 0, buffer, ready: 0..0, is_buffered: true, is_padded: false }
     }
 
     /// Makes sure that a block is next. False when no message is left.
@@ -40,10 +47,11 @@ impl<'a, M: Messages> Lane<'a, M> {
         while self.ready.is_empty() {
             let Some(piece) = self.messages.piece() else { return false };
             let filled = (self.length % 64) as usize;
+            self.is_buffered = filled > 0 || piece.len() < 64;
             if piece.is_empty() {
                 self.pad(filled);
-            } else if filled == 0 && piece.len() >= 64 {
-                break;
+            } else if !self.is_buffered {
+                self.ready = 0..piece.len() / 64;
             } else {
                 let taken = piece.len().min(64 - filled);
                 self.buffer[0][filled..filled + taken].copy_from_slice(&piece[..taken]);
@@ -69,20 +77,23 @@ impl<'a, M: Messages> Lane<'a, M> {
     }
 
     fn blocks(&mut self) -> &[Block] {
-        match self.ready.is_empty() {
-            true => self.messages.piece().unwrap_or_default().as_chunks().0,
-            false => &self.buffer[self.ready.clone()],
-        }
+        let blocks = match self.is_buffered {
+            true => &self.buffer,
+            false => self.messages.same_piece().as_chunks().0,
+        };
+        &blocks[self.ready.clone()]
     }
 
     /// Moves past `count` of [`blocks`](Self::blocks), which have led to `state`.
     fn advance(&mut self, count: usize, state: State) {
         self.state = state;
-        if self.ready.is_empty() {
-            return self.take(count * 64);
-        }
         self.ready.start += count;
-        if self.is_padded && self.ready.is_empty() {
+        if !self.ready.is_empty() {
+            return;
+        }
+        if !self.is_buffered {
+            self.take(self.ready.end * 64);
+        } else if self.is_padded {
             let mut digest = [0; 32];
             digest.copy_from_slice(state.map(u32::to_be_bytes).as_flattened());
             self.messages.finish(Digest(digest));

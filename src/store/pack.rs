@@ -24,7 +24,7 @@ impl<'v, 't> Cursor<'v, 't> {
 
     /// The next bytes of the object, which are empty only at its end.
     fn piece(&mut self) -> Result<&[u8]> {
-        let Extent { codec, pack, offset, length } = self.rest;
+        let Extent { codec, pack, length, .. } = self.rest;
         if codec != 0 {
             return Err(Error::unsupported(format!("an object is stored with the unknown codec {codec}")));
         }
@@ -37,11 +37,17 @@ impl<'v, 't> Cursor<'v, 't> {
                 self.view.connection.shortcuts.learn(pack, cell);
             }
         }
-        let bytes = self.loaded.as_ref().and_then(|(_, cell)| cell.get(offset as usize..cell.len().min(PACK_BYTES)));
-        match bytes {
-            Some(bytes) if !bytes.is_empty() => Ok(&bytes[..length.min(bytes.len() as u64) as usize]),
-            _ => Err(damaged(format_args!("pack {pack} is missing or cut short"))),
+        match self.in_loaded_pack() {
+            [] => Err(damaged(format_args!("pack {pack} is missing or cut short"))),
+            bytes => Ok(bytes),
         }
+    }
+
+    #[inline]
+    fn in_loaded_pack(&self) -> &[u8] {
+        let pack: &[u8] = self.loaded.as_ref().map_or(&[], |(_, cell)| cell);
+        let bytes = pack.get(self.rest.offset as usize..pack.len().min(PACK_BYTES)).unwrap_or_default();
+        &bytes[..self.rest.length.min(bytes.len() as u64) as usize]
     }
 
     fn consume(&mut self, bytes: usize) {
@@ -68,6 +74,11 @@ impl Messages for Queue<'_, '_, '_> {
             self.failure = Some(error);
             &[]
         }))
+    }
+
+    #[inline]
+    fn same_piece(&mut self) -> &[u8] {
+        self.cursor.in_loaded_pack()
     }
 
     fn consume(&mut self, bytes: usize) {

@@ -6,12 +6,23 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::num::NonZeroU64;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use redb::StorageBackend;
 
-/// Enough for 7 GiB of content, in about 4 MiB.
-const REMEMBERED: usize = 229_376;
+/// Neighbouring packs share an entry, which keeps the map small enough for the processor's cache.
+const PACKS_PER_GROUP: u64 = 32;
+/// Enough for 14 GiB of content, in about 4 MiB.
+const REMEMBERED_GROUPS: usize = 14_336;
+
+/// The offset of each pack of a group, where it is known.
+type Group = Box<[Option<NonZeroU64>; PACKS_PER_GROUP as usize]>;
+
+/// A pack's group, and its place there.
+fn slot(pack: u64) -> (u64, usize) {
+    (pack / PACKS_PER_GROUP, (pack % PACKS_PER_GROUP) as usize)
+}
 
 thread_local! {
     /// The address and length of the buffer that this thread last read into, and the offset that it read from.
@@ -25,7 +36,7 @@ pub(super) fn note_read(offset: u64, buffer: &[u8]) {
 
 pub(super) struct Shortcuts {
     file: Arc<dyn StorageBackend>,
-    offsets: RwLock<HashMap<u64, u64>>,
+    offsets: RwLock<HashMap<u64, Group>>,
 }
 
 impl Shortcuts {
@@ -40,21 +51,24 @@ impl Shortcuts {
             return;
         };
         let mut offsets = self.offsets.write().unwrap_or_else(PoisonError::into_inner);
-        if offsets.len() >= REMEMBERED {
+        if offsets.len() >= REMEMBERED_GROUPS {
             offsets.clear();
         }
-        offsets.insert(pack, offset + skip as u64);
+        let (group, at) = slot(pack);
+        offsets.entry(group).or_default()[at] = NonZeroU64::new(offset + skip as u64);
     }
 
     pub(super) fn forget(&self, pack: u64) {
-        self.offsets.write().unwrap_or_else(PoisonError::into_inner).remove(&pack);
+        let (group, at) = slot(pack);
+        self.offsets.write().unwrap_or_else(PoisonError::into_inner).entry(group).and_modify(|group| group[at] = None);
     }
 
     /// Appends `length` bytes from `skip` on of what is now where `pack` was. False if there is no such place.
     pub(super) fn read(&self, pack: u64, skip: usize, length: usize, bytes: &mut Vec<u8>) -> bool {
-        let known = self.offsets.read().unwrap_or_else(PoisonError::into_inner).get(&pack).copied();
+        let (group, at) = slot(pack);
+        let known = self.offsets.read().unwrap_or_else(PoisonError::into_inner).get(&group).and_then(|group| group[at]);
         let (Some(offset), start) = (known, bytes.len()) else { return false };
         bytes.resize(start + length, 0);
-        self.file.read(offset + skip as u64, &mut bytes[start..]).inspect_err(|_| bytes.truncate(start)).is_ok()
+        self.file.read(offset.get() + skip as u64, &mut bytes[start..]).inspect_err(|_| bytes.truncate(start)).is_ok()
     }
 }
