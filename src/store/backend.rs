@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use redb::{BackendError, StorageBackend};
 
 use super::early_sync::EarlySync;
+use super::rewrites::Rewrites;
 use super::{Access, Settings, shortcuts};
 use crate::sync::lock;
 
@@ -58,12 +59,14 @@ pub(super) struct Backend {
     /// The header as of this handle's last good sync, if no one else can write it.
     synced_header: Mutex<Option<Header>>,
     early: Mutex<EarlySync>,
+    rewrites: Mutex<Rewrites>,
 }
 
 impl Backend {
     pub(super) fn new(file: Arc<dyn StorageBackend>, settings: &Settings) -> Self {
         let is_exclusive = settings.access == Access::Exclusive;
-        Self { file, timeout: settings.timeout, is_exclusive, synced_header: Mutex::default(), early: Mutex::default() }
+        let (synced_header, early, rewrites) = Default::default();
+        Self { file, timeout: settings.timeout, is_exclusive, synced_header, early, rewrites }
     }
 
     fn header(&self) -> Outcome<Header> {
@@ -107,6 +110,7 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Outcome<()> {
+        *lock(&self.rewrites) = Rewrites::default();
         let (synced, synced_early) = (self.file.sync_data(), lock(&self.early).finish());
         // The sync's own error is the one to report.
         synced_early.and(synced).inspect_err(|_| _ = self.mend_header())?;
@@ -120,6 +124,8 @@ impl StorageBackend for Backend {
         // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
         if offset == 0 {
             lock(&self.early).finish()?;
+        } else if lock(&self.rewrites).is_repeat(&*self.file, offset, data)? {
+            return Ok(());
         }
         self.file.write(offset, data).map(|()| lock(&self.early).wrote(&self.file, data.len()))
     }

@@ -12,6 +12,7 @@ mod meta;
 mod overlay;
 mod pack;
 mod recall;
+mod rewrites;
 mod row;
 mod shortcuts;
 #[cfg(test)]
