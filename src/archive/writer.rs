@@ -1,6 +1,6 @@
 //! The handle that writes, and the queue through which its threads share commits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -49,7 +49,7 @@ struct Writer {
 #[derive(Default)]
 struct Queue {
     next_ticket: u64,
-    waiting: Vec<(u64, Job)>,
+    waiting: VecDeque<(u64, Job)>,
     receipts: HashMap<u64, Receipt>,
     has_leader: bool,
 }
@@ -126,7 +126,7 @@ impl Archive {
         let mut queue = lock(&self.writer.queue);
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
-        queue.waiting.push((ticket, Job { changes, all_or_nothing }));
+        queue.waiting.push_back((ticket, Job { changes, all_or_nothing }));
         loop {
             if let Some(receipt) = queue.receipts.remove(&ticket) {
                 return receipt;
@@ -146,20 +146,20 @@ impl Archive {
     }
 
     fn lead(&self) -> Vec<(u64, Receipt)> {
-        let mut tickets = None;
-        let take_jobs = |tickets: &mut Option<Vec<u64>>| {
-            let (taken, jobs): (Vec<_>, Vec<_>) =
-                std::mem::take(&mut lock(&self.writer.queue).waiting).into_iter().unzip();
-            *tickets = Some(taken);
-            jobs
-        };
+        let mut tickets = Vec::new();
+        // A thread waits for its job, so a commit takes at most one from each.
+        let jobs = std::iter::from_fn(|| {
+            let (ticket, job) = lock(&self.writer.queue).waiting.pop_front()?;
+            tickets.push(ticket);
+            Some(job)
+        });
         // A host's signer may panic, and the other threads must still be answered.
-        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, || take_jobs(&mut tickets))))
+        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, jobs)))
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the commit was stopped by a panic")));
-        if tickets.is_none() {
-            take_jobs(&mut tickets);
+        if tickets.is_empty() {
+            tickets.extend(lock(&self.writer.queue).waiting.drain(..).map(|(ticket, _)| ticket));
         }
-        let tickets = tickets.into_iter().flatten();
+        let tickets = tickets.into_iter();
         match committed {
             Ok(receipts) => tickets.zip(receipts).collect(),
             Err(error) => tickets.map(|ticket| (ticket, Err(error.clone()))).collect(),

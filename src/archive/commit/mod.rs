@@ -63,8 +63,8 @@ pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
         .with_help("import from it into an archive of your own, or `romdb pull --take-over` once its writer is gone"))
 }
 
-/// Commits the jobs that are waiting once the write lock is held. One job's refusal does not touch the others.
-pub(super) fn commit(archive: &Archive, take_jobs: impl FnOnce() -> Vec<Job>) -> Result<Vec<Receipt>> {
+/// Commits the jobs that arrive until none is left waiting. One job's refusal does not touch the others.
+pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Result<Vec<Receipt>> {
     let (receipts, new_head) = archive.store().write(|view| {
         require_leader(view)?;
         let head = archive.head(view)?;
@@ -74,17 +74,15 @@ pub(super) fn commit(archive: &Archive, take_jobs: impl FnOnce() -> Vec<Job>) ->
         }
         let key = archive.public_key();
         let name = head.keyring.name_of(&key).unwrap_or_default().to_owned();
-        let committed = Committed { time: Timestamp::now(), key, name };
         let mut draft = Draft {
             head: &head,
             keyring: head.keyring.clone(),
             keys_at: head.keys_at,
             appender: Appender::new(view, head.frontier.clone()),
         };
-        let mut receipts = Vec::new();
-        for job in take_jobs() {
-            receipts.push(draft.apply(job, &key)?.map(|outcomes| (outcomes, committed.clone())));
-        }
+        let answers = jobs.map(|job| draft.apply(job, &key)).collect::<Result<Vec<_>>>()?;
+        let committed = Committed { time: Timestamp::now(), key, name };
+        let receipts = answers.into_iter().map(|answer| Ok((answer?, committed.clone()))).collect();
         let Draft { mut appender, keyring, keys_at, .. } = draft;
         if appender.size() == head.size() {
             return Ok(((receipts, None), false));
