@@ -124,6 +124,27 @@ fn an_offline_result_never_reads_as_if_a_model_had_run() {
 }
 
 #[test]
+fn a_saved_dump_gives_its_bundle_without_a_secret_key() {
+    let (scratch, mut dump) = dumped();
+    let (bundle, file) = (scratch.read("r1.zip"), scratch.read("archive.romdb"));
+    scratch.write("r1.zip", "");
+    std::fs::remove_file(scratch.key_path()).unwrap();
+    dump["created"] = false.into();
+    let trust = dump["verifier_key"].as_str().unwrap();
+    assert_eq!(scratch.json(&["dump", "dump://a/r1", "-o", "r1.zip", "--trust", trust]), dump);
+    assert!(scratch.read("r1.zip") == bundle && scratch.read("archive.romdb") == file);
+    scratch.error(&["dump", "dsl://a/ask", "--trust", trust], 5);
+}
+
+#[test]
+fn a_closed_pipe_ends_a_bundle_quietly() {
+    let ((scratch, _), (reader, writer)) = (dumped(), std::io::pipe().unwrap());
+    drop(reader);
+    let child = scratch.command(&["dump", "r1", "-o", "-"]).stdout(writer).spawn().unwrap();
+    assert_eq!(crate::common::Done::wait(child).exits(0).stderr, "");
+}
+
+#[test]
 fn a_dumps_markdown_is_shown_put_and_replayed() {
     let (scratch, dump) = dumped();
     let text = scratch.ok(&["get", "dump://a/r1"]);

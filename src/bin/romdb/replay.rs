@@ -5,19 +5,22 @@ use std::io::{self, BufWriter, IsTerminal, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use romdb::{Bundle, Dump, Error, ErrorKind, Replay, ReplayStage, Replayer, Result, RomId, RomRef, RunId, limits};
+use romdb::{
+    Bundle, Dump, Error, ErrorKind, Reader, Replay, ReplayStage, Replayer, Result, RomId, RomRef, RunId, limits,
+};
 use serde_json::{Value, json};
 
 use crate::audit::proofs;
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Output, Text, Unit, count, quote, size, style};
-use crate::roms::put;
+use crate::roms::put::Receipt;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Freeze a finished or suspended run as a ROM, and as a bundle that replays anywhere
-    #[command(after_help = "Example:\n  romdb dump nightly-17 -o nightly-17.zip")]
+    #[command(after_help = "Examples:\n  romdb dump nightly-17 -o nightly-17.zip\n  \
+        romdb dump dump://nightly-17/3fa1c0d29b7e4a55 -o nightly-17.zip --trust @verifier.key")]
     Dump(Freeze),
     /// Execute a dump again, and say that it matches or which stage refuses it
     #[command(after_help = "Examples:\n  romdb replay dump://nightly-17/3fa1c0d29b7e4a55\n  \
@@ -37,7 +40,7 @@ impl Command {
 
 #[derive(clap::Args)]
 pub struct Freeze {
-    /// The run's id
+    /// The run's id; or the id of a dump that is saved already, whose bundle needs no secret key
     run: String,
     /// Save it as dump://NAMESPACE/NAME [default: dump://RUN/HASH]
     #[arg(long, value_name = "DUMP_ID")]
@@ -49,39 +52,57 @@ pub struct Freeze {
 
 impl Freeze {
     fn run(self, context: &Context) -> Result<()> {
-        let (run, id) = (self.run.parse::<RunId>()?, self.id.as_deref().map(str::parse::<RomId>).transpose()?);
         let to_stdout = self.output.as_deref() == Some(Path::new("-"));
         if to_stdout && io::stdout().is_terminal() {
             return Err(Error::new(ErrorKind::Invalid, "a bundle is not text, and the output is a terminal")
                 .with_help("name a file with -o"));
         }
-        let (out, archive) = (&context.out, context.archive()?);
-        let working = out.progress("dumping", Unit::Items, None);
-        let saved = id.map_or_else(|| archive.dump(&run), |id| archive.dump_as(&run, &id))?;
+        let out = &context.out;
+        let (reader, rom, created) = self.saved(context)?;
+        let dump = reader.load_dump(rom)?;
         if to_stdout {
-            return archive.write_bundle(saved.id(), BufWriter::new(io::stdout()));
+            let written = reader.write_bundle(dump.id(), BufWriter::new(io::stdout()));
+            return written.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) });
         }
         if let Some(path) = &self.output {
-            context.write_file_with(path, |file| archive.write_bundle(saved.id(), BufWriter::new(file)))?;
+            let _working = out.progress("bundling", Unit::Items, None);
+            context.write_file_with(path, |file| reader.write_bundle(dump.id(), BufWriter::new(file)))?;
         }
-        drop(working);
 
-        let (dump, bundle) = (archive.load_dump(saved.id())?, self.output.map(|path| path.display().to_string()));
+        let (info, bundle) = (reader.info(dump.id())?, self.output.map(|path| path.display().to_string()));
+        let receipt = Receipt::stored(&info, created);
         if out.is_json() {
-            let more = json!({ "bundle": bundle, "verifier_key": archive.verifier_key() });
-            return out.json(&merged([put::receipt(&saved), describe(&dump), more]));
+            let more = json!({ "bundle": bundle, "verifier_key": reader.verifier_key() });
+            return out.json(&merged([json!(receipt), describe(&dump), more]));
         }
-        out.line(put::headline(&saved))?;
+        out.line(receipt.headline())?;
         let fields = [("run", run_of(&dump)), ("outcome hash", style::plain(dump.outcome_hash()))];
         out.fields(fields.into_iter().chain(bundle.clone().map(|bundle| ("bundle", bundle.into()))))?;
         out.next(match bundle {
             Some(bundle) => {
-                format!("romdb replay --offline --trust {} -- {}", quote(archive.verifier_key()), quote(bundle))
+                format!("romdb replay --offline --trust {} -- {}", quote(reader.verifier_key()), quote(bundle))
             }
-            None => format!("{} replay {}", context.program(), quote(saved.id())),
+            None => format!("{} replay {}", context.program(), quote(dump.id())),
         });
         Ok(())
     }
+
+    /// The archive, the dump in it, and whether it was saved just now. Only a run's id needs a key that may write.
+    fn saved(&self, context: &Context) -> Result<(Reader, RomRef, bool)> {
+        if let (Ok(rom), None) = (self.run.parse::<RomId>(), &self.id) {
+            return Ok((context.reader()?, rom.into(), false));
+        }
+        let (run, id) = (self.run.parse::<RunId>()?, self.id.as_deref().map(str::parse::<RomId>).transpose()?);
+        let archive = context.archive()?;
+        let _working = context.out.progress("dumping", Unit::Items, None);
+        let saved = id.map_or_else(|| archive.dump(&run), |id| archive.dump_as(&run, &id))?;
+        Ok((archive.reader().clone(), saved.id().into(), saved.created()))
+    }
+}
+
+fn is_closed_pipe(error: &Error) -> bool {
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<io::Error>());
+    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }
 
 #[derive(clap::Args)]

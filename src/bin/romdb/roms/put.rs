@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use romdb::{Digest, Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
-use serde_json::json;
+use romdb::{Digest, Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomInfo, RomKind, Saved};
 
 use crate::context::{Capabilities, Context};
 use crate::input::Input;
@@ -122,30 +121,41 @@ impl Put {
     }
 }
 
-/// What `--json` says of a save.
-pub fn receipt(saved: &Saved) -> serde_json::Value {
-    json!({
-        "id": saved.id(),
-        "path": saved.id().path(),
-        "digest": saved.digest(),
-        "rom_hash": saved.rom_hash(),
-        "size": saved.size(),
-        "created": saved.created(),
-    })
+/// What is said of a save.
+#[derive(serde::Serialize)]
+pub struct Receipt<'a> {
+    id: &'a RomId,
+    path: String,
+    digest: Digest,
+    rom_hash: String,
+    size: u64,
+    created: bool,
 }
 
-/// The first line that people are told of a save.
-pub fn headline(saved: &Saved) -> Text {
-    let outcome = if saved.created() { style::good("saved ") } else { style::accent("already saved ") };
-    outcome + style::bold(saved.id()) + format!(" ({})", size(saved.size()))
+impl<'a> Receipt<'a> {
+    pub fn of(saved: &'a Saved) -> Self {
+        let (id, created) = (saved.id(), saved.created());
+        Self { id, path: id.path(), digest: saved.digest(), rom_hash: saved.rom_hash(), size: saved.size(), created }
+    }
+
+    pub fn stored(info: &'a RomInfo, created: bool) -> Self {
+        let id = info.id();
+        Self { id, path: id.path(), digest: info.digest(), rom_hash: info.rom_hash(), size: info.size(), created }
+    }
+
+    /// The first line that people are told.
+    pub fn headline(&self) -> Text {
+        let outcome = if self.created { style::good("saved ") } else { style::accent("already saved ") };
+        outcome + style::bold(self.id) + format!(" ({})", size(self.size))
+    }
 }
 
 fn print(context: &Context, saved: &Saved) -> Result<()> {
     let (out, id) = (&context.out, saved.id());
     if out.is_json() {
-        return out.json(&receipt(saved));
+        return out.json(&Receipt::of(saved));
     }
-    out.line(headline(saved))?;
+    out.line(Receipt::of(saved).headline())?;
     let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", saved.rom_hash().into()));
     out.fields([("digest", style::plain(saved.digest()))].into_iter().chain(rom_hash))?;
     if id.kind() == RomKind::Plan {
