@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::archive::{Reader, Roms};
+use crate::archive::{Reader, RomInfo, Roms};
 use crate::error::{Error, Result};
 use crate::id::RomId;
 
@@ -67,6 +67,8 @@ pub struct SearchHit {
     pub line: u64,
     /// The line without its end, or past 64 KiB the part around the match. Escape it before it reaches a terminal.
     pub text: String,
+    /// False if the ROM's signer has been revoked, as for [`RomInfo::is_trusted`].
+    pub trusted: bool,
     /// Where in `text` the first match is.
     #[serde(skip)]
     pub range: Range<usize>,
@@ -105,7 +107,7 @@ impl Iterator for Hits {
             }
             self.current = None;
             let rom = self.roms.find(|rom| !rom.as_ref().is_ok_and(|rom| rom.is_erased()))?;
-            match rom.and_then(|rom| Ok(Lines::new(rom.id().clone(), self.reader.read(rom.id())?))) {
+            match rom.and_then(|rom| Ok(Lines::new(&rom, self.reader.read(rom.id())?))) {
                 Ok(lines) => self.current = Some(lines),
                 Err(error) => return Some(Err(error)),
             }
@@ -116,18 +118,19 @@ impl Iterator for Hits {
 /// One ROM's lines, as they are searched.
 pub(crate) struct Lines {
     id: RomId,
+    trusted: bool,
     bytes: Vec<u8>,
     offset: usize,
     number: u64,
 }
 
 impl Lines {
-    pub(crate) fn new(id: RomId, mut bytes: Vec<u8>) -> Self {
+    pub(crate) fn new(rom: &RomInfo, mut bytes: Vec<u8>) -> Self {
         // A material is stored as it came, which may be UTF-16.
         if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
             bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
         }
-        Self { id, bytes, offset: 0, number: 0 }
+        Self { id: rom.id().clone(), trusted: rom.is_trusted(), bytes, offset: 0, number: 0 }
     }
 
     pub(crate) fn next_hit(&mut self, regex: &Regex) -> Option<SearchHit> {
@@ -143,6 +146,7 @@ impl Lines {
                     id: self.id.clone(),
                     line: self.number,
                     text: [before, matched, after].concat(),
+                    trusted: self.trusted,
                     range,
                 });
             }

@@ -126,7 +126,7 @@ impl Collection for Target {
                         return Ok(Row::hidden(place));
                     }
                     if !rom.is_erased() && rom.is_trusted() {
-                        lines = Some((Lines::new(rom.id().clone(), view.archive().read(rom.id())?), seen));
+                        lines = Some((Lines::new(&rom, view.archive().read(rom.id())?), seen));
                     }
                     Ok(Row::shown(place, None))
                 });
@@ -156,7 +156,7 @@ impl FromStr for Place {
 }
 
 impl Hit {
-    fn of(SearchHit { id, line, text, range }: SearchHit) -> Result<Self> {
+    fn of(SearchHit { id, line, text, range, .. }: SearchHit) -> Result<Self> {
         let start = text.floor_char_boundary(range.start.saturating_sub(BEFORE_BYTES));
         let text = text[start..text.floor_char_boundary(range.start + AFTER_BYTES)].to_owned();
         Ok(Self { entry: rom_entry(&id)?, id: id.to_string(), line, text })

@@ -30,10 +30,14 @@ impl Grep {
     pub fn run(self, context: &Context) -> Result<()> {
         let out = &context.out;
         let search = if self.fixed_strings { Search::literal(&self.pattern) } else { Search::regex(&self.pattern) };
-        let search = search.ignore_case(self.ignore_case).prefix(self.prefix.unwrap_or_default());
+        let (reader, prefix) = (context.reader()?, self.prefix.unwrap_or_default());
+        let search = search.ignore_case(self.ignore_case).prefix(&prefix);
         let (mut failures, mut last) = (Failures::default(), None);
-        for hit in context.reader()?.grep(&search)?.take_while(|_| !out.is_closed()) {
+        for hit in reader.grep(&search)?.take_while(|_| !out.is_closed()) {
             let Ok(hit) = hit.inspect_err(|error| failures.report(out, error)) else { continue };
+            if !hit.trusted && last.as_ref() != Some(&hit.id) {
+                out.warn(format_args!("{} is not trusted: the key that saved it is revoked", hit.id));
+            }
             match (self.list, out.is_json()) {
                 (true, _) if last.as_ref() == Some(&hit.id) => {}
                 (_, true) => out.json(&hit)?,
@@ -42,7 +46,9 @@ impl Grep {
             }
             last = Some(hit.id);
         }
-        if last.is_none() && !out.is_json() {
+        if !prefix.is_empty() && reader.list(&prefix).next().is_none() {
+            out.warn(format_args!("nothing was searched: no ROM's id or path starts with `{prefix}`"));
+        } else if last.is_none() && !out.is_json() {
             out.note("no line matches");
         }
         failures.into_result("ROM", "searched")
