@@ -200,7 +200,8 @@ impl FromStr for PublicKey {
     fn from_str(text: &str) -> Result<Self> {
         let bytes = text.trim().strip_prefix("ed25519:").and_then(|digits| const_hex::decode_to_array(digits).ok());
         bytes.map(Self).ok_or_else(|| {
-            Error::invalid("a public key is `ed25519:` and 64 hex digits").with_help("`romdb key show` prints yours")
+            Error::invalid("a public key is `ed25519:` and 64 hex digits, with nothing before or after")
+                .with_help("copy just that from its holder's `romdb key show`")
         })
     }
 }

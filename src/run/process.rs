@@ -52,14 +52,18 @@ pub(super) struct Exited {
 impl Program {
     /// Starts the program, and notes its group in the run's lock so that the next driver would notice it.
     pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
+        let is_path = self.name.contains(std::path::is_separator);
         let cannot = |error: io::Error| match error.kind() {
+            ErrorKind::NotFound if is_path && self.folder.join(&self.name).is_file() => CallError::failed(format!(
+                "cannot start `{}`: its interpreter was not found; a `#!` line must not end in CR LF",
+                self.name
+            )),
             ErrorKind::NotFound => {
                 CallError::failed(format!("cannot start `{}`: no such program was found", self.name))
             }
             _ => CallError::failed(format!("cannot start `{}`: {error}", self.name)),
         };
         // Platforms disagree on whether a relative path counts from the child's folder or the parent's.
-        let is_path = self.name.contains(std::path::is_separator);
         let mut command = Command::new(if is_path { self.folder.join(&self.name) } else { self.name.clone().into() });
         command.args(&self.args).current_dir(&self.folder);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

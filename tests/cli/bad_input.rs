@@ -88,11 +88,21 @@ fn reading_does_not_create_an_archive() {
 }
 
 #[test]
-fn get_never_writes_over_the_archive_or_the_key() {
+fn get_writes_over_any_file_but_an_archive_or_a_key() {
     let scratch = stocked();
-    for own in ["./archive.romdb", "config/romdb/key.pem"] {
-        assert_eq!(scratch.error(&["get", "material://t/m", "-o", own], 5)["kind"], "conflict");
+    scratch.ok(&["key", "new", "spare.pem"]);
+    scratch.ok(&["backup", "copy.romdb"]);
+    scratch.write("cut.romdb", &scratch.read("copy.romdb")[..5000]);
+    for kept in ["./archive.romdb", "config/romdb/key.pem", "spare.pem", "copy.romdb", "cut.romdb"] {
+        assert_eq!(scratch.error(&["get", "material://t/m", "-o", kept], 5)["kind"], "conflict");
     }
+    for old in ["", "other text"] {
+        scratch.ok(&["get", "material://t/m", "-o", scratch.write("out", old)]);
+        assert_eq!(scratch.read("out"), b"first");
+    }
+    scratch.error(&["get", "material://t/m", "-o", "absent/out"], 6);
+    assert_says(&scratch.error(&["backup", "-"], 5), "standard output");
+    assert!(!scratch.error(&["verify", "--db", "cut.romdb"], 4)["help"].as_str().unwrap().contains("verify"));
     scratch.ok(&["put", "material://t/n", "m"]);
 }
 

@@ -16,10 +16,20 @@ fn a_plan_is_the_same_rom_in_any_encoding_and_keeps_its_line_ends() {
     for (id, text) in [("dsl://t/lf", PLAN), ("dsl://t/crlf", &PLAN.replace('\n', "\r\n"))] {
         for bytes in marked(text) {
             scratch.ok(&["put", id, scratch.write("p.json", bytes), "--capability", "Observe"]);
+            scratch.ok(&["check-proof", scratch.write("proof", scratch.ok(&["prove", id])), "p.json"]);
         }
         assert_eq!(scratch.ok(&["get", id]), text);
     }
     assert_eq!(scratch.ok(&["show", "dsl://t/lf", "--mermaid"]), scratch.ok(&["show", "dsl://t/crlf", "--mermaid"]));
+}
+
+#[test]
+fn a_material_with_a_byte_order_mark_added_is_not_the_one_that_was_proved() {
+    let scratch = crate::stocked();
+    scratch.write("proof", scratch.ok(&["prove", "material://t/m"]));
+    for bytes in marked("first") {
+        assert_eq!(scratch.error(&["check-proof", "proof", scratch.write("m", bytes)], 4)["code"], "HASH_MISMATCH");
+    }
 }
 
 #[test]

@@ -61,6 +61,30 @@ fn a_trust_key_pins_one_archive_and_creates_none() {
 }
 
 #[test]
+fn an_empty_variable_and_a_forgotten_at_sign_are_named() {
+    let scratch = stocked();
+    for (name, exit) in [("ROMDB_DB", 2), ("ROMDB_TRUST", 5)] {
+        let done = Done::wait(scratch.command(&["ls"]).env(name, "").spawn().unwrap()).exits(exit);
+        assert!(done.stderr.contains(&format!("{name} is set, but empty")), "{}", done.stderr);
+    }
+    assert!(scratch.error(&["ls", "--trust", "m"], 5)["help"].as_str().unwrap().contains("@m"));
+}
+
+#[test]
+fn grep_warns_of_a_revoked_keys_rom_and_of_a_prefix_that_names_nothing() {
+    let scratch = stocked();
+    let (key, trust) = (scratch.json(&["key", "new", "bot.pem"]), scratch.json(&["key", "show"]));
+    let [key, trust] = [&key["public_key"], &trust["verifier_key"]].map(|text| text.as_str().unwrap());
+    scratch.ok(&["key", "add", key, "--name", "bot", "--role", "write"]);
+    scratch.ok(&["put", "material://t/n", scratch.write("n", "first\nfirst"), "--key", "bot.pem", "--trust", trust]);
+    scratch.ok(&["key", "revoke", "bot", "--since", "0"]);
+    let done = scratch.run_json(&["grep", "first"]).exits(0);
+    assert_eq!(done.lines().iter().map(|hit| &hit["trusted"]).collect::<Vec<_>>(), [true, false, false]);
+    assert_eq!(done.stderr.matches("is not trusted").count(), 1, "{}", done.stderr);
+    assert!(scratch.run(&["grep", "first", "material://u/"]).exits(0).stderr.contains("nothing was searched"));
+}
+
+#[test]
 fn an_option_overrides_its_variable() {
     let scratch = Scratch::new();
     for args in [&["init"][..], &["init", "--db", "option.romdb"]] {

@@ -27,6 +27,7 @@ fn wrong_usage_exits_2_and_is_json_when_asked() {
     let scratch = Scratch::new();
     assert!(scratch.run(&[]).exits(2).stderr.contains("Usage: romdb"));
     assert_says(&scratch.error(&["put", "dsl://t/p"], 2), "<FILE>");
+    assert_says(&scratch.error(&["runs", "--status", "done"], 2), "succeeded");
     assert_says(&scratch.run(&["ls", "--lung", "--json"]).exits(2).error(), "--lung");
 }
 

@@ -3,9 +3,10 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use romdb::{Catalog, Config, Error, ErrorKind, Key, Result, VerifierKey, limits};
+use romdb::{Catalog, Config, Error, ErrorKind, Key, OpenOptions, Result, VerifierKey, limits};
 
 use crate::input::Input;
 use crate::output::{Output, quote};
@@ -46,6 +47,15 @@ pub struct Context {
     pub out: Output,
 }
 
+/// Says which of the global options' variables are set to nothing, which an error would blame on the option.
+pub fn note_empty_variables(out: &Output) {
+    for name in ["ROMDB_DB", "ROMDB_KEY", "ROMDB_TRUST", "ROMDB_CONFIG"] {
+        if std::env::var_os(name).is_some_and(|value| value.is_empty()) {
+            out.note(format_args!("{name} is set, but empty"));
+        }
+    }
+}
+
 impl Context {
     pub fn new(globals: Globals) -> Self {
         Self { out: Output::new(globals.json), globals }
@@ -76,9 +86,14 @@ impl Context {
 
     /// The verifier key given with `--trust`.
     pub fn trust(&self) -> Result<Option<VerifierKey>> {
-        let parse = |value| {
+        let parse = |value: &str| {
             let input = Input::inline_or_file("--trust", value, limits::NOTE_BYTES)?;
-            input.text()?.parse().map_err(|error: Error| error.with_context(&input.name))
+            input.text()?.parse().map_err(|error: Error| match error.with_context(&input.name) {
+                error if Path::new(value).is_file() => {
+                    error.with_help(format!("name a file as {}", quote(format!("@{value}"))))
+                }
+                error => error,
+            })
         };
         self.globals.trust.as_deref().map(parse).transpose()
     }
@@ -150,7 +165,7 @@ impl Context {
         Ok(self.config()?.catalog().capabilities(&extra.names))
     }
 
-    /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces the archive or the key.
+    /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces an archive or a key.
     pub fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         if path == Path::new("-") {
             return self.out.document(bytes);
@@ -161,18 +176,34 @@ impl Context {
     /// As [`write_file`](Self::write_file) for content too large to hold. `path` names a file, even if it is `-`.
     pub fn write_file_with(&self, path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
         let existing = fs::canonicalize(path).ok();
-        for (what, own) in [("the archive", Some(self.db().to_owned())), ("your key", self.key_path())] {
-            if existing.is_some() && existing == own.and_then(|own| fs::canonicalize(own).ok()) {
-                let message = format!("{} is {what}", path.display());
-                return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
-            }
+        if let Some(what) = existing.as_deref().and_then(|file| self.irreplaceable(file)) {
+            let message = format!("{} is {what}", path.display());
+            return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
         }
         replace(existing.as_deref().unwrap_or(path), write).map_err(|error| cannot_write(path, error))?
+    }
+
+    /// What the file with this canonical path is, if no output may take its place.
+    fn irreplaceable(&self, file: &Path) -> Option<&'static str> {
+        let is = |own: &Path| fs::canonicalize(own).is_ok_and(|own| own == file);
+        if is(self.db()) {
+            Some("the archive")
+        } else if self.key_path().is_some_and(|key| is(&key)) {
+            Some("your key")
+        } else if !file.is_file() {
+            None
+        } else if Key::load(file).is_ok() {
+            Some("a secret key")
+        } else {
+            let opened = OpenOptions::new().busy_timeout(Duration::ZERO).open_reader(file);
+            let is_other = opened.is_err_and(|error| error.code() == "NOT_AN_ARCHIVE" || error.kind() == ErrorKind::Io);
+            (!is_other).then_some("an archive")
+        }
     }
 }
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot write {}", path.display())).with_source(error)
+    Error::io(format!("cannot write {}", path.display()), error)
 }
 
 /// The inner error is that of `write`.

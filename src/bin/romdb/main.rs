@@ -116,11 +116,16 @@ fn main() -> ExitCode {
     );
     let Cli { command, globals } = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return Output::new(std::env::args_os().any(|arg| arg == "--json")).usage(&error),
+        Err(error) => {
+            let out = Output::new(std::env::args_os().any(|arg| arg == "--json"));
+            context::note_empty_variables(&out);
+            return out.usage(&error);
+        }
     };
     let context = Context::new(globals);
     let outcome = without_panic_text(|| command.run(&context));
     outcome.unwrap_or_else(|error| {
+        context::note_empty_variables(&context.out);
         context.out.error(&error);
         exit::of(&error)
     })

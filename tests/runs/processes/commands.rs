@@ -88,6 +88,14 @@ fn a_command_that_cannot_start_fails_the_run() {
 }
 
 #[test]
+fn a_script_saved_with_cr_lf_is_not_said_to_be_missing() {
+    let shop = acting("command = ['./act.sh']");
+    shop.write("act.sh", "#!/bin/sh\r\necho {}\r\n");
+    std::fs::set_permissions(shop.path("act.sh"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    assert_says(&shop.exits(1, &["run", "dsl://t/p"]), "must not end in CR LF");
+}
+
+#[test]
 fn a_command_that_hangs_is_killed_however_it_treats_its_pipes() {
     for script in ["trap '' TERM; sleep 600", "exec <&- >&- 2>&-; sleep 600", "yes >&2"] {
         let run = outcome(script, "300ms", 3);

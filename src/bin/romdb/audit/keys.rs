@@ -24,7 +24,7 @@ pub enum Command {
     /// Trust a key; this takes the root key
     #[command(after_help = "Example:\n  romdb key add ed25519:HEX --name build-bot --role write")]
     Add {
-        /// What `romdb key show` printed for its holder, or @FILE
+        /// The ed25519:HEX in its holder's `romdb key show`, or @FILE with nothing else in it
         public_key: String,
         /// The name under which its work is listed, for good
         #[arg(long)]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
+use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomKind, RomRef, VerifierKey, limits};
 use serde_json::json;
 
 use super::{emit, read_checkpoint};
@@ -67,10 +67,13 @@ impl CheckProof {
 
     fn rom(&self, context: &Context, proof: &Proof) -> Result<()> {
         let trust = trust(context, proof.checkpoint().origin())?;
-        let rom = match &self.file {
-            Some(file) => proof.check(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
-            None => proof.check_leaf(&trust)?,
-        };
+        let rom = proof.check_leaf(&trust)?;
+        if let Some(file) = &self.file {
+            let input = Input::read(file, limits::ROM_BYTES)?;
+            // `put` stores every other kind as UTF-8 with no byte order mark.
+            let text = (rom.id.kind() != RomKind::Material).then(|| input.text().ok()).flatten();
+            proof.check(&trust, text.as_deref().map_or(&input.bytes, str::as_bytes))?;
+        }
         let out = &context.out;
         if out.is_json() {
             let mut json = json!(rom);
@@ -108,7 +111,7 @@ pub fn trust(context: &Context, origin: &str) -> Result<VerifierKey> {
         return Ok(trust);
     }
     let key = context.key_if_any()?.ok_or_else(|| {
-        Error::new(ErrorKind::Untrusted, "a proof shows nothing without a key to check it against")
+        Error::new(ErrorKind::Untrusted, "signatures show nothing without a key to check them against")
             .with_help("give the verifier key that you got from the archive's owner with --trust")
     })?;
     context.out.note("no --trust was given, so your own key must be the archive's root");

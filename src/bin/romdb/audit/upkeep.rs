@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use romdb::{EraseOptions, EraseReport, EraseTarget, Result};
+use romdb::{EraseOptions, EraseReport, EraseTarget, Error, ErrorKind, Result};
 use serde_json::json;
 
 use super::verify::{extent, rows};
@@ -75,6 +75,13 @@ pub fn compact(context: &Context) -> Result<()> {
 }
 
 pub fn backup(context: &Context, file: &Path) -> Result<()> {
+    if file == Path::new("-") {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            "a backup is verified where it lies, so it cannot go to standard output",
+        )
+        .with_help("name a file"));
+    }
     let (out, reader) = (&context.out, context.reader_quiet()?);
     let working = out.progress("copying", Unit::Items, None);
     let report = reader.backup(file)?;

@@ -11,6 +11,8 @@ use crate::output::{Output, Text, Unit, count, size, style};
 /// How many findings, and how many ids in one list, people are shown. `--json` has them all.
 const SHOWN: usize = 50;
 
+const RESTORE: &str = "keep this file as it is, and restore the archive from a backup or a mirror";
+
 #[derive(clap::Args)]
 pub struct Verify {
     /// Also check redb's page checksums, parse every plan, history and dump again, and re-execute every run from its records
@@ -30,7 +32,9 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, context: &Context) -> Result<()> {
         let since = self.since.as_deref().map(super::read_checkpoint).transpose()?;
-        let reader = if self.unpinned { context.reader()? } else { context.reader_quiet()? };
+        // The library's advice on damage is to run this command.
+        let advise = |error: Error| if error.kind() == ErrorKind::Corrupt { error.with_help(RESTORE) } else { error };
+        let reader = if self.unpinned { context.reader() } else { context.reader_quiet() }.map_err(advise)?;
         if !reader.is_pinned() && !self.unpinned {
             let message = format!("nothing outside {} says whose archive it is", context.db().display());
             return Err(Error::new(ErrorKind::Untrusted, message).with_help(
@@ -44,7 +48,7 @@ impl Verify {
             bar.set_length(total);
             bar.set_position(done);
         });
-        let report = reader.verify_with(&options)?;
+        let report = reader.verify_with(&options).map_err(advise)?;
         drop(options);
         if out.is_json() { out.json(&report) } else { print(out, &report) }?;
         match report.faults().len() as u64 {
@@ -53,7 +57,7 @@ impl Verify {
                 ErrorKind::Corrupt,
                 format!("{} does not verify: {}", context.db().display(), count(faults, "fault")),
             )
-            .with_help("keep this file as it is, and restore the archive from a backup or a mirror")),
+            .with_help(RESTORE)),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use romdb::{Call, Failure, Progress, Result, Run, RunEvent, Value};
+use romdb::{Call, Failure, Progress, Result, Run, RunEvent, StatusKind, Value};
 
 use super::report::{self, SHOWN_BYTES, labelled, members, pairs};
 use crate::context::Context;
@@ -13,11 +13,15 @@ use crate::output::{Text, count, style, time};
 pub struct List {
     /// Only runs that are running, interrupted, suspended, approved, in_doubt, succeeded, failed, rejected or cancelled
     /// (repeats)
-    #[arg(long = "status", value_name = "STATUS", value_delimiter = ',')]
-    statuses: Vec<String>,
+    #[arg(long = "status", value_name = "STATUS", value_delimiter = ',', value_parser = status)]
+    statuses: Vec<StatusKind>,
     /// Only runs of this plan
     #[arg(long, value_name = "ID")]
     plan: Option<String>,
+}
+
+fn status(name: &str) -> Result<StatusKind, String> {
+    name.parse().map_err(|error: romdb::Error| error.help().unwrap_or(error.message()).to_owned())
 }
 
 /// A table row. It leaves out the run's output, which may be large.
@@ -31,10 +35,7 @@ impl List {
     /// A run that cannot be read is reported, and does not hide the others.
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let out = &context.out;
-        let mut runs = self
-            .statuses
-            .iter()
-            .try_fold(context.reader()?.runs(), |runs, name| name.parse().map(|status| runs.with_status(status)))?;
+        let mut runs = self.statuses.iter().fold(context.reader()?.runs(), |runs, status| runs.with_status(*status));
         if let Some(plan) = &self.plan {
             runs = runs.of_plan(&plan.parse()?);
         }
