@@ -145,6 +145,21 @@ impl Store {
         Ok(store)
     }
 
+    /// A handle for one scan of the file as it is now, which this one's cache would hide. `None` beside an exclusive one.
+    pub(crate) fn for_scan(&self) -> Result<Option<Self>> {
+        // A scan reads most pages once, and goes faster if their buffers stay in the processor's cache.
+        const CACHE_BYTES: usize = 1 << 20;
+        if self.settings.access == Access::Exclusive {
+            return Ok(None);
+        }
+        let (own, settings) = (self.connection()?, self.settings.with_access(Access::Read));
+        let settings = Settings { cache_bytes: settings.cache_bytes.min(CACHE_BYTES), ..settings };
+        let mut connection = Connection::open(&self.path, &settings, false)?;
+        connection.shortcuts.offsets = own.shortcuts.offsets.clone();
+        let state = Mutex::new(State::Open(Arc::new(connection)));
+        Ok(Some(Self { path: self.path.clone(), settings, state, writing: Mutex::new(()) }))
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }

@@ -34,14 +34,17 @@ pub(super) fn note_read(offset: u64, buffer: &[u8]) {
     LAST_READ.set((buffer.as_ptr().addr(), buffer.len(), offset));
 }
 
+/// What has been learned. Clones share it.
+pub(super) type Offsets = Arc<RwLock<HashMap<u64, Group>>>;
+
 pub(super) struct Shortcuts {
     file: Arc<dyn StorageBackend>,
-    offsets: RwLock<HashMap<u64, Group>>,
+    pub(super) offsets: Offsets,
 }
 
 impl Shortcuts {
     pub(super) fn new(file: Arc<dyn StorageBackend>) -> Self {
-        Self { file, offsets: RwLock::default() }
+        Self { file, offsets: Offsets::default() }
     }
 
     /// Notes where a full pack is, if `bytes` lie in the page that this thread has just read from the file.

@@ -75,6 +75,23 @@ fn a_file_can_be_audited_beside_a_live_writer_and_after_it_is_killed() {
 }
 
 #[test]
+fn a_handle_that_stays_open_finds_damage_under_the_pages_that_it_has_cached() {
+    for exclusive in [false, true] {
+        let site = Site::new();
+        let archive = romdb::OpenOptions::new().exclusive(exclusive).open(site.db(), Who::Root.key()).unwrap();
+        let options = romdb::VerifyOptions::new().deep(exclusive);
+        assert!(archive.load(id(POLICY)).is_ok() && archive.verify_with(&options).unwrap().is_ok());
+
+        let file = std::fs::File::options().write(true).open(site.db()).unwrap();
+        for at in memchr::memmem::find_iter(&site.bytes(), POLICY_TEXT) {
+            std::os::unix::fs::FileExt::write_all_at(&file, b"X", at as u64).unwrap();
+        }
+        let report = archive.verify_with(&options).unwrap();
+        assert!(!report.is_ok() && (exclusive || affected(report.faults()).contains(&POLICY)), "{report:?}");
+    }
+}
+
+#[test]
 fn ids_digests_and_leaves_are_streamed_without_loading_content() {
     let site = Site::new();
     let (leaves, roms) = (site.ok(&["ledger"]), site.lines(&["ls"]));

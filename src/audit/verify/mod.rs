@@ -122,10 +122,12 @@ impl Reader {
     /// Checks every object, run record, leaf, tree hash, signature, role and index row, on every core.
     ///
     /// It goes on past faults and never writes to the file. Writers may work meanwhile: what they add is left out.
+    /// It reads the file anew, past this handle's cache. On an [exclusive](crate::OpenOptions::exclusive) handle only a
+    /// [deep](VerifyOptions::deep) verification does.
     ///
     /// # Errors
-    /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on. Damage and
-    /// tampering are not errors but [faults](VerifyReport::faults).
+    /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on; *corrupt*
+    /// if the file no longer opens. Other damage and tampering are not errors but [faults](VerifyReport::faults).
     pub fn verify(&self) -> Result<VerifyReport> {
         self.verify_with(&VerifyOptions::new())
     }
@@ -138,6 +140,11 @@ impl Reader {
         if !options.unpinned {
             self.require_pinned()?;
         }
+        let afresh = self.store().for_scan()?.map(|store| Self::new(store, self.identity().clone()));
+        afresh.as_ref().unwrap_or(self).scan(options)
+    }
+
+    fn scan(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         let mut faults = Findings::default();
         let start = self.store().read(|view| {
             // No row of the ledger is this short, so a damaged size cannot make the scan outlast the file. The file
