@@ -78,7 +78,7 @@ impl OpenOptions {
         self
     }
 
-    /// How much memory may hold pages of the file. The default is 8 MiB. Up to about as much again remembers
+    /// How much memory may hold pages of the file. The default is 32 MiB. Up to about as much again remembers
     /// where the ROMs are that [`Reader::read`] has given, at 80 bytes each.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.settings.cache_bytes = bytes;

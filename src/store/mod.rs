@@ -71,7 +71,7 @@ impl Default for Settings {
         Self {
             access: Access::Shared,
             timeout: Duration::from_secs(10),
-            cache_bytes: 8 << 20,
+            cache_bytes: 32 << 20,
             #[cfg(test)]
             disk: None,
         }
