@@ -1,10 +1,10 @@
 //! SHA-256's compression function on sixteen messages at once, one in each 32-bit lane of the AVX-512 registers.
 
 use std::arch::x86_64::{
-    __m512i, _mm256_extract_epi32, _mm512_add_epi32, _mm512_castsi512_si256, _mm512_set1_epi32, _mm512_set4_epi32,
-    _mm512_setr_epi32, _mm512_setr_epi64, _mm512_setzero_si512, _mm512_shuffle_epi8, _mm512_shuffle_i32x4,
-    _mm512_ternarylogic_epi32, _mm512_unpackhi_epi32, _mm512_unpackhi_epi64, _mm512_unpacklo_epi32,
-    _mm512_unpacklo_epi64,
+    __m512i, _MM_HINT_T0, _mm_prefetch, _mm256_extract_epi32, _mm512_add_epi32, _mm512_castsi512_si256,
+    _mm512_set1_epi32, _mm512_set4_epi32, _mm512_setr_epi32, _mm512_setr_epi64, _mm512_setzero_si512,
+    _mm512_shuffle_epi8, _mm512_shuffle_i32x4, _mm512_ternarylogic_epi32, _mm512_unpackhi_epi32, _mm512_unpackhi_epi64,
+    _mm512_unpacklo_epi32, _mm512_unpacklo_epi64,
 };
 
 use super::kernel::{Block, ROUND_CONSTANTS, State};
@@ -26,6 +26,8 @@ pub(super) fn compress(states: &mut [State; 16], blocks: [&[Block]; 16]) {
     for at in 0..blocks[0].len() {
         for (row, blocks) in rows.iter_mut().zip(&blocks) {
             *row = load(&blocks[at]);
+            // The processor does not follow this many streams by itself.
+            _mm_prefetch::<_MM_HINT_T0>(blocks.as_ptr().wrapping_add(at + 2).cast());
         }
         let (mut words, mut variables) = (transpose(rows), sums);
         macro_rules! rounds {

@@ -13,9 +13,9 @@ use crate::tlog::{self, Subtrees, Tile, TileId};
 use crate::trust::{KEY_REVOKED, Keyring, Need};
 
 /// A stretch ends at whichever of these comes first, so that its transaction is short and its memory small.
-const STRETCH_LEAVES: usize = 2048;
+const STRETCH_LEAVES: usize = 4096;
 const STRETCH_LEAF_BYTES: usize = 2 << 20;
-const STRETCH_CONTENT_BYTES: u64 = 32 << 20;
+const STRETCH_CONTENT_BYTES: u64 = 64 << 20;
 
 /// What every stretch is judged by. The scan itself bears it out: a forged `keys` leaf is a fault where it stands.
 pub(crate) struct Standard {
