@@ -94,31 +94,24 @@ fn a_server_that_goes_away_loses_nothing_and_the_transfer_goes_on() {
     let (site, writer, follower) = about_to_push(40);
     let (server, size) = (site.server(), follower.size());
     // What the second attempt moves, after the server was killed in the first.
-    let bytes_after_outage = |machine: &Machine, command: &str, has_begun: &dyn Fn() -> bool| {
-        for allowed in 4.. {
-            server.hold_after(allowed);
-            let mut child = machine.spawn(&site, &[command, "--timeout", "10"]);
-            wait_until(|| server.is_holding() || child.try_wait().unwrap().is_some());
-            // The requests that were let through may still be under way.
-            let held = Instant::now();
-            wait_until(|| has_begun() || held.elapsed().as_secs() >= 8);
-            server.kill();
-            assert_eq!(Done::wait(child).exits(1).error()["kind"], "io");
-            server.revive();
-            assert_eq!(follower.size(), size);
-            if has_begun() {
-                break;
-            }
-        }
+    let bytes_after_outage = |machine: &Machine, command: &str, method: &str, arrived: &dyn Fn() -> usize| {
+        let before = arrived();
+        server.hold_after_those(1, &format!("{method} /fleet/plans/content/"));
+        let child = machine.spawn(&site, &[command, "--timeout", "10"]);
+        wait_until(|| server.is_holding() && arrived() > before);
+        server.kill();
+        assert_eq!(Done::wait(child).exits(1).error()["kind"], "io");
+        server.revive();
+        assert_eq!(follower.size(), size);
         machine.run(&site, &[command]).exits(0).json()["bytes"].as_u64().unwrap()
     };
-    assert!(bytes_after_outage(&writer, "push", &|| site.names("content").len() > 1) < 35 << 20);
-    let has_content = || {
-        let spooled = std::fs::read_dir(follower.0.path("archive.romdb.pull")).into_iter().flatten().flatten();
-        let mut whole = spooled.filter(|file| !file.file_name().to_string_lossy().ends_with(".part"));
-        whole.any(|file| file.metadata().is_ok_and(|about| about.len() > 1 << 20))
+    assert!(bytes_after_outage(&writer, "push", "PUT", &|| site.names("content").len()) < 35 << 20);
+    let spooled = || {
+        let files = std::fs::read_dir(follower.0.path("archive.romdb.pull")).into_iter().flatten().flatten();
+        let names = files.map(|file| file.file_name().into_string().unwrap());
+        names.filter(|name| name.starts_with("romdb-content-") && !name.ends_with(".part")).count()
     };
-    assert!(bytes_after_outage(&follower, "pull", &has_content) < 35 << 20);
+    assert!(bytes_after_outage(&follower, "pull", "GET", &spooled) < 35 << 20);
     follower.assert_mirrors(&writer);
     assert!(!site.holds(SECRET) && !follower.holds(SECRET));
 }

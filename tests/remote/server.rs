@@ -26,8 +26,8 @@ struct Relay {
     upstream: Option<u16>,
     /// The first line of each request passed on.
     requests: Vec<String>,
-    /// How many requests to pass on before holding the others.
-    allowed: Option<usize>,
+    /// How many more requests that begin with this text to pass on, before holding every request.
+    allowed: Option<(usize, String)>,
     held: Vec<TcpStream>,
 }
 
@@ -122,8 +122,12 @@ impl Server {
 
     /// Passes on `allowed` more requests. Of each later one, MinIO gets only half.
     pub fn hold_after(&self, allowed: usize) {
-        let mut relay = self.relay.lock().unwrap();
-        relay.allowed = Some(relay.requests.len() + allowed);
+        self.hold_after_those(allowed, "");
+    }
+
+    /// As `hold_after`, counting only the requests whose first line begins with `start`.
+    pub fn hold_after_those(&self, allowed: usize, start: &str) {
+        self.relay.lock().unwrap().allowed = Some((allowed, start.to_owned()));
     }
 
     pub fn is_holding(&self) -> bool {
@@ -161,10 +165,13 @@ fn pass_on(client: &TcpStream, relay: &Mutex<Relay>) -> io::Result<()> {
     while let Ok((head, length)) = read_head(&mut requests) {
         let mut request = head.as_bytes().chain(requests.by_ref().take(length));
         let mut state = relay.lock().unwrap();
-        if state.allowed.is_some_and(|allowed| state.requests.len() >= allowed) {
+        if matches!(state.allowed, Some((0, _))) {
             state.held.push(upstream.try_clone()?);
             drop(state);
             return io::copy(&mut request.take((head.len() as u64 + length) / 2), &mut upstream).map(drop);
+        }
+        if let Some((allowed, _)) = state.allowed.as_mut().filter(|(_, start)| head.starts_with(start)) {
+            *allowed -= 1;
         }
         state.requests.extend(head.lines().next().map(str::to_owned));
         drop(state);
