@@ -72,6 +72,12 @@ impl StatusKind {
         matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
     }
 
+    /// Whether a segment with this status may have one with the status `next` after it. Nothing follows a run's end,
+    /// except that a cancelled run still records the result of a call that was in progress.
+    pub(crate) fn may_precede(self, next: Self) -> bool {
+        !self.is_finished() || (self, next) == (Self::Cancelled, Self::Cancelled)
+    }
+
     /// Whether a segment with this status holds a gate's decision.
     pub(crate) fn is_decision(self) -> bool {
         matches!(self, Self::Approved | Self::Rejected)

@@ -1,5 +1,6 @@
-//! How the commands that serve learn that they are to stop.
+//! What signals mean to the commands that drive runs or serve.
 
+use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -7,14 +8,58 @@ use romdb::{Error, Pause, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// A switch that SIGTERM or Ctrl-C turns on. A second signal ends the process at once.
+/// A switch that SIGTERM, Ctrl-C or a hang-up turns on. SIGTERM or Ctrl-C after that ends the process at once.
+#[cfg(any(feature = "server", feature = "mcp"))]
 pub fn shutdown() -> Result<Pause> {
-    let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        // Handlers run in the order of their registration, so only a second signal finds the flag set.
-        flag::register_conditional_default(signal, signalled.clone())
-            .and_then(|_| flag::register(signal, signalled.clone()))
-            .map_err(|error| Error::io("cannot handle signals", error))?;
+    let switch = Switch::default();
+    switch.connect(&[SIGINT, SIGTERM]).map(|()| switch.pause())
+}
+
+/// A switch that signals turn on, once it is connected to them.
+#[derive(Default)]
+pub struct Switch(Arc<AtomicBool>);
+
+impl Switch {
+    pub fn pause(&self) -> Pause {
+        self.0.clone().into()
     }
-    Ok(signalled.into())
+
+    /// Lets SIGTERM, Ctrl-C and a hang-up turn it on. A signal in `impatient` ends the process if it is on already.
+    pub fn connect(&self, impatient: &[c_int]) -> Result<()> {
+        let failed = |error| Error::io("cannot handle signals", error);
+        // Handlers run in the order of their registration, so only a second signal finds the flag set.
+        for signal in impatient {
+            flag::register_conditional_default(*signal, self.0.clone()).map_err(failed)?;
+        }
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
+            flag::register(signal, self.0.clone()).map_err(failed)?;
+        }
+        Ok(())
+    }
+}
+
+/// SIGHUP, unless the process was started to outlive its terminal, as by `nohup`.
+#[cfg(unix)]
+fn hang_up() -> Option<c_int> {
+    use std::io::IsTerminal;
+
+    use signal_hook::consts::SIGHUP;
+
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    // Where the system does not list ignored signals, `nohup` shows in that it takes stderr from the terminal.
+    let is_ignored = ignored.map_or_else(|| !std::io::stderr().is_terminal(), |mask| mask & (1 << (SIGHUP - 1)) != 0);
+    (!is_ignored).then_some(SIGHUP)
+}
+
+#[cfg(not(unix))]
+fn hang_up() -> Option<c_int> {
+    None
+}
+
+/// Makes the system keep each child's exit status. It discards them if romdb's parent left SIGCHLD ignored.
+pub fn keep_exit_statuses() {
+    // Any handler will do. Without one, a call whose exit status is lost has an unknown outcome.
+    #[cfg(unix)]
+    let _ = flag::register(signal_hook::consts::SIGCHLD, Arc::default());
 }
