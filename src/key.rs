@@ -134,7 +134,7 @@ impl Key {
         let pem = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
             .map_err(|error| Error::invalid(format!("cannot encode the key: {error}")))?;
-        let mut file = crate::files::Staged::private(path.as_ref())?;
+        let mut file = crate::files::Staged::new(path.as_ref(), crate::files::Audience::Owner)?;
         file.write_all(pem.as_bytes()).map_err(|error| file.failed(error))?;
         file.create()
     }

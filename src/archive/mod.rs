@@ -7,6 +7,7 @@ mod keys;
 mod leaves;
 mod ledger;
 mod list;
+mod mirrors;
 mod options;
 mod plans;
 mod read;

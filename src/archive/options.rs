@@ -9,7 +9,7 @@ use super::reader::Identity;
 use super::{Archive, Reader};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::files::Staged;
+use crate::files::{Audience, Staged};
 use crate::key::{PublicKey, Signer, VerifierKey};
 use crate::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
 use crate::random;
@@ -133,7 +133,7 @@ impl OpenOptions {
             root: key,
             nonce: Digest::from_bytes(random::bytes()?),
         });
-        let file = Staged::new(path)?;
+        let file = Staged::new(path, Audience::Owner)?;
         Store::initialise(file.path(), &self.settings)?.write(|view| {
             let mut appender = Appender::new(view, Frontier::default());
             appender.append(&first.encode()?, &first, Place::Nowhere)?;

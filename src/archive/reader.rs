@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -10,6 +11,7 @@ use super::ledger::{Head, Ledger};
 use crate::digest::Digest;
 use crate::dsl::Plan;
 use crate::error::{Error, Result};
+use crate::files::Audience;
 use crate::key::VerifierKey;
 use crate::leaf::Leaf;
 use crate::store::{Store, View};
@@ -109,6 +111,21 @@ impl Reader {
     /// If the file cannot be read.
     pub fn is_follower(&self) -> Result<bool> {
         self.store().read(|view| view.is_follower())
+    }
+
+    /// Creates an empty file for a copy of some of the archive's content, such as a bundle.
+    ///
+    /// From its first moment, nobody can open the file who cannot open the archive.
+    ///
+    /// # Errors
+    /// As [`File::create_new`].
+    pub fn create_file(&self, path: impl AsRef<Path>) -> std::io::Result<File> {
+        self.audience().create_file(path.as_ref())
+    }
+
+    /// Who may open a copy of the archive's content.
+    pub(crate) fn audience(&self) -> Audience {
+        Audience::of(self.path())
     }
 
     pub(crate) fn require_pinned(&self) -> Result<()> {

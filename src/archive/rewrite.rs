@@ -7,7 +7,7 @@ use std::path::Path;
 use super::Reader;
 use super::ledger::Ledger;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::files::{self, Audience};
 use crate::leaf::{Erasure, Leaf};
 use crate::store::{Access, Appender, Place, Store};
 
@@ -46,9 +46,11 @@ impl Reader {
         // The name is fixed so that the leftover of a killed rewrite, which may hold what is erased next, is found.
         let draft = files::with_suffix(path, ".rewrite");
         let failed = |error| Error::io(format!("cannot replace {}", path.display()), error);
-        let replaced = start_like(path, &draft).map_err(failed).and_then(|file| {
+        let replaced = start(&draft).map_err(failed).and_then(|file| {
             let value = build(&alone, &draft)?;
-            let renamed = file.sync_all().and_then(|()| fs::rename(&draft, path));
+            let renamed = files::inherit_access(&file, path)
+                .and_then(|()| file.sync_all())
+                .and_then(|()| fs::rename(&draft, path));
             renamed.and_then(|()| files::sync_folder_of(path)).map_err(failed).map(|()| value)
         });
         if replaced.is_err() {
@@ -66,22 +68,12 @@ fn explain_busy(error: Error) -> Error {
     error.with_help("rewriting needs the archive to itself; stop the other processes that have it open")
 }
 
-/// Makes an empty file at `draft` with the owner and permissions of `original`.
-fn start_like(original: &Path, draft: &Path) -> std::io::Result<File> {
-    let original = original.metadata()?;
+/// Makes an empty, private file at `draft`.
+fn start(draft: &Path) -> std::io::Result<File> {
     if draft.symlink_metadata().is_ok() {
         fs::remove_file(draft)?;
     }
-    let file = File::create_new(draft)?;
-    file.set_permissions(original.permissions())?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Only a privileged user can give a file away; anyone else keeps it, in the same group if they can.
-        let _ = fchown(&file, Some(original.uid()), Some(original.gid()))
-            .or_else(|_| fchown(&file, None, Some(original.gid())));
-    }
-    Ok(file)
+    Audience::Owner.create_file(draft)
 }
 
 fn copy_leaves(from: &Ledger<'_, '_>, to: &mut Appender<'_, '_>, stop: u64, dropped: &HashSet<Erasure>) -> Result<()> {

@@ -72,6 +72,11 @@ impl RomInfo {
         self.leaf.by.as_deref().unwrap_or(&self.commit.name)
     }
 
+    /// The name of the key that committed it. [`saved_by`](Self::saved_by) is only that key's word.
+    pub fn signed_by(&self) -> &str {
+        &self.commit.name
+    }
+
     /// The key that committed it.
     pub fn key(&self) -> PublicKey {
         self.commit.key

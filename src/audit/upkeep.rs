@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::{VerifyOptions, VerifyReport};
+use super::VerifyReport;
 use crate::archive::{Archive, Reader};
 use crate::error::{Error, Result};
 use crate::files::Staged;
@@ -31,34 +31,16 @@ impl Reader {
         if path.symlink_metadata().is_ok() {
             return Err(Error::conflict(format!("{} already exists", path.display())));
         }
-        let file = Staged::new(path)?;
-        let permissions = self.path().metadata().map(|original| original.permissions());
-        // The copy is never easier to read than the original, but must be writable while it is made.
-        permissions
-            .and_then(|mode| std::fs::set_permissions(file.path(), writable(mode)))
-            .map_err(|error| file.failed(error))?;
-        let report = self.copy_verified(file.path(), &HashSet::new())?.verify()?.into_result()?;
+        let file = Staged::new(path, self.audience())?;
+        let report = self.copy_verified(file.path(), &HashSet::new())?.verify()?.require_undamaged()?;
         file.create().map(|()| report)
     }
 
     /// Copies the archive only if it verifies, since a copy's fresh indexes would hide tampering with the old ones.
     pub(crate) fn copy_verified(&self, path: &Path, dropped: &HashSet<Erasure>) -> Result<Reader> {
-        let _ = self.verify_with(&VerifyOptions::new())?.into_result()?;
+        let _ = self.verify()?.require_undamaged()?;
         self.copy_into(path, dropped)
     }
-}
-
-#[cfg(unix)]
-fn writable(permissions: std::fs::Permissions) -> std::fs::Permissions {
-    use std::os::unix::fs::PermissionsExt;
-    std::fs::Permissions::from_mode(permissions.mode() | 0o600)
-}
-
-#[cfg(not(unix))]
-#[expect(clippy::permissions_set_readonly_false, reason = "the lint is about Unix")]
-fn writable(mut permissions: std::fs::Permissions) -> std::fs::Permissions {
-    permissions.set_readonly(false);
-    permissions
 }
 
 impl Archive {
@@ -70,7 +52,9 @@ impl Archive {
     /// *Busy* while any other handle has the file open, and *corrupt* if the archive has a fault.
     pub fn compact(&self) -> Result<Compaction> {
         let (_, bytes_before) = self.file_size()?;
-        self.replace_file(|old, draft| old.copy_verified(draft, &HashSet::new())?.verify()?.into_result().map(drop))?;
+        self.replace_file(|old, draft| {
+            old.copy_verified(draft, &HashSet::new())?.verify()?.require_undamaged().map(drop)
+        })?;
         Ok(Compaction { bytes_before, bytes_after: self.file_size()?.1 })
     }
 }

@@ -39,6 +39,11 @@ impl VerifyReport {
         require_none(&self.faults).map(|()| self)
     }
 
+    /// As [`into_result`](Self::into_result), but lets pass what a stolen key signed, for the work that deals with it.
+    pub(crate) fn require_undamaged(self) -> Result<Self> {
+        require_none(&self.faults).map(|()| self)
+    }
+
     /// Whether the root key came from outside the file. If not, the file was only found to agree with itself.
     pub fn is_pinned(&self) -> bool {
         self.pinned

@@ -1,5 +1,6 @@
 //! Commands that verify, prove and keep up an archive.
 
+mod erase;
 mod keys;
 mod ledger;
 pub mod proofs;
@@ -61,7 +62,7 @@ Examples:
 Examples:
   romdb erase history://support/chat-17 --dry-run
   romdb erase history://support/chat-17 refund-4 --reason 'erasure request 2026-114'")]
-    Erase(upkeep::Erase),
+    Erase(erase::Erase),
     /// Give the file's free space back; every digest and proof stays the same
     #[command(after_help = "Example:\n  romdb compact")]
     Compact,

@@ -1,10 +1,14 @@
 //! Files that appear whole and durable, or not at all.
 
+mod audience;
+
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
+
+pub(crate) use audience::{Audience, inherit_access};
 
 use crate::error::{Error, Result};
 
@@ -15,23 +19,9 @@ pub(crate) struct Staged {
 }
 
 impl Staged {
-    /// Starts a file with the usual permissions.
-    pub(crate) fn new(destination: &Path) -> Result<Self> {
-        Self::with_mode(destination, 0o666)
-    }
-
-    /// Starts a file that only its owner can read.
-    pub(crate) fn private(destination: &Path) -> Result<Self> {
-        Self::with_mode(destination, 0o600)
-    }
-
-    #[cfg_attr(not(unix), expect(unused_variables))]
-    fn with_mode(destination: &Path, mode: u32) -> Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".romdb-").suffix(".tmp");
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
-        let file = builder.tempfile_in(folder_of(destination)).map_err(|error| cannot_write(destination, error))?;
+    /// Starts a file that `audience` may open.
+    pub(crate) fn new(destination: &Path, audience: Audience) -> Result<Self> {
+        let file = temporary_in(folder_of(destination), audience).map_err(|error| cannot_write(destination, error))?;
         Ok(Self { file, destination: destination.to_owned() })
     }
 
@@ -66,6 +56,11 @@ impl Write for Staged {
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
     }
+}
+
+/// A new file in `folder` under a name of its own, which is removed when it is dropped.
+pub(crate) fn temporary_in(folder: &Path, audience: Audience) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(folder, |path| audience.create_file(path))
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {

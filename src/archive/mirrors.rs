@@ -1,0 +1,1 @@
+//! The mirrors that may hold an archive's content.
