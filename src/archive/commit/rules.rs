@@ -182,7 +182,7 @@ impl<'a, 't> Rules<'a, 't> {
         let end = match view.last_segment_index(run)? {
             Some((seq, index)) => {
                 let row = view.ledger_row(index)?;
-                if !matches!(row.leaf()?, Leaf::Run(last) if !last.stage.is_finished()) {
+                if !matches!(row.leaf()?, Leaf::Run(last) if last.stage.may_precede(leaf.stage)) {
                     return Err(Error::conflict(format!("run {run} has ended")));
                 }
                 (seq.saturating_add(1), Some(tlog::leaf_hash(row.bytes())))
@@ -191,6 +191,9 @@ impl<'a, 't> Rules<'a, 't> {
         };
         if end != (leaf.seq, leaf.prev) {
             return Err(Error::conflict(format!("run {run} has moved on since it was read")));
+        }
+        if self.is_erased(&Erasure::Run(run.clone()))? {
+            return Err(Error::conflict(format!("run {run} was erased")));
         }
         for digest in &leaf.uses {
             if self.is_erased(&Erasure::Content(*digest))? {
