@@ -15,7 +15,7 @@ impl Checker<'_, '_> {
         let before = self.previous(index, segment)?;
         if before.is_some() != (segment.seq > 0)
             || before.map(|(hash, _)| hash) != segment.prev
-            || before.is_some_and(|(_, stage)| stage.is_finished())
+            || before.is_some_and(|(_, stage)| !stage.may_precede(segment.stage))
         {
             return fault("does not follow the one before it");
         }

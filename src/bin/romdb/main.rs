@@ -20,7 +20,6 @@ mod runs;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;
-#[cfg(any(feature = "mcp", feature = "server"))]
 mod signals;
 mod transfer;
 
@@ -108,6 +107,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    signals::keep_exit_statuses();
     // With a handler, a write past the file size limit fails like any other instead of killing the process.
     #[cfg(unix)]
     let _ = signal_hook::flag::register(
