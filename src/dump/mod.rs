@@ -4,9 +4,11 @@ mod bundle;
 mod freeze;
 mod pack;
 mod replay;
+mod resolve;
 mod stored;
 #[cfg(test)]
 mod tests;
 
 pub use bundle::Bundle;
 pub use replay::{Replay, ReplayStage, Replayer};
+pub use resolve::DumpObject;

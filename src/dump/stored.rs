@@ -1,6 +1,6 @@
 //! Dumps as ROMs: making, saving, loading and listing them.
 
-use super::freeze::{Frozen, Survey};
+use super::freeze::{Ending, Frozen, Survey};
 use crate::archive::{Archive, Batch, NewRom, Reader, RomInfo, Saved, Segment};
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
@@ -134,11 +134,16 @@ impl Reader {
         for pin in &survey.start.materials {
             pin.require_digest(self.load(&pin.id)?.info().digest())?;
         }
-        let linked = self.link_run(&self.numbered_segment(&last.leaf.run, 0)?)?;
-        let (ending, expression) = survey.ending(&mut self.reexecution(&linked).run(self.segments(last))?)?;
+        let (ending, expression) = self.ending(&survey, last)?;
         let mut frozen = survey.freeze(&id.cloned().map_or_else(|| survey.default_id(), Ok)?, ending)?;
         frozen.objects.push((frozen.dump.fields().expression, expression));
         Ok((survey, frozen))
+    }
+
+    /// Executes a run again as far as `last`, with no call, for its ending and its expression buffer.
+    pub(super) fn ending(&self, survey: &Survey, last: &Segment) -> Result<(Ending, Vec<u8>)> {
+        let linked = self.link_run(&self.numbered_segment(&last.leaf.run, 0)?)?;
+        survey.ending(&mut self.reexecution(&linked).run(self.segments(last))?)
     }
 
     /// Makes `dump` again from its run, and refuses it unless that gives the same.

@@ -99,10 +99,15 @@ impl Dump {
 
     /// The digests of everything that it refers to.
     pub(crate) fn objects(&self) -> BTreeSet<Digest> {
+        self.pins().map(|pin| pin.digest).chain(self.derived_objects()).collect()
+    }
+
+    /// The digests of what it refers to that is no ROM, but is worked out from the run.
+    pub(crate) fn derived_objects(&self) -> impl Iterator<Item = Digest> {
         let Fields { input_hash, policy_hash, prompt_hash, probe_hash, records_hash, .. } = *self.fields;
         let Fields { expression, material, orchestration, .. } = *self.fields;
         let own = [input_hash, policy_hash, prompt_hash, records_hash, expression, material, orchestration];
-        self.pins().map(|pin| pin.digest).chain(own).chain(probe_hash).collect()
+        own.into_iter().chain(probe_hash)
     }
 
     /// The name of a field in which `other` differs, with this dump's value and that one's.

@@ -179,3 +179,17 @@ fn wrong_names_and_files_are_refused_and_nothing_is_overwritten() {
     }
     scratch.ok(&["verify", "--deep"]);
 }
+
+#[test]
+fn get_finds_what_a_dump_refers_to() {
+    let (scratch, _) = dumped();
+    for (digest, bytes) in crate::references::objects(scratch.read("r1.zip")) {
+        let digest = digest.to_string();
+        assert_eq!(scratch.run(&["get", &digest, "--expect", &digest]).exits(0).stdout, bytes);
+    }
+    let [input, absent] = ["{}", "never saved"].map(|text| romdb::Digest::of(text).to_string());
+    assert_eq!(scratch.error(&["get", &input, "--expect", &absent], 4)["code"], "HASH_MISMATCH");
+    assert_eq!(scratch.error(&["get", &absent], 6)["kind"], "not_found");
+    scratch.ok(&["erase", "r1", "--reason", "asked to"]);
+    assert_eq!(scratch.error(&["get", &input], 6)["kind"], "erased");
+}

@@ -7,6 +7,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod format;
+mod references;
 mod replays;
 mod storage;
 mod support;
@@ -15,7 +16,8 @@ mod support;
 #[test]
 fn every_requirement_is_mapped_to_tests_that_exist() {
     let read = |path: &str| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-    let topics = ["bundles", "commands", "format", "replays", "storage"].map(|it| format!("tests/dumps/{it}.rs"));
+    let topics =
+        ["bundles", "commands", "format", "references", "replays", "storage"].map(|it| format!("tests/dumps/{it}.rs"));
     let sources: String = topics.iter().map(|path| read(path)).chain([read("src/dump/tests.rs")]).collect();
     let manual = read("docs/replay.md");
     for (prefix, last) in [("RDS-00", 7), ("RDS-LOCK-00", 3), ("RDS-F00", 5), ("AC", 4)] {

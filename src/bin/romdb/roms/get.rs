@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Digest, Error, History, Result, RomRef};
+use romdb::{Digest, Error, ErrorKind, History, Reader, Result, RomRef};
 
 use crate::context::Context;
 
 #[derive(clap::Args)]
 pub struct Get {
-    /// Its id, its path or sha256:HEX
+    /// Its id, its path or sha256:HEX, which may also be a digest that a dump refers to
     rom: String,
     /// Print nothing unless the ROM has this digest or ROM hash
     #[arg(long, value_name = "HASH")]
@@ -27,10 +27,10 @@ impl Get {
         let expected = self.expect.as_deref().map(str::parse::<Digest>).transpose()?;
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
         let reader = context.reader()?;
-        let expected = expected.map(|hash| reader.load_expecting(&rom, hash)).transpose()?;
         if !self.records {
-            return context.write_file(output, expected.map_or_else(|| reader.load(rom), Ok)?.bytes());
+            return context.write_file(output, &content(&reader, &rom, expected)?);
         }
+        let expected = expected.map(|hash| reader.load_expecting(&rom, hash)).transpose()?;
         let history = expected.map_or_else(|| reader.load_history(rom), History::try_from)?;
         if history.turns_are_inferred() {
             context.out.note("this history was saved as Markdown, so its records are inferred from its headings");
@@ -39,5 +39,19 @@ impl Get {
             serde_json::to_vec(&history.turns()?).map_err(|error| Error::io("cannot write JSON", error.into()))?;
         records.push(b'\n');
         context.write_file(output, &records)
+    }
+}
+
+/// A ROM's bytes, or else those that a dump refers to by this digest.
+fn content(reader: &Reader, rom: &RomRef, expected: Option<Digest>) -> Result<Vec<u8>> {
+    match (expected.map_or_else(|| reader.load(rom), |hash| reader.load_expecting(rom, hash)), rom) {
+        (Err(error), &RomRef::Digest(digest)) if error.kind() == ErrorKind::NotFound => {
+            let object = reader.dump_object(digest, |_| Ok(true))?;
+            expected.filter(|hash| *hash != digest).map_or(Ok(object.into_bytes()), |hash| {
+                let message = format!("{digest} is not the expected {hash}");
+                Err(Error::new(ErrorKind::Corrupt, message).with_code("HASH_MISMATCH"))
+            })
+        }
+        (loaded, _) => Ok(loaded?.into_bytes()),
     }
 }
