@@ -90,6 +90,8 @@ pub(crate) struct Machine {
     origin: Timestamp,
     budget: Budget,
     need: Need,
+    /// What [`inner_logs`](Self::inner_logs) is taken to be at the next gate.
+    assumed: Vec<LogHash>,
 }
 
 impl Machine {
@@ -102,6 +104,7 @@ impl Machine {
             origin,
             budget: Budget::new(max_steps),
             need: Need::Nothing,
+            assumed: Vec::new(),
         };
         if machine.value.has_blank_key() {
             machine.guard(|machine| {
@@ -135,6 +138,22 @@ impl Machine {
     /// Takes a signed record's word for the top-level log's hash at that length.
     pub(crate) fn assume(&mut self, hash: LogHash) {
         self.callers.first_mut().unwrap_or(&mut self.frame).log.assume(hash);
+    }
+
+    /// The logs of the called plans that have not returned, outermost first.
+    pub(crate) fn inner_logs(&mut self) -> Vec<LogHash> {
+        let frames = self.callers.iter_mut().chain([&mut self.frame]).skip(1);
+        frames.map(|frame| frame.log.hash(&self.program.subjects)).collect()
+    }
+
+    /// Takes a signed record's word for the [inner logs](Self::inner_logs) at the next gate.
+    pub(crate) fn assume_inner(&mut self, logs: &[LogHash]) {
+        self.assumed = logs.to_vec();
+    }
+
+    /// Replaces the value, after answers that held only the ROM keys of each change.
+    pub(crate) fn restore_value(&mut self, value: Value) {
+        self.value = value;
     }
 
     /// The top-level log, as [`Log::entries`] gives it.
@@ -179,12 +198,12 @@ impl Machine {
         }
     }
 
-    /// Meets [`Need::Approval`], writing `input` over the value. Timeouts count from `origin` from now on.
-    pub(crate) fn resume(&mut self, reason: &str, input: &Value, origin: Timestamp) {
+    /// Meets [`Need::Approval`], applying `change` to the value. Timeouts count from `origin` from now on.
+    pub(crate) fn resume(&mut self, reason: &str, change: &Patch, origin: Timestamp) {
         let reason = reason.into();
         self.need = Need::Nothing;
         self.origin = origin;
-        self.value.overwrite(input);
+        self.value.apply(change);
         self.guard(|machine| {
             machine.callers.iter_mut().chain([&mut machine.frame]).try_for_each(|frame| {
                 machine.budget.spend()?;
@@ -303,6 +322,9 @@ impl Machine {
             for depth in (0..frame.loops.len()).rev() {
                 let open = frame.loops[depth];
                 frame.transition(&mut self.budget, (open.number, open.turn(), open.reading), code)?;
+            }
+            if let Some(log) = self.assumed.pop() {
+                frame.log.assume(log);
             }
             callee = Some(frame);
         }

@@ -1,17 +1,16 @@
 //! The signed statement that decides a gate.
 
 use std::fmt;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::format::later_format;
-use super::{Format, Gate, GateRequest, Value};
+use super::{Format, Gate, GateRequest, Patch, Value, document};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::key::{PublicKey, Signer};
-use crate::{limits, text};
+use crate::limits;
 
 /// What was decided at a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,7 +34,7 @@ impl fmt::Display for Verdict {
 pub struct Answer {
     verdict: Verdict,
     reason: String,
-    input: Value,
+    change: Patch,
 }
 
 impl Answer {
@@ -46,12 +45,21 @@ impl Answer {
 
     /// Lets the run go on with `input` written over its current value.
     pub fn approve_with(reason: impl Into<String>, input: Value) -> Self {
-        Self { verdict: Verdict::Approved, reason: reason.into(), input }
+        Self { verdict: Verdict::Approved, reason: reason.into(), change: Patch { set: input, unset: Vec::new() } }
+    }
+
+    /// Lets the run go on with a JSON object written over its current value, as by [`Value::with_json`]: a `null`
+    /// removes its key.
+    ///
+    /// # Errors
+    /// As `with_json`.
+    pub fn approve_with_json(reason: impl Into<String>, json: &[u8]) -> Result<Self> {
+        Ok(Self { verdict: Verdict::Approved, reason: reason.into(), change: Patch::from_json(json)? })
     }
 
     /// Ends the run.
     pub fn reject(reason: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Rejected, reason: reason.into(), input: Value::new() }
+        Self { verdict: Verdict::Rejected, reason: reason.into(), change: Patch::default() }
     }
 }
 
@@ -102,15 +110,27 @@ struct Details {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     request: Option<Digest>,
     salt: String,
+    /// The keys that it removes from the run's value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unset: Vec<Arc<str>>,
 }
 
 impl Decision {
     /// Reads a decision that was written as JSON. Its signature is checked when it is submitted.
     ///
     /// # Errors
-    /// *Unsupported version* if it has a later format; *invalid* if it is anything else.
+    /// *Unsupported version* if it has a later format; *limit* past [`GateRequest::JSON_BYTES`]; *invalid* if it is
+    /// anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        parse("a decision", "`romdb approve --request FILE -o FILE` writes one", json)
+        document::read("a decision", "`romdb approve --request FILE -o FILE` writes one", json)
+    }
+
+    /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
+    ///
+    /// # Errors
+    /// *Limit* past [`GateRequest::JSON_BYTES`].
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        document::write("the decision", self)
     }
 
     /// The gate that it decides.
@@ -133,6 +153,16 @@ impl Decision {
         &self.details.input
     }
 
+    /// The keys that it removes from the run's value.
+    pub fn removed_keys(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.details.unset.iter().map(|key| &**key)
+    }
+
+    /// All that it does to the run's value.
+    pub(crate) fn change(&self) -> Patch {
+        Patch { set: self.details.input.clone(), unset: self.details.unset.clone() }
+    }
+
     /// The decider's key.
     pub fn key(&self) -> PublicKey {
         self.key
@@ -151,7 +181,7 @@ impl Decision {
         request: Option<Digest>,
         signer: &dyn Signer,
     ) -> Result<Self> {
-        let Answer { verdict, reason, input } = answer;
+        let Answer { verdict, reason, change: Patch { set: input, unset } } = answer;
         let details = Details {
             by,
             format: Format,
@@ -159,6 +189,7 @@ impl Decision {
             reason,
             request,
             salt: const_hex::encode(crate::random::bytes::<16>()?),
+            unset,
         };
         details.check()?;
         let (gate, origin, key) = (gate.clone(), origin.to_owned(), signer.public_key());
@@ -170,7 +201,7 @@ impl Decision {
     /// The first line has spaces, which no origin has, so a statement is never also a checkpoint.
     fn statement(&self) -> Result<String> {
         let Self { origin, gate, leaf, verdict, .. } = self;
-        let details = Digest::of(text::canonical_json(&self.details)?);
+        let details = document::digest(&self.details)?;
         Ok(format!("romdb decision v1\n{origin}\n{gate}\n{leaf}\n{verdict}\n{details}\n"))
     }
 
@@ -200,7 +231,7 @@ impl Decision {
     /// Checks that the request on which it was signed, if any, is the true one.
     pub(crate) fn check_request(&self, truth: impl FnOnce() -> Result<GateRequest>) -> Result<()> {
         match self.details.request {
-            Some(shown) if shown != truth()?.digest()? => {
+            Some(shown) if !truth()?.has_digest(shown)? => {
                 Err(Error::untrusted(format!("the decider was shown something other than what is at {}", self.gate))
                     .with_help("the request was altered before it was signed; write a new one with `romdb gate`"))
             }
@@ -216,15 +247,7 @@ impl Details {
         if self.input.has_blank_key() {
             return Err(Error::invalid("the decision's input has a blank key"));
         }
-        self.input.check_size("the decision's input")
+        let size = self.unset.iter().fold(self.input.size(), |size, key| size + key.len());
+        limits::check("the decision's input", size, limits::VALUE_BYTES)
     }
-}
-
-pub(super) fn parse<T: DeserializeOwned>(what: &str, help: &str, json: &[u8]) -> Result<T> {
-    let json = limits::check(what, json.len(), limits::ROM_BYTES).and_then(|()| text::decode("the file", json));
-    let json = json.map_err(|error| error.with_help(help))?;
-    serde_json::from_str(&json).map_err(|error| {
-        later_format("the file", json.as_bytes())
-            .unwrap_or_else(|| Error::invalid(format!("not {what}: {:.200}", error.to_string())).with_help(help))
-    })
 }

@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::decision::parse;
-use super::{Answer, Decision, Format, Value};
+use super::{Answer, Decision, Format, Value, document};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::id::{RomId, RunId};
@@ -88,6 +87,8 @@ pub struct GateRequest {
     pub(crate) plan: RomId,
     pub(crate) plan_digest: Digest,
     pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signed_by: Option<String>,
     pub(crate) started_by: String,
     pub(crate) upcoming_args: Vec<UpcomingArgs>,
     pub(crate) upcoming_args_omitted: u64,
@@ -107,12 +108,25 @@ pub struct UpcomingArgs {
 }
 
 impl GateRequest {
+    /// The most bytes in the JSON of a request or a decision. That is room for any value within its limit of 64 MiB,
+    /// though JSON spells some bytes with six.
+    pub const JSON_BYTES: usize = 640 << 20;
+
     /// Reads a request that was written as JSON.
     ///
     /// # Errors
-    /// *Unsupported version* if it has a later format; *invalid* if it is anything else.
+    /// *Unsupported version* if it has a later format; *limit* past [`JSON_BYTES`](Self::JSON_BYTES); *invalid* if it
+    /// is anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        parse("a gate request", "`romdb gate GATE -o FILE` writes one", json)
+        document::read("a gate request", "`romdb gate GATE -o FILE` writes one", json)
+    }
+
+    /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
+    ///
+    /// # Errors
+    /// *Limit* past [`JSON_BYTES`](Self::JSON_BYTES).
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        document::write("the request", self)
     }
 
     /// The gate.
@@ -161,6 +175,12 @@ impl GateRequest {
         &self.started_by
     }
 
+    /// The name of the key that signed the run's start, on whose word any subject is named. A request that was read
+    /// from JSON may lack it.
+    pub fn signed_by(&self) -> Option<&str> {
+        self.signed_by.as_deref()
+    }
+
     /// The value with which the run would go on.
     pub fn value(&self) -> &Value {
         &self.value
@@ -172,10 +192,11 @@ impl GateRequest {
     /// # Errors
     /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
     pub fn sign(&self, answer: Answer, signer: &dyn Signer) -> Result<Decision> {
-        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(self.digest()?), signer)
+        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(document::digest(self)?), signer)
     }
 
-    pub(crate) fn digest(&self) -> Result<Digest> {
-        text::canonical_json(self).map(Digest::of)
+    /// Whether this request has that digest, with or without its optional `signed_by`.
+    pub(super) fn has_digest(self, digest: Digest) -> Result<bool> {
+        Ok(document::digest(&self)? == digest || document::digest(&Self { signed_by: None, ..self })? == digest)
     }
 }

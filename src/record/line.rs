@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Decision, Effect, Environment, Patch, Value, Verdict};
+use super::{Approval, Decision, Effect, Environment, Patch, Recap, Value, Verdict};
 use crate::digest::Digest;
 use crate::id::RomId;
 use crate::key::PublicKey;
@@ -53,9 +53,14 @@ pub(crate) enum Record {
     /// A driver takes up a run that was interrupted or in doubt.
     Recover {},
     Gate {
+        /// The logs of the called plans that the gate is inside, outermost first.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        inner: Vec<LogHash>,
         log: LogHash,
         number: u64,
         reason: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        recap: Option<Arc<Recap>>,
     },
     Decision(Box<Decision>),
     /// A driver takes up an approved run. Timeouts count from `origin`.
@@ -70,6 +75,7 @@ pub(crate) enum Record {
         error: Failure,
         log: LogHash,
     },
+    /// Someone ended the run. It is repeated after results that were recorded later.
     Cancel {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         log: Option<LogHash>,

@@ -4,10 +4,12 @@
 //! canonical JSON (RFC 8785) directly.
 
 mod decision;
+mod document;
 mod environment;
 mod format;
 mod gate;
 mod line;
+mod recap;
 mod segment;
 mod value;
 
@@ -18,6 +20,7 @@ pub(crate) use format::Format;
 pub use gate::{Gate, GateRequest, UpcomingArgs};
 pub use line::Failure;
 pub(crate) use line::{FixedClock, MAX_INTEGER, Output, Pin, Policy, Record, Source, Start, Trust};
+pub(crate) use recap::{Approved, Event, Leg, Recap};
 pub(crate) use segment::{SegmentBuffer, SegmentFacts, SegmentText, check_segment};
 pub(crate) use value::Patch;
 pub use value::Value;

@@ -53,8 +53,8 @@ impl SegmentBuffer {
     /// Empties the buffer into a segment's stage and bytes, unless it is empty.
     pub(crate) fn take(&mut self, decided: Option<u64>) -> Result<Option<(StatusKind, Vec<u8>)>> {
         let Some(stage) = self.stage.take() else { return Ok(None) };
-        let mut bytes = header(decided)?;
-        bytes.append(&mut self.lines);
+        let mut bytes = std::mem::take(&mut self.lines);
+        bytes.splice(..0, header(decided)?);
         Ok(Some((stage, bytes)))
     }
 }
@@ -205,7 +205,7 @@ impl SegmentText<'_> {
 fn may_follow(before: Option<StatusKind>, stage: StatusKind) -> bool {
     let decides = stage.is_decision();
     match before {
-        Some(StatusKind::Succeeded | StatusKind::Failed | StatusKind::Rejected | StatusKind::Cancelled) => false,
+        Some(before) if !before.may_precede(stage) => false,
         Some(StatusKind::Suspended) => decides || stage == StatusKind::Cancelled,
         _ => !decides,
     }

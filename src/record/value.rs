@@ -1,6 +1,6 @@
 //! The value that flows through a plan, and the difference between two of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -36,11 +36,25 @@ impl Value {
     /// # Errors
     /// *Invalid* for anything but an object, a repeated key or a `null`; *limit* past 64 MiB.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        limits::check("the value", json.len(), limits::VALUE_BYTES)?;
-        let json = text::decode("the value", json)?;
-        let mut reader = serde_json::Deserializer::from_str(&json);
-        let value = reader.deserialize_map(Members { lenient: true }).and_then(|value| reader.end().map(|()| value));
-        value.map_err(|error| Error::invalid(format!("not a valid value: {:.200}", error.to_string())))
+        Patch::read(json, Accepted::AnyButNull).map(|patch| patch.set)
+    }
+
+    /// A copy with a JSON object written over it. A `null` removes its key, and any other member is read as by
+    /// [`from_json`](Self::from_json).
+    ///
+    /// ```
+    /// let order = romdb::Value::from([("order", "A-17"), ("coupon", "SPRING")]);
+    /// let changed = order.with_json(br#"{"amount": 10.10, "coupon": null}"#)?;
+    /// assert_eq!(changed, [("order", "A-17"), ("amount", "10.10")].into());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Invalid* for anything but an object, or a repeated key; *limit* past 64 MiB.
+    pub fn with_json(&self, json: &[u8]) -> Result<Self> {
+        let mut copy = self.clone();
+        copy.apply(&Patch::from_json(json)?);
+        Ok(copy)
     }
 
     /// The text under `key`.
@@ -107,7 +121,12 @@ impl Value {
 
     /// Refuses a value whose keys and texts together are past the limit.
     pub(crate) fn check_size(&self, what: &str) -> Result<()> {
-        limits::check(what, self.iter().map(|(key, text)| key.len() + text.len()).sum(), limits::VALUE_BYTES)
+        limits::check(what, self.size(), limits::VALUE_BYTES)
+    }
+
+    /// The bytes in its keys and texts.
+    pub(crate) fn size(&self) -> usize {
+        self.iter().map(|(key, text)| key.len() + text.len()).sum()
     }
 
     /// What turns this value into `next`.
@@ -161,39 +180,72 @@ impl Serialize for Value {
 /// Takes a map of strings only; [`Value::from_json`] is the lenient reader.
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members { lenient: false })
+        deserializer.deserialize_map(Accepted::Strings).map(|patch| patch.set)
     }
 }
 
-struct Members {
-    lenient: bool,
+/// Reads a JSON object, whose members may be of these kinds.
+#[derive(Clone, Copy, PartialEq)]
+enum Accepted {
+    Strings,
+    AnyButNull,
+    Any,
 }
 
-impl<'de> Visitor<'de> for Members {
-    type Value = Value;
+impl<'de> Visitor<'de> for Accepted {
+    type Value = Patch;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let mut members = BTreeMap::new();
-        while let Some(key) = map.next_key::<Arc<str>>()? {
-            let text: Arc<str> = if self.lenient {
-                match map.next_value::<&RawValue>()?.get() {
-                    "null" => return Err(A::Error::custom(format_args!("`{key:.80}` is null"))),
-                    string if string.starts_with('"') => serde_json::from_str(string)
-                        .map_err(|_| A::Error::custom(format_args!("`{key:.80}` has an unpaired surrogate")))?,
-                    other => other.into(),
-                }
-            } else {
-                map.next_value()?
-            };
-            if members.insert(key.clone(), text).is_some() {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Patch, A::Error> {
+        let (mut members, mut nulls) = (BTreeMap::new(), BTreeSet::new());
+        while let Some(Text(key)) = map.next_key()? {
+            let wrong = |what: &str| A::Error::custom(format_args!("`{key:.80}` {what}"));
+            if members.contains_key(&key) || nulls.contains(&key) {
                 return Err(A::Error::custom(format_args!("the key `{key:.80}` is repeated")));
             }
+            let Text(text) = match self {
+                Self::Strings => map.next_value()?,
+                Self::AnyButNull | Self::Any => match map.next_value::<&RawValue>()?.get() {
+                    "null" if self == Self::Any => {
+                        nulls.insert(key);
+                        continue;
+                    }
+                    "null" => return Err(wrong("is null")),
+                    string if string.starts_with('"') => {
+                        serde_json::from_str(string).map_err(|_| wrong("has an unpaired surrogate"))?
+                    }
+                    other => Text(other.into()),
+                },
+            };
+            members.insert(key, text);
         }
-        Ok(Value(Arc::new(members)))
+        Ok(Patch { set: Value(Arc::new(members)), unset: nulls.into_iter().collect() })
+    }
+}
+
+/// A string that is read with one copy. serde's own `Arc<str>` takes two.
+struct Text(Arc<str>);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Reader;
+
+        impl Visitor<'_> for Reader {
+            type Value = Text;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<Text, E> {
+                Ok(Text(text.into()))
+            }
+        }
+
+        deserializer.deserialize_str(Reader)
     }
 }
 
@@ -205,4 +257,28 @@ pub(crate) struct Patch {
     pub(crate) set: Value,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) unset: Vec<Arc<str>>,
+}
+
+impl Patch {
+    /// Reads a JSON object, whose nulls are the keys to remove.
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self> {
+        Self::read(json, Accepted::Any)
+    }
+
+    fn read(json: &[u8], accepted: Accepted) -> Result<Self> {
+        limits::check("the value", json.len(), limits::VALUE_BYTES)?;
+        let json = text::decode("the value", json)?;
+        let mut reader = serde_json::Deserializer::from_str(&json);
+        let patch = reader.deserialize_map(accepted).and_then(|patch| reader.end().map(|()| patch));
+        patch.map_err(|error| Error::invalid(format!("not a valid value: {:.200}", error.to_string())))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.unset.is_empty()
+    }
+
+    /// The bytes in its keys and texts.
+    pub(crate) fn size(&self) -> usize {
+        self.unset.iter().fold(self.set.size(), |size, key| size + key.len())
+    }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use super::lock::RunLock;
 use crate::digest::Digest;
 use crate::id::{RomId, RunId};
-use crate::record::{Environment, Start, Value};
+use crate::record::{Environment, Failure, Patch, Start, Value};
 
 /// A ROM that was pinned to a run when it started.
 #[derive(Clone)]
@@ -69,6 +69,12 @@ pub struct Call {
     pub(super) number: u64,
     pub(super) input: Value,
     pub(super) args: Value,
+    /// For each key of `input` that a capability wrote last, that capability.
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+    pub(super) writers: Value,
+    /// In a replay, what this call gave in the run.
+    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
+    pub(crate) recorded: Option<Result<Patch, Failure>>,
 }
 
 impl Call {
@@ -96,6 +102,19 @@ impl Call {
     /// The run's current value.
     pub fn input(&self) -> &Value {
         &self.input
+    }
+
+    /// The members of the input that earlier calls to this capability wrote, and nothing has written over since.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn earlier(&self) -> Value {
+        let own = self.input.iter_shared().filter(|(key, _)| self.writers.get(key) == Some(self.capability()));
+        own.map(|(key, text)| (key.clone(), text.clone())).collect()
+    }
+
+    /// The version of romdb that started the run.
+    #[cfg(feature = "mcp")]
+    pub(crate) fn version(&self) -> &str {
+        &self.frozen.start.version
     }
 
     /// The `args` of the plan's node.

@@ -46,7 +46,8 @@ pub struct Capability {
 impl Capability {
     /// A capability that must happen at most once a call and needs no approval.
     ///
-    /// What `function` returns becomes the run's value. A panic in it fails the run, not the host.
+    /// What `function` returns becomes the run's value. A panic in it does not reach the host. It fails a pure
+    /// call, and leaves the outcome of any other [unknown](CallError::unknown).
     pub fn new(function: impl Fn(&Call) -> Result<Value, CallError> + Send + Sync + 'static) -> Self {
         Self { function: Arc::new(function), effect: Effect::Once, approval: None, unavailable: None }
     }
@@ -73,13 +74,17 @@ impl Capability {
 
     pub(super) fn invoke(&self, call: &Call) -> Reply {
         match catch_unwind(AssertUnwindSafe(|| (self.function)(call))) {
-            Ok(Ok(output)) => Reply::of(call, &output),
-            Ok(Err(CallError { failure, unknown: true })) => Reply::Unknown(failure.message().to_owned()),
-            Ok(Err(CallError { failure, .. })) => Reply::Failed(failure),
+            Ok(Ok(output)) => call.change_to(&output).map_or_else(Reply::Unusable, Reply::Changed),
+            Ok(Err(CallError { failure, ending })) => match ending {
+                Ending::Failed => Reply::Failed(failure),
+                Ending::Unusable => Reply::Unusable(failure),
+                Ending::Crashed => Reply::Crashed(failure),
+                Ending::Unknown => Reply::Unknown(failure.message().to_owned()),
+            },
             Err(panic) => {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
                 let message = format!("{} panicked: {}", call.capability(), text.unwrap_or("no message"));
-                Reply::Failed(Failure::new("UNHANDLED_EXCEPTION", &message))
+                Reply::Unusable(Failure::new("UNHANDLED_EXCEPTION", &message))
             }
         }
     }
@@ -91,24 +96,28 @@ impl fmt::Debug for Capability {
     }
 }
 
-/// How a call ended, in the form that is recorded.
+/// How a call ended.
 pub(crate) enum Reply {
     Changed(Patch),
+    /// The capability said that it failed, or never began.
     Failed(Failure),
+    /// It gave nothing that the run can use. That fails a pure call, but any other may have acted.
+    Unusable(Failure),
+    /// A program ended without saying what became of the call, so its outcome is unknown.
+    Crashed(Failure),
+    /// No answer came.
     Unknown(String),
 }
 
-impl Reply {
-    pub(super) fn of(call: &Call, output: &Value) -> Self {
-        let patch = call.input.diff(output);
+impl Call {
+    /// What turns the input into `output`, unless that cannot be a run's value.
+    pub(super) fn change_to(&self, output: &Value) -> Result<Patch, Failure> {
+        let (patch, name) = (self.input.diff(output), self.capability());
         if patch.set.has_blank_key() {
-            let message = format!("the output of {} has a blank key", call.capability());
-            return Self::Failed(Failure::new(RUNTIME_ERROR, &message));
+            return Err(Failure::new(RUNTIME_ERROR, &format!("the output of {name} has a blank key")));
         }
-        match output.check_size("its output") {
-            Ok(()) => Self::Changed(patch),
-            Err(error) => Self::Failed(Failure::new(error.code(), &format!("{}: {error}", call.capability()))),
-        }
+        output.check_size("its output").map_err(|error| Failure::new(error.code(), &format!("{name}: {error}")))?;
+        Ok(patch)
     }
 }
 
@@ -116,7 +125,16 @@ impl Reply {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallError {
     failure: Failure,
-    unknown: bool,
+    ending: Ending,
+}
+
+/// Which [`Reply`] an error makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Failed,
+    Unusable,
+    Crashed,
+    Unknown,
 }
 
 impl CallError {
@@ -124,13 +142,22 @@ impl CallError {
     /// the call anew once that is approved. A blank code becomes `CAPABILITY_FAILED`.
     pub fn new(code: impl AsRef<str>, message: impl AsRef<str>) -> Self {
         let code = Some(code.as_ref()).filter(|code| !code.trim().is_empty()).unwrap_or(CAPABILITY_FAILED);
-        Self { failure: Failure::new(code, message.as_ref()), unknown: false }
+        Self { failure: Failure::new(code, message.as_ref()), ending: Ending::Failed }
     }
 
     /// The call may or may not have taken effect, as after a timeout or a lost connection. A run is then in doubt if
     /// the capability's effect is [`Once`](Effect::Once), and interrupted otherwise.
     pub fn unknown(message: impl AsRef<str>) -> Self {
-        Self { unknown: true, ..Self::failed(message) }
+        Self { ending: Ending::Unknown, ..Self::failed(message) }
+    }
+
+    /// The callee answered, but with something that the run cannot use. Only a pure call fails with `code`.
+    pub(crate) fn unusable(code: &str, message: impl AsRef<str>) -> Self {
+        Self { ending: Ending::Unusable, ..Self::new(code, message) }
+    }
+
+    pub(super) fn crashed(message: impl AsRef<str>) -> Self {
+        Self { ending: Ending::Crashed, ..Self::failed(message) }
     }
 
     pub(crate) fn failed(message: impl AsRef<str>) -> Self {

@@ -1,5 +1,6 @@
 //! Programs as capabilities and probes: one JSON request on stdin, one JSON reply on stdout.
 
+use std::borrow::Cow;
 use std::io::{BufWriter, Write};
 use std::sync::Weak;
 
@@ -25,13 +26,13 @@ struct Request<'a> {
     args: &'a Value,
     environment: &'a Environment,
     prompt: Option<&'a str>,
-    materials: Vec<Content<'a>>,
+    materials: Vec<MaterialContent<'a>>,
 }
 
 /// A material with its bytes as `text`, or as `base64` if they are not UTF-8.
-struct Content<'a>(&'a Material);
+pub(crate) struct MaterialContent<'a>(pub(crate) &'a Material);
 
-impl Serialize for Content<'_> {
+impl Serialize for MaterialContent<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(Some(3))?;
         map.serialize_entry("id", self.0.id())?;
@@ -48,21 +49,29 @@ impl Serialize for Content<'_> {
 struct Response<'a> {
     #[serde(borrow)]
     output: Option<&'a RawValue>,
-    error: Option<Complaint>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
-struct Complaint {
-    code: Option<Box<RawValue>>,
-    #[serde(default)]
-    message: String,
+struct Complaint<'a> {
+    #[serde(borrow)]
+    code: Option<&'a RawValue>,
+    #[serde(borrow)]
+    message: Option<&'a RawValue>,
 }
 
-impl Complaint {
-    fn into_error(self) -> CallError {
-        // A code that is not a string, such as an HTTP status, is its JSON text.
-        let code = self.code.map(|code| serde_json::from_str(code.get()).unwrap_or_else(|_| code.get().to_owned()));
-        CallError::new(code.as_deref().unwrap_or(CAPABILITY_FAILED), self.message)
+impl Complaint<'_> {
+    /// Reads an `error`: an object, or a text that stands for its message.
+    fn read(error: &RawValue) -> Option<CallError> {
+        // What is not a string, such as an HTTP status, is its JSON text.
+        let text = |json: &RawValue| serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned());
+        let Complaint { code, message } = match error.get().as_bytes() {
+            [b'{', ..] => serde_json::from_str(error.get()).ok()?,
+            [b'"', _, _, ..] => Complaint { code: None, message: Some(error) },
+            _ => return None,
+        };
+        Some(CallError::new(code.map(text).unwrap_or_default(), message.map(text).unwrap_or_default()))
     }
 }
 
@@ -79,17 +88,16 @@ impl Program {
                 args: owned.args(),
                 environment: owned.environment(),
                 prompt: owned.prompt(),
-                materials: owned.materials().iter().map(Content).collect(),
+                materials: owned.materials().iter().map(MaterialContent).collect(),
             };
             let mut stdin = BufWriter::with_capacity(64 << 10, stdin);
             serde_json::to_writer(&mut stdin, &request)?;
             stdin.write_all(b"\n")?;
             stdin.flush()
         })?;
-        let printed = self.printed(&exited)?;
         match stdout_key {
-            Some(key) => Ok(call.input().with(key, printed)),
-            None => self.reply(&printed, &exited.stderr),
+            Some(key) => Ok(call.input().with(key, self.printed(&exited)?)),
+            None => self.reply(&exited),
         }
     }
 
@@ -98,37 +106,65 @@ impl Program {
         Ok(self.printed(&self.run(&Weak::new(), limits::NOTE_BYTES, |_| Ok(()))?)?.trim().to_owned())
     }
 
-    /// The text on stdout of a program that succeeded.
-    fn printed<'a>(&self, exited: &'a Exited) -> Result<std::borrow::Cow<'a, str>, CallError> {
-        let Exited { status, stdout, stderr } = exited;
-        let name = &self.name;
-        match status.code().filter(|code| *code != 0) {
-            Some(code) => {
-                let said = serde_json::from_slice::<Response<'_>>(stdout).ok().and_then(|response| response.error);
-                let said = said.map_or(String::new(), |complaint| format!(" ({:.400})", complaint.message));
-                Err(CallError::failed(format!("`{name}` exited with status {code}{said}{stderr}")))
-            }
-            None => Ok(text::decode(&format!("the output of `{name}`"), stdout)?),
+    /// The text on stdout of a plain program, whose exit status says whether it failed.
+    fn printed<'a>(&self, exited: &'a Exited) -> Result<Cow<'a, str>, CallError> {
+        let (name, stderr) = (&self.name, &exited.stderr);
+        match exited.code {
+            Some(0) => self.decode(exited).map_err(|message| CallError::unusable(CAPABILITY_FAILED, message)),
+            Some(code) => Err(CallError::failed(format!("`{name}` exited with status {code}{stderr}"))),
+            None => Err(CallError::unknown(format!(
+                "the exit status of `{name}` was lost, as happens in a host that ignores SIGCHLD{stderr}"
+            ))),
         }
     }
 
-    fn reply(&self, printed: &str, stderr: &str) -> Result<Value, CallError> {
-        let name = &self.name;
-        let wrong = |what: String| {
-            let wanted = r#"one JSON object, {"output": {...}} or {"error": {...}}"#;
-            let unless = "unless its configuration has `stdout`";
-            CallError::failed(format!("`{name}` printed {what}, but must print {wanted}, {unless}{stderr}"))
-        };
-        let shown = || format!("{:?}", printed.trim().chars().take(120).collect::<String>());
+    fn decode<'a>(&self, exited: &'a Exited) -> Result<Cow<'a, str>, String> {
+        let decoded = text::decode(&format!("the output of `{}`", self.name), &exited.stdout);
+        decoded.map_err(|error| format!("{}{}", error.message(), exited.stderr))
+    }
+
+    /// The answer of a program that speaks JSON. It has failed only if it says so, since it may crash after acting.
+    fn reply(&self, exited: &Exited) -> Result<Value, CallError> {
+        let (name, stderr) = (&self.name, &exited.stderr);
+        let printed = self.decode(exited);
+        let printed = printed.as_deref().map(str::trim).map_err(String::clone);
+        let answer = printed.and_then(|printed| {
+            Answer::read(printed).map_err(|what| {
+                let wanted = r#"one JSON object, {"output": {...}} or {"error": {...}}"#;
+                format!(
+                    "`{name}` printed {what}, but must print {wanted}, unless its configuration has `stdout`{stderr}"
+                )
+            })
+        });
+        match (answer, exited.code) {
+            (Ok(Answer::Error(error)), _) => Err(error),
+            (_, Some(code)) if code != 0 => {
+                Err(CallError::crashed(format!("`{name}` exited with status {code}{stderr}")))
+            }
+            (Ok(Answer::Output(output)), _) => Value::new()
+                .with_json(output.get().as_bytes())
+                .map_err(|error| CallError::unusable(RUNTIME_ERROR, format!("the output of `{name}` is {error}"))),
+            (Err(message), _) => Err(CallError::crashed(message)),
+        }
+    }
+}
+
+enum Answer<'a> {
+    Output(&'a RawValue),
+    Error(CallError),
+}
+
+impl<'a> Answer<'a> {
+    /// Reads what a program printed, or else describes it.
+    fn read(printed: &'a str) -> Result<Self, String> {
+        let shown = || format!("{:?}", printed.chars().take(120).collect::<String>());
         match serde_json::from_str(printed) {
-            _ if printed.trim().is_empty() => Err(wrong("nothing".into())),
+            _ if printed.is_empty() => Err("nothing".into()),
             // serde would also read a struct from an array.
-            Ok(_) if !printed.trim_start().starts_with('{') => Err(wrong(shown())),
-            Ok(Response { error: Some(complaint), .. }) => Err(complaint.into_error()),
-            Ok(Response { output: Some(output), .. }) => Value::from_json(output.get().as_bytes())
-                .map_err(|error| CallError::new(RUNTIME_ERROR, format!("the output of `{name}` is {error}"))),
-            Ok(_) => Err(wrong(shown())),
-            Err(error) => Err(wrong(format!("{} ({:.200})", shown(), error.to_string()))),
+            Ok(_) if !printed.starts_with('{') => Err(shown()),
+            Ok(Response { error: Some(error), .. }) => Complaint::read(error).map(Self::Error).ok_or_else(shown),
+            Ok(Response { output, .. }) => output.map(Self::Output).ok_or_else(shown),
+            Err(error) => Err(format!("{} ({:.200})", shown(), error.to_string())),
         }
     }
 }

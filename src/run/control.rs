@@ -20,14 +20,6 @@ pub trait Clock: Send + Sync + 'static {
     }
 }
 
-pub(super) struct SystemClock;
-
-impl Clock for SystemClock {
-    fn read(&self, _: u64) -> Timestamp {
-        Timestamp::now()
-    }
-}
-
 /// A switch that makes runs finish their current call and stop as interrupted. See [`Host::pause_on`].
 ///
 /// [`Host::pause_on`]: super::Host::pause_on
@@ -71,6 +63,8 @@ pub struct Progress<'a> {
     pub time: Timestamp,
     /// Who drove, decided or cancelled: a subject, or else the name of a key.
     pub by: &'a str,
+    /// The name of the key that signed for them.
+    pub signed_by: &'a str,
     /// The log entries so far, those of called plans included.
     pub steps: u64,
     /// What happened.

@@ -1,17 +1,18 @@
 //! Advancing a run: making its calls, reading its clock, and committing at the right moments.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::capability::Reply;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
-use super::{Call, Host, Progress, Run, RunEvent};
+use super::{Call, Clock, Host, Progress, Run, RunEvent};
 use crate::error::{ErrorKind, Result};
 use crate::id::RunId;
 use crate::machine::Need;
-use crate::record::{Effect, Failure, Patch, Record, Source};
+use crate::record::{Effect, Failure, Party, Patch, Record, Source};
 use crate::status::StatusKind;
 use crate::time::Timestamp;
 
@@ -76,8 +77,9 @@ pub(super) struct Driver {
     pub(super) host: Host,
     pub(super) execution: Execution,
     pub(super) journal: Journal,
-    /// The subject or key name under which this driver commits.
-    by: String,
+    pub(super) clock: Arc<dyn Clock>,
+    /// The key and subject under which this driver commits.
+    party: Party,
     /// Whether the open call's latest attempt is committed and yet to be made.
     pub(super) announced: bool,
     /// Whether a crashed driver may have made pure calls of which there is no record.
@@ -86,9 +88,9 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub(super) fn new(host: &Host, execution: Execution, journal: Journal) -> Result<Self> {
-        let (host, by) = (host.clone(), host.archive().own_name()?);
-        Ok(Self { host, execution, journal, by, announced: false, after_crash: false, polled_at: Instant::now() })
+    pub(super) fn new(host: &Host, execution: Execution, journal: Journal, clock: Arc<dyn Clock>) -> Result<Self> {
+        let (host, party, polled_at) = (host.clone(), host.archive().own_party()?, Instant::now());
+        Ok(Self { host, execution, journal, clock, party, announced: false, after_crash: false, polled_at })
     }
 
     fn drive(mut self) -> Result<Run> {
@@ -104,7 +106,7 @@ impl Driver {
             let machine = &mut self.execution.machine;
             let need = machine.advance(machine.steps() + STRIDE);
             if let Some(stop) = self.execution.stop(need.clone()) {
-                return Ok(stop);
+                return Ok(self.execution.with_recap_if_due(stop));
             }
             if !self.announced && (self.host.is_pausing() || self.is_wanted_cancelled()) {
                 return Ok(self.pause("paused".into()));
@@ -119,7 +121,7 @@ impl Driver {
                     self.commit_if(self.journal.is_due())?;
                     let number = self.execution.readings;
                     let fixed = self.execution.start().clock;
-                    let now = fixed.map_or_else(|| self.host.clock.read(number), |clock| clock.reading(number));
+                    let now = fixed.map_or_else(|| self.clock.read(number), |clock| clock.reading(number));
                     self.write(&Record::Clock(now))?;
                 }
                 _ => {
@@ -164,8 +166,11 @@ impl Driver {
         let result = match capability.invoke(&call) {
             Reply::Changed(patch) => Ok(patch),
             Reply::Failed(failure) => Err(failure),
-            Reply::Unknown(reason) if effect == Effect::Once => return Ok(Some(self.doubt(&call, reason))),
-            Reply::Unknown(reason) => return Ok(Some(self.pause(reason))),
+            Reply::Unusable(failure) if effect == Effect::Pure => Err(failure),
+            Reply::Unusable(failure) | Reply::Crashed(failure) => {
+                return Ok(Some(self.unknown(&call, effect, failure.message().to_owned())));
+            }
+            Reply::Unknown(reason) => return Ok(Some(self.unknown(&call, effect, reason))),
         };
         self.journal.holds_effect |= effect != Effect::Pure;
         self.answer(&call, result, Source::Capability).map(|()| None)
@@ -187,6 +192,11 @@ impl Driver {
         self.write(&record)?;
         self.report(&record);
         Ok(())
+    }
+
+    /// The stop after a call whose outcome is unknown.
+    fn unknown(&mut self, call: &Call, effect: Effect, reason: String) -> Record {
+        if effect == Effect::Once { self.doubt(call, reason) } else { self.pause(reason) }
     }
 
     fn pause(&mut self, reason: String) -> Record {
@@ -219,7 +229,7 @@ impl Driver {
         self.report(stop);
         let (archive, run) = (self.host.archive(), &self.execution.frozen.run);
         match self.journal.last {
-            Some(last) if last.leaf.stage != StatusKind::Interrupted => archive.summarize(&last, false),
+            Some(last) if last.leaf.stage != StatusKind::Interrupted => archive.summarize(&last),
             _ => {
                 RunLock::await_cancellation(archive, run);
                 archive.run(run)
@@ -229,8 +239,11 @@ impl Driver {
 
     /// A run can be cancelled under its driver, whose next commit then conflicts.
     fn superseded(&self, error: crate::Error) -> Result<Run> {
-        let run = (error.kind() == ErrorKind::Conflict).then(|| self.host.archive().run(&self.execution.frozen.run));
-        run.and_then(Result::ok).filter(|run| run.status().is_finished()).ok_or(error)
+        if error.kind() != ErrorKind::Conflict {
+            return Err(error);
+        }
+        self.record_after_cancellation()?;
+        self.host.archive().run(&self.execution.frozen.run).ok().filter(|run| run.status().is_finished()).ok_or(error)
     }
 
     pub(super) fn write(&mut self, record: &Record) -> Result<()> {
@@ -239,7 +252,13 @@ impl Driver {
     }
 
     pub(super) fn commit_if(&mut self, due: bool) -> Result<()> {
-        if due { self.journal.commit(self.execution.start(), self.execution.decided) } else { Ok(()) }
+        if due {
+            self.journal.commit(self.execution.start(), self.execution.decided)?;
+            if let Some(last) = &self.journal.last {
+                self.execution.itinerary.note_segment(&last.leaf, last.hash, last.commit.key);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn report(&self, record: &Record) {
@@ -248,8 +267,9 @@ impl Driver {
 
     fn notify(&self, event: RunEvent<'_>) {
         let (run, steps) = (&self.execution.frozen.run, self.execution.machine.steps());
+        let (by, signed_by) = (self.party.name(), &*self.party.key_name);
         for watcher in &self.host.watchers {
-            watcher(&Progress { run, time: Timestamp::now(), by: &self.by, steps, event });
+            watcher(&Progress { run, time: Timestamp::now(), by, signed_by, steps, event });
         }
     }
 }

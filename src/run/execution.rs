@@ -6,15 +6,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::{Frozen, Workspace};
+use super::itinerary::Itinerary;
+use super::recaps::Recaps;
 use super::{Call, RunEvent};
 use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::machine::{Machine, Need};
 use crate::record::{
-    Approval, Decision, Effect, Format, Gate, GateRequest, Output, Party, Patch, Policy, Record, Source, Start, Value,
-    Verdict,
+    Approval, Decision, Effect, Format, Gate, GateRequest, Output, Party, Patch, Policy, Recap, Record, Source, Start,
+    Value, Verdict,
 };
+use crate::time::Timestamp;
 use crate::trace::LogHash;
 
 /// The end record repeats a text up to this long, and points to the segment that holds a longer one.
@@ -26,6 +29,8 @@ enum Phase {
     Stopped,
     Suspended,
     Approved(Box<Decision>),
+    /// Cancelled, though results of calls that were under way may follow.
+    Cancelled,
     Over,
 }
 
@@ -40,6 +45,8 @@ pub(crate) struct Execution {
     /// Who decided the gate from which the run has yet to resume.
     decider: Option<Party>,
     phase: Phase,
+    /// Whether the last record only repeats the run's cancellation.
+    repeats_cancel: bool,
     /// The latest call.
     call: Option<Call>,
     /// The effect under which that call was attempted, while it has no result.
@@ -51,18 +58,25 @@ pub(crate) struct Execution {
     pub(super) decided: Option<u64>,
     /// For each key, the last long text written under it and the segment that holds it.
     long_texts: HashMap<Arc<str>, (Arc<str>, u64)>,
+    /// For each key of the value that a capability wrote last, that capability.
+    writers: Value,
+    /// The latest clock reading, or else the time from which timeouts count.
+    pub(super) latest_time: Timestamp,
+    pub(super) itinerary: Itinerary,
 }
 
 impl Execution {
     pub(super) fn new(machine: Machine, frozen: Frozen, starter: Party, workspace: Arc<Workspace>) -> Self {
         Self {
             machine,
+            latest_time: frozen.start.origin,
             frozen: Arc::new(frozen),
             workspace,
             starter,
             approver: None,
             decider: None,
             phase: Phase::Running,
+            repeats_cancel: false,
             call: None,
             attempted: None,
             answered: 0,
@@ -70,6 +84,8 @@ impl Execution {
             gates: 0,
             decided: None,
             long_texts: HashMap::new(),
+            writers: Value::new(),
+            itinerary: Itinerary::default(),
         }
     }
 
@@ -103,7 +119,8 @@ impl Execution {
     /// The call that the machine needs.
     pub(super) fn next_call(&self, capability: Arc<str>, args: Value) -> Call {
         let (frozen, workspace) = (self.frozen.clone(), Arc::downgrade(&self.workspace));
-        Call { frozen, workspace, capability, number: self.answered + 1, input: self.value().clone(), args }
+        let (input, writers) = (self.value().clone(), self.writers.clone());
+        Call { frozen, workspace, capability, number: self.answered + 1, input, args, writers, recorded: None }
     }
 
     /// The call that was attempted and has no result.
@@ -143,6 +160,7 @@ impl Execution {
             plan: plan.id.clone(),
             plan_digest: plan.digest,
             reason: reason.to_string(),
+            signed_by: Some(self.starter.key_name.clone()),
             started_by: self.starter.name().to_owned(),
             upcoming_args: upcoming.args,
             upcoming_args_omitted: upcoming.omitted,
@@ -154,11 +172,42 @@ impl Execution {
     /// The record with which the run stops, if `need` is a gate or the end.
     pub(super) fn stop(&mut self, need: Need) -> Option<Record> {
         Some(match need {
-            Need::Approval(reason) => Record::Gate { log: self.log_hash(), number: self.gates + 1, reason },
+            Need::Approval(reason) => {
+                let (inner, log) = (self.machine.inner_logs(), self.log_hash());
+                Record::Gate { inner, log, number: self.gates + 1, reason, recap: None }
+            }
             Need::Finish(Ok(())) => Record::Succeed { log: self.log_hash(), output: self.output() },
             Need::Finish(Err(error)) => Record::Fail { error, log: self.log_hash() },
             Need::Nothing | Need::Call { .. } | Need::Clock => return None,
         })
+    }
+
+    /// A driver's `stop`, with a recap if it is a gate and enough gates have come since the last one.
+    pub(super) fn with_recap_if_due(&mut self, mut stop: Record) -> Record {
+        if let Record::Gate { recap, .. } = &mut stop
+            && self.itinerary.is_recap_due(|| self.output().patch.size() + self.writers.size())
+        {
+            *recap = self.recap(self.itinerary.next_after()).map(Arc::new);
+        }
+        stop
+    }
+
+    /// The recap at the gate that the machine has just reached, unless no recap can follow the one in segment `after`.
+    fn recap(&mut self, after: Option<u64>) -> Option<Recap> {
+        let last_leg = self.itinerary.open_leg(self.machine.inner_logs(), self.machine.log_hash());
+        self.itinerary.recap(after, last_leg, self.output(), self.writers.clone())
+    }
+
+    /// Goes from the start to the gate that `recaps` lead to, where the run has `value`.
+    pub(super) fn follow(&mut self, recaps: &Recaps, value: Value) -> Result<()> {
+        let counts = recaps.drive(&mut self.machine).ok_or_else(|| self.diverged("its recap does not fit its plan"))?;
+        (self.answered, self.readings, self.gates) = (counts.calls, counts.readings, counts.gates);
+        let Recap { value: Output { from, .. }, writers, .. } = recaps.latest();
+        let long_text = |(key, seq): &(Arc<str>, u64)| Some((key.clone(), (value.shared(key)?.clone(), *seq)));
+        (self.long_texts, self.writers) = (from.iter().filter_map(long_text).collect(), writers.clone());
+        (self.phase, self.decided, self.itinerary) = (Phase::Suspended, recaps.decided, Itinerary::after(recaps));
+        self.machine.restore_value(value);
+        Ok(())
     }
 
     fn output(&self) -> Output {
@@ -181,12 +230,14 @@ impl Execution {
     /// Applies a record of segment `seq`. *Diverged* if the plan does something else at this point.
     pub(super) fn apply(&mut self, record: &Record, seq: u64) -> Result<()> {
         match (record, &self.phase) {
-            (Record::Clock(now), Phase::Running) => {
+            (Record::Clock(now), Phase::Running | Phase::Cancelled) => {
                 let Need::Clock = self.machine.advance(u64::MAX) else { return Err(self.unexpected(record)) };
                 self.machine.read(*now);
-                self.readings += 1;
+                self.itinerary.note_reading(*now);
+                (self.readings, self.latest_time) = (self.readings + 1, *now);
             }
-            (Record::Call { capability, effect, number }, Phase::Running) => {
+            (Record::Call { capability, effect, number }, Phase::Running)
+            | (Record::Call { capability, effect: effect @ Effect::Pure, number }, Phase::Cancelled) => {
                 self.open(record, Some(capability), *number)?;
                 let policy = self.policy(capability)?;
                 if *effect < policy.effect.max(self.attempted.unwrap_or(Effect::Pure)) {
@@ -199,7 +250,7 @@ impl Execution {
                 }
                 self.attempted = Some(*effect);
             }
-            (Record::Result { error, number, patch, source }, Phase::Running) => {
+            (Record::Result { error, number, patch, source }, Phase::Running | Phase::Cancelled) => {
                 let is_due = match source {
                     Source::Capability => self.attempted.is_some(),
                     Source::Person => self.attempted == Some(Effect::Once),
@@ -210,7 +261,8 @@ impl Execution {
                 }
                 self.open(record, None, *number)?;
                 self.machine.answer(error.as_ref().map_or(Ok(patch), Err));
-                self.note_long_texts(patch, seq);
+                self.itinerary.note_result(error.as_ref().map_or(Ok(patch), Err));
+                self.note_change(patch, self.call.as_ref().map(|call| call.capability.clone()), seq);
                 (self.attempted, self.answered) = (None, *number);
             }
             (Record::Pause { log, steps, .. }, Phase::Running) => {
@@ -227,23 +279,31 @@ impl Execution {
                 (self.attempted, self.phase) = (Some(Effect::Once), Phase::Stopped);
             }
             (Record::Recover {}, Phase::Running | Phase::Stopped) => self.phase = Phase::Running,
-            (Record::Gate { .. } | Record::Succeed { .. } | Record::Fail { .. }, Phase::Running) => self.end(record)?,
+            (Record::Gate { .. } | Record::Succeed { .. } | Record::Fail { .. }, Phase::Running) => {
+                self.end(record, seq)?
+            }
             (Record::Decision(decision), Phase::Suspended) if decision.gate().number() == self.gates => {
                 self.decided = Some(seq);
                 let approved = decision.verdict() == Verdict::Approved;
                 self.phase = if approved { Phase::Approved(decision.clone()) } else { Phase::Over };
             }
             (Record::Resume { origin }, Phase::Approved(decision)) => {
-                self.machine.resume(decision.reason(), decision.input(), *origin);
-                self.approver = self.decider.take();
-                let patch = Patch { set: decision.input().clone(), unset: Vec::new() };
-                self.note_long_texts(&patch, self.decided.unwrap_or(seq));
-                self.phase = Phase::Running;
+                let change = decision.change();
+                self.machine.resume(decision.reason(), &change, *origin);
+                self.itinerary.note_origin(*origin);
+                self.note_change(&change, None, self.decided.unwrap_or(seq));
+                (self.approver, self.latest_time, self.phase) = (self.decider.take(), *origin, Phase::Running);
             }
             (_, Phase::Over) => return Err(self.diverged(format_args!("the run is over, but {record} is left over"))),
-            (Record::Cancel { log, .. }, _) => {
+            (Record::Cancel { .. }, Phase::Cancelled) if self.attempted.is_some() => {
+                return Err(self.unexpected(record));
+            }
+            (Record::Cancel { log, .. }, phase) => {
+                let next =
+                    if matches!(phase, Phase::Running | Phase::Stopped) { Phase::Cancelled } else { Phase::Over };
+                self.repeats_cancel = matches!(phase, Phase::Cancelled);
                 log.map_or(Ok(()), |log| self.check_log(log))?;
-                self.phase = Phase::Over;
+                self.phase = next;
             }
             _ => return Err(self.unexpected(record)),
         }
@@ -265,7 +325,7 @@ impl Execution {
         }
     }
 
-    fn end(&mut self, record: &Record) -> Result<()> {
+    fn end(&mut self, record: &Record, seq: u64) -> Result<()> {
         let need = self.machine.advance(u64::MAX);
         let Some(own) = self.stop(need) else { return Err(self.unexpected(record)) };
         let agrees = match (&own, record) {
@@ -273,21 +333,43 @@ impl Execution {
             (Record::Fail { error: ours, .. }, Record::Fail { error: theirs, .. }) => {
                 ours.code == theirs.code && own.log() == record.log()
             }
+            (
+                Record::Gate { inner: ours, number, reason, .. },
+                Record::Gate { inner, number: theirs, reason: said, .. },
+            ) => (number, reason, own.log()) == (theirs, said, record.log()) && (inner.is_empty() || inner == ours),
             _ => own == *record,
         };
         if !agrees {
             return Err(self.diverged(format_args!("the plan gives {own}, but the record is {record}")));
         }
-        self.phase = if matches!(record, Record::Gate { .. }) { Phase::Suspended } else { Phase::Over };
-        self.gates += u64::from(matches!(self.phase, Phase::Suspended));
+        let (Record::Gate { inner, log, .. }, Record::Gate { recap, .. }) = (own, record) else {
+            self.phase = Phase::Over;
+            return Ok(());
+        };
+        if let Some(recap) = recap
+            && self.recap(recap.after).as_ref() != Some(recap)
+        {
+            return Err(self.diverged(format_args!("the recap at gate {} is not what happened", self.gates + 1)));
+        }
+        self.itinerary.note_gate(inner, log, recap.as_ref().map(|recap| (seq, recap.after)));
+        (self.phase, self.gates) = (Phase::Suspended, self.gates + 1);
         Ok(())
     }
 
-    fn note_long_texts(&mut self, patch: &Patch, seq: u64) {
+    /// Notes where each text of a change to the value is stored, and which capability wrote it, if one did.
+    fn note_change(&mut self, patch: &Patch, writer: Option<Arc<str>>, seq: u64) {
         for key in &patch.unset {
             self.long_texts.remove(key);
+            self.writers.remove(key);
         }
         for (key, text) in patch.set.iter_shared() {
+            match &writer {
+                Some(writer) if self.writers.shared(key) != Some(writer) => {
+                    self.writers.insert(key.clone(), writer.clone())
+                }
+                Some(_) => {}
+                None => _ = self.writers.remove(key),
+            }
             if text.len() > SHORT_TEXT {
                 self.long_texts.insert(key.clone(), (text.clone(), seq));
             } else {
@@ -309,6 +391,7 @@ impl Execution {
         let wanted = match (&self.phase, self.machine.advance(0)) {
             (Phase::Stopped, _) => "the run is stopped".into(),
             (Phase::Suspended, _) => format!("the run waits for a decision on gate {}", self.gates),
+            (Phase::Cancelled, _) => "the run is cancelled".into(),
             (Phase::Approved(_), _) => "the run waits to be resumed".into(),
             (_, Need::Nothing) => "the plan goes on".into(),
             (_, Need::Call { capability, .. }) => format!("the plan makes call {} to {capability}", self.answered + 1),
@@ -346,6 +429,7 @@ impl Execution {
             Record::Resume { .. } => RunEvent::Resumed,
             Record::Succeed { .. } => RunEvent::Ended { result: Ok(self.value()) },
             Record::Fail { error, .. } => RunEvent::Ended { result: Err(error) },
+            Record::Cancel { .. } if self.repeats_cancel => return None,
             Record::Cancel { reason, .. } => RunEvent::Cancelled { reason },
         })
     }

@@ -1,6 +1,7 @@
 //! Showing and deciding gates.
 
 use super::Run;
+use super::recaps::Belief;
 use crate::archive::{Archive, NewSegment, Reader, Segment};
 use crate::error::{Error, ErrorKind, Result};
 use crate::leaf::Role;
@@ -18,7 +19,7 @@ impl Reader {
     }
 
     fn request_at(&self, suspension: &Segment) -> Result<GateRequest> {
-        self.restore(suspension, None)?.request(self.verifier_key().origin(), suspension.hash)
+        self.restore(suspension, Belief::AnyWriter, None)?.request(self.verifier_key().origin(), suspension.hash)
     }
 
     /// The segment that suspended the run at `gate`, if that is still its last, and the latest decision before it.
@@ -37,7 +38,9 @@ impl Reader {
                 let reason = reason.map_or(String::new(), |reason| format!(": {reason:.200}"));
                 Error::conflict(format!(
                     "{gate} was already {} by {} at {}{reason}",
-                    decision.verdict, decision.by, decision.at
+                    decision.verdict,
+                    decision.actor(),
+                    decision.at
                 ))
                 .with_code("ALREADY_DECIDED")
             }
@@ -103,7 +106,12 @@ impl Archive {
     }
 
     fn commit_decision(&self, decision: Decision, suspension: &Segment, decided: Option<u64>) -> Result<Run> {
-        let gate = decision.gate().clone();
+        let (gate, change) = (decision.gate().clone(), decision.change());
+        if !change.set.is_empty() {
+            let mut value = self.request_at(suspension)?.value;
+            value.apply(&change);
+            value.check_size("the run's value with the decision's input")?;
+        }
         match self.append_after(suspension, &Record::Decision(Box::new(decision)), decided) {
             // Someone else was first, and looking again tells who.
             Err(error) if error.kind() == ErrorKind::Conflict => Err(self.open_gate(&gate).err().unwrap_or(error)),
@@ -123,6 +131,6 @@ impl Archive {
             decider: if let Record::Decision(decision) = record { Some(decision.key()) } else { None },
             bytes: SegmentBuffer::single(record, decided)?,
         })?;
-        self.summarize(&segment, false)
+        self.summarize(&segment)
     }
 }

@@ -5,13 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::capability::Reply;
-use super::control::SystemClock;
+use super::stopwatch::Stopwatch;
 use super::{Call, CallError, Capability, Clock, Config, Pause, Progress, Provider};
 use crate::archive::{Archive, Saved};
 use crate::dsl::Catalog;
 use crate::error::{Error, Result};
 use crate::id::RomId;
 use crate::record::{Environment, Value};
+use crate::time::Timestamp;
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
 
@@ -44,7 +45,7 @@ type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
 pub struct Host {
     archive: Archive,
     toolbox: Arc<Toolbox>,
-    pub(super) clock: Arc<dyn Clock>,
+    clock: Option<Arc<dyn Clock>>,
     pub(super) watchers: Vec<Arc<Watcher>>,
     pauses: Vec<Pause>,
 }
@@ -61,7 +62,7 @@ impl Host {
     /// A host with no capabilities and no provider, on the system clock.
     pub fn new(archive: &Archive) -> Self {
         let (watchers, pauses) = Default::default();
-        Self { archive: archive.clone(), toolbox: Arc::default(), clock: Arc::new(SystemClock), watchers, pauses }
+        Self { archive: archive.clone(), toolbox: Arc::default(), clock: None, watchers, pauses }
     }
 
     /// Adds a capability with the effect [`Once`](crate::Effect::Once). See [`Capability::new`].
@@ -113,7 +114,7 @@ impl Host {
     /// Replaces the system clock, for runs that have no fixed clock of their own.
     #[must_use]
     pub fn clock(mut self, clock: impl Clock) -> Self {
-        self.clock = Arc::new(clock);
+        self.clock = Some(Arc::new(clock));
         self
     }
 
@@ -157,6 +158,11 @@ impl Host {
 
     pub(crate) fn toolbox(&self) -> &Toolbox {
         &self.toolbox
+    }
+
+    /// The clock for a new driver: the host's own, or else a stopwatch that reads no earlier than `earliest`.
+    pub(super) fn start_clock(&self, earliest: Option<Timestamp>) -> Arc<dyn Clock> {
+        self.clock.clone().unwrap_or_else(|| Arc::new(Stopwatch::start(earliest)))
     }
 
     pub(super) fn is_pausing(&self) -> bool {

@@ -1,20 +1,21 @@
 //! Reading a run's segments from an archive and re-executing them: for its log, its timeline, and its next driver.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
 use super::Progress;
 use super::call::Workspace;
 use super::execution::Execution;
+use super::recaps::Belief;
 use super::reexecute::{Reexecuted, Reexecution};
 use crate::archive::{Archive, Reader, Segment};
 use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::id::RunId;
-use crate::leaf::Role;
-use crate::record::{Record, SegmentFacts, SegmentText, Start};
+use crate::key::PublicKey;
+use crate::leaf::{Role, RunLeaf};
+use crate::record::{Party, Record, SegmentFacts, SegmentText, Start};
 use crate::trace::{LogEntry, LogHash};
 
 /// A run's top-level AIKernel replay log, rebuilt from its records.
@@ -53,7 +54,7 @@ impl Reader {
     /// *Not found*; *erased* if the run or one of its plans is; *corrupt*, *untrusted* or *diverged* if its records do
     /// not check.
     pub fn run_log(&self, run: &RunId) -> Result<RunLog> {
-        let mut execution = self.restore(&self.newest_segment(run)?, None)?;
+        let mut execution = self.restore(&self.newest_segment(run)?, Belief::Nobody, None)?;
         Ok(RunLog { hash: execution.log_hash(), execution })
     }
 
@@ -64,20 +65,16 @@ impl Reader {
     pub fn timeline(&self, run: &RunId, mut each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
         let last = self.newest_segment(run)?;
         let linked = self.link_run(&self.numbered_segment(run, 0)?)?;
-        let by = RefCell::new(String::new());
         let mut observer = |segment: &SegmentFacts, execution: &Execution, record: &Record| {
             let Some(event) = execution.event(record) else { return Ok(()) };
-            each(&Progress { run, time: segment.time, by: &by.borrow(), steps: execution.machine.steps(), event })
+            let (signed_by, steps) = (&*segment.signer, execution.machine.steps());
+            let by = segment.leaf.signers_subject(segment.key).unwrap_or(signed_by);
+            each(&Progress { run, time: segment.time, by, signed_by, steps, event })
         };
         let mut reexecution = self.reexecution(&linked);
         reexecution.observer = Some(&mut observer);
         reexecution.trusts_hashes = true;
-        let segments = (0..=last.leaf.seq).map(|seq| {
-            let segment = self.numbered_segment(run, seq)?;
-            by.replace(self.actor(&segment)?);
-            self.facts(segment)
-        });
-        reexecution.run(segments).map(drop)
+        reexecution.run(self.segments(&last)).map(drop)
     }
 
     /// Re-executes a run as it stands, checking every record, log hash and decider. It calls no capability.
@@ -88,7 +85,12 @@ impl Reader {
     }
 
     /// The state of a run after the segment `last`. With a workspace, it is ready to make calls.
-    pub(super) fn restore(&self, last: &Segment, workspace: Option<Arc<Workspace>>) -> Result<Execution> {
+    pub(super) fn restore(
+        &self,
+        last: &Segment,
+        belief: Belief,
+        workspace: Option<Arc<Workspace>>,
+    ) -> Result<Execution> {
         let first = self.numbered_segment(&last.leaf.run, 0)?;
         let linked = self.link_run(&first)?;
         let mut reexecution = self.reexecution(&linked);
@@ -104,7 +106,14 @@ impl Reader {
             reexecution = reexecution.materials(materials);
             reexecution.workspace = workspace;
         }
-        Ok(reexecution.run(self.segments(last))?.execution)
+        let Some(recaps) = self.latest_recaps(last, belief)? else {
+            return Ok(reexecution.run(self.segments(last))?.execution);
+        };
+        let start = self.start_of(&first)?;
+        let (value, first) = (self.recapped_value(&recaps, &start.input)?, self.facts(recaps.confirm(first)?)?);
+        let state = reexecution.skip(&first, start, &recaps, value)?;
+        let later = (state.segments..=last.leaf.seq).map(|seq| self.facts(self.numbered_segment(&last.leaf.run, seq)?));
+        Ok(reexecution.run_on(Some(state), later)?.execution)
     }
 
     pub(crate) fn reexecution<'a>(&'a self, linked: &'a Linked) -> Reexecution<'a> {
@@ -124,10 +133,7 @@ impl Reader {
 
     fn facts(&self, segment: Segment) -> Result<SegmentFacts> {
         let bytes = self.segment_bytes(&segment)?;
-        let signer = match &segment.leaf.decider {
-            Some(decider) => self.keyring()?.require(decider, Role::Approve, segment.index)?.to_owned(),
-            None => segment.commit.name,
-        };
+        let signer = self.actor(&segment)?.key_name;
         Ok(SegmentFacts {
             signer,
             hash: segment.hash,
@@ -139,14 +145,12 @@ impl Reader {
     }
 
     /// Who is behind a segment. For a decision that is its signer, who must have had the `approve` role.
-    pub(super) fn actor(&self, segment: &Segment) -> Result<String> {
-        let subject = segment.leaf.by.clone();
-        let Some(decider) = segment.leaf.decider else {
-            return Ok(subject.unwrap_or_else(|| segment.commit.name.to_string()));
+    pub(super) fn actor(&self, segment: &Segment) -> Result<Party> {
+        let key_name = match &segment.leaf.decider {
+            Some(decider) => self.keyring()?.require(decider, Role::Approve, segment.index)?.to_owned(),
+            None => segment.commit.name.clone(),
         };
-        let name = self.keyring()?.require(&decider, Role::Approve, segment.index)?.to_owned();
-        // A subject is on the committer's word, which says nothing about another key's holder.
-        Ok(subject.filter(|_| decider == segment.commit.key).unwrap_or(name))
+        Ok(Party { key_name, subject: segment.leaf.signers_subject(segment.commit.key).map(str::to_owned) })
     }
 
     /// The run's last segment. *Not found* if there is no such run.
@@ -170,13 +174,17 @@ impl Reader {
 }
 
 impl Archive {
-    /// The subject for whom this handle acts, or else the name of its key, which must be allowed to write.
-    pub(super) fn own_name(&self) -> Result<String> {
-        let name = self.own_key_name()?;
-        Ok(self.subject().map_or(name, str::to_owned))
+    /// This handle's key, which must be allowed to write, and the subject for whom it acts.
+    pub(super) fn own_party(&self) -> Result<Party> {
+        let key_name = self.keyring()?.require(&self.signer().public_key(), Role::Write, u64::MAX)?.to_owned();
+        Ok(Party { key_name, subject: self.subject().map(str::to_owned) })
     }
+}
 
-    pub(super) fn own_key_name(&self) -> Result<String> {
-        Ok(self.keyring()?.require(&self.signer().public_key(), Role::Write, u64::MAX)?.to_owned())
+impl RunLeaf {
+    /// The subject for whom the segment's signer acted. A subject is on the word of the `committer`, which says
+    /// nothing about a decision that another key signed.
+    pub(super) fn signers_subject(&self, committer: PublicKey) -> Option<&str> {
+        self.by.as_deref().filter(|_| self.decider.is_none_or(|decider| decider == committer))
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Journal {
     /// The run's newest segment.
     pub(super) last: Option<Segment>,
     buffer: SegmentBuffer,
+    /// The records since the last commit that went through.
+    uncommitted: Vec<Record>,
     /// Whether the buffer holds a result that could not be had again.
     pub(super) holds_effect: bool,
     committed_at: Instant,
@@ -29,7 +31,7 @@ pub(super) struct Journal {
 impl Journal {
     pub(super) fn new(archive: &Archive, run: &RunId, last: Option<Segment>) -> Self {
         let (archive, run, buffer) = (archive.clone(), run.clone(), SegmentBuffer::default());
-        Self { archive, run, last, buffer, holds_effect: false, committed_at: Instant::now() }
+        Self { archive, run, last, buffer, uncommitted: Vec::new(), holds_effect: false, committed_at: Instant::now() }
     }
 
     /// The number of the segment being filled.
@@ -38,7 +40,14 @@ impl Journal {
     }
 
     pub(super) fn push(&mut self, record: &Record) -> Result<()> {
+        self.uncommitted.push(record.clone());
         self.buffer.push(record)
+    }
+
+    /// The records that a failed commit lost, as far as the last result among them.
+    pub(super) fn lost_results(&self) -> &[Record] {
+        let last = self.uncommitted.iter().rposition(|record| matches!(record, Record::Result { .. }));
+        &self.uncommitted[..last.map_or(0, |last| last + 1)]
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -47,16 +56,19 @@ impl Journal {
 
     /// Commits what waits. *Conflict* if someone else has added to the run.
     pub(super) fn commit(&mut self, start: &Start, decided: Option<u64>) -> Result<()> {
-        let Some((stage, bytes)) = self.buffer.take(decided)? else { return Ok(()) };
+        let Some((stage, mut bytes)) = self.buffer.take(decided)? else { return Ok(()) };
         let (seq, prev) = (self.seq(), self.last.as_ref().map(|last| last.hash));
+        // Nothing is lost with a start that is refused, so its bytes need not be kept for another attempt.
+        let attempts = if seq == 0 { 1 } else { BUSY_ATTEMPTS };
         let mut attempt = 1;
         let segment = loop {
             let plan = start.plans.first().filter(|_| seq == 0).map(|pin| pin.id.clone());
             let uses = if seq == 0 { start.uses() } else { Vec::new() };
-            let (run, copy) = (self.run.clone(), bytes.clone());
+            let (run, copy) =
+                (self.run.clone(), if attempts == 1 { std::mem::take(&mut bytes) } else { bytes.clone() });
             let segment = NewSegment { run, seq, prev, stage, plan, uses, decider: None, bytes: copy };
             match self.archive.append_segment(segment) {
-                Err(error) if error.kind() == ErrorKind::Busy && attempt < BUSY_ATTEMPTS => attempt += 1,
+                Err(error) if error.kind() == ErrorKind::Busy && attempt < attempts => attempt += 1,
                 // A commit that timed out may have gone through.
                 Err(error) if error.kind() == ErrorKind::Conflict && attempt > 1 => {
                     let stored = self.archive.segment(&self.run, seq)?;
@@ -65,6 +77,7 @@ impl Journal {
                 result => break result?,
             }
         };
+        self.uncommitted.clear();
         (self.last, self.holds_effect, self.committed_at) = (Some(segment), false, Instant::now());
         Ok(())
     }

@@ -50,26 +50,29 @@ impl RunLock {
         Err(Error::busy(format!("run {run} is being driven by another process or thread")))
     }
 
-    pub(super) fn is_held(reader: &Reader, run: &RunId) -> bool {
-        is_held(&path_of(reader, run))
+    /// Whether the run has a driver. An error means that nobody can tell from here.
+    pub(super) fn is_held(reader: &Reader, run: &RunId) -> Result<bool> {
+        let path = path_of(reader, run);
+        is_held(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))
     }
 
     /// Asks the run's driver to pause for as long as the result is kept, and gives it `grace` to do so.
     pub(super) fn wish_cancelled(reader: &Reader, run: &RunId, grace: Duration) -> Result<Option<Self>> {
         let path = path_of(reader, run);
         let wish = Self::take(&path.with_extension(CANCEL), BRIEF)?;
-        wait_until(grace, || !is_held(&path));
+        wait_until(grace, || is_held(&path).is_ok_and(|held| !held));
         Ok(wish)
     }
 
     pub(super) fn is_wanted_cancelled(&self) -> bool {
-        is_held(&self.path.with_extension(CANCEL))
+        // A wish that cannot be read costs nothing: the cancellation still makes the next commit conflict.
+        is_held(&self.path.with_extension(CANCEL)).unwrap_or(false)
     }
 
     /// Lets a cancellation that is under way finish.
     pub(super) fn await_cancellation(reader: &Reader, run: &RunId) {
         let path = path_of(reader, run).with_extension(CANCEL);
-        wait_until(LONG, || !is_held(&path));
+        wait_until(LONG, || !is_held(&path).unwrap_or(false));
     }
 
     /// Notes that a capability's process group is at work, or no longer is.
@@ -154,11 +157,18 @@ fn path_of(reader: &Reader, run: &RunId) -> PathBuf {
     files::with_suffix(&archive, ".locks").join(format!("run-{:.32}.lock", Digest::of(run.as_str()).to_hex()))
 }
 
-fn is_held(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| match file.try_lock_shared() {
-        Ok(()) => file.unlock().is_err(),
-        Err(error) => matches!(error, TryLockError::WouldBlock),
-    })
+fn is_held(path: &Path) -> io::Result<bool> {
+    let file = match File::open(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(false);
+        }
+        opened => opened?,
+    };
+    match file.try_lock_shared() {
+        Ok(()) => file.unlock().map(|()| false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
 }
 
 #[cfg(unix)]

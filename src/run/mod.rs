@@ -11,21 +11,24 @@ mod execution;
 mod gates;
 mod host;
 mod inspect;
+mod itinerary;
 mod journal;
 mod listing;
 mod lock;
 mod process;
 mod provider;
+mod recaps;
 mod reexecute;
 mod resume;
 mod start;
+mod stopwatch;
 mod summarize;
 mod summary;
 
 #[cfg(feature = "server")]
 pub(crate) use config::Source as ConfigSource;
 #[cfg(feature = "mcp")]
-pub(crate) use {config::McpTool, lock::wait_until, process::Process, process::Program};
+pub(crate) use {command::MaterialContent, config::McpTool, lock::wait_until, process::Process, process::Program};
 pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
 
 pub use call::{Call, Material};

@@ -1,4 +1,4 @@
-//! Starting a program in a process group of its own, and collecting what it prints without ever hanging on it.
+//! Starting a program in a session of its own, and collecting what it prints without ever hanging on it.
 
 use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use process_wrap::std::{ChildWrapper, CommandWrap};
+#[cfg(any(target_os = "linux", all(unix, feature = "mcp")))]
+use rustix::process::Signal;
 
 use super::CallError;
 use super::call::Workspace;
@@ -43,7 +45,8 @@ pub(crate) struct Process {
 
 /// A program that exited by itself.
 pub(super) struct Exited {
-    pub(super) status: ExitStatus,
+    /// Its exit status, unless the system discarded it, as it does in a host that ignores SIGCHLD.
+    pub(super) code: Option<i32>,
     pub(super) stdout: Vec<u8>,
     /// The end of stderr, ready to follow a message.
     pub(super) stderr: String,
@@ -73,10 +76,13 @@ impl Program {
             }
         }
         let mut command = CommandWrap::from(command);
+        // A new session has no terminal, so opening one fails at once. Reading it from the background would stop the
+        // program until its timeout.
         #[cfg(unix)]
-        command.wrap(process_wrap::std::ProcessGroup::leader());
+        command.wrap(process_wrap::std::ProcessSession);
+        // A program could handle any other signal, and then act with no driver to record it.
         #[cfg(target_os = "linux")]
-        command.wrap(process_wrap::std::PropagateThreadDeath::default());
+        command.wrap(process_wrap::std::PropagateThreadDeath::new(Signal::KILL.as_raw()).map_err(cannot)?);
         #[cfg(windows)]
         command.wrap(process_wrap::std::JobObject);
 
@@ -90,19 +96,24 @@ impl Program {
             has_ended: false,
             was_killed: false,
         };
-        process.note(true).map_err(cannot)?;
+        process.note(true).map_err(|error| self.lost(&error))?;
         let child = &mut process.child;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin().take(), child.stdout().take(), child.stderr().take())
         else {
-            return Err(cannot(ErrorKind::BrokenPipe.into()));
+            return Err(self.lost(&ErrorKind::BrokenPipe.into()));
         };
         let keep_tail = |tail: &mut Vec<u8>| {
             tail.drain(..tail.len().saturating_sub(STDERR_TAIL));
             true
         };
-        process.collect(stderr, process.stderr.clone(), keep_tail).map_err(cannot)?;
+        process.collect(stderr, process.stderr.clone(), keep_tail).map_err(|error| self.lost(&error))?;
         Ok((process, stdin, stdout))
+    }
+
+    /// Once the program has started it may have acted, whatever goes wrong.
+    fn lost(&self, error: &io::Error) -> CallError {
+        CallError::unknown(format!("lost track of `{}`: {error}", self.name))
     }
 
     /// Runs the program to its end. `feed` writes its stdin, which it need not read.
@@ -114,39 +125,34 @@ impl Program {
     ) -> Result<Exited, CallError> {
         let (name, began) = (&self.name, Instant::now());
         let (mut process, stdin, stdout) = self.spawn(workspace)?;
-        let lost = |error: io::Error| CallError::unknown(format!("lost track of `{name}`: {error}"));
+        let lost = |error: io::Error| self.lost(&error);
         let output = Arc::<Mutex<Vec<u8>>>::default();
         process.collect(stdout, output.clone(), move |output| output.len() <= limit).map_err(lost)?;
         std::thread::Builder::new().spawn(move || feed(stdin)).map_err(lost)?;
 
         let floods = || lock(&output).len() > limit;
-        let mut status = None;
-        while status.is_none() && !floods() {
+        let mut has_exited = false;
+        while !has_exited && !floods() {
             if began.elapsed() >= self.timeout {
                 let (timeout, stderr) = (self.timeout, process.kill());
                 return Err(CallError::unknown(format!("`{name}` timed out after {timeout:?} and was killed{stderr}")));
             }
             let patience = if process.is_drained(TICK) { TICK } else { Duration::ZERO };
             wait_until(patience, || process.has_exited());
-            status = process.child.try_wait().map_err(lost)?;
+            has_exited = process.has_exited();
         }
         // What the program left running may hold its pipes open, and is killed if it does.
-        process.has_ended = status.is_some() && process.is_drained(LINGER);
+        process.has_ended = has_exited && process.is_drained(LINGER);
         let stderr = if process.has_ended { process.stderr() } else { process.kill() };
-        match status.filter(|_| !floods()) {
-            Some(status) if status.code().is_some() => {
-                Ok(Exited { status, stdout: std::mem::take(&mut lock(&output)), stderr })
-            }
-            Some(status) => {
-                process.kill();
-                Err(CallError::unknown(format!("`{name}` was killed ({status}){stderr}")))
-            }
-            None => {
-                let flood = crate::limits::check(format_args!("the output of `{name}`"), usize::MAX, limit).err();
-                let flood = flood.as_ref().map_or("", |flood| flood.message());
-                Err(CallError::unknown(format!("{flood}, so it was killed{stderr}")))
-            }
+        if let Err(flood) = crate::limits::check(format_args!("the output of `{name}`"), lock(&output).len(), limit) {
+            return Err(CallError::unknown(format!("{}, so it was killed{stderr}", flood.message())));
         }
+        let status = process.status().ok().flatten();
+        if let Some(status) = status.filter(|status| status.code().is_none()) {
+            process.kill();
+            return Err(CallError::unknown(format!("`{name}` was killed ({status}){stderr}")));
+        }
+        Ok(Exited { code: status.and_then(|status| status.code()), stdout: std::mem::take(&mut lock(&output)), stderr })
     }
 }
 
@@ -182,8 +188,23 @@ impl Process {
         self.readers.recv_timeout(patience) == Err(RecvTimeoutError::Disconnected)
     }
 
+    /// Asks about the program alone. Waiting for its group loses its status where orphans become this process's
+    /// children, as they do for process 1 or a subreaper.
+    fn status(&mut self) -> io::Result<Option<ExitStatus>> {
+        self.child.inner_mut().try_wait()
+    }
+
     pub(crate) fn has_exited(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
+        !matches!(self.status(), Ok(None))
+    }
+
+    /// Asks the group to exit, gives it `grace` to do so, and then does as [`kill`](Self::kill).
+    #[cfg(feature = "mcp")]
+    pub(crate) fn terminate(&mut self, grace: Duration) -> String {
+        #[cfg(unix)]
+        let _ = self.child.signal(Signal::TERM.as_raw());
+        wait_until(grace, || self.has_exited() && !group_is_alive(self.child.id()));
+        self.kill()
     }
 
     /// Kills the group, and gives the end of stderr, ready to follow a message.
@@ -199,6 +220,7 @@ impl Process {
     fn stderr(&self) -> String {
         match String::from_utf8_lossy(&lock(&self.stderr)).trim() {
             "" => String::new(),
+            text if text.contains("/dev/tty") => format!("; it has no terminal to ask at, and its stderr ends: {text}"),
             text => format!("; its stderr ends: {text}"),
         }
     }
@@ -215,6 +237,8 @@ impl Drop for Process {
         if !self.has_ended {
             self.kill();
         }
+        // This reaps those of the group's dead that were left to this process.
+        let _ = self.child.try_wait();
         // A group that survives being killed stays noted. A stale note is harmless, as the next driver checks it.
         let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }
@@ -226,13 +250,13 @@ pub(super) fn boot_id() -> &'static str {
     ID.get_or_init(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned())
 }
 
-/// Whether any process of the group can still act.
+/// Whether any process of the group may still act. One that belongs to another user, or is hidden, may.
 #[cfg(unix)]
 pub(super) fn group_is_alive(group: u32) -> bool {
     use rustix::process::{Pid, test_kill_process_group};
 
     let pid = i32::try_from(group).ok().filter(|group| *group > 1).and_then(Pid::from_raw);
-    if pid.is_none_or(|pid| test_kill_process_group(pid).is_err()) {
+    if pid.is_none_or(|pid| test_kill_process_group(pid) == Err(rustix::io::Errno::SRCH)) {
         return false;
     }
     // In a container whose first process reaps nothing, dead orphans stay in their group as zombies.
@@ -240,11 +264,16 @@ pub(super) fn group_is_alive(group: u32) -> bool {
         return true;
     };
     let group = group.to_string();
-    processes.flatten().filter_map(|process| std::fs::read(process.path().join("stat")).ok()).any(|stat| {
+    let is_dead_member = |process: std::fs::DirEntry| {
+        let stat = std::fs::read(process.path().join("stat")).ok()?;
         let stat = String::from_utf8_lossy(&stat);
-        let fields: Vec<_> = stat.rsplit_once(") ").map_or("", |(_, rest)| rest).splitn(4, ' ').collect();
-        matches!(fields[..], [state, _, member_of, _] if member_of == group && !matches!(state, "Z" | "X"))
-    })
+        match stat.rsplit_once(") ")?.1.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            [state, _, member_of, _] if member_of == group => Some(matches!(state, "Z" | "X")),
+            _ => None,
+        }
+    };
+    let members: Vec<bool> = processes.flatten().filter_map(is_dead_member).collect();
+    members.is_empty() || members.contains(&false)
 }
 
 #[cfg(not(unix))]

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use super::call::{Frozen, Workspace};
-use super::capability::Reply;
+use super::capability::{CAPABILITY_FAILED, Reply};
 use super::execution::Execution;
+use super::recaps::Recaps;
 use super::{Call, Material};
+use crate::archive::Segment;
 use crate::digest::Digest;
 use crate::dsl::Linked;
 use crate::error::{Error, Result};
 use crate::key::{PublicKey, key_id};
-use crate::record::{Effect, Party, Record, SegmentFacts, SegmentText, Source, Value};
+use crate::machine::RUNTIME_ERROR;
+use crate::record::{Effect, Failure, Party, Record, SegmentFacts, SegmentText, Source, Start, Value};
 use crate::status::StatusKind;
 use crate::time::Timestamp;
 
@@ -70,8 +73,30 @@ impl<'a> Reexecution<'a> {
     ///
     /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::record::check_segment) or is out of
     /// its chain. *Diverged*, with the step and both sides, at the first record that the plan does not bear out.
-    pub(crate) fn run(mut self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
-        let mut state: Option<Reexecuted> = None;
+    pub(crate) fn run(self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
+        self.run_on(None, segments)
+    }
+
+    /// The state at the gate that `recaps` lead to, where the run has `value`.
+    pub(super) fn skip(
+        &mut self,
+        first: &SegmentFacts,
+        start: Arc<Start>,
+        recaps: &Recaps,
+        value: Value,
+    ) -> Result<Reexecuted> {
+        let mut state = self.begin(Record::Start(start), first)?;
+        state.execution.follow(recaps, value)?;
+        let Segment { leaf, hash, commit, .. } = recaps.suspension();
+        Ok(Reexecuted { stage: leaf.stage, hash: *hash, time: commit.time, segments: leaf.seq + 1, ..state })
+    }
+
+    /// As [`run`](Self::run), for the segments that come after `state`.
+    pub(super) fn run_on(
+        mut self,
+        mut state: Option<Reexecuted>,
+        segments: impl IntoIterator<Item = Result<SegmentFacts>>,
+    ) -> Result<Reexecuted> {
         for segment in segments {
             let segment = segment?;
             let leaf = &segment.leaf;
@@ -82,6 +107,12 @@ impl<'a> Reexecution<'a> {
             if (leaf.seq, leaf.prev, text.decided, &leaf.run) != expected {
                 let (run, seq) = (expected.3, expected.0);
                 return Err(Error::corrupt(format!("segment {seq} of run {run} is missing or out of its chain")));
+            }
+            // The machine needs these on its way to the gate, which may be before the gate's record.
+            if let Some(state) = state.as_mut().filter(|_| self.trusts_hashes && leaf.stage == StatusKind::Suspended)
+                && let Record::Gate { inner, .. } = text.last()?
+            {
+                state.execution.machine.assume_inner(&inner);
             }
             let before = state.as_ref().map(|state| state.stage);
             let decider = text.check(self.origin, leaf, before, |record| {
@@ -94,6 +125,7 @@ impl<'a> Reexecution<'a> {
             if let Some(state) = &mut state {
                 (state.stage, state.hash, state.time) = (leaf.stage, segment.hash, segment.time);
                 state.segments += 1;
+                state.execution.itinerary.note_segment(leaf, segment.hash, segment.key);
                 state.deciders.extend(decider.map(|key| (leaf.seq, key)));
             }
         }
@@ -135,12 +167,15 @@ impl<'a> Reexecution<'a> {
             (Record::Decision(decision), ..) => {
                 decision.check_request(|| execution.request(self.origin, state.hash))?;
                 execution.decided_by(decision.party(&segment.signer));
+                execution.itinerary.note_decision(decision, segment.time, segment.leaf.signers_subject(segment.key));
             }
             (Record::Result { error, patch, source: Source::Capability, .. }, Some(again), Some(call))
                 if execution.attempted == Some(Effect::Pure) =>
             {
-                let recorded = error.clone().map_or_else(|| Reply::Changed(patch.clone()), Reply::Failed);
-                if let Some(difference) = difference(call.input(), &recorded, &again(call)?) {
+                let recorded = error.clone().map_or_else(|| Ok(patch.clone()), Err);
+                let repeated = again(&Call { recorded: Some(recorded.clone()), ..call.clone() })?;
+                let recorded = recorded.map_or_else(Reply::Failed, Reply::Changed);
+                if let Some(difference) = difference(call.input(), &recorded, &repeated) {
                     let (number, name) = (call.number(), call.capability());
                     return Err(execution.diverged(format_args!("call {number} to {name} {difference}")));
                 }
@@ -154,7 +189,20 @@ impl<'a> Reexecution<'a> {
     }
 }
 
-/// How two results of one call differ. Failures are the same if their codes are.
+/// Whether a repeated call ended as its `recorded` failure says. Failures are the same if their codes are.
+fn is_borne_out(recorded: &Failure, repeated: &Reply) -> bool {
+    let (code, message) = (recorded.code(), recorded.message());
+    match repeated {
+        // Runs stored by romdb 0.1 have a command's exit status in place of the code of the error that it printed,
+        Reply::Failed(_) if code == CAPABILITY_FAILED && message.contains("` exited with status ") => true,
+        // and a failure for an output that held a null.
+        Reply::Changed(_) => code == RUNTIME_ERROR && message.contains("` is null at line "),
+        Reply::Failed(now) | Reply::Unusable(now) | Reply::Crashed(now) => now.code() == code,
+        Reply::Unknown(_) => false,
+    }
+}
+
+/// How two results of one call differ.
 fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<String> {
     let output = |patch| {
         let mut output = input.clone();
@@ -162,12 +210,14 @@ fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<Strin
         output
     };
     let (then, now) = match (recorded, repeated) {
-        (Reply::Failed(then), Reply::Failed(now)) if then.code == now.code => return None,
+        (Reply::Failed(then), now) if is_borne_out(then, now) => return None,
         (Reply::Changed(then), Reply::Changed(now)) => (output(then), output(now)),
         _ => {
             let [then, now] = [recorded, repeated].map(|reply| match reply {
                 Reply::Changed(patch) => format!("{:.400}", format!("{:?}", output(patch))),
-                Reply::Failed(failure) => format!("the failure {:.400}", failure.to_string()),
+                Reply::Failed(failure) | Reply::Unusable(failure) | Reply::Crashed(failure) => {
+                    format!("the failure {:.400}", failure.to_string())
+                }
                 Reply::Unknown(reason) => format!("no answer ({reason})"),
             });
             return Some(format!("gave {then} in the run and {now} now"));

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::call::Workspace;
-use super::capability::Reply;
 use super::driver::Driver;
 use super::journal::Journal;
 use super::lock::RunLock;
+use super::recaps::Belief;
 use super::summary::DRIVER_DIED;
 use super::{Call, Host, Run, RunDriver};
 use crate::error::{Error, Result};
@@ -41,6 +41,8 @@ impl Host {
     /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's
     /// [id](crate::CallInDoubt::id), so a settlement that is delivered twice cannot settle a later call.
     ///
+    /// The call that a cancelled run has in doubt can be given a result or failed. That run stays cancelled.
+    ///
     /// # Errors
     /// As [`claim_settling`](Self::claim_settling) and [`RunDriver::drive`].
     pub fn settle(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<Run> {
@@ -69,16 +71,15 @@ impl Host {
     fn take_up(&self, run: &RunId, settlement: Option<(&str, Settlement)>) -> Result<RunDriver> {
         let archive = self.archive();
         archive.require_pinned()?;
-        let not_in_doubt = |status: &str| {
-            Error::conflict(format!("run {run} has no call in doubt: it is {status}"))
-                .with_help("only a call whose outcome is unknown can be retried, given a result or failed")
-        };
         let stands = |stage| match stage {
             StatusKind::Running | StatusKind::Interrupted | StatusKind::Approved => false,
             StatusKind::InDoubt => settlement.is_none(),
             _ => true,
         };
         let (mut last, mut lock) = (archive.newest_segment(run)?, None);
+        if let (StatusKind::Cancelled, Some((call, settlement))) = (last.leaf.stage, &settlement) {
+            return archive.settle_cancelled(run, call, settlement.clone()).map(RunDriver::reporting);
+        }
         if !stands(last.leaf.stage) {
             archive.require_role(Role::Write)?;
             lock = Some(RunLock::acquire(archive, run)?);
@@ -86,16 +87,19 @@ impl Host {
         }
         let stage = last.leaf.stage;
         if stands(stage) {
-            let run = archive.summarize(&last, false)?;
+            let run = archive.summarize(&last)?;
             return if settlement.is_some() {
-                Err(not_in_doubt(run.status().as_str()))
+                Err(not_in_doubt(run.id(), run.status().as_str()))
             } else {
                 Ok(RunDriver::reporting(run))
             };
         }
 
-        let execution = archive.restore(&last, Some(Arc::new(Workspace { lock, ..Workspace::default() })))?;
-        let mut driver = Driver::new(self, execution, Journal::new(archive, run, Some(last)))?;
+        let workspace = Arc::new(Workspace { lock, ..Workspace::default() });
+        let execution = archive.restore(&last, Belief::Own(archive.signer().public_key()), Some(workspace))?;
+        // An approval starts timeouts afresh. Otherwise the time that they have already counted stays counted.
+        let clock = self.start_clock((stage != StatusKind::Approved).then_some(execution.latest_time));
+        let mut driver = Driver::new(self, execution, Journal::new(archive, run, Some(last)), clock)?;
         let mut doubted = None;
         if let Some(call) = driver.execution.open_call() {
             doubted = (driver.effect_of(call.capability())? == Effect::Once).then(|| call.clone());
@@ -111,15 +115,10 @@ impl Host {
                 return driver.finish(&doubt).map(RunDriver::reporting);
             }
             (None, Some(_)) => {
-                return Err(not_in_doubt(if stage == StatusKind::Approved { "approved" } else { "interrupted" }));
+                return Err(not_in_doubt(run, if stage == StatusKind::Approved { "approved" } else { "interrupted" }));
             }
-            (Some(call), Some((id, _))) if call.id() != id => {
-                let (capability, id) = (call.capability(), call.id());
-                let message = format!("the settlement is not for the call that run {run} has in doubt");
-                return Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))
-                    .with_help("find out what became of that call, and settle it under its own id"));
-            }
-            (call, settlement) => call.zip(settlement.map(|(_, settlement)| settlement)),
+            (Some(call), Some((id, settlement))) => require_call(&call, id).map(|()| Some((call, settlement)))?,
+            (None, None) => None,
         };
 
         let start = driver.execution.start();
@@ -130,7 +129,7 @@ impl Host {
         let next = driver.execution.readings;
         let record = match (stage, start.clock) {
             (StatusKind::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
-            (StatusKind::Approved, None) => Record::Resume { origin: self.clock.origin(next) },
+            (StatusKind::Approved, None) => Record::Resume { origin: driver.clock.origin(next) },
             _ => Record::Recover {},
         };
         driver.after_crash = stage == StatusKind::Running;
@@ -147,30 +146,51 @@ impl Driver {
     /// Records a settlement, and gives the result that it supplies.
     fn settle(&mut self, call: &Call, settlement: Settlement) -> Result<Option<Record>> {
         self.after_crash = false;
-        let (patch, error) = match settlement {
-            Settlement::Retry => {
-                if let Some(refusal) = self.refusal(call)? {
-                    return Err(Error::invalid(refusal.message()).with_code(refusal.code().to_owned()));
-                }
-                // The attempt is committed with the recovery, so a crash from here on leaves the run in doubt again.
-                let (capability, number) = (call.capability.clone(), call.number);
-                self.announced = true;
-                return self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None);
+        if let Some(result) = settlement.result(call)? {
+            return self.write(&result).map(|()| Some(result));
+        }
+        if let Some(refusal) = self.refusal(call)? {
+            return Err(Error::invalid(refusal.message()).with_code(refusal.code().to_owned()));
+        }
+        // The attempt is committed with the recovery, so a crash from here on leaves the run in doubt again.
+        let (capability, number) = (call.capability.clone(), call.number);
+        self.announced = true;
+        self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None)
+    }
+}
+
+impl Settlement {
+    /// The record of the result that this gives `call`. A retry gives none.
+    pub(super) fn result(self, call: &Call) -> Result<Option<Record>> {
+        let (patch, error) = match self {
+            Self::Retry => return Ok(None),
+            Self::Result(output) => {
+                (call.change_to(&output).map_err(|failure| Error::invalid(failure.message()))?, None)
             }
-            Settlement::Result(output) => match Reply::of(call, &output) {
-                Reply::Changed(patch) => (patch, None),
-                Reply::Failed(failure) => return Err(Error::invalid(failure.message())),
-                Reply::Unknown(reason) => return Err(Error::invalid(reason)),
-            },
-            Settlement::Fail(code) if code.trim().is_empty() || code == SUSPENDED => {
+            Self::Fail(code) if code.trim().is_empty() || code == SUSPENDED => {
                 return Err(Error::invalid(format!("`{code}` cannot be the code of a failure")));
             }
-            Settlement::Fail(code) => {
+            Self::Fail(code) => {
                 let message = format!("the call to {} was in doubt and was settled as failed", call.capability());
                 (Default::default(), Some(Failure::new(&code, &message)))
             }
         };
-        let result = Record::Result { error, number: call.number, patch, source: Source::Person };
-        self.write(&result).map(|()| Some(result))
+        Ok(Some(Record::Result { error, number: call.number, patch, source: Source::Person }))
     }
+}
+
+pub(super) fn not_in_doubt(run: &RunId, status: &str) -> Error {
+    Error::conflict(format!("run {run} has no call in doubt: it is {status}"))
+        .with_help("only a call whose outcome is unknown can be retried, given a result or failed")
+}
+
+/// Refuses a settlement whose call id is not that of `doubted`.
+pub(super) fn require_call(doubted: &Call, settled_id: &str) -> Result<()> {
+    let (run, capability, id) = (doubted.run(), doubted.capability(), doubted.id());
+    if id == settled_id {
+        return Ok(());
+    }
+    let message = format!("the settlement is not for the call that run {run} has in doubt");
+    Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))
+        .with_help("find out what became of that call, and settle it under its own id"))
 }

@@ -9,7 +9,7 @@ use super::driver::Driver;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
-use super::{Host, Material, Run, RunDriver};
+use super::{Clock, Host, Material, Run, RunDriver};
 use crate::archive::Reader;
 use crate::digest::Digest;
 use crate::dsl::Linked;
@@ -19,7 +19,7 @@ use crate::key::key_id;
 use crate::leaf::Role;
 use crate::limits;
 use crate::machine::Machine;
-use crate::record::{Environment, FixedClock, MAX_INTEGER, Party, Pin, Policy, Record, Start, Trust, Value};
+use crate::record::{Environment, FixedClock, MAX_INTEGER, Pin, Policy, Record, Start, Trust, Value};
 use crate::time::Timestamp;
 
 /// A run that is about to start. [`Host::run`] makes one.
@@ -167,7 +167,8 @@ impl RunBuilder {
 
         let linked = archive.link(&plan)?;
         linked.check(&host.catalog())?;
-        let mut start = self.freeze(&linked, pins)?;
+        let clock = host.start_clock(None);
+        let mut start = self.freeze(&linked, pins, &*clock)?;
         let run = self.id.clone().map_or_else(RunId::generate, Ok)?;
         let lock = RunLock::acquire(archive, &run);
         // Another process may have started this very run meanwhile.
@@ -178,11 +179,11 @@ impl RunBuilder {
 
         let machine = Machine::new(&linked, start.input.clone(), start.origin, start.max_steps)?;
         start.plans = machine.pins();
-        let starter = Party { key_name: archive.own_key_name()?, subject: archive.subject().map(str::to_owned) };
+        let starter = archive.own_party()?;
         let start = Arc::new(start);
         let journal = Journal::new(archive, &run, None);
         let frozen = Frozen { run, first_leaf: archive.first_leaf_hash(), start: start.clone(), materials };
-        let mut driver = Driver::new(host, Execution::new(machine, frozen, starter, workspace), journal)?;
+        let mut driver = Driver::new(host, Execution::new(machine, frozen, starter, workspace), journal, clock)?;
         let record = Record::Start(start);
         driver.journal.push(&record)?;
         driver.commit_if(true)?;
@@ -210,7 +211,7 @@ impl RunBuilder {
     }
 
     /// The start record, but for its plans.
-    fn freeze(&self, linked: &Linked, materials: Vec<Pin>) -> Result<Start> {
+    fn freeze(&self, linked: &Linked, materials: Vec<Pin>, host_clock: &dyn Clock) -> Result<Start> {
         let (toolbox, archive) = (self.host.toolbox(), self.host.archive());
         let names: BTreeSet<&str> = linked.plans().flat_map(|(_, plan)| plan.capabilities()).collect();
         let policy = |name: &str| {
@@ -235,7 +236,7 @@ impl RunBuilder {
             input: self.input.clone(),
             materials,
             max_steps: self.max_steps,
-            origin: clock.map_or_else(|| self.host.clock.origin(0), |clock| clock.start),
+            origin: clock.map_or_else(|| host_clock.origin(0), |clock| clock.start),
             plans: Vec::new(),
             prompt: self.prompt.clone(),
             trust: Trust { decision: "trusted".into(), key, key_id, root: root.public_key() },

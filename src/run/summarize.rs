@@ -1,8 +1,10 @@
 //! Summing up a run without re-executing it.
 //!
-//! A summary reads a run's first and last segments, two for each decision, and those that hold a long output.
+//! A summary reads a run's first and last segments, its latest recap, two segments for each decision since that
+//! recap, and those that hold a long output.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::call::call_id;
 use super::lock::RunLock;
@@ -11,8 +13,17 @@ use super::{CallInDoubt, DecisionInfo, Run, Status};
 use crate::archive::{Reader, Segment};
 use crate::error::{Error, Result};
 use crate::id::RunId;
-use crate::record::{Decision, Effect, Gate, Output, Pin, Record, SegmentText, Value, Verdict};
+use crate::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Value, Verdict};
 use crate::status::StatusKind;
+
+/// A decision, and what the record of its gate leads on to.
+struct Decided {
+    decision: DecisionInfo,
+    suspension: Segment,
+    recap: Option<Arc<Recap>>,
+    /// The segment of the decision before this one.
+    earlier: Option<u64>,
+}
 
 impl Reader {
     /// A run as it stands.
@@ -24,35 +35,42 @@ impl Reader {
     }
 
     pub(super) fn run_from(&self, mut last: Segment) -> Result<Run> {
-        loop {
-            let is_driven = last.leaf.stage == StatusKind::Running && RunLock::is_held(self, &last.leaf.run);
-            if last.leaf.stage != StatusKind::Running || is_driven {
-                return self.summarize(&last, is_driven);
+        while last.leaf.stage == StatusKind::Running {
+            let is_held = RunLock::is_held(self, &last.leaf.run);
+            if !matches!(is_held, Ok(false)) {
+                let reason = is_held.err().map(|error| format!("whether its driver is alive is unknown: {error}"));
+                return Ok(Run { status: Status::Running, doubt: None, reason, ..self.summarize(&last)? });
             }
             // The driver is gone, but may have committed again since `last` was read.
             let newest = self.newest_segment(&last.leaf.run)?;
             if newest.hash == last.hash {
-                return self.summarize(&last, false);
+                break;
             }
             last = newest;
         }
+        self.summarize(&last)
     }
 
-    /// The run as of its segment `last`.
-    pub(super) fn summarize(&self, last: &Segment, is_driven: bool) -> Result<Run> {
+    /// The run as of its segment `last`, if it has no driver.
+    pub(super) fn summarize(&self, last: &Segment) -> Result<Run> {
         let id = &last.leaf.run;
         let first = self.numbered_segment(id, 0)?;
         let (Some(plan), Some(&digest)) = (first.leaf.plan.clone(), first.leaf.uses.first()) else {
             return Err(Error::corrupt(format!("run {id} names no plan")));
         };
         let status = status_of(last.leaf.stage, id, 0);
+        // A cancelled run ended with its first cancellation, whatever result was recorded after that.
+        let before = (status == Status::Cancelled).then(|| self.numbered_segment(id, last.leaf.seq.saturating_sub(1)));
+        let before = before.transpose()?;
+        let end = before.as_ref().filter(|before| before.leaf.stage == StatusKind::Cancelled).unwrap_or(last);
+        let starter = self.actor(&first)?;
         let mut run = Run {
             id: id.clone(),
             plan: Pin { digest, id: plan },
             called_plans: Vec::new(),
             materials: Vec::new(),
             environment: None,
-            ended_at: status.is_finished().then_some(last.commit.time),
+            ended_at: status.is_finished().then_some(end.commit.time),
             status,
             output: None,
             failure: None,
@@ -60,7 +78,8 @@ impl Reader {
             doubt: None,
             log: None,
             started_at: first.commit.time,
-            started_by: self.actor(&first)?,
+            started_by: starter.name().to_owned(),
+            signed_by: starter.key_name,
             decisions: Vec::new(),
             erased: last.erased,
         };
@@ -77,8 +96,10 @@ impl Reader {
         let doubt = |capability: &str, number| {
             Some(CallInDoubt { capability: capability.to_owned(), id: call_id(self.first_leaf_hash(), id, number) })
         };
+        let mut recapped = None;
         match record {
-            Record::Gate { number, reason, .. } => {
+            Record::Gate { number, reason, recap, .. } => {
+                recapped = recap.map(|recap| (last.clone(), recap, number));
                 (run.status, run.reason) = (status_of(StatusKind::Suspended, id, number), Some(reason.to_string()));
             }
             Record::Decision(decision) => {
@@ -88,10 +109,10 @@ impl Reader {
             Record::Pause { reason, .. } => run.reason = Some(reason),
             Record::Cancel { reason, .. } => {
                 run.reason = Some(reason);
-                // A cancellation is alone in its segment, and settles nothing.
-                let before = self.numbered_segment(id, last.leaf.seq.saturating_sub(1))?;
-                if let Record::Call { capability, effect: Effect::Once, number }
-                | Record::Doubt { capability, number, .. } = self.last_record(&before)?.0
+                // A first cancellation is alone in its segment, and settles nothing.
+                if let Some(before) = &before
+                    && let Record::Call { capability, effect: Effect::Once, number }
+                    | Record::Doubt { capability, number, .. } = self.last_record(before)?.0
                 {
                     run.doubt = doubt(&capability, number);
                 }
@@ -99,21 +120,26 @@ impl Reader {
             Record::Doubt { capability, number, reason, .. } => {
                 (run.doubt, run.reason) = (doubt(&capability, number), Some(reason));
             }
-            Record::Succeed { output, .. } => run.output = Some(self.output(id, &start.input, &output)?),
+            Record::Succeed { output, .. } => {
+                run.output = Some(self.output(&start.input, &output, |seq| self.numbered_segment(id, seq))?);
+            }
             Record::Fail { error, .. } => run.failure = Some(error),
-            _ if is_driven => {}
             Record::Call { capability, effect: Effect::Once, number } => {
                 (run.status, run.doubt) = (Status::InDoubt, doubt(&capability, number));
                 run.reason = Some(DRIVER_DIED.into());
             }
             _ => (run.status, run.reason) = (Status::Interrupted, Some("its driver stopped".into())),
         }
-        while let Some(seq) = decided {
-            let (decision, earlier) = self.decision_at(id, seq)?;
-            run.decisions.push(decision);
-            decided = earlier;
+        let mut recent = Vec::new();
+        while let (Some(seq), None) = (decided, &recapped) {
+            let Decided { decision, suspension, recap, earlier } = self.decision_at(id, seq)?;
+            (recapped, decided) = (recap.map(|recap| (suspension, recap, decision.gate.number())), earlier);
+            recent.push(decision);
         }
-        run.decisions.reverse();
+        if let Some((suspension, recap, gate)) = recapped {
+            run.decisions = self.recapped_decisions(&self.recaps(suspension, recap, gate)?)?;
+        }
+        run.decisions.extend(recent.into_iter().rev());
         Ok(run)
     }
 
@@ -128,8 +154,8 @@ impl Reader {
         Ok((record, text.decided))
     }
 
-    /// The decision in segment `seq`, fully checked, and the segment of the one before it.
-    fn decision_at(&self, run: &RunId, seq: u64) -> Result<(DecisionInfo, Option<u64>)> {
+    /// The decision in segment `seq`, fully checked.
+    fn decision_at(&self, run: &RunId, seq: u64) -> Result<Decided> {
         let segment = self.numbered_segment(run, seq)?;
         let suspension = self.numbered_segment(run, seq.saturating_sub(1))?;
         let mut found: Option<Box<Decision>> = None;
@@ -140,11 +166,14 @@ impl Reader {
         })?;
         // The suspension's header leads on, since the decision's own may be written by a key that cannot write runs.
         match (found, self.last_record(&suspension)?) {
-            (Some(decision), (Record::Gate { number, .. }, earlier)) if decision.gate().number() == number => {
+            (Some(decision), (Record::Gate { number, recap, .. }, earlier)) if decision.gate().number() == number => {
                 decision.check_leaf(suspension.hash)?;
                 let (gate, verdict, key) = (decision.gate().clone(), decision.verdict(), decision.key());
-                let (by, at, reason) = (self.actor(&segment)?, segment.commit.time, Some(decision.reason().to_owned()));
-                Ok((DecisionInfo { gate, verdict, by, key, at, reason }, earlier))
+                let (decider, at, reason) =
+                    (self.actor(&segment)?, segment.commit.time, Some(decision.reason().to_owned()));
+                let (by, signed_by) = (decider.name().to_owned(), decider.key_name);
+                let decision = DecisionInfo { gate, verdict, by, signed_by, key, at, reason };
+                Ok(Decided { decision, suspension, recap, earlier })
             }
             _ => Err(Error::corrupt(format!("segment {seq} of run {run} does not decide the gate before it"))),
         }
@@ -158,19 +187,27 @@ impl Reader {
             let gate = Gate::new(run.clone(), decisions.len() as u64 + 1);
             let verdict =
                 if segment.leaf.stage == StatusKind::Approved { Verdict::Approved } else { Verdict::Rejected };
-            let (by, at) = (self.actor(&segment)?, segment.commit.time);
-            decisions.push(DecisionInfo { gate, verdict, by, key, at, reason: None });
+            let (decider, at) = (self.actor(&segment)?, segment.commit.time);
+            let (by, signed_by) = (decider.name().to_owned(), decider.key_name);
+            decisions.push(DecisionInfo { gate, verdict, by, signed_by, key, at, reason: None });
         }
         Ok(decisions)
     }
 
-    fn output(&self, run: &RunId, input: &Value, output: &Output) -> Result<Value> {
+    /// The value that `output` stands for. `numbered` gives the segments that hold its long texts.
+    pub(super) fn output(
+        &self,
+        input: &Value,
+        output: &Output,
+        numbered: impl Fn(u64) -> Result<Segment>,
+    ) -> Result<Value> {
         let mut value = input.clone();
         value.apply(&output.patch);
         let mut keys_by_segment = BTreeMap::<u64, Vec<_>>::new();
         output.from.iter().for_each(|(key, seq)| keys_by_segment.entry(*seq).or_default().push(key));
         for (seq, keys) in keys_by_segment {
-            let (bytes, mut written) = (self.segment_bytes(&self.numbered_segment(run, seq)?)?, Value::new());
+            let segment = numbered(seq)?;
+            let (run, bytes, mut written) = (&segment.leaf.run, self.segment_bytes(&segment)?, Value::new());
             for record in SegmentText::parse(&bytes)?.records() {
                 match record? {
                     Record::Result { patch, .. } => written.overwrite(&patch.set),

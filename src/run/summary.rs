@@ -85,12 +85,21 @@ pub struct DecisionInfo {
     pub verdict: Verdict,
     /// The subject who decided, or else the name of the key.
     pub by: String,
-    /// The key that signed.
+    /// The name of the key that signed, on whose word any subject is named.
+    pub signed_by: String,
+    /// That key.
     pub key: PublicKey,
     /// When it was committed.
     pub at: Timestamp,
     /// Why, unless the run is erased.
     pub reason: Option<String>,
+}
+
+impl DecisionInfo {
+    /// Who decided, for messages: a subject comes with the key that acted for it.
+    pub(super) fn actor(&self) -> String {
+        if self.by == self.signed_by { self.by.clone() } else { format!("{} (key {})", self.by, self.signed_by) }
+    }
 }
 
 /// A call whose outcome is unknown, from [`Run::call_in_doubt`].
@@ -121,6 +130,7 @@ pub struct Run {
     pub(super) log: Option<LogHash>,
     pub(super) started_at: Timestamp,
     pub(super) started_by: String,
+    pub(super) signed_by: String,
     pub(super) ended_at: Option<Timestamp>,
     pub(super) decisions: Vec<DecisionInfo>,
     pub(super) erased: bool,
@@ -164,7 +174,7 @@ impl Run {
     }
 
     /// The call that has to be [settled](crate::Host::settle), if the run is in doubt. A run that was cancelled in
-    /// doubt, or during a call that must not happen twice, keeps that call here, though it can no longer be settled.
+    /// doubt, or during a call that must not happen twice, keeps that call here until its result is recorded.
     pub fn call_in_doubt(&self) -> Option<&CallInDoubt> {
         self.doubt.as_ref()
     }
@@ -210,6 +220,11 @@ impl Run {
         &self.started_by
     }
 
+    /// The name of the key that signed its start, on whose word any subject is named.
+    pub fn signed_by(&self) -> &str {
+        &self.signed_by
+    }
+
     /// When it was over for good.
     pub fn ended_at(&self) -> Option<Timestamp> {
         self.ended_at
@@ -252,6 +267,7 @@ impl Serialize for Run {
         map.serialize_entry("materials", &ById(&self.materials))?;
         map.serialize_entry("started_at", &self.started_at)?;
         map.serialize_entry("started_by", &self.started_by)?;
+        map.serialize_entry("signed_by", &self.signed_by)?;
         map.serialize_entry("ended_at", &self.ended_at)?;
         map.serialize_entry("decisions", &self.decisions)?;
         map.serialize_entry("erased", &self.erased)?;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, Result, Run, Value, limits};
+use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Result, Run, Verdict};
 use serde::Serialize;
 
 use super::drive::Session;
-use super::{report, value};
+use super::{object, report};
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Text, count, quote, style};
@@ -29,7 +29,7 @@ impl Show {
         let gate = self.gate.parse()?;
         let request = context.reader()?.gate(&gate)?;
         if let Some(path) = &self.output {
-            context.write_file(path, &document(&request)?)?;
+            context.write_file(path, &request.to_json()?)?;
         }
         match self.output.as_deref().map(|path| quote(path.display())).as_deref() {
             Some("-") => {}
@@ -51,11 +51,15 @@ fn show(context: &Context, request: &GateRequest) -> Result<()> {
     let calls = request.upcoming_calls();
     let calls =
         if calls.is_empty() { style::dim("none before the next gate or the end") } else { calls.join(", ").into() };
+    let starter = match request.signed_by() {
+        Some(key) => report::actor(request.started_by(), key),
+        None => format!("{} (the request names no key)", request.started_by()),
+    };
     let fields = [
         ("reason", request.reason().into()),
         ("archive", request.origin().into()),
         ("plan", style::plain(request.plan()) + style::dim(format!("  {}", request.plan_digest()))),
-        ("starter", request.started_by().into()),
+        ("starter", starter.into()),
         ("may call", calls),
     ];
     context.out.line(style::warning("gate ") + style::bold(request.gate()))?;
@@ -81,9 +85,13 @@ fn args(request: &GateRequest) -> Vec<Text> {
     lines
 }
 
-fn document(value: &impl Serialize) -> Result<Vec<u8>> {
-    let json = serde_json::to_string_pretty(value).map_err(|error| Error::io("cannot write JSON", error.into()))?;
-    Ok((json + "\n").into_bytes())
+/// A request, and how it was just decided.
+#[derive(Serialize)]
+struct Signed<'a> {
+    #[serde(flatten)]
+    request: &'a GateRequest,
+    decision: Verdict,
+    key: PublicKey,
 }
 
 #[derive(clap::Args)]
@@ -117,7 +125,7 @@ impl Decide {
 
     fn sign(&self, context: &Context, answer: Answer) -> Result<ExitCode> {
         let (Some(path), Some(output)) = (&self.request, &self.output) else { return Ok(crate::exit::USAGE.into()) };
-        let input = Input::read(path, limits::ROM_BYTES)?;
+        let input = Input::read(path, GateRequest::JSON_BYTES)?;
         let request = GateRequest::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
         if self.gate.is_some() && self.gate()? != *request.gate() {
             let message = format!("{} is about {}, not {}", input.name, request.gate(), self.gate()?);
@@ -129,13 +137,10 @@ impl Decide {
             return Err(Error::new(ErrorKind::Untrusted, message));
         }
         let decision = request.sign(answer, &context.key()?)?;
-        context.write_file(output, &document(&decision)?)?;
+        context.write_file(output, &decision.to_json()?)?;
         let output = quote(output.display());
         if output != "-" && context.out.is_json() {
-            let mut json = serde_json::json!(request);
-            (json["decision"], json["key"]) =
-                (decision.verdict().to_string().into(), decision.key().to_string().into());
-            context.out.json(&json)?;
+            context.out.json(&Signed { request: &request, decision: decision.verdict(), key: decision.key() })?;
         } else if output != "-" {
             show(context, &request)?;
             context.out.line(style::bold(decision.verdict()) + format!(" with the key {}", decision.key()))?;
@@ -149,7 +154,7 @@ impl Decide {
 pub struct Approve {
     #[command(flatten)]
     decide: Decide,
-    /// Write these keys over the run's value: a JSON object, or @FILE
+    /// Write these keys over the run's value, where null removes one: a JSON object, or @FILE
     #[arg(long, value_name = "JSON")]
     input: Option<String>,
     /// Go on to resume the run, and exit as `resume` does
@@ -159,8 +164,11 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let input = self.input.as_deref().map_or_else(|| Ok(Value::new()), |input| value("--input", input))?;
-        let answer = Answer::approve_with(&self.decide.reason, input);
+        let reason = &self.decide.reason;
+        let answer = match &self.input {
+            Some(input) => object("--input", input, |json| Answer::approve_with_json(reason, json))?,
+            None => Answer::approve(reason),
+        };
         if self.decide.request.is_some() {
             return self.decide.sign(context, answer);
         }
@@ -184,7 +192,7 @@ pub struct Submit {
 
 impl Submit {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let input = Input::read(&self.decision, limits::ROM_BYTES)?;
+        let input = Input::read(&self.decision, GateRequest::JSON_BYTES)?;
         let decision = Decision::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
         decided(context, &context.archive()?.submit(&decision)?)
     }

@@ -2,23 +2,21 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use romdb::{
-    Archive, Error, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, StatusKind,
+    Archive, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, StatusKind, Value,
     limits,
 };
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
+use signal_hook::consts::SIGINT;
 
-use super::{report, value};
+use super::{object, report};
 use crate::context::Context;
 use crate::exit;
 use crate::input::Input;
 use crate::output::{Output, Unit, count, safe};
+use crate::signals::Switch;
 
 #[derive(clap::Args)]
 pub struct Start {
@@ -59,7 +57,7 @@ impl Start {
         let session = Session::new(context, &context.archive()?)?;
         let mut run = session.host.run(plan).max_steps(self.max_steps);
         if let Some(input) = &self.input {
-            run = run.input(value("--input", input)?);
+            run = run.input(object("--input", input, Value::from_json)?);
         }
         if let Some(id) = &self.run_id {
             run = run.id(id.parse()?);
@@ -115,7 +113,9 @@ impl Resume {
         let session = Session::new(context, &context.archive()?)?;
         let Some(run) = &self.run else { return session.resume_all(context) };
         let settlement = match (self.result, self.fail) {
-            (Some(result), _) => Some(Settlement::Result(value("--result", &result)?)),
+            (Some(result), _) => {
+                Some(Settlement::Result(object("--result", &result, |json| Value::new().with_json(json))?))
+            }
             (_, Some(code)) => Some(Settlement::Fail(code)),
             _ => self.retry.then_some(Settlement::Retry),
         };
@@ -139,7 +139,7 @@ pub struct Session<'a> {
     out: &'a Output,
     pause: Pause,
     spinner: indicatif::ProgressBar,
-    signalled: Arc<AtomicBool>,
+    switch: Switch,
     /// Whether the signal handlers are installed.
     handlers: std::cell::Cell<bool>,
 }
@@ -161,14 +161,14 @@ impl<'a> Session<'a> {
                 }
             }),
         };
-        let signalled = Arc::new(AtomicBool::new(false));
-        let pause = Pause::from(signalled.clone());
+        let switch = Switch::default();
+        let pause = switch.pause();
         Ok(Self {
             host: host.pause_on(&pause),
             out: &context.out,
             pause,
             spinner,
-            signalled,
+            switch,
             handlers: Default::default(),
         })
     }
@@ -178,12 +178,7 @@ impl<'a> Session<'a> {
         if self.handlers.replace(true) {
             return Ok(());
         }
-        // Handlers run in the order of their registration, so only a second Ctrl-C finds the flag set.
-        flag::register_conditional_default(SIGINT, self.signalled.clone())
-            .and_then(|_| flag::register(SIGINT, self.signalled.clone()))
-            .and_then(|_| flag::register(SIGTERM, self.signalled.clone()))
-            .map(drop)
-            .map_err(|error| Error::io("cannot handle signals", error))
+        self.switch.connect(&[SIGINT])
     }
 
     pub fn drive(&self, driver: RunDriver) -> Result<Run> {
@@ -206,10 +201,10 @@ impl<'a> Session<'a> {
         run
     }
 
-    /// Exits as the first error would, or else 1 if any run failed, 3 if any is not over, and 0.
+    /// Exits as the first error would, or else 1 if any run failed, 3 if any is not over or is in doubt, and 0.
     fn resume_all(&self, context: &Context) -> Result<ExitCode> {
         let runs = self.host.archive().runs().with_status(StatusKind::Approved).with_status(StatusKind::Interrupted);
-        let (mut codes, mut first_error, mut doubts) = (Vec::new(), None, 0);
+        let (mut codes, mut first_error, mut doubts) = (Vec::new(), None, Vec::new());
         for run in runs.with_status(StatusKind::InDoubt) {
             let resumed = match run {
                 _ if self.pause.is_requested() => {
@@ -217,10 +212,7 @@ impl<'a> Session<'a> {
                     break;
                 }
                 Ok(run) if run.is_erased() => continue,
-                Ok(run) if *run.status() == Status::InDoubt => {
-                    doubts += 1;
-                    continue;
-                }
+                Ok(run) if *run.status() == Status::InDoubt => Ok(run),
                 Ok(run) => (self.host.claim(run.id()).and_then(|driver| self.drive(driver)))
                     .map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
                 Err(error) => Err(error),
@@ -229,6 +221,7 @@ impl<'a> Session<'a> {
                 Ok(run) => {
                     report::brief(context, &run)?;
                     codes.push(report::exit_code(&run));
+                    doubts.extend((*run.status() == Status::InDoubt).then(|| run.id().to_string()));
                 }
                 Err(error) if error.kind() == ErrorKind::Busy => {
                     context.out.warn(&error);
@@ -240,9 +233,9 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        if doubts > 0 && first_error.is_none() {
-            let program = context.program();
-            context.out.note(format_args!("{} in doubt; see `{program} runs --status in_doubt`", count(doubts, "run")));
+        if !doubts.is_empty() {
+            let (program, runs, names) = (context.program(), count(doubts.len() as u64, "run"), doubts.join(", "));
+            context.out.note(format_args!("{runs} in doubt: {names}; `{program} resume RUN` shows how to settle one"));
         } else if codes.is_empty() && first_error.is_none() {
             context.out.note("no run is approved or interrupted");
         }

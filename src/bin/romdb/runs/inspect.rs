@@ -69,7 +69,7 @@ fn row(run: &Run) -> Row {
         report::status(run.status()),
         style::plain(run.plan()),
         time(run.started_at()).into(),
-        run.started_by().into(),
+        report::actor(run.started_by(), run.signed_by()).into(),
         run.log_hash().map(|log| style::plain(log.count())).unwrap_or_default(),
         style::dim(report::detail(run)).truncated(48),
     ];
@@ -104,7 +104,7 @@ impl Log {
 type Details = Vec<(&'static str, Text)>;
 
 fn describe(progress: &Progress<'_>) -> (Text, Details) {
-    let by = progress.by;
+    let by = report::actor(progress.by, progress.signed_by);
     let value = |name, value: &Value| {
         labelled(name, members(value, SHOWN_BYTES)).filter(|_| !value.is_empty()).collect::<Details>()
     };
@@ -125,10 +125,11 @@ fn describe(progress: &Progress<'_>) -> (Text, Details) {
             (style::warning(format!("suspended at gate {number}")), said(reason))
         }
         RunEvent::Decided { decision, .. } => {
+            let removed = labelled("removes", decision.removed_keys().map(style::accent));
             let headline = style::bold(format!("gate {} {} by {by}", decision.gate().number(), decision.verdict()));
             (
                 headline + style::dim(format!("  {}", decision.key())),
-                [said(decision.reason()), value("sets", decision.input())].concat(),
+                [said(decision.reason()), value("sets", decision.input()), removed.collect()].concat(),
             )
         }
         RunEvent::Resumed => (format!("resumed by {by}").into(), Vec::new()),

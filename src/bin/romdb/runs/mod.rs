@@ -7,7 +7,7 @@ mod report;
 
 use std::process::ExitCode;
 
-use romdb::{Result, Value, limits};
+use romdb::{Result, limits};
 
 use crate::context::Context;
 use crate::input::Input;
@@ -20,7 +20,7 @@ Examples:
   romdb run dsl://agent/plan1 --input '{\"order\": \"A-17\"}'
   romdb run dsl://agent/plan1 --run-id order-A-17    # safe to repeat
 
-Ctrl-C or SIGTERM finishes the current call and leaves the run interrupted; a second Ctrl-C stops at once.
+Ctrl-C, SIGTERM or SIGHUP finishes the current call and leaves the run interrupted; a second Ctrl-C stops at once.
 Exits 0 if the run succeeded, 1 if it failed, and 3 if it is not over.")]
     Run(drive::Start),
     /// List runs
@@ -72,10 +72,10 @@ impl Command {
     }
 }
 
-/// The value given to `option` as JSON or `@FILE`.
-fn value(option: &str, given: &str) -> Result<Value> {
+/// Reads the object that was given to `option` as JSON or `@FILE`.
+fn object<T>(option: &str, given: &str, read: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
     let input = Input::inline_or_file(option, if given == "-" { "@-" } else { given }, limits::VALUE_BYTES)?;
-    Value::from_json(&input.bytes).map_err(|error| {
+    read(&input.bytes).map_err(|error| {
         let help = format!(r#"give a JSON object, as in {option} '{{"order": "A-17"}}' or {option} @FILE"#);
         error.with_context(&input.name).with_help(help)
     })

@@ -54,6 +54,11 @@ pub fn detail(run: &Run) -> String {
     }
 }
 
+/// Who acted. A subject is named on a key's word, so it comes with that key's name.
+pub fn actor(by: &str, signed_by: &str) -> String {
+    if by == signed_by { by.to_owned() } else { format!("{by} (key {signed_by})") }
+}
+
 fn headline(run: &Run) -> Text {
     status(run.status()) + " " + style::bold(run.id())
 }
@@ -75,7 +80,8 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
     let decisions = run.decisions().iter().rev().take(5).rev().map(|it| {
         let reason = it.reason.as_deref().filter(|reason| !reason.is_empty()).map(|reason| format!(": {reason}"));
         let (number, reason) = (it.gate.number(), reason.unwrap_or_default());
-        Text::from(format!("gate {number} {} by {} at {}{reason}", it.verdict, it.by, time(it.at))).truncated(200)
+        let by = actor(&it.by, &it.signed_by);
+        Text::from(format!("gate {number} {} by {by} at {}{reason}", it.verdict, time(it.at))).truncated(200 + by.len())
     });
     fields.extend(labelled("decided", decisions));
     fields.extend(run.log_hash().map(|log| ("log", format!("{}, {log}", count(log.count(), "step")).into())));
@@ -97,6 +103,10 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
                 "{program} resume {id}{call} --retry    # or --result JSON if it happened, or --fail CODE"
             ));
         }
+        Status::Cancelled => run.call_in_doubt().iter().for_each(|call| {
+            let advice = "if its driver is gone and it happened, or --fail CODE";
+            out.next(format_args!("{program} resume {id} --call {} --result JSON    # {advice}", call.id));
+        }),
         Status::Failed => out.next(format_args!("{program} log {id}")),
         _ => {}
     }

@@ -1,0 +1,196 @@
+//! Finding a run's [recaps](Recap) in the archive, and following them in place of the segments that they stand for.
+
+use std::sync::Arc;
+
+use super::DecisionInfo;
+use crate::archive::{Reader, Segment};
+use crate::error::{Error, Result};
+use crate::key::PublicKey;
+use crate::machine::{Machine, Need, SUSPENDED};
+use crate::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, Value, Verdict};
+use crate::time::Timestamp;
+
+/// Whose recaps are believed. Every segment after the latest of those is checked in full.
+#[derive(Clone, Copy)]
+pub(super) enum Belief {
+    Nobody,
+    /// Those of this key, which checked the segments before it wrote them, and the root key's. A driver acts on no
+    /// others, so another key cannot tell it that a gate was approved.
+    Own(PublicKey),
+    /// Those of any key that may write. It is enough for showing a run.
+    AnyWriter,
+}
+
+/// The recaps that together lead from a run's start to one of its gates.
+pub(super) struct Recaps {
+    /// Those before the latest, oldest first.
+    earlier: Vec<(Segment, Arc<Recap>)>,
+    latest: (Segment, Arc<Recap>),
+    /// The segments that show every signer so far to be trusted.
+    pub(super) signed: Vec<Segment>,
+    /// The gate's reason, and the latest decision's segment. They are known only from [`Reader::latest_recaps`].
+    reason: Arc<str>,
+    pub(super) decided: Option<u64>,
+}
+
+/// How far recaps took a machine.
+#[derive(Default)]
+pub(super) struct Counts {
+    pub(super) calls: u64,
+    pub(super) readings: u64,
+    pub(super) gates: u64,
+}
+
+impl Reader {
+    /// The latest recaps up to the segment `last` that are to be believed.
+    pub(super) fn latest_recaps(&self, last: &Segment, belief: Belief) -> Result<Option<Recaps>> {
+        let believes = |key: PublicKey| match belief {
+            Belief::Own(own) => key == own || key == self.verifier_key().public_key(),
+            Belief::Nobody => false,
+            Belief::AnyWriter => true,
+        };
+        let mut next = (!matches!(belief, Belief::Nobody)).then(|| last.clone());
+        while let Some(segment) = next {
+            let decision = match self.last_record(&segment)? {
+                (Record::Gate { recap: Some(recap), number, reason, .. }, decided) if believes(segment.commit.key) => {
+                    return Ok(Some(Recaps { reason, decided, ..self.recaps(segment, recap, number)? }));
+                }
+                (Record::Decision(_), _) => Some(segment.leaf.seq),
+                (_, decided) => decided,
+            };
+            let suspension = decision.and_then(|seq| seq.checked_sub(1));
+            next = suspension.map(|seq| self.numbered_segment(&last.leaf.run, seq)).transpose()?;
+        }
+        Ok(None)
+    }
+
+    /// Gathers what `recap`, which is at gate number `gate` in the segment `suspension`, refers to.
+    pub(super) fn recaps(&self, suspension: Segment, recap: Arc<Recap>, gate: u64) -> Result<Recaps> {
+        let mut signed = Vec::new();
+        for seq in &recap.signed {
+            let segment = self.named_segment(&suspension, &recap, *seq)?;
+            self.actor(&segment)?;
+            signed.push(segment);
+        }
+        let (latest, mut earlier) = ((suspension, recap), Vec::new());
+        while let (segment, recap) = earlier.last().unwrap_or(&latest)
+            && let Some(after) = recap.after
+        {
+            let before = self.named_segment(segment, recap, after)?;
+            match self.last_record(&before)?.0 {
+                Record::Gate { recap: Some(recap), .. } if after < segment.leaf.seq => earlier.push((before, recap)),
+                _ => return Err(damaged(segment)),
+            }
+        }
+        earlier.reverse();
+        let recaps = Recaps { earlier, latest, signed, reason: "".into(), decided: None };
+        let begins_rightly = recaps.legs().enumerate().all(|(number, leg)| leg.approval.is_some() == (number > 0));
+        if !begins_rightly || recaps.legs().count() as u64 != gate {
+            return Err(damaged(recaps.suspension()));
+        }
+        Ok(recaps)
+    }
+
+    /// The decisions on the gates before the one that `recaps` lead to.
+    pub(super) fn recapped_decisions(&self, recaps: &Recaps) -> Result<Vec<DecisionInfo>> {
+        let (keyring, run) = (self.keyring()?, &recaps.suspension().leaf.run);
+        let decision = |(Approved { at, by, key, reason, .. }, number): (&Approved, u64)| {
+            let is_vouched_for = recaps.signed.iter().any(|segment| segment.leaf.decider == Some(*key));
+            let name = keyring.name_of(key).filter(|_| is_vouched_for).ok_or_else(|| damaged(recaps.suspension()))?;
+            Ok(DecisionInfo {
+                gate: Gate::new(run.clone(), number),
+                verdict: Verdict::Approved,
+                by: by.as_deref().unwrap_or(name).to_owned(),
+                signed_by: name.to_owned(),
+                key: *key,
+                at: *at,
+                reason: Some(reason.to_string()),
+            })
+        };
+        recaps.legs().filter_map(|leg| leg.approval.as_ref()).zip(1..).map(decision).collect()
+    }
+
+    /// The value, at the gate that `recaps` lead to, of a run that began with `input`.
+    pub(super) fn recapped_value(&self, recaps: &Recaps, input: &Value) -> Result<Value> {
+        let (suspension, recap) = &recaps.latest;
+        self.output(input, &recap.value, |seq| self.named_segment(suspension, recap, seq))
+    }
+
+    /// The very segment that `recap`, which is in `suspension`, means by the number `seq`.
+    fn named_segment(&self, suspension: &Segment, recap: &Recap, seq: u64) -> Result<Segment> {
+        if seq == suspension.leaf.seq {
+            return Ok(suspension.clone());
+        }
+        confirm(suspension, recap, self.numbered_segment(&suspension.leaf.run, seq)?)
+    }
+}
+
+impl Recaps {
+    /// Each recap with its segment, oldest first.
+    pub(super) fn chain(&self) -> impl Iterator<Item = (&Segment, &Recap)> {
+        self.earlier.iter().chain([&self.latest]).map(|(segment, recap)| (segment, &**recap))
+    }
+
+    /// The segment of the gate that they lead to.
+    pub(super) fn suspension(&self) -> &Segment {
+        &self.latest.0
+    }
+
+    pub(super) fn latest(&self) -> &Recap {
+        &self.latest.1
+    }
+
+    /// Gives `segment` back if it is one that the latest recap names.
+    pub(super) fn confirm(&self, segment: Segment) -> Result<Segment> {
+        confirm(self.suspension(), self.latest(), segment)
+    }
+
+    fn legs(&self) -> impl Iterator<Item = &Leg> {
+        self.chain().flat_map(|(_, recap)| &recap.legs)
+    }
+
+    /// Drives a new machine through every leg, and gives nothing if its plan does something else. Of the machine's
+    /// value, only the ROM keys are right afterwards.
+    pub(super) fn drive(&self, machine: &mut Machine) -> Option<Counts> {
+        let (mut counts, unchanged) = (Counts::default(), Patch::default());
+        let suspension = Failure { code: SUSPENDED.into(), message: self.reason.clone() };
+        for leg in self.legs() {
+            if let Some(Approved { keys, origin, reason, .. }) = &leg.approval {
+                machine.resume(reason, keys.as_deref().unwrap_or(&unchanged), origin.unwrap_or(Timestamp::UNIX_EPOCH));
+            }
+            machine.assume_inner(&leg.inner);
+            for event in &leg.events {
+                let (calls, result) = match event {
+                    Event::Calls(calls) => (*calls, Ok(&unchanged)),
+                    Event::Keys(keys) => (1, Ok(&**keys)),
+                    Event::Suspended {} => (1, Err(&suspension)),
+                    Event::Clock(now) => {
+                        let Need::Clock = machine.advance(u64::MAX) else { return None };
+                        machine.read(*now);
+                        counts.readings += 1;
+                        continue;
+                    }
+                };
+                for _ in 0..calls {
+                    let Need::Call { .. } = machine.advance(u64::MAX) else { return None };
+                    machine.answer(result);
+                    counts.calls += 1;
+                }
+            }
+            let Need::Approval(_) = machine.advance(u64::MAX) else { return None };
+            machine.assume(leg.log);
+            counts.gates += 1;
+        }
+        Some(counts)
+    }
+}
+
+fn confirm(suspension: &Segment, recap: &Recap, segment: Segment) -> Result<Segment> {
+    let found = recap.leaves.binary_search(&(segment.leaf.seq, segment.hash));
+    found.map(|_| segment).map_err(|_| damaged(suspension))
+}
+
+fn damaged(suspension: &Segment) -> Error {
+    let (seq, run) = (suspension.leaf.seq, &suspension.leaf.run);
+    Error::corrupt(format!("the recap in segment {seq} of run {run} does not fit the segments before it"))
+}

@@ -1,0 +1,27 @@
+//! The clock of a driver whose run and host have none of their own.
+
+use std::time::Instant;
+
+use super::Clock;
+use crate::time::Timestamp;
+
+/// The system's time when it was started, plus the time that has passed since. Setting the system clock does not move
+/// it, so that neither stretches a timeout nor cuts it short.
+pub(super) struct Stopwatch {
+    started_at: Timestamp,
+    since: Instant,
+}
+
+impl Stopwatch {
+    /// Starts from the system's time, or from `earliest` if the system clock is behind that.
+    pub(super) fn start(earliest: Option<Timestamp>) -> Self {
+        let now = Timestamp::now();
+        Self { started_at: earliest.map_or(now, |earliest| earliest.max(now)), since: Instant::now() }
+    }
+}
+
+impl Clock for Stopwatch {
+    fn read(&self, _: u64) -> Timestamp {
+        self.started_at.saturating_add_ticks((self.since.elapsed().as_nanos() / 100) as i128)
+    }
+}
