@@ -115,7 +115,7 @@ pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, 
 pub use audit::{Changes, Compaction, EraseOptions, EraseReport, EraseTarget, Finding, VerifyOptions, VerifyReport};
 pub use digest::Digest;
 pub use dsl::{Catalog, Plan, PlanReport, Warning};
-pub use dump::{Bundle, Replay, ReplayStage, Replayer};
+pub use dump::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use history::{History, HistoryOptions, Turn};
 pub use id::{RomId, RomKind, RomRef, RunId};

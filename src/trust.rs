@@ -68,6 +68,11 @@ impl Keyring {
         &self.keys
     }
 
+    /// The root key and every key that it has listed, whatever their standing.
+    pub(crate) fn public_keys(&self) -> impl Iterator<Item = PublicKey> {
+        [self.root].into_iter().chain(self.keys.iter().map(|entry| entry.key))
+    }
+
     /// The name of `key`, whatever its standing.
     pub(crate) fn name_of(&self, key: &PublicKey) -> Option<&str> {
         if *key == self.root { Some(ROOT_NAME) } else { self.find(key).map(|entry| &*entry.name) }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use super::reader::Identity;
+use super::reader::{Identity, Seen};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::key::{PublicKey, VerifierKey};
+use crate::key::PublicKey;
 use crate::leaf::{CommitLeaf, EraseLeaf, Erasure, Leaf};
 use crate::store::{LedgerRow, Place, View};
 use crate::sync::lock;
@@ -20,7 +20,7 @@ const REMEMBERED: usize = 8192;
 /// The ledger at one size, once its signature has been checked.
 #[derive(Clone)]
 pub(crate) struct Head {
-    verifier_key: VerifierKey,
+    identity: Identity,
     pub(super) frontier: Frontier,
     root: Digest,
     signature: Signature,
@@ -47,7 +47,7 @@ impl Head {
         }
         let (frontier, root_key) = (view.frontier(size)?, identity.verifier_key.public_key());
         let mut head = Self {
-            verifier_key: identity.verifier_key.clone(),
+            identity: identity.clone(),
             root: tlog::root(&frontier, size)?,
             frontier,
             signature,
@@ -84,6 +84,10 @@ impl Head {
 
     pub(crate) fn size(&self) -> u64 {
         self.frontier.size()
+    }
+
+    pub(super) fn seen(&self) -> Seen {
+        Seen { size: self.size(), root: self.root }
     }
 
     pub(super) fn is(&self, size: u64, signature: &Signature) -> bool {
@@ -134,16 +138,23 @@ pub(crate) struct SignedLeaf {
 pub(crate) struct Ledger<'a, 't> {
     pub(crate) view: &'a View<'t>,
     pub(crate) head: &'a Head,
+    /// False for a caller who must not be given the content of an archive that nothing pins.
+    pub(super) gives_content: bool,
 }
 
 impl<'a, 't> Ledger<'a, 't> {
     pub(crate) fn new(view: &'a View<'t>, head: &'a Head) -> Self {
-        Self { view, head }
+        Self { view, head, gives_content: true }
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
-        let Head { verifier_key, root, signer, signature, .. } = self.head;
-        Checkpoint::new(verifier_key.origin(), self.head.size(), *root, signer, signature)
+        let Head { identity, root, signer, signature, .. } = self.head;
+        Checkpoint::new(identity.verifier_key.origin(), self.head.size(), *root, signer, signature)
+    }
+
+    /// Whether the root key that all of this rests on was named from outside the file.
+    pub(super) fn is_pinned(&self) -> bool {
+        self.head.identity.pinned
     }
 
     /// The row of leaf `index` and the leaf's hash, checked to be under the newest checkpoint.
@@ -164,7 +175,10 @@ impl<'a, 't> Ledger<'a, 't> {
             _ => return Err(tampered(format_args!("the signature of the commit of leaf {index} is missing"))),
         };
         let root = tlog::root(self, size)?;
-        if !leaf.key.verifies(tlog::signed_text(self.head.verifier_key.origin(), size, &root).as_bytes(), &signature) {
+        if !leaf
+            .key
+            .verifies(tlog::signed_text(self.head.identity.verifier_key.origin(), size, &root).as_bytes(), &signature)
+        {
             return Err(tampered(format_args!("the signature over the first {size} leaves does not match them")));
         }
         let commit = SignedCommit { index: size - 1, leaf, root, signature };
@@ -220,6 +234,9 @@ impl<'a, 't> Ledger<'a, 't> {
 
     /// The bytes that `leaf` stands for, checked against its digest.
     pub(crate) fn content(&self, leaf: &Leaf, place: Place) -> Result<Vec<u8>> {
+        if !self.gives_content {
+            return Err(unpinned());
+        }
         let Some(bytes) = unchecked_content(self.view, leaf, place)? else { return Err(self.absence(leaf)?) };
         check_content(self.view, leaf, place, Digest::of(&bytes), bytes)
     }
@@ -280,6 +297,11 @@ pub(super) fn check_content(
     again
         .filter(|bytes| is_right(Digest::of(bytes)))
         .ok_or_else(|| tampered(format_args!("the stored bytes of {subject} do not match their digest")))
+}
+
+pub(super) fn unpinned() -> Error {
+    Error::untrusted("nothing outside the archive says whose it is, so its content may be forged")
+        .with_help("give the verifier key that you got from its owner (`--trust`), or accept the risk (`--unpinned`)")
 }
 
 pub(super) fn misdirected(what: impl std::fmt::Display) -> Error {

@@ -37,7 +37,8 @@ use crate::tlog::Frontier;
 #[must_use]
 pub struct OpenOptions {
     trust: Option<VerifierKey>,
-    own_key: Option<PublicKey>,
+    trusted_root: Option<PublicKey>,
+    unpinned: bool,
     origin: Option<String>,
     pub(crate) settings: Settings,
 }
@@ -54,9 +55,19 @@ impl OpenOptions {
         self
     }
 
-    /// Pins the archive if `key` turns out to be its root. [`trust`](Self::trust) takes precedence.
+    /// Pins the archive by its root key alone: a file with another root is refused. [`trust`](Self::trust) takes
+    /// precedence.
     pub fn trust_root(mut self, key: PublicKey) -> Self {
-        self.own_key = Some(key);
+        self.trusted_root = Some(key);
+        self
+    }
+
+    /// Lets a [`Reader`] give out the content of an archive that nothing pins, although such a file may be forged.
+    ///
+    /// A file whose root is not the key given to [`trust_root`](Self::trust_root) then opens unpinned. Its ROMs are never
+    /// [trusted](crate::RomInfo::is_trusted), and writing, running and replaying stay refused.
+    pub fn unpinned(mut self, unpinned: bool) -> Self {
+        self.unpinned = unpinned;
         self
     }
 
@@ -72,7 +83,7 @@ impl OpenOptions {
         self
     }
 
-    /// How long to wait for a lock before answering *busy*. The default is 10 seconds.
+    /// How long to wait for a lock, or for another thread's commit, before answering *busy*. The default is 10 seconds.
     pub fn busy_timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self
@@ -85,14 +96,15 @@ impl OpenOptions {
         self
     }
 
-    /// Opens an archive for reading. Without a trusted key it is not [pinned](Reader::is_pinned).
+    /// Opens an archive for reading. Without a trusted key it is not [pinned](Reader::is_pinned): the reader lists names
+    /// and hashes, but refuses content unless [`unpinned`](Self::unpinned) is set.
     ///
     /// # Errors
     /// *Not found* without the file, *invalid* if it is not an archive, *unsupported version* if a later romdb wrote
     /// it, and *untrusted* if it is not the trusted archive.
     pub fn open_reader(&self, path: impl AsRef<Path>) -> Result<Reader> {
-        let (store, identity) = self.inspect(path.as_ref(), self.own_key)?;
-        Ok(Reader::new(store, identity))
+        let (store, identity) = self.inspect(path.as_ref())?;
+        Ok(Reader::opened(store, identity, self.unpinned))
     }
 
     /// Opens an archive for writing.
@@ -101,8 +113,8 @@ impl OpenOptions {
     /// As [`open_reader`](Self::open_reader), and *untrusted* if no trusted key pins it. A refused file is not changed.
     pub fn open(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
         let path = path.as_ref();
-        let (store, mut identity) = self.inspect(path, Some(signer.public_key()))?;
-        identity.pinned |= self.own_key == Some(identity.verifier_key.public_key());
+        let (store, mut identity) = self.inspect(path)?;
+        identity.pinned |= signer.public_key() == identity.verifier_key.public_key();
         if !identity.pinned {
             return Err(Error::untrusted(format!(
                 "the key {} is not the root of {}",
@@ -111,7 +123,7 @@ impl OpenOptions {
             ))
             .with_help("give the verifier key that you got from the archive's owner (`--trust`)"));
         }
-        Ok(Archive::new(Reader::new(store.reopen(self.settings.access)?, identity), Arc::new(signer)))
+        Ok(Archive::new(Reader::opened(store.reopen(self.settings.access)?, identity, false), Arc::new(signer)))
     }
 
     /// Creates an archive whose root key is `signer`'s. The file appears whole or not at all.
@@ -147,11 +159,11 @@ impl OpenOptions {
     /// Whether the caller trusts the archive that `claimed` names.
     #[cfg(feature = "s3")]
     pub(crate) fn pins(&self, claimed: &VerifierKey) -> bool {
-        self.trust.as_ref().map_or(self.own_key == Some(claimed.public_key()), |trusted| trusted == claimed)
+        self.trust.as_ref().map_or(self.trusted_root == Some(claimed.public_key()), |trusted| trusted == claimed)
     }
 
     /// Opens the file read-only and compares whose it says it is with what the caller trusts.
-    pub(crate) fn inspect(&self, path: &Path, own_key: Option<PublicKey>) -> Result<(Store, Identity)> {
+    fn inspect(&self, path: &Path) -> Result<(Store, Identity)> {
         let store = Store::open(path, &self.settings)?;
         let mut identity = store.read(Identity::claimed_by)?;
         identity.pinned = match &self.trust {
@@ -163,7 +175,13 @@ impl OpenOptions {
                 )));
             }
             Some(_) => true,
-            None => own_key == Some(identity.verifier_key.public_key()),
+            None => match (self.trusted_root, identity.verifier_key.public_key()) {
+                (Some(trusted), root) if trusted != root && !self.unpinned => {
+                    let path = path.display();
+                    return Err(Error::untrusted(format!("{path} has the root key {root}, not the trusted {trusted}")));
+                }
+                (trusted, root) => trusted == Some(root),
+            },
         };
         Ok((store, identity))
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::ledger::{Ledger, SignedLeaf, check_content, misdirected, unchecked_content};
+use super::reader::Seen;
 use super::{Reader, Rom, RomInfo};
 use crate::digest::{Digest, hash_all};
 use crate::error::{Error, Result};
@@ -15,14 +16,16 @@ impl Reader {
     /// anything that is acted on.
     ///
     /// # Errors
-    /// *Not found*, *erased*, or *corrupt* if the bytes do not match their digest.
+    /// *Not found*, *erased*, *corrupt* if the bytes do not match their digest, or *untrusted* if nothing
+    /// [pins](Self::is_pinned) the archive.
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
+        self.require_readable()?;
         let rom = rom.into();
         let recalled = self.store().recall().read(&rom);
         if let Some((_, bytes)) = recalled.filter(|(digest, bytes)| Digest::of(bytes) == *digest) {
             return Ok(bytes);
         }
-        self.store().read(|view| {
+        self.with_view(|view| {
             let (row, bytes) = self.fetch(view, &rom)?;
             check_and_note(view, &rom, row, Digest::of(&bytes), bytes)
         })
@@ -33,6 +36,7 @@ impl Reader {
     /// # Errors
     /// The outer error is a failure to read the archive at all.
     pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
+        self.require_readable()?;
         let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
         let (recall, mut recalled) = (self.store().recall(), Vec::with_capacity(roms.len()));
         hash_as_fetched(roms.iter().map(|rom| recall.read(rom).ok_or(())), |one| {
@@ -40,7 +44,7 @@ impl Reader {
         });
         drop(recall);
         // What was recalled is in any later snapshot too.
-        self.store().read(|view| {
+        self.with_view(|view| {
             let others = roms.iter().zip(&recalled).filter(|(_, bytes)| bytes.is_none());
             let fetched = others.map(|(rom, _)| self.fetch(view, rom).map(|(row, bytes)| ((rom, row), bytes)));
             let mut read = VecDeque::new();
@@ -62,14 +66,15 @@ impl Reader {
         require_named(&leaf, rom)?;
         match unchecked_content(view, &leaf, row.place)? {
             Some(bytes) => Ok(((leaf, row.place), bytes)),
-            None => Err(Ledger::new(view, &*self.head(view)?).absence(&leaf)?),
+            None => Err(Ledger::new(view, &*self.head_after(view, Seen::first(self.identity()))?).absence(&leaf)?),
         }
     }
 
     /// A ROM whose bytes match its leaf, whose leaf is under the newest checkpoint, and whose signer had the role.
     ///
     /// # Errors
-    /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked.
+    /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked, or if nothing
+    /// [pins](Self::is_pinned) the archive.
     pub fn load(&self, rom: impl Into<RomRef>) -> Result<Rom> {
         self.with_ledger(|ledger| {
             let signed = ledger.rom(&rom.into())?;

@@ -42,7 +42,7 @@ impl Reader {
     pub(crate) fn replace_file<T>(&self, build: impl FnOnce(&Reader, &Path) -> Result<T>) -> Result<T> {
         let (path, _lease) = (self.path(), self.store().lend()?);
         let alone = Store::open(path, self.store().settings()).and_then(|store| store.reopen(Access::Exclusive));
-        let alone = Reader::new(alone.map_err(explain_busy)?, self.identity().clone());
+        let alone = self.through(alone.map_err(explain_busy)?);
         // The name is fixed so that the leftover of a killed rewrite, which may hold what is erased next, is found.
         let draft = files::with_suffix(path, ".rewrite");
         let failed = |error| Error::io(format!("cannot replace {}", path.display()), error);

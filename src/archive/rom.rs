@@ -33,7 +33,7 @@ impl RomInfo {
             leaf_hash: signed.hash,
             commit: signed.commit.clone(),
             erased: signed.place.extent().is_none() && ledger.absence(&signed.leaf).map(|_| true)?,
-            trusted: signed.standing.is_ok(),
+            trusted: signed.standing.is_ok() && ledger.is_pinned(),
         })
     }
 
@@ -92,7 +92,8 @@ impl RomInfo {
         self.erased
     }
 
-    /// False if the key that committed it lacked the role or is revoked for that stretch. Only listings show such ROMs.
+    /// False if nothing [pins](crate::Reader::is_pinned) the archive, or if the key that committed the ROM lacked the
+    /// role or is revoked for that stretch. Only listings show a ROM of such a key.
     pub fn is_trusted(&self) -> bool {
         self.trusted
     }

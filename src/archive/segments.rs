@@ -71,7 +71,7 @@ impl Reader {
 
     /// Up to `limit` run ids after `after`, in order.
     pub(crate) fn run_ids(&self, after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
-        self.store().read(|view| {
+        self.with_view(|view| {
             let mut runs = Vec::new();
             while runs.len() < limit
                 && let Some(run) = view.next_run(runs.last().or(after))?

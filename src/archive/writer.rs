@@ -1,6 +1,6 @@
 //! The handle that writes, and the queue through which its threads share commits.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -51,7 +51,31 @@ struct Queue {
     next_ticket: u64,
     waiting: VecDeque<(u64, Job)>,
     receipts: HashMap<u64, Receipt>,
+    /// The tickets in the leader's commit whose threads have given up waiting.
+    abandoned: HashSet<u64>,
     has_leader: bool,
+}
+
+impl Queue {
+    /// Gives up waiting for `ticket`, and says what that leaves of its job.
+    fn abandon(&mut self, ticket: u64) -> Error {
+        let outcome = match self.waiting.iter().position(|(waiting, _)| *waiting == ticket) {
+            Some(place) => {
+                self.waiting.remove(place);
+                "nothing was written"
+            }
+            None => {
+                self.abandoned.insert(ticket);
+                "this write is part of it, and may still take effect"
+            }
+        };
+        Error::busy(format!("another thread's commit has not ended in time; {outcome}"))
+            .with_help("try again; if this lasts, look at the disk and at the signer")
+    }
+
+    fn deliver(&mut self, receipts: Vec<(u64, Receipt)>) {
+        self.receipts.extend(receipts.into_iter().filter(|(ticket, _)| !self.abandoned.remove(ticket)));
+    }
 }
 
 impl Archive {
@@ -132,14 +156,19 @@ impl Archive {
                 return receipt;
             }
             if queue.has_leader {
-                queue = self.writer.finished.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                let woken = self.writer.finished.wait_timeout(queue, self.store().settings().timeout);
+                let wait;
+                (queue, wait) = woken.unwrap_or_else(PoisonError::into_inner);
+                if wait.timed_out() && queue.has_leader && !queue.receipts.contains_key(&ticket) {
+                    return Err(queue.abandon(ticket));
+                }
                 continue;
             }
             queue.has_leader = true;
             drop(queue);
             let receipts = self.lead();
             queue = lock(&self.writer.queue);
-            queue.receipts.extend(receipts);
+            queue.deliver(receipts);
             queue.has_leader = false;
             self.writer.finished.notify_all();
         }

@@ -24,9 +24,13 @@ pub struct Compaction {
 impl Reader {
     /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.
     ///
+    /// Nobody can open the copy who cannot open the archive. What a stolen key signed is copied like the rest, and the
+    /// report lists it as [distrusted](VerifyReport::distrusted).
+    ///
     /// # Errors
     /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<VerifyReport> {
+        self.require_pinned()?;
         let path = path.as_ref();
         if path.symlink_metadata().is_ok() {
             return Err(Error::conflict(format!("{} already exists", path.display())));

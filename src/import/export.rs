@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::archive::{Reader, RomInfo};
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
+use crate::files::{self, Audience};
 use crate::id::RomId;
 
 /// What became of one ROM in an export.
@@ -61,19 +62,21 @@ impl Reader {
     /// Writes the ROMs that [`list`](Self::list) gives for `prefix` under `folder/rom/`, each checked as by
     /// [`load`](Self::load), and tells `report` about each.
     ///
-    /// It follows no link inside `folder` and replaces no file. A file gets its name only once it is whole.
+    /// It follows no link inside `folder` and replaces no file. A file gets its name only once it is whole. Nobody can
+    /// open a new file or folder who cannot open the archive.
     ///
     /// # Errors
-    /// *I/O* if the folder cannot be written to or the disk is full, and whatever `report` returns to stop the export.
+    /// *Untrusted* if nothing pins the archive, *I/O* if the folder cannot be written to or the disk is full, and whatever `report` returns to stop the export.
     pub fn export(
         &self,
         folder: impl AsRef<Path>,
         prefix: &str,
         mut report: impl FnMut(ExportEvent) -> Result<()>,
     ) -> Result<ExportSummary> {
-        let root = folder.as_ref();
-        fs::create_dir_all(root).map_err(|error| cannot_write(root, error))?;
-        let mut tree = Tree { root: Folder::at(root.to_owned()), open: Vec::new() };
+        self.require_readable()?;
+        let (root, audience) = (folder.as_ref(), self.audience());
+        audience.create_folders(root).map_err(|error| cannot_write(root, error))?;
+        let mut tree = Tree { root: Folder::at(root.to_owned()), open: Vec::new(), audience };
         let mut summary = ExportSummary::default();
         for rom in self.list(prefix) {
             let event = match rom.and_then(|rom| self.export_one(&rom, &mut tree)) {
@@ -97,6 +100,10 @@ impl Reader {
         if rom.is_erased() {
             return Ok(ExportEvent::Erased { id });
         }
+        // A file that is already there is not loaded, but it counts as exported only if it could have been.
+        if !rom.is_trusted() {
+            self.info(&id)?;
+        }
         let written = tree.place(rom, || self.load(&id).map(|rom| rom.into_bytes()));
         Ok(if written.map_err(|error| error.with_context(&id))? {
             ExportEvent::Written { id }
@@ -110,6 +117,7 @@ struct Tree {
     root: Folder,
     /// The folders above the last file. ROMs come in path order, so each is entered once.
     open: Vec<Folder>,
+    audience: Audience,
 }
 
 impl Tree {
@@ -119,13 +127,13 @@ impl Tree {
         for (depth, name) in ["rom", id.kind().scheme(), id.namespace()].into_iter().enumerate() {
             if self.open.get(depth).is_none_or(|folder| folder.path.file_name() != Some(name.as_ref())) {
                 self.open.truncate(depth);
-                let entered = self.open.last_mut().unwrap_or(&mut self.root).enter(name)?;
+                let entered = self.open.last_mut().unwrap_or(&mut self.root).enter(name, self.audience)?;
                 self.open.push(entered);
             }
         }
         let (path, existing) = self.open[2].look_up(&[id.name(), id.kind().extension()].concat())?;
         let Some(existing) = existing else {
-            return create(&self.root.path, &path, &load()?).map(|()| true).map_err(|error| cannot_write(&path, error));
+            return self.create(&path, &load()?).map(|()| true).map_err(|error| cannot_write(&path, error));
         };
         let read = || fs::read(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error));
         if existing.is_file() && existing.len() == rom.size() && Digest::of(read()?) == rom.digest() {
@@ -133,6 +141,17 @@ impl Tree {
         }
         Err(Error::conflict(format!("{} exists and is not this ROM", path.display()))
             .with_help("move it away, or export to an empty folder"))
+    }
+
+    /// The temporary file lies outside `rom/`, so that one left by a killed process is never taken for a ROM.
+    fn create(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = files::temporary_in(&self.root.path, self.audience)?;
+        file.as_file_mut().write_all(bytes)?;
+        if !cfg!(target_os = "linux") {
+            file.as_file().sync_data()?;
+        }
+        file.persist_noclobber(path)?;
+        Ok(())
     }
 }
 
@@ -147,10 +166,10 @@ impl Folder {
         Self { path, names: None }
     }
 
-    fn enter(&mut self, name: &str) -> Result<Self> {
+    fn enter(&mut self, name: &str, audience: Audience) -> Result<Self> {
         let (path, existing) = self.look_up(name)?;
         match existing {
-            None => fs::create_dir(&path).map_err(|error| cannot_write(&path, error))?,
+            None => audience.create_folder(&path).map_err(|error| cannot_write(&path, error))?,
             Some(existing) if existing.is_dir() => {}
             Some(_) => return Err(Error::conflict(format!("{} is a link or a file, not a folder", path.display()))),
         }
@@ -182,18 +201,6 @@ impl Folder {
     }
 }
 
-/// The temporary file lies outside `rom/`, so that one left by a killed process is never taken for a ROM.
-fn create(root: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file =
-        tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(root, |path| File::create_new(path))?;
-    file.as_file_mut().write_all(bytes)?;
-    if !cfg!(target_os = "linux") {
-        file.as_file().sync_data()?;
-    }
-    file.persist_noclobber(path)?;
-    Ok(())
-}
-
 /// One call makes every file durable, in a fraction of the time that a sync for each would take.
 #[cfg(target_os = "linux")]
 fn sync_file_system(root: &Path) -> io::Result<()> {
@@ -202,7 +209,7 @@ fn sync_file_system(root: &Path) -> io::Result<()> {
 
 #[cfg(not(target_os = "linux"))]
 fn sync_file_system(root: &Path) -> io::Result<()> {
-    crate::files::sync_folder_of(&root.join("rom"))
+    files::sync_folder_of(&root.join("rom"))
 }
 
 fn cannot_write(path: &Path, error: io::Error) -> Error {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use redb::{BackendError, StorageBackend};
 
 use super::early_sync::EarlySync;
+use super::overwrite::OverwriteWatch;
 use super::rewrites::Rewrites;
 use super::{Access, Settings, shortcuts};
 use crate::sync::lock;
@@ -60,13 +61,15 @@ pub(super) struct Backend {
     synced_header: Mutex<Option<Header>>,
     early: Mutex<EarlySync>,
     rewrites: Mutex<Rewrites>,
+    pub(super) watch: Arc<OverwriteWatch>,
 }
 
 impl Backend {
     pub(super) fn new(file: Arc<dyn StorageBackend>, settings: &Settings) -> Self {
         let is_exclusive = settings.access == Access::Exclusive;
         let (synced_header, early, rewrites) = Default::default();
-        Self { file, timeout: settings.timeout, is_exclusive, synced_header, early, rewrites }
+        let watch = Arc::new(OverwriteWatch::new(is_exclusive));
+        Self { file, timeout: settings.timeout, is_exclusive, synced_header, early, rewrites, watch }
     }
 
     fn header(&self) -> Outcome<Header> {
@@ -102,10 +105,13 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.file.read(offset, out).map(|()| shortcuts::note_read(offset, out))
+        self.file.read(offset, out)?;
+        shortcuts::note_read(offset, out);
+        if offset == 0 { self.watch.read(out).map_err(BackendError::Io) } else { Ok(()) }
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
+        self.watch.require_same_file().map_err(BackendError::Io)?;
         self.file.set_len(len)
     }
 
@@ -121,9 +127,11 @@ impl StorageBackend for Backend {
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
+        self.watch.require_same_file().map_err(BackendError::Io)?;
         // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
         if offset == 0 {
             lock(&self.early).finish()?;
+            self.watch.wrote(data);
         } else if lock(&self.rewrites).is_repeat(&*self.file, offset, data)? {
             return Ok(());
         }

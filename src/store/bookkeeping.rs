@@ -36,9 +36,15 @@ struct Tree {
     lists_tables: bool,
 }
 
+/// The 128 bytes of a header that describe its newest commit.
+pub(super) fn primary_slot(header: &[u8]) -> Option<&[u8]> {
+    let start = if header.get(9)? & SECOND_SLOT_IS_PRIMARY == 0 { 64 } else { 192 };
+    header.get(start..start + 128)
+}
+
 /// Checks the tree that `header` names. The caller keeps commits out meanwhile.
 pub(super) fn check(file: &dyn StorageBackend, header: &Header) -> Result<()> {
-    let slot = &header[if header[9] & SECOND_SLOT_IS_PRIMARY == 0 { 64 } else { 192 }..];
+    let slot = primary_slot(header).ok_or_else(fault)?;
     // A commit made in one phase may be unfinished, and redb checks all of it by itself.
     if header[9] & TWO_PHASE == 0 || slot[2] == 0 {
         return Ok(());

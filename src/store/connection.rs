@@ -8,11 +8,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use redb::backends::FileBackend;
-use redb::{Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase};
+use redb::{
+    Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase,
+    StorageBackend, WriteTransaction,
+};
 
 use super::backend::{Backend, Deadline, Header, poll};
 use super::fault::{busy, translate, unpanicked};
 use super::overlay::{Freeze, Repaired};
+use super::overwrite::OverwriteWatch;
 use super::recall::Notes;
 use super::shortcuts::Shortcuts;
 use super::{Access, Settings};
@@ -24,6 +28,11 @@ const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
 /// One open of the file.
 pub(super) struct Connection {
     database: Option<Opened>,
+    /// Which file was opened. The path may come to name another.
+    file: Metadata,
+    watch: Arc<OverwriteWatch>,
+    /// The file of an exclusive open, whose header redb never reads again.
+    exclusive_file: Option<Arc<dyn StorageBackend>>,
     /// Set after a failure that redb does not recover from; the store then opens the file again.
     failed: AtomicBool,
     /// The first failure of the file under redb, which refuses every later operation without saying what that was.
@@ -53,9 +62,10 @@ impl Connection {
         if identity.len() > 0 && (check_pages || settings.access != Access::Read) {
             Freeze::new(open_file(path, false)?, deadline)?.check_bookkeeping()?;
         }
-        let file = Arc::<dyn redb::StorageBackend>::from(settings.wrap(FileBackend::new(file)));
+        let file = Arc::<dyn StorageBackend>::from(settings.wrap(FileBackend::new(file)));
+        let exclusive_file = (settings.access == Access::Exclusive).then(|| file.clone());
         let (shortcuts, backend) = (Shortcuts::new(file.clone()), Backend::new(file, settings));
-        let mut builder = builder(settings, check_pages);
+        let (watch, mut builder) = (backend.watch.clone(), builder(settings, check_pages));
         if settings.access != Access::Exclusive {
             builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
         }
@@ -73,14 +83,15 @@ impl Connection {
             Err(error) => return Err(translate(error.into())),
         };
         let (failed, cause, notes) = (AtomicBool::new(false), OnceLock::new(), Notes::within(settings.cache_bytes));
-        let connection = Self { database: Some(opened), failed, cause, shortcuts, notes };
+        let connection =
+            Self { database: Some(opened), file: identity, watch, exclusive_file, failed, cause, shortcuts, notes };
         // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
         let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
         if settings.access != Access::Read {
             // Whoever gave the file its name may not have made that durable yet, and every commit rests on it.
             crate::files::sync_folder_of(path).map_err(|error| cannot_open(path, error))?;
         }
-        Ok(same_file(&identity, &current).then_some(connection))
+        Ok(same_file(&connection.file, &current).then_some(connection))
     }
 
     /// Begins a read, with the lock that it needs beyond redb's own. `None` if this open no longer shows the file.
@@ -103,13 +114,29 @@ impl Connection {
             }
             None => return Ok(None),
         };
-        Ok(Some((self.run(|| database.begin_read())?, freeze)))
+        Ok(self.begin(|| database.begin_read())?.map(|transaction| (transaction, freeze)))
     }
 
-    pub(super) fn writable(&self) -> Result<&Database> {
-        match &self.database {
-            Some(Opened::Writable(database)) => Ok(database),
-            _ => Err(Error::invalid("the archive is open for reading only")),
+    /// Begins a write. `None` if this open no longer shows the file.
+    pub(super) fn begin_write(&self) -> Result<Option<WriteTransaction>> {
+        let Some(Opened::Writable(database)) = &self.database else {
+            return Err(Error::invalid("the archive is open for reading only"));
+        };
+        self.look_for_overwrite();
+        self.begin(|| database.begin_write())
+    }
+
+    fn begin<T, E: Into<redb::Error>>(&self, begin: impl FnOnce() -> Result<T, E>) -> Result<Option<T>> {
+        let begun = self.run(begin);
+        if self.watch.is_overwritten() { unpanicked(|| drop(begun)).map(|()| None) } else { begun.map(Some) }
+    }
+
+    /// Shows the watch an exclusive open's header. No write may be under way.
+    fn look_for_overwrite(&self) {
+        let mut header: Header = [0; _];
+        if self.exclusive_file.as_ref().is_some_and(|file| file.read(0, &mut header).is_ok()) {
+            // The watch remembers its verdict.
+            let _ = self.watch.read(&header);
         }
     }
 
@@ -140,14 +167,20 @@ impl Connection {
         !self.has_failed() && matches!(self.database, Some(Opened::Writable(_) | Opened::ReadOnly(_)))
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed)
+    /// Whether it works, and is an open of the file that `named` describes.
+    pub(super) fn is_usable_for(&self, named: &Metadata) -> bool {
+        !self.has_failed() && same_file(&self.file, named)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed) || self.watch.is_overwritten()
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // Closing commits, and so walks pages that may be damaged.
+        // Closing commits, and so writes, and walks pages that may be damaged.
+        self.look_for_overwrite();
         let _ = unpanicked(|| drop(self.database.take()));
     }
 }

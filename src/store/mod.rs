@@ -10,6 +10,7 @@ mod gap;
 mod index;
 mod meta;
 mod overlay;
+mod overwrite;
 mod pack;
 mod recall;
 mod rewrites;
@@ -20,7 +21,7 @@ mod simulation;
 mod table;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 use std::time::Duration;
 
 use redb::StorageBackend;
@@ -168,13 +169,15 @@ impl Store {
         &self.settings
     }
 
+    /// An open of the file that the path names now.
     fn connection(&self) -> Result<Arc<Connection>> {
+        let named = self.path.metadata().map_err(|error| connection::cannot_open(&self.path, error))?;
         let deadline = Deadline::after(self.settings.timeout);
         let attempt = || {
             let (mut state, has_queued) =
                 self.state.try_lock().ok().map_or_else(|| (lock(&self.state), true), |state| (state, false));
             match &*state {
-                State::Open(connection) if !connection.has_failed() => return Ok(Some(connection.clone())),
+                State::Open(connection) if connection.is_usable_for(&named) => return Ok(Some(connection.clone())),
                 State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
                 // Threads that queued behind a slow open must not each wait for the file in turn.
                 _ if has_queued && deadline.has_passed() => return Ok(None),
@@ -205,10 +208,12 @@ impl Store {
     ///
     /// After an *I/O* or *busy* error from the commit itself, the changes may or may not be there.
     pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<(T, bool)>) -> Result<T> {
-        let _writing = lock(&self.writing);
-        let connection = self.connection()?;
-        let database = connection.writable()?;
-        let transaction = connection.run(|| database.begin_write())?;
+        let _writing = self.turn_to_write()?;
+        let begun = poll(Deadline::after(self.settings.timeout), || {
+            let connection = self.connection()?;
+            connection.begin_write().map(|begun| begun.map(|begun| (connection, begun)))
+        });
+        let (connection, transaction) = begun?.ok_or_else(busy)?;
         let mut view = View::new(&connection, Transaction::Write(&transaction));
         let outcome = body(&mut view);
         let closed = connection.run(|| {
@@ -224,6 +229,15 @@ impl Store {
                 Err(error)
             }
         }
+    }
+
+    fn turn_to_write(&self) -> Result<MutexGuard<'_, ()>> {
+        let attempt = || match self.writing.try_lock() {
+            Ok(turn) => Ok(Some(turn)),
+            Err(TryLockError::Poisoned(turn)) => Ok(Some(turn.into_inner())),
+            Err(TryLockError::WouldBlock) => Ok(None),
+        };
+        poll(Deadline::after(self.settings.timeout), attempt).and_then(|turn| turn.ok_or_else(busy))
     }
 
     /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
@@ -243,7 +257,7 @@ impl Store {
             return Connection::open(&self.path, &self.settings.with_access(Access::Read), true).map(drop);
         }
         // No second handle gets past this one's lock, but no one else can write either.
-        let (_writing, _open) = (lock(&self.writing), self.connection()?);
+        let (_writing, _open) = (self.turn_to_write()?, self.connection()?);
         let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
         unpanicked(|| drop(checked))
     }

@@ -1,7 +1,7 @@
 use std::fs;
 
 use redb::{Database, TableDefinition};
-use romdb::{Archive, ErrorKind, Key, OpenOptions};
+use romdb::{Archive, ErrorKind};
 
 use crate::{assert_verifies, fixture, material, noise};
 
@@ -30,17 +30,6 @@ fn other_files_and_later_formats_are_refused_unchanged() {
     assert_eq!(Archive::open(file("absent"), key.clone()).unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(Archive::open(folder.path(), key).unwrap_err().kind(), ErrorKind::Invalid);
     assert!(!file("absent").exists());
-}
-
-#[test]
-fn without_a_trusted_key_reading_works_and_the_rest_is_refused() {
-    let f = fixture();
-    f.archive.save_material(&material("a"), "one").unwrap();
-    let reader = OpenOptions::new().open_reader(&f.path).unwrap();
-    assert!(!reader.is_pinned());
-    assert_eq!(reader.load(material("a")).unwrap().bytes(), b"one");
-    assert_eq!(reader.verify().unwrap_err().kind(), ErrorKind::Untrusted);
-    assert_eq!(Archive::open(&f.path, Key::from_seed(&[2; 32])).unwrap_err().kind(), ErrorKind::Untrusted);
 }
 
 #[test]

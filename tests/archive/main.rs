@@ -1,6 +1,9 @@
 //! Saving, reading and listing through the library, and sharing the file.
 
+#[cfg(unix)]
+mod continuity;
 mod files;
+mod pinning;
 mod roms;
 mod sharing;
 

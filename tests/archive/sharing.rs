@@ -1,6 +1,7 @@
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
-use romdb::{Archive, ErrorKind, OpenOptions};
+use romdb::{Archive, ErrorKind, Key, OpenOptions, PublicKey, Signer};
 
 use crate::{assert_verifies, fixture, material};
 
@@ -57,7 +58,7 @@ fn an_exclusive_handle_makes_others_busy_until_it_closes() {
     _ = assert_verifies(&alone);
     assert_eq!(impatient.open_reader(&path).unwrap_err().kind(), ErrorKind::Busy);
     drop(alone);
-    assert_eq!(impatient.open_reader(&path).unwrap().read(material("a")).unwrap(), b"one");
+    assert_eq!(impatient.trust_root(key.public_key()).open_reader(&path).unwrap().read(material("a")).unwrap(), b"one");
 }
 
 #[test]
@@ -72,4 +73,43 @@ fn a_reader_of_an_unclosed_file_lets_a_writer_in_and_follows_it() {
     assert!(std::fs::read(&unclosed).unwrap() == std::fs::read(&f.path).unwrap());
     Archive::open(&unclosed, f.key).unwrap().save_material(&material("b"), "two").unwrap();
     assert_eq!(reader.load(material("b")).unwrap().bytes(), b"two");
+}
+
+/// A signer that says when it is asked, and answers only once it is let go.
+struct Hanging {
+    key: Key,
+    asked: mpsc::Sender<()>,
+    let_go: Mutex<mpsc::Receiver<()>>,
+}
+
+impl Signer for Hanging {
+    fn public_key(&self) -> PublicKey {
+        self.key.public_key()
+    }
+
+    fn sign(&self, message: &[u8]) -> romdb::Result<[u8; 64]> {
+        _ = self.asked.send(());
+        _ = self.let_go.lock().unwrap().recv_timeout(Duration::from_secs(60));
+        self.key.sign(message)
+    }
+}
+
+#[test]
+fn a_thread_behind_a_hung_signer_is_busy_and_writes_nothing() {
+    let f = fixture();
+    let ((asked, is_asked), (release, let_go)) = (mpsc::channel(), mpsc::channel());
+    let signer = Hanging { key: f.key.clone(), asked, let_go: Mutex::new(let_go) };
+    let archive = OpenOptions::new().busy_timeout(Duration::from_millis(50)).open(&f.path, signer).unwrap();
+    std::thread::scope(|scope| {
+        let hung = scope.spawn(|| archive.save_material(&material("first"), "one"));
+        is_asked.recv().unwrap();
+        let error = archive.save_material(&material("second"), "two").unwrap_err();
+        assert!(error.kind() == ErrorKind::Busy && error.message().contains("nothing was written"), "{error}");
+        assert_eq!(archive.list("").count(), 0, "reading goes on meanwhile");
+        drop(release);
+        hung.join().unwrap().unwrap();
+    });
+    assert_eq!(archive.read(material("second")).unwrap_err().kind(), ErrorKind::NotFound);
+    assert!(archive.save_material(&material("second"), "two").unwrap().created());
+    assert_eq!(assert_verifies(&archive).roms(), 2);
 }

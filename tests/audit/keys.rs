@@ -65,7 +65,9 @@ fn what_a_stolen_key_wrote_is_listed_apart_and_not_acted_on_until_it_is_saved_ag
     let root = site.open(Who::Root);
     root.revoke_key_since("build-bot", root.info(id(POLICY)).unwrap().index()).unwrap();
     assert_eq!(affected(site.verified().distrusted()), ["done", CHAT, POLICY, "waiting"]);
-    assert_eq!(site.json(&["verify"])["distrusted"][0]["affects"], json!(["done", CHAT, POLICY, "waiting"]));
+    let verified = site.run_json(&["verify"]).exits(4);
+    assert_eq!(verified.json()["distrusted"][0]["affects"], json!(["done", CHAT, POLICY, "waiting"]));
+    assert!(verified.json()["ok"] == false && verified.error()["code"] == "KEY_REVOKED");
     assert_eq!(kind(start(&root, "new", POLICY)), ErrorKind::Untrusted);
     assert_eq!(kind(root.approve(&gate(), "fine")), ErrorKind::Untrusted);
     assert_eq!(kind(root.prove(id(POLICY))), ErrorKind::Untrusted);
@@ -80,8 +82,24 @@ fn what_a_stolen_key_wrote_is_listed_apart_and_not_acted_on_until_it_is_saved_ag
     root.erase([id(CHAT)], &EraseOptions::new("planted")).unwrap();
     root.erase([run_id("waiting")], &EraseOptions::new("planted")).unwrap();
     let report = site.verified();
-    assert_eq!((report.roms(), affected(report.distrusted())), (5, vec!["done", CHAT, "waiting"]));
+    assert_eq!((report.roms(), affected(report.distrusted())), (5, vec!["done"]));
     assert!(!contains(&site.bytes(), CHAT_TEXT));
+    assert_eq!(kind(report.into_result()), ErrorKind::Untrusted);
+
+    root.erase([run_id("done")], &EraseOptions::new("planted")).unwrap();
+    assert!(site.verified().is_ok());
+    assert_eq!(site.json(&["verify", "--deep"])["distrusted"], json!([]));
+}
+
+#[test]
+fn what_a_stolen_key_wrote_stops_no_backup_or_compaction() {
+    let site = Site::new();
+    site.open(Who::Root).revoke_key_since("build-bot", 0).unwrap();
+    site.ok(&["compact"]);
+    assert!(site.run(&["backup", "copy.romdb"]).exits(0).stderr.contains("stolen key"));
+    let [original, copy] = ["archive.romdb", "copy.romdb"].map(|db| site.run_json(&["verify", "--db", db]).exits(4));
+    assert_eq!(copy.json(), original.json());
+    assert_eq!(copy.json()["faults"], json!([]));
 }
 
 #[test]
@@ -94,6 +112,7 @@ fn an_approval_by_a_stolen_key_opens_no_gate_whoever_delivered_it() {
     root.revoke_key_since("reviewer", stolen_at).unwrap();
     assert_eq!(kind(host(&writer).resume(gate().run())), ErrorKind::Untrusted);
     assert_eq!(affected(site.verified().distrusted()), ["waiting"]);
+    assert!(!site.verified().is_ok());
 
     // The run can never go on, so it must not keep its ROMs from being erased.
     drop(writer);

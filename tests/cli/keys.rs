@@ -29,7 +29,8 @@ fn without_the_key_reading_is_unpinned_and_writing_is_refused() {
     assert_eq!(scratch.run(&["get", "material://t/m"]).stderr, "");
     std::fs::rename(scratch.key_path(), scratch.path("moved.pem")).unwrap();
 
-    let read = scratch.run(&["get", "material://t/m"]).exits(0);
+    scratch.error(&["get", "material://t/m"], 4);
+    let read = scratch.run(&["get", "material://t/m", "--unpinned"]).exits(0);
     assert!(read.text() == "first" && read.stderr.contains("unpinned"));
     assert_says(&scratch.error(&["put", "material://t/n", "m"], 4), "needs your secret key");
     assert_says(&scratch.error(&["put", "material://t/n", "m", "--key", "typo.pem"], 6), "typo.pem");

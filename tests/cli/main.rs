@@ -4,9 +4,14 @@
 mod common;
 
 mod bad_input;
+#[cfg(unix)]
+mod config;
 mod demo;
 mod encodings;
 mod keys;
+mod pinning;
+#[cfg(unix)]
+mod privacy;
 mod roms;
 mod terminal;
 mod usage;

@@ -22,11 +22,25 @@ fn missing(then: &Value, now: &Value, exact: bool) -> Option<String> {
     }
 }
 
+/// Changes the release's answer to a command as `CHANGELOG.md` says that it has changed.
+fn apply_changelog(then: &mut Value) {
+    // A stolen key signed one ROM of the archive, so it does not verify.
+    let command = then["command"].as_str().unwrap().to_owned();
+    if command.starts_with("verify") || command.starts_with("backup") {
+        then["prints"][0]["ok"] = false.into();
+    }
+    if command.starts_with("verify") {
+        then["exit"] = 4.into();
+        then["prints"].as_array_mut().unwrap().push(serde_json::json!({"error": {"code": "KEY_REVOKED"}}));
+    }
+}
+
 /// Runs the commands of `file` in order on one copy.
 fn repeat(file: &str, exact: bool) {
     let scratch = copy();
     for line in String::from_utf8(scratch.read(file)).unwrap().lines() {
-        let then: Value = serde_json::from_str(line).unwrap();
+        let mut then: Value = serde_json::from_str(line).unwrap();
+        apply_changelog(&mut then);
         let command = format!("--trust @verifier.key {}", then["command"].as_str().unwrap());
         let done = scratch.run_json(&command.split(' ').collect::<Vec<_>>());
         let done = done.exits(then["exit"].as_i64().unwrap() as i32);

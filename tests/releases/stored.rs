@@ -133,10 +133,13 @@ fn the_remote_gives_the_same_archive_and_takes_more() {
     let scratch = copy();
     let url = url::Url::from_file_path(scratch.path("remote")).unwrap();
     let json = |args: &[&str]| scratch.json(&[args, &["--trust", "@verifier.key"]].concat());
-    let released = json(&["verify"]);
+    // The archive holds a ROM that a stolen key signed.
+    let verify = || scratch.run_json(&["verify", "--trust", "@verifier.key"]).exits(4).json();
+    let released = verify();
+    assert_eq!(released["faults"], serde_json::json!([]));
     std::fs::remove_file(scratch.db()).unwrap();
     json(&["pull", url.as_str(), "--take-over", "--key", "builder.pem"]);
-    assert_eq!(json(&["verify"]), released);
+    assert_eq!(verify(), released);
 
     finish_the_runs(&scratch);
     let pushed = json(&["push", url.as_str()]);

@@ -31,7 +31,7 @@ impl Checker<'_, '_> {
         }
     }
 
-    fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
+    pub(super) fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
         let Some(target) = self.has_erasures.then(|| leaf.erased_by()).flatten() else { return Ok(false) };
         let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
         Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))

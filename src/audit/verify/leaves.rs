@@ -207,7 +207,7 @@ impl Checker<'_, '_> {
         let is_endorsed = |rom: &RomLeaf| self.view.rom_index(&rom.id).is_ok_and(|holder| holder > Some(index));
         match (&standing, leaf) {
             (Err(error), Leaf::Rom(rom)) if error.code() == KEY_REVOKED && is_endorsed(rom) => Ok(()),
-            _ => self.standing(index, leaf.subject(), standing),
+            _ => self.standing(index, leaf, standing),
         }
     }
 
@@ -218,11 +218,15 @@ impl Checker<'_, '_> {
             .is_ok_and(|commit| self.standard.keyring.require(&commit.key, Need::AnyKey, index).is_ok())
     }
 
-    /// Sets a revoked key's work apart from faults.
-    pub(super) fn standing(&mut self, index: u64, subject: Option<&str>, standing: Result<()>) -> Result<()> {
+    /// Sets a revoked key's work apart from faults. Once that work is erased, nothing is left to distrust.
+    pub(super) fn standing(&mut self, index: u64, leaf: &Leaf, standing: Result<()>) -> Result<()> {
         match standing {
             Err(error) if error.code() == KEY_REVOKED => {
-                subject.into_iter().for_each(|id| self.tally.distrusted.add(index, error.message(), [id]));
+                if let Some(id) = leaf.subject()
+                    && !self.is_erased(leaf)?
+                {
+                    self.tally.distrusted.add(index, error.message(), [id]);
+                }
                 Ok(())
             }
             other => other.map_err(|error| error.with_context("signed without the right to")),

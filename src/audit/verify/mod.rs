@@ -18,7 +18,7 @@ use report::Findings;
 pub use report::{Changes, Finding, VerifyReport};
 
 use crate::archive::{Head, Identity, Ledger, Reader};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Table, View};
 use crate::sync::lock;
 use crate::tlog::{Checkpoint, TileId};
@@ -61,7 +61,8 @@ impl VerifyOptions {
         self
     }
 
-    /// Allows a reader that is not [pinned](Reader::is_pinned). That finds damage, but not a forged file.
+    /// Allows a reader that is not [pinned](Reader::is_pinned), as [`OpenOptions::unpinned`](crate::OpenOptions::unpinned)
+    /// does. That finds damage, but not a forged file.
     pub fn unpinned(mut self, unpinned: bool) -> Self {
         self.unpinned = unpinned;
         self
@@ -138,14 +139,20 @@ impl Reader {
     /// As `verify`.
     pub fn verify_with(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         if !options.unpinned {
-            self.require_pinned()?;
+            self.require_readable()?;
         }
-        let afresh = self.store().for_scan()?.map(|store| Self::new(store, self.identity().clone()));
+        let afresh = self.store().for_scan()?.map(|store| self.through(store));
         afresh.as_ref().unwrap_or(self).scan(options)
     }
 
     fn scan(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         let mut faults = Findings::default();
+        // The scan finds every other fault of the newest checkpoint by itself.
+        if let Err(error) = self.checkpoint()
+            && error.kind() == ErrorKind::Diverged
+        {
+            faults.note(0, None, Err::<(), _>(error))?;
+        }
         let start = self.store().read(|view| {
             // No row of the ledger is this short, so a damaged size cannot make the scan outlast the file. The file
             // is measured once the transaction has begun, since a writer may be growing it.
@@ -172,7 +179,7 @@ impl Reader {
             faults.add(u64::MAX, "there are too many faults to list; the rest was not checked", None::<String>);
         }
         let Tally { roms, runs, bytes, distrusted, .. } = tally;
-        let (ok, pinned, deep) = (faults.is_empty(), self.is_pinned(), options.deep);
+        let (ok, pinned, deep) = (faults.is_empty() && distrusted.is_empty(), self.is_pinned(), options.deep);
         let (faults, distrusted) = (faults.into_sorted(), distrusted.into_sorted());
         Ok(VerifyReport { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, changes })
     }

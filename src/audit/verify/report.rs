@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RunId};
 use crate::tlog::Checkpoint;
+use crate::trust::KEY_REVOKED;
 
 /// The result of verifying an archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,17 +27,25 @@ pub struct VerifyReport {
 }
 
 impl VerifyReport {
-    /// Whether no fault was found.
+    /// Whether there is no [fault](Self::faults) and nothing [distrusted](Self::distrusted).
     pub fn is_ok(&self) -> bool {
         self.ok
     }
 
-    /// The report if it has no fault, for use with `?`.
+    /// The report if it [is ok](Self::is_ok), for use with `?`.
     ///
     /// # Errors
-    /// *Corrupt*, with the first fault.
+    /// *Corrupt*, with the first fault; or else *untrusted*, with the first thing that a stolen key signed.
     pub fn into_result(self) -> Result<Self> {
-        require_none(&self.faults).map(|()| self)
+        require_none(&self.faults)?;
+        let affected: BTreeSet<_> = self.distrusted.iter().flat_map(|finding| &finding.affects).collect();
+        let Some(first) = affected.first() else { return Ok(self) };
+        let more = if affected.len() > 1 { format!(" and {} more", affected.len() - 1) } else { String::new() };
+        Err(Error::untrusted(format!("the archive does not verify: a stolen key signed {first}{more}"))
+            .with_code(KEY_REVOKED)
+            .with_help(
+                "erase each one; or, if a ROM's content is right, endorse it by saving it again with a trusted key",
+            ))
     }
 
     /// As [`into_result`](Self::into_result), but lets pass what a stolen key signed, for the work that deals with it.
@@ -74,7 +83,7 @@ impl VerifyReport {
         &self.faults
     }
 
-    /// What is intact but was signed by a key that is revoked for that stretch, and so is not acted on.
+    /// What is intact but was signed by a key that is revoked for that stretch, and is neither endorsed nor erased.
     pub fn distrusted(&self) -> &[Finding] {
         &self.distrusted
     }

@@ -33,7 +33,7 @@ impl Checker<'_, '_> {
         }
         let Some(decider) = &segment.decider else { return Ok(()) };
         let standing = self.standard.keyring.require(decider, Role::Approve, index).map(drop);
-        self.standing(index, Some(segment.run.as_str()), standing)
+        self.standing(index, &Leaf::Run(segment.clone()), standing)
     }
 
     /// The leaf hash and stage of the run's segment before this one, if the ledger has it before leaf `index`.

@@ -1,13 +1,13 @@
 //! The global options, and the archive, keys and configuration that they name.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::OnceLock;
 
 use etcetera::BaseStrategy;
-use romdb::{Catalog, Config, Error, ErrorKind, Key, OpenOptions, Result, VerifierKey, limits};
+use romdb::{Catalog, Config, Error, ErrorKind, Key, Reader, Result, VerifierKey, limits};
 
+use crate::config::ConfigFile;
 use crate::input::Input;
 use crate::output::{Output, quote};
 
@@ -25,6 +25,9 @@ pub struct Globals {
     /// The archive's verifier key, or @FILE [default: your key, if it is the root]
     #[arg(long, global = true, value_name = "VERIFIER_KEY", env = "ROMDB_TRUST", hide_env_values = true)]
     trust: Option<String>,
+    /// Read content from an archive that no key of yours pins, although it may be forged
+    #[arg(long, global = true)]
+    unpinned: bool,
     /// Capabilities and other settings [default: romdb.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE", env = "ROMDB_CONFIG", hide_env_values = true)]
     config: Option<PathBuf>,
@@ -45,6 +48,8 @@ pub struct Capabilities {
 pub struct Context {
     globals: Globals,
     pub out: Output,
+    /// The archive, once the command has opened it.
+    pub opened: OnceLock<Reader>,
 }
 
 /// Says which of the global options' variables are set to nothing, which an error would blame on the option.
@@ -58,7 +63,7 @@ pub fn note_empty_variables(out: &Output) {
 
 impl Context {
     pub fn new(globals: Globals) -> Self {
-        Self { out: Output::new(globals.json), globals }
+        Self { out: Output::new(globals.json), globals, opened: OnceLock::new() }
     }
 
     /// Where the archive is, or would be.
@@ -66,16 +71,22 @@ impl Context {
         &self.globals.db
     }
 
+    /// Whether `--unpinned` was given.
+    pub fn allows_unpinned(&self) -> bool {
+        self.globals.unpinned
+    }
+
     /// How a suggested command starts: `romdb`, and the global options that it needs to see the same archive.
     pub fn program(&self) -> String {
-        let Globals { db, key, trust, config, .. } = &self.globals;
+        let Globals { db, key, trust, config, unpinned, .. } = &self.globals;
         let options = [
             ("db", (db != Path::new(DEFAULT_DB)).then_some(db.as_os_str())),
             ("key", key.as_deref().map(Path::as_os_str)),
             ("trust", trust.as_deref().map(AsRef::as_ref)),
             ("config", config.as_deref().map(Path::as_os_str)),
         ];
-        options.into_iter().fold("romdb".to_owned(), |command, (name, value)| {
+        let program = if *unpinned { "romdb --unpinned" } else { "romdb" };
+        options.into_iter().fold(program.to_owned(), |command, (name, value)| {
             let inherited = std::env::var_os(format!("ROMDB_{}", name.to_uppercase()));
             match value.filter(|&value| inherited.as_deref() != Some(value)) {
                 Some(value) => format!("{command} --{name} {}", quote(value.display())),
@@ -151,77 +162,21 @@ impl Context {
         self.globals.config.as_deref().or_else(|| Some(Path::new("romdb.toml")).filter(|path| path.exists()))
     }
 
+    /// The configuration file: the one named, or `romdb.toml` if there is one.
+    pub fn config_file(&self) -> Option<ConfigFile> {
+        ConfigFile::find(self.globals.config.as_deref())
+    }
+
     /// The configuration, which is empty without a file.
     pub fn config(&self) -> Result<Config> {
-        let Some(path) = self.config_path() else { return Ok(Config::default()) };
-        Config::load(path).map_err(|error| match error.location().map(|_| Input::read(path, limits::PLAN_BYTES)) {
-            Some(Ok(input)) => self.out.blame(&input, error),
-            _ => error,
-        })
+        let Some(file) = self.config_file() else { return Ok(Config::default()) };
+        let input = file.read()?;
+        Config::parse(&input.bytes, file.folder())
+            .map_err(|error| self.out.blame(&input, error.with_context(file.path().display())))
     }
 
     /// The configured capabilities and those given with `--capability`.
     pub fn catalog(&self, extra: &Capabilities) -> Result<Catalog> {
         Ok(self.config()?.catalog().capabilities(&extra.names))
     }
-
-    /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces an archive or a key.
-    pub fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        if path == Path::new("-") {
-            return self.out.document(bytes);
-        }
-        self.write_file_with(path, |file| file.write_all(bytes).map_err(|error| cannot_write(path, error)))
-    }
-
-    /// As [`write_file`](Self::write_file) for content too large to hold. `path` names a file, even if it is `-`.
-    pub fn write_file_with(&self, path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let existing = fs::canonicalize(path).ok();
-        if let Some(what) = existing.as_deref().and_then(|file| self.irreplaceable(file)) {
-            let message = format!("{} is {what}", path.display());
-            return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
-        }
-        replace(existing.as_deref().unwrap_or(path), write).map_err(|error| cannot_write(path, error))?
-    }
-
-    /// What the file with this canonical path is, if no output may take its place.
-    fn irreplaceable(&self, file: &Path) -> Option<&'static str> {
-        let is = |own: &Path| fs::canonicalize(own).is_ok_and(|own| own == file);
-        if is(self.db()) {
-            Some("the archive")
-        } else if self.key_path().is_some_and(|key| is(&key)) {
-            Some("your key")
-        } else if !file.is_file() {
-            None
-        } else if Key::load(file).is_ok() {
-            Some("a secret key")
-        } else {
-            let opened = OpenOptions::new().busy_timeout(Duration::ZERO).open_reader(file);
-            let is_other = opened.is_err_and(|error| error.code() == "NOT_AN_ARCHIVE" || error.kind() == ErrorKind::Io);
-            (!is_other).then_some("an archive")
-        }
-    }
-}
-
-fn cannot_write(path: &Path, error: std::io::Error) -> Error {
-    Error::io(format!("cannot write {}", path.display()), error)
-}
-
-/// The inner error is that of `write`.
-fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> std::io::Result<Result<()>> {
-    let old = fs::metadata(path).ok();
-    // A device or a pipe is written to, not replaced.
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Ok(write(&mut File::create(path)?));
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut file = tempfile::Builder::new().prefix(".romdb-").make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = old {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    let written = write(file.as_file_mut());
-    if written.is_ok() {
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-    }
-    Ok(written)
 }

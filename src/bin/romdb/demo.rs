@@ -1,6 +1,6 @@
 //! The whole story in a scratch folder. It touches none of the user's keys, archives or settings.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -182,7 +182,7 @@ impl Story<'_> {
     /// Gives the outcome hash that both replays reach.
     fn replay(&self, run: &Run) -> Result<romdb::Digest> {
         let (dump, zip) = (self.archive.dump(run.id())?, self.folder.join("demo.zip"));
-        self.archive.write_bundle(dump.id(), File::create_new(&zip).map_err(failed("create", &zip))?)?;
+        self.archive.write_bundle(dump.id(), self.archive.create_file(&zip).map_err(failed("create", &zip))?)?;
         let full = self.host.replayer().replay(&self.archive, dump.id())?;
         Replayer::offline().replay_bundle(&Bundle::open(&zip)?, self.archive.verifier_key())?;
         let (repeated, recorded) =

@@ -19,26 +19,30 @@ impl Input {
     /// Reads a file, or standard input for `-`. One that is past `limit` is refused without being read to its end.
     pub fn read(path: impl AsRef<Path>, limit: usize) -> Result<Self> {
         let path = path.as_ref();
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-        let most = limit as u64 + 1;
-        let mut bytes = Vec::new();
-        let size = if is_stdin {
-            io::stdin().lock().take(most).read_to_end(&mut bytes)
-        } else {
-            File::open(path).and_then(|file| match file.metadata()?.len().min(most) as usize {
-                size if size > limit => Ok(size),
-                size => {
-                    bytes.reserve_exact(size);
-                    file.take(most).read_to_end(&mut bytes)
-                }
-            })
-        };
-        if size.map_err(|error| Error::io(format!("cannot read {name}"), error))? > limit {
-            let limit = output::size(limit as u64);
-            return Err(Error::new(ErrorKind::Limit, format!("{name} is larger than the limit of {limit}")));
+        if path == Path::new("-") {
+            return Self::from_stream("standard input".to_owned(), io::stdin().lock(), 0, limit);
         }
-        Ok(Self { name, bytes })
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| cannot_read(&name, error))?;
+        Self::from_file(name, file, limit)
+    }
+
+    /// As [`read`](Self::read), for a file that is already open.
+    pub fn from_file(name: String, file: File, limit: usize) -> Result<Self> {
+        let size = file.metadata().map_err(|error| cannot_read(&name, error))?.len();
+        Self::from_stream(name, file, size, limit)
+    }
+
+    fn from_stream(name: String, stream: impl Read, expected_size: u64, limit: usize) -> Result<Self> {
+        if expected_size <= limit as u64 {
+            let mut bytes = Vec::with_capacity(expected_size as usize);
+            stream.take(limit as u64 + 1).read_to_end(&mut bytes).map_err(|error| cannot_read(&name, error))?;
+            if bytes.len() <= limit {
+                return Ok(Self { name, bytes });
+            }
+        }
+        let limit = output::size(limit as u64);
+        Err(Error::new(ErrorKind::Limit, format!("{name} is larger than the limit of {limit}")))
     }
 
     /// The value of `option` itself, or the file that it names as `@FILE` (`@-` is standard input).
@@ -59,4 +63,8 @@ impl Input {
             }
         }
     }
+}
+
+fn cannot_read(name: &str, error: io::Error) -> Error {
+    Error::io(format!("cannot read {name}"), error)
 }

@@ -1,10 +1,12 @@
 //! The `romdb` command: parses the arguments and hands each command to its group.
 
+mod config;
 mod context;
 mod exit;
 mod input;
 mod open;
 mod output;
+mod output_file;
 
 mod audit;
 mod demo;

@@ -5,38 +5,64 @@ use romdb::{Archive, Error, ErrorKind, OpenOptions, PublicKey, Reader, Result, V
 use crate::context::Context;
 
 impl Context {
-    /// Options that trust the key given with `--trust`, or else the user's own key if it is the root.
+    /// Options that trust the key given with `--trust`, or else the user's own key as the root.
     pub fn options(&self) -> Result<OpenOptions> {
-        let options = OpenOptions::new();
+        let options = OpenOptions::new().unpinned(self.allows_unpinned());
         Ok(match self.trust()? {
             Some(trust) => options.trust(trust),
             None => self.key_if_any()?.iter().fold(options, |options, key| options.trust_root(key.public_key())),
         })
     }
 
-    /// The archive, for reading, with a warning if nothing outside it vouches for it.
+    /// The archive, for reading its content. One that nothing pins is refused, unless `--unpinned` was given.
     pub fn reader(&self) -> Result<Reader> {
         let reader = self.reader_quiet()?;
+        if !reader.is_pinned() && !self.allows_unpinned() {
+            let message =
+                format!("nothing outside {} says whose archive it is, so it may be forged", self.db().display());
+            return Err(Error::new(ErrorKind::Untrusted, message).with_help(
+                "give the verifier key that you got from its owner with --trust, or accept the risk with --unpinned",
+            ));
+        }
+        Ok(self.warn_if_unpinned(reader))
+    }
+
+    /// The archive, for reading only what its ledger says: names, hashes and keys. It need not be pinned.
+    pub fn ledger_reader(&self) -> Result<Reader> {
+        self.reader_quiet().map(|reader| self.warn_if_unpinned(reader))
+    }
+
+    fn warn_if_unpinned(&self, reader: Reader) -> Reader {
         if !reader.is_pinned() {
             self.out.warn(format_args!(
                 "{} is unpinned: it is checked only against the root key that it names itself; give --trust",
                 self.db().display()
             ));
         }
-        Ok(reader)
+        reader
     }
 
-    /// The archive, for a command that deals with an unpinned one itself.
+    /// The archive, pinned or not, for a command that leaves the refusing to the library.
     pub fn reader_quiet(&self) -> Result<Reader> {
         self.require_archive()?;
-        self.options()?.open_reader(self.db())
+        let reader = match self.options()?.open_reader(self.db()) {
+            // The user's own key is only a guess at the root.
+            Err(error) if error.kind() == ErrorKind::Untrusted && self.trust()?.is_none() => {
+                OpenOptions::new().open_reader(self.db())?
+            }
+            opened => opened?,
+        };
+        self.opened.get_or_init(|| reader.clone());
+        Ok(reader)
     }
 
     /// The archive, for writing with the user's key.
     pub fn archive(&self) -> Result<Archive> {
         self.require_archive()?;
         let key = self.key()?;
-        self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).open(self.db(), key)
+        let archive = self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).open(self.db(), key)?;
+        self.opened.get_or_init(|| archive.reader().clone());
+        Ok(archive)
     }
 
     /// The archive, created first if there is none. A trust key names an archive that exists, so then none is created.

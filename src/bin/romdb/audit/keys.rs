@@ -72,7 +72,7 @@ impl Command {
                 Ok(())
             }
             Self::Ls => {
-                let rows = Row::all(&context.reader()?)?.into_iter().map(Ok);
+                let rows = Row::all(&context.ledger_reader()?)?.into_iter().map(Ok);
                 let cells = |row: &Row| {
                     vec![row.name.as_str().into(), row.roles(), row.trusted(), style::plain(row.public_key)]
                 };
@@ -95,9 +95,16 @@ fn new(context: &Context, file: &Path) -> Result<()> {
 }
 
 fn show(context: &Context) -> Result<()> {
-    let reader = context.has_archive().then(|| context.reader()).transpose()?;
+    let reader = context.has_archive().then(|| context.ledger_reader()).transpose()?;
     // An auditor has an archive and no key.
     let key = if reader.is_some() { context.key_if_any()? } else { Some(context.key()?) };
+    // A swapped file names its forger's key, which must not be handed on as the one to trust.
+    let reader = reader.filter(|reader| reader.is_pinned() || context.allows_unpinned());
+    if reader.is_none() && context.has_archive() {
+        context
+            .out
+            .note("the verifier key has to come from the archive's owner; --unpinned shows what the file claims");
+    }
     let (key, verifier_key) = (key.map(|key| key.public_key()), reader.as_ref().map(Reader::verifier_key));
     if context.out.is_json() {
         return context.out.json(&json!({ "public_key": key, "verifier_key": verifier_key }));

@@ -92,7 +92,7 @@ impl Command {
 }
 
 fn read_checkpoint(path: &Path) -> Result<Checkpoint> {
-    let input = Input::read(path, limits::NOTE_BYTES)?;
+    let input = Input::read(path, limits::CHECKPOINT_BYTES)?;
     Checkpoint::from_bytes(&input.bytes).map_err(|error| error.with_context(&input.name))
 }
 

@@ -33,6 +33,9 @@ pub fn backup(context: &Context, file: &Path) -> Result<()> {
     let working = out.progress("copying", Unit::Items, None);
     let report = reader.backup(file)?;
     drop(working);
+    if !report.distrusted().is_empty() {
+        out.warn("the copy, like the archive, holds what a stolen key signed; `romdb verify` lists it");
+    }
     if out.is_json() {
         let mut json = json!(report);
         json["file"] = file.display().to_string().into();

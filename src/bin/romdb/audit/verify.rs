@@ -24,9 +24,6 @@ pub struct Verify {
     /// How many threads scan [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
-    /// Go on without a trusted key: that finds damage, but not a forged file
-    #[arg(long)]
-    unpinned: bool,
 }
 
 impl Verify {
@@ -34,16 +31,10 @@ impl Verify {
         let since = self.since.as_deref().map(super::read_checkpoint).transpose()?;
         // The library's advice on damage is to run this command.
         let advise = |error: Error| if error.kind() == ErrorKind::Corrupt { error.with_help(RESTORE) } else { error };
-        let reader = if self.unpinned { context.reader() } else { context.reader_quiet() }.map_err(advise)?;
-        if !reader.is_pinned() && !self.unpinned {
-            let message = format!("nothing outside {} says whose archive it is", context.db().display());
-            return Err(Error::new(ErrorKind::Untrusted, message).with_help(
-                "give the verifier key that you got from its owner with --trust, or look for damage only with --unpinned",
-            ));
-        }
+        let reader = context.reader().map_err(advise)?;
         let out = &context.out;
         let bar = out.progress("verifying", Unit::Items, Some(0));
-        let options = VerifyOptions::new().deep(self.deep).unpinned(self.unpinned).threads(self.threads.unwrap_or(0));
+        let options = VerifyOptions::new().deep(self.deep).threads(self.threads.unwrap_or(0));
         let options = since.into_iter().fold(options, VerifyOptions::since).progress(move |done, total| {
             bar.set_length(total);
             bar.set_position(done);
@@ -52,7 +43,7 @@ impl Verify {
         drop(options);
         if out.is_json() { out.json(&report) } else { print(out, &report) }?;
         match report.faults().len() as u64 {
-            0 => Ok(()),
+            0 => report.into_result().map(drop),
             faults => Err(Error::new(
                 ErrorKind::Corrupt,
                 format!("{} does not verify: {}", context.db().display(), count(faults, "fault")),
@@ -69,7 +60,7 @@ pub(super) fn extent(report: &VerifyReport) -> String {
 
 fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.lines(findings(style::bad("fault: "), report.faults()))?;
-    out.lines(findings(style::warning("distrusted: "), report.distrusted()))?;
+    out.lines(findings(style::bad("distrusted: "), report.distrusted()))?;
     out.line(match (report.is_ok(), report.is_pinned()) {
         (true, true) => style::good("verified ") + extent(report),
         (true, false) => style::warning("undamaged but unpinned: ") + extent(report),

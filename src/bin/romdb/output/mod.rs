@@ -181,3 +181,8 @@ pub fn quote(word: impl Display) -> String {
     let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+./:@,".contains(c));
     if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
+
+/// Who did something: the subject, and the signing key on whose word it is named. A key that acts for itself is named once.
+pub fn actor(subject: &str, signed_by: &str) -> String {
+    if subject == signed_by { subject.to_owned() } else { format!("{subject} (key {signed_by})") }
+}

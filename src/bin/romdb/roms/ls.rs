@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use romdb::{Digest, Error, Result, RomId, RomInfo, RomKind, Timestamp};
+use romdb::{Digest, Error, ErrorKind, Result, RomId, RomInfo, RomKind, Timestamp};
 
 use crate::context::Context;
 use crate::exit;
-use crate::output::{Text, size, style, time};
+use crate::output::{Text, actor, size, style, time};
 
 /// Terminal columns for a title.
 const TITLE_WIDTH: usize = 60;
@@ -30,6 +30,7 @@ struct Row {
     size: u64,
     saved_at: Timestamp,
     saved_by: String,
+    signed_by: String,
     erased: bool,
     trusted: bool,
     #[serde(flatten)]
@@ -46,7 +47,7 @@ struct About {
 
 impl Ls {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let (out, reader) = (&context.out, context.reader()?);
+        let (out, reader) = (&context.out, if self.long { context.reader() } else { context.ledger_reader() }?);
         let mut code = ExitCode::SUCCESS;
         // One damaged ROM does not hide the others.
         let mut report = |error: Error| {
@@ -56,9 +57,13 @@ impl Ls {
         let rows = reader.list(self.prefix.as_deref().unwrap_or_default()).filter_map(|info| {
             let info = info.map_err(&mut report).ok()?;
             let about = (self.long && info.id().kind() == RomKind::History).then(|| {
-                let usable = info.is_trusted() && !info.is_erased();
-                let fields = usable.then(|| reader.history_fields(info.id()).map_err(&mut report).ok());
-                About::of(fields.flatten().unwrap_or_default())
+                About::of(reader.history_fields(info.id()).unwrap_or_else(|error| {
+                    // The row itself says that a ROM is erased or untrusted.
+                    if !matches!(error.kind(), ErrorKind::Erased | ErrorKind::Untrusted) {
+                        report(error);
+                    }
+                    BTreeMap::new()
+                }))
             });
             Some(Ok(Row::new(&info, about)))
         });
@@ -91,6 +96,7 @@ impl Row {
             size: info.size(),
             saved_at: info.saved_at(),
             saved_by: info.saved_by().to_owned(),
+            signed_by: info.signed_by().to_owned(),
             erased: info.is_erased(),
             trusted: info.is_trusted(),
             about,
@@ -102,7 +108,8 @@ impl Row {
             self.id.as_str().into(),
             if self.erased { style::warning("erased") } else { size(self.size).into() },
             time(self.saved_at).into(),
-            Text::from(&*self.saved_by) + style::bad(if self.trusted { "" } else { " (untrusted)" }),
+            Text::from(actor(&self.saved_by, &self.signed_by))
+                + style::bad(if self.trusted { "" } else { " (untrusted)" }),
             style::dim(format_args!("{:.12}", self.digest.to_hex())),
         ];
         if let Some(About { title, started_at, .. }) = &self.about {

@@ -4,7 +4,7 @@ use romdb::{Error, ErrorKind, History, Result, RomInfo, RomKind, RomRef};
 use serde_json::{Value, json};
 
 use crate::context::Context;
-use crate::output::{Output, Text, quote, size, style, time};
+use crate::output::{Output, Text, actor, quote, size, style, time};
 use crate::replay;
 
 #[derive(clap::Args)]
@@ -76,7 +76,7 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
         let title = details["title"].as_str().map(|title| ("title", style::bold(title)));
         let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", info.rom_hash().into()));
         let fields = [
-            ("saved", format!("{} by {}", time(info.saved_at()), info.saved_by()).into()),
+            ("saved", format!("{} by {}", time(info.saved_at()), actor(info.saved_by(), info.signed_by())).into()),
             ("key", style::plain(info.key())),
             ("size", size(info.size()).into()),
             ("digest", style::plain(info.digest())),
@@ -93,6 +93,8 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
         ("key", json!(info.key())),
         ("created_at", json!(info.saved_at())),
         ("saved_by", json!(info.saved_by())),
+        ("signed_by", json!(info.signed_by())),
+        ("trusted", json!(info.is_trusted())),
         ("ledger_index", json!(info.index())),
         ("erased", json!(info.is_erased())),
     ];

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::output::{Text, count, size, style};
 
 pub fn run(context: &Context) -> Result<()> {
-    let (out, stats) = (&context.out, context.reader()?.stats()?);
+    let (out, stats) = (&context.out, context.ledger_reader()?.stats()?);
     if out.is_json() {
         return out.json(&stats);
     }

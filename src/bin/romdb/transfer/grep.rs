@@ -35,7 +35,7 @@ impl Grep {
         let (mut failures, mut last) = (Failures::default(), None);
         for hit in reader.grep(&search)?.take_while(|_| !out.is_closed()) {
             let Ok(hit) = hit.inspect_err(|error| failures.report(out, error)) else { continue };
-            if !hit.trusted && last.as_ref() != Some(&hit.id) {
+            if !hit.trusted && reader.is_pinned() && last.as_ref() != Some(&hit.id) {
                 out.warn(format_args!("{} is not trusted: the key that saved it is revoked", hit.id));
             }
             match (self.list, out.is_json()) {

@@ -1,16 +1,20 @@
 //! The handle that reads.
 
+mod continuity;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+pub(crate) use continuity::Seen;
+
 use super::OpenOptions;
-use super::ledger::{Head, Ledger};
+use super::ledger::{Head, Ledger, unpinned};
 use crate::digest::Digest;
 use crate::dsl::Plan;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::files::Audience;
 use crate::key::VerifierKey;
 use crate::leaf::Leaf;
@@ -43,8 +47,12 @@ pub struct Reader(Arc<Shared>);
 struct Shared {
     store: Store,
     identity: Identity,
+    /// Whether the caller asked for content even if nothing pins the archive.
+    allows_unpinned: bool,
     /// The newest state of the ledger that has been checked.
     head: Mutex<Option<Arc<Head>>>,
+    /// What the file must extend until there is a head.
+    first_seen: Seen,
     plans: Mutex<HashMap<Digest, Plan>>,
 }
 
@@ -79,7 +87,29 @@ impl Reader {
     }
 
     pub(crate) fn new(store: Store, identity: Identity) -> Self {
-        Self(Arc::new(Shared { store, identity, head: Mutex::default(), plans: Mutex::default() }))
+        let first_seen = Seen::first(&identity);
+        Self::extending(store, identity, false, first_seen)
+    }
+
+    /// A handle on a file that was just opened, which from now on must only grow.
+    pub(super) fn opened(store: Store, identity: Identity, allows_unpinned: bool) -> Self {
+        let first_seen = Seen::first(&identity);
+        let reader = Self::extending(store, identity, allows_unpinned, first_seen);
+        // A damaged file must open all the same, to be verified. Each use of it then reports the damage.
+        let _ = reader.checkpoint();
+        reader
+    }
+
+    /// A handle on another open of this archive, for checking or copying all of it, pinned or not.
+    ///
+    /// It shares no cache with this handle, but holds the file to what this one has seen.
+    pub(crate) fn through(&self, store: Store) -> Self {
+        Self::extending(store, self.identity().clone(), true, self.seen())
+    }
+
+    fn extending(store: Store, identity: Identity, allows_unpinned: bool, first_seen: Seen) -> Self {
+        let (head, plans) = Default::default();
+        Self(Arc::new(Shared { store, identity, allows_unpinned, head, first_seen, plans }))
     }
 
     /// The archive's file, as an absolute path with links resolved.
@@ -110,7 +140,7 @@ impl Reader {
     /// # Errors
     /// If the file cannot be read.
     pub fn is_follower(&self) -> Result<bool> {
-        self.store().read(|view| view.is_follower())
+        self.with_view(|view| view.is_follower())
     }
 
     /// Creates an empty file for a copy of some of the archive's content, such as a bundle.
@@ -136,6 +166,15 @@ impl Reader {
             .with_help("give the verifier key that you got from its owner (`--trust`), or use its root key"))
     }
 
+    /// Refuses an archive that nothing pins, unless the caller asked for its content all the same.
+    pub(crate) fn require_readable(&self) -> Result<()> {
+        if self.gives_content() { Ok(()) } else { Err(unpinned()) }
+    }
+
+    fn gives_content(&self) -> bool {
+        self.is_pinned() || self.0.allows_unpinned
+    }
+
     pub(crate) fn first_leaf_hash(&self) -> Digest {
         self.0.identity.first_leaf
     }
@@ -155,19 +194,51 @@ impl Reader {
 
     /// Runs `body` in one short read transaction, on a ledger whose newest signature has been checked.
     pub(crate) fn with_ledger<T>(&self, body: impl FnOnce(&Ledger<'_, '_>) -> Result<T>) -> Result<T> {
-        self.store().read(|view| body(&Ledger::new(view, &*self.head(view)?)))
+        // A commit that another thread sees later may be missing from this transaction, so this comes first.
+        let seen = self.seen();
+        self.store().read(|view| {
+            let head = self.head_after(view, seen)?;
+            body(&Ledger { view, head: &head, gives_content: self.gives_content() })
+        })
     }
 
-    /// The checked state of the ledger that `view` shows.
+    /// Runs `body` in one short read transaction. The file must not have gone back, but its signature may be damaged.
+    pub(crate) fn with_view<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+        let seen = self.seen();
+        self.store().read(|view| match self.head_after(view, seen) {
+            Err(error) if error.kind() == ErrorKind::Diverged => Err(error),
+            _ => body(view),
+        })
+    }
+
+    /// The checked state of the ledger that a write transaction shows.
     pub(crate) fn head(&self, view: &View<'_>) -> Result<Arc<Head>> {
+        self.head_after(view, self.seen())
+    }
+
+    /// The checked state of the ledger that `view` shows, where the handle had `seen` a tree before `view` began.
+    pub(super) fn head_after(&self, view: &View<'_>, seen: Seen) -> Result<Arc<Head>> {
         let (size, signature) = view.last_signature()?;
         let known = lock(&self.0.head).clone();
         if let Some(head) = known.filter(|head| head.is(size, &signature)) {
             return Ok(head);
         }
-        let head = Arc::new(Head::load(view, self.identity(), size, signature)?);
+        let head = match Head::load(view, self.identity(), size, signature) {
+            Ok(head) => Arc::new(head),
+            // Another archive in this one's place is not damage.
+            Err(error) => {
+                let is_other = Identity::claimed_by(view).is_ok_and(|it| it.first_leaf != self.first_leaf_hash());
+                return Err(if is_other { continuity::other_archive(self.path()) } else { error });
+            }
+        };
+        seen.require_extended_by(&Ledger::new(view, &head), size, self.path())?;
         self.remember(head.clone());
         Ok(head)
+    }
+
+    /// The newest tree that this handle has seen.
+    fn seen(&self) -> Seen {
+        lock(&self.0.head).as_ref().map_or(self.0.first_seen, |head| head.seen())
     }
 
     pub(super) fn remember(&self, head: Arc<Head>) {
