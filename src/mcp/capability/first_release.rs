@@ -1,0 +1,40 @@
+//! Replaying the calls that romdb 0.1.0 recorded.
+//!
+//! That release kept less of an answer: it rounded numbers, and passed over nulls and all content but text. A replay of
+//! its runs compares what it kept. No new record is made this way.
+
+use serde_json::Value as Json;
+
+use super::json;
+use super::line::Answer;
+use super::result::RESULT;
+use crate::record::Value;
+use crate::run::Call;
+
+const VERSION: &str = "0.1.0";
+
+/// The recorded output, if this is a replay and that release would have recorded the same for `answer`.
+pub(super) fn replayed(call: &Call, answer: &Answer) -> Option<Value> {
+    let (Some(Ok(recorded)), Answer::Result(result), VERSION) = (&call.recorded, answer, call.version()) else {
+        return None;
+    };
+    output(call.input(), &json::read(result)?).filter(|output| call.input().diff(output) == *recorded)
+}
+
+fn output(input: &Value, result: &Json) -> Option<Value> {
+    if !result.is_object() || result["isError"] == true {
+        return None;
+    }
+    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Some(match &result["structuredContent"] {
+        Json::Object(members) => {
+            let members = members.iter().filter(|(_, value)| !value.is_null());
+            input.with_all(&members.map(|(key, value)| (key.as_str(), text(value))).collect())
+        }
+        Json::Null => {
+            let blocks = result["content"].as_array().into_iter().flatten().filter(|block| block["type"] == "text");
+            input.with(RESULT, blocks.map(|block| text(&block["text"])).collect::<Vec<_>>().join("\n"))
+        }
+        other => input.with(RESULT, text(other)),
+    })
+}

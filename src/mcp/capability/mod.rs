@@ -1,0 +1,60 @@
+//! MCP tools as capabilities. A server starts with a run's first call to it and stops when the run does.
+//!
+//! The client is romdb's own. rmcp's reads every message into `serde_json::Value`, which rounds numbers, and it drops
+//! the lines that it cannot parse.
+//!
+//! Trouble before the request is sent is a plain failure. After that the tool may have acted, so trouble is an unknown
+//! outcome unless the server says that the call failed.
+
+mod arguments;
+mod connection;
+mod first_release;
+mod json;
+mod line;
+mod result;
+mod schema;
+mod session;
+
+use std::sync::Arc;
+
+use crate::record::Value;
+use crate::run::{Call, CallError, Capability, McpTool, Program};
+use crate::sync::lock;
+use connection::Deadline;
+use schema::Schemas;
+use session::Session;
+
+impl Capability {
+    pub(crate) fn mcp(tool: McpTool) -> Self {
+        Self::new(move |call| tool.call(call))
+    }
+}
+
+impl McpTool {
+    fn call(&self, call: &Call) -> Result<Value, CallError> {
+        let workspace = call.workspace.upgrade().ok_or_else(|| CallError::failed("the run has stopped"))?;
+        let Program { name, args, folder, .. } = &self.server;
+        let key = format!("mcp {:?}", (folder, name, args));
+        let kept = lock(&workspace.sessions).remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
+        let (mut session, schemas) = self.find(kept, call)?;
+        let answer = self.arguments(call, &schemas).and_then(|arguments| session.call(self, call, &arguments));
+        lock(&workspace.sessions).insert(key, session);
+        let answer = answer?;
+        first_release::replayed(call, &answer).map_or_else(|| self.output(call, &schemas, &answer), Ok)
+    }
+
+    /// A running server, which is the `kept` one unless that has exited, and the tool's schemas as it has them now.
+    fn find(&self, kept: Option<Box<Session>>, call: &Call) -> Result<(Box<Session>, Arc<Schemas>), CallError> {
+        let deadline = Deadline::after(self.server.timeout);
+        if let Some(mut session) = kept {
+            let found = session.schemas(self, deadline);
+            if session.is_open() || deadline.has_passed() {
+                return Ok((session, found?));
+            }
+        }
+        let deadline = Deadline::after(self.server.timeout);
+        let mut session = Box::new(Session::start(&self.server, call, deadline)?);
+        let schemas = session.schemas(self, deadline)?;
+        Ok((session, schemas))
+    }
+}
