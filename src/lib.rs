@@ -112,14 +112,19 @@ pub mod fuzzing;
 mod fuzzing;
 
 pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
-pub use audit::{Changes, Compaction, EraseOptions, EraseReport, EraseTarget, Finding, VerifyOptions, VerifyReport};
+pub use audit::{
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, Finding, HardLinks, VerifyOptions,
+    VerifyReport,
+};
 pub use digest::Digest;
 pub use dsl::{Catalog, Plan, PlanReport, Warning};
 pub use dump::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use history::{History, HistoryOptions, Turn};
 pub use id::{RomId, RomKind, RomRef, RunId};
-pub use import::{Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSummary, Search, SearchHit};
+pub use import::{
+    Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource, ImportSummary, Search, SearchHit,
+};
 pub use key::{Key, PublicKey, Signer, VerifierKey};
 pub use leaf::{Provenance, Role, TrustedKey};
 pub use manifest::Dump;

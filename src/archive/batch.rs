@@ -8,7 +8,7 @@ use super::{Archive, Saved};
 use crate::digest::{Digest, hash_all};
 use crate::error::{Error, Result};
 use crate::id::{RomId, RomKind, RunId};
-use crate::leaf::{Leaf, Provenance, RomLeaf};
+use crate::leaf::{EraseLeaf, Leaf, Provenance, RomLeaf};
 use crate::limits;
 
 /// A ROM that has passed the checks of its kind.
@@ -54,8 +54,8 @@ pub struct Batch {
 
 enum Staged {
     Whole(NewRom),
-    /// A ROM that another archive has erased, and the reason it gave.
-    Erased(RomLeaf, String),
+    /// A ROM that another archive has erased, and its erasure there.
+    Erased(RomLeaf, Box<EraseLeaf>),
 }
 
 impl Archive {
@@ -129,8 +129,8 @@ impl Batch {
     }
 
     /// Adds a ROM's name and digest without its bytes, and the erasure that accounts for that. It takes the root key.
-    pub(crate) fn stage_erased(&mut self, leaf: RomLeaf, reason: String) {
-        self.roms.push(Staged::Erased(leaf, reason));
+    pub(crate) fn stage_erased(&mut self, leaf: RomLeaf, erasure: Box<EraseLeaf>) {
+        self.roms.push(Staged::Erased(leaf, erasure));
     }
 
     /// The bytes of a plan that is in this batch.
@@ -158,8 +158,9 @@ impl Batch {
                     let leaf = RomLeaf { id, digest, size, rom_hash, turns, run, endorses: None, from, by };
                     Change::Rom(leaf, RomContent::Bytes(bytes))
                 }
-                Staged::Erased(leaf, reason) => {
-                    Change::Rom(RomLeaf { endorses: None, by, ..leaf }, RomContent::Erased { reason })
+                Staged::Erased(leaf, mut erasure) => {
+                    erasure.by.clone_from(&by);
+                    Change::Rom(RomLeaf { endorses: None, by, ..leaf }, RomContent::Erased(erasure))
                 }
             }
         });

@@ -68,6 +68,27 @@ impl Reader {
         FrontMatter::fields_of(rom.bytes()).map_err(|error| unusable(rom.info().id(), error))
     }
 
+    /// Visits each history that has its content, whoever signed it. Bytes that are no history are passed over.
+    pub(crate) fn each_history(&self, mut visit: impl FnMut(&RomInfo, History) -> Result<()>) -> Result<()> {
+        for info in self.list("history://") {
+            let info = info?;
+            if info.is_erased() {
+                continue;
+            }
+            let bytes = self.with_ledger(|ledger| {
+                let signed = ledger.signed(info.index())?;
+                ledger.content(&signed.leaf, signed.place)
+            })?;
+            // A stolen key can have signed anything under a history's name, and that must not stop its erasure.
+            if let Ok(history) = History::from_stored(info.id(), bytes, info.turns())
+                && (info.is_trusted() || history.turns().is_ok())
+            {
+                visit(&info, history)?;
+            }
+        }
+        Ok(())
+    }
+
     fn load_as_history(&self, rom: RomRef) -> Result<Rom> {
         let mut loaded = self.load(&rom)?;
         if let (RomRef::Digest(digest), false) = (rom, loaded.info().id().kind() == RomKind::History) {

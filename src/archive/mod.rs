@@ -20,7 +20,7 @@ mod writer;
 
 pub use batch::Batch;
 pub(crate) use batch::NewRom;
-pub(crate) use commit::Change;
+pub(crate) use commit::{Bars, Change};
 pub use leaves::{Leaves, LedgerLeaf};
 pub(crate) use ledger::{Committed, Head, Ledger};
 pub use list::Roms;

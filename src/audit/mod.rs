@@ -4,6 +4,6 @@ mod erase;
 mod upkeep;
 pub(crate) mod verify;
 
-pub use erase::{EraseOptions, EraseReport, EraseTarget};
+pub use erase::{EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks};
 pub use upkeep::Compaction;
 pub use verify::{Changes, Finding, VerifyOptions, VerifyReport};

@@ -1,13 +1,17 @@
 //! HistoryROM Markdown, byte for byte as AIKernel writes and reads it.
 
+mod bar;
 mod body;
 mod canonical;
+mod conversation;
 mod front_matter;
 mod options;
 mod records;
 mod turn;
 
+pub(crate) use bar::{Bar, Remains, imported_name, series_of};
 pub(crate) use body::Heading;
+pub(crate) use conversation::{Conversation, Mark, Reach};
 pub(crate) use front_matter::FrontMatter;
 pub use options::HistoryOptions;
 pub use turn::Turn;

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use super::Dropped;
 use super::order::Waiting;
 use super::pipeline::{Feed, Work};
+use super::{Dropped, bars};
 use crate::archive::{NewRom, Reader, RomInfo};
 use crate::dsl::Plan;
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::History;
 use crate::id::{RomId, RomKind};
-use crate::leaf::{Erasure, Provenance, RomLeaf, series_of};
+use crate::leaf::{Erasure, Provenance, RomLeaf};
 
 pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<()> {
     let key = source.verifier_key().to_string();
-    let mut copier = Copier { source, key, waiting: Waiting::default(), callees: Vec::new(), dumps: Vec::new() };
+    let mut copier =
+        Copier { source, key, waiting: Waiting::default(), callees: Vec::new(), dumps: Vec::new(), erased: Vec::new() };
     // Only a plan, or a ROM under several prefixes, can come up twice.
     let mut seen = HashSet::new();
     let mut is_new = |id: &RomId| (id.kind() != RomKind::Plan && prefixes.len() < 2) || seen.insert(id.clone());
@@ -38,6 +39,10 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
             None => {}
         }
     }
+    let leaves = bars::of(source, (!prefixes.is_empty()).then_some(&copier.erased[..]))?;
+    if !leaves.is_empty() {
+        feed.push(Work::Bars { source: source.clone(), leaves })?;
+    }
     copier.waiting.feed(feed, RomId::to_string, |id| {
         (source.load_plan(id), source.info(id).ok().map(|info| copier.provenance(&info)))
     })?;
@@ -52,6 +57,8 @@ struct Copier<'a> {
     /// Plans that are called and may lie outside the prefixes.
     callees: Vec<RomId>,
     dumps: Vec<RomId>,
+    /// The erased histories, each with the `conversation` of its erasure.
+    erased: Vec<(RomId, Option<String>)>,
 }
 
 impl Copier<'_> {
@@ -104,18 +111,16 @@ impl Copier<'_> {
         Ok(Work::Dump { item: id.to_string(), id: id.clone(), bytes: rom.into_bytes(), from })
     }
 
-    fn erased(&self, id: &RomId) -> Result<Work> {
+    fn erased(&mut self, id: &RomId) -> Result<Work> {
         // Unlike a listing, this refuses a ROM whose signer is distrusted.
         let info = self.source.info(id)?;
-        self.source.with_ledger(|ledger| {
-            let erasure = |target| Ok::<_, Error>(ledger.erasure(&target)?.map(|(leaf, _)| leaf));
-            let content = erasure(Erasure::Content(info.digest()))?;
-            Ok(Work::Erased {
-                leaf: Box::new(RomLeaf { from: Some(self.provenance(&info)), ..info.leaf.clone() }),
-                reason: content.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?.reason,
-                series: series_of(id).map(|series| erasure(Erasure::Series(series.to_owned()))).transpose()?.flatten(),
-            })
-        })
+        let erasure = self.source.with_ledger(|ledger| ledger.erasure(&Erasure::Content(info.digest())))?;
+        let (erasure, _) = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
+        if id.kind() == RomKind::History {
+            self.erased.push((id.clone(), erasure.conversation.clone()));
+        }
+        let leaf = RomLeaf { from: Some(self.provenance(&info)), ..info.leaf.clone() };
+        Ok(Work::Erased { leaf: Box::new(leaf), erasure: Box::new(erasure) })
     }
 
     fn provenance(&self, info: &RomInfo) -> Provenance {

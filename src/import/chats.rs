@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-
-use zip::ZipArchive;
 
 use super::chat::{self, Conversation, Format, Found, UNKNOWN_FORMAT, unknown_format};
 use super::pipeline::{Feed, Work, cannot_read};
+use super::zips::Zip;
 use super::{Dropped, ImportEvent, ImportOptions};
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
@@ -69,24 +68,19 @@ impl<'a, 'f> Chats<'a, 'f> {
     }
 
     fn read_zip(mut self, path: &Path, file: impl Read + Seek) -> Result<()> {
-        let damaged = |error: zip::result::ZipError| {
-            Error::invalid("the zip cannot be read").with_source(error).with_help("download the export again")
-        };
         let in_zip = |error: Error| error.with_context(path.display());
-        let mut zip = ZipArchive::new(BufReader::new(file)).map_err(|error| in_zip(damaged(error)))?;
-        let names: Vec<String> = zip.file_names_raw().map(|name| String::from_utf8_lossy(name).into()).collect();
+        let mut zip = Zip::new(file).map_err(in_zip)?;
+        let names = std::mem::take(&mut zip.names);
         let members = export_files(names.iter().map(|name| name.rsplit(['/', '\\']).next().unwrap_or(name)));
         if members.is_empty() {
             return Err(in_zip(unknown_format("the zip has no conversations.json")));
         }
-        self.feed.total = members.iter().try_fold(0_u64, |sum, &at| sum.checked_add(zip.by_index_raw(at).ok()?.size()));
+        self.feed.total = members.iter().try_fold(0_u64, |sum, &at| sum.checked_add(zip.size(at)?));
         for &index in &members {
             let item = format!("{}: {}", path.display(), names[index]);
-            // The checksum comes after the last byte, and what is saved from a damaged member would stay for good.
-            let intact = zip.by_index(index).and_then(|mut member| Ok(io::copy(&mut member, &mut io::sink())?));
-            match intact.and_then(|_| zip.by_index(index)) {
+            match zip.open_intact(index) {
                 Ok(mut member) => self.read_file(&item, path, &mut member, members.len() > 1)?,
-                Err(error) => self.feed.fail(item, damaged(error))?,
+                Err(error) => self.feed.fail(item, error)?,
             }
         }
         self.finish(names.iter().filter(|name| !name.ends_with(['/', '\\'])).count() - members.len())

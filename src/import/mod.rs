@@ -1,6 +1,7 @@
 //! Import, export and search.
 
 mod archives;
+mod bars;
 pub(crate) mod chat;
 mod chats;
 mod export;
@@ -10,7 +11,9 @@ mod pipeline;
 mod report;
 mod tree;
 mod writer;
+mod zips;
 
+use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
@@ -19,6 +22,7 @@ pub use export::{ExportEvent, ExportSummary};
 pub(crate) use grep::Lines;
 pub use grep::{Search, SearchHit};
 pub use report::{Dropped, ImportEvent, ImportSummary};
+use writer::Destination;
 
 use crate::archive::{Archive, Reader};
 use crate::dsl::Catalog;
@@ -79,6 +83,49 @@ impl ImportOptions {
     }
 }
 
+/// What [`Archive::import_into_new`] reads.
+#[non_exhaustive]
+pub enum ImportSource<'a> {
+    /// A file or folder, as for [`Archive::import`].
+    Path(&'a Path),
+    /// The name of a chat export and its content, as for [`Archive::import_chats`].
+    Chats(&'a str, Box<dyn Read + Send + 'a>),
+    /// Another archive, as for [`Archive::import_archive`].
+    Archive(&'a Reader),
+}
+
+impl ImportSource<'_> {
+    fn import(
+        self,
+        destination: Destination<'_>,
+        options: &ImportOptions,
+        report: &mut dyn FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        match &self {
+            Self::Path(_) | Self::Chats(..) => options.check_for_files()?,
+            Self::Archive(source) => source.require_pinned()?,
+        }
+        pipeline::run(destination, &options.catalog, report, |feed| match self {
+            Self::Path(path) => match tree::find(path) {
+                Some(rom_folder) => tree::read(&rom_folder, feed),
+                None => chats::Chats::new(options, feed).read_path(path),
+            },
+            Self::Chats(name, export) => chats::Chats::new(options, feed).read_stream(name.as_ref(), export),
+            Self::Archive(source) => archives::read(source, &options.prefixes, feed),
+        })
+    }
+}
+
+impl fmt::Debug for ImportSource<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => f.debug_tuple("Path").field(path).finish(),
+            Self::Chats(name, _) => f.debug_tuple("Chats").field(name).finish_non_exhaustive(),
+            Self::Archive(source) => f.debug_tuple("Archive").field(source).finish(),
+        }
+    }
+}
+
 impl Archive {
     /// Imports a folder that holds `rom/`, or a chat export: a file, a zip, an unzipped export or a folder of files.
     ///
@@ -111,12 +158,7 @@ impl Archive {
         options: &ImportOptions,
         mut report: impl FnMut(ImportEvent) -> Result<()>,
     ) -> Result<ImportSummary> {
-        let source = source.as_ref();
-        options.check_for_files()?;
-        pipeline::run(self, &options.catalog, &mut report, |feed| match tree::find(source) {
-            Some(rom_folder) => tree::read(&rom_folder, feed),
-            None => chats::Chats::new(options, feed).read_path(source),
-        })
+        ImportSource::Path(source.as_ref()).import(Destination::Existing(self.clone()), options, &mut report)
     }
 
     /// Imports a chat export from a stream, as [`import`](Self::import) does from a file called `name`. A zip is first
@@ -131,10 +173,7 @@ impl Archive {
         options: &ImportOptions,
         mut report: impl FnMut(ImportEvent) -> Result<()>,
     ) -> Result<ImportSummary> {
-        options.check_for_files()?;
-        pipeline::run(self, &options.catalog, &mut report, |feed| {
-            chats::Chats::new(options, feed).read_stream(name.as_ref(), export)
-        })
+        ImportSource::Chats(name, Box::new(export)).import(Destination::Existing(self.clone()), options, &mut report)
     }
 
     /// Copies another archive's ROMs with their turn boundaries and erasures, and records where each came from. Each is
@@ -148,8 +187,21 @@ impl Archive {
         options: &ImportOptions,
         mut report: impl FnMut(ImportEvent) -> Result<()>,
     ) -> Result<ImportSummary> {
-        source.require_pinned()?;
-        pipeline::run(self, &options.catalog, &mut report, |feed| archives::read(source, &options.prefixes, feed))
+        ImportSource::Archive(source).import(Destination::Existing(self.clone()), options, &mut report)
+    }
+
+    /// Imports into an archive that does not exist yet. `create` is called at most once, when there is something to
+    /// save, so that a source which is refused leaves no empty archive.
+    ///
+    /// # Errors
+    /// Those of `create`, and those of the method that [`ImportSource`] names.
+    pub fn import_into_new(
+        mut create: impl FnMut() -> Result<Self>,
+        source: ImportSource<'_>,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        source.import(Destination::New(&mut create), options, &mut report)
     }
 }
 

@@ -8,12 +8,12 @@ use std::sync::mpsc;
 use std::{io, thread};
 
 use super::report::{Dropped, ImportEvent, ImportSummary};
-use super::writer::Writer;
-use crate::archive::{Archive, NewRom};
+use super::writer::{Destination, Writer};
+use crate::archive::{NewRom, Reader};
 use crate::dsl::{Catalog, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::RomId;
-use crate::leaf::{EraseLeaf, Provenance, Role, RomLeaf};
+use crate::leaf::{EraseLeaf, Provenance, RomLeaf};
 
 /// A batch is full at this many bytes or items.
 const BATCH_BYTES: usize = 16 << 20;
@@ -27,8 +27,10 @@ pub(super) enum Work {
     Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
     /// A replay dump. Whatever else the source has comes in earlier batches.
     Dump { item: String, id: RomId, bytes: Vec<u8>, from: Option<Provenance> },
-    /// A ROM that another archive has erased, with the erasure of all its versions if there is one.
-    Erased { leaf: Box<RomLeaf>, reason: String, series: Option<EraseLeaf> },
+    /// A ROM that another archive has erased.
+    Erased { leaf: Box<RomLeaf>, erasure: Box<EraseLeaf> },
+    /// The leaves of another archive's bars, which come after its ROMs.
+    Bars { source: Reader, leaves: Vec<EraseLeaf> },
     /// Passed on as it is.
     Event(ImportEvent),
 }
@@ -93,12 +95,12 @@ impl<'a> Feed<'a> {
 
 /// Runs `read` on another thread and commits what it feeds.
 pub(super) fn run(
-    archive: &Archive,
+    destination: Destination<'_>,
     catalog: &Catalog,
     report: &mut dyn FnMut(ImportEvent) -> Result<()>,
     read: impl FnOnce(&mut Feed<'_>) -> Result<()> + Send,
 ) -> Result<ImportSummary> {
-    archive.require_role(Role::Write)?;
+    let mut writer = Writer::new(destination, catalog)?;
     let (sender, batches) = mpsc::sync_channel(0);
     let produce = move || {
         let mut deliver = |batch| sender.send(batch).map_err(|_| Error::new(ErrorKind::Io, "the import has stopped"));
@@ -109,7 +111,6 @@ pub(super) fn run(
     thread::scope(|scope| {
         let reading = thread::Builder::new().name("romdb-import".into()).spawn_scoped(scope, produce);
         let reading = reading.map_err(|error| Error::io("cannot start a thread", error))?;
-        let mut writer = Writer::new(archive, catalog);
         let mut summary = ImportSummary::default();
         let written = batches.into_iter().try_for_each(|batch| {
             writer.commit(batch)?.into_iter().inspect(|event| summary.count(event)).try_for_each(&mut *report)

@@ -1,22 +1,30 @@
 //! Committing one batch of an import, and telling what became of each item.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
+use super::bars;
 use super::pipeline::Work;
 use super::report::{Dropped, ImportEvent};
-use crate::archive::{Archive, Batch, Change, NewRom, Saved};
+use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
 use crate::dsl::{Catalog, Linked, Plan};
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RomKind};
-use crate::leaf::{EraseLeaf, Provenance, series_of};
+use crate::leaf::{EraseLeaf, Provenance, Role};
 
-pub(super) struct Writer<'a> {
-    archive: &'a Archive,
+/// The archive that an import writes to.
+pub(super) enum Destination<'a> {
+    Existing(Archive),
+    /// There is none yet, and this creates it once there is something to save.
+    New(&'a mut dyn FnMut() -> Result<Archive>),
+}
+
+pub(super) struct Writer<'a, 'd> {
+    destination: Destination<'d>,
     catalog: &'a Catalog,
+    /// What is staged for the next commit.
+    batch: Option<Batch>,
     /// The source's plans that were not saved, each with whether a conflict was the cause.
     left_out: HashMap<RomId, bool>,
-    /// Erasures of every version of a conversation, to be committed after the batch.
-    series: BTreeMap<String, EraseLeaf>,
 }
 
 /// An item of the batch.
@@ -31,46 +39,74 @@ struct Item {
 enum Slot {
     Staged(Item),
     Settled(ImportEvent),
+    /// Adopted once the batch is committed.
+    Bars {
+        source: Reader,
+        leaves: Vec<EraseLeaf>,
+    },
 }
 
-impl<'a> Writer<'a> {
-    pub(super) fn new(archive: &'a Archive, catalog: &'a Catalog) -> Self {
-        Self { archive, catalog, left_out: HashMap::new(), series: BTreeMap::new() }
+impl<'a, 'd> Writer<'a, 'd> {
+    pub(super) fn new(destination: Destination<'d>, catalog: &'a Catalog) -> Result<Self> {
+        if let Destination::Existing(archive) = &destination {
+            archive.require_role(Role::Write)?;
+        }
+        Ok(Self { destination, catalog, batch: None, left_out: HashMap::new() })
+    }
+
+    fn archive(&mut self) -> Result<Archive> {
+        let archive = match &mut self.destination {
+            Destination::Existing(archive) => return Ok(archive.clone()),
+            Destination::New(create) => create()?,
+        };
+        self.destination = Destination::Existing(archive.clone());
+        Ok(archive)
+    }
+
+    fn batch(&mut self) -> Result<&mut Batch> {
+        let archive = self.archive()?;
+        Ok(self.batch.get_or_insert_with(|| archive.batch()))
     }
 
     /// Gives the events in the order of the work. An error concerns the whole import.
     pub(super) fn commit(&mut self, work: Vec<Work>) -> Result<Vec<ImportEvent>> {
-        let mut batch = self.archive.batch();
-        let slots = work.into_iter().map(|work| self.stage(&mut batch, work)).collect::<Result<Vec<_>>>()?;
-        let mut outcomes = if batch.is_empty() { Vec::new() } else { batch.commit_each()? }.into_iter();
-        let events = slots.into_iter().map(|slot| match slot {
-            Slot::Settled(event) => Ok(event),
-            Slot::Staged(item) => {
-                self.settle(item, outcomes.next().ok_or_else(|| Error::corrupt("a commit gave no outcome for a ROM"))?)
+        let slots = work.into_iter().map(|work| self.stage(work)).collect::<Result<Vec<_>>>()?;
+        let batch = self.batch.take().filter(|batch| !batch.is_empty());
+        let mut outcomes = batch.map(Batch::commit_each).transpose()?.into_iter().flatten();
+        let mut events = Vec::with_capacity(slots.len());
+        for slot in slots {
+            match slot {
+                Slot::Settled(event) => events.push(event),
+                Slot::Staged(item) => {
+                    let outcome =
+                        outcomes.next().ok_or_else(|| Error::corrupt("a commit gave no outcome for a ROM"))?;
+                    events.push(self.settle(item, outcome)?);
+                }
+                Slot::Bars { source, leaves } => events.extend(bars::adopt(&self.archive()?, &source, leaves)?),
             }
-        });
-        let mut events = events.collect::<Result<Vec<_>>>()?;
-        events.extend(self.erase_series()?);
+        }
         Ok(events)
     }
 
-    fn stage(&mut self, batch: &mut Batch, work: Work) -> Result<Slot> {
+    fn stage(&mut self, work: Work) -> Result<Slot> {
         let whole = |name, id| Item { name, id, dropped: Dropped::default(), is_erased: false };
         let (item, staged) = match work {
             Work::Event(event) => return Ok(Slot::Settled(event)),
-            Work::Rom { item, rom, dropped } => (Item { dropped, ..whole(item, rom.id.clone()) }, batch.stage(rom)),
-            Work::Plan { item, id, plan, from } => {
-                let staged = plan.and_then(|plan| self.checked_plan(&id, plan, from)).and_then(|rom| batch.stage(rom));
-                (whole(item, id), staged)
+            Work::Bars { source, leaves } => return Ok(Slot::Bars { source, leaves }),
+            Work::Rom { item, rom, dropped } => {
+                (Item { dropped, ..whole(item, rom.id.clone()) }, self.batch()?.stage(rom))
             }
+            Work::Plan { item, id, plan, from } => match plan.and_then(|plan| self.checked_plan(&id, plan, from)) {
+                Ok(rom) => (whole(item, id), self.batch()?.stage(rom)),
+                Err(error) => (whole(item, id), Err(error)),
+            },
             Work::Dump { item, id, bytes, from } => {
-                let staged = batch.add_dump_from(&id, &bytes, from);
+                let staged = self.batch()?.add_dump_from(&id, &bytes, from);
                 (whole(item, id), staged)
             }
-            Work::Erased { leaf, reason, series } => {
+            Work::Erased { leaf, erasure } => {
                 let item = Item { is_erased: true, ..whole(leaf.id.to_string(), leaf.id.clone()) };
-                self.series.extend(series_of(&leaf.id).map(str::to_owned).zip(series));
-                batch.stage_erased(*leaf, reason);
+                self.batch()?.stage_erased(*leaf, erasure);
                 (item, Ok(()))
             }
         };
@@ -86,10 +122,13 @@ impl<'a> Writer<'a> {
         Linked::admit(Some(id.clone()), plan.clone(), self.catalog, |callee| match self.left_out.get(callee) {
             Some(true) => Err(RomKind::Plan.coded(Error::conflict("it differs in this archive"))),
             Some(false) => Err(missing("it was not imported".into())),
-            None => self.archive.load_plan(callee).map_err(|error| match error.kind() {
-                ErrorKind::Erased => missing(error.to_string()),
-                _ => error,
-            }),
+            None => match &self.destination {
+                Destination::New(_) => Err(missing("the source does not have it".into())),
+                Destination::Existing(archive) => archive.load_plan(callee).map_err(|error| match error.kind() {
+                    ErrorKind::Erased => missing(error.to_string()),
+                    _ => error,
+                }),
+            },
         })?;
         Ok(NewRom { digest: Some(plan.digest()), from, ..NewRom::new(id.clone(), plan.text().into()) })
     }
@@ -114,29 +153,5 @@ impl<'a> Writer<'a> {
             },
         };
         Ok(ImportEvent::Skipped { item, reason })
-    }
-
-    /// Keeps out the later versions of conversations that the source erased for good, and gives the failures.
-    fn erase_series(&mut self) -> Result<Vec<ImportEvent>> {
-        let (mut failures, mut changes) = (Vec::new(), Vec::new());
-        for (series, erasure) in std::mem::take(&mut self.series) {
-            let versions = self.archive.list(&format!("{series}-")).collect::<Result<Vec<_>>>()?;
-            match versions.iter().find(|rom| !rom.is_erased() && series_of(rom.id()) == Some(&series)) {
-                Some(held) => {
-                    let error =
-                        Error::conflict(format!("the source erased every version, but {} is held here", held.id()))
-                            .with_help("`romdb erase --all-versions` removes it");
-                    failures.push(ImportEvent::Failed { item: series, error });
-                }
-                None => {
-                    changes.push(Change::Erase(EraseLeaf { by: self.archive.subject().map(str::to_owned), ..erasure }))
-                }
-            }
-        }
-        // With any other key, each erased ROM has been reported as not recorded.
-        if !changes.is_empty() && self.archive.public_key() == self.archive.verifier_key().public_key() {
-            self.archive.commit_changes(changes, true)?.0.into_iter().try_for_each(|outcome| outcome.map(drop))?;
-        }
-        Ok(failures)
     }
 }

@@ -5,6 +5,7 @@ mod wire;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::history::Bar;
 use crate::id::{RomId, RunId};
 use crate::key::PublicKey;
 use crate::status::StatusKind;
@@ -114,6 +115,8 @@ pub struct TrustedKey {
 pub(crate) struct EraseLeaf {
     pub(crate) target: Erasure,
     pub(crate) reason: String,
+    /// With a history's bytes, what leads to its other versions. With a bar, the history that it was made from.
+    pub(crate) conversation: Option<String>,
     pub(crate) by: Option<String>,
 }
 
@@ -124,15 +127,8 @@ pub(crate) enum Erasure {
     Content(Digest),
     /// Every segment of this run.
     Run(RunId),
-    /// Every later version of a conversation: see [`series_of`].
-    Series(String),
-}
-
-/// What all versions of an imported conversation have in common: a history's id without its `-` and 12 hex digits.
-pub(crate) fn series_of(id: &RomId) -> Option<&str> {
-    let (series, version) = id.as_str().rsplit_once('-')?;
-    let versioned = version.len() == 12 && version.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    (versioned && id.kind() == crate::id::RomKind::History).then_some(series)
+    /// Every later history that this bar keeps out.
+    Series(Bar),
 }
 
 /// The last leaf of a commit. Its writer signs the checkpoint of the tree that ends here.

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 use super::{ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, Leaf, Provenance, RomLeaf, RunLeaf, TrustedKey};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::history::Bar;
 use crate::id::{RomId, RomKind, RunId};
 use crate::key::PublicKey;
 use crate::status::StatusKind;
@@ -48,8 +49,8 @@ macro_rules! wire {
 }
 
 wire! {
-    by: String, decider: PublicKey, digest: Digest, endorses: u64, first: u64, from: Provenance, id: RomId, key: PublicKey,
-    keys: Vec<ListedKey>, keys_at: u64;
+    by: String, conversation: String, decider: PublicKey, digest: Digest, endorses: u64, first: u64, from: Provenance,
+    id: RomId, key: PublicKey, keys: Vec<ListedKey>, keys_at: u64;
     kind;
     nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
     run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
@@ -62,7 +63,7 @@ fn members_of(kind: &str) -> Option<&'static [&'static str]> {
         "rom" => &["by", "digest", "endorses", "from", "id", "rom_hash", "run", "size", "turns"],
         "run" => &["by", "decider", "digest", "plan", "prev", "run", "seq", "size", "status", "uses"],
         "keys" => &["keys"],
-        "erase" => &["by", "digest", "reason", "run", "series"],
+        "erase" => &["by", "conversation", "digest", "reason", "run", "series"],
         "commit" => &["first", "key", "keys_at", "time"],
         _ => return None,
     })
@@ -86,12 +87,12 @@ impl Leaf {
                 Wire { run, seq, digest, size, status: Some(stage), prev, plan, uses, decider, by, ..blank }
             }
             Self::Keys(keys) => Wire { keys: Some(keys.into_iter().map(ListedKey::new).collect()), ..blank },
-            Self::Erase(EraseLeaf { target, reason, by }) => {
-                let blank = Wire { reason: Some(reason), by, ..blank };
+            Self::Erase(EraseLeaf { target, reason, conversation, by }) => {
+                let blank = Wire { reason: Some(reason), conversation, by, ..blank };
                 match target {
                     Erasure::Content(digest) => Wire { digest: Some(digest), ..blank },
                     Erasure::Run(run) => Wire { run: Some(run), ..blank },
-                    Erasure::Series(series) => Wire { series: Some(series), ..blank },
+                    Erasure::Series(bar) => Wire { series: Some(bar.as_str().to_owned()), ..blank },
                 }
             }
             Self::Commit(CommitLeaf { first, time, key, keys_at }) => {
@@ -189,10 +190,10 @@ impl Wire<'_> {
                 let target = match (digest, run, self.series) {
                     (Some(digest), None, None) => Erasure::Content(digest),
                     (None, Some(run), None) => Erasure::Run(run),
-                    (None, None, Some(series)) => Erasure::Series(series),
+                    (None, None, Some(series)) => Erasure::Series(Bar::from_text(series)),
                     _ => return None,
                 };
-                Leaf::Erase(EraseLeaf { target, reason: self.reason?, by })
+                Leaf::Erase(EraseLeaf { target, reason: self.reason?, conversation: self.conversation, by })
             }
             "commit" => Leaf::Commit(CommitLeaf { first: self.first?, time: self.time?, key: self.key?, keys_at }),
             _ => return None,
@@ -210,7 +211,9 @@ mod tests {
         let (digest, key, by) =
             (Digest::of("x"), PublicKey::from_bytes([7; 32]), Some("\"é\u{7f}\u{1f}😀\n".to_owned()));
         let (id, run): (RomId, RunId) = ("history://a/b".parse().unwrap(), "r1".parse().unwrap());
-        let erase = |target| Leaf::Erase(EraseLeaf { target, reason: "asked".into(), by: by.clone() });
+        let erase = |target| {
+            Leaf::Erase(EraseLeaf { target, reason: "asked".into(), conversation: by.clone(), by: by.clone() })
+        };
         vec![
             Leaf::Archive(ArchiveLeaf { origin: "example.com/a".into(), root: key, nonce: digest }),
             Leaf::Rom(RomLeaf {
@@ -246,7 +249,7 @@ mod tests {
             }]),
             erase(Erasure::Content(digest)),
             erase(Erasure::Run(run)),
-            erase(Erasure::Series("history://a/b".into())),
+            erase(Erasure::Series(Bar::from_text("history://a/b"))),
             Leaf::Commit(CommitLeaf { first: 1, time: Timestamp::UNIX_EPOCH, key, keys_at: Some(2) }),
         ]
     }

@@ -9,10 +9,12 @@ use super::row::Place;
 use super::table::{Table, View};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::history::Bar;
 use crate::id::{RomId, RunId};
 use crate::leaf::{Erasure, Leaf};
 
 const KEYS_MARK: &[u8] = b"keys\0";
+const BAR_MARK: &[u8] = b"erased-series\0";
 
 /// Reusable buffers in which the index rows of leaves are built.
 #[derive(Default)]
@@ -80,7 +82,7 @@ fn erasure_mark(target: &Erasure) -> Vec<u8> {
     match target {
         Erasure::Content(digest) => [b"erased-content\0", &digest.as_bytes()[..]].concat(),
         Erasure::Run(run) => [b"erased-run\0", run.as_str().as_bytes(), b"\0"].concat(),
-        Erasure::Series(series) => [b"erased-series\0", series.as_bytes(), b"\0"].concat(),
+        Erasure::Series(bar) => [BAR_MARK, bar.as_str().as_bytes(), b"\0"].concat(),
     }
 }
 
@@ -164,6 +166,18 @@ impl View<'_> {
     /// The `erase` leaf for `target`.
     pub(crate) fn erasure_index(&self, target: &Erasure) -> Result<Option<u64>> {
         self.owners(Table::Marks, &erasure_mark(target), 0)?.next().transpose()
+    }
+
+    /// The bars whose text begins with `start`, each with its `erase` leaf.
+    pub(crate) fn bars(&self, start: &str) -> Result<impl Iterator<Item = Result<(Bar, u64)>> + use<'_>> {
+        // No byte of UTF-8 is 0xff.
+        let [first, end] = [&b""[..], b"\xff"].map(|next| [BAR_MARK, start.as_bytes(), next].concat());
+        Ok(self.range(Table::Marks, (Bound::Included(&first), Bound::Excluded(&end)))?.map(|row| {
+            let (key, value) = row?;
+            let text = key.strip_prefix(BAR_MARK).and_then(|rest| rest.split_last_chunk::<9>());
+            let text = text.and_then(|(text, _)| str::from_utf8(text).ok());
+            Ok((Bar::from_text(text.ok_or_else(|| damaged("a key of the marks table names no bar"))?), owner(&value)?))
+        }))
     }
 
     /// Whether anything was ever erased.

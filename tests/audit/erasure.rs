@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use romdb::{EraseOptions, ErrorKind, OpenOptions, Status};
+use romdb::{EraseChoice, EraseOptions, ErrorKind, OpenOptions, Status};
 use serde_json::json;
 
 use crate::common::Done;
@@ -47,11 +47,11 @@ fn the_text_is_nowhere_in_the_file_while_its_name_digest_and_proofs_remain() {
 }
 
 #[test]
-fn it_takes_every_name_with_the_bytes_lists_the_runs_that_used_them_and_keeps_them_out() {
+fn all_names_takes_every_name_with_the_bytes_lists_the_runs_that_used_them_and_keeps_them_out() {
     let site = Site::new();
     let (root, copy) = (site.open(Who::Root), id("material://t/copy"));
     root.save_material(&copy, POLICY_TEXT).unwrap();
-    let report = root.erase([&copy], &reason()).unwrap();
+    let report = root.erase([&copy], &reason().all_names(true)).unwrap();
     assert_eq!(report.roms, [id(POLICY), copy.clone()]);
     assert_eq!((report.shared, report.used_by), (vec![id(POLICY)], vec![run_id("done")]));
     assert_eq!(kind(root.load(id(POLICY))), ErrorKind::Erased);
@@ -66,6 +66,94 @@ fn it_takes_every_name_with_the_bytes_lists_the_runs_that_used_them_and_keeps_th
     let again = root.erase([id(POLICY)], &reason()).unwrap();
     assert_eq!((again.roms.len(), again.already_erased), (0, vec![POLICY.to_owned()]));
     assert_eq!(site.verified().checkpoint(), Some(&checkpoint));
+}
+
+#[test]
+fn other_names_with_the_bytes_are_listed_and_nothing_is_erased_until_they_are_meant() {
+    let site = Site::new();
+    let copy = "material://bob/copy";
+    let digest = site.open(Who::Root).save_material(&id(copy), POLICY_TEXT).unwrap().digest().to_string();
+    let checkpoint = site.ok(&["checkpoint"]);
+    for option in ["--reason=request", "--dry-run"] {
+        let error = site.error(&["erase", CHAT, POLICY, option], 5);
+        assert_eq!((&error["code"], &error["other_names"]), (&json!("ERASE_AMBIGUOUS"), &json!([copy])));
+        assert!(site.run(&["erase", POLICY, option]).exits(5).stderr.contains(copy));
+    }
+    assert_eq!(site.error(&["erase", &digest, "--reason=request"], 5)["other_names"], json!([copy, POLICY]));
+    let error = site.error(&["erase", POLICY, "--this-name", "--reason=request"], 5);
+    assert!(error["help"].as_str().unwrap().contains("stored once"), "{error}");
+    site.error(&["erase", POLICY, "--this-name", "--all-names", "--reason=request"], 2);
+    assert_eq!(
+        kind(site.open(Who::Root).erase([id(CHAT)], &reason().this_name(true).all_versions(true))),
+        ErrorKind::Invalid
+    );
+    assert_eq!(site.ok(&["checkpoint"]), checkpoint);
+
+    assert_eq!(site.json(&["erase", &digest, "--all-names", "--dry-run"])["roms"], json!([POLICY, copy]));
+    let report = site.json(&["erase", POLICY, copy, "--reason=request"]);
+    assert_eq!((&report["roms"], &report["shared"]), (&json!([POLICY, copy]), &json!([])));
+}
+
+#[test]
+fn what_a_stolen_key_saved_is_erased_one_at_a_time_and_takes_no_honest_name_unasked() {
+    let site = Site::new();
+    let (root, thief) = (site.open(Who::Root), site.open(Who::Writer));
+    let since = root.checkpoint().unwrap().size();
+    let [copy, forged, chat] = ["material://t/copy", "material://t/forged", "history://t/forged"].map(id);
+    thief.save_material(&copy, POLICY_TEXT).unwrap();
+    thief.save_material(&forged, "forged").unwrap();
+    thief.save_history(history(chat.as_str(), CHAT_TEXT)).unwrap();
+    drop(thief);
+    root.revoke_key_since("build-bot", since).unwrap();
+
+    assert_eq!(root.erase([&forged], &reason()).unwrap().roms, [forged]);
+    let choice = |rom| EraseChoice::of(&root.erase([rom], &reason()).unwrap_err()).unwrap().clone();
+    assert_eq!((choice(&copy).other_names, choice(&chat).other_versions), (vec![id(POLICY)], vec![id(CHAT)]));
+    assert_eq!(root.erase([&chat], &reason().this_name(true)).unwrap().kept_by, [id(CHAT)]);
+    assert!(root.load(id(POLICY)).is_ok() && root.load(id(CHAT)).is_ok());
+}
+
+#[test]
+fn plans_that_call_an_erased_plan_at_any_depth_are_named() {
+    let site = Site::new();
+    let root = site.open(Who::Root);
+    for (name, callee) in [("base", "Observe"), ("near", "dsl://p/base"), ("far", "dsl://p/near"), ("free", "Refund")] {
+        let plan = json!({"type": "Pipeline", "steps": [{"type": "CallCapability", "name": callee}]});
+        host(&root).save_plan(&id(&format!("dsl://p/{name}")), plan.to_string()).unwrap();
+    }
+    drop(root);
+    assert!(site.ok(&["erase", "dsl://p/base", "--dry-run"]).contains("dsl://p/far"));
+    assert_eq!(
+        site.json(&["erase", "dsl://p/base", "dsl://p/near", "--dry-run"])["broken_plans"],
+        json!(["dsl://p/far"])
+    );
+    let report = site.json(&["erase", "dsl://p/base", "--reason=request"]);
+    assert_eq!(report["broken_plans"], json!(["dsl://p/far", "dsl://p/near"]));
+}
+
+#[cfg(unix)]
+#[test]
+fn hard_links_that_keep_the_content_are_counted_and_named() {
+    let site = Site::new();
+    assert_eq!(site.json(&["erase", CHAT, "--dry-run"])["hard_links"], json!(null));
+    let (near, far) = (site.path("snapshots/monday"), site.path("a/b/c/d/e/tuesday"));
+    for link in [&near, &far] {
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::fs::hard_link(site.db(), link).unwrap();
+    }
+    let inode = std::os::unix::fs::MetadataExt::ino(&far.metadata().unwrap());
+    assert!(site.run(&["erase", CHAT, "--dry-run"]).exits(0).stderr.contains(&format!("-xdev -inum {inode}")));
+    let links = site.json(&["erase", CHAT, "--reason=request"])["hard_links"].take();
+    assert_eq!((&links["count"], &links["paths"]), (&json!(2), &json!([near.canonicalize().unwrap()])));
+}
+
+#[test]
+fn an_unreadable_list_of_mirrors_is_reported_and_does_not_stop_the_erasure() {
+    let site = Site::new();
+    site.write("archive.romdb.mirrors", "not a list");
+    let report = site.json(&["erase", CHAT, "--reason=request"]);
+    assert!(report["mirrors_unknown"].as_str().unwrap().contains("archive.romdb.mirrors"), "{report}");
+    assert!(!is_on_disk(&site, CHAT_TEXT));
 }
 
 #[test]
@@ -145,10 +233,10 @@ fn all_versions_takes_every_import_of_a_conversation_past_and_future() {
     let [first, second] = [1, 2].map(|turns| import(turns)["id"].as_str().unwrap().to_owned());
     let neighbour = format!("{}-x-0123456789ab", first.rsplit_once('-').unwrap().0);
     site.open(Who::Writer).save_history(history(&neighbour, "another conversation")).unwrap();
-    site.error(&["erase", CHAT, "--all-versions", "--reason", "request 2"], 5);
+    site.error(&["erase", POLICY, "--all-versions", "--reason", "request 2"], 5);
 
     // One version goes first, so that the others are found from a name that is erased already.
-    assert_eq!(site.json(&["erase", &first, "--reason", "request 2"])["roms"], json!([first]));
+    assert_eq!(site.json(&["erase", &first, "--this-name", "--reason", "request 2"])["roms"], json!([first]));
     assert_eq!(site.json(&["erase", &first, "--all-versions", "--reason", "request 2"])["roms"], json!([second]));
     assert!(import(3)["reason"].as_str().unwrap().contains("erased"));
     assert!(!is_on_disk(&site, "a private question"));

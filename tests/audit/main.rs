@@ -9,6 +9,7 @@ mod site;
 
 mod damage;
 mod erasure;
+mod erasure_versions;
 mod files;
 mod keys;
 mod proofs;

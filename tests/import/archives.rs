@@ -123,3 +123,23 @@ fn import_never_erases_what_is_held_here() {
     copy(&from, &to, &options()).assert_failed(&[("talk", "held here"), ("talk", "erased every version")]);
     assert_eq!(to.transcripts(&held), [["user: first"]]);
 }
+
+#[test]
+fn bars_on_a_chat_with_no_id_come_along_with_its_prefix_and_spare_other_chats() {
+    let chat = |texts: &[&str]| {
+        let messages = texts.iter().map(|text| serde_json::json!({"role": "user", "content": text}));
+        serde_json::Value::from_iter(messages).to_string()
+    };
+    let from = Bench::new();
+    let alice = from.import_text(chat(&["I am Alice"]));
+    erase(&from, alice.ids()[0], &EraseOptions::new("asked to").all_versions(true));
+    from.archive.save_material(&id("material://n/m"), "m").unwrap();
+    for (prefix, barred) in [("history://chats/", 1), ("material://", 0)] {
+        let to = Bench::new();
+        let bob = to.import_text(chat(&["I am Bob"]));
+        copy(&from, &to, &options().prefix(prefix)).assert_failed(&[]);
+        assert_eq!(to.import_text(chat(&["I am Alice", "still"])).skipped.len(), barred);
+        assert_eq!(to.import_text(chat(&["I am Carol"])).created, 1);
+        assert_eq!(to.transcripts(&bob), [["user: I am Bob"]]);
+    }
+}

@@ -193,6 +193,51 @@ fn nothing_is_saved_from_a_zip_member_that_fails_its_checksum() {
 }
 
 #[test]
+fn export_that_a_zip_member_of_the_same_name_hides_fails_by_name() {
+    let (first, second) = (export(&["first"]), export(&["second"]));
+    let import = |members: &[(&str, &str)]| {
+        // The writer refuses a name twice, so the second gets its last letter afterwards.
+        let mut bytes = zip(members);
+        memchr::memmem::find_iter(&bytes.clone(), "jsoN").for_each(|at| bytes[at + 3] = b'n');
+        Bench::new().import_text(bytes)
+    };
+    let report = import(&[("conversations.json", &first), ("user.json", "{}"), ("conversations.jsoN", &second)]);
+    assert_eq!(stems(&report), ["second"]);
+    report.assert_failed(&[("conversations.json", "a later member of the same name")]);
+
+    let report = import(&[("user.json", "{}"), ("conversations.json", &first), ("user.jsoN", "{}")]);
+    assert_eq!((stems(&report), report.failed.len()), (vec!["first"], 0));
+    assert_eq!(report.notes, ["2 other files in the export are not imported"]);
+}
+
+/// A zip of one deflated export, whose two headers then get these flags and this method.
+fn relabelled_zip(flags: u8, method: u8) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let deflated = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
+    zip.start_file("conversations.json", deflated).unwrap();
+    std::io::Write::write_all(&mut zip, export(&["one", "two"]).as_bytes()).unwrap();
+    let mut bytes = zip.finish().unwrap().into_inner();
+    let directory = memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap();
+    for flags_at in [6, directory + 8] {
+        bytes[flags_at] |= flags;
+        bytes[flags_at + 2] = method;
+    }
+    bytes
+}
+
+#[test]
+fn deflate64_is_read_and_another_method_or_encryption_is_named() {
+    let bench = Bench::new();
+    // A Deflate stream with no match of 258 bytes is a Deflate64 stream too.
+    assert_eq!(stems(&bench.import_text(relabelled_zip(0, 9))), ["one", "two"]);
+    for (flags, method, cause) in [(0, 12, "Bzip2"), (0, 14, "Lzma"), (1, 8, "encrypted")] {
+        let report = bench.import_text(relabelled_zip(flags, method));
+        report.assert_failed(&[("conversations.json", cause)]);
+        assert!(report.failed[0].1.help().unwrap().starts_with("unzip it"), "{report:?}");
+    }
+}
+
+#[test]
 fn folder_of_sessions_is_read_file_by_file() {
     let bench = Bench::new();
     bench.write("logs/settings.json", "{}");

@@ -81,3 +81,17 @@ fn someone_elses_archive_needs_its_verifier_key() {
     // The root's own key vouches for it.
     assert_eq!(theirs.lines(&["import", source, "--db", "second.romdb"])[0]["created"], true);
 }
+
+#[test]
+fn refused_import_creates_no_archive_and_no_key() {
+    let scratch = Scratch::new();
+    scratch.write("table.csv", "a,b\n1,2\n");
+    scratch.write("role.json", r#"{"messages": [{"role": "narrator", "content": "Hello"}]}"#);
+    scratch.write("tree/rom/dsl/app/main.json", crate::plan(&["dsl://app/absent"]));
+    for source in ["table.csv", "role.json", "tree", "-"] {
+        scratch.run(&["import", source]).exits(5);
+        assert!(!scratch.db().exists() && !scratch.key_path().exists(), "{source}");
+    }
+    scratch.ok(&["import", scratch.write("empty.json", "[]")]);
+    assert_eq!(scratch.lines(&["ls"]).len(), 0);
+}

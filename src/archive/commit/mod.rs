@@ -1,5 +1,6 @@
 //! One commit: checking the tree it extends, applying each job, and signing the result.
 
+mod bars;
 mod rules;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::store::{Appender, Place, View};
 use crate::time::Timestamp;
 use crate::tlog;
 use crate::trust::Keyring;
+pub(crate) use bars::Bars;
 use rules::{Rules, Step};
 
 /// Something to write.
@@ -35,7 +37,8 @@ pub(crate) enum Change {
 
 pub(crate) enum RomContent {
     Bytes(Vec<u8>),
-    Erased { reason: String },
+    /// It is gone, and this erasure accounts for that.
+    Erased(Box<EraseLeaf>),
 }
 
 /// One caller's changes.

@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Change, RomContent};
+use super::{Bars, Change, RomContent};
 use crate::archive::ledger::{Ledger, misdirected, tampered};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::history::History;
-use crate::id::RomId;
+use crate::id::{RomId, RomKind};
 use crate::key::PublicKey;
-use crate::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf, series_of};
+use crate::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf};
 use crate::store::Extent;
 use crate::tlog;
 use crate::trust::{Keyring, Need};
@@ -32,6 +32,8 @@ pub(super) struct Rules<'a, 't> {
     /// The index of the job's first leaf. Changes to keys come alone, so it is theirs.
     index: u64,
     has_erasures: bool,
+    /// Loaded for the job's first new history.
+    bars: Option<Bars>,
     names: HashMap<RomId, Claim>,
     contents: HashSet<Digest>,
     erasures: HashSet<Erasure>,
@@ -48,14 +50,14 @@ struct Claim {
 impl<'a, 't> Rules<'a, 't> {
     pub(super) fn new(ledger: Ledger<'a, 't>, keyring: &'a Keyring, key: &'a PublicKey, index: u64) -> Result<Self> {
         let (has_erasures, (names, contents, erasures)) = (ledger.view.has_erasures()?, Default::default());
-        Ok(Self { ledger, keyring, key, index, has_erasures, names, contents, erasures })
+        Ok(Self { ledger, keyring, key, index, has_erasures, bars: None, names, contents, erasures })
     }
 
     pub(super) fn judge(&mut self, change: Change) -> Result<Step> {
         let index = self.index;
         match change {
             Change::Rom(leaf, RomContent::Bytes(bytes)) => self.rom(leaf, bytes),
-            Change::Rom(leaf, RomContent::Erased { reason }) => self.erased_rom(leaf, reason),
+            Change::Rom(leaf, RomContent::Erased(erasure)) => self.erased_rom(leaf, *erasure),
             Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
             Change::AddKey { name, key, roles } => self.keys(|keyring| keyring.add(&name, key, &roles, index)),
             Change::RevokeKey { since: Some(since), .. } if since > index => {
@@ -103,13 +105,13 @@ impl<'a, 't> Rules<'a, 't> {
                 leaf.id
             )));
         }
-        if self.has_erasures
-            && let Some(series) = series_of(&leaf.id)
-            && self.is_erased(&Erasure::Series(series.to_owned()))?
-        {
-            return Err(Error::erased(format!("every version of {series} was erased from this archive for good")));
-        }
         let is_held = self.is_held(&mut leaf, Some(&bytes))?;
+        if !is_held && self.is_barred(&leaf, &bytes)? {
+            return Err(Error::erased(format!(
+                "{} is a version of a conversation that was erased from this archive for good",
+                leaf.id
+            )));
+        }
         let stored = self.stored(&leaf.digest)?;
         if stored.is_some_and(|extent| extent.length != leaf.size)
             || stored.map(|extent| self.ledger.view.read_extent(extent)).transpose()?.is_some_and(|old| old != bytes)
@@ -128,7 +130,22 @@ impl<'a, 't> Rules<'a, 't> {
         })
     }
 
-    fn erased_rom(&mut self, mut leaf: RomLeaf, reason: String) -> Result<Step> {
+    fn is_barred(&mut self, leaf: &RomLeaf, bytes: &[u8]) -> Result<bool> {
+        if !self.has_erasures || leaf.id.kind() != RomKind::History {
+            return Ok(false);
+        }
+        let bars = match &self.bars {
+            Some(bars) => bars,
+            None => self.bars.insert(Bars::load(self.ledger.view)?),
+        };
+        if bars.is_empty() {
+            return Ok(false);
+        }
+        let history = History::from_stored(&leaf.id, bytes.to_vec(), leaf.turns.as_deref())?;
+        Ok(!bars.against(self.ledger.view, &history)?.is_empty())
+    }
+
+    fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf) -> Result<Step> {
         if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest)?.is_some() {
             return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
                 .with_help(format!("`romdb erase {} --reason …` removes them", leaf.digest)));
@@ -139,8 +156,7 @@ impl<'a, 't> Rules<'a, 't> {
         self.require(Need::Root)
             .map_err(|error| error.with_context(format_args!("cannot record {} as erased", leaf.id)))?;
         self.claim(&leaf);
-        let (target, by) = (Erasure::Content(leaf.digest), leaf.by.clone());
-        let erasure = self.note_erasure(&target)?.then_some(EraseLeaf { target, reason, by });
+        let erasure = self.note_erasure(&erasure.target)?.then_some(erasure);
         Ok(Step::Bare(Leaf::Rom(leaf), erasure))
     }
 

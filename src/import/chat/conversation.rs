@@ -3,13 +3,10 @@
 use super::Format;
 use super::message::Record;
 use crate::error::Result;
-use crate::history::{History, HistoryOptions, Turn};
+use crate::history::{History, HistoryOptions, Turn, imported_name};
 use crate::id::{RomId, RomKind};
 use crate::limits;
 use crate::time::Timestamp;
-
-/// Bytes of a source id or file stem that go into a name. This leaves room for the hash in any file system's names.
-const STEM_BYTES: usize = 200;
 
 /// The visible branch of one conversation.
 #[derive(Default)]
@@ -52,7 +49,7 @@ impl Conversation {
         let start = self.start();
         let present = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         let id = present(self.id);
-        let stem = portable(id.as_deref().unwrap_or(file_stem));
+        let stem = id.as_deref().unwrap_or(file_stem).to_owned();
         let fields = [
             ("source", Some(format.name().to_owned())),
             ("source_id", id),
@@ -68,18 +65,9 @@ impl Conversation {
             Turn::new(record.role.as_str(), record.content, time)
         });
         let turns: Vec<Turn> = turns.collect();
-        let name = format!("{stem}-{:.12}", options.fingerprint(&turns).to_hex());
+        let name = imported_name(&stem, &options, &turns);
         History::from_turns(&RomId::new(RomKind::History, namespace, &name)?, &turns, &options)
     }
-}
-
-/// Makes a text one path segment that every common file system can hold and that shows as it is.
-fn portable(text: &str) -> String {
-    let unsafe_in_name = |c: char| {
-        c.is_control() || r#"/\:*?"<>|"#.contains(c) || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let text = text.trim();
-    text[..text.floor_char_boundary(STEM_BYTES)].replace(unsafe_in_name, "_")
 }
 
 /// Counts what is kept of a conversation that comes line by line, to refuse it before it fills the memory.

@@ -1,10 +1,10 @@
 //! `erase`.
 
-use romdb::{EraseOptions, EraseReport, EraseTarget, Result};
+use romdb::{EraseOptions, EraseReport, EraseTarget, HardLinks, Result, RomKind};
 
 use super::verify::rows;
 use crate::context::Context;
-use crate::output::{Output, Unit, count, style};
+use crate::output::{Output, Unit, count, quote, style};
 
 #[derive(clap::Args)]
 pub struct Erase {
@@ -17,21 +17,39 @@ pub struct Erase {
     /// Only say what would be erased
     #[arg(long)]
     dry_run: bool,
-    /// Take every import of each conversation named, past and future
+    /// Also erase the other names that have these bytes
+    #[arg(long)]
+    all_names: bool,
+    /// Also erase the other versions of each conversation named, and keep later ones out
     #[arg(long)]
     all_versions: bool,
+    /// Erase only what is named, and leave a conversation's other versions
+    #[arg(long, conflicts_with_all = ["all_names", "all_versions"])]
+    this_name: bool,
 }
 
 impl Erase {
     pub fn run(self, context: &Context) -> Result<()> {
         let targets = self.targets.iter().map(|target| target.parse()).collect::<Result<Vec<EraseTarget>>>()?;
         // Only a dry run may lack a reason, and it records none.
-        let options = EraseOptions::new(self.reason.as_deref().unwrap_or("dry run"));
+        let options = EraseOptions::new(self.reason.as_deref().unwrap_or("dry run"))
+            .dry_run(self.dry_run)
+            .all_names(self.all_names)
+            .all_versions(self.all_versions)
+            .this_name(self.this_name);
         let (out, archive) = (&context.out, context.archive()?);
         let working = out.progress("erasing", Unit::Items, None);
-        let report = archive.erase(targets, &options.dry_run(self.dry_run).all_versions(self.all_versions))?;
+        let report = archive.erase(targets, &options)?;
         drop(working);
-        if out.is_json() { out.json(&report) } else { print(out, &report) }
+        if out.is_json() {
+            return out.json(&report);
+        }
+        print(out, &report)?;
+        warn_of_what_stays(out, &report);
+        if !self.all_versions && report.roms.iter().any(|id| id.kind() == RomKind::History) {
+            out.note("only these bytes are kept out of later imports; --all-versions keeps out the conversation");
+        }
+        Ok(())
     }
 }
 
@@ -48,13 +66,41 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
         rows("barred for good", conversations),
         rows("erased before", already_erased),
         rows("used by", used_by),
+        rows("kept by", &report.kept_by),
+        rows("cannot run", &report.broken_plans),
+        rows("mirrors", &report.mirrors),
+        rows("hard links", report.hard_links.as_ref().map_or(&[][..], |links| &links.paths)),
     ];
-    out.fields(fields.concat())?;
-    if !used_by.is_empty() {
+    out.fields(fields.concat())
+}
+
+fn warn_of_what_stays(out: &Output, report: &EraseReport) {
+    if !report.used_by.is_empty() {
         out.warn("the runs that used this content keep their records, which may hold copies; erase them too");
     }
-    if !dry_run && roms.len() + runs.len() > 0 {
+    if !report.kept_by.is_empty() {
+        out.warn("the histories under `kept by` hold messages of an erased one");
+    }
+    if !report.broken_plans.is_empty() {
+        out.warn("the plans under `cannot run` call an erased plan");
+    }
+    if !report.mirrors.is_empty() {
+        out.warn("each mirror holds the content until you push to it, and its followers until they pull");
+    }
+    if let Some(cause) = &report.mirrors_unknown {
+        out.warn(format_args!("mirrors may hold the content, and which cannot be told: {cause}"));
+    }
+    if let Some(folder) = &report.downloads {
+        out.warn(format_args!("an interrupted pull left {folder}, which may hold the content; delete it"));
+    }
+    if let Some(HardLinks { count: links, file_system, inode, .. }) = &report.hard_links {
+        out.warn(format_args!(
+            "the content stays under {} to the archive's file; `find {} -xdev -inum {inode}` lists every one",
+            count(*links, "other hard link"),
+            quote(file_system),
+        ));
+    }
+    if !report.dry_run && report.roms.len() + report.runs.len() > 0 {
         out.note("backups and bundles made before now still have the content");
     }
-    Ok(())
 }

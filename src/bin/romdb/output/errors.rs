@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::sync::PoisonError;
 
-use romdb::{Error, Location, Warning};
+use romdb::{EraseChoice, Error, Location, Warning};
 use serde_json::json;
 
 use super::{Output, Text, json_line, style};
@@ -97,6 +97,10 @@ impl Output {
                 json!({ "kind": error.kind().as_str(), "code": error.code(), "message": format!("{error:#}") });
             error.help().into_iter().for_each(|help| fields["help"] = help.into());
             error.location().into_iter().for_each(|location| fields["location"] = json!(location));
+            if let Some(choice) = EraseChoice::of(error) {
+                fields["other_names"] = json!(choice.other_names);
+                fields["other_versions"] = json!(choice.other_versions);
+            }
             return self.json_error(&fields);
         }
         let blamed = self.blamed.lock().unwrap_or_else(PoisonError::into_inner).take();

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use romdb::{
-    Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSummary, OpenOptions, Reader, Result, RomId, RomKind,
-    Saved, limits,
+    Archive, Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSource, ImportSummary, OpenOptions, Reader,
+    Result, RomId, RomKind, Saved, limits,
 };
 use serde_json::json;
 
@@ -41,17 +41,31 @@ impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
         let options = self.options(context)?;
         let other = self.other_archive(context)?;
-        let archive = context.archive_or_create()?;
+        let has_archive = context.has_archive() || context.trust()?.is_some();
+        let archive = has_archive.then(|| context.archive()).transpose()?;
         let counts_roms = other.is_some() || self.source.join("rom").is_dir() || self.source.ends_with("rom");
         let unit = if counts_roms { Unit::Items } else { Unit::Bytes };
         let bar = context.out.progress("importing", unit, None);
         let mut printer = Printer { out: &context.out, unit, bar, created: 0, failures: Failures::default() };
         let report = |event| printer.print(event);
-        let summary = match &other {
-            Some(other) => archive.import_archive(other, &options, report),
-            None if self.source == Path::new("-") => archive.import_chats("stdin", std::io::stdin(), &options, report),
-            None => archive.import(&self.source, &options, report),
+        let is_stdin = self.source == Path::new("-");
+        let summary = match (&archive, &other) {
+            (Some(archive), Some(other)) => archive.import_archive(other, &options, report),
+            (Some(archive), None) if is_stdin => archive.import_chats("stdin", std::io::stdin(), &options, report),
+            (Some(archive), None) => archive.import(&self.source, &options, report),
+            (None, other) => {
+                let source = match other {
+                    Some(other) => ImportSource::Archive(other),
+                    None if is_stdin => ImportSource::Chats("stdin", Box::new(std::io::stdin())),
+                    None => ImportSource::Path(&self.source),
+                };
+                Archive::import_into_new(|| context.archive_or_create(), source, &options, report)
+            }
         }?;
+        // Commands that follow a successful import count on an archive, even if there was nothing to save.
+        if summary.failed == 0 && !context.has_archive() {
+            context.archive_or_create()?;
+        }
 
         let Printer { bar, mut failures, .. } = printer;
         drop(bar);
@@ -85,11 +99,15 @@ impl Import {
                 .map(|key| key.public_key())
                 .fold(OpenOptions::new(), OpenOptions::trust_root),
         };
+        let unpinned = || {
+            Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
+                .with_help("give the verifier key that you got from its owner with --source-trust")
+        };
         match is_file.then(|| options.open_reader(source)) {
             Some(Ok(other)) if other.is_pinned() => Ok(Some(other)),
-            Some(Ok(_)) => {
-                Err(Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
-                    .with_help("give the verifier key that you got from its owner with --source-trust"))
+            Some(Ok(_)) => Err(unpinned()),
+            Some(Err(error)) if error.kind() == ErrorKind::Untrusted && self.source_trust.is_none() => {
+                Err(unpinned().with_source(error))
             }
             Some(Err(error)) if error.code() != "NOT_AN_ARCHIVE" => Err(error),
             _ if self.source_trust.is_none() && self.prefix.is_empty() => Ok(None),

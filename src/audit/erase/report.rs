@@ -1,0 +1,111 @@
+//! What an erasure tells its caller: what it took, or what the caller has yet to choose.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::EraseOptions;
+use super::links::HardLinks;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RunId};
+
+/// What an erasure removed, or in a dry run would remove.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct EraseReport {
+    /// Whether nothing was changed because this was a dry run.
+    pub dry_run: bool,
+    /// Every ROM that loses its bytes.
+    pub roms: Vec<RomId>,
+    /// Those of `roms` that were not named, but have the same bytes as one that was.
+    pub shared: Vec<RomId>,
+    /// The runs that lose their records.
+    pub runs: Vec<RunId>,
+    /// The runs that used an erased ROM and keep their records, which may hold copies of its content.
+    pub used_by: Vec<RunId>,
+    /// The conversations of which no version can be saved any more.
+    pub conversations: Vec<String>,
+    /// The ids of the targets that were erased before.
+    pub already_erased: Vec<String>,
+    /// The histories that stay, and hold messages of an erased one.
+    pub kept_by: Vec<RomId>,
+    /// The plans that stay and cannot run, because they call an erased plan at some depth.
+    pub broken_plans: Vec<RomId>,
+    /// The mirrors that were given the content. Each holds it until the next push.
+    pub mirrors: Vec<String>,
+    /// Why `mirrors` is empty although there may be some: the list beside the archive cannot be read.
+    pub mirrors_unknown: Option<String>,
+    /// The folder in which an interrupted pull left its downloads, which may hold the content.
+    pub downloads: Option<String>,
+    /// The other names of the file that holds the content, if it has any.
+    pub hard_links: Option<HardLinks>,
+}
+
+/// The ROMs that an erasure may or may not be meant to take. It is the source of the error that refuses the erasure.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// use romdb::{EraseChoice, EraseOptions, RomId};
+///
+/// let (alice, bob): (RomId, RomId) = ("material://alice/form".parse()?, "material://bob/form".parse()?);
+/// archive.save_material(&alice, "the same form")?;
+/// archive.save_material(&bob, "the same form")?;
+/// let refusal = archive.erase([&alice], &EraseOptions::new("Alice left")).unwrap_err();
+/// assert_eq!(EraseChoice::of(&refusal).unwrap().other_names, [bob]);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct EraseChoice {
+    /// The names that were not given, and have the same bytes as one that was.
+    pub other_names: Vec<RomId>,
+    /// The versions of a named conversation that were not given.
+    pub other_versions: Vec<RomId>,
+}
+
+impl EraseChoice {
+    /// The choice that `error` asks for, if it is such a refusal.
+    pub fn of(error: &Error) -> Option<&Self> {
+        std::error::Error::source(error)?.downcast_ref()
+    }
+
+    /// Refuses the erasure if anything is left to choose. `is_unclear` if the versions may be several people's chats.
+    pub(super) fn require_none(self, options: &EraseOptions, is_unclear: bool) -> Result<()> {
+        let mut help = Vec::new();
+        if !self.other_names.is_empty() {
+            help.push(if options.this_name {
+                "bytes are stored once, so --this-name cannot erase them under one name only; --all-names erases them \
+                 under every name"
+            } else {
+                "to erase the bytes under every name, give those names too or add --all-names"
+            });
+        }
+        if !self.other_versions.is_empty() {
+            help.push(if is_unclear {
+                "these go on from one opening in different ways, so they may be different people's chats; name the ones \
+                 that you mean, and add --this-name to leave the rest"
+            } else {
+                "--all-versions erases every version and keeps later ones out; --this-name leaves the other versions"
+            });
+        }
+        if help.is_empty() {
+            return Ok(());
+        }
+        let error = Error::conflict("nothing was erased, because it is not clear how much is meant");
+        Err(error.with_code("ERASE_AMBIGUOUS").with_help(help.join(". Also, ")).with_source(self))
+    }
+}
+
+impl fmt::Display for EraseChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists = [("the same bytes are in", &self.other_names), ("other versions are", &self.other_versions)];
+        let lists = lists
+            .into_iter()
+            .filter(|(_, ids)| !ids.is_empty())
+            .map(|(what, ids)| format!("{what} {}", ids.iter().map(RomId::as_str).collect::<Vec<_>>().join(", ")));
+        f.write_str(&lists.collect::<Vec<_>>().join("; "))
+    }
+}
+
+impl std::error::Error for EraseChoice {}

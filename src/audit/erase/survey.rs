@@ -1,0 +1,197 @@
+//! What an erasure comes to, worked out before anything is changed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::report::{EraseChoice, EraseReport};
+use super::versions::Versions;
+use super::{EraseOptions, EraseTarget};
+use crate::archive::{Reader, RomInfo};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::id::{RomId, RomKind, RomRef, RunId};
+use crate::leaf::Erasure;
+use crate::store::View;
+
+/// The leaves that an erasure writes, and its report.
+#[derive(Default)]
+pub(super) struct Survey {
+    /// Each erasure that the archive lacks, with the `conversation` of its leaf.
+    pub(super) erasures: BTreeMap<Erasure, Option<String>>,
+    pub(super) report: EraseReport,
+    /// The index of the oldest leaf that loses its content, if any does.
+    pub(super) oldest_leaf: Option<u64>,
+}
+
+/// The ROMs that an erasure reaches.
+#[derive(Default)]
+struct Taken {
+    roms: BTreeMap<RomId, RomInfo>,
+    /// Every name of each content that is still in the archive, oldest first.
+    names: HashMap<Digest, Vec<RomId>>,
+    /// The ROMs that the caller named, or asked for as versions.
+    meant: HashSet<RomId>,
+}
+
+impl Survey {
+    pub(super) fn of(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<Self> {
+        let (mut survey, mut taken) = (Self::default(), Taken::default());
+        for target in targets {
+            match target {
+                EraseTarget::Run(run) => survey.add_run(reader, run)?,
+                EraseTarget::Rom(rom) => taken.add(reader, rom)?,
+            }
+        }
+        let histories: Vec<_> = taken.roms.values().filter(|rom| rom.id().kind() == RomKind::History).collect();
+        if options.all_versions && histories.is_empty() {
+            return Err(Error::invalid("only a history has other versions, and none is named"));
+        }
+        let versions = Versions::of(reader, &histories)?;
+        let is_unclear = versions.may_be_of_several_people();
+        let mut other_versions = Vec::new();
+        for (id, digest) in versions.all() {
+            if options.all_versions && !is_unclear {
+                taken.add(reader, &id.into())?;
+            } else if !options.this_name && !taken.names.contains_key(&digest) {
+                other_versions.push(id.clone());
+            }
+        }
+        // No option helps with an unfinished run, so that refusal comes before the choice.
+        survey.report.used_by = survey.runs_using(reader, &taken)?;
+        survey.report.shared = taken.roms.keys().filter(|id| !taken.meant.contains(id)).cloned().collect();
+        let other_names = if options.all_names { Vec::new() } else { survey.report.shared.clone() };
+        EraseChoice { other_names, other_versions }.require_none(options, is_unclear)?;
+
+        let mut outcome = versions.outcome(|id| taken.roms.contains_key(id), options.all_versions)?;
+        for (id, rom) in &taken.roms {
+            if rom.is_erased() {
+                survey.report.already_erased.push(id.to_string());
+            } else if let Some(names) = taken.names.remove(&rom.digest()) {
+                survey.erasures.insert(Erasure::Content(rom.digest()), outcome.traces.remove(&rom.digest()));
+                survey.report.roms.extend(names);
+                survey
+                    .note_leaf(reader, |view| Ok(view.objects(&rom.digest(), 0)?.next().transpose()?.map(|it| it.0)))?;
+            }
+        }
+        let without_bars = survey.erasures.len();
+        for (bar, history) in outcome.bars {
+            let erasure = Erasure::Series(bar);
+            if !is_recorded(reader, &erasure)? {
+                survey.erasures.insert(erasure, Some(history.to_string()));
+            }
+        }
+        if survey.erasures.len() > without_bars {
+            survey.report.conversations = outcome.conversations.into_iter().collect();
+        }
+        survey.report.kept_by = outcome.kept_by;
+        survey.report.broken_plans = callers(reader, &survey.report.roms)?;
+        survey.report.dry_run = options.dry_run;
+        Ok(survey)
+    }
+
+    fn add_run(&mut self, reader: &Reader, run: &RunId) -> Result<()> {
+        require_ended(reader, run)?;
+        let erasure = Erasure::Run(run.clone());
+        if is_recorded(reader, &erasure)? {
+            self.report.already_erased.push(run.to_string());
+        } else if self.erasures.insert(erasure, None).is_none() {
+            self.report.runs.push(run.clone());
+            self.note_leaf(reader, |view| view.segment_index(run, 0))?;
+        }
+        Ok(())
+    }
+
+    /// Notes that the leaf which `find` gives loses its content.
+    fn note_leaf(&mut self, reader: &Reader, find: impl FnOnce(&View<'_>) -> Result<Option<u64>>) -> Result<()> {
+        let index = reader.with_ledger(|ledger| find(ledger.view))?;
+        self.oldest_leaf = self.oldest_leaf.into_iter().chain(index).min();
+        Ok(())
+    }
+
+    /// The runs that used what is taken and keep their records. One that has not ended is a refusal.
+    fn runs_using(&self, reader: &Reader, taken: &Taken) -> Result<Vec<RunId>> {
+        let (mut seen, mut users) = (HashSet::new(), BTreeSet::new());
+        let (meant, shared): (Vec<_>, Vec<_>) = taken.roms.values().partition(|rom| taken.meant.contains(rom.id()));
+        for rom in meant.into_iter().chain(shared).filter(|rom| !rom.is_erased() && seen.insert(rom.digest())) {
+            for run in reader.runs_using(rom.digest())? {
+                if users.insert(run.clone()) {
+                    require_ended(reader, &run)
+                        .map_err(|error| error.with_context(format_args!("{} is still needed", rom.id())))?;
+                }
+            }
+        }
+        let mut kept = Vec::new();
+        for run in users {
+            let erasure = Erasure::Run(run.clone());
+            if !self.erasures.contains_key(&erasure) && !is_recorded(reader, &erasure)? {
+                kept.push(run);
+            }
+        }
+        Ok(kept)
+    }
+}
+
+impl Taken {
+    /// Adds a ROM and the other names with its bytes. A digest means a name only if it has no other.
+    fn add(&mut self, reader: &Reader, rom: &RomRef) -> Result<()> {
+        let info = identify(reader, rom)?;
+        if !info.is_erased() && !self.names.contains_key(&info.digest()) {
+            let names = reader.names_of(info.digest())?;
+            for other in names.iter().filter(|name| *name != info.id()) {
+                self.roms.insert(other.clone(), identify(reader, &other.into())?);
+            }
+            self.names.insert(info.digest(), names);
+        }
+        if matches!(rom, RomRef::Id(_)) || self.names.get(&info.digest()).is_none_or(|names| names.len() == 1) {
+            self.meant.insert(info.id().clone());
+        }
+        self.roms.insert(info.id().clone(), info);
+        Ok(())
+    }
+}
+
+/// What the ledger says about a ROM, whoever signed it: what a stolen key wrote must be erasable too.
+fn identify(reader: &Reader, rom: &RomRef) -> Result<RomInfo> {
+    reader.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(rom)?))
+}
+
+fn is_recorded(reader: &Reader, erasure: &Erasure) -> Result<bool> {
+    Ok(reader.with_ledger(|ledger| ledger.erasure(erasure))?.is_some())
+}
+
+/// The plans that stay and call one of `erased`, at any depth.
+fn callers(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
+    let mut lost: Vec<RomId> = erased.iter().filter(|id| id.kind() == RomKind::Plan).cloned().collect();
+    if lost.is_empty() {
+        return Ok(Vec::new());
+    }
+    let erased: HashSet<_> = erased.iter().collect();
+    let mut callers: HashMap<RomId, Vec<RomId>> = HashMap::new();
+    for info in reader.list("dsl://") {
+        let info = info?;
+        if info.is_trusted() && !info.is_erased() && !erased.contains(info.id()) {
+            for callee in reader.load_plan(info.id())?.callees() {
+                callers.entry(callee.clone()).or_default().push(info.id().clone());
+            }
+        }
+    }
+    let mut broken = BTreeSet::new();
+    while let Some(plan) = lost.pop() {
+        lost.extend(callers.remove(&plan).into_iter().flatten().filter(|caller| broken.insert(caller.clone())));
+    }
+    Ok(broken.into_iter().collect())
+}
+
+/// Refuses a run that can still go on. One that rests on a stolen key's records or approval cannot, nor be cancelled.
+fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
+    let has_ended = reader.last_segment(run).and_then(|last| match last {
+        Some(last) if last.leaf.stage.is_finished() => Ok(true),
+        Some(_) => reader.run(run).map(|run| run.status().is_finished()),
+        None => Err(Error::not_found(format!("the archive has no run {run}"))),
+    });
+    match has_ended {
+        Ok(false) => Err(Error::conflict(format!("run {run} has not ended"))
+            .with_help(format!("let it finish, or end it with `romdb cancel {run}`"))),
+        Err(error) if error.code() != crate::trust::KEY_REVOKED => Err(error),
+        _ => Ok(()),
+    }
+}
