@@ -24,6 +24,8 @@ pub(crate) use commit::{Bars, Change};
 pub use leaves::{Leaves, LedgerLeaf};
 pub(crate) use ledger::{Committed, Head, Ledger};
 pub use list::Roms;
+#[cfg(feature = "s3")]
+pub(crate) use mirrors::Mirror;
 pub use options::OpenOptions;
 pub(crate) use reader::Identity;
 pub use reader::Reader;
