@@ -209,6 +209,20 @@ fn an_opening_that_people_share_does_not_join_their_chats() {
 }
 
 #[test]
+fn a_history_that_a_stolen_key_made_up_does_not_join_two_peoples_chats() {
+    let desk = Desk::new();
+    let (alice, bob) = (desk.import(named("alice", &CARD)), desk.import(chat(&["I am Bob"])));
+    let since = desk.root.checkpoint().unwrap().size();
+    let (thief, bridge) = (desk.site.open(Who::Writer), named("alice", &["I am Bob"]).to_string());
+    let _ = thief.import_chats("chat.json", bridge.as_bytes(), &ImportOptions::new(), |_| Ok(())).unwrap();
+    drop(thief);
+    desk.root.revoke_key_since("build-bot", since).unwrap();
+    let taken = desk.bar(&alice);
+    assert!(taken.len() == 2 && !taken.contains(&bob), "{taken:?}");
+    assert!(!desk.is_barred(chat(&["I am Bob"])));
+}
+
+#[test]
 fn a_name_that_looks_like_a_version_is_none() {
     let desk = Desk::new();
     let imported = desk.import(named("c1", &CARD));

@@ -19,6 +19,9 @@ struct Held {
     id: RomId,
     digest: Digest,
     conversation: Conversation,
+    /// False if a stolen key signed it and the caller did not name it. It may then be made up to join two people's
+    /// chats, so it can be a version, but leads to no others and gives no bar.
+    is_credible: bool,
 }
 
 /// The versions of the conversations to which some named histories belong.
@@ -57,7 +60,8 @@ impl Versions {
                 versions.named.insert(at);
             }
             kept_relatives.extend(traces.relatives.contains(info.id()).then_some(at));
-            versions.held.push(Held { id: info.id().clone(), digest: info.digest(), conversation });
+            let is_credible = info.is_trusted() || ids.contains(info.id());
+            versions.held.push(Held { id: info.id().clone(), digest: info.digest(), conversation, is_credible });
             Ok(())
         })?;
         versions.named = versions.with_same_id(&versions.named);
@@ -105,10 +109,10 @@ impl Versions {
             }
         }
         for &at in &taken {
-            let Held { id, digest, conversation } = &self.held[at];
+            let Held { id, digest, conversation, is_credible } = &self.held[at];
             let kept_later = conversation.marks().find_map(|mark| continued_in.get(&mark).copied());
             let mut trace = conversation.id_bar();
-            if bar {
+            if bar && *is_credible {
                 // An earlier version with an id of its own is another conversation, from which this one was forked.
                 let is_own = self.onward.contains(&at) || conversation.source_key().is_none();
                 let reach = if is_own && kept_later.is_none() { Reach::Onward } else { Reach::Exact };
@@ -150,19 +154,23 @@ impl Versions {
         &self.held[at].conversation
     }
 
+    fn credible(&self, group: &Group) -> impl Iterator<Item = usize> {
+        group.iter().copied().filter(|&at| self.held[at].is_credible)
+    }
+
     fn with_same_id(&self, group: &Group) -> Group {
-        let keys: HashSet<_> = group.iter().filter_map(|&at| self.at(at).source_key()).collect();
+        let keys: HashSet<_> = self.credible(group).filter_map(|at| self.at(at).source_key()).collect();
         self.with_those(group, |conversation| conversation.source_key().is_some_and(|key| keys.contains(&key)))
     }
 
     fn with_later(&self, group: &Group) -> Group {
-        let ends = self.ends(group.iter().copied());
+        let ends = self.ends(self.credible(group));
         self.with_those(group, |conversation| ends.continued_by(conversation).next().is_some())
     }
 
     fn with_earlier(&self, group: &Group) -> Group {
         let (ends, mut seen, mut found) = (self.ends(0..self.held.len()), HashSet::new(), group.clone());
-        for (mark, earlier) in group.iter().flat_map(|&at| ends.continued_by(self.at(at))) {
+        for (mark, earlier) in self.credible(group).flat_map(|at| ends.continued_by(self.at(at))) {
             if seen.insert(mark) {
                 found.extend(earlier);
             }
