@@ -6,6 +6,7 @@ mod json;
 mod link;
 mod locate;
 mod node;
+mod pairs;
 mod parse;
 mod plan;
 mod render;
@@ -15,6 +16,7 @@ pub use analysis::PlanReport;
 pub use catalog::Catalog;
 pub(crate) use link::Linked;
 pub(crate) use node::{Callee, Node};
+pub(crate) use pairs::Args;
 pub use plan::{Plan, Warning};
 
 use crate::error::Error;

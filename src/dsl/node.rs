@@ -1,5 +1,6 @@
 //! A plan's syntax tree.
 
+use super::Args;
 use crate::id::RomId;
 
 /// One node of a plan.
@@ -11,10 +12,9 @@ pub(crate) enum Node {
     Step {
         name: String,
     },
-    /// `args` is sorted by UTF-16 code unit and has no repeated key.
     Call {
         callee: Callee,
-        args: Vec<(String, String)>,
+        args: Args,
     },
     Loop {
         max_iterations: u32,

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::json::{Cursor, Raw, TooDeep};
 use super::locate::{Locator, locate};
 use super::node::{Callee, Node};
+use super::pairs::{Args, Pairs};
 use super::plan::Warning;
 use super::{malformed, nearest, timeout, uncompilable};
 use crate::error::{Error, Result};
@@ -116,8 +117,8 @@ struct Members<'a> {
     /// Values in the order of [`Kind::fields`], for those that are not arrays of nodes or args.
     scalars: [Option<Raw<'a>>; 4],
     children: Option<Result<Vec<Node>, Fault>>,
-    args: Option<Result<Vec<(String, String)>, Fault>>,
-    unknown: Vec<(Cow<'a, str>, usize)>,
+    args: Option<Result<Args, Fault>>,
+    unknown: Pairs,
 }
 
 #[derive(Default)]
@@ -143,8 +144,7 @@ impl Parser {
 
         let missing = |field: &str| {
             let fault = fault(at, format!("a {} needs `{field}`", kind.name()));
-            match nearest(field, unknown.iter().take(MOST_WARNINGS).map(|(key, _)| &**key).filter(|key| key.len() < 40))
-            {
+            match nearest(field, unknown.keys().take(MOST_WARNINGS).filter(|key| key.len() < 40)) {
                 Some(key) => fault.with_help(format!("rename `{key}` to `{field}`")),
                 None => fault,
             }
@@ -154,7 +154,7 @@ impl Parser {
         Ok(match kind {
             Kind::Pipeline => Node::Pipeline { steps: children("steps")? },
             Kind::Step => Node::Step { name: non_blank("name", scalar(1)?)? },
-            Kind::Call => Node::Call { callee: self.callee(scalar(1)?)?, args: args.unwrap_or(Ok(Vec::new()))? },
+            Kind::Call => Node::Call { callee: self.callee(scalar(1)?)?, args: args.unwrap_or(Ok(Args::default()))? },
             Kind::Loop => Node::Loop { max_iterations: self.max_iterations(scalar(1)?)?, body: children("body")? },
             Kind::LoopUntil => Node::LoopUntil {
                 timeout_ticks: self.timeout(scalar(1)?)?,
@@ -205,7 +205,7 @@ impl Parser {
             let key = string(raw)?;
             let Some(index) = kind.fields().iter().position(|&field| field == key) else {
                 self.warn(raw.at, || unknown_field(&key, kind));
-                members.unknown.push((key, raw.at));
+                members.unknown.push(&key, "", raw.at);
                 cursor.take()?;
                 continue;
             };
@@ -218,10 +218,9 @@ impl Parser {
                 _ => members.scalars[index] = Some(cursor.take()?),
             }
         }
-        members.unknown.sort_unstable();
-        match members.unknown.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some([_, (key, at)]) => Err(repeated(key, *at)),
-            _ => Ok(members),
+        match members.unknown.sort() {
+            Some((key, at)) => Err(repeated(key, at)),
+            None => Ok(members),
         }
     }
 
@@ -233,6 +232,7 @@ impl Parser {
         while cursor.has_next() {
             nodes.push(self.node(cursor, false)?);
         }
+        nodes.shrink_to_fit();
         Ok(nodes)
     }
 
@@ -314,12 +314,11 @@ fn held<'a, T>(
     Ok(outcome)
 }
 
-fn args(cursor: &mut Cursor<'_>) -> Result<Vec<(String, String)>, Fault> {
-    let start = *cursor;
+fn args(cursor: &mut Cursor<'_>) -> Result<Args, Fault> {
     if !cursor.enter(b'{')? {
         return Err(wrong_type("args", "an object", cursor.take()?));
     }
-    let mut args = Vec::new();
+    let mut args = Pairs::default();
     while cursor.has_next() {
         let (key, value) = (cursor.take()?, cursor.take()?);
         let name = string(key)?;
@@ -327,29 +326,12 @@ fn args(cursor: &mut Cursor<'_>) -> Result<Vec<(String, String)>, Fault> {
             return Err(fault(key.at, "an arg's key is blank"));
         }
         let value = if value.is_string() { string(value)? } else { value.text.into() };
-        args.push((name.into_owned(), value.into_owned()));
+        args.push(&name, &value, key.at);
     }
-    // AIKernel orders keys by UTF-16 code unit, which differs from `str`'s order above U+FFFF.
-    args.sort_unstable_by(|(left, _), (right, _)| {
-        if left.is_ascii() { left.cmp(right) } else { left.encode_utf16().cmp(right.encode_utf16()) }
-    });
-    match args.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        Some([(key, _), _]) => Err(repeated(key, last_use(start, key)?)),
-        _ => Ok(args),
+    match args.sort() {
+        Some((key, at)) => Err(repeated(key, at)),
+        None => Ok(args.into_args()),
     }
-}
-
-/// Where `key` last appears in the object at `cursor`.
-fn last_use(mut cursor: Cursor<'_>, key: &str) -> Result<usize, TooDeep> {
-    let mut at = cursor.offset();
-    cursor.enter(b'{')?;
-    while cursor.has_next() {
-        let (other, _) = (cursor.take()?, cursor.take()?);
-        if other.decode().is_some_and(|other| other == key) {
-            at = other.at;
-        }
-    }
-    Ok(at)
 }
 
 fn string(value: Raw<'_>) -> Result<Cow<'_, str>, Fault> {

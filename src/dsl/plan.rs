@@ -52,12 +52,22 @@ impl Plan {
     fn from_bytes(json: &[u8]) -> Result<Self> {
         limits::check("the plan", json.len(), limits::PLAN_BYTES)?;
         let text = text::decode("the plan", json).map_err(|error| error.with_code("INVALID_DSL"))?;
+        Self::from_text(text.into_owned())
+    }
+
+    /// As [`parse`](Self::parse), without a copy of the text.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(crate) fn from_string(json: String) -> Result<Self> {
+        if json.starts_with('\u{feff}') { Self::parse(json) } else { Self::from_text(json) }
+    }
+
+    fn from_text(text: String) -> Result<Self> {
         limits::check("the plan, as UTF-8,", text.len(), limits::PLAN_BYTES)?;
         if text.trim().is_empty() {
             return Err(RomKind::Plan.coded(Error::invalid("the plan is empty")));
         }
         let parsed = parse(&text)?;
-        Ok(Self(Arc::new(Snapshot { digest: Digest::of(&*text), text: text.into_owned(), parsed })))
+        Ok(Self(Arc::new(Snapshot { digest: Digest::of(&text), text, parsed })))
     }
 
     /// The text that is stored and hashed: what was given, as UTF-8 with no byte order mark.

@@ -6,38 +6,33 @@
 use super::turn::Turn;
 use crate::time::Timestamp;
 
-const TITLE: &str = "# ROM:ChatHistory\n\n";
+pub(super) const TITLE: &str = "# ROM:ChatHistory\n\n";
 const STAMP_BYTES: usize = 33;
 
-/// The exact size of the body that [`write`] gives.
-pub(super) fn size(turns: &[Turn]) -> usize {
+/// The exact size of what [`Body::push`] writes for the turn with this number.
+pub(super) fn turn_size(turn: &Turn, number: usize) -> usize {
     let frame = "## Turn:\n@role: \n@time: \n\n\n\n".len() + STAMP_BYTES;
-    let sizes = turns
-        .iter()
-        .zip(1_usize..)
-        .map(|(turn, number)| frame + number.ilog10() as usize + 1 + turn.role().len() + turn.content().len());
-    TITLE.len() + sizes.sum::<usize>()
+    frame + number.ilog10() as usize + 1 + turn.role().len() + turn.content().len()
 }
 
-/// Appends the body and returns its boundaries.
-pub(super) fn write(turns: &[Turn], markdown: &mut String) -> Vec<u64> {
-    markdown.push_str(TITLE);
-    let mut digits = itoa::Buffer::new();
-    for (turn, number) in turns.iter().zip(1_usize..) {
-        let (number, stamp) = (digits.format(number), turn.timestamp().stamp());
-        markdown.extend([
-            "## Turn:",
-            number,
-            "\n@role: ",
-            turn.role(),
-            "\n@time: ",
-            &stamp,
-            "\n\n",
-            turn.content(),
-            "\n\n",
-        ]);
+/// A body that is being appended to a history's text.
+pub(super) struct Body<'a> {
+    markdown: &'a mut String,
+    pub(super) boundaries: Vec<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub(super) fn begin(markdown: &'a mut String, turns: usize) -> Self {
+        markdown.push_str(TITLE);
+        Self { markdown, boundaries: Vec::with_capacity(2 * turns) }
     }
-    turns.iter().flat_map(|turn| [turn.role().len() as u64, turn.content().len() as u64]).collect()
+
+    pub(super) fn push(&mut self, turn: &Turn) {
+        let (mut digits, stamp) = (itoa::Buffer::new(), turn.timestamp().stamp());
+        let (number, role, content) = (digits.format(self.boundaries.len() / 2 + 1), turn.role(), turn.content());
+        self.markdown.extend(["## Turn:", number, "\n@role: ", role, "\n@time: ", &stamp, "\n\n", content, "\n\n"]);
+        self.boundaries.extend([role.len() as u64, content.len() as u64]);
+    }
 }
 
 /// A turn that still lies in its body.

@@ -58,23 +58,47 @@ impl History {
     /// *Invalid* if there is no turn, a role is blank, or an option cannot stand in the front matter. *Limit* past
     /// 256 MiB, or 1 MiB of front matter.
     pub fn from_turns(id: &RomId, turns: &[Turn], options: &HistoryOptions) -> Result<Self> {
+        let each_turn = |visit: &mut dyn FnMut(&Turn)| {
+            turns.iter().for_each(visit);
+            Ok(())
+        };
+        Self::write(id, each_turn, options)
+    }
+
+    /// Goes through the turns twice, to measure and to write, so that they need not all be in memory at once.
+    fn write(
+        id: &RomId,
+        each_turn: impl Fn(&mut dyn FnMut(&Turn)) -> Result<()>,
+        options: &HistoryOptions,
+    ) -> Result<Self> {
         require_history(id)?;
-        let last = turns.last().ok_or_else(|| bad_records("a history needs at least one record"))?;
-        if let Some(index) = turns.iter().position(|turn| turn.role().is_empty()) {
-            return Err(bad_records(format!("record {} has a blank role", index + 1)));
+        let (mut count, mut body_size, mut last_time) = (0, body::TITLE.len(), None);
+        let (mut blank_role, mut ambiguous_role) = (None, None);
+        each_turn(&mut |turn| {
+            count += 1;
+            body_size += body::turn_size(turn, count);
+            last_time = Some(turn.timestamp());
+            blank_role = blank_role.or(turn.role().is_empty().then_some(count));
+            // AIKernel hashes this as two line ends when it writes and as one when it reads.
+            ambiguous_role = ambiguous_role.or(turn.role().contains("\r\r\n").then_some(count));
+        })?;
+        let last_time = last_time.ok_or_else(|| bad_records("a history needs at least one record"))?;
+        if let Some(number) = blank_role {
+            return Err(bad_records(format!("record {number} has a blank role")));
         }
-        // AIKernel hashes this as two line ends when it writes and as one when it reads.
-        if let Some(index) = turns.iter().position(|turn| turn.role().contains("\r\r\n")) {
-            return Err(bad_records(format!("the role of record {} holds CR CR LF", index + 1)));
+        if let Some(number) = ambiguous_role {
+            return Err(bad_records(format!("the role of record {number} holds CR CR LF")));
         }
-        let (mut markdown, front) = options.write(id, last.timestamp())?;
+        let (mut markdown, front) = options.write(id, last_time)?;
         let hash_at = markdown.len();
         let body_at = hash_at + 64 + CLOSING.len();
-        let size = body_at + body::size(turns);
+        let size = body_at + body_size;
         limits::check("the history", size, limits::ROM_BYTES)?;
         markdown.reserve_exact(size - hash_at);
         markdown.extend(std::iter::repeat_n("00000000", 8).chain([CLOSING]));
-        let boundaries = body::write(turns, &mut markdown);
+        let mut body = body::Body::begin(&mut markdown, count);
+        each_turn(&mut |turn| body.push(turn))?;
+        let boundaries = body.boundaries;
         let hash = canonical::hash(&front, with_lf_only(&markdown[body_at..]).trim());
         markdown.replace_range(hash_at..hash_at + 64, &hash.to_hex());
         if options.has_tag_of_several_lines() {
@@ -108,7 +132,7 @@ impl History {
         limits::check("the history", bytes.len(), limits::ROM_BYTES)?;
         let text = text::decode("the history", bytes).map_err(|error| RomKind::History.coded(error))?;
         if text.trim_start().starts_with('[') {
-            return Self::from_turns(id, &records::parse(&text, options.generated_at)?, options);
+            return Self::write(id, |visit| records::each_turn(&text, options.generated_at, visit), options);
         }
         if !text.starts_with("---") {
             let found =

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 
 use super::bad_records;
@@ -12,33 +12,61 @@ use crate::time::Timestamp;
 
 const SHAPE: &str = r#"records look like [{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"}]; for a chat export, use `romdb import`"#;
 
-/// Reads the turns. One with no timestamp takes `default_time`, if there is one.
-pub(super) fn parse(text: &str, default_time: Option<Timestamp>) -> Result<Vec<Turn>> {
-    let records: Vec<Record<'_>> = serde_json::from_str(text).map_err(|error| malformed(text, &error))?;
-    let turns = records.into_iter().enumerate().map(|(index, record)| {
+/// Reads the turns one at a time. One with no timestamp takes `default_time`, if there is one.
+pub(super) fn each_turn(text: &str, default_time: Option<Timestamp>, visit: &mut dyn FnMut(&Turn)) -> Result<()> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let read = reader.deserialize_seq(Records { text, default_time, visit });
+    read.and_then(|outcome| reader.end().map(|()| outcome)).map_err(|error| malformed(text, &error))?
+}
+
+struct Records<'a> {
+    text: &'a str,
+    default_time: Option<Timestamp>,
+    visit: &'a mut dyn FnMut(&Turn),
+}
+
+impl<'de> Visitor<'de> for Records<'_> {
+    /// The first record's fault. Reading goes on after one, since a fault in the JSON is reported first.
+    type Value = Result<()>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<Result<()>, A::Error> {
+        let (mut outcome, mut index) = (Ok(()), 0);
+        while let Some(record) = records.next_element()? {
+            outcome = outcome.and_then(|()| self.turn(record, index)).map(|turn| (self.visit)(&turn));
+            index += 1;
+        }
+        Ok(outcome)
+    }
+}
+
+impl Records<'_> {
+    fn turn(&self, record: Record<'_>, index: usize) -> Result<Turn> {
         let missing = |key| bad_records(format!("record {} has no {key}", index + 1)).with_help(SHAPE);
         let (role, content) =
             (record.role.ok_or_else(|| missing("role"))?, record.content.ok_or_else(|| missing("content"))?);
         let timestamp = match record.timestamp {
             Some(raw) => timestamp(raw).map_err(|error| {
-                let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
-                let location = Location::at(text, offset, Some(format!("$[{index}].timestamp")));
+                let offset = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+                let location = Location::at(self.text, offset, Some(format!("$[{index}].timestamp")));
                 error.with_code(super::RECORDS_ERROR).with_location(location)
             })?,
-            None => default_time.ok_or_else(|| {
+            None => self.default_time.ok_or_else(|| {
                 missing("timestamp").with_help("add one, or give `--generated-at` to stand in for every missing one")
             })?,
         };
         Ok(Turn::new(role, content, timestamp))
-    });
-    turns.collect()
+    }
 }
 
 /// A number is read from its digits, since a binary64 cannot hold seven decimals of a present-day time.
 fn timestamp(raw: &RawValue) -> Result<Timestamp> {
-    match serde_json::from_str(raw.get()) {
-        Ok(serde_json::Value::String(text)) => text.parse(),
-        Ok(serde_json::Value::Number(number)) if raw.get().contains(['e', 'E']) => number.to_string().parse(),
+    match (serde_json::from_str::<String>(raw.get()), raw.get().parse::<serde_json::Number>()) {
+        (Ok(text), _) => text.parse(),
+        (_, Ok(number)) if raw.get().contains(['e', 'E']) => number.to_string().parse(),
         _ => raw.get().parse(),
     }
 }
@@ -60,7 +88,7 @@ struct Record<'a> {
 
 impl<'de> Deserialize<'de> for Record<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
+        deserializer.deserialize_any(Self::default())
     }
 }
 
@@ -69,6 +97,11 @@ impl<'de> Visitor<'de> for Record<'de> {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object with a role, content and timestamp")
+    }
+
+    /// serde's own error would quote all of the string.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        Err(E::invalid_type(Unexpected::Str(&text[..text.floor_char_boundary(80)]), &self))
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::dsl::{Callee, Linked, Node, Plan};
+use crate::dsl::{Args, Callee, Linked, Node, Plan};
 use crate::error::{Error, Result};
 use crate::id::RomId;
 use crate::record::{Pin, Value};
@@ -87,8 +87,8 @@ impl<'a> Compiler<'a> {
             Node::LoopUntil { timeout_ticks, max_iterations, body } => {
                 return self.repeat(linked, *max_iterations, Some(*timeout_ticks), body);
             }
-            Node::Step { name } => Op::Step { subject: self.subject(name, &[])? },
-            Node::Suspend { reason } => Op::Suspend { subject: self.subject(reason, &[])? },
+            Node::Step { name } => Op::Step { subject: self.subject(name, &Args::default())? },
+            Node::Suspend { reason } => Op::Suspend { subject: self.subject(reason, &Args::default())? },
             Node::Call { callee: Callee::Capability(name), args } => {
                 let subject = self.subject(name, args)?;
                 let args = number(self.program.args.len())?;
@@ -118,8 +118,8 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn subject(&mut self, name: &str, args: &[(String, String)]) -> Result<u32> {
-        let args = args.iter().map(|(key, text)| (key.as_str().into(), text.as_str().into())).collect();
+    fn subject(&mut self, name: &str, args: &Args) -> Result<u32> {
+        let args = args.iter().map(|(key, text)| (key.into(), text.into())).collect();
         self.program.subjects.push(Subject::new(name.into(), args));
         number(self.program.subjects.len() - 1)
     }

@@ -1,0 +1,96 @@
+//! Keys and texts held in one buffer, so that many short ones take little more memory than they do as JSON.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+/// A call's args, sorted by UTF-16 code unit and with no repeated key.
+///
+/// Each is the length of its key, a space, the length of its text, a space, the key and the text.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Args(Box<str>);
+
+impl Args {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let mut rest = &*self.0;
+        std::iter::from_fn(move || {
+            let (key_length, after) = rest.split_once(' ')?;
+            let (text_length, after) = after.split_once(' ')?;
+            let (key, after) = after.split_at(key_length.parse().ok()?);
+            let (text, after) = after.split_at(text_length.parse().ok()?);
+            rest = after;
+            Some((key, text))
+        })
+    }
+}
+
+impl fmt::Debug for Args {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// Members of one object, as they are read.
+#[derive(Default)]
+pub(super) struct Pairs {
+    buffer: String,
+    spans: Vec<Span>,
+}
+
+/// Offsets fit 32 bits, as a plan has at most 16 MiB.
+struct Span {
+    /// Where in the buffer the key begins, the text begins, and the text ends.
+    key: u32,
+    text: u32,
+    end: u32,
+    /// Where in the plan the key is.
+    at: u32,
+}
+
+impl Span {
+    fn key<'a>(&self, buffer: &'a str) -> &'a str {
+        &buffer[self.key as usize..self.text as usize]
+    }
+}
+
+impl Pairs {
+    pub(super) fn push(&mut self, key: &str, text: &str, at: usize) {
+        let start = self.buffer.len();
+        self.buffer.extend([key, text]);
+        let [key, text, end, at] = [start, start + key.len(), self.buffer.len(), at].map(|offset| offset as u32);
+        self.spans.push(Span { key, text, end, at });
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
+        self.spans.iter().map(|span| span.key(&self.buffer))
+    }
+
+    /// Sorts by key. If a key is repeated, gives it and the offset of its second use.
+    pub(super) fn sort(&mut self) -> Option<(&str, usize)> {
+        let buffer = &self.buffer;
+        self.spans.sort_unstable_by(|left, right| {
+            utf16_order(left.key(buffer), right.key(buffer)).then(left.at.cmp(&right.at))
+        });
+        let [_, second] = self.spans.array_windows().find(|[first, second]| first.key(buffer) == second.key(buffer))?;
+        Some((second.key(buffer), second.at as usize))
+    }
+
+    /// The pairs, which must have been sorted, as args.
+    pub(super) fn into_args(self) -> Args {
+        let mut packed = String::with_capacity(self.buffer.len() + 4 * self.spans.len());
+        let (mut key_digits, mut text_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
+        for Span { key, text, end, .. } in self.spans {
+            let both = &self.buffer[key as usize..end as usize];
+            packed.extend([key_digits.format(text - key), " ", text_digits.format(end - text), " ", both]);
+        }
+        Args(packed.into())
+    }
+}
+
+/// AIKernel orders keys by UTF-16 code unit, which differs from `str`'s order above U+FFFF.
+fn utf16_order(left: &str, right: &str) -> Ordering {
+    if left.is_ascii() { left.cmp(right) } else { left.encode_utf16().cmp(right.encode_utf16()) }
+}
