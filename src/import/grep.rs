@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -67,7 +68,7 @@ pub struct SearchHit {
     pub line: u64,
     /// The line without its end, or past 64 KiB the part around the match. Escape it before it reaches a terminal.
     pub text: String,
-    /// False if the ROM's signer has been revoked, as for [`RomInfo::is_trusted`].
+    /// False if the ROM's signer has been revoked or the archive is unpinned, as for [`RomInfo::is_trusted`].
     pub trusted: bool,
     /// Where in `text` the first match is.
     #[serde(skip)]
@@ -78,8 +79,10 @@ impl Reader {
     /// Finds the matching lines, in path order, with one ROM in memory at a time. Erased ROMs are passed over.
     ///
     /// # Errors
-    /// *Invalid* for a malformed pattern. A ROM that cannot be read is an error in the sequence, which then goes on.
+    /// *Untrusted* if nothing pins the archive; *invalid* for a malformed pattern. A ROM that cannot be read is an error
+    /// in the sequence, which then goes on.
     pub fn grep(&self, search: &Search) -> Result<impl Iterator<Item = Result<SearchHit>> + Send + use<>> {
+        self.require_readable()?;
         let regex =
             RegexBuilder::new(&search.pattern).case_insensitive(search.ignore_case).build().map_err(|error| {
                 Error::invalid("the pattern is not a regular expression")
@@ -115,11 +118,12 @@ impl Iterator for Hits {
     }
 }
 
-/// One ROM's lines, as they are searched.
+/// One ROM's lines, as they are searched. A clone shares the bytes, and goes on from the same line.
+#[derive(Clone)]
 pub(crate) struct Lines {
     id: RomId,
     trusted: bool,
-    bytes: Vec<u8>,
+    bytes: Arc<Vec<u8>>,
     offset: usize,
     number: u64,
 }
@@ -130,7 +134,7 @@ impl Lines {
         if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
             bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
         }
-        Self { id: rom.id().clone(), trusted: rom.is_trusted(), bytes, offset: 0, number: 0 }
+        Self { id: rom.id().clone(), trusted: rom.is_trusted(), bytes: Arc::new(bytes), offset: 0, number: 0 }
     }
 
     pub(crate) fn next_hit(&mut self, regex: &Regex) -> Option<SearchHit> {

@@ -46,8 +46,8 @@ pub(crate) struct Log {
     entries: Vec<Entry>,
     /// The position and error code of each failed entry.
     failures: Vec<(usize, Arc<str>)>,
-    /// The reading of each timed transition.
-    readings: Vec<Timestamp>,
+    /// The position and reading of each timed transition.
+    readings: Vec<(usize, Timestamp)>,
     resumes: Vec<(Arc<str>, LogHash)>,
     /// Each distinct set of ROM keys, numbered from 1.
     keys: Vec<Arc<RomKeys>>,
@@ -66,7 +66,7 @@ impl Log {
             self.failures.push((self.entries.len(), code.clone()));
         }
         if let Some(reading) = reading {
-            self.readings.push(reading);
+            self.readings.push((self.entries.len(), reading));
         }
         self.entries.push(entry);
     }
@@ -120,7 +120,7 @@ impl Log {
         hasher.update(itoa::Buffer::new().format(count));
         hasher.update(b"\n");
         let mut chain = Chain::default();
-        for (facts, code) in self.facts(subjects) {
+        for (facts, code) in self.facts(subjects, 0) {
             chain.push(facts, code);
             chain.feed(&mut hasher);
         }
@@ -135,16 +135,22 @@ impl Log {
         after: Option<(usize, Digest)>,
     ) -> impl Iterator<Item = LogEntry> + 'a {
         let (seen, mut chain) = after.map_or_else(Default::default, |(seen, step)| (seen, Chain::after(step)));
-        self.facts(subjects).skip(seen).map(move |(facts, code)| {
+        self.facts(subjects, seen).map(move |(facts, code)| {
             chain.push(facts, code);
             chain.describe(facts, code)
         })
     }
 
-    fn facts<'a>(&'a self, subjects: &'a [Subject]) -> impl Iterator<Item = (Facts<'a>, Option<&'a str>)> {
-        let mut failures = self.failures.iter().peekable();
-        let mut readings = self.readings.iter().copied();
-        self.entries.iter().enumerate().map(move |(position, entry)| {
+    /// What each entry from the position `first` on says, and its error code.
+    fn facts<'a>(
+        &'a self,
+        subjects: &'a [Subject],
+        first: usize,
+    ) -> impl Iterator<Item = (Facts<'a>, Option<&'a str>)> {
+        let mut failures = self.failures[self.failures.partition_point(|(at, _)| *at < first)..].iter().peekable();
+        let readings = &self.readings[self.readings.partition_point(|(at, _)| *at < first)..];
+        let mut readings = readings.iter().map(|(_, reading)| *reading);
+        self.entries.iter().enumerate().skip(first).map(move |(position, entry)| {
             let facts = match *entry {
                 Entry::Step { subject } => Facts::Step(&subjects[subject as usize]),
                 Entry::Call { subject, keys } => {
