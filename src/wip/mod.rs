@@ -1,14 +1,17 @@
 //! The archive as a Worldspace of the Web Interface Protocol (WIP), and the HTTP server in front of it.
 
+mod call;
+mod documents;
 mod drivers;
+mod kept;
 mod operations;
 mod paging;
-mod reading;
 mod subject;
 mod tree;
 mod values;
 mod view;
 mod worldspace;
+mod written;
 
 #[cfg(feature = "server")]
 mod http;
@@ -22,6 +25,7 @@ pub(crate) use {
     drivers::STACK_BYTES,
     operations::APPROVAL,
     tree::path_of,
-    values::{from_json, to_json},
+    values::from_json,
     worldspace::wire_limits,
+    written::{Members, is_string, require_small},
 };

@@ -113,6 +113,17 @@ impl Subject {
         &self.name
     }
 
+    /// This subject, with only what `other` has too.
+    #[cfg(feature = "server")]
+    pub(super) fn limited_to(&self, other: &Self) -> Self {
+        let namespaces = match (&self.namespaces, &other.namespaces) {
+            (Some(ours), Some(theirs)) => Some(ours & theirs),
+            (ours, theirs) => ours.as_ref().or(theirs.as_ref()).cloned(),
+        };
+        let (rights, approves_own) = (&self.rights & &other.rights, self.approves_own && other.approves_own);
+        Self { name: self.name.clone(), rights, namespaces, approves_own }
+    }
+
     pub(super) fn may(&self, right: Right) -> bool {
         self.rights.contains(&right)
     }

@@ -2,9 +2,12 @@
 
 use wip_interface::Entry;
 
+use super::Right;
+use super::kept::Lease;
 use super::view::View;
 use crate::archive::RomInfo;
 use crate::digest::Digest;
+use crate::dump::DumpObject;
 use crate::error::{Error, ErrorKind, Result};
 use crate::id::{RomId, RomKind, RunId};
 
@@ -18,6 +21,8 @@ pub enum Node {
     Kind(RomKind),
     Namespace(RomKind),
     Rom(Box<RomInfo>),
+    /// Bytes of a run that its dump refers to by their digest, or why they cannot be had.
+    DumpObject(Result<Lease<DumpObject>>),
     Runs,
     Run(RunId),
     Ledger,
@@ -56,7 +61,8 @@ impl Node {
             [""] => Some(Self::Root),
             ["rom"] => Some(Self::Roms),
             ["rom", digest] if digest.starts_with("sha256:") => {
-                digest.parse::<Digest>().map_or(Ok(None), |digest| rom(digest.into()))?
+                let Ok(digest) = digest.parse::<Digest>() else { return Ok(None) };
+                rom(digest.into())?.map_or_else(|| Self::dump_object(view, digest), |rom| Ok(Some(rom)))?
             }
             ["rom", scheme] => RomKind::from_scheme(scheme).map(Self::Kind),
             ["rom", scheme, namespace] => {
@@ -74,6 +80,20 @@ impl Node {
             ["ledger"] => Some(Self::Ledger),
             _ => None,
         })
+    }
+
+    /// These bytes are a run's content, so they are there only for a subject that may read that run.
+    fn dump_object(view: &View, digest: Digest) -> Result<Option<Self>> {
+        if !view.subject.may(Right::Read) {
+            return Ok(None);
+        }
+        let found = view.space.kept.dump_object(view.archive(), digest, |run| view.has_run(run));
+        match found.as_ref().err().map(Error::kind) {
+            None | Some(ErrorKind::Erased) => Ok(Some(Self::DumpObject(found))),
+            Some(ErrorKind::Untrusted) => Ok(Some(Self::DumpObject(found.map_err(|error| view.veiled(error))))),
+            Some(ErrorKind::NotFound) => Ok(None),
+            Some(_) => found.map(|_| None),
+        }
     }
 
     /// The indexable children, by name. ROMs and runs are never among them.
@@ -96,7 +116,10 @@ impl Node {
     pub fn description(&self) -> String {
         match self {
             Self::Root => "A signed archive of an AI agent's plans, histories and runs".into(),
-            Self::Roms => "Content under write-once names. /rom/sha256:HEX finds a ROM by its digest".into(),
+            Self::Roms => {
+                "Content under write-once names. /rom/sha256:HEX finds a ROM, or what a dump refers to, by its digest"
+                    .into()
+            }
             Self::Kind(RomKind::Plan) => "Plans: pipelines in JSON, which are validated, proposed and then run".into(),
             Self::Kind(RomKind::Dump) => "Replay dumps of runs".into(),
             Self::Kind(RomKind::History) => "Chat histories".into(),
@@ -104,6 +127,8 @@ impl Node {
             Self::Namespace(kind) => format!("A namespace of {kind} ROMs; `list` gives them"),
             Self::Rom(rom) if rom.is_erased() => format!("An erased {}, {}", rom.id().kind(), rom.digest()),
             Self::Rom(rom) => format!("A {} of {} bytes, {}", rom.id().kind(), rom.size(), rom.digest()),
+            Self::DumpObject(Ok(object)) => format!("{} bytes that {} refers to", object.bytes().len(), object.dump()),
+            Self::DumpObject(Err(error)) => format!("Bytes that a dump refers to, which are {}", error.kind()),
             Self::Runs => "Runs of plans; `list` gives them".into(),
             Self::Run(_) => "A run of a plan; `inspect` tells where it stands".into(),
             Self::Ledger => "The signed log of every change".into(),

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as JsonValue;
 use wip_interface::{CodecError, OperationResult, TypeDeclaration, TypeExpr, UnionCase, WipType};
 use wip_protocol::{MAX_SAFE_INTEGER, UNION_CASE_FIELD, UNION_VALUE_FIELD, Value};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::record;
 
 /// What every operation returns: the union of `ok` and `error`. WIP keeps the text of a host's failure from the
 /// client, so romdb's errors travel as results.
@@ -87,30 +85,6 @@ impl Json {
         let json = serde_json::to_value(value).map_err(|error| Error::invalid("cannot write JSON").with_source(error));
         json.map(|json| Self(from_json(json)))
     }
-
-    /// Reads a pipeline value from an object, or from the text of one.
-    pub fn into_value(self, argument: &str) -> Result<record::Value> {
-        let text = match self.0 {
-            Value::String(text) => text,
-            value if has_rounded_number(&value) => {
-                return Err(Error::invalid(format!(
-                    "`{argument}` has a number past 2^53, which JSON does not keep exact"
-                ))
-                .with_help("send it as a string"));
-            }
-            value => to_json(value).to_string(),
-        };
-        record::Value::from_json(text.as_bytes()).map_err(|error| error.with_context(argument))
-    }
-}
-
-fn has_rounded_number(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => number.abs() > MAX_SAFE_INTEGER as f64,
-        Value::Record(members) => members.values().any(has_rounded_number),
-        Value::List(items) => items.iter().any(has_rounded_number),
-        _ => false,
-    }
 }
 
 impl WipType for Json {
@@ -142,19 +116,5 @@ pub(crate) fn from_json(json: JsonValue) -> Value {
         JsonValue::Object(members) => {
             Value::Record(members.into_iter().map(|(name, value)| (name, from_json(value))).collect())
         }
-    }
-}
-
-/// Bytes become base64, as on the wire.
-pub(crate) fn to_json(value: Value) -> JsonValue {
-    match value {
-        Value::Unit => JsonValue::Null,
-        Value::Boolean(value) => value.into(),
-        Value::Integer(value) => value.into(),
-        Value::Number(value) => value.into(),
-        Value::String(text) => text.into(),
-        Value::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
-        Value::List(items) => items.into_iter().map(to_json).collect(),
-        Value::Record(members) => members.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
     }
 }

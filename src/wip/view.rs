@@ -37,20 +37,24 @@ impl View {
         self.subject.may(Right::Read) && self.subject.has_namespace(namespace)
     }
 
-    /// A ROM, trusted or not. For a digest, the oldest name that the subject may read.
+    /// A ROM, trusted or not. For a digest, the oldest name that the subject may read, and one whose content can be
+    /// had before any other.
     pub fn rom(&self, rom: &RomRef) -> Result<RomInfo> {
         let names = match rom {
             RomRef::Id(id) => vec![id.clone()],
             RomRef::Digest(digest) => self.archive().names_of(*digest).map_err(|error| self.veiled(error))?,
         };
+        let mut unusable = None;
         for id in names.into_iter().filter(|id| id.kind() == RomKind::Dump || self.reads(id.namespace())) {
             match self.archive().with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&id.into())?)) {
-                Ok(info) if self.shows(&info) => return Ok(info),
+                Ok(info) if !self.shows(&info) => {}
+                Ok(info) if info.is_trusted() && !info.is_erased() => return Ok(info),
+                Ok(info) => _ = unusable.get_or_insert(info),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(self.veiled(error)),
                 _ => {}
             }
         }
-        Err(Error::not_found(format!("there is no ROM {rom}")))
+        unusable.ok_or_else(|| Error::not_found(format!("there is no ROM {rom}")))
     }
 
     /// A dump is where its run is, whatever its name.

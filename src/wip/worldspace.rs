@@ -7,17 +7,19 @@ use wip_host::{
     CallErrorKind, ExecutionContext, InterfaceRef, ObjectProvider, ProviderResult, PublishedObject, WipObject,
 };
 use wip_http::http::{Response, StatusCode};
-use wip_http::{CodecError, EncodeHttpError, Limits, Route};
+use wip_http::{EncodeHttpError, Limits, Route};
 use wip_protocol::ProtocolErrorCode as Code;
 use wip_protocol::{CallOperationRequest, ObjectObservation, ProtocolError, ProtocolInteraction};
 
 use super::Subject;
+use super::call::Call;
 use super::drivers::Drivers;
+use super::kept::Kept;
 use super::operations::{Interfaces, Target, Verification};
 use super::paging::Bookmarks;
-use super::reading::Reading;
 use super::tree::Node;
 use super::view::View;
+use super::written::require_small;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::run::Host;
@@ -35,7 +37,7 @@ pub struct Worldspace {
     interfaces: Interfaces,
     pub(super) drivers: Drivers,
     pub(super) bookmarks: Bookmarks,
-    pub(super) reading: Reading,
+    pub(super) kept: Kept,
     pub(super) verification: Verification,
 }
 
@@ -46,8 +48,8 @@ impl Worldspace {
         host.archive().require_pinned()?;
         let drivers = Drivers::new(max_runs);
         let host = host.clone().pause_on(&drivers.pause);
-        let (bookmarks, reading, verification) = Default::default();
-        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, reading, verification }))
+        let (bookmarks, kept, verification) = Default::default();
+        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, kept, verification }))
     }
 
     /// Pauses the runs that are being driven, and waits for their current calls.
@@ -55,19 +57,20 @@ impl Worldspace {
         self.drivers.stop();
     }
 
-    /// Answers one request of `subject`.
+    /// Answers one request of `subject`. The body is dropped as soon as it is decoded.
     pub(crate) fn answer(
         self: &Arc<Self>,
         subject: &Arc<Subject>,
         route: Route,
-        body: &[u8],
+        body: Vec<u8>,
         deadline: Instant,
     ) -> Response<Vec<u8>> {
+        self.kept.sweep();
         let host = self.host.acting_as(subject.name());
         let view = View { space: self.clone(), subject: subject.clone(), host, deadline };
         let (interaction, answer) = match route {
-            Route::Observe => (ProtocolInteraction::Observe, self.observe(&view, body)),
-            Route::FetchInterface => (ProtocolInteraction::FetchInterface, self.fetch_interface(body)),
+            Route::Observe => (ProtocolInteraction::Observe, self.observe(&view, &body)),
+            Route::FetchInterface => (ProtocolInteraction::FetchInterface, self.fetch_interface(&body)),
             Route::CallOperation => (ProtocolInteraction::CallOperation, self.call_operation(&view, body)),
         };
         answer.unwrap_or_else(|error| {
@@ -80,6 +83,7 @@ impl Worldspace {
     }
 
     fn observe(&self, view: &View, body: &[u8]) -> Answer {
+        require_small("the request", body).map_err(malformed)?;
         let request = wip_http::decode_observe_request(body, wire_limits()).map_err(malformed)?;
         tracing::Span::current().record("path", tracing::field::debug(format!("{:.600}", request.path)));
         let observation = self.walk(view, &request.path, resolve(view, &request.path)?, request.depth)?;
@@ -101,14 +105,17 @@ impl Worldspace {
     }
 
     fn fetch_interface(&self, body: &[u8]) -> Answer {
+        require_small("the request", body).map_err(malformed)?;
         let request = wip_http::decode_fetch_interface_request(body, wire_limits()).map_err(malformed)?;
         let response = self.interfaces.fetch(&request.interface)?.protocol_response()?;
         wip_http::encode_fetch_interface_response(&request, &response, wire_limits())
             .map_err(unwritable(Code::Internal))
     }
 
-    fn call_operation(&self, view: &View, body: &[u8]) -> Answer {
-        let call = wip_http::decode_call_operation_metadata(body, wire_limits()).map_err(malformed)?;
+    fn call_operation(&self, view: &View, body: Vec<u8>) -> Answer {
+        let request = Call::read(&body).map_err(malformed)?;
+        drop(body);
+        let call = request.metadata().map_err(malformed)?;
         let (path, operation) = (&call.target.path, &call.operation);
         tracing::Span::current()
             .record("path", tracing::field::debug(format!("{path:.600}")))
@@ -123,10 +130,7 @@ impl Worldspace {
             call.target.clone(),
             call.interface.clone(),
             operation.clone(),
-            |descriptor| {
-                let request = wip_http::decode_call_operation_request(body, descriptor, wire_limits());
-                request.map(|request| request.arguments).map_err(|error| bad_arguments = Some(error))
-            },
+            |descriptor| request.into_arguments(descriptor).map_err(|error| bad_arguments = Some(error)),
         );
         let response = result.map_err(|error| {
             let message = match (error.kind(), bad_arguments) {
@@ -190,7 +194,7 @@ fn resolve(view: &View, path: &str) -> Result<Node, ProtocolError> {
     Node::at(view, path).map_err(unreadable)?.ok_or_else(missing)
 }
 
-fn malformed(error: CodecError) -> ProtocolError {
+fn malformed(error: impl std::fmt::Display) -> ProtocolError {
     ProtocolError { code: Code::InvalidRequest, message: format!("{:.300}", error.to_string()) }
 }
 

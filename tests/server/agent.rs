@@ -1,5 +1,6 @@
 //! `romdb mcp`, spoken to as an MCP client would.
 
+use std::fmt::Display;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -7,13 +8,13 @@ use serde_json::{Value, json};
 
 use crate::common::{Done, Scratch};
 
-struct Agent {
+pub struct Agent {
     child: Child,
     answers: BufReader<ChildStdout>,
 }
 
 impl Agent {
-    fn start(mut command: Command) -> Self {
+    pub fn start(mut command: Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         let mut agent = Self { answers: BufReader::new(child.stdout.take().unwrap()), child };
         let client = json!({"name": "test", "version": "1"});
@@ -22,21 +23,71 @@ impl Agent {
         agent
     }
 
-    fn send(&mut self, message: Value) {
-        writeln!(self.child.stdin.as_mut().unwrap(), "{message}").unwrap();
+    #[cfg(all(feature = "server", target_os = "linux"))]
+    pub fn process(&self) -> u32 {
+        self.child.id()
     }
 
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.send(json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
+    fn send(&mut self, message: impl Display) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+    }
+
+    fn receive(&mut self) -> Value {
         let mut line = String::new();
         self.answers.read_line(&mut line).unwrap();
-        serde_json::from_str::<Value>(&line).unwrap()["result"].take()
+        serde_json::from_str(&line).unwrap()
     }
 
-    fn tool(&mut self, name: &str, arguments: Value) -> Result<String, String> {
-        let result = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
+    fn ask(&mut self, method: &str, params: impl Display) -> Value {
+        self.send(format!(r#"{{"jsonrpc": "2.0", "id": 1, "method": "{method}", "params": {params}}}"#));
+        self.receive()["result"].take()
+    }
+
+    fn tool(&mut self, name: &str, arguments: impl Display) -> Result<String, String> {
+        let result = self.ask("tools/call", format!(r#"{{"name": "{name}", "arguments": {arguments}}}"#));
         let text = result["content"][0]["text"].as_str().unwrap().to_owned();
         if result["isError"] == true { Err(text) } else { Ok(text) }
+    }
+
+    pub fn invoke_as_written(&mut self, path: &str, operation: &str, arguments: &str) -> Result<String, String> {
+        self.tool("invoke", format!(r#"{{"path": "{path}", "operation": "{operation}", "arguments": {arguments}}}"#))
+    }
+
+    /// Checks that documents which come as JSON, and not as strings, are kept as they are written.
+    fn assert_keeps_spelling(&mut self, scratch: &Scratch) {
+        scratch.ok(&["put", "dsl://team/empty", scratch.write("plan.json", r#"{"type": "Pipeline", "steps": []}"#)]);
+        let value = r#"{"z": 10.10, "a": 123456789012345678901234567, "m": {"y": 1e999, "b": 0.10}}"#;
+        let plan = format!(
+            r#"{{"type": "Pipeline", "steps": [{{"type": "CallCapability", "name": "dsl://team/empty", "args": {value}}}]}}"#
+        );
+        let validated = self.invoke_as_written("/rom/dsl", "validate", &format!(r#"{{"plan": {plan}}}"#)).unwrap();
+        assert!(validated.contains(&romdb::Digest::of(&plan).to_string()), "{validated}");
+        self.invoke_as_written("/rom/dsl", "propose", &format!(r#"{{"id": "dsl://team/exact", "plan": {plan}}}"#))
+            .unwrap();
+        assert_eq!(scratch.ok(&["get", "dsl://team/exact"]), plan);
+
+        let run =
+            self.invoke_as_written("dsl://team/empty", "start", &format!(r#"{{"input": {value}, "wait_ms": 10000}}"#));
+        let output = json!({"z": "10.10", "a": "123456789012345678901234567", "m": r#"{"y": 1e999, "b": 0.10}"#});
+        assert_eq!(serde_json::from_str::<Value>(&run.unwrap()).unwrap()["output"], output);
+
+        let records = r#"[{"role": "user", "content": "Hi", "timestamp": 1780565400.1234569}]"#;
+        self.invoke_as_written(
+            "/rom/history",
+            "save",
+            &format!(r#"{{"id": "history://team/a", "content": {records}}}"#),
+        )
+        .unwrap();
+        assert!(scratch.ok(&["get", "history://team/a"]).contains(":00.1234569"));
+
+        for (path, operation, arguments) in [
+            ("/rom/dsl", "validate", r#"{"plan": {"type": "Pipeline", "steps": [1], "steps": []}}"#),
+            ("/rom", "list", r#"{"limit": 1, "limit": 2}"#),
+            ("dsl://team/empty", "start", r#"{"input": {"sum": 1, "sum": 2}}"#),
+        ] {
+            let error = self.invoke_as_written(path, operation, arguments).unwrap_err();
+            assert!(error.contains("is repeated"), "{error}");
+        }
     }
 
     fn invoke(&mut self, path: &str, operation: &str, arguments: Value) -> Result<Value, String> {
@@ -129,6 +180,49 @@ fn mistakes_are_explained_and_large_content_comes_in_parts() {
     assert!(agent.tool("invoke", whole).unwrap().contains("[cut off: "));
 }
 
+#[test]
+fn a_document_that_comes_as_json_is_kept_as_it_is_written() {
+    let scratch = archive();
+    Agent::start(scratch.command(&["mcp", "--allow-run"])).assert_keeps_spelling(&scratch);
+}
+
+#[test]
+fn a_result_that_is_cut_off_still_tells_the_status_of_its_run() {
+    let scratch = archive();
+    let mut agent = Agent::start(scratch.command(&["mcp", "--allow-run"]));
+    agent.invoke("/rom/dsl", "propose", json!({"id": "dsl://a/b", "plan": {"type": "Pipeline", "steps": []}})).unwrap();
+    let arguments = json!({"input": {"long": "x".repeat(200_000)}, "wait_ms": 10_000}).to_string();
+    let result = agent.invoke_as_written("dsl://a/b", "start", &arguments).unwrap();
+    assert!(result.contains("[cut off: ") && result.contains(r#""status":"succeeded""#), "{result:.500}");
+}
+
+#[test]
+fn a_line_that_cannot_be_read_gets_an_error_and_the_next_is_served() {
+    let scratch = archive();
+    let mut agent = Agent::start(scratch.command(&["mcp"]));
+    let id_first = |params: &str| format!(r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{params}}}"#);
+    let id_last = |params: &str| format!(r#"{{"method":"tools/call","params":{params},"jsonrpc":"2.0","id":"last"}}"#);
+    let nan = r#"{"name":"tree","arguments":{"depth":NaN}}"#;
+    for (line, code, id) in [
+        ("not JSON".into(), -32700, json!(null)),
+        (id_first(nan), -32700, json!(7)),
+        (id_last(nan), -32700, json!("last")),
+        (id_first(r#"{"name":"\ud83d"}"#), -32600, json!(7)),
+        (id_first(r#"{"name":"tree","name":"invoke"}"#), -32600, json!(7)),
+        (id_last(&" ".repeat(33 << 20)), -32600, json!("last")),
+        (r#"{"jsonrpc":"2.0","id":1.5,"method":"ping"}"#.into(), -32600, json!(null)),
+        ("[]".into(), -32600, json!(null)),
+    ] {
+        agent.send(&line);
+        agent.send(r#"{"jsonrpc":"2.0","id":8,"method":"ping"}"#);
+        let reply = agent.receive();
+        assert_eq!((&reply["error"]["code"], &reply["id"]), (&json!(code), &id), "{line:.100}: {reply}");
+        assert_eq!(agent.receive()["id"], 8);
+    }
+    let half = agent.invoke_as_written("/rom/dsl", "validate", r#"{"plan": "\ud83d"}"#).unwrap_err();
+    assert!(half.contains("half of a surrogate pair"), "{half}");
+}
+
 #[cfg(feature = "server")]
 #[test]
 fn behind_a_url_it_has_its_tokens_rights_except_to_decide() {
@@ -146,6 +240,7 @@ fn behind_a_url_it_has_its_tokens_rights_except_to_decide() {
     assert_eq!(agent.invoke("/rom/dsl/team/plan", "start", json!({})).unwrap()["started_by"], "operator");
     scratch.run(&["run", "dsl://team/plan", "--run-id", "others"]).exits(3);
     agent.assert_cannot_decide("others");
+    agent.assert_keeps_spelling(&scratch);
 
     assert!(remote("wrong").tool("tree", json!({})).unwrap_err().contains("no subject has this token"));
     assert!(elsewhere.run(&["mcp", "--url", &url]).exits(4).stderr.contains("ROMDB_TOKEN"));
@@ -154,7 +249,7 @@ fn behind_a_url_it_has_its_tokens_rights_except_to_decide() {
 #[cfg(unix)]
 #[test]
 fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
-    use rustix::process::{Pid, Signal, kill_process};
+    use rustix::process::{Pid, kill_process};
     let scratch = archive();
     let script = "touch begun; while [ ! -e released ]; do sleep 0.05; done";
     scratch.write("romdb.toml", format!("[capability.Wait]\ncommand = ['sh', '-c', '{script}']\nstdout = 'out'"));
@@ -162,7 +257,8 @@ fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
     let plan = json!({"type": "Pipeline", "steps": [wait, wait]});
     scratch.ok(&["put", "dsl://team/slow", scratch.write("plan.json", plan.to_string())]);
 
-    for signal in [Signal::TERM, Signal::INT] {
+    let signals = crate::stop_signals();
+    for &signal in &signals {
         let mut agent = Agent::start(scratch.command(&["mcp", "--allow-run"]));
         agent.invoke("dsl://team/slow", "start", json!({"wait_ms": 0})).unwrap();
         let began = std::time::Instant::now();
@@ -178,5 +274,5 @@ fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
         std::fs::remove_file(scratch.path("released")).unwrap();
     }
     let runs = scratch.lines(&["runs", "--status", "interrupted"]);
-    assert_eq!(runs.iter().map(|run| &run["replay_log_count"]).collect::<Vec<_>>(), [1, 1]);
+    assert_eq!(runs.iter().map(|run| &run["replay_log_count"]).collect::<Vec<_>>(), vec![1; signals.len()]);
 }

@@ -6,7 +6,7 @@ use std::process::Child;
 use serde_json::{Value, json};
 
 use crate::common::{Done, Scratch};
-use crate::support::{User, assert_says, plan, text};
+use crate::support::{User, assert_says, plan, subject, text};
 
 /// A `romdb serve`, which is killed if a test fails first.
 pub struct Serving {
@@ -26,7 +26,12 @@ impl Serving {
         serving
     }
 
-    fn user(&self, token: &str) -> User {
+    #[cfg(target_os = "linux")]
+    pub fn process(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
+    pub fn user(&self, token: &str) -> User {
         User(text(&self.announced["url"]).strip_prefix("http://").unwrap().parse().unwrap(), token.into())
     }
 }
@@ -93,4 +98,56 @@ fn it_says_why_it_cannot_start() {
     // A misspelt table must not leave the server with the token that has every right.
     scratch.write("romdb.toml", "[subjects.bot]");
     assert_says(&scratch.error(&["serve", "--listen", "127.0.0.1:0"], 5), "subjects");
+}
+
+#[cfg(unix)]
+#[test]
+fn each_stop_signal_stops_it_in_good_order() {
+    use rustix::process::{Pid, kill_process};
+    let scratch = Scratch::new();
+    scratch.ok(&["init"]);
+    for signal in crate::stop_signals() {
+        let child = Serving::start(&scratch).child.take().unwrap();
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert!(Done::wait(child).exits(0).stderr.contains("stopped"));
+    }
+}
+
+#[test]
+fn what_is_taken_out_of_the_file_stops_working_at_once() {
+    let scratch = Scratch::new();
+    scratch.ok(&["init"]);
+    let staying = subject("staying", &["read", "propose"], &["a", "b"]);
+    scratch.write("romdb.toml", subject("leaving", &["read"], &["*"]) + &staying);
+    let serving = Serving::start(&scratch);
+    let status = |name| serving.user(name).observe("/", 0).0;
+    let (mut slow, body) = (serving.user("leaving").connect(), r#"{"path": "/", "depth": 0}"#);
+    slow.send(format!("{}content-length: {}\r\n\r\n", slow.head("/v1/observe"), body.len()));
+    assert_eq!([status("leaving"), status("staying")], [200, 200]);
+
+    scratch.write("romdb.toml", subject("staying", &["read", "run"], &["b", "c"]) + &subject("new", &["read"], &["*"]));
+    slow.send(body);
+    assert_ne!(slow.receive().status(), 200);
+    assert_eq!([status("leaving"), status("new")], [401, 401]);
+    let about = serving.user("staying").ok("/", "archive.about", json!({}));
+    assert_eq!(json!([about["rights"], about["namespaces"]]), json!([["read"], ["b"]]));
+
+    scratch.write("romdb.toml", "[subject");
+    assert_eq!(status("staying"), 503);
+    scratch.write("romdb.toml", staying);
+    assert_eq!(status("staying"), 200);
+}
+
+#[test]
+fn an_archive_that_nothing_pins_is_not_served() {
+    let (scratch, other) = (Scratch::new(), Scratch::new());
+    scratch.ok(&["init"]);
+    other.ok(&["init"]);
+    std::fs::copy(other.db(), scratch.db()).unwrap();
+    for flags in [&[][..], &["--unpinned"]] {
+        scratch.run(&[flags, &["serve", "--listen", "127.0.0.1:0"]].concat()).exits(4);
+        if cfg!(feature = "mcp") {
+            scratch.run(&[flags, &["mcp"]].concat()).exits(4);
+        }
+    }
 }

@@ -8,6 +8,8 @@ mod common;
 mod agent;
 #[cfg(all(feature = "cli", feature = "server"))]
 mod command;
+#[cfg(all(feature = "cli", feature = "server", target_os = "linux"))]
+mod memory;
 
 #[cfg(feature = "server")]
 mod namespaces;
@@ -24,4 +26,15 @@ mod story;
 #[cfg(feature = "server")]
 mod support;
 #[cfg(feature = "server")]
+mod trust;
+#[cfg(feature = "server")]
 mod wire;
+
+/// The signals that stop a server in good order. Elsewhere than on Linux, a hang-up counts only at a terminal.
+#[cfg(all(unix, feature = "cli", any(feature = "server", feature = "mcp")))]
+fn stop_signals() -> Vec<rustix::process::Signal> {
+    use rustix::process::Signal;
+    // Under `nohup` a child would inherit that hang-ups are ignored. It inherits no handler.
+    signal_hook::flag::register_conditional_default(Signal::HUP.as_raw(), std::sync::Arc::new(true.into())).unwrap();
+    [Signal::TERM, Signal::INT].into_iter().chain(cfg!(target_os = "linux").then_some(Signal::HUP)).collect()
+}

@@ -4,7 +4,7 @@ use romdb::{Digest, ServerConfig};
 use serde_json::{Value, json};
 
 use crate::support::{User, World, assert_says, subject};
-use crate::wire::parsed;
+use crate::wire::{call_body, parsed};
 
 const ROOT: &str = r#"{"path": "/", "depth": 0}"#;
 
@@ -122,6 +122,71 @@ fn a_slow_request_is_refused_and_holds_up_no_other() {
     assert_refused(parsed(headers.receive()), 408, "headers did not arrive within the limit of 2s");
     assert_refused(parsed(body.receive()), 408, "body did not arrive within the limit of 2s");
     assert!(silent.is_closed());
+}
+
+#[test]
+fn slow_uploads_hold_only_the_room_of_the_bytes_that_they_have_sent() {
+    let world = World::new();
+    let server = world.serve("[server]\nread_timeout = \"10m\"\nrequest_timeout = \"1m\"");
+    let user = server.user("admin");
+    let begun = " ".repeat(100_000);
+    let chunked = format!("transfer-encoding: chunked\r\n\r\n{:x}\r\n{begun}\r\n", begun.len());
+    let announced = format!("content-length: {}\r\n\r\n{begun}", 32 << 20);
+    let _slow = [&chunked, &announced]
+        .repeat(10)
+        .into_iter()
+        .map(|rest| {
+            let mut connection = user.connect();
+            connection.send(connection.head("/v1/call_operation") + rest);
+            connection
+        })
+        .collect::<Vec<_>>();
+    let large = r#"{"type": "Pipeline", "steps": []}"#.to_owned() + &" ".repeat(1 << 20);
+    user.ok("/rom/dsl", "plans.validate", json!({"plan": large}));
+}
+
+#[test]
+fn uploads_that_together_overfill_the_room_are_all_answered() {
+    let world = World::new();
+    let server = world.serve("[server]\nmax_request_bytes = 262144\nread_timeout = \"1m\"\nrequest_timeout = \"2m\"");
+    let (body, halfway) = (call_body("/", "archive.about", "{}") + &" ".repeat(250_000), std::sync::Barrier::new(16));
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                let (mut connection, (first, rest)) = (server.user("admin").connect(), body.split_at(80_000));
+                connection.send(format!(
+                    "{}content-length: {}\r\n\r\n{first}",
+                    connection.head("/v1/call_operation"),
+                    body.len()
+                ));
+                halfway.wait();
+                connection.send(rest);
+                assert_eq!(connection.receive().status(), 200);
+            });
+        }
+    });
+}
+
+#[test]
+fn what_would_take_memory_out_of_proportion_is_refused_with_its_limit() {
+    let world = World::new();
+    world.plan("dsl://team/gated", &["gate"]);
+    world.run("dsl://team/gated", "a");
+    let server = world.serve("");
+    let user = server.user("admin");
+    let many = json!({"path": vec![0; 3000]}).to_string();
+    for route in ["/v1/observe", "/v1/fetch_interface", "/v1/call_operation"] {
+        assert_refused(parsed(user.connect().post(route, many.as_bytes())), 400, "limit of 2048 JSON values");
+    }
+    let repeated = user.connect().call_as_written("/rom", "collection.list", r#"{"limit": 1, "limit": 2}"#);
+    assert_refused(parsed(repeated), 400, "`limit` is repeated");
+
+    let keys = |count: usize| Value::from_iter((0..count).map(|number| (number.to_string(), "")));
+    user.ok("/rom/dsl/team/gated", "launch.start", json!({"input": keys(10_000)}));
+    let decision = json!({"details": {"input": keys(10_001)}}).to_string();
+    assert_says(&user.problem("/runs/a", "approval.submit", json!({"decision": decision})), "limit of 10000 keys");
+    let markdown = json!({"id": "history://team/a", "content": format!("---\na: [{}]\n---\n", "b,".repeat(40_000))});
+    assert_says(&user.problem("/rom/history", "histories.save", markdown), "limit of 65536 bytes");
 }
 
 #[test]

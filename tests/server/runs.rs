@@ -2,10 +2,11 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use romdb::{Bundle, Call, Replayer, Status};
+use romdb::{Bundle, Call, CallError, Replayer, Status};
 use serde_json::json;
 
-use crate::support::{World, assert_says, column, text};
+use crate::support::{World, assert_says, column, id, subject, text};
+use crate::wire::parsed;
 
 /// A world whose capability `Wait` tells that it has begun, and returns when it is sent something.
 fn waiting() -> (World, mpsc::Receiver<()>, mpsc::Sender<()>) {
@@ -69,10 +70,41 @@ fn an_input_arrives_exactly_or_is_refused() {
         json!({"a": "text", "b": "19.99", "c": "[1,true]"})
     );
     assert_eq!(output(json!(r#"{"id": 12345678901234567891}"#)), json!({"id": "12345678901234567891"}));
-    let (status, rounded) = user.call(path, "launch.start", json!({"input": {"id": 12345678901234567891_u64}}));
-    assert!(status == 422 || rounded["result"]["$case"] == "error", "{rounded}");
-    assert_says(&user.problem(path, "launch.start", json!({"input": {"id": 1e30}})), "2^53");
+    let written = |input: &str| {
+        let arguments = format!(r#"{{"input": {input}, "wait_ms": 10000}}"#);
+        parsed(user.connect().call_as_written(path, "launch.start", &arguments)).1["result"]["value"].take()
+    };
+    let exact = json!({"a": "1234567890.123456789", "b": "123456789012345678901234567", "c": "1e999", "d": r#"{"z": 10.10, "a": -0, "a": 1}"#});
+    let input = r#"{"a": 1234567890.123456789, "b": 123456789012345678901234567, "c": 1e999, "d": {"z": 10.10, "a": -0, "a": 1}}"#;
+    assert_eq!(written(input)["output"], exact);
+    assert_says(&written(r#"{"a": 1, "a": 2}"#), "repeated");
     assert_says(&user.problem(path, "launch.start", json!({"input": [1]})), "input");
+}
+
+#[test]
+fn an_approval_and_a_settlement_keep_their_digits_and_their_nulls_clear_keys() {
+    let mut world = World::new();
+    world.host = world.host.capability("Pay", |_: &Call| Err(CallError::unknown("no answer")));
+    world.plan("dsl://team/gated", &["gate"]);
+    world.plan("dsl://team/pay", &["Pay"]);
+    let server = world.serve("");
+    let user = server.user("admin");
+    let start = |plan, run: &str| {
+        world.host.run(id(plan)).id(run.parse().unwrap()).input([("account", "111")]).start().unwrap()
+    };
+    let decide = |path, operation, arguments: String| {
+        let (_, answer) = parsed(user.connect().call_as_written(path, operation, &arguments));
+        assert_eq!(answer["result"]["$case"], "ok", "{answer}");
+        user.drive(path, "run.inspect", json!({}));
+        user.drive(path, "control.resume", json!({}))["output"].take()
+    };
+    let (value, expected) =
+        (r#"{"account": null, "sum": 1234567890.123456780}"#, json!({"sum": "1234567890.123456780"}));
+
+    start("dsl://team/gated", "a");
+    assert_eq!(decide("/runs/a", "approval.approve", format!(r#"{{"gate": "a:1", "input": {value}}}"#)), expected);
+    let call = json!(start("dsl://team/pay", "b").call_in_doubt().unwrap().id);
+    assert_eq!(decide("/runs/b", "approval.settle", format!(r#"{{"call": {call}, "result": {value}}}"#)), expected);
 }
 
 #[test]
@@ -133,7 +165,7 @@ fn listings_flag_a_distrusted_run_and_get_past_it() {
     let decision = world.archive.gate(b.gate().unwrap()).unwrap().sign(romdb::Answer::approve(""), &key).unwrap();
     world.archive.submit(&decision).unwrap();
     world.archive.revoke_key_since("stolen", theft).unwrap();
-    let server = world.serve(&crate::support::subject("member", &["read"], &["team"]));
+    let server = world.serve(&subject("member", &["read"], &["team"]));
 
     for user in ["admin", "member"].map(|name| server.user(name)) {
         for (path, operation) in [("/runs", "runs.list"), ("/rom/dsl/team/gated", "plan.runs")] {
@@ -142,6 +174,7 @@ fn listings_flag_a_distrusted_run_and_get_past_it() {
             assert_says(&rows[1]["problem"], "`stolen` is revoked");
         }
         assert_eq!(column(&user.all("/runs", "runs.list", json!({"status": "suspended"})), "run"), ["a", "c"]);
+        assert_eq!(user.ok("/runs", "runs.list", json!({"status": "suspended"}))["unreadable"], json!(["/runs/b"]));
     }
 }
 

@@ -61,12 +61,19 @@ impl Connection {
 
     /// Calls `INTERFACE.OPERATION`.
     pub fn call(&mut self, path: &str, operation: &str, arguments: Value) -> (u16, Value) {
-        let (name, operation) = operation.split_once('.').unwrap();
-        let interface = json!({"reference": {"scope": "/", "name": name}});
-        let call =
-            json!({"target": {"path": path}, "interface": interface, "operation": operation, "arguments": arguments});
-        parsed(self.post("/v1/call_operation", call.to_string().as_bytes()))
+        parsed(self.call_as_written(path, operation, &arguments.to_string()))
     }
+
+    pub fn call_as_written(&mut self, path: &str, operation: &str, arguments: &str) -> Response<Vec<u8>> {
+        self.post("/v1/call_operation", call_body(path, operation, arguments).as_bytes())
+    }
+}
+
+/// The body that calls `INTERFACE.OPERATION`.
+pub fn call_body(path: &str, operation: &str, arguments: &str) -> String {
+    let (name, operation) = operation.split_once('.').unwrap();
+    let (target, interface) = (json!({"path": path}), json!({"reference": {"scope": "/", "name": name}}));
+    format!(r#"{{"target":{target},"interface":{interface},"operation":"{operation}","arguments":{arguments}}}"#)
 }
 
 pub fn parsed(response: Response<Vec<u8>>) -> (u16, Value) {

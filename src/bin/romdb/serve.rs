@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
-use romdb::{Error, Host, Result, Right, Server, ServerConfig, Subject, Token, limits};
+use romdb::{Error, Host, Result, Right, Server, ServerConfig, Subject, Token};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
-use crate::input::Input;
 use crate::output::style;
 
 /// Who the token that is made for one start stands for.
@@ -90,9 +91,10 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
 }
 
 fn server_config(context: &Context) -> Result<ServerConfig> {
-    let Some(path) = context.config_path() else { return Ok(ServerConfig::new()) };
-    let input = Input::read(path, limits::PLAN_BYTES)?;
-    ServerConfig::parse(&input.bytes).map_err(|error| context.out.blame(&input, error.with_context(path.display())))
+    let Some(file) = context.config_file() else { return Ok(ServerConfig::new()) };
+    let (input, path) = (file.read()?, file.path());
+    let config = ServerConfig::parse(&input.bytes);
+    config.map_err(|error| context.out.blame(&input, error.with_context(path.display())))?.follow(path)
 }
 
 fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]) -> Result<()> {
@@ -120,15 +122,30 @@ fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]
     Ok(())
 }
 
-/// Writes the log from a thread of its own, and drops lines rather than let a stalled stderr stall the server.
+/// Writes the log from a thread of its own. Rather than let a stalled stderr stall the server, it drops lines, and
+/// says how many once it can write again.
 #[derive(Clone)]
-struct Log(SyncSender<(Vec<u8>, Option<mpsc::Sender<()>>)>);
+struct Log {
+    lines: SyncSender<Line>,
+    dropped: Arc<AtomicU64>,
+}
+
+/// Its text, and a channel that closes when it has been written.
+type Line = (Vec<u8>, Option<mpsc::Sender<()>>);
 
 impl Log {
     fn start(level: LevelFilter) -> Self {
-        let (sender, lines) = mpsc::sync_channel::<(Vec<u8>, Option<mpsc::Sender<()>>)>(4096);
-        std::thread::spawn(move || lines.into_iter().for_each(|(line, _receipt)| _ = io::stderr().write_all(&line)));
-        let (log, writer) = (Self(sender.clone()), Self(sender));
+        let (lines, queue) = mpsc::sync_channel::<Line>(4096);
+        let log = Self { lines, dropped: Arc::default() };
+        let (writer, dropped) = (log.clone(), log.dropped.clone());
+        std::thread::spawn(move || {
+            for (line, _receipt) in queue {
+                _ = io::stderr().write_all(&line);
+                if let count @ 1.. = dropped.swap(0, Ordering::Relaxed) {
+                    _ = writeln!(io::stderr(), "{count} lines of this log were dropped while stderr was not read");
+                }
+            }
+        });
         let subscriber = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_ansi(false);
         _ = subscriber.with_writer(move || writer.clone()).try_init();
         log
@@ -137,14 +154,16 @@ impl Log {
     /// Gives the lines so far a moment to be written.
     fn drain(&self) {
         let (receipt, written) = mpsc::channel();
-        _ = self.0.try_send((Vec::new(), Some(receipt)));
+        _ = self.lines.try_send((Vec::new(), Some(receipt)));
         _ = written.recv_timeout(Duration::from_secs(1));
     }
 }
 
 impl Write for Log {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        _ = self.0.try_send((line.to_vec(), None));
+        if self.lines.try_send((line.to_vec(), None)).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
         Ok(line.len())
     }
 

@@ -1,22 +1,16 @@
 //! What `tree`, `inspect` and `invoke` do, and the text that they give a model.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 use wip_client::ObservationState;
-use wip_protocol::{
-    InterfaceDescriptor, InterfaceReference, Object, OperationDeclaration, TypeExpr, UNION_CASE_FIELD,
-    UNION_VALUE_FIELD, Value,
-};
+use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object};
 
-use super::session::{Failure, Session};
+use super::arguments::Arguments;
+use super::session::{Failure, PreparedCall, Session};
 use crate::id::RomId;
-use crate::wip::{APPROVAL, from_json, path_of, to_json};
+use crate::wip::{APPROVAL, Members, path_of};
 
-/// The most text that one call puts into a model's context.
-const RESULT_BYTES: usize = 100_000;
-/// What `read` asks for unless it is told, so that a large ROM comes in parts.
-const READ_BYTES: i64 = 32_000;
 const KNOWN_SHOWN: usize = 50;
 
 impl Session {
@@ -72,13 +66,14 @@ impl Session {
         Ok(text)
     }
 
-    pub(super) fn invoke(
+    /// The call that `invoke` makes.
+    pub(super) fn prepare(
         &mut self,
         path: &str,
         interface: Option<&str>,
         operation: &str,
-        arguments: Map<String, Json>,
-    ) -> Result<String, Failure> {
+        arguments: &Members<'_>,
+    ) -> Result<PreparedCall, Failure> {
         let path = canonical(path);
         let object = self.observe(&path, 0)?;
         let interfaces = self.interfaces(&object)?;
@@ -99,15 +94,7 @@ impl Session {
                 Json::from(path)
             ));
         };
-
-        let mut result = to_json(self.call(&path, reference, operation, convert(declared, arguments)?)?);
-        let case = result.get(UNION_CASE_FIELD).and_then(Json::as_str).map(str::to_owned);
-        match (case.as_deref(), result.get_mut(UNION_VALUE_FIELD).map(Json::take)) {
-            (Some("ok"), Some(Json::String(text))) => Ok(bounded(text)),
-            (Some("ok"), Some(value)) => Ok(bounded(value.to_string())),
-            (Some("error"), Some(problem)) => Err(bounded(problem.to_string())),
-            _ => Err("the result is not one of romdb's".into()),
-        }
+        self.prepare_call((&path, &object), reference, operation, &Arguments::fit(declared, arguments)?)
     }
 }
 
@@ -122,46 +109,4 @@ fn canonical(path: &str) -> String {
 fn operation_names(interfaces: &[(InterfaceReference, InterfaceDescriptor)]) -> String {
     let operations = interfaces.iter().flat_map(|(_, descriptor)| &descriptor.operations);
     operations.map(|operation| operation.name.as_str()).collect::<Vec<_>>().join(", ")
-}
-
-/// Fits a model's arguments to the parameters: `null` is absence, and a document may be given in place of its text.
-fn convert(operation: &OperationDeclaration, given: Map<String, Json>) -> Result<BTreeMap<String, Value>, Failure> {
-    let wrong = |what: String| {
-        let parameters =
-            operation.parameters.iter().map(|it| format!("{}{}", it.name, if it.required { "" } else { "?" }));
-        format!("{what}; the operation is {}({})", operation.name, parameters.collect::<Vec<_>>().join(", "))
-    };
-    let mut arguments = BTreeMap::new();
-    for (name, json) in given.into_iter().filter(|(_, json)| !json.is_null()) {
-        let parameter = operation.parameters.iter().find(|parameter| parameter.name == name);
-        let value = match (&parameter.ok_or_else(|| wrong(format!("unknown argument `{name:.80}`")))?.r#type, json) {
-            (TypeExpr::String, json @ (Json::Object(_) | Json::Array(_))) => Value::String(format!("{json:#}")),
-            (TypeExpr::String, json) if !json.is_string() => return Err(wrong(format!("`{name}` must be a string"))),
-            (TypeExpr::Integer, json) if !json.is_u64() => {
-                return Err(wrong(format!("`{name}` must be a whole number")));
-            }
-            (TypeExpr::Boolean, json) if !json.is_boolean() => {
-                return Err(wrong(format!("`{name}` must be a boolean")));
-            }
-            (TypeExpr::List { .. }, json) if !json.is_array() => return Err(wrong(format!("`{name}` must be a list"))),
-            (_, json) => from_json(json),
-        };
-        arguments.insert(name, value);
-    }
-    if let Some(missing) = operation.parameters.iter().find(|it| it.required && !arguments.contains_key(&it.name)) {
-        return Err(wrong(format!("the argument `{}` is missing", missing.name)));
-    }
-    if operation.name == "read" {
-        arguments.entry("length".into()).or_insert(Value::Integer(READ_BYTES));
-    }
-    Ok(arguments)
-}
-
-fn bounded(mut text: String) -> String {
-    let length = text.len();
-    if length > RESULT_BYTES {
-        text.truncate(text.floor_char_boundary(RESULT_BYTES));
-        text += &format!("\n[cut off: the result has {length} bytes; ask for less, with `limit` or `length`]");
-    }
-    text
 }

@@ -1,6 +1,9 @@
 //! Serving a Worldspace to an agent as three MCP tools.
 
+mod arguments;
 mod explorer;
+mod lines;
+mod outcome;
 mod session;
 mod tools;
 
@@ -10,12 +13,11 @@ use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
-use rmcp::transport::async_rw::AsyncRwTransport;
 
+use self::lines::Stdio;
 use self::session::{Link, Session};
 use self::tools::Tools;
 use crate::error::{Error, Result};
-use crate::limits;
 use crate::run::{Host, Pause};
 use crate::wip::{STACK_BYTES, Subject, Worldspace};
 
@@ -72,8 +74,7 @@ impl McpServer {
         let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
         let runtime = runtime.map_err(|error| Error::io("cannot start the MCP server", error))?;
         let served = runtime.block_on(async {
-            let (stdin, stdout) = rmcp::transport::stdio();
-            let transport = AsyncRwTransport::new_server(stdin, stdout).with_max_line_length(limits::REQUEST_BYTES);
+            let transport = Stdio::open()?;
             let mut stopped = Box::pin(stopped(self.stop.clone(), self.link.clone()));
             let opened = tokio::select! {
                 opened = tools.serve(transport) => opened,
@@ -95,7 +96,7 @@ impl McpServer {
         if let Link::Local(space, _) = &self.link {
             space.stop();
         }
-        // A read of stdin cannot be cancelled, so it is not waited for.
+        // A call to a server that does not answer cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();
         served
     }

@@ -1,17 +1,18 @@
 //! `wip-client`, joined to a Worldspace in this process or behind a URL.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use wip_client::{
-    CallOutcome, Client, ClientLimits, Completion, ObservationState, PreparedRequest, SecurityContext, SessionId,
-};
-use wip_http::http::{HeaderValue, Request, Response, header};
+use wip_client::{Client, ClientLimits, Completion, ObservationState, PreparedRequest, SecurityContext, SessionId};
+use wip_http::http::{HeaderValue, Request, Response, StatusCode, header};
 use wip_http::url::Host;
-use wip_http::{Endpoint, Route};
-use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object, ProtocolError, Value};
+use wip_http::{DecodedResponse, Endpoint, Route};
+use wip_protocol::{
+    CallOperationRequest, InterfaceDescriptor, InterfaceReference, InterfaceTarget, Object, ProtocolError,
+    ProtocolErrorCode, Target,
+};
 
+use super::arguments::Arguments;
 use crate::error::{Error, Result};
 use crate::wip::{Subject, Worldspace, wire_limits};
 
@@ -64,7 +65,7 @@ impl Link {
     fn send(&self, route: Route, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, Failure> {
         let (agent, authorization) = match self {
             Self::Local(space, subject) => {
-                return Ok(space.answer(subject, route, request.body(), Instant::now() + TIMEOUT));
+                return Ok(space.answer(subject, route, request.into_body(), Instant::now() + TIMEOUT));
             }
             Self::Remote { agent, authorization, .. } => (agent, authorization),
         };
@@ -72,8 +73,25 @@ impl Link {
         let unreachable = |error: ureq::Error| format!("no answer from {}: {error}", self.endpoint());
         let (head, mut body) = agent.run(request).map_err(unreachable)?.into_parts();
         let body = body.with_config().limit(wire_limits().max_response_bytes() as u64).read_to_vec();
-        Ok(Response::from_parts(head, body.map_err(unreachable)?))
+        let body = body.map_err(unreachable)?;
+        // A refusal from below WIP has a `kind`, and WIP's codec would keep only its status.
+        let refusal = (!head.status.is_success()).then(|| serde_json::from_slice(&body).ok()).flatten();
+        match refusal.as_ref().and_then(|body: &serde_json::Value| body.get("error")) {
+            Some(error) if error.get("kind").is_some() => {
+                Err(format!("{}: {:.500}", head.status, error["message"].as_str().unwrap_or_default()))
+            }
+            _ => Ok(Response::from_parts(head, body)),
+        }
     }
+}
+
+/// A call that is ready to be sent.
+///
+/// Calls use WIP's codec without `wip-client`, which keeps several copies of the arguments and the result as trees.
+pub(super) struct PreparedCall {
+    request: Request<Vec<u8>>,
+    outline: CallOperationRequest,
+    descriptor: InterfaceDescriptor,
 }
 
 /// One agent's Known and Discoverable Space.
@@ -123,44 +141,60 @@ impl Session {
         self.client.interface(&self.id, interface).and_then(|known| known.descriptor.clone()).ok_or_else(unexpected)
     }
 
-    pub(super) fn call(
+    /// Encodes a call to `object`, which was observed at `path`.
+    pub(super) fn prepare_call(
         &mut self,
-        path: &str,
+        (path, object): (&str, &Object),
         interface: &InterfaceReference,
         operation: &str,
-        arguments: BTreeMap<String, Value>,
-    ) -> Result<Value, Failure> {
-        let request = self.client.prepare_call(&self.id, path, interface, operation, arguments);
-        let request = request.map_err(|error| error.detail)?;
-        self.client.mark_dispatched(request.id).map_err(|error| error.detail)?;
-        let unknown = |cause| format!("{cause}\nThe operation may have taken effect: look before you repeat it.");
-        let Completion::Call(record) = self.exchange(Route::CallOperation, request).map_err(unknown)? else {
-            return Err(unexpected());
+        arguments: &Arguments<'_>,
+    ) -> Result<PreparedCall, Failure> {
+        let descriptor = self.descriptor(interface)?;
+        let known = self.client.interface(&self.id, interface).ok_or_else(unexpected)?;
+        let (scope_ref, validator) = (known.scope_ref.clone(), known.validator.clone());
+        let outline = CallOperationRequest {
+            target: Target { path: path.into(), validator: object.validator.clone() },
+            interface: InterfaceTarget { reference: interface.clone(), scope_ref, validator },
+            operation: operation.into(),
+            arguments: arguments.outline.clone(),
         };
-        match record.outcome {
-            CallOutcome::Success(response) => Ok(response.result),
-            CallOutcome::ProtocolFailure(error) => Err(refused(&error)),
-            CallOutcome::NotDispatched(error) => Err(error.detail),
-            CallOutcome::Unknown { failure, .. } => {
-                // The server may have been replaced by one with other interfaces.
-                self.forget();
-                Err(unknown(failure.map_or_else(|| "the server failed".into(), |failure| failure.detail)))
+        let endpoint = Endpoint::parse(self.link.endpoint()).map_err(|error| error.to_string())?;
+        let request = wip_http::encode_call_operation_request(&endpoint, &outline, &descriptor, wire_limits());
+        let mut request = request.map_err(|error| format!("{:.300}", error.to_string()))?;
+        *request.body_mut() = arguments.fill(request.body())?;
+        Ok(PreparedCall { request, outline, descriptor })
+    }
+
+    /// Makes the call, and gives the body of its answer.
+    pub(super) fn call(&mut self, call: PreparedCall) -> Result<Vec<u8>, Failure> {
+        let failure = match self.link.send(Route::CallOperation, call.request) {
+            Ok(response) if response.status() == StatusCode::OK => return Ok(response.into_body()),
+            Ok(response) => {
+                match wip_http::decode_call_operation_response(
+                    &call.outline,
+                    &call.descriptor,
+                    &response,
+                    wire_limits(),
+                ) {
+                    Ok(DecodedResponse::ProtocolFailure { error, .. }) => match error.code {
+                        ProtocolErrorCode::OperationOutcomeUnknown => outcome_unknown(refused(&error)),
+                        _ => refused(&error),
+                    },
+                    Ok(_) => outcome_unknown(unexpected()),
+                    Err(error) => outcome_unknown(error.to_string()),
+                }
             }
-        }
+            Err(cause) => outcome_unknown(cause),
+        };
+        // The server may have been replaced by one with other interfaces.
+        self.forget();
+        Err(failure)
     }
 
     fn exchange(&mut self, route: Route, prepared: PreparedRequest) -> Result<Completion, Failure> {
-        let completion = self.link.send(route, prepared.request).and_then(|response| {
-            // A refusal from below WIP has a `kind`, and the client would keep only its status.
-            let body =
-                (!response.status().is_success()).then(|| serde_json::from_slice(response.body()).ok()).flatten();
-            match body.as_ref().and_then(|body: &serde_json::Value| body.get("error")) {
-                Some(error) if error.get("kind").is_some() => {
-                    Err(format!("{}: {:.500}", response.status(), error["message"].as_str().unwrap_or_default()))
-                }
-                _ => self.client.complete(prepared.id, response).map_err(|error| error.detail),
-            }
-        });
+        let response = self.link.send(route, prepared.request);
+        let completion =
+            response.and_then(|response| self.client.complete(prepared.id, response).map_err(|error| error.detail));
         match completion.inspect_err(|_| self.forget())? {
             Completion::ProtocolFailure(error) => Err(refused(&error)),
             completion => Ok(completion),
@@ -170,6 +204,10 @@ impl Session {
 
 fn refused(error: &ProtocolError) -> Failure {
     format!("{}: {}", wip_http::error_code_name(error.code), error.message)
+}
+
+pub(super) fn outcome_unknown(cause: Failure) -> Failure {
+    format!("{cause}\nThe operation may have taken effect: look before you repeat it.")
 }
 
 fn unexpected() -> Failure {

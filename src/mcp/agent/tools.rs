@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
@@ -11,8 +11,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::lines::ToolArguments;
+use super::outcome;
 use super::session::{Failure, Session};
+use crate::error::Error;
 use crate::sync::lock;
+use crate::wip::Members;
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials and the runs of plans. \
     Begin with `tree`, use `inspect` to learn an object's operations, and call them with `invoke`. An `entry` in a \
@@ -26,17 +30,33 @@ pub(super) struct Tools(pub(super) Arc<Mutex<Session>>);
 enum Call {
     Tree { path: Option<String>, depth: Option<u32> },
     Inspect { path: String },
-    Invoke { path: String, interface: Option<String>, operation: String, arguments: Option<JsonObject> },
+    Invoke { path: String, interface: Option<String>, operation: String },
 }
 
 impl Call {
-    fn run(self, session: &mut Session) -> Result<String, Failure> {
-        match self {
-            Self::Tree { path, depth } => session.tree(path.as_deref().unwrap_or("/"), depth.unwrap_or(DEFAULT_DEPTH)),
-            Self::Inspect { path } => session.inspect(&path),
-            Self::Invoke { path, interface, operation, arguments } => {
-                session.invoke(&path, interface.as_deref(), &operation, arguments.unwrap_or_default())
-            }
+    /// The call, and for `invoke` the operation's arguments as they were written.
+    fn read<'a>(tool: &str, json: &'a [u8]) -> Result<(Self, Members<'a>), Error> {
+        let mut given = Members::of("the tool's arguments", json)?;
+        let arguments = if tool == "invoke" { given.remove("arguments") } else { None };
+        let arguments = arguments.map(|json| json.get()).filter(|json| *json != "null").unwrap_or("{}");
+        let call = format!("{{{}: {}}}", Json::from(tool), given.to_small_json("the call, apart from `arguments`,")?);
+        let call = serde_json::from_str::<Json>(&call).and_then(serde_json::from_value);
+        let call = call.map_err(|error| Error::invalid(format!("{:.300}", error.to_string())))?;
+        Ok((call, Members::of("`arguments`", arguments.as_bytes())?))
+    }
+}
+
+fn run(session: &mut Session, tool: &str, given: Option<ToolArguments>) -> Result<String, Failure> {
+    let json = given.as_ref().map_or(&b"{}"[..], ToolArguments::json);
+    let (call, arguments) = Call::read(tool, json).map_err(|error| error.to_string())?;
+    match call {
+        Call::Tree { path, depth } => session.tree(path.as_deref().unwrap_or("/"), depth.unwrap_or(DEFAULT_DEPTH)),
+        Call::Inspect { path } => session.inspect(&path),
+        Call::Invoke { path, interface, operation } => {
+            let request = session.prepare(&path, interface.as_deref(), &operation, &arguments)?;
+            // The line can be large, and the request has a copy of what matters in it.
+            drop(given);
+            outcome::text(&session.call(request)?)
         }
     }
 }
@@ -99,18 +119,14 @@ impl ServerHandler for Tools {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let name = &*request.name;
+        let name = request.name;
         if declarations().iter().all(|tool| tool.name != name) {
             return Err(ErrorData::invalid_params(format!("no tool `{name:.80}`; use tree, inspect or invoke"), None));
         }
-        let call = Json::from_iter([(name, request.arguments.unwrap_or_default())]);
-        let session = self.0.clone();
-        let work = move || {
-            let call: Call = serde_json::from_value(call).map_err(|error| format!("{:.300}", error.to_string()))?;
-            call.run(&mut lock(&session))
-        };
+        let (session, given) = (self.0.clone(), context.extensions.remove::<ToolArguments>());
+        let work = move || run(&mut lock(&session), &name, given);
         let result = match tokio::task::spawn_blocking(work).await {
             Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Ok(Err(text)) => CallToolResult::error(vec![ContentBlock::text(text)]),

@@ -1,8 +1,8 @@
 //! The `[server]` and `[subject.NAME]` tables of `romdb.toml`.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{Range, RangeInclusive};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +32,9 @@ pub struct ServerConfig {
     pub(super) listen: String,
     pub(super) origins: Vec<String>,
     pub(super) subjects: HashMap<Digest, Arc<Subject>>,
+    /// The hashes of the tokens that came from TOML, and the file that can revoke them.
+    pub(super) tokens_in_file: HashSet<Digest>,
+    pub(super) followed: Option<PathBuf>,
     pub(super) read_timeout: Duration,
     pub(super) request_timeout: Duration,
     pub(super) max_request_bytes: usize,
@@ -78,6 +81,8 @@ impl Default for ServerConfig {
             listen: "127.0.0.1:7668".into(),
             origins: Vec::new(),
             subjects: HashMap::new(),
+            tokens_in_file: HashSet::new(),
+            followed: None,
             read_timeout: Duration::from_secs(5),
             request_timeout: Duration::from_secs(30),
             max_request_bytes: limits::REQUEST_BYTES,
@@ -94,13 +99,31 @@ impl ServerConfig {
         Self::default()
     }
 
-    /// Reads a `romdb.toml`.
+    /// Reads a `romdb.toml`, and [follows](Self::follow) it.
     ///
     /// # Errors
     /// *Not found* or *I/O* if it cannot be read; otherwise as [`parse`](Self::parse).
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::parse(text::read_file(path, limits::PLAN_BYTES)?).map_err(|error| error.with_context(path.display()))
+        let toml = text::read_file(path, limits::PLAN_BYTES)?;
+        Self::parse(toml).map_err(|error| error.with_context(path.display()))?.follow(path)
+    }
+
+    /// Names the file that was [parsed](Self::parse), which the server then reads at each request. A token, right or
+    /// namespace that is taken out of it stops working at once. Anything else that changes takes a new server.
+    ///
+    /// While the file cannot be read or parsed, its tokens are refused. A pipe can be read only once, so it is not
+    /// followed.
+    ///
+    /// # Errors
+    /// *Not found* or *I/O* if the file cannot be found.
+    pub fn follow(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let unusable = |error| Error::io(format!("cannot read {}", path.display()), error);
+        if path.metadata().map_err(unusable)?.is_file() {
+            self.followed = Some(std::path::absolute(path).map_err(unusable)?);
+        }
+        Ok(self)
     }
 
     /// Reads the `[server]` and `[subject.NAME]` tables of a `romdb.toml`.
@@ -142,7 +165,7 @@ impl ServerConfig {
             max_connections: number(server.max_connections, 1..=MAX_COUNT, default.max_connections)?,
             max_runs: number(server.max_runs, 1..=MAX_COUNT, default.max_runs)?,
             listen: server.listen.unwrap_or(default.listen),
-            subjects: default.subjects,
+            ..default
         };
         for (name, table) in subject {
             let mut subject = Subject::new(name.get_ref()).map_err(at(name.span()))?;
@@ -157,6 +180,7 @@ impl ServerConfig {
             let subject = subject.rights(table.rights).approve_own(table.approve_own);
             config = hash.and_then(|hash| config.subject(subject, hash)).map_err(at(table.token_hash.span()))?;
         }
+        config.tokens_in_file = config.subjects.keys().copied().collect();
         Ok(config)
     }
 

@@ -1,8 +1,10 @@
 //! The HTTP server: starting it, and shutting it down.
 
+mod access;
 mod config;
 mod connection;
 mod request;
+mod room;
 mod token;
 
 use std::fmt;

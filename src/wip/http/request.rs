@@ -18,6 +18,8 @@ use tracing::field::Empty;
 use wip_http::{Endpoint, RequestMetadataError, Route};
 
 use super::ServerConfig;
+use super::access::Access;
+use super::room::{Room, Share};
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
@@ -25,14 +27,16 @@ use crate::wip::{Subject, Worldspace};
 
 /// A body up to this size needs no share of the memory for large ones, and only a call may have more.
 const SMALL_BYTES: usize = limits::NOTE_BYTES;
+/// Large bodies share the room of this many of the largest.
+const LARGEST_BODIES: usize = 4;
 
 struct Gateway {
     space: Arc<Worldspace>,
     config: ServerConfig,
     endpoint: Endpoint,
     workers: Arc<Semaphore>,
-    /// The bytes that large bodies may have together.
-    memory: Arc<Semaphore>,
+    room: Arc<Room>,
+    access: Access,
 }
 
 pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Router> {
@@ -44,8 +48,9 @@ pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Ro
         .allow_methods([Method::POST])
         .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE])
         .max_age(Duration::from_secs(600));
-    let [workers, memory] = [config.max_requests, 2 * config.max_request_bytes].map(Semaphore::new).map(Arc::new);
-    let gateway = Gateway { space, config: config.clone(), endpoint, workers, memory };
+    let workers = Arc::new(Semaphore::new(config.max_requests));
+    let room = Room::new(LARGEST_BODIES * config.max_request_bytes);
+    let gateway = Gateway { space, config: config.clone(), endpoint, workers, room, access: Access::default() };
     Ok(Router::new().fallback(handle).layer(cors).with_state(Arc::new(gateway)))
 }
 
@@ -63,7 +68,8 @@ async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
 impl Gateway {
     async fn answer(&self, request: Request, deadline: Instant) -> Result<Response, Refusal> {
         self.check_origin(request.headers())?;
-        let subject = self.authenticate(request.headers())?;
+        let token_hash = token_hash(request.headers())?;
+        let subject = self.authenticate(token_hash)?;
         let route = self.route(&request)?;
         let span = tracing::Span::current();
         span.record("subject", subject.name()).record("route", route.relative_reference());
@@ -74,23 +80,18 @@ impl Gateway {
         if declared > most {
             return Err(Refusal::too_large(most));
         }
-        // Half of the time is left for the work, so that what begins can also end.
-        let turn_by = deadline - self.config.request_timeout / 2;
-        let turn = async |semaphore: &Arc<Semaphore>, permits: usize, by| {
-            let permit = timeout_at(by, semaphore.clone().acquire_many_owned(permits as u32)).await;
-            permit.ok().and_then(Result::ok).ok_or_else(|| Refusal::busy("the server has too much to do".into()))
-        };
-        let memory = if declared > SMALL_BYTES { Some(turn(&self.memory, declared, turn_by).await?) } else { None };
-        let body = self.read(request.into_body(), most, deadline).await?;
-        // A body of unknown length was given room for the largest.
-        let memory = memory.and_then(|mut room| room.split(body.len()));
-        let worker = turn(&self.workers, 1, turn_by).await?;
+        let share = (declared > SMALL_BYTES).then(|| self.room.share(declared));
+        let body = self.read(request.into_body(), most, share.as_ref(), deadline).await?;
+        share.iter().for_each(Share::finish);
+        let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
+        // The token may have been revoked while the body arrived.
+        let subject = self.authenticate(token_hash)?;
 
         let space = self.space.clone();
-        // The permits go with the work, which cannot be stopped when the peer leaves or the time is up.
+        // The room and the worker go with the work, which cannot be stopped when the peer leaves or the time is up.
         let work = tokio::task::spawn_blocking(move || {
-            let _held = (memory, worker, span.enter());
-            space.answer(&subject, route, &body, deadline.into_std())
+            let _held = (share, worker, span.enter());
+            space.answer(&subject, route, body, deadline.into_std())
         });
         let unknown =
             |status, why: &str| Refusal::new(status, ErrorKind::Io, format!("{why}; it may still take effect"));
@@ -99,6 +100,12 @@ impl Gateway {
             Ok(Err(_)) => Err(unknown(StatusCode::INTERNAL_SERVER_ERROR, "the request met a bug")),
             Err(_) => Err(unknown(StatusCode::GATEWAY_TIMEOUT, "the request took longer than the server allows")),
         }
+    }
+
+    /// Waits for at most half of the request's time, so that what begins can also end.
+    async fn await_turn<T>(&self, turn: impl Future<Output = T>, deadline: Instant) -> Result<T, Refusal> {
+        let turn = timeout_at(deadline - self.config.request_timeout / 2, turn).await;
+        turn.map_err(|_| Refusal::busy("the server has too much to do".into()))
     }
 
     fn check_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
@@ -111,13 +118,14 @@ impl Gateway {
     }
 
     /// Only hashes are compared, so the time that it takes tells nothing about a token.
-    fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Subject>, Refusal> {
-        let refuse = |message| Refusal::new(StatusCode::UNAUTHORIZED, ErrorKind::Untrusted, message);
-        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let Some((_, token)) = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(refuse("every request needs the header `Authorization: Bearer TOKEN`"));
-        };
-        self.config.subjects.get(&Digest::of(token.trim())).cloned().ok_or_else(|| refuse("no subject has this token"))
+    fn authenticate(&self, token_hash: Digest) -> Result<Arc<Subject>, Refusal> {
+        let subject = self.access.subject(&self.config, token_hash).map_err(|error| {
+            tracing::error!(%error, "the configuration cannot be used, so its tokens are refused");
+            let message = "the server cannot tell from its romdb.toml whether this token holds; its log has the cause";
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorKind::Io, message)
+        })?;
+        subject
+            .ok_or_else(|| Refusal::unauthorized("no subject has this token; a new one takes a restart of the server"))
     }
 
     fn route(&self, request: &Request) -> Result<Route, Refusal> {
@@ -136,7 +144,13 @@ impl Gateway {
         })
     }
 
-    async fn read(&self, mut body: Body, most: usize, deadline: Instant) -> Result<Vec<u8>, Refusal> {
+    async fn read(
+        &self,
+        mut body: Body,
+        most: usize,
+        share: Option<&Share>,
+        deadline: Instant,
+    ) -> Result<Vec<u8>, Refusal> {
         let (mut bytes, ServerConfig { read_timeout, request_timeout, .. }) = (Vec::new(), &self.config);
         loop {
             let (by, limit) = (Instant::now() + *read_timeout, *read_timeout);
@@ -146,12 +160,23 @@ impl Gateway {
             let broken =
                 |_| Refusal::new(StatusCode::BAD_REQUEST, ErrorKind::Invalid, "the body is cut off or malformed");
             let data = frame.map_err(broken)?.into_data().unwrap_or_default();
-            if bytes.len() + data.len() > most {
+            let arrived = bytes.len() + data.len();
+            if arrived > most {
                 return Err(Refusal::too_large(most));
+            }
+            if let Some(share) = share.filter(|_| arrived > SMALL_BYTES) {
+                self.await_turn(share.grow_to(arrived), deadline).await?;
             }
             bytes.extend_from_slice(&data);
         }
     }
+}
+
+fn token_hash(headers: &HeaderMap) -> Result<Digest, Refusal> {
+    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let missing = || Refusal::unauthorized("every request needs the header `Authorization: Bearer TOKEN`");
+    bearer.map(|(_, token)| Digest::of(token.trim())).ok_or_else(missing)
 }
 
 /// An answer from below WIP. Its body is shaped as the command line's errors are.
@@ -163,6 +188,10 @@ pub(super) struct Refusal {
 impl Refusal {
     fn new(status: StatusCode, kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { status, error: Error::new(kind, message) }
+    }
+
+    fn unauthorized(message: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, ErrorKind::Untrusted, message)
     }
 
     fn too_large(most: usize) -> Self {

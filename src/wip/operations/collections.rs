@@ -1,5 +1,7 @@
 //! Listing and searching ROMs, and listing namespaces.
 
+use std::cell::Cell;
+use std::rc::Rc;
 use std::str::FromStr;
 
 use regex::bytes::RegexBuilder;
@@ -9,7 +11,7 @@ use super::Target;
 use super::roms::RomSummary;
 use crate::error::{Error, Result};
 use crate::id::RomId;
-use crate::import::{Lines, SearchHit};
+use crate::import::SearchHit;
 use crate::limits;
 use crate::wip::paging::Row;
 use crate::wip::tree::{Node, entry, path_of, rom_entry};
@@ -118,24 +120,38 @@ impl Collection for Target {
             let unfinished = unfinished.filter(|place| path_of(&place.id).starts_with(&format!("{}/", self.path)));
             let unfinished = unfinished.map(|place| Ok((view.rom(&(&place.id).into())?, place.line)));
             let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|place| place.id));
+            // The ROM of the latest hit, and its lines as they were before that hit was found.
+            let before_hit = &Cell::new(None);
             let rows = unfinished.into_iter().chain(rest.map(|rom| Ok((rom?, 0)))).flat_map(|rom: Result<_>| {
-                let mut lines = None;
+                let mut scan = None;
                 let end = rom.and_then(|(rom, seen)| {
                     let place = format!("0:{}", rom.id());
                     if !view.shows(&rom) {
                         return Ok(Row::hidden(place));
                     }
                     if !rom.is_erased() && rom.is_trusted() {
-                        lines = Some((Lines::new(&rom, view.archive().read(rom.id())?), seen));
+                        scan = Some((view.space.kept.lines(view.archive(), &rom, seen)?, Rc::new(rom), seen));
                     }
                     Ok(Row::shown(place, None))
                 });
-                let hits = lines.into_iter().flat_map(|(mut lines, seen)| {
-                    std::iter::from_fn(move || lines.next_hit(regex)).skip_while(move |hit| hit.line <= seen)
+                let hits = scan.into_iter().flat_map(move |(mut lines, rom, seen)| {
+                    let next_hit = move || {
+                        let (before, hit) = (lines.clone(), lines.next_hit(regex)?);
+                        before_hit.set(Some((rom.clone(), before)));
+                        Some(hit)
+                    };
+                    std::iter::from_fn(next_hit).skip_while(move |hit| hit.line <= seen)
                 });
                 hits.map(|hit| Ok(Row::shown(format!("{}:{}", hit.line, hit.id), Some(Hit::of(hit)?)))).chain([end])
             });
-            view.page(limit, rows).map(|(items, next)| HitPage { items, next })
+            let (items, next) = view.page(limit, rows)?;
+            let inside = next.as_ref().and_then(|next| next.parse::<Place>().ok()).filter(|place| place.line > 0);
+            if let (Some(place), Some((rom, lines))) = (inside, before_hit.take())
+                && place.id == *rom.id()
+            {
+                view.space.kept.keep_lines(&rom, place.line, lines);
+            }
+            Ok(HitPage { items, next })
         })
     }
 }

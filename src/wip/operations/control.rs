@@ -15,7 +15,8 @@ use crate::limits;
 use crate::record::{Answer, Decision, Gate, Value, Verdict};
 use crate::run::{RunDriver, Settlement};
 use crate::wip::Right;
-use crate::wip::values::{Json, Outcome, attempt};
+use crate::wip::documents::{self, ValueText};
+use crate::wip::values::{Outcome, attempt};
 
 const DEFAULT_WAIT_MS: u64 = 1000;
 const MAX_MATERIALS: usize = 256;
@@ -26,8 +27,8 @@ pub trait Launch {
     /// Starts a run. If the answer says `running`, it goes on: call `inspect` on its entry.
     fn start(
         &self,
-        /// The first value: an object of strings. Any other member becomes its JSON text.
-        input: Option<Json>,
+        /// The first value: an object of strings. Any other member becomes its JSON text, as written.
+        input: Option<ValueText>,
         /// Makes starting safe to repeat: the same name, plan and input report the same run. The run's id is this
         /// with a suffix for the plan's namespace.
         run_id: Option<String>,
@@ -65,8 +66,8 @@ pub trait Approval {
         /// The gate that you looked at: `RUN:N`.
         gate: String,
         reason: Option<String>,
-        /// Members to write over the run's value.
-        input: Option<Json>,
+        /// Members to write over the run's value. A `null` removes its key.
+        input: Option<ValueText>,
     ) -> OperationResult<Outcome<RunSummary>>;
 
     /// Rejects a gate, which ends the run.
@@ -92,7 +93,7 @@ pub trait Approval {
         /// Make the call again.
         retry: Option<bool>,
         /// The call happened, and this is its output.
-        result: Option<Json>,
+        result: Option<ValueText>,
         /// Fail the call with this code.
         fail: Option<String>,
         wait_ms: Option<u64>,
@@ -175,7 +176,7 @@ impl Target {
 impl Launch for Target {
     fn start(
         &self,
-        input: Option<Json>,
+        input: Option<ValueText>,
         run_id: Option<String>,
         expect: Option<String>,
         prompt: Option<String>,
@@ -194,7 +195,7 @@ impl Launch for Target {
             }
             let mut run = view.host.run(plan).max_steps(max_steps);
             if let Some(input) = input {
-                run = run.input(input.into_value("input")?);
+                run = run.input(input.read("input", Value::from_json)?);
             }
             let id = run_id.map(|id| run_id_in(plan.namespace(), &id)).transpose()?;
             if let Some(id) = &id {
@@ -243,12 +244,16 @@ impl Approval for Target {
         &self,
         gate: String,
         reason: Option<String>,
-        input: Option<Json>,
+        input: Option<ValueText>,
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
             self.require_other_starter("approve")?;
-            let input = input.map_or_else(|| Ok(Value::new()), |input| input.into_value("input"))?;
-            self.decide(&gate, Answer::approve_with(reason.unwrap_or_default(), input))
+            let reason = reason.unwrap_or_default();
+            let answer = match input {
+                Some(input) => input.read("input", |json| Answer::approve_with_json(reason, json))?,
+                None => Answer::approve(reason),
+            };
+            self.decide(&gate, answer)
         })
     }
 
@@ -258,7 +263,7 @@ impl Approval for Target {
 
     fn submit(&self, decision: String) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
-            let decision = Decision::from_json(decision.as_bytes())?;
+            let decision = documents::decision(decision)?;
             self.require_own_gate(decision.gate())?;
             if decision.verdict() == Verdict::Approved {
                 self.require_other_signer(&decision)?;
@@ -271,7 +276,7 @@ impl Approval for Target {
         &self,
         call: String,
         retry: Option<bool>,
-        result: Option<Json>,
+        result: Option<ValueText>,
         fail: Option<String>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>> {
@@ -283,7 +288,9 @@ impl Approval for Target {
             self.require_other_starter("settle a call of")?;
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,
-                (false, Some(result), None) => Settlement::Result(result.into_value("result")?),
+                (false, Some(result), None) => {
+                    Settlement::Result(result.read("result", |json| Value::new().with_json(json))?)
+                }
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };

@@ -107,8 +107,21 @@ impl Audit for Target {
     }
 }
 
-/// Delivers a report, and when it was finished.
-type Pending = Receiver<(Result<VerifyReport>, Instant)>;
+/// Delivers a report.
+type Pending = Receiver<Finished>;
+
+struct Finished {
+    report: Result<VerifyReport>,
+    at: Instant,
+    /// Where the keys had last changed when it began. A later revocation can fail what it passed.
+    keys_changed_at: Option<u64>,
+}
+
+impl Finished {
+    fn is_current(&self, view: &View) -> bool {
+        self.at.elapsed() < REPORT_LIFE && view.archive().keys_changed_at().unwrap_or(None) == self.keys_changed_at
+    }
+}
 
 /// The one verification that may be under way, which outlives a request that it is too long for.
 #[derive(Default)]
@@ -125,7 +138,7 @@ impl Verification {
         loop {
             let receiver = pending.take().map_or_else(|| Self::begin(view), Ok)?;
             match receiver.recv_timeout(view.patience(Duration::MAX)) {
-                Ok((report, at)) if at.elapsed() < REPORT_LIFE => return report,
+                Ok(finished) if finished.is_current(view) => return finished.report,
                 Ok(_) => {}
                 Err(RecvTimeoutError::Timeout) => {
                     *pending = Some(receiver);
@@ -138,7 +151,8 @@ impl Verification {
 
     fn begin(view: &View) -> Result<Pending> {
         let (reader, (sender, receiver)) = (view.archive().reader().clone(), mpsc::channel());
-        let verify = move || _ = sender.send((reader.verify(), Instant::now()));
+        let keys_changed_at = reader.keys_changed_at().unwrap_or(None);
+        let verify = move || _ = sender.send(Finished { report: reader.verify(), at: Instant::now(), keys_changed_at });
         let thread = std::thread::Builder::new().name("romdb-verify".into()).spawn(verify);
         thread.map(|_| receiver).map_err(|error| Error::io("cannot start a thread", error))
     }

@@ -15,7 +15,7 @@ use wip_host::{
 };
 use wip_protocol::{InterfaceReference, ProtocolError};
 
-use super::tree::Node;
+use super::tree::{Node, path_of};
 use super::view::View;
 use super::{Right, Subject};
 use crate::archive::RomInfo;
@@ -43,7 +43,15 @@ impl Target {
     }
 
     fn rom(&self) -> Result<&RomInfo> {
-        if let Node::Rom(rom) = &self.node { Ok(rom) } else { Err(Error::invalid("this object is not a ROM")) }
+        match &self.node {
+            Node::Rom(rom) => Ok(rom),
+            Node::DumpObject(object) => {
+                let dump = object.as_ref().map_err(Error::clone)?.dump();
+                Err(Error::invalid(format!("this is no ROM of its own, but something that {dump} refers to"))
+                    .with_help(format!("`read` gives its bytes; for the rest, ask {}", path_of(dump))))
+            }
+            _ => Err(Error::invalid("this object is not a ROM")),
+        }
     }
 
     fn run_id(&self) -> Result<&RunId> {
@@ -102,7 +110,7 @@ impl Interfaces {
         it.add("histories", proposals::HistoriesDefinition, propose, |node| {
             matches!(node, Node::Kind(RomKind::History))
         })?;
-        it.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_)))?;
+        it.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
         it.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;
         it.add("history", roms::HistoryDefinition, read, |node| node.is_rom(RomKind::History))?;
         it.add("dump", roms::DumpDefinition, read, |node| node.is_rom(RomKind::Dump))?;

@@ -9,6 +9,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::history::{History, HistoryOptions};
 use crate::id::{RomId, RomKind};
 use crate::wip::Right;
+use crate::wip::documents::require_short_front_matter;
 use crate::wip::tree::rom_entry;
 use crate::wip::values::{Json, Outcome, attempt};
 
@@ -108,9 +109,9 @@ impl Saved {
 
 impl Target {
     /// Links against the plans that the subject may read, and no others.
-    fn admit(&self, id: Option<RomId>, text: &str) -> Result<Linked> {
+    fn admit(&self, id: Option<RomId>, text: String) -> Result<Linked> {
         let catalog = self.view.host.catalog().strict(true);
-        Linked::admit(id, Plan::parse(text)?, &catalog, |callee| self.view.plan(callee))
+        Linked::admit(id, Plan::from_string(text)?, &catalog, |callee| self.view.plan(callee))
     }
 
     fn new_id(&self, kind: RomKind, id: &str) -> Result<RomId> {
@@ -148,7 +149,7 @@ impl Plans for Target {
 
     fn validate(&self, plan: String) -> OperationResult<Outcome<Validated>> {
         attempt(|| {
-            let linked = self.admit(None, &plan)?;
+            let linked = self.admit(None, plan)?;
             let (report, most) = (linked.report(), wip_protocol::MAX_SAFE_INTEGER.unsigned_abs());
             Ok(Validated {
                 digest: linked.root().digest().to_string(),
@@ -163,7 +164,7 @@ impl Plans for Target {
     fn propose(&self, id: String, plan: String) -> OperationResult<Outcome<Saved>> {
         attempt(|| {
             let id = self.new_id(RomKind::Plan, &id)?;
-            let (plan, catalog) = (self.admit(Some(id.clone()), &plan)?.root().clone(), self.view.host.catalog());
+            let (plan, catalog) = (self.admit(Some(id.clone()), plan)?.root().clone(), self.view.host.catalog());
             self.receipt(&id, self.view.archive().save_one(|batch| batch.add_parsed_plan(&id, plan, &catalog)))
         })
     }
@@ -183,7 +184,9 @@ impl Histories for Target {
             if let Some(time) = generated_at {
                 options = options.generated_at(time.parse()?);
             }
+            require_short_front_matter(&content)?;
             let history = History::from_bytes(&id, content.as_bytes(), &options)?;
+            drop(content);
             self.receipt(&id, self.view.archive().save_history(history))
         })
     }

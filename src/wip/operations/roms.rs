@@ -5,11 +5,12 @@ use wip_interface::{Bytes, Entry, OperationResult, WipType, interface};
 use super::Target;
 use super::runs::RunPage;
 use crate::archive::RomInfo;
+use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
 use crate::leaf::Leaf;
 use crate::limits;
 use crate::wip::paging::{Row, in_chunks};
-use crate::wip::tree::{rom_entry, run_entry};
+use crate::wip::tree::{Node, rom_entry, run_entry};
 use crate::wip::values::{Outcome, attempt};
 
 /// The most that one `read` gives.
@@ -72,7 +73,9 @@ pub struct RomSummary {
     rom_hash: String,
     size: u64,
     saved_at: String,
+    /// The subject, on the word of the key `signed_by`.
     saved_by: String,
+    signed_by: String,
     erased: bool,
     trusted: bool,
 }
@@ -87,6 +90,7 @@ impl RomSummary {
             size: rom.size(),
             saved_at: rom.saved_at().to_string(),
             saved_by: rom.saved_by().into(),
+            signed_by: rom.signed_by().into(),
             erased: rom.is_erased(),
             trusted: rom.is_trusted(),
         })
@@ -103,6 +107,30 @@ pub struct Content {
     size: u64,
     /// The `offset` of the rest, if there is more.
     next_offset: Option<usize>,
+}
+
+impl Content {
+    /// Up to `length` bytes of `whole`, from `start`.
+    fn of(whole: &[u8], digest: Digest, start: usize, length: usize) -> Result<Self> {
+        let past_end = || Error::invalid(format!("`offset` is past the end of the {} bytes", whole.len()));
+        let rest = whole.get(start..).ok_or_else(past_end)?;
+        let part = &rest[..length.min(rest.len())];
+        let text = match str::from_utf8(part) {
+            // The length cuts a character in two, which the next read then begins with.
+            Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && part.len() < rest.len() => {
+                str::from_utf8(&part[..cut.valid_up_to()]).ok()
+            }
+            text => text.ok(),
+        };
+        let given = text.map_or(part.len(), str::len);
+        Ok(Self {
+            bytes: text.is_none().then(|| Bytes(part.to_vec())),
+            text: text.map(str::to_owned),
+            digest: digest.to_string(),
+            size: whole.len() as u64,
+            next_offset: (given < rest.len()).then_some(start + given),
+        })
+    }
 }
 
 #[derive(WipType)]
@@ -132,30 +160,24 @@ impl Rom for Target {
         length: Option<usize>,
     ) -> OperationResult<Outcome<Content>> {
         attempt(|| {
-            let (info, start, length) = (self.rom()?, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
+            let (kept, start, length) = (&self.view.space.kept, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
             limits::check("`length`", length, READ_BYTES)?;
-            expect.map_or(Ok(()), |hash| info.require_hash(hash.parse()?))?;
-            let reading = &self.view.space.reading;
-            let rom = reading.load(self.view.archive(), info.id())?;
-            let past_end = || Error::invalid(format!("`offset` is past the end of the {} bytes", info.size()));
-            let rest = rom.bytes().get(start..).ok_or_else(past_end)?;
-            let part = &rest[..length.min(rest.len())];
-            let text = match str::from_utf8(part) {
-                // The length cuts a character in two, which the next read then begins with.
-                Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && part.len() < rest.len() => {
-                    str::from_utf8(&part[..cut.valid_up_to()]).ok()
+            let expected = expect.as_deref().map(str::parse::<Digest>).transpose()?;
+            if let Node::DumpObject(object) = &self.node {
+                let object = object.as_ref().map_err(Error::clone)?;
+                if let Some(other) = expected.filter(|hash| *hash != object.digest()) {
+                    let message = format!("{} is not the expected {other}", object.digest());
+                    return Err(Error::corrupt(message).with_code("HASH_MISMATCH"));
                 }
-                text => text.ok(),
-            };
-            let given = text.map_or(part.len(), str::len);
-            reading.note(&rom, given < rest.len());
-            Ok(Content {
-                bytes: text.is_none().then(|| Bytes(part.to_vec())),
-                text: text.map(str::to_owned),
-                digest: info.digest().to_string(),
-                size: info.size(),
-                next_offset: (given < rest.len()).then_some(start + given),
-            })
+                let part = Content::of(object.bytes(), object.digest(), start, length)?;
+                kept.keep_if(object, part.next_offset.is_some());
+                return Ok(part);
+            }
+            let info = self.rom()?;
+            expected.map_or(Ok(()), |hash| info.require_hash(hash))?;
+            let rom = kept.rom(self.view.archive(), info.id())?;
+            Content::of(rom.bytes(), info.digest(), start, length)
+                .inspect(|part| kept.keep_if(&rom, part.next_offset.is_some()))
         })
     }
 
@@ -196,7 +218,7 @@ impl Plan for Target {
                 let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
                 Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
             });
-            view.page(limit, rows).map(|(items, next)| RunPage { items, next })
+            view.page(limit, rows).map(|(items, next)| RunPage { items, next, unreadable: None })
         })
     }
 }
@@ -205,14 +227,15 @@ impl History for Target {
     fn records(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RecordPage>> {
         attempt(|| {
             let seen = self.view.position(after)?.unwrap_or(0);
-            let history = self.view.archive().load_history(self.rom()?.id())?;
-            let rows = history.turns()?.into_iter().zip(1_usize..).skip(seen).map(|(turn, number)| {
+            let history = self.view.space.kept.turns(self.view.archive(), self.rom()?.id())?;
+            let rows = history.turns.iter().enumerate().skip(seen).map(|(index, turn)| {
                 let (role, content, timestamp) =
                     (turn.role().into(), turn.content().into(), turn.timestamp().to_string());
-                Ok(Row::shown(number, Some(Record { role, content, timestamp })).weighing(turn.content().len()))
+                Ok(Row::shown(index + 1, Some(Record { role, content, timestamp })).weighing(turn.content().len()))
             });
             let (items, next) = self.view.page(limit, rows)?;
-            Ok(RecordPage { items, next, inferred: history.turns_are_inferred() })
+            self.view.space.kept.keep_if(&history, next.is_some());
+            Ok(RecordPage { items, next, inferred: history.are_inferred })
         })
     }
 }

@@ -62,6 +62,8 @@ pub trait Run {
 pub struct RunPage {
     pub items: Vec<RunRow>,
     pub next: Option<String>,
+    /// In a listing by status: the runs that this page passed over because their status cannot be told.
+    pub unreadable: Option<Vec<Entry>>,
 }
 
 #[derive(WipType)]
@@ -74,6 +76,7 @@ pub struct RunRow {
     gate: Option<String>,
     started_at: Option<String>,
     started_by: Option<String>,
+    signed_by: Option<String>,
     /// Why it is `unreadable`. The row then has no plan and no start.
     problem: Option<String>,
 }
@@ -92,6 +95,7 @@ impl View {
                 gate: found.gate().map(ToString::to_string),
                 started_at: Some(found.started_at().to_string()),
                 started_by: Some(found.started_by().into()),
+                signed_by: Some(found.signed_by().into()),
                 problem: None,
             })),
             Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) => Err(error),
@@ -106,6 +110,7 @@ impl View {
                     gate: None,
                     started_at: None,
                     started_by: None,
+                    signed_by: None,
                     problem,
                 }))
             }
@@ -132,7 +137,9 @@ pub struct RunSummary {
     called_plans: Json,
     materials: Json,
     started_at: String,
+    /// The subject, on the word of the key `signed_by`.
     started_by: String,
+    signed_by: String,
     ended_at: Option<String>,
     decisions: Json,
     erased: bool,
@@ -157,6 +164,7 @@ impl RunSummary {
             materials: Json::of(&run.materials().collect::<BTreeMap<_, _>>())?,
             started_at: run.started_at().to_string(),
             started_by: run.started_by().into(),
+            signed_by: run.signed_by().into(),
             ended_at: run.ended_at().map(|time| time.to_string()),
             decisions: Json::of(&run.decisions())?,
             erased: run.is_erased(),
@@ -200,12 +208,17 @@ impl Runs for Target {
             let (view, archive) = (&self.view, self.view.archive());
             let status = status.as_deref().map(str::parse::<StatusKind>).transpose()?;
             let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(after, IDS_PER_TRANSACTION));
+            let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.veiled(error))?;
                 let Some(row) = view.run_row(&id)? else { return Ok(Row::hidden(id)) };
+                if status.is_some() && row.problem.is_some() {
+                    unreadable.push(run_entry(&id)?);
+                }
                 Ok(Row::shown(id, Some(row).filter(|row| status.is_none_or(|status| status.as_str() == row.status))))
             });
-            view.page(limit, rows).map(|(items, next)| RunPage { items, next })
+            let (items, next) = view.page(limit, rows)?;
+            Ok(RunPage { items, next, unreadable: Some(unreadable).filter(|runs| !runs.is_empty()) })
         })
     }
 }
@@ -237,13 +250,15 @@ impl Run for Target {
         attempt(|| {
             let run = self.run_id()?;
             let after = after.map(|after| read_log_position(run, &after).ok_or_else(lost)).transpose()?;
-            let (seen, log) = (after.map_or(0, |(seen, _)| seen), self.view.archive().run_log(run)?);
+            let (seen, log) = (after.map_or(0, |(seen, _)| seen), self.view.space.kept.log(self.view.archive(), run)?);
             let rows = log.entries_after(after).enumerate().map(|(position, entry)| {
                 let step = entry.step_id.rsplit(':').next().unwrap_or_default();
                 let bytes = entry.metadata.iter().map(|(key, text)| key.len() + text.len()).sum();
                 Ok(Row::shown(log_position(run, seen + position + 1, step), Some(Json::of(&entry)?)).weighing(bytes))
             });
-            self.view.page(limit, rows).map(|(items, next)| LogPage { items, next })
+            let (items, next) = self.view.page(limit, rows)?;
+            self.view.space.kept.keep_if(&log, next.is_some());
+            Ok(LogPage { items, next })
         })
     }
 

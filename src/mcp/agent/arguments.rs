@@ -1,0 +1,100 @@
+//! Fitting a model's arguments to an operation's parameters, with every text and document kept as it was written.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+use wip_protocol::{OperationDeclaration, TypeExpr, Value};
+
+use super::session::Failure;
+use crate::wip::{Members, from_json, is_string, require_small};
+
+/// What `read` asks for unless it is told, so that a large ROM comes in parts.
+const READ_BYTES: i64 = 32_000;
+
+/// The arguments of one call.
+#[derive(Default)]
+pub(super) struct Arguments<'a> {
+    /// What `wip-http` checks and encodes. It copies an argument several times, so each text is empty here.
+    pub(super) outline: BTreeMap<String, Value>,
+    texts: BTreeMap<String, Argument<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(untagged)]
+enum Argument<'a> {
+    AsItIs(&'a RawValue),
+    /// JSON that goes into a string, where no reader respells it.
+    Quoted(&'a str),
+}
+
+impl<'a> Arguments<'a> {
+    /// `null` is absence, and a document may be given in place of its text.
+    pub(super) fn fit(operation: &OperationDeclaration, given: &Members<'a>) -> Result<Self, Failure> {
+        let wrong = |what: String| {
+            let parameters =
+                operation.parameters.iter().map(|it| format!("{}{}", it.name, if it.required { "" } else { "?" }));
+            format!("{what}; the operation is {}({})", operation.name, parameters.collect::<Vec<_>>().join(", "))
+        };
+        let mut arguments = Self::default();
+        for (name, json) in given.iter().filter(|(_, json)| json.get() != "null") {
+            let parameter = operation.parameters.iter().find(|parameter| parameter.name == name);
+            let parameter = parameter.ok_or_else(|| wrong(format!("unknown argument `{name:.80}`")))?;
+            arguments.add(name, &parameter.r#type, json).map_err(wrong)?;
+        }
+        let is_missing = |name: &String| !arguments.outline.contains_key(name);
+        if let Some(missing) = operation.parameters.iter().find(|it| it.required && is_missing(&it.name)) {
+            return Err(wrong(format!("the argument `{}` is missing", missing.name)));
+        }
+        if operation.name == "read" {
+            arguments.outline.entry("length".into()).or_insert(Value::Integer(READ_BYTES));
+        }
+        Ok(arguments)
+    }
+
+    fn add(&mut self, name: &str, kind: &TypeExpr, json: &'a RawValue) -> Result<(), Failure> {
+        let text = match kind {
+            TypeExpr::String | TypeExpr::Json if is_string(json) => Argument::AsItIs(json),
+            TypeExpr::String if !json.get().starts_with(['{', '[']) => {
+                return Err(format!("`{name}` must be a string"));
+            }
+            TypeExpr::String | TypeExpr::Json => Argument::Quoted(json.get()),
+            _ => {
+                self.outline.insert(name.into(), small_value(name, kind, json)?);
+                return Ok(());
+            }
+        };
+        self.outline.insert(name.into(), Value::String(String::new()));
+        self.texts.insert(name.into(), text);
+        Ok(())
+    }
+
+    /// The body of a request that was encoded from the outline, with the texts in their places.
+    pub(super) fn fill(&self, body: &[u8]) -> Result<Vec<u8>, Failure> {
+        #[derive(Serialize)]
+        struct Request<'a> {
+            #[serde(flatten)]
+            rest: Members<'a>,
+            arguments: BTreeMap<&'a str, Argument<'a>>,
+        }
+
+        let mut rest = Members::of("the request", body).map_err(|error| error.to_string())?;
+        let outline = rest.remove("arguments").map_or("{}", RawValue::get);
+        let outline = Members::of("`arguments`", outline.as_bytes()).map_err(|error| error.to_string())?;
+        let arguments =
+            outline.iter().map(|(name, json)| (name, *self.texts.get(name).unwrap_or(&Argument::AsItIs(json))));
+        serde_json::to_vec(&Request { rest, arguments: arguments.collect() }).map_err(|error| error.to_string())
+    }
+}
+
+fn small_value(name: &str, kind: &TypeExpr, json: &RawValue) -> Result<Value, Failure> {
+    require_small(&format!("`{name}`"), json.get().as_bytes()).map_err(|error| error.to_string())?;
+    let json: Json = serde_json::from_str(json.get()).map_err(|error| format!("`{name}` cannot be read: {error}"))?;
+    match kind {
+        TypeExpr::Integer if !json.is_u64() => Err(format!("`{name}` must be a whole number")),
+        TypeExpr::Boolean if !json.is_boolean() => Err(format!("`{name}` must be a boolean")),
+        TypeExpr::List { .. } if !json.is_array() => Err(format!("`{name}` must be a list")),
+        _ => Ok(from_json(json)),
+    }
+}
