@@ -39,6 +39,23 @@ fn a_tool_that_says_it_failed_has_failed_with_all_that_it_said() {
 }
 
 #[test]
+fn an_error_that_an_sdk_may_write_after_the_tool_has_run_leaves_the_call_in_doubt() {
+    let cases = [
+        ("MCP error -32602: Output validation error: Invalid structured content for tool t", "in_doubt"),
+        ("MCP error -32001: Request timed out", "in_doubt"),
+        ("Output validation error: 7 is not a string", "in_doubt"),
+        ("Error executing tool t", "in_doubt"),
+        ("MCP error -32602: Input validation error: Invalid arguments for tool t", "failed"),
+        ("MCP error -32601: Method not found", "failed"),
+        ("Error executing tool t: the card was declined", "failed"),
+    ];
+    for (text, status) in cases {
+        let result = json!({"isError": true, "content": [{"type": "text", "text": text}]});
+        stands(&Bench::new(&giving(result)).call(), status, text);
+    }
+}
+
+#[test]
 fn a_result_that_cannot_be_used_leaves_the_call_in_doubt() {
     let cases = [
         (r#"{"content": [], "structuredContent": {" ": "paid"}}"#, "a blank key"),

@@ -8,6 +8,10 @@ use serde_json::value::RawValue;
 
 use super::json::{self, Members};
 
+/// The error codes with which a server turns a request away before any tool runs: it cannot be parsed, is no valid
+/// request, or names no known method. Any other code may come afterwards, even "invalid params".
+pub(super) const REFUSALS: [i64; 3] = [-32700, -32600, -32601];
+
 /// A message from the server.
 pub(super) enum Message {
     Request { id: Box<RawValue>, method: String },
@@ -34,10 +38,8 @@ pub(super) enum Answer {
 pub(super) struct RpcError(Box<RawValue>);
 
 impl RpcError {
-    /// Whether the server turned the request away before any tool ran: it could not parse it, it was no valid request,
-    /// or it named no known method. Any other code may come afterwards, even "invalid params".
     pub(super) fn is_refusal(&self) -> bool {
-        matches!(Members::of(&self.0).and_then(|error| error.read("code")), Some(-32700 | -32600 | -32601))
+        Members::of(&self.0).and_then(|error| error.read("code")).is_some_and(|code| REFUSALS.contains(&code))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::value::RawValue;
 
 use super::json::{self, Members};
-use super::line::Answer;
+use super::line::{Answer, REFUSALS};
 use super::schema::Schemas;
 use crate::record::Value;
 use crate::run::{Call, CallError, McpTool};
@@ -49,11 +49,31 @@ impl McpTool {
         };
         let parts = Parts::of(result).map_err(unusable)?;
         if parts.is_error {
-            return Err(CallError::new(TOOL_ERROR, format!("the tool `{name}` failed: {}", parts.complaint())));
+            let complaint = parts.complaint();
+            return Err(if leaves_outcome_open(&complaint, name) {
+                CallError::unusable(
+                    TOOL_ERROR,
+                    format!("the tool `{name}` may have run, and its server said: {complaint}"),
+                )
+            } else {
+                CallError::new(TOOL_ERROR, format!("the tool `{name}` failed: {complaint}"))
+            });
         }
         schemas.check_result(parts.structured).map_err(unusable)?;
         parts.write_over(without_stale_keys(call, schemas)).map_err(unusable)
     }
+}
+
+/// Whether the text of an `isError` result is not the tool's word that it failed, but an official SDK's report of
+/// trouble that may have come after the tool acted. Only the wording tells them apart.
+fn leaves_outcome_open(complaint: &str, tool: &str) -> bool {
+    // The TypeScript SDK wraps a JSON-RPC error, such as a timeout or its check of the output, as `MCP error CODE: ...`.
+    let wrapped = complaint.strip_prefix("MCP error ").and_then(|rest| rest.split_once(": "));
+    if let Some((Ok(code), message)) = wrapped.map(|(code, message)| (code.parse(), message)) {
+        return !REFUSALS.contains(&code) && !message.starts_with("Input validation error");
+    }
+    // The Python SDK gives no reason if the tool crashed or its output did not fit, and always one if it failed.
+    complaint.strip_prefix("Error executing tool ") == Some(tool) || complaint.starts_with("Output validation error")
 }
 
 /// The call's input, less the keys that a later step would take for a part of this call's result.

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
@@ -65,6 +66,20 @@ def fill(mebibytes: int) -> str:
 @server.tool()
 def own_variables() -> list[str]:
     return [name for name in os.environ if name.startswith("ROMDB_")]
+
+
+@server.tool()
+def pay_badly() -> Order:
+    """Acts, and then returns what its output schema forbids."""
+    note("paid")
+    return {"amount": "lots"}
+
+
+@server.tool()
+def whereabouts(context: Context) -> list[str]:
+    """The revision of the request, and the seed in its `_meta`."""
+    request = context.request_context
+    return [request.protocol_version, str(request.meta["romdb/environment"]["seed"])]
 
 
 note("start")

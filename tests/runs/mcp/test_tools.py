@@ -10,6 +10,12 @@ from pathlib import Path
 
 ROMDB = Path(os.environ["ROMDB"]).resolve()
 SERVER = [sys.executable, str(Path(__file__).resolve().with_name("server.py"))]
+# The same server, behind a shell that refuses the first request, which is `initialize`.
+REFUSE = r"""read -r line; id=${line#*'"id":'}
+printf '{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"no"}}\n' "${id%%,*}"
+exec "$@"
+"""
+STATELESS = ["sh", "-c", REFUSE, "sh", *SERVER]
 
 
 def tool(name, more="", command=SERVER):
@@ -109,6 +115,16 @@ class Tools(unittest.TestCase):
         self.assertEqual(run["error_code"], "TOOL_ERROR")
         self.assertIn("there is no order 18", run["message"])
         self.assertEqual(self.happened(), "start look_up")
+
+    def test_a_tool_that_acts_and_then_breaks_its_schema_is_in_doubt(self):
+        run = self.start(3, tool("pay_badly"), [call("pay_badly")])
+        self.assertEqual((run["status"], self.happened()), ("in_doubt", "start paid"))
+
+    def test_the_seed_reaches_a_tool_with_and_without_a_handshake(self):
+        for command, revision in [(SERVER, "2025-11-25"), (STATELESS, "2026-07-28")]:
+            config = tool("whereabouts", "[environment]\nseed = 42", command)
+            output = self.start(0, config, [call("whereabouts")])["output"]
+            self.assertEqual(output, {"result": f'["{revision}","42"]'})
 
     def test_a_call_that_cannot_be_made_fails_and_names_the_cause(self):
         cases = [
