@@ -126,7 +126,8 @@ fn a_ping_is_answered_and_other_requests_are_refused() {
 }
 
 /// A server that stays once its stdin is closed, and notes SIGTERM without obeying it.
-const STUBBORN: &str = "trap ': > termed' TERM\non_end() { while :; do sleep 600 & wait $!; done; }\n";
+const STUBBORN: &str =
+    "trap ': > termed' TERM\non_end() { while hear; do :; done; while :; do sleep 600 & wait $!; done; }\n";
 
 fn is_running(pid: &str) -> bool {
     let pid = rustix::process::Pid::from_raw(pid.trim().parse().unwrap()).unwrap();

@@ -18,9 +18,8 @@ use crate::error::Error;
 use crate::limits;
 use crate::run::{Call, CallError, Process, Program, wait_until};
 
-/// How long a server gets to exit by itself once its stdin is closed, and then after SIGTERM.
-const FAREWELL: Duration = Duration::from_secs(1);
-const AFTER_SIGTERM: Duration = Duration::from_secs(2);
+/// How long a server gets to exit by itself once its stdin is closed, and again after SIGTERM.
+const FAREWELL: Duration = Duration::from_secs(2);
 /// How long a doubtful answer waits for a plain one to follow it.
 const SECOND_THOUGHTS: Duration = Duration::from_millis(500);
 /// How long output may still arrive from a server that has exited.
@@ -220,7 +219,7 @@ impl Connection {
         let Some(mut process) = self.process.take() else { return String::new() };
         let _ = self.outbox.0.send(Outgoing::Close);
         wait_until(FAREWELL, || process.has_exited());
-        process.terminate(AFTER_SIGTERM)
+        process.terminate(FAREWELL)
     }
 }
 

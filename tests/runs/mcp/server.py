@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import Any, cast
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
@@ -72,14 +73,15 @@ def own_variables() -> list[str]:
 def pay_badly() -> Order:
     """Acts, and then returns what its output schema forbids."""
     note("paid")
-    return {"amount": "lots"}
+    return cast(Order, {"amount": "lots"})
 
 
 @server.tool()
 def whereabouts(context: Context) -> list[str]:
     """The revision of the request, and the seed in its `_meta`."""
     request = context.request_context
-    return [request.protocol_version, str(request.meta["romdb/environment"]["seed"])]
+    meta = cast(dict[str, Any], request.meta)
+    return [request.protocol_version, str(meta["romdb/environment"]["seed"])]
 
 
 note("start")
