@@ -51,8 +51,7 @@ impl Archive {
                 _ => {}
             }
             let decided = if last.leaf.decider.is_some() { Some(last.leaf.seq) } else { self.last_record(&last)?.1 };
-            match self.append_after(&last, &Record::Cancel { log: stands.log_hash(), reason: reason.clone() }, decided)
-            {
+            match self.append_after(&last, Record::Cancel { log: stands.log_hash(), reason: reason.clone() }, decided) {
                 Err(error) if error.kind() != ErrorKind::Conflict => return Err(error),
                 Err(_) if began.elapsed() < PATIENCE => {}
                 Err(_) => return Err(Error::busy(format!("the driver of run {run} does not let go of it"))),

@@ -121,7 +121,9 @@ impl Call {
     }
 }
 
-/// Why a call gave no value. `?` turns any error into one with the code `CAPABILITY_FAILED`.
+/// Why a call gave no value. `?` turns any error into one with the code `CAPABILITY_FAILED`. If that error is, or wraps,
+/// an I/O error for a timeout or a broken connection, the outcome of a call that is not pure is
+/// [unknown](Self::unknown) instead.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallError {
     failure: Failure,
@@ -174,6 +176,18 @@ impl fmt::Display for CallError {
 impl<E: std::error::Error> From<E> for CallError {
     fn from(error: E) -> Self {
         let causes = std::iter::successors(error.source(), |cause| cause.source());
-        Self::failed(causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")))
+        let failed = Self::failed(causes.fold(error.to_string(), |message, cause| format!("{message}: {cause}")));
+        if is_lost_contact(&error) { Self { ending: Ending::Unusable, ..failed } } else { failed }
     }
+}
+
+/// Whether `error` says that a request may have arrived though its answer did not. An error that may borrow cannot be
+/// downcast, but its `Debug` form names the kind of any I/O error in it. A false match only puts a call in doubt.
+fn is_lost_contact(error: &impl fmt::Debug) -> bool {
+    use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
+
+    let shown = format!("{error:?}");
+    // On Unix, a socket's read timeout is `WouldBlock`.
+    let kinds = [TimedOut, WouldBlock, ConnectionReset, ConnectionAborted, BrokenPipe, UnexpectedEof];
+    kinds.iter().any(|kind| shown.contains(&format!("{kind:?}")))
 }

@@ -256,6 +256,9 @@ impl Source<'_> {
         let fault = self.fault(error.span().unwrap_or_default(), format!("{message:.300}"));
         match message {
             "invalid type: map, expected a sequence" => fault.with_help("begin each provider with [[provider]]"),
+            _ if message.starts_with("invalid type: integer") && message.ends_with("any valid TOML value") => {
+                fault.with_help("TOML has no integer past 64 bits; put it in quotes")
+            }
             _ if message.starts_with("unknown field") => {
                 // serde quotes the given name and then each known one.
                 let mut names = message.split('`').skip(1).step_by(2);

@@ -229,7 +229,9 @@ impl Driver {
         self.report(stop);
         let (archive, run) = (self.host.archive(), &self.execution.frozen.run);
         match self.journal.last {
-            Some(last) if last.leaf.stage != StatusKind::Interrupted => archive.summarize(&last),
+            Some(last) if last.leaf.stage != StatusKind::Interrupted => {
+                archive.summarize_with(&last, Some(self.execution.frozen.start.clone()))
+            }
             _ => {
                 RunLock::await_cancellation(archive, run);
                 archive.run(run)

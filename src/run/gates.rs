@@ -106,13 +106,13 @@ impl Archive {
     }
 
     fn commit_decision(&self, decision: Decision, suspension: &Segment, decided: Option<u64>) -> Result<Run> {
-        let (gate, change) = (decision.gate().clone(), decision.change());
-        if !change.set.is_empty() {
+        let gate = decision.gate().clone();
+        if !decision.input().is_empty() {
             let mut value = self.request_at(suspension)?.value;
-            value.apply(&change);
+            value.apply(&decision.change());
             value.check_size("the run's value with the decision's input")?;
         }
-        match self.append_after(suspension, &Record::Decision(Box::new(decision)), decided) {
+        match self.append_after(suspension, Record::Decision(Box::new(decision)), decided) {
             // Someone else was first, and looking again tells who.
             Err(error) if error.kind() == ErrorKind::Conflict => Err(self.open_gate(&gate).err().unwrap_or(error)),
             result => result,
@@ -120,16 +120,20 @@ impl Archive {
     }
 
     /// Commits one record that needs no driver. *Conflict* unless `last` is still the run's last segment.
-    pub(super) fn append_after(&self, last: &Segment, record: &Record, decided: Option<u64>) -> Result<Run> {
+    pub(super) fn append_after(&self, last: &Segment, record: Record, decided: Option<u64>) -> Result<Run> {
+        let decider = if let Record::Decision(decision) = &record { Some(decision.key()) } else { None };
+        let (stage, bytes) = (record.stage(), SegmentBuffer::single(&record, decided)?);
+        // A decision's input may be large, and the summary reads it back.
+        drop(record);
         let segment = self.append_segment(NewSegment {
             run: last.leaf.run.clone(),
             seq: last.leaf.seq + 1,
             prev: Some(last.hash),
-            stage: record.stage(),
+            stage,
             plan: None,
             uses: Vec::new(),
-            decider: if let Record::Decision(decision) = record { Some(decision.key()) } else { None },
-            bytes: SegmentBuffer::single(record, decided)?,
+            decider,
+            bytes,
         })?;
         self.summarize(&segment)
     }

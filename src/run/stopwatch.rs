@@ -25,3 +25,16 @@ impl Clock for Stopwatch {
         self.started_at.saturating_add_ticks((self.since.elapsed().as_nanos() / 100) as i128)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_that_was_counted_stays_counted_when_the_system_clock_is_behind() {
+        let counted: Timestamp = "9000-01-01T00:00:00Z".parse().unwrap();
+        let stopwatch = Stopwatch::start(Some(counted));
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        assert!(stopwatch.read(0) > counted);
+    }
+}

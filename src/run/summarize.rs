@@ -13,7 +13,7 @@ use super::{CallInDoubt, DecisionInfo, Run, Status};
 use crate::archive::{Reader, Segment};
 use crate::error::{Error, Result};
 use crate::id::RunId;
-use crate::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Value, Verdict};
+use crate::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Start, Value, Verdict};
 use crate::status::StatusKind;
 
 /// A decision, and what the record of its gate leads on to.
@@ -53,6 +53,11 @@ impl Reader {
 
     /// The run as of its segment `last`, if it has no driver.
     pub(super) fn summarize(&self, last: &Segment) -> Result<Run> {
+        self.summarize_with(last, None)
+    }
+
+    /// As [`summarize`](Self::summarize). A driver gives the `start` that it holds, which may be too large to read twice.
+    pub(super) fn summarize_with(&self, last: &Segment, start: Option<Arc<Start>>) -> Result<Run> {
         let id = &last.leaf.run;
         let first = self.numbered_segment(id, 0)?;
         let (Some(plan), Some(&digest)) = (first.leaf.plan.clone(), first.leaf.uses.first()) else {
@@ -88,7 +93,7 @@ impl Reader {
             return Ok(run);
         }
 
-        let start = self.start_of(&first)?;
+        let start = start.map_or_else(|| self.start_of(&first), Ok)?;
         run.called_plans = start.plans.iter().skip(1).cloned().collect();
         (run.materials, run.environment) = (start.materials.clone(), Some(start.environment.clone()));
         let (record, mut decided) = self.last_record(last)?;

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use romdb::{
-    CallError, Effect, Environment, EraseOptions, ErrorKind, Host, Pause, Progress, Provider, RomId, RunEvent, RunId,
-    Status, StatusKind,
+    CallError, Capability, Effect, Environment, EraseOptions, ErrorKind, Host, Pause, Progress, Provider, RomId,
+    RunEvent, RunId, Status, StatusKind,
 };
 use serde_json::json;
 
@@ -31,10 +31,10 @@ fn slow(bench: &Bench) -> (Host, mpsc::Receiver<()>, mpsc::Sender<()>) {
 }
 
 #[test]
-fn a_capability_that_panics_or_answers_wrongly_fails_the_run_and_not_the_host() {
+fn a_pure_capability_that_panics_or_answers_wrongly_fails_the_run_and_not_the_host() {
     let bench = Bench::new();
-    let host = (bench.host(Effect::Once))
-        .capability("Panic", |_| panic!("out of {}", "paper"))
+    let host = (bench.host(Effect::Pure))
+        .register("Panic", Capability::new(|_| panic!("out of {}", "paper")).effect(Effect::Pure))
         .capability("Parse", |call| Ok(call.input().with("n", "x".parse::<u8>()?.to_string())))
         .capability("NoCode", |_| Err(CallError::new(" ", "no luck")));
     let cases = [
@@ -116,21 +116,6 @@ fn a_long_stretch_without_calls_can_be_watched_and_paused() {
     assert_eq!(run.status(), &Status::Interrupted);
     assert!((1..20_000).contains(&run.log_hash().unwrap().count()));
     assert_eq!(host.resume(run.id()).unwrap().log_hash(), host.run(&plan).start().unwrap().log_hash());
-}
-
-#[test]
-fn cancelling_a_run_in_mid_call_stops_its_driver_before_the_next() {
-    let bench = Bench::new();
-    let (host, entered, release) = slow(&bench);
-    let driver = host.run(save(&host, "p", [call("Slow"), call("Count")])).begin().unwrap();
-    let id = driver.id().clone();
-    let driving = std::thread::spawn(move || driver.drive().unwrap());
-    entered.recv().unwrap();
-    assert_eq!(bench.archive.cancel(&id, "withdrawn").unwrap().status(), &Status::Cancelled);
-    release.send(()).unwrap();
-    let run = driving.join().unwrap();
-    assert_eq!((run.status(), run.message(), &*bench.called()), (&Status::Cancelled, Some("withdrawn"), ""));
-    bench.verify();
 }
 
 #[test]

@@ -28,11 +28,13 @@ fn the_step_limit_ends_loops_that_would_take_for_ever_and_holds_across_a_gate() 
 }
 
 #[test]
-fn a_value_past_the_limit_is_refused_as_input_and_fails_the_run_as_output() {
+fn a_value_past_the_limit_is_refused_as_input_and_fails_a_pure_call_as_output() {
     let bench = Bench::new();
     let huge = Value::from([("k", "x".repeat(limits::VALUE_BYTES))]);
     let output = huge.clone();
-    let host = bench.host(Effect::Once).capability("Grow", move |_| Ok(output.clone()));
+    let host = bench
+        .host(Effect::Once)
+        .register("Grow", romdb::Capability::new(move |_| Ok(output.clone())).effect(Effect::Pure));
     let plan = save(&host, "p", [call("Grow"), call("Echo")]);
     refused(host.run(&plan).input(huge).start(), ErrorKind::Limit, "the input is larger than the limit of 64 MiB");
     assert_eq!(bench.archive.runs().count(), 0);

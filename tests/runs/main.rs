@@ -4,6 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cancellation;
 mod config;
 mod conformance;
 mod gates;
@@ -11,9 +12,11 @@ mod hosting;
 mod interruptions;
 mod limits;
 mod policy;
+mod recaps;
 mod records;
 mod recovery;
 mod support;
+mod values;
 
 /// Through the real binary, with `sh` scripts as capabilities.
 #[cfg(all(unix, feature = "cli"))]
@@ -24,5 +27,7 @@ mod processes {
     mod lifecycle;
     mod shop;
     mod signals;
+    #[cfg(target_os = "linux")]
+    mod surroundings;
     mod terminal;
 }

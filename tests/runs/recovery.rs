@@ -63,6 +63,39 @@ fn an_unknown_outcome_of_any_other_call_is_retried_by_resuming() {
 }
 
 #[test]
+fn a_panic_or_an_unusable_output_is_no_failure_of_a_call_that_may_have_acted() {
+    for (effect, status) in [(Effect::Once, Status::InDoubt), (Effect::Idempotent, Status::Interrupted)] {
+        let bench = Bench::new();
+        let huge = Capability::new(|call| Ok(call.input().with("k", "x".repeat(romdb::limits::VALUE_BYTES))));
+        let host = (bench.host(effect))
+            .register("Panic", Capability::new(|_| panic!("paid, and then lost")).effect(effect))
+            .register("Huge", huge.effect(effect));
+        for (name, words) in [("Panic", "paid, and then lost"), ("BadKey", "blank key"), ("Huge", "limit of 64 MiB")] {
+            let run = host.run(save(&host, name, [call(name), call("Count")])).start().unwrap();
+            assert!(*run.status() == status && run.message().unwrap().contains(words), "{run:?}");
+        }
+        assert_eq!(bench.called(), "BadKey");
+        bench.verify();
+    }
+}
+
+#[test]
+fn a_lost_connection_that_is_passed_on_with_a_question_mark_leaves_a_once_call_in_doubt() {
+    use std::io::{Error, ErrorKind::*};
+
+    let bench = Bench::new();
+    for (kind, status) in
+        [(TimedOut, Status::InDoubt), (ConnectionReset, Status::InDoubt), (ConnectionRefused, Status::Failed)]
+    {
+        for is_wrapped in [false, true] {
+            let send = move || Err(if is_wrapped { Error::other(Error::new(kind, "no reply")) } else { kind.into() });
+            let host = Host::new(&bench.archive).capability("Pay", move |_| Ok(send()?));
+            assert_eq!(host.run(save(&host, "p", [call("Pay")])).start().unwrap().status(), &status, "{kind}");
+        }
+    }
+}
+
+#[test]
 fn the_stricter_effect_holds_when_the_configuration_changed_after_a_crash() {
     use Effect::{Idempotent, Once, Pure};
     for (then, now) in [(Once, Idempotent), (Once, Pure), (Idempotent, Once), (Pure, Once)] {

@@ -58,26 +58,92 @@ fn a_command_gets_its_request_on_stdin_and_runs_in_the_configuration_s_folder() 
 }
 
 #[test]
-fn a_wrong_answer_fails_the_run_and_the_message_names_the_cause() {
-    let failed = "CAPABILITY_FAILED";
+fn a_command_that_prints_an_error_has_failed_however_it_exits() {
     let cases = [
         (r#"echo '{"error": {"code": "NO_STOCK", "message": "sold out"}}'"#, "NO_STOCK", "sold out"),
+        (r#"echo '{"error": {"code": "NO_STOCK", "message": "sold out"}}'; exit 1"#, "NO_STOCK", "sold out"),
         (r#"echo '{"error": {"code": 503, "message": "later"}}'"#, "503", "later"),
-        (r#"echo '{"output": {}}'; echo broken >&2; exit 3"#, failed, "exited with status 3; its stderr ends: broken"),
-        ("echo hello", failed, r#"printed "hello""#),
-        ("true", failed, "printed nothing"),
-        ("echo '[{}, null]'", failed, "must print one JSON object"),
-        (r#"echo '{"sent": "yes"}'"#, failed, "must print one JSON object"),
-        (r#"echo '{"output": {}}'; echo bye"#, failed, "trailing characters"),
-        (r"printf 'caf\351'", failed, "UTF-8"),
-        (r#"echo '{"output": {"a": null}}'"#, "DSL_RUNTIME_ERROR", "`a` is null"),
-        (r#"echo '{"output": {" ": "x"}}'"#, "DSL_RUNTIME_ERROR", "blank key"),
+        (r#"echo '{"error": "no such order"}'"#, "CAPABILITY_FAILED", "no such order"),
     ];
     for (script, code, words) in cases {
         let run = outcome(script, "1m", 1);
         assert_eq!(run["error_code"], code, "{script}");
         assert_says(&run, words);
     }
+}
+
+#[test]
+fn any_other_bad_ending_leaves_a_once_command_in_doubt_and_names_the_cause() {
+    let cases = [
+        ("echo Traceback >&2; exit 1", "exited with status 1; its stderr ends: Traceback"),
+        (r#"echo '{"output": {}}'; echo broken >&2; exit 3"#, "exited with status 3; its stderr ends: broken"),
+        ("echo hello", r#"printed "hello""#),
+        ("true", "printed nothing"),
+        ("echo '[{}, null]'", "must print one JSON object"),
+        (r#"echo '{"sent": "yes"}'"#, "must print one JSON object"),
+        (r#"echo '{"error": false}'"#, "must print one JSON object"),
+        (r#"echo '{"output": {}}'; echo bye"#, "trailing characters"),
+        (r"printf 'caf\351'", "UTF-8"),
+        (r#"echo '{"output": "sent"}'"#, "a JSON object"),
+        (r#"echo '{"output": {"a": 1, "a": null}}'"#, "repeated"),
+        (r#"echo '{"output": {" ": "x"}}'"#, "blank key"),
+    ];
+    for (script, words) in cases {
+        let run = outcome(script, "1m", 3);
+        assert_eq!(run["status"], "in_doubt", "{script}");
+        assert_says(&run, words);
+    }
+}
+
+#[test]
+fn a_plain_program_fails_by_its_exit_status_and_not_by_what_it_prints() {
+    let run = |script: &str, code| {
+        acting(&format!("command = ['sh', '-c', {}]\nstdout = 'k'", json!(script))).exits(code, &["run", "dsl://t/p"])
+    };
+    assert_eq!(run("exit 2", 1)["error_code"], "CAPABILITY_FAILED");
+    assert_eq!(run(r"printf 'caf\351'", 3)["status"], "in_doubt");
+}
+
+#[test]
+fn numbers_keep_their_digits_and_nulls_clear_their_keys_through_every_door() {
+    let digits =
+        ["1234567890.123456789", "123456789012345678901234567", "10.10", "1E400", "-0", "[1.10, {\"n\": 2.50}]"];
+    let members = |prefix: &str| {
+        digits.iter().enumerate().map(|(n, text)| format!(r#""{prefix}{n}": {text}"#)).collect::<Vec<_>>().join(", ")
+    };
+    let holds = |value: &Json, prefix: &str| {
+        digits.iter().enumerate().for_each(|(n, text)| assert_eq!(value[format!("{prefix}{n}")], *text, "{value}"));
+    };
+    let shop = Shop::new(&[]);
+    let parameters = "top_p = 0.950\nid = '123456789012345678901234567'\nrate = 1234567890.123456789";
+    shop.write(
+        "romdb.toml",
+        format!("[capability.Act]\ncommand = ['sh', 'act.sh']\n[environment.parameters]\n{parameters}"),
+    );
+    shop.write("act.sh", "cat > request; cat reply");
+    shop.write("reply", format!(r#"{{"output": {{"account": null, {}}}}}"#, members("out")));
+    shop.save("p", [suspend(), call("Act"), suspend(), call("Act")]);
+
+    let input = format!(r#"{{"coupon": "SPRING", "account": "111", {}}}"#, members("in"));
+    shop.exits(3, &["run", "dsl://t/p", "--run-id", "r", "--input", &input]);
+    shop.exits(3, &["approve", "r:1", "--resume", "--input", &format!(r#"{{"coupon": null, {}}}"#, members("ok"))]);
+    let request: Json = serde_json::from_slice(&shop.read("request")).unwrap();
+    ["in", "ok"].into_iter().for_each(|prefix| holds(&request["input"], prefix));
+    assert_eq!((request["input"].get("coupon"), &request["input"]["account"]), (None, &json!("111")));
+    let parameters = json!({"top_p": "0.950", "id": digits[1], "rate": digits[0]});
+    assert_eq!(request["environment"]["parameters"], parameters);
+    assert!(shop.ok(&["log", "r"]).contains("removes  coupon"));
+
+    let value = &shop.json(&["gate", "r:2"])["value"];
+    holds(value, "out");
+    assert_eq!(value.get("account"), None);
+    shop.write("reply", "");
+    shop.exits(3, &["approve", "r:2", "--resume"]);
+    let output =
+        &shop.json(&["resume", "r", "--result", &format!(r#"{{"out0": null, {}}}"#, members("seen"))])["output"];
+    holds(output, "seen");
+    assert_eq!(output.get("out0"), None);
+    shop.verify();
 }
 
 #[test]
@@ -121,7 +187,7 @@ fn a_command_that_floods_stdout_is_stopped_at_the_limit() {
 
 #[test]
 fn only_the_end_of_a_flood_on_stderr_is_kept() {
-    let run = outcome("yes noise | head -n 2000000 >&2; echo 'disk full' >&2; exit 1", "5m", 1);
+    let run = outcome("yes noise | head -n 2000000 >&2; echo 'disk full' >&2; exit 1", "5m", 3);
     let message = run["message"].as_str().unwrap();
     assert!(message.len() < 2100 && message.ends_with("noise\ndisk full"), "{message:.3000}");
 }

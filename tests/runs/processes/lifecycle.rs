@@ -89,16 +89,32 @@ fn a_fixed_clock_and_a_step_limit_go_on_in_the_next_process() {
 }
 
 #[test]
-fn cancelling_from_another_process_ends_a_run_in_mid_call() {
+fn cancelling_from_another_process_ends_a_run_and_keeps_the_result_of_its_call() {
     let shop = Shop::new(&[("Slow", ""), ("Charge", "")]);
     shop.save("p", [call("Slow"), call("Charge")]);
     let driver = shop.held_in("Slow", &["run", "dsl://t/p", "--run-id", "r"]);
     assert_eq!(shop.json(&["cancel", "r", "--reason", "withdrawn"])["status"], "cancelled");
     shop.release("Slow");
-    assert_eq!(Done::wait(driver).exits(1).json()["status"], "cancelled");
+    let run = Done::wait(driver).exits(1).json();
+    assert_eq!((&run["status"], &run["call_in_doubt"]), (&json!("cancelled"), &json!(null)));
+    assert!(shop.ok(&["log", "r"]).contains("Slow = done"));
     assert_says(&shop.exits(1, &["resume", "r"]), "withdrawn");
     assert_says(&shop.error(&["cancel", "nothing"], 6), "no run nothing");
     assert_eq!(shop.called(), "Slow");
+    shop.verify();
+
+    shop.ok(&["dump", "r", "-o", "r.zip"]);
+    assert_eq!(shop.json(&["replay", "r.zip"])["calls_from_record"], 1);
+    #[cfg(feature = "s3")]
+    {
+        let remote = format!("file://{}", shop.path("remote").display());
+        shop.ok(&["push", &remote]);
+        shop.ok(&["--db", "follower.romdb", "pull", &remote]);
+        shop.ok(&["--db", "follower.romdb", "verify", "--deep"]);
+        assert_eq!(shop.lines(&["--db", "follower.romdb", "runs"]), [run]);
+    }
+    shop.ok(&["erase", "r", "--reason", "on request"]);
+    assert_eq!(shop.listed("r")["status"], "cancelled");
     shop.verify();
 }
 

@@ -1,7 +1,7 @@
 //! A folder with an archive and shell-script capabilities, whose calls are noted and can be held up.
 
 use std::ops::Deref;
-use std::process::Child;
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use romdb::Archive;
@@ -52,6 +52,21 @@ impl Shop {
     #[track_caller]
     pub fn exits(&self, code: i32, args: &[&str]) -> Json {
         self.run_json(args).exits(code).json()
+    }
+
+    /// As [`Scratch::command`], but started by the program and arguments in `wrapper`.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub fn under(&self, wrapper: &[&str], args: &[&str]) -> Command {
+        let (romdb, mut command) = (self.command(args), Command::new(wrapper[0]));
+        command.args(&wrapper[1..]).arg(romdb.get_program()).args(args).current_dir(self.folder());
+        for (name, value) in romdb.get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
     }
 
     /// The name and id of each call so far.

@@ -33,7 +33,8 @@ fn settles_in_each_way(lose: impl Fn(&Shop, &[&str])) {
         shop.release("Mail");
         let id = shop.calls()[1].1.clone();
         assert_eq!(shop.listed("r")["call_in_doubt"], json!({"capability": "Mail", "id": id}));
-        assert!(shop.run(&["resume", "--all"]).exits(0).stderr.contains("1 run in doubt"));
+        let all = shop.run(&["resume", "--all"]).exits(3);
+        assert!(all.text().contains("in doubt r") && all.stderr.contains("1 run in doubt: r;"), "{}", all.stderr);
         // A crash is recorded by the first `resume`; a settlement must work without that too.
         if code == 1 {
             assert_eq!(shop.exits(3, &["resume", "r"])["status"], "in_doubt");
@@ -63,6 +64,23 @@ fn sigterm_or_ctrl_c_finishes_the_call_and_resume_all_carries_on() {
     assert_eq!(outputs, vec![json!({"Draft": "done", "Mail": "done", "File": "done"}); 2]);
     assert_eq!((shop.lines(&["resume", "--all"]).len(), &*shop.called()), (0, "Draft Mail Draft Mail File File"));
     shop.verify();
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hang_up_pauses_a_run_unless_it_is_under_nohup() {
+    // A handler in this process gives its children the default, even if the tests themselves run under `nohup`.
+    signal_hook::flag::register_conditional_default(Signal::HUP.as_raw(), std::sync::Arc::new(true.into())).unwrap();
+    for (wrapper, code, status) in [("env", 3, "interrupted"), ("nohup", 0, "succeeded")] {
+        let shop = mail_shop("");
+        shop.write("hold-Mail", "");
+        let driver = shop.under(&[wrapper], &["--json", "run", "dsl://t/p"]).spawn().unwrap();
+        eventually(|| shop.called() == "Draft Mail");
+        // A terminal that closes may send more than one.
+        (0..2).for_each(|_| signal(&driver, Signal::HUP));
+        shop.release("Mail");
+        assert_eq!(Done::wait(driver).exits(code).json()["status"], status);
+    }
 }
 
 #[test]
@@ -103,8 +121,9 @@ fn an_idempotent_call_is_retried_by_a_plain_resume_under_the_same_id() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn a_capability_dies_with_its_driver() {
+fn a_capability_dies_with_its_driver_whatever_signals_it_handles() {
     let shop = mail_shop("");
+    shop.write("act.sh", [&b"trap '' TERM HUP INT"[..], &shop.read("act.sh")].concat());
     kill(shop.held_in("Mail", &["run", "dsl://t/p", "--run-id", "r"]));
     // The hold stays, so a script that had survived would make this busy.
     assert_eq!(shop.exits(1, &["resume", "r", "--fail", "LOST"])["error_code"], "LOST");

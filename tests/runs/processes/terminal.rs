@@ -88,3 +88,26 @@ fn a_gate_shows_who_started_the_run_and_the_args_of_what_it_may_call() {
     let shown = shop.ok(&["gate", "r:1"]);
     assert!(shown.ends_with(expected), "{shown}");
 }
+
+#[test]
+fn a_subject_is_always_shown_with_the_key_that_acted_for_it() {
+    let (shop, key) = (Shop::new(&[]), romdb::Key::generate().unwrap());
+    shop.save("p", [suspend(), suspend()]);
+    let root = shop.archive();
+    root.add_key("service", key.public_key(), &[romdb::Role::Write, romdb::Role::Approve]).unwrap();
+    let service = romdb::OpenOptions::new().trust(root.verifier_key().clone()).open(shop.db(), key).unwrap();
+    let host = romdb::Host::new(&service).acting_as("root");
+    approve(&host, &host.run("dsl://t/p".parse::<romdb::RomId>().unwrap()).id("r".parse().unwrap()).start().unwrap());
+
+    let commands: [(&[&str], usize); 5] =
+        [(&["runs"], 1), (&["resume", "r"], 1), (&["gate", "r:2"], 1), (&["log", "r"], 3), (&["approve", "r:1"], 1)];
+    for (args, times) in commands {
+        let done = shop.run(args);
+        let shown = done.text() + &done.stderr;
+        assert_eq!(shown.matches("root (key service)").count(), times, "{shown}");
+    }
+    let (run, request) = (shop.listed("r"), shop.json(&["gate", "r:2"]));
+    for (json, subject) in [(&run, "started_by"), (&run["decisions"][0], "by"), (&request, "started_by")] {
+        assert_eq!((&json[subject], &json["signed_by"]), (&json!("root"), &json!("service")));
+    }
+}
