@@ -10,7 +10,7 @@ use super::drive::Session;
 use super::{object, report};
 use crate::context::Context;
 use crate::input::Input;
-use crate::output::{Text, count, quote, style};
+use crate::output::{Text, actor, count, quote, style};
 
 /// A decision covers the whole value, so a text is cut only where nobody would read on.
 const REVIEWED_BYTES: usize = 256 << 10;
@@ -52,7 +52,7 @@ fn show(context: &Context, request: &GateRequest) -> Result<()> {
     let calls =
         if calls.is_empty() { style::dim("none before the next gate or the end") } else { calls.join(", ").into() };
     let starter = match request.signed_by() {
-        Some(key) => report::actor(request.started_by(), key),
+        Some(key) => actor(request.started_by(), key),
         None => format!("{} (the request names no key)", request.started_by()),
     };
     let fields = [

@@ -7,7 +7,7 @@ use romdb::{Call, Failure, Progress, Result, Run, RunEvent, StatusKind, Value};
 use super::report::{self, SHOWN_BYTES, labelled, members, pairs};
 use crate::context::Context;
 use crate::exit;
-use crate::output::{Text, count, style, time};
+use crate::output::{Text, actor, count, style, time};
 
 #[derive(clap::Args)]
 pub struct List {
@@ -69,7 +69,7 @@ fn row(run: &Run) -> Row {
         report::status(run.status()),
         style::plain(run.plan()),
         time(run.started_at()).into(),
-        report::actor(run.started_by(), run.signed_by()).into(),
+        actor(run.started_by(), run.signed_by()).into(),
         run.log_hash().map(|log| style::plain(log.count())).unwrap_or_default(),
         style::dim(report::detail(run)).truncated(48),
     ];
@@ -104,7 +104,7 @@ impl Log {
 type Details = Vec<(&'static str, Text)>;
 
 fn describe(progress: &Progress<'_>) -> (Text, Details) {
-    let by = report::actor(progress.by, progress.signed_by);
+    let by = actor(progress.by, progress.signed_by);
     let value = |name, value: &Value| {
         labelled(name, members(value, SHOWN_BYTES)).filter(|_| !value.is_empty()).collect::<Details>()
     };

@@ -6,7 +6,7 @@ use romdb::{Result, Run, Status, Value};
 
 use crate::context::Context;
 use crate::exit;
-use crate::output::{Text, count, quote, size, style, time};
+use crate::output::{Text, actor, count, quote, size, style, time};
 
 /// The most of one text that is shown of an output or in a timeline.
 pub const SHOWN_BYTES: usize = 2000;
@@ -52,11 +52,6 @@ pub fn detail(run: &Run) -> String {
         _ if run.is_erased() => "erased".to_owned(),
         _ => String::new(),
     }
-}
-
-/// Who acted. A subject is named on a key's word, so it comes with that key's name.
-pub fn actor(by: &str, signed_by: &str) -> String {
-    if by == signed_by { by.to_owned() } else { format!("{by} (key {signed_by})") }
 }
 
 fn headline(run: &Run) -> Text {
