@@ -158,11 +158,6 @@ impl Context {
     }
 
     /// The configuration file: the one named, or `romdb.toml` if there is one.
-    pub fn config_path(&self) -> Option<&Path> {
-        self.globals.config.as_deref().or_else(|| Some(Path::new("romdb.toml")).filter(|path| path.exists()))
-    }
-
-    /// The configuration file: the one named, or `romdb.toml` if there is one.
     pub fn config_file(&self) -> Option<ConfigFile> {
         ConfigFile::find(self.globals.config.as_deref())
     }
