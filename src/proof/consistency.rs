@@ -87,11 +87,10 @@ impl ConsistencyProof {
         require_no_shorter(old, new.size())?;
         tlog::check_consistency(path, (old.size(), old.root()), (new.size(), new.root()))?;
         // A revocation does not matter here: the newer checkpoint's signer vouches for these leaves too.
-        let mut keys = keyring.keys().iter().map(|entry| entry.key).chain([trust.public_key()]);
-        if !keys.any(|key| old.signature_by(&key).is_some()) {
-            return Err(Error::untrusted("none of the archive's keys signed the older checkpoint"));
+        if !keyring.public_keys().any(|key| old.signature_by(&key).is_some()) {
+            return Err(Error::untrusted("the older checkpoint is not validly signed by any of the archive's keys"));
         }
-        Ok(as_of)
+        old.require_no_bad_signature(keyring.public_keys()).map(|()| as_of)
     }
 
     fn signers(&self, trust: &VerifierKey) -> Result<(Keyring, AsOf)> {
@@ -102,7 +101,7 @@ impl ConsistencyProof {
         }
         require_origin(&checkpoint, trust)?;
         if checkpoint.signature_by(&key).is_none() {
-            return Err(Error::untrusted(format!("the proof's checkpoint has no valid signature by {trust}")));
+            return Err(Error::untrusted(format!("the proof's checkpoint is not validly signed by {trust}")));
         }
         let keyring = Keyring::new(key, Vec::new());
         let signed_by = keyring.name_of(&key).unwrap_or_default().to_owned();

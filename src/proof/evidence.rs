@@ -123,6 +123,7 @@ impl Evidence {
         });
         let (keys_at, keys) = lists.next_back().unzip();
         let keyring = Keyring::new(trust.public_key(), keys.cloned().unwrap_or_default());
+        self.checkpoint.require_no_bad_signature(keyring.public_keys())?;
 
         let (mut leaves, mut root_signed_size, mut signer) = (Vec::new(), 0, None);
         for SignedCommit { index, leaf: CommitLeaf { time, key, keys_at: newest, .. }, shown } in commits {

@@ -29,7 +29,7 @@ impl Evidence {
     /// Reads what [`to_bytes`](Self::to_bytes) wrote. Any other spelling is *corrupt*, so that every byte counts.
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let parts = str::from_utf8(bytes).ok().and_then(|text| text.split_once("\n\n"));
-        let (lines, note) = parts.filter(|(_, note)| note.lines().count() == 5).ok_or_else(malformed)?;
+        let (lines, note) = parts.ok_or_else(malformed)?;
         let checkpoint = note.parse().map_err(|error: Error| malformed().with_source(error))?;
         let evidence = Self::from_lines(lines.as_bytes(), checkpoint)?;
         if evidence.to_bytes() == bytes { Ok(evidence) } else { Err(malformed()) }

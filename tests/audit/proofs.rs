@@ -1,7 +1,9 @@
 //! Proofs that a stranger checks with the verifier key alone.
 
+use std::io::{Cursor, Read, Write};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
-use romdb::{ConsistencyProof, ErrorKind, Proof, VerifierKey};
+use romdb::{ConsistencyProof, Digest, ErrorKind, Proof, Signer, VerifierKey};
 use serde_json::{Value, json};
 
 use crate::common::Scratch;
@@ -191,4 +193,91 @@ fn with_only_a_root_key_a_consistency_proof_is_a_plain_witness_request() {
     let origin = trust.split_once('+').unwrap().0;
     let other = VerifierKey::new(origin, Who::Stranger.key().public_key()).unwrap().to_string();
     assert_eq!(scratch.error(&["check-proof", "proof", "kept", "--trust", &other], 4)["kind"], "untrusted");
+}
+
+/// The line with which `who` signs `text` under `name`.
+fn signature_line(name: &str, who: Who, text: &str) -> String {
+    let id = Digest::of([name.as_bytes(), b"\n\x01", who.key().public_key().as_bytes()].concat());
+    let signature = who.key().sign(text.as_bytes()).unwrap();
+    format!("— {name} {}\n", BASE64_STANDARD.encode([&id.as_bytes()[..4], &signature].concat()))
+}
+
+/// The exit codes of every command that reads a signed note, when `change` is given the note and its signed text.
+fn exits_with_changed_notes(change: impl Fn(&str, &str) -> String) -> [Option<i32>; 6] {
+    let site = Site::new();
+    site.ok(&["dump", "done", "--id", "dump://t/done"]);
+    site.open(Who::Writer).save_material(&id("material://t/last"), "signed by the writer").unwrap();
+    let note = site.ok(&["checkpoint"]);
+    let changed = change(&note, &note[..=note.find("\n\n").unwrap()]);
+    let with_changed = |file: &str| file.replace(&note, &changed);
+    let growth = site.ok(&["prove", "--since", site.write("note", &note)]);
+    site.write("changed", &changed);
+    site.write("proof", with_changed(&site.ok(&["prove", POLICY])));
+    site.write("changed-growth", with_changed(&growth));
+    site.write("growth", growth);
+
+    site.ok(&["dump", "dump://t/done", "-o", "bundle.zip"]);
+    let mut bundle = zip::ZipArchive::new(Cursor::new(site.read("bundle.zip"))).unwrap();
+    let mut repacked = zip::ZipWriter::new(std::fs::File::create(site.path("bundle.zip")).unwrap());
+    for number in 0..bundle.len() {
+        let (mut member, mut text) = (bundle.by_index(number).unwrap(), String::new());
+        member.read_to_string(&mut text).unwrap();
+        repacked.start_file(member.name().unwrap(), zip::write::SimpleFileOptions::default()).unwrap();
+        repacked.write_all(with_changed(&text).as_bytes()).unwrap();
+    }
+    repacked.finish().unwrap();
+
+    [
+        &["verify", "--since", "changed"][..],
+        &["prove", "--since", "changed"],
+        &["check-proof", "proof", "--no-content"],
+        &["check-proof", "changed-growth", "note"],
+        &["check-proof", "growth", "changed"],
+        &["replay", "bundle.zip", "--offline"],
+    ]
+    .map(|args| site.run(&[args, &["--trust", &trust().to_string()]].concat()).code)
+}
+
+#[test]
+fn a_bad_signature_by_a_known_key_spoils_a_note_that_has_a_good_one() {
+    for who in [Who::Writer, Who::Root, Who::Approver] {
+        let bad = signature_line(ORIGIN, who, "another text\n");
+        assert_eq!(exits_with_changed_notes(|note, _| note.to_owned() + &bad), [Some(4); 6], "{who:?}");
+    }
+}
+
+#[test]
+fn signatures_by_unknown_keys_are_ignored_even_if_they_share_a_name_or_an_id() {
+    let exits = exits_with_changed_notes(|note, text| {
+        let same_id = signature_line(ORIGIN, Who::Writer, "another text\n").replace(ORIGIN, "witness.example");
+        let post_quantum = format!("— large.example {}\n", BASE64_STANDARD.encode([7; 5000])).repeat(13);
+        let others = same_id + &signature_line(ORIGIN, Who::Stranger, text) + &post_quantum;
+        note.replace("\n\n", &format!("\n\n{others}"))
+    });
+    assert_eq!(exits, [Some(0); 6]);
+}
+
+#[test]
+fn extension_lines_are_accepted_only_under_the_signature() {
+    const LINES: &str = " spaces count \n— this too\n";
+    let signed = |text: &str| format!("{text}\n{}", signature_line(ORIGIN, Who::Writer, text));
+    assert_eq!(exits_with_changed_notes(|_, text| signed(&format!("{text}{LINES}"))), [Some(0); 6]);
+    assert_eq!(exits_with_changed_notes(|note, text| note.replace(text, &format!("{text}{LINES}"))), [Some(4); 6]);
+}
+
+#[test]
+fn a_note_that_breaks_the_format_is_not_a_checkpoint() {
+    let note = Site::new().ok(&["checkpoint"]);
+    let line = note.lines().last().unwrap();
+    for bad in [
+        note.replace("\n\n", "\n\n\n"),
+        note.replace("\n\n", "\nbell\u{7}\n\n"),
+        format!("{note}{}\n", line.replace(ORIGIN, "a+b")),
+        format!("{note}{}\n", line.replace(ORIGIN, "a\u{a0}b")),
+        format!("{note}{}\n", line.replace(ORIGIN, "")),
+        note.clone() + &format!("{line}\n").repeat(100),
+        note.replace(line, ""),
+    ] {
+        assert_eq!(kind(bad.parse::<romdb::Checkpoint>()), ErrorKind::Invalid, "{bad}");
+    }
 }

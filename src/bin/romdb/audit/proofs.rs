@@ -28,11 +28,11 @@ impl Prove {
         let proof = match &self.since {
             Some(path) => {
                 let old = read_checkpoint(path)?;
-                context.reader()?.prove_since(&old)?.to_string()
+                context.ledger_reader()?.prove_since(&old)?.to_string()
             }
             None => {
                 let rom: RomRef = self.rom.unwrap_or_default().parse()?;
-                context.reader()?.prove(rom)?.to_string()
+                context.ledger_reader()?.prove(rom)?.to_string()
             }
         };
         emit(context, self.output.as_deref(), &proof, &json!({ "proof": proof }))
