@@ -126,14 +126,17 @@ mod noting {
     }
 
     fn write_list(path: &Path, mirrors: &[Mirror], archive: &Path) -> io::Result<()> {
-        let mut file = files::temporary_in(path.parent().unwrap_or(path), Audience::Owner)?;
+        let draft = files::with_suffix(path, ".new");
+        // A killed transfer may have left one.
+        let _ = std::fs::remove_file(&draft);
+        let mut file = Audience::Owner.create_file(&draft)?;
         // Whoever may erase must be able to read the list, even if root pushed. On a failure it stays private.
-        let _ = files::inherit_access(file.as_file(), archive);
+        let _ = files::inherit_access(&file, archive);
         for mirror in mirrors {
             file.write_all((serde_json::to_string(mirror)? + "\n").as_bytes())?;
         }
-        file.as_file().sync_all()?;
-        file.persist(path)?;
+        file.sync_all()?;
+        std::fs::rename(draft, path)?;
         files::sync_folder_of(path)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::compare::is_ours;
 use super::layout::{Line, Part, Segment, altered, records};
 use super::spool::Spool;
 use super::{Remote, TransferPhase};
@@ -64,31 +65,31 @@ impl Download<'_> {
             let frontier = view.frontier(self.indexes.start)?;
             let mut appender = Appender::new(view, frontier);
             for segment in self.segments {
-                self.append_segment(&mut appender, segment, identity)?;
+                self.append_segment(&mut appender, segment)?;
             }
             let checked = check_leaves(view, identity, self.indexes.clone(), |reached| {
                 self.report(TransferPhase::Checking, reached);
             });
             let head = checked.and_then(|()| Head::load(view, identity, self.indexes.end, view.last_signature()?.1));
-            let checkpoint = Ledger::new(view, &head.map_err(refused)?).checkpoint();
+            let head = head.map_err(refused)?;
+            let ledger = Ledger::new(view, &head);
+            for segment in self.segments {
+                if !is_ours(&ledger, &segment.checkpoint).map_err(refused)? {
+                    return Err(altered(format_args!("the checkpoint of {} is not validly signed", segment.name())));
+                }
+            }
+            let checkpoint = ledger.checkpoint();
             view.set_follower(follower).map(|()| (checkpoint, true))
         })
     }
 
-    fn append_segment(&self, appender: &mut Appender<'_, '_>, segment: &Segment, identity: &Identity) -> Result<()> {
+    fn append_segment(&self, appender: &mut Appender<'_, '_>, segment: &Segment) -> Result<()> {
         for part in self.new_parts(segment) {
             self.append_part(appender, &part)?;
             self.report(TransferPhase::Storing, appender.size());
         }
-        let (view, size) = (appender.view(), appender.size());
-        let signed = match view.ledger_row(size - 1)?.leaf()? {
-            Leaf::Commit(commit) => {
-                let (origin, signature) = (identity.verifier_key.origin(), view.last_signature()?.1);
-                Some(Checkpoint::new(origin, size, appender.root()?, &commit.key, &signature))
-            }
-            _ => None,
-        };
-        if signed.as_ref() != Some(&segment.checkpoint) {
+        let ends_commit = matches!(appender.view().ledger_row(appender.size() - 1)?.leaf()?, Leaf::Commit(_));
+        if !ends_commit || appender.root()? != segment.checkpoint.root() {
             return Err(altered(format_args!("the leaves up to {} do not lead to its checkpoint", segment.name())));
         }
         Ok(())

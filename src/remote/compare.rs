@@ -8,13 +8,22 @@ use crate::tlog::{self, Checkpoint};
 
 /// How far before an index the search for its segment starts. It keeps the listing of an idle poll short.
 const FIRST_LOOK: u64 = 64;
+/// Fewer objects than this are listed in one request.
+const ONE_REQUEST: usize = 1000;
 
 /// The last segment that starts at or before `index`, and all after it. The cost follows how far back that one is.
 pub(super) fn segments_from(bucket: &Bucket<'_>, index: u64) -> Result<Vec<Name>> {
     let mut back = FIRST_LOOK;
     loop {
-        let from = index.saturating_sub(back);
+        let mut from = index.saturating_sub(back);
         let mut names = bucket.list(Kind::Segment, from)?;
+        if back == FIRST_LOOK && from > 0 && names.first().is_none_or(|name| name.first > index) {
+            // Segments that are this long are often few.
+            let listed = bucket.list_some(Kind::Segment, 0..u64::MAX, ONE_REQUEST)?;
+            if listed.len() < ONE_REQUEST {
+                (from, names) = (0, listed.iter().map(|segment| segment.name).collect());
+            }
+        }
         match names.iter().rposition(|name| name.first <= index) {
             Some(at) => return Ok(names.split_off(at)),
             None if from > 0 => back = back.saturating_mul(16),
@@ -59,13 +68,22 @@ pub(super) fn checkpoint_over(ledger: &Ledger<'_, '_>, origin: &str, index: u64)
     Ok(Checkpoint::new(origin, commit.index + 1, commit.root, &commit.leaf.key, &commit.signature))
 }
 
+/// Whether `checkpoint`, which must be no longer than the ledger, is of one of its commits and validly signed by that
+/// commit's key. Extension lines and witnesses' signatures make no difference.
+pub(super) fn is_ours(ledger: &Ledger<'_, '_>, checkpoint: &Checkpoint) -> Result<bool> {
+    let commit = ledger.signed_commit(checkpoint.size().saturating_sub(1))?;
+    Ok((checkpoint.origin(), checkpoint.size(), checkpoint.root())
+        == (ledger.checkpoint().origin(), commit.index + 1, commit.root)
+        && checkpoint.signature_by(&commit.leaf.key).is_some()
+        && checkpoint.require_no_bad_signature(ledger.head.keyring.public_keys()).is_ok())
+}
+
 /// Whether the two histories are one up to the end of `segment` or of the archive, whichever comes first.
 fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<bool> {
     if segment.end() > size {
         return Ok(first_difference(bucket, reader, size, segment)?.is_none());
     }
-    let origin = reader.verifier_key().origin();
-    Ok(reader.with_ledger(|ledger| checkpoint_over(ledger, origin, segment.end() - 1))? == segment.checkpoint)
+    reader.with_ledger(|ledger| is_ours(ledger, &segment.checkpoint))
 }
 
 /// The first index of `segment` at which the archive has another leaf or signature, and whether it is the leaf.

@@ -13,6 +13,8 @@ use crate::tlog::{Checkpoint, Signature};
 const FORMAT: u64 = 1;
 const SIGNATURE_LINE: &[u8] = b"signature ";
 const INDEX_DIGITS: usize = 20;
+/// The index and the length before each record's bytes.
+pub(super) const RECORD_HEADER_BYTES: u64 = 16;
 
 /// The kinds of object. Each has a folder of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -93,7 +95,7 @@ impl fmt::Display for Name {
 /// The error for a remote that is not as a push leaves it.
 pub(super) fn altered(detail: impl fmt::Display) -> Error {
     Error::corrupt(format!("the remote is damaged or was altered: {detail}"))
-        .with_help("restore its objects, or push a good copy of the archive to a new URL")
+        .with_help("`romdb push --check-all` from an up-to-date copy of the archive mends what it can")
 }
 
 /// The one object whose creation publishes a run of whole commits.

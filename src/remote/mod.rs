@@ -2,12 +2,16 @@
 
 mod apply;
 mod bucket;
+mod check;
 mod compare;
+mod folder;
 mod layout;
 mod pull;
 mod purge;
 mod push;
+mod s3;
 mod spool;
+mod upload;
 mod work;
 
 use std::fmt;
@@ -52,6 +56,7 @@ pub struct Remote {
     address: Address,
     settings: Vec<(String, String)>,
     timeout: Duration,
+    check_all: bool,
     progress: Arc<dyn Fn(TransferPhase, u64, u64) + Send + Sync>,
 }
 
@@ -71,7 +76,7 @@ pub enum TransferPhase {
     Downloading,
     /// Adding what was fetched to a transaction that no one sees yet.
     Storing,
-    /// Checking that transaction before it is committed.
+    /// Checking that transaction before it is committed; or, in a push, checking the remote's objects.
     Checking,
 }
 
@@ -101,7 +106,7 @@ impl Remote {
             _ => return Err(invalid("begins with neither s3:// nor file://")),
         };
         let (timeout, progress) = (Duration::from_secs(30), Arc::new(|_, _, _| ()));
-        Ok(Self { url, address, settings: Vec::new(), timeout, progress })
+        Ok(Self { url, address, settings: Vec::new(), timeout, check_all: false, progress })
     }
 
     /// Uses `value` in place of the environment variable `name`, such as `AWS_ENDPOINT_URL` or `AWS_ACCESS_KEY_ID`.
@@ -114,9 +119,17 @@ impl Remote {
 
     /// How long the remote may stay silent before a transfer fails. The default is 30 seconds.
     ///
-    /// An upload gets as long again for every 2 MiB.
+    /// An upload gets as long again for every 2 MiB. It is tried three times, with twice that allowance each time.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+
+    /// Makes a push compare every object on the remote with the archive, byte for byte, and mend those that differ.
+    ///
+    /// That downloads the whole remote. By default a push compares names and sizes, and of a large remote only a page.
+    pub fn check_all(mut self, check_all: bool) -> Self {
+        self.check_all = check_all;
         self
     }
 

@@ -49,7 +49,8 @@ impl OpenOptions {
     ///
     /// The remote is trusted for nothing: the new leaves appear together, and only once their signatures, roles and
     /// digests hold under the trusted key and they extend what the archive has. An archive that gains a leaf becomes a
-    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on.
+    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on. Only its
+    /// owner can read a new archive.
     ///
     /// # Errors
     /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
@@ -73,7 +74,7 @@ impl OpenOptions {
 
 fn pull(options: &OpenOptions, path: &Path, remote: &Remote, take_over: bool) -> Result<Pulled> {
     apart(|| {
-        let (bucket, spool) = (Bucket::open(remote)?, Spool::open(path, options.settings.timeout)?);
+        let (bucket, spool) = (Bucket::for_reading(remote)?, Spool::open(path, options.settings.timeout)?);
         Pull { options, path, bucket: &bucket, spool: &spool, take_over, seen: None }.run()
     })
     .map_err(|error| error.with_context(format_args!("cannot pull from {remote}")))
@@ -129,10 +130,15 @@ impl Pull<'_> {
             download.apply(&Store::initialise(&draft, &self.options.settings)?, &identity, !self.take_over)?;
         let named = File::options().write(true).open(&draft).and_then(|file| {
             file.sync_all()?;
-            TempPath::try_from_path(&draft)?.persist_noclobber(self.path)?;
+            match TempPath::try_from_path(&draft)?.persist_noclobber(self.path) {
+                // Without hard links, some file systems cannot refuse a taken name. The spool's lock has to do.
+                Err(refused) if self.path.symlink_metadata().is_err() => refused.path.persist(self.path)?,
+                named => named?,
+            }
             files::sync_folder_of(self.path)
         });
         named.map_err(|error| Error::io(format!("cannot create {}", self.path.display()), error))?;
+        self.note_mirror(&identity, checkpoint.size());
         Ok(self.outcome(checkpoint, 0, !self.take_over))
     }
 
@@ -149,6 +155,7 @@ impl Pull<'_> {
         if end < size {
             return Err(rolled_back(end, size, follower));
         }
+        self.note_mirror(reader.identity(), end);
         if end == size {
             if follower && self.take_over {
                 self.writable(reader)?.write(|view| view.set_follower(false).map(|()| ((), true)))?;
@@ -163,12 +170,19 @@ impl Pull<'_> {
             reader.replace_file(|old, draft| {
                 let new = old.copy_verified(draft, &download.erasures)?;
                 let checkpoint = download.apply(new.store(), &identity, follower)?;
-                new.verify()?.into_result().map(|_| checkpoint)
+                new.verify()?.require_undamaged().map(|_| checkpoint)
             })?
         } else {
             download.apply(&self.writable(reader)?, &identity, follower)?
         };
         Ok(Pulled { erased, ..self.outcome(checkpoint, size, follower) })
+    }
+
+    /// Lists the remote as a mirror, so that an erasure after a take-over can name it.
+    fn note_mirror(&self, archive: &Identity, leaves: u64) {
+        let mirror = self.bucket.as_mirror_of(archive);
+        // A list that cannot be read does not hold back the pull's own erasures. A later erasure reports it.
+        let _ = mirror.note(&self.spool.archive, |mirror| mirror.leaves = leaves.max(mirror.leaves));
     }
 
     /// Opening for writing changes the file's bytes, so it waits until there is something to write.
@@ -247,7 +261,7 @@ fn losers(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
         match erasure {
             Erasure::Content(digest) => ids.extend(reader.names_of(*digest)?.iter().map(ToString::to_string)),
             Erasure::Run(run) => {
-                ids.extend(reader.store().read(|view| view.segment_index(run, 0))?.map(|_| run.to_string()));
+                ids.extend(reader.with_view(|view| view.segment_index(run, 0))?.map(|_| run.to_string()));
             }
             Erasure::Series(_) => {}
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use object_store::PutPayload;
 
-use super::bucket::{Bucket, missing};
+use super::bucket::Bucket;
 use super::compare::segments_from;
 use super::layout::{Kind, Name, Part, Segment, altered, records, write_record};
 use super::work::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
@@ -13,17 +13,22 @@ use crate::error::Result;
 use crate::leaf::{Erasure, Leaf};
 use crate::store::View;
 
+/// As [`delete_strays`], unless some of the segment's own content is not among the `stored`.
+pub(super) fn sweep(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: &[Name]) -> Result<()> {
+    // If the segment is damaged, what looks like a stray may be the only copy, until the check has mended it.
+    let listed: HashSet<_> = stored.iter().filter(|name| name.first == segment.first).collect();
+    if segment.parts().filter_map(|part| part.content).all(|name| listed.contains(&name)) {
+        delete_strays(bucket, segment, until, stored)?;
+    }
+    Ok(())
+}
+
 /// Deletes those of the `stored` content objects that were uploaded for a segment which starts between the start of
 /// `segment` and `until`, and that `segment` does not name. No push can publish them any more.
-pub(super) fn sweep(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: &[Name]) -> Result<()> {
-    let mut strays: HashSet<_> = stored.iter().filter(|name| (segment.first..until).contains(&name.first)).collect();
-    for name in segment.parts().filter_map(|part| part.content) {
-        // If the segment is damaged, what looks like a stray may be the only copy.
-        if !strays.remove(&name) {
-            return Err(missing(name));
-        }
-    }
-    concurrently(LIGHT_THREADS, strays.into_iter(), |name| bucket.delete(*name)).map(drop)
+pub(super) fn delete_strays(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: &[Name]) -> Result<()> {
+    let named: HashSet<_> = segment.parts().filter_map(|part| part.content).collect();
+    let strays = stored.iter().filter(|name| (segment.first..until).contains(&name.first) && !named.contains(name));
+    concurrently(LIGHT_THREADS, strays.collect::<Vec<_>>().into_iter(), |name| bucket.delete(*name)).map(drop)
 }
 
 /// The leaves whose content `erasure` removes, and under which a remote would hold it.
@@ -58,12 +63,12 @@ pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: 
 /// The leaves before `segment` that lose their content by it. A push publishes none with content that it erases itself.
 fn erased_by(reader: &Reader, segment: &Segment) -> Result<BTreeSet<u64>> {
     let mut erased = BTreeSet::new();
-    if segment.first == 0 || !reader.store().read(|view| view.has_erasures())? {
+    if segment.first == 0 || !reader.with_view(|view| view.has_erasures())? {
         return Ok(erased);
     }
     for (_, entry) in (segment.first..segment.end()).zip(reader.ledger(segment.first)) {
         if let Leaf::Erase(erase) = entry?.leaf {
-            let holders = reader.store().read(|view| holders(view, &erase.target))?;
+            let holders = reader.with_view(|view| holders(view, &erase.target))?;
             erased.extend(holders.into_iter().filter(|index| *index < segment.first));
         }
     }

@@ -1,30 +1,25 @@
 //! Uploading what a remote lacks, a segment at a time: its parts first, and last the object that publishes them.
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use object_store::{PutMode, PutPayload};
 use serde::Serialize;
 
-use super::apply::check_leaves;
 use super::bucket::Bucket;
-use super::compare::{Meeting, checkpoint_over, meet};
-use super::layout::{Kind, Line, Name, PartEntry, Segment, altered, write_record};
+use super::check::{Ahead, Check, Extent, Mender};
+use super::compare::{Meeting, meet};
+use super::layout::{Kind, Name, Segment, altered};
 use super::purge::{carry_out_erasures, sweep};
-use super::work::{HEAVY_THREADS, apart, concurrently};
+use super::upload::{Purpose, Upload};
+use super::work::apart;
 use super::{Remote, TransferPhase};
-use crate::archive::{Ledger, Reader};
+use crate::archive::{Mirror, Reader};
 use crate::digest::Digest;
 use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::Leaf;
-use crate::store::Place;
 use crate::tlog::Checkpoint;
 
-/// A part ends once either of its objects is this large.
-const PART_CONTENT_BYTES: usize = 16 << 20;
-const PART_LEAF_BYTES: usize = 4 << 20;
-/// After this many parts, a segment ends as soon as it can.
-const SEGMENT_PARTS: usize = 32;
+/// How often a push starts over because what its check refused may only have been out of date.
+const RESTARTS: usize = 5;
 
 /// What a push did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -38,6 +33,15 @@ pub struct Pushed {
     pub bytes: u64,
     /// Whether the remote goes on past the checkpoint, as it does when another copy of the archive is being written.
     pub behind: bool,
+    /// How many objects it checked: their names and sizes, and with [`Remote::check_all`] their bytes.
+    pub checked: u64,
+    /// Whether those were all of the remote's objects. If not, the next push checks others.
+    pub checked_all: bool,
+    /// The objects, sorted, that were missing or damaged or held erased bytes, and that it wrote again.
+    pub mended: Vec<String>,
+    /// Whether the remote is listed in the file `ARCHIVE.mirrors`, so that a later erasure can name it. It is not if
+    /// the archive's folder is read-only.
+    pub remembered: bool,
 }
 
 impl Reader {
@@ -46,15 +50,19 @@ impl Reader {
     /// Every leaf, signature, role and digest is checked before it is sent. After a failure or a kill the remote holds
     /// an earlier state of the archive, whole, and another push goes on from what was uploaded.
     ///
+    /// It then checks the names and sizes of the remote's objects, and writes again those that are wrong. Of a large
+    /// remote, each push checks the newest objects and a different page of the others. See [`Remote::check_all`].
+    ///
     /// # Errors
     /// *Diverged*, with the index of the fork, if the remote holds another history; *untrusted* unless the reader is
-    /// pinned; *corrupt* if either side is damaged; *I/O* if the remote cannot be reached.
+    /// pinned; *corrupt* if the archive is damaged, or the remote is and cannot be mended; *I/O* if the remote cannot
+    /// be reached.
     pub fn push(&self, remote: &Remote) -> Result<Pushed> {
         self.require_pinned()?;
         apart(|| {
-            let bucket = Bucket::open(remote)?;
-            let _turn = bucket.take_turn()?;
-            Push { reader: self, bucket: &bucket, checkpoint: self.checkpoint()?, leaves: 0 }.run()
+            let bucket = &Bucket::for_writing(remote, self.audience())?;
+            let (checkpoint, mender) = (self.checkpoint()?, Mender::new(bucket, self));
+            Push { reader: self, bucket, mender, checkpoint, leaves: 0, noted: None, met_damage: false }.run()
         })
         .map_err(|error| error.with_context(format_args!("cannot push to {remote}")))
     }
@@ -63,70 +71,131 @@ impl Reader {
 struct Push<'a> {
     reader: &'a Reader,
     bucket: &'a Bucket<'a>,
+    mender: Mender<'a>,
     /// How far to push.
     checkpoint: Checkpoint,
     /// How many leaves have been published.
     leaves: u64,
+    /// The remote's entry in the archive's list of mirrors, if the list can be written.
+    noted: Option<Mirror>,
+    /// Whether damage kept an erasure from being carried out. The check then has to reach it, wherever it is.
+    met_damage: bool,
+}
+
+/// A remote that has all of the push's checkpoint.
+struct Published {
+    /// Its last segment.
+    tip: Segment,
+    /// Where the segment starts that was its last before this push.
+    found_at: u64,
+    /// What it has beyond the checkpoint, if anything.
+    ahead: Option<Ahead>,
+}
+
+/// How an attempt to publish segments ended.
+enum Extended {
+    /// The remote has them all, and ends with this one.
+    Fully(Segment),
+    /// Another push came first to the segment that starts at this index.
+    Overtaken(u64),
 }
 
 impl Push<'_> {
     fn run(mut self) -> Result<Pushed> {
-        let mut lost_at = None;
-        let behind = loop {
-            let tip = match meet(self.bucket, self.reader, self.checkpoint.size())? {
+        let mut restarts = 0..RESTARTS;
+        loop {
+            let published = self.publish()?;
+            let error = match self.check(&published) {
+                Ok(pushed) => return Ok(pushed),
+                Err(error) => error,
+            };
+            // An erasure made meanwhile, here or on the remote, changes what the objects should hold.
+            let may_be_stale =
+                matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Busy) && restarts.next().is_some();
+            if !(may_be_stale && self.catch_up(published.tip.end())?) {
+                return Err(error);
+            }
+        }
+    }
+
+    /// Moves on to the archive's newest checkpoint. False if neither that has changed nor the remote grown past `end`.
+    fn catch_up(&mut self, end: u64) -> Result<bool> {
+        let before = std::mem::replace(&mut self.checkpoint, self.reader.checkpoint()?);
+        Ok(before != self.checkpoint || !self.bucket.list(Kind::Segment, end)?.is_empty())
+    }
+
+    fn publish(&mut self) -> Result<Published> {
+        let (mut lost_at, mut found_at) = (None, None);
+        loop {
+            let tip = match self.meet()? {
                 Some(Meeting { shared, later }) if shared.end() > self.checkpoint.size() || !later.is_empty() => {
                     // Another process may have pushed what was written to this very file since the push began.
-                    let end = later.last().map_or(Ok(shared), |last| self.bucket.segment(*last))?.end();
+                    let tip = later.last().map_or(Ok(shared.clone()), |last| self.bucket.segment(*last))?;
                     let now = self.reader.checkpoint()?;
-                    if end > now.size() || now == self.checkpoint {
-                        break true;
+                    if tip.end() <= now.size() && now != self.checkpoint {
+                        self.checkpoint = now;
+                        continue;
                     }
-                    self.checkpoint = now;
-                    continue;
+                    self.note_leaves(self.checkpoint.size());
+                    let ahead = Ahead::read(self.bucket, self.checkpoint.size(), &shared, &later)?;
+                    return Ok(Published { found_at: tip.first, tip, ahead: Some(ahead) });
                 }
                 meeting => meeting.map(|meeting| meeting.shared),
             };
             if let Some(first) = lost_at.filter(|first| tip.as_ref().map_or(0, Segment::end) <= *first) {
                 return Err(altered(format_args!("{} exists, but is not listed", Kind::Segment.at(first))));
             }
-            lost_at = self.extend(tip)?;
-            if lost_at.is_none() {
-                break false;
+            let found_at = *found_at.get_or_insert(tip.as_ref().map_or(0, |tip| tip.first));
+            match self.extend(tip)? {
+                Extended::Fully(tip) => return Ok(Published { tip, found_at, ahead: None }),
+                Extended::Overtaken(first) => lost_at = Some(first),
             }
-        };
-        Ok(Pushed { checkpoint: self.checkpoint, leaves: self.leaves, bytes: self.bucket.sent(), behind })
+        }
     }
 
-    /// Publishes segments after `tip` until none is lacking, or gives the index at which another push came first.
+    /// Compares the remote with the archive, after mending its last segment if that is what stands in the way.
+    fn meet(&mut self) -> Result<Option<Meeting>> {
+        let size = self.checkpoint.size();
+        match meet(self.bucket, self.reader, size) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => {
+                let damaged = self.mender.damaged_tip(size)?.ok_or(error)?;
+                self.note_leaves(size);
+                self.mender.mend_tip(damaged)?;
+                meet(self.bucket, self.reader, size)
+            }
+            meeting => meeting,
+        }
+    }
+
+    /// Publishes segments after `tip` until none is lacking, or another push comes first.
     ///
     /// A segment is tidied up after before the next is published, so only the last can have work left from a kill.
-    fn extend(&mut self, mut tip: Option<Segment>) -> Result<Option<u64>> {
-        let content_from =
-            |tip: &Option<Segment>| self.bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first));
+    fn extend(&mut self, mut tip: Option<Segment>) -> Result<Extended> {
+        let bucket = self.bucket;
+        let content_from = |tip: &Option<Segment>| bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first));
         let mut stored = content_from(&tip)?;
         if tip.is_none() {
             self.require_create_only()?;
         }
         loop {
-            if let Some(tip) = &tip {
-                sweep(self.bucket, tip, tip.end(), &stored)?;
-                carry_out_erasures(self.bucket, self.reader, tip)?;
-            }
-            let first = tip.as_ref().map_or(0, Segment::end);
-            if first >= self.checkpoint.size() {
-                return Ok(None);
-            }
             let held = self.reader.checkpoint()?.size();
-            let segment = self.upload_parts(first, &stored.iter().copied().collect())?;
+            let first = tip.as_ref().map_or(0, Segment::end);
+            self.note_leaves(if first < self.checkpoint.size() { held } else { first });
+            if let Some(tip) = &tip {
+                self.tidy_after(tip, &stored)?;
+                if first >= self.checkpoint.size() {
+                    return Ok(Extended::Fully(tip.clone()));
+                }
+            }
+            let segment = self.upload_parts(first, &stored)?;
             if segment.end() > held {
                 // It reaches an erasure made meanwhile, whose bytes its earlier parts may hold. Those become strays.
                 stored = content_from(&tip)?;
                 continue;
             }
-            if !self.bucket.create(segment.name(), &segment.encode()?.into())? {
-                let winner = self.bucket.segment(segment.name())?;
-                sweep(self.bucket, &winner, first + 1, &self.bucket.list(Kind::Content, first)?)?;
-                return Ok(Some(first));
+            if !bucket.create(segment.name(), &segment.encode()?.into())? {
+                sweep(bucket, &bucket.segment(segment.name())?, first + 1, &bucket.list(Kind::Content, first)?)?;
+                return Ok(Extended::Overtaken(first));
             }
             self.leaves += segment.end() - first;
             if segment.end() > self.checkpoint.size() {
@@ -138,12 +207,22 @@ impl Push<'_> {
         }
     }
 
+    /// Removes the uploads that the published `segment` has no use for, and the content that it erases.
+    fn tidy_after(&mut self, segment: &Segment, stored: &[Name]) -> Result<()> {
+        sweep(self.bucket, segment, segment.end(), stored)?;
+        match carry_out_erasures(self.bucket, self.reader, segment) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => self.met_damage = true,
+            done => done?,
+        }
+        Ok(())
+    }
+
     /// Refuses a server that would let two histories overwrite each other. It finds out by writing twice a mark
     /// that belongs to no segment.
     fn require_create_only(&self) -> Result<()> {
-        let name = Kind::Purged.of(0, Digest::of([]));
-        let mark = || self.bucket.put(name, &PutPayload::new(), PutMode::Create);
-        if mark()? && mark()? {
+        let (name, mark) = (Kind::Purged.of(0, Digest::of([])), PutPayload::new());
+        self.bucket.create(name, &mark)?;
+        if self.bucket.try_put(name, &mark, PutMode::Create)? {
             return Err(Error::new(ErrorKind::Io, "the server overwrites an object that it was told only to create")
                 .with_help("a remote needs a server that honours `If-None-Match: *`"));
         }
@@ -151,101 +230,54 @@ impl Push<'_> {
     }
 
     /// Uploads the parts of the segment that starts at `first`, apart from the content that is `stored` already.
-    fn upload_parts(&self, first: u64, stored: &HashSet<Name>) -> Result<Segment> {
-        let (reader, end) = (self.reader, self.checkpoint.size());
+    fn upload_parts(&self, first: u64, stored: &[Name]) -> Result<Segment> {
+        let Self { reader, bucket, .. } = *self;
+        let end = self.checkpoint.size();
         let (done, total) = (AtomicU64::new(self.leaves), self.leaves + (end - first));
         let report = |count| {
             let done = done.fetch_add(count, Ordering::Relaxed) + count;
-            (self.bucket.remote.progress)(TransferPhase::Uploading, done, total.max(done));
+            (bucket.remote.progress)(TransferPhase::Uploading, done, total.max(done));
         };
         report(0);
-        let mut packer = Packer { reader, next: first, wanted: end, needed: 0, parts: 0, finished: false };
-        let parts = concurrently(HEAVY_THREADS, &mut packer, |packed| {
-            let Packed { count, leaves, content } = packed?;
-            let upload = |kind: Kind, bytes: Vec<u8>| {
-                let digest = Digest::of(&bytes);
-                let name = kind.of(first, digest);
-                self.upload(name, &bytes.into(), stored.contains(&name)).map(|()| digest)
-            };
-            let content = (!content.is_empty()).then(|| upload(Kind::Content, content)).transpose()?;
-            let entry = PartEntry { count, leaves: upload(Kind::Leaves, leaves)?, content };
-            report(count);
-            Ok(entry)
-        })?;
-        let origin = self.checkpoint.origin();
-        Ok(Segment::new(first, reader.with_ledger(|ledger| checkpoint_over(ledger, origin, packer.next - 1))?, parts))
+        let stored = stored.iter().copied().collect();
+        Upload { reader, bucket, stored, purpose: Purpose::Extend }.parts(first..end, report)
     }
 
-    /// Sees to it that the object has these bytes, unless its segment has been published by another push.
-    fn upload(&self, name: Name, payload: &PutPayload, listed: bool) -> Result<()> {
-        let found = if listed { self.bucket.holds(name, payload)? } else { None };
-        if found.map_or_else(|| self.bucket.create(name, payload), Ok)? {
-            return Ok(());
-        }
-        // Published content may rightly differ, after an erasure. Anything else that differs was damaged.
-        if self.bucket.get(Kind::Segment.at(name.first))?.is_none() {
-            self.bucket.put(name, payload, PutMode::Overwrite)?;
-        }
-        Ok(())
+    /// Checks and mends the remote's objects, and sums the push up.
+    fn check(&mut self, Published { tip, found_at, ahead }: &Published) -> Result<Pushed> {
+        let extent = match &self.noted {
+            _ if self.bucket.remote.check_all || self.met_damage => Extent::All,
+            Some(mirror) => Extent::PageAt(mirror.check_from),
+            None => Extent::AnyPage,
+        };
+        let checked = Check::new(&self.mender, tip, ahead.as_ref()).run(extent, *found_at)?;
+        self.note(|mirror| mirror.check_from = checked.next_page);
+        Ok(Pushed {
+            checkpoint: self.checkpoint.clone(),
+            leaves: self.leaves,
+            bytes: self.bucket.sent(),
+            behind: ahead.is_some(),
+            checked: checked.objects,
+            checked_all: checked.is_all,
+            mended: self.mender.mended(),
+            remembered: self.noted.is_some(),
+        })
     }
-}
 
-/// The bytes of a part's two objects.
-#[derive(Default)]
-struct Packed {
-    count: u64,
-    leaves: Vec<u8>,
-    content: Vec<u8>,
-}
-
-/// Cuts the next segment of the ledger into checked parts. The same ledger is always cut in the same places.
-struct Packer<'a> {
-    reader: &'a Reader,
-    next: u64,
-    /// The segment ends with the first commit that reaches both this index and `needed`.
-    wanted: u64,
-    /// The end of the last erasure that accounts for content which the segment lacks.
-    needed: u64,
-    parts: usize,
-    finished: bool,
-}
-
-impl Iterator for Packer<'_> {
-    type Item = Result<Packed>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let reader = self.reader;
-        let packed = (!self.finished).then(|| reader.with_ledger(|ledger| self.pack(ledger)))?;
-        self.finished |= packed.is_err();
-        Some(packed)
+    /// Notes that the remote may hold the content of the first `leaves` leaves.
+    fn note_leaves(&mut self, leaves: u64) {
+        if self.noted.as_ref().is_none_or(|mirror| mirror.leaves < leaves) {
+            self.note(|mirror| mirror.leaves = leaves.max(mirror.leaves));
+        }
     }
-}
 
-impl Packer<'_> {
-    fn pack(&mut self, ledger: &Ledger<'_, '_>) -> Result<Packed> {
-        let (start, mut packed) = (self.next, Packed::default());
-        self.parts += 1;
-        if self.parts > SEGMENT_PARTS {
-            self.wanted = 0;
-        }
-        while !self.finished && packed.content.len() < PART_CONTENT_BYTES && packed.leaves.len() < PART_LEAF_BYTES {
-            let (index, (row, _)) = (self.next, ledger.row(self.next)?);
-            let (leaf, mut signature) = (row.leaf()?, None);
-            match (row.place, leaf.erased_by()) {
-                (Place::Own(_), _) => write_record(&mut packed.content, index, &ledger.content(&leaf, row.place)?),
-                (Place::Nowhere, Some(erasure)) => {
-                    self.needed = self.needed.max(ledger.view.erasure_index(&erasure)?.unwrap_or(0).saturating_add(1));
-                }
-                _ => {}
-            }
-            self.next += 1;
-            if matches!(leaf, Leaf::Commit(_)) {
-                signature = Some(ledger.view.signature_covering(index)?.1);
-                self.finished = self.next >= self.wanted.max(self.needed);
-            }
-            Line { index, leaf: row.bytes(), signature }.encode_into(&mut packed.leaves)?;
-        }
-        check_leaves(ledger.view, self.reader.identity(), start..self.next, |_| ())?;
-        Ok(Packed { count: self.next - start, ..packed })
+    /// Changes the remote's entry in the list of mirrors. A push goes on without one, and says so in its result.
+    fn note(&mut self, change: impl FnOnce(&mut Mirror)) {
+        let (mirror, size) = (self.bucket.as_mirror_of(self.reader.identity()), self.checkpoint.size());
+        let noted = mirror.note(self.reader.path(), |mirror| {
+            mirror.leaves = size.max(mirror.leaves);
+            change(mirror);
+        });
+        self.noted = noted.ok();
     }
 }

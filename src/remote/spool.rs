@@ -10,10 +10,12 @@ use super::bucket::{Bucket, missing};
 use super::layout::Name;
 use super::work::{LOCK_FILE, lock_folder};
 use crate::error::{Error, ErrorKind, Result};
-use crate::files;
+use crate::files::{self, Audience};
 
 /// One pull's hold on the folder. Nothing in it is trusted, so nothing in it is synced.
 pub(super) struct Spool {
+    /// The archive's path, with links resolved.
+    pub(super) archive: PathBuf,
     folder: PathBuf,
     /// Whether a file that was there already has been used in place of a download.
     reused: AtomicBool,
@@ -26,13 +28,9 @@ impl Spool {
         let archive = archive.canonicalize().or_else(|_| std::path::absolute(archive)).map_err(cannot_create)?;
         archive.parent().map(fs::metadata).transpose().map_err(cannot_create)?;
         let folder = files::with_suffix(&archive, ".pull");
-        let lock = lock_folder(&folder, patience)?;
+        let lock = lock_folder(&folder, Audience::Owner, patience)?;
         let lock = lock.ok_or_else(|| Error::busy(format!("another pull is writing to {}", archive.display())))?;
-        let spool = Self { folder, reused: false.into(), _lock: lock };
-        #[cfg(unix)]
-        // Some file systems have no permissions to set.
-        let _ = fs::set_permissions(&spool.folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        Ok(spool)
+        Ok(Self { archive, folder, reused: false.into(), _lock: lock })
     }
 
     fn path(&self, name: Name) -> PathBuf {
@@ -51,7 +49,7 @@ impl Spool {
             return Ok(());
         }
         let unfinished = path.with_extension("part");
-        let mut file = File::create(&unfinished).map_err(|error| self.failed(error))?;
+        let mut file = self.create(&unfinished)?;
         let found = bucket.stream(name, |piece| file.write_all(piece).map_err(|error| self.failed(error)))?;
         found.ok_or_else(|| missing(name))?;
         fs::rename(unfinished, path).map_err(|error| self.failed(error))
@@ -64,9 +62,13 @@ impl Spool {
     /// An empty file in which to build a new archive.
     pub(super) fn draft(&self) -> Result<PathBuf> {
         let path = self.folder.join("romdb-draft");
-        // After a kill, the old draft may be a second name of a finished archive.
-        let removed = if path.exists() { fs::remove_file(&path) } else { Ok(()) };
-        removed.and_then(|()| File::create_new(&path)).map(|_| path).map_err(|error| self.failed(error))
+        self.create(&path).map(|_| path)
+    }
+
+    /// A new private file. An old one is removed, not emptied: after a kill it may be a second name of the archive.
+    fn create(&self, path: &Path) -> Result<File> {
+        let removed = if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) };
+        removed.and_then(|()| Audience::Owner.create_file(path)).map_err(|error| self.failed(error))
     }
 
     /// Removes every file that a pull put here, and tells whether one was used in place of a download.

@@ -8,6 +8,7 @@ use std::thread::{Builder, scope};
 use std::time::{Duration, Instant};
 
 use crate::error::{Error, Result};
+use crate::files::Audience;
 use crate::sync::lock;
 
 /// Threads for jobs that each hold a content object in memory.
@@ -48,11 +49,12 @@ pub(super) fn concurrently<J, T: Send>(
     done.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-/// Locks the file `.lock` in `folder`, making both if need be. `None` if another holds it for all of `patience`.
-pub(super) fn lock_folder(folder: &Path, patience: Duration) -> Result<Option<File>> {
+/// Locks the file `.lock` in `folder`, making both for `audience` if need be. `None` if another holds it for all of
+/// `patience`.
+pub(super) fn lock_folder(folder: &Path, audience: Audience, patience: Duration) -> Result<Option<File>> {
     let began = Instant::now();
     loop {
-        match try_lock(folder) {
+        match try_lock(folder, audience) {
             Ok(Some(file)) => return Ok(Some(file)),
             Ok(None) if began.elapsed() >= patience => return Ok(None),
             Ok(None) => std::thread::sleep(Duration::from_millis(10)),
@@ -63,10 +65,15 @@ pub(super) fn lock_folder(folder: &Path, patience: Duration) -> Result<Option<Fi
 
 pub(super) const LOCK_FILE: &str = ".lock";
 
-fn try_lock(folder: &Path) -> std::io::Result<Option<File>> {
-    std::fs::create_dir_all(folder)?;
+fn try_lock(folder: &Path, audience: Audience) -> std::io::Result<Option<File>> {
+    audience.create_folders(folder)?;
+    let path = folder.join(LOCK_FILE);
+    let opened = match audience.create_file(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => File::options().append(true).open(&path),
+        created => created,
+    };
     // The last holder may remove the file and the folder at any moment.
-    let file = match File::options().create(true).append(true).open(folder.join(LOCK_FILE)) {
+    let file = match opened {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         opened => opened?,
     };

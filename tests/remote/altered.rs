@@ -29,7 +29,7 @@ fn assert_refused(site: &Site, follower: &Machine, why: &str) {
         assert!(matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Untrusted), "{error:?}");
         assert!(error.message().contains(why), "{error:?} does not say {why:?}");
     }
-    assert_eq!([&fresh, follower].map(|machine| std::fs::read_dir(machine.0.folder()).unwrap().count()), [0, 1]);
+    assert_eq!([&fresh, follower].map(|machine| std::fs::read_dir(machine.0.folder()).unwrap().count()), [0, 2]);
     assert_eq!(follower.reader().verify().unwrap().into_result().unwrap().checkpoint(), Some(&checkpoint));
 }
 

@@ -4,7 +4,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use romdb::{EraseOptions, ErrorKind, TransferPhase};
+use romdb::{EraseOptions, ErrorKind, Key, Role, TransferPhase};
 use serde_json::json;
 
 use crate::followers::{finish, start_gated_run};
@@ -132,17 +132,34 @@ fn a_segment_that_replaces_a_deleted_one_has_its_own_erasures_carried_out() {
 }
 
 #[test]
-fn erased_bytes_that_a_backup_brings_back_reach_no_follower_and_no_new_remote() {
+fn erased_bytes_that_a_backup_brings_back_reach_no_follower_and_leave_with_the_next_push() {
     let site = Site::new();
-    let (writer, backup, early) = (pushed_secret(&site), site.objects(), follower_of(&site));
+    let (writer, backup) = (pushed_secret(&site), site.objects());
     writer.erase(id("secret"));
     writer.push(&site);
+    writer.save("later", "later");
+    writer.push(&site);
     backup.iter().for_each(|(name, bytes)| site.set(name, Some(bytes)));
-    assert!(site.holds(SECRET) && !follower_of(&site).holds(SECRET));
-    let fresh = Site::in_folder();
-    writer.push(&fresh);
-    early.pull(&fresh).unwrap();
-    assert!(!fresh.holds(SECRET) && !early.holds(SECRET));
+    let leftover = format!("content/{:020}-{}", 2, "0".repeat(64));
+    site.set(&leftover, Some(SECRET));
+    assert!(!follower_of(&site).holds(SECRET));
+    writer.run(&site, &["push"]).exits(0);
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn an_erasure_reaches_an_object_that_is_damaged() {
+    let site = Site::new();
+    let writer = pushed_secret(&site);
+    let name = site.names("content").remove(0);
+    let mut object = site.objects().remove(&name).unwrap();
+    object.pop();
+    site.set(&name, Some(&object));
+    writer.erase(id("secret"));
+    writer.run(&site, &["push"]).exits(0);
+    assert!(!site.holds(SECRET));
+    follower_of(&site).assert_mirrors(&writer);
 }
 
 #[test]
@@ -233,4 +250,23 @@ fn a_follower_that_is_open_elsewhere_cannot_lose_content_and_says_so() {
     drop(open);
     follower.pull(&site).unwrap();
     assert!(!follower.holds(SECRET));
+}
+
+#[test]
+fn an_erasure_travels_while_a_stolen_keys_rom_awaits_review() {
+    let (site, bot) = (Site::new(), || Key::from_seed(&[2; 32]));
+    let writer = pushed_secret(&site);
+    writer.archive().add_key("build-bot", bot().public_key(), &[Role::Write]).unwrap();
+    trusting().open(writer.0.db(), bot()).unwrap().save_material(&id("stolen"), "by a thief").unwrap();
+    writer.push(&site);
+    let (follower, fresh) = (follower_of(&site), Machine::empty());
+    writer.archive().revoke_key_since("build-bot", 0).unwrap();
+    writer.erase(id("secret"));
+    site.set(site.names("content").last().unwrap(), None);
+    writer.push(&site);
+    for machine in [&follower, &fresh] {
+        machine.pull(&site).unwrap();
+        let report = machine.reader().verify().unwrap();
+        assert!(report.faults().is_empty() && !report.is_ok() && !machine.holds(SECRET));
+    }
 }

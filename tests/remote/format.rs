@@ -94,7 +94,7 @@ fn a_remote_of_format_1_is_pulled_and_extended() {
     heir.run(&site, &["pull", "--take-over"]).exits(0);
     assert_eq!(heir.reader().load(id("after")).unwrap().bytes(), b"also kept");
     assert_eq!(heir.reader().load(id("secret")).unwrap_err().kind(), romdb::ErrorKind::Erased);
-    assert_eq!(heir.0.lines(&["runs"])[0]["status"], "suspended");
+    assert_eq!(heir.0.lines(&["runs", "--trust", &crate::verifier_key().to_string()])[0]["status"], "suspended");
     heir.erase(id("after"));
     heir.push(&site);
     assert!(!site.holds(b"also kept"));

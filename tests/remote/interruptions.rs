@@ -56,7 +56,11 @@ fn kill_pushes_and_pulls(killer: Killer<'_>) {
             follower.pull(&site).unwrap();
             follower.assert_mirrors(&writer);
             assert!(!follower.holds(SECRET));
-            assert_eq!(std::fs::read_dir(follower.0.folder()).unwrap().count(), 1);
+            assert_eq!(
+                std::fs::read_dir(follower.0.folder()).unwrap().count(),
+                2,
+                "the archive and its list of mirrors"
+            );
             if !more {
                 break;
             }

@@ -7,10 +7,16 @@ mod altered;
 #[path = "../common/mod.rs"]
 mod common;
 mod erasures;
+mod folders;
 mod followers;
 mod forks;
 mod format;
 mod interruptions;
+mod mending;
+mod mirrors;
+mod mock;
+mod notes;
+mod requests;
 mod round_trip;
 mod server;
 mod settings;
@@ -88,7 +94,7 @@ impl Machine {
     }
 
     fn erase(&self, target: impl Into<EraseTarget>) {
-        self.archive().erase([target], &EraseOptions::new("on request")).unwrap();
+        self.archive().erase([target], &EraseOptions::new("on request").all_names(true)).unwrap();
     }
 
     #[track_caller]

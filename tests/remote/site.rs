@@ -9,6 +9,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ObjectStore, ObjectStoreExt};
 use romdb::Remote;
 
+use crate::mock::Mock;
 use crate::server::{PASSWORD, Server, USER};
 
 /// Each object's bytes by its name below the remote's URL.
@@ -17,6 +18,7 @@ pub type Objects = BTreeMap<String, Vec<u8>>;
 pub struct Site {
     url: String,
     server: Option<Server>,
+    mock_port: Option<u16>,
     folder: tempfile::TempDir,
 }
 
@@ -49,12 +51,22 @@ impl Site {
     pub fn new() -> Self {
         let Some(program) = std::env::var_os("ROMDB_TEST_MINIO") else { return Self::in_folder() };
         let folder = tempfile::tempdir().unwrap();
-        Self { url: "s3://fleet/plans".into(), server: Some(Server::start(program, folder.path())), folder }
+        Self {
+            url: "s3://fleet/plans".into(),
+            server: Some(Server::start(program, folder.path())),
+            mock_port: None,
+            folder,
+        }
     }
 
     pub fn in_folder() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { url: url::Url::from_file_path(folder.path()).unwrap().into(), server: None, folder }
+        Self { url: url::Url::from_file_path(folder.path()).unwrap().into(), server: None, mock_port: None, folder }
+    }
+
+    /// A remote on a mock server, whose objects only the mock gives access to.
+    pub fn on(mock: &Mock) -> Self {
+        Self { url: "s3://fleet/plans".into(), mock_port: Some(mock.port), ..Self::in_folder() }
     }
 
     pub fn url(&self) -> &str {
@@ -70,7 +82,7 @@ impl Site {
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
-        self.server.iter().flat_map(|server| settings(server.port())).collect()
+        self.server.iter().map(Server::port).chain(self.mock_port).flat_map(settings).collect()
     }
 
     pub fn remote(&self) -> Remote {

@@ -11,14 +11,20 @@ use crate::output::{Unit, size, style};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Upload what a remote lacks, and remove from it what was erased
+    /// Upload what a remote lacks, remove from it what was erased, and mend what is damaged
     #[command(after_help = "\
 S3 is reached with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and the like.
 
 Examples:
   romdb push s3://fleet/plans
-  romdb push file:///mnt/mirror/plans")]
-    Push(Target),
+  romdb push file:///mnt/mirror/plans --check-all")]
+    Push {
+        #[command(flatten)]
+        target: Target,
+        /// Download every object and compare its bytes, not only the names and sizes of a page of them
+        #[arg(long)]
+        check_all: bool,
+    },
     /// Create or advance a follower from a remote, checking everything first
     #[command(after_help = "\
 Examples:
@@ -45,7 +51,7 @@ pub struct Target {
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
-            Self::Push(target) => push(context, &target),
+            Self::Push { target, check_all } => push(context, &target, check_all),
             Self::Pull { target, take_over } => pull(context, &target, take_over),
         }
         .map(|()| ExitCode::SUCCESS)
@@ -76,11 +82,15 @@ fn leaves(count: u64) -> String {
     format!("{} {}", HumanCount(count), if count == 1 { "leaf" } else { "leaves" })
 }
 
-fn push(context: &Context, target: &Target) -> Result<()> {
+fn push(context: &Context, target: &Target, check_all: bool) -> Result<()> {
     let out = &context.out;
-    let pushed = target.with(context, |remote| context.reader_quiet()?.push(remote))?;
+    let pushed = target.with(context, |remote| context.reader_quiet()?.push(&remote.clone().check_all(check_all)))?;
     if pushed.behind {
         out.warn("the remote goes on past this archive, so another copy is being written; writing here would fork it");
+    }
+    if !pushed.remembered {
+        let db = context.db().display();
+        out.warn(format_args!("cannot update {db}.mirrors, so an erasure may not name this mirror"));
     }
     if out.is_json() {
         return out.json(&pushed);
@@ -88,7 +98,14 @@ fn push(context: &Context, target: &Target) -> Result<()> {
     out.line(match pushed.leaves {
         0 => style::good("up to date: ") + format!("{} has all {}", target.url, leaves(pushed.checkpoint.size())),
         added => style::good("pushed ") + format!("{} ({}) to {}", leaves(added), size(pushed.bytes), target.url),
-    })
+    })?;
+    out.lines(pushed.mended.iter().map(|name| style::warning("mended ") + name.clone()))?;
+    let (what, count) = (if check_all { "bytes" } else { "names and sizes" }, HumanCount(pushed.checked));
+    out.line(style::dim(if pushed.checked_all {
+        format!("checked the {what} of all {count} objects")
+    } else {
+        format!("checked the {what} of {count} objects; the next push checks others, and --check-all every one")
+    }))
 }
 
 fn pull(context: &Context, target: &Target, take_over: bool) -> Result<()> {

@@ -1,0 +1,109 @@
+//! Checking a remote that goes on past the archive. Its own leaves then have to say what its content should be.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::archive::Reader;
+use crate::digest::Digest;
+use crate::error::{Error, ErrorKind, Result};
+use crate::leaf::{Erasure, Leaf};
+use crate::remote::apply::decode;
+use crate::remote::bucket::Bucket;
+use crate::remote::compare::require_adjacent;
+use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, Segment, altered, records};
+use crate::store::View;
+
+/// What a remote's leaves beyond the archive's say of its content. No signature of theirs is checked.
+pub(in crate::remote) struct Ahead {
+    /// The index of the first leaf that the archive lacks.
+    pub(super) start: u64,
+    erasures: HashSet<Erasure>,
+    /// The index of the first `rom` leaf with each digest.
+    first_roms: HashMap<Digest, u64>,
+}
+
+/// A record that a part's content has, or had until an erasure.
+struct Record {
+    index: u64,
+    digest: Digest,
+    size: u64,
+    is_erased: bool,
+}
+
+impl Ahead {
+    /// Reads the leaves from `start` on, which are in the segment `shared` and the `later` ones.
+    pub(in crate::remote) fn read(bucket: &Bucket<'_>, start: u64, shared: &Segment, later: &[Name]) -> Result<Self> {
+        let mut ahead = Self { start, erasures: HashSet::new(), first_roms: HashMap::new() };
+        let mut read_all = || {
+            let mut segment = shared.clone();
+            for name in later {
+                ahead.read_segment(bucket, &segment)?;
+                require_adjacent(&segment, *name)?;
+                segment = bucket.segment(*name)?;
+            }
+            ahead.read_segment(bucket, &segment)
+        };
+        read_all().map_err(beyond_mending).map(|()| ahead)
+    }
+
+    fn read_segment(&mut self, bucket: &Bucket<'_>, segment: &Segment) -> Result<()> {
+        for part in segment.parts().filter(|part| part.indexes.end > self.start) {
+            for line in part.lines(&bucket.require(part.leaves)?)? {
+                let line = line?;
+                match decode(&line)? {
+                    Leaf::Erase(erase) => _ = self.erasures.insert(erase.target),
+                    Leaf::Rom(rom) => _ = self.first_roms.entry(rom.digest).or_insert(line.index),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the leaves of `part`, and that its content, which has `size` bytes, is what they stand for.
+    pub(super) fn inspect(&self, bucket: &Bucket<'_>, reader: &Reader, part: &Part, size: u64) -> Result<()> {
+        let leaves = bucket.require(part.leaves)?;
+        let expected = reader.with_view(|view| self.records_of(view, part, &leaves))?;
+        let wrong = || altered(format_args!("the content for {} is not what its leaves stand for", part.leaves));
+        let kept = || expected.iter().filter(|record| !record.is_erased);
+        let kept_size = kept().fold(0_u64, |sum, it| sum.saturating_add(it.size).saturating_add(RECORD_HEADER_BYTES));
+        if size == kept_size && !bucket.remote.check_all {
+            return Ok(());
+        }
+        let Some(name) = part.content else { return if kept_size == 0 { Ok(()) } else { Err(wrong()) } };
+        // An erased record may still be there, since another push is the one to remove it.
+        let object = bucket.require(name)?;
+        let mut found: HashMap<_, _> = records(name, part.indexes.clone(), &object)?.into_iter().collect();
+        for Record { index, digest, is_erased, .. } in &expected {
+            if found.remove(index).map(Digest::of) != Some(*digest) && !is_erased {
+                return Err(wrong());
+            }
+        }
+        if found.is_empty() { Ok(()) } else { Err(wrong()) }
+    }
+
+    fn records_of(&self, view: &View<'_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
+        let mut records = Vec::new();
+        for line in part.lines(leaves)? {
+            let line = line?;
+            let (index, leaf) = (line.index, decode(&line)?);
+            let (Some((digest, size)), Some(erasure)) = (leaf.content(), leaf.erased_by()) else { continue };
+            if matches!(leaf, Leaf::Rom(_)) {
+                let own = view.objects(&digest, 0)?.next().transpose()?.map(|(first, _)| first);
+                if own.or(self.first_roms.get(&digest).copied()) != Some(index) {
+                    continue;
+                }
+            }
+            let is_erased = self.erasures.contains(&erasure) || view.erasure_index(&erasure)?.is_some();
+            records.push(Record { index, digest, size, is_erased });
+        }
+        Ok(records)
+    }
+}
+
+/// Says who can mend the damage that an archive which is behind has found.
+pub(super) fn beyond_mending(error: Error) -> Error {
+    if error.kind() != ErrorKind::Corrupt {
+        return error;
+    }
+    error.with_help("the remote goes on past this archive, so only a push from an up-to-date copy can mend it")
+}
