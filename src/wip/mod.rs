@@ -27,5 +27,5 @@ pub(crate) use {
     tree::path_of,
     values::from_json,
     worldspace::wire_limits,
-    written::{Members, is_string, require_small},
+    written::{Members, is_string, require_small, write_json},
 };

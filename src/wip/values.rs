@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as JsonValue;
 use wip_interface::{CodecError, OperationResult, TypeDeclaration, TypeExpr, UnionCase, WipType};
 use wip_protocol::{MAX_SAFE_INTEGER, UNION_CASE_FIELD, UNION_VALUE_FIELD, Value};
@@ -116,5 +117,19 @@ pub(crate) fn from_json(json: JsonValue) -> Value {
         JsonValue::Object(members) => {
             Value::Record(members.into_iter().map(|(name, value)| (name, from_json(value))).collect())
         }
+    }
+}
+
+/// A value as it is on the wire, where bytes are base64. Its texts are moved, not copied.
+pub(super) fn to_json(value: Value) -> JsonValue {
+    match value {
+        Value::Unit => JsonValue::Null,
+        Value::Boolean(value) => value.into(),
+        Value::Integer(value) => value.into(),
+        Value::Number(value) => value.into(),
+        Value::String(text) => text.into(),
+        Value::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
+        Value::List(items) => items.into_iter().map(to_json).collect(),
+        Value::Record(members) => members.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
     }
 }

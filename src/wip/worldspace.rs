@@ -1,15 +1,17 @@
 //! WIP's three interactions, from a request's body to its response. There is no I/O here but the archive's.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
 use wip_host::{
     CallErrorKind, ExecutionContext, InterfaceRef, ObjectProvider, ProviderResult, PublishedObject, WipObject,
 };
-use wip_http::http::{Response, StatusCode};
-use wip_http::{EncodeHttpError, Limits, Route};
+use wip_http::http::{HeaderValue, Response, StatusCode, header};
+use wip_http::{Limits, Route};
 use wip_protocol::ProtocolErrorCode as Code;
-use wip_protocol::{CallOperationRequest, ObjectObservation, ProtocolError, ProtocolInteraction};
+use wip_protocol::{ObjectObservation, ProtocolError, ProtocolInteraction};
 
 use super::Subject;
 use super::call::Call;
@@ -18,8 +20,9 @@ use super::kept::Kept;
 use super::operations::{Interfaces, Target, Verification};
 use super::paging::Bookmarks;
 use super::tree::Node;
+use super::values::to_json;
 use super::view::View;
-use super::written::require_small;
+use super::written::{require_small, write_json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits;
 use crate::run::Host;
@@ -144,11 +147,13 @@ impl Worldspace {
             ProtocolError { message, ..error.protocol_error() }
         })?;
 
-        let descriptor = self.interfaces.fetch(&call.interface.reference)?.descriptor;
-        let (target, interface, operation) = (call.target, call.interface, call.operation);
-        let request = CallOperationRequest { target, interface, operation, arguments: Default::default() };
-        wip_http::encode_call_operation_response(&request, &descriptor, &response, wire_limits())
-            .map_err(unwritable(Code::OperationOutcomeUnknown))
+        // `wip-host` has checked the result against its type, and no object has a validator. `wip-http` would copy the
+        // result before writing it, and a run's output can be as large as the request.
+        let body = BTreeMap::from([("result", to_json(response.result))]);
+        let body = write_json("it", &body, wire_limits().max_response_bytes());
+        let mut response = Response::new(body.map_err(unwritable(Code::OperationOutcomeUnknown))?);
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(wip_http::JSON_CONTENT_TYPE));
+        Ok(response)
     }
 }
 
@@ -194,7 +199,7 @@ fn resolve(view: &View, path: &str) -> Result<Node, ProtocolError> {
     Node::at(view, path).map_err(unreadable)?.ok_or_else(missing)
 }
 
-fn malformed(error: impl std::fmt::Display) -> ProtocolError {
+fn malformed(error: impl Display) -> ProtocolError {
     ProtocolError { code: Code::InvalidRequest, message: format!("{:.300}", error.to_string()) }
 }
 
@@ -207,6 +212,6 @@ fn unreadable(error: Error) -> ProtocolError {
     ProtocolError { code, message }
 }
 
-fn unwritable(code: Code) -> impl FnOnce(EncodeHttpError) -> ProtocolError {
+fn unwritable<E: Display>(code: Code) -> impl FnOnce(E) -> ProtocolError {
     move |error| ProtocolError { code, message: format!("the answer cannot be written: {:.300}", error.to_string()) }
 }

@@ -1,10 +1,10 @@
-//! Reading a caller's JSON as it was written.
+//! Reading a caller's JSON as it was written, and passing large JSON on without spare copies.
 //!
 //! A tree of parsed values rounds numbers, sorts keys, and takes up to ninety times the memory of its text. So a
 //! message is first split into [`Members`] that stay text. Its documents are taken out, and only a remainder that
 //! passes [`require_small`] is given to a parser that builds a tree.
 
-use std::fmt;
+use std::{fmt, io};
 
 use serde::de::{DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserializer, Serialize, Serializer};
@@ -125,6 +125,29 @@ fn read_object<'a, V: Visitor<'a>>(what: &str, json: &'a [u8], visitor: V) -> Re
 
 fn unreadable(what: &str, error: &serde_json::Error) -> Error {
     Error::invalid(format!("invalid JSON in {what}: {error}"))
+}
+
+/// Writes JSON of up to `limit` bytes. It is measured first, since a buffer that grows leaves copies of itself behind.
+pub(crate) fn write_json(what: &str, value: &impl Serialize, limit: usize) -> Result<Vec<u8>> {
+    struct Length(usize);
+
+    impl io::Write for Length {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let unwritable = |error| Error::invalid(format!("{what} cannot be written as JSON")).with_source(error);
+    let mut length = Length(0);
+    serde_json::to_writer(&mut length, value).map_err(unwritable)?;
+    limits::check(what, length.0, limit)?;
+    let mut json = Vec::with_capacity(length.0);
+    serde_json::to_writer(&mut json, value).map_err(unwritable).map(|()| json)
 }
 
 /// Refuses JSON whose tree would not be small. Any other fault is left for its parser to name.

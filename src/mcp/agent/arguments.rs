@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use wip_protocol::{OperationDeclaration, TypeExpr, Value};
 
 use super::session::Failure;
-use crate::wip::{Members, from_json, is_string, require_small};
+use crate::wip::{Members, from_json, is_string, require_small, write_json};
 
 /// What `read` asks for unless it is told, so that a large ROM comes in parts.
 const READ_BYTES: i64 = 32_000;
@@ -84,7 +84,9 @@ impl<'a> Arguments<'a> {
         let outline = Members::of("`arguments`", outline.as_bytes()).map_err(|error| error.to_string())?;
         let arguments =
             outline.iter().map(|(name, json)| (name, *self.texts.get(name).unwrap_or(&Argument::AsItIs(json))));
-        serde_json::to_vec(&Request { rest, arguments: arguments.collect() }).map_err(|error| error.to_string())
+        // The line had a limit, and a server behind a URL applies its own.
+        write_json("the request", &Request { rest, arguments: arguments.collect() }, usize::MAX)
+            .map_err(|error| error.to_string())
     }
 }
 
