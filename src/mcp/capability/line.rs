@@ -97,7 +97,7 @@ impl Envelope<'_> {
             (Some(method), Some(_)) if !is_alone && method != "ping" => None,
             (Some(method), Some(id)) => Some(Message::Request { id: id.to_owned(), method }),
             (Some(method), None) => Some(Message::Notification { method }),
-            (None, _) if !self.began_result && !self.began_error && !(self.has_version && is_alone) => None,
+            (None, _) if !(self.began_result || self.began_error || (self.has_version && is_alone)) => None,
             (None, None) if !self.has_version => None,
             (None, _) => {
                 let answer = self.answers.pop().filter(|_| self.answers.is_empty());
