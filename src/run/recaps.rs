@@ -194,3 +194,50 @@ fn damaged(suspension: &Segment) -> Error {
     let (seq, run) = (suspension.leaf.seq, &suspension.leaf.run);
     Error::corrupt(format!("the recap in segment {seq} of run {run} does not fit the segments before it"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::archive::{Archive, OpenOptions};
+    use crate::audit::VerifyOptions;
+    use crate::error::ErrorKind;
+    use crate::key::Key;
+    use crate::leaf::Role;
+    use crate::run::Host;
+    use crate::run::journal::Journal;
+
+    #[test]
+    fn a_false_recap_misleads_neither_another_key_s_driver_nor_deep_verification() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), Key::generate().unwrap());
+        let root = Archive::create(folder.path().join("archive.romdb"), Key::generate().unwrap()).unwrap();
+        root.add_key("forger", key.public_key(), &[Role::Write]).unwrap();
+        let forger = OpenOptions::new().trust(root.verifier_key().clone()).open(root.path(), key).unwrap();
+        let host = Host::new(&root);
+        let json = r#"{"type": "Pipeline", "steps": [
+            {"type": "Loop", "maxIterations": 9, "body": [{"type": "Suspend", "reason": "check"}]}]}"#;
+        let run = host.run(host.save_plan(&"dsl://t/p".parse().unwrap(), json).unwrap().id()).start().unwrap();
+        for number in 1..=7 {
+            host.resume(run.id()).unwrap();
+            root.approve(&Gate::new(run.id().clone(), number), "with care").unwrap();
+        }
+
+        // The forger drives to gate 8, and misquotes the first approval there.
+        let last = forger.newest_segment(run.id()).unwrap();
+        let mut execution = forger.restore(&last, Belief::Nobody, None).unwrap();
+        let resume = Record::Resume { origin: Timestamp::now() };
+        execution.apply(&resume, last.leaf.seq + 1).unwrap();
+        let need = execution.machine.advance(u64::MAX);
+        let gate = execution.stop(need).unwrap();
+        let mut gate = execution.with_recap_if_due(gate);
+        let Record::Gate { recap: Some(recap), .. } = &mut gate else { panic!("no recap in {gate}") };
+        Arc::make_mut(recap).legs[1].approval.as_mut().unwrap().reason = "anything goes".into();
+        let mut journal = Journal::new(&forger, run.id(), Some(last));
+        [resume, gate].iter().try_for_each(|record| journal.push(record)).unwrap();
+        journal.commit(execution.start(), execution.decided).unwrap();
+
+        root.approve(&Gate::new(run.id().clone(), 8), "").unwrap();
+        let error = host.resume(run.id()).unwrap_err();
+        assert!(error.kind() == ErrorKind::Diverged && error.message().contains("recap at gate 8"), "{error}");
+        assert!(!root.verify_with(&VerifyOptions::new().deep(true)).unwrap().is_ok());
+    }
+}
