@@ -72,6 +72,7 @@ fn stray_names_folders_and_links_are_ignored_and_kept() {
         symlink(&endless, &endless).unwrap();
     }
     writer.save("b", "b");
+    writer.run(&site, &["push"]).exits(0);
     writer.run(&site, &["push", "--check-all"]).exits(0);
     follower_of(&site).assert_mirrors(&writer);
     assert!(strays.iter().all(|stray| stray.symlink_metadata().is_ok()));

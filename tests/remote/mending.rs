@@ -116,6 +116,11 @@ fn pushes_check_a_large_remote_page_after_page_and_its_newest_segment_every_time
     }
     mended.sort();
     assert_eq!(mended, [&*content[0], &*content[33]]);
+
+    let forgetful = writer.duplicate();
+    std::fs::create_dir(forgetful.0.path("archive.romdb.mirrors")).unwrap();
+    site.set(&content[34], None);
+    assert!((0..200).any(|_| forgetful.push(&site).mended == [&*content[34]]), "pages are also taken at random");
     let pushed = writer.reader().push(&site.remote().check_all(true)).unwrap();
     assert_eq!((pushed.checked, pushed.checked_all, pushed.bytes), (36 * 3, true, 0));
     follower_of(&site).assert_mirrors(&writer);
@@ -158,6 +163,16 @@ fn a_damaged_last_segment_is_left_to_the_copy_that_made_it() {
     assert!(fork.run(&site, &["push"]).exits(4).stderr.contains("another copy"));
     assert!(site.objects() == damaged);
     writer.push(&site);
+    follower_of(&site).assert_mirrors(&writer);
+}
+
+#[test]
+fn a_segment_that_starts_inside_a_commit_is_named() {
+    let (site, writer) = three_segments();
+    let name = format!("ledger/{:020}", 5);
+    site.set(&name, Some(b""));
+    assert!(writer.run(&site, &["push"]).exits(4).stderr.contains(&name));
+    site.set(&name, None);
     follower_of(&site).assert_mirrors(&writer);
 }
 
