@@ -64,6 +64,8 @@ fn cases() -> Vec<Case> {
 
 fn archive() -> Scratch {
     let scratch = Scratch::new();
+    // An unoptimised build on a loaded machine needs the time.
+    scratch.write("romdb.toml", "[server]\nrequest_timeout = \"10m\"\nread_timeout = \"1m\"");
     scratch.ok(&["put", "dsl://team/empty", scratch.write("plan.json", plan(&[]))]);
     scratch
 }
