@@ -29,7 +29,7 @@ use crate::tlog::Checkpoint;
 
 /// A page ends once it has this many segments, this many leaves, or this many segments that must be read.
 const PAGE_SEGMENTS: usize = 256;
-const PAGE_LEAVES: u64 = 100_000;
+const PAGE_LEAVES: u64 = 250_000;
 const PAGE_READS: usize = 32;
 /// A segment that is larger than this is cheaper to read than to work out.
 const SMALL_SEGMENT_LEAVES: u64 = 1024;
