@@ -59,6 +59,7 @@ fn require_extension(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Vec
         if old.signature_by(&commit.key).is_none() {
             return Err(Error::untrusted("the checkpoint does not have the signature of the key that made its commit"));
         }
+        old.require_no_bad_signature(ledger.head.keyring.public_keys())?;
         match commit.keys_at.map(|index| ledger.trusted(index)).transpose()?.map(|signed| signed.leaf) {
             Some(Leaf::Keys(keys)) => Ok(keys),
             _ => Ok(Vec::new()),
