@@ -49,10 +49,12 @@ fn the_wrong_kind_of_file_is_named_in_the_error() {
     site.write("cut", &proof[..proof.len() / 2]);
     site.write("proof", proof);
     site.write("empty", "");
+    site.write("large", "x".repeat(2 << 20));
     for (command, message) in [
         (&["verify", "--since", "proof"][..], "proof: not a checkpoint"),
         (&["verify", "--since", "empty"], "empty: not a checkpoint"),
-        (&["verify", "--since", "archive.romdb"], "larger than the limit"),
+        (&["verify", "--since", "archive.romdb"], "archive.romdb: the checkpoint is not valid UTF-8"),
+        (&["verify", "--since", "large"], "larger than the limit"),
         (&["verify", "--trust", "@kept"], "kept: not a verifier key"),
         (&["check-proof", "kept", "proof"], "kept: not a proof"),
         (&["check-proof", "cut", "kept"], "cut: not a proof"),
