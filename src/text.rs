@@ -30,12 +30,6 @@ pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// RFC 8785 canonical JSON. Integers must stay below 2^53.
-pub(crate) fn canonical_json(value: &impl serde::Serialize) -> Result<String> {
-    serde_json_canonicalizer::to_string(value)
-        .map_err(|error| Error::invalid("a value has no canonical JSON form").with_source(error))
-}
-
 /// Implements `Serialize`, `Deserialize` and `Debug` through a type's `Display` and `FromStr`.
 macro_rules! as_string {
     ($type:ty) => {

@@ -259,7 +259,7 @@ mod tests {
         for leaf in one_of_each() {
             let bytes = leaf.encode().unwrap();
             let value: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
-            assert_eq!(crate::text::canonical_json(&value).unwrap().as_bytes(), bytes);
+            assert_eq!(serde_json_canonicalizer::to_vec(&value).unwrap(), bytes);
             assert_eq!(Leaf::decode(&bytes).unwrap(), leaf);
             assert_eq!(decode_by_kind(str::from_utf8(&bytes).unwrap()).unwrap(), leaf);
         }

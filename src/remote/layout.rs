@@ -152,7 +152,9 @@ impl Segment {
     }
 
     pub(super) fn encode(&self) -> Result<Vec<u8>> {
-        Ok((crate::text::canonical_json(self)? + "\n").into_bytes())
+        let json = serde_json_canonicalizer::to_string(self)
+            .map_err(|error| Error::invalid("a segment has no canonical JSON form").with_source(error))?;
+        Ok((json + "\n").into_bytes())
     }
 
     pub(super) fn decode(name: Name, bytes: &[u8]) -> Result<Self> {
