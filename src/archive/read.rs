@@ -94,7 +94,7 @@ impl Reader {
     /// What the ledger says about a ROM, checked as in [`load`](Self::load) but without reading its bytes.
     ///
     /// # Errors
-    /// As `load`, except that an erased ROM still answers.
+    /// As `load`, except that an erased ROM still answers if its signer is trusted.
     pub fn info(&self, rom: impl Into<RomRef>) -> Result<RomInfo> {
         self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom(&rom.into())?))
     }
@@ -131,6 +131,10 @@ impl Ledger<'_, '_> {
     /// The trusted leaf of a ROM. For a digest, that is the oldest one.
     pub(crate) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let signed = self.rom_as_signed(rom)?;
+        // Erasure is how a forged ROM is dealt with, so that is the last word on it.
+        if signed.standing.is_err() && signed.place.extent().is_none() {
+            return Err(self.absence(&signed.leaf)?);
+        }
         signed.standing.clone().map(|()| signed)
     }
 

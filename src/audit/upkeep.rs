@@ -19,6 +19,8 @@ pub struct Compaction {
     pub bytes_before: u64,
     /// Bytes on disk after.
     pub bytes_after: u64,
+    /// The file's other hard links. They keep the old file, so that no later erasure reaches or reports them.
+    pub hard_links: u64,
 }
 
 impl Reader {
@@ -56,9 +58,10 @@ impl Archive {
     /// *Busy* while any other handle has the file open, and *corrupt* if the archive has a fault.
     pub fn compact(&self) -> Result<Compaction> {
         let (_, bytes_before) = self.file_size()?;
+        let hard_links = super::HardLinks::of(self.path())?.map_or(0, |links| links.count);
         self.replace_file(|old, draft| {
             old.copy_verified(draft, &HashSet::new())?.verify()?.require_undamaged().map(drop)
         })?;
-        Ok(Compaction { bytes_before, bytes_after: self.file_size()?.1 })
+        Ok(Compaction { bytes_before, bytes_after: self.file_size()?.1, hard_links })
     }
 }

@@ -66,6 +66,29 @@ impl Audience {
         })
     }
 
+    /// Takes from an existing folder the rights that go beyond this audience, as after its archive was made private.
+    #[cfg(feature = "s3")]
+    pub(crate) fn narrow_folder(self, path: &Path) -> io::Result<()> {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::{MetadataExt, PermissionsExt};
+            let folder = path.metadata()?;
+            let allowed = match self {
+                Self::Shared(rights) if rights.group_id == folder.gid() => {
+                    unix::Kind::Folder.mode(rights.group, rights.others)
+                }
+                _ => self.first_mode(unix::Kind::Folder),
+            };
+            let beyond = folder.mode() & 0o077 & !allowed;
+            if beyond != 0 {
+                std::fs::set_permissions(path, PermissionsExt::from_mode(folder.mode() & !beyond))?;
+            }
+        }
+        #[cfg(not(unix))]
+        let _ = path;
+        Ok(())
+    }
+
     /// The mode that is safe whichever group the system gives the new file.
     #[cfg(unix)]
     fn first_mode(self, kind: unix::Kind) -> u32 {
@@ -128,8 +151,8 @@ mod unix {
     /// What one group may do, and what everyone may. The group has at least everyone's rights.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(crate) struct Rights {
-        group_id: u32,
-        group: u32,
+        pub(super) group_id: u32,
+        pub(super) group: u32,
         pub(super) others: u32,
     }
 

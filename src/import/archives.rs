@@ -133,6 +133,9 @@ fn refusal(id: RomId, error: Error) -> Work {
     let item = id.to_string();
     match id.kind() {
         RomKind::Plan => Work::Plan { item, id, plan: Err(error), from: None },
+        _ if error.kind() == ErrorKind::Erased => {
+            Work::Event(super::ImportEvent::Skipped { item, reason: error.to_string() })
+        }
         _ => Work::Event(super::ImportEvent::Failed { item, error }),
     }
 }

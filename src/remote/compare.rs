@@ -59,7 +59,9 @@ pub(super) fn require_adjacent(segment: &Segment, next: Name) -> Result<()> {
     if segment.end() == next.first {
         return Ok(());
     }
-    Err(altered(format_args!("{} ends at leaf {}, and the next segment is {next}", segment.name(), segment.end())))
+    let help = format!("push from the most up-to-date copy of the archive; if no copy is so far on, delete {next}");
+    Err(altered(format_args!("{} ends at leaf {}, and the next segment is {next}", segment.name(), segment.end()))
+        .with_help(help))
 }
 
 /// The signed checkpoint of the commit that holds leaf `index`.

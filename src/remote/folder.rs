@@ -31,12 +31,14 @@ impl Folder {
         Self { path: path.to_owned(), audience: Audience::Owner, _turn: None }
     }
 
-    /// Waits up to `patience` for other pushes to end. Only `audience` may open the files and folders that it makes.
+    /// Waits up to `patience` for other pushes to end. Only `audience` may open the objects, the older ones too.
     pub(super) fn for_writing(path: &Path, audience: Audience, patience: Duration) -> Result<Self> {
         let turn = lock_folder(path, audience, patience)?;
         let turn = turn.ok_or_else(|| Error::busy("another push is writing to the folder"))?;
         let folder = Self { path: path.to_owned(), audience, _turn: Some(turn) };
         for kind in [Kind::Segment, Kind::Leaves, Kind::Content, Kind::Purged] {
+            // The folder may not exist yet, or be another user's, or lie on a drive that has no modes.
+            _ = audience.narrow_folder(&path.join(kind.folder()));
             let removed = folder.remove_unfinished(kind);
             removed.map_err(|error| failed(format!("cannot tidy {}/", kind.folder()), error))?;
         }

@@ -12,7 +12,20 @@ use crate::record::{Approval, Effect, Failure, Patch, Value};
 /// The code of a call that failed without choosing one.
 pub(crate) const CAPABILITY_FAILED: &str = "CAPABILITY_FAILED";
 
-type Function = dyn Fn(&Call) -> Result<Value, CallError> + Send + Sync;
+type Function = dyn Fn(&Call) -> Result<Output, CallError> + Send + Sync;
+
+/// What a call gives.
+pub(crate) struct Output {
+    pub(crate) value: Value,
+    /// Members of the value that the record is to show as written by this call, even if they did not change.
+    pub(crate) restated: Value,
+}
+
+impl From<Value> for Output {
+    fn from(value: Value) -> Self {
+        Self { value, restated: Value::new() }
+    }
+}
 
 /// Something that plans can call, with the rules for calling it.
 ///
@@ -49,6 +62,10 @@ impl Capability {
     /// What `function` returns becomes the run's value. A panic in it does not reach the host. It fails a pure
     /// call, and leaves the outcome of any other [unknown](CallError::unknown).
     pub fn new(function: impl Fn(&Call) -> Result<Value, CallError> + Send + Sync + 'static) -> Self {
+        Self::with_output(move |call| function(call).map(Output::from))
+    }
+
+    pub(crate) fn with_output(function: impl Fn(&Call) -> Result<Output, CallError> + Send + Sync + 'static) -> Self {
         Self { function: Arc::new(function), effect: Effect::Once, approval: None, unavailable: None }
     }
 
@@ -74,7 +91,10 @@ impl Capability {
 
     pub(super) fn invoke(&self, call: &Call) -> Reply {
         match catch_unwind(AssertUnwindSafe(|| (self.function)(call))) {
-            Ok(Ok(output)) => call.change_to(&output).map_or_else(Reply::Unusable, Reply::Changed),
+            Ok(Ok(Output { value, restated })) => call.change_to(&value).map_or_else(Reply::Unusable, |mut patch| {
+                patch.set.overwrite(&restated);
+                Reply::Changed(patch)
+            }),
             Ok(Err(CallError { failure, ending })) => match ending {
                 Ending::Failed => Reply::Failed(failure),
                 Ending::Unusable => Reply::Unusable(failure),

@@ -32,6 +32,8 @@ pub(crate) use {command::MaterialContent, config::McpTool, lock::wait_until, pro
 pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
 
 pub use call::{Call, Material};
+#[cfg(feature = "mcp")]
+pub(crate) use capability::Output;
 pub use capability::{CallError, Capability};
 pub use config::Config;
 pub use control::{Clock, Pause, Progress, RunEvent};

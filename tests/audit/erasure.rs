@@ -145,6 +145,10 @@ fn hard_links_that_keep_the_content_are_counted_and_named() {
     assert!(site.run(&["erase", CHAT, "--dry-run"]).exits(0).stderr.contains(&format!("-xdev -inum {inode}")));
     let links = site.json(&["erase", CHAT, "--reason=request"])["hard_links"].take();
     assert_eq!((&links["count"], &links["paths"]), (&json!(2), &json!([near.canonicalize().unwrap()])));
+
+    std::fs::hard_link(site.db(), site.path("wednesday")).unwrap();
+    let compacted = site.run_json(&["compact"]).exits(0);
+    assert!(compacted.json()["hard_links"] == 1 && compacted.stderr.contains("1 other hard link"));
 }
 
 #[test]

@@ -82,6 +82,13 @@ fn what_a_stolen_key_saved_is_not_copied() {
     from.archive.revoke_key_since("bot", from.archive.info(forged.id()).unwrap().index()).unwrap();
     let report = copy(&from, &to, &options());
     assert_eq!((report.ids(), report.failed[0].1.kind()), (vec!["material://n/good"], ErrorKind::Untrusted));
+
+    drop(thief);
+    erase(&from, "material://n/forged", &EraseOptions::new("forged"));
+    assert_eq!(from.archive.load(forged.id()).unwrap_err().kind(), ErrorKind::Erased);
+    let report = copy(&from, &to, &options());
+    assert_eq!((report.skipped.len(), report.failed.len()), (1, 0));
+    assert!(to.archive.save_material(forged.id(), "the forged name is free here").unwrap().created());
 }
 
 fn erase(bench: &Bench, target: &str, options: &EraseOptions) {

@@ -45,6 +45,9 @@ fn an_error_that_an_sdk_may_write_after_the_tool_has_run_leaves_the_call_in_doub
         ("MCP error -32001: Request timed out", "in_doubt"),
         ("Output validation error: 7 is not a string", "in_doubt"),
         ("Error executing tool t", "in_doubt"),
+        ("Error executing tool t:", "in_doubt"),
+        ("Error calling tool t: division by zero", "in_doubt"),
+        ("connect ETIMEDOUT", "in_doubt"),
         ("MCP error -32602: Input validation error: Invalid arguments for tool t", "failed"),
         ("MCP error -32601: Method not found", "failed"),
         ("Error executing tool t: the card was declined", "failed"),
@@ -52,6 +55,24 @@ fn an_error_that_an_sdk_may_write_after_the_tool_has_run_leaves_the_call_in_doub
     for (text, status) in cases {
         let result = json!({"isError": true, "content": [{"type": "text", "text": text}]});
         stands(&Bench::new(&giving(result)).call(), status, text);
+    }
+}
+
+#[test]
+fn an_sdk_that_words_a_crash_as_a_refusal_fails_a_call_only_for_its_arguments() {
+    let hello = json!({"protocolVersion": "2025-06-18", "serverInfo": {"name": "s", "version": "1.30.0"}});
+    for (text, status) in [
+        ("Error executing tool t: receipt", "in_doubt"),
+        ("Error executing tool t: 1 validation error for tOutput", "in_doubt"),
+        ("Error executing tool t: 1 validation error for tArguments", "failed"),
+        ("the card was declined", "failed"),
+    ] {
+        let result = json!({"isError": true, "content": [{"type": "text", "text": text}]});
+        stands(
+            &Bench::new(&format!("on_initialize() {{ result '{hello}'; }}\n{}", giving(result))).call(),
+            status,
+            text,
+        );
     }
 }
 

@@ -44,6 +44,18 @@ fn the_mirror_and_the_follower_of_a_private_archive_are_private() {
 }
 
 #[test]
+fn a_push_closes_a_mirror_whose_archive_was_made_private() {
+    let (site, writer) = (Site::in_folder(), Machine::writer());
+    writer.save("a", "a");
+    writer.push(&site);
+    let folders = ["ledger", "leaves", "content"].map(|name| site.folder().join(name));
+    folders.iter().for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap());
+    fs::set_permissions(writer.0.db(), Permissions::from_mode(0o600)).unwrap();
+    writer.push(&site);
+    assert_eq!(folders.map(|folder| folder.metadata().unwrap().permissions().mode() & 0o777), [0o700; 3]);
+}
+
+#[test]
 fn stray_names_folders_and_links_are_ignored_and_kept() {
     let (site, writer) = (Site::in_folder(), Machine::writer());
     writer.save("a", "a");

@@ -25,7 +25,7 @@ impl HardLinks {
     /// How many entries are looked at in each of the folders that are searched.
     const ENTRIES: usize = 10_000;
 
-    pub(super) fn of(archive: &Path) -> Result<Option<Self>> {
+    pub(in crate::audit) fn of(archive: &Path) -> Result<Option<Self>> {
         use std::collections::BTreeSet;
         use std::os::unix::fs::MetadataExt;
 
@@ -61,7 +61,7 @@ impl HardLinks {
 #[cfg(not(unix))]
 impl HardLinks {
     /// The standard library gives a file's number of links only on Unix.
-    pub(super) fn of(_archive: &Path) -> Result<Option<Self>> {
+    pub(in crate::audit) fn of(_archive: &Path) -> Result<Option<Self>> {
         Ok(None)
     }
 }

@@ -44,7 +44,7 @@ impl VerifyReport {
         Err(Error::untrusted(format!("the archive does not verify: a stolen key signed {first}{more}"))
             .with_code(KEY_REVOKED)
             .with_help(
-                "erase each one; or, if a ROM's content is right, endorse it by saving it again with a trusted key",
+                "endorse each ROM whose content is right by saving or dumping it again with a trusted key; erase the rest",
             ))
     }
 

@@ -8,6 +8,7 @@
 
 mod arguments;
 mod connection;
+mod crashes;
 mod first_release;
 mod json;
 mod line;
@@ -17,8 +18,7 @@ mod session;
 
 use std::sync::Arc;
 
-use crate::record::Value;
-use crate::run::{Call, CallError, Capability, McpTool, Program};
+use crate::run::{Call, CallError, Capability, McpTool, Output, Program};
 use crate::sync::lock;
 use connection::Deadline;
 use schema::Schemas;
@@ -26,21 +26,25 @@ use session::Session;
 
 impl Capability {
     pub(crate) fn mcp(tool: McpTool) -> Self {
-        Self::new(move |call| tool.call(call))
+        Self::with_output(move |call| tool.call(call))
     }
 }
 
 impl McpTool {
-    fn call(&self, call: &Call) -> Result<Value, CallError> {
+    fn call(&self, call: &Call) -> Result<Output, CallError> {
         let workspace = call.workspace.upgrade().ok_or_else(|| CallError::failed("the run has stopped"))?;
         let Program { name, args, folder, .. } = &self.server;
         let key = format!("mcp {:?}", (folder, name, args));
         let kept = lock(&workspace.sessions).remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
         let (mut session, schemas) = self.find(kept, call)?;
         let answer = self.arguments(call, &schemas).and_then(|arguments| session.call(self, call, &arguments));
+        let sdk = session.sdk;
         lock(&workspace.sessions).insert(key, session);
         let answer = answer?;
-        first_release::replayed(call, &answer).map_or_else(|| self.output(call, &schemas, &answer), Ok)
+        match first_release::replayed(call, &answer) {
+            Some(value) => Ok(value.into()),
+            None => self.output(call, &schemas, &answer, sdk),
+        }
     }
 
     /// A running server, which is the `kept` one unless that has exited, and the tool's schemas as it has them now.

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
+use super::crashes::Sdk;
 use super::json::{self, Members};
-use super::line::{Answer, REFUSALS};
+use super::line::Answer;
 use super::schema::Schemas;
 use crate::record::Value;
-use crate::run::{Call, CallError, McpTool};
+use crate::run::{Call, CallError, McpTool, Output};
 
 /// The code of a call that failed in the tool or its server.
 const TOOL_ERROR: &str = "TOOL_ERROR";
@@ -30,7 +31,13 @@ struct Parts<'a> {
 }
 
 impl McpTool {
-    pub(super) fn output(&self, call: &Call, schemas: &Schemas, answer: &Answer) -> Result<Value, CallError> {
+    pub(super) fn output(
+        &self,
+        call: &Call,
+        schemas: &Schemas,
+        answer: &Answer,
+        sdk: Sdk,
+    ) -> Result<Output, CallError> {
         let name = &self.name;
         let result = match answer {
             Answer::Result(result) => result,
@@ -50,7 +57,7 @@ impl McpTool {
         let parts = Parts::of(result).map_err(unusable)?;
         if parts.is_error {
             let complaint = parts.complaint();
-            return Err(if leaves_outcome_open(&complaint, name) {
+            return Err(if sdk.leaves_outcome_open(&complaint, name) {
                 CallError::unusable(
                     TOOL_ERROR,
                     format!("the tool `{name}` may have run, and its server said: {complaint}"),
@@ -60,20 +67,12 @@ impl McpTool {
             });
         }
         schemas.check_result(parts.structured).map_err(unusable)?;
-        parts.write_over(without_stale_keys(call, schemas)).map_err(unusable)
+        let (value, written) = parts.write_over(without_stale_keys(call, schemas)).map_err(unusable)?;
+        // A later call knows this one's keys by its record, which would leave out those that did not change.
+        let earlier = call.earlier();
+        let restated = written.iter_shared().filter(|(key, _)| earlier.get(key).is_none());
+        Ok(Output { value, restated: restated.map(|(key, text)| (key.clone(), text.clone())).collect() })
     }
-}
-
-/// Whether the text of an `isError` result is not the tool's word that it failed, but an official SDK's report of
-/// trouble that may have come after the tool acted. Only the wording tells them apart.
-fn leaves_outcome_open(complaint: &str, tool: &str) -> bool {
-    // The TypeScript SDK wraps a JSON-RPC error, such as a timeout or its check of the output, as `MCP error CODE: ...`.
-    let wrapped = complaint.strip_prefix("MCP error ").and_then(|rest| rest.split_once(": "));
-    if let Some((Ok(code), message)) = wrapped.map(|(code, message)| (code.parse(), message)) {
-        return !REFUSALS.contains(&code) && !message.starts_with("Input validation error");
-    }
-    // The Python SDK gives no reason if the tool crashed or its output did not fit, and always one if it failed.
-    complaint.strip_prefix("Error executing tool ") == Some(tool) || complaint.starts_with("Output validation error")
 }
 
 /// The call's input, less the keys that a later step would take for a part of this call's result.
@@ -124,7 +123,8 @@ impl<'a> Parts<'a> {
         self.texts.join("\n")
     }
 
-    fn write_over(&self, mut value: Value) -> Result<Value, String> {
+    /// `value` with the result written over it, and the members that were written.
+    fn write_over(&self, mut value: Value) -> Result<(Value, Value), String> {
         let mut entries: Vec<(String, Option<String>)> = Vec::new();
         let structured = self.structured.filter(|json| !json::is_null(json));
         match structured.map(|json| Members::of(json).ok_or(json)) {
@@ -144,16 +144,17 @@ impl<'a> Parts<'a> {
             entries.push((RESULT_CONTENT.into(), Some(format!("[{}]", blocks.join(",")))));
         }
 
-        let mut keys = HashSet::new();
+        let (mut keys, mut written) = (HashSet::new(), Value::new());
         for (key, text) in &entries {
             match text {
                 _ if !keys.insert(key) => return Err(format!("it gives `{key:.80}` twice")),
                 Some(_) if key.trim().is_empty() => return Err("it has a blank key".into()),
-                Some(text) => value.insert(key.as_str(), text.as_str()),
+                Some(text) => written.insert(key.as_str(), text.as_str()),
                 None => _ = value.remove(key),
             }
         }
-        value.check_size("the value with it").map(|()| value).map_err(|error| error.message().to_owned())
+        value.overwrite(&written);
+        value.check_size("the value with it").map(|()| (value, written)).map_err(|error| error.message().to_owned())
     }
 
     /// Whether the texts say nothing that `structured` does not. The protocol asks servers to repeat it as text.

@@ -10,6 +10,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::arguments::Arguments;
 use super::connection::{Connection, Deadline, Silence};
+use super::crashes::Sdk;
 use super::json::{self, Members};
 use super::line::Answer;
 use super::schema::Schemas;
@@ -34,12 +35,14 @@ pub(super) struct Session {
     tools_may_change: bool,
     /// The schemas of the tools that the run has called.
     known: HashMap<String, Arc<Schemas>>,
+    pub(super) sdk: Sdk,
 }
 
 impl Session {
     pub(super) fn start(program: &Program, call: &Call, deadline: Deadline) -> Result<Self, CallError> {
         let connection = Connection::open(program, call)?;
-        let mut session = Self { connection, meta: Map::new(), tools_may_change: false, known: HashMap::new() };
+        let mut session =
+            Self { connection, meta: Map::new(), tools_may_change: false, known: HashMap::new(), sdk: Sdk::default() };
         // `initialize` goes first, because some older servers crash on any other first request.
         let hello = json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": {}, "clientInfo": client_info()});
         let agreed = match session.connection.request("initialize", &hello, deadline) {
@@ -59,6 +62,7 @@ impl Session {
     fn accept(&mut self, result: &RawValue) -> Result<(), String> {
         let result: Json = json::read(result).unwrap_or_default();
         self.tools_may_change = result["capabilities"]["tools"]["listChanged"] == true;
+        self.sdk = Sdk::of_version(result["serverInfo"]["version"].as_str().unwrap_or_default());
         match result["protocolVersion"].as_str() {
             Some(STATELESS) => self.become_stateless(),
             Some(revision) if WITH_HANDSHAKE.contains(&revision) => {}

@@ -14,6 +14,10 @@ pub fn compact(context: &Context) -> Result<()> {
     let working = out.progress("compacting", Unit::Items, None);
     let done = archive.compact()?;
     drop(working);
+    if done.hard_links > 0 {
+        let links = crate::output::count(done.hard_links, "other hard link");
+        out.warn(format_args!("the old file lives on under {links}, as a copy that no erasure will reach"));
+    }
     if out.is_json() {
         return out.json(&done);
     }
