@@ -131,7 +131,7 @@ fn is_stored_as_it_is(history: History) {
 /// A chat export, by itself or in a zip. Every history that it gives passes the checks of a stored one.
 pub fn chat(bytes: &[u8]) -> bool {
     let mut accepted = false;
-    let _ = chat::read(bytes, &mut |found| {
+    let _ = chat::read(bytes, &chat::Alone, &mut |found| {
         if let Found::Conversation { format, read: Ok(conversation), .. } = found {
             let history = conversation.into_history(format, "chats", "export", Timestamp::UNIX_EPOCH);
             accepted |= history.map(is_stored_as_it_is).is_ok();

@@ -145,13 +145,18 @@ impl<'a, 'f> Chats<'a, 'f> {
     fn convert(&mut self, item: &str, named_after: &Path, file: &mut dyn Read) -> Result<Option<Error>> {
         let stem = named_after.file_stem().map_or("chat".into(), |stem| stem.to_string_lossy());
         let (position, mut is_empty) = (Cell::new(self.done), true);
-        let outcome = chat::read(Counted { file, position: &position }, &mut |found| {
+        let outcome = chat::read(Counted { file, position: &position }, &chat::Alone, &mut |found| {
             (self.recognised, is_empty, self.feed.done) = (true, false, position.get());
             match found {
                 Found::Conversation { label, format, read } => {
                     let item = label.map_or_else(|| item.to_owned(), |label| format!("{item}: {label}"));
                     self.conversation(item, &stem, format, read)
                 }
+                Found::Damaged { part, error } => self.feed.fail(format!("{item}: {part}"), error),
+                Found::NotShown { keys } => {
+                    self.feed.push(Work::Event(ImportEvent::Note(format!("{item}: not shown: {}", keys.join(", ")))))
+                }
+                Found::Superseded { by } => self.feed.skip(item, format!("it goes on in {}", by.display())),
                 Found::InterruptedLine(line) => self.feed.push(Work::Event(ImportEvent::Note(format!(
                     "{item}: line {line}, the last, was cut off in mid-write and is left out"
                 )))),

@@ -29,6 +29,11 @@ impl Conversation {
         self.records.iter().map(|record| record.files).sum()
     }
 
+    /// Lines, blocks and keys for which the records have only a marker.
+    pub(crate) fn not_shown(&self) -> u64 {
+        0
+    }
+
     /// Whether the first record has only the caller's time to go by.
     pub(crate) fn lacks_time(&self) -> bool {
         self.start().is_none()

@@ -9,6 +9,7 @@ mod conversation;
 mod json;
 mod layout;
 mod message;
+mod neighbours;
 mod openai;
 mod scraper;
 mod sharegpt;
@@ -17,6 +18,7 @@ mod stream;
 use std::io::Read;
 
 pub(crate) use conversation::Conversation;
+pub(crate) use neighbours::{Alone, Neighbour, Neighbours};
 
 use self::conversation::Budget;
 use self::json::{Json, Object};
@@ -62,10 +64,16 @@ pub(crate) enum Found {
     Conversation { label: Option<String>, format: Format, read: Result<Conversation> },
     /// The last line, which has this number, was cut off in mid-write and is left out.
     InterruptedLine(usize),
+    /// A part of the file, such as `line 3`, cannot be read. The rest is not affected.
+    Damaged { part: String, error: Error },
+    /// The file has these keys outside its conversations, so that no history can hold their markers.
+    NotShown { keys: Vec<String> },
+    /// The file is an earlier part of a conversation that the import reads from the file `by`.
+    Superseded { by: std::path::PathBuf },
 }
 
 /// Reads one file. An error is the one that `found` returned, or means that the rest of the file cannot be read.
-pub(crate) fn read(reader: impl Read, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+pub(crate) fn read(reader: impl Read, _: &dyn Neighbours, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
     let mut stream = Stream::new(reader);
     match stream.peek()? {
         Some(b'[' | b'{') => read_objects(Items::new(stream)?, found),
