@@ -81,7 +81,7 @@ impl Reader {
             })?;
             // A stolen key can have signed anything under a history's name, and that must not stop its erasure.
             if let Ok(history) = History::from_stored(info.id(), bytes, info.turns())
-                && (info.is_trusted() || history.turns().is_ok())
+                && (info.is_trusted() || history.each_turn(&mut |_| {}).is_ok())
             {
                 visit(&info, history)?;
             }

@@ -179,7 +179,7 @@ impl fmt::Debug for Plan {
     }
 }
 
-/// Something in a plan that AIKernel accepts, but that its author is unlikely to have meant.
+/// Something in a plan or a history that is accepted, but that its author is unlikely to have meant.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Warning {
     message: String,
@@ -188,16 +188,16 @@ pub struct Warning {
 }
 
 impl Warning {
-    pub(super) fn new(message: String, location: Location) -> Self {
+    pub(crate) fn new(message: String, location: Location) -> Self {
         Self { message, location }
     }
 
-    /// What is suspect. It can quote the plan, so escape it before it reaches a terminal.
+    /// What is suspect. It can quote the input, so escape it before it reaches a terminal.
     pub fn message(&self) -> &str {
         &self.message
     }
 
-    /// Where in the plan it is.
+    /// Where in the input it is.
     pub fn location(&self) -> &Location {
         &self.location
     }

@@ -47,8 +47,10 @@ fn integer(digits: &str) -> Option<i128> {
 }
 
 fn fraction_ticks(digits: &str) -> Option<i128> {
-    let value = integer(digits).filter(|&value| value < TICKS_PER_SECOND.into())?;
-    // Seven significant digits that start past the twentieth place round to zero, whatever the exact scale.
+    // .NET takes more than seven digits only after a leading zero, and no number past 28 bits.
+    let most = if digits.starts_with('0') { (1 << 28) - 1 } else { TICKS_PER_SECOND - 1 };
+    let value = integer(digits).filter(|&value| value <= most.into())?;
+    // Significant digits that start past the twentieth place round to zero, whatever the exact scale.
     let scale = 10_i128.pow(digits.len().min(30) as u32);
     Some((value * i128::from(TICKS_PER_SECOND) + scale / 2) / scale)
 }

@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::conversation::{Circumstance, Conversation, Mark, Reach, hash_texts};
-use super::{History, HistoryOptions, Turn};
+use super::conversation::{Circumstance, Mark, Reach};
+use super::options::Fingerprint;
+use super::stages::{each_beginning, hash_texts};
+use super::{EachTurn, HistoryOptions, Identity, PARENT_KEY, TurnText};
 use crate::digest::Digest;
+use crate::error::Result;
 use crate::id::{RomId, RomKind};
 
 const ON_SOURCE_ID: &str = "source-id:";
@@ -36,7 +39,7 @@ impl Bar {
         Self(format!("{ON_SOURCE_ID}{}", key.to_hex()))
     }
 
-    pub(super) fn on_messages(Mark { messages, circumstance }: Mark, reach: Reach) -> Self {
+    pub(super) fn on_messages(Mark { messages, circumstance }: Mark<Digest>, reach: Reach) -> Self {
         let id = |has_id| if has_id { "id" } else { "no id" };
         let circumstance = match circumstance {
             Circumstance::Id(id) => id.to_string(),
@@ -85,8 +88,14 @@ impl Bar {
 }
 
 /// The name of an imported conversation, which changes whenever its content does.
-pub(crate) fn imported_name(id_or_file_stem: &str, options: &HistoryOptions, turns: &[Turn]) -> String {
-    format!("{}-{}", stem(id_or_file_stem), fingerprint(options, turns))
+pub(crate) fn imported_name<'a>(
+    id_or_file_stem: &str,
+    options: &HistoryOptions,
+    turns: impl Iterator<Item = TurnText<'a>> + Clone,
+) -> String {
+    let mut fingerprint = options.fingerprint(turns.clone().last().map(|turn| turn.timestamp));
+    turns.for_each(|turn| fingerprint.add(turn.trimmed()));
+    format!("{}-{}", stem(id_or_file_stem), digits(fingerprint))
 }
 
 /// The id of a history without its `-` and fingerprint, if it ends as an imported conversation's does.
@@ -100,8 +109,8 @@ fn split_name(id: &RomId) -> Option<(&str, &str)> {
     (is_hex && digits.len() == FINGERPRINT_DIGITS && id.kind() == RomKind::History).then_some((series, digits))
 }
 
-fn fingerprint(options: &HistoryOptions, turns: &[Turn]) -> String {
-    format!("{:.FINGERPRINT_DIGITS$}", options.fingerprint(turns).to_hex())
+fn digits(fingerprint: Fingerprint) -> String {
+    format!("{:.FINGERPRINT_DIGITS$}", fingerprint.finish().to_hex())
 }
 
 /// Makes a text one path segment that every common file system can hold and that shows as it is.
@@ -135,36 +144,54 @@ impl Remains {
     /// Adds an erased history that `bar` covers.
     pub(crate) fn add_history(&mut self, id: &RomId, boundaries: Option<&[u64]>, bar: &Bar) {
         let Some((_, digits)) = split_name(id) else { return };
-        let shape = boundaries.and_then(|boundaries| shapes(boundaries.as_chunks().0.iter().copied()).last());
+        let shape = boundaries.map(|boundaries| boundaries.as_chunks().0.iter().copied().fold(NO_SHAPE, shape_after));
         self.fingerprints.entry(shape).or_default().insert(digits.to_owned(), bar.clone());
     }
 
-    /// The bar of an erased history of which `history` is a version.
-    pub(crate) fn find(&self, history: &History, turns: &[Turn], conversation: &Conversation) -> Option<&Bar> {
+    /// The bar on the series of the conversation that started a subagent with this origin.
+    pub(crate) fn find_parent(&self, origin: &HistoryOptions) -> Option<&Bar> {
+        self.stems.get(&stem(origin.get(PARENT_KEY)?))
+    }
+
+    /// The bar of an erased history of which a history with this origin and these turns is a version.
+    pub(crate) fn find(&self, origin: &HistoryOptions, turns: EachTurn<'_>) -> Result<Option<&Bar>> {
         if self.is_empty() {
-            return None;
+            return Ok(None);
         }
-        let id = history.field("source_id").filter(|_| conversation.id_bar().is_some());
-        if let Some(bar) = id.and_then(|id| self.stems.get(&stem(id))) {
-            return Some(bar);
+        if let Some(bar) = Identity::name_stems(origin).find_map(|text| self.stems.get(&stem(&text))) {
+            return Ok(Some(bar));
         }
-        let fields = ["source", "source_id", "title", "started_at"].map(|key| Some((key, history.field(key)?)));
-        let options = fields.into_iter().flatten().fold(HistoryOptions::new(), |all, (key, text)| all.field(key, text));
-        let lengths = turns.iter().map(|turn| [turn.role().len() as u64, turn.content().len() as u64]);
-        let shapes: Vec<_> = shapes(lengths).collect();
         // A fingerprint takes a pass over its turns, so it is made only where the lengths fit.
-        conversation.beginnings().find_map(|beginning| {
-            let fitting = [Some(shapes[beginning.length - 1])].into_iter().chain(beginning.is_whole.then_some(None));
-            let mut fitting = fitting.filter_map(|shape| self.fingerprints.get(&shape));
-            fitting.find_map(|known| known.get(&fingerprint(&options, &turns[..beginning.length])))
-        })
+        let (mut shape, mut length, mut fitting) = (NO_SHAPE, 0, HashMap::new());
+        turns(&mut |turn| {
+            (shape, length) = (shape_after(shape, [turn.role.len() as u64, turn.content.len() as u64]), length + 1);
+            fitting.extend(self.fingerprints.get(&Some(shape)).map(|known| (length, known)));
+        })?;
+        let mut candidates = Vec::new();
+        each_beginning(turns, &mut |beginning, last_time| {
+            let without_lengths = self.fingerprints.get(&None).filter(|_| beginning.is_whole);
+            let known = fitting.get(&beginning.length).copied().into_iter().chain(without_lengths);
+            candidates.extend(known.map(|known| (beginning.length, last_time, known)));
+        })?;
+        for (mut left, last_time, known) in candidates {
+            let mut fingerprint = origin.fingerprint(Some(last_time));
+            turns(&mut |turn| {
+                if left > 0 {
+                    fingerprint.add(turn);
+                    left -= 1;
+                }
+            })?;
+            if let Some(bar) = known.get(&digits(fingerprint)) {
+                return Ok(Some(bar));
+            }
+        }
+        Ok(None)
     }
 }
 
-/// After each turn, a hash of the lengths so far.
-fn shapes(lengths: impl Iterator<Item = [u64; 2]>) -> impl Iterator<Item = Digest> {
-    lengths.scan(Digest::from_bytes([0; 32]), |shape, [role, content]| {
-        *shape = Digest::of_parts(&[shape.as_bytes(), &role.to_be_bytes(), &content.to_be_bytes()]);
-        Some(*shape)
-    })
+/// A *shape* is a hash of the lengths of some turns.
+const NO_SHAPE: Digest = Digest::from_bytes([0; 32]);
+
+fn shape_after(shape: Digest, [role, content]: [u64; 2]) -> Digest {
+    Digest::of_parts(&[shape.as_bytes(), &role.to_be_bytes(), &content.to_be_bytes()])
 }

@@ -3,16 +3,15 @@
 //! Nothing in a body is escaped, so its text alone cannot say where a turn ends. *Boundaries* do: for each turn, the
 //! length in bytes of its role and then of its content.
 
-use super::turn::Turn;
-use crate::time::Timestamp;
+use super::turn::TurnText;
 
 pub(super) const TITLE: &str = "# ROM:ChatHistory\n\n";
 const STAMP_BYTES: usize = 33;
 
 /// The exact size of what [`Body::push`] writes for the turn with this number.
-pub(super) fn turn_size(turn: &Turn, number: usize) -> usize {
+pub(super) fn turn_size(turn: TurnText<'_>, number: usize) -> usize {
     let frame = "## Turn:\n@role: \n@time: \n\n\n\n".len() + STAMP_BYTES;
-    frame + number.ilog10() as usize + 1 + turn.role().len() + turn.content().len()
+    frame + number.ilog10() as usize + 1 + turn.role.len() + turn.content.len()
 }
 
 /// A body that is being appended to a history's text.
@@ -27,37 +26,33 @@ impl<'a> Body<'a> {
         Self { markdown, boundaries: Vec::with_capacity(2 * turns) }
     }
 
-    pub(super) fn push(&mut self, turn: &Turn) {
-        let (mut digits, stamp) = (itoa::Buffer::new(), turn.timestamp().stamp());
-        let (number, role, content) = (digits.format(self.boundaries.len() / 2 + 1), turn.role(), turn.content());
+    pub(super) fn push(&mut self, TurnText { role, content, timestamp }: TurnText<'_>) {
+        let (mut digits, stamp) = (itoa::Buffer::new(), timestamp.stamp());
+        let number = digits.format(self.boundaries.len() / 2 + 1);
         self.markdown.extend(["## Turn:", number, "\n@role: ", role, "\n@time: ", &stamp, "\n\n", content, "\n\n"]);
         self.boundaries.extend([role.len() as u64, content.len() as u64]);
     }
 }
 
-/// A turn that still lies in its body.
-pub(crate) struct TurnText<'a> {
-    pub(crate) role: &'a str,
-    pub(crate) content: &'a str,
-    pub(crate) timestamp: Timestamp,
-}
-
-/// Cuts a body at its boundaries, giving each turn's role, stamp and content. `None` unless they fit it exactly.
-pub(super) fn cut<'a>(body: &'a str, boundaries: &[u64]) -> Option<Vec<[&'a str; 3]>> {
+/// Cuts a body at its boundaries, giving `visit` each turn's role, stamp and content. `None` unless they fit it exactly.
+pub(super) fn cut<'a>(
+    body: &'a str,
+    boundaries: &[u64],
+    mut visit: impl FnMut([&'a str; 3]) -> Option<()>,
+) -> Option<()> {
     let (pairs, []) = boundaries.as_chunks() else { return None };
     let take = |text: &'a str, length: u64| text.split_at_checked(length.try_into().ok()?);
     let mut rest = body.strip_prefix(TITLE)?;
     let mut digits = itoa::Buffer::new();
-    let mut turns = Vec::with_capacity(pairs.len());
     for (&[role, content], number) in pairs.iter().zip(1_usize..) {
         let after = rest.strip_prefix("## Turn:")?.strip_prefix(digits.format(number))?;
         let (role, after) = take(after.strip_prefix("\n@role: ")?, role)?;
         let (stamp, after) = after.strip_prefix("\n@time: ")?.split_at_checked(STAMP_BYTES)?;
         let (content, after) = take(after.strip_prefix("\n\n")?, content)?;
         rest = after.strip_prefix("\n\n")?;
-        turns.push([role, stamp, content]);
+        visit([role, stamp, content])?;
     }
-    rest.is_empty().then_some(turns)
+    rest.is_empty().then_some(())
 }
 
 /// How a text marks the start of a turn.

@@ -5,20 +5,25 @@ mod body;
 mod canonical;
 mod conversation;
 mod front_matter;
+mod identity;
 mod options;
 mod records;
+mod stages;
 mod turn;
 
 pub(crate) use bar::{Bar, Remains, imported_name, series_of};
 pub(crate) use body::Heading;
 pub(crate) use conversation::{Conversation, Mark, Reach};
 pub(crate) use front_matter::FrontMatter;
+pub(crate) use identity::{CLAUDE_CODE, Identity, PARENT_KEY};
 pub use options::HistoryOptions;
+pub(crate) use stages::{PLAIN_KEY, ShortHash, each_beginning, plain_messages};
 pub use turn::Turn;
-pub(crate) use turn::{with_lf_only, without_crlf};
+pub(crate) use turn::{EachTurn, TurnText, with_lf_only, without_crlf};
 
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::dsl::Warning;
+use crate::error::{Error, Location, Result};
 use crate::id::{RomId, RomKind};
 use crate::{limits, text};
 
@@ -49,6 +54,7 @@ pub struct History {
     hash: Digest,
     front: FrontMatter,
     boundaries: Option<Vec<u64>>,
+    warnings: Vec<Warning>,
 }
 
 impl History {
@@ -58,9 +64,18 @@ impl History {
     /// *Invalid* if there is no turn, a role is blank, or an option cannot stand in the front matter. *Limit* past
     /// 256 MiB, or 1 MiB of front matter.
     pub fn from_turns(id: &RomId, turns: &[Turn], options: &HistoryOptions) -> Result<Self> {
-        let each_turn = |visit: &mut dyn FnMut(&Turn)| {
-            turns.iter().for_each(visit);
-            Ok(())
+        Self::from_texts(id, turns.iter().map(Turn::text), options)
+    }
+
+    /// As [`from_turns`](Self::from_turns), for contents whose lines end in LF.
+    pub(crate) fn from_texts<'a>(
+        id: &RomId,
+        turns: impl Iterator<Item = TurnText<'a>> + Clone,
+        options: &HistoryOptions,
+    ) -> Result<Self> {
+        let each_turn = |visit: &mut dyn FnMut(TurnText<'_>)| {
+            turns.clone().for_each(|turn| visit(turn.trimmed()));
+            Ok(Vec::new())
         };
         Self::write(id, each_turn, options)
     }
@@ -68,19 +83,19 @@ impl History {
     /// Goes through the turns twice, to measure and to write, so that they need not all be in memory at once.
     fn write(
         id: &RomId,
-        each_turn: impl Fn(&mut dyn FnMut(&Turn)) -> Result<()>,
+        each_turn: impl Fn(&mut dyn FnMut(TurnText<'_>)) -> Result<Vec<Warning>>,
         options: &HistoryOptions,
     ) -> Result<Self> {
         require_history(id)?;
         let (mut count, mut body_size, mut last_time) = (0, body::TITLE.len(), None);
         let (mut blank_role, mut ambiguous_role) = (None, None);
-        each_turn(&mut |turn| {
+        let mut warnings = each_turn(&mut |turn| {
             count += 1;
             body_size += body::turn_size(turn, count);
-            last_time = Some(turn.timestamp());
-            blank_role = blank_role.or(turn.role().is_empty().then_some(count));
+            last_time = Some(turn.timestamp);
+            blank_role = blank_role.or(turn.role.is_empty().then_some(count));
             // AIKernel hashes this as two line ends when it writes and as one when it reads.
-            ambiguous_role = ambiguous_role.or(turn.role().contains("\r\r\n").then_some(count));
+            ambiguous_role = ambiguous_role.or(turn.role.contains("\r\r\n").then_some(count));
         })?;
         let last_time = last_time.ok_or_else(|| bad_records("a history needs at least one record"))?;
         if let Some(number) = blank_role {
@@ -105,7 +120,8 @@ impl History {
             FrontMatter::split(&without_crlf(&markdown))
                 .map_err(|error| error.with_context("a tag has a line break"))?;
         }
-        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: Some(boundaries) })
+        warnings.extend(options.keys_that_aikernel_misreads(id).map(|key| misread(&markdown, key)));
+        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: Some(boundaries), warnings })
     }
 
     /// Checks Markdown that AIKernel or romdb signed. Only a leading byte order mark is not kept.
@@ -152,12 +168,14 @@ impl History {
 
     /// Checks stored bytes, and the boundaries that their leaf gives.
     pub(crate) fn from_stored(id: &RomId, bytes: Vec<u8>, boundaries: Option<&[u64]>) -> Result<Self> {
+        Self::from_parts(id, bytes, boundaries.map(<[u64]>::to_vec))
+    }
+
+    /// As [`from_stored`](Self::from_stored), for what [`into_parts`](Self::into_parts) gives. Nothing is copied.
+    pub(crate) fn from_parts(id: &RomId, bytes: Vec<u8>, boundaries: Option<Vec<u64>>) -> Result<Self> {
         let markdown = String::from_utf8(bytes).map_err(|_| refused("the history is not UTF-8"))?;
-        let mut history = Self::checked(id, markdown)?;
-        if let Some(boundaries) = boundaries {
-            history.cut(boundaries)?;
-            history.boundaries = Some(boundaries.to_vec());
-        }
+        let history = Self { boundaries, ..Self::checked(id, markdown)? };
+        history.boundaries.iter().try_for_each(|boundaries| history.cut(boundaries, |_| Some(())))?;
         Ok(history)
     }
 
@@ -185,7 +203,7 @@ impl History {
         if front.field("source_kind") != Some(SOURCE_KIND) {
             return Err(refused(format!("the front matter's `source_kind` must be `{SOURCE_KIND}`")));
         }
-        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: None })
+        Ok(Self { id: id.clone(), markdown, hash, front, boundaries: None, warnings: Vec::new() })
     }
 
     /// The id that the history is signed under.
@@ -213,6 +231,34 @@ impl History {
         self.field("title")
     }
 
+    /// What was suspect in the records and options that it was written from: a key of a record that is not saved, or
+    /// a name with which AIKernel cannot load it. A history that was loaded has no warnings.
+    ///
+    /// ```
+    /// use romdb::{History, HistoryOptions};
+    ///
+    /// let records = br#"[{"role": "assistant", "content": "", "timestamp": 0, "tool_calls": []}]"#;
+    /// let history = History::from_bytes(&"history://agent/demo".parse()?, records, &HistoryOptions::new())?;
+    /// assert!(history.warnings()[0].message().contains("`tool_calls`"));
+    /// assert!(history.strict().is_err());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The history, unless it has a [warning](Self::warnings).
+    ///
+    /// # Errors
+    /// *Invalid*, with the first warning.
+    pub fn strict(self) -> Result<Self> {
+        let Some(warning) = self.warnings.first() else { return Ok(self) };
+        let error = bad_records(warning.message()).with_help("this is only a warning unless the check is strict");
+        // Only a warning about a record has a path, and a place in the caller's input.
+        let location = Some(warning.location()).filter(|location| location.path.is_some());
+        Err(location.into_iter().cloned().fold(error, Error::with_location))
+    }
+
     /// Whether the history came as Markdown, so that [`turns`](Self::turns) has only its headings to go by. A message
     /// that quotes a whole heading with the next number then reads as two turns.
     pub fn turns_are_inferred(&self) -> bool {
@@ -224,21 +270,35 @@ impl History {
     /// # Errors
     /// *Corrupt* if a stored history's boundaries do not fit its text.
     pub fn turns(&self) -> Result<Vec<Turn>> {
+        let mut turns = Vec::with_capacity(self.boundaries.as_ref().map_or(0, |boundaries| boundaries.len() / 2));
+        self.each_turn(&mut |turn| turns.push(Turn::new(turn.role, turn.content, turn.timestamp)))?;
+        Ok(turns)
+    }
+
+    /// As [`turns`](Self::turns), with no copy of them.
+    pub(crate) fn each_turn(&self, visit: &mut dyn FnMut(TurnText<'_>)) -> Result<()> {
         let Some(boundaries) = &self.boundaries else {
             let text = without_crlf(&self.markdown);
             let body = ["\n\n", &with_lf_only(FrontMatter::split(&text)?.1)].concat();
-            let turns = Heading::ROM.split(&body);
-            return Ok(turns.iter().map(|turn| Turn::new(turn.role, turn.content, turn.timestamp)).collect());
+            Heading::ROM.split(&body).into_iter().for_each(|turn| visit(turn.trimmed()));
+            return Ok(());
         };
-        let turns = self.cut(boundaries)?.into_iter();
-        turns
-            .map(|[role, stamp, content]| Ok(Turn::new(role, content, stamp.parse().map_err(|_| self.misfit())?)))
-            .collect()
+        self.cut(boundaries, |[role, stamp, content]| {
+            visit(TurnText { role, content, timestamp: stamp.parse().ok()? });
+            Some(())
+        })
     }
 
-    fn cut(&self, boundaries: &[u64]) -> Result<Vec<[&str; 3]>> {
+    fn cut<'a>(&'a self, boundaries: &[u64], visit: impl FnMut([&'a str; 3]) -> Option<()>) -> Result<()> {
         let body = self.markdown.split_once("\n---\n").map(|(_, body)| body);
-        body.and_then(|body| body::cut(body, boundaries)).ok_or_else(|| self.misfit())
+        body.and_then(|body| body::cut(body, boundaries, visit)).ok_or_else(|| self.misfit())
+    }
+
+    /// The keys of its front matter that say which conversation it is.
+    pub(crate) fn origin(&self) -> HistoryOptions {
+        let keys = ["source", "source_id", PARENT_KEY, "title", "started_at"];
+        let fields = keys.into_iter().filter_map(|key| Some((key, self.field(key)?)));
+        fields.fold(HistoryOptions::new(), |origin, (key, text)| origin.field(key, text))
     }
 
     fn misfit(&self) -> Error {
@@ -249,6 +309,15 @@ impl History {
     pub(crate) fn into_parts(self) -> (RomId, Vec<u8>, Option<Vec<u64>>) {
         (self.id, self.markdown.into_bytes(), self.boundaries)
     }
+}
+
+/// The warning for a key of the front matter that AIKernel would read as other text.
+fn misread(markdown: &str, key: &str) -> Warning {
+    let message = format!(
+        "AIKernel cannot load this history: its `{key}` holds U+2028 or U+2029 beside a space, or before `--- ` or `... `"
+    );
+    let line = markdown.find(&format!("\n{key}: ")).map_or(0, |at| at + 1);
+    Warning::new(message, Location::at(markdown, line, None))
 }
 
 fn require_history(id: &RomId) -> Result<()> {

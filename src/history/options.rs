@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::canonical::utf16_order;
 use super::front_matter::{FrontMatter, STRUCTURAL_KEYS, is_plain_key, stays_in_quotes};
-use super::turn::Turn;
+use super::turn::TurnText;
 use super::{SOURCE_KIND, bad_records};
 use crate::digest::Digest;
 use crate::error::Result;
@@ -77,25 +77,23 @@ impl HistoryOptions {
         self
     }
 
-    /// A hash of everything that a history of `turns` holds but its id and signature. Ids are made from it, so it
-    /// must never change.
-    pub(crate) fn fingerprint(&self, turns: &[Turn]) -> Digest {
-        let mut hasher = Sha256::new();
-        let mut add = |text: &str| {
-            hasher.update((text.len() as u64).to_le_bytes());
-            hasher.update(text);
-        };
-        let generated_at = self.generated_at.or(turns.last().map(Turn::timestamp)).map(Timestamp::stamp);
+    /// The text of a key that [`field`](Self::field) added.
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.extra.get(key).map(String::as_str)
+    }
+
+    /// Begins the fingerprint of a history whose last turn has the time `last_turn`.
+    pub(super) fn fingerprint(&self, last_turn: Option<Timestamp>) -> Fingerprint {
+        let mut fingerprint = Fingerprint(Sha256::new());
+        let mut add = |text: &str| fingerprint.add_text(text);
+        let generated_at = self.generated_at.or(last_turn).map(Timestamp::stamp);
         let counts = format!("{} {}", self.tags.len(), self.extra.len());
         [&self.entity_type, &self.version, &generated_at.unwrap_or_default(), &counts]
             .into_iter()
             .for_each(|text| add(text));
         self.tags.iter().for_each(|tag| add(tag));
         self.extra.iter().flat_map(|(key, text)| [key, text]).for_each(|text| add(text));
-        for turn in turns {
-            [turn.role(), turn.content(), &turn.timestamp().stamp()].into_iter().for_each(&mut add);
-        }
-        Digest::from_bytes(hasher.finalize().into())
+        fingerprint
     }
 
     /// The front matter up to the first digit of its hash, and what AIKernel reads from it.
@@ -145,9 +143,40 @@ impl HistoryOptions {
         Ok((yaml, FrontMatter { id: id.to_string(), fields, ..FrontMatter::default() }))
     }
 
+    /// The keys that a history of these options would lose in AIKernel, whose YAML takes U+2028 and U+2029 for line
+    /// ends: it drops the blanks around one, and ends the front matter at a document marker after one.
+    pub(super) fn keys_that_aikernel_misreads(&self, id: &RomId) -> impl Iterator<Item = &'static str> {
+        let is_misread = |text: &str| {
+            let is_by_blank = |(at, separator): (usize, &str)| {
+                text[..at].ends_with([' ', '\t']) || text[at + separator.len()..].starts_with([' ', '\t'])
+            };
+            text.match_indices(['\u{2028}', '\u{2029}']).any(is_by_blank) || !stays_in_quotes(text)
+        };
+        let texts = [("rom_id", id.as_str()), ("entity_type", &self.entity_type), ("version", &self.version)];
+        texts.map(|(key, text)| is_misread(text).then_some(key)).into_iter().flatten()
+    }
+
     /// Whether a tag has a line break. AIKernel writes it as it is, and YAML does not allow that everywhere.
     pub(super) fn has_tag_of_several_lines(&self) -> bool {
         self.tags.iter().any(|tag| tag.contains(['\n', '\r', '\u{85}']))
+    }
+}
+
+/// A hash of everything that a history holds but its id and signature. Ids are made from it, so it must never change.
+pub(super) struct Fingerprint(Sha256);
+
+impl Fingerprint {
+    pub(super) fn add(&mut self, turn: TurnText<'_>) {
+        [turn.role, turn.content, &turn.timestamp.stamp()].into_iter().for_each(|text| self.add_text(text));
+    }
+
+    fn add_text(&mut self, text: &str) {
+        self.0.update((text.len() as u64).to_le_bytes());
+        self.0.update(text);
+    }
+
+    pub(super) fn finish(self) -> Digest {
+        Digest::from_bytes(self.0.finalize().into())
     }
 }
 

@@ -2,30 +2,80 @@
 
 use std::fmt;
 
-use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde_json::value::RawValue;
 
 use super::bad_records;
-use super::turn::Turn;
+use super::turn::{Turn, TurnText};
+use crate::dsl::Warning;
 use crate::error::{Error, Location, Result};
 use crate::time::Timestamp;
 
 const SHAPE: &str = r#"records look like [{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"}]; for a chat export, use `romdb import`"#;
 
-/// Reads the turns one at a time. One with no timestamp takes `default_time`, if there is one.
-pub(super) fn each_turn(text: &str, default_time: Option<Timestamp>, visit: &mut dyn FnMut(&Turn)) -> Result<()> {
-    let mut reader = serde_json::Deserializer::from_str(text);
-    let read = reader.deserialize_seq(Records { text, default_time, visit });
-    read.and_then(|outcome| reader.end().map(|()| outcome)).map_err(|error| malformed(text, &error))?
-}
+/// Different unknown keys that get a warning each. One more warning stands for the rest.
+const KEYS_NAMED: usize = 20;
 
-struct Records<'a> {
-    text: &'a str,
+/// Reads the turns one at a time, and warns of the keys that they lack. One with no timestamp takes `default_time`, if
+/// there is one.
+pub(super) fn each_turn(
+    text: &str,
     default_time: Option<Timestamp>,
-    visit: &'a mut dyn FnMut(&Turn),
+    visit: &mut dyn FnMut(TurnText<'_>),
+) -> Result<Vec<Warning>> {
+    let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(text), UnknownKeys::default());
+    let read = reader.deserialize_seq(Records { text, default_time, visit, unknown: &mut unknown });
+    read.and_then(|outcome| reader.end().map(|()| outcome)).map_err(|error| malformed(text, &error))??;
+    Ok(unknown.0.iter().enumerate().map(|(place, key)| key.warning(text, place == KEYS_NAMED)).collect())
 }
 
-impl<'de> Visitor<'de> for Records<'_> {
+/// The keys that are not saved, in the order in which they first come.
+#[derive(Default)]
+struct UnknownKeys<'a>(Vec<UnknownKey<'a>>);
+
+struct UnknownKey<'a> {
+    name: String,
+    /// The first record that has it, and its value there.
+    index: usize,
+    value: &'a RawValue,
+    times: usize,
+}
+
+impl<'a> UnknownKeys<'a> {
+    fn add(&mut self, name: String, index: usize, value: &'a RawValue) {
+        let known = self.0.iter().position(|key| key.name == name).unwrap_or(self.0.len().min(KEYS_NAMED));
+        match self.0.get_mut(known) {
+            Some(key) => key.times += 1,
+            None => self.0.push(UnknownKey { name, index, value, times: 1 }),
+        }
+    }
+}
+
+impl UnknownKey<'_> {
+    fn warning(&self, text: &str, stands_for_the_rest: bool) -> Warning {
+        let Self { name, index, value, times } = self;
+        let what = match times {
+            1 => format!("`{name:.80}` of record {} is", index + 1),
+            _ if stands_for_the_rest => format!("`{name:.80}` and {} more keys are", times - 1),
+            _ => format!("`{name:.80}` of {times} records is"),
+        };
+        let message = format!("{what} not saved: a record has only a role, content and timestamp");
+        Warning::new(message, locate(text, value, format!("$[{index}].{name:.80}")))
+    }
+}
+
+fn locate(text: &str, value: &RawValue, path: String) -> Location {
+    Location::at(text, value.get().as_ptr().addr() - text.as_ptr().addr(), Some(path))
+}
+
+struct Records<'a, 'de> {
+    text: &'de str,
+    default_time: Option<Timestamp>,
+    visit: &'a mut dyn FnMut(TurnText<'_>),
+    unknown: &'a mut UnknownKeys<'de>,
+}
+
+impl<'de> Visitor<'de> for Records<'_, 'de> {
     /// The first record's fault. Reading goes on after one, since a fault in the JSON is reported first.
     type Value = Result<()>;
 
@@ -35,23 +85,22 @@ impl<'de> Visitor<'de> for Records<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<Result<()>, A::Error> {
         let (mut outcome, mut index) = (Ok(()), 0);
-        while let Some(record) = records.next_element()? {
-            outcome = outcome.and_then(|()| self.turn(record, index)).map(|turn| (self.visit)(&turn));
+        while let Some(record) = records.next_element_seed(RecordAt { index, unknown: self.unknown })? {
+            outcome = outcome.and_then(|()| self.turn(record, index)).map(|turn| (self.visit)(turn.text()));
             index += 1;
         }
         Ok(outcome)
     }
 }
 
-impl Records<'_> {
+impl Records<'_, '_> {
     fn turn(&self, record: Record<'_>, index: usize) -> Result<Turn> {
         let missing = |key| bad_records(format!("record {} has no {key}", index + 1)).with_help(SHAPE);
         let (role, content) =
             (record.role.ok_or_else(|| missing("role"))?, record.content.ok_or_else(|| missing("content"))?);
         let timestamp = match record.timestamp {
             Some(raw) => timestamp(raw).map_err(|error| {
-                let offset = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
-                let location = Location::at(self.text, offset, Some(format!("$[{index}].timestamp")));
+                let location = locate(self.text, raw, format!("$[{index}].timestamp"));
                 error.with_code(super::RECORDS_ERROR).with_location(location)
             })?,
             None => self.default_time.ok_or_else(|| {
@@ -86,37 +135,49 @@ struct Record<'a> {
     timestamp: Option<&'a RawValue>,
 }
 
-impl<'de> Deserialize<'de> for Record<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+/// Reads the record with this index.
+struct RecordAt<'a, 'de> {
+    index: usize,
+    unknown: &'a mut UnknownKeys<'de>,
+}
+
+impl<'de> DeserializeSeed<'de> for RecordAt<'_, 'de> {
+    type Value = Record<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Record<'de>, D::Error> {
+        deserializer.deserialize_any(self)
     }
 }
 
-impl<'de> Visitor<'de> for Record<'de> {
-    type Value = Self;
+impl<'de> Visitor<'de> for RecordAt<'_, 'de> {
+    type Value = Record<'de>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object with a role, content and timestamp")
     }
 
     /// serde's own error would quote all of the string.
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Record<'de>, E> {
         Err(E::invalid_type(Unexpected::Str(&text[..text.floor_char_boundary(80)]), &self))
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
-        while let Some(mut key) = members.next_key::<String>()? {
-            key.make_ascii_lowercase();
-            let repeated = match key.as_str() {
-                "role" => std::mem::replace(&mut self.role, members.next_value()?).is_some(),
-                "content" => std::mem::replace(&mut self.content, members.next_value()?).is_some(),
-                "timestamp" => std::mem::replace(&mut self.timestamp, members.next_value()?).is_some(),
-                _ => members.next_value::<IgnoredAny>().map(|_| false)?,
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Record<'de>, A::Error> {
+        let mut record = Record::default();
+        while let Some(key) = members.next_key::<String>()? {
+            let repeated = if key.eq_ignore_ascii_case("role") {
+                std::mem::replace(&mut record.role, members.next_value()?).is_some()
+            } else if key.eq_ignore_ascii_case("content") {
+                std::mem::replace(&mut record.content, members.next_value()?).is_some()
+            } else if key.eq_ignore_ascii_case("timestamp") {
+                std::mem::replace(&mut record.timestamp, members.next_value()?).is_some()
+            } else {
+                self.unknown.add(key, self.index, members.next_value()?);
+                continue;
             };
             if repeated {
-                return Err(de::Error::custom(format_args!("a record has `{key}` twice")));
+                return Err(de::Error::custom(format_args!("a record has `{}` twice", key.to_ascii_lowercase())));
             }
         }
-        Ok(self)
+        Ok(record)
     }
 }

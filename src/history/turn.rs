@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::error::Result;
 use crate::time::Timestamp;
 
 /// One message of a chat history: AIKernel's chat record. It serialises as `{role, content, timestamp}`.
@@ -37,7 +38,29 @@ impl Turn {
     pub fn timestamp(&self) -> Timestamp {
         self.timestamp
     }
+
+    pub(crate) fn text(&self) -> TurnText<'_> {
+        TurnText { role: &self.role, content: &self.content, timestamp: self.timestamp }
+    }
 }
+
+/// A turn that lies in some longer text.
+#[derive(Clone, Copy)]
+pub(crate) struct TurnText<'a> {
+    pub(crate) role: &'a str,
+    pub(crate) content: &'a str,
+    pub(crate) timestamp: Timestamp,
+}
+
+impl TurnText<'_> {
+    /// The turn without the white space that a history does not keep.
+    pub(crate) fn trimmed(self) -> Self {
+        Self { role: self.role.trim(), content: self.content.trim(), ..self }
+    }
+}
+
+/// Gives a visitor each turn of a conversation, as often as it is called, so that they need not all be in memory.
+pub(crate) type EachTurn<'a> = &'a dyn Fn(&mut dyn FnMut(TurnText<'_>)) -> Result<()>;
 
 fn trimmed(mut text: String) -> String {
     text.truncate(text.trim_end().len());

@@ -181,7 +181,11 @@ impl<'a, 'f> Chats<'a, 'f> {
         };
         let ImportOptions { namespace, default_time, .. } = self.options;
         self.undated += u64::from(default_time.is_none() && conversation.lacks_time());
-        let dropped = Dropped { branches: conversation.other_branches, files: conversation.files() };
+        let dropped = Dropped {
+            branches: conversation.other_branches,
+            files: conversation.files(),
+            not_shown: conversation.not_shown(),
+        };
         match conversation.into_history(format, namespace, stem, default_time.unwrap_or(Timestamp::UNIX_EPOCH)) {
             Ok(history) => self.feed.push(Work::Rom { item, rom: history.into(), dropped }),
             Err(error) => self.feed.fail(item, error),

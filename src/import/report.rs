@@ -47,10 +47,20 @@ pub enum ImportEvent {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Dropped {
-    /// Branches other than the visible one: edited prompts, regenerated answers, undone turns and sub-agents.
+    /// Branches other than the visible one: edited prompts, regenerated answers and undone turns.
     pub branches: u64,
     /// Images and attachments. The history has their names, and any text that the export extracted from them.
     pub files: u64,
+    /// Lines, blocks and keys of which the history has only a `[not shown: …]` marker.
+    pub not_shown: u64,
+}
+
+impl Dropped {
+    pub(super) fn add(&mut self, other: Self) {
+        self.branches += other.branches;
+        self.files += other.files;
+        self.not_shown += other.not_shown;
+    }
 }
 
 /// The totals of an import.
@@ -75,8 +85,7 @@ impl ImportSummary {
         match event {
             ImportEvent::Saved { saved, dropped } => {
                 *(if saved.created() { &mut self.created } else { &mut self.unchanged }) += 1;
-                self.dropped.branches += dropped.branches;
-                self.dropped.files += dropped.files;
+                self.dropped.add(*dropped);
             }
             ImportEvent::Skipped { .. } => self.skipped += 1,
             ImportEvent::Failed { .. } => self.failed += 1,

@@ -97,6 +97,20 @@ impl View<'_> {
         self.copy(object, |_, _| false)
     }
 
+    /// Whether an object's bytes are `expected`, found with no copy of them.
+    pub(crate) fn extent_holds(&self, object: Extent, mut expected: &[u8]) -> Result<bool> {
+        let mut cursor = Cursor::new(self, object);
+        loop {
+            let piece = cursor.piece()?;
+            let length = piece.len();
+            match expected.strip_prefix(piece) {
+                Some(rest) if length > 0 => expected = rest,
+                rest => return Ok(rest.is_some_and(<[u8]>::is_empty)),
+            }
+            cursor.consume(length);
+        }
+    }
+
     /// As [`read_extent`](Self::read_extent), by shortcuts. If the bytes are wrong, ask [`reread`](Self::reread).
     pub(crate) fn read_extent_quickly(&self, object: Extent) -> Result<Vec<u8>> {
         self.copy(object, |Extent { codec, pack, offset, length }, bytes| {

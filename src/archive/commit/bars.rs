@@ -3,7 +3,8 @@
 use std::ops::Bound;
 
 use crate::error::Result;
-use crate::history::{Bar, Conversation, History, Remains, series_of};
+use crate::history::{Bar, EachTurn, History, HistoryOptions, Identity, Remains, each_beginning, series_of};
+use crate::id::RomId;
 use crate::leaf::{Erasure, Leaf, RomLeaf};
 use crate::store::{Table, View, owner};
 
@@ -37,15 +38,33 @@ impl Bars {
 
     /// The bars that keep `history` out. `view` is of the archive that they were loaded from.
     pub(crate) fn against(&self, view: &View<'_>, history: &History) -> Result<Vec<Bar>> {
-        let turns = history.turns()?;
-        let conversation = Conversation::new(history, &turns);
-        let mut sought = Vec::from_iter(conversation.id_bar());
-        for beginning in conversation.beginnings().take_while(|_| self.has_bars_by_content) {
-            if view.bars(&Bar::start_for(beginning.messages))?.next().transpose()?.is_some() {
-                sought.extend(conversation.bars_sought(beginning));
-            }
+        self.against_turns(view, history.id(), &history.origin(), &|visit| history.each_turn(visit))
+    }
+
+    /// The bars that would keep out a history with this name, these keys in its front matter and these turns.
+    pub(crate) fn against_turns(
+        &self,
+        view: &View<'_>,
+        name: &RomId,
+        origin: &HistoryOptions,
+        turns: EachTurn<'_>,
+    ) -> Result<Vec<Bar>> {
+        let identity = Identity::new(name, origin, turns)?;
+        let mut sought = Vec::from_iter(identity.id_bars().chain(identity.parent_bar()));
+        if self.has_bars_by_content {
+            let mut looked_up = Ok(());
+            each_beginning(turns, &mut |beginning, _| match view
+                .bars(&Bar::start_for(beginning.messages))
+                .and_then(|mut bars| bars.next().transpose())
+            {
+                Ok(Some(_)) => sought.extend(identity.bars_sought(beginning)),
+                Ok(None) => {}
+                Err(error) => looked_up = Err(error),
+            })?;
+            looked_up?;
         }
-        let mut found = Vec::from_iter(self.remains.find(history, &turns, &conversation).cloned());
+        let by_remains = [self.remains.find(origin, turns)?, self.remains.find_parent(origin)];
+        let mut found = Vec::from_iter(by_remains.into_iter().flatten().cloned());
         for bar in sought {
             if view.erasure_index(&Erasure::Series(bar.clone()))?.is_some() {
                 found.push(bar);

@@ -97,7 +97,7 @@ impl<'a, 't> Rules<'a, 't> {
         Ok(is_new && self.erasures.insert(target.clone()))
     }
 
-    fn rom(&mut self, mut leaf: RomLeaf, bytes: Vec<u8>) -> Result<Step> {
+    fn rom(&mut self, mut leaf: RomLeaf, mut bytes: Vec<u8>) -> Result<Step> {
         self.require(Role::Write)?;
         if self.is_erased(&Erasure::Content(leaf.digest))? {
             return Err(Error::erased(format!(
@@ -106,15 +106,15 @@ impl<'a, 't> Rules<'a, 't> {
             )));
         }
         let is_held = self.is_held(&mut leaf, Some(&bytes))?;
-        if !is_held && self.is_barred(&leaf, &bytes)? {
+        if !is_held && self.is_barred(&mut leaf, &mut bytes)? {
             return Err(Error::erased(format!(
-                "{} is a version of a conversation that was erased from this archive for good",
+                "{} is a version or a subagent of a conversation that was erased from this archive for good",
                 leaf.id
             )));
         }
         let stored = self.stored(&leaf.digest)?;
         if stored.is_some_and(|extent| extent.length != leaf.size)
-            || stored.map(|extent| self.ledger.view.read_extent(extent)).transpose()?.is_some_and(|old| old != bytes)
+            || stored.map(|extent| self.ledger.view.extent_holds(extent, &bytes)).transpose()? == Some(false)
             || (is_held && stored.is_none() && !self.contents.contains(&leaf.digest))
         {
             return Err(tampered(format_args!("the stored copy of the bytes given for {} is not whole", leaf.id)));
@@ -130,7 +130,8 @@ impl<'a, 't> Rules<'a, 't> {
         })
     }
 
-    fn is_barred(&mut self, leaf: &RomLeaf, bytes: &[u8]) -> Result<bool> {
+    /// A history can be large, so its bytes and boundaries are lent to the check and not copied.
+    fn is_barred(&mut self, leaf: &mut RomLeaf, bytes: &mut Vec<u8>) -> Result<bool> {
         if !self.has_erasures || leaf.id.kind() != RomKind::History {
             return Ok(false);
         }
@@ -141,8 +142,10 @@ impl<'a, 't> Rules<'a, 't> {
         if bars.is_empty() {
             return Ok(false);
         }
-        let history = History::from_stored(&leaf.id, bytes.to_vec(), leaf.turns.as_deref())?;
-        Ok(!bars.against(self.ledger.view, &history)?.is_empty())
+        let history = History::from_parts(&leaf.id, std::mem::take(bytes), leaf.turns.take())?;
+        let against = bars.against(self.ledger.view, &history)?;
+        (_, *bytes, leaf.turns) = history.into_parts();
+        Ok(!against.is_empty())
     }
 
     fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf) -> Result<Step> {

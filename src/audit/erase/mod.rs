@@ -2,6 +2,7 @@
 
 mod links;
 mod report;
+mod subagents;
 mod survey;
 mod versions;
 
@@ -121,7 +122,7 @@ impl EraseOptions {
 impl Archive {
     /// Removes content from the file for good, free pages included, and records why.
     ///
-    /// Names, digests, times and proofs stay; reads answer *erased*; verification passes. The file is rewritten, which
+    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification passes. The file is rewritten, which
     /// needs room for a second copy, and a kill at any point leaves the old file or the new one. Backups keep the content.
     ///
     /// ```

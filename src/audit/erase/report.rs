@@ -19,6 +19,8 @@ pub struct EraseReport {
     pub roms: Vec<RomId>,
     /// Those of `roms` that were not named, but have the same bytes as one that was.
     pub shared: Vec<RomId>,
+    /// Those of `roms` that were not named, but are subagents of a conversation that was, at any depth.
+    pub subagents: Vec<RomId>,
     /// The runs that lose their records.
     pub runs: Vec<RunId>,
     /// The runs that used an erased ROM and keep their records, which may hold copies of its content.
@@ -29,6 +31,8 @@ pub struct EraseReport {
     pub already_erased: Vec<String>,
     /// The histories that stay, and hold messages of an erased one.
     pub kept_by: Vec<RomId>,
+    /// The subagents that stay although they began during an erased session, since nothing says whose they are.
+    pub possible_subagents: Vec<RomId>,
     /// The plans that stay and cannot run, because they call an erased plan at some depth.
     pub broken_plans: Vec<RomId>,
     /// The mirrors that were given the content. Each holds it until the next push.

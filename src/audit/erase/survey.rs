@@ -28,7 +28,7 @@ struct Taken {
     roms: BTreeMap<RomId, RomInfo>,
     /// Every name of each content that is still in the archive, oldest first.
     names: HashMap<Digest, Vec<RomId>>,
-    /// The ROMs that the caller named, or asked for as versions.
+    /// The ROMs that the caller named, or that go with those as versions or subagents.
     meant: HashSet<RomId>,
 }
 
@@ -45,7 +45,7 @@ impl Survey {
         if options.all_versions && histories.is_empty() {
             return Err(Error::invalid("only a history has other versions, and none is named"));
         }
-        let versions = Versions::of(reader, &histories)?;
+        let mut versions = Versions::of(reader, &histories)?;
         let is_unclear = versions.may_be_of_several_people();
         let mut other_versions = Vec::new();
         for (id, digest) in versions.all() {
@@ -55,6 +55,11 @@ impl Survey {
                 other_versions.push(id.clone());
             }
         }
+        survey.report.subagents = versions.find_subagents(|id| taken.roms.contains_key(id));
+        for id in &survey.report.subagents {
+            taken.add(reader, &id.into())?;
+        }
+        other_versions.retain(|id| !taken.roms.contains_key(id));
         // No option helps with an unfinished run, so that refusal comes before the choice.
         survey.report.used_by = survey.runs_using(reader, &taken)?;
         survey.report.shared = taken.roms.keys().filter(|id| !taken.meant.contains(id)).cloned().collect();
@@ -83,6 +88,7 @@ impl Survey {
             survey.report.conversations = outcome.conversations.into_iter().collect();
         }
         survey.report.kept_by = outcome.kept_by;
+        survey.report.possible_subagents = outcome.possible_subagents;
         survey.report.broken_plans = callers(reader, &survey.report.roms)?;
         survey.report.dry_run = options.dry_run;
         Ok(survey)

@@ -4,24 +4,26 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::subagents::{Kin, Subagents};
 use crate::archive::{Reader, RomInfo};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::history::{Bar, Conversation, Mark, Reach, Remains, series_of};
+use crate::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
 use crate::id::RomId;
 use crate::leaf::Erasure;
 
 /// Some of the archive's histories, by their places in [`Versions::held`].
-type Group = BTreeSet<usize>;
+pub(super) type Group = BTreeSet<usize>;
 
 /// A history whose content is in the archive.
-struct Held {
+pub(super) struct Held {
     id: RomId,
     digest: Digest,
-    conversation: Conversation,
+    pub(super) conversation: Conversation,
+    pub(super) kin: Kin,
     /// False if a stolen key signed it and the caller did not name it. It may then be made up to join two people's
     /// chats, so it can be a version, but leads to no others and gives no bar.
-    is_credible: bool,
+    pub(super) is_credible: bool,
 }
 
 /// The versions of the conversations to which some named histories belong.
@@ -36,6 +38,9 @@ pub(super) struct Versions {
     all: Group,
     /// The named histories that were erased before, each with the bar that can still be put on it.
     gone: Vec<(RomId, Option<Bar>)>,
+    /// The subagents of those.
+    orphans: Group,
+    subagents: Subagents,
 }
 
 impl Versions {
@@ -51,17 +56,22 @@ impl Versions {
         let ids: HashSet<_> = named.iter().map(|info| info.id()).collect();
         let mut kept_relatives = Group::new();
         reader.each_history(|info, history| {
-            let (at, turns) = (versions.held.len(), history.turns()?);
-            let conversation = Conversation::new(&history, &turns);
+            let (at, origin, conversation) = (versions.held.len(), history.origin(), Conversation::new(&history)?);
             if ids.contains(info.id())
-                || conversation.id_bar().is_some_and(|bar| traces.bars.contains(&bar))
-                || traces.remains.find(&history, &turns, &conversation).is_some()
+                || conversation.identity.id_bars().any(|bar| traces.bars.contains(&bar))
+                || traces.remains.find(&origin, &|visit| history.each_turn(visit))?.is_some()
             {
                 versions.named.insert(at);
             }
+            if conversation.identity.parent_bar().is_some_and(|bar| traces.bars.contains(&bar))
+                || traces.remains.find_parent(&origin).is_some()
+            {
+                versions.orphans.insert(at);
+            }
             kept_relatives.extend(traces.relatives.contains(info.id()).then_some(at));
             let is_credible = info.is_trusted() || ids.contains(info.id());
-            versions.held.push(Held { id: info.id().clone(), digest: info.digest(), conversation, is_credible });
+            let (id, kin) = (info.id().clone(), Kin::of(&history)?);
+            versions.held.push(Held { id, digest: info.digest(), conversation, kin, is_credible });
             Ok(())
         })?;
         versions.named = versions.with_same_id(&versions.named);
@@ -75,13 +85,24 @@ impl Versions {
         self.all.iter().map(|&at| (&self.held[at].id, self.held[at].digest))
     }
 
+    /// The subagents that go with the ROMs for which `is_taken` holds.
+    pub(super) fn find_subagents(&mut self, is_taken: impl Fn(&RomId) -> bool) -> Vec<RomId> {
+        let taken = (0..self.held.len()).filter(|&at| is_taken(&self.held[at].id)).collect();
+        self.subagents = Subagents::of(&self.held, &taken, &self.orphans);
+        self.ids(&self.subagents.taken)
+    }
+
+    fn ids(&self, group: &Group) -> Vec<RomId> {
+        group.iter().map(|&at| self.held[at].id.clone()).collect()
+    }
+
     /// Whether a named history may be no more than how several people's chats begin: others go on from it differently.
     pub(super) fn may_be_of_several_people(&self) -> bool {
         let openings = self.ends(self.named.iter().copied().filter(|&at| self.at(at).could_open_any_chat()));
-        let mut longest: HashMap<Digest, &Conversation> = HashMap::new();
+        let mut longest: HashMap<ShortHash, &Conversation> = HashMap::new();
         for later in self.onward.difference(&self.named).map(|&at| self.at(at)) {
             for (mark, _) in openings.continued_by(later) {
-                let longest = longest.entry(mark.messages()).or_insert(later);
+                let longest = longest.entry(mark.messages).or_insert(later);
                 if later.parts_from(longest) {
                     return true;
                 }
@@ -97,8 +118,9 @@ impl Versions {
     pub(super) fn outcome(&self, is_taken: impl Fn(&RomId) -> bool, bar: bool) -> Result<Outcome> {
         let (taken, kept): (Group, Group) = (0..self.held.len()).partition(|&at| is_taken(&self.held[at].id));
         let holders = &self.with_same_id(&self.with_later(&taken)) | &self.all;
-        let kept_by = holders.intersection(&kept).map(|&at| self.held[at].id.clone()).collect();
-        let mut outcome = Outcome { kept_by, ..Outcome::default() };
+        let kept_by = self.ids(&(&(&holders | &self.subagents.kept) & &kept));
+        let mut outcome =
+            Outcome { kept_by, possible_subagents: self.ids(&self.subagents.possible), ..Outcome::default() };
 
         let (taken_ends, kept_ends) = (self.ends(taken.iter().copied()), self.ends(kept.iter().copied()));
         let mut continued_in: HashMap<Mark, usize> = HashMap::new();
@@ -109,15 +131,17 @@ impl Versions {
             }
         }
         for &at in &taken {
-            let Held { id, digest, conversation, is_credible } = &self.held[at];
+            let Held { id, digest, conversation, is_credible, .. } = &self.held[at];
+            let identity = &conversation.identity;
             let kept_later = conversation.marks().find_map(|mark| continued_in.get(&mark).copied());
-            let mut trace = conversation.id_bar();
+            let mut trace = identity.id_bars().next();
             if bar && *is_credible {
                 // An earlier version with an id of its own is another conversation, from which this one was forked.
-                let is_own = self.onward.contains(&at) || conversation.source_key().is_none();
+                let is_own =
+                    self.onward.contains(&at) || self.subagents.taken.contains(&at) || identity.source_key().is_none();
                 let reach = if is_own && kept_later.is_none() { Reach::Onward } else { Reach::Exact };
-                let id_bar = conversation.id_bar().filter(|_| is_own);
-                outcome.add_bars(id, id_bar.into_iter().chain(conversation.message_bars(reach)));
+                let id_bars = identity.id_bars().filter(|_| is_own);
+                outcome.add_bars(id, id_bars.chain(conversation.message_bars(reach)));
                 trace = trace.or_else(|| conversation.message_bars(reach).next());
             }
             let kept_earlier = || kept_ends.continued_by(conversation).last()?.1.first().copied();
@@ -133,8 +157,8 @@ impl Versions {
     }
 
     fn name_the_barred(&self, outcome: &mut Outcome) -> Result<()> {
-        for Held { id, conversation, .. } in self.named.iter().map(|&at| &self.held[at]) {
-            let series = conversation.id_bar().and(series_of(id));
+        for Held { id, conversation, .. } in self.named.union(&self.subagents.taken).map(|&at| &self.held[at]) {
+            let series = conversation.identity.id_bars().next().and(series_of(id));
             outcome.conversations.insert(series.unwrap_or(id.as_str()).to_owned());
         }
         for (id, bar) in &self.gone {
@@ -159,8 +183,8 @@ impl Versions {
     }
 
     fn with_same_id(&self, group: &Group) -> Group {
-        let keys: HashSet<_> = self.credible(group).filter_map(|at| self.at(at).source_key()).collect();
-        self.with_those(group, |conversation| conversation.source_key().is_some_and(|key| keys.contains(&key)))
+        let keys: HashSet<_> = self.credible(group).flat_map(|at| self.at(at).identity.keys()).collect();
+        self.with_those(group, |conversation| conversation.identity.keys().any(|key| keys.contains(&key)))
     }
 
     fn with_later(&self, group: &Group) -> Group {
@@ -186,7 +210,7 @@ impl Versions {
         let mut ends = Ends::default();
         for at in members {
             for mark in self.at(at).marks() {
-                ends.messages.insert(mark.messages());
+                ends.messages.insert(mark.messages);
                 ends.histories.entry(mark).or_default().push(at);
             }
         }
@@ -197,15 +221,14 @@ impl Versions {
 /// Some histories, by the marks with which they end.
 #[derive(Default)]
 struct Ends {
-    messages: HashSet<Digest>,
+    messages: HashSet<ShortHash>,
     histories: HashMap<Mark, Vec<usize>>,
 }
 
 impl Ends {
     /// Those that `later` continues, shortest first.
     fn continued_by<'a>(&'a self, later: &'a Conversation) -> impl Iterator<Item = (Mark, &'a [usize])> {
-        let beginnings = later.beginnings().filter(|beginning| self.messages.contains(&beginning.messages));
-        let marks = beginnings.flat_map(|beginning| later.marks_sought(beginning));
+        let marks = later.marks_sought(|messages| self.messages.contains(&messages));
         marks.filter_map(|mark| Some((mark, &self.histories.get(&mark)?[..])))
     }
 }
@@ -215,6 +238,8 @@ impl Ends {
 pub(super) struct Outcome {
     /// The histories that stay, and hold messages of those that go.
     pub(super) kept_by: Vec<RomId>,
+    /// The subagents that stay, and may belong to a session that goes.
+    pub(super) possible_subagents: Vec<RomId>,
     /// For each history that goes, the `conversation` of its `erase` leaf: see [`Traces`].
     pub(super) traces: HashMap<Digest, String>,
     /// Each bar, with a history that it was made from.

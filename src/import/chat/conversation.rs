@@ -70,7 +70,7 @@ impl Conversation {
             Turn::new(record.role.as_str(), record.content, time)
         });
         let turns: Vec<Turn> = turns.collect();
-        let name = imported_name(&stem, &options, &turns);
+        let name = imported_name(&stem, &options, turns.iter().map(Turn::text));
         History::from_turns(&RomId::new(RomKind::History, namespace, &name)?, &turns, &options)
     }
 }

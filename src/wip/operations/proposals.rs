@@ -185,7 +185,7 @@ impl Histories for Target {
                 options = options.generated_at(time.parse()?);
             }
             require_short_front_matter(&content)?;
-            let history = History::from_bytes(&id, content.as_bytes(), &options)?;
+            let history = History::from_bytes(&id, content.as_bytes(), &options)?.strict()?;
             drop(content);
             self.receipt(&id, self.view.archive().save_history(history))
         })

@@ -57,16 +57,18 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
     let EraseReport { dry_run, roms, shared, runs, used_by, conversations, already_erased, .. } = report;
     let verb = if *dry_run { style::warning("would erase ") } else { style::good("erased ") };
     out.line(verb + format!("{} and {}", count(roms.len() as u64, "ROM"), count(runs.len() as u64, "run")))?;
-    let shared_set: std::collections::HashSet<_> = shared.iter().collect();
-    let named: Vec<_> = roms.iter().filter(|id| !shared_set.contains(id)).collect();
+    let unnamed: std::collections::HashSet<_> = shared.iter().chain(&report.subagents).collect();
+    let named: Vec<_> = roms.iter().filter(|id| !unnamed.contains(id)).collect();
     let fields = [
         rows("ROMs", &named),
         rows("same bytes", shared),
+        rows("subagents", &report.subagents),
         rows("runs", runs),
         rows("barred for good", conversations),
         rows("erased before", already_erased),
         rows("used by", used_by),
         rows("kept by", &report.kept_by),
+        rows("may be its subagents", &report.possible_subagents),
         rows("cannot run", &report.broken_plans),
         rows("mirrors", &report.mirrors),
         rows("hard links", report.hard_links.as_ref().map_or(&[][..], |links| &links.paths)),
@@ -80,6 +82,11 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
     }
     if !report.kept_by.is_empty() {
         out.warn("the histories under `kept by` hold messages of an erased one");
+    }
+    if !report.possible_subagents.is_empty() {
+        out.warn(
+            "the subagents that began during an erased session and name no parent stay; erase those that are its own",
+        );
     }
     if !report.broken_plans.is_empty() {
         out.warn("the plans under `cannot run` call an erased plan");

@@ -18,7 +18,7 @@ pub struct Put {
     /// Save nothing unless the ROM has this digest or ROM hash
     #[arg(long, value_name = "HASH")]
     expect: Option<String>,
-    /// Refuse a plan that has warnings
+    /// Refuse a plan or a history that has warnings
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -71,7 +71,9 @@ impl Put {
             RomKind::Plan => self.plan(context, &id, &input)?,
             RomKind::History => {
                 let history = History::from_bytes(&id, &input.bytes, &self.front_matter.options()?)
+                    .and_then(|history| if self.strict { history.strict() } else { Ok(history) })
                     .map_err(|error| context.out.blame(&input, error))?;
+                warn(context, &input, &history)?;
                 drop(input);
                 self.check_expected(&id, history.markdown().as_bytes(), Some(history.rom_hash()))?;
                 context.archive_or_create()?.save_history(history)?
@@ -119,6 +121,17 @@ impl Put {
             _ => error.with_code("HASH_MISMATCH"),
         })
     }
+}
+
+fn warn(context: &Context, input: &Input, history: &History) -> Result<()> {
+    // Only a warning about a record has a path, and a place in the input.
+    let (of_records, others): (Vec<_>, Vec<_>) =
+        history.warnings().iter().cloned().partition(|warning| warning.location().path.is_some());
+    if !of_records.is_empty() {
+        context.out.warnings(&input.name, &input.text()?, &of_records);
+    }
+    others.iter().for_each(|warning| context.out.warn(warning.message()));
+    Ok(())
 }
 
 /// What is said of a save.
