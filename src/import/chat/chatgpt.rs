@@ -3,117 +3,209 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::branches::{Branches, cycle};
+use super::account::Account;
+use super::branches::{self, Node, Order};
+use super::citations::{Citations, References};
 use super::conversation::Conversation;
-use super::json::{Json, Object};
-use super::message::{Message, Record, Role, trimmed};
+use super::copies::is_shown;
+use super::json::Json;
+use super::object::Object;
+use super::transcript::trimmed;
+use super::writer::{self, ASSISTANT, Outcome, SYSTEM, TOOL, Writer};
 use crate::error::{Error, Result};
 
-const HIDDEN_TYPES: [&str; 3] = ["user_editable_context", "model_editable_context", "reasoning_recap"];
+/// The types of custom instructions and memories.
+const CONTEXT_TYPES: [&str; 2] = ["user_editable_context", "model_editable_context"];
+/// The texts of those, and of other content that has more than one.
+const OTHER_TEXTS: [&str; 9] = [
+    "user_profile",
+    "user_instructions",
+    "model_set_context",
+    "repo_summary",
+    "structured_context",
+    "name",
+    "summary",
+    "result",
+    "content",
+];
+const NODE_KEYS: [&str; 4] = ["id", "parent", "children", "message"];
 
-struct Node<'a> {
-    id: Cow<'a, str>,
-    parent: Option<Cow<'a, str>>,
-    message: Option<Json<'a>>,
-}
-
-pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
-    let mapping = conversation.get("mapping").and_then(Json::object);
-    let nodes = mapping.ok_or_else(|| Error::invalid("it has no `mapping` of messages"))?.into_members();
-    let nodes = nodes.map(|(id, node)| {
-        let node = node.members();
-        Node { id, parent: node.text("parent"), message: node.get("message") }
-    });
-    let nodes: Vec<_> = nodes.collect();
-    let branches = Branches::new(nodes.iter().map(|node| (Some(&*node.id), node.parent.as_deref())));
-    let leaves = branches.tips(|_| true);
-    let path = match branches.find(conversation.text("current_node")) {
-        Some(current) => branches.path_to(current)?,
-        None if nodes.is_empty() => Vec::new(),
-        None => branches.path_to(newest(&nodes, &leaves)?)?,
-    };
-
-    let mut records = Vec::new();
-    for message in path.iter().filter_map(|&node| nodes[node].message) {
-        records.extend(read_message(&message.members())?);
-    }
-    Ok(Conversation {
+pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
+    let mapping = conversation.read("mapping", |mapping| mapping.is_object().then_some(mapping));
+    let mapping = mapping.ok_or_else(|| Error::invalid("it has no `mapping` of messages"))?;
+    let about = Conversation {
         id: conversation.first_text(&["conversation_id", "id"]).map(Cow::into_owned),
         title: conversation.text("title").map(Cow::into_owned),
-        started_at: conversation.get("create_time").map(Json::timestamp).transpose()?,
-        records,
-        other_branches: leaves.iter().filter(|&leaf| Some(leaf) != path.last()).count() as u64,
-    })
+        started_at: conversation.time("create_time"),
+        ..Conversation::default()
+    };
+    let current = conversation.text("current_node");
+    let mut out = Writer::new(account);
+    conversation.skip_flags();
+    conversation.settle();
+    out.end();
+
+    let (nodes, has_more): (Vec<_>, Vec<_>) = mapping.entries().filter(|(_, it)| !it.is_null()).map(node).unzip();
+    let time = |node: &Node<'_>| {
+        let source = node.source.members();
+        source.peek("create_time").or_else(|| source.peek_child("message").peek("create_time"))?.timestamp()
+    };
+    let visible = branches::visible(&nodes, Order::Arbitrary, current.as_deref(), &time);
+    for index in visible.nodes {
+        out.read(nodes[index].source.accounted(account).members(), |out, source| {
+            if has_more[index] {
+                source.skip(&["parent"]);
+                read_message(out, &source.child("message"));
+            } else {
+                read_message(out, source);
+            }
+        });
+    }
+    Ok(Conversation { transcript: out.finish(), other_branches: visible.other_branches, ..about })
 }
 
-fn newest(nodes: &[Node<'_>], leaves: &[usize]) -> Result<usize> {
-    let mut newest = None;
-    for &leaf in leaves {
-        let time = nodes[leaf].message.and_then(|message| message.members().get("create_time"));
-        newest = newest.max(Some((time.map(Json::timestamp).transpose()?, &nodes[leaf].id, leaf)));
-    }
-    newest.map(|(.., leaf)| leaf).ok_or_else(cycle)
+/// A node, and whether it has keys beyond the usual. If it has none, its source is just its message, which saves a pass.
+fn node<'a>((id, whole): (Cow<'a, str>, Json<'a>)) -> (Node<'a>, bool) {
+    let node = whole.peek().members();
+    let has_more = !whole.is_object() || node.has_other_keys(&NODE_KEYS);
+    let source = if has_more { whole.peek() } else { node.peek("message").unwrap_or(Json::new("null", None)) };
+    (Node { id: Some(id), parent: node.name("parent"), source, is_from_user: false }, has_more)
 }
 
-fn read_message(source: &Object<'_>) -> Result<Vec<Record>> {
-    let (content, metadata) = (source.child("content"), source.child("metadata"));
-    if metadata.is_true("is_visually_hidden_from_conversation")
-        || HIDDEN_TYPES.contains(&&*content.text_or_empty("content_type"))
-    {
-        return Ok(Vec::new());
+fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
+    if !source.has_other_keys(&[]) {
+        return;
     }
-    let mut message = Message::default();
-    let image_ids = read_content(&content, &mut message);
-    let role = Role::parse(source.child("author").text("role"));
-    if let (Ok(Role::Assistant), Some(tool)) = (&role, source.text("recipient").filter(|name| name != "all")) {
-        message.address_to(&tool);
+    let (author, content, metadata) = (source.child("author"), source.child("content"), source.child("metadata"));
+    let kind = content.text_or_empty("content_type");
+    let is_context = CONTEXT_TYPES.contains(&&*kind);
+    let role = if is_context { SYSTEM } else { writer::role(&author.text_or_empty("role")) };
+    author.skip(&["role"]);
+    let (is_tool, name) = (role == TOOL, author.text_or_empty("name"));
+    let tool = source.text("recipient").filter(|name| name != "all" && role == ASSISTANT);
+    // What a person types stays as it is, whatever characters it holds.
+    let references = (role == ASSISTANT || is_tool).then(|| References::new(&metadata));
+    out.begin(role, source.time("create_time"));
+
+    let write = |out: &mut Writer<'_>| read_body(out, &content, &metadata, tool.as_deref(), references);
+    let is_hidden = metadata.is_true("is_visually_hidden_from_conversation") || kind == "reasoning_recap";
+    let write = |out: &mut Writer<'_>| match (is_context, is_hidden) {
+        (false, false) => write(out),
+        _ => out.extra(|out| out.labelled(if is_context { "context" } else { "hidden" }, write)),
+    };
+    if is_tool {
+        let run = metadata.peek_child("aggregate_result");
+        let has_failed = kind == "system_error"
+            || run.peek_text("status").starts_with("failed")
+            || metadata.peek_text("status") == "failed";
+        out.tool_result(Outcome { tool: &name, call_id: "", has_failed }, write);
+    } else {
+        let label = if name.is_empty() { String::new() } else { format!("from: {name}") };
+        out.labelled(&label, write);
     }
-    for url in metadata.child("aggregate_result").children("messages").filter_map(|entry| entry.text("image_url")) {
-        message.image(&url);
+    metadata.skip_flags();
+}
+
+/// `tool` is the one to which the message is addressed.
+fn read_body(
+    out: &mut Writer<'_>,
+    content: &Object<'_>,
+    metadata: &Object<'_>,
+    tool: Option<&str>,
+    mut references: Option<References<'_>>,
+) {
+    let mut arguments = String::new();
+    let image_ids = read_content(out, content, &mut |out, text| match (tool, &mut references) {
+        (Some(_), _) if trimmed(text).is_empty() => {}
+        (Some(_), _) => arguments.extend([if arguments.is_empty() { "" } else { "\n\n" }, trimmed(text)]),
+        (None, Some(references)) => out.text(&references.resolve(text)),
+        (None, None) => out.text(text),
+    });
+    if let Some(tool) = tool.filter(|_| !arguments.is_empty()) {
+        out.tool_call_from_text(tool, "", &crate::history::with_lf_only(&arguments));
     }
+    OTHER_TEXTS.iter().for_each(|key| out.value(content.unread(key)));
+
+    // The rest of a run's record repeats its code and its output.
+    let run = metadata.child("aggregate_result");
+    for entry in run.children("messages") {
+        entry.text("image_url").inspect(|url| out.image(url));
+        out.value(entry.get("text").filter(|text| !is_shown(out, *text)));
+        entry.skip_all();
+    }
+    run.skip_all();
     for attachment in metadata.children("attachments") {
         // An uploaded image is listed both as a part and as an attachment.
         if !attachment.text("id").is_some_and(|id| image_ids.contains(&*id)) {
-            message.attachment(&attachment.text_or_empty("name"), "");
+            out.attachment(&attachment.text_or_empty("name"), "");
         }
+        attachment.skip_all();
     }
-    message.records(role, source.get("create_time"))
+
+    let mut citations = Citations::default();
+    if let Some(url) = content.text("url") {
+        out.tagged("source", &format!("{} {url}", content.text_or_empty("title")), "");
+        content.skip(&["domain", "tether_id"]);
+    }
+    for key in ["content_references", "citations", "search_result_groups"] {
+        citations.add(out, metadata, key);
+    }
+    citations.add(out, &metadata.child("_cite_metadata"), "metadata_list");
+    references.into_iter().for_each(|references| references.write_unused(out));
+    metadata.children("search_queries").for_each(|query| out.tagged("search", &query.text_or_empty("q"), ""));
+    metadata.read("user_context_message_data", |copy| is_shown(out, copy).then_some(()));
 }
 
-/// Adds the content's pieces and returns the ids of its images.
-fn read_content(content: &Object<'_>, message: &mut Message) -> HashSet<String> {
+/// Adds the content's pieces, its texts by way of `say`, and returns the ids of its images.
+fn read_content(
+    out: &mut Writer<'_>,
+    content: &Object<'_>,
+    say: &mut dyn FnMut(&mut Writer<'_>, &str),
+) -> HashSet<String> {
     let mut image_ids = HashSet::new();
-    if let Some(thoughts) = content.list("thoughts") {
-        for thought in thoughts.into_iter().map(Json::members) {
-            let (summary, text) = (thought.text_or_empty("summary"), thought.text_or_empty("content"));
-            message.reasoning(&[trimmed(&summary), trimmed(&text)].join("\n"));
+    for thought in content.children("thoughts") {
+        let (summary, text) = (thought.text_or_empty("summary"), thought.text_or_empty("content"));
+        out.reasoning(&[trimmed(&summary), trimmed(&text)].join("\n"));
+        thought.read("chunks", |copy| is_shown(out, copy).then_some(()));
+    }
+    for part in content.get("parts").into_iter().flat_map(Json::items) {
+        match part.text() {
+            Some(text) => say(out, &text),
+            None => image_ids.extend(read_part(out, &part.members(), say)),
         }
-    } else if let Some(parts) = content.list("parts") {
-        for part in parts {
-            match part.text() {
-                Some(text) => message.text(&text),
-                None => image_ids.extend(read_part(&part.members(), message)),
-            }
-        }
+    }
+    if content.peek("parts").or(content.peek("thoughts")).is_none() {
+        say(out, &content.first_text(&["text", "result", "content"]).unwrap_or_default());
     } else {
-        message.text(&content.first_text(&["text", "result", "content"]).unwrap_or_default());
+        out.value(content.get("text"));
     }
     image_ids
 }
 
 /// Adds a part that is an object, and returns its id if it is an image.
-fn read_part(part: &Object<'_>, message: &mut Message) -> Option<String> {
-    let pointer = part.text_or_empty("asset_pointer");
-    match &*part.text_or_empty("content_type") {
+fn read_part(out: &mut Writer<'_>, part: &Object<'_>, say: &mut dyn FnMut(&mut Writer<'_>, &str)) -> Option<String> {
+    let (pointer, kind) = (part.peek_text("asset_pointer"), part.text_or_empty("content_type"));
+    match &*kind {
         "image_asset_pointer" => {
-            message.image(&pointer);
-            return pointer.split_once("://").map(|(_, id)| id.to_owned());
+            out.image(&pointer);
+            let prompt = part.peek_child("metadata").peek_child("dalle").peek("prompt");
+            out.labelled("image prompt", |out| out.value(prompt));
         }
-        "audio_asset_pointer" => message.attachment(&pointer, ""),
+        "audio_asset_pointer" => out.attachment(&pointer, ""),
         "real_time_user_audio_video_asset_pointer" => {
-            message.attachment(&part.child("audio_asset_pointer").text_or_empty("asset_pointer"), "");
+            out.attachment(&part.peek_child("audio_asset_pointer").peek_text("asset_pointer"), "");
         }
-        _ => message.text(&part.text_or_empty("text")),
+        _ => match part.text("text") {
+            Some(text) => {
+                say(out, &text);
+                part.skip(&["direction", "decoding_id"]);
+                return None;
+            }
+            None if part.has_other_keys(&[]) => out.not_shown("block", &kind),
+            None => {}
+        },
     }
-    None
+    // The other keys describe the file, which is counted.
+    part.skip_all();
+    pointer.split_once("://").filter(|_| kind == "image_asset_pointer").map(|(_, id)| id.to_owned())
 }

@@ -3,68 +3,81 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::branches::Branches;
+use super::account::Account;
+use super::branches::{self, Node, Order};
 use super::conversation::Conversation;
-use super::json::{Json, Object};
-use super::message::{Message, Record, Role};
-use crate::error::{Error, Result};
+use super::json::Json;
+use super::object::Object;
+use super::writer::{self, USER, Writer};
+use super::{blocks, copies};
+use crate::error::Result;
 
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
+pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
     let messages = super::objects(conversation, "chat_messages")?;
-    let links: Vec<_> = messages.iter().map(|it| (it.text("uuid"), it.text("parent_message_uuid"))).collect();
-    let (path, other_branches) = if links.iter().all(|(_, parent)| parent.is_none()) {
-        ((0..messages.len()).collect(), 0)
-    } else {
-        let branches = Branches::new(links.iter().map(|(id, parent)| (id.as_deref(), parent.as_deref())));
-        let tip =
-            branches.find(conversation.text("current_leaf_message_uuid")).map_or_else(|| newest(&messages), Ok)?;
-        (branches.path_to(tip)?, branches.tips(|_| true).into_iter().filter(|&leaf| leaf != tip).count())
-    };
-
-    let mut records = Vec::new();
-    for index in path {
-        records.extend(read_message(&messages[index])?);
-    }
-    Ok(Conversation {
+    let mut about = Conversation {
         id: conversation.text("uuid").map(Cow::into_owned),
         title: conversation.text("name").map(Cow::into_owned),
-        started_at: conversation.get("created_at").map(Json::timestamp).transpose()?,
-        records,
-        other_branches: other_branches as u64,
-    })
-}
+        started_at: conversation.time("created_at"),
+        ..Conversation::default()
+    };
+    let current = conversation.text("current_leaf_message_uuid");
+    let mut out = Writer::new(account);
+    out.system("summary", None, |out| out.value(conversation.get("summary")));
+    conversation.settle();
+    out.end();
 
-/// Of messages that share the latest time, the last.
-fn newest(messages: &[Object<'_>]) -> Result<usize> {
-    let mut newest = None;
-    for (index, message) in messages.iter().enumerate() {
-        newest = newest.max(Some((message.get("created_at").map(Json::timestamp).transpose()?, index)));
+    let mut read = |message: Json<'_>| out.read(message.members(), read_message);
+    if messages.items().any(|message| message.peek().members().peek("parent_message_uuid").is_some()) {
+        let nodes: Vec<_> = messages.items().filter(|message| !message.is_empty()).map(node).collect();
+        let time = |node: &Node<'_>| node.source.peek().members().time("created_at");
+        let visible = branches::visible(&nodes, Order::Listed, current.as_deref(), &time);
+        visible.nodes.into_iter().for_each(|index| read(nodes[index].source));
+        about.other_branches = visible.other_branches;
+    } else {
+        messages.items().for_each(read);
     }
-    newest.map(|(_, index)| index).ok_or_else(|| Error::invalid("it has no message"))
+    Ok(Conversation { transcript: out.finish(), ..about })
 }
 
-fn read_message(source: &Object<'_>) -> Result<Vec<Record>> {
-    let mut message = Message::default();
-    // Where there are blocks, `text` is a lossy rendering of them.
-    let has_blocks = source.list("content").is_some_and(|blocks| !blocks.is_empty());
-    message.content(source.get(if has_blocks { "content" } else { "text" }))?;
+fn node(source: Json<'_>) -> Node<'_> {
+    let message = source.peek().members();
+    let is_from_user = writer::role(&message.text_or_empty("sender")) == USER;
+    Node { id: message.name("uuid"), parent: message.name("parent_message_uuid"), source, is_from_user }
+}
+
+fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
+    source.skip(&["parent_message_uuid"]);
+    out.begin(writer::role(&source.text_or_empty("sender")), source.time("created_at"));
+    let content = source.get("content").filter(|content| !content.is_empty());
+    let text = source.get("text");
+    match content {
+        Some(content) if content.is_list() => {
+            blocks::content(out, Some(content));
+            // Where there are blocks, `text` is usually a lossy rendering of them.
+            out.value(text.filter(|text| !copies::is_shown(out, *text)));
+        }
+        _ => {
+            blocks::content(out, text);
+            out.extra(|out| blocks::content(out, content));
+        }
+    }
     let mut attached = HashSet::new();
     for attachment in source.children("attachments") {
         let name = attachment.text_or_empty("file_name");
-        message.attachment(&name, &attachment.text_or_empty("extracted_content"));
+        out.attachment(&name, &attachment.text_or_empty("extracted_content"));
         attached.insert(name);
     }
-    for name in source.children("files").map(|file| file.text_or_empty("file_name")) {
+    for file in source.children("files") {
+        let name = file.text_or_empty("file_name");
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
         if attached.contains(&name) {
             continue;
         } else if IMAGE_EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(extension)) {
-            message.image(&name);
+            out.image(&name);
         } else {
-            message.attachment(&name, "");
+            out.attachment(&name, "");
         }
     }
-    message.records(Role::parse(source.text("sender")), source.get("created_at"))
 }

@@ -1,56 +1,134 @@
 //! A lenient view of JSON that decodes only what is asked for.
 //!
-//! Exports have no schema, so a value of an unexpected type reads as absent, and so does `null`. What is never asked
-//! for, such as megabytes of base64 or an abandoned branch, is never copied.
+//! Exports have no schema, so a value of an unexpected type reads as absent. What is never asked for, such as megabytes
+//! of base64 or an abandoned branch, is never copied.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Visitor};
 use serde_json::value::RawValue;
 
-use crate::error::{Error, Result};
+use super::account::Account;
+use super::object::Object;
 use crate::time::Timestamp;
 
-/// Levels in a tool call's arguments.
-const ARGUMENT_LEVELS: usize = 128;
+/// Levels in a value that is written out, such as a tool call's arguments.
+const LEVELS: usize = 128;
 
 /// The source text of one well-formed value.
 #[derive(Clone, Copy)]
-pub(super) struct Json<'a>(&'a str);
+pub(super) struct Json<'a> {
+    source: &'a str,
+    /// Where the objects in it report their unread keys. A value that is only peeked at has none.
+    account: Option<&'a Account>,
+}
+
+/// A value has more levels than can be written out.
+pub(super) struct TooDeep;
 
 impl<'a> Json<'a> {
+    /// `source` must be well-formed, with no white space around it.
+    pub(super) fn new(source: &'a str, account: Option<&'a Account>) -> Self {
+        Self { source, account }
+    }
+
     pub(super) fn parse(text: &'a str) -> Option<Self> {
-        serde_json::from_str::<&RawValue>(text).ok().map(|raw| Self(raw.get()))
+        serde_json::from_str::<&RawValue>(text).ok().map(|raw| Self::new(raw.get(), None))
+    }
+
+    pub(super) fn source(self) -> &'a str {
+        self.source
+    }
+
+    /// The same value, for a look that leaves nothing in the account.
+    pub(super) fn peek(self) -> Self {
+        Self::new(self.source, None)
+    }
+
+    pub(super) fn accounted(self, account: &'a Account) -> Self {
+        Self::new(self.source, Some(account))
     }
 
     /// The text of a string. An unpaired surrogate reads as U+FFFD.
     pub(super) fn text(self) -> Option<Cow<'a, str>> {
-        let inside = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        let inside = self.source.strip_prefix('"')?.strip_suffix('"')?;
         if memchr::memchr(b'\\', inside.as_bytes()).is_none() {
             return Some(inside.into());
         }
-        serde_json::from_str::<Text<'a>>(self.0).ok().map(|text| text.0)
+        serde_json::from_str::<Text<'a>>(self.source).ok().map(|text| text.0)
     }
 
     /// The text of a string, or the digits of a number.
     pub(super) fn name(self) -> Option<Cow<'a, str>> {
-        if self.is_number() { Some(self.0.into()) } else { self.text() }
+        if self.is_number() { Some(self.source.into()) } else { self.text() }
     }
 
-    pub(super) fn list(self) -> Option<Vec<Self>> {
-        let items: Vec<&RawValue> = self.0.starts_with('[').then(|| serde_json::from_str(self.0).ok())??;
-        Some(items.into_iter().map(|raw| Self(raw.get())).collect())
+    /// The items of a list, one at a time. Any other value is its own only item.
+    pub(super) fn items(self) -> impl Iterator<Item = Self> + use<'a> {
+        let mut cursor = Cursor(self.source.strip_prefix('[').unwrap_or(self.source));
+        let mut only = (!self.is_list()).then_some(self.source);
+        let next = move || if self.is_list() { cursor.value() } else { only.take() };
+        std::iter::from_fn(next).map(move |source| Self::new(source, self.account))
+    }
+
+    /// The keys and values of an object, one at a time, for an object whose keys are data.
+    pub(super) fn entries(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> + use<'a> {
+        let mut cursor = Cursor(self.source.strip_prefix('{').unwrap_or_default());
+        std::iter::from_fn(move || {
+            let key = Self::new(cursor.value()?, None).text()?;
+            Some((key, Self::new(cursor.value()?, self.account)))
+        })
     }
 
     pub(super) fn object(self) -> Option<Object<'a>> {
-        self.0.starts_with('{').then(|| Object::parse(self.0).ok())?
+        self.is_object().then(|| Object::parse(self.source, self.account).ok())?
     }
 
-    /// The members of an object; anything else has none.
+    /// The members of an object. Anything else has none, and goes into the account as not shown.
     pub(super) fn members(self) -> Object<'a> {
-        self.object().unwrap_or_default()
+        self.object().unwrap_or_else(|| {
+            if let Some(account) = self.account.filter(|_| !self.is_empty()) {
+                account.note("value");
+            }
+            Object::default()
+        })
+    }
+
+    /// Takes apart a list of objects that nest under `key`, in one pass however deep they are. Each comes before those
+    /// inside it, as its source text without that key.
+    pub(super) fn flattened(self, key: &str) -> Vec<String> {
+        let mut cursor = Cursor(self.source.strip_prefix('[').unwrap_or_default());
+        let (mut objects, mut open, mut in_list) = (Vec::<String>::new(), Vec::new(), true);
+        loop {
+            if in_list && cursor.eat('{') {
+                open.push(objects.len());
+                objects.push("{".into());
+                in_list = false;
+            } else if in_list && cursor.eat(']') {
+                in_list = false;
+            } else if in_list {
+                let Some(other) = cursor.value() else { return objects };
+                objects.push(other.into());
+            } else if let Some(&innermost) = open.last() {
+                let object: &mut String = &mut objects[innermost];
+                let Some(name) = cursor.value() else {
+                    cursor.eat('}');
+                    object.push('}');
+                    object.shrink_to_fit();
+                    open.pop();
+                    in_list = true;
+                    continue;
+                };
+                in_list = name.trim_matches('"') == key && cursor.eat('[');
+                if !in_list {
+                    let comma = if object.len() > 1 { "," } else { "" };
+                    object.extend([comma, name, ":", cursor.value().unwrap_or("null")]);
+                }
+            } else {
+                return objects;
+            }
+        }
     }
 
     /// A whole number that is not negative, however it is spelt.
@@ -59,166 +137,126 @@ impl<'a> Json<'a> {
         (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
     }
 
+    pub(super) fn timestamp(self) -> Option<Timestamp> {
+        super::times::parse(&self.name()?)
+    }
+
+    pub(super) fn flag(self) -> Option<bool> {
+        self.source.parse().ok()
+    }
+
     pub(super) fn is_null(self) -> bool {
-        self.0 == "null"
+        self.source == "null"
+    }
+
+    /// Whether it is `null`, `""`, `[]` or `{}`, which hold nothing to lose.
+    pub(super) fn is_empty(self) -> bool {
+        let is_hollow = self.is_collection() && self.source[1..].trim_ascii_start().len() == 1;
+        is_hollow || self.is_null() || self.source == r#""""#
+    }
+
+    pub(super) fn is_text(self) -> bool {
+        self.source.starts_with('"')
+    }
+
+    pub(super) fn is_list(self) -> bool {
+        self.source.starts_with('[')
+    }
+
+    pub(super) fn is_object(self) -> bool {
+        self.source.starts_with('{')
     }
 
     pub(super) fn is_collection(self) -> bool {
-        self.0.starts_with(['{', '['])
+        self.is_list() || self.is_object()
     }
 
     fn is_number(self) -> bool {
-        self.0.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        self.source.starts_with(|first: char| first == '-' || first.is_ascii_digit())
     }
 
-    /// Reads epoch seconds, epoch milliseconds or RFC 3339.
-    pub(super) fn timestamp(self) -> Result<Timestamp> {
-        let time = self.name().and_then(|text| from_epoch(&text).or_else(|| from_rfc_3339(&text)));
-        time.ok_or_else(|| Error::invalid(format!("{:.80} is not a timestamp", self.0)))
+    /// Appends the value on one line with no spaces, and with its keys in code point order. Of a repeated key, the last
+    /// counts. After an error, `line` is as it was.
+    pub(super) fn write_compact(self, line: &mut String) -> Result<(), TooDeep> {
+        let start = line.len();
+        self.write_within(line, LEVELS).inspect_err(|_| line.truncate(start))
     }
 
-    /// The value on one line with no spaces, and with its keys in code point order.
-    pub(super) fn compact(self) -> Result<String> {
-        let mut line = String::with_capacity(self.0.len());
-        self.write_compact(&mut line, ARGUMENT_LEVELS)?;
-        Ok(line)
-    }
-
-    fn write_compact(self, line: &mut String, levels: usize) -> Result<()> {
+    fn write_within(self, line: &mut String, levels: usize) -> Result<(), TooDeep> {
+        let source = self.source;
         if self.is_collection() && levels == 0 {
-            return Err(Error::limit(format!("a tool call's arguments are deeper than {ARGUMENT_LEVELS} levels")));
+            return Err(TooDeep);
         }
-        if let Some(object) = self.object() {
+        if self.is_object() {
+            // Source texts stand in for the decoded keys, which would take more memory.
+            let mut cursor = Cursor(&source[1..]);
+            let mut members: Vec<_> = std::iter::from_fn(|| cursor.value().zip(cursor.value())).collect();
+            let key = |name| Self::new(name, None).text();
+            members.sort_unstable_by(|a, b| key(a.0).cmp(&key(b.0)).then(b.0.as_ptr().cmp(&a.0.as_ptr())));
+            members.dedup_by(|a, b| key(a.0) == key(b.0));
             line.push('{');
-            for (index, (key, value)) in object.0.into_iter().collect::<BTreeMap<_, _>>().into_iter().enumerate() {
-                line.extend([if index == 0 { "" } else { "," }, &quoted(&key), ":"]);
-                value.write_compact(line, levels - 1)?;
+            for (index, (name, value)) in members.into_iter().enumerate() {
+                line.push_str(if index == 0 { "" } else { "," });
+                Self::new(name, None).write_within(line, levels)?;
+                line.push(':');
+                Self::new(value, None).write_within(line, levels - 1)?;
             }
             line.push('}');
-        } else if let Some(items) = self.list() {
+        } else if self.is_list() {
             line.push('[');
-            for (index, item) in items.into_iter().enumerate() {
+            for (index, item) in self.items().enumerate() {
                 line.push_str(if index == 0 { "" } else { "," });
-                item.write_compact(line, levels - 1)?;
+                item.write_within(line, levels - 1)?;
             }
             line.push(']');
-        } else if let Some(text) = self.text() {
-            line.push_str(&quoted(&text));
-        } else if let Some(Ok(float)) = self.0.contains(['.', 'e', 'E']).then(|| self.0.parse::<serde_json::Number>()) {
+        } else if self.is_text() {
+            // Only these two escapes have another spelling.
+            match (source.contains("\\u") || source.contains("\\/")).then(|| self.text()).flatten() {
+                Some(text) => write_quoted(line, &text),
+                None => line.push_str(source),
+            }
+        } else if let Some(Ok(float)) = source.contains(['.', 'e', 'E']).then(|| source.parse::<serde_json::Number>()) {
             line.push_str(&float.to_string());
         } else {
             // An integer keeps all its digits, however many.
-            line.push_str(if self.0 == "-0" { "0" } else { self.0 });
+            line.push_str(if source == "-0" { "0" } else { source });
         }
         Ok(())
     }
 }
 
-/// `text` as a JSON string.
-pub(super) fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+/// Appends `text` as a JSON string.
+pub(super) fn write_quoted(line: &mut String, text: &str) {
+    line.push_str(&serde_json::to_string(text).unwrap_or_default());
 }
 
-/// Rounds the decimal digits themselves to a microsecond, halves up, so that binary fractions play no part.
-fn from_epoch(number: &str) -> Option<Timestamp> {
-    const NANO: i128 = 1_000_000_000;
-    let plain: Cow<'_, str> =
-        if number.contains(['e', 'E']) { number.parse::<f64>().ok()?.to_string().into() } else { number.into() };
-    let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-    let whole_billionths = i128::from(whole.parse::<i64>().ok()?) * NANO;
-    let mut digits = fraction.chars().chain(std::iter::repeat('0')).take(9);
-    let fraction = digits.try_fold(0, |sum, digit| Some(sum * 10 + i128::from(digit.to_digit(10)?)))?;
-    let billionths = if whole.starts_with('-') { whole_billionths - fraction } else { whole_billionths + fraction };
-    let per_microsecond = if billionths > 100_000_000_000 * NANO { 1_000_000 } else { 1_000 };
-    let microseconds = (billionths + per_microsecond / 2).div_euclid(per_microsecond);
-    Timestamp::from_unix_ticks((microseconds * 10).try_into().ok()?).ok()
-}
+/// The rest of a well-formed list or object.
+struct Cursor<'a>(&'a str);
 
-fn from_rfc_3339(text: &str) -> Option<Timestamp> {
-    // The parser takes nine digits of a fraction at most, and only seven count.
-    let Some((seconds, rest)) = text.split_once('.') else { return text.parse().ok() };
-    let (digits, offset) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
-    format!("{seconds}.{digits:.7}{offset}").parse().ok()
-}
-
-/// An object's members in their order. Of a repeated key, the last counts.
-#[derive(Default)]
-pub(super) struct Object<'a>(Vec<(Cow<'a, str>, Json<'a>)>);
-
-impl<'a> Object<'a> {
-    pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(text)
+impl<'a> Cursor<'a> {
+    fn skip_separators(&mut self) {
+        self.0 = self.0.trim_start_matches([',', ':', ' ', '\t', '\n', '\r']);
     }
 
-    pub(super) fn into_members(self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
-        self.0.into_iter().filter(|(_, value)| !value.is_null())
+    fn eat(&mut self, bracket: char) -> bool {
+        self.skip_separators();
+        self.0.strip_prefix(bracket).inspect(|rest| self.0 = rest).is_some()
     }
 
-    /// Whether the key is there, even as `null`.
-    pub(super) fn has_key(&self, key: &str) -> bool {
-        self.0.iter().any(|(name, _)| name == key)
-    }
-
-    pub(super) fn get(&self, key: &str) -> Option<Json<'a>> {
-        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| *value).filter(|value| !value.is_null())
-    }
-
-    pub(super) fn text(&self, key: &str) -> Option<Cow<'a, str>> {
-        self.get(key)?.text()
-    }
-
-    /// The first string among `keys`.
-    pub(super) fn first_text(&self, keys: &[&str]) -> Option<Cow<'a, str>> {
-        keys.iter().find_map(|key| self.text(key))
-    }
-
-    /// The string under `key`, or an empty one.
-    pub(super) fn text_or_empty(&self, key: &str) -> Cow<'a, str> {
-        self.text(key).unwrap_or_default()
-    }
-
-    pub(super) fn is_true(&self, key: &str) -> bool {
-        self.get(key).is_some_and(|value| value.0 == "true")
-    }
-
-    pub(super) fn list(&self, key: &str) -> Option<Vec<Json<'a>>> {
-        self.get(key)?.list()
-    }
-
-    /// The object under `key`, or an empty one.
-    pub(super) fn child(&self, key: &str) -> Self {
-        self.get(key).map(Json::members).unwrap_or_default()
-    }
-
-    /// The objects in the list under `key`.
-    pub(super) fn children(&self, key: &str) -> impl Iterator<Item = Self> + use<'a> {
-        self.list(key).into_iter().flatten().filter_map(Json::object)
-    }
-}
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::with_capacity(12)))
-    }
-}
-
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
-        while let Some((Text(key), value)) = members.next_entry::<_, &RawValue>()? {
-            self.0.push((key, Json(value.get())));
+    /// The next key or value, or `None` at a closing bracket.
+    fn value(&mut self) -> Option<&'a str> {
+        self.skip_separators();
+        if self.0.starts_with([']', '}']) {
+            return None;
         }
-        Ok(self)
+        let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.0)).ok()?.get();
+        self.0 = &self.0[value.len()..];
+        Some(value)
     }
 }
 
 /// A string read as bytes, for which serde_json passes an unpaired surrogate on as WTF-8.
-struct Text<'a>(Cow<'a, str>);
+pub(super) struct Text<'a>(pub(super) Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Text<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

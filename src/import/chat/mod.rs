@@ -1,30 +1,45 @@
 //! Chat exports: recognising a file's format, and reading it one conversation at a time.
 
+mod account;
+mod blocks;
+#[rustfmt::skip]
+mod bookkeeping;
 mod branches;
 mod chatgpt;
+mod citations;
 mod claude_ai;
 mod claude_code;
 mod codex;
 mod conversation;
+mod copies;
+mod gemini;
 mod json;
 mod layout;
-mod message;
+mod librechat;
 mod neighbours;
+mod object;
 mod openai;
+mod responses;
 mod scraper;
+mod session;
 mod sharegpt;
 mod stream;
+mod times;
+mod transcript;
+mod writer;
 
 use std::io::Read;
 
 pub(crate) use conversation::Conversation;
 pub(crate) use neighbours::{Alone, Neighbour, Neighbours};
 
-use self::conversation::Budget;
-use self::json::{Json, Object};
+use self::account::Account;
+use self::json::Json;
 use self::layout::{Item, Items};
-use self::message::Record;
+use self::object::Object;
+use self::session::{Messages, Session};
 use self::stream::Stream;
+use self::writer::Writer;
 use crate::error::{Error, Result};
 
 /// The code of the error for a file in no known format.
@@ -40,6 +55,8 @@ pub(crate) enum Format {
     ShareGpt,
     ClaudeCode,
     Codex,
+    Gemini,
+    LibreChat,
     Scraper,
 }
 
@@ -53,7 +70,23 @@ impl Format {
             Self::ShareGpt => "sharegpt",
             Self::ClaudeCode => "claude-code",
             Self::Codex => "codex",
+            Self::Gemini => "gemini-cli",
+            Self::LibreChat => "librechat",
             Self::Scraper => "aikernel-scraper",
+        }
+    }
+
+    fn bookkeeping(self) -> &'static [&'static str] {
+        match self {
+            Self::ChatGpt => bookkeeping::CHATGPT,
+            Self::ClaudeAi => bookkeeping::CLAUDE_AI,
+            Self::OpenAi => bookkeeping::OPENAI,
+            Self::ShareGpt => bookkeeping::SHAREGPT,
+            Self::ClaudeCode => bookkeeping::CLAUDE_CODE,
+            Self::Codex => bookkeeping::CODEX,
+            Self::Gemini => bookkeeping::GEMINI,
+            Self::LibreChat => bookkeeping::LIBRECHAT,
+            Self::Scraper => &[],
         }
     }
 }
@@ -73,15 +106,21 @@ pub(crate) enum Found {
 }
 
 /// Reads one file. An error is the one that `found` returned, or means that the rest of the file cannot be read.
-pub(crate) fn read(reader: impl Read, _: &dyn Neighbours, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+pub(crate) fn read(reader: impl Read, neighbours: &dyn Neighbours, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
     let mut stream = Stream::new(reader);
     match stream.peek()? {
-        Some(b'[' | b'{') => read_objects(Items::new(stream)?, found),
+        Some(b'{') => read_objects(Items::new(stream)?, neighbours, found),
+        Some(_) if !is_scrapers(stream.held()) && layout::has_damaged_beginning(&mut stream)? => {
+            read_objects(Items::lines(stream), neighbours, found)
+        }
+        Some(b'[') => read_objects(Items::new(stream)?, neighbours, found),
         Some(b'#' | b'-') => {
+            stream.peek()?;
             let text = str::from_utf8(stream.rest()?).map_err(|_| unknown_format("it is not valid UTF-8"))?;
             let other =
                 "the scraper's Markdown has the line `# Chat History` or `# ROM:ChatHistory`, ended by LF or CRLF";
             let read = scraper::read_markdown(text).ok_or_else(|| unknown_format(other))?;
+            drop(stream);
             found(Found::Conversation { label: None, format: Format::Scraper, read })
         }
         Some(first) => Err(unknown_format(format_args!(
@@ -92,8 +131,14 @@ pub(crate) fn read(reader: impl Read, _: &dyn Neighbours, found: &mut dyn FnMut(
     }
 }
 
+/// Whether a file begins as the scraper's Markdown does, whose messages may be lines of JSON.
+fn is_scrapers(head: &[u8]) -> bool {
+    ["---\n", "---\r", "# Chat History", "# ROM:"].iter().any(|start| head.starts_with(start.as_bytes()))
+}
+
 pub(crate) fn unknown_format(cause: impl std::fmt::Display) -> Error {
-    let known = "ChatGPT, Claude.ai, OpenAI-style messages, ShareGPT, Claude Code, Codex, AIKernel's scraper";
+    let known = "ChatGPT, Claude.ai, OpenAI-style messages and items, ShareGPT, Claude Code, Codex, Gemini CLI, \
+                 LibreChat, AIKernel's scraper";
     Error::invalid(format!("not in a known format ({known}): {cause}"))
         .with_code(UNKNOWN_FORMAT)
         .with_help("`import` also takes a folder that holds `rom/`, and another archive")
@@ -108,123 +153,171 @@ pub(crate) fn is_broken_json(error: &Error) -> bool {
     error.code() == UNKNOWN_FORMAT && std::error::Error::source(error).is_some()
 }
 
-/// A conversation that is a whole file of objects.
-trait Session {
-    fn add(&mut self, object: &Object<'_>) -> Result<()>;
-    fn finish(self: Box<Self>) -> Result<Conversation>;
-}
+/// A hash that stands in for an id or a text, to save memory.
+type Fingerprint = u128;
 
-/// A file in which each object is one message.
-struct Messages {
-    read: fn(&Object<'_>) -> Result<Vec<Record>>,
-    records: Vec<Record>,
-    budget: Budget,
-}
-
-impl Session for Messages {
-    fn add(&mut self, object: &Object<'_>) -> Result<()> {
-        let records = (self.read)(object)?;
-        self.budget.spend(&records)?;
-        self.records.extend(records);
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>) -> Result<Conversation> {
-        Ok(Conversation { records: self.records, ..Conversation::default() })
-    }
+fn fingerprint(text: &str) -> Fingerprint {
+    xxhash_rust::xxh3::xxh3_128(text.as_bytes())
 }
 
 /// How a file's objects make conversations.
+#[derive(Clone, Copy)]
 enum Grouping {
-    OneEach(fn(&Object<'_>) -> Result<Conversation>),
-    AllInOne(Box<dyn Session>),
+    OneEach(fn(&Object<'_>, &Account) -> Result<Conversation>),
+    AllInOne,
 }
 
 fn recognise(object: &Object<'_>, after_header: bool) -> Option<(Format, Grouping)> {
-    let has = |key| object.get(key).is_some();
-    let messages =
-        |read| Grouping::AllInOne(Box::new(Messages { read, records: Vec::new(), budget: Budget::default() }));
+    let has = |key| object.peek(key).is_some();
+    let has_list = |key| object.peek(key).is_some_and(Json::is_list);
     Some(if has("mapping") {
         (Format::ChatGpt, Grouping::OneEach(chatgpt::read))
     } else if has("chat_messages") {
         (Format::ClaudeAi, Grouping::OneEach(claude_ai::read))
-    } else if object.list("messages").is_some() {
+    } else if librechat::recognises(object) {
+        (Format::LibreChat, Grouping::OneEach(librechat::read))
+    } else if gemini::recognises(object) {
+        (Format::Gemini, Grouping::AllInOne)
+    } else if has_list("messages") {
         (Format::OpenAi, Grouping::OneEach(openai::read))
-    } else if object
-        .list("conversations")
-        .is_some_and(|turns| turns.first().is_none_or(|turn| turn.members().has_key("from")))
-    {
+    } else if has_list("conversations") && object.peek_first("conversations").is_none_or(|turn| turn.has_key("from")) {
         (Format::ShareGpt, Grouping::OneEach(sharegpt::read))
     } else if claude_code::recognises(object) {
-        (Format::ClaudeCode, Grouping::AllInOne(Box::<claude_code::ClaudeCode>::default()))
-    } else if (has("type") && has("payload")) || (after_header && (has("type") || has("record_type"))) {
-        (Format::Codex, Grouping::AllInOne(Box::<codex::Codex>::default()))
-    } else if has("role") {
-        (Format::OpenAi, messages(openai::read_message))
+        (Format::ClaudeCode, Grouping::AllInOne)
+    } else if (has("type") && (has("payload") || after_header)) || object.peek_text("record_type") == "state" {
+        (Format::Codex, Grouping::AllInOne)
+    } else if has("role") || responses::is_item(object) {
+        (Format::OpenAi, Grouping::AllInOne)
+    } else if openai::lists_messages(object) {
+        (Format::OpenAi, Grouping::OneEach(openai::read))
     } else if has("Role") {
-        (Format::Scraper, messages(scraper::read_message))
+        (Format::Scraper, Grouping::AllInOne)
     } else {
         return None;
     })
 }
 
-fn read_objects(mut items: Items<impl Read>, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
-    let mut held = Vec::new();
-    let Some((format, grouping)) = find_format(&mut items, &mut held)? else { return Ok(()) };
-    let mut each = |visit: &mut dyn FnMut(Item<'_>) -> Result<()>| {
-        std::mem::take(&mut held).into_iter().try_for_each(|(bytes, line)| visit(Item { bytes: &bytes, line }))?;
-        while let Some(item) = items.next()? {
-            visit(item)?;
-        }
-        Ok(())
-    };
-    match grouping {
-        Grouping::OneEach(read) => {
-            let mut number = 0;
-            each(&mut |item| {
-                number += 1;
-                let object = item.object();
-                let label = Some(label(number, object.as_ref().ok()));
-                found(Found::Conversation { label, format, read: object.and_then(|object| read(&object)) })
-            })?;
-        }
-        Grouping::AllInOne(mut session) => {
-            let added = each(&mut |item| {
-                session.add(&item.object()?).map_err(|error| error.with_context(format_args!("line {}", item.line)))
-            });
-            found(Found::Conversation { label: None, format, read: added.and_then(|()| session.finish()) })?;
-        }
+fn start_session<'a>(format: Format, account: &'a Account, neighbours: &'a dyn Neighbours) -> Box<dyn Session<'a> + 'a> {
+    match format {
+        Format::ClaudeCode => Box::new(claude_code::ClaudeCode::new(account)),
+        Format::Codex => Box::new(codex::Codex::new(account, neighbours)),
+        Format::Gemini => Box::new(gemini::Gemini::new(account, neighbours)),
+        Format::Scraper => Box::new(Messages { format, read: scraper::read_message, out: Writer::new(account) }),
+        _ => Box::new(Messages { format, read: openai::read_message, out: Writer::new(account) }),
+    }
+}
+
+/// The objects that come before the one that shows the format, each with its line.
+type Preamble = Vec<(Vec<u8>, usize)>;
+
+fn read_objects(
+    mut items: Items<impl Read>,
+    neighbours: &dyn Neighbours,
+    found: &mut dyn FnMut(Found) -> Result<()>,
+) -> Result<()> {
+    let mut preamble = Vec::new();
+    match find_format(&mut items, &mut preamble)? {
+        Some((format, Grouping::OneEach(read))) => read_each(&mut items, preamble, format, read, found)?,
+        Some((format, Grouping::AllInOne)) => read_session(&mut items, preamble, format, neighbours, found)?,
+        None => return Ok(()),
+    }
+    if !items.wrapper_keys.is_empty() {
+        found(Found::NotShown { keys: std::mem::take(&mut items.wrapper_keys) })?;
     }
     items.interrupted_line.map_or(Ok(()), |line| found(Found::InterruptedLine(line)))
 }
 
-/// Reads objects into `held`, each with its line, until one shows the format. `None` for an empty list.
-fn find_format(items: &mut Items<impl Read>, held: &mut Vec<(Vec<u8>, usize)>) -> Result<Option<(Format, Grouping)>> {
+/// Reads a file in which each object is a conversation.
+fn read_each(
+    items: &mut Items<impl Read>,
+    preamble: Preamble,
+    format: Format,
+    read: fn(&Object<'_>, &Account) -> Result<Conversation>,
+    found: &mut dyn FnMut(Found) -> Result<()>,
+) -> Result<()> {
+    let mut number = 0;
+    let mut convert = |item: Item<'_>| {
+        number += 1;
+        let account = Account::new(format.bookkeeping());
+        let object = item.object(Some(&account));
+        let label = Some(label(number, object.as_ref().ok()));
+        Found::Conversation { label, format, read: object.and_then(|object| read(&object, &account)) }
+    };
+    preamble.into_iter().try_for_each(|(bytes, line)| found(convert(Item { bytes: &bytes, line })))?;
+    while let Some(item) = items.next()? {
+        let conversation = convert(item);
+        items.forget_last();
+        found(conversation)?;
+    }
+    Ok(())
+}
+
+/// Reads a file that is one conversation. A line that cannot be read is reported, and leaves a marker.
+fn read_session(
+    items: &mut Items<impl Read>,
+    preamble: Preamble,
+    format: Format,
+    neighbours: &dyn Neighbours,
+    found: &mut dyn FnMut(Found) -> Result<()>,
+) -> Result<()> {
+    let account = Account::new(format.bookkeeping());
+    let mut session = start_session(format, &account, neighbours);
+    let mut stop = None;
+    let mut add = |item: Item<'_>| match item.object(Some(&account)) {
+        Ok(object) => session.add(object),
+        Err(error) => {
+            let reported = found(Found::Damaged { part: format!("line {}", item.line), error });
+            reported.inspect_err(|error| stop = Some(error.clone()))?;
+            session::mark_damage(session.writer())
+        }
+    };
+    let add_all = || {
+        preamble.into_iter().try_for_each(|(bytes, line)| add(Item { bytes: &bytes, line }))?;
+        while let Some(item) = items.next()? {
+            add(item)?;
+            items.forget_last();
+        }
+        Ok(())
+    };
+    match (add_all(), stop) {
+        (_, Some(error)) => Err(error),
+        (Ok(()), None) => session.finish().into_iter().try_for_each(found),
+        (Err(error), None) => found(Found::Conversation { label: None, format, read: Err(error) }),
+    }
+}
+
+/// Reads objects into `preamble` until one shows the format, and puts that one back. `None` for an empty list.
+fn find_format(items: &mut Items<impl Read>, preamble: &mut Preamble) -> Result<Option<(Format, Grouping)>> {
     let (mut after_header, mut held_bytes, mut fault) = (false, 0, None);
-    while held.len() < PREAMBLE.0 && held_bytes < PREAMBLE.1 {
+    let may_have_objects = !items.is_broken_document();
+    while may_have_objects && preamble.len() < PREAMBLE.0 && held_bytes < PREAMBLE.1 {
         let item = match items.next() {
             Ok(Some(item)) => item,
             Ok(None) => break,
             Err(error) if error.kind() == crate::ErrorKind::Invalid => return Err(broken_json(error)),
             Err(error) => return Err(error),
         };
-        held.push((item.bytes.to_vec(), item.line));
-        held_bytes += item.bytes.len();
-        match item.object() {
-            Ok(object) => {
-                if let Some(known) = recognise(&object, after_header) {
-                    return Ok(Some(known));
-                }
-                after_header |= held.len() == 1 && codex::is_header(&object);
+        let known = item.object(None).map(|object| {
+            let known = recognise(&object, after_header);
+            after_header |= preamble.is_empty() && codex::is_header(&object);
+            known
+        });
+        match known {
+            Ok(Some(known)) => {
+                items.put_back();
+                return Ok(Some(known));
             }
+            Ok(None) => {}
             Err(error) => fault = fault.or(Some(error)),
         }
+        preamble.push((item.bytes.to_vec(), item.line));
+        held_bytes += item.bytes.len();
     }
-    let only_line = items.interrupted_line.filter(|_| held.is_empty());
+    let only_line = items.interrupted_line.filter(|_| preamble.is_empty());
     let only_line = only_line.map(|line| Error::invalid(format!("line {line} goes on after its first object")));
     match items.document_fault.take().or(fault).or(only_line) {
         Some(fault) => Err(broken_json(fault)),
-        None if held.is_empty() => Ok(None),
+        None if preamble.is_empty() => Ok(None),
         None => Err(unknown_format("its JSON holds no messages")),
     }
 }
@@ -232,17 +325,19 @@ fn find_format(items: &mut Items<impl Read>, held: &mut Vec<(Vec<u8>, usize)>) -
 /// Such as `conversation 3 (id "Title")`.
 fn label(number: usize, conversation: Option<&Object<'_>>) -> String {
     let name =
-        |keys: &[&str]| keys.iter().find_map(|key| conversation?.get(key)?.name()).filter(|name| !name.is_empty());
-    match (name(&["conversation_id", "id", "uuid"]), name(&["title", "name"])) {
+        |keys: &[&str]| keys.iter().find_map(|key| conversation?.peek(key)?.name()).filter(|name| !name.is_empty());
+    match (name(&["conversation_id", "id", "uuid", "conversationId"]), name(&["title", "name"])) {
         (Some(id), Some(title)) => format!("conversation {number} ({id:.80} \"{title:.80}\")"),
         (Some(name), None) | (None, Some(name)) => format!("conversation {number} ({name:.80})"),
         (None, None) => format!("conversation {number}"),
     }
 }
 
-/// The messages that a conversation must list under `key`.
-fn objects<'a>(conversation: &Object<'a>, key: &str) -> Result<Vec<Object<'a>>> {
+/// The list of messages that a conversation must have under `key`.
+fn objects<'a>(conversation: &Object<'a>, key: &str) -> Result<Json<'a>> {
     let list = conversation.list(key).ok_or_else(|| Error::invalid(format!("it has no list of `{key}`")))?;
-    let objects = list.into_iter().filter(|item| !item.is_null()).map(Json::object).collect::<Option<_>>();
-    objects.ok_or_else(|| Error::invalid(format!("an item of its `{key}` is not an object")))
+    if list.items().any(Json::is_object) || list.items().all(Json::is_null) {
+        return Ok(list);
+    }
+    Err(Error::invalid(format!("an item of its `{key}` is not an object")))
 }

@@ -1,44 +1,178 @@
-//! OpenAI-style messages: `{role, content}`, under `messages` or on their own.
+//! Messages as the model APIs take them: `{role, content}` or `{role, parts}`, in a request or on their own.
 
 use std::borrow::Cow;
 
+use super::account::Account;
+use super::citations::Citations;
 use super::conversation::Conversation;
-use super::json::{Json, Object};
-use super::message::{Message, Record, Role};
-use crate::error::Result;
+use super::json::Json;
+use super::object::Object;
+use super::writer::{self, ASSISTANT, Outcome, TOOL, Writer};
+use super::{blocks, responses};
+use crate::error::{Error, Result};
+use crate::time::Timestamp;
 
-/// Reads an object with `messages`.
-pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
-    let mut records = Vec::new();
-    for message in super::objects(conversation, "messages")? {
-        records.extend(read_message(&message)?);
+/// The keys under which a request or a response lists messages.
+const LISTS: [&str; 5] = ["messages", "contents", "history", "input", "output"];
+const SYSTEM_PROMPTS: [&str; 5] = ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
+/// What a data set of preferences has after its messages.
+const ANSWERS: [&str; 4] = ["chosen", "rejected", "preferred_output", "non_preferred_output"];
+
+/// Whether an object that is no message itself lists messages under a key other than `messages`.
+pub(super) fn lists_messages(object: &Object<'_>) -> bool {
+    let is_message = |first: Object<'_>| first.has_key("role") || responses::is_item(&first);
+    !object.has_key("role") && !responses::is_item(object) && LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message)
+}
+
+pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
+    let main = LISTS.iter().find(|key| conversation.peek(key).is_some_and(Json::is_list)).unwrap_or(&LISTS[0]);
+    let messages = super::objects(conversation, main)?;
+    let has_role = |message: Json<'_>| {
+        let message = message.peek().members();
+        message.has_key("role") || message.has_key("parts") || responses::is_item(&message)
+    };
+    if !messages.is_empty() && !messages.items().any(has_role) {
+        return Err(Error::invalid("a message has no role"));
     }
-    Ok(Conversation {
-        id: conversation.get("id").and_then(Json::name).map(Cow::into_owned),
+    let about = Conversation {
+        id: conversation.name("id").map(Cow::into_owned),
         title: conversation.text("title").map(Cow::into_owned),
-        started_at: time(conversation).map(Json::timestamp).transpose()?,
-        records,
-        other_branches: 0,
-    })
+        started_at: time(conversation),
+        ..Conversation::default()
+    };
+    let mut out = Writer::new(account);
+    read_setup(&mut out, conversation);
+    let prompt = conversation.text("input");
+    let later = LISTS.iter().filter(|key| *key != main).filter_map(|key| conversation.list(key)).collect::<Vec<_>>();
+    let (choices, answers) = (conversation.list("choices"), answers(conversation));
+    conversation.settle();
+    out.end();
+
+    out.begin(writer::USER, None);
+    out.extra(|out| out.text(&prompt.unwrap_or_default()));
+    read_messages(&mut out, messages);
+    out.extra(|out| {
+        later.into_iter().for_each(|list| read_messages(out, list));
+        for choice in choices.into_iter().flat_map(Json::items) {
+            out.read(choice.members(), |out, choice| read_message(out, &choice.child("message")));
+        }
+    });
+    write_answers(&mut out, answers, read_message);
+    Ok(Conversation { transcript: out.finish(), ..about })
 }
 
-pub(super) fn read_message(source: &Object<'_>) -> Result<Vec<Record>> {
-    let role = Role::parse(source.text("role"));
-    // An object with no role may keep its text anywhere, so it cannot pass for an empty message.
-    if source.get("role").is_none() {
-        return role.map(|_| Vec::new());
-    }
-    let mut message = Message::default();
-    message.reasoning(&source.text_or_empty("reasoning_content"));
-    message.content(source.get("content"))?;
-    message.text(&source.text_or_empty("refusal"));
-    let calls = source.children("tool_calls").map(|call| call.child("function"));
-    for function in calls.chain(source.get("function_call").and_then(Json::object)) {
-        message.tool_call(&function.text_or_empty("name"), function.get("arguments"))?;
-    }
-    message.records(role, time(source))
+fn read_messages(out: &mut Writer<'_>, list: Json<'_>) {
+    list.items().for_each(|message| out.read(message.members(), read_message));
 }
 
-fn time<'a>(source: &Object<'a>) -> Option<Json<'a>> {
-    source.get("timestamp").or_else(|| source.get("created_at"))
+/// Adds the system prompt and the tools' definitions that a conversation has beside its messages.
+pub(super) fn read_setup(out: &mut Writer<'_>, conversation: &Object<'_>) {
+    for key in SYSTEM_PROMPTS {
+        out.system("", None, |out| match conversation.unread(key) {
+            Some(prompt) if prompt.is_object() && prompt.peek().members().has_key("parts") => {
+                let prompt = prompt.members();
+                prompt.skip(&["role"]);
+                blocks::content(out, prompt.get("parts"));
+            }
+            prompt => blocks::content(out, prompt),
+        });
+    }
+    for key in ["tools", "functions"] {
+        out.system("tools", None, |out| out.value(conversation.get(key)));
+    }
+}
+
+/// Takes the chosen and the rejected answer, each with its key.
+pub(super) fn answers<'a>(conversation: &Object<'a>) -> Vec<(&'static str, Json<'a>)> {
+    ANSWERS.into_iter().filter_map(|key| Some((key, conversation.get(key)?))).collect()
+}
+
+/// Each answer is a text, a message or a list of messages.
+pub(super) fn write_answers(
+    out: &mut Writer<'_>,
+    answers: Vec<(&str, Json<'_>)>,
+    read_message: fn(&mut Writer<'_>, &Object<'_>),
+) {
+    for (key, answer) in answers.into_iter().flat_map(|(key, answers)| answers.items().map(move |it| (key, it))) {
+        out.extra(|out| {
+            out.labelled(key, |out| match answer.object() {
+                Some(message) => read_message(out, &message),
+                None => {
+                    out.begin(ASSISTANT, None);
+                    out.value(Some(answer));
+                }
+            });
+        });
+        out.end();
+    }
+}
+
+/// Adds a message, or an item of the Responses API.
+pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
+    let kind = source.peek_text("type");
+    let has_content = ["content", "parts", "text", "value"].iter().any(|key| source.has_key(key));
+    if source.peek("role").is_none() && (responses::is_item(source) || !kind.is_empty() && !has_content) {
+        return responses::read_item(out, source, time(source), &mut |_| false);
+    }
+    if source.peek("role").is_none() && !has_content {
+        return;
+    }
+    let role = writer::role(&source.text("role").unwrap_or(kind));
+    let name = source.text_or_empty("name");
+    out.begin(role.clone(), time(source));
+    if role == TOOL {
+        let call_id = source.first_text(&["tool_call_id", "call_id"]).unwrap_or_default();
+        let outcome = Outcome { tool: &name, call_id: &call_id, has_failed: blocks::has_failed(source) };
+        let is_result = |block: Object<'_>| block.peek_text("type").ends_with("result") || block.has_key("functionResponse");
+        let holds_results = ["content", "parts"].iter().filter_map(|key| source.peek_first(key)).any(is_result);
+        if holds_results && name.is_empty() && call_id.is_empty() && !outcome.has_failed {
+            read_body(out, source, blocks::content);
+        } else {
+            out.tool_result(outcome, |out| read_body(out, source, blocks::output));
+        }
+    } else {
+        out.labelled(&if name.is_empty() { String::new() } else { format!("from: {name}") }, |out| {
+            read_body(out, source, blocks::content);
+        });
+    }
+}
+
+fn read_body(out: &mut Writer<'_>, source: &Object<'_>, read_content: fn(&mut Writer<'_>, Option<Json<'_>>)) {
+    let reasoning = source.text_or_empty("reasoning_content");
+    out.reasoning(&reasoning);
+    for other in ["reasoning", "thinking"].iter().filter_map(|key| source.text(key)).filter(|it| *it != reasoning) {
+        out.extra(|out| out.reasoning(&other));
+    }
+    read_content(out, source.get("content"));
+    for key in ["parts", "text", "value"] {
+        // Some clients keep the text in `content` too.
+        let value = source.get(key).filter(|it| !(source.has_key("content") && super::copies::is_shown(out, *it)));
+        out.extra(|out| blocks::content(out, value));
+    }
+    out.text(&source.text_or_empty("refusal"));
+    for call in source.children("tool_calls") {
+        let id = call.text_or_empty("id");
+        if let Some(function) = call.read("function", Json::object) {
+            out.tool_call(&function.text_or_empty("name"), &id, function.get("arguments"));
+        } else {
+            // A custom tool, or a call with no wrapping.
+            let custom = call.read("custom", Json::object);
+            let call = custom.as_ref().unwrap_or(&call);
+            let arguments = ["input", "arguments", "args"].iter().find_map(|key| call.get(key));
+            out.plainly_unnamed(|out| out.tool_call(&call.text_or_empty("name"), &id, arguments));
+        }
+    }
+    if let Some(function) = source.read("function_call", Json::object) {
+        out.tool_call(&function.text_or_empty("name"), "", function.get("arguments"));
+    }
+    if let Some(audio) = source.read("audio", Json::object) {
+        audio.skip(&["data", "expires_at"]);
+        out.extra(|out| out.attachment("audio", &audio.text_or_empty("transcript")));
+    }
+    let mut citations = Citations::default();
+    ["annotations", "citations"].iter().for_each(|key| citations.add(out, source, key));
+}
+
+fn time(source: &Object<'_>) -> Option<Timestamp> {
+    source.time("timestamp").or_else(|| source.time("created_at"))
 }

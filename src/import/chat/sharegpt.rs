@@ -2,46 +2,67 @@
 
 use std::borrow::Cow;
 
+use super::account::Account;
 use super::conversation::Conversation;
-use super::json::{Json, Object};
-use super::message::{Message, Role};
-use crate::error::Result;
+use super::json::Json;
+use super::object::Object;
+use super::writer::{self, Outcome, SYSTEM, TOOL, USER, Writer};
+use super::{blocks, openai};
+use crate::error::{Error, Result};
 
-pub(super) fn read(conversation: &Object<'_>) -> Result<Conversation> {
-    let mut system = Message::default();
-    system.text(&conversation.text_or_empty("system"));
-    let mut records = system.records(Ok(Role::System), None)?;
-
-    let mut images = conversation.list("images").unwrap_or_default();
-    for turn in super::objects(conversation, "conversations")? {
-        let from = turn.text("from");
-        let role = Role::parse(from.as_deref());
-        // An object with no sender may keep its text anywhere, so it cannot pass for an empty turn.
-        let Some(from) = from else { return role.map(|_| Conversation::default()) };
-        let mut message = Message::default();
-        let value = from.eq_ignore_ascii_case("function_call").then(|| turn.text_or_empty("value"));
-        match value.as_deref().and_then(calls) {
-            Some(calls) => {
-                calls
-                    .iter()
-                    .try_for_each(|call| message.tool_call(&call.text_or_empty("name"), call.get("arguments")))?;
-            }
-            None => message.content(turn.get("value"))?,
-        }
-        if matches!(role, Ok(Role::User)) {
-            images.drain(..).for_each(|image| message.image(&image.text().unwrap_or_default()));
-        }
-        records.extend(message.records(role, None)?);
+pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
+    let turns = super::objects(conversation, "conversations")?;
+    if !turns.is_empty() && !turns.items().any(|turn| turn.peek().members().has_key("from")) {
+        return Err(Error::invalid("a message has no role"));
     }
-    let id = conversation.get("id").and_then(Json::name).map(Cow::into_owned);
-    Ok(Conversation { id, records, ..Conversation::default() })
+    let id = conversation.name("id").map(Cow::into_owned);
+    let mut out = Writer::new(account);
+    out.begin(SYSTEM, None);
+    out.text(&conversation.text_or_empty("system"));
+    openai::read_setup(&mut out, conversation);
+    out.system("title", None, |out| out.value(conversation.get("title")));
+    let has_prompt = || turns.items().any(|turn| sender(&turn.peek().members()) == USER);
+    let mut images = conversation.read("images", |images| (images.is_list() && has_prompt()).then_some(images));
+    let answers = openai::answers(conversation);
+    conversation.settle();
+    out.end();
+
+    for turn in turns.items() {
+        out.read(turn.members(), |out, turn| {
+            read_turn(out, turn);
+            for image in images.take_if(|_| sender(turn) == USER).into_iter().flat_map(Json::items) {
+                out.image(&image.text().unwrap_or_default());
+            }
+        });
+    }
+    openai::write_answers(&mut out, answers, read_turn);
+    Ok(Conversation { id, transcript: out.finish(), ..Conversation::default() })
 }
 
-/// The calls in a value that is `{name, arguments}` or a list of those.
-fn calls(value: &str) -> Option<Vec<Object<'_>>> {
-    let value = Json::parse(value)?;
-    let calls = value.list().unwrap_or_else(|| vec![value]).into_iter();
-    let calls: Vec<_> =
-        calls.map(|call| call.object().filter(|call| call.text("name").is_some())).collect::<Option<_>>()?;
-    (!calls.is_empty()).then_some(calls)
+fn sender(turn: &Object<'_>) -> writer::Role {
+    writer::role(&turn.text_or_empty("from"))
+}
+
+fn read_turn(out: &mut Writer<'_>, turn: &Object<'_>) {
+    if !turn.has_key("from") {
+        return openai::read_message(out, turn);
+    }
+    out.begin(sender(turn), None);
+    let is_call = turn.peek_text("from").eq_ignore_ascii_case("function_call");
+    let text = is_call.then(|| turn.peek_text("value"));
+    let value = turn.get("value");
+    match text.as_deref().and_then(Json::parse).filter(|calls| are_calls(*calls)) {
+        Some(calls) => {
+            for call in calls.accounted(out.account).items().map(Json::members) {
+                out.tool_call(&call.text_or_empty("name"), &call.text_or_empty("id"), call.get("arguments"));
+            }
+        }
+        None if sender(turn) == TOOL => out.tool_result(Outcome::default(), |out| blocks::output(out, value)),
+        None => blocks::content(out, value),
+    }
+}
+
+/// Whether a value is `{name, arguments}` or a list of those.
+fn are_calls(value: Json<'_>) -> bool {
+    !value.is_empty() && value.items().all(|call| call.members().text("name").is_some())
 }

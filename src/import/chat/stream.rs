@@ -46,6 +46,16 @@ impl<R: Read> Stream<R> {
         self.start += std::mem::take(&mut self.cursor);
     }
 
+    /// Lets go of everything before the cursor, and frees its memory if it is much.
+    pub(super) fn shrink(&mut self) {
+        let is_much = self.cursor > 4 * CHUNK && self.cursor > self.held().len() / 4;
+        self.release();
+        if is_much {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            self.buffer.shrink_to_fit();
+        }
+    }
+
     pub(super) fn back_to(&mut self, earlier: usize) {
         self.cursor = earlier;
     }
@@ -131,7 +141,7 @@ impl<R: Read> Stream<R> {
         Ok(&self.held()[self.cursor..])
     }
 
-    fn held(&self) -> &[u8] {
+    pub(super) fn held(&self) -> &[u8] {
         &self.buffer[self.start..]
     }
 

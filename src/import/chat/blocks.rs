@@ -1,0 +1,226 @@
+//! A message's content: a string, or a list of blocks as Anthropic, OpenAI, Google and their imitators write them.
+
+use std::borrow::Cow;
+
+use super::citations::Citations;
+use super::json::Json;
+use super::object::Object;
+use super::writer::{Outcome, Writer, without_data};
+
+/// Blocks that may lie inside one another.
+const LEVELS: usize = 16;
+
+/// Adds content that is a string, a block or a list of those.
+pub(super) fn content(out: &mut Writer<'_>, content: Option<Json<'_>>) {
+    let Some(content) = content else { return };
+    if out.depth == LEVELS {
+        return out.not_shown("content of too many levels", "");
+    }
+    out.depth += 1;
+    for item in content.items() {
+        if let Some(text) = item.text() {
+            out.text(&text);
+        } else if let Some(object) = item.object() {
+            block(out, &object, item);
+        } else {
+            out.value(Some(item));
+        }
+    }
+    out.depth -= 1;
+}
+
+/// Adds what a tool returned. Data that is no block is shown as JSON.
+pub(super) fn output(out: &mut Writer<'_>, output: Option<Json<'_>>) {
+    let is_block = |item: Json<'_>| {
+        let object = item.peek().members();
+        item.is_text() || object.peek("type").is_some_and(Json::is_text) || object.peek("text").is_some_and(Json::is_text)
+    };
+    match output {
+        Some(data) if data.is_collection() && !data.items().any(is_block) => out.value(output),
+        _ => content(out, output),
+    }
+}
+
+/// Whether an object says that a call has failed.
+pub(super) fn has_failed(result: &Object<'_>) -> bool {
+    let is_failure = |status: &str| matches!(status, "failed" | "error" | "cancelled" | "declined" | "incomplete");
+    // Each flag must be read, so none is skipped.
+    result.is_true("is_error")
+        | result.is_true("isError")
+        | (result.read("success", Json::flag) == Some(false))
+        | is_failure(&result.peek_text("status"))
+}
+
+/// Adds one block. `whole` is its source.
+pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
+    let kind = block.text_or_empty("type");
+    match &*kind {
+        "thinking" => {
+            out.reasoning(&block.text_or_empty("thinking"));
+            out.extra(|out| {
+                out.reasoning(&block.text_or_empty("text"));
+                block.children("summaries").for_each(|it| out.reasoning(&it.text_or_empty("summary")));
+            });
+        }
+        "tool_use" => out.tool_call(&block.text_or_empty("name"), &block.text_or_empty("id"), block.get("input")),
+        "tool_result" => result(out, block),
+        "image" | "image_url" | "input_image" => image(out, block),
+        "file" => file(out, block, &block.child("file")),
+        "document" => document(out, block),
+        "input_audio" => {
+            block.skip(&["input_audio", "audio_url"]);
+            out.attachment("", "");
+        }
+        _ => {
+            if let Some(text) = block.first_text(&["text", "transcript", "refusal"]) {
+                out.labelled(if block.is_true("thought") { "reasoning" } else { "" }, |out| out.text(&text));
+                out.extra(|out| web_page(out, block));
+            } else {
+                out.extra(|out| other_block(out, block, &kind, whole));
+            }
+        }
+    }
+    let mut citations = Citations::default();
+    citations.add(out, block, "citations");
+    citations.add(out, block, "annotations");
+    block.read("display_content", |copy| super::copies::is_shown(out, copy).then_some(()));
+    if matches!(&*kind, "tool_use" | "tool_result") {
+        out.labelled("note", |out| out.value(block.get("message")));
+    }
+}
+
+/// Adds a block that has no text of its own.
+fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json<'_>) {
+    match kind {
+        "server_tool_use" | "mcp_tool_use" | "tool-call" => {
+            let tool = qualified(block.text("server_name"), block.first_text(&["name", "toolName"]));
+            let id = block.first_text(&["toolCallId", "id"]).unwrap_or_default();
+            out.tool_call(&tool, &id, block.get("input").or_else(|| block.get("args")));
+        }
+        _ if kind.ends_with("_tool_result") || kind == "tool-result" => result(out, block),
+        "tool_reference" => out.tagged("tool reference", &block.first_text(&["tool_name", "name"]).unwrap_or_default(), ""),
+        "tool_search_tool_search_result" => content(out, block.get("tool_references")),
+        "web_search_result" | "web_fetch_result" | "search_result" | "resource_link" => {
+            Citations::default().source(out, block);
+            content(out, block.get("content"));
+        }
+        "input_file" | "image_file" | "container_upload" => file(out, block, &block.child("image_file")),
+        "compaction" => out.labelled("summary", |out| content(out, block.get("content"))),
+        "token_budget" => {}
+        "" if gemini_part(out, block) => {}
+        "" | "text" | "input_text" | "output_text" => {
+            // The Assistants API has `text: {value, annotations}`.
+            let inner = block.child("text");
+            out.text(&inner.text_or_empty("value"));
+            Citations::default().add(out, &inner, "annotations");
+            content(out, block.get("value").or_else(|| block.get("content")));
+        }
+        // What a server's tool returned, such as a program's output, and any data in a tool's result.
+        _ if out.is_in_result() && !block.has_key("data") && !block.has_key("encrypted_content") => {
+            block.skip_all();
+            out.value(Some(whole));
+        }
+        _ => {
+            block.skip_all();
+            out.not_shown("block", kind);
+        }
+    }
+}
+
+fn result(out: &mut Writer<'_>, block: &Object<'_>) {
+    let returned = ["content", "output", "result"].iter().find_map(|key| block.get(key));
+    // A server's tool reports a failure inside its result.
+    let inner = returned.filter(|it| it.is_object()).map(|it| it.peek().members()).unwrap_or_default();
+    let has_exit_code = inner.peek("return_code").is_some_and(|code| code.count() != Some(0));
+    let outcome = Outcome {
+        tool: &block.first_text(&["name", "toolName"]).unwrap_or_default(),
+        call_id: &block.first_text(&["tool_use_id", "toolCallId"]).unwrap_or_default(),
+        has_failed: has_failed(block) || has_exit_code || inner.peek_text("type").ends_with("_error"),
+    };
+    out.tool_result(outcome, |out| output(out, returned));
+}
+
+/// The page that a text comes from, as in the results of Claude.ai's searches.
+fn web_page(out: &mut Writer<'_>, block: &Object<'_>) {
+    if let Some(url) = block.text("url") {
+        out.tagged("source", &format!("{} {url}", block.text_or_empty("title")), "");
+    }
+}
+
+fn image(out: &mut Writer<'_>, block: &Object<'_>) {
+    if block.peek_text("type") == "image" {
+        let source = block.child("source");
+        source.skip(&["data"]);
+        let inline = || format!("data:{}", source.text_or_empty("media_type")).into();
+        out.image(&source.text("url").unwrap_or_else(inline));
+    } else {
+        out.image(&block.text("image_url").unwrap_or_else(|| block.child("image_url").text_or_empty("url")));
+    }
+}
+
+/// Adds a file that `inner`, or else the block itself, describes.
+fn file(out: &mut Writer<'_>, block: &Object<'_>, inner: &Object<'_>) {
+    let keys = ["filename", "file_id", "file_url"];
+    let is_outer = block.peek_text("type") != "file";
+    let name = inner.first_text(&keys).or_else(|| block.first_text(&keys).filter(|_| is_outer));
+    out.attachment(without_data(&name.unwrap_or_default()), "");
+    if !is_outer && let Some(name) = block.first_text(&keys) {
+        out.tagged("name", &name, "");
+    }
+    [block, inner].iter().for_each(|it| it.skip(&["file_data", "file_id"]));
+}
+
+fn document(out: &mut Writer<'_>, block: &Object<'_>) {
+    let source = block.child("source");
+    let data = source.get("data").filter(|_| source.peek_text("type") == "text");
+    out.attachment(&block.text_or_empty("title"), &data.and_then(Json::text).unwrap_or_default());
+    web_page(out, &source);
+    out.extra(|out| content(out, source.get("content")));
+    out.labelled("context", |out| out.value(block.get("context")));
+    // Here `citations` is a setting.
+    block.read("citations", |setting| setting.peek().object().filter(|it| !it.has_other_keys(&["enabled"])));
+}
+
+/// Adds one of Google's parts, whose kind is its key. False if it is none.
+fn gemini_part(out: &mut Writer<'_>, part: &Object<'_>) -> bool {
+    let child = |keys: [&str; 2]| keys.iter().find_map(|key| part.read(key, Json::object));
+    if let Some(call) = child(["functionCall", "function_call"]) {
+        out.tool_call(&call.text_or_empty("name"), &call.text_or_empty("id"), call.get("args"));
+    } else if let Some(answer) = child(["functionResponse", "function_response"]) {
+        let has_failed = answer.peek_child("response").peek("error").is_some();
+        let outcome = Outcome { tool: &answer.text_or_empty("name"), call_id: &answer.text_or_empty("id"), has_failed };
+        out.tool_result(outcome, |out| function_response(out, &answer));
+    } else if let Some(data) = child(["inlineData", "inline_data"]).or_else(|| child(["fileData", "file_data"])) {
+        data.skip(&["data"]);
+        let media_type = data.first_text(&["mimeType", "mime_type"]).unwrap_or_default();
+        let name = data.first_text(&["fileUri", "file_uri"]).unwrap_or_else(|| format!("data:{media_type}").into());
+        if media_type.starts_with("image/") { out.image(&name) } else { out.attachment(&name, "") }
+    } else if let Some(code) = part.get("executableCode") {
+        out.tool_call("code_execution", "", Some(code));
+    } else if let Some(result) = part.read("codeExecutionResult", Json::object) {
+        let has_failed = result.text("outcome").is_some_and(|outcome| outcome != "OUTCOME_OK");
+        let outcome = Outcome { tool: "code_execution", call_id: "", has_failed };
+        out.tool_result(outcome, |out| out.value(result.get("output")));
+    } else {
+        return false;
+    }
+    true
+}
+
+/// Adds the content of a `functionResponse`.
+pub(super) fn function_response(out: &mut Writer<'_>, answer: &Object<'_>) {
+    let response = answer.get("response");
+    let fields = response.map(|it| it.peek().members()).unwrap_or_default();
+    let only = ["output", "error"].into_iter().find(|key| !fields.has_other_keys(&[key]) && fields.has_key(key));
+    out.value(only.map_or(response, |key| fields.get(key)));
+    content(out, answer.get("parts"));
+}
+
+/// A tool's name, after that of its server or namespace.
+pub(super) fn qualified<'a>(group: Option<Cow<'_, str>>, tool: Option<Cow<'a, str>>) -> Cow<'a, str> {
+    let tool = tool.unwrap_or_default();
+    match group.filter(|group| !group.is_empty()) {
+        Some(group) => format!("{group}.{tool}").into(),
+        None => tool,
+    }
+}

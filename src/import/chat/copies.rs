@@ -1,0 +1,45 @@
+//! Telling whether a key only repeats what a message already shows, as the keys that feed a program's screen do.
+
+use memchr::memmem;
+
+use super::json::Json;
+use super::writer::Writer;
+
+/// A value with more parts than this is not taken for a copy, since each costs a search of the message.
+const PARTS: usize = 64;
+/// What Claude.ai's plain text has in the place of a block.
+const PLACEHOLDERS: [&str; 2] = ["```", "This block is not supported on your current device yet."];
+
+/// Whether the message shows each line of each string in `copy`. White space does not count.
+pub(super) fn is_shown(out: &Writer<'_>, copy: Json<'_>) -> bool {
+    let (shown, mut squeezed_shown) = (out.message_text(), None);
+    let (mut pending, mut parts) = (vec![copy.peek()], 0);
+    while let Some(value) = pending.pop() {
+        if value.is_object() {
+            let entries = value.entries().filter(|(key, _)| !matches!(&**key, "type" | "filePath"));
+            pending.extend(entries.map(|(_, value)| value).take(PARTS + 1));
+        } else if value.is_list() {
+            pending.extend(value.items().take(PARTS + 1));
+        } else if let Some(text) = value.text()
+            && memmem::find(shown.as_bytes(), text.trim().as_bytes()).is_none()
+            && !has_lines(squeezed_shown.get_or_insert_with(|| squeezed(shown)), &text)
+        {
+            return false;
+        }
+        parts += 1;
+        if parts > PARTS {
+            return false;
+        }
+    }
+    true
+}
+
+/// Whether the lines of `text` come in `shown` in their order.
+fn has_lines(shown: &[u8], text: &str) -> bool {
+    let mut lines = text.lines().filter(|line| !PLACEHOLDERS.contains(&line.trim())).map(squeezed);
+    lines.try_fold(shown, |rest, line| Some(&rest[memmem::find(rest, &line)? + line.len()..])).is_some()
+}
+
+fn squeezed(text: &str) -> Vec<u8> {
+    text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect()
+}
