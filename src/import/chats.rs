@@ -187,7 +187,7 @@ impl<'a, 'f> Chats<'a, 'f> {
             not_shown: conversation.not_shown(),
         };
         match conversation.into_history(format, namespace, stem, default_time.unwrap_or(Timestamp::UNIX_EPOCH)) {
-            Ok(history) => self.feed.push(Work::Rom { item, rom: history.into(), dropped }),
+            Ok((history, plain)) => self.feed.push(Work::Chat { item, history: Box::new(history), plain, dropped }),
             Err(error) => self.feed.fail(item, error),
         }
     }

@@ -33,7 +33,9 @@ pub(super) fn content(out: &mut Writer<'_>, content: Option<Json<'_>>) {
 pub(super) fn output(out: &mut Writer<'_>, output: Option<Json<'_>>) {
     let is_block = |item: Json<'_>| {
         let object = item.peek().members();
-        item.is_text() || object.peek("type").is_some_and(Json::is_text) || object.peek("text").is_some_and(Json::is_text)
+        item.is_text()
+            || object.peek("type").is_some_and(Json::is_text)
+            || object.peek("text").is_some_and(Json::is_text)
     };
     match output {
         Some(data) if data.is_collection() && !data.items().any(is_block) => out.value(output),
@@ -98,7 +100,9 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
             out.tool_call(&tool, &id, block.get("input").or_else(|| block.get("args")));
         }
         _ if kind.ends_with("_tool_result") || kind == "tool-result" => result(out, block),
-        "tool_reference" => out.tagged("tool reference", &block.first_text(&["tool_name", "name"]).unwrap_or_default(), ""),
+        "tool_reference" => {
+            out.tagged("tool reference", &block.first_text(&["tool_name", "name"]).unwrap_or_default(), "")
+        }
         "tool_search_tool_search_result" => content(out, block.get("tool_references")),
         "web_search_result" | "web_fetch_result" | "search_result" | "resource_link" => {
             Citations::default().source(out, block);

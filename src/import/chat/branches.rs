@@ -46,7 +46,8 @@ pub(super) fn visible<'a>(
     current: Option<&str>,
     time: &dyn Fn(&Node<'a>) -> Option<Timestamp>,
 ) -> Visible {
-    let by_id: HashMap<&str, u32> = nodes.iter().zip(0..).filter_map(|(it, at)| Some((it.id.as_deref()?, at))).collect();
+    let by_id: HashMap<&str, u32> =
+        nodes.iter().zip(0..).filter_map(|(it, at)| Some((it.id.as_deref()?, at))).collect();
     let origin = nodes.first().filter(|_| order == Order::Listed).and_then(|first| first.parent.as_deref());
     let find = |id: &str| by_id.get(id).copied().or((Some(id) == origin).then_some(nodes.len() as u32));
     let parents = nodes.iter().map(|node| find(node.parent.as_deref()?)).chain([None]).collect();
@@ -80,7 +81,8 @@ impl Forest<'_, '_> {
     fn cut_cycles(&mut self) {
         let mut reached_from = vec![u32::MAX; self.parents.len()];
         for start in 0..self.nodes.len() {
-            let mut first_visit = |node: usize| (reached_from[node] == u32::MAX).then(|| reached_from[node] = start as u32);
+            let mut first_visit =
+                |node: usize| (reached_from[node] == u32::MAX).then(|| reached_from[node] = start as u32);
             let met = self.ancestry(start).find(|&node| first_visit(node).is_none());
             if let Some(met) = met.filter(|&met| reached_from[met] == start as u32) {
                 let cycle = self.ancestry(met).skip(1).take_while(|&node| node != met).chain([met]);
@@ -118,7 +120,8 @@ impl Forest<'_, '_> {
         let mut roots = vec![u32::MAX; self.parents.len()];
         let mut is_leaf = vec![true; self.parents.len()];
         for node in 0..self.nodes.len() {
-            let known = self.ancestry(node).find(|&it| roots[it] != u32::MAX || self.parent(it).is_none()).unwrap_or(node);
+            let known =
+                self.ancestry(node).find(|&it| roots[it] != u32::MAX || self.parent(it).is_none()).unwrap_or(node);
             let root = if roots[known] == u32::MAX { known as u32 } else { roots[known] };
             self.ancestry(node).take_while(|&it| it != known).chain([known]).for_each(|it| roots[it] = root);
             self.parent(node).inspect(|&parent| is_leaf[parent] = false);

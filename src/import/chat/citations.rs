@@ -47,7 +47,8 @@ impl Citations {
         let quote = source.first_text(&["cited_text", "snippet", "text"]).unwrap_or_default();
         self.write(out, format!("{title} {place}").trim(), &quote);
         NESTED.iter().for_each(|key| self.add(out, source, key));
-        if let Some(words) = source.read("alt", |alt| alt.text()).filter(|alt| !is_in_place(source) && !alt.is_empty()) {
+        if let Some(words) = source.read("alt", |alt| alt.text()).filter(|alt| !is_in_place(source) && !alt.is_empty())
+        {
             self.write(out, "", &words);
         }
         source.skip(bookkeeping::CITATION);

@@ -1,10 +1,12 @@
-//! A conversation as read from any format, and the parts of the history that it becomes.
-
-use std::borrow::Cow;
+//! A conversation as read from any format, and the history that it becomes.
 
 use super::Format;
 use super::transcript::{Kind, Record, Transcript};
-use crate::history::{HistoryOptions, TurnText};
+use crate::error::Result;
+use crate::history::{
+    History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
+};
+use crate::id::{RomId, RomKind};
 use crate::time::Timestamp;
 
 /// The visible branch of one conversation.
@@ -20,15 +22,20 @@ pub(crate) struct Conversation {
     pub(crate) other_branches: u64,
 }
 
+/// A conversation as romdb 0.1 stored it: the [plain view](Transcript::plain) of its records.
+///
+/// A conversation with no id of its own is known by its messages alone. A bar on the plain messages would miss a
+/// fuller history, so an import checks this form against the bars too.
+pub(crate) struct PlainForm {
+    transcript: Transcript,
+    /// The time of a first record that has none.
+    start: Timestamp,
+}
+
 impl Conversation {
     /// Whether it has no message, although it may have markers of other things.
     pub(crate) fn is_empty(&self) -> bool {
         self.records().all(|record| record.kind == Kind::Markers)
-    }
-
-    /// The id that its source gives it.
-    pub(crate) fn id(&self) -> Option<&str> {
-        present(&self.id)
     }
 
     /// Images and attachments that the records only name.
@@ -46,12 +53,43 @@ impl Conversation {
         self.start().is_none()
     }
 
-    pub(crate) fn front_matter(&self, format: Format) -> HistoryOptions {
+    /// The history, under a name that changes whenever its content does, and the plain form if bars may go by that.
+    pub(crate) fn into_history(
+        self,
+        format: Format,
+        namespace: &str,
+        file_stem: &str,
+        default_time: Timestamp,
+    ) -> Result<(History, Option<PlainForm>)> {
+        self.transcript.check_size()?;
+        let mut options = self.front_matter(format);
+        let plain_start = self.started_at.unwrap_or(default_time);
+        let start = self.start().unwrap_or(default_time);
+        let plain = PlainForm { transcript: self.transcript, start: plain_start };
+        let turns = turns(&plain.transcript, start);
+        let name = imported_name(present(&self.id).unwrap_or(file_stem), &options, turns.clone());
+
+        let needs_plain_form = plain.transcript.has_extras() && !Identity::has_unique_id(&options);
+        if needs_plain_form {
+            let each_turn = |visit: &mut dyn FnMut(TurnText<'_>)| {
+                turns.clone().for_each(visit);
+                Ok(())
+            };
+            // The name leaves this key out, because a bar on a name is checked without it.
+            if let Some(hashes) = plain_messages(&each_turn, &|visit| plain.each_turn(visit))? {
+                options = options.field(PLAIN_KEY, hashes);
+            }
+        }
+        let history = History::from_texts(&RomId::new(RomKind::History, namespace, &name)?, turns, &options)?;
+        Ok((history, needs_plain_form.then_some(plain)))
+    }
+
+    fn front_matter(&self, format: Format) -> HistoryOptions {
         let start = self.start().map(|time| time.to_string());
         let fields = [
             ("source", Some(format.name())),
-            ("source_id", self.id()),
-            ("parent_source_id", present(&self.parent_id)),
+            ("source_id", present(&self.id)),
+            (PARENT_KEY, present(&self.parent_id)),
             ("title", present(&self.title)),
             ("started_at", start.as_deref()),
         ];
@@ -59,50 +97,45 @@ impl Conversation {
         fields.fold(HistoryOptions::new(), |options, (key, text)| options.field(key, text))
     }
 
-    /// The records. One with no time takes that of the one before it, else the conversation's, else `default_time`.
-    pub(crate) fn turns(&self, default_time: Timestamp) -> impl Iterator<Item = TurnText<'_>> + Clone {
-        let transcript = &self.transcript;
-        transcript.kept().scan(self.start().unwrap_or(default_time), |timestamp, (number, record)| {
-            *timestamp = record.time().unwrap_or(*timestamp);
-            let (role, content) = (transcript.role(number), transcript.content(number).trim());
-            Some(TurnText { role, content, timestamp: *timestamp })
-        })
-    }
-
-    /// Each role, content and time of the [plain view](Transcript::plain), unless that is the same as the records.
-    pub(crate) fn plain_turns(
-        &self,
-        default_time: Timestamp,
-    ) -> Option<impl Iterator<Item = (&str, Cow<'_, str>, Timestamp)>> {
-        let transcript = &self.transcript;
-        let turns = transcript.plain().scan(self.started_at.unwrap_or(default_time), |time, (number, content)| {
-            *time = transcript.records[number].time().unwrap_or(*time);
-            let content = match content {
-                Cow::Borrowed(content) => content.trim().into(),
-                Cow::Owned(content) => content.trim().to_owned().into(),
-            };
-            Some((transcript.role(number), content, *time))
-        });
-<<<<<<< HEAD
-        let turns: Vec<Turn> = turns.collect();
-        let name = imported_name(&stem, &options, turns.iter().map(Turn::text));
-        History::from_turns(&RomId::new(RomKind::History, namespace, &name)?, &turns, &options)
-=======
-        transcript.has_extras().then_some(turns)
-    }
-
     /// Extras before the first message, such as a system prompt, do not change when a conversation began.
     fn start(&self) -> Option<Timestamp> {
-        self.started_at.or_else(|| match self.transcript.plain().next() {
-            Some((first, _)) => self.transcript.records[first].time(),
+        self.started_at.or_else(|| match self.transcript.first_plain_record() {
+            Some(first) => first.time(),
             None => self.records().find_map(Record::time),
         })
     }
 
     fn records(&self) -> impl Iterator<Item = &Record> {
         self.transcript.kept().map(|(_, record)| record)
->>>>>>> b74a5cf (Account for every line, block and key of a chat)
     }
+}
+
+impl PlainForm {
+    /// About the memory that it holds.
+    pub(crate) fn size(&self) -> usize {
+        self.transcript.size()
+    }
+
+    pub(crate) fn each_turn(&self, visit: &mut dyn FnMut(TurnText<'_>)) -> Result<()> {
+        let mut timestamp = self.start;
+        for (number, content) in self.transcript.plain() {
+            timestamp = self.transcript.records[number].time().unwrap_or(timestamp);
+            visit(TurnText { role: self.transcript.role(number), content: content.trim(), timestamp });
+        }
+        Ok(())
+    }
+}
+
+/// The records as turns. A record with no time takes that of the record before it, or else `start`.
+fn turns(transcript: &Transcript, start: Timestamp) -> impl Iterator<Item = TurnText<'_>> + Clone {
+    transcript.kept().scan(start, |timestamp, (number, record)| {
+        *timestamp = record.time().unwrap_or(*timestamp);
+        Some(TurnText {
+            role: transcript.role(number),
+            content: transcript.content(number).trim(),
+            timestamp: *timestamp,
+        })
+    })
 }
 
 fn present(text: &Option<String>) -> Option<&str> {

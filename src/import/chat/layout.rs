@@ -163,7 +163,10 @@ fn sample(head: &[u8]) -> Sample {
     let lines = head.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     let lines: Vec<_> = lines.take(SAMPLE_LINES).collect();
     let is_whole = |line: &[u8]| line.trim_ascii_end().ends_with(b"}") || !line.ends_with(b"\n");
-    Sample { lines: lines.len(), objects: lines.iter().filter(|line| line.starts_with(b"{\"") && is_whole(line)).count() }
+    Sample {
+        lines: lines.len(),
+        objects: lines.iter().filter(|line| line.starts_with(b"{\"") && is_whole(line)).count(),
+    }
 }
 
 /// Whether a file that does not begin with `{` has one object a line all the same, after a damaged beginning.

@@ -15,7 +15,10 @@ const LISTS: [&str; 2] = ["messagesTree", "messages"];
 
 pub(super) fn recognises(object: &Object<'_>) -> bool {
     let mut firsts = LISTS.iter().filter_map(|key| object.peek_first(key));
-    firsts.any(|first| !first.has_key("role") && (first.has_key("isCreatedByUser") || first.has_key("messageId") && first.has_key("sender")))
+    firsts.any(|first| {
+        !first.has_key("role")
+            && (first.has_key("isCreatedByUser") || first.has_key("messageId") && first.has_key("sender"))
+    })
 }
 
 pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
@@ -49,7 +52,12 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
 
 fn node(source: Json<'_>) -> Node<'_> {
     let message = source.members();
-    Node { id: message.name("messageId"), parent: message.name("parentMessageId"), source, is_from_user: is_from_user(&message) }
+    Node {
+        id: message.name("messageId"),
+        parent: message.name("parentMessageId"),
+        source,
+        is_from_user: is_from_user(&message),
+    }
 }
 
 fn is_from_user(message: &Object<'_>) -> bool {
@@ -97,7 +105,9 @@ fn read_part(out: &mut Writer<'_>, part: &Object<'_>, whole: Json<'_>) {
             out.tool_call(&tool, &id, ["args", "arguments", "input"].iter().find_map(|key| call.get(key)));
             if let Some(output) = call.get("output").or_else(|| call.get("outputs")) {
                 let has_failed = output.source().starts_with("\"Error processing tool");
-                out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| blocks::output(out, Some(output)));
+                out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| {
+                    blocks::output(out, Some(output))
+                });
             }
         }
         _ => blocks::block(out, part, whole),

@@ -30,7 +30,7 @@ mod writer;
 
 use std::io::Read;
 
-pub(crate) use conversation::Conversation;
+pub(crate) use conversation::{Conversation, PlainForm};
 pub(crate) use neighbours::{Alone, Neighbour, Neighbours};
 
 use self::account::Account;
@@ -106,7 +106,11 @@ pub(crate) enum Found {
 }
 
 /// Reads one file. An error is the one that `found` returned, or means that the rest of the file cannot be read.
-pub(crate) fn read(reader: impl Read, neighbours: &dyn Neighbours, found: &mut dyn FnMut(Found) -> Result<()>) -> Result<()> {
+pub(crate) fn read(
+    reader: impl Read,
+    neighbours: &dyn Neighbours,
+    found: &mut dyn FnMut(Found) -> Result<()>,
+) -> Result<()> {
     let mut stream = Stream::new(reader);
     match stream.peek()? {
         Some(b'{') => read_objects(Items::new(stream)?, neighbours, found),
@@ -197,7 +201,11 @@ fn recognise(object: &Object<'_>, after_header: bool) -> Option<(Format, Groupin
     })
 }
 
-fn start_session<'a>(format: Format, account: &'a Account, neighbours: &'a dyn Neighbours) -> Box<dyn Session<'a> + 'a> {
+fn start_session<'a>(
+    format: Format,
+    account: &'a Account,
+    neighbours: &'a dyn Neighbours,
+) -> Box<dyn Session<'a> + 'a> {
     match format {
         Format::ClaudeCode => Box::new(claude_code::ClaudeCode::new(account)),
         Format::Codex => Box::new(codex::Codex::new(account, neighbours)),

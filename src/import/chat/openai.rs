@@ -14,14 +14,17 @@ use crate::time::Timestamp;
 
 /// The keys under which a request or a response lists messages.
 const LISTS: [&str; 5] = ["messages", "contents", "history", "input", "output"];
-const SYSTEM_PROMPTS: [&str; 5] = ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
+const SYSTEM_PROMPTS: [&str; 5] =
+    ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
 /// What a data set of preferences has after its messages.
 const ANSWERS: [&str; 4] = ["chosen", "rejected", "preferred_output", "non_preferred_output"];
 
 /// Whether an object that is no message itself lists messages under a key other than `messages`.
 pub(super) fn lists_messages(object: &Object<'_>) -> bool {
     let is_message = |first: Object<'_>| first.has_key("role") || responses::is_item(&first);
-    !object.has_key("role") && !responses::is_item(object) && LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message)
+    !object.has_key("role")
+        && !responses::is_item(object)
+        && LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message)
 }
 
 pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
@@ -123,7 +126,8 @@ pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     if role == TOOL {
         let call_id = source.first_text(&["tool_call_id", "call_id"]).unwrap_or_default();
         let outcome = Outcome { tool: &name, call_id: &call_id, has_failed: blocks::has_failed(source) };
-        let is_result = |block: Object<'_>| block.peek_text("type").ends_with("result") || block.has_key("functionResponse");
+        let is_result =
+            |block: Object<'_>| block.peek_text("type").ends_with("result") || block.has_key("functionResponse");
         let holds_results = ["content", "parts"].iter().filter_map(|key| source.peek_first(key)).any(is_result);
         if holds_results && name.is_empty() && call_id.is_empty() && !outcome.has_failed {
             read_body(out, source, blocks::content);

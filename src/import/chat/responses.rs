@@ -7,7 +7,8 @@ use super::writer::{ASSISTANT, Outcome, SYSTEM, TOOL, Writer};
 use crate::time::Timestamp;
 
 /// Keys that hold a call's arguments, in one kind of call or another.
-const ARGUMENTS: [&str; 8] = ["arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt"];
+const ARGUMENTS: [&str; 8] =
+    ["arguments", "input", "action", "actions", "operation", "code", "queries", "revised_prompt"];
 /// Keys that hold what a tool returned.
 const RESULTS: [&str; 5] = ["output", "outputs", "results", "tools", "error"];
 
@@ -16,7 +17,9 @@ pub(super) fn is_item(object: &Object<'_>) -> bool {
     let kind = object.peek_text("type");
     let has = |key| object.has_key(key);
     let is_of_a_tool = is_call(&kind) || is_result(&kind);
-    (is_of_a_tool && (has("call_id") || has("id")) && (ARGUMENTS.iter().chain(&RESULTS).any(|key| has(key)) || has("status")))
+    (is_of_a_tool
+        && (has("call_id") || has("id"))
+        && (ARGUMENTS.iter().chain(&RESULTS).any(|key| has(key)) || has("status")))
         || (kind == "reasoning" && has("summary"))
 }
 
@@ -50,7 +53,9 @@ pub(super) fn read_item(
         }
         "mcp_list_tools" | "additional_tools" => {
             out.begin(SYSTEM, time);
-            out.labelled(&qualified(item.text("server_label"), Some("tools".into())), |out| out.value(item.get("tools")));
+            out.labelled(&qualified(item.text("server_label"), Some("tools".into())), |out| {
+                out.value(item.get("tools"))
+            });
         }
         "mcp_approval_response" => {
             out.begin(super::writer::USER, time);
@@ -61,7 +66,8 @@ pub(super) fn read_item(
         _ if is_result(&kind) => {
             out.begin(TOOL, time);
             let call_id = item.text("call_id").unwrap_or_else(|| item.text_or_empty("id"));
-            let has_failed = has_failed(item) | is_known_failure(&call_id) | item.peek("output").is_some_and(reports_failure);
+            let has_failed =
+                has_failed(item) | is_known_failure(&call_id) | item.peek("output").is_some_and(reports_failure);
             let outcome = Outcome { tool: &item.text_or_empty("name"), call_id: &call_id, has_failed };
             out.tool_result(outcome, |out| read_results(out, item));
         }

@@ -13,7 +13,8 @@ use crate::time::{TICKS_PER_SECOND, Timestamp};
 const TRANSCRIPT_TITLE: &str = "# Chat History";
 const ROM_TITLE: &str = "# ROM:ChatHistory";
 /// What the scraper writes in its front matter.
-const FRONT_KEYS: [&str; 7] = ["rom_id", "entity_type", "version", "source_kind", "generated_at", "security", "signature"];
+const FRONT_KEYS: [&str; 7] =
+    ["rom_id", "entity_type", "version", "source_kind", "generated_at", "security", "signature"];
 /// A larger text is not hashed once for each offset from UTC.
 const RETRY_BYTES: usize = 16 << 20;
 
@@ -39,7 +40,8 @@ pub(super) fn read_markdown(raw: &str) -> Option<Result<Conversation>> {
     text.lines().any(|line| line.trim_end() == ROM_TITLE).then(|| {
         let (front, body) = FrontMatter::split(&text)?;
         check_hash(&front, raw, body)?;
-        front.keys().filter(|key| !FRONT_KEYS.contains(key)).for_each(|key| account.note(key));
+        let keys = FrontMatter::fields_of(text.as_bytes())?.into_keys();
+        keys.filter(|key| !FRONT_KEYS.contains(&key.as_str())).for_each(|key| account.note(&key));
         read_turns(body, &Heading::ROM, &account)
     })
 }

@@ -131,6 +131,10 @@ impl Transcript {
         })
     }
 
+    pub(super) fn first_plain_record(&self) -> Option<&Record> {
+        self.kept().find(|(number, _)| !self.plain_content(*number).is_empty()).map(|(_, record)| record)
+    }
+
     fn plain_content(&self, record: usize) -> Cow<'_, str> {
         let Range { mut start, end } = self.content_range(record);
         let first = self.extras.partition_point(|extra| extra.end as usize <= start);

@@ -64,9 +64,9 @@ fn read_attachment(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
     }
     let start = out.position();
     out.system(&format!("context: {kind}"), time, |out| {
-        let texts = ["content", "text", "prompt", "planContent", "snippet"].iter().filter_map(|key| {
-            attachment.read(key, |value| value.items().all(Json::is_text).then_some(value))
-        });
+        let texts = ["content", "text", "prompt", "planContent", "snippet"]
+            .iter()
+            .filter_map(|key| attachment.read(key, |value| value.items().all(Json::is_text).then_some(value)));
         texts.for_each(|text| blocks::content(out, Some(text)));
     });
     if out.position() == start {

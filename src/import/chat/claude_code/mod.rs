@@ -74,7 +74,9 @@ impl<'a> ClaudeCode<'a> {
             && parent.as_ref().is_none_or(|parent| self.threads[MAIN].has_line(fingerprint(parent)));
         let thread = match &agent {
             Some(agent) => self.agents.get(&fingerprint(agent)).copied(),
-            None => known(&uuid).or(known(&parent)).or(Some(self.threads.len() - 1).filter(|&it| it != MAIN && !starts)),
+            None => {
+                known(&uuid).or(known(&parent)).or(Some(self.threads.len() - 1).filter(|&it| it != MAIN && !starts))
+            }
         };
         let thread = thread.unwrap_or_else(|| {
             let name = agent.clone().or(uuid.clone()).map_or_else(|| self.threads.len().to_string(), Cow::into_owned);
@@ -92,9 +94,8 @@ impl<'a> ClaudeCode<'a> {
     fn entitle(&mut self, thread: usize) -> Option<String> {
         let (thread, mut titles) = (&mut self.threads[thread], std::mem::take(&mut self.titles));
         // A file may also hold the summaries of other sessions, which must not outlive those in this one.
-        for _ in titles.extract_if(.., |title| title.leaf.is_some_and(|leaf| !thread.has_line(leaf))) {
-            thread.out.not_shown("summary of another session", "");
-        }
+        let strangers = titles.extract_if(.., |title| title.leaf.is_some_and(|leaf| !thread.has_line(leaf))).count();
+        (0..strangers).for_each(|_| thread.out.not_shown("summary of another session", ""));
         thread.out.seal();
         thread.out.end();
         let best = titles.iter().max_by_key(|title| title.strength)?.text.clone();

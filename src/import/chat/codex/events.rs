@@ -74,7 +74,14 @@ impl State {
     }
 
     /// Shows each text in a record of its own, which is withdrawn if an item has that text.
-    fn echo(&mut self, out: &mut Writer<'_>, role: Role, label: &str, time: Option<Timestamp>, texts: Option<Json<'_>>) {
+    fn echo(
+        &mut self,
+        out: &mut Writer<'_>,
+        role: Role,
+        label: &str,
+        time: Option<Timestamp>,
+        texts: Option<Json<'_>>,
+    ) {
         for block in texts.into_iter().flat_map(Json::items) {
             let text = block.text().unwrap_or_else(|| {
                 let block = block.members();

@@ -76,8 +76,9 @@ impl Codex<'_> {
             let files = self.neighbours.named_with(&rollout).into_iter().map(|file| file.path);
             let mut files = files.filter(|path| stem(path).is_some_and(|stem| stem.ends_with(&rollout)));
             let Some(path) = files.next().filter(|_| seen.insert(rollout.clone())) else {
-                let error = Error::invalid(format!("it is in the rollout {rollout:.80}, which is not among these files"))
-                    .with_help("import the whole `sessions` folder, with `archived_sessions` beside it");
+                let error =
+                    Error::invalid(format!("it is in the rollout {rollout:.80}, which is not among these files"))
+                        .with_help("import the whole `sessions` folder, with `archived_sessions` beside it");
                 self.lose("the beginning".into(), error);
                 break;
             };
@@ -94,7 +95,7 @@ impl Codex<'_> {
         if own.is_some_and(|own| !own.is_empty()) {
             let files = self.neighbours.named_with(&thread);
             let earlier = files.iter().filter_map(|file| revert_id(&file.path, &thread)).filter(|&id| Some(id) < own);
-            let abandoned = earlier.filter(|&id| !seen.contains(if id.is_empty() { &thread } else { id }));
+            let abandoned = earlier.filter(|&id| !seen.contains(if id.is_empty() { thread.as_str() } else { id }));
             self.state.about.other_branches += abandoned.collect::<HashSet<_>>().len() as u64;
         }
         for (path, end, is_same_thread) in chain.into_iter().rev() {
@@ -125,7 +126,8 @@ impl Codex<'_> {
                 }
                 Err(error) if ordinal < end => {
                     session::mark_damage(&mut self.out)?;
-                    self.damage.push(Found::Damaged { part: format!("line {} of {}", item.line, path.display()), error });
+                    self.damage
+                        .push(Found::Damaged { part: format!("line {} of {}", item.line, path.display()), error });
                 }
                 Err(_) => {}
             }

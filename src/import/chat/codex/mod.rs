@@ -129,7 +129,11 @@ impl State {
             "event_msg" => self.read_event(out, &payload, time),
             "turn_context" => {
                 let mode = payload.peek_child("collaboration_mode").peek_child("settings");
-                for (holder, key) in [(&payload, "user_instructions"), (&payload, "developer_instructions"), (&mode, "developer_instructions")] {
+                for (holder, key) in [
+                    (&payload, "user_instructions"),
+                    (&payload, "developer_instructions"),
+                    (&mode, "developer_instructions"),
+                ] {
                     self.once(out, "context", time, &holder.text_or_empty(key));
                 }
                 payload.skip_all();
@@ -145,7 +149,8 @@ impl State {
                 }
             }
             "inter_agent_communication" => {
-                let label = format!("from: {}, to: {}", payload.text_or_empty("author"), payload.text_or_empty("recipient"));
+                let label =
+                    format!("from: {}, to: {}", payload.text_or_empty("author"), payload.text_or_empty("recipient"));
                 out.system(&label, time, |out| blocks::content(out, payload.get("content")));
                 payload.skip_flags();
             }
