@@ -7,11 +7,14 @@
 use std::cell::RefCell;
 
 use super::bookkeeping;
+use super::json::Json;
 use super::transcript::one_line;
 
 /// A marker names this many different things, and only counts the rest.
 const NAMES: usize = 24;
 const NAME_BYTES: usize = 64;
+/// The most words in a text that passes for bookkeeping. A spelt-out time zone has about this many.
+const BOOKKEEPING_WORDS: usize = 8;
 
 pub(super) struct Account {
     /// The format's own bookkeeping keys.
@@ -31,11 +34,11 @@ impl Account {
         Self { bookkeeping, notes: RefCell::default() }
     }
 
-    /// Notes a key that was not read, unless it is bookkeeping.
-    pub(super) fn note_key(&self, key: &str) {
-        if !bookkeeping::COMMON.contains(&key) && !self.bookkeeping.contains(&key) {
-            self.note(key);
-        }
+    /// Whether a key that was not read needs no marker. A sentence is never bookkeeping, whatever its key.
+    pub(super) fn is_bookkeeping(&self, key: &str, value: Json<'_>) -> bool {
+        let is_listed = bookkeeping::COMMON.contains(&key) || self.bookkeeping.contains(&key);
+        let mut spaces = memchr::memchr_iter(b' ', value.source().as_bytes());
+        is_listed && !(value.is_text() && spaces.nth(BOOKKEEPING_WORDS - 1).is_some())
     }
 
     /// Notes one thing that is not shown.

@@ -6,6 +6,7 @@ use super::citations::Citations;
 use super::json::Json;
 use super::object::Object;
 use super::writer::{Outcome, Writer, without_data};
+use super::{copies, google_parts};
 
 /// Blocks that may lie inside one another.
 const LEVELS: usize = 16;
@@ -55,7 +56,7 @@ pub(super) fn has_failed(result: &Object<'_>) -> bool {
 
 /// Adds one block. `whole` is its source.
 pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
-    let kind = block.text_or_empty("type");
+    let (kind, start) = (block.text_or_empty("type"), out.offset());
     match &*kind {
         "thinking" => {
             out.reasoning(&block.text_or_empty("thinking"));
@@ -70,7 +71,8 @@ pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
         "file" => file(out, block, &block.child("file")),
         "document" => document(out, block),
         "input_audio" => {
-            block.skip(&["input_audio", "audio_url"]);
+            block.child("input_audio").skip(&["data", "format"]);
+            block.skip(&["audio_url"]);
             out.attachment("", "");
         }
         _ => {
@@ -85,7 +87,7 @@ pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
     let mut citations = Citations::default();
     citations.add(out, block, "citations");
     citations.add(out, block, "annotations");
-    block.read("display_content", |copy| super::copies::is_shown(out, copy).then_some(()));
+    block.read("display_content", |copy| copies::is_in(out.text_since(start), copy).then_some(()));
     if matches!(&*kind, "tool_use" | "tool_result") {
         out.labelled("note", |out| out.value(block.get("message")));
     }
@@ -100,6 +102,8 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
             out.tool_call(&tool, &id, block.get("input").or_else(|| block.get("args")));
         }
         _ if kind.ends_with("_tool_result") || kind == "tool-result" => result(out, block),
+        "tool-invocation" => call_with_result(out, &block.child("toolInvocation"), ""),
+        _ if block.has_key("toolCallId") => call_with_result(out, block, kind.trim_start_matches("tool-")),
         "tool_reference" => {
             out.tagged("tool reference", &block.first_text(&["tool_name", "name"]).unwrap_or_default(), "")
         }
@@ -110,8 +114,8 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
         }
         "input_file" | "image_file" | "container_upload" => file(out, block, &block.child("image_file")),
         "compaction" => out.labelled("summary", |out| content(out, block.get("content"))),
-        "token_budget" => {}
-        "" if gemini_part(out, block) => {}
+        "token_budget" | "step-start" => {}
+        "" if google_parts::read(out, block) => {}
         "" | "text" | "input_text" | "output_text" => {
             // The Assistants API has `text: {value, annotations}`.
             let inner = block.child("text");
@@ -119,8 +123,8 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
             Citations::default().add(out, &inner, "annotations");
             content(out, block.get("value").or_else(|| block.get("content")));
         }
-        // What a server's tool returned, such as a program's output, and any data in a tool's result.
-        _ if out.is_in_result() && !block.has_key("data") && !block.has_key("encrypted_content") => {
+        // Anything else in a result is what the tool returned, such as a program's output. Encoded bytes say nothing.
+        _ if out.is_in_result() && !block.peek("data").is_some_and(Json::is_text) => {
             block.skip_all();
             out.value(Some(whole));
         }
@@ -131,15 +135,27 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
     }
 }
 
+/// Adds a part of the Vercel AI SDK's messages, which holds a call and, once the tool has ended, its result.
+fn call_with_result(out: &mut Writer<'_>, part: &Object<'_>, tool_of_type: &str) {
+    let (tool, call_id) = (part.text("toolName").unwrap_or(tool_of_type.into()), part.text_or_empty("toolCallId"));
+    out.tool_call(&tool, &call_id, part.get("input").or_else(|| part.get("args")));
+    let has_failed = matches!(&*part.text_or_empty("state"), "output-error" | "output-denied");
+    let returned = ["output", "result", "errorText"].iter().find_map(|key| part.get(key));
+    if has_failed || returned.is_some() {
+        out.tool_result(Outcome { tool: &tool, call_id: &call_id, has_failed }, |out| output(out, returned));
+    }
+}
+
 fn result(out: &mut Writer<'_>, block: &Object<'_>) {
     let returned = ["content", "output", "result"].iter().find_map(|key| block.get(key));
     // A server's tool reports a failure inside its result.
     let inner = returned.filter(|it| it.is_object()).map(|it| it.peek().members()).unwrap_or_default();
+    let kind = inner.peek_text("type");
     let has_exit_code = inner.peek("return_code").is_some_and(|code| code.count() != Some(0));
     let outcome = Outcome {
         tool: &block.first_text(&["name", "toolName"]).unwrap_or_default(),
         call_id: &block.first_text(&["tool_use_id", "toolCallId"]).unwrap_or_default(),
-        has_failed: has_failed(block) || has_exit_code || inner.peek_text("type").ends_with("_error"),
+        has_failed: has_failed(block) || has_exit_code || kind.ends_with("_error") || kind.starts_with("error-"),
     };
     out.tool_result(outcome, |out| output(out, returned));
 }
@@ -158,7 +174,10 @@ fn image(out: &mut Writer<'_>, block: &Object<'_>) {
         let inline = || format!("data:{}", source.text_or_empty("media_type")).into();
         out.image(&source.text("url").unwrap_or_else(inline));
     } else {
-        out.image(&block.text("image_url").unwrap_or_else(|| block.child("image_url").text_or_empty("url")));
+        let inner = block.child("image_url");
+        out.image(&block.text("image_url").unwrap_or_else(|| inner.text_or_empty("url")));
+        // This is the resolution at which the model sees the image.
+        [block, &inner].iter().for_each(|it| it.skip(&["detail"]));
     }
 }
 
@@ -183,41 +202,6 @@ fn document(out: &mut Writer<'_>, block: &Object<'_>) {
     out.labelled("context", |out| out.value(block.get("context")));
     // Here `citations` is a setting.
     block.read("citations", |setting| setting.peek().object().filter(|it| !it.has_other_keys(&["enabled"])));
-}
-
-/// Adds one of Google's parts, whose kind is its key. False if it is none.
-fn gemini_part(out: &mut Writer<'_>, part: &Object<'_>) -> bool {
-    let child = |keys: [&str; 2]| keys.iter().find_map(|key| part.read(key, Json::object));
-    if let Some(call) = child(["functionCall", "function_call"]) {
-        out.tool_call(&call.text_or_empty("name"), &call.text_or_empty("id"), call.get("args"));
-    } else if let Some(answer) = child(["functionResponse", "function_response"]) {
-        let has_failed = answer.peek_child("response").peek("error").is_some();
-        let outcome = Outcome { tool: &answer.text_or_empty("name"), call_id: &answer.text_or_empty("id"), has_failed };
-        out.tool_result(outcome, |out| function_response(out, &answer));
-    } else if let Some(data) = child(["inlineData", "inline_data"]).or_else(|| child(["fileData", "file_data"])) {
-        data.skip(&["data"]);
-        let media_type = data.first_text(&["mimeType", "mime_type"]).unwrap_or_default();
-        let name = data.first_text(&["fileUri", "file_uri"]).unwrap_or_else(|| format!("data:{media_type}").into());
-        if media_type.starts_with("image/") { out.image(&name) } else { out.attachment(&name, "") }
-    } else if let Some(code) = part.get("executableCode") {
-        out.tool_call("code_execution", "", Some(code));
-    } else if let Some(result) = part.read("codeExecutionResult", Json::object) {
-        let has_failed = result.text("outcome").is_some_and(|outcome| outcome != "OUTCOME_OK");
-        let outcome = Outcome { tool: "code_execution", call_id: "", has_failed };
-        out.tool_result(outcome, |out| out.value(result.get("output")));
-    } else {
-        return false;
-    }
-    true
-}
-
-/// Adds the content of a `functionResponse`.
-pub(super) fn function_response(out: &mut Writer<'_>, answer: &Object<'_>) {
-    let response = answer.get("response");
-    let fields = response.map(|it| it.peek().members()).unwrap_or_default();
-    let only = ["output", "error"].into_iter().find(|key| !fields.has_other_keys(&[key]) && fields.has_key(key));
-    out.value(only.map_or(response, |key| fields.get(key)));
-    content(out, answer.get("parts"));
 }
 
 /// A tool's name, after that of its server or namespace.

@@ -7,11 +7,12 @@ use super::account::Account;
 use super::branches::{self, Node, Order};
 use super::citations::{Citations, References};
 use super::conversation::Conversation;
-use super::copies::is_shown;
 use super::json::Json;
 use super::object::Object;
+use super::roles::{self, ASSISTANT, SYSTEM, TOOL};
 use super::transcript::trimmed;
-use super::writer::{self, ASSISTANT, Outcome, SYSTEM, TOOL, Writer};
+use super::writer::{Outcome, Writer};
+use super::{bookkeeping, copies};
 use crate::error::{Error, Result};
 
 /// The types of custom instructions and memories.
@@ -79,15 +80,15 @@ fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     let (author, content, metadata) = (source.child("author"), source.child("content"), source.child("metadata"));
     let kind = content.text_or_empty("content_type");
     let is_context = CONTEXT_TYPES.contains(&&*kind);
-    let role = if is_context { SYSTEM } else { writer::role(&author.text_or_empty("role")) };
+    let role = if is_context { SYSTEM } else { roles::named(&author.text_or_empty("role")) };
     author.skip(&["role"]);
     let (is_tool, name) = (role == TOOL, author.text_or_empty("name"));
     let tool = source.text("recipient").filter(|name| name != "all" && role == ASSISTANT);
     // What a person types stays as it is, whatever characters it holds.
-    let references = (role == ASSISTANT || is_tool).then(|| References::new(&metadata));
+    let has_marks = role == ASSISTANT || is_tool;
     out.begin(role, source.time("create_time"));
 
-    let write = |out: &mut Writer<'_>| read_body(out, &content, &metadata, tool.as_deref(), references);
+    let write = |out: &mut Writer<'_>| read_body(out, &content, &metadata, tool.as_deref(), has_marks);
     let is_hidden = metadata.is_true("is_visually_hidden_from_conversation") || kind == "reasoning_recap";
     let write = |out: &mut Writer<'_>| match (is_context, is_hidden) {
         (false, false) => write(out),
@@ -106,34 +107,25 @@ fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     metadata.skip_flags();
 }
 
-/// `tool` is the one to which the message is addressed.
-fn read_body(
-    out: &mut Writer<'_>,
-    content: &Object<'_>,
-    metadata: &Object<'_>,
-    tool: Option<&str>,
-    mut references: Option<References<'_>>,
-) {
-    let mut arguments = String::new();
-    let image_ids = read_content(out, content, &mut |out, text| match (tool, &mut references) {
-        (Some(_), _) if trimmed(text).is_empty() => {}
-        (Some(_), _) => arguments.extend([if arguments.is_empty() { "" } else { "\n\n" }, trimmed(text)]),
-        (None, Some(references)) => out.text(&references.resolve(text)),
-        (None, None) => out.text(text),
+/// `tool` is the one to which the message is addressed. `has_marks` is whether its text may mark references.
+fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, tool: Option<&str>, has_marks: bool) {
+    let (mut arguments, mut references) = (String::new(), References::new(metadata));
+    let image_ids = read_content(out, content, &mut |out, text| match tool {
+        Some(_) if trimmed(text).is_empty() => {}
+        Some(_) => arguments.extend([if arguments.is_empty() { "" } else { "\n\n" }, trimmed(text)]),
+        None if has_marks => out.text(&references.resolve(text)),
+        None => out.text(text),
     });
     if let Some(tool) = tool.filter(|_| !arguments.is_empty()) {
         out.tool_call_from_text(tool, "", &crate::history::with_lf_only(&arguments));
     }
-    OTHER_TEXTS.iter().for_each(|key| out.value(content.unread(key)));
-
-    // The rest of a run's record repeats its code and its output.
-    let run = metadata.child("aggregate_result");
-    for entry in run.children("messages") {
-        entry.text("image_url").inspect(|url| out.image(url));
-        out.value(entry.get("text").filter(|text| !is_shown(out, *text)));
-        entry.skip_all();
+    if content.has_other_keys(&["content_type", "parts"]) {
+        OTHER_TEXTS.iter().for_each(|key| out.value(content.unread(key)));
     }
-    run.skip_all();
+
+    if let Some(run) = metadata.read("aggregate_result", Json::object) {
+        read_run(out, &run);
+    }
     for attachment in metadata.children("attachments") {
         // An uploaded image is listed both as a part and as an attachment.
         if !attachment.text("id").is_some_and(|id| image_ids.contains(&*id)) {
@@ -150,10 +142,30 @@ fn read_body(
     for key in ["content_references", "citations", "search_result_groups"] {
         citations.add(out, metadata, key);
     }
-    citations.add(out, &metadata.child("_cite_metadata"), "metadata_list");
-    references.into_iter().for_each(|references| references.write_unused(out));
+    let pages = metadata.child("_cite_metadata");
+    citations.add(out, &pages, "metadata_list");
+    pages.skip(bookkeeping::CITATION);
+    references.write_unused(out);
     metadata.children("search_queries").for_each(|query| out.tagged("search", &query.text_or_empty("q"), ""));
-    metadata.read("user_context_message_data", |copy| is_shown(out, copy).then_some(()));
+    metadata.read("user_context_message_data", |copy| copies::is_in(out.message_text(), copy).then_some(()));
+}
+
+/// Adds what the record of a code run has beyond the message's own text: images, errors and further output.
+fn read_run(out: &mut Writer<'_>, run: &Object<'_>) {
+    /// Each comparison searches the message's text, so the outputs after this many are simply shown.
+    const COMPARISONS: usize = 64;
+    let mut compared = 0;
+    let mut show_if_new = |out: &mut Writer<'_>, output: Option<Json<'_>>| {
+        compared += 1;
+        out.value(output.filter(|it| compared > COMPARISONS || !copies::is_in(out.message_text(), *it)));
+    };
+    for entry in run.children("messages") {
+        entry.text("image_url").inspect(|url| out.image(url));
+        show_if_new(out, entry.get("text"));
+        entry.skip(bookkeeping::CHATGPT_RUN);
+    }
+    ["final_expression_output", "in_kernel_exception"].iter().for_each(|key| show_if_new(out, run.get(key)));
+    run.skip(bookkeeping::CHATGPT_RUN);
 }
 
 /// Adds the content's pieces, its texts by way of `say`, and returns the ids of its images.
@@ -165,8 +177,9 @@ fn read_content(
     let mut image_ids = HashSet::new();
     for thought in content.children("thoughts") {
         let (summary, text) = (thought.text_or_empty("summary"), thought.text_or_empty("content"));
-        out.reasoning(&[trimmed(&summary), trimmed(&text)].join("\n"));
-        thought.read("chunks", |copy| is_shown(out, copy).then_some(()));
+        let reasoning = [trimmed(&summary), trimmed(&text)].join("\n");
+        out.reasoning(&reasoning);
+        thought.read("chunks", |copy| copies::is_in(&reasoning, copy).then_some(()));
     }
     for part in content.get("parts").into_iter().flat_map(Json::items) {
         match part.text() {

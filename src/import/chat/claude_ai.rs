@@ -8,7 +8,8 @@ use super::branches::{self, Node, Order};
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
-use super::writer::{self, USER, Writer};
+use super::roles::{self, USER};
+use super::writer::Writer;
 use super::{blocks, copies};
 use crate::error::Result;
 
@@ -25,6 +26,7 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     let current = conversation.text("current_leaf_message_uuid");
     let mut out = Writer::new(account);
     out.system("summary", None, |out| out.value(conversation.get("summary")));
+    conversation.skip_flags();
     conversation.settle();
     out.end();
 
@@ -43,20 +45,20 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
 
 fn node(source: Json<'_>) -> Node<'_> {
     let message = source.peek().members();
-    let is_from_user = writer::role(&message.text_or_empty("sender")) == USER;
+    let is_from_user = roles::named(&message.text_or_empty("sender")) == USER;
     Node { id: message.name("uuid"), parent: message.name("parent_message_uuid"), source, is_from_user }
 }
 
 fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     source.skip(&["parent_message_uuid"]);
-    out.begin(writer::role(&source.text_or_empty("sender")), source.time("created_at"));
+    out.begin(roles::named(&source.text_or_empty("sender")), source.time("created_at"));
     let content = source.get("content").filter(|content| !content.is_empty());
     let text = source.get("text");
     match content {
         Some(content) if content.is_list() => {
             blocks::content(out, Some(content));
             // Where there are blocks, `text` is usually a lossy rendering of them.
-            out.value(text.filter(|text| !copies::is_shown(out, *text)));
+            out.value(text.filter(|text| !copies::is_in(out.message_text(), *text)));
         }
         _ => {
             blocks::content(out, text);

@@ -20,6 +20,8 @@ pub(crate) struct Conversation {
     pub(super) transcript: Transcript,
     /// Edited prompts, regenerated answers and undone turns that are not among the records.
     pub(crate) other_branches: u64,
+    /// The conversations of subagents that its messages hold. Each is reported after it, on its own.
+    pub(super) subagents: Vec<Conversation>,
 }
 
 /// A conversation as romdb 0.1 stored it: the [plain view](Transcript::plain) of its records.

@@ -3,16 +3,17 @@
 use memchr::memmem;
 
 use super::json::Json;
-use super::writer::Writer;
 
 /// A value with more parts than this is not taken for a copy, since each costs a search of the message.
 const PARTS: usize = 64;
 /// What Claude.ai's plain text has in the place of a block.
 const PLACEHOLDERS: [&str; 2] = ["```", "This block is not supported on your current device yet."];
 
-/// Whether the message shows each line of each string in `copy`. White space does not count.
-pub(super) fn is_shown(out: &Writer<'_>, copy: Json<'_>) -> bool {
-    let (shown, mut squeezed_shown) = (out.message_text(), None);
+/// Whether `shown` has each line of each string in `copy`. White space does not count.
+///
+/// The cost grows with `shown`, so a caller that asks once for each block passes only that block's text.
+pub(super) fn is_in(shown: &str, copy: Json<'_>) -> bool {
+    let mut squeezed_shown = None;
     let (mut pending, mut parts) = (vec![copy.peek()], 0);
     while let Some(value) = pending.pop() {
         if value.is_object() {
@@ -34,7 +35,12 @@ pub(super) fn is_shown(out: &Writer<'_>, copy: Json<'_>) -> bool {
     true
 }
 
-/// Whether the lines of `text` come in `shown` in their order.
+/// Whether `shown` has the lines of `text`, in their order. White space does not count.
+pub(super) fn has_text(shown: &str, text: &str) -> bool {
+    has_lines(&squeezed(shown), text)
+}
+
+/// As [`has_text`], where `shown` has no white space.
 fn has_lines(shown: &[u8], text: &str) -> bool {
     let mut lines = text.lines().filter(|line| !PLACEHOLDERS.contains(&line.trim())).map(squeezed);
     lines.try_fold(shown, |rest, line| Some(&rest[memmem::find(rest, &line)? + line.len()..])).is_some()

@@ -10,9 +10,10 @@ use super::account::Account;
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
+use super::roles::{self, ASSISTANT, Role, SYSTEM, USER};
 use super::session::Session;
-use super::writer::{self, ASSISTANT, Outcome, Role, SYSTEM, USER, Writer};
-use super::{Fingerprint, Format, Found, Neighbours, blocks, copies, fingerprint};
+use super::writer::{Outcome, Writer};
+use super::{Fingerprint, Format, Found, Neighbours, blocks, bookkeeping, copies, fingerprint, google_parts};
 use crate::error::Result;
 
 pub(super) struct Gemini<'a> {
@@ -26,12 +27,20 @@ pub(super) struct Gemini<'a> {
 struct State {
     about: Conversation,
     is_subagent: bool,
-    /// Each message's id, with its first record.
-    messages: Vec<(Fingerprint, usize)>,
+    messages: Vec<Start>,
     /// Whether each of those messages is the user's.
     is_from_user: HashMap<Fingerprint, bool>,
     /// The texts, calls and results so far.
     written: HashSet<Fingerprint>,
+    /// The same in their order, so that a rewind can forget the latest.
+    written_in_order: Vec<Fingerprint>,
+}
+
+/// Where a message begins, which is what a rewind to it goes back to.
+struct Start {
+    id: Fingerprint,
+    records: u32,
+    written: u32,
 }
 
 pub(super) fn recognises(object: &Object<'_>) -> bool {
@@ -108,10 +117,11 @@ impl State {
         if !self.is_from_user.contains_key(&id) {
             return out.not_shown("rewind to an unknown message", "");
         }
-        while let Some((undone, first_record)) = self.messages.pop() {
-            self.is_from_user.remove(&undone);
-            out.transcript.truncate(first_record);
-            if undone == id {
+        while let Some(undone) = self.messages.pop() {
+            self.is_from_user.remove(&undone.id);
+            out.transcript.truncate(undone.records as usize);
+            self.written_in_order.drain(undone.written as usize..).for_each(|it| _ = self.written.remove(&it));
+            if undone.id == id {
                 break;
             }
         }
@@ -127,10 +137,14 @@ impl State {
             "gemini" => (ASSISTANT, ""),
             "info" | "warning" | "error" => (SYSTEM, &kind),
             "" => (if known == Some(true) { USER } else { ASSISTANT }, ""),
-            other => (writer::role(other), ""),
+            other => (roles::named(other), ""),
         };
         if let (Some(id), None) = (id, known) {
-            self.messages.push((id, out.position()));
+            self.messages.push(Start {
+                id,
+                records: out.position() as u32,
+                written: self.written_in_order.len() as u32,
+            });
             self.is_from_user.insert(id, role == USER);
         }
         out.begin(role, source.time("timestamp"));
@@ -144,7 +158,8 @@ impl State {
         }
         let label = if form.is_first { label } else { "revised" };
         out.labelled(label, |out| self.read_parts(out, form, source.get("content")));
-        let typed = source.get("displayContent").filter(|typed| !form.is_first || !copies::is_shown(out, *typed));
+        let typed =
+            source.get("displayContent").filter(|typed| !form.is_first || !copies::is_in(out.message_text(), *typed));
         out.labelled("as displayed", |out| self.read_parts(out, form, typed));
         source.children("toolCalls").for_each(|call| self.read_call(out, form, &call));
     }
@@ -158,7 +173,8 @@ impl State {
             } else if let Some(id) = answer.text("id") {
                 self.is_new_for_call(&id, "result", answer.get("response"))
             } else {
-                self.is_new(form, &part.text().or_else(|| fields.text("text")).unwrap_or(part.source().into()))
+                let text = part.text().or_else(|| fields.text("text").filter(|_| !fields.has_other_keys(&["text"])));
+                self.is_new(form, &text.unwrap_or(part.source().into()))
             };
             if is_new {
                 blocks::content(out, Some(part));
@@ -168,8 +184,9 @@ impl State {
 
     fn read_call(&mut self, out: &mut Writer<'_>, form: Form, call: &Object<'_>) {
         let (tool, id, arguments) = (call.text_or_empty("name"), call.text_or_empty("id"), call.get("args"));
+        call.skip(bookkeeping::GEMINI_CALL);
         let is_patch = tool.is_empty() && arguments.is_none() && !form.is_first;
-        if !is_patch && (self.is_new_for_call(&id, "call", arguments) || id.is_empty() && form.is_first) {
+        if !is_patch && (self.is_new_for_call(&id, "call", arguments) || form.is_first) {
             out.tool_call(&tool, &id, arguments);
         }
         let (result, display) = (call.get("result"), call.get("resultDisplay").filter(|it| !it.is_empty()));
@@ -177,37 +194,57 @@ impl State {
         let response = first.peek_child("functionResponse").peek("response");
         let has_failed = blocks::has_failed(call) || response.is_some_and(|it| it.members().has_key("error"));
         let has_ended = result.is_some() || display.is_some() || has_failed || call.peek_text("status") == "success";
-        if !has_ended || !(self.is_new_for_call(&id, "result", response.or(result)) || id.is_empty() && form.is_first) {
+        if !has_ended {
             return;
         }
-        out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| {
-            for part in result.into_iter().flat_map(Json::items) {
-                if part.peek().members().has_key("functionResponse") {
-                    let part = part.members();
-                    let answer = part.child("functionResponse");
-                    answer.skip(&["name"]);
-                    blocks::function_response(out, &answer);
-                } else {
-                    blocks::content(out, Some(part));
-                }
-            }
-            match display.filter(|display| !copies::is_shown(out, *display)) {
-                Some(text) if text.is_text() => out.labelled("as displayed", |out| out.value(Some(text))),
-                Some(_) => out.account.note("resultDisplay"),
-                None => {}
-            }
-        });
+        // A later message repeats the response alone, as a part, so that is remembered too.
+        let is_new_response = self.is_new_for_call(&id, "result", response.or(result));
+        let is_new_result = self.is_new_for_call(&id, "whole result", result) && result.is_some();
+        let is_new_display = self.is_new_for_call(&id, "display", display) && display.is_some();
+        let label = if self.is_new_for_call(&id, "end", None) || form.is_first { "" } else { "revised" };
+        if is_new_response || is_new_result || is_new_display || form.is_first {
+            out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| {
+                out.labelled(label, |out| write_result(out, result, display))
+            });
+        }
     }
 
     /// Whether no earlier form of the message had this text.
     fn is_new(&mut self, form: Form, text: &str) -> bool {
-        self.written.insert(form.message.rotate_left(1) ^ fingerprint(text.trim())) || form.is_first
+        self.remember(form.message.rotate_left(1) ^ fingerprint(text.trim())) || form.is_first
     }
 
     /// Whether this call has not had this value as its arguments, or as its result.
     fn is_new_for_call(&mut self, id: &str, side: &str, value: Option<Json<'_>>) -> bool {
         let value = fingerprint(value.map_or("{}", Json::source));
-        self.written.insert(fingerprint(id).rotate_left(2) ^ fingerprint(side).rotate_left(1) ^ value)
+        self.remember(fingerprint(id).rotate_left(2) ^ fingerprint(side).rotate_left(1) ^ value)
+    }
+
+    /// Notes something as written, and tells whether it is new.
+    fn remember(&mut self, thing: Fingerprint) -> bool {
+        let is_new = self.written.insert(thing);
+        self.written_in_order.extend(is_new.then_some(thing));
+        is_new
+    }
+}
+
+/// `result` is what the model was given, and `display` is what the user saw.
+fn write_result(out: &mut Writer<'_>, result: Option<Json<'_>>, display: Option<Json<'_>>) {
+    let start = out.offset();
+    for part in result.into_iter().flat_map(Json::items) {
+        if part.peek().members().has_key("functionResponse") {
+            let part = part.members();
+            let answer = part.child("functionResponse");
+            answer.skip(&["name"]);
+            google_parts::function_response(out, &answer);
+        } else {
+            blocks::content(out, Some(part));
+        }
+    }
+    match display.filter(|display| !copies::is_in(out.text_since(start), *display)) {
+        Some(text) if text.is_text() => out.labelled("as displayed", |out| out.value(Some(text))),
+        Some(_) => out.account.note("resultDisplay"),
+        None => {}
     }
 }
 

@@ -226,8 +226,17 @@ impl<'a> Json<'a> {
 }
 
 /// Appends `text` as a JSON string.
-pub(super) fn write_quoted(line: &mut String, text: &str) {
-    line.push_str(&serde_json::to_string(text).unwrap_or_default());
+pub(super) fn write_quoted(line: &mut String, mut text: &str) {
+    /// A long text is escaped a part at a time, so that it needs no second copy.
+    const PART_BYTES: usize = 1 << 16;
+    line.push('"');
+    while !text.is_empty() {
+        let (part, rest) = text.split_at(text.floor_char_boundary(PART_BYTES));
+        let quoted = serde_json::Value::from(part).to_string();
+        line.push_str(&quoted[1..quoted.len() - 1]);
+        text = rest;
+    }
+    line.push('"');
 }
 
 /// The rest of a well-formed list or object.

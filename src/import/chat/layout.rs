@@ -31,6 +31,8 @@ impl<'a> Item<'a> {
         })?;
         Object::parse(text.trim_ascii_end(), account).map_err(|error| match error.is_eof() {
             true => Error::invalid(format!("the JSON on line {} is cut short", self.line)),
+            false if self.bytes.contains(&0) => Error::invalid(format!("the JSON on line {} has NUL bytes", self.line))
+                .with_help("a crash leaves those behind, and so does UTF-16 with no byte order mark"),
             false => malformed(&error, self.line),
         })
     }
@@ -121,7 +123,8 @@ impl<R: Read> Items<R> {
         // Files joined end to end have a byte order mark at each joint.
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         let unended = matches!(self.state, State::Lines) && !bytes.ends_with(b"\n");
-        if unended && serde_json::from_slice::<IgnoredAny>(bytes).is_err() {
+        // A last line that merely stops short may still be being written. Any other fault in it is damage.
+        if unended && serde_json::from_slice::<IgnoredAny>(bytes).is_err_and(|error| error.is_eof()) {
             self.interrupted_line = Some(line);
             return Ok(None);
         }
@@ -163,10 +166,7 @@ fn sample(head: &[u8]) -> Sample {
     let lines = head.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     let lines: Vec<_> = lines.take(SAMPLE_LINES).collect();
     let is_whole = |line: &[u8]| line.trim_ascii_end().ends_with(b"}") || !line.ends_with(b"\n");
-    Sample {
-        lines: lines.len(),
-        objects: lines.iter().filter(|line| line.starts_with(b"{\"") && is_whole(line)).count(),
-    }
+    Sample { lines: lines.len(), objects: lines.iter().filter(|line| line.starts_with(b"{") && is_whole(line)).count() }
 }
 
 /// Whether a file that does not begin with `{` has one object a line all the same, after a damaged beginning.

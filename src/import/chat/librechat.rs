@@ -7,11 +7,18 @@ use super::branches::{self, Node, Order};
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
-use super::writer::{ASSISTANT, Outcome, USER, Writer};
-use super::{blocks, copies};
+use super::roles::{ASSISTANT, USER};
+use super::writer::{Outcome, Writer};
+use super::{blocks, bookkeeping, copies};
 use crate::error::{Error, Result};
+use crate::time::Timestamp;
 
 const LISTS: [&str; 2] = ["messagesTree", "messages"];
+/// How the JSON text of a failed tool's output begins.
+const FAILURES: [&str; 2] = ["\"Error processing tool", "\"Error: tool call failed"];
+const SUBAGENT_LEVELS: usize = 8;
+/// The longest id of a conversation that has subagents, each of which holds a copy of that id.
+const ID_BYTES: usize = 512;
 
 pub(super) fn recognises(object: &Object<'_>) -> bool {
     let mut firsts = LISTS.iter().filter_map(|key| object.peek_first(key));
@@ -44,10 +51,12 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
 
     let nodes: Vec<_> = messages.iter().map(|message| node(Json::new(message, None))).collect();
     let visible = branches::visible(&nodes, Order::Listed, None, &|node| node.source.members().time("createdAt"));
+    let mut agent = Agent { id: about.id.as_deref(), time: None, depth: 0, subagents: Vec::new() };
     for index in visible.nodes {
-        out.read(nodes[index].source.accounted(account).members(), read_message);
+        out.read(nodes[index].source.accounted(account).members(), |out, source| agent.read_message(out, source));
     }
-    Ok(Conversation { transcript: out.finish(), other_branches: visible.other_branches, ..about })
+    let subagents = agent.subagents;
+    Ok(Conversation { transcript: out.finish(), other_branches: visible.other_branches, subagents, ..about })
 }
 
 fn node(source: Json<'_>) -> Node<'_> {
@@ -64,52 +73,95 @@ fn is_from_user(message: &Object<'_>) -> bool {
     message.read("isCreatedByUser", Json::flag).unwrap_or_else(|| message.peek_text("sender") == "User")
 }
 
-fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
-    out.begin(if is_from_user(source) { USER } else { ASSISTANT }, source.time("createdAt"));
-    for flag in ["error", "unfinished"] {
-        if source.is_true(flag) {
-            out.tagged(flag, "", "");
-        }
-    }
-    for part in source.get("content").into_iter().flat_map(Json::items) {
-        match part.object() {
-            Some(object) => read_part(out, &object, part),
-            None => blocks::content(out, Some(part)),
-        }
-    }
-    let has_parts = source.peek("content").is_some_and(|parts| !parts.is_empty());
-    blocks::content(out, source.get("text").filter(|text| !(has_parts && copies::is_shown(out, *text))));
-    for file in source.children("files").chain(source.children("attachments")) {
-        let Some(name) = file.first_text(&["filename", "filepath", "file_id"]) else { continue };
-        match file.text("text") {
-            None if file.peek_text("type").starts_with("image/") => out.image(&name),
-            text => out.attachment(&name, &text.unwrap_or_default()),
-        }
-        file.skip_all();
-    }
+/// The conversation's own agent, or a subagent that one of its tool calls ran.
+struct Agent<'i> {
+    /// The id of its conversation.
+    id: Option<&'i str>,
+    /// The time of the message that is being read.
+    time: Option<Timestamp>,
+    /// How many agents are above it.
+    depth: usize,
+    /// The conversations of its subagents, and of theirs.
+    subagents: Vec<Conversation>,
 }
 
-fn read_part(out: &mut Writer<'_>, part: &Object<'_>, whole: Json<'_>) {
-    let text = |key| part.text(key).unwrap_or_else(|| part.child(key).text_or_empty("value"));
-    match &*part.peek_text("type") {
-        "think" => out.reasoning(&text("think")),
-        "error" => out.tagged("error", "", &[text("error"), text("text")].join("\n")),
-        "summary" => out.labelled("summary", |out| blocks::content(out, part.get("content"))),
-        "tool_call" => {
-            let call = part.child("tool_call");
-            let (id, kind) = (call.text_or_empty("id"), call.text_or_empty("type"));
-            // An assistant's call has its details under the name of its type.
-            let details = call.read(&kind, Json::object);
-            let call = details.as_ref().unwrap_or(&call);
-            let tool = call.text("name").unwrap_or(kind);
-            out.tool_call(&tool, &id, ["args", "arguments", "input"].iter().find_map(|key| call.get(key)));
-            if let Some(output) = call.get("output").or_else(|| call.get("outputs")) {
-                let has_failed = output.source().starts_with("\"Error processing tool");
-                out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| {
-                    blocks::output(out, Some(output))
-                });
+impl Agent<'_> {
+    fn read_message(&mut self, out: &mut Writer<'_>, source: &Object<'_>) {
+        self.time = source.time("createdAt");
+        out.begin(if is_from_user(source) { USER } else { ASSISTANT }, self.time);
+        for flag in ["error", "unfinished"] {
+            if source.is_true(flag) {
+                out.tagged(flag, "", "");
             }
         }
-        _ => blocks::block(out, part, whole),
+        self.read_parts(out, source.get("content"));
+        // Where there are parts, `text` usually repeats them.
+        let has_parts = source.peek("content").is_some_and(|parts| !parts.is_empty());
+        let text = source.get("text").filter(|text| !(has_parts && copies::is_in(out.message_text(), *text)));
+        blocks::content(out, text);
+        for file in source.children("files").chain(source.children("attachments")) {
+            let Some(name) = file.first_text(&["filename", "filepath", "file_id"]) else { continue };
+            match file.text("text") {
+                None if file.peek_text("type").starts_with("image/") => out.image(&name),
+                text => out.attachment(&name, &text.unwrap_or_default()),
+            }
+            // The other keys describe the file, which is counted.
+            file.skip_all();
+        }
+        source.skip_flags();
+    }
+
+    fn read_parts(&mut self, out: &mut Writer<'_>, parts: Option<Json<'_>>) {
+        for whole in parts.into_iter().flat_map(Json::items) {
+            let Some(part) = whole.object() else {
+                blocks::content(out, Some(whole));
+                continue;
+            };
+            let text = |key| part.text(key).unwrap_or_else(|| part.child(key).text_or_empty("value"));
+            match &*part.peek_text("type") {
+                "think" => out.reasoning(&text("think")),
+                "error" => out.tagged("error", "", &[text("error"), text("text")].join("\n")),
+                "summary" => out.labelled("summary", |out| blocks::content(out, part.get("content"))),
+                "activity_label" => out.tagged("activity", "", &text("activity_label")),
+                // The user typed this while the agent worked.
+                "steer" => out.apart(USER, |out| out.text(&text("steer"))),
+                "tool_call" => self.read_call(out, &part.child("tool_call")),
+                _ => blocks::block(out, &part, whole),
+            }
+        }
+    }
+
+    fn read_call(&mut self, out: &mut Writer<'_>, call: &Object<'_>) {
+        let (id, kind) = (call.text_or_empty("id"), call.text_or_empty("type"));
+        // An assistant's call has its details under the name of its type.
+        let details = call.read(&kind, Json::object);
+        let call = details.as_ref().unwrap_or(call);
+        let tool = call.text("name").unwrap_or(kind);
+        out.tool_call(&tool, &id, ["args", "arguments", "input"].iter().find_map(|key| call.get(key)));
+        if let Some(output) = call.get("output").or_else(|| call.get("outputs")) {
+            let has_failed = FAILURES.iter().any(|opening| output.source().starts_with(opening));
+            let outcome = Outcome { tool: &tool, call_id: &id, has_failed };
+            out.tool_result(outcome, |out| blocks::output(out, Some(output)));
+        }
+        // A subagent that is left unread here gets a marker, as any other key does.
+        let may_have_subagents = self.depth < SUBAGENT_LEVELS && self.id.is_some_and(|id| id.len() <= ID_BYTES);
+        let is_readable = |parts: &Json<'_>| may_have_subagents && parts.is_list() && !parts.is_empty();
+        if let Some(parts) = call.read("subagent_content", |parts| Some(parts).filter(is_readable)) {
+            self.read_subagent(&id, parts);
+        }
+    }
+
+    fn read_subagent(&mut self, call_id: &str, parts: Json<'_>) {
+        // The parent's account may hold notes that are not yet written.
+        let account = Account::new(bookkeeping::LIBRECHAT);
+        let mut out = Writer::new(&account);
+        let parent_id = self.id.map(str::to_owned);
+        let id = parent_id.as_ref().map(|parent| format!("{parent}/{call_id}"));
+        let mut agent = Agent { id: id.as_deref(), time: self.time, depth: self.depth + 1, subagents: Vec::new() };
+        out.begin(ASSISTANT, self.time);
+        agent.read_parts(&mut out, Some(parts.accounted(&account)));
+        let below = agent.subagents;
+        self.subagents.push(Conversation { id, parent_id, transcript: out.finish(), ..Conversation::default() });
+        self.subagents.extend(below);
     }
 }

@@ -12,7 +12,9 @@ mod claude_code;
 mod codex;
 mod conversation;
 mod copies;
+mod formats;
 mod gemini;
+mod google_parts;
 mod json;
 mod layout;
 mod librechat;
@@ -20,6 +22,7 @@ mod neighbours;
 mod object;
 mod openai;
 mod responses;
+mod roles;
 mod scraper;
 mod session;
 mod sharegpt;
@@ -31,65 +34,21 @@ mod writer;
 use std::io::Read;
 
 pub(crate) use conversation::{Conversation, PlainForm};
+pub(crate) use formats::Format;
 pub(crate) use neighbours::{Alone, Neighbour, Neighbours};
 
 use self::account::Account;
+use self::formats::{Grouping, recognise, start_session};
 use self::json::Json;
 use self::layout::{Item, Items};
 use self::object::Object;
-use self::session::{Messages, Session};
 use self::stream::Stream;
-use self::writer::Writer;
 use crate::error::{Error, Result};
 
 /// The code of the error for a file in no known format.
 pub(crate) const UNKNOWN_FORMAT: &str = "UNKNOWN_FORMAT";
 /// How many objects, and how many bytes of them, may come before the first one that shows the format.
 const PREAMBLE: (usize, usize) = (10_000, 64 << 20);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Format {
-    ChatGpt,
-    ClaudeAi,
-    OpenAi,
-    ShareGpt,
-    ClaudeCode,
-    Codex,
-    Gemini,
-    LibreChat,
-    Scraper,
-}
-
-impl Format {
-    /// A history's `source`. Ids are made from it, so it must never change.
-    fn name(self) -> &'static str {
-        match self {
-            Self::ChatGpt => "chatgpt",
-            Self::ClaudeAi => "claude-ai",
-            Self::OpenAi => "openai-messages",
-            Self::ShareGpt => "sharegpt",
-            Self::ClaudeCode => "claude-code",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini-cli",
-            Self::LibreChat => "librechat",
-            Self::Scraper => "aikernel-scraper",
-        }
-    }
-
-    fn bookkeeping(self) -> &'static [&'static str] {
-        match self {
-            Self::ChatGpt => bookkeeping::CHATGPT,
-            Self::ClaudeAi => bookkeeping::CLAUDE_AI,
-            Self::OpenAi => bookkeeping::OPENAI,
-            Self::ShareGpt => bookkeeping::SHAREGPT,
-            Self::ClaudeCode => bookkeeping::CLAUDE_CODE,
-            Self::Codex => bookkeeping::CODEX,
-            Self::Gemini => bookkeeping::GEMINI,
-            Self::LibreChat => bookkeeping::LIBRECHAT,
-            Self::Scraper => &[],
-        }
-    }
-}
 
 /// What reading a file turns up, in the file's order.
 pub(crate) enum Found {
@@ -164,57 +123,6 @@ fn fingerprint(text: &str) -> Fingerprint {
     xxhash_rust::xxh3::xxh3_128(text.as_bytes())
 }
 
-/// How a file's objects make conversations.
-#[derive(Clone, Copy)]
-enum Grouping {
-    OneEach(fn(&Object<'_>, &Account) -> Result<Conversation>),
-    AllInOne,
-}
-
-fn recognise(object: &Object<'_>, after_header: bool) -> Option<(Format, Grouping)> {
-    let has = |key| object.peek(key).is_some();
-    let has_list = |key| object.peek(key).is_some_and(Json::is_list);
-    Some(if has("mapping") {
-        (Format::ChatGpt, Grouping::OneEach(chatgpt::read))
-    } else if has("chat_messages") {
-        (Format::ClaudeAi, Grouping::OneEach(claude_ai::read))
-    } else if librechat::recognises(object) {
-        (Format::LibreChat, Grouping::OneEach(librechat::read))
-    } else if gemini::recognises(object) {
-        (Format::Gemini, Grouping::AllInOne)
-    } else if has_list("messages") {
-        (Format::OpenAi, Grouping::OneEach(openai::read))
-    } else if has_list("conversations") && object.peek_first("conversations").is_none_or(|turn| turn.has_key("from")) {
-        (Format::ShareGpt, Grouping::OneEach(sharegpt::read))
-    } else if claude_code::recognises(object) {
-        (Format::ClaudeCode, Grouping::AllInOne)
-    } else if (has("type") && (has("payload") || after_header)) || object.peek_text("record_type") == "state" {
-        (Format::Codex, Grouping::AllInOne)
-    } else if has("role") || responses::is_item(object) {
-        (Format::OpenAi, Grouping::AllInOne)
-    } else if openai::lists_messages(object) {
-        (Format::OpenAi, Grouping::OneEach(openai::read))
-    } else if has("Role") {
-        (Format::Scraper, Grouping::AllInOne)
-    } else {
-        return None;
-    })
-}
-
-fn start_session<'a>(
-    format: Format,
-    account: &'a Account,
-    neighbours: &'a dyn Neighbours,
-) -> Box<dyn Session<'a> + 'a> {
-    match format {
-        Format::ClaudeCode => Box::new(claude_code::ClaudeCode::new(account)),
-        Format::Codex => Box::new(codex::Codex::new(account, neighbours)),
-        Format::Gemini => Box::new(gemini::Gemini::new(account, neighbours)),
-        Format::Scraper => Box::new(Messages { format, read: scraper::read_message, out: Writer::new(account) }),
-        _ => Box::new(Messages { format, read: openai::read_message, out: Writer::new(account) }),
-    }
-}
-
 /// The objects that come before the one that shows the format, each with its line.
 type Preamble = Vec<(Vec<u8>, usize)>;
 
@@ -248,14 +156,24 @@ fn read_each(
         number += 1;
         let account = Account::new(format.bookkeeping());
         let object = item.object(Some(&account));
-        let label = Some(label(number, object.as_ref().ok()));
-        Found::Conversation { label, format, read: object.and_then(|object| read(&object, &account)) }
+        (label(number, object.as_ref().ok()), object.and_then(|object| read(&object, &account)))
     };
-    preamble.into_iter().try_for_each(|(bytes, line)| found(convert(Item { bytes: &bytes, line })))?;
+    let mut report = |(label, mut read): (String, Result<Conversation>)| {
+        let subagents = read.as_mut().map(|it| std::mem::take(&mut it.subagents)).unwrap_or_default();
+        found(Found::Conversation { label: Some(label.clone()), format, read })?;
+        subagents.into_iter().zip(1..).try_for_each(|(subagent, number)| {
+            found(Found::Conversation {
+                label: Some(format!("{label}: subagent {number}")),
+                format,
+                read: Ok(subagent),
+            })
+        })
+    };
+    preamble.into_iter().try_for_each(|(bytes, line)| report(convert(Item { bytes: &bytes, line })))?;
     while let Some(item) = items.next()? {
         let conversation = convert(item);
         items.forget_last();
-        found(conversation)?;
+        report(conversation)?;
     }
     Ok(())
 }
@@ -270,13 +188,22 @@ fn read_session(
 ) -> Result<()> {
     let account = Account::new(format.bookkeeping());
     let mut session = start_session(format, &account, neighbours);
+    // The error with which `found` stops the import, as against one that only ends this conversation.
     let mut stop = None;
+    // Damaged lines in a row share one marker.
+    let mut has_damage = false;
     let mut add = |item: Item<'_>| match item.object(Some(&account)) {
-        Ok(object) => session.add(object),
+        Ok(object) => {
+            if std::mem::take(&mut has_damage) {
+                session.writer().end();
+            }
+            session.add(object)
+        }
         Err(error) => {
-            let reported = found(Found::Damaged { part: format!("line {}", item.line), error });
-            reported.inspect_err(|error| stop = Some(error.clone()))?;
-            session::mark_damage(session.writer())
+            has_damage = true;
+            session.writer().not_shown(session::DAMAGED_LINE, "");
+            found(Found::Damaged { part: format!("line {}", item.line), error })
+                .inspect_err(|it| stop = Some(it.clone()))
         }
     };
     let add_all = || {
@@ -289,7 +216,10 @@ fn read_session(
     };
     match (add_all(), stop) {
         (_, Some(error)) => Err(error),
-        (Ok(()), None) => session.finish().into_iter().try_for_each(found),
+        (Ok(()), None) => {
+            session.writer().end();
+            session.finish().into_iter().try_for_each(found)
+        }
         (Err(error), None) => found(Found::Conversation { label: None, format, read: Err(error) }),
     }
 }
@@ -322,7 +252,7 @@ fn find_format(items: &mut Items<impl Read>, preamble: &mut Preamble) -> Result<
         held_bytes += item.bytes.len();
     }
     let only_line = items.interrupted_line.filter(|_| preamble.is_empty());
-    let only_line = only_line.map(|line| Error::invalid(format!("line {line} goes on after its first object")));
+    let only_line = only_line.map(|line| Error::invalid(format!("line {line} is cut short")));
     match items.document_fault.take().or(fault).or(only_line) {
         Some(fault) => Err(broken_json(fault)),
         None if preamble.is_empty() => Ok(None),

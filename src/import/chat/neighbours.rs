@@ -10,7 +10,7 @@ pub(crate) trait Neighbours {
     /// The path of the file that is being read. A stream has none.
     fn path(&self) -> Option<&Path>;
 
-    /// The other files within reach whose names hold `id`, which is a UUID.
+    /// The other files within reach whose names hold `id`, which is a UUID or the id of a subagent.
     fn named_with(&self, id: &str) -> Vec<Neighbour>;
 
     /// Opens one of those files, and unpacks it if it is compressed.

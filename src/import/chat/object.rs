@@ -153,8 +153,9 @@ impl<'a> Object<'a> {
     pub(super) fn settle(&self) {
         let Some(account) = self.account else { return };
         for member in &self.members {
-            if !member.is_read.replace(true) && !Json::new(member.value, None).is_empty() {
-                account.note_key(&member.key);
+            let value = Json::new(member.value, None);
+            if !member.is_read.replace(true) && !value.is_empty() && !account.is_bookkeeping(&member.key, value) {
+                account.note(&member.key);
             }
         }
     }

@@ -7,13 +7,14 @@ use super::citations::Citations;
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
-use super::writer::{self, ASSISTANT, Outcome, TOOL, Writer};
-use super::{blocks, responses};
+use super::roles::{self, ASSISTANT, TOOL};
+use super::writer::{Outcome, Writer};
+use super::{blocks, copies, responses};
 use crate::error::{Error, Result};
 use crate::time::Timestamp;
 
 /// The keys under which a request or a response lists messages.
-const LISTS: [&str; 5] = ["messages", "contents", "history", "input", "output"];
+const LISTS: [&str; 6] = ["messages", "contents", "conversations", "history", "input", "output"];
 const SYSTEM_PROMPTS: [&str; 5] =
     ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
 /// What a data set of preferences has after its messages.
@@ -22,14 +23,15 @@ const ANSWERS: [&str; 4] = ["chosen", "rejected", "preferred_output", "non_prefe
 /// Whether an object that is no message itself lists messages under a key other than `messages`.
 pub(super) fn lists_messages(object: &Object<'_>) -> bool {
     let is_message = |first: Object<'_>| first.has_key("role") || responses::is_item(&first);
-    !object.has_key("role")
-        && !responses::is_item(object)
-        && LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message)
+    let has_choice = object.peek_first("choices").is_some_and(|choice| is_message(choice.peek_child("message")));
+    let has_list = || LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message);
+    !object.has_key("role") && !responses::is_item(object) && (has_choice || has_list())
 }
 
 pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
     let main = LISTS.iter().find(|key| conversation.peek(key).is_some_and(Json::is_list)).unwrap_or(&LISTS[0]);
-    let messages = super::objects(conversation, main)?;
+    let is_bare_answer = !conversation.has_key(main) && conversation.has_key("choices");
+    let messages = if is_bare_answer { Json::new("[]", None) } else { super::objects(conversation, main)? };
     let has_role = |message: Json<'_>| {
         let message = message.peek().members();
         message.has_key("role") || message.has_key("parts") || responses::is_item(&message)
@@ -51,8 +53,9 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     conversation.settle();
     out.end();
 
-    out.begin(writer::USER, None);
+    out.begin(roles::USER, None);
     out.extra(|out| out.text(&prompt.unwrap_or_default()));
+    out.end();
     read_messages(&mut out, messages);
     out.extra(|out| {
         later.into_iter().for_each(|list| read_messages(out, list));
@@ -115,12 +118,13 @@ pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     let kind = source.peek_text("type");
     let has_content = ["content", "parts", "text", "value"].iter().any(|key| source.has_key(key));
     if source.peek("role").is_none() && (responses::is_item(source) || !kind.is_empty() && !has_content) {
-        return responses::read_item(out, source, time(source), &mut |_| false);
+        return responses::read_item(out, source, time(source), false);
     }
     if source.peek("role").is_none() && !has_content {
+        // It is no message, so all that it gives is the marker of its keys.
         return;
     }
-    let role = writer::role(&source.text("role").unwrap_or(kind));
+    let role = roles::named(&source.text("role").unwrap_or(kind));
     let name = source.text_or_empty("name");
     out.begin(role.clone(), time(source));
     if role == TOOL {
@@ -150,10 +154,21 @@ fn read_body(out: &mut Writer<'_>, source: &Object<'_>, read_content: fn(&mut Wr
     read_content(out, source.get("content"));
     for key in ["parts", "text", "value"] {
         // Some clients keep the text in `content` too.
-        let value = source.get(key).filter(|it| !(source.has_key("content") && super::copies::is_shown(out, *it)));
+        let value = source.get(key).filter(|it| !(source.has_key("content") && copies::is_in(out.message_text(), *it)));
         out.extra(|out| blocks::content(out, value));
     }
     out.text(&source.text_or_empty("refusal"));
+    read_calls(out, source);
+    if let Some(audio) = source.read("audio", Json::object) {
+        audio.skip(&["data", "expires_at"]);
+        out.extra(|out| out.attachment("audio", &audio.text_or_empty("transcript")));
+    }
+    let mut citations = Citations::default();
+    ["annotations", "citations"].iter().for_each(|key| citations.add(out, source, key));
+}
+
+/// Adds the calls that a message has beside its content.
+pub(super) fn read_calls(out: &mut Writer<'_>, source: &Object<'_>) {
     for call in source.children("tool_calls") {
         let id = call.text_or_empty("id");
         if let Some(function) = call.read("function", Json::object) {
@@ -169,12 +184,6 @@ fn read_body(out: &mut Writer<'_>, source: &Object<'_>, read_content: fn(&mut Wr
     if let Some(function) = source.read("function_call", Json::object) {
         out.tool_call(&function.text_or_empty("name"), "", function.get("arguments"));
     }
-    if let Some(audio) = source.read("audio", Json::object) {
-        audio.skip(&["data", "expires_at"]);
-        out.extra(|out| out.attachment("audio", &audio.text_or_empty("transcript")));
-    }
-    let mut citations = Citations::default();
-    ["annotations", "citations"].iter().for_each(|key| citations.add(out, source, key));
 }
 
 fn time(source: &Object<'_>) -> Option<Timestamp> {

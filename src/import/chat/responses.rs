@@ -1,9 +1,12 @@
 //! Items of OpenAI's Responses API other than messages, which Codex writes too.
 
+use std::borrow::Cow;
+
 use super::blocks::{self, has_failed, qualified};
 use super::json::Json;
 use super::object::Object;
-use super::writer::{ASSISTANT, Outcome, SYSTEM, TOOL, Writer};
+use super::roles::{ASSISTANT, SYSTEM, TOOL};
+use super::writer::{Outcome, Writer};
 use crate::time::Timestamp;
 
 /// Keys that hold a call's arguments, in one kind of call or another.
@@ -27,17 +30,17 @@ fn is_call(kind: &str) -> bool {
     kind.ends_with("_call") || kind == "mcp_approval_request"
 }
 
-fn is_result(kind: &str) -> bool {
+/// The id that ties a call and its result together.
+pub(super) fn call_id<'a>(item: &Object<'a>) -> Cow<'a, str> {
+    item.first_text(&["call_id", "id"]).unwrap_or_default()
+}
+
+pub(super) fn is_result(kind: &str) -> bool {
     kind.ends_with("_call_output") || kind == "tool_search_output"
 }
 
-/// `is_known_failure` tells of a call's id whether another part of the source says that the call failed.
-pub(super) fn read_item(
-    out: &mut Writer<'_>,
-    item: &Object<'_>,
-    time: Option<Timestamp>,
-    is_known_failure: &mut dyn FnMut(&str) -> bool,
-) {
+/// `is_known_failure` is whether another part of the source says that the item's call failed.
+pub(super) fn read_item(out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>, is_known_failure: bool) {
     let kind = item.text_or_empty("type");
     match &*kind {
         "reasoning" => {
@@ -53,21 +56,19 @@ pub(super) fn read_item(
         }
         "mcp_list_tools" | "additional_tools" => {
             out.begin(SYSTEM, time);
-            out.labelled(&qualified(item.text("server_label"), Some("tools".into())), |out| {
-                out.value(item.get("tools"))
-            });
+            let label = qualified(item.text("server_label"), Some("tools".into()));
+            out.extra(|out| out.labelled(&label, |out| out.value(item.get("tools"))));
         }
         "mcp_approval_response" => {
-            out.begin(super::writer::USER, time);
+            out.begin(super::roles::USER, time);
             let verdict = if item.is_true("approve") { "approved" } else { "refused" };
             out.tagged(verdict, &item.text_or_empty("approval_request_id"), &item.text_or_empty("reason"));
         }
         _ if is_call(&kind) => read_call(out, item, &kind, time),
         _ if is_result(&kind) => {
             out.begin(TOOL, time);
-            let call_id = item.text("call_id").unwrap_or_else(|| item.text_or_empty("id"));
-            let has_failed =
-                has_failed(item) | is_known_failure(&call_id) | item.peek("output").is_some_and(reports_failure);
+            let call_id = call_id(item);
+            let has_failed = has_failed(item) | is_known_failure | item.peek("output").is_some_and(reports_failure);
             let outcome = Outcome { tool: &item.text_or_empty("name"), call_id: &call_id, has_failed };
             out.tool_result(outcome, |out| read_results(out, item));
         }
@@ -82,7 +83,7 @@ fn read_call(out: &mut Writer<'_>, item: &Object<'_>, kind: &str, time: Option<T
     out.begin(ASSISTANT, time);
     let name = item.text("name").unwrap_or(kind.trim_end_matches("_call").into());
     let tool = qualified(item.first_text(&["server_label", "namespace"]), Some(name));
-    let id = item.text("call_id").unwrap_or_else(|| item.text_or_empty("id"));
+    let id = call_id(item);
     out.tool_call(&tool, &id, ARGUMENTS.iter().find_map(|key| item.get(key)));
 
     // A tool that runs on the server has its result in the same item.
@@ -108,12 +109,22 @@ fn read_results(out: &mut Writer<'_>, item: &Object<'_>) {
     RESULTS.iter().for_each(|key| out.value(item.unread(key)));
 }
 
-/// Whether an output has an exit code other than 0, in one of the forms that Codex gives it.
+/// Whether an output has an exit code other than 0, in one of the forms that Codex and the shell tool give it.
 fn reports_failure(output: Json<'_>) -> bool {
     let is_failure = |fields: Object<'_>| {
         let code = fields.peek_child("metadata").peek("exit_code");
         code.is_some_and(|code| code.count() != Some(0)) || fields.read("success", Json::flag) == Some(false)
     };
+    if output.is_list() {
+        // A shell's output has an entry for each command. Codex puts its header in the first of several blocks.
+        return output.items().enumerate().any(|(index, entry)| {
+            let (entry, is_first) = (entry.members(), index == 0);
+            let outcome = entry.peek_child("outcome");
+            outcome.peek_text("type") == "timeout"
+                || outcome.peek("exit_code").is_some_and(|code| code.count() != Some(0))
+                || entry.peek("text").is_some_and(|text| is_first && text.is_text() && reports_failure(text))
+        });
+    }
     let Some(text) = output.text() else { return is_failure(output.members()) };
     if text.starts_with("{\"output\":") {
         return Json::parse(&text).is_some_and(|fields| is_failure(fields.members()));

@@ -4,7 +4,8 @@ use super::account::Account;
 use super::blocks;
 use super::conversation::Conversation;
 use super::object::Object;
-use super::writer::{self, Writer};
+use super::roles::{self};
+use super::writer::Writer;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::history::{FrontMatter, Heading, History, without_crlf};
@@ -21,7 +22,7 @@ const RETRY_BYTES: usize = 16 << 20;
 /// Reads `{"Role", "Content", "Timestamp"}`.
 pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     if source.has_key("Role") || source.has_key("Content") {
-        out.begin(writer::role(&source.text_or_empty("Role")), source.time("Timestamp"));
+        out.begin(roles::named(&source.text_or_empty("Role")), source.time("Timestamp"));
         blocks::content(out, source.get("Content"));
     }
 }
@@ -92,7 +93,7 @@ fn read_turns(text: &str, heading: &Heading, account: &Account) -> Result<Conver
     let before = text[..first_role].rsplit_once("\n\n## Turn").and_then(|(before, _)| before.trim().split_once('\n'));
     out.system("", None, |out| out.text(before.map_or("", |(_, preface)| preface)));
     for turn in turns {
-        out.begin(writer::role(turn.role.trim()), Some(turn.timestamp));
+        out.begin(roles::named(turn.role.trim()), Some(turn.timestamp));
         out.text(turn.content);
     }
     Ok(Conversation { transcript: out.finish(), ..Conversation::default() })

@@ -6,6 +6,9 @@ use super::writer::Writer;
 use super::{Format, Found};
 use crate::error::Result;
 
+/// What the marker of a line that cannot be read calls it.
+pub(super) const DAMAGED_LINE: &str = "damaged line";
+
 /// A conversation that is a whole file of objects.
 pub(super) trait Session<'a> {
     /// Reads one object. An error means that the conversation is too large.
@@ -16,13 +19,6 @@ pub(super) trait Session<'a> {
 
     /// The conversation, and any others that the file holds, such as those of subagents.
     fn finish(self: Box<Self>) -> Vec<Found>;
-}
-
-/// Leaves a marker in the place of a line that cannot be read.
-pub(super) fn mark_damage(out: &mut Writer<'_>) -> Result<()> {
-    out.not_shown("damaged line", "");
-    out.end();
-    out.transcript.check_size()
 }
 
 /// A file in which each object is one message.

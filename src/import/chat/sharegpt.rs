@@ -6,7 +6,8 @@ use super::account::Account;
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
-use super::writer::{self, Outcome, SYSTEM, TOOL, USER, Writer};
+use super::roles::{self, SYSTEM, TOOL, USER};
+use super::writer::{Outcome, Writer};
 use super::{blocks, openai};
 use crate::error::{Error, Result};
 
@@ -39,8 +40,8 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     Ok(Conversation { id, transcript: out.finish(), ..Conversation::default() })
 }
 
-fn sender(turn: &Object<'_>) -> writer::Role {
-    writer::role(&turn.text_or_empty("from"))
+fn sender(turn: &Object<'_>) -> roles::Role {
+    roles::named(&turn.text_or_empty("from"))
 }
 
 fn read_turn(out: &mut Writer<'_>, turn: &Object<'_>) {
@@ -57,9 +58,14 @@ fn read_turn(out: &mut Writer<'_>, turn: &Object<'_>) {
                 out.tool_call(&call.text_or_empty("name"), &call.text_or_empty("id"), call.get("arguments"));
             }
         }
-        None if sender(turn) == TOOL => out.tool_result(Outcome::default(), |out| blocks::output(out, value)),
+        None if sender(turn) == TOOL => {
+            let (tool, call_id) = (turn.text_or_empty("name"), turn.text_or_empty("tool_call_id"));
+            let outcome = Outcome { tool: &tool, call_id: &call_id, has_failed: blocks::has_failed(turn) };
+            out.tool_result(outcome, |out| blocks::output(out, value));
+        }
         None => blocks::content(out, value),
     }
+    out.extra(|out| openai::read_calls(out, turn));
 }
 
 /// Whether a value is `{name, arguments}` or a list of those.

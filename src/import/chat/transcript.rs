@@ -55,9 +55,24 @@ impl Record {
 }
 
 impl Transcript {
-    /// Refuses a conversation that comes line by line before it fills the memory.
+    /// Refuses a conversation that no history can hold.
     pub(super) fn check_size(&self) -> Result<()> {
         limits::check("the conversation", self.size(), limits::ROM_BYTES)
+    }
+
+    /// Whether it is past the size of any history. The writer stops there, which keeps each offset within 32 bits.
+    pub(super) fn is_too_large(&self) -> bool {
+        self.size() > limits::ROM_BYTES
+    }
+
+    /// Appends text with each CRLF and each CR as an LF.
+    pub(super) fn push_with_lf_only(&mut self, mut text: &str) {
+        while let Some(at) = memchr::memchr(b'\r', text.as_bytes()) {
+            let (line, rest) = (&text[..at], &text[at + 1..]);
+            self.text.extend([line, "\n"]);
+            text = rest.strip_prefix('\n').unwrap_or(rest);
+        }
+        self.text.push_str(text);
     }
 
     /// About the size of its history.

@@ -3,8 +3,17 @@
 use super::rewinds::Part;
 use crate::import::chat::json::Json;
 use crate::import::chat::object::Object;
-use crate::import::chat::writer::{self, SYSTEM, USER, Writer};
+use crate::import::chat::roles::{self, SYSTEM, TOOL, USER};
+use crate::import::chat::writer::Writer;
 use crate::import::chat::{blocks, bookkeeping, copies};
+
+/// How the user messages begin that the program writes in the middle of a turn. Nobody rewinds to edit those.
+const NOTICES: [&str; 3] = ["[Request interrupted by user", "<task-notification>", "<local-command-"];
+
+/// Whether a line passes on one message of a subagent that is at work.
+pub(super) fn is_relay(line: &Object<'_>) -> bool {
+    line.peek_text("type") == "progress" && line.peek_child("data").peek_text("type") == "agent_progress"
+}
 
 pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
     let kind = line.text_or_empty("type");
@@ -18,7 +27,9 @@ pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
         "progress" if bookkeeping::CLAUDE_CODE_PROGRESS.contains(&&*line.peek_child("data").peek_text("type")) => {
             line.skip(&["data"]);
         }
-        _ if bookkeeping::CLAUDE_CODE_LINES.contains(&&*kind) => line.skip_all(),
+        // A subagent's thread has taken the message that this line relays.
+        "progress" if is_relay(line) => {}
+        _ if bookkeeping::CLAUDE_CODE_LINES.contains(&&*kind) => {}
         _ if line.peek_child("message").has_key("content") => return read_message(out, line, &kind),
         _ if kind.is_empty() => {}
         _ => {
@@ -32,7 +43,7 @@ pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
 fn read_message(out: &mut Writer<'_>, line: &Object<'_>, kind: &str) -> Part {
     let message = line.child("message");
     let content = message.get("content").or_else(|| line.read("message", |text| text.is_text().then_some(text)));
-    let role = writer::role(&message.text("role").unwrap_or(kind.into()));
+    let role = roles::named(&message.text("role").unwrap_or(kind.into()));
     let (is_meta, is_summary) = (line.is_true("isMeta"), line.is_true("isCompactSummary"));
     let is_prompt = role == USER && !is_summary;
     out.begin(if is_meta || is_summary { SYSTEM } else { role }, line.time("timestamp"));
@@ -43,12 +54,22 @@ fn read_message(out: &mut Writer<'_>, line: &Object<'_>, kind: &str) -> Part {
         let label = if line.is_true("isApiErrorMessage") { "error" } else { "" };
         out.labelled(label, |out| blocks::content(out, content));
     }
-    line.read("toolUseResult", |copy| copies::is_shown(out, copy).then_some(()));
-    let has_results = || (start..out.position()).any(|record| out.transcript.role(record) == "tool");
-    match (is_meta, is_prompt && !has_results()) {
-        (true, _) => Part::Other,
-        (false, true) => Part::Prompt,
-        (false, false) => Part::Message,
+    for key in ["toolUseResult", "tool_use_result"] {
+        line.read(key, |copy| copies::is_in(out.message_text(), copy).then_some(()));
+    }
+    let transcript = &out.transcript;
+    let is_typed = |record| {
+        transcript.role(record) != TOOL && !NOTICES.iter().any(|notice| transcript.content(record).starts_with(notice))
+    };
+    let is_call = |block: Json<'_>| block.peek().members().peek_text("type") == "tool_use";
+    if is_meta {
+        Part::Other
+    } else if is_prompt && (start..out.position()).all(is_typed) {
+        Part::Prompt
+    } else if kind == "assistant" && content.is_some_and(|content| content.items().any(is_call)) {
+        Part::Call
+    } else {
+        Part::Message
     }
 }
 

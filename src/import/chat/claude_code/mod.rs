@@ -1,12 +1,15 @@
 //! Claude Code's session files: a log of lines that name their parents, with subagents and bookkeeping among them.
 
 mod lines;
+mod relays;
 mod rewinds;
 mod thread;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 
+use self::relays::Relays;
 use self::thread::Thread;
 use super::account::Account;
 use super::conversation::Conversation;
@@ -14,7 +17,7 @@ use super::json::Json;
 use super::object::Object;
 use super::session::Session;
 use super::writer::Writer;
-use super::{Fingerprint, Format, Found, fingerprint};
+use super::{Fingerprint, Format, Found, Neighbours, fingerprint};
 use crate::error::Result;
 use crate::limits;
 
@@ -25,6 +28,8 @@ const MAIN: usize = 0;
 
 pub(super) struct ClaudeCode<'a> {
     account: &'a Account,
+    neighbours: &'a dyn Neighbours,
+    relays: Relays<'a>,
     threads: Vec<Thread<'a>>,
     /// The thread of each subagent.
     agents: HashMap<Fingerprint, usize>,
@@ -55,14 +60,15 @@ pub(super) fn recognises(line: &Object<'_>) -> bool {
 }
 
 impl<'a> ClaudeCode<'a> {
-    pub(super) fn new(account: &'a Account) -> Self {
-        let (agents, unnamed_lines) = Default::default();
+    pub(super) fn new(account: &'a Account, neighbours: &'a dyn Neighbours) -> Self {
+        let (relays, agents, unnamed_lines) = Default::default();
         let threads = vec![Thread::new(account, None)];
-        Self { account, threads, agents, unnamed_lines, latest: MAIN, titles: Vec::new(), size: 0 }
+        Self { account, neighbours, relays, threads, agents, unnamed_lines, latest: MAIN, titles: Vec::new(), size: 0 }
     }
 
     fn thread_of(&mut self, line: &Object<'_>) -> usize {
-        if !line.is_true("isSidechain") {
+        // The SDK marks a subagent's lines with the call that started it.
+        if !line.is_true("isSidechain") && line.peek("parent_tool_use_id").is_none() {
             return MAIN;
         }
         let uuid = line.text("uuid");
@@ -117,6 +123,9 @@ impl<'a> Session<'a> for ClaudeCode<'a> {
             self.titles.push(Title { text: text.into_owned(), strength, leaf });
             self.writer().read(line, |_, _| ());
         } else {
+            if lines::is_relay(&line) {
+                self.size += self.relays.add(self.account, &line);
+            }
             // A line with no place in the log, such as a queued prompt, is the session's own unless it says otherwise.
             let number = self.thread_of(&line);
             if matches!(&*kind, "user" | "assistant") {
@@ -145,6 +154,15 @@ impl<'a> Session<'a> for ClaudeCode<'a> {
             self.threads[owner].out.end();
         }
         let mut title = self.entitle(owner);
+        let has_own_lines = |agent: &str| {
+            self.agents.contains_key(&fingerprint(agent))
+                || self
+                    .neighbours
+                    .named_with(agent)
+                    .iter()
+                    .any(|file| file.is_imported && is_file_of(&file.path, agent))
+        };
+        self.threads.extend(self.relays.finish().filter(|thread| !thread.agent.as_deref().is_some_and(has_own_lines)));
         let (session, is_alone) = (self.threads[MAIN].session.clone(), self.threads.len() == owner + 1);
         let found = self.threads.into_iter().skip(owner).map(|mut thread| {
             let (agent, session) = (thread.agent.take(), session.clone().or(thread.session.take()));
@@ -158,4 +176,10 @@ impl<'a> Session<'a> for ClaudeCode<'a> {
         });
         found.collect()
     }
+}
+
+/// Whether `path` is the file in which a subagent has its own lines.
+fn is_file_of(path: &Path, agent: &str) -> bool {
+    let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    name.strip_prefix("agent-").and_then(|rest| rest.strip_prefix(agent)).is_some_and(|rest| rest.starts_with(".jsonl"))
 }

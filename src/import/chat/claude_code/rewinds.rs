@@ -10,6 +10,8 @@ use std::collections::HashMap;
 pub(super) enum Part {
     /// The user's start of a turn.
     Prompt,
+    /// An answer that calls a tool. Its result comes next, so a prompt that names it as its parent is no edit.
+    Call,
     /// Any other message.
     Message,
     /// Bookkeeping, or what the program adds between messages.
@@ -17,7 +19,7 @@ pub(super) enum Part {
 }
 
 pub(super) struct Link {
-    /// The earlier line that it names as its parent. With none, it follows the line before it.
+    /// The earlier line that it follows. A line whose parent is missing has none, and no rewind takes it away.
     pub(super) parent: Option<u32>,
     pub(super) part: Part,
 }
@@ -29,7 +31,7 @@ pub(super) struct Rewound {
 }
 
 pub(super) fn find(links: &[Link]) -> Rewound {
-    let parent = |line: usize| links[line].parent.map(|parent| parent as usize).or(line.checked_sub(1));
+    let parent = |line: usize| links[line].parent.map(|parent| parent as usize);
     let mut leads_to_last = vec![false; links.len()];
     let last = links.iter().rposition(|link| link.part != Part::Other);
     std::iter::successors(last, |&line| parent(line)).for_each(|line| leads_to_last[line] = true);
@@ -41,7 +43,9 @@ pub(super) fn find(links: &[Link]) -> Rewound {
     for (line, link) in links.iter().enumerate() {
         let above = link.parent.map(|parent| anchors[parent as usize]);
         anchors.push(above.filter(|_| link.part == Part::Other).unwrap_or(line as u32));
-        if let (Part::Prompt, Some(above)) = (link.part, above) {
+        if let (Part::Prompt, Some(above)) = (link.part, above)
+            && links[above as usize].part != Part::Call
+        {
             let keeper = kept.entry(above).or_insert(line);
             if leads_to_last[line] || !leads_to_last[*keeper] {
                 *keeper = line;
@@ -51,8 +55,9 @@ pub(super) fn find(links: &[Link]) -> Rewound {
 
     let mut rewound = Rewound { links: Vec::with_capacity(links.len()), branches: 0 };
     for (line, link) in links.iter().enumerate() {
-        let keeper = link.parent.filter(|_| link.part == Part::Prompt).map(|parent| kept[&anchors[parent as usize]]);
-        let is_replaced = keeper.is_some_and(|keeper| keeper != line) && !leads_to_last[line];
+        let keeper =
+            link.parent.filter(|_| link.part == Part::Prompt).and_then(|parent| kept.get(&anchors[parent as usize]));
+        let is_replaced = keeper.is_some_and(|&keeper| keeper != line) && !leads_to_last[line];
         rewound.branches += u64::from(is_replaced);
         rewound.links.push(is_replaced || parent(line).is_some_and(|parent| rewound.links[parent]));
     }

@@ -9,12 +9,15 @@ use super::rewinds::{self, Link, Part};
 use crate::import::chat::account::Account;
 use crate::import::chat::conversation::Conversation;
 use crate::import::chat::object::Object;
+use crate::import::chat::roles::USER;
 use crate::import::chat::transcript::{Kind, trimmed};
-use crate::import::chat::writer::{USER, Writer};
-use crate::import::chat::{Fingerprint, blocks, fingerprint};
+use crate::import::chat::writer::Writer;
+use crate::import::chat::{Fingerprint, blocks, copies, fingerprint};
 
 /// Queued prompts that a later line is compared with.
 const QUEUE_LENGTH: usize = 16;
+/// More of a prompt than a `last-prompt` line repeats.
+const PROMPT_BYTES: usize = 2048;
 
 pub(super) struct Thread<'a> {
     pub(super) out: Writer<'a>,
@@ -31,12 +34,24 @@ pub(super) struct Thread<'a> {
     queue: VecDeque<(String, Range<usize>)>,
     /// The last prompt that left the queue.
     delivered: Fingerprint,
+    /// The beginning of the last prompt.
+    last_prompt: String,
 }
 
 impl<'a> Thread<'a> {
     pub(super) fn new(account: &'a Account, agent: Option<String>) -> Self {
-        let (links, records, by_uuid, queue) = Default::default();
-        Self { out: Writer::new(account), agent, session: None, links, records, by_uuid, queue, delivered: 0 }
+        let (links, records, by_uuid, queue, last_prompt) = Default::default();
+        Self {
+            out: Writer::new(account),
+            agent,
+            session: None,
+            links,
+            records,
+            by_uuid,
+            queue,
+            delivered: 0,
+            last_prompt,
+        }
     }
 
     pub(super) fn size(&self) -> usize {
@@ -55,6 +70,11 @@ impl<'a> Thread<'a> {
         if line.peek_text("type") == "queue-operation" {
             return self.add_queue_operation(line);
         }
+        if line.peek_text("type") == "last-prompt" {
+            // It repeats the beginning of the last prompt, for the list of sessions.
+            let is_copy = |text: Cow<'_, str>| copies::has_text(&self.last_prompt, text.trim_end_matches('…'));
+            line.read("lastPrompt", |text| text.text().is_some_and(is_copy).then_some(()));
+        }
         let uuid = line.name("uuid").map(|uuid| fingerprint(&uuid));
         let parent = line.name("parentUuid").or_else(|| line.name("logicalParentUuid"));
         let mut parent = parent.and_then(|parent| self.by_uuid.get(&fingerprint(&parent))).map(|(link, _)| *link);
@@ -63,10 +83,18 @@ impl<'a> Thread<'a> {
             self.out.seal();
         }
         let start = self.out.position();
-        let part = self.out.read(line, lines::read);
+        let mut part = self.out.read(line, lines::read);
         if uuid.is_none() && part == Part::Other {
             // It has no place in the tree, so no rewind takes it away.
             return;
+        }
+        if part == Part::Prompt {
+            let prompt = self.out.transcript.text_from(start);
+            prompt[..prompt.floor_char_boundary(PROMPT_BYTES)].clone_into(&mut self.last_prompt);
+        }
+        if uuid.is_none() {
+            // A prompt that was typed in mid-turn belongs to that turn, and is no edit of any other prompt.
+            (parent, part) = (parent.or((self.links.len() as u32).checked_sub(1)), Part::Message);
         }
         self.out.seal();
         let written = fingerprint(self.out.transcript.text_from(start)) as u64;
@@ -143,5 +171,8 @@ impl<'a> Thread<'a> {
 fn has_whole_lines(text: &str, lines: &str) -> bool {
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| *byte == b'\n');
     let text = text.as_bytes();
-    memchr::memmem::find_iter(text, lines).any(|at| is_edge(text[..at].last()) && is_edge(text.get(at + lines.len())))
+    // A search first takes a pass over `lines`, which may be far the longer.
+    lines.len() <= text.len()
+        && memchr::memmem::find_iter(text, lines)
+            .any(|at| is_edge(text[..at].last()) && is_edge(text.get(at + lines.len())))
 }

@@ -1,26 +1,14 @@
 //! The events of a rollout. Most repeat an item for the screen, and are shown only where the file has no such item.
 
 use super::State;
+use super::tool_ends::{TOOL_ENDS, write_members};
 use crate::import::chat::json::Json;
 use crate::import::chat::object::Object;
+use crate::import::chat::roles::{ASSISTANT, Role, USER};
 use crate::import::chat::transcript::trimmed;
-use crate::import::chat::writer::{ASSISTANT, Outcome, Role, TOOL, USER, Writer};
-use crate::import::chat::{blocks, bookkeeping, fingerprint};
+use crate::import::chat::writer::Writer;
+use crate::import::chat::{bookkeeping, fingerprint};
 use crate::time::Timestamp;
-
-/// The events, and the completed items, that tell how a tool ended.
-const TOOL_ENDS: [&str; 10] = [
-    "exec_command_end",
-    "patch_apply_end",
-    "mcp_tool_call_end",
-    "web_search_end",
-    "dynamic_tool_call_response",
-    "CommandExecution",
-    "FileChange",
-    "McpToolCall",
-    "WebSearch",
-    "DynamicToolCall",
-];
 
 impl State {
     pub(super) fn read_event(&mut self, out: &mut Writer<'_>, event: &Object<'_>, time: Option<Timestamp>) {
@@ -62,8 +50,11 @@ impl State {
             }
             "error" => out.system("error", time, |out| out.value(event.get("message"))),
             "turn_aborted" => out.system("turn aborted", time, |out| out.value(event.get("reason"))),
-            "entered_review_mode" | "exited_review_mode" => out.system(&kind, time, |out| write_members(out, event)),
-            _ if TOOL_ENDS.contains(&&*kind) => self.read_tool_end(out, event, &kind, time),
+            "thread_goal_updated" => self.once(out, "goal", time, &event.child("goal").text_or_empty("objective")),
+            "entered_review_mode" | "exited_review_mode" | "EnteredReviewMode" | "ExitedReviewMode" => {
+                out.system(&kind, time, |out| write_members(out, event))
+            }
+            _ if TOOL_ENDS.contains(&&*kind) => self.tool_ends.read_event(out, event, &kind, time),
             _ => {
                 event.skip_all();
                 if !bookkeeping::CODEX_LINES.contains(&&*kind) {
@@ -99,32 +90,5 @@ impl State {
                 self.echoes.push((start..out.position(), hash));
             }
         }
-    }
-
-    /// For a call that the model made, an item has the output. Any other, such as one from a script, is only here.
-    fn read_tool_end(&mut self, out: &mut Writer<'_>, event: &Object<'_>, kind: &str, time: Option<Timestamp>) {
-        let call_id = event.first_text(&["call_id", "id"]).unwrap_or_default();
-        let result = event.peek_child("result");
-        let has_failed = blocks::has_failed(event)
-            || event.peek("exit_code").is_some_and(|code| code.count() != Some(0))
-            || result.has_key("Err")
-            || blocks::has_failed(&result.peek_child("Ok"));
-        if !out.has_call(&call_id) {
-            out.begin(TOOL, time);
-            let outcome = Outcome { tool: kind.trim_end_matches("_end"), call_id: &call_id, has_failed };
-            out.extra(|out| out.tool_result(outcome, |out| write_members(out, event)));
-        } else if has_failed {
-            self.failures.insert(fingerprint(&call_id));
-        }
-        event.skip_all();
-    }
-}
-
-/// Shows each unread key with its value.
-fn write_members(out: &mut Writer<'_>, event: &Object<'_>) {
-    event.skip(bookkeeping::COMMON);
-    event.skip(bookkeeping::CODEX);
-    for (key, value) in event.take_unread() {
-        out.labelled(key, |out| out.value(Some(value)));
     }
 }

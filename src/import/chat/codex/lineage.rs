@@ -125,7 +125,8 @@ impl Codex<'_> {
                     }
                 }
                 Err(error) if ordinal < end => {
-                    session::mark_damage(&mut self.out)?;
+                    self.out.not_shown(session::DAMAGED_LINE, "");
+                    self.out.end();
                     self.damage
                         .push(Found::Damaged { part: format!("line {} of {}", item.line, path.display()), error });
                 }

@@ -2,19 +2,22 @@
 
 mod events;
 mod lineage;
+mod tool_ends;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use self::tool_ends::ToolEnds;
 use super::account::Account;
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
+use super::roles::{self, SYSTEM, USER};
 use super::session::Session;
 use super::transcript::trimmed;
-use super::writer::{self, SYSTEM, USER, Writer};
+use super::writer::Writer;
 use super::{Fingerprint, Format, Found, Neighbours, blocks, bookkeeping, fingerprint, responses};
 use crate::error::Result;
 use crate::time::Timestamp;
@@ -51,8 +54,7 @@ struct State {
     said: HashSet<Fingerprint>,
     /// The records of events, with their texts. Those that an item has too are withdrawn in the end.
     echoes: Vec<(Range<usize>, Fingerprint)>,
-    /// The calls that an event reports as failed.
-    failures: HashSet<Fingerprint>,
+    tool_ends: ToolEnds,
 }
 
 /// Whether this is the first line of an older file.
@@ -128,16 +130,16 @@ impl State {
             "response_item" => self.read_item(out, &payload, time),
             "event_msg" => self.read_event(out, &payload, time),
             "turn_context" => {
-                let mode = payload.peek_child("collaboration_mode").peek_child("settings");
-                for (holder, key) in [
-                    (&payload, "user_instructions"),
-                    (&payload, "developer_instructions"),
-                    (&mode, "developer_instructions"),
-                ] {
-                    self.once(out, "context", time, &holder.text_or_empty(key));
+                let mode = payload.child("collaboration_mode");
+                let settings = mode.child("settings");
+                self.once(out, "context", time, &payload.text_or_empty("user_instructions"));
+                for holder in [&payload, &settings] {
+                    self.once(out, "context", time, &holder.text_or_empty("developer_instructions"));
                 }
-                payload.skip_all();
+                [&payload, &mode, &settings].iter().for_each(|it| it.skip(bookkeeping::CODEX_SETTINGS));
+                payload.skip_flags();
             }
+            "realtime_item" => read_speech(out, &payload, time),
             "compacted" => {
                 self.once(out, "summary", time, &payload.text_or_empty("message"));
                 // What the model goes on with: mostly earlier messages, and a summary.
@@ -186,10 +188,13 @@ impl State {
         if matches!(&*kind, "message" | "reasoning") {
             self.remember(item);
         }
-        if kind != "message" {
-            return responses::read_item(out, item, time, &mut |call| self.failures.contains(&fingerprint(call)));
+        if responses::is_result(&kind) {
+            return self.tool_ends.read_output(out, item, time);
         }
-        let role = writer::role(&item.text_or_empty("role"));
+        if kind != "message" {
+            return responses::read_item(out, item, time, false);
+        }
+        let role = roles::named(&item.text_or_empty("role"));
         let (start, is_from_user, mut is_prompt) = (out.position(), role == USER, false);
         out.begin(role, time);
         for block in item.get("content").into_iter().flat_map(Json::items) {
@@ -223,8 +228,19 @@ impl State {
             out.end();
             out.seal();
             self.echoes.truncate(self.echoes.partition_point(|(records, _)| records.start < first_undone));
+            self.tool_ends = ToolEnds::default();
             self.about.other_branches += 1;
         }
+    }
+}
+
+/// Adds what was said aloud in a voice session.
+fn read_speech(out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>) {
+    let frame = item.child("channels").read("voice_transcript", Json::object);
+    let speech = frame.as_ref().unwrap_or(item);
+    if let Some(text) = speech.text("text") {
+        out.begin(roles::named(&speech.text_or_empty("role")), time);
+        out.extra(|out| out.labelled("spoken", |out| out.text(&text)));
     }
 }
 

@@ -1,51 +1,21 @@
 //! What every format's messages become: pieces, joined into records, with markers for all that was not read.
 
-use std::borrow::Cow;
+mod pieces;
+
 use std::collections::HashMap;
 
+pub(super) use self::pieces::{Outcome, without_data};
+use super::Fingerprint;
 use super::account::Account;
-use super::json::{Json, write_quoted};
 use super::object::Object;
-use super::transcript::{Kind, Record, Transcript, one_line, trimmed};
-use super::{Fingerprint, fingerprint};
-use crate::history::with_lf_only;
+use super::roles::{Role, SYSTEM, shortened};
+use super::transcript::{Kind, Record, Transcript, one_line};
 use crate::time::Timestamp;
 
-/// The most of a role, or of a tool's name in a result's label. Each is written again and again.
-const NAME_BYTES: usize = 128;
-
-pub(super) type Role = Cow<'static, str>;
-pub(super) const USER: Role = Cow::Borrowed("user");
-pub(super) const ASSISTANT: Role = Cow::Borrowed("assistant");
-pub(super) const SYSTEM: Role = Cow::Borrowed("system");
-pub(super) const TOOL: Role = Cow::Borrowed("tool");
-
-/// The usual name of a role. One that is not known keeps its own.
-pub(super) fn role(name: &str) -> Role {
-    let is = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-    if is(&["user", "human"]) {
-        USER
-    } else if is(&["assistant", "gpt", "chatgpt", "bing", "bard", "model", "function_call"]) {
-        ASSISTANT
-    } else if is(&["system", "developer"]) {
-        SYSTEM
-    } else if is(&["tool", "function", "observation"]) {
-        TOOL
-    } else {
-        let name = one_line(shortened(name));
-        if name.trim().is_empty() { "unknown".into() } else { name.trim().to_owned().into() }
-    }
-}
-
-/// What a source says of a tool result, apart from its content. An empty text is not known.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Outcome<'a> {
-    pub(super) tool: &'a str,
-    pub(super) call_id: &'a str,
-    pub(super) has_failed: bool,
-}
-
 /// Writes a transcript, one message after another.
+///
+/// A *piece* is one text, file or tool call of a message. An *extra* is a piece, label or marker that romdb 0.1 did not
+/// write, and that the [plain view](Transcript::plain) therefore leaves out.
 pub(super) struct Writer<'a> {
     pub(super) account: &'a Account,
     pub(super) transcript: Transcript,
@@ -188,129 +158,26 @@ impl<'a> Writer<'a> {
         self.transcript.text_from(self.first_record.min(self.position()))
     }
 
-    pub(super) fn text(&mut self, text: &str) {
-        let text = with_lf_only(trimmed(text));
-        if !text.is_empty() {
-            self.piece(&[&text]);
-        }
+    /// How many bytes were written so far, for a later call of [`text_since`](Self::text_since).
+    pub(super) fn offset(&self) -> usize {
+        self.transcript.text.len()
     }
 
-    pub(super) fn reasoning(&mut self, text: &str) {
-        let text = with_lf_only(trimmed(text));
-        if !text.is_empty() {
-            self.piece(&["[reasoning]\n", &text]);
-        }
-    }
-
-    /// An extra piece `[kind: name]`, with any text on the lines below.
-    pub(super) fn tagged(&mut self, kind: &str, name: &str, text: &str) {
-        let (name, text) = (one_line(trimmed(name)), with_lf_only(trimmed(text)));
-        let (colon, end) = (if name.is_empty() { "" } else { ": " }, if text.is_empty() { "]" } else { "]\n" });
-        self.extra(|out| out.piece(&["[", kind, colon, &name, end, &text]));
-    }
-
-    /// An extra piece: a string as its text, and any other value as one line of JSON.
-    pub(super) fn value(&mut self, value: Option<Json<'_>>) {
-        let Some(value) = value.filter(|value| !value.is_empty()) else { return };
-        self.extra(|out| match value.text() {
-            Some(text) => out.text(&text),
-            None => {
-                let start = out.start_piece();
-                out.write_compact(value);
-                out.end_piece(start);
-            }
-        });
-    }
-
-    /// Inline data is not copied: only its media type stays.
-    pub(super) fn image(&mut self, reference: &str) {
-        self.piece(&["[image: ", or_unnamed(without_data(reference)), "]"]);
-        self.count_file();
-    }
-
-    pub(super) fn attachment(&mut self, name: &str, extracted: &str) {
-        let text = with_lf_only(trimmed(extracted));
-        self.piece(&["[attachment: ", or_unnamed(name), if text.is_empty() { "]" } else { "]\n" }, &text]);
-        self.count_file();
-    }
-
-    pub(super) fn tool_call(&mut self, tool: &str, id: &str, arguments: Option<Json<'_>>) {
-        match arguments.map(|arguments| (arguments, arguments.text())) {
-            Some((_, Some(text))) => self.tool_call_from_text(tool, id, &text),
-            Some((arguments, None)) => self.call(tool, id, |out| out.write_compact(arguments)),
-            None => self.call(tool, id, |out| out.transcript.text.push_str("{}")),
-        }
-    }
-
-    pub(super) fn tool_call_from_text(&mut self, tool: &str, id: &str, arguments: &str) {
-        self.call(tool, id, |out| {
-            let (line, parsed) = (&mut out.transcript.text, Json::parse(arguments).filter(|it| it.is_collection()));
-            if parsed.is_none_or(|parsed| parsed.write_compact(line).is_err()) {
-                write_quoted(line, arguments);
-            }
-        });
-    }
-
-    pub(super) fn is_in_result(&self) -> bool {
-        self.role.as_ref() == Some(&TOOL)
-    }
-
-    pub(super) fn has_call(&self, id: &str) -> bool {
-        self.tools.contains_key(&fingerprint(id))
-    }
-
-    /// Writes a `tool` record, even if `write` adds nothing to it.
-    pub(super) fn tool_result(&mut self, outcome: Outcome<'_>, write: impl FnOnce(&mut Self)) {
-        let Outcome { tool, call_id, has_failed } = outcome;
-        let tool = if tool.is_empty() { self.tools.get(&fingerprint(call_id)).map_or("", |it| it) } else { tool };
-        let id = if call_id.is_empty() { String::new() } else { format!("call id: {call_id}") };
-        let facts = [tool, &id, if has_failed { "failed" } else { "" }];
-        let facts = facts.into_iter().filter(|fact| !fact.is_empty()).collect::<Vec<_>>().join(", ");
-        self.apart(TOOL, |out| {
-            let start = out.position();
-            if !facts.is_empty() {
-                // A result's own label is always its first line.
-                let label = out.label.take();
-                out.tagged("tool result", &facts, "");
-                (out.separator, out.label) = ("\n", label);
-            }
-            write(out);
-            if out.position() == start {
-                out.tagged("tool result", "", "");
-            }
-        });
-    }
-
-    fn call(&mut self, tool: &str, id: &str, write_arguments: impl FnOnce(&mut Self)) {
-        let start = self.start_piece();
-        self.transcript.text.extend(["[tool call: ", &with_lf_only(or_unnamed(tool)), "]\n"]);
-        write_arguments(self);
-        if !id.is_empty() {
-            let id_start = self.transcript.text.len();
-            self.transcript.text.extend(["\n[call id: ", &one_line(id), "]"]);
-            if !self.is_extra {
-                self.transcript.mark_extra(id_start);
-            }
-            self.tools.insert(fingerprint(id), shortened(tool).into());
-        }
-        self.end_piece(start);
-    }
-
-    fn write_compact(&mut self, value: Json<'_>) {
-        if value.write_compact(&mut self.transcript.text).is_err() {
-            self.transcript.text.push('…');
-            self.account.note("value of too many levels");
-        }
+    pub(super) fn text_since(&self, offset: usize) -> &str {
+        &self.transcript.text[offset..]
     }
 
     fn piece(&mut self, parts: &[&str]) {
-        let start = self.start_piece();
-        parts.iter().for_each(|part| self.transcript.text.push_str(&with_lf_only(part)));
+        let Some(start) = self.start_piece() else { return };
+        parts.iter().for_each(|part| self.transcript.push_with_lf_only(part));
         self.end_piece(start);
     }
 
-    /// Gives where the piece begins, with its separator.
-    fn start_piece(&mut self) -> usize {
+    /// Gives where the piece begins, with its separator. A transcript that is already too large takes no more.
+    fn start_piece(&mut self) -> Option<usize> {
+        if self.transcript.is_too_large() {
+            return None;
+        }
         self.write_marker_in_place();
         if let Some(kind) = self.next_record.take() {
             self.start_record(kind);
@@ -322,7 +189,7 @@ impl<'a> Writer<'a> {
             self.transcript.text.push_str(&label);
             self.transcript.mark_extra(label_start);
         }
-        start
+        Some(start)
     }
 
     fn end_piece(&mut self, start: usize) {
@@ -369,7 +236,7 @@ impl<'a> Writer<'a> {
 
     fn write_marker(&mut self) {
         let is_of_block = std::mem::take(&mut self.has_block_noted);
-        if !self.account.has_notes() {
+        if !self.account.has_notes() || self.transcript.is_too_large() {
             return;
         }
         let last_is_markers = self.transcript.records.last().is_some_and(|last| last.kind == Kind::Markers);
@@ -400,19 +267,4 @@ impl<'a> Writer<'a> {
             update(record);
         }
     }
-}
-
-/// A reference, or only the media type if it is inline data.
-pub(super) fn without_data(reference: &str) -> &str {
-    let is_inline = reference.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"));
-    let end = if is_inline { reference.find([';', ',']) } else { None };
-    &reference[..end.unwrap_or(reference.len())]
-}
-
-fn shortened(name: &str) -> &str {
-    &name[..name.floor_char_boundary(NAME_BYTES)]
-}
-
-fn or_unnamed(name: &str) -> &str {
-    if name.is_empty() { "unnamed" } else { name }
 }

@@ -1,0 +1,36 @@
+//! The usual names of roles.
+
+use std::borrow::Cow;
+
+use super::transcript::one_line;
+
+/// The most of a role, or of a tool's name in a result's label. Each is written again and again.
+const NAME_BYTES: usize = 128;
+
+pub(super) type Role = Cow<'static, str>;
+pub(super) const USER: Role = Cow::Borrowed("user");
+pub(super) const ASSISTANT: Role = Cow::Borrowed("assistant");
+pub(super) const SYSTEM: Role = Cow::Borrowed("system");
+pub(super) const TOOL: Role = Cow::Borrowed("tool");
+
+/// The usual name of a role. One that is not known keeps its own.
+pub(super) fn named(name: &str) -> Role {
+    let is = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    if is(&["user", "human"]) {
+        USER
+    } else if is(&["assistant", "gpt", "chatgpt", "bing", "bard", "model", "function_call"]) {
+        ASSISTANT
+    } else if is(&["system", "developer"]) {
+        SYSTEM
+    } else if is(&["tool", "function", "observation"]) {
+        TOOL
+    } else {
+        let name = one_line(shortened(name));
+        if name.trim().is_empty() { "unknown".into() } else { name.trim().to_owned().into() }
+    }
+}
+
+/// The beginning of a name that is written many times.
+pub(super) fn shortened(name: &str) -> &str {
+    &name[..name.floor_char_boundary(NAME_BYTES)]
+}
