@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, StrInput};
-
 use super::canonical::utf16_order;
 use super::refused;
-use crate::error::{Error, Location, Result};
+use super::yaml::{self, Mapping, Node};
+use crate::error::Result;
 use crate::limits;
 
 const FENCE: &str = "\n---\n";
@@ -24,6 +23,10 @@ pub(crate) struct FrontMatter {
     /// The text of every other top-level key, in UTF-16 order.
     pub(super) fields: Vec<(String, String)>,
     pub(super) relations: Vec<String>,
+    /// The last key and its text as romdb 0.1 read it, if that was with a line feed more than AIKernel does.
+    pub(super) first_release_field: Option<(String, String)>,
+    /// What AIKernel is known to read as other text, so that a hash which differs may be no damage.
+    pub(super) oddity: Option<&'static str>,
 }
 
 impl FrontMatter {
@@ -63,8 +66,20 @@ impl FrontMatter {
         // AIKernel reads YAML 1.1, in which U+0085 ends a line.
         let yaml: Cow<'_, str> =
             if yaml.contains('\u{85}') { yaml.replace('\u{85}', "\n").into() } else { yaml.into() };
-        let root = written_layout(&yaml).map_or_else(|| any_layout(&yaml), Ok)?;
-        Ok(Self::from_mapping(root))
+        if let Some(root) = written_layout(&yaml) {
+            return Ok(Self::from_mapping(root));
+        }
+        let yaml = yaml::join_surrogates(&yaml);
+        let (root, oddity) = yaml::read(&yaml)?;
+        Ok(Self { oddity, ..Self::from_mapping(root) })
+    }
+
+    /// This front matter as romdb 0.1 read it, if that differs. Archives hold histories that were signed so.
+    pub(super) fn as_first_release_read_it(&self) -> Option<Self> {
+        let (key, text) = self.first_release_field.as_ref()?;
+        let mut front = self.clone();
+        front.fields.iter_mut().find(|(name, _)| name == key)?.1.clone_from(text);
+        Some(front)
     }
 
     fn from_mapping(mut root: Mapping<'_>) -> Self {
@@ -78,36 +93,13 @@ impl FrontMatter {
         relations.sort_by(|left, right| utf16_order(left, right));
         relations.dedup();
         root.retain(|key, _| !key.trim().is_empty() && !STRUCTURAL_KEYS.contains(&key.as_ref()));
+        let first_release_field = root.iter().find_map(|(key, node)| match node {
+            Node::OpenBlock(text) => Some((key.to_string(), text.to_string())),
+            _ => None,
+        });
         let mut fields: Vec<_> = root.into_iter().map(|(key, node)| (key.into_owned(), node.text().into())).collect();
         fields.sort_by(|left, right| utf16_order(&left.0, &right.0));
-        Self { id, hash, fields, relations }
-    }
-}
-
-type Mapping<'a> = BTreeMap<Cow<'a, str>, Node<'a>>;
-
-enum Node<'a> {
-    Scalar(Cow<'a, str>),
-    Sequence(Vec<Node<'a>>),
-    Mapping(Mapping<'a>),
-}
-
-impl Node<'_> {
-    /// What AIKernel hashes for this value. For a collection that is the name of its .NET type.
-    fn text(&self) -> &str {
-        match self {
-            Self::Scalar(text) => text,
-            Self::Sequence(_) => "System.Object[]",
-            Self::Mapping(_) => "System.Collections.Generic.Dictionary`2[System.String,System.Object]",
-        }
-    }
-
-    /// The trimmed text under `key` if this is a mapping that has it, else nothing.
-    fn member(&self, key: &str) -> &str {
-        match self {
-            Self::Mapping(members) => members.get(key).map_or("", Node::text).trim(),
-            _ => "",
-        }
+        Self { id, hash, fields, relations, first_release_field, oddity: None }
     }
 }
 
@@ -170,80 +162,6 @@ fn quoted_line(text: &str) -> Option<(Cow<'_, str>, &str)> {
     Some((scalar, if after.is_empty() { after } else { after.strip_prefix('\n')? }))
 }
 
-fn any_layout(yaml: &str) -> Result<Mapping<'_>> {
-    let mut events = Events(Parser::new_from_str(yaml));
-    let mut documents = Vec::new();
-    loop {
-        match events.next()? {
-            (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
-            (Event::StreamEnd, _) => break,
-            first => documents.push(events.node(first, 1)?),
-        }
-    }
-    match documents.pop() {
-        Some(Node::Mapping(root)) if documents.is_empty() => Ok(root),
-        _ => Err(refused("the front matter is not one YAML mapping")),
-    }
-}
-
-struct Events<'a>(Parser<'a, StrInput<'a>>);
-
-impl<'a> Events<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, Marker)> {
-        match self.0.next_event() {
-            Some(Ok((event, span))) => Ok((event, span.start)),
-            Some(Err(error)) => {
-                Err(located(refused(format!("the front matter is not YAML: {}", error.info())), *error.marker()))
-            }
-            None => Err(refused("the front matter ends too soon")),
-        }
-    }
-
-    /// The node that begins with `first`. Recursion is bounded by the limit on levels.
-    fn node(&mut self, (first, at): (Event<'a>, Marker), level: usize) -> Result<Node<'a>> {
-        match first {
-            Event::Scalar(text, ScalarStyle::Plain, _, None) if matches!(&*text, "null" | "Null" | "NULL" | "~") => {
-                Ok(Node::Scalar("".into()))
-            }
-            Event::Scalar(text, ..) => Ok(Node::Scalar(text)),
-            Event::SequenceStart(..) | Event::MappingStart(..) if level > limits::NESTING => {
-                let message = format!("the front matter is nested deeper than the limit of {} levels", limits::NESTING);
-                Err(located(Error::limit(message), at))
-            }
-            Event::SequenceStart(..) => {
-                let mut items = Vec::new();
-                loop {
-                    match self.next()? {
-                        (Event::SequenceEnd, _) => return Ok(Node::Sequence(items)),
-                        item => items.push(self.node(item, level + 1)?),
-                    }
-                }
-            }
-            Event::MappingStart(..) => {
-                let mut members = Mapping::new();
-                loop {
-                    let key = match self.next()? {
-                        (Event::MappingEnd, _) => return Ok(Node::Mapping(members)),
-                        key => self.node(key, level + 1)?,
-                    };
-                    let Node::Scalar(key) = key else {
-                        return Err(located(refused("the front matter has a key that is not text"), at));
-                    };
-                    let value = self.next()?;
-                    members.insert(key, self.node(value, level + 1)?);
-                }
-            }
-            Event::Alias(_) => Err(located(refused("the front matter may not use YAML aliases"), at)),
-            _ => Err(located(refused("the front matter is not YAML"), at)),
-        }
-    }
-}
-
-/// The YAML starts on the second line of the file.
-fn located(error: Error, at: Marker) -> Error {
-    error.with_location(Location { line: at.line() + 1, column: at.col() + 1, path: None })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -258,7 +176,7 @@ mod tests {
             let yaml =
                 format!("rom_id: '{}'\nb: '{}'\nsecurity:\n  tags:\nsignature:\n  hash: '{}'", text(), text(), text());
             if let Some(root) = written_layout(&yaml) {
-                assert_eq!(FrontMatter::from_mapping(root), FrontMatter::from_mapping(any_layout(&yaml).unwrap()));
+                assert_eq!(FrontMatter::from_mapping(root), FrontMatter::from_mapping(yaml::read(&yaml).unwrap().0));
                 compared += 1;
             }
         }

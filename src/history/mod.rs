@@ -10,6 +10,7 @@ mod options;
 mod records;
 mod stages;
 mod turn;
+mod yaml;
 
 pub(crate) use bar::{Bar, Remains, imported_name, series_of};
 pub(crate) use body::Heading;
@@ -29,6 +30,8 @@ use crate::{limits, text};
 
 const SOURCE_KIND: &str = "chat_history";
 const RECORDS_ERROR: &str = "CHAT_HISTORY_ROM_ERROR";
+/// The line of a front matter that marks a `.rom` file of AIKernel's scraper.
+const SCRAPER_TAG: &str = "\n    - 'scraped'\n";
 /// What follows the digits of the hash.
 const CLOSING: &str = "'\n---\n";
 
@@ -189,13 +192,8 @@ impl History {
                 return Err(refused(format!("the front matter has no `{key}`")));
             }
         }
-        let hash = canonical::hash(&front, with_lf_only(body).trim());
-        if front.hash.strip_prefix("sha256:").is_none_or(|digits| digits.as_bytes() != hash.hex()) {
-            let message = format!("the history says that its hash is {:.80}, but it is {hash}", front.hash);
-            let help =
-                "it was changed after it was signed, or it is the scraper's .rom file, which `romdb import` reads";
-            return Err(RomKind::History.coded(Error::corrupt(message)).with_help(help));
-        }
+        let yaml = &text[..text.len() - body.len()];
+        let (front, hash) = require_hash(front, yaml, with_lf_only(body).trim())?;
         if front.id != id.as_str() {
             return Err(refused(format!("the history is signed as {:.600}, not {id}", front.id))
                 .with_help("its hash covers its id, so save it under that one"));
@@ -309,6 +307,29 @@ impl History {
     pub(crate) fn into_parts(self) -> (RomId, Vec<u8>, Option<Vec<u64>>) {
         (self.id, self.markdown.into_bytes(), self.boundaries)
     }
+}
+
+/// The reading of the front matter that gives its embedded hash, and that hash.
+fn require_hash(front: FrontMatter, yaml: &str, body: &str) -> Result<(FrontMatter, Digest)> {
+    let is_embedded = |hash: Digest| front.hash.strip_prefix("sha256:").is_some_and(|it| it.as_bytes() == hash.hex());
+    let hash = canonical::hash(&front, body);
+    if is_embedded(hash) {
+        return Ok((front, hash));
+    }
+    let earlier = front.as_first_release_read_it().map(|front| (canonical::hash(&front, body), front));
+    if let Some((hash, front)) = earlier.filter(|&(hash, _)| is_embedded(hash)) {
+        return Ok((front, hash));
+    }
+    if yaml.contains(SCRAPER_TAG) {
+        return Err(refused("it has the scraper's tag, and not the hash of a history")
+            .with_help("the scraper's .rom files have a hash of their own; `romdb import` reads them"));
+    }
+    let message = format!("the history says that its hash is {:.80}, but it is {hash}", front.hash);
+    Err(match front.oddity {
+        Some(oddity) => refused(format!("{message}; its front matter has {oddity}, which AIKernel may read otherwise"))
+            .with_help("write each key and value as plain or quoted text, and sign it again"),
+        None => RomKind::History.coded(Error::corrupt(message)).with_help("it was changed after it was signed"),
+    })
 }
 
 /// The warning for a key of the front matter that AIKernel would read as other text.

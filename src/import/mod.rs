@@ -5,13 +5,18 @@ mod bars;
 pub(crate) mod chat;
 mod chats;
 mod export;
+mod files;
+mod folders;
 mod grep;
+mod litter;
 mod order;
 mod pipeline;
+mod reach;
 mod report;
 mod tree;
 mod writer;
 mod zips;
+mod zstd;
 
 use std::fmt;
 use std::io::Read;
@@ -107,7 +112,7 @@ impl ImportSource<'_> {
         }
         pipeline::run(destination, &options.catalog, report, |feed| match self {
             Self::Path(path) => match tree::find(path) {
-                Some(rom_folder) => tree::read(&rom_folder, feed),
+                Some(rom_folder) => tree::read(path, &rom_folder, feed),
                 None => chats::Chats::new(options, feed).read_path(path),
             },
             Self::Chats(name, export) => chats::Chats::new(options, feed).read_stream(name.as_ref(), export),
@@ -161,8 +166,8 @@ impl Archive {
         ImportSource::Path(source.as_ref()).import(Destination::Existing(self.clone()), options, &mut report)
     }
 
-    /// Imports a chat export from a stream, as [`import`](Self::import) does from a file called `name`. A zip is first
-    /// copied to a temporary file.
+    /// Imports a chat export from a stream, as [`import`](Self::import) does from a file called `name`. A zip or a
+    /// compressed file is first copied to a temporary file.
     ///
     /// # Errors
     /// As for [`import`](Self::import).
@@ -205,16 +210,26 @@ impl Archive {
     }
 }
 
+/// The first bytes of a file, which tell how it is packed.
+fn magic(file: &mut impl Read) -> std::io::Result<Vec<u8>> {
+    let mut magic = Vec::new();
+    file.take(4).read_to_end(&mut magic).map(|_| magic)
+}
+
 /// Reads a chat export in memory as an import would, and counts the conversations that become histories.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
     let (options, mut histories) = (ImportOptions::new(), 0);
     let mut count = |batch: Vec<pipeline::Work>| {
-        histories += batch.iter().filter(|work| matches!(work, pipeline::Work::Rom { .. })).count();
+        histories += batch.iter().filter(|work| matches!(work, pipeline::Work::Chat { .. })).count();
         Ok(())
     };
     let mut feed = pipeline::Feed::new(&mut count);
-    chats::Chats::new(&options, &mut feed).read_seekable("input".as_ref(), std::io::Cursor::new(bytes))?;
+    chats::Chats::new(&options, &mut feed).read_seekable(
+        "input".as_ref(),
+        std::io::Cursor::new(bytes),
+        &chat::Alone,
+    )?;
     feed.flush()?;
     Ok(histories)
 }

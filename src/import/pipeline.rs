@@ -76,6 +76,10 @@ impl<'a> Feed<'a> {
         self.push(Work::Event(ImportEvent::Failed { item: item.into(), error }))
     }
 
+    pub(super) fn note(&mut self, note: String) -> Result<()> {
+        self.push(Work::Event(ImportEvent::Note(note)))
+    }
+
     /// Reports the part of `folder` that cannot be listed.
     pub(super) fn fail_walk(&mut self, folder: &Path, error: walkdir::Error) -> Result<()> {
         let item = error.path().unwrap_or(folder).display().to_string();

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::Dropped;
 use super::order::Waiting;
 use super::pipeline::{Feed, Work};
+use super::{Dropped, folders};
 use crate::archive::NewRom;
 use crate::dsl::Plan;
 use crate::error::Result;
@@ -23,10 +23,9 @@ pub(super) fn find(source: &Path) -> Option<PathBuf> {
     Some(source.join("rom")).filter(|inner| inner.is_dir()).or_else(|| is_rom_folder().then(|| source.to_owned()))
 }
 
-pub(super) fn read(rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
-    let files =
-        |walk: WalkDir| walk.min_depth(1).into_iter().filter(|it| !it.as_ref().is_ok_and(|it| it.file_type().is_dir()));
-    feed.total = Some(files(WalkDir::new(rom_folder)).count() as u64);
+/// `source` is `rom_folder`, or the folder that holds it.
+pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
+    feed.total = Some(folders::walk(rom_folder).count() as u64);
     let load = |id: &RomId| {
         let path = [id.kind().scheme(), id.namespace(), &[id.name(), id.kind().extension()].concat()]
             .iter()
@@ -35,7 +34,7 @@ pub(super) fn read(rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
     };
     let mut waiting = Waiting::default();
     let mut dumps = Vec::new();
-    for entry in files(WalkDir::new(rom_folder).sort_by_file_name()) {
+    for entry in folders::walk(rom_folder) {
         let (item, id) = match entry {
             Ok(entry) => identify(rom_folder, &entry),
             Err(error) => {
@@ -62,7 +61,14 @@ pub(super) fn read(rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
     dumps.into_iter().try_for_each(|id| match load(&id) {
         Ok(bytes) => feed.push(Work::Dump { item: id.path(), id, bytes, from: None }),
         Err(error) => feed.fail(id.path(), error),
-    })
+    })?;
+    if source == rom_folder {
+        return Ok(());
+    }
+    let beside = WalkDir::new(source).min_depth(1).max_depth(1).sort_by_file_name().into_iter().flatten();
+    beside
+        .filter(|entry| entry.path() != rom_folder)
+        .try_for_each(|entry| feed.skip(entry.file_name().to_string_lossy(), "it is outside rom/"))
 }
 
 /// A file's path from `rom/` on, and the ROM that it holds or the reason why it is a stray.
@@ -71,9 +77,10 @@ fn identify(rom_folder: &Path, entry: &DirEntry) -> (String, Result<RomId, Strin
     let path = inside.iter().fold("rom".to_owned(), |path, segment| path + "/" + &segment.to_string_lossy());
     let has_layout = entry.depth() == 3
         && RomKind::ALL.iter().any(|kind| inside.starts_with(kind.scheme()) && path.ends_with(kind.extension()));
+    if let Some(reason) = folders::refusal(entry) {
+        return (path, Err(reason.to_owned()));
+    }
     let id = match path.parse::<RomId>() {
-        // A link could lead to anything, and what is saved stays for good.
-        _ if !entry.file_type().is_file() => Err("it is a link or a special file".to_owned()),
         _ if !has_layout => Err(LAYOUT.to_owned()),
         _ if inside.to_str().is_none() => Err("its name is not UTF-8".to_owned()),
         Ok(id) if id.path() != path => Err(format!("AIKernel would look for {id} at {}", id.path())),

@@ -2,6 +2,7 @@
 
 mod archive;
 mod conformance;
+mod differences;
 mod files;
 mod turns;
 

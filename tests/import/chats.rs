@@ -1,21 +1,21 @@
-//! Chat exports as a whole: names, damage, zips and folders.
+//! Chat exports as a whole: names and damage.
 
 use romdb::{Error, ErrorKind, ImportOptions};
 use serde_json::{Value, json};
 
 use crate::{Bench, Report, options, zip};
 
-fn conversation(id: &str, text: &str) -> Value {
+pub fn conversation(id: &str, text: &str) -> Value {
     let message = json!({"author": {"role": "user"}, "create_time": 1, "content": {"parts": [text]}});
     json!({"id": id, "title": id, "mapping": {"a": {"message": message}}})
 }
 
-fn export(ids: &[&str]) -> String {
+pub fn export(ids: &[&str]) -> String {
     Value::from_iter(ids.iter().map(|id| conversation(id, "hi"))).to_string()
 }
 
 /// The saved names without their hashes.
-fn stems(report: &Report) -> Vec<&str> {
+pub fn stems(report: &Report) -> Vec<&str> {
     report.saved.iter().map(|(id, _)| id.name().rsplit_once('-').unwrap().0).collect()
 }
 
@@ -156,98 +156,6 @@ fn missing_timestamps_take_the_epoch_with_a_note() {
     assert!(report.ids()[0].starts_with("history://logs/log-") && report.notes[0].contains("Unix epoch"), "{report:?}");
     assert_eq!(bench.turns(&report.saved[0].0)[0].timestamp(), romdb::Timestamp::UNIX_EPOCH);
     assert!(bench.import(file).notes.is_empty());
-}
-
-#[test]
-fn zip_stream_and_unzipped_folder_agree() {
-    let parts = [export(&["ten"]), export(&["nine"]), export(&["shared"])];
-    let members = [
-        ("x/conversations-10.json", &*parts[0]),
-        ("x/conversations-9.json", &parts[1]),
-        ("x/shared_conversations.json", &parts[2]),
-    ];
-    let bench = Bench::new();
-    let zipped = bench.import(bench.write("export.zip", zip(&members)));
-    assert_eq!(stems(&zipped), ["nine", "ten"]);
-    assert_eq!(zipped.notes, ["1 other file in the export is not imported"]);
-
-    let mut streamed = Report::default();
-    _ = bench.archive.import_chats("-", &zip(&members)[..], &options(), |event| streamed.add(event)).unwrap();
-    members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
-    let unzipped = bench.import(bench.path("unzipped"));
-    assert_eq!((streamed.ids(), unzipped.ids(), &unzipped.notes), (zipped.ids(), zipped.ids(), &zipped.notes));
-
-    bench.write("unzipped/conversations.json", export(&["whole"]));
-    assert_eq!(stems(&bench.import(bench.path("unzipped"))), ["whole"]);
-}
-
-#[test]
-fn nothing_is_saved_from_a_zip_member_that_fails_its_checksum() {
-    let large = json!([conversation("a", "intact"), conversation("b", &"x".repeat(2 << 20))]).to_string();
-    let mut bytes = zip(&[("conversations-0.json", &large), ("conversations-1.json", &export(&["c"]))]);
-    let at = bytes.windows(6).position(|window| window == b"intact").unwrap();
-    bytes[at] = b'I';
-    let report = Bench::new().import_text(bytes);
-    assert_eq!(stems(&report), ["c"]);
-    report.assert_failed(&[("conversations-0.json", "zip cannot be read")]);
-}
-
-#[test]
-fn export_that_a_zip_member_of_the_same_name_hides_fails_by_name() {
-    let (first, second) = (export(&["first"]), export(&["second"]));
-    let import = |members: &[(&str, &str)]| {
-        // The writer refuses a name twice, so the second gets its last letter afterwards.
-        let mut bytes = zip(members);
-        memchr::memmem::find_iter(&bytes.clone(), "jsoN").for_each(|at| bytes[at + 3] = b'n');
-        Bench::new().import_text(bytes)
-    };
-    let report = import(&[("conversations.json", &first), ("user.json", "{}"), ("conversations.jsoN", &second)]);
-    assert_eq!(stems(&report), ["second"]);
-    report.assert_failed(&[("conversations.json", "a later member of the same name")]);
-
-    let report = import(&[("user.json", "{}"), ("conversations.json", &first), ("user.jsoN", "{}")]);
-    assert_eq!((stems(&report), report.failed.len()), (vec!["first"], 0));
-    assert_eq!(report.notes, ["2 other files in the export are not imported"]);
-}
-
-/// A zip of one deflated export, whose two headers then get these flags and this method.
-fn relabelled_zip(flags: u8, method: u8) -> Vec<u8> {
-    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    let deflated = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Deflated);
-    zip.start_file("conversations.json", deflated).unwrap();
-    std::io::Write::write_all(&mut zip, export(&["one", "two"]).as_bytes()).unwrap();
-    let mut bytes = zip.finish().unwrap().into_inner();
-    let directory = memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap();
-    for flags_at in [6, directory + 8] {
-        bytes[flags_at] |= flags;
-        bytes[flags_at + 2] = method;
-    }
-    bytes
-}
-
-#[test]
-fn deflate64_is_read_and_another_method_or_encryption_is_named() {
-    let bench = Bench::new();
-    // A Deflate stream with no match of 258 bytes is a Deflate64 stream too.
-    assert_eq!(stems(&bench.import_text(relabelled_zip(0, 9))), ["one", "two"]);
-    for (flags, method, cause) in [(0, 12, "Bzip2"), (0, 14, "Lzma"), (1, 8, "encrypted")] {
-        let report = bench.import_text(relabelled_zip(flags, method));
-        report.assert_failed(&[("conversations.json", cause)]);
-        assert!(report.failed[0].1.help().unwrap().starts_with("unzip it"), "{report:?}");
-    }
-}
-
-#[test]
-fn folder_of_sessions_is_read_file_by_file() {
-    let bench = Bench::new();
-    bench.write("logs/settings.json", "{}");
-    assert_eq!(bench.try_import(bench.path("logs"), &options()).unwrap_err().code(), "UNKNOWN_FORMAT");
-    bench.write("logs/2025/one.jsonl", r#"{"role": "user", "content": "1"}"#);
-    bench.write("logs/2026/two.json", r#"[{"role": "user", "content": "2"}]"#);
-    bench.write("logs/broken.json", r#"[{"role": "#);
-    let report = bench.import(bench.path("logs"));
-    assert_eq!((stems(&report), report.skipped.len()), (vec!["one", "two"], 1));
-    report.assert_failed(&[("broken.json", "cut short")]);
 }
 
 #[test]

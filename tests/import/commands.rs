@@ -11,15 +11,28 @@ fn each_item_gets_a_line_and_only_unreadable_ones_change_the_exit_code() {
     let (good, empty) = (json!({"messages": [{"role": "user", "content": "hi"}]}), json!({"messages": []}));
     let done = scratch.run_json(&["import", scratch.write("a.json", json!([good, empty]).to_string())]).exits(0);
     let lines = done.lines();
-    assert_eq!((&lines[0]["created"], &lines[0]["dropped"]), (&json!(true), &json!({"branches": 0, "files": 0})));
+    assert_eq!(
+        (&lines[0]["created"], &lines[0]["dropped"]),
+        (&json!(true), &json!({"branches": 0, "files": 0, "not_shown": 0}))
+    );
     assert_eq!(lines[1], json!({"skipped": "a.json: conversation 2", "reason": "it has no visible message"}));
     assert!(done.stderr.contains("Unix epoch"), "{}", done.stderr);
 
-    let bad = json!({"messages": [{"role": "narrator", "content": "hi"}]});
+    let bad = json!({"messages": ["hi"]});
     let done = scratch.run_json(&["import", scratch.write("b.json", json!([bad, good]).to_string())]).exits(5);
-    assert!(done.lines()[0]["reason"].as_str().unwrap().contains("narrator"));
+    assert!(done.lines()[0]["reason"].as_str().unwrap().contains("not an object"));
     assert_eq!((&done.lines()[1]["created"], &done.error()["kind"]), (&json!(true), &json!("invalid")));
     assert_eq!(scratch.error(&["import", scratch.write("c.csv", "a,b")], 5)["code"], "UNKNOWN_FORMAT");
+}
+
+#[test]
+fn put_warns_of_keys_that_it_does_not_save_and_refuses_them_when_strict() {
+    let scratch = Scratch::new();
+    let record = json!({"role": "assistant", "content": "", "timestamp": 0, "tool_calls": [{"id": "a"}]});
+    let file = scratch.write("records.json", json!([record, record]).to_string());
+    let refusal = scratch.error(&["put", "history://n/a", file, "--strict"], 5);
+    assert!(refusal["message"].as_str().unwrap().contains("`tool_calls` of 2 records") && !scratch.db().exists());
+    assert!(scratch.run(&["put", "history://n/a", file]).exits(0).stderr.contains("`tool_calls` of 2 records"));
 }
 
 #[test]
@@ -45,7 +58,7 @@ fn chat_text_does_not_reach_the_terminal_raw() {
     let scratch = Scratch::new();
     let text = "needle\u{1b}[2J\u{9b}\u{202e}";
     let chat = |role| json!({"id": text, "title": text, "messages": [{"role": role, "content": text}]});
-    let file = scratch.write("a.json", json!([chat("user"), chat(text), chat("")]).to_string());
+    let file = scratch.write("a.json", json!([chat("user"), chat(text), {"id": text, "messages": [1]}]).to_string());
     let imported = scratch.run(&["import", file]).exits(5);
     let id = scratch.lines(&["grep", "-l", "needle"])[0]["id"].as_str().unwrap().to_owned();
     let shown = [scratch.ok(&["grep", "needle"]), scratch.ok(&["ls", "--long"]), scratch.ok(&["show", &id])];
@@ -86,9 +99,9 @@ fn someone_elses_archive_needs_its_verifier_key() {
 fn refused_import_creates_no_archive_and_no_key() {
     let scratch = Scratch::new();
     scratch.write("table.csv", "a,b\n1,2\n");
-    scratch.write("role.json", r#"{"messages": [{"role": "narrator", "content": "Hello"}]}"#);
+    scratch.write("odd.json", r#"{"messages": ["Hello"]}"#);
     scratch.write("tree/rom/dsl/app/main.json", crate::plan(&["dsl://app/absent"]));
-    for source in ["table.csv", "role.json", "tree", "-"] {
+    for source in ["table.csv", "odd.json", "tree", "-"] {
         scratch.run(&["import", source]).exits(5);
         assert!(!scratch.db().exists() && !scratch.key_path().exists(), "{source}");
     }

@@ -11,6 +11,8 @@ mod export;
 mod formats;
 mod grep;
 mod samples;
+mod sources;
+mod subagents;
 mod trees;
 
 use std::path::{Path, PathBuf};
@@ -129,6 +131,11 @@ fn sample(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/chats").join(name)
 }
 
+/// A sample of several files.
+fn source(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/sources").join(name)
+}
+
 /// A plan that calls each of `names`.
 fn plan(names: &[&str]) -> String {
     let steps: Vec<_> = names.iter().map(|name| serde_json::json!({"type": "CallCapability", "name": name})).collect();
@@ -140,12 +147,12 @@ fn history(name: &str, content: &str) -> History {
         .unwrap()
 }
 
-fn zip(members: &[(&str, &str)]) -> Vec<u8> {
+fn zip(members: &[(&str, impl AsRef<[u8]>)]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, content) in members {
         let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
         zip.start_file(*name, stored).unwrap();
-        std::io::Write::write_all(&mut zip, content.as_bytes()).unwrap();
+        std::io::Write::write_all(&mut zip, content.as_ref()).unwrap();
     }
     zip.finish().unwrap().into_inner()
 }

@@ -183,10 +183,11 @@ fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
             others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect();
         out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + others)?;
     }
-    let Dropped { branches, files, .. } = summary.dropped;
+    let Dropped { branches, files, not_shown, .. } = summary.dropped;
     let lost = [
         (branches, if branches == 1 { "other branch" } else { "other branches" }),
         (files, if files == 1 { "image or attached file" } else { "images and attached files" }),
+        (not_shown, if not_shown == 1 { "part marked `not shown`" } else { "parts marked `not shown`" }),
     ];
     let lost: Vec<_> =
         lost.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
