@@ -62,14 +62,14 @@ fn unreadable_conversations_are_named_and_their_neighbours_saved() {
         conversation("last", "hi"),
     ]);
     let bytes: Vec<u8> = list.to_string().bytes().map(|byte| if byte == b'~' { 0xE9 } else { byte }).collect();
-    let report = Bench::new().import_text(bytes);
-    assert_eq!(stems(&report), ["good", "last"]);
+    let bench = Bench::new();
+    let report = bench.import_text(bytes);
+    let odd = [["user: x"], ["narrator: x"], ["user: x\n\n[not shown: create_time]"]];
+    assert_eq!(bench.transcripts(&report)[1..4], odd);
+    assert_eq!(stems(&report), ["good", "cycle", "role", "time", "last"]);
     assert!(report.skipped.len() == 1 && report.skipped[0].0.contains("conversation 7 (empty"), "{report:?}");
     report.assert_failed(&[
         ("conversation 1 (bare)", "no `mapping`"),
-        ("cycle", "cycle"),
-        ("role", "unknown role `narrator`"),
-        ("time", "\"yesterday\" is not a timestamp"),
         ("conversation 6", "expected an object"),
         ("conversation 8", "not valid UTF-8"),
     ]);
@@ -89,16 +89,16 @@ fn export_that_is_cut_short_keeps_its_whole_conversations_and_says_so() {
 }
 
 #[test]
-fn only_an_unended_last_line_may_fail_to_parse() {
+fn only_an_unended_last_line_that_stops_short_is_no_failure() {
     let (message, broken) = ("{\"role\": \"user\", \"content\": \"a\u{2028}b\"}\n", r#"{"role": "us"#);
     let bench = Bench::new();
     let interrupted = bench.import_text(format!("{message}\n{broken}"));
     assert_eq!(bench.transcripts(&interrupted), [["user: a\u{2028}b"]]);
     assert!(interrupted.notes[0].contains("line 3, the last, was cut off"), "{interrupted:?}");
-    for (text, line) in [(format!("{message}{broken}\n"), "line 2"), (format!("{broken}\n{message}"), "line 1")] {
-        let report = bench.import_text(text);
-        assert!(report.saved.is_empty());
-        report.assert_failed(&[("chat.json", line)]);
+    for end in [format!("{broken}\n"), "\0\0".into()] {
+        let report = bench.import_text(format!("{message}{end}"));
+        assert_eq!(report.saved.len(), 1);
+        report.assert_failed(&[("chat.json: line 2", "line 2")]);
     }
     let each = bench.import_text(format!("{broken}\n{{\"messages\": [{}]}}\n", message.trim_end()));
     assert_eq!((each.saved.len(), each.failed.len()), (1, 1));
@@ -109,7 +109,7 @@ fn objects_with_no_lf_between_them_are_never_taken_for_an_empty_file() {
     let (bench, message) = (Bench::new(), r#"{"role": "user", "content": "a"}"#);
     assert_eq!(bench.transcripts(&bench.import_text(format!("{message}\r{message}\r"))), [["user: a", "user: a"]]);
     let error = bench.try_import(bench.write("joined", format!("{message},{message}")), &options()).unwrap_err();
-    assert!(format!("{error:#}").contains("line 1 goes on"), "{error:#}");
+    assert!(format!("{error:#}").contains("line 1: trailing characters"), "{error:#}");
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn values_may_straddle_the_readers_buffer() {
     for shift in 0..12 {
         let padding = " ".repeat((1 << 20) - 18 + shift);
         let report = bench.import_text(format!(r#"[{padding}{{"n": [-1.5e+3, 12], "role": "user", "content": "x"}}]"#));
-        assert_eq!(bench.transcripts(&report), [["user: x"]], "{shift}");
+        assert_eq!(bench.transcripts(&report), [["user: x\n\n[not shown: n]"]], "{shift}");
     }
 }
 

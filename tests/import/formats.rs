@@ -6,7 +6,7 @@ use crate::Bench;
 
 /// The one conversation in `export`, as `role: content`.
 #[track_caller]
-fn transcript(export: impl ToString) -> Vec<String> {
+pub(crate) fn transcript(export: impl ToString) -> Vec<String> {
     let bench = Bench::new();
     let report = bench.import_text(export.to_string());
     report.assert_failed(&[]);
@@ -14,7 +14,7 @@ fn transcript(export: impl ToString) -> Vec<String> {
     bench.transcripts(&report).remove(0)
 }
 
-fn lines(objects: &[Value]) -> String {
+pub(crate) fn lines(objects: &[Value]) -> String {
     objects.iter().map(|object| format!("{object}\n")).collect()
 }
 
@@ -25,7 +25,10 @@ fn node(parent: Option<&str>, text: &str, time: Option<u32>) -> Value {
 #[test]
 fn unpaired_surrogates_become_replacement_characters() {
     let export = r#"[{"role": "user", "content": "a\ud83d\n\ud83d\ud83d\ude00 \ude00 힣 \\ud83d\ud83d", "\ud83d": 1}]"#;
-    assert_eq!(transcript(export), ["user: a\u{fffd}\n\u{fffd}😀 \u{fffd} 힣 \\ud83d\u{fffd}"]);
+    assert_eq!(
+        transcript(export),
+        ["user: a\u{fffd}\n\u{fffd}😀 \u{fffd} 힣 \\ud83d\u{fffd}\n\n[not shown: \u{fffd}]"]
+    );
 }
 
 #[test]
@@ -55,7 +58,8 @@ fn blocks_become_pieces_and_results_split_their_message() {
     let expected = [
         "user: [attachment: a.txt]\nx\n\n[attachment: unnamed]",
         "tool: [image: https://example.com/i]",
-        "user: [attachment: unnamed]\n\n[attachment: f1]\n\n[image: data:image/gif]\n\nhi",
+        "tool: [tool result]",
+        "user: [attachment: unnamed]\n\n[attachment: f1]\n\n[not shown: block redacted_thinking]\n\n[image: data:image/gif]\n\nhi",
     ];
     assert_eq!(transcript(export), expected);
 }
@@ -124,27 +128,61 @@ fn sharegpt_lines_are_not_a_wrapped_list() {
 }
 
 #[test]
-fn claude_code_keeps_a_sub_agents_own_file_and_ignores_faults_off_the_branch() {
-    let line = |id, parent: Option<&str>, role| json!({"type": "user", "uuid": id, "parentUuid": parent, "isSidechain": true, "message": {"role": role, "content": id}});
-    let export =
-        lines(&[line("a", None, "user"), line("rewound", Some("a"), "narrator"), line("b", Some("a"), "user")]);
-    assert_eq!(transcript(export), ["user: a", "user: b"]);
+fn odd_links_in_a_tree_of_messages_lose_none() {
+    let mapping = json!({
+        "a": node(None, "first", Some(1)), "b": node(Some("gone"), "orphan", Some(2)),
+        "c": node(Some("d"), "round", Some(3)), "d": node(Some("c"), "and round", Some(4)),
+    });
+    let expected = ["user: first", "user: orphan", "user: round", "user: and round"];
+    assert_eq!(transcript(json!([{"current_node": "b", "mapping": mapping}])), expected);
+
+    let message = |id, parent, sender| json!({"uuid": id, "parent_message_uuid": parent, "sender": sender, "text": id});
+    let messages = [message("a", "0", "human"), message("b", "0", "assistant"), message("c", "gone", "human")];
+    assert_eq!(transcript(json!([{"chat_messages": messages}])), ["user: a", "assistant: b", "user: c"]);
 }
 
 #[test]
-fn codex_undoes_no_more_turns_than_there_are() {
-    let said =
-        |role, text| json!({"type": "response_item", "payload": {"type": "message", "role": role, "content": text}});
-    let undo = json!({"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1e18}});
-    let export = [
-        said("system", "<turn_aborted>"),
-        said("user", "a"),
-        said("assistant", "b"),
-        said("user", "c"),
-        undo,
-        said("user", "d"),
+fn chatgpt_marks_are_resolved_in_answers_only() {
+    let mark = "\u{e200}cite\u{e202}turn0\u{e201}";
+    let export =
+        |role| json!([{"mapping": {"a": {"message": {"author": {"role": role}, "content": {"parts": [mark]}}}}}]);
+    assert_eq!(transcript(export("assistant")), ["assistant: [cite: turn0]"]);
+    assert_eq!(transcript(export("user")), [format!("user: {mark}")]);
+}
+
+#[test]
+fn librechat_keeps_the_newest_answer_and_links_its_subagent() {
+    let message = |id, parent, content| json!({"messageId": id, "parentMessageId": parent, "isCreatedByUser": id == "1", "content": content});
+    let call = json!({"id": "t", "name": "subagent", "subagent_content": [{"type": "text", "text": "inside"}]});
+    let messages = [
+        message("1", "0", json!("ask")),
+        message("2", "1", json!("regenerated")),
+        message("3", "1", json!([{"type": "tool_call", "tool_call": call}])),
     ];
-    assert_eq!(transcript(lines(&export)), ["system: <turn_aborted>", "user: d"]);
+    let bench = Bench::new();
+    let report = bench.import_text(json!({"conversationId": "c", "messages": messages}).to_string());
+    let parent = vec!["user: ask", "assistant: [tool call: subagent]\n{}\n[call id: t]"];
+    assert_eq!(bench.transcripts(&report), [parent, vec!["assistant: inside"]]);
+    assert_eq!(report.saved[0].1.branches, 1);
+    assert_eq!(bench.fields(&report, "parent_source_id"), ["", "c"]);
+}
+
+#[test]
+fn messages_are_found_wherever_an_api_lists_them() {
+    let message = json!({"role": "assistant", "content": "Hi"});
+    for key in ["messages", "contents", "conversations", "history", "input", "output"] {
+        assert_eq!(transcript(json!({key: [message]})), ["assistant: Hi"], "{key}");
+    }
+    assert_eq!(transcript(json!({"choices": [{"message": message}]})), ["assistant: Hi"]);
+}
+
+#[test]
+fn marker_names_what_is_not_shown_and_dropped_counts_it() {
+    let blocks = json!([{"type": "hologram", "of": "x"}, {"type": "hologram"}, "Hi"]);
+    let bench = Bench::new();
+    let report = bench.import_text(json!([{"role": "user", "content": blocks, "mood": 1, "none": null}]).to_string());
+    assert_eq!(bench.transcripts(&report), [["user: [not shown: block hologram ×2]\n\nHi\n\n[not shown: mood]"]]);
+    assert_eq!(report.saved[0].1.not_shown, 3);
 }
 
 #[test]
@@ -169,9 +207,15 @@ fn deep_branch_needs_no_stack() {
 }
 
 #[test]
-fn deep_nesting_is_passed_over_or_refused() {
-    let deep = format!("{}{}", "[".repeat(10_000), "]".repeat(10_000));
-    assert_eq!(transcript(format!(r#"[{{"role": "user", "content": "x", "other": {deep}}}]"#)), ["user: x"]);
-    let call = format!(r#"[{{"role": "user", "content": [{{"type": "tool_use", "input": {deep}}}]}}]"#);
-    Bench::new().import_text(call).assert_failed(&[("chat.json", "deeper than 128 levels")]);
+fn deep_nesting_leaves_a_marker() {
+    let nested = |opening: &str, closing: &str| format!("{}1{}", opening.repeat(10_000), closing.repeat(10_000));
+    let message = |rest: String| transcript(format!(r#"[{{"role": "user", {rest}}}]"#)).pop().unwrap();
+    let lists = nested("[", "]");
+    assert_eq!(message(format!(r#""content": "x", "other": {lists}"#)), "user: x\n\n[not shown: other]");
+    let call = message(format!(r#""content": [{{"type": "tool_use", "input": {lists}}}]"#));
+    assert_eq!(call, "user: [tool call: unnamed]\n…\n\n[not shown: value of too many levels]");
+    let results = nested(r#"{"type": "tool_result", "content": "#, "}");
+    assert_eq!(message(format!(r#""content": {results}"#)), "tool: [not shown: content of too many levels]");
+    let citations = nested(r#"{"items": "#, "}");
+    assert_eq!(message(format!(r#""content": "x", "citations": {citations}"#)), "user: x\n\n[not shown: items]");
 }

@@ -1,6 +1,9 @@
 //! Import, export and search.
 
+mod accounting;
+mod agents;
 mod archives;
+mod cases;
 mod chats;
 #[cfg(feature = "cli")]
 mod commands;
@@ -106,6 +109,12 @@ impl Bench {
 
     fn turns(&self, id: &RomId) -> Vec<Turn> {
         self.archive.load_history(id).unwrap().turns().unwrap()
+    }
+
+    /// A key of each saved conversation's front matter, or an empty text.
+    fn fields(&self, report: &Report, key: &str) -> Vec<String> {
+        let field = |id| self.archive.load_history(id).unwrap().field(key).unwrap_or_default().to_owned();
+        report.saved.iter().map(|(id, _)| field(id)).collect()
     }
 
     /// Each turn of each saved conversation, as `role: content`.

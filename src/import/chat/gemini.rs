@@ -176,7 +176,11 @@ impl State {
                 let text = part.text().or_else(|| fields.text("text").filter(|_| !fields.has_other_keys(&["text"])));
                 self.is_new(form, &text.unwrap_or(part.source().into()))
             };
-            if is_new {
+            // A copy of a call or a result may have more to it than the original had.
+            let has_more = [&call, &answer].iter().any(|it| it.has_other_keys(&["id", "name", "args", "response"]))
+                || (call.has_key("id") || answer.has_key("id"))
+                    && fields.has_other_keys(&["functionCall", "functionResponse", "thoughtSignature"]);
+            if (has_more && self.is_new(form, part.source())) || is_new {
                 blocks::content(out, Some(part));
             }
         }
