@@ -34,7 +34,7 @@ pub(super) struct Reach<'a> {
 
 #[derive(Default)]
 struct Index {
-    by_uuid: HashMap<String, Vec<PathBuf>>,
+    by_id: HashMap<String, Vec<PathBuf>>,
     /// Where among the entries of the folder or zip each imported file is.
     imported: HashMap<PathBuf, usize>,
 }
@@ -59,8 +59,10 @@ impl<'a> Reach<'a> {
             }
             paths.extend(self.source.and_then(outside).unwrap_or_default());
             for path in paths {
-                for uuid in UUID.find_iter(&path.file_name().unwrap_or_default().to_string_lossy()) {
-                    index.by_uuid.entry(uuid.as_str().to_owned()).or_default().push(path.clone());
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let subagent = name.strip_prefix("agent-").and_then(|rest| Some(rest.split_once(".jsonl")?.0));
+                for id in UUID.find_iter(&name).map(|uuid| uuid.as_str()).chain(subagent) {
+                    index.by_id.entry(id.to_owned()).or_default().push(path.clone());
                 }
             }
             index
@@ -93,7 +95,7 @@ impl Neighbours for Around<'_> {
 
     fn named_with(&self, id: &str) -> Vec<Neighbour> {
         let index = self.reach.index();
-        let others = index.by_uuid.get(id).into_iter().flatten().filter(|path| *path != self.path);
+        let others = index.by_id.get(id).into_iter().flatten().filter(|path| *path != self.path);
         others.map(|path| Neighbour { path: path.clone(), is_imported: index.imported.contains_key(path) }).collect()
     }
 

@@ -136,7 +136,12 @@ fn claude_code_progress_lines_stand_in_for_a_subagents_own() {
     assert_eq!(bench.transcripts(&report), [vec!["user: a"], vec!["user: task", "assistant: x"]]);
     assert_eq!(bench.fields(&report, "parent_source_id"), ["", "s"]);
 
-    session.push(with(said("own", "", "user"), json!({"isSidechain": true, "agentId": "a1"})));
+    let own = with(said("own", "", "user"), json!({"isSidechain": true, "agentId": "a1"}));
+    bench.write("project/s.jsonl", lines(&session));
+    bench.write("project/s/subagents/agent-a1.jsonl", lines(std::slice::from_ref(&own)));
+    assert_eq!(bench.transcripts(&bench.import(bench.path("project"))), [["user: own"], ["user: a"]]);
+
+    session.push(own);
     let (bench, report) = import(&session);
     assert_eq!(bench.transcripts(&report), [["user: a"], ["user: own"]]);
 }

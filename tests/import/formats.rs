@@ -206,6 +206,15 @@ fn deep_branch_needs_no_stack() {
     assert_eq!(transcript(format!(r#"[{{"mapping":{{{}}}}}]"#, nodes.join(","))).len(), DEPTH);
 }
 
+/// A pass over the long message for each of its siblings would take minutes.
+#[test]
+fn long_message_with_many_siblings_is_read_once() {
+    let long = "x".repeat(2 << 20);
+    let mut mapping = json!({"a": node(None, "root", None), "b": node(Some("a"), &long, Some(9))});
+    (0..20_000).for_each(|sibling| mapping[format!("c{sibling}")] = json!({"parent": "a"}));
+    assert_eq!(transcript(json!([{"mapping": mapping}])), ["user: root".into(), format!("user: {long}")]);
+}
+
 #[test]
 fn deep_nesting_leaves_a_marker() {
     let nested = |opening: &str, closing: &str| format!("{}1{}", opening.repeat(10_000), closing.repeat(10_000));

@@ -11,6 +11,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod export;
+mod first_release;
 mod formats;
 mod grep;
 mod samples;

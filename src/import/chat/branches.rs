@@ -4,11 +4,15 @@
 //! visible messages are one path through each. Nothing here recurses, so a branch may be of any depth.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::json::Json;
 use crate::time::Timestamp;
 
+const LONG_NODE_BYTES: usize = 1024;
+
+/// A message, with its place in the tree.
 pub(super) struct Node<'a> {
     pub(super) id: Option<Cow<'a, str>>,
     pub(super) parent: Option<Cow<'a, str>>,
@@ -27,6 +31,7 @@ pub(super) enum Order {
 }
 
 pub(super) struct Visible {
+    /// The numbers of the visible nodes, in the order in which they are read.
     pub(super) nodes: Vec<usize>,
     pub(super) other_branches: u64,
 }
@@ -35,6 +40,8 @@ struct Forest<'n, 'a> {
     nodes: &'n [Node<'a>],
     order: Order,
     time: &'n dyn Fn(&Node<'a>) -> Option<Timestamp>,
+    /// The times of long nodes. Finding a time takes a pass over the node, and a node may be asked once for each sibling.
+    long_times: RefCell<HashMap<usize, Option<Timestamp>>>,
     /// One more than there are nodes. The last stands for the parent that the first messages of a list name.
     parents: Vec<Option<u32>>,
 }
@@ -54,7 +61,7 @@ pub(super) fn visible<'a>(
     let current = current.and_then(|id| by_id.get(id)).map(|&node| node as usize);
     drop(by_id);
 
-    let mut forest = Forest { nodes, order, time, parents };
+    let mut forest = Forest { nodes, order, time, long_times: RefCell::default(), parents };
     forest.cut_cycles();
     if order == Order::Listed {
         forest.cut_odd_links();
@@ -68,8 +75,12 @@ impl Forest<'_, '_> {
         self.parents[node].map(|parent| parent as usize)
     }
 
-    fn time(&self, node: usize) -> Option<Timestamp> {
-        (self.time)(self.nodes.get(node)?)
+    fn time(&self, number: usize) -> Option<Timestamp> {
+        let node = self.nodes.get(number)?;
+        if node.source.source().len() < LONG_NODE_BYTES {
+            return (self.time)(node);
+        }
+        *self.long_times.borrow_mut().entry(number).or_insert_with(|| (self.time)(node))
     }
 
     /// A node and all above it.

@@ -30,7 +30,7 @@ pub(super) fn recognises(object: &Object<'_>) -> bool {
 
 pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
     let list = LISTS.iter().find_map(|key| conversation.list(key));
-    let messages = list.ok_or_else(|| Error::invalid("it has no list of `messages`"))?.flattened("children");
+    let list = list.ok_or_else(|| Error::invalid("it has no list of `messages`"))?.peek();
     let about = Conversation {
         id: conversation.text("conversationId").map(Cow::into_owned),
         title: conversation.text("title").map(Cow::into_owned),
@@ -49,7 +49,13 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     conversation.settle();
     out.end();
 
-    let nodes: Vec<_> = messages.iter().map(|message| node(Json::new(message, None))).collect();
+    // Taking nested messages apart copies them, which a flat list is spared.
+    let is_nested = list.items().any(|message| message.members().has_key("children"));
+    let unnested = if is_nested { list.flattened("children") } else { Vec::new() };
+    let nodes: Vec<_> = match is_nested {
+        true => unnested.iter().map(|message| node(Json::new(message, None))).collect(),
+        false => list.items().map(node).collect(),
+    };
     let visible = branches::visible(&nodes, Order::Listed, None, &|node| node.source.members().time("createdAt"));
     let mut agent = Agent { id: about.id.as_deref(), time: None, depth: 0, subagents: Vec::new() };
     for index in visible.nodes {

@@ -104,7 +104,7 @@ impl Writer<'_> {
                 (out.separator, out.label) = ("\n", label);
             }
             write(out);
-            if out.position() == start {
+            if out.position() == start && !out.has_block_noted {
                 out.tagged("tool result", "", "");
             }
         });
