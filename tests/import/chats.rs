@@ -127,8 +127,10 @@ fn values_may_straddle_the_readers_buffer() {
 fn unknown_formats_are_refused_with_the_known_ones() {
     let bench = Bench::new();
     let no_export = zip(&[("shared_conversations.json", "[]")]);
-    let cases: [(&[u8], &str); 7] = [
+    let cases: [(&[u8], &str); 9] = [
         (b"", "empty"),
+        (b"[\0{\0}\0]\0", "UTF-16 with no byte order mark"),
+        (b"\x1f\x8b\x08", "gzip"),
         (b"a,b\n1,2\n", "not JSON"),
         (b"# Notes\n", "Markdown"),
         (br#"{"name": "package"}"#, "no messages"),

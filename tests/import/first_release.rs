@@ -61,6 +61,19 @@ fn fuller_form_of_a_chat_that_the_first_release_erased_stays_out() {
     }
 }
 
+/// romdb 0.1 kept ChatGPT's marks of citations as they were.
+#[test]
+fn chatgpt_answer_is_known_by_its_unresolved_marks() {
+    let answer = "At nine. \u{e200}cite\u{e202}turn0\u{e201}";
+    let node = |parent, role, text| json!({"parent": parent, "message": {"author": {"role": role}, "content": {"parts": [text]}}});
+    let export =
+        json!([{"mapping": {"a": node("", "user", "When is the ferry?"), "b": node("a", "assistant", answer)}}]);
+    let bench = Bench::new();
+    let plain = bench.import_text(plain_form("When is the ferry?", answer)).saved.remove(0).0;
+    bench.archive.erase([&plain], &EraseOptions::new("request").all_versions(true)).unwrap();
+    assert_eq!(bench.import_text(export.to_string()).saved, []);
+}
+
 #[test]
 fn plain_and_fuller_histories_are_versions_of_each_other() {
     let every_version = EraseOptions::new("request").all_versions(true);

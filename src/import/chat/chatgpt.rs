@@ -14,6 +14,7 @@ use super::transcript::trimmed;
 use super::writer::{Outcome, Writer};
 use super::{bookkeeping, copies};
 use crate::error::{Error, Result};
+use crate::history::with_lf_only;
 
 /// The types of custom instructions and memories.
 const CONTEXT_TYPES: [&str; 2] = ["user_editable_context", "model_editable_context"];
@@ -113,11 +114,15 @@ fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, 
     let image_ids = read_content(out, content, &mut |out, text| match tool {
         Some(_) if trimmed(text).is_empty() => {}
         Some(_) => arguments.extend([if arguments.is_empty() { "" } else { "\n\n" }, trimmed(text)]),
-        None if has_marks => out.text(&references.resolve(text)),
-        None => out.text(text),
+        None => match has_marks.then(|| references.resolve(text)).flatten() {
+            Some(resolved) => {
+                out.instead_of(with_lf_only(trimmed(text)).into_owned().into(), |out| out.text(&resolved))
+            }
+            None => out.text(text),
+        },
     });
     if let Some(tool) = tool.filter(|_| !arguments.is_empty()) {
-        out.tool_call_from_text(tool, "", &crate::history::with_lf_only(&arguments));
+        out.tool_call_from_text(tool, "", &with_lf_only(&arguments));
     }
     if content.has_other_keys(&["content_type", "parts"]) {
         OTHER_TEXTS.iter().for_each(|key| out.value(content.unread(key)));

@@ -83,11 +83,10 @@ impl<'a> References<'a> {
     }
 
     /// Puts its words in the place of each mark. A mark that has none is spelt out, as `[cite: turn0search1]`.
-    pub(super) fn resolve<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+    /// `None` if the text has no mark.
+    pub(super) fn resolve(&mut self, text: &str) -> Option<String> {
         // In UTF-8, all the private-use characters in question begin with this byte.
-        if memchr::memchr(0xEE, text.as_bytes()).is_none() {
-            return text.into();
-        }
+        memchr::memchr(0xEE, text.as_bytes())?;
         let [opening, divider, closing] = REFERENCE;
         let mut resolved = String::with_capacity(text.len());
         for stretch in text.split_inclusive(closing) {
@@ -106,7 +105,7 @@ impl<'a> References<'a> {
             }
         }
         resolved.retain(|c| !SPANS.contains(&c) && !REFERENCE.contains(&c));
-        resolved.into()
+        (resolved != text).then_some(resolved)
     }
 
     /// Adds the words whose marks the text did not have.

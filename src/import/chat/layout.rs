@@ -31,8 +31,7 @@ impl<'a> Item<'a> {
         })?;
         Object::parse(text.trim_ascii_end(), account).map_err(|error| match error.is_eof() {
             true => Error::invalid(format!("the JSON on line {} is cut short", self.line)),
-            false if self.bytes.contains(&0) => Error::invalid(format!("the JSON on line {} has NUL bytes", self.line))
-                .with_help("a crash leaves those behind, and so does UTF-16 with no byte order mark"),
+            false if self.bytes.contains(&0) => Error::invalid(format!("the JSON on line {} has NUL bytes", self.line)),
             false => malformed(&error, self.line),
         })
     }

@@ -71,7 +71,9 @@ pub(crate) fn read(
     found: &mut dyn FnMut(Found) -> Result<()>,
 ) -> Result<()> {
     let mut stream = Stream::new(reader);
-    match stream.peek()? {
+    let first = stream.peek()?;
+    refuse_other_encodings(stream.held())?;
+    match first {
         Some(b'{') => read_objects(Items::new(stream)?, neighbours, found),
         Some(_) if !is_scrapers(stream.held()) && layout::has_damaged_beginning(&mut stream)? => {
             read_objects(Items::lines(stream), neighbours, found)
@@ -91,6 +93,19 @@ pub(crate) fn read(
             [first].escape_ascii()
         ))),
         None => Err(unknown_format("it is empty")),
+    }
+}
+
+/// Names the cause for the files that would otherwise read as a run of damaged lines.
+fn refuse_other_encodings(head: &[u8]) -> Result<()> {
+    match head {
+        [0x1f, 0x8b, ..] => {
+            Err(unknown_format("it is compressed with gzip").with_help("unpack it with `gunzip` first"))
+        }
+        [b'{' | b'[', 0, 1.., 0, ..] | [0, b'{' | b'[', 0, 1.., ..] => {
+            Err(unknown_format("it is UTF-16 with no byte order mark").with_help("save the file as UTF-8"))
+        }
+        _ => Ok(()),
     }
 }
 

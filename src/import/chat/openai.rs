@@ -19,6 +19,8 @@ const SYSTEM_PROMPTS: [&str; 5] =
     ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
 /// What a data set of preferences has after its messages.
 const ANSWERS: [&str; 4] = ["chosen", "rejected", "preferred_output", "non_preferred_output"];
+/// What the plain view has for a call that is not under `function`.
+const UNNAMED_CALL: &str = "[tool call: unnamed]\n{}";
 
 /// Whether an object that is no message itself lists messages under a key other than `messages`.
 pub(super) fn lists_messages(object: &Object<'_>) -> bool {
@@ -178,7 +180,7 @@ pub(super) fn read_calls(out: &mut Writer<'_>, source: &Object<'_>) {
             let custom = call.read("custom", Json::object);
             let call = custom.as_ref().unwrap_or(&call);
             let arguments = ["input", "arguments", "args"].iter().find_map(|key| call.get(key));
-            out.plainly_unnamed(|out| out.tool_call(&call.text_or_empty("name"), &id, arguments));
+            out.instead_of(UNNAMED_CALL.into(), |out| out.tool_call(&call.text_or_empty("name"), &id, arguments));
         }
     }
     if let Some(function) = source.read("function_call", Json::object) {

@@ -9,7 +9,6 @@ use crate::time::Timestamp;
 
 /// The least that a history adds to a record: its heading and its time.
 const HEADING_BYTES: usize = 60;
-const UNNAMED_CALL: &str = "\n\n[tool call: unnamed]\n{}";
 
 #[derive(Default)]
 pub(super) struct Transcript {
@@ -18,8 +17,8 @@ pub(super) struct Transcript {
     pub(super) records: Vec<Record>,
     /// The parts of the text, in order, that are not in the [plain view](Self::plain).
     extras: Vec<Range<u32>>,
-    /// The ends of extras, in order, after which the plain view has [`UNNAMED_CALL`].
-    unnamed_calls: Vec<u32>,
+    /// Pieces that the plain view has in the place of an extra, in order, each with the end of that extra.
+    stand_ins: Vec<(u32, Cow<'static, str>)>,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +107,7 @@ impl Transcript {
         let end = self.start(self.records.len());
         self.text.truncate(end);
         self.extras.truncate(self.extras.partition_point(|extra| (extra.start as usize) < end));
+        self.stand_ins.truncate(self.stand_ins.partition_point(|(place, _)| *place as usize <= end));
     }
 
     /// Leaves the text from `start` to its present end out of the plain view.
@@ -119,8 +119,9 @@ impl Transcript {
         }
     }
 
-    pub(super) fn mark_unnamed_call(&mut self) {
-        self.unnamed_calls.push(self.text.len() as u32);
+    /// Gives the plain view `piece` in the place of the extra that was just written.
+    pub(super) fn add_stand_in(&mut self, piece: Cow<'static, str>) {
+        self.stand_ins.push((self.text.len() as u32, piece));
     }
 
     pub(super) fn has_extras(&self) -> bool {
@@ -156,9 +157,10 @@ impl Transcript {
         let extras = self.extras[first..].iter().map(|extra| extra.start as usize..extra.end as usize);
         let mut content = Cow::Borrowed("");
         for extra in extras.take_while(|extra| extra.start < end).chain(std::iter::once(end..end)) {
-            let calls_up_to = |place: usize| self.unnamed_calls.partition_point(|&call| call as usize <= place);
-            let calls = std::iter::repeat_n(UNNAMED_CALL, calls_up_to(extra.end) - calls_up_to(extra.start));
-            for part in std::iter::once(&self.text[start..extra.start.max(start)]).chain(calls) {
+            let up_to = |place: usize| self.stand_ins.partition_point(|(end, _)| *end as usize <= place);
+            let stand_ins = self.stand_ins[up_to(extra.start)..up_to(extra.end)].iter();
+            let stand_ins = stand_ins.flat_map(|(_, piece)| ["\n\n", piece]);
+            for part in std::iter::once(&self.text[start..extra.start.max(start)]).chain(stand_ins) {
                 if content.is_empty() {
                     content = part.trim_start_matches('\n').into();
                 } else if !part.is_empty() {

@@ -2,6 +2,7 @@
 
 mod pieces;
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 pub(super) use self::pieces::{Outcome, without_data};
@@ -115,11 +116,12 @@ impl<'a> Writer<'a> {
         self.is_extra = outer;
     }
 
-    /// Adds a call that the plain view has only as a call with no name and no arguments.
-    pub(super) fn plainly_unnamed(&mut self, write_call: impl FnOnce(&mut Self)) {
-        self.extra(write_call);
-        if !self.is_extra {
-            self.transcript.mark_unnamed_call();
+    /// Adds what `write` adds, which the plain view has as the piece `plain` instead.
+    pub(super) fn instead_of(&mut self, plain: Cow<'static, str>, write: impl FnOnce(&mut Self)) {
+        let start = self.offset();
+        self.extra(write);
+        if !self.is_extra && self.offset() > start {
+            self.transcript.add_stand_in(plain);
         }
     }
 
