@@ -134,7 +134,7 @@ pub fn chat(bytes: &[u8]) -> bool {
     let _ = chat::read(bytes, &chat::Alone, &mut |found| {
         if let Found::Conversation { format, read: Ok(conversation), .. } = found {
             let history = conversation.into_history(format, "chats", "export", Timestamp::UNIX_EPOCH);
-            accepted |= history.map(is_stored_as_it_is).is_ok();
+            accepted |= history.map(|(history, _)| is_stored_as_it_is(history)).is_ok();
         }
         Ok(())
     });

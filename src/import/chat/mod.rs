@@ -102,7 +102,7 @@ fn refuse_other_encodings(head: &[u8]) -> Result<()> {
         [0x1f, 0x8b, ..] => {
             Err(unknown_format("it is compressed with gzip").with_help("unpack it with `gunzip` first"))
         }
-        [b'{' | b'[', 0, 1.., 0, ..] | [0, b'{' | b'[', 0, 1.., ..] => {
+        [b'{' | b'[', 0, 1..=255, 0, ..] | [0, b'{' | b'[', 0, 1..=255, ..] => {
             Err(unknown_format("it is UTF-16 with no byte order mark").with_help("save the file as UTF-8"))
         }
         _ => Ok(()),
