@@ -27,7 +27,8 @@ fn cases(file: &str, member: &str) -> Seeds {
 }
 
 fn chats() -> Seeds {
-    let files = fs::read_dir(data("chats")).unwrap().map(|entry| entry.unwrap().path());
+    let paths = walkdir::WalkDir::new(data("chats")).into_iter().map(|entry| entry.unwrap().into_path());
+    let files = paths.filter(|path| path.is_file());
     files.filter(|path| !path.to_string_lossy().contains(".expected.")).map(|path| fs::read(path).unwrap()).collect()
 }
 

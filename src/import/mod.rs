@@ -244,8 +244,8 @@ mod tests {
         let pieces =
             ["\"", "\\", "\\ud83d", "null", "[", "]", "{", "}", ",", "\n", "\r\n", "é", "1e999", "-", "\n\n## Turn"];
         let (mut read, mut refused) = (0, 0);
-        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-            if path.to_string_lossy().ends_with(".expected.json") {
+        for path in walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().into_path()) {
+            if path.is_dir() || path.to_string_lossy().ends_with(".expected.json") {
                 continue;
             }
             let (sample, mut random) = (std::fs::read(path).unwrap(), fastrand::Rng::with_seed(6));

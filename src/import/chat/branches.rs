@@ -1,7 +1,7 @@
 //! Choosing the visible branch among messages that name their parents.
 //!
-//! Only siblings make branches. A link that is missing, cyclic or odd is cut instead, which leaves several trees, and the
-//! visible messages are one path through each. Nothing here recurses, so a branch may be of any depth.
+//! Only siblings make branches. A link that is missing, cyclic or odd is cut instead, which leaves several trees, and
+//! the visible messages are one path through each. Nothing here recurses, so a branch may be of any depth.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -40,7 +40,8 @@ struct Forest<'n, 'a> {
     nodes: &'n [Node<'a>],
     order: Order,
     time: &'n dyn Fn(&Node<'a>) -> Option<Timestamp>,
-    /// The times of long nodes. Finding a time takes a pass over the node, and a node may be asked once for each sibling.
+    /// The times of long nodes. Finding a time takes a pass over the node, and a node may be asked once for each
+    /// sibling.
     long_times: RefCell<HashMap<usize, Option<Timestamp>>>,
     /// One more than there are nodes. The last stands for the parent that the first messages of a list name.
     parents: Vec<Option<u32>>,
@@ -104,8 +105,8 @@ impl Forest<'_, '_> {
         }
     }
 
-    /// Cuts the links that would make siblings of messages which are no edits of each other: those of different senders,
-    /// and one that was written before the parent that it names.
+    /// Cuts the links that would make siblings of messages which are no edits of each other: those of different
+    /// senders, and one that was written before the parent that it names.
     fn cut_odd_links(&mut self) {
         let mut children = vec![[0_u32; 2]; self.parents.len()];
         for (node, parent) in self.nodes.iter().zip(&self.parents) {

@@ -66,7 +66,8 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     Ok(Conversation { transcript: out.finish(), other_branches: visible.other_branches, ..about })
 }
 
-/// A node, and whether it has keys beyond the usual. If it has none, its source is just its message, which saves a pass.
+/// A node, and whether it has keys beyond the usual. If it has none, its source is just its message, which saves a
+/// pass.
 fn node<'a>((id, whole): (Cow<'a, str>, Json<'a>)) -> (Node<'a>, bool) {
     let node = whole.peek().members();
     let has_more = !whole.is_object() || node.has_other_keys(&NODE_KEYS);

@@ -51,6 +51,7 @@ pub(crate) const UNKNOWN_FORMAT: &str = "UNKNOWN_FORMAT";
 const PREAMBLE: (usize, usize) = (10_000, 64 << 20);
 
 /// What reading a file turns up, in the file's order.
+#[expect(clippy::large_enum_variant, reason = "nearly every one is a conversation, and is passed on at once")]
 pub(crate) enum Found {
     /// `label` tells it from the others in its file, and is `None` if it is the whole file.
     Conversation { label: Option<String>, format: Format, read: Result<Conversation> },

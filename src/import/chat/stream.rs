@@ -102,7 +102,8 @@ impl<R: Read> Stream<R> {
         loop {
             let rest = &self.held()[self.cursor..];
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-            // What was read may stop anywhere, even inside a number, so a fault counts once more text leaves it as it is.
+            // What was read may stop anywhere, even inside a number, so a fault counts once more text leaves it as it
+            // is.
             match values.next() {
                 Some(Ok(_)) if self.ended || values.byte_offset() < rest.len() => {
                     let range = self.cursor..self.cursor + values.byte_offset();

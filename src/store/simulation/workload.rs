@@ -30,7 +30,7 @@ pub(super) enum Fact {
 #[derive(Clone)]
 pub(super) enum Step {
     Materials(Vec<(RomId, Arc<[u8]>)>),
-    History(History),
+    History(Box<History>),
     /// Starts a run, approves its gate and resumes it.
     Run,
     /// Adds a key and revokes it.
@@ -87,7 +87,7 @@ pub(super) fn steps(rng: &mut Rng) -> Vec<Step> {
         materials(vec![rng.usize(100_000..700_000)], rng),
         materials((0..rng.usize(2..6)).map(|_| rng.usize(..20_000)).collect(), rng),
         materials((0..rng.usize(10..25)).map(|_| rng.usize(..4) * 100).collect(), rng),
-        Step::History(history.unwrap()),
+        Step::History(history.unwrap().into()),
         Step::Run,
         Step::Keys("service".into(), Key::from_seed(&[2; 32])),
         Step::Close,
@@ -149,7 +149,7 @@ impl Workload {
             Step::History(history) => {
                 let fact = Fact::Rom(history.id().clone(), history.markdown().as_bytes().into());
                 let archive = self.handle(rng)?;
-                self.commit(vec![fact], || archive.save_history(history.clone()))
+                self.commit(vec![fact], || archive.save_history(History::clone(history)))
             }
             Step::Keys(name, key) => {
                 let archive = self.handle(rng)?;

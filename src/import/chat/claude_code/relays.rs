@@ -1,6 +1,7 @@
 //! The messages of subagents that a session's `progress` lines pass on.
 //!
-//! They are copies, and often only of the tool calls. They make a history when the subagent's own lines are not at hand.
+//! They are copies, and often only of the tool calls. They make a history when the subagent's own lines are not at
+//! hand.
 
 use std::collections::HashMap;
 

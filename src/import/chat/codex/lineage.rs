@@ -1,7 +1,7 @@
 //! Rollouts that continue others.
 //!
-//! A revert or a fork starts a new file, whose `history_base` names an older rollout and the first line of it that is not
-//! kept. A thread's first file is `rollout-TIME-THREAD.jsonl`, and those after a revert are
+//! A revert or a fork starts a new file, whose `history_base` names an older rollout and the first line of it that is
+//! not kept. A thread's first file is `rollout-TIME-THREAD.jsonl`, and those after a revert are
 //! `rollout-TIME-THREAD_ROLLOUT.jsonl`. Both ids are UUIDs that sort by time.
 
 use std::collections::HashSet;
