@@ -14,7 +14,6 @@ use std::sync::LazyLock;
 pub use remote::remote;
 
 use crate::dsl::{Linked, Node};
-use crate::import::chat::{self, Found};
 use crate::leaf::Leaf;
 use crate::record::{Record, SegmentFacts, SegmentText};
 use crate::run::Reexecution;
@@ -130,15 +129,7 @@ fn is_stored_as_it_is(history: History) {
 
 /// A chat export, by itself or in a zip. Every history that it gives passes the checks of a stored one.
 pub fn chat(bytes: &[u8]) -> bool {
-    let mut accepted = false;
-    let _ = chat::read(bytes, &chat::Alone, &mut |found| {
-        if let Found::Conversation { format, read: Ok(conversation), .. } = found {
-            let history = conversation.into_history(format, "chats", "export", Timestamp::UNIX_EPOCH);
-            accepted |= history.map(|(history, _)| is_stored_as_it_is(history)).is_ok();
-        }
-        Ok(())
-    });
-    accepted | crate::import::parse_chats(bytes).is_ok_and(|histories| histories > 0)
+    crate::import::parse_chats(bytes).is_ok_and(|histories| histories > 0)
 }
 
 /// Ids, digests, public keys and times.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::conversation::{Circumstance, Mark, Reach};
 use super::options::Fingerprint;
 use super::stages::{each_beginning, hash_texts};
-use super::{EachTurn, HistoryOptions, Identity, PARENT_KEY, TurnText};
+use super::{EachTurn, HistoryOptions, Identity, PARENT_KEY};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::id::{RomId, RomKind};
@@ -88,14 +88,12 @@ impl Bar {
 }
 
 /// The name of an imported conversation, which changes whenever its content does.
-pub(crate) fn imported_name<'a>(
-    id_or_file_stem: &str,
-    options: &HistoryOptions,
-    turns: impl Iterator<Item = TurnText<'a>> + Clone,
-) -> String {
-    let mut fingerprint = options.fingerprint(turns.clone().last().map(|turn| turn.timestamp));
-    turns.for_each(|turn| fingerprint.add(turn.trimmed()));
-    format!("{}-{}", stem(id_or_file_stem), digits(fingerprint))
+pub(crate) fn imported_name(id_or_file_stem: &str, options: &HistoryOptions, turns: EachTurn<'_>) -> Result<String> {
+    let mut last_time = None;
+    turns(&mut |turn| last_time = Some(turn.timestamp))?;
+    let mut fingerprint = options.fingerprint(last_time);
+    turns(&mut |turn| fingerprint.add(turn.trimmed()))?;
+    Ok(format!("{}-{}", stem(id_or_file_stem), digits(fingerprint)))
 }
 
 /// The id of a history without its `-` and fingerprint, if it ends as an imported conversation's does.

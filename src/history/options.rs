@@ -82,6 +82,13 @@ impl HistoryOptions {
         self.extra.get(key).map(String::as_str)
     }
 
+    /// The same options, but for a key that [`field`](Self::field) added.
+    pub(crate) fn without(&self, key: &str) -> Self {
+        let mut options = self.clone();
+        options.extra.remove(key);
+        options
+    }
+
     /// Begins the fingerprint of a history whose last turn has the time `last_turn`.
     pub(super) fn fingerprint(&self, last_turn: Option<Timestamp>) -> Fingerprint {
         let mut fingerprint = Fingerprint(Sha256::new());

@@ -9,11 +9,13 @@ use std::path::Path;
 use super::chat::{self, Alone, Conversation, Format, Found, Neighbours, UNKNOWN_FORMAT, unknown_format};
 use super::files::{self, Files, PART_OF_AN_EXPORT, Seekable, Selection};
 use super::folders::Folder;
+use super::histories::Histories;
 use super::pipeline::{Feed, Work, cannot_read};
 use super::reach::Reach;
 use super::zips::{self, Zip};
 use super::{Dropped, ImportOptions, magic, zstd};
-use crate::error::{Error, Result};
+use crate::archive::Reader;
+use crate::error::{Error, ErrorKind, Result};
 use crate::time::Timestamp;
 
 /// How many zips may lie around a file, apart from the one that the caller named. A zip can hold itself.
@@ -21,6 +23,7 @@ const INNER_ZIPS: usize = 2;
 
 pub(super) struct Chats<'a, 'f> {
     options: &'a ImportOptions,
+    histories: Histories<'a>,
     feed: &'a mut Feed<'f>,
     /// Bytes of the files read to their end.
     done: u64,
@@ -53,8 +56,11 @@ struct Container<'a> {
 }
 
 impl<'a, 'f> Chats<'a, 'f> {
-    pub(super) fn new(options: &'a ImportOptions, feed: &'a mut Feed<'f>) -> Self {
-        Self { options, feed, done: 0, recognised: false, undated: 0, passed_over: Vec::new() }
+    /// `archive` is the one that the conversations are for, if it exists yet.
+    pub(super) fn new(options: &'a ImportOptions, archive: Option<&'a Reader>, feed: &'a mut Feed<'f>) -> Result<Self> {
+        let default_time = options.default_time.unwrap_or(Timestamp::UNIX_EPOCH);
+        let histories = Histories::new(&options.namespace, default_time, archive)?;
+        Ok(Self { options, histories, feed, done: 0, recognised: false, undated: 0, passed_over: Vec::new() })
     }
 
     pub(super) fn read_path(mut self, path: &Path) -> Result<()> {
@@ -255,9 +261,11 @@ impl<'a, 'f> Chats<'a, 'f> {
             files: conversation.files(),
             not_shown: conversation.not_shown(),
         };
-        let ImportOptions { namespace, default_time, .. } = self.options;
-        match conversation.into_history(format, namespace, stem, default_time.unwrap_or(Timestamp::UNIX_EPOCH)) {
-            Ok((history, plain)) => self.feed.push(Work::Chat { item, history: Box::new(history), plain, dropped }),
+        let history = self.histories.make(&conversation, format, stem);
+        drop(conversation);
+        match history {
+            Ok(history) => self.feed.push(Work::Rom { item, rom: history.into(), dropped }),
+            Err(error) if error.kind() == ErrorKind::Erased => self.feed.skip(item, error.to_string()),
             Err(error) => self.feed.fail(item, error),
         }
     }

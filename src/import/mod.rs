@@ -2,12 +2,13 @@
 
 mod archives;
 mod bars;
-pub(crate) mod chat;
+mod chat;
 mod chats;
 mod export;
 mod files;
 mod folders;
 mod grep;
+mod histories;
 mod litter;
 mod order;
 mod pipeline;
@@ -110,12 +111,18 @@ impl ImportSource<'_> {
             Self::Path(_) | Self::Chats(..) => options.check_for_files()?,
             Self::Archive(source) => source.require_pinned()?,
         }
+        let archive = match &destination {
+            Destination::Existing(archive) => Some(archive.clone()),
+            Destination::New(_) => None,
+        };
         pipeline::run(destination, &options.catalog, report, |feed| match self {
             Self::Path(path) => match tree::find(path) {
                 Some(rom_folder) => tree::read(path, &rom_folder, feed),
-                None => chats::Chats::new(options, feed).read_path(path),
+                None => chats::Chats::new(options, archive.as_deref(), feed)?.read_path(path),
             },
-            Self::Chats(name, export) => chats::Chats::new(options, feed).read_stream(name.as_ref(), export),
+            Self::Chats(name, export) => {
+                chats::Chats::new(options, archive.as_deref(), feed)?.read_stream(name.as_ref(), export)
+            }
             Self::Archive(source) => archives::read(source, &options.prefixes, feed),
         })
     }
@@ -216,16 +223,22 @@ fn magic(file: &mut impl Read) -> std::io::Result<Vec<u8>> {
     file.take(4).read_to_end(&mut magic).map(|_| magic)
 }
 
-/// Reads a chat export in memory as an import would, and counts the conversations that become histories.
+/// Reads a chat export in memory as an import would, and counts the conversations that become histories. It panics
+/// if one of those would not load.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
     let (options, mut histories) = (ImportOptions::new(), 0);
     let mut count = |batch: Vec<pipeline::Work>| {
-        histories += batch.iter().filter(|work| matches!(work, pipeline::Work::Chat { .. })).count();
+        for work in batch {
+            if let pipeline::Work::Rom { rom, .. } = work {
+                crate::History::from_parts(&rom.id, rom.bytes, rom.turns).unwrap().turns().unwrap();
+                histories += 1;
+            }
+        }
         Ok(())
     };
     let mut feed = pipeline::Feed::new(&mut count);
-    chats::Chats::new(&options, &mut feed).read_seekable(
+    chats::Chats::new(&options, None, &mut feed)?.read_seekable(
         "input".as_ref(),
         std::io::Cursor::new(bytes),
         &chat::Alone,

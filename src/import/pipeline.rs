@@ -7,13 +7,11 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::{io, thread};
 
-use super::chat::PlainForm;
 use super::report::{Dropped, ImportEvent, ImportSummary};
 use super::writer::{Destination, Writer};
 use crate::archive::{NewRom, Reader};
 use crate::dsl::{Catalog, Plan};
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::History;
 use crate::id::RomId;
 use crate::leaf::{EraseLeaf, Provenance, RomLeaf};
 
@@ -25,8 +23,6 @@ const BATCH_ITEMS: usize = 8192;
 pub(super) enum Work {
     /// A history or a material, which depends on nothing else.
     Rom { item: String, rom: NewRom, dropped: Dropped },
-    /// A conversation. A bar on its plain form keeps it out too.
-    Chat { item: String, history: Box<History>, plain: Option<PlainForm>, dropped: Dropped },
     /// A plan. Those of its callees that the source has come in earlier batches.
     Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
     /// A replay dump. Whatever else the source has comes in earlier batches.
@@ -59,7 +55,6 @@ impl<'a> Feed<'a> {
     pub(super) fn push(&mut self, work: Work) -> Result<()> {
         self.bytes += match &work {
             Work::Rom { rom: NewRom { bytes, .. }, .. } | Work::Dump { bytes, .. } => bytes.len(),
-            Work::Chat { history, plain, .. } => history.markdown().len() + plain.as_ref().map_or(0, PlainForm::size),
             // A plan is held both as text and as nodes.
             Work::Plan { plan: Ok(plan), .. } => 4 * plan.text().len(),
             _ => 0,

@@ -3,13 +3,11 @@
 use std::collections::HashMap;
 
 use super::bars;
-use super::chat::PlainForm;
 use super::pipeline::Work;
 use super::report::{Dropped, ImportEvent};
-use crate::archive::{Archive, Bars, Batch, NewRom, Reader, Saved};
+use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
 use crate::dsl::{Catalog, Linked, Plan};
 use crate::error::{Error, ErrorKind, Result};
-use crate::history::{EachTurn, History};
 use crate::id::{RomId, RomKind};
 use crate::leaf::{EraseLeaf, Provenance, Role};
 
@@ -25,8 +23,6 @@ pub(super) struct Writer<'a, 'd> {
     catalog: &'a Catalog,
     /// What is staged for the next commit.
     batch: Option<Batch>,
-    /// The archive's bars, loaded at most once for each batch.
-    bars: Option<Bars>,
     /// The source's plans that were not saved, each with whether a conflict was the cause.
     left_out: HashMap<RomId, bool>,
 }
@@ -55,7 +51,7 @@ impl<'a, 'd> Writer<'a, 'd> {
         if let Destination::Existing(archive) = &destination {
             archive.require_role(Role::Write)?;
         }
-        Ok(Self { destination, catalog, batch: None, bars: None, left_out: HashMap::new() })
+        Ok(Self { destination, catalog, batch: None, left_out: HashMap::new() })
     }
 
     fn archive(&mut self) -> Result<Archive> {
@@ -74,7 +70,6 @@ impl<'a, 'd> Writer<'a, 'd> {
 
     /// Gives the events in the order of the work. An error concerns the whole import.
     pub(super) fn commit(&mut self, work: Vec<Work>) -> Result<Vec<ImportEvent>> {
-        self.bars = None;
         let slots = work.into_iter().map(|work| self.stage(work)).collect::<Result<Vec<_>>>()?;
         let batch = self.batch.take().filter(|batch| !batch.is_empty());
         let mut outcomes = batch.map(Batch::commit_each).transpose()?.into_iter().flatten();
@@ -101,16 +96,6 @@ impl<'a, 'd> Writer<'a, 'd> {
             Work::Rom { item, rom, dropped } => {
                 (Item { dropped, ..whole(item, rom.id.clone()) }, self.batch()?.stage(rom))
             }
-            Work::Chat { item, history, plain, dropped } => {
-                let item = Item { dropped, ..whole(item, history.id().clone()) };
-                if plain.map(|plain| self.is_barred(&history, &plain)).transpose()? == Some(true) {
-                    let cause = "is a version of a conversation that was erased from this archive for good";
-                    let error = Error::erased(format!("{} {cause}", item.id));
-                    (item, Err(error))
-                } else {
-                    (item, self.batch()?.stage((*history).into()))
-                }
-            }
             Work::Plan { item, id, plan, from } => match plan.and_then(|plan| self.checked_plan(&id, plan, from)) {
                 Ok(rom) => (whole(item, id), self.batch()?.stage(rom)),
                 Err(error) => (whole(item, id), Err(error)),
@@ -129,22 +114,6 @@ impl<'a, 'd> Writer<'a, 'd> {
             Ok(()) => Ok(Slot::Staged(item)),
             Err(error) => self.settle(item, Err(error)).map(Slot::Settled),
         }
-    }
-
-    /// Whether a bar keeps out the plain form of `history`. The commit checks the history itself.
-    fn is_barred(&mut self, history: &History, plain: &PlainForm) -> Result<bool> {
-        let Destination::Existing(archive) = &self.destination else { return Ok(false) };
-        archive.with_ledger(|ledger| {
-            let bars = match &mut self.bars {
-                Some(bars) => bars,
-                unloaded => unloaded.insert(Bars::load(ledger.view)?),
-            };
-            if bars.is_empty() {
-                return Ok(false);
-            }
-            let each_turn: EachTurn<'_> = &|visit| plain.each_turn(visit);
-            Ok(!bars.against_turns(ledger.view, history.id(), &history.origin(), each_turn)?.is_empty())
-        })
     }
 
     /// A plan is saved only if each callee that the source has is here with the same text, so that it does the same.

@@ -61,6 +61,23 @@ fn fuller_form_of_a_chat_that_the_first_release_erased_stays_out() {
     }
 }
 
+#[test]
+fn fuller_form_of_a_history_that_was_erased_with_no_bar_stays_out() {
+    let with_id = |mut chat: Value| {
+        chat["id"] = "ticket-17".into();
+        chat.to_string()
+    };
+    let bench = Bench::new();
+    let plain = bench.import_text(with_id(plain_form("My card is 4111", "Noted").parse().unwrap())).saved.remove(0).0;
+    bench.archive.erase([&plain], &EraseOptions::new("request")).unwrap();
+    for fuller in fuller_forms("My card is 4111", "Noted") {
+        let report = bench.import_text(with_id(fuller));
+        assert!(report.saved.is_empty() && report.skipped[0].1.contains(plain.as_str()), "{report:?}");
+    }
+    let [redacted, ..] = fuller_forms("My card is XXXX", "Noted");
+    assert_eq!(bench.import_text(with_id(redacted)).created, 1);
+}
+
 /// romdb 0.1 kept ChatGPT's marks of citations as they were.
 #[test]
 fn chatgpt_answer_is_known_by_its_unresolved_marks() {

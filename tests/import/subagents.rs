@@ -54,6 +54,16 @@ fn subagent_in_its_own_file_is_linked_to_its_session_and_erased_with_it() {
 }
 
 #[test]
+fn subagent_that_an_erasure_would_have_taken_is_skipped_until_a_version_of_its_parent_is_held() {
+    let bench = Bench::new();
+    bench.archive.erase([&bench.import_one(session("s", None, &[0, 2]))], &reason()).unwrap();
+    let subagent = session("s", Some("a"), &[1]);
+    assert!(bench.import_text(&subagent).skipped[0].1.contains("subagent of history://chats/s-"));
+    bench.import_one(session("s", None, &[0, 2, 3]));
+    assert_eq!(bench.import_text(&subagent).created, 1);
+}
+
+#[test]
 fn subagent_is_erased_without_its_parent() {
     let bench = Bench::new();
     bench.import_one(session("s", None, &[0, 2]));

@@ -1,12 +1,9 @@
-//! A conversation as read from any format, and the history that it becomes.
+//! A conversation as read from any format, and the parts of the history that it becomes.
 
 use super::Format;
 use super::transcript::{Kind, Record, Transcript};
 use crate::error::Result;
-use crate::history::{
-    History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
-};
-use crate::id::{RomId, RomKind};
+use crate::history::{HistoryOptions, PARENT_KEY, TurnText};
 use crate::time::Timestamp;
 
 /// The visible branch of one conversation.
@@ -22,16 +19,6 @@ pub(crate) struct Conversation {
     pub(crate) other_branches: u64,
     /// The conversations of subagents that its messages hold. Each is reported after it, on its own.
     pub(super) subagents: Vec<Conversation>,
-}
-
-/// A conversation as romdb 0.1 stored it: the [plain view](Transcript::plain) of its records.
-///
-/// A conversation with no id of its own is known by its messages alone. A bar on the plain messages would miss a
-/// fuller history, so an import checks this form against the bars too.
-pub(crate) struct PlainForm {
-    transcript: Transcript,
-    /// The time of a first record that has none.
-    start: Timestamp,
 }
 
 impl Conversation {
@@ -55,38 +42,37 @@ impl Conversation {
         self.start().is_none()
     }
 
-    /// The history, under a name that changes whenever its content does, and the plain form if bars may go by that.
-    pub(crate) fn into_history(
-        self,
-        format: Format,
-        namespace: &str,
-        file_stem: &str,
-        default_time: Timestamp,
-    ) -> Result<(History, Option<PlainForm>)> {
-        self.transcript.check_size()?;
-        let mut options = self.front_matter(format);
-        let plain_start = self.started_at.unwrap_or(default_time);
-        let start = self.start().unwrap_or(default_time);
-        let plain = PlainForm { transcript: self.transcript, start: plain_start };
-        let turns = turns(&plain.transcript, start);
-        let name = imported_name(present(&self.id).unwrap_or(file_stem), &options, turns.clone());
-
-        let needs_plain_form = plain.transcript.has_extras() && !Identity::has_unique_id(&options);
-        if needs_plain_form {
-            let each_turn = |visit: &mut dyn FnMut(TurnText<'_>)| {
-                turns.clone().for_each(visit);
-                Ok(())
-            };
-            // The name leaves this key out, because a bar on a name is checked without it.
-            if let Some(hashes) = plain_messages(&each_turn, &|visit| plain.each_turn(visit))? {
-                options = options.field(PLAIN_KEY, hashes);
-            }
-        }
-        let history = History::from_texts(&RomId::new(RomKind::History, namespace, &name)?, turns, &options)?;
-        Ok((history, needs_plain_form.then_some(plain)))
+    /// Refuses a conversation whose history would be past the limit, before any of that is written.
+    pub(crate) fn check_size(&self) -> Result<()> {
+        self.transcript.check_size()
     }
 
-    fn front_matter(&self, format: Format) -> HistoryOptions {
+    /// The records as turns. One with no time takes that of the one before it, else the conversation's, else
+    /// `default_time`.
+    pub(crate) fn turns(&self, default_time: Timestamp) -> impl Iterator<Item = TurnText<'_>> + Clone {
+        let transcript = &self.transcript;
+        transcript.kept().scan(self.start().unwrap_or(default_time), |timestamp, (number, record)| {
+            *timestamp = record.time().unwrap_or(*timestamp);
+            let (role, content) = (transcript.role(number), transcript.content(number).trim());
+            Some(TurnText { role, content, timestamp: *timestamp })
+        })
+    }
+
+    /// Whether its records show more than their [plain view](Transcript::plain).
+    pub(crate) fn has_extras(&self) -> bool {
+        self.transcript.has_extras()
+    }
+
+    /// Visits the turns of that view, as romdb 0.1 stored them.
+    pub(crate) fn each_plain_turn(&self, default_time: Timestamp, visit: &mut dyn FnMut(TurnText<'_>)) {
+        let mut timestamp = self.started_at.unwrap_or(default_time);
+        for (number, content) in self.transcript.plain() {
+            timestamp = self.transcript.records[number].time().unwrap_or(timestamp);
+            visit(TurnText { role: self.transcript.role(number), content: content.trim(), timestamp });
+        }
+    }
+
+    pub(crate) fn front_matter(&self, format: Format) -> HistoryOptions {
         let start = self.start().map(|time| time.to_string());
         let fields = [
             ("source", Some(format.name())),
@@ -110,34 +96,6 @@ impl Conversation {
     fn records(&self) -> impl Iterator<Item = &Record> {
         self.transcript.kept().map(|(_, record)| record)
     }
-}
-
-impl PlainForm {
-    /// About the memory that it holds.
-    pub(crate) fn size(&self) -> usize {
-        self.transcript.size()
-    }
-
-    pub(crate) fn each_turn(&self, visit: &mut dyn FnMut(TurnText<'_>)) -> Result<()> {
-        let mut timestamp = self.start;
-        for (number, content) in self.transcript.plain() {
-            timestamp = self.transcript.records[number].time().unwrap_or(timestamp);
-            visit(TurnText { role: self.transcript.role(number), content: content.trim(), timestamp });
-        }
-        Ok(())
-    }
-}
-
-/// The records as turns. A record with no time takes that of the record before it, or else `start`.
-fn turns(transcript: &Transcript, start: Timestamp) -> impl Iterator<Item = TurnText<'_>> + Clone {
-    transcript.kept().scan(start, |timestamp, (number, record)| {
-        *timestamp = record.time().unwrap_or(*timestamp);
-        Some(TurnText {
-            role: transcript.role(number),
-            content: transcript.content(number).trim(),
-            timestamp: *timestamp,
-        })
-    })
 }
 
 fn present(text: &Option<String>) -> Option<&str> {

@@ -216,13 +216,20 @@ impl<'a> Json<'a> {
                 None => line.push_str(source),
             }
         } else if let Some(Ok(float)) = source.contains(['.', 'e', 'E']).then(|| source.parse::<serde_json::Number>()) {
-            line.push_str(&float.to_string());
+            // A number with more digits than a float holds stays as it is written.
+            let shortest = float.to_string();
+            line.push_str(if significant_digits(&shortest) == significant_digits(source) { &shortest } else { source });
         } else {
             // An integer keeps all its digits, however many.
             line.push_str(if source == "-0" { "0" } else { source });
         }
         Ok(())
     }
+}
+
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or(number);
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
 }
 
 /// Appends `text` as a JSON string.

@@ -33,7 +33,7 @@ mod writer;
 
 use std::io::Read;
 
-pub(crate) use conversation::{Conversation, PlainForm};
+pub(crate) use conversation::Conversation;
 pub(crate) use formats::Format;
 pub(crate) use neighbours::{Alone, Neighbour, Neighbours};
 
