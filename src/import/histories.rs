@@ -4,14 +4,18 @@
 //! the archive's own checks would not know it for what was erased. The plain form is therefore checked here.
 
 use super::chat::{Conversation, Format};
-use crate::archive::{Bars, Reader};
+use crate::archive::{Bars, Reader, RomInfo};
 use crate::error::{Error, ErrorKind, Result};
 use crate::history::{
     EachTurn, History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
     series_of,
 };
 use crate::id::{RomId, RomKind};
+use crate::leaf::Erasure;
 use crate::time::Timestamp;
+
+/// The formats of which romdb 0.1 missed whole messages.
+const MISREAD_SOURCES: [&str; 2] = ["claude-code", "codex"];
 
 pub(super) struct Histories<'a> {
     namespace: &'a str,
@@ -63,9 +67,8 @@ impl<'a> Histories<'a> {
 
     fn require_not_erased(&self, options: &HistoryOptions, file_stem: &str, plain: EachTurn<'_>) -> Result<()> {
         let Some((archive, bars)) = &self.erasures else { return Ok(()) };
-        if let Some(parent) = self.erased_parent(archive, options)? {
-            return Err(Error::erased(format!("it is a subagent of {parent}, which was erased from this archive")));
-        }
+        self.require_parent_not_erased(archive, options)?;
+        self.require_session_not_erased(archive, options, plain)?;
         for origin in plain_origins(options) {
             let name = self.name(&origin, file_stem, plain)?;
             let is_erased = match archive.info(&name) {
@@ -75,7 +78,7 @@ impl<'a> Histories<'a> {
                 Err(error) => return Err(error),
             };
             if is_erased {
-                return Err(Error::erased(format!("it was erased from this archive as {name}")));
+                return Err(erased_as(&name));
             }
             let against = || archive.with_ledger(|ledger| bars.against_turns(ledger.view, &name, &origin, plain));
             if !bars.is_empty() && !against()?.is_empty() {
@@ -87,23 +90,54 @@ impl<'a> Histories<'a> {
         Ok(())
     }
 
-    /// The erased history that a subagent would have been erased with, unless a version of that history stays.
-    fn erased_parent(&self, archive: &Reader, options: &HistoryOptions) -> Result<Option<RomId>> {
-        let Some(parent) = options.get(PARENT_KEY) else { return Ok(None) };
-        let example = self.name(&HistoryOptions::new(), parent, &|_| Ok(()))?;
+    /// An erased history of the conversation `source_id` that was saved at `time` or later, unless a version stays.
+    fn erased_since(&self, archive: &Reader, source_id: &str, time: Option<Timestamp>) -> Result<Option<RomInfo>> {
+        let example = self.name(&HistoryOptions::new(), source_id, &|_| Ok(()))?;
         let Some(series) = series_of(&example) else { return Ok(None) };
-        let start = options.get("started_at").and_then(|time| time.parse::<Timestamp>().ok());
         let mut erased = None;
         for info in archive.list(&format!("{series}-")) {
             match info? {
                 info if series_of(info.id()) != Some(series) => {}
                 info if !info.is_erased() => return Ok(None),
-                info if start <= Some(info.saved_at()) => erased = Some(info.id().clone()),
+                info if time <= Some(info.saved_at()) => erased = Some(info),
                 _ => {}
             }
         }
         Ok(erased)
     }
+
+    /// Refuses a subagent that would have been erased with its parent, had the archive held it.
+    fn require_parent_not_erased(&self, archive: &Reader, options: &HistoryOptions) -> Result<()> {
+        let Some(parent) = options.get(PARENT_KEY) else { return Ok(()) };
+        let start = options.get("started_at").and_then(|time| time.parse().ok());
+        self.erased_since(archive, parent, start)?.map_or(Ok(()), |parent| {
+            Err(Error::erased(format!("it is a subagent of {}, which was erased from this archive", parent.id())))
+        })
+    }
+
+    /// Refuses a session that romdb 0.1 erased, and that has not gone on since. That version missed whole messages of
+    /// some sessions, so their plain form does not tell what it stored.
+    fn require_session_not_erased(
+        &self,
+        archive: &Reader,
+        options: &HistoryOptions,
+        turns: EachTurn<'_>,
+    ) -> Result<()> {
+        let is_session = options.get("source").is_some_and(|source| MISREAD_SOURCES.contains(&source));
+        let Some(id) = options.get("source_id").filter(|_| is_session) else { return Ok(()) };
+        let mut end = None;
+        turns(&mut |turn| end = end.max(Some(turn.timestamp)))?;
+        let Some(erased) = self.erased_since(archive, id, end)? else { return Ok(()) };
+        // Later versions name a conversation in every erasure of an imported history.
+        match archive.with_ledger(|ledger| ledger.erasure(&Erasure::Content(erased.digest())))? {
+            Some((leaf, _)) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn erased_as(name: &RomId) -> Error {
+    Error::erased(format!("it was erased from this archive as {name}"))
 }
 
 /// The front matters that a plain form may have had. romdb 0.1 missed some titles, and gave a subagent no parent, and

@@ -26,6 +26,38 @@ fn plain_form(question: &str, answer: &str) -> String {
     json!({"messages": [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]}).to_string()
 }
 
+fn restored(archive: &[u8]) -> Bench {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("archive.romdb");
+    std::fs::write(&path, archive).unwrap();
+    Bench { archive: Archive::open(path, Key::from_seed(&[1; 32])).unwrap(), folder }
+}
+
+/// romdb 0.1.0 made this archive. It imported `claude-code-missing-parent.jsonl` as `s-1`, and erased that by name. It
+/// holds the session `s-2`, the subagent `b2` whose prompt that gave, and a subagent `c3` that began at the same time.
+fn sessions() -> Bench {
+    restored(include_bytes!("../data/sessions-0.1.0.romdb"))
+}
+
+#[test]
+fn session_that_the_first_release_misread_and_erased_stays_out_until_it_goes_on() {
+    let (bench, session) =
+        (sessions(), std::fs::read_to_string(sample("cases/claude-code-missing-parent.jsonl")).unwrap());
+    assert!(bench.import_text(&session).skipped[0].1.contains("erased from this archive as history://chats/s-1-"));
+    let message = json!({"role": "user", "content": "One more thing"});
+    let later = json!({"type": "user", "sessionId": "s-1", "timestamp": "2099-01-01T00:00:00Z", "message": message});
+    assert_eq!(bench.import_text(format!("{session}{later}\n")).created, 1);
+}
+
+#[test]
+fn unlinked_subagent_goes_with_the_session_that_gave_its_prompt() {
+    let bench = sessions();
+    let [own, other, session] = ["agent-b2", "agent-c3", "s-2"]
+        .map(|stem| bench.archive.list(&format!("history://chats/{stem}-")).next().unwrap().unwrap().id().clone());
+    let erased = bench.archive.erase([&session], &EraseOptions::new("request")).unwrap();
+    assert_eq!((erased.subagents, erased.possible_subagents), (vec![own], vec![other]));
+}
+
 /// A name ends in a hash of the history's content, so the same name means the same bytes.
 #[test]
 fn conversation_that_shows_nothing_more_keeps_its_name() {
@@ -49,10 +81,7 @@ fn conversation_that_shows_nothing_more_keeps_its_name() {
 /// romdb 0.1.0 made this archive, and erased every version of Alice's chat, which has no id.
 #[test]
 fn fuller_form_of_a_chat_that_the_first_release_erased_stays_out() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("archive.romdb");
-    std::fs::write(&path, include_bytes!("../data/bars-0.1.0.romdb")).unwrap();
-    let bench = Bench { archive: Archive::open(path, Key::from_seed(&[1; 32])).unwrap(), folder };
+    let bench = restored(include_bytes!("../data/bars-0.1.0.romdb"));
     let import = |chat: Value| bench.try_import(bench.write("alice.json", chat.to_string()), &ImportOptions::new());
     for (erased, other) in fuller_forms("I am Alice", "Hello").into_iter().zip(fuller_forms("I am Allie", "Hello")) {
         let report = import(erased).unwrap();
