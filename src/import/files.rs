@@ -9,7 +9,8 @@ use crate::error::Result;
 /// How the names of the files end that may hold chats, before any `.zst`.
 const EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "md", "rom"];
 const OTHER_EXTENSION: &str = "its name does not end in .json, .jsonl, .ndjson, .md, .rom, .zst or .zip";
-pub(super) const PART_OF_AN_EXPORT: &str = "it came with an export, of which only the conversations are imported";
+pub(super) const PART_OF_AN_EXPORT: &str =
+    "it lies beside an export's conversations; import it on its own if it is a chat";
 
 pub(super) trait Seekable: Read + Seek {}
 
@@ -87,9 +88,11 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
-/// The `N` of `conversations-N.json`, or 0 for `conversations.json`.
+/// The `N` of `conversations-N.json`, or 0 for `conversations.json`. A second download or a copy has more after a
+/// space, as in `conversations (1).json`.
 fn export_part(path: &Path) -> Option<u64> {
-    match path.file_name()?.to_str()?.strip_prefix("conversations")?.strip_suffix(".json")? {
+    let rest = path.file_name()?.to_str()?.strip_prefix("conversations")?.strip_suffix(".json")?;
+    match rest.split(' ').next()? {
         "" => Some(0),
         number => number.strip_prefix('-')?.parse().ok(),
     }

@@ -93,6 +93,12 @@ impl Neighbours for Around<'_> {
         Some(self.path)
     }
 
+    fn folder_name(&self) -> Option<String> {
+        // A path on disk may be relative, and name no folder.
+        let on_disk = self.reach.source.and_then(|_| self.path.canonicalize().ok());
+        Some(on_disk.as_deref().unwrap_or(self.path).parent()?.file_name()?.to_str()?.to_owned())
+    }
+
     fn named_with(&self, id: &str) -> Vec<Neighbour> {
         let index = self.reach.index();
         let others = index.by_id.get(id).into_iter().flatten().filter(|path| *path != self.path);

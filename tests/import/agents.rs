@@ -73,6 +73,52 @@ fn claude_code_prompts_that_hang_from_a_tool_call_are_no_edits() {
 }
 
 #[test]
+fn claude_code_late_errors_commands_and_a_second_terminal_are_no_rewinds() {
+    let turns = [
+        line("q1", None, "user", "q1"),
+        said("a1", "q1", "assistant"),
+        said("q2", "a1", "user"),
+        said("a2", "q2", "assistant"),
+    ];
+    let after = |more: &[Value]| visible(&[&turns[..], more].concat());
+    let error = json!({"type": "system", "subtype": "api_error", "uuid": "e", "parentUuid": "a1", "error": "busy"});
+    assert_eq!(after(&[error, said("q3", "e", "user")]), ("q1 a1 q2 a2 [api_error]\nbusy q3".into(), 0));
+    assert_eq!(after(&[said("q3", "a1", "user"), said("q4", "a2", "user"), said("q5", "q3", "user")]).1, 0);
+    let command = line("c", Some("a1"), "user", "<command-name>/model</command-name>");
+    assert_eq!(after(std::slice::from_ref(&command)).1, 0);
+    assert_eq!(after(&[command, said("q3", "c", "user")]).1, 1);
+}
+
+#[test]
+fn claude_code_hooks_mentioned_files_and_queued_commands_are_shown_once_with_no_marker() {
+    let attached = |attachment| json!({"type": "attachment", "attachment": attachment});
+    let objects = [
+        json!({"type": "queue-operation", "operation": "enqueue", "sessionId": "s", "content": "/review it"}),
+        with(line("q", None, "user", "<command-name>/review</command-name>it"), json!({"promptSource": "typed"})),
+        attached(
+            json!({"type": "hook_success", "hookName": "Start", "content": "hi", "stdout": "hi\n", "exitCode": 0}),
+        ),
+        attached(json!({"type": "file", "filename": "a", "content": {"type": "text", "file": {"content": "text"}}})),
+    ];
+    let expected = "<command-name>/review</command-name>it [context: hook_success Start]\nhi [context: file a]\ntext";
+    assert_eq!(visible(&objects).0, expected);
+}
+
+#[test]
+fn codex_search_and_plan_are_not_repeated_by_their_events() {
+    let action = json!({"query": "tides"});
+    let answer = json!([{"type": "output_text", "text": "<proposed_plan>\nSail\n</proposed_plan>"}]);
+    let objects = [
+        event(json!({"type": "web_search_end", "call_id": "w", "query": "tides", "action": action})),
+        item(json!({"type": "web_search_call", "action": action})),
+        event(json!({"type": "item_completed", "item": {"type": "Plan", "text": "Sail"}})),
+        item(json!({"type": "message", "role": "assistant", "content": answer})),
+    ];
+    let shown = visible(&objects).0;
+    assert_eq!([shown.matches("tides").count(), shown.matches("Sail").count()], [1, 1], "{shown}");
+}
+
+#[test]
 fn claude_code_line_that_is_written_again_is_shown_once_unless_it_differs() {
     let (first, changed) = (said("a", "", "user"), line("a", None, "user", "changed"));
     assert_eq!(visible(&[first.clone(), said("b", "a", "assistant"), first, changed]), ("a b changed".into(), 0));

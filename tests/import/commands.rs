@@ -36,6 +36,17 @@ fn put_warns_of_keys_that_it_does_not_save_and_refuses_them_when_strict() {
 }
 
 #[test]
+fn subagent_is_linked_by_its_folder_even_if_the_path_does_not_name_that() {
+    let scratch = Scratch::new();
+    let header = json!({"sessionId": "sub", "projectHash": "h", "kind": "subagent"});
+    scratch.write("parent/sub.jsonl", format!("{header}\n{}\n", json!({"id": "m", "type": "user", "content": "Hi"})));
+    let mut import = scratch.command(&["import", "sub.jsonl", "--db", "../archive.romdb"]);
+    assert!(import.current_dir(scratch.path("parent")).output().unwrap().status.success());
+    let id = scratch.lines(&["ls"])[0]["id"].as_str().unwrap().to_owned();
+    assert!(scratch.ok(&["get", &id]).contains("parent_source_id: 'parent'"));
+}
+
+#[test]
 fn refusals_that_need_no_archive_create_none() {
     let scratch = Scratch::new();
     let file = scratch.write("a.json", "[]");

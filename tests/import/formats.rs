@@ -38,7 +38,7 @@ fn arguments_are_compact_sorted_and_exact() {
         r#"[{{"role": "assistant", "content": [{{"type": "tool_use", "name": "t", "input": {input}}},
         {{"type": "tool_use", "name": "none"}}, {{"type": "tool_use", "name": "scalar", "input": "12"}}]}}]"#
     );
-    let written = "{\"a\":\"é\\u001b/\u{7f}\",\"\u{e000}\":[1.5,1234567890.123456789,123456789012345678901234567890,0,null,true,false],\"😀\":0}";
+    let written = "{\"a\":1,\"a\":\"é\\u001b/\u{7f}\",\"\u{e000}\":[1.5,1234567890.123456789,123456789012345678901234567890,0,null,true,false],\"😀\":0}";
     let expected =
         format!("assistant: [tool call: t]\n{written}\n\n[tool call: none]\n{{}}\n\n[tool call: scalar]\n\"12\"");
     assert_eq!(transcript(export), [expected]);

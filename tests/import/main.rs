@@ -14,6 +14,7 @@ mod export;
 mod first_release;
 mod formats;
 mod grep;
+mod logs;
 mod samples;
 mod sources;
 mod subagents;

@@ -43,14 +43,14 @@ fn zip_stream_and_unzipped_folder_agree() {
     let bench = Bench::new();
     let zipped = bench.import(bench.write("export.zip", zip(&members)));
     assert_eq!(stems(&zipped), ["nine", "ten"]);
-    assert_skipped(&zipped, &[("export.zip: x/shared_conversations.json", "came with an export")]);
+    assert_skipped(&zipped, &[("export.zip: x/shared_conversations.json", "beside an export")]);
 
     let mut streamed = Report::default();
     _ = bench.archive.import_chats("-", &zip(&members)[..], &options(), |event| streamed.add(event)).unwrap();
     members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
     let unzipped = bench.import(bench.path("unzipped"));
     assert_eq!((streamed.ids(), unzipped.ids()), (zipped.ids(), zipped.ids()));
-    assert_skipped(&unzipped, &[("shared_conversations.json", "came with an export")]);
+    assert_skipped(&unzipped, &[("shared_conversations.json", "beside an export")]);
 
     bench.write("unzipped/x/conversations.json", export(&["whole"]));
     assert_eq!(stems(&bench.import(bench.path("unzipped"))), ["whole", "nine", "ten"]);
@@ -82,7 +82,7 @@ fn export_that_a_zip_member_of_the_same_name_hides_fails_by_name() {
 
     let report = import(&[("user.json", "{}"), ("conversations.json", &first), ("user.jsoN", "{}")]);
     assert_eq!((stems(&report), report.failed.len()), (vec!["first"], 0));
-    assert_skipped(&report, &[("user.json", "came with an export"); 2]);
+    assert_skipped(&report, &[("user.json", "beside an export"); 2]);
 }
 
 /// A zip of one deflated export, whose two headers then get these flags and this method.
@@ -144,7 +144,7 @@ fn zip_of_attachments_beside_an_exports_zips_is_named_and_not_read() {
     members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
     for report in [bench.import_text(zip(&members)), bench.import(bench.path("unzipped"))] {
         assert_eq!((stems(&report), report.failed.len()), (vec!["one", "two", "three"], 0));
-        assert_skipped(&report, &[("1.zip: a.png", "came with an export"), ("Attached.zip", "came with an export")]);
+        assert_skipped(&report, &[("1.zip: a.png", "beside an export"), ("Attached.zip", "beside an export")]);
     }
 }
 
@@ -162,11 +162,12 @@ fn inner_zip_that_is_damaged_or_too_deep_fails_by_name() {
 fn export_in_a_folder_does_not_hide_the_sessions_of_another() {
     let bench = Bench::new();
     bench.write("all/chatgpt/conversations.json", export(&["exported"]));
+    bench.write("all/chatgpt/conversations (1).json", export(&["downloaded"]));
     bench.write("all/chatgpt/files/attached.json", HELLO);
     bench.write("all/code/session.jsonl", HELLO);
     let report = bench.import(bench.path("all"));
-    assert_eq!(stems(&report), ["exported", "session"]);
-    assert_skipped(&report, &[("attached.json", "came with an export")]);
+    assert_eq!(stems(&report), ["downloaded", "exported", "session"]);
+    assert_skipped(&report, &[("attached.json", "beside an export")]);
 }
 
 #[test]

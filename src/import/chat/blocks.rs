@@ -77,7 +77,9 @@ pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
         }
         _ => {
             if let Some(text) = block.first_text(&["text", "transcript", "refusal"]) {
-                out.labelled(if block.is_true("thought") { "reasoning" } else { "" }, |out| out.text(&text));
+                out.labelled(if block.is_true("thought") || kind == "reasoning" { "reasoning" } else { "" }, |out| {
+                    out.text(&text)
+                });
                 out.extra(|out| web_page(out, block));
             } else {
                 out.extra(|out| other_block(out, block, &kind, whole));

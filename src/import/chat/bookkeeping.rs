@@ -41,7 +41,8 @@ pub(super) const CLAUDE_AI: &[&str] = &[
 pub(super) const OPENAI: &[&str] = &[
     "object", "created", "weight", "phase", "execution", "temperature", "top_p", "top_k", "max_tokens",
     "max_completion_tokens", "max_output_tokens", "stream", "store", "seed", "tool_choice", "parallel_tool_calls",
-    "service_tier", "system_fingerprint", "previous_response_id",
+    "service_tier", "system_fingerprint", "previous_response_id", "finishReason", "modelVersion", "usageMetadata",
+    "custom_id", "method", "status_code", "request_id",
 ];
 
 pub(super) const SHAREGPT: &[&str] = &["weight"];
@@ -52,7 +53,14 @@ pub(super) const CLAUDE_CODE: &[&str] = &[
     "source_uuid", "cwd", "gitBranch", "version", "slug", "userType", "entrypoint", "permissionMode", "mode",
     "agentColor", "thinkingMetadata", "imagePasteIds", "isSidechain", "isVisibleInTranscriptOnly", "isMeta", "subtype",
     "level", "compactMetadata", "durationMs", "messageCount", "commandMode", "context_management", "snapshot",
-    "isSnapshotUpdate", "normalizedMessages",
+    "isSnapshotUpdate", "normalizedMessages", "origin", "promptSource", "hookCount", "hookInfos", "hasOutput",
+    "preventedContinuation", "retryInMs", "retryAttempt", "maxRetries", "prNumber", "prRepository",
+];
+
+/// In the context that the program attaches to a turn.
+pub(super) const CLAUDE_CODE_ATTACHMENT: &[&str] = &[
+    "hookEvent", "command", "exitCode", "displayPath", "filePath", "planFilePath", "ideName", "lineStart", "lineEnd",
+    "startLine", "numLines", "totalLines", "skillCount", "isInitial",
 ];
 
 /// Types of lines that need no marker themselves. Their keys are accounted for as usual.
@@ -111,8 +119,9 @@ mod tests {
         let last_cells = section.lines().filter_map(|row| row.strip_suffix("` |")?.rsplit_once("| `"));
         let documented: Vec<Vec<&str>> = last_cells.map(|(_, keys)| keys.split("` `").collect()).collect();
         let lists = [
-            COMMON, CITATION, CHATGPT, CHATGPT_RUN, CLAUDE_AI, OPENAI, SHAREGPT, CLAUDE_CODE, CLAUDE_CODE_LINES,
-            CLAUDE_CODE_PROGRESS, CODEX, CODEX_SETTINGS, CODEX_CALL, CODEX_LINES, GEMINI, GEMINI_CALL, LIBRECHAT,
+            COMMON, CITATION, CHATGPT, CHATGPT_RUN, CLAUDE_AI, OPENAI, SHAREGPT, CLAUDE_CODE, CLAUDE_CODE_ATTACHMENT,
+            CLAUDE_CODE_LINES, CLAUDE_CODE_PROGRESS, CODEX, CODEX_SETTINGS, CODEX_CALL, CODEX_LINES, GEMINI,
+            GEMINI_CALL, LIBRECHAT,
         ];
         assert_eq!(documented, lists);
     }

@@ -111,6 +111,7 @@ fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
 
 /// `tool` is the one to which the message is addressed. `has_marks` is whether its text may mark references.
 fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, tool: Option<&str>, has_marks: bool) {
+    out.labelled("quote", |out| out.value(metadata.get("targeted_reply")));
     let (mut arguments, mut references) = (String::new(), References::new(metadata));
     let image_ids = read_content(out, content, &mut |out, text| match tool {
         Some(_) if trimmed(text).is_empty() => {}
@@ -153,7 +154,29 @@ fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, 
     pages.skip(bookkeeping::CITATION);
     references.write_unused(out);
     metadata.children("search_queries").for_each(|query| out.tagged("search", &query.text_or_empty("q"), ""));
+    let queries = metadata.child("search_model_queries").get("queries");
+    queries.into_iter().flat_map(Json::items).for_each(|query| out.labelled("search", |out| out.value(Some(query))));
     metadata.read("user_context_message_data", |copy| copies::is_in(out.message_text(), copy).then_some(()));
+    if out.depth == 0 {
+        read_report(out, &metadata.child("chatgpt_sdk"));
+    }
+}
+
+/// Adds the report of a deep research. It is a message inside the state of a widget, which may be JSON in a string.
+fn read_report(out: &mut Writer<'_>, widget: &Object<'_>) {
+    let Some(state) = widget.peek("widget_state") else { return };
+    let text = state.text();
+    let state = text.as_deref().map_or(Some(state), Json::parse);
+    let Some(state) = state.filter(|state| state.members().peek("report_message").is_some()) else { return };
+    widget.skip(&["widget_state"]);
+    let state = state.accounted(out.account).members();
+    let report = state.child("report_message");
+    report.skip(&["author", "create_time"]);
+    out.depth += 1;
+    out.extra(|out| {
+        out.apart(ASSISTANT, |out| read_body(out, &report.child("content"), &report.child("metadata"), None, true));
+    });
+    out.depth -= 1;
 }
 
 /// Adds what the record of a code run has beyond the message's own text: images, errors and further output.

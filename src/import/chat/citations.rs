@@ -9,8 +9,19 @@ use super::writer::Writer;
 use super::{Fingerprint, bookkeeping, fingerprint};
 
 /// Keys under which a citation holds further ones.
-const NESTED: [&str; 8] =
-    ["items", "sources", "entries", "fallback_items", "supporting_websites", "metadata", "details", "url_citation"];
+const NESTED: [&str; 11] = [
+    "items",
+    "sources",
+    "entries",
+    "fallback_items",
+    "supporting_websites",
+    "metadata",
+    "details",
+    "url_citation",
+    "organic",
+    "topStories",
+    "references",
+];
 const LEVELS: usize = 6;
 
 /// The private-use characters with which ChatGPT begins, divides and ends a reference in its text.
@@ -43,7 +54,7 @@ impl Citations {
 
     pub(super) fn source(&mut self, out: &mut Writer<'_>, source: &Object<'_>) {
         let title = source.first_text(&["title", "document_title", "filename", "name"]).unwrap_or_default();
-        let place = source.first_text(&["url", "uri", "source", "file_id"]).unwrap_or_default();
+        let place = source.first_text(&["url", "uri", "link", "source", "file_id"]).unwrap_or_default();
         let quote = source.first_text(&["cited_text", "snippet", "text"]).unwrap_or_default();
         self.write(out, format!("{title} {place}").trim(), &quote);
         NESTED.iter().for_each(|key| self.add(out, source, key));

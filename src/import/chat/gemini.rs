@@ -52,8 +52,7 @@ pub(super) fn recognises(object: &Object<'_>) -> bool {
 
 impl<'a> Gemini<'a> {
     pub(super) fn new(account: &'a Account, neighbours: &dyn Neighbours) -> Self {
-        let folder = neighbours.path().and_then(|path| path.parent()?.file_name()?.to_str());
-        let folder = folder.filter(|name| *name != "chats").map(str::to_owned);
+        let folder = neighbours.folder_name().filter(|name| name != "chats");
         Self { out: Writer::new(account), state: State::default(), folder }
     }
 }

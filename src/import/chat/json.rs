@@ -175,8 +175,8 @@ impl<'a> Json<'a> {
         self.source.starts_with(|first: char| first == '-' || first.is_ascii_digit())
     }
 
-    /// Appends the value on one line with no spaces, and with its keys in code point order. Of a repeated key, the last
-    /// counts. After an error, `line` is as it was.
+    /// Appends the value on one line with no spaces, and with its keys in code point order. A repeated key stays
+    /// repeated. After an error, `line` is as it was.
     pub(super) fn write_compact(self, line: &mut String) -> Result<(), TooDeep> {
         let start = line.len();
         self.write_within(line, LEVELS).inspect_err(|_| line.truncate(start))
@@ -192,8 +192,7 @@ impl<'a> Json<'a> {
             let mut cursor = Cursor(&source[1..]);
             let mut members: Vec<_> = std::iter::from_fn(|| cursor.value().zip(cursor.value())).collect();
             let key = |name| Self::new(name, None).text();
-            members.sort_unstable_by(|a, b| key(a.0).cmp(&key(b.0)).then(b.0.as_ptr().cmp(&a.0.as_ptr())));
-            members.dedup_by(|a, b| key(a.0) == key(b.0));
+            members.sort_unstable_by(|a, b| key(a.0).cmp(&key(b.0)).then(a.0.as_ptr().cmp(&b.0.as_ptr())));
             line.push('{');
             for (index, (name, value)) in members.into_iter().enumerate() {
                 line.push_str(if index == 0 { "" } else { "," });

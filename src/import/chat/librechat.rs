@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::account::Account;
 use super::branches::{self, Node, Order};
+use super::citations::Citations;
 use super::conversation::Conversation;
 use super::json::Json;
 use super::object::Object;
@@ -79,6 +80,13 @@ fn is_from_user(message: &Object<'_>) -> bool {
     message.read("isCreatedByUser", Json::flag).unwrap_or_else(|| message.peek_text("sender") == "User")
 }
 
+/// Adds the passages of earlier answers that the user replies to.
+fn write_quotes(out: &mut Writer<'_>, source: &Object<'_>) {
+    for quote in source.get("quotes").into_iter().flat_map(Json::items) {
+        out.labelled("quote", |out| out.value(Some(quote)));
+    }
+}
+
 /// The conversation's own agent, or a subagent that one of its tool calls ran.
 struct Agent<'i> {
     /// The id of its conversation.
@@ -100,12 +108,15 @@ impl Agent<'_> {
                 out.tagged(flag, "", "");
             }
         }
+        write_quotes(out, source);
         self.read_parts(out, source.get("content"));
         // Where there are parts, `text` usually repeats them.
         let has_parts = source.peek("content").is_some_and(|parts| !parts.is_empty());
         let text = source.get("text").filter(|text| !(has_parts && copies::is_in(out.message_text(), *text)));
         blocks::content(out, text);
         for file in source.children("files").chain(source.children("attachments")) {
+            Citations::default().add(out, &file, "web_search");
+            file.skip(&["toolCallId"]);
             let Some(name) = file.first_text(&["filename", "filepath", "file_id"]) else { continue };
             match file.text("text") {
                 None if file.peek_text("type").starts_with("image/") => out.image(&name),
@@ -114,6 +125,7 @@ impl Agent<'_> {
             // The other keys describe the file, which is counted.
             file.skip_all();
         }
+        out.labelled("feedback", |out| out.value(source.get("feedback")));
         source.skip_flags();
     }
 
@@ -130,7 +142,10 @@ impl Agent<'_> {
                 "summary" => out.labelled("summary", |out| blocks::content(out, part.get("content"))),
                 "activity_label" => out.tagged("activity", "", &text("activity_label")),
                 // The user typed this while the agent worked.
-                "steer" => out.apart(USER, |out| out.text(&text("steer"))),
+                "steer" => out.apart(USER, |out| {
+                    write_quotes(out, &part);
+                    out.text(&text("steer"));
+                }),
                 "tool_call" => self.read_call(out, &part.child("tool_call")),
                 _ => blocks::block(out, &part, whole),
             }
@@ -144,10 +159,11 @@ impl Agent<'_> {
         let call = details.as_ref().unwrap_or(call);
         let tool = call.text("name").unwrap_or(kind);
         out.tool_call(&tool, &id, ["args", "arguments", "input"].iter().find_map(|key| call.get(key)));
-        if let Some(output) = call.get("output").or_else(|| call.get("outputs")) {
-            let has_failed = FAILURES.iter().any(|opening| output.source().starts_with(opening));
-            let outcome = Outcome { tool: &tool, call_id: &id, has_failed };
-            out.tool_result(outcome, |out| blocks::output(out, Some(output)));
+        let output = call.get("output").or_else(|| call.get("outputs"));
+        let has_failed = matches!(&*call.text_or_empty("runStepStatus"), "failed" | "cancelled")
+            || output.is_some_and(|output| FAILURES.iter().any(|opening| output.source().starts_with(opening)));
+        if output.is_some() || has_failed {
+            out.tool_result(Outcome { tool: &tool, call_id: &id, has_failed }, |out| blocks::output(out, output));
         }
         // A subagent that is left unread here gets a marker, as any other key does.
         let may_have_subagents = self.depth < SUBAGENT_LEVELS && self.id.is_some_and(|id| id.len() <= ID_BYTES);

@@ -10,6 +10,9 @@ pub(crate) trait Neighbours {
     /// The path of the file that is being read. A stream has none.
     fn path(&self) -> Option<&Path>;
 
+    /// The name of the folder that holds it.
+    fn folder_name(&self) -> Option<String>;
+
     /// The other files within reach whose names hold `id`, which is a UUID or the id of a subagent.
     fn named_with(&self, id: &str) -> Vec<Neighbour>;
 
@@ -28,6 +31,10 @@ pub(crate) struct Alone;
 
 impl Neighbours for Alone {
     fn path(&self) -> Option<&Path> {
+        None
+    }
+
+    fn folder_name(&self) -> Option<String> {
         None
     }
 

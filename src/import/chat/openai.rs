@@ -17,56 +17,98 @@ use crate::time::Timestamp;
 const LISTS: [&str; 6] = ["messages", "contents", "conversations", "history", "input", "output"];
 const SYSTEM_PROMPTS: [&str; 5] =
     ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
-/// What a data set of preferences has after its messages.
-const ANSWERS: [&str; 4] = ["chosen", "rejected", "preferred_output", "non_preferred_output"];
+/// The keys under which a log, a batch or a data set has a request.
+const REQUESTS: [&str; 3] = ["request", "body", "input"];
+/// The keys under which a response lists its alternative answers, and those under which each has its message.
+const CHOICES: [(&str, &str); 2] = [("choices", "message"), ("candidates", "content")];
+/// What a data set has after its messages.
+const ANSWERS: [&str; 6] = ["chosen", "rejected", "preferred_output", "non_preferred_output", "completion", "response"];
 /// What the plain view has for a call that is not under `function`.
 const UNNAMED_CALL: &str = "[tool call: unnamed]\n{}";
 
-/// Whether an object that is no message itself lists messages under a key other than `messages`.
+/// Whether an object that is no message itself is a request or a response, or a log's entry that holds one.
 pub(super) fn lists_messages(object: &Object<'_>) -> bool {
-    let is_message = |first: Object<'_>| first.has_key("role") || responses::is_item(&first);
-    let has_choice = object.peek_first("choices").is_some_and(|choice| is_message(choice.peek_child("message")));
-    let has_list = || LISTS.iter().filter_map(|key| object.peek_first(key)).any(is_message);
-    !object.has_key("role") && !responses::is_item(object) && (has_choice || has_list())
+    let holds_exchange = || REQUESTS.iter().chain(&["response"]).any(|key| is_exchange(&body(object.peek_child(key))));
+    !object.has_key("role") && !responses::is_item(object) && (is_exchange(object) || holds_exchange())
+}
+
+/// Whether an object is a request or a response.
+fn is_exchange(object: &Object<'_>) -> bool {
+    let has_choice =
+        |(list, key): &(&str, &str)| object.peek_first(list).is_some_and(|it| is_message(&it.peek_child(key)));
+    let has_prompt = object.has_key("model") && object.peek("input").is_some_and(Json::is_text);
+    has_prompt
+        || CHOICES.iter().any(has_choice)
+        || LISTS.iter().filter_map(|key| object.peek_first(key)).any(|first| is_message(&first))
+}
+
+fn is_message(object: &Object<'_>) -> bool {
+    object.has_key("role") || object.has_key("parts") || responses::is_item(object)
+}
+
+/// A logged request or response, or the `body` that it has beside its status or address.
+fn body(logged: Object<'_>) -> Object<'_> {
+    logged.read("body", Json::object).unwrap_or(logged)
+}
+
+/// Takes the request or the response that a log's entry has under `key`.
+fn logged<'a>(entry: &Object<'a>, key: &str) -> Option<Object<'a>> {
+    is_exchange(&body(entry.peek_child(key))).then(|| body(entry.child(key)))
 }
 
 pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conversation> {
-    let main = LISTS.iter().find(|key| conversation.peek(key).is_some_and(Json::is_list)).unwrap_or(&LISTS[0]);
-    let is_bare_answer = !conversation.has_key(main) && conversation.has_key("choices");
-    let messages = if is_bare_answer { Json::new("[]", None) } else { super::objects(conversation, main)? };
-    let has_role = |message: Json<'_>| {
-        let message = message.peek().members();
-        message.has_key("role") || message.has_key("parts") || responses::is_item(&message)
-    };
-    if !messages.is_empty() && !messages.items().any(has_role) {
-        return Err(Error::invalid("a message has no role"));
-    }
     let about = Conversation {
         id: conversation.name("id").map(Cow::into_owned),
         title: conversation.text("title").map(Cow::into_owned),
         started_at: time(conversation),
         ..Conversation::default()
     };
+    let request = REQUESTS.iter().find_map(|key| logged(conversation, key));
+    let (response, answers) = (logged(conversation, "response"), answers(conversation));
     let mut out = Writer::new(account);
-    read_setup(&mut out, conversation);
-    let prompt = conversation.text("input");
-    let later = LISTS.iter().filter(|key| *key != main).filter_map(|key| conversation.list(key)).collect::<Vec<_>>();
-    let (choices, answers) = (conversation.list("choices"), answers(conversation));
+    if (request.is_none() && response.is_none()) || is_exchange(conversation) {
+        read_exchange(&mut out, conversation)?;
+    }
     conversation.settle();
+    for exchange in request.iter().chain(&response) {
+        let mut outcome = Ok(());
+        out.extra(|out| outcome = read_exchange(out, exchange));
+        outcome?;
+    }
+    write_answers(&mut out, answers, read_message);
+    Ok(Conversation { transcript: out.finish(), ..about })
+}
+
+/// Adds a request, a response, or one object that is both.
+fn read_exchange(out: &mut Writer<'_>, exchange: &Object<'_>) -> Result<()> {
+    let main = LISTS.iter().find(|key| exchange.peek(key).is_some_and(Json::is_list)).unwrap_or(&LISTS[0]);
+    let needs_no_list = !exchange.has_key(main) && (exchange.has_key("choices") || is_exchange(exchange));
+    let messages = if needs_no_list { Json::new("[]", None) } else { super::objects(exchange, main)? };
+    if !messages.is_empty() && !messages.items().any(|message| is_message(&message.peek().members())) {
+        return Err(Error::invalid("a message has no role"));
+    }
+    read_setup(out, exchange);
+    let prompt = exchange.text("input");
+    let later = LISTS.iter().filter(|key| *key != main).filter_map(|key| exchange.list(key)).collect::<Vec<_>>();
+    let choices = CHOICES.map(|(list, key)| exchange.list(list).zip(Some(key)));
+    exchange.settle();
     out.end();
 
     out.begin(roles::USER, None);
     out.extra(|out| out.text(&prompt.unwrap_or_default()));
     out.end();
-    read_messages(&mut out, messages);
+    read_messages(out, messages);
     out.extra(|out| {
         later.into_iter().for_each(|list| read_messages(out, list));
-        for choice in choices.into_iter().flat_map(Json::items) {
-            out.read(choice.members(), |out, choice| read_message(out, &choice.child("message")));
+        for (list, key) in choices.into_iter().flatten() {
+            let has_several = list.items().nth(1).is_some();
+            for (choice, number) in list.items().zip(1..) {
+                let label = if has_several { format!("choice {number}") } else { String::new() };
+                out.read(choice.members(), |out, it| out.labelled(&label, |out| read_message(out, &it.child(key))));
+            }
         }
     });
-    write_answers(&mut out, answers, read_message);
-    Ok(Conversation { transcript: out.finish(), ..about })
+    Ok(())
 }
 
 fn read_messages(out: &mut Writer<'_>, list: Json<'_>) {
@@ -90,9 +132,9 @@ pub(super) fn read_setup(out: &mut Writer<'_>, conversation: &Object<'_>) {
     }
 }
 
-/// Takes the chosen and the rejected answer, each with its key.
+/// Takes the answers that a data set has apart from its messages, each with its key.
 pub(super) fn answers<'a>(conversation: &Object<'a>) -> Vec<(&'static str, Json<'a>)> {
-    ANSWERS.into_iter().filter_map(|key| Some((key, conversation.get(key)?))).collect()
+    ANSWERS.into_iter().filter_map(|key| Some((key, conversation.unread(key)?))).collect()
 }
 
 /// Each answer is a text, a message or a list of messages.
@@ -126,7 +168,9 @@ pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
         // It is no message, so all that it gives is the marker of its keys.
         return;
     }
-    let role = roles::named(&source.text("role").unwrap_or(kind));
+    // Google's messages are the user's unless they say otherwise.
+    let is_users_by_default = kind.is_empty() && source.has_key("parts") && !source.has_key("content");
+    let role = roles::named(&source.text("role").unwrap_or(if is_users_by_default { "user".into() } else { kind }));
     let name = source.text_or_empty("name");
     out.begin(role.clone(), time(source));
     if role == TOOL {

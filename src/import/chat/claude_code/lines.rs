@@ -8,7 +8,9 @@ use crate::import::chat::writer::Writer;
 use crate::import::chat::{blocks, bookkeeping, copies};
 
 /// How the user messages begin that the program writes in the middle of a turn. Nobody rewinds to edit those.
-const NOTICES: [&str; 3] = ["[Request interrupted by user", "<task-notification>", "<local-command-"];
+const NOTICES: [&str; 2] = ["[Request interrupted by user", "<task-notification>"];
+/// How those begin that record a command which the program carries out by itself.
+const COMMANDS: [&str; 2] = ["<command-name>", "<local-command-"];
 
 /// Whether a line passes on one message of a subagent that is at work.
 pub(super) fn is_relay(line: &Object<'_>) -> bool {
@@ -22,8 +24,14 @@ pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
         "attachment" => return read_attachment(out, line),
         "system" => {
             let label = line.text_or_empty("subtype");
-            out.system(&label, line.time("timestamp"), |out| blocks::content(out, line.get("content")));
+            out.system(&label, line.time("timestamp"), |out| {
+                blocks::content(out, line.get("content"));
+                ["error", "hookErrors", "stopReason"].iter().for_each(|key| out.value(line.get(key)));
+            });
         }
+        "pr-link" | "agent-name" | "tag" => out.system(&kind, line.time("timestamp"), |out| {
+            ["prUrl", "agentName", "tag"].iter().for_each(|key| out.value(line.get(key)));
+        }),
         "progress" if bookkeeping::CLAUDE_CODE_PROGRESS.contains(&&*line.peek_child("data").peek_text("type")) => {
             line.skip(&["data"]);
         }
@@ -55,6 +63,11 @@ fn read_message(out: &mut Writer<'_>, line: &Object<'_>, kind: &str) -> Part {
         out.labelled(label, |out| blocks::content(out, content));
     }
     for key in ["toolUseResult", "tool_use_result"] {
+        // What the user wrote beside the answers to the model's questions.
+        let notes = line.peek_child(key).peek("annotations").filter(|it| !copies::is_in(out.message_text(), *it));
+        if notes.is_some() {
+            out.extra(|out| out.apart(USER, |out| out.labelled("notes", |out| out.value(notes))));
+        }
         line.read(key, |copy| copies::is_in(out.message_text(), copy).then_some(()));
     }
     let transcript = &out.transcript;
@@ -64,6 +77,9 @@ fn read_message(out: &mut Writer<'_>, line: &Object<'_>, kind: &str) -> Part {
     let is_call = |block: Json<'_>| block.peek().members().peek_text("type") == "tool_use";
     if is_meta {
         Part::Other
+    } else if is_prompt && start < out.position() && COMMANDS.iter().any(|it| transcript.content(start).starts_with(it))
+    {
+        Part::Command
     } else if is_prompt && (start..out.position()).all(is_typed) {
         Part::Prompt
     } else if kind == "assistant" && content.is_some_and(|content| content.items().any(is_call)) {
@@ -84,11 +100,23 @@ fn read_attachment(out: &mut Writer<'_>, line: &Object<'_>) -> Part {
         return Part::Message;
     }
     let start = out.position();
-    out.system(&format!("context: {kind}"), time, |out| {
+    let origin = attachment.peek_text("filename") + attachment.peek_text("hookName");
+    out.system(format!("context: {kind} {origin}").trim_end(), time, |out| {
         let texts = ["content", "text", "prompt", "planContent", "snippet"]
             .iter()
             .filter_map(|key| attachment.read(key, |value| value.items().all(Json::is_text).then_some(value)));
         texts.for_each(|text| blocks::content(out, Some(text)));
+        // A file that the user mentioned.
+        if attachment.peek_child("content").peek_child("file").has_key("content") {
+            let file = attachment.child("content").child("file");
+            out.value(file.get("content"));
+            file.skip(bookkeeping::CLAUDE_CODE_ATTACHMENT);
+        }
+        for key in ["blockingError", "stdout", "stderr"] {
+            out.value(attachment.get(key).filter(|text| !copies::is_in(out.message_text(), *text)));
+        }
+        attachment.skip(&["filename", "hookName"]);
+        attachment.skip(bookkeeping::CLAUDE_CODE_ATTACHMENT);
     });
     if out.position() == start {
         attachment.skip_all();

@@ -12,10 +12,19 @@ pub(super) enum Part {
     Prompt,
     /// An answer that calls a tool. Its result comes next, so a prompt that names it as its parent is no edit.
     Call,
+    /// A command that the program carried out by itself, such as `/exit`, or its output. It starts no turn.
+    Command,
     /// Any other message.
     Message,
     /// Bookkeeping, or what the program adds between messages.
     Other,
+}
+
+impl Part {
+    /// Whether a prompt after it follows the message before it.
+    fn is_aside(self) -> bool {
+        matches!(self, Self::Command | Self::Other)
+    }
 }
 
 pub(super) struct Link {
@@ -33,7 +42,7 @@ pub(super) struct Rewound {
 pub(super) fn find(links: &[Link]) -> Rewound {
     let parent = |line: usize| links[line].parent.map(|parent| parent as usize);
     let mut leads_to_last = vec![false; links.len()];
-    let last = links.iter().rposition(|link| link.part != Part::Other);
+    let last = links.iter().rposition(|link| !link.part.is_aside());
     std::iter::successors(last, |&line| parent(line)).for_each(|line| leads_to_last[line] = true);
 
     // For each line, the nearest message at or above it. Where the links end first, the line at which they do.
@@ -42,7 +51,7 @@ pub(super) fn find(links: &[Link]) -> Rewound {
     let mut kept: HashMap<u32, usize> = HashMap::new();
     for (line, link) in links.iter().enumerate() {
         let above = link.parent.map(|parent| anchors[parent as usize]);
-        anchors.push(above.filter(|_| link.part == Part::Other).unwrap_or(line as u32));
+        anchors.push(above.filter(|_| link.part.is_aside()).unwrap_or(line as u32));
         if let (Part::Prompt, Some(above)) = (link.part, above)
             && links[above as usize].part != Part::Call
         {
@@ -53,13 +62,37 @@ pub(super) fn find(links: &[Link]) -> Rewound {
         }
     }
 
+    let is_unbroken = unbroken_branches(links);
     let mut rewound = Rewound { links: Vec::with_capacity(links.len()), branches: 0 };
     for (line, link) in links.iter().enumerate() {
         let keeper =
             link.parent.filter(|_| link.part == Part::Prompt).and_then(|parent| kept.get(&anchors[parent as usize]));
-        let is_replaced = keeper.is_some_and(|&keeper| keeper != line) && !leads_to_last[line];
+        let is_replaced = keeper.is_some_and(|&keeper| keeper != line) && is_unbroken[line] && !leads_to_last[line];
         rewound.branches += u64::from(is_replaced);
         rewound.links.push(is_replaced || parent(line).is_some_and(|parent| rewound.links[parent]));
     }
     rewound
+}
+
+/// For each line, whether no other prompt comes between the first and the last of those at or below it. A user who
+/// rewinds works on one branch at a time, whereas two terminals on one session take turns.
+fn unbroken_branches(links: &[Link]) -> Vec<bool> {
+    /// Some prompts, by their numbers among all prompts.
+    #[derive(Clone, Copy)]
+    struct Prompts {
+        first: u32,
+        last: u32,
+        count: u32,
+    }
+    let mut below = vec![Prompts { first: u32::MAX, last: 0, count: 0 }; links.len()];
+    let prompts = (0..links.len()).filter(|&line| links[line].part == Part::Prompt);
+    prompts.zip(0..).for_each(|(line, number)| below[line] = Prompts { first: number, last: number, count: 1 });
+    for (line, link) in links.iter().enumerate().rev() {
+        if let Some(parent) = link.parent {
+            let (own, all) = (below[line], &mut below[parent as usize]);
+            *all =
+                Prompts { first: all.first.min(own.first), last: all.last.max(own.last), count: all.count + own.count };
+        }
+    }
+    below.iter().map(|prompts| prompts.count == 0 || prompts.last - prompts.first + 1 == prompts.count).collect()
 }

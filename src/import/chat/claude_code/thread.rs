@@ -78,6 +78,10 @@ impl<'a> Thread<'a> {
         let uuid = line.name("uuid").map(|uuid| fingerprint(&uuid));
         let parent = line.name("parentUuid").or_else(|| line.name("logicalParentUuid"));
         let mut parent = parent.and_then(|parent| self.by_uuid.get(&fingerprint(&parent))).map(|(link, _)| *link);
+        if line.peek_text("subtype") == "api_error" {
+            // It is written late, under a parent that may be turns old, and the next prompt hangs from it.
+            parent = (self.links.len() as u32).checked_sub(1);
+        }
         let session = line.first_text(&["sessionId", "session_id"]).map(Cow::into_owned);
         if uuid.is_some() {
             self.out.seal();
@@ -119,6 +123,7 @@ impl<'a> Thread<'a> {
     fn add_queue_operation(&mut self, line: Object<'_>) {
         let start = self.out.position();
         let is_enqueue = line.text("operation").is_some_and(|operation| operation == "enqueue");
+        line.skip(&["reason"]);
         let text = line.peek_text("content");
         let text = crate::history::with_lf_only(trimmed(&text)).into_owned();
         let is_known = self.delivered == fingerprint(&text) || self.queue.iter().any(|(queued, _)| *queued == text);
@@ -148,7 +153,8 @@ impl<'a> Thread<'a> {
                 let text = &self.queue[at].0;
                 let is_delivered = transcript.role(record) != "assistant"
                     && transcript.role(record) != "tool"
-                    && has_whole_lines(transcript.content(record), text);
+                    && (has_whole_lines(transcript.content(record), text)
+                        || is_expanded_command(transcript.content(record), text));
                 if is_delivered && !matched.contains(&fingerprint(text)) {
                     self.delivered = fingerprint(text);
                     matched.push(self.delivered);
@@ -166,6 +172,15 @@ impl<'a> Thread<'a> {
         }
         Conversation { transcript, other_branches: rewound.branches, ..Conversation::default() }
     }
+}
+
+/// Whether `text` is what the program makes of the slash command `typed`.
+fn is_expanded_command(text: &str, typed: &str) -> bool {
+    let (name, arguments) = typed.split_once(' ').unwrap_or((typed, ""));
+    name.starts_with('/')
+        && typed.len() <= text.len()
+        && text.contains(&format!("<command-name>{name}</command-name>"))
+        && text.contains(arguments.trim())
 }
 
 fn has_whole_lines(text: &str, lines: &str) -> bool {

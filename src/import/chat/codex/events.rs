@@ -10,6 +10,9 @@ use crate::import::chat::writer::Writer;
 use crate::import::chat::{bookkeeping, fingerprint};
 use crate::time::Timestamp;
 
+/// The keys of an event that says only what was searched for.
+const BARE_SEARCH: [&str; 5] = ["type", "id", "call_id", "query", "action"];
+
 impl State {
     pub(super) fn read_event(&mut self, out: &mut Writer<'_>, event: &Object<'_>, time: Option<Timestamp>) {
         let kind = event.text_or_empty("type");
@@ -54,7 +57,13 @@ impl State {
             "entered_review_mode" | "exited_review_mode" | "EnteredReviewMode" | "ExitedReviewMode" => {
                 out.system(&kind, time, |out| write_members(out, event))
             }
-            _ if TOOL_ENDS.contains(&&*kind) => self.tool_ends.read_event(out, event, &kind, time),
+            _ if TOOL_ENDS.contains(&&*kind) => {
+                // A search's item has no id and comes later. An event with no results only repeats it.
+                let search = event.peek("action").filter(|_| !event.has_other_keys(&BARE_SEARCH));
+                let start = out.position();
+                self.tool_ends.read_event(out, event, &kind, time);
+                self.echoes.extend(search.map(|action| (start..out.position(), fingerprint(action.source()))));
+            }
             _ => {
                 event.skip_all();
                 if !bookkeeping::CODEX_LINES.contains(&&*kind) {

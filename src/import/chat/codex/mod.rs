@@ -34,6 +34,9 @@ const INJECTED: [&str; 8] = [
     "<skill>",
 ];
 
+/// What divides an answer's item into the texts that its events have.
+const TAGS: [&str; 3] = ["<proposed_plan>", "</proposed_plan>", "<oai-mem-citation>"];
+
 pub(super) struct Codex<'a> {
     out: Writer<'a>,
     state: State,
@@ -188,6 +191,9 @@ impl State {
         if matches!(&*kind, "message" | "reasoning") {
             self.remember(item);
         }
+        if kind == "web_search_call" {
+            self.said.extend(item.peek("action").map(|action| fingerprint(action.source())));
+        }
         if responses::is_result(&kind) {
             return self.tool_ends.read_output(out, item, time);
         }
@@ -217,6 +223,12 @@ impl State {
         let mut joined = String::new();
         for text in ["summary", "content"].iter().filter_map(|key| item.peek(key)).flat_map(Json::items).map(text_of) {
             self.said.insert(fingerprint(trimmed(&text)));
+            // The screen shows an answer without these tags, and a plan apart from it.
+            if TAGS.iter().any(|tag| text.contains(tag)) {
+                let parts =
+                    TAGS.iter().fold(vec![&*text], |parts, tag| parts.iter().flat_map(|it| it.split(tag)).collect());
+                self.said.extend(parts.into_iter().map(|part| fingerprint(trimmed(part))));
+            }
             joined.push_str(&text);
         }
         self.said.insert(fingerprint(trimmed(&joined)));

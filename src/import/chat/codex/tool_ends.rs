@@ -110,7 +110,10 @@ fn has_failed(event: &Object<'_>) -> bool {
 /// Shows each unread key with its value.
 pub(super) fn write_members(out: &mut Writer<'_>, event: &Object<'_>) {
     let account = out.account;
+    let whole_output = event.peek_text("aggregated_output");
     for (key, value) in event.take_unread().filter(|(key, value)| !account.is_bookkeeping(key, *value)) {
-        out.labelled(key, |out| out.value(Some(value)));
+        if !(matches!(key, "stdout" | "stderr" | "formatted_output") && copies::is_in(&whole_output, value)) {
+            out.labelled(key, |out| out.value(Some(value)));
+        }
     }
 }
