@@ -1,6 +1,6 @@
 //! The target for a remote's objects.
 
-/// The layout needs nothing of the `s3` feature, which the targets are built without.
+/// The targets are built without the `s3` feature, so they compile the layout for themselves.
 #[allow(dead_code, clippy::duplicate_mod, reason = "only its parsers and their inverses are used")]
 #[path = "../remote/layout.rs"]
 mod layout;

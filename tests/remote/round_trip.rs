@@ -184,7 +184,7 @@ fn a_hundred_thousand_roms_take_under_a_thousand_requests_and_one_more_under_twe
     measured(&writer, &site, &["erase", id("m500").as_str(), "--reason", "on request"]);
     assert!(round_trip() < 30);
     assert_mirrored(100_003);
-    follower.0.run(&["get", id("m500").as_str()]).exits(6);
+    follower.0.run(&["get", id("m500").as_str(), "--trust", &verifier_key().to_string()]).exits(6);
 
     // No segment may end between the erased ROM and its erasure, however far apart they are.
     let again = format!("{}/again", site.url());
