@@ -15,7 +15,7 @@ use crate::leaf::Erasure;
 use crate::time::Timestamp;
 
 /// The formats of which romdb 0.1 missed whole messages.
-const MISREAD_SOURCES: [&str; 2] = ["claude-code", "codex"];
+const MISREAD_SOURCES: [&str; 2] = [crate::history::CLAUDE_CODE, "codex"];
 
 pub(super) struct Histories<'a> {
     namespace: &'a str,
@@ -71,14 +71,11 @@ impl<'a> Histories<'a> {
         self.require_session_not_erased(archive, options, plain)?;
         for origin in plain_origins(options) {
             let name = self.name(&origin, file_stem, plain)?;
-            let is_erased = match archive.info(&name) {
-                Ok(info) if !info.is_erased() => continue,
-                Ok(_) => true,
-                Err(error) if error.kind() == ErrorKind::NotFound => false,
+            match archive.info(&name) {
+                Ok(info) if info.is_erased() => return Err(erased_as(&name)),
+                Ok(_) => continue,
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
-            };
-            if is_erased {
-                return Err(erased_as(&name));
             }
             let against = || archive.with_ledger(|ledger| bars.against_turns(ledger.view, &name, &origin, plain));
             if !bars.is_empty() && !against()?.is_empty() {

@@ -122,8 +122,9 @@ impl EraseOptions {
 impl Archive {
     /// Removes content from the file for good, free pages included, and records why.
     ///
-    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification passes. The file is rewritten, which
-    /// needs room for a second copy, and a kill at any point leaves the old file or the new one. Backups keep the content.
+    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
+    /// passes. The file is rewritten, which needs room for a second copy, and a kill at any point leaves the old file or
+    /// the new one. Backups keep the content.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();

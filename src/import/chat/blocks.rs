@@ -54,6 +54,11 @@ pub(super) fn has_failed(result: &Object<'_>) -> bool {
         | is_failure(&result.peek_text("status"))
 }
 
+/// Whether there is an exit code, and it is not 0.
+pub(super) fn is_failing_code(code: Option<Json<'_>>) -> bool {
+    code.is_some_and(|code| code.count() != Some(0))
+}
+
 /// Adds one block. `whole` is its source.
 pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
     let (kind, start) = (block.text_or_empty("type"), out.offset());
@@ -101,7 +106,7 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
         "server_tool_use" | "mcp_tool_use" | "tool-call" => {
             let tool = qualified(block.text("server_name"), block.first_text(&["name", "toolName"]));
             let id = block.first_text(&["toolCallId", "id"]).unwrap_or_default();
-            out.tool_call(&tool, &id, block.get("input").or_else(|| block.get("args")));
+            out.tool_call(&tool, &id, block.first(&["input", "args"]));
         }
         _ if kind.ends_with("_tool_result") || kind == "tool-result" => result(out, block),
         "tool-invocation" => call_with_result(out, &block.child("toolInvocation"), ""),
@@ -123,7 +128,7 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
             let inner = block.child("text");
             out.text(&inner.text_or_empty("value"));
             Citations::default().add(out, &inner, "annotations");
-            content(out, block.get("value").or_else(|| block.get("content")));
+            content(out, block.first(&["value", "content"]));
         }
         // Anything else in a result is what the tool returned, such as a program's output. Encoded bytes say nothing.
         _ if out.is_in_result() && !block.peek("data").is_some_and(Json::is_text) => {
@@ -140,24 +145,24 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
 /// Adds a part of the Vercel AI SDK's messages, which holds a call and, once the tool has ended, its result.
 fn call_with_result(out: &mut Writer<'_>, part: &Object<'_>, tool_of_type: &str) {
     let (tool, call_id) = (part.text("toolName").unwrap_or(tool_of_type.into()), part.text_or_empty("toolCallId"));
-    out.tool_call(&tool, &call_id, part.get("input").or_else(|| part.get("args")));
+    out.tool_call(&tool, &call_id, part.first(&["input", "args"]));
     let has_failed = matches!(&*part.text_or_empty("state"), "output-error" | "output-denied");
-    let returned = ["output", "result", "errorText"].iter().find_map(|key| part.get(key));
+    let returned = part.first(&["output", "result", "errorText"]);
     if has_failed || returned.is_some() {
         out.tool_result(Outcome { tool: &tool, call_id: &call_id, has_failed }, |out| output(out, returned));
     }
 }
 
 fn result(out: &mut Writer<'_>, block: &Object<'_>) {
-    let returned = ["content", "output", "result"].iter().find_map(|key| block.get(key));
+    let returned = block.first(&["content", "output", "result"]);
     // A server's tool reports a failure inside its result.
     let inner = returned.filter(|it| it.is_object()).map(|it| it.peek().members()).unwrap_or_default();
     let kind = inner.peek_text("type");
-    let has_exit_code = inner.peek("return_code").is_some_and(|code| code.count() != Some(0));
+    let exited_badly = is_failing_code(inner.peek("return_code"));
     let outcome = Outcome {
         tool: &block.first_text(&["name", "toolName"]).unwrap_or_default(),
         call_id: &block.first_text(&["tool_use_id", "toolCallId"]).unwrap_or_default(),
-        has_failed: has_failed(block) || has_exit_code || kind.ends_with("_error") || kind.starts_with("error-"),
+        has_failed: has_failed(block) || exited_badly || kind.ends_with("_error") || kind.starts_with("error-"),
     };
     out.tool_result(outcome, |out| output(out, returned));
 }

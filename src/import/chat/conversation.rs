@@ -2,6 +2,7 @@
 
 use super::Format;
 use super::transcript::{Kind, Record, Transcript};
+use super::writer::Writer;
 use crate::error::Result;
 use crate::history::{HistoryOptions, PARENT_KEY, TurnText};
 use crate::time::Timestamp;
@@ -22,6 +23,15 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
+    /// Takes a new title, if there is one, and shows the one that it replaces.
+    pub(super) fn retitle(&mut self, out: &mut Writer<'_>, title: Option<&str>, time: Option<Timestamp>) {
+        if let Some(title) = title
+            && let Some(earlier) = self.title.replace(title.to_owned()).filter(|earlier| earlier != title)
+        {
+            out.system("earlier title", time, |out| out.text(&earlier));
+        }
+    }
+
     /// Whether it has no message, although it may have markers of other things.
     pub(crate) fn is_empty(&self) -> bool {
         self.records().all(|record| record.kind == Kind::Markers)

@@ -33,7 +33,7 @@ impl Format {
             Self::ClaudeAi => "claude-ai",
             Self::OpenAi => "openai-messages",
             Self::ShareGpt => "sharegpt",
-            Self::ClaudeCode => "claude-code",
+            Self::ClaudeCode => crate::history::CLAUDE_CODE,
             Self::Codex => "codex",
             Self::Gemini => "gemini-cli",
             Self::LibreChat => "librechat",

@@ -97,11 +97,7 @@ impl State {
         self.about.id = self.about.id.take().or(id);
         self.about.started_at = self.about.started_at.or(header.time("startTime"));
         self.is_subagent |= header.text_or_empty("kind") == "subagent";
-        if let Some(title) = header.text("summary")
-            && let Some(earlier) = self.about.title.replace(title.to_string()).filter(|earlier| *earlier != title)
-        {
-            out.system("earlier title", None, |out| out.text(&earlier));
-        }
+        self.about.retitle(out, header.text("summary").as_deref(), None);
         let messages = header.list("messages");
         header.settle();
         out.end();

@@ -158,8 +158,8 @@ impl Agent<'_> {
         let details = call.read(&kind, Json::object);
         let call = details.as_ref().unwrap_or(call);
         let tool = call.text("name").unwrap_or(kind);
-        out.tool_call(&tool, &id, ["args", "arguments", "input"].iter().find_map(|key| call.get(key)));
-        let output = call.get("output").or_else(|| call.get("outputs"));
+        out.tool_call(&tool, &id, call.first(&["args", "arguments", "input"]));
+        let output = call.first(&["output", "outputs"]);
         let has_failed = matches!(&*call.text_or_empty("runStepStatus"), "failed" | "cancelled")
             || output.is_some_and(|output| FAILURES.iter().any(|opening| output.source().starts_with(opening)));
         if output.is_some() || has_failed {

@@ -64,6 +64,11 @@ impl<'a> Object<'a> {
         self.read(key, Some)
     }
 
+    /// Takes the first value among `keys`.
+    pub(super) fn first(&self, keys: &[&str]) -> Option<Json<'a>> {
+        keys.iter().find_map(|key| self.get(key))
+    }
+
     /// Takes a value unless it was taken before.
     pub(super) fn unread(&self, key: &str) -> Option<Json<'a>> {
         self.member(key).filter(|member| !member.is_read.get()).and_then(|_| self.get(key))

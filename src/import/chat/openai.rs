@@ -223,7 +223,7 @@ pub(super) fn read_calls(out: &mut Writer<'_>, source: &Object<'_>) {
             // A custom tool, or a call with no wrapping.
             let custom = call.read("custom", Json::object);
             let call = custom.as_ref().unwrap_or(&call);
-            let arguments = ["input", "arguments", "args"].iter().find_map(|key| call.get(key));
+            let arguments = call.first(&["input", "arguments", "args"]);
             out.instead_of(UNNAMED_CALL.into(), |out| out.tool_call(&call.text_or_empty("name"), &id, arguments));
         }
     }

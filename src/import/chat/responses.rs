@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::blocks::{self, has_failed, qualified};
+use super::blocks::{self, has_failed, is_failing_code, qualified};
 use super::json::Json;
 use super::object::Object;
 use super::roles::{ASSISTANT, SYSTEM, TOOL};
@@ -84,7 +84,7 @@ fn read_call(out: &mut Writer<'_>, item: &Object<'_>, kind: &str, time: Option<T
     let name = item.text("name").unwrap_or(kind.trim_end_matches("_call").into());
     let tool = qualified(item.first_text(&["server_label", "namespace"]), Some(name));
     let id = call_id(item);
-    out.tool_call(&tool, &id, ARGUMENTS.iter().find_map(|key| item.get(key)));
+    out.tool_call(&tool, &id, item.first(&ARGUMENTS));
 
     // A tool that runs on the server has its result in the same item.
     let has_image = kind == "image_generation_call" && item.text("result").is_some();
@@ -113,7 +113,7 @@ fn read_results(out: &mut Writer<'_>, item: &Object<'_>) {
 fn reports_failure(output: Json<'_>) -> bool {
     let is_failure = |fields: Object<'_>| {
         let code = fields.peek_child("metadata").peek("exit_code");
-        code.is_some_and(|code| code.count() != Some(0)) || fields.read("success", Json::flag) == Some(false)
+        is_failing_code(code) || fields.read("success", Json::flag) == Some(false)
     };
     if output.is_list() {
         // A shell's output has an entry for each command. Codex puts its header in the first of several blocks.
@@ -121,7 +121,7 @@ fn reports_failure(output: Json<'_>) -> bool {
             let (entry, is_first) = (entry.members(), index == 0);
             let outcome = entry.peek_child("outcome");
             outcome.peek_text("type") == "timeout"
-                || outcome.peek("exit_code").is_some_and(|code| code.count() != Some(0))
+                || is_failing_code(outcome.peek("exit_code"))
                 || entry.peek("text").is_some_and(|text| is_first && text.is_text() && reports_failure(text))
         });
     }

@@ -1,11 +1,10 @@
 //! What AIKernel's scraper writes: JSON records, a Markdown transcript, or a `.rom` that only looks like a HistoryROM.
 
 use super::account::Account;
-use super::blocks;
 use super::conversation::Conversation;
 use super::object::Object;
-use super::roles::{self};
 use super::writer::Writer;
+use super::{blocks, roles};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::history::{FrontMatter, Heading, History, without_crlf};

@@ -44,13 +44,7 @@ impl State {
                 let turns = event.read("num_turns", Json::count);
                 self.roll_back(out, turns.unwrap_or(0));
             }
-            "thread_name_updated" => {
-                if let Some(title) = event.text("thread_name")
-                    && let Some(earlier) = self.about.title.replace(title.to_string()).filter(|it| *it != title)
-                {
-                    out.system("earlier title", time, |out| out.text(&earlier));
-                }
-            }
+            "thread_name_updated" => self.about.retitle(out, event.text("thread_name").as_deref(), time),
             "error" => out.system("error", time, |out| out.value(event.get("message"))),
             "turn_aborted" => out.system("turn aborted", time, |out| out.value(event.get("reason"))),
             "thread_goal_updated" => self.once(out, "goal", time, &event.child("goal").text_or_empty("objective")),

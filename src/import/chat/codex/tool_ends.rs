@@ -101,7 +101,7 @@ impl ToolEnds {
 fn has_failed(event: &Object<'_>) -> bool {
     let result = event.peek_child("result");
     blocks::has_failed(event)
-        || event.peek("exit_code").is_some_and(|code| code.count() != Some(0))
+        || blocks::is_failing_code(event.peek("exit_code"))
         || result.has_key("Err")
         || blocks::has_failed(&result)
         || blocks::has_failed(&result.peek_child("Ok"))
