@@ -56,54 +56,47 @@
 //!
 //! With `default-features = false` the library has no async runtime, no C code and no terminal crate.
 
-// A module uses only those of its own layer or an earlier one; docs/architecture.md has the map.
+// The layers, lowest first. A module uses only those before it; docs/architecture.md has the map. The blank lines keep
+// rustfmt from sorting them. Only `base` may hold `unsafe` code.
 
-// Vocabulary
-mod digest;
-mod error;
-mod files;
-mod id;
-mod key;
-pub mod limits;
-mod random;
-mod status;
-mod sync;
-mod text;
-mod time;
+mod base;
 
-// Formats
-mod dsl;
-mod history;
-mod leaf;
-mod manifest;
-mod record;
-mod tlog;
-mod trace;
-mod trust;
+#[forbid(unsafe_code)]
+mod format;
 
-// Interpreter
+#[forbid(unsafe_code)]
 mod machine;
 
-// Storage
-mod store;
-
-// Archive
+#[forbid(unsafe_code)]
 mod archive;
 
-// Services
-mod audit;
-mod dump;
-mod import;
-mod proof;
+#[forbid(unsafe_code)]
 mod run;
 
-// Adapters
-#[cfg(feature = "mcp")]
-mod mcp;
-#[cfg(feature = "s3")]
-mod remote;
+#[forbid(unsafe_code)]
+mod replay;
+
+#[forbid(unsafe_code)]
+mod audit;
+
+#[forbid(unsafe_code)]
+mod transfer;
+
 #[cfg(any(feature = "server", feature = "mcp"))]
-mod wip;
+#[forbid(unsafe_code)]
+mod worldspace;
+
+#[cfg(feature = "server")]
+#[forbid(unsafe_code)]
+mod server;
+
+#[cfg(feature = "mcp")]
+#[forbid(unsafe_code)]
+mod mcp;
+
+#[cfg(feature = "s3")]
+#[forbid(unsafe_code)]
+mod remote;
 
 // Test support
 #[cfg(fuzzing)]
@@ -116,39 +109,40 @@ pub use audit::{
     Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, Finding, HardLinks, VerifyOptions,
     VerifyReport,
 };
-pub use digest::Digest;
-pub use dsl::{Catalog, Plan, PlanReport, Warning};
-pub use dump::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
-pub use error::{Error, ErrorKind, Location, Result};
-pub use history::{History, HistoryOptions, Turn};
-pub use id::{RomId, RomKind, RomRef, RunId};
-pub use import::{
-    Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource, ImportSummary, Search, SearchHit,
-};
-pub use key::{Key, PublicKey, Signer, VerifierKey};
-pub use leaf::{Provenance, Role, TrustedKey};
-pub use manifest::Dump;
-#[cfg(feature = "mcp")]
-pub use mcp::McpServer;
-pub use proof::{AsOf, ConsistencyProof, Proof, ProvenRom};
-pub use record::{
+pub use base::digest::Digest;
+pub use base::error::{Error, ErrorKind, Location, Result};
+pub use base::id::{RomId, RomKind, RomRef, RunId};
+pub use base::key::{Key, PublicKey, Signer, VerifierKey};
+pub use base::limits;
+pub use base::status::StatusKind;
+pub use base::time::Timestamp;
+pub use format::dump::Dump;
+pub use format::history::{History, HistoryOptions, Turn};
+pub use format::leaf::{Provenance, Role, TrustedKey};
+pub use format::plan::{Catalog, Plan, PlanReport, Warning};
+pub use format::proof::{AsOf, ConsistencyProof, Proof, ProvenRom};
+pub use format::record::{
     Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, UpcomingArgs, Value,
     Verdict,
 };
+pub use format::tlog::Checkpoint;
+pub use format::trace::{LogEntry, LogHash};
+#[cfg(feature = "mcp")]
+pub use mcp::McpServer;
 #[cfg(feature = "s3")]
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};
+pub use replay::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
 pub use run::{
     Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Pause, Progress, Provider,
     Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,
 };
-pub use status::StatusKind;
-pub use time::Timestamp;
-pub use tlog::Checkpoint;
-pub use trace::{LogEntry, LogHash};
-#[cfg(any(feature = "server", feature = "mcp"))]
-pub use wip::{Right, Subject};
 #[cfg(feature = "server")]
-pub use wip::{Server, ServerConfig, Token};
+pub use server::{Server, ServerConfig, Token};
+pub use transfer::{
+    Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource, ImportSummary, Search, SearchHit,
+};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub use worldspace::{Right, Subject};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]

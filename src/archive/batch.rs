@@ -5,11 +5,11 @@ use std::fmt;
 
 use super::commit::{Change, Outcome, RomContent};
 use super::{Archive, Saved};
-use crate::digest::{Digest, hash_all};
-use crate::error::{Error, Result};
-use crate::id::{RomId, RomKind, RunId};
-use crate::leaf::{EraseLeaf, Leaf, Provenance, RomLeaf};
-use crate::limits;
+use crate::base::digest::{Digest, hash_all};
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind, RunId};
+use crate::base::limits;
+use crate::format::leaf::{EraseLeaf, Leaf, Provenance, RomLeaf};
 
 /// A ROM that has passed the checks of its kind.
 pub(crate) struct NewRom {

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Archive, Batch, NewRom, Reader, Rom, RomInfo, Saved};
-use crate::error::{Error, Result};
-use crate::history::{FrontMatter, History};
-use crate::id::{RomId, RomKind, RomRef};
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind, RomRef};
+use crate::format::history::{FrontMatter, History};
 
 impl Archive {
     /// Saves a history under the id that it is signed with. One made from turns keeps them exactly.

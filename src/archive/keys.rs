@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::commit::Change;
 use super::{Archive, Reader};
-use crate::error::Result;
-use crate::key::PublicKey;
-use crate::leaf::{Role, TrustedKey};
-use crate::trust::Keyring;
+use crate::base::error::Result;
+use crate::base::key::PublicKey;
+use crate::format::leaf::{Role, TrustedKey};
+use crate::format::trust::Keyring;
 
 impl Reader {
     /// Every key that the root has trusted, revoked ones too, oldest first. The root itself is not listed.

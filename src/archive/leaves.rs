@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use super::Reader;
 use super::ledger::Ledger;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::id::{RomId, RunId};
-use crate::leaf::Leaf;
-use crate::store::Place;
+use crate::archive::store::Place;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RunId};
+use crate::format::leaf::Leaf;
 
 const PAGE_LEAVES: usize = 1024;
 const PAGE_BYTES: usize = 1 << 20;

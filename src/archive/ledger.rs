@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
 use super::reader::{Identity, Seen};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::key::PublicKey;
-use crate::leaf::{CommitLeaf, EraseLeaf, Erasure, Leaf};
-use crate::store::{LedgerRow, Place, View};
-use crate::sync::lock;
-use crate::time::Timestamp;
-use crate::tlog::{self, Checkpoint, Frontier, Signature, Subtrees, Tile, TileId};
-use crate::trust::{Keyring, Need};
+use crate::archive::store::{LedgerRow, Place, View};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::key::PublicKey;
+use crate::base::sync::lock;
+use crate::base::time::Timestamp;
+use crate::format::leaf::{CommitLeaf, EraseLeaf, Erasure, Leaf};
+use crate::format::tlog::{self, Checkpoint, Frontier, Signature, Subtrees, Tile, TileId};
+use crate::format::trust::{Keyring, Need};
 
 /// How many tiles, and how many commits, a handle remembers having checked.
 const REMEMBERED: usize = 8192;

@@ -5,10 +5,10 @@ use std::ops::{Bound, RangeBounds};
 
 use super::ledger::{Ledger, misdirected, tampered};
 use super::{Reader, RomInfo};
-use crate::error::Result;
-use crate::id::RomId;
-use crate::leaf::Leaf;
-use crate::store::{Table, owner};
+use crate::archive::store::{Table, owner};
+use crate::base::error::Result;
+use crate::base::id::RomId;
+use crate::format::leaf::Leaf;
 
 /// The most rows read in one transaction. The first reads are shorter, for callers who want only a few.
 const PAGE_ROWS: usize = 1024;

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Reader;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::files;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::files;
 
 /// A place that the archive was pushed to or pulled from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,9 +71,9 @@ mod noting {
     use std::path::Path;
 
     use super::{Mirror, list_path, read_list};
-    use crate::digest::Digest;
-    use crate::error::{Error, Result};
-    use crate::files::{self, Audience};
+    use crate::base::digest::Digest;
+    use crate::base::error::{Error, Result};
+    use crate::base::files::{self, Audience};
 
     impl Mirror {
         fn is(&self, other: &Self) -> bool {

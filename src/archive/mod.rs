@@ -16,6 +16,7 @@ mod rewrite;
 mod rom;
 mod segments;
 mod stats;
+pub(crate) mod store;
 mod writer;
 
 pub use batch::Batch;

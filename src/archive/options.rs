@@ -7,15 +7,15 @@ use std::time::Duration;
 use super::commit::seal;
 use super::reader::Identity;
 use super::{Archive, Reader};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::files::{Audience, Staged};
-use crate::key::{PublicKey, Signer, VerifierKey};
-use crate::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
-use crate::random;
-use crate::store::{Access, Appender, Place, Settings, Store};
-use crate::time::Timestamp;
-use crate::tlog::Frontier;
+use crate::archive::store::{Access, Appender, Place, Settings, Store};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::files::{Audience, Staged};
+use crate::base::key::{PublicKey, Signer, VerifierKey};
+use crate::base::random;
+use crate::base::time::Timestamp;
+use crate::format::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
+use crate::format::tlog::Frontier;
 
 /// How to create or open an archive.
 ///

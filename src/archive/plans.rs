@@ -1,12 +1,12 @@
 //! Saving and loading plans.
 
 use super::{Archive, Batch, NewRom, Reader, Saved};
-use crate::digest::Digest;
-use crate::dsl::{Catalog, Linked, Plan, PlanReport};
-use crate::error::{Error, Result};
-use crate::id::{RomId, RomKind, RomRef};
-use crate::limits;
-use crate::sync::lock;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind, RomRef};
+use crate::base::limits;
+use crate::base::sync::lock;
+use crate::format::plan::{Catalog, Linked, Plan, PlanReport};
 
 /// The most plans that a handle keeps compiled, and the most text that they may have together.
 const CACHED_PLANS: usize = 1024;

@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use super::ledger::{Ledger, SignedLeaf, check_content, misdirected, unchecked_content};
 use super::reader::Seen;
 use super::{Reader, Rom, RomInfo};
-use crate::digest::{Digest, hash_all};
-use crate::error::{Error, Result};
-use crate::id::{RomId, RomRef};
-use crate::leaf::Leaf;
-use crate::store::{Place, View};
+use crate::archive::store::{Place, View};
+use crate::base::digest::{Digest, hash_all};
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomRef};
+use crate::format::leaf::Leaf;
 
 impl Reader {
     /// A ROM's bytes, checked against their SHA-256 only. This is the fast read; use [`load`](Self::load) for

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use super::Reader;
 use super::ledger::Ledger;
-use crate::error::{Error, Result};
-use crate::files::{self, Audience};
-use crate::leaf::{Erasure, Leaf};
-use crate::store::{Access, Appender, Place, Store};
+use crate::archive::store::{Access, Appender, Place, Store};
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, Audience};
+use crate::format::leaf::{Erasure, Leaf};
 
 /// How much one transaction of a copy takes on.
 const LEAVES_PER_TRANSACTION: u64 = 50_000;
@@ -62,7 +62,7 @@ impl Reader {
 }
 
 fn explain_busy(error: Error) -> Error {
-    if error.kind() != crate::error::ErrorKind::Busy {
+    if error.kind() != crate::base::error::ErrorKind::Busy {
         return error;
     }
     error.with_help("rewriting needs the archive to itself; stop the other processes that have it open")

@@ -1,12 +1,12 @@
 //! What callers learn about a ROM.
 
 use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::id::{RomId, RomKind};
-use crate::key::PublicKey;
-use crate::leaf::{Leaf, Provenance, RomLeaf};
-use crate::time::Timestamp;
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::id::{RomId, RomKind};
+use crate::base::key::PublicKey;
+use crate::base::time::Timestamp;
+use crate::format::leaf::{Leaf, Provenance, RomLeaf};
 
 /// The hash that AIKernel reports: bare hex for a plan, the embedded hash for a history, and otherwise the digest.
 fn rom_hash(id: &RomId, digest: Digest, embedded: Option<Digest>) -> String {

@@ -3,12 +3,12 @@
 use super::commit::{Change, Outcome};
 use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
 use super::{Archive, Reader};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::id::{RomId, RunId};
-use crate::key::PublicKey;
-use crate::leaf::{Erasure, Leaf, RunLeaf};
-use crate::status::StatusKind;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RunId};
+use crate::base::key::PublicKey;
+use crate::base::status::StatusKind;
+use crate::format::leaf::{Erasure, Leaf, RunLeaf};
 
 /// Records to add to a run.
 pub(crate) struct NewSegment {

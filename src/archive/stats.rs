@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use super::Reader;
-use crate::error::{Error, Result};
-use crate::id::RomKind;
-use crate::leaf::Leaf;
-use crate::store::{FORMAT_VERSION, Place};
+use crate::archive::store::{FORMAT_VERSION, Place};
+use crate::base::error::{Error, Result};
+use crate::base::id::RomKind;
+use crate::format::leaf::Leaf;
 
 /// Counts and sizes for a whole archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -9,10 +9,10 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use super::commit::{self, Change, Job, Outcome, Receipt};
 use super::ledger::Committed;
 use super::{OpenOptions, Reader};
-use crate::error::{Error, ErrorKind, Result};
-use crate::key::{PublicKey, Signer};
-use crate::sync::lock;
-use crate::trust::{self, Need};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::key::{PublicKey, Signer};
+use crate::base::sync::lock;
+use crate::format::trust::{self, Need};
 
 /// A handle that writes to an archive, and signs each commit.
 ///

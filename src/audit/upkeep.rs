@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::VerifyReport;
 use crate::archive::{Archive, Reader};
-use crate::error::{Error, Result};
-use crate::files::Staged;
-use crate::leaf::Erasure;
+use crate::base::error::{Error, Result};
+use crate::base::files::Staged;
+use crate::format::leaf::Erasure;
 
 /// The space that an archive took before and after it was compacted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

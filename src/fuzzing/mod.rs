@@ -13,9 +13,9 @@ use std::sync::LazyLock;
 
 pub use remote::remote;
 
-use crate::dsl::{Linked, Node};
-use crate::leaf::Leaf;
-use crate::record::{Record, SegmentFacts, SegmentText};
+use crate::format::leaf::Leaf;
+use crate::format::plan::{Linked, Node};
+use crate::format::record::{Record, SegmentFacts, SegmentText};
 use crate::run::Reexecution;
 use crate::{
     Bundle, Catalog, Checkpoint, ConsistencyProof, Decision, Digest, Dump, Error, Gate, GateRequest, History,
@@ -129,7 +129,7 @@ fn is_stored_as_it_is(history: History) {
 
 /// A chat export, by itself or in a zip. Every history that it gives passes the checks of a stored one.
 pub fn chat(bytes: &[u8]) -> bool {
-    crate::import::parse_chats(bytes).is_ok_and(|histories| histories > 0)
+    crate::transfer::parse_chats(bytes).is_ok_and(|histories| histories > 0)
 }
 
 /// Ids, digests, public keys and times.
@@ -201,7 +201,7 @@ pub fn segment(bytes: &[u8]) -> bool {
             assert_eq!(serde_json::from_slice::<Record>(&serde_json::to_vec(&record).unwrap()).unwrap(), record);
         }
         let Ok(Leaf::Run(leaf)) = Leaf::decode(line) else { return None };
-        let (hash, time) = (crate::tlog::leaf_hash(line.trim_ascii_end()), Timestamp::UNIX_EPOCH);
+        let (hash, time) = (crate::format::tlog::leaf_hash(line.trim_ascii_end()), Timestamp::UNIX_EPOCH);
         Some(Ok(SegmentFacts { leaf, hash, time, key: *SERVICE, signer: "service".into(), bytes: bytes.to_vec() }))
     };
     let segments: Vec<_> = bytes.split(|byte| *byte == 0).filter_map(facts).collect();

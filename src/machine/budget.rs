@@ -3,7 +3,7 @@
 //! A log's hash goes over each entry's text in one pass that cannot be paused, so counting entries alone would not
 //! bound its time. These numbers decide the outcome of stored runs, and never change.
 
-use crate::record::Failure;
+use crate::format::record::Failure;
 
 const BASE_BYTES: u64 = 256 << 20;
 const BYTES_PER_STEP: u64 = 512;

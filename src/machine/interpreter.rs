@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::budget::{Budget, Full};
 use super::program::{Op, Program};
-use crate::digest::Digest;
-use crate::dsl::Linked;
-use crate::error::Result;
-use crate::record::{Failure, Patch, Pin, Value};
-use crate::time::Timestamp;
-use crate::trace::{Entry, Log, LogEntry, LogHash, ROM_KEYS, RomKeys, Turn};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::time::Timestamp;
+use crate::format::plan::Linked;
+use crate::format::record::{Failure, Patch, Pin, Value};
+use crate::format::trace::{Entry, Log, LogEntry, LogHash, ROM_KEYS, RomKeys, Turn};
 
 /// The code with which a `Suspend` node, or a capability, stops a run at a gate.
 pub(crate) const SUSPENDED: &str = "SUSPENDED";

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::dsl::{Args, Callee, Linked, Node, Plan};
-use crate::error::{Error, Result};
-use crate::id::RomId;
-use crate::record::{Pin, Value};
-use crate::trace::{RomKeys, Subject};
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::format::plan::{Args, Callee, Linked, Node, Plan};
+use crate::format::record::{Pin, Value};
+use crate::format::trace::{RomKeys, Subject};
 
 /// `subject`, `args` and `plan` index the tables of the program.
 #[derive(Clone, Copy)]

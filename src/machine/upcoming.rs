@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Machine;
 use super::program::{Op, Program};
-use crate::record::UpcomingArgs;
+use crate::format::record::UpcomingArgs;
 
 // Stored decisions sign what these two limits let through, so they are part of the request's format.
 const MOST_PAIRS: usize = 1000;

@@ -7,13 +7,13 @@ use super::compare::is_ours;
 use super::layout::{Line, Part, Segment, altered, records};
 use super::spool::Spool;
 use super::{Remote, TransferPhase};
+use crate::archive::store::{Appender, Place, Store, View};
 use crate::archive::{Head, Identity, Ledger};
 use crate::audit::verify::{Standard, Stretch};
-use crate::error::{Error, ErrorKind, Result};
-use crate::id::RomId;
-use crate::leaf::{Erasure, Leaf};
-use crate::store::{Appender, Place, Store, View};
-use crate::tlog::Checkpoint;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RomId;
+use crate::format::leaf::{Erasure, Leaf};
+use crate::format::tlog::Checkpoint;
 
 /// Checks leaves, their signatures, roles and content as verification does. `reached` is told how far it has come.
 pub(super) fn check_leaves(

@@ -11,9 +11,9 @@ use super::layout::{Kind, Name, Segment, altered};
 use super::s3::S3;
 use super::{Address, Remote};
 use crate::archive::{Identity, Mirror};
-use crate::error::{Error, Result};
-use crate::files::Audience;
-use crate::limits;
+use crate::base::error::{Error, Result};
+use crate::base::files::Audience;
+use crate::base::limits;
 
 /// How often a conditional write is tried while others' writes get in its way.
 const ATTEMPTS: u32 = 5;

@@ -3,8 +3,8 @@
 use super::bucket::Bucket;
 use super::layout::{Kind, Name, Segment, altered};
 use crate::archive::{Ledger, Reader};
-use crate::error::{Error, Result};
-use crate::tlog::{self, Checkpoint};
+use crate::base::error::{Error, Result};
+use crate::format::tlog::{self, Checkpoint};
 
 /// How far before an index the search for its segment starts. It keeps the listing of an idle poll short.
 const FIRST_LOOK: u64 = 64;

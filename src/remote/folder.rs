@@ -11,8 +11,8 @@ use object_store::{PutMode, PutPayload, UpdateVersion};
 use super::bucket::{Listed, Sink, Storage, require_possible_size};
 use super::layout::{Kind, Name};
 use super::work::lock_folder;
-use crate::error::{Error, ErrorKind, Result};
-use crate::files::{self, Audience};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, Audience};
 
 /// Files have no versions. None is needed, since pushes take turns.
 const NO_VERSION: UpdateVersion = UpdateVersion { e_tag: None, version: None };

@@ -6,9 +6,9 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::tlog::{Checkpoint, Signature};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::format::tlog::{Checkpoint, Signature};
 
 const FORMAT: u64 = 1;
 const SIGNATURE_LINE: &[u8] = b"signature ";

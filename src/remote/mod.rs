@@ -24,7 +24,7 @@ pub use pull::Pulled;
 pub use push::Pushed;
 use url::Url;
 
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 
 /// A place in object storage that mirrors one archive.
 ///

@@ -15,13 +15,13 @@ use super::layout::{Kind, Name, Part, Segment, altered};
 use super::spool::Spool;
 use super::work::{LIGHT_THREADS, apart, concurrently};
 use super::{Remote, TransferPhase};
+use crate::archive::store::Store;
 use crate::archive::{Identity, OpenOptions, Reader};
-use crate::error::{Error, ErrorKind, Result};
-use crate::files;
-use crate::key::VerifierKey;
-use crate::leaf::{Erasure, Leaf};
-use crate::store::Store;
-use crate::tlog::{self, Checkpoint};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files;
+use crate::base::key::VerifierKey;
+use crate::format::leaf::{Erasure, Leaf};
+use crate::format::tlog::{self, Checkpoint};
 
 /// How often a pull starts over because what it refused may only have been out of date.
 const RESTARTS: usize = 3;

@@ -9,9 +9,9 @@ use super::compare::segments_from;
 use super::layout::{Kind, Name, Part, Segment, altered, records, write_record};
 use super::work::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
 use crate::archive::Reader;
-use crate::error::Result;
-use crate::leaf::{Erasure, Leaf};
-use crate::store::View;
+use crate::archive::store::View;
+use crate::base::error::Result;
+use crate::format::leaf::{Erasure, Leaf};
 
 /// As [`delete_strays`], unless some of the segment's own content is not among the `stored`.
 pub(super) fn sweep(bucket: &Bucket<'_>, segment: &Segment, until: u64, stored: &[Name]) -> Result<()> {

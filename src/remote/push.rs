@@ -14,9 +14,9 @@ use super::upload::{Purpose, Upload};
 use super::work::apart;
 use super::{Remote, TransferPhase};
 use crate::archive::{Mirror, Reader};
-use crate::digest::Digest;
-use crate::error::{Error, ErrorKind, Result};
-use crate::tlog::Checkpoint;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::format::tlog::Checkpoint;
 
 /// How often a push starts over because what its check refused may only have been out of date.
 const RESTARTS: usize = 5;

@@ -9,8 +9,8 @@ use std::time::Duration;
 use super::bucket::{Bucket, missing};
 use super::layout::Name;
 use super::work::{LOCK_FILE, lock_folder};
-use crate::error::{Error, ErrorKind, Result};
-use crate::files::{self, Audience};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, Audience};
 
 /// One pull's hold on the folder. Nothing in it is trusted, so nothing in it is synced.
 pub(super) struct Spool {

@@ -10,11 +10,11 @@ use super::bucket::Bucket;
 use super::compare::checkpoint_over;
 use super::layout::{Kind, Line, Name, PartEntry, Segment, write_record};
 use super::work::{HEAVY_THREADS, concurrently};
+use crate::archive::store::Place;
 use crate::archive::{Ledger, Reader};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::leaf::Leaf;
-use crate::store::Place;
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::format::leaf::Leaf;
 
 /// A part ends once either of its objects is this large.
 const PART_CONTENT_BYTES: usize = 16 << 20;

@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use std::thread::{Builder, scope};
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, Result};
-use crate::files::Audience;
-use crate::sync::lock;
+use crate::base::error::{Error, Result};
+use crate::base::files::Audience;
+use crate::base::sync::lock;
 
 /// Threads for jobs that each hold a content object in memory.
 pub(super) const HEAVY_THREADS: usize = 4;

@@ -6,9 +6,9 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::lock::RunLock;
-use crate::digest::Digest;
-use crate::id::{RomId, RunId};
-use crate::record::{Environment, Failure, Patch, Start, Value};
+use crate::base::digest::Digest;
+use crate::base::id::{RomId, RunId};
+use crate::format::record::{Environment, Failure, Patch, Start, Value};
 
 /// A ROM that was pinned to a run when it started.
 #[derive(Clone)]

@@ -9,12 +9,12 @@ use super::recaps::Belief;
 use super::resume::{not_in_doubt, require_call};
 use super::{Run, Settlement};
 use crate::archive::{Archive, Segment};
-use crate::error::{Error, ErrorKind, Result};
-use crate::id::RunId;
-use crate::leaf::Role;
-use crate::limits;
-use crate::record::{Record, Start};
-use crate::status::StatusKind;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RunId;
+use crate::base::limits;
+use crate::base::status::StatusKind;
+use crate::format::leaf::Role;
+use crate::format::record::{Record, Start};
 
 /// How long a driver gets to finish its call and record the result.
 const GRACE: Duration = Duration::from_secs(1);

@@ -5,9 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Call;
-use crate::error::Error;
+use crate::base::error::Error;
+use crate::format::record::{Approval, Effect, Failure, Patch, Value};
 use crate::machine::RUNTIME_ERROR;
-use crate::record::{Approval, Effect, Failure, Patch, Value};
 
 /// The code of a call that failed without choosing one.
 pub(crate) const CAPABILITY_FAILED: &str = "CAPABILITY_FAILED";

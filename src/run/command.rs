@@ -12,10 +12,10 @@ use serde_json::value::RawValue;
 use super::capability::CAPABILITY_FAILED;
 use super::process::{Exited, Program};
 use super::{Call, CallError, Material};
-use crate::id::RunId;
+use crate::base::id::RunId;
+use crate::base::{limits, text};
+use crate::format::record::{Environment, Value};
 use crate::machine::RUNTIME_ERROR;
-use crate::record::{Environment, Value};
-use crate::{limits, text};
 
 #[derive(Serialize)]
 struct Request<'a> {

@@ -12,10 +12,10 @@ use toml::Spanned;
 use super::host::Toolbox;
 use super::process::Program;
 use super::{Capability, Provider};
-use crate::dsl::{Catalog, nearest};
-use crate::error::{Error, Location, Result};
-use crate::record::{Environment, LockedProvider, MAX_INTEGER, Value};
-use crate::{limits, text};
+use crate::base::error::{Error, Location, Result};
+use crate::base::{limits, text};
+use crate::format::plan::{Catalog, nearest};
+use crate::format::record::{Environment, LockedProvider, MAX_INTEGER, Value};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 

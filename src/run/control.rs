@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Call;
-use crate::id::RunId;
-use crate::record::{Decision, Effect, Failure, Value};
-use crate::time::Timestamp;
+use crate::base::id::RunId;
+use crate::base::time::Timestamp;
+use crate::format::record::{Decision, Effect, Failure, Value};
 
 /// The time as `LoopUntil` nodes see it. Every reading is recorded; times in the ledger come from the system clock.
 pub trait Clock: Send + Sync + 'static {

@@ -9,12 +9,12 @@ use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
 use super::{Call, Clock, Host, Progress, Run, RunEvent};
-use crate::error::{ErrorKind, Result};
-use crate::id::RunId;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::id::RunId;
+use crate::base::status::StatusKind;
+use crate::base::time::Timestamp;
+use crate::format::record::{Effect, Failure, Party, Patch, Record, Source};
 use crate::machine::Need;
-use crate::record::{Effect, Failure, Party, Patch, Record, Source};
-use crate::status::StatusKind;
-use crate::time::Timestamp;
 
 /// Steps between looks at the time and the pause switch, when no call comes sooner.
 const STRIDE: u64 = 8192;

@@ -9,16 +9,16 @@ use super::call::{Frozen, Workspace};
 use super::itinerary::Itinerary;
 use super::recaps::Recaps;
 use super::{Call, RunEvent};
-use crate::digest::Digest;
-use crate::dsl::Linked;
-use crate::error::{Error, Result};
-use crate::machine::{Machine, Need};
-use crate::record::{
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::time::Timestamp;
+use crate::format::plan::Linked;
+use crate::format::record::{
     Approval, Decision, Effect, Format, Gate, GateRequest, Output, Party, Patch, Policy, Recap, Record, Source, Start,
     Value, Verdict,
 };
-use crate::time::Timestamp;
-use crate::trace::LogHash;
+use crate::format::trace::LogHash;
+use crate::machine::{Machine, Need};
 
 /// The end record repeats a text up to this long, and points to the segment that holds a longer one.
 const SHORT_TEXT: usize = 256;

@@ -3,10 +3,10 @@
 use super::Run;
 use super::recaps::Belief;
 use crate::archive::{Archive, NewSegment, Reader, Segment};
-use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::Role;
-use crate::record::{Answer, Decision, Gate, GateRequest, Record, SegmentBuffer};
-use crate::status::StatusKind;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::status::StatusKind;
+use crate::format::leaf::Role;
+use crate::format::record::{Answer, Decision, Gate, GateRequest, Record, SegmentBuffer};
 
 impl Reader {
     /// What is being approved at an open gate.

@@ -8,11 +8,11 @@ use super::capability::Reply;
 use super::stopwatch::Stopwatch;
 use super::{Call, CallError, Capability, Clock, Config, Pause, Progress, Provider};
 use crate::archive::{Archive, Saved};
-use crate::dsl::Catalog;
-use crate::error::{Error, Result};
-use crate::id::RomId;
-use crate::record::{Environment, Value};
-use crate::time::Timestamp;
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::base::time::Timestamp;
+use crate::format::plan::Catalog;
+use crate::format::record::{Environment, Value};
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
 
@@ -202,7 +202,7 @@ impl Toolbox {
     /// The capability named `name`, unless it is gone or no longer declared pure.
     pub(crate) fn pure(&self, name: &str) -> Result<&Capability> {
         let capability = self.capability(name).map_err(|error| Error::diverged(error.message()))?;
-        if capability.effect != crate::record::Effect::Pure {
+        if capability.effect != crate::format::record::Effect::Pure {
             let effect = capability.effect;
             return Err(Error::diverged(format!(
                 "{name} was pure in the run and is now `{effect}`, so it is not called"

@@ -9,14 +9,14 @@ use super::execution::Execution;
 use super::recaps::Belief;
 use super::reexecute::{Reexecuted, Reexecution};
 use crate::archive::{Archive, Reader, Segment};
-use crate::digest::Digest;
-use crate::dsl::Linked;
-use crate::error::{Error, Result};
-use crate::id::RunId;
-use crate::key::PublicKey;
-use crate::leaf::{Role, RunLeaf};
-use crate::record::{Party, Record, SegmentFacts, SegmentText, Start};
-use crate::trace::{LogEntry, LogHash};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::RunId;
+use crate::base::key::PublicKey;
+use crate::format::leaf::{Role, RunLeaf};
+use crate::format::plan::Linked;
+use crate::format::record::{Party, Record, SegmentFacts, SegmentText, Start};
+use crate::format::trace::{LogEntry, LogHash};
 
 /// A run's top-level AIKernel replay log, rebuilt from its records.
 pub struct RunLog {

@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::recaps::Recaps;
-use crate::digest::Digest;
-use crate::key::PublicKey;
-use crate::leaf::RunLeaf;
-use crate::record::{Approved, Decision, Event, Failure, Leg, Output, Patch, Recap, Value};
-use crate::time::Timestamp;
-use crate::trace::{LogHash, ROM_KEYS};
+use crate::base::digest::Digest;
+use crate::base::key::PublicKey;
+use crate::base::time::Timestamp;
+use crate::format::leaf::RunLeaf;
+use crate::format::record::{Approved, Decision, Event, Failure, Leg, Output, Patch, Recap, Value};
+use crate::format::trace::{LogHash, ROM_KEYS};
 
 /// The gates from one recap to the next.
 const GATES_PER_RECAP: usize = 8;

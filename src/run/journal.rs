@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::archive::{Archive, NewSegment, Segment};
-use crate::digest::Digest;
-use crate::error::{ErrorKind, Result};
-use crate::id::RunId;
-use crate::record::{Record, SegmentBuffer, Start};
+use crate::base::digest::Digest;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::id::RunId;
+use crate::format::record::{Record, SegmentBuffer, Start};
 
 /// How long records wait for a commit that they can share.
 const PATIENCE: Duration = Duration::from_millis(100);

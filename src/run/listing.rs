@@ -2,9 +2,9 @@
 
 use super::Run;
 use crate::archive::Reader;
-use crate::error::{ErrorKind, Result};
-use crate::id::{RomId, RunId};
-use crate::status::StatusKind;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::id::{RomId, RunId};
+use crate::base::status::StatusKind;
 
 const PAGE: usize = 256;
 

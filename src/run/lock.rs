@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use super::process::{boot_id, group_is_alive};
 use crate::archive::Reader;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::files;
-use crate::id::RunId;
-use crate::status::StatusKind;
-use crate::sync::lock;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::id::RunId;
+use crate::base::status::StatusKind;
+use crate::base::sync::lock;
 
 /// Long enough to outlast a reader's look at the lock.
 const BRIEF: Duration = Duration::from_millis(250);

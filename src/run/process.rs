@@ -14,7 +14,7 @@ use rustix::process::Signal;
 use super::CallError;
 use super::call::Workspace;
 use super::lock::wait_until;
-use crate::sync::lock;
+use crate::base::sync::lock;
 
 /// How much of the end of stderr goes into a message.
 const STDERR_TAIL: usize = 2000;
@@ -144,7 +144,9 @@ impl Program {
         // What the program left running may hold its pipes open, and is killed if it does.
         process.has_ended = has_exited && process.is_drained(LINGER);
         let stderr = if process.has_ended { process.stderr() } else { process.kill() };
-        if let Err(flood) = crate::limits::check(format_args!("the output of `{name}`"), lock(&output).len(), limit) {
+        if let Err(flood) =
+            crate::base::limits::check(format_args!("the output of `{name}`"), lock(&output).len(), limit)
+        {
             return Err(CallError::unknown(format!("{}, so it was killed{stderr}", flood.message())));
         }
         let status = process.status().ok().flatten();

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::CallError;
 use super::host::Toolbox;
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::record::LockedProvider;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::format::record::LockedProvider;
 
 type Probe = dyn Fn() -> Result<String, CallError> + Send + Sync;
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::DecisionInfo;
 use crate::archive::{Reader, Segment};
-use crate::error::{Error, Result};
-use crate::key::PublicKey;
+use crate::base::error::{Error, Result};
+use crate::base::key::PublicKey;
+use crate::base::time::Timestamp;
+use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, Value, Verdict};
 use crate::machine::{Machine, Need, SUSPENDED};
-use crate::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, Value, Verdict};
-use crate::time::Timestamp;
 
 /// Whose recaps are believed. Every segment after the latest of those is checked in full.
 #[derive(Clone, Copy)]
@@ -200,9 +200,9 @@ mod tests {
     use super::*;
     use crate::archive::{Archive, OpenOptions};
     use crate::audit::VerifyOptions;
-    use crate::error::ErrorKind;
-    use crate::key::Key;
-    use crate::leaf::Role;
+    use crate::base::error::ErrorKind;
+    use crate::base::key::Key;
+    use crate::format::leaf::Role;
     use crate::run::Host;
     use crate::run::journal::Journal;
 

@@ -8,14 +8,14 @@ use super::execution::Execution;
 use super::recaps::Recaps;
 use super::{Call, Material};
 use crate::archive::Segment;
-use crate::digest::Digest;
-use crate::dsl::Linked;
-use crate::error::{Error, Result};
-use crate::key::{PublicKey, key_id};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::key::{PublicKey, key_id};
+use crate::base::status::StatusKind;
+use crate::base::time::Timestamp;
+use crate::format::plan::Linked;
+use crate::format::record::{Effect, Failure, Party, Record, SegmentFacts, SegmentText, Source, Start, Value};
 use crate::machine::RUNTIME_ERROR;
-use crate::record::{Effect, Failure, Party, Record, SegmentFacts, SegmentText, Source, Start, Value};
-use crate::status::StatusKind;
-use crate::time::Timestamp;
 
 type Again<'a> = &'a mut dyn FnMut(&Call) -> Result<Reply>;
 type Observer<'a> = &'a mut dyn FnMut(&SegmentFacts, &Execution, &Record) -> Result<()>;
@@ -71,7 +71,7 @@ impl<'a> Reexecution<'a> {
 
     /// Drives the machine through `segments`, which are the run's from its first, in order.
     ///
-    /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::record::check_segment) or is out of
+    /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::format::record::check_segment) or is out of
     /// its chain. *Diverged*, with the step and both sides, at the first record that the plan does not bear out.
     pub(crate) fn run(self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
         self.run_on(None, segments)

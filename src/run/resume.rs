@@ -9,12 +9,12 @@ use super::lock::RunLock;
 use super::recaps::Belief;
 use super::summary::DRIVER_DIED;
 use super::{Call, Host, Run, RunDriver};
-use crate::error::{Error, Result};
-use crate::id::RunId;
-use crate::leaf::Role;
+use crate::base::error::{Error, Result};
+use crate::base::id::RunId;
+use crate::base::status::StatusKind;
+use crate::format::leaf::Role;
+use crate::format::record::{Effect, Failure, Record, Source, Value};
 use crate::machine::SUSPENDED;
-use crate::record::{Effect, Failure, Record, Source, Value};
-use crate::status::StatusKind;
 
 /// What a person found out, or decided, about a call in doubt.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -11,16 +11,16 @@ use super::journal::Journal;
 use super::lock::RunLock;
 use super::{Clock, Host, Material, Run, RunDriver};
 use crate::archive::Reader;
-use crate::digest::Digest;
-use crate::dsl::Linked;
-use crate::error::{Error, Result};
-use crate::id::{RomId, RomKind, RomRef, RunId};
-use crate::key::key_id;
-use crate::leaf::Role;
-use crate::limits;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind, RomRef, RunId};
+use crate::base::key::key_id;
+use crate::base::limits;
+use crate::base::time::Timestamp;
+use crate::format::leaf::Role;
+use crate::format::plan::Linked;
+use crate::format::record::{Environment, FixedClock, MAX_INTEGER, Pin, Policy, Record, Start, Trust, Value};
 use crate::machine::Machine;
-use crate::record::{Environment, FixedClock, MAX_INTEGER, Pin, Policy, Record, Start, Trust, Value};
-use crate::time::Timestamp;
 
 /// A run that is about to start. [`Host::run`] makes one.
 ///

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::Clock;
-use crate::time::Timestamp;
+use crate::base::time::Timestamp;
 
 /// The system's time when it was started, plus the time that has passed since. Setting the system clock does not move
 /// it, so that neither stretches a timeout nor cuts it short.

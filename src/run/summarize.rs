@@ -11,10 +11,10 @@ use super::lock::RunLock;
 use super::summary::DRIVER_DIED;
 use super::{CallInDoubt, DecisionInfo, Run, Status};
 use crate::archive::{Reader, Segment};
-use crate::error::{Error, Result};
-use crate::id::RunId;
-use crate::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Start, Value, Verdict};
-use crate::status::StatusKind;
+use crate::base::error::{Error, Result};
+use crate::base::id::RunId;
+use crate::base::status::StatusKind;
+use crate::format::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Start, Value, Verdict};
 
 /// A decision, and what the record of its gate leads on to.
 struct Decided {

@@ -5,14 +5,14 @@ use std::fmt;
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use crate::digest::Digest;
-use crate::id::{RomId, RunId};
-use crate::key::PublicKey;
+use crate::base::digest::Digest;
+use crate::base::id::{RomId, RunId};
+use crate::base::key::PublicKey;
+use crate::base::status::StatusKind;
+use crate::base::time::Timestamp;
+use crate::format::record::{Environment, Failure, Gate, Pin, Value, Verdict};
+use crate::format::trace::LogHash;
 use crate::machine::SUSPENDED;
-use crate::record::{Environment, Failure, Gate, Pin, Value, Verdict};
-use crate::status::StatusKind;
-use crate::time::Timestamp;
-use crate::trace::LogHash;
 
 /// Why a call is in doubt after a crash.
 pub(super) const DRIVER_DIED: &str = "its driver stopped during the call";

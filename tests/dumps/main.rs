@@ -18,7 +18,7 @@ fn every_requirement_is_mapped_to_tests_that_exist() {
     let read = |path: &str| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let topics =
         ["bundles", "commands", "format", "references", "replays", "storage"].map(|it| format!("tests/dumps/{it}.rs"));
-    let sources: String = topics.iter().map(|path| read(path)).chain([read("src/dump/tests.rs")]).collect();
+    let sources: String = topics.iter().map(|path| read(path)).chain([read("src/replay/tests.rs")]).collect();
     let manual = read("docs/replay.md");
     for (prefix, last) in [("RDS-00", 7), ("RDS-LOCK-00", 3), ("RDS-F00", 5), ("AC", 4)] {
         for id in (1..=last).map(|number| format!("{prefix}{number}")) {

@@ -2,11 +2,11 @@
 
 use std::ops::Bound;
 
-use crate::error::Result;
-use crate::history::{Bar, EachTurn, History, HistoryOptions, Identity, Remains, each_beginning, series_of};
-use crate::id::RomId;
-use crate::leaf::{Erasure, Leaf, RomLeaf};
-use crate::store::{Table, View, owner};
+use crate::archive::store::{Table, View, owner};
+use crate::base::error::Result;
+use crate::base::id::RomId;
+use crate::format::history::{Bar, EachTurn, History, HistoryOptions, Identity, Remains, each_beginning, series_of};
+use crate::format::leaf::{Erasure, Leaf, RomLeaf};
 
 /// An archive's bars, ready for many histories to be checked. A check takes about one look-up a message.
 pub(crate) struct Bars {

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use super::Archive;
 use super::ledger::{Committed, Head, Ledger, SignedCommit, tampered};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::key::{PublicKey, Signer};
-use crate::leaf::{CommitLeaf, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
-use crate::store::{Appender, Place, View};
-use crate::time::Timestamp;
-use crate::tlog;
-use crate::trust::Keyring;
+use crate::archive::store::{Appender, Place, View};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::key::{PublicKey, Signer};
+use crate::base::time::Timestamp;
+use crate::format::leaf::{CommitLeaf, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
+use crate::format::tlog;
+use crate::format::trust::Keyring;
 pub(crate) use bars::Bars;
 use rules::{Rules, Step};
 

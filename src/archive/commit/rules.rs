@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Bars, Change, RomContent};
 use crate::archive::ledger::{Ledger, misdirected, tampered};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::history::History;
-use crate::id::{RomId, RomKind};
-use crate::key::PublicKey;
-use crate::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf};
-use crate::store::Extent;
-use crate::tlog;
-use crate::trust::{Keyring, Need};
+use crate::archive::store::Extent;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind};
+use crate::base::key::PublicKey;
+use crate::format::history::History;
+use crate::format::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf};
+use crate::format::tlog;
+use crate::format::trust::{Keyring, Need};
 
 /// What to write for a change.
 pub(super) enum Step {

@@ -5,9 +5,9 @@
 use std::path::Path;
 
 use super::Identity;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::tlog::{self, Subtrees};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::format::tlog::{self, Subtrees};
 
 /// A tree that the file once held, and that every later tree must extend.
 #[derive(Clone, Copy, Debug)]

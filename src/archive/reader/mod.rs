@@ -12,15 +12,15 @@ pub(crate) use continuity::Seen;
 
 use super::OpenOptions;
 use super::ledger::{Head, Ledger, unpinned};
-use crate::digest::Digest;
-use crate::dsl::Plan;
-use crate::error::{Error, ErrorKind, Result};
-use crate::files::Audience;
-use crate::key::VerifierKey;
-use crate::leaf::Leaf;
-use crate::store::{Store, View};
-use crate::sync::lock;
-use crate::tlog::{self, Checkpoint};
+use crate::archive::store::{Store, View};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::Audience;
+use crate::base::key::VerifierKey;
+use crate::base::sync::lock;
+use crate::format::leaf::Leaf;
+use crate::format::plan::Plan;
+use crate::format::tlog::{self, Checkpoint};
 
 /// A handle that reads, checks and proves an archive. It needs no secret key and never changes a byte of the file.
 ///

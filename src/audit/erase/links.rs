@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::base::error::Result;
 
 /// The other names of the file that an erasure replaces.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

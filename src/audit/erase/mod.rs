@@ -14,12 +14,12 @@ pub use report::{EraseChoice, EraseReport};
 use survey::Survey;
 
 use crate::archive::{Archive, Change, Reader};
-use crate::error::{Error, Result};
-use crate::files;
-use crate::id::{RomRef, RunId};
-use crate::leaf::EraseLeaf;
-use crate::limits;
-use crate::trust::Need;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::id::{RomRef, RunId};
+use crate::base::limits;
+use crate::format::leaf::EraseLeaf;
+use crate::format::trust::Need;
 
 /// Something to erase. It parses from a ROM's id, path or `sha256:HEX`, or from a run's id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

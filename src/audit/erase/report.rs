@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::EraseOptions;
 use super::links::HardLinks;
-use crate::error::{Error, Result};
-use crate::id::{RomId, RunId};
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RunId};
 
 /// What an erasure removed, or in a dry run would remove.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

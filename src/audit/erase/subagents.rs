@@ -6,10 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::versions::{Group, Held};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::history::{CLAUDE_CODE, History, series_of};
-use crate::time::{TICKS_PER_SECOND, Timestamp};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::time::{TICKS_PER_SECOND, Timestamp};
+use crate::format::history::{CLAUDE_CODE, History, series_of};
 
 /// How long after a session's last message a subagent of it may begin.
 const LATEST_START_TICKS: i128 = 60 * TICKS_PER_SECOND as i128;

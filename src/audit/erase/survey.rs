@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::report::{EraseChoice, EraseReport};
 use super::versions::Versions;
 use super::{EraseOptions, EraseTarget};
+use crate::archive::store::View;
 use crate::archive::{Reader, RomInfo};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::id::{RomId, RomKind, RomRef, RunId};
-use crate::leaf::Erasure;
-use crate::store::View;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind, RomRef, RunId};
+use crate::format::leaf::Erasure;
 
 /// The leaves that an erasure writes, and its report.
 #[derive(Default)]
@@ -197,7 +197,7 @@ fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
     match has_ended {
         Ok(false) => Err(Error::conflict(format!("run {run} has not ended"))
             .with_help(format!("let it finish, or end it with `romdb cancel {run}`"))),
-        Err(error) if error.code() != crate::trust::KEY_REVOKED => Err(error),
+        Err(error) if error.code() != crate::format::trust::KEY_REVOKED => Err(error),
         _ => Ok(()),
     }
 }

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::subagents::{Kin, Subagents};
 use crate::archive::{Reader, RomInfo};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
-use crate::id::RomId;
-use crate::leaf::Erasure;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::format::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
+use crate::format::leaf::Erasure;
 
 /// Some of the archive's histories, by their places in [`Versions::held`].
 pub(super) type Group = BTreeSet<usize>;

@@ -1,10 +1,10 @@
 //! Checking that each leaf's bytes are there and whole, or erased by the root's order.
 
 use super::leaves::Checker;
-use crate::digest::Digest;
-use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::Leaf;
-use crate::store::Place;
+use crate::archive::store::Place;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::format::leaf::Leaf;
 
 impl Checker<'_, '_> {
     pub(super) fn content(&mut self, index: u64, leaf: &Leaf, place: Place) -> Result<()> {

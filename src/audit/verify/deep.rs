@@ -3,12 +3,12 @@
 use super::MOST_FINDINGS;
 use super::report::Findings;
 use crate::archive::Reader;
-use crate::dsl::Plan;
-use crate::error::{Error, ErrorKind, Result};
-use crate::history::History;
-use crate::id::RomKind;
-use crate::leaf::{Leaf, RomLeaf};
-use crate::store::Place;
+use crate::archive::store::Place;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RomKind;
+use crate::format::history::History;
+use crate::format::leaf::{Leaf, RomLeaf};
+use crate::format::plan::Plan;
 
 /// Checks redb's page checksums, and reads everything in the first `size` leaves as its kind.
 pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result<()> {
@@ -26,7 +26,7 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
             _ => Ok(()),
         };
         // What is erased cannot be checked, and what is distrusted is listed apart.
-        if !matches!(&checked, Err(error) if error.kind() == ErrorKind::Erased || error.code() == crate::trust::KEY_REVOKED)
+        if !matches!(&checked, Err(error) if error.kind() == ErrorKind::Erased || error.code() == crate::format::trust::KEY_REVOKED)
         {
             faults.note(entry.index(), entry.leaf.subject(), checked)?;
         }

@@ -10,10 +10,10 @@ use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::report::Findings;
 use super::{MOST_FINDINGS, Tally};
-use crate::error::{Error, Result};
-use crate::id::RomId;
-use crate::leaf::Leaf;
-use crate::store::{IndexRows, Store, Table, View, owner, replay_position};
+use crate::archive::store::{IndexRows, Store, Table, View, owner, replay_position};
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::format::leaf::Leaf;
 
 const ROWS_PER_TRANSACTION: usize = 8192;
 
@@ -21,7 +21,7 @@ pub(super) struct Fingerprinter(SipHasher13);
 
 impl Fingerprinter {
     pub(super) fn new() -> Result<Self> {
-        Ok(Self(SipHasher13::new_with_key(&crate::random::bytes()?)))
+        Ok(Self(SipHasher13::new_with_key(&crate::base::random::bytes()?)))
     }
 
     pub(super) fn of(&self, key: &[u8], value: &[u8]) -> u128 {

@@ -5,12 +5,12 @@ use std::ops::{Bound, Range};
 use super::Tally;
 use super::indexes::Fingerprinter;
 use crate::archive::Identity;
-use crate::digest::Digest;
-use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
-use crate::store::{Extent, IndexRows, LedgerRow, Place, Table, View, number};
-use crate::tlog::{self, Subtrees, Tile, TileId};
-use crate::trust::{KEY_REVOKED, Keyring, Need};
+use crate::archive::store::{Extent, IndexRows, LedgerRow, Place, Table, View, number};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::format::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
+use crate::format::tlog::{self, Subtrees, Tile, TileId};
+use crate::format::trust::{KEY_REVOKED, Keyring, Need};
 
 /// A stretch ends at whichever of these comes first, so that its transaction is short and its memory small.
 const STRETCH_LEAVES: usize = 4096;

@@ -17,11 +17,11 @@ pub(crate) use leaves::{Standard, Stretch};
 use report::Findings;
 pub use report::{Changes, Finding, VerifyReport};
 
+use crate::archive::store::{Table, View};
 use crate::archive::{Head, Identity, Ledger, Reader};
-use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Table, View};
-use crate::sync::lock;
-use crate::tlog::{Checkpoint, TileId};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::sync::lock;
+use crate::format::tlog::{Checkpoint, TileId};
 
 /// After this many messages and affected ids, a scan stops and says so.
 const MOST_FINDINGS: usize = 100_000;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::id::{RomId, RunId};
-use crate::tlog::Checkpoint;
-use crate::trust::KEY_REVOKED;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::{RomId, RunId};
+use crate::format::tlog::Checkpoint;
+use crate::format::trust::KEY_REVOKED;
 
 /// The result of verifying an archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,12 +1,12 @@
 //! Checking that each segment continues its run, and holds the records that its leaf describes.
 
 use super::leaves::Checker;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::leaf::{Leaf, Role, RunLeaf};
-use crate::status::StatusKind;
-use crate::store::Place;
-use crate::{record, tlog};
+use crate::archive::store::Place;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::status::StatusKind;
+use crate::format::leaf::{Leaf, Role, RunLeaf};
+use crate::format::{record, tlog};
 
 impl Checker<'_, '_> {
     pub(super) fn segment(&mut self, index: u64, segment: &RunLeaf, place: Place) -> Result<()> {

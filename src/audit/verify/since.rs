@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::Changes;
 use crate::archive::Reader;
-use crate::error::{Error, Result};
-use crate::leaf::{Erasure, Leaf, TrustedKey};
-use crate::tlog::{self, Checkpoint};
+use crate::base::error::{Error, Result};
+use crate::format::leaf::{Erasure, Leaf, TrustedKey};
+use crate::format::tlog::{self, Checkpoint};
 
 /// What leaves up to `size` added after `old`, or *diverged* unless the archive extends it.
 pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Changes> {

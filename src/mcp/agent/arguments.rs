@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use wip_protocol::{OperationDeclaration, TypeExpr, Value};
 
 use super::session::Failure;
-use crate::wip::{Members, from_json, is_string, require_small, write_json};
+use crate::worldspace::{Members, from_json, is_string, require_small, write_json};
 
 /// What `read` asks for unless it is told, so that a large ROM comes in parts.
 const READ_BYTES: i64 = 32_000;

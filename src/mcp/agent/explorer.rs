@@ -8,8 +8,8 @@ use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object};
 
 use super::arguments::Arguments;
 use super::session::{Failure, PreparedCall, Session};
-use crate::id::RomId;
-use crate::wip::{APPROVAL, Members, path_of};
+use crate::base::id::RomId;
+use crate::worldspace::{APPROVAL, Members, path_of};
 
 const KNOWN_SHOWN: usize = 50;
 

@@ -17,9 +17,9 @@ use rmcp::{ErrorData, RoleServer};
 use serde::de::IgnoredAny;
 use tokio::sync::mpsc;
 
-use crate::error::{Error, Result};
-use crate::limits;
-use crate::wip::Members;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::worldspace::Members;
 
 /// How much of each end of a line is searched for its id, when the line cannot be parsed.
 const END_BYTES: usize = 1024;

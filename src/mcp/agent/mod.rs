@@ -17,9 +17,9 @@ use rmcp::service::ServerInitializeError;
 use self::lines::Stdio;
 use self::session::{Link, Session};
 use self::tools::Tools;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::run::{Host, Pause};
-use crate::wip::{STACK_BYTES, Subject, Worldspace};
+use crate::worldspace::{STACK_BYTES, Subject, Worldspace};
 
 const STOP_POLL: Duration = Duration::from_millis(50);
 

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use wip_protocol::{UNION_CASE_FIELD, UNION_VALUE_FIELD};
 
 use super::session::{Failure, outcome_unknown};
-use crate::wip::{Members, is_string};
+use crate::worldspace::{Members, is_string};
 
 /// The most text that one call puts into a model's context.
 const RESULT_BYTES: usize = 100_000;

@@ -13,8 +13,8 @@ use wip_protocol::{
 };
 
 use super::arguments::Arguments;
-use crate::error::{Error, Result};
-use crate::wip::{Subject, Worldspace, wire_limits};
+use crate::base::error::{Error, Result};
+use crate::worldspace::{Subject, Worldspace, wire_limits};
 
 const LOCAL_ENDPOINT: &str = "http://localhost/";
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -14,9 +14,9 @@ use serde_json::{Value as Json, json};
 use super::lines::ToolArguments;
 use super::outcome;
 use super::session::{Failure, Session};
-use crate::error::Error;
-use crate::sync::lock;
-use crate::wip::Members;
+use crate::base::error::Error;
+use crate::base::sync::lock;
+use crate::worldspace::Members;
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials and the runs of plans. \
     Begin with `tree`, use `inspect` to learn an object's operations, and call them with `invoke`. An `entry` in a \

@@ -14,8 +14,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::line::{self, Answer, Message, Response};
-use crate::error::Error;
-use crate::limits;
+use crate::base::error::Error;
+use crate::base::limits;
 use crate::run::{Call, CallError, Process, Program, wait_until};
 
 /// How long a server gets to exit by itself once its stdin is closed, and again after SIGTERM.

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::json;
 use super::line::Answer;
 use super::result::RESULT;
-use crate::record::Value;
+use crate::format::record::Value;
 use crate::run::Call;
 
 const VERSION: &str = "0.1.0";

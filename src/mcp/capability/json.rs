@@ -7,7 +7,7 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::limits;
+use crate::base::limits;
 
 /// An object's members in the order written, repeated keys included.
 pub(super) struct Members<'a>(pub(super) Vec<(String, &'a RawValue)>);

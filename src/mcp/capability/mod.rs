@@ -18,8 +18,8 @@ mod session;
 
 use std::sync::Arc;
 
+use crate::base::sync::lock;
 use crate::run::{Call, CallError, Capability, McpTool, Output, Program};
-use crate::sync::lock;
 use connection::Deadline;
 use schema::Schemas;
 use session::Session;

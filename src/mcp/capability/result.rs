@@ -8,7 +8,7 @@ use super::crashes::Sdk;
 use super::json::{self, Members};
 use super::line::Answer;
 use super::schema::Schemas;
-use crate::record::Value;
+use crate::format::record::Value;
 use crate::run::{Call, CallError, McpTool, Output};
 
 /// The code of a call that failed in the tool or its server.

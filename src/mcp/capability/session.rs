@@ -14,8 +14,8 @@ use super::crashes::Sdk;
 use super::json::{self, Members};
 use super::line::Answer;
 use super::schema::Schemas;
-use crate::id::RunId;
-use crate::record::Environment;
+use crate::base::id::RunId;
+use crate::format::record::Environment;
 use crate::run::{Call, CallError, MaterialContent, McpTool, Program};
 
 /// The revisions that begin with `initialize`, newest first.

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::archive::Reader;
-use crate::digest::Digest;
-use crate::error::{Error, ErrorKind, Result};
-use crate::leaf::{Erasure, Leaf};
+use crate::archive::store::View;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::format::leaf::{Erasure, Leaf};
 use crate::remote::apply::decode;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::require_adjacent;
 use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, Segment, altered, records};
-use crate::store::View;
 
 /// What a remote's leaves beyond the archive's say of its content. No signature of theirs is checked.
 pub(in crate::remote) struct Ahead {

@@ -8,15 +8,15 @@ use object_store::{PutMode, PutPayload};
 
 use super::outline::Outline;
 use crate::archive::{Ledger, Reader};
-use crate::digest::Digest;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::sync::lock;
+use crate::format::tlog;
 use crate::remote::apply::check_leaves;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::{is_ours, segments_from};
 use crate::remote::layout::{Kind, Name, Part, Segment, altered};
 use crate::remote::upload::{Purpose, Upload};
-use crate::sync::lock;
-use crate::tlog;
 
 /// Mends a remote for one push, and keeps the names of what it wrote.
 ///

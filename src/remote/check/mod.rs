@@ -22,10 +22,10 @@ use super::layout::{Kind, Name, Part, PartEntry, Segment, altered};
 use super::purge::delete_strays;
 use super::work::{HEAVY_THREADS, concurrently};
 use crate::archive::{Ledger, Reader};
-use crate::digest::Digest;
-use crate::error::{ErrorKind, Result};
-use crate::random;
-use crate::tlog::Checkpoint;
+use crate::base::digest::Digest;
+use crate::base::error::{ErrorKind, Result};
+use crate::base::random;
+use crate::format::tlog::Checkpoint;
 
 /// A page ends once it has this many segments, this many leaves, or this many segments that must be read.
 const PAGE_SEGMENTS: usize = 256;

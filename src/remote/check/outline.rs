@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::mend::changed_meanwhile;
 use crate::archive::Ledger;
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::leaf::Leaf;
+use crate::archive::store::Place;
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::format::leaf::Leaf;
 use crate::remote::layout::{Kind, Line, Part, RECORD_HEADER_BYTES, write_record};
-use crate::store::Place;
 
 /// A part's leaves and the size of its content, taken from the ledger's rows without checking them.
 pub(super) struct Outline {

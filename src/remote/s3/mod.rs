@@ -16,7 +16,7 @@ use tokio::runtime::{Handle, Runtime};
 use super::Remote;
 use super::bucket::{Listed, Sink, Storage, back_off, require_possible_size};
 use super::layout::{Kind, Name};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// An upload's first try may take the timeout once more for each so many bytes.
 const BYTES_PER_TIMEOUT: f64 = (2 << 20) as f64;

@@ -9,7 +9,7 @@ use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 use url::Url;
 
 use super::strays::StrayFilter;
-use crate::error::{Error, Result};
+use crate::base::error::{Error, Result};
 use crate::remote::{Remote, is_plain_name};
 
 /// Amazon's own tools heed this variable, and the client does not.

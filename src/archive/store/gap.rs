@@ -1,0 +1,49 @@
+//! Telling a row that an index never had from one that damage hides.
+//!
+//! A search that a damaged key sends the wrong way ends beside that key, or between two rows that do not enclose what
+//! was sought. So a miss is believed only between neighbours that are in order and that their own leaves account for.
+
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use super::fault::damaged;
+use super::index::{IndexRows, owner, replay_key};
+use super::table::{Pair, Table, View};
+use crate::base::error::Result;
+use crate::base::id::{RomRef, RunId};
+
+impl View<'_> {
+    /// Fails if damage may be why `rom` was not found.
+    pub(crate) fn confirm_no_rom(&self, rom: &RomRef) -> Result<()> {
+        match rom {
+            RomRef::Id(id) => self.confirm_gap(Table::Paths, id.path().as_bytes()),
+            RomRef::Digest(digest) => self.confirm_gap(Table::Objects, digest.as_bytes()),
+        }
+    }
+
+    /// Fails if damage may be why the run's segment `seq` was not found.
+    pub(crate) fn confirm_no_segment(&self, run: &RunId, seq: u64) -> Result<()> {
+        self.confirm_gap(Table::Replay, &replay_key(run, seq))
+    }
+
+    /// Fails if damage may keep a scan from `start` from beginning where it should. The scan checks its own rows.
+    pub(crate) fn confirm_start(&self, table: Table, start: &[u8]) -> Result<()> {
+        let before = self.range(table, (Unbounded, Excluded(start)))?.next_back().transpose()?;
+        before.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 < *start))
+    }
+
+    fn confirm_gap(&self, table: Table, sought: &[u8]) -> Result<()> {
+        self.confirm_start(table, sought)?;
+        let after = self.range(table, (Included(sought), Unbounded))?.next().transpose()?;
+        after.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 > *sought))
+    }
+
+    fn confirm_row(&self, table: Table, (key, value): &Pair<'_>, is_in_order: bool) -> Result<()> {
+        let (index, mut is_made) = (owner(value)?, false);
+        let row = self.ledger_row(index)?;
+        IndexRows::default().of(index, &row.leaf()?, row.place, |of, made, _| is_made |= (of, made) == (table, key));
+        if is_made && is_in_order {
+            return Ok(());
+        }
+        Err(damaged(format_args!("rows of the table `{}` are out of reach", table.name())))
+    }
+}

@@ -1,0 +1,188 @@
+//! The index tables: which rows each leaf gives them, and the lookups that they serve.
+//!
+//! Every value begins with the index of the leaf that made the row. A lookup only says where to look in the ledger.
+
+use std::ops::Bound;
+
+use super::fault::damaged;
+use super::row::Place;
+use super::table::{Table, View};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::id::{RomId, RunId};
+use crate::format::history::Bar;
+use crate::format::leaf::{Erasure, Leaf};
+
+const KEYS_MARK: &[u8] = b"keys\0";
+const BAR_MARK: &[u8] = b"erased-series\0";
+
+/// Reusable buffers in which the index rows of leaves are built.
+#[derive(Default)]
+pub(crate) struct IndexRows {
+    key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+impl IndexRows {
+    /// Hands `emit` the table, key and value of every index row of the leaf at `index`.
+    pub(crate) fn of(&mut self, index: u64, leaf: &Leaf, place: Place, mut emit: impl FnMut(Table, &[u8], &[u8])) {
+        let Self { key, value } = self;
+        let index = index.to_be_bytes();
+        let mut numbered = |table: Table, prefix: &[u8], value: &[u8]| {
+            key.clear();
+            key.extend_from_slice(prefix);
+            key.extend_from_slice(&index);
+            emit(table, key, value);
+        };
+        match leaf {
+            Leaf::Rom(rom) => {
+                value.clear();
+                value.extend_from_slice(&index);
+                place.encode_into(value);
+                numbered(Table::Objects, rom.digest.as_bytes(), value);
+                rom.run.iter().for_each(|run| numbered(Table::Links, run_link(run).as_bytes(), &index));
+                emit(Table::Paths, rom.id.path().as_bytes(), &index);
+            }
+            Leaf::Run(run) => {
+                let distinct: std::collections::BTreeSet<_> = run.uses.iter().collect();
+                distinct.into_iter().for_each(|digest| numbered(Table::Links, digest.as_bytes(), &index));
+                emit(Table::Replay, &replay_key(&run.run, run.seq), &index);
+            }
+            Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK, &index),
+            Leaf::Erase(erase) => numbered(Table::Marks, &erasure_mark(&erase.target), &index),
+            Leaf::Archive(_) | Leaf::Commit(_) => {}
+        }
+    }
+}
+
+/// The index of the leaf that an index row's value names.
+pub(crate) fn owner(value: &[u8]) -> Result<u64> {
+    value.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
+}
+
+pub(super) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
+    [run.as_str().as_bytes(), b"\0", &seq.to_be_bytes()].concat()
+}
+
+/// The run and sequence number in a key of the replay table.
+pub(crate) fn replay_position(key: &[u8]) -> Result<(RunId, u64)> {
+    let parsed = key.split_last_chunk().and_then(|(run, seq)| {
+        Some((str::from_utf8(run.strip_suffix(b"\0")?).ok()?.parse().ok()?, u64::from_be_bytes(*seq)))
+    });
+    parsed.ok_or_else(|| damaged("a key of the replay table names no run"))
+}
+
+/// What a run's dumps are linked under. No ROM has this digest unless it holds the same text, and lookups tell the
+/// two apart by the kind of leaf.
+fn run_link(run: &RunId) -> Digest {
+    Digest::of_parts(&[b"run\0", run.as_str().as_bytes()])
+}
+
+fn erasure_mark(target: &Erasure) -> Vec<u8> {
+    match target {
+        Erasure::Content(digest) => [b"erased-content\0", &digest.as_bytes()[..]].concat(),
+        Erasure::Run(run) => [b"erased-run\0", run.as_str().as_bytes(), b"\0"].concat(),
+        Erasure::Series(bar) => [BAR_MARK, bar.as_str().as_bytes(), b"\0"].concat(),
+    }
+}
+
+impl View<'_> {
+    /// The rows whose key is `prefix` and then a number from `from` on, each read by `read`.
+    fn numbered<T>(
+        &self,
+        table: Table,
+        prefix: &[u8],
+        from: u64,
+        read: fn(&[u8], &[u8]) -> Result<T>,
+    ) -> Result<impl DoubleEndedIterator<Item = Result<T>> + use<'_, T>> {
+        let [first, last] = [from, u64::MAX].map(|number| [prefix, &number.to_be_bytes()].concat());
+        let rows = self.range(table, (Bound::Included(&first), Bound::Included(&last)))?;
+        Ok(rows.map(move |row| row.and_then(|(key, value)| read(&key, &value))))
+    }
+
+    fn owners(
+        &self,
+        table: Table,
+        prefix: &[u8],
+        from: u64,
+    ) -> Result<impl DoubleEndedIterator<Item = Result<u64>> + use<'_>> {
+        self.numbered(table, prefix, from, |_, value| owner(value))
+    }
+
+    /// The leaf that holds the name `id`.
+    pub(crate) fn rom_index(&self, id: &RomId) -> Result<Option<u64>> {
+        self.get(Table::Paths, id.path().as_bytes())?.map(|value| owner(&value)).transpose()
+    }
+
+    /// The `rom` leaves with this digest from ledger index `from` on, each with its place.
+    pub(crate) fn objects(
+        &self,
+        digest: &Digest,
+        from: u64,
+    ) -> Result<impl Iterator<Item = Result<(u64, Place)>> + use<'_>> {
+        self.numbered(Table::Objects, digest.as_bytes(), from, |_, value| {
+            Ok((owner(value)?, Place::decode(&value[8..])?.0))
+        })
+    }
+
+    /// The leaf of a run's segment.
+    pub(crate) fn segment_index(&self, run: &RunId, seq: u64) -> Result<Option<u64>> {
+        self.get(Table::Replay, &replay_key(run, seq))?.map(|value| owner(&value)).transpose()
+    }
+
+    /// The sequence number and the leaf of a run's last segment.
+    pub(crate) fn last_segment_index(&self, run: &RunId) -> Result<Option<(u64, u64)>> {
+        let prefix = [run.as_str().as_bytes(), b"\0"].concat();
+        let read = |key: &[u8], value: &[u8]| Ok((replay_position(key)?.1, owner(value)?));
+        self.numbered(Table::Replay, &prefix, 0, read)?.next_back().transpose()
+    }
+
+    /// The first run whose id sorts after `after`.
+    pub(crate) fn next_run(&self, after: Option<&RunId>) -> Result<Option<RunId>> {
+        let start = after.map(|run| replay_key(run, u64::MAX));
+        let start = start.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        let Some((key, _)) = self.range(Table::Replay, (start, Bound::Unbounded))?.next().transpose()? else {
+            return Ok(None);
+        };
+        let (run, _) = replay_position(&key)?;
+        if Some(&run) > after { Ok(Some(run)) } else { Err(damaged("the table `replay` is out of order")) }
+    }
+
+    /// The first leaves of the runs that pin `digest`, from ledger index `from` on.
+    pub(crate) fn runs_using(&self, digest: &Digest, from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        self.owners(Table::Links, digest.as_bytes(), from)
+    }
+
+    /// The leaves of a run's dumps, from ledger index `from` on.
+    pub(crate) fn dumps_of(&self, run: &RunId, from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        self.owners(Table::Links, run_link(run).as_bytes(), from)
+    }
+
+    /// Every `keys` leaf, oldest first.
+    pub(crate) fn keys_leaves(&self) -> Result<impl DoubleEndedIterator<Item = Result<u64>> + use<'_>> {
+        self.owners(Table::Marks, KEYS_MARK, 0)
+    }
+
+    /// The `erase` leaf for `target`.
+    pub(crate) fn erasure_index(&self, target: &Erasure) -> Result<Option<u64>> {
+        self.owners(Table::Marks, &erasure_mark(target), 0)?.next().transpose()
+    }
+
+    /// The bars whose text begins with `start`, each with its `erase` leaf.
+    pub(crate) fn bars(&self, start: &str) -> Result<impl Iterator<Item = Result<(Bar, u64)>> + use<'_>> {
+        // No byte of UTF-8 is 0xff.
+        let [first, end] = [&b""[..], b"\xff"].map(|next| [BAR_MARK, start.as_bytes(), next].concat());
+        Ok(self.range(Table::Marks, (Bound::Included(&first), Bound::Excluded(&end)))?.map(|row| {
+            let (key, value) = row?;
+            let text = key.strip_prefix(BAR_MARK).and_then(|rest| rest.split_last_chunk::<9>());
+            let text = text.and_then(|(text, _)| str::from_utf8(text).ok());
+            Ok((Bar::from_text(text.ok_or_else(|| damaged("a key of the marks table names no bar"))?), owner(&value)?))
+        }))
+    }
+
+    /// Whether anything was ever erased.
+    pub(crate) fn has_erasures(&self) -> Result<bool> {
+        let marks = (Bound::Included(&b"erased-"[..]), Bound::Excluded(&b"erased."[..]));
+        Ok(self.range(Table::Marks, marks)?.next().transpose()?.is_some())
+    }
+}

@@ -1,0 +1,264 @@
+//! The archive's file: tables, packs, locks and transactions. No other module names redb or bincode.
+
+mod append;
+mod backend;
+mod bookkeeping;
+mod connection;
+mod early_sync;
+mod fault;
+mod gap;
+mod index;
+mod meta;
+mod overlay;
+mod overwrite;
+mod pack;
+mod recall;
+mod rewrites;
+mod row;
+mod shortcuts;
+#[cfg(test)]
+mod simulation;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
+use std::time::Duration;
+
+use redb::StorageBackend;
+use redb::backends::FileBackend;
+
+pub(crate) use append::Appender;
+use backend::{Deadline, poll};
+use connection::Connection;
+use fault::{busy, unpanicked};
+pub(crate) use index::{IndexRows, owner, replay_position};
+pub(crate) use meta::FORMAT_VERSION;
+pub(crate) use row::{Extent, LedgerRow, Place, number};
+use table::Transaction;
+pub(crate) use table::{Table, View};
+
+use crate::base::error::Result;
+use crate::base::sync::lock;
+
+/// What a handle may do, and whom it keeps out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Never changes a byte of the file.
+    Read,
+    /// Writes, beside other writers and readers.
+    Shared,
+    /// Writes, and keeps every other handle out.
+    Exclusive,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) access: Access,
+    /// How long any one wait for a lock may take.
+    pub(crate) timeout: Duration,
+    pub(crate) cache_bytes: usize,
+    /// Puts a simulated disk between redb and the file.
+    #[cfg(test)]
+    pub(crate) disk: Option<Arc<dyn Disk>>,
+}
+
+#[cfg(test)]
+pub(crate) trait Disk: std::fmt::Debug + Send + Sync {
+    fn attach(self: Arc<Self>, file: FileBackend) -> Box<dyn StorageBackend>;
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            access: Access::Shared,
+            timeout: Duration::from_secs(10),
+            cache_bytes: 32 << 20,
+            #[cfg(test)]
+            disk: None,
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn with_access(&self, access: Access) -> Self {
+        Self { access, ..self.clone() }
+    }
+
+    fn wrap(&self, file: FileBackend) -> Box<dyn StorageBackend> {
+        #[cfg(test)]
+        if let Some(disk) = &self.disk {
+            return disk.clone().attach(file);
+        }
+        Box::new(file)
+    }
+}
+
+/// A handle on the file, which opens it again by itself after a failure.
+pub(crate) struct Store {
+    /// With links resolved, so that a replacement lands on the file and not on a link to it.
+    path: PathBuf,
+    settings: Settings,
+    state: Mutex<State>,
+    /// Held through each write transaction.
+    writing: Mutex<()>,
+}
+
+enum State {
+    Open(Arc<Connection>),
+    Closed,
+    /// Closed for as long as a [`Lease`] lives.
+    Lent(Weak<()>),
+}
+
+/// Keeps a store closed, so that its file can be opened exclusively and replaced.
+pub(crate) struct Lease {
+    _alive: Arc<()>,
+}
+
+impl Store {
+    /// Opens an archive for reading, whatever access `settings` has, so that a refused file keeps every byte.
+    pub(crate) fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        if !connection::is_redb_file(path)? {
+            return Err(meta::not_an_archive(path));
+        }
+        let reader = Self::at(path, settings.with_access(Access::Read))?;
+        reader.check_format(path).map(|()| reader)
+    }
+
+    /// Makes the empty file at `path` an archive with no leaves. It is not fit to be seen until it has some.
+    pub(crate) fn initialise(path: &Path, settings: &Settings) -> Result<Self> {
+        let store = Self::at(path, settings.with_access(Access::Exclusive))?;
+        store.write(|view| meta::initialise(view).map(|()| ((), true)))?;
+        Ok(store)
+    }
+
+    /// The file is opened when it is first used.
+    fn at(path: &Path, settings: Settings) -> Result<Self> {
+        let path = path.canonicalize().map_err(|error| connection::cannot_open(path, error))?;
+        Ok(Self { path, settings, state: Mutex::new(State::Closed), writing: Mutex::new(()) })
+    }
+
+    /// A handle on the same file with other access. This one is closed first.
+    pub(crate) fn reopen(self, access: Access) -> Result<Self> {
+        let store = Self { settings: self.settings.with_access(access), state: Mutex::new(State::Closed), ..self };
+        drop(self.state);
+        store.connection()?;
+        Ok(store)
+    }
+
+    /// A handle for one scan of the file as it is now, which this one's cache would hide. `None` beside an exclusive one.
+    pub(crate) fn for_scan(&self) -> Result<Option<Self>> {
+        // A scan reads most pages once, and goes faster if their buffers stay in the processor's cache.
+        const CACHE_BYTES: usize = 1 << 20;
+        if self.settings.access == Access::Exclusive {
+            return Ok(None);
+        }
+        let (own, settings) = (self.connection()?, self.settings.with_access(Access::Read));
+        let settings = Settings { cache_bytes: settings.cache_bytes.min(CACHE_BYTES), ..settings };
+        let mut connection = Connection::open(&self.path, &settings, false)?;
+        connection.shortcuts.offsets = own.shortcuts.offsets.clone();
+        let state = Mutex::new(State::Open(Arc::new(connection)));
+        Ok(Some(Self { path: self.path.clone(), settings, state, writing: Mutex::new(()) }))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// An open of the file that the path names now.
+    fn connection(&self) -> Result<Arc<Connection>> {
+        let named = self.path.metadata().map_err(|error| connection::cannot_open(&self.path, error))?;
+        let deadline = Deadline::after(self.settings.timeout);
+        let attempt = || {
+            let (mut state, has_queued) =
+                self.state.try_lock().ok().map_or_else(|| (lock(&self.state), true), |state| (state, false));
+            match &*state {
+                State::Open(connection) if connection.is_usable_for(&named) => return Ok(Some(connection.clone())),
+                State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
+                // Threads that queued behind a slow open must not each wait for the file in turn.
+                _ if has_queued && deadline.has_passed() => return Ok(None),
+                _ => *state = State::Closed,
+            }
+            let connection = Arc::new(Connection::open(&self.path, &self.settings, false)?);
+            *state = State::Open(connection.clone());
+            Ok(Some(connection))
+        };
+        poll(deadline, attempt)?.ok_or_else(busy)
+    }
+
+    /// Runs `body` in a read transaction. Keep it short: while it lasts, writers cannot reuse freed pages.
+    pub(crate) fn read<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+        self.in_read(|connection, transaction| body(&View::new(connection, Transaction::Read(transaction))))
+    }
+
+    fn in_read<T>(&self, body: impl FnOnce(&Connection, &redb::ReadTransaction) -> Result<T>) -> Result<T> {
+        let begun = poll(Deadline::after(self.settings.timeout), || {
+            let connection = self.connection()?;
+            connection.begin_read(&self.path, &self.settings).map(|begun| begun.map(|begun| (connection, begun)))
+        });
+        let (connection, (transaction, _freeze)) = begun?.ok_or_else(busy)?;
+        body(&connection, &transaction)
+    }
+
+    /// Runs `body` in a write transaction, which is durable on return if `body` also answers true.
+    ///
+    /// After an *I/O* or *busy* error from the commit itself, the changes may or may not be there.
+    pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<(T, bool)>) -> Result<T> {
+        let _writing = self.turn_to_write()?;
+        let begun = poll(Deadline::after(self.settings.timeout), || {
+            let connection = self.connection()?;
+            connection.begin_write().map(|begun| begun.map(|begun| (connection, begun)))
+        });
+        let (connection, transaction) = begun?.ok_or_else(busy)?;
+        let mut view = View::new(&connection, Transaction::Write(&transaction));
+        let outcome = body(&mut view);
+        let closed = connection.run(|| {
+            drop(view);
+            Ok::<_, redb::Error>(())
+        });
+        match outcome.and_then(|outcome| closed.map(|()| outcome)) {
+            Ok((value, true)) => connection.run(|| transaction.commit()).map(|()| value),
+            Ok((value, false)) => connection.run(|| transaction.abort()).map(|()| value),
+            Err(error) => {
+                // The first failure is the one to report.
+                let _ = connection.run(|| transaction.abort());
+                Err(error)
+            }
+        }
+    }
+
+    fn turn_to_write(&self) -> Result<MutexGuard<'_, ()>> {
+        let attempt = || match self.writing.try_lock() {
+            Ok(turn) => Ok(Some(turn)),
+            Err(TryLockError::Poisoned(turn)) => Ok(Some(turn.into_inner())),
+            Err(TryLockError::WouldBlock) => Ok(None),
+        };
+        poll(Deadline::after(self.settings.timeout), attempt).and_then(|turn| turn.ok_or_else(busy))
+    }
+
+    /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
+    pub(crate) fn lend(&self) -> Result<Lease> {
+        let lease = Arc::new(());
+        let lent = poll(Deadline::after(self.settings.timeout), || {
+            let mut state = lock(&self.state);
+            let free = !matches!(&*state, State::Lent(other) if other.strong_count() > 0);
+            Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
+        });
+        lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease { _alive: lease })
+    }
+
+    /// Checks redb's checksum of every page, changing nothing.
+    pub(crate) fn check_pages(&self) -> Result<()> {
+        if self.settings.access != Access::Exclusive {
+            return Connection::open(&self.path, &self.settings.with_access(Access::Read), true).map(drop);
+        }
+        // No second handle gets past this one's lock, but no one else can write either.
+        let (_writing, _open) = (self.turn_to_write()?, self.connection()?);
+        let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
+        unpanicked(|| drop(checked))
+    }
+}

@@ -1,0 +1,114 @@
+//! Files that appear whole and durable, or not at all.
+
+mod audience;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+pub(crate) use audience::{Audience, inherit_access};
+
+use crate::base::error::{Error, Result};
+
+/// A file being written under a temporary name beside its destination. Dropping it removes it.
+pub(crate) struct Staged {
+    file: NamedTempFile,
+    destination: PathBuf,
+}
+
+impl Staged {
+    /// Starts a file that `audience` may open.
+    pub(crate) fn new(destination: &Path, audience: Audience) -> Result<Self> {
+        let file = temporary_in(folder_of(destination), audience).map_err(|error| cannot_write(destination, error))?;
+        Ok(Self { file, destination: destination.to_owned() })
+    }
+
+    /// The temporary name.
+    pub(crate) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Describes a failure to write this file.
+    pub(crate) fn failed(&self, error: io::Error) -> Error {
+        cannot_write(&self.destination, error)
+    }
+
+    /// Syncs the file and gives it its name, unless that name is taken (*conflict*).
+    pub(crate) fn create(self) -> Result<()> {
+        let Self { file, destination } = self;
+        let done = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&destination)?));
+        match done.and_then(|_| sync_folder_of(&destination)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                Err(Error::conflict(format!("{} already exists", destination.display())))
+            }
+            other => other.map_err(|error| cannot_write(&destination, error)),
+        }
+    }
+}
+
+impl Write for Staged {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// A new file in `folder` under a name of its own, which is removed when it is dropped.
+pub(crate) fn temporary_in(folder: &Path, audience: Audience) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(folder, |path| audience.create_file(path))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    Error::io(format!("cannot write {}", path.display()), error)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+#[cfg(test)]
+thread_local! {
+    /// The paths whose folder this thread has synced.
+    static SYNCED: std::cell::RefCell<Vec<PathBuf>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
+/// Makes the creation or renaming of `path` durable.
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
+    #[cfg(test)]
+    SYNCED.with_borrow_mut(|synced| synced.push(path.to_owned()));
+    // Only Unix can open a folder to sync it.
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+/// `path` with `suffix` added to its last segment.
+pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::SYNCED;
+    use crate::{Archive, Key, OpenOptions};
+
+    #[test]
+    fn a_writer_syncs_the_folder_once_as_it_opens_and_a_reader_never() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), || Key::from_seed(&[1; 32]));
+        let path = folder.path().canonicalize().unwrap().join("agent.romdb");
+        drop((Archive::create(&path, key()).unwrap(), SYNCED.take()));
+        OpenOptions::new().open_reader(&path).unwrap().checkpoint().unwrap();
+        assert!(SYNCED.take().is_empty());
+        for exclusive in [false, true] {
+            let archive = OpenOptions::new().exclusive(exclusive).open(&path, key()).unwrap();
+            assert_eq!(SYNCED.take(), std::slice::from_ref(&path));
+            archive.save_material(&format!("material://t/{exclusive}").parse().unwrap(), "text").unwrap();
+            assert!(SYNCED.take().is_empty());
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The names of ROMs and runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::text::as_string;
+
+/// What a ROM holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RomKind {
+    /// A plan in the JSON DSL: `dsl://NS/NAME`.
+    Plan,
+    /// A replay dump: `dump://NS/NAME`.
+    Dump,
+    /// A chat history: `history://NS/NAME`.
+    History,
+    /// Any bytes: `material://NS/NAME`.
+    Material,
+}
+
+impl RomKind {
+    /// Every kind, in the order of their paths.
+    pub(crate) const ALL: &[Self] = &[Self::Plan, Self::Dump, Self::History, Self::Material];
+
+    /// What comes before `://` in an id, and after `rom/` in a path.
+    pub fn scheme(self) -> &'static str {
+        match self {
+            Self::Plan => "dsl",
+            Self::Dump => "dump",
+            Self::History => "history",
+            Self::Material => "material",
+        }
+    }
+
+    /// The most bytes that a ROM of this kind may hold.
+    pub fn max_bytes(self) -> usize {
+        match self {
+            Self::Plan => limits::PLAN_BYTES,
+            Self::Dump => limits::DUMP_BYTES,
+            _ => limits::ROM_BYTES,
+        }
+    }
+
+    pub(crate) fn from_scheme(scheme: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.scheme() == scheme)
+    }
+
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Plan => ".json",
+            Self::Dump | Self::History => ".md",
+            Self::Material => "",
+        }
+    }
+
+    /// Gives a bad name, a wrong expected hash or a conflict the code that AIKernel has for this kind.
+    pub(crate) fn coded(self, error: Error) -> Error {
+        match self {
+            Self::Plan => error.with_code("DSL_ROM_ERROR"),
+            Self::History => error.with_code("HISTORY_ROM_ERROR"),
+            Self::Dump | Self::Material => error,
+        }
+    }
+}
+
+impl fmt::Display for RomKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Plan { "plan" } else { self.scheme() })
+    }
+}
+
+/// A ROM's write-once name, such as `dsl://agent/plan1`. It also parses from its path.
+///
+/// ```
+/// let id: romdb::RomId = "dsl://agent/plan1".parse()?;
+/// assert_eq!(id.path(), "rom/dsl/agent/plan1.json");
+/// assert_eq!(id.path().parse::<romdb::RomId>()?, id);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RomId {
+    text: String,
+    kind: RomKind,
+    slash: usize,
+}
+
+impl RomId {
+    /// Makes an id, normalising both parts as AIKernel does.
+    ///
+    /// # Errors
+    /// *Invalid* unless each part is one path segment with no control character; *limit* past 240 bytes.
+    pub fn new(kind: RomKind, namespace: &str, name: &str) -> Result<Self> {
+        let namespace = segment("namespace", namespace).map_err(|error| kind.coded(error))?;
+        let name = segment("name", name).map_err(|error| kind.coded(error))?;
+        let text = [kind.scheme(), "://", namespace, "/", name].concat();
+        Ok(Self { slash: text.len() - name.len() - 1, text, kind })
+    }
+
+    /// What the ROM holds.
+    pub fn kind(&self) -> RomKind {
+        self.kind
+    }
+
+    /// The part before the slash.
+    pub fn namespace(&self) -> &str {
+        &self.text[self.kind.scheme().len() + 3..self.slash]
+    }
+
+    /// The part after the slash.
+    pub fn name(&self) -> &str {
+        &self.text[self.slash + 1..]
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Refuses an id of another kind than `kind`.
+    pub(crate) fn require_kind(&self, kind: RomKind) -> Result<()> {
+        if self.kind == kind {
+            return Ok(());
+        }
+        Err(kind.coded(Error::invalid(format!("{self} is not a {kind}'s id, which begins with {}://", kind.scheme()))))
+    }
+
+    /// Where AIKernel keeps this ROM, such as `rom/dsl/agent/plan1.json`.
+    pub fn path(&self) -> String {
+        ["rom/", self.kind.scheme(), "/", self.namespace(), "/", self.name(), self.kind.extension()].concat()
+    }
+}
+
+fn segment<'a>(what: &str, text: &'a str) -> Result<&'a str> {
+    let mut pieces = text.split(['/', '\\']).map(str::trim).filter(|piece| !matches!(*piece, "" | "."));
+    let fault = match (pieces.next(), pieces.next()) {
+        (None, _) => "is empty",
+        (Some(".."), _) => "is `..`",
+        (Some(_), Some(_)) => "has more than one path segment",
+        (Some(piece), None) if piece.contains(char::is_control) => "has a control character",
+        (Some(piece), None) => {
+            limits::check(format_args!("the {what}"), piece.len(), limits::NAME_BYTES)?;
+            return Ok(piece);
+        }
+    };
+    Err(Error::invalid(format!("the {what} `{text:.80}` {fault}")).with_help("an id looks like dsl://NAMESPACE/NAME"))
+}
+
+impl FromStr for RomId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = match text.strip_prefix("rom/") {
+            Some(path) => path.split_once('/').and_then(|(scheme, rest)| {
+                let kind = RomKind::from_scheme(scheme)?;
+                Some((kind, rest.strip_suffix(kind.extension())?))
+            }),
+            None => text.split_once("://").and_then(|(scheme, rest)| Some((RomKind::from_scheme(scheme)?, rest))),
+        };
+        let (kind, rest) = parts.ok_or_else(|| {
+            Error::invalid(format!("`{text:.80}` is not a ROM id"))
+                .with_help("write dsl://, history://, material:// or dump://, and then NAMESPACE/NAME")
+        })?;
+        let (namespace, name) = rest.split_once('/').unwrap_or((rest, ""));
+        Self::new(kind, namespace, name)
+    }
+}
+
+impl fmt::Display for RomId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+impl AsRef<str> for RomId {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+as_string!(RomId);
+
+/// A way to ask for a ROM: by its id or path, or by the digest of its bytes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RomRef {
+    /// The ROM with this name.
+    Id(RomId),
+    /// The first ROM saved with these bytes.
+    Digest(Digest),
+}
+
+impl From<RomId> for RomRef {
+    fn from(id: RomId) -> Self {
+        Self::Id(id)
+    }
+}
+
+impl From<&RomId> for RomRef {
+    fn from(id: &RomId) -> Self {
+        Self::Id(id.clone())
+    }
+}
+
+impl From<Digest> for RomRef {
+    fn from(digest: Digest) -> Self {
+        Self::Digest(digest)
+    }
+}
+
+impl From<&RomRef> for RomRef {
+    fn from(rom: &RomRef) -> Self {
+        rom.clone()
+    }
+}
+
+impl FromStr for RomRef {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.parse() {
+            Ok(digest) => Ok(Self::Digest(digest)),
+            Err(error) if text.starts_with("sha256:") => Err(error),
+            Err(_) => text.parse().map(Self::Id),
+        }
+    }
+}
+
+impl fmt::Display for RomRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Digest(digest) => digest.fmt(f),
+        }
+    }
+}
+
+as_string!(RomRef);
+
+/// A run's write-once name: a letter or digit, then letters, digits, `.`, `_` and `-`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RunId(String);
+
+impl RunId {
+    /// A new id that sorts by the second in which it was made, such as `20260604-093000-5f3a9c0e21`.
+    pub(crate) fn generate() -> Result<Self> {
+        let mut time = crate::base::time::Timestamp::now().stamp();
+        time.truncate(19);
+        let time = time.replace(['-', ':'], "").replace('T', "-");
+        Ok(Self(format!("{time}-{}", const_hex::encode(crate::base::random::bytes::<5>()?))))
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for RunId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        limits::check("the run id", text.len(), limits::NAME_BYTES)?;
+        let starts_well = text.starts_with(|first: char| first.is_ascii_alphanumeric());
+        if starts_well && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+            return Ok(Self(text.to_owned()));
+        }
+        Err(Error::invalid(format!("`{text}` is not a run id"))
+            .with_help("use a letter or digit, then letters, digits, `.`, `_` and `-`"))
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl AsRef<str> for RunId {
+    fn as_ref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+as_string!(RunId);

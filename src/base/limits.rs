@@ -1,0 +1,43 @@
+//! The sizes past which input is refused.
+
+use crate::base::error::{Error, Result};
+
+const MIB: usize = 1 << 20;
+
+/// Bytes in a namespace, a name or a run id.
+pub const NAME_BYTES: usize = 240;
+/// Bytes in a plan.
+pub const PLAN_BYTES: usize = 16 * MIB;
+/// Arrays and objects open at once in a plan, and levels in a history's front matter.
+pub const NESTING: usize = 64;
+/// Plans that may be inside one another's calls.
+pub const CALL_DEPTH: usize = 64;
+/// Bytes in a dump.
+pub const DUMP_BYTES: usize = 16 * MIB;
+/// Bytes that a bundle's members may expand to, together.
+pub const BUNDLE_BYTES: u64 = 16 << 30;
+/// Bytes in a history or a material.
+pub const ROM_BYTES: usize = 256 * MIB;
+/// Bytes in a history's front matter.
+pub const FRONT_MATTER_BYTES: usize = MIB;
+/// Bytes in a pipeline value or a capability's output.
+pub const VALUE_BYTES: usize = 64 * MIB;
+/// Log entries in a run, called plans included, unless the run sets its own limit.
+pub const DEFAULT_MAX_STEPS: u64 = 10_000_000;
+/// Bytes in an HTTP request.
+pub const REQUEST_BYTES: usize = 32 * MIB;
+/// Bytes in a proof. The leaf of a history lists its turns, so it can be large.
+pub const PROOF_BYTES: usize = 64 * MIB;
+/// Bytes in a small document: a key file, or the reason for an erasure.
+pub const NOTE_BYTES: usize = 64 << 10;
+/// Bytes in a checkpoint, with its witnesses' signatures.
+pub const CHECKPOINT_BYTES: usize = MIB;
+
+/// Refuses `what` if its `size` in bytes is past `limit`.
+pub(crate) fn check(what: impl std::fmt::Display, size: usize, limit: usize) -> Result<()> {
+    if size <= limit {
+        return Ok(());
+    }
+    let limit = if limit.is_multiple_of(MIB) { format!("{} MiB", limit / MIB) } else { format!("{limit} bytes") };
+    Err(Error::limit(format!("{what} is larger than the limit of {limit}")))
+}

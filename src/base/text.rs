@@ -1,0 +1,70 @@
+//! Turning files and values into text and back.
+
+use std::borrow::Cow;
+use std::io::Read;
+use std::path::Path;
+
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+
+/// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops the mark.
+pub(crate) fn decode<'a>(what: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (_, encoding, true) => {
+            Err(Error::invalid(format!("{what} is not valid {}", encoding.name())).with_help("save it as UTF-8"))
+        }
+    }
+}
+
+/// Reads a whole file, but never more than one byte past `limit`.
+pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| {
+            bytes.reserve_exact(file.metadata()?.len().min(limit as u64 + 1) as usize);
+            file.take(limit as u64 + 1).read_to_end(&mut bytes)
+        })
+        .map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
+    limits::check(path.display(), bytes.len(), limit)?;
+    Ok(bytes)
+}
+
+/// Implements `Serialize`, `Deserialize` and `Debug` through a type's `Display` and `FromStr`.
+macro_rules! as_string {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+                deserializer.deserialize_str($crate::base::text::Parse(std::marker::PhantomData))
+            }
+        }
+
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(self, f)
+            }
+        }
+    };
+}
+pub(crate) use as_string;
+
+/// Parses a string where the deserializer holds it, with no copy.
+pub(crate) struct Parse<T>(pub(crate) std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = Error>> serde::de::Visitor<'_> for Parse<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}

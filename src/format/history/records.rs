@@ -1,0 +1,183 @@
+//! Reading a JSON array of `{role, content, timestamp}`.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Unexpected, Visitor};
+use serde_json::value::RawValue;
+
+use super::bad_records;
+use super::turn::{Turn, TurnText};
+use crate::base::error::{Error, Location, Result};
+use crate::base::time::Timestamp;
+use crate::format::plan::Warning;
+
+const SHAPE: &str = r#"records look like [{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"}]; for a chat export, use `romdb import`"#;
+
+/// Different unknown keys that get a warning each. One more warning stands for the rest.
+const KEYS_NAMED: usize = 20;
+
+/// Reads the turns one at a time, and warns of the keys that they lack. One with no timestamp takes `default_time`, if
+/// there is one.
+pub(super) fn each_turn(
+    text: &str,
+    default_time: Option<Timestamp>,
+    visit: &mut dyn FnMut(TurnText<'_>),
+) -> Result<Vec<Warning>> {
+    let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(text), UnknownKeys::default());
+    let read = reader.deserialize_seq(Records { text, default_time, visit, unknown: &mut unknown });
+    read.and_then(|outcome| reader.end().map(|()| outcome)).map_err(|error| malformed(text, &error))??;
+    Ok(unknown.0.iter().enumerate().map(|(place, key)| key.warning(text, place == KEYS_NAMED)).collect())
+}
+
+/// The keys that are not saved, in the order in which they first come.
+#[derive(Default)]
+struct UnknownKeys<'a>(Vec<UnknownKey<'a>>);
+
+struct UnknownKey<'a> {
+    name: String,
+    /// The first record that has it, and its value there.
+    index: usize,
+    value: &'a RawValue,
+    times: usize,
+}
+
+impl<'a> UnknownKeys<'a> {
+    fn add(&mut self, name: String, index: usize, value: &'a RawValue) {
+        let known = self.0.iter().position(|key| key.name == name).unwrap_or(self.0.len().min(KEYS_NAMED));
+        match self.0.get_mut(known) {
+            Some(key) => key.times += 1,
+            None => self.0.push(UnknownKey { name, index, value, times: 1 }),
+        }
+    }
+}
+
+impl UnknownKey<'_> {
+    fn warning(&self, text: &str, stands_for_the_rest: bool) -> Warning {
+        let Self { name, index, value, times } = self;
+        let what = match times {
+            1 => format!("`{name:.80}` of record {} is", index + 1),
+            _ if stands_for_the_rest => format!("`{name:.80}` and {} more keys are", times - 1),
+            _ => format!("`{name:.80}` of {times} records is"),
+        };
+        let message = format!("{what} not saved: a record has only a role, content and timestamp");
+        Warning::new(message, locate(text, value, format!("$[{index}].{name:.80}")))
+    }
+}
+
+fn locate(text: &str, value: &RawValue, path: String) -> Location {
+    Location::at(text, value.get().as_ptr().addr() - text.as_ptr().addr(), Some(path))
+}
+
+struct Records<'a, 'de> {
+    text: &'de str,
+    default_time: Option<Timestamp>,
+    visit: &'a mut dyn FnMut(TurnText<'_>),
+    unknown: &'a mut UnknownKeys<'de>,
+}
+
+impl<'de> Visitor<'de> for Records<'_, 'de> {
+    /// The first record's fault. Reading goes on after one, since a fault in the JSON is reported first.
+    type Value = Result<()>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array of records")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<Result<()>, A::Error> {
+        let (mut outcome, mut index) = (Ok(()), 0);
+        while let Some(record) = records.next_element_seed(RecordAt { index, unknown: self.unknown })? {
+            outcome = outcome.and_then(|()| self.turn(record, index)).map(|turn| (self.visit)(turn.text()));
+            index += 1;
+        }
+        Ok(outcome)
+    }
+}
+
+impl Records<'_, '_> {
+    fn turn(&self, record: Record<'_>, index: usize) -> Result<Turn> {
+        let missing = |key| bad_records(format!("record {} has no {key}", index + 1)).with_help(SHAPE);
+        let (role, content) =
+            (record.role.ok_or_else(|| missing("role"))?, record.content.ok_or_else(|| missing("content"))?);
+        let timestamp = match record.timestamp {
+            Some(raw) => timestamp(raw).map_err(|error| {
+                let location = locate(self.text, raw, format!("$[{index}].timestamp"));
+                error.with_code(super::RECORDS_ERROR).with_location(location)
+            })?,
+            None => self.default_time.ok_or_else(|| {
+                missing("timestamp").with_help("add one, or give `--generated-at` to stand in for every missing one")
+            })?,
+        };
+        Ok(Turn::new(role, content, timestamp))
+    }
+}
+
+/// A number is read from its digits, since a binary64 cannot hold seven decimals of a present-day time.
+fn timestamp(raw: &RawValue) -> Result<Timestamp> {
+    match (serde_json::from_str::<String>(raw.get()), raw.get().parse::<serde_json::Number>()) {
+        (Ok(text), _) => text.parse(),
+        (_, Ok(number)) if raw.get().contains(['e', 'E']) => number.to_string().parse(),
+        _ => raw.get().parse(),
+    }
+}
+
+fn malformed(text: &str, error: &serde_json::Error) -> Error {
+    let line_start: usize = text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let location = Location::at(text, line_start + error.column().saturating_sub(1), None);
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    bad_records(format!("the records cannot be read: {cause:.200}")).with_location(location).with_help(SHAPE)
+}
+
+#[derive(Default)]
+struct Record<'a> {
+    role: Option<String>,
+    content: Option<String>,
+    timestamp: Option<&'a RawValue>,
+}
+
+/// Reads the record with this index.
+struct RecordAt<'a, 'de> {
+    index: usize,
+    unknown: &'a mut UnknownKeys<'de>,
+}
+
+impl<'de> DeserializeSeed<'de> for RecordAt<'_, 'de> {
+    type Value = Record<'de>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Record<'de>, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for RecordAt<'_, 'de> {
+    type Value = Record<'de>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object with a role, content and timestamp")
+    }
+
+    /// serde's own error would quote all of the string.
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Record<'de>, E> {
+        Err(E::invalid_type(Unexpected::Str(&text[..text.floor_char_boundary(80)]), &self))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Record<'de>, A::Error> {
+        let mut record = Record::default();
+        while let Some(key) = members.next_key::<String>()? {
+            let repeated = if key.eq_ignore_ascii_case("role") {
+                std::mem::replace(&mut record.role, members.next_value()?).is_some()
+            } else if key.eq_ignore_ascii_case("content") {
+                std::mem::replace(&mut record.content, members.next_value()?).is_some()
+            } else if key.eq_ignore_ascii_case("timestamp") {
+                std::mem::replace(&mut record.timestamp, members.next_value()?).is_some()
+            } else {
+                self.unknown.add(key, self.index, members.next_value()?);
+                continue;
+            };
+            if repeated {
+                return Err(de::Error::custom(format_args!("a record has `{}` twice", key.to_ascii_lowercase())));
+            }
+        }
+        Ok(record)
+    }
+}

@@ -1,0 +1,365 @@
+//! Reading a plan's text into its syntax tree, by AIKernel's rules and in its order of checks.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::json::{Cursor, Raw, TooDeep};
+use super::locate::{Locator, locate};
+use super::node::{Callee, Node};
+use super::pairs::{Args, Pairs};
+use super::plan::Warning;
+use super::{malformed, nearest, timeout, uncompilable};
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::base::limits;
+
+/// Warnings past this many are only counted.
+const MOST_WARNINGS: usize = 100;
+
+/// All that is learned from a plan's text.
+pub(super) struct Parsed {
+    pub(super) root: Node,
+    /// The offset of each call's name, depth first.
+    pub(super) calls: Vec<usize>,
+    /// Each `type` that is not spelled canonically, in the order of the text, with the canonical name.
+    pub(super) aliases: Vec<(Range<usize>, &'static str)>,
+    pub(super) warnings: Vec<Warning>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Parsed> {
+    let mut cursor = Cursor::new(text)?;
+    let mut parser = Parser::default();
+    let root = parser
+        .node(&mut cursor, true)
+        .and_then(|root| parser.uncompilable.take().map_or(Ok(root), Err))
+        .map_err(|fault| fault.error.with_location(locate(text, fault.at)))?;
+
+    let Parser { calls, mut aliases, mut warnings, unreported, .. } = parser;
+    aliases.sort_by_key(|(range, _)| range.start);
+    warnings.sort_by_key(|&(at, _)| at);
+    if let Some(&(at, _)) = warnings.last().filter(|_| unreported > 0) {
+        warnings.push((at, format!("{unreported} more warnings are not shown")));
+    }
+    let mut locator = Locator::new(text);
+    let warnings = warnings.into_iter().map(|(at, message)| Warning::new(message, locator.locate(at))).collect();
+    Ok(Parsed { root, calls, aliases, warnings })
+}
+
+/// An error and the offset that it is about.
+struct Fault {
+    at: usize,
+    error: Error,
+}
+
+fn fault(at: usize, message: impl Into<String>) -> Fault {
+    Fault { at, error: malformed(message) }
+}
+
+impl Fault {
+    fn with_help(self, help: impl Into<String>) -> Self {
+        Self { error: self.error.with_help(help), ..self }
+    }
+}
+
+impl From<TooDeep> for Fault {
+    fn from(TooDeep(at): TooDeep) -> Self {
+        let message = format!("the plan is nested deeper than the limit of {} levels", limits::NESTING);
+        let error = Error::limit(message).with_code("INVALID_DSL");
+        Self { at, error }.with_help("save the inner part as a plan of its own, and call it")
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Pipeline,
+    Step,
+    Call,
+    Loop,
+    LoopUntil,
+    Suspend,
+}
+
+/// Canonical names, in the order of [`Kind`].
+const TYPES: [&str; 6] = ["Pipeline", "Step", "CallCapability", "Loop", "LoopUntil", "Suspend"];
+
+impl Kind {
+    fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "Pipeline" => Self::Pipeline,
+            "Step" => Self::Step,
+            "CallCapability" | "CapabilityCall" => Self::Call,
+            "Loop" => Self::Loop,
+            "LoopUntil" => Self::LoopUntil,
+            "Suspend" | "SuspendForApproval" => Self::Suspend,
+            _ => return None,
+        })
+    }
+
+    fn name(self) -> &'static str {
+        TYPES[self as usize]
+    }
+
+    fn fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Pipeline => &["type", "steps"],
+            Self::Step => &["type", "name"],
+            Self::Call => &["type", "name", "args"],
+            Self::Loop => &["type", "maxIterations", "body"],
+            Self::LoopUntil => &["type", "timeout", "maxIterations", "body"],
+            Self::Suspend => &["type", "reason"],
+        }
+    }
+}
+
+/// A node's members, before they are checked.
+#[derive(Default)]
+struct Members<'a> {
+    /// Values in the order of [`Kind::fields`], for those that are not arrays of nodes or args.
+    scalars: [Option<Raw<'a>>; 4],
+    children: Option<Result<Vec<Node>, Fault>>,
+    args: Option<Result<Args, Fault>>,
+    unknown: Pairs,
+}
+
+#[derive(Default)]
+struct Parser {
+    calls: Vec<usize>,
+    aliases: Vec<(Range<usize>, &'static str)>,
+    warnings: Vec<(usize, String)>,
+    unreported: usize,
+    /// The first fault of compilation. It is reported only if the whole plan is well formed.
+    uncompilable: Option<Fault>,
+}
+
+impl Parser {
+    fn node(&mut self, cursor: &mut Cursor<'_>, is_root: bool) -> Result<Node, Fault> {
+        if !cursor.enter(b'{')? {
+            let found = cursor.take()?;
+            let what = if is_root { "a plan" } else { "a node" };
+            return Err(fault(found.at, format!("{what} must be an object with a `type`, not {}", found.describe())));
+        }
+        let at = cursor.offset() - 1;
+        let kind = self.kind(*cursor, at, is_root)?;
+        let Members { scalars, children, args, unknown } = self.members(cursor, kind)?;
+
+        let missing = |field: &str| {
+            let fault = fault(at, format!("a {} needs `{field}`", kind.name()));
+            match nearest(field, unknown.keys().take(MOST_WARNINGS).filter(|key| key.len() < 40)) {
+                Some(key) => fault.with_help(format!("rename `{key}` to `{field}`")),
+                None => fault,
+            }
+        };
+        let scalar = |index: usize| scalars[index].ok_or_else(|| missing(kind.fields()[index]));
+        let children = |field| children.unwrap_or_else(|| Err(missing(field)));
+        Ok(match kind {
+            Kind::Pipeline => Node::Pipeline { steps: children("steps")? },
+            Kind::Step => Node::Step { name: non_blank("name", scalar(1)?)? },
+            Kind::Call => Node::Call { callee: self.callee(scalar(1)?)?, args: args.unwrap_or(Ok(Args::default()))? },
+            Kind::Loop => Node::Loop { max_iterations: self.max_iterations(scalar(1)?)?, body: children("body")? },
+            Kind::LoopUntil => Node::LoopUntil {
+                timeout_ticks: self.timeout(scalar(1)?)?,
+                max_iterations: self.max_iterations(scalar(2)?)?,
+                body: children("body")?,
+            },
+            Kind::Suspend => Node::Suspend { reason: non_blank("reason", scalar(1)?)? },
+        })
+    }
+
+    /// Looks ahead for the node's `type`, which says which other members mean anything. It usually comes first.
+    fn kind(&mut self, mut cursor: Cursor<'_>, node_at: usize, is_root: bool) -> Result<Kind, Fault> {
+        let types = || format!("the types are {}", TYPES.join(", "));
+        let mut help = None;
+        let value = loop {
+            if !cursor.has_next() {
+                return Err(fault(node_at, "a node needs a `type`").with_help(help.unwrap_or_else(types)));
+            }
+            match (string(cursor.take()?)?, cursor.take()?) {
+                (key, value) if key == "type" => break value,
+                (key, _) if key.eq_ignore_ascii_case("type") => help = Some(format!("rename `{key}` to `type`")),
+                _ => {}
+            }
+        };
+        if !value.is_string() {
+            return Err(wrong_type("type", "a string", value).with_help(types()));
+        }
+        let name = string(value)?;
+        let kind = Kind::named(&name).ok_or_else(|| {
+            let help = nearest(&name, TYPES).map_or_else(types, |known| format!("did you mean `{known}`?"));
+            fault(value.at, format!("unknown node type `{name:.80}`")).with_help(help)
+        })?;
+        if is_root && kind != Kind::Pipeline {
+            return Err(fault(value.at, format!("the root of a plan must be a Pipeline, not a {}", kind.name()))
+                .with_help(r#"wrap it in {"type": "Pipeline", "steps": [ ... ]}"#));
+        }
+        if value.text.trim_matches('"') != kind.name() {
+            self.aliases.push((value.at..value.at + value.text.len(), kind.name()));
+        }
+        Ok(kind)
+    }
+
+    fn members<'a>(&mut self, cursor: &mut Cursor<'a>, kind: Kind) -> Result<Members<'a>, Fault> {
+        let mut members = Members::default();
+        let mut seen = [false; 4];
+        while cursor.has_next() {
+            let raw = cursor.take()?;
+            let key = string(raw)?;
+            let Some(index) = kind.fields().iter().position(|&field| field == key) else {
+                self.warn(raw.at, || unknown_field(&key, kind));
+                members.unknown.push(&key, "", raw.at);
+                cursor.take()?;
+                continue;
+            };
+            if std::mem::replace(&mut seen[index], true) {
+                return Err(repeated(&key, raw.at));
+            }
+            match &*key {
+                "steps" | "body" => members.children = Some(held(cursor, |cursor| self.nodes(cursor, &key))?),
+                "args" => members.args = Some(held(cursor, args)?),
+                _ => members.scalars[index] = Some(cursor.take()?),
+            }
+        }
+        match members.unknown.sort() {
+            Some((key, at)) => Err(repeated(key, at)),
+            None => Ok(members),
+        }
+    }
+
+    fn nodes(&mut self, cursor: &mut Cursor<'_>, field: &str) -> Result<Vec<Node>, Fault> {
+        if !cursor.enter(b'[')? {
+            return Err(wrong_type(field, "an array of nodes", cursor.take()?));
+        }
+        let mut nodes = Vec::new();
+        while cursor.has_next() {
+            nodes.push(self.node(cursor, false)?);
+        }
+        nodes.shrink_to_fit();
+        Ok(nodes)
+    }
+
+    fn callee(&mut self, value: Raw<'_>) -> Result<Callee, Fault> {
+        let name = non_blank("name", value)?;
+        self.calls.push(value.at);
+        if name.starts_with("dsl://") {
+            let help = match name.parse::<RomId>() {
+                Ok(id) if id.as_str() == name => return Ok(Callee::Plan(id)),
+                Ok(id) => format!("a call spells the id exactly as it is saved: {id}"),
+                Err(error) => format!("{error}; an id looks like dsl://NAMESPACE/NAME"),
+            };
+            self.refuse_later(value.at, || uncompilable(format!("`{name:.80}` is not a plan's id")).with_help(help));
+        }
+        Ok(Callee::Capability(name))
+    }
+
+    fn max_iterations(&mut self, value: Raw<'_>) -> Result<u32, Fault> {
+        let expected = "a whole number up to 2147483647, with no fraction or exponent";
+        let count: i32 = value.text.parse().map_err(|_| wrong_type("maxIterations", expected, value))?;
+        if count < 0 {
+            self.refuse_later(value.at, || uncompilable("`maxIterations` is negative"));
+        }
+        Ok(count.unsigned_abs())
+    }
+
+    fn timeout(&mut self, value: Raw<'_>) -> Result<i64, Fault> {
+        let help = r#"write seconds as a number, such as 90, or [DAYS.]HH:MM:SS as a string, such as "00:01:30""#;
+        let timeout = if value.is_string() {
+            timeout::from_text(&string(value)?)
+        } else if value.is_number() {
+            timeout::from_seconds(value.text)
+        } else {
+            return Err(wrong_type("timeout", "a number or a string", value).with_help(help));
+        };
+        let timeout = timeout.ok_or_else(|| {
+            fault(value.at, format!("the timeout {:.40} is malformed or out of range", value.text)).with_help(help)
+        })?;
+        if timeout.ticks < 0 {
+            self.refuse_later(value.at, || uncompilable("`timeout` is negative"));
+        } else if timeout.reads_as_days {
+            self.warn(value.at, || {
+                format!(
+                    "the timeout {:.40} counts days and means {}; {help}",
+                    value.text,
+                    timeout::describe(timeout.ticks)
+                )
+            });
+        }
+        Ok(timeout.ticks)
+    }
+
+    fn warn(&mut self, at: usize, message: impl FnOnce() -> String) {
+        if self.warnings.len() < MOST_WARNINGS {
+            self.warnings.push((at, message()));
+        } else {
+            self.unreported += 1;
+        }
+    }
+
+    fn refuse_later(&mut self, at: usize, error: impl FnOnce() -> Error) {
+        if self.uncompilable.as_ref().is_none_or(|first| at < first.at) {
+            self.uncompilable = Some(Fault { at, error: error() });
+        }
+    }
+}
+
+/// Reads one value and holds back its fault, if it has one: the node's other fields are checked first.
+fn held<'a, T>(
+    cursor: &mut Cursor<'a>,
+    read: impl FnOnce(&mut Cursor<'a>) -> Result<T, Fault>,
+) -> Result<Result<T, Fault>, TooDeep> {
+    let start = *cursor;
+    let outcome = read(cursor);
+    if outcome.is_err() {
+        *cursor = start;
+        cursor.take()?;
+    }
+    Ok(outcome)
+}
+
+fn args(cursor: &mut Cursor<'_>) -> Result<Args, Fault> {
+    if !cursor.enter(b'{')? {
+        return Err(wrong_type("args", "an object", cursor.take()?));
+    }
+    let mut args = Pairs::default();
+    while cursor.has_next() {
+        let (key, value) = (cursor.take()?, cursor.take()?);
+        let name = string(key)?;
+        if name.trim().is_empty() {
+            return Err(fault(key.at, "an arg's key is blank"));
+        }
+        let value = if value.is_string() { string(value)? } else { value.text.into() };
+        args.push(&name, &value, key.at);
+    }
+    match args.sort() {
+        Some((key, at)) => Err(repeated(key, at)),
+        None => Ok(args.into_args()),
+    }
+}
+
+fn string(value: Raw<'_>) -> Result<Cow<'_, str>, Fault> {
+    value.decode().ok_or_else(|| fault(value.at, "a string has half of a surrogate pair, which is not a character"))
+}
+
+fn non_blank(field: &str, value: Raw<'_>) -> Result<String, Fault> {
+    if !value.is_string() {
+        return Err(wrong_type(field, "a string", value));
+    }
+    match string(value)? {
+        text if text.trim().is_empty() => Err(fault(value.at, format!("`{field}` is blank"))),
+        text => Ok(text.into_owned()),
+    }
+}
+
+fn wrong_type(field: &str, expected: &str, found: Raw<'_>) -> Fault {
+    fault(found.at, format!("`{field}` must be {expected}, not {}", found.describe()))
+}
+
+fn repeated(key: &str, at: usize) -> Fault {
+    fault(at, format!("the key `{key:.80}` is repeated")).with_help("keep one: JSON readers disagree on which counts")
+}
+
+fn unknown_field(key: &str, kind: Kind) -> String {
+    let advice = match nearest(key, kind.fields().iter().copied()) {
+        Some(known) => format!("did you mean `{known}`?"),
+        None => format!("its fields are `{}`", kind.fields().join("`, `")),
+    };
+    format!("a {} has no field `{key:.80}`; {advice}", kind.name())
+}

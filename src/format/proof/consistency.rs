@@ -1,0 +1,133 @@
+//! The proof that an archive has only grown since a checkpoint.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::evidence::{AsOf, Evidence, altered, require_origin};
+use super::wire::Frame;
+use crate::archive::Reader;
+use crate::base::error::{Error, Result};
+use crate::base::key::VerifierKey;
+use crate::base::{limits, text};
+use crate::format::tlog::{self, Checkpoint};
+use crate::format::trust::Keyring;
+
+/// Shows to someone who kept a checkpoint that a newer one has every leaf of it, unchanged.
+///
+/// It displays and parses as the body of a C2SP tlog-witness request: `old SIZE`, the hashes, and the newer checkpoint.
+/// Once the root has trusted other keys, an `extra` line comes first and links them to it. Parsing checks nothing.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let kept = archive.checkpoint()?;
+/// archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+/// let (text, verifier_key) = (archive.prove_since(&kept)?.to_string(), archive.verifier_key());
+///
+/// // Elsewhere, with no archive:
+/// let proof = romdb::ConsistencyProof::from_bytes(text.as_bytes())?;
+/// assert!(proof.check(verifier_key, &kept)?.checkpoint.size() > kept.size());
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct ConsistencyProof(Frame);
+
+impl Reader {
+    /// Proves that the newest checkpoint extends `old`.
+    ///
+    /// # Errors
+    /// *Diverged* if the file is older than `old` or a fork of it, and *untrusted* if `old` is not this archive's.
+    pub fn prove_since(&self, old: &Checkpoint) -> Result<ConsistencyProof> {
+        require_origin(old, self.verifier_key())?;
+        let proof = self.with_ledger(|ledger| {
+            let new = ledger.checkpoint();
+            require_no_shorter(old, new.size())?;
+            let path = tlog::prove_consistency(ledger, old.size(), new.size())?;
+            // In a fork, no commit need end where `old` does.
+            tlog::check_consistency(&path, (old.size(), old.root()), (new.size(), new.root()))?;
+            let evidence = ledger.head.keys_at.map(|_| Evidence::gather(ledger, old.size().checked_sub(1)));
+            let extra = evidence.transpose()?.map(|evidence| evidence.to_lines(None).into_bytes());
+            Ok(ConsistencyProof(Frame { extra, number: old.size(), path, checkpoint: new }))
+        })?;
+        proof.check(self.verifier_key(), old).map(|_| proof)
+    }
+}
+
+impl ConsistencyProof {
+    /// Reads a proof from a file's bytes, however an editor or a shell saved them.
+    ///
+    /// # Errors
+    /// *Invalid* if they are not a consistency proof, and *limit* past [`limits::PROOF_BYTES`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
+        text::decode("the proof", bytes)?.parse()
+    }
+
+    /// The newer checkpoint.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.0.checkpoint
+    }
+
+    /// Checks that the newer checkpoint is signed for the archive that `trust` names, and that it extends `old`.
+    /// A key that was revoked within `old` is refused as its signer.
+    ///
+    /// # Errors
+    /// *Diverged* if it does not extend `old`, *corrupt* if the proof was altered or is for another checkpoint, and
+    /// *untrusted* unless the archive's keys signed both.
+    pub fn check(&self, trust: &VerifierKey, old: &Checkpoint) -> Result<AsOf> {
+        let Frame { number: old_size, path, checkpoint: new, .. } = &self.0;
+        let (keyring, as_of) = self.signers(trust)?;
+        require_origin(old, trust)?;
+        if old.size() != *old_size {
+            return Err(altered(format_args!(
+                "it starts from {old_size} leaves, and the checkpoint has {}",
+                old.size()
+            )));
+        }
+        require_no_shorter(old, new.size())?;
+        tlog::check_consistency(path, (old.size(), old.root()), (new.size(), new.root()))?;
+        // A revocation does not matter here: the newer checkpoint's signer vouches for these leaves too.
+        if !keyring.public_keys().any(|key| old.signature_by(&key).is_some()) {
+            return Err(Error::untrusted("the older checkpoint is not validly signed by any of the archive's keys"));
+        }
+        old.require_no_bad_signature(keyring.public_keys()).map(|()| as_of)
+    }
+
+    fn signers(&self, trust: &VerifierKey) -> Result<(Keyring, AsOf)> {
+        let (checkpoint, key) = (self.0.checkpoint.clone(), trust.public_key());
+        if let Some(extra) = &self.0.extra {
+            let proven = Evidence::from_lines(extra, checkpoint)?.check_since(trust, Some(self.0.number))?;
+            return Ok((proven.keyring, proven.as_of));
+        }
+        require_origin(&checkpoint, trust)?;
+        if checkpoint.signature_by(&key).is_none() {
+            return Err(Error::untrusted(format!("the proof's checkpoint is not validly signed by {trust}")));
+        }
+        let keyring = Keyring::new(key, Vec::new());
+        let signed_by = keyring.name_of(&key).unwrap_or_default().to_owned();
+        Ok((keyring, AsOf { root_signed_size: checkpoint.size(), checkpoint, key, signed_by }))
+    }
+}
+
+fn require_no_shorter(old: &Checkpoint, size: u64) -> Result<()> {
+    if old.size() <= size {
+        return Ok(());
+    }
+    Err(Error::diverged(format!("the ledger has {size} leaves, so it is older than the checkpoint of {}", old.size())))
+}
+
+impl fmt::Display for ConsistencyProof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.write(f, "old")
+    }
+}
+
+impl FromStr for ConsistencyProof {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Frame::parse(text, "old").map(Self)
+    }
+}
+
+text::as_string!(ConsistencyProof);

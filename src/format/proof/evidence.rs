@@ -1,0 +1,284 @@
+//! Linking any set of leaves to the root key.
+//!
+//! Evidence shows some leaves of one tree, and stands in for each stretch between them with the hashes of its largest
+//! complete subtrees. One pass from left to right then yields the root at every `commit` leaf that is shown. So each
+//! leaf lies under its own commit's signature, and every signature is over a prefix of the same tree.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use crate::archive::{Committed, Ledger, Reader, Segment};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RunId;
+use crate::base::key::{PublicKey, VerifierKey};
+use crate::format::leaf::{CommitLeaf, Leaf};
+use crate::format::tlog::{self, Checkpoint, Signature, Subtrees};
+use crate::format::trust::{Keyring, Need};
+
+/// Leaves with all that links them to the root key. Nothing in it is vouched for until [`check`](Self::check).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Evidence {
+    pub(super) leaves: BTreeMap<u64, String>,
+    /// The subtrees between the leaves, from left to right.
+    pub(super) hashes: Vec<Digest>,
+    /// One for each `commit` leaf but the last, whose signature is the checkpoint's.
+    pub(super) signatures: Vec<Signature>,
+    pub(super) checkpoint: Checkpoint,
+}
+
+/// What checked evidence shows.
+#[derive(Clone, Debug)]
+pub(crate) struct Proven {
+    /// Every leaf shown but the `commit` leaves, oldest first.
+    pub(crate) leaves: Vec<ProvenLeaf>,
+    pub(crate) keyring: Keyring,
+    /// The hash of the archive's first leaf.
+    pub(crate) first_leaf: Digest,
+    pub(crate) as_of: AsOf,
+}
+
+/// A leaf whose commit was signed by a key that was allowed to write it.
+#[derive(Clone, Debug)]
+pub(crate) struct ProvenLeaf {
+    pub(crate) index: u64,
+    pub(crate) hash: Digest,
+    pub(crate) leaf: Leaf,
+    pub(crate) commit: Committed,
+}
+
+/// The moment at which a proof shows its signers to be trusted. It cannot show a later revocation.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct AsOf {
+    /// The proof's newest checkpoint.
+    pub checkpoint: Checkpoint,
+    /// The key that signed it.
+    pub key: PublicKey,
+    /// That key's name.
+    pub signed_by: String,
+    /// How many leaves lie under the root key's own newest signature in the proof. That no key was revoked between
+    /// there and the checkpoint is the word of the checkpoint's signer.
+    pub root_signed_size: u64,
+}
+
+impl Reader {
+    /// Evidence for the leaves at `indexes` under the newest checkpoint. It fails unless every one is trusted.
+    pub(crate) fn prove_leaves(&self, indexes: impl IntoIterator<Item = u64>) -> Result<Evidence> {
+        let evidence = self.with_ledger(|ledger| Evidence::gather(ledger, indexes))?;
+        evidence.check(self.verifier_key()).map(|_| evidence)
+    }
+}
+
+impl Evidence {
+    /// Takes the leaves at `indexes`, the first leaf, the newest `keys` leaf, the commits of all those, and the newest.
+    pub(super) fn gather(ledger: &Ledger<'_, '_>, indexes: impl IntoIterator<Item = u64>) -> Result<Self> {
+        let size = ledger.head.size();
+        let mut shown: BTreeSet<u64> = indexes.into_iter().chain([0, size - 1]).chain(ledger.head.keys_at).collect();
+        let mut signatures = BTreeMap::new();
+        for &index in &shown {
+            let (size, signature) = ledger.view.signature_covering(index)?;
+            signatures.insert(size - 1, signature);
+        }
+        shown.extend(signatures.keys());
+        signatures.pop_last();
+
+        let (mut leaves, mut hashes, mut next) = (BTreeMap::new(), Vec::new(), 0);
+        for index in shown {
+            let row = ledger.row(index)?.0;
+            let line = str::from_utf8(row.bytes()).ok().filter(|line| !line.contains('\n'));
+            let line = line.ok_or_else(|| Error::corrupt(format!("leaf {index} is not one line of text")))?;
+            leaves.insert(index, line.to_owned());
+            for (height, number) in subtrees_of(next..index) {
+                hashes.push(ledger.subtree(height, number)?);
+            }
+            next = index + 1;
+        }
+        Ok(Self { leaves, hashes, signatures: signatures.into_values().collect(), checkpoint: ledger.checkpoint() })
+    }
+
+    /// Checks every hash, signature and role. One leaf that is not to be trusted refuses the whole.
+    pub(crate) fn check(&self, trust: &VerifierKey) -> Result<Proven> {
+        self.check_since(trust, None)
+    }
+
+    /// As [`check`](Self::check). With `old_size`, the commit that ends the tree of that size must be shown too, so
+    /// that the list of keys is no older than the one which that commit names.
+    pub(super) fn check_since(&self, trust: &VerifierKey, old_size: Option<u64>) -> Result<Proven> {
+        require_origin(&self.checkpoint, trust)?;
+        let commits = self.signed_commits()?;
+        if old_size.is_some_and(|size| commits.iter().all(|commit| commit.index + 1 != size)) {
+            return Err(altered("it leaves out the older checkpoint's commit"));
+        }
+        let first = commits.first().and_then(|commit| commit.shown.first());
+        let first_leaf = match first {
+            Some((0, hash, Leaf::Archive(first))) if (&*first.origin, first.root) == named_by(trust) => *hash,
+            _ => return Err(Error::untrusted(format!("the proof is from an archive whose root is not {trust}"))),
+        };
+
+        // The list is used before its signer is looked at. That is safe: no list can give a key the root's powers.
+        let mut lists = commits.iter().flat_map(|commit| &commit.shown).filter_map(|(index, _, leaf)| match leaf {
+            Leaf::Keys(keys) => Some((*index, keys)),
+            _ => None,
+        });
+        let (keys_at, keys) = lists.next_back().unzip();
+        let keyring = Keyring::new(trust.public_key(), keys.cloned().unwrap_or_default());
+        self.checkpoint.require_no_bad_signature(keyring.public_keys())?;
+
+        let (mut leaves, mut root_signed_size, mut signer) = (Vec::new(), 0, None);
+        for SignedCommit { index, leaf: CommitLeaf { time, key, keys_at: newest, .. }, shown } in commits {
+            if newest > keys_at {
+                return Err(altered("it leaves out a newer list of keys"));
+            }
+            // A revocation may begin inside a commit, so only the newest is judged as a whole.
+            if index + 1 == self.checkpoint.size() {
+                let name = keyring.require(&key, Need::AnyKey, index);
+                signer = Some((key, name.map_err(|error| distrusted(error, "the newest commit"))?.to_owned()));
+            } else if shown.is_empty() && Some(index + 1) != old_size {
+                return Err(altered(format_args!("it shows nothing of the commit that ends at leaf {index}")));
+            }
+            for (index, hash, leaf) in shown {
+                let name = keyring.require(&key, Need::of(&leaf), index).map_err(|error| match leaf.subject() {
+                    Some(subject) => distrusted(error, subject),
+                    None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
+                })?;
+                leaves.push(ProvenLeaf { index, hash, leaf, commit: Committed { time, key, name: name.to_owned() } });
+            }
+            if key == trust.public_key() {
+                root_signed_size = index + 1;
+            }
+        }
+        let (key, signed_by) = signer.ok_or_else(|| altered("it has no commit"))?;
+        let as_of = AsOf { checkpoint: self.checkpoint.clone(), key, signed_by, root_signed_size };
+        Ok(Proven { leaves, keyring, first_leaf, as_of })
+    }
+
+    /// Rebuilds the tree, and checks each commit's signature under the key that the commit itself names.
+    fn signed_commits(&self) -> Result<Vec<SignedCommit>> {
+        let (origin, size) = (self.checkpoint.origin(), self.checkpoint.size());
+        if self.leaves.last_key_value().is_none_or(|(last, _)| last.checked_add(1) != Some(size)) {
+            return Err(altered("its leaves do not end where its checkpoint does"));
+        }
+        let (mut hashes, mut signatures) = (self.hashes.iter(), self.signatures.iter());
+        let (mut edge, mut next, mut shown, mut commits) = (Edge::default(), 0, Vec::new(), Vec::new());
+        // A leaf that seems to be a later romdb's is damage unless a signature covers it.
+        let mut later = None;
+        for (&index, line) in &self.leaves {
+            for (height, _) in subtrees_of(next..index) {
+                edge.push(height, *hashes.next().ok_or_else(|| altered("it has too few hashes"))?);
+            }
+            let hash = tlog::leaf_hash(line.as_bytes());
+            edge.push(0, hash);
+            next = index + 1;
+            let leaf = match Leaf::decode(line.as_bytes()) {
+                Ok(Leaf::Commit(leaf)) => leaf,
+                Ok(leaf) => {
+                    shown.push((index, hash, leaf));
+                    continue;
+                }
+                Err(error) if error.kind() == ErrorKind::UnsupportedVersion => {
+                    later.get_or_insert(error);
+                    continue;
+                }
+                Err(error) => return Err(altered(format_args!("leaf {index} cannot be read")).with_source(error)),
+            };
+            if shown.first().is_some_and(|(oldest, ..)| *oldest < leaf.first) {
+                return Err(altered(format_args!("a leaf is not part of the commit that ends at leaf {index}")));
+            }
+            let root = edge.root();
+            let holds = if next == size {
+                root == self.checkpoint.root() && self.checkpoint.signature_by(&leaf.key).is_some()
+            } else {
+                let text = tlog::signed_text(origin, next, &root);
+                signatures.next().is_some_and(|signature| leaf.key.verifies(text.as_bytes(), signature))
+            };
+            if !holds {
+                return Err(altered(format_args!("the signature over the first {next} leaves does not match them")));
+            }
+            if let Some(error) = later {
+                return Err(error);
+            }
+            commits.push(SignedCommit { index, leaf, shown: std::mem::take(&mut shown) });
+        }
+        if !shown.is_empty() || later.is_some() || hashes.next().is_some() || signatures.next().is_some() {
+            return Err(altered("it has parts that no signature covers"));
+        }
+        Ok(commits)
+    }
+}
+
+impl Proven {
+    /// The leaf at `index`, if the evidence showed it.
+    pub(crate) fn leaf(&self, index: u64) -> Option<&ProvenLeaf> {
+        self.leaves.binary_search_by_key(&index, |leaf| leaf.index).ok().map(|at| &self.leaves[at])
+    }
+
+    /// The segments of `run` that were shown, oldest first. Whether they form one whole chain is the caller's to check.
+    pub(crate) fn segments(&self, run: &RunId) -> Vec<Segment> {
+        let segment = |ProvenLeaf { index, hash, leaf, commit }: &ProvenLeaf| match leaf {
+            Leaf::Run(leaf) if leaf.run == *run => {
+                Some(Segment { index: *index, hash: *hash, leaf: leaf.clone(), commit: commit.clone(), erased: false })
+            }
+            _ => None,
+        };
+        self.leaves.iter().filter_map(segment).collect()
+    }
+}
+
+/// A commit whose signature holds, with the index and hash of each of its leaves that is shown.
+struct SignedCommit {
+    index: u64,
+    leaf: CommitLeaf,
+    shown: Vec<(u64, Digest, Leaf)>,
+}
+
+/// The heights and hashes of the complete subtrees that a growing tree consists of, largest first.
+#[derive(Default)]
+struct Edge(Vec<(u32, Digest)>);
+
+impl Edge {
+    fn push(&mut self, mut height: u32, mut hash: Digest) {
+        while let Some((_, left)) = self.0.pop_if(|(last, _)| *last == height) {
+            (height, hash) = (height + 1, tlog::node_hash(&left, &hash));
+        }
+        self.0.push((height, hash));
+    }
+
+    fn root(&self) -> Digest {
+        let hashes = self.0.iter().rev().map(|(_, hash)| *hash);
+        hashes.reduce(|right, left| tlog::node_hash(&left, &right)).unwrap_or_else(|| Digest::of([]))
+    }
+}
+
+/// The heights and numbers of the fewest complete subtrees that cover `span`.
+fn subtrees_of(mut span: Range<u64>) -> impl Iterator<Item = (u32, u64)> {
+    std::iter::from_fn(move || {
+        let height = (span.end - span.start).checked_ilog2()?.min(span.start.trailing_zeros());
+        let number = span.start >> height;
+        span.start += 1 << height;
+        Some((height, number))
+    })
+}
+
+fn named_by(trust: &VerifierKey) -> (&str, PublicKey) {
+    (trust.origin(), trust.public_key())
+}
+
+pub(super) fn require_origin(checkpoint: &Checkpoint, trust: &VerifierKey) -> Result<()> {
+    if checkpoint.origin() == trust.origin() {
+        return Ok(());
+    }
+    Err(Error::untrusted(format!(
+        "the checkpoint is of the archive {:.240}, not {}",
+        checkpoint.origin(),
+        trust.origin()
+    )))
+}
+
+pub(super) fn altered(why: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the proof does not hold: {why}"))
+}
+
+fn distrusted(error: Error, what: impl std::fmt::Display) -> Error {
+    error.with_context(format_args!("{what} is not to be trusted"))
+}

@@ -1,0 +1,165 @@
+//! The proof that a trusted key saved a ROM.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::evidence::{AsOf, Evidence, ProvenLeaf, altered};
+use super::wire::{Frame, not_a_proof};
+use crate::archive::Reader;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomRef};
+use crate::base::key::{PublicKey, VerifierKey};
+use crate::base::time::Timestamp;
+use crate::base::{limits, text};
+use crate::format::leaf::Leaf;
+use crate::format::tlog::{self, Checkpoint};
+
+const HEADER: &str = "c2sp.org/tlog-proof@v1";
+
+/// Shows to someone with only the verifier key that a ROM is in the archive, who saved it, and that they were allowed to.
+///
+/// It displays and parses as a C2SP tlog-proof. It holds the ROM's name and digest but not its content, so it
+/// outlives an erasure. Parsing checks nothing.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let saved = archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+/// let (text, verifier_key) = (archive.prove(saved.id())?.to_string(), archive.verifier_key());
+///
+/// // Elsewhere, with no archive:
+/// let proof = romdb::Proof::from_bytes(text.as_bytes())?;
+/// assert_eq!(proof.check(verifier_key, b"Refunds need an approval.")?.saved_by, "root");
+/// assert!(proof.check(verifier_key, b"Refunds are free.").is_err());
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Proof(Frame);
+
+/// What a [`Proof`] has shown.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct ProvenRom {
+    /// The ROM's name.
+    pub id: RomId,
+    /// The SHA-256 of its bytes.
+    pub digest: Digest,
+    /// Its length in bytes.
+    pub size: u64,
+    /// The index of its leaf in the ledger.
+    pub index: u64,
+    /// When it was committed, by the writer's clock.
+    pub saved_at: Timestamp,
+    /// The subject for whom it was saved, on the key's word, or else the key's name.
+    pub saved_by: String,
+    /// The key that committed it.
+    pub key: PublicKey,
+    /// The name that the root gave that key.
+    pub key_name: String,
+    /// When that key is shown to have been trusted.
+    pub as_of: AsOf,
+}
+
+impl Reader {
+    /// Proves a ROM, erased or not, under the newest checkpoint.
+    ///
+    /// # Errors
+    /// As [`info`](Self::info).
+    pub fn prove(&self, rom: impl Into<RomRef>) -> Result<Proof> {
+        let proof = self.with_ledger(|ledger| {
+            let index = ledger.rom(&rom.into())?.index;
+            let evidence = Evidence::gather(ledger, [index])?;
+            Ok(Proof(Frame {
+                extra: Some(evidence.to_lines(Some(index)).into_bytes()),
+                number: index,
+                path: tlog::prove_inclusion(ledger, index, ledger.head.size())?,
+                checkpoint: evidence.checkpoint,
+            }))
+        })?;
+        proof.check_leaf(self.verifier_key()).map(|_| proof)
+    }
+}
+
+impl Proof {
+    /// Reads a proof from a file's bytes, however an editor or a shell saved them.
+    ///
+    /// # Errors
+    /// *Invalid* if they are not a proof, and *limit* past [`limits::PROOF_BYTES`].
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
+        text::decode("the proof", bytes)?.parse()
+    }
+
+    /// The checkpoint under which the proof says that the ROM lies.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.0.checkpoint
+    }
+
+    /// Checks that `bytes` are a ROM of the archive that `trust` names.
+    ///
+    /// # Errors
+    /// *Corrupt* if the proof was altered or is for other bytes. *Untrusted* if it is from another archive, or a
+    /// signer lacked the role or is revoked.
+    pub fn check(&self, trust: &VerifierKey, bytes: &[u8]) -> Result<ProvenRom> {
+        let (rom, digest) = (self.check_leaf(trust)?, Digest::of(bytes));
+        if (digest, bytes.len() as u64) == (rom.digest, rom.size) {
+            return Ok(rom);
+        }
+        let ProvenRom { id, digest: proved, size, .. } = rom;
+        let message = format!("these {} bytes, {digest}, are not {id}, which has {size} and is {proved}", bytes.len());
+        Err(Error::corrupt(message)
+            .with_code("HASH_MISMATCH")
+            .with_help("every byte counts, line ends and encoding too; `romdb get ROM -o FILE` writes them exactly"))
+    }
+
+    /// As [`check`](Self::check) without the content: it shows which digest was saved under which name.
+    ///
+    /// # Errors
+    /// As `check`.
+    pub fn check_leaf(&self, trust: &VerifierKey) -> Result<ProvenRom> {
+        let Frame { extra, number: index, path, checkpoint } = &self.0;
+        let extra = extra.as_deref().ok_or_else(|| altered("it has no `extra` line"))?;
+        let evidence = Evidence::from_lines(extra, checkpoint.clone())?;
+        // Other tools take the first line for the leaf, so it must be the one that is reported here.
+        if evidence.to_lines(Some(*index)).as_bytes() != extra {
+            return Err(altered(format_args!("its `extra` is not laid out as that of leaf {index}")));
+        }
+        let proven = evidence.check(trust)?;
+        let Some(ProvenLeaf { hash, leaf: Leaf::Rom(rom), commit, .. }) = proven.leaf(*index).cloned() else {
+            return Err(altered(format_args!("leaf {index} is not a ROM that it shows")));
+        };
+        tlog::check_inclusion(path, hash, *index, checkpoint.size(), checkpoint.root()).map_err(altered)?;
+        Ok(ProvenRom {
+            id: rom.id,
+            digest: rom.digest,
+            size: rom.size,
+            index: *index,
+            saved_at: commit.time,
+            saved_by: rom.by.unwrap_or_else(|| commit.name.clone()),
+            key: commit.key,
+            key_name: commit.name,
+            as_of: proven.as_of,
+        })
+    }
+}
+
+impl fmt::Display for Proof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{HEADER}")?;
+        self.0.write(f, "index")
+    }
+}
+
+impl FromStr for Proof {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim_start().split_once('\n') {
+            Some((header, rest)) if header.trim_end() == HEADER => Frame::parse(rest, "index").map(Self),
+            _ => Err(not_a_proof(format_args!("its first line is not `{HEADER}`"))),
+        }
+    }
+}
+
+text::as_string!(Proof);

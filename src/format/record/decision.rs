@@ -1,0 +1,253 @@
+//! The signed statement that decides a gate.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Gate, GateRequest, Patch, Value, document};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::key::{PublicKey, Signer};
+use crate::base::limits;
+
+/// What was decided at a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The run may go on.
+    Approved,
+    /// The run ends.
+    Rejected,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Approved { "approved" } else { "rejected" })
+    }
+}
+
+/// A decision before it is signed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Answer {
+    verdict: Verdict,
+    reason: String,
+    change: Patch,
+}
+
+impl Answer {
+    /// Lets the run go on. The reason enters its replay log.
+    pub fn approve(reason: impl Into<String>) -> Self {
+        Self::approve_with(reason, Value::new())
+    }
+
+    /// Lets the run go on with `input` written over its current value.
+    pub fn approve_with(reason: impl Into<String>, input: Value) -> Self {
+        Self { verdict: Verdict::Approved, reason: reason.into(), change: Patch { set: input, unset: Vec::new() } }
+    }
+
+    /// Lets the run go on with a JSON object written over its current value, as by [`Value::with_json`]: a `null`
+    /// removes its key.
+    ///
+    /// # Errors
+    /// As `with_json`.
+    pub fn approve_with_json(reason: impl Into<String>, json: &[u8]) -> Result<Self> {
+        Ok(Self { verdict: Verdict::Approved, reason: reason.into(), change: Patch::from_json(json)? })
+    }
+
+    /// Ends the run.
+    pub fn reject(reason: impl Into<String>) -> Self {
+        Self { verdict: Verdict::Rejected, reason: reason.into(), change: Patch::default() }
+    }
+}
+
+/// Someone who starts or decides: a key, and the subject for whom it acted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Party {
+    /// No two keys of an archive share a name.
+    pub(crate) key_name: String,
+    pub(crate) subject: Option<String>,
+}
+
+impl Party {
+    /// The subject, or else the name of the key.
+    pub(crate) fn name(&self) -> &str {
+        self.subject.as_deref().unwrap_or(&self.key_name)
+    }
+
+    /// One name is one person, as a subject or as a key. A key can act for many subjects, but one that is named after
+    /// the starting subject is that person's, whomever it claims to act for.
+    pub(crate) fn is_starter(&self, starter: &Self) -> bool {
+        self.name() == starter.name() || starter.subject.as_ref() == Some(&self.key_name)
+    }
+}
+
+/// A signed answer to one gate of one archive, which any trusted key may commit once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    details: Details,
+    gate: Gate,
+    key: PublicKey,
+    leaf: Digest,
+    origin: String,
+    signature: String,
+    verdict: Verdict,
+}
+
+/// The part of a decision that is signed through a salted digest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Details {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
+    format: Format,
+    input: Value,
+    reason: String,
+    /// The digest of the request that the decider was shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    request: Option<Digest>,
+    salt: String,
+    /// The keys that it removes from the run's value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unset: Vec<Arc<str>>,
+}
+
+impl Decision {
+    /// Reads a decision that was written as JSON. Its signature is checked when it is submitted.
+    ///
+    /// # Errors
+    /// *Unsupported version* if it has a later format; *limit* past [`GateRequest::JSON_BYTES`]; *invalid* if it is
+    /// anything else.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        document::read("a decision", "`romdb approve --request FILE -o FILE` writes one", json)
+    }
+
+    /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
+    ///
+    /// # Errors
+    /// *Limit* past [`GateRequest::JSON_BYTES`].
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        document::write("the decision", self)
+    }
+
+    /// The gate that it decides.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// What it decides.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// Why.
+    pub fn reason(&self) -> &str {
+        &self.details.reason
+    }
+
+    /// What it writes over the run's value.
+    pub fn input(&self) -> &Value {
+        &self.details.input
+    }
+
+    /// The keys that it removes from the run's value.
+    pub fn removed_keys(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.details.unset.iter().map(|key| &**key)
+    }
+
+    /// All that it does to the run's value.
+    pub(crate) fn change(&self) -> Patch {
+        Patch { set: self.details.input.clone(), unset: self.details.unset.clone() }
+    }
+
+    /// The decider's key.
+    pub fn key(&self) -> PublicKey {
+        self.key
+    }
+
+    pub(crate) fn party(&self, key_name: &str) -> Party {
+        Party { key_name: key_name.to_owned(), subject: self.details.by.clone() }
+    }
+
+    pub(crate) fn sign(
+        origin: &str,
+        gate: &Gate,
+        leaf: Digest,
+        answer: Answer,
+        by: Option<String>,
+        request: Option<Digest>,
+        signer: &dyn Signer,
+    ) -> Result<Self> {
+        let Answer { verdict, reason, change: Patch { set: input, unset } } = answer;
+        let details = Details {
+            by,
+            format: Format,
+            input,
+            reason,
+            request,
+            salt: const_hex::encode(crate::base::random::bytes::<16>()?),
+            unset,
+        };
+        details.check()?;
+        let (gate, origin, key) = (gate.clone(), origin.to_owned(), signer.public_key());
+        let mut decision = Self { details, gate, key, leaf, origin, signature: String::new(), verdict };
+        decision.signature = BASE64_STANDARD.encode(signer.sign(decision.statement()?.as_bytes())?);
+        Ok(decision)
+    }
+
+    /// The first line has spaces, which no origin has, so a statement is never also a checkpoint.
+    fn statement(&self) -> Result<String> {
+        let Self { origin, gate, leaf, verdict, .. } = self;
+        let details = document::digest(&self.details)?;
+        Ok(format!("romdb decision v1\n{origin}\n{gate}\n{leaf}\n{verdict}\n{details}\n"))
+    }
+
+    /// Checks that the key signed this, for the archive named `origin`.
+    pub(crate) fn check_signature(&self, origin: &str) -> Result<()> {
+        if self.origin != origin {
+            let theirs = &self.origin;
+            return Err(Error::untrusted(format!("the decision is for the archive {theirs:.240}, not {origin}")));
+        }
+        self.details.check()?;
+        let statement = self.statement()?;
+        let signature = BASE64_STANDARD.decode(&self.signature).ok().and_then(|bytes| bytes.try_into().ok());
+        if !signature.is_some_and(|signature| self.key.verifies(statement.as_bytes(), &signature)) {
+            return Err(Error::untrusted(format!("the signature of the decision on {} does not match it", self.gate)));
+        }
+        Ok(())
+    }
+
+    /// Checks that it answers the suspension whose leaf hash is `leaf`.
+    pub(crate) fn check_leaf(&self, leaf: Digest) -> Result<()> {
+        if self.leaf != leaf {
+            return Err(Error::untrusted(format!("the decision was signed for another suspension than {}", self.gate)));
+        }
+        Ok(())
+    }
+
+    /// Checks that the request on which it was signed, if any, is the true one.
+    pub(crate) fn check_request(&self, truth: impl FnOnce() -> Result<GateRequest>) -> Result<()> {
+        match self.details.request {
+            Some(shown) if !truth()?.has_digest(shown)? => {
+                Err(Error::untrusted(format!("the decider was shown something other than what is at {}", self.gate))
+                    .with_help("the request was altered before it was signed; write a new one with `romdb gate`"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Details {
+    fn check(&self) -> Result<()> {
+        limits::check("the reason", self.reason.len(), limits::NOTE_BYTES)?;
+        limits::check("the decider's name", self.by.as_ref().map_or(0, String::len), limits::NAME_BYTES)?;
+        if self.input.has_blank_key() {
+            return Err(Error::invalid("the decision's input has a blank key"));
+        }
+        let size = self.unset.iter().fold(self.input.size(), |size, key| size + key.len());
+        limits::check("the decision's input", size, limits::VALUE_BYTES)
+    }
+}

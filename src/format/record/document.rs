@@ -1,0 +1,58 @@
+//! Gate requests and decisions as files: whatever is written here can be read here.
+
+use std::io::{self, BufWriter, Write};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest as _, Sha256};
+
+use super::GateRequest;
+use super::format::later_format;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::{limits, text};
+
+/// Reads `what`. `help` says where to get a good one.
+pub(super) fn read<T: DeserializeOwned>(what: &str, help: &str, json: &[u8]) -> Result<T> {
+    let json = limits::check(what, json.len(), GateRequest::JSON_BYTES).and_then(|()| text::decode("the file", json));
+    let json = json.map_err(|error| error.with_help(help))?;
+    serde_json::from_str(&json).map_err(|error| {
+        later_format("the file", json.as_bytes())
+            .unwrap_or_else(|| Error::invalid(format!("not {what}: {:.200}", error.to_string())).with_help(help))
+    })
+}
+
+pub(super) fn write(what: &str, document: &impl Serialize) -> Result<Vec<u8>> {
+    let mut json = serde_json::to_vec_pretty(document).map_err(|error| unwritable(error.into()))?;
+    json.push(b'\n');
+    limits::check(what, json.len(), GateRequest::JSON_BYTES).map(|()| json)
+}
+
+/// The digest of a document's canonical JSON, which is hashed as it is written.
+pub(super) fn digest(document: &impl Serialize) -> Result<Digest> {
+    struct Hashing<'a>(&'a mut Sha256);
+
+    impl Write for Hashing<'_> {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut hasher = Sha256::new();
+    let mut writer = BufWriter::new(Hashing(&mut hasher));
+    serde_json::to_writer(&mut writer, document)
+        .map_err(io::Error::from)
+        .and_then(|()| writer.flush())
+        .map_err(unwritable)?;
+    drop(writer);
+    Ok(Digest::from_bytes(hasher.finalize().into()))
+}
+
+fn unwritable(error: io::Error) -> Error {
+    Error::io("cannot write JSON", error)
+}

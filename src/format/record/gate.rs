@@ -1,0 +1,202 @@
+//! Gates, and what an approver is shown at one.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Decision, Format, Value, document};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RunId};
+use crate::base::key::Signer;
+use crate::base::text;
+
+/// A run's Nth suspension, written `RUN:N` and counted from 1.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gate {
+    run: RunId,
+    number: u64,
+}
+
+impl Gate {
+    pub(crate) fn new(run: RunId, number: u64) -> Self {
+        Self { run, number }
+    }
+
+    /// The run that stops here.
+    pub fn run(&self) -> &RunId {
+        &self.run
+    }
+
+    /// Which of the run's suspensions this is.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}:{}", self.run, self.number))
+    }
+}
+
+impl FromStr for Gate {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().rsplit_once(':').map(|(run, number)| (run, number.parse())) {
+            Some((run, Ok(number @ 1..))) => Ok(Self { run: run.parse()?, number }),
+            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate"))
+                .with_help("a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones")),
+        }
+    }
+}
+
+text::as_string!(Gate);
+
+/// What is being approved at an open gate. As JSON it travels to an approver who has no archive.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// # let host = romdb::Host::new(&archive);
+/// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+/// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+/// # let run = host.run(plan.id()).start()?;
+/// # let gate = run.gate().unwrap();
+/// use romdb::{Answer, Key, Role, Status};
+///
+/// let reviewer = Key::generate()?;
+/// archive.add_key("reviewer", reviewer.public_key(), &[Role::Approve])?;
+///
+/// let request = archive.gate(gate)?;
+/// assert_eq!(request.reason(), "read the draft");
+/// let decision = request.sign(Answer::approve("looks right"), &reviewer)?;
+/// assert_eq!(archive.submit(&decision)?.status(), &Status::Approved);
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GateRequest {
+    pub(crate) format: Format,
+    pub(crate) gate: Gate,
+    /// The leaf hash of the suspended segment.
+    pub(crate) leaf: Digest,
+    pub(crate) origin: String,
+    pub(crate) plan: RomId,
+    pub(crate) plan_digest: Digest,
+    pub(crate) reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signed_by: Option<String>,
+    pub(crate) started_by: String,
+    pub(crate) upcoming_args: Vec<UpcomingArgs>,
+    pub(crate) upcoming_args_omitted: u64,
+    pub(crate) upcoming_calls: Vec<String>,
+    pub(crate) value: Value,
+}
+
+/// What a plan hands to a capability beside the run's value, from [`GateRequest::upcoming_args`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct UpcomingArgs {
+    /// The `args` of the plan's node.
+    pub args: Value,
+    /// The capability that it calls.
+    pub capability: String,
+}
+
+impl GateRequest {
+    /// The most bytes in the JSON of a request or a decision. That is room for any value within its limit of 64 MiB,
+    /// though JSON spells some bytes with six.
+    pub const JSON_BYTES: usize = 640 << 20;
+
+    /// Reads a request that was written as JSON.
+    ///
+    /// # Errors
+    /// *Unsupported version* if it has a later format; *limit* past [`JSON_BYTES`](Self::JSON_BYTES); *invalid* if it
+    /// is anything else.
+    pub fn from_json(json: &[u8]) -> Result<Self> {
+        document::read("a gate request", "`romdb gate GATE -o FILE` writes one", json)
+    }
+
+    /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
+    ///
+    /// # Errors
+    /// *Limit* past [`JSON_BYTES`](Self::JSON_BYTES).
+    pub fn to_json(&self) -> Result<Vec<u8>> {
+        document::write("the request", self)
+    }
+
+    /// The gate.
+    pub fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    /// The name of the archive that holds the run.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The run's plan.
+    pub fn plan(&self) -> &RomId {
+        &self.plan
+    }
+
+    /// The digest of that plan.
+    pub fn plan_digest(&self) -> Digest {
+        self.plan_digest
+    }
+
+    /// Why the run stopped.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+
+    /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.
+    pub fn upcoming_calls(&self) -> &[String] {
+        &self.upcoming_calls
+    }
+
+    /// The args with which it may call them: each distinct pair of a capability and args once, in the same order, up
+    /// to 1,000 pairs and 1 MiB of text.
+    pub fn upcoming_args(&self) -> &[UpcomingArgs] {
+        &self.upcoming_args
+    }
+
+    /// How many such pairs did not fit. Unless this is 0, only the plans tell all that the run may do.
+    pub fn upcoming_args_omitted(&self) -> u64 {
+        self.upcoming_args_omitted
+    }
+
+    /// The subject who started the run, or else the name of the key.
+    pub fn started_by(&self) -> &str {
+        &self.started_by
+    }
+
+    /// The name of the key that signed the run's start, on whose word any subject is named. A request that was read
+    /// from JSON may lack it.
+    pub fn signed_by(&self) -> Option<&str> {
+        self.signed_by.as_deref()
+    }
+
+    /// The value with which the run would go on.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// Signs an answer, with no archive at hand. The signature also covers this request, so a decision made on a
+    /// request that was altered on its way is refused.
+    ///
+    /// # Errors
+    /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
+    pub fn sign(&self, answer: Answer, signer: &dyn Signer) -> Result<Decision> {
+        Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(document::digest(self)?), signer)
+    }
+
+    /// Whether this request has that digest, with or without its optional `signed_by`.
+    pub(super) fn has_digest(self, digest: Digest) -> Result<bool> {
+        Ok(document::digest(&self)? == digest || document::digest(&Self { signed_by: None, ..self })? == digest)
+    }
+}

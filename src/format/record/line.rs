@@ -1,0 +1,252 @@
+//! The records of a run, each one line of a segment.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, Decision, Effect, Environment, Patch, Recap, Value, Verdict};
+use crate::base::digest::Digest;
+use crate::base::id::RomId;
+use crate::base::key::PublicKey;
+use crate::base::status::StatusKind;
+use crate::base::time::Timestamp;
+use crate::format::trace::LogHash;
+
+/// The largest integer that every JSON reader keeps exact.
+pub(crate) const MAX_INTEGER: u64 = (1 << 53) - 1;
+
+/// Something about a run that its plan does not determine. `steps` counts log entries, those of called plans too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Record {
+    Start(Arc<Start>),
+    /// A reading for a `LoopUntil`.
+    Clock(Timestamp),
+    /// An attempt at call `number` begins. A retry has the same number.
+    Call {
+        capability: Arc<str>,
+        effect: Effect,
+        number: u64,
+    },
+    /// Call `number` failed with `error`, or else changed the value by `patch`.
+    Result {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
+        number: u64,
+        patch: Patch,
+        source: Source,
+    },
+    /// The driver stopped, and another may go on.
+    Pause {
+        log: LogHash,
+        reason: String,
+        steps: u64,
+    },
+    /// Nobody knows whether call `number`, which must not happen twice, has happened.
+    Doubt {
+        capability: Arc<str>,
+        log: LogHash,
+        number: u64,
+        reason: String,
+    },
+    /// A driver takes up a run that was interrupted or in doubt.
+    Recover {},
+    Gate {
+        /// The logs of the called plans that the gate is inside, outermost first.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        inner: Vec<LogHash>,
+        log: LogHash,
+        number: u64,
+        reason: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        recap: Option<Arc<Recap>>,
+    },
+    Decision(Box<Decision>),
+    /// A driver takes up an approved run. Timeouts count from `origin`.
+    Resume {
+        origin: Timestamp,
+    },
+    Succeed {
+        log: LogHash,
+        output: Output,
+    },
+    Fail {
+        error: Failure,
+        log: LogHash,
+    },
+    /// Someone ended the run. It is repeated after results that were recorded later.
+    Cancel {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        log: Option<LogHash>,
+        reason: String,
+    },
+}
+
+impl Record {
+    /// The stage of a segment that ends with this record. Only a `Running` record may have another after it.
+    pub(crate) fn stage(&self) -> StatusKind {
+        match self {
+            Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => StatusKind::Running,
+            Self::Recover {} | Self::Resume { .. } => StatusKind::Running,
+            Self::Pause { .. } => StatusKind::Interrupted,
+            Self::Doubt { .. } => StatusKind::InDoubt,
+            Self::Gate { .. } => StatusKind::Suspended,
+            Self::Decision(decision) if decision.verdict() == Verdict::Approved => StatusKind::Approved,
+            Self::Decision(_) => StatusKind::Rejected,
+            Self::Succeed { .. } => StatusKind::Succeeded,
+            Self::Fail { .. } => StatusKind::Failed,
+            Self::Cancel { .. } => StatusKind::Cancelled,
+        }
+    }
+
+    /// The top-level log as it stood, if the record gives it.
+    pub(crate) fn log(&self) -> Option<LogHash> {
+        match *self {
+            Self::Pause { log, .. } | Self::Doubt { log, .. } | Self::Gate { log, .. } => Some(log),
+            Self::Succeed { log, .. } | Self::Fail { log, .. } => Some(log),
+            Self::Cancel { log, .. } => log,
+            _ => None,
+        }
+    }
+}
+
+/// The start of the record's JSON, for messages.
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.400}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// Everything that a run freezes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Start {
+    /// Each capability that the plans name, sorted by name.
+    pub(crate) capabilities: Vec<Policy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) clock: Option<FixedClock>,
+    pub(crate) environment: Environment,
+    pub(crate) input: Value,
+    pub(crate) materials: Vec<Pin>,
+    pub(crate) max_steps: u64,
+    /// Where `LoopUntil` timeouts count from.
+    pub(crate) origin: Timestamp,
+    /// The run's plan, then every plan that it can call, sorted by id.
+    pub(crate) plans: Vec<Pin>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) prompt: Option<String>,
+    pub(crate) trust: Trust,
+    /// The version of romdb that started the run.
+    pub(crate) version: String,
+}
+
+impl Start {
+    pub(crate) fn policy(&self, capability: &str) -> Option<&Policy> {
+        let found = self.capabilities.binary_search_by(|policy| policy.name.as_str().cmp(capability));
+        self.capabilities.get(found.ok()?)
+    }
+
+    /// The digests that the first segment's leaf lists: the plans, then the materials.
+    pub(crate) fn uses(&self) -> Vec<Digest> {
+        self.plans.iter().chain(&self.materials).map(|pin| pin.digest).collect()
+    }
+}
+
+/// A capability's rules as they were when the run started.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Policy {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<Approval>,
+    pub(crate) effect: Effect,
+    pub(crate) name: String,
+}
+
+/// A clock whose reading k is `start` + k × `tick` × 100 ns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FixedClock {
+    pub(crate) start: Timestamp,
+    pub(crate) tick: u64,
+}
+
+impl FixedClock {
+    pub(crate) fn reading(self, number: u64) -> Timestamp {
+        self.start.saturating_add_ticks(i128::from(self.tick).saturating_mul(number.into()))
+    }
+}
+
+/// A ROM that a run uses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pin {
+    pub(crate) digest: Digest,
+    pub(crate) id: RomId,
+}
+
+/// On whose authority a run started.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Trust {
+    /// Always `trusted`: a run whose plans or materials do not lead to the root key never starts.
+    pub(crate) decision: String,
+    /// The key that started the run.
+    pub(crate) key: PublicKey,
+    /// That key's id in the archive's checkpoints, in hex.
+    pub(crate) key_id: String,
+    pub(crate) root: PublicKey,
+}
+
+/// Who gave a call's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Source {
+    Capability,
+    /// Someone settled a call in doubt.
+    Person,
+    /// The call was never made, for want of approval.
+    Policy,
+}
+
+/// A run's output, as a change to its input that repeats no long text.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Output {
+    /// Keys whose text is the last that the numbered segment wrote under them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) from: Vec<(Arc<str>, u64)>,
+    pub(crate) patch: Patch,
+}
+
+/// Why a call or a run failed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Failure {
+    pub(crate) code: Arc<str>,
+    pub(crate) message: Arc<str>,
+}
+
+impl Failure {
+    /// Cuts both texts to the size of a note, since a capability chooses them.
+    pub(crate) fn new(code: &str, message: &str) -> Self {
+        let cut = |text: &str| text[..text.floor_char_boundary(crate::base::limits::NOTE_BYTES)].into();
+        Self { code: cut(code), message: cut(message) }
+    }
+
+    /// A code for programs, such as `STEP_LIMIT`.
+    pub fn code(&self) -> &str {
+        &self.code
+    }
+
+    /// A message for people. Escape it before it reaches a terminal.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.code, self.message)
+    }
+}

@@ -1,0 +1,234 @@
+//! What one log entry says, and the text that its step id hashes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+
+use super::log::LogHash;
+use crate::base::digest::Digest;
+use crate::base::time::Timestamp;
+
+const STEP_DOMAIN: &[u8] = b"aikernel.result-step.v1\n";
+const STEP_PREFIX: &str = "step:sha256:";
+const ORIGIN_STEP: &str = "KernelFacade";
+const SEMANTIC_SLOT: &str = "T";
+/// What an arg costs beside its key and text, since even an empty one has a line to hash.
+const ARG_BYTES: usize = 16;
+
+/// The keys that a call to a plan writes over its output, in the order that the log sorts them.
+pub(crate) const ROM_KEYS: [&str; 7] = [
+    "dsl_rom_call",
+    "dsl_rom_hash",
+    "dsl_rom_name",
+    "dsl_rom_namespace",
+    "dsl_rom_path",
+    "dsl_rom_replay_log_count",
+    "dsl_rom_replay_log_hash",
+];
+
+/// What a call entry holds under each of [`ROM_KEYS`].
+pub(crate) type RomKeys = [Option<Arc<str>>; 7];
+
+/// The text of a plan's node, held once however often the node is logged.
+pub(crate) struct Subject {
+    /// The name of a step or callee, or the reason of a suspension.
+    pub(crate) name: Arc<str>,
+    /// A call's args, sorted by UTF-16 code unit.
+    pub(crate) args: Box<[(Arc<str>, Arc<str>)]>,
+    /// What logging it once costs of a run's allowance of text.
+    pub(crate) bytes: u64,
+}
+
+impl Subject {
+    pub(crate) fn new(name: Arc<str>, args: Box<[(Arc<str>, Arc<str>)]>) -> Self {
+        let bytes = args.iter().fold(name.len(), |sum, (key, text)| sum + ARG_BYTES + key.len() + text.len());
+        Self { name, args, bytes: bytes as u64 }
+    }
+}
+
+/// Why a loop goes on or ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Turn {
+    Continue,
+    MaxIterations,
+    Timeout,
+}
+
+/// An entry in 12 bytes. `subject` indexes the program's subjects; `keys` and `index` index tables of the log.
+#[derive(Clone, Copy)]
+pub(crate) enum Entry {
+    Step { subject: u32 },
+    Call { subject: u32, keys: Option<std::num::NonZeroU32> },
+    Transition { iteration: u32, turn: Turn, timed: bool },
+    Suspend { subject: u32 },
+    BadInput,
+    Resume { index: u32 },
+}
+
+/// An entry with everything that it refers to.
+#[derive(Clone, Copy)]
+pub(super) enum Facts<'a> {
+    /// The entry, never logged, whose id is the first entry's parent.
+    Seed,
+    Step(&'a Subject),
+    Call(&'a Subject, Option<&'a RomKeys>),
+    Transition(u32, Turn, Option<Timestamp>),
+    Suspend(&'a Subject),
+    BadInput,
+    Resume(&'a str, LogHash),
+}
+
+impl Facts<'_> {
+    fn label_and_kind(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Seed => ("none", ""),
+            Self::Step(_) => ("dsl.step", "execute"),
+            Self::Call(..) => ("dsl.capability.call", "execute"),
+            Self::Transition(_, _, None) => ("dsl.loop.iteration", "loop"),
+            Self::Transition(_, _, Some(_)) => ("dsl.loop_until.iteration", "loop"),
+            Self::Suspend(_) => ("pipeline.suspend", "suspend"),
+            Self::BadInput => ("dsl.context.invalid", "fail_closed"),
+            Self::Resume(..) => ("pipeline.resume", "resume"),
+        }
+    }
+
+    /// Gives `pair` each key, in two parts, and its value. The calls below stand in sorted order.
+    fn metadata(self, mut pair: impl FnMut(&str, &str, &str)) {
+        if !matches!(self, Self::Seed) {
+            pair("delta.kind", "", self.label_and_kind().1);
+        }
+        match self {
+            Self::Seed => {}
+            Self::Step(subject) => {
+                pair("dsl.node_name", "", &subject.name);
+                pair("dsl.node_type", "", "step");
+            }
+            Self::Call(subject, keys) => {
+                subject.args.iter().for_each(|(key, value)| pair("dsl.arg.", key, value));
+                pair("dsl.node_name", "", &subject.name);
+                pair("dsl.node_type", "", "call_capability");
+                for (key, value) in ROM_KEYS.iter().zip(keys.into_iter().flatten()) {
+                    value.iter().for_each(|value| pair(key, "", value));
+                }
+            }
+            Self::Transition(iteration, turn, reading) => {
+                let decision = match turn {
+                    Turn::Continue => "continue",
+                    Turn::MaxIterations => "max_iterations_reached",
+                    Turn::Timeout => "timeout_reached",
+                };
+                pair("loop_decision", "", decision);
+                pair("loop_iteration", "", itoa::Buffer::new().format(iteration));
+                reading.iter().for_each(|reading| pair("loop_timestamp", "", &reading.stamp()));
+            }
+            Self::Suspend(subject) => pair("suspend_reason", "", &subject.name),
+            Self::BadInput => {
+                pair("dsl.node_name", "", "execution_context");
+                pair("dsl.node_type", "", "context");
+            }
+            Self::Resume(reason, previous) => {
+                pair("previous_replay_log_count", "", itoa::Buffer::new().format(previous.count()));
+                pair("previous_replay_log_hash", "", &previous.to_string());
+                pair("resume_reason", "", reason);
+            }
+        }
+    }
+}
+
+/// Turns a log's entries, in order, into step ids, reusing one buffer.
+#[derive(Default)]
+pub(super) struct Chain {
+    /// The newest step id and a line feed.
+    id: Vec<u8>,
+    /// What that id hashes.
+    preimage: Vec<u8>,
+}
+
+impl Chain {
+    /// Goes on after the entry whose step id has this digest.
+    pub(super) fn after(step: Digest) -> Self {
+        Self { id: [STEP_PREFIX.as_bytes(), &step.hex(), b"\n"].concat(), preimage: Vec::new() }
+    }
+
+    /// Adds an entry, which failed if it has an error code.
+    pub(super) fn push(&mut self, facts: Facts<'_>, code: Option<&str>) {
+        if self.id.is_empty() {
+            self.id.push(b'\n');
+            self.push(Facts::Seed, code);
+        }
+        let text = &mut self.preimage;
+        text.clear();
+        text.extend_from_slice(STEP_DOMAIN);
+        text.extend_from_slice(&self.id);
+        let (label, kind) = facts.label_and_kind();
+        let (origin, slot) = if matches!(facts, Facts::Seed) { ("", "") } else { (ORIGIN_STEP, SEMANTIC_SLOT) };
+        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), label, kind, origin, slot] {
+            text.extend_from_slice(item.as_bytes());
+            text.push(b'\n');
+        }
+        let mut pairs = 0_usize;
+        facts.metadata(|prefix, key, value| {
+            for part in [prefix, key, "=", value, "\n"] {
+                text.extend_from_slice(part.as_bytes());
+            }
+            pairs += 1;
+        });
+        text.extend_from_slice(itoa::Buffer::new().format(pairs).as_bytes());
+        text.push(b'\n');
+
+        self.id.clear();
+        self.id.extend_from_slice(STEP_PREFIX.as_bytes());
+        self.id.extend_from_slice(&Digest::of(text).hex());
+        self.id.push(b'\n');
+    }
+
+    /// Feeds the newest entry to a log hash.
+    pub(super) fn feed(&self, hasher: &mut Sha256) {
+        hasher.update(&self.id);
+        hasher.update(&self.preimage[STEP_DOMAIN.len()..]);
+    }
+
+    /// Spells out the newest entry, which is `facts`.
+    pub(super) fn describe(&self, facts: Facts<'_>, code: Option<&str>) -> LogEntry {
+        let id = |text: &[u8]| String::from_utf8_lossy(&text[..STEP_PREFIX.len() + 64]).into_owned();
+        let (label, kind) = facts.label_and_kind();
+        let mut metadata = BTreeMap::new();
+        facts.metadata(|prefix, key, value| drop(metadata.insert([prefix, key].concat(), value.to_owned())));
+        LogEntry {
+            step_id: id(&self.id),
+            parent_step_id: id(&self.preimage[STEP_DOMAIN.len()..]),
+            success: code.is_none(),
+            error_code: code.map(str::to_owned),
+            label,
+            kind,
+            origin_step: ORIGIN_STEP,
+            semantic_slot: SEMANTIC_SLOT,
+            metadata,
+        }
+    }
+}
+
+/// One entry of AIKernel's replay log.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct LogEntry {
+    /// `step:sha256:HEX`, which covers the other fields.
+    pub step_id: String,
+    /// The previous entry's step id, or a seed for the first entry.
+    pub parent_step_id: String,
+    /// Whether the step succeeded. A suspension did not.
+    pub success: bool,
+    /// Why it did not.
+    pub error_code: Option<String>,
+    /// What was done, such as `dsl.capability.call`.
+    pub label: &'static str,
+    /// The kind of semantic delta, such as `execute`.
+    pub kind: &'static str,
+    /// Always `KernelFacade`.
+    pub origin_step: &'static str,
+    /// Always `T`.
+    pub semantic_slot: &'static str,
+    /// The node's name and args, a loop's iteration, and the like.
+    pub metadata: BTreeMap<String, String>,
+}

@@ -1,0 +1,191 @@
+//! A replay log held compactly, and its hash.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+
+use super::facts::{Chain, Entry, Facts, LogEntry, RomKeys, Subject};
+use crate::base::digest::Digest;
+use crate::base::time::Timestamp;
+
+/// The length and hash of a replay log. It displays as AIKernel's `replay:sha256:HEX`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LogHash {
+    count: u64,
+    hash: Digest,
+}
+
+impl LogHash {
+    /// The number of entries.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The hash.
+    pub fn digest(&self) -> Digest {
+        self.hash
+    }
+}
+
+impl fmt::Display for LogHash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "replay:{}", self.hash)
+    }
+}
+
+/// The entries of one plan's execution.
+///
+/// The log hash begins with the entry count, so it cannot be kept up as entries arrive. Appending therefore hashes
+/// nothing, and step ids are worked out in the same pass as the log hash.
+#[derive(Default)]
+pub(crate) struct Log {
+    entries: Vec<Entry>,
+    /// The position and error code of each failed entry.
+    failures: Vec<(usize, Arc<str>)>,
+    /// The position and reading of each timed transition.
+    readings: Vec<(usize, Timestamp)>,
+    resumes: Vec<(Arc<str>, LogHash)>,
+    /// Each distinct set of ROM keys, numbered from 1.
+    keys: Vec<Arc<RomKeys>>,
+    key_numbers: HashMap<Arc<RomKeys>, NonZeroU32>,
+    known: Option<LogHash>,
+}
+
+impl Log {
+    pub(crate) fn len(&self) -> u64 {
+        self.entries.len() as u64
+    }
+
+    /// Appends an entry, which failed if it has a `code`. A timed transition comes with its `reading`.
+    pub(crate) fn push(&mut self, entry: Entry, reading: Option<Timestamp>, code: Option<&Arc<str>>) {
+        if let Some(code) = code {
+            self.failures.push((self.entries.len(), code.clone()));
+        }
+        if let Some(reading) = reading {
+            self.readings.push((self.entries.len(), reading));
+        }
+        self.entries.push(entry);
+    }
+
+    /// The entry for a call whose result holds `keys`.
+    pub(crate) fn call(&mut self, subject: u32, keys: RomKeys) -> Entry {
+        if keys.iter().all(Option::is_none) {
+            return Entry::Call { subject, keys: None };
+        }
+        let number = self.key_numbers.get(&keys).copied().unwrap_or_else(|| {
+            let (keys, number) = (Arc::new(keys), NonZeroU32::MIN.saturating_add(self.keys.len() as u32));
+            self.keys.push(keys.clone());
+            self.key_numbers.insert(keys, number);
+            number
+        });
+        Entry::Call { subject, keys: Some(number) }
+    }
+
+    /// The bytes of text from the plan, or from a call's result, that hashing `entry` goes over.
+    pub(crate) fn text_bytes(&self, entry: Entry, subjects: &[Subject]) -> u64 {
+        match entry {
+            Entry::Step { subject } | Entry::Suspend { subject } => subjects[subject as usize].bytes,
+            Entry::Call { subject, keys } => {
+                let keys = keys.iter().flat_map(|number| self.keys[number.get() as usize - 1].iter().flatten());
+                keys.fold(subjects[subject as usize].bytes, |sum, text| sum + text.len() as u64)
+            }
+            Entry::Transition { .. } | Entry::BadInput | Entry::Resume { .. } => 0,
+        }
+    }
+
+    /// The entry that resumes the log as it stands.
+    pub(crate) fn resume(&mut self, reason: &Arc<str>, subjects: &[Subject]) -> Entry {
+        let reason = if reason.trim().is_empty() { "Pipeline resumed.".into() } else { reason.clone() };
+        let previous = self.hash(subjects);
+        self.resumes.push((reason, previous));
+        Entry::Resume { index: self.resumes.len() as u32 - 1 }
+    }
+
+    /// Takes a signed record's word for the hash of the log at that length, which saves a pass over it.
+    pub(crate) fn assume(&mut self, hash: LogHash) {
+        self.known = Some(hash);
+    }
+
+    pub(crate) fn hash(&mut self, subjects: &[Subject]) -> LogHash {
+        let count = self.len();
+        if let Some(known) = self.known.filter(|known| known.count == count) {
+            return known;
+        }
+        let mut hasher = Sha256::new();
+        hasher.update(b"aikernel.result-step.replay-log.v1\n");
+        hasher.update(itoa::Buffer::new().format(count));
+        hasher.update(b"\n");
+        let mut chain = Chain::default();
+        for (facts, code) in self.facts(subjects, 0) {
+            chain.push(facts, code);
+            chain.feed(&mut hasher);
+        }
+        *self.known.insert(LogHash { count, hash: Digest::from_bytes(hasher.finalize().into()) })
+    }
+
+    /// The entries, spelt out one at a time. `after` is how many to pass over without hashing them, and the digest in
+    /// the step id of the last of those.
+    pub(crate) fn entries<'a>(
+        &'a self,
+        subjects: &'a [Subject],
+        after: Option<(usize, Digest)>,
+    ) -> impl Iterator<Item = LogEntry> + 'a {
+        let (seen, mut chain) = after.map_or_else(Default::default, |(seen, step)| (seen, Chain::after(step)));
+        self.facts(subjects, seen).map(move |(facts, code)| {
+            chain.push(facts, code);
+            chain.describe(facts, code)
+        })
+    }
+
+    /// What each entry from the position `first` on says, and its error code.
+    fn facts<'a>(
+        &'a self,
+        subjects: &'a [Subject],
+        first: usize,
+    ) -> impl Iterator<Item = (Facts<'a>, Option<&'a str>)> {
+        let mut failures = self.failures[self.failures.partition_point(|(at, _)| *at < first)..].iter().peekable();
+        let readings = &self.readings[self.readings.partition_point(|(at, _)| *at < first)..];
+        let mut readings = readings.iter().map(|(_, reading)| *reading);
+        self.entries.iter().enumerate().skip(first).map(move |(position, entry)| {
+            let facts = match *entry {
+                Entry::Step { subject } => Facts::Step(&subjects[subject as usize]),
+                Entry::Call { subject, keys } => {
+                    Facts::Call(&subjects[subject as usize], keys.map(|number| &*self.keys[number.get() as usize - 1]))
+                }
+                Entry::Transition { iteration, turn, timed } => {
+                    Facts::Transition(iteration, turn, if timed { readings.next() } else { None })
+                }
+                Entry::Suspend { subject } => Facts::Suspend(&subjects[subject as usize]),
+                Entry::BadInput => Facts::BadInput,
+                Entry::Resume { index } => {
+                    let (reason, previous) = &self.resumes[index as usize];
+                    Facts::Resume(reason, *previous)
+                }
+            };
+            (facts, failures.next_if(|(at, _)| *at == position).map(|(_, code)| &**code))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_takes_twelve_bytes() {
+        assert_eq!(size_of::<Entry>(), 12);
+    }
+
+    #[test]
+    fn repeated_rom_keys_are_held_once() {
+        let mut log = Log::default();
+        for name in ["a", "b", "a", "b"] {
+            log.call(0, [Some(name.into()), None, None, None, None, None, None]);
+        }
+        assert_eq!(log.keys.len(), 2);
+    }
+}

@@ -1,0 +1,110 @@
+//! Dumps and records that a trusted key signed although they are false, which only the crate itself can write.
+
+use std::io::{Cursor, Write};
+
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use super::freeze::{Ending, Survey};
+use super::{Bundle, ReplayStage, Replayer};
+use crate::archive::{Archive, NewRom, NewSegment};
+use crate::base::id::RunId;
+use crate::format::dump::{Dump, Fields};
+use crate::{Answer, Call, Digest, ErrorKind, Host, Key, Role, VerifyOptions};
+
+/// An archive with a run of two calls, and its dump.
+fn dumped(folder: &tempfile::TempDir) -> (Archive, Dump) {
+    let archive = Archive::create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap();
+    let host = Host::new(&archive).capability("Send", |call: &Call| Ok(call.input().clone()));
+    let json = r#"{"type": "Pipeline", "steps": [
+        {"type": "Loop", "maxIterations": 2, "body": [{"type": "CallCapability", "name": "Send"}]}]}"#;
+    let run = host.run(host.save_plan(&"dsl://a/b".parse().unwrap(), json).unwrap().id()).start().unwrap();
+    let dump = archive.load_dump(archive.dump(run.id()).unwrap().id()).unwrap();
+    (archive, dump)
+}
+
+fn sign(archive: &Archive, dump: &Dump) {
+    let rom = NewRom { run: Some(dump.run().clone()), ..NewRom::new(dump.id().clone(), dump.text().into()) };
+    archive.save_one(|batch| batch.stage(rom)).unwrap();
+}
+
+#[test]
+fn records_left_over_or_missing_are_a_divergence() {
+    let folder = tempfile::tempdir().unwrap();
+    let (archive, dump) = dumped(&folder);
+    let last = archive.newest_segment(dump.run()).unwrap();
+    let segments: Vec<_> = archive.segments(&last).map(Result::unwrap).collect();
+    let text: String = segments.iter().map(|segment| str::from_utf8(&segment.bytes).unwrap()).collect();
+    let (headers, records): (Vec<_>, Vec<_>) = text.split_inclusive('\n').partition(|line| line.contains("\"salt\""));
+    let second = records[3..5].concat();
+    let edits = [
+        ("missing", (String::new(), "the plan makes call 2 to Send, but the record is {\"succeed\"")),
+        ("left-over", (second.clone() + &second.replace(":2", ":3"), "the plan succeeds, but the record is {\"call\"")),
+    ];
+    for (name, (instead, words)) in edits {
+        let (run, first): (RunId, _) = (name.parse().unwrap(), segments[0].leaf.clone());
+        let bytes = (headers[0].to_owned() + &records.concat().replace(&second, &instead)).into_bytes();
+        let (stage, plan, uses) = (last.leaf.stage, first.plan, first.uses);
+        let segment = NewSegment { run: run.clone(), seq: 0, prev: None, stage, plan, uses, decider: None, bytes };
+        let segment = archive.append_segment(segment).unwrap();
+        assert_eq!(archive.dump(&run).unwrap_err().kind(), ErrorKind::Diverged);
+
+        let survey = Survey::of(archive.verifier_key(), archive.first_leaf_hash(), archive.segments(&segment)).unwrap();
+        let forged = survey.freeze(&survey.default_id().unwrap(), Ending::claimed_by(&dump)).unwrap().dump;
+        sign(&archive, &forged);
+        let error = Replayer::offline().replay(&archive, forged.id()).unwrap_err();
+        assert_eq!((ReplayStage::of(&error), error.kind()), (Some(ReplayStage::ShadowExecution), ErrorKind::Diverged));
+        assert!(error.message().contains(words), "{error:?}");
+    }
+}
+
+#[test]
+fn a_signed_dump_that_its_run_does_not_bear_out_fails_replay_and_deep_verification() {
+    let folder = tempfile::tempdir().unwrap();
+    let (archive, dump) = dumped(&folder);
+    let (true_fields, other) = (|| dump.fields().clone(), Digest::of("other"));
+    let lies = [
+        ("seed", Fields { seed: 1, ..true_fields() }, ReplayStage::Integrity),
+        ("policy_hash", Fields { policy_hash: other, ..true_fields() }, ReplayStage::Integrity),
+        ("log_hash", Fields { log_hash: other, ..true_fields() }, ReplayStage::ShadowExecution),
+        ("expression", Fields { expression: other, ..true_fields() }, ReplayStage::ShadowExecution),
+    ];
+    for (key, fields, stage) in lies {
+        let forged = Dump::seal(Fields { id: format!("dump://false/{key}").parse().unwrap(), ..fields }).unwrap();
+        sign(&archive, &forged);
+        let error = Replayer::offline().replay(&archive, forged.id()).unwrap_err();
+        assert_eq!(ReplayStage::of(&error), Some(stage), "{error:?}");
+        assert!(error.message().contains(&format!("the dump has {key} ")), "{error:?}");
+    }
+    assert!(archive.verify().unwrap().is_ok());
+    assert_eq!(archive.verify_with(&VerifyOptions::new().deep(true)).unwrap().faults().len(), 4);
+}
+
+#[test]
+fn a_bundle_whose_own_proof_distrusts_a_decider_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let ((archive, _), reviewer) = (dumped(&folder), Key::generate().unwrap());
+    archive.add_key("reviewer", reviewer.public_key(), &[Role::Approve]).unwrap();
+    let (host, since) = (Host::new(&archive), archive.checkpoint().unwrap().size());
+    let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "check"}]}"#;
+    let run = host.run(host.save_plan(&"dsl://a/gate".parse().unwrap(), json).unwrap().id()).start().unwrap();
+    // The root commits the decision, so every leaf stays trusted.
+    let request = archive.gate(run.gate().unwrap()).unwrap();
+    archive.submit(&request.sign(Answer::reject("no"), &reviewer).unwrap()).unwrap();
+    let mut sound = Vec::new();
+    archive.write_bundle(archive.dump(run.id()).unwrap().id(), &mut sound).unwrap();
+
+    let replay_under_newest_proof = || {
+        let (mut old, mut new) = (ZipArchive::new(Cursor::new(&sound)).unwrap(), ZipWriter::new(Cursor::new(vec![])));
+        // The proof is the last member.
+        (0..old.len() - 1).for_each(|index| new.raw_copy_file(old.by_index(index).unwrap()).unwrap());
+        new.start_file("proof", SimpleFileOptions::default()).unwrap();
+        let proof = archive.prove_leaves(since..archive.checkpoint().unwrap().size()).unwrap();
+        new.write_all(&proof.to_bytes()).unwrap();
+        Replayer::offline().replay_bundle(&Bundle::from_reader(new.finish().unwrap()).unwrap(), archive.verifier_key())
+    };
+    replay_under_newest_proof().unwrap();
+    archive.revoke_key_since("reviewer", since).unwrap();
+    let error = replay_under_newest_proof().unwrap_err();
+    assert_eq!((ReplayStage::of(&error), error.kind()), (Some(ReplayStage::Integrity), ErrorKind::Untrusted));
+}

@@ -1,0 +1,118 @@
+//! The HTTP server: starting it, and shutting it down.
+
+mod access;
+mod config;
+mod connection;
+mod request;
+mod room;
+mod token;
+
+use std::fmt;
+use std::net::{SocketAddr, TcpListener};
+use std::thread::JoinHandle;
+
+use tokio::sync::watch;
+
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::run::{Host, Pause};
+use crate::worldspace::{STACK_BYTES, Worldspace};
+
+pub use config::ServerConfig;
+pub use token::Token;
+
+/// Serves a host's archive over HTTP as a WIP Worldspace, on threads of its own, until it is dropped.
+///
+/// Dropping it blocks while it shuts down: requests under way are answered, and runs finish their current call and are
+/// left as interrupted. It logs through `tracing`.
+///
+/// ```
+/// use romdb::{Archive, Host, Key, Right, Server, ServerConfig, Subject, Token};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// let archive = Archive::create(folder.path().join("agent.romdb"), Key::generate()?)?;
+/// let token = Token::generate()?;
+/// let subject = Subject::new("build-bot")?.rights([Right::Read, Right::Propose]).namespace("agent")?;
+/// let config = ServerConfig::new().listen("127.0.0.1:0").subject(subject, token.hash())?;
+///
+/// let server = Server::start(&Host::new(&archive), &config)?;
+/// println!("POST {}/v1/observe with the bearer token {}", server.url(), token.secret());
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[must_use = "the server stops when it is dropped"]
+pub struct Server {
+    address: SocketAddr,
+    pause: Pause,
+    stop: watch::Sender<bool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    /// Listens and begins to serve. It may be called from inside an async runtime.
+    ///
+    /// # Errors
+    /// *Invalid* if the configuration has no subject or its address is not one; *I/O* if the address cannot be used.
+    pub fn start(host: &Host, config: &ServerConfig) -> Result<Self> {
+        if !config.has_subjects() {
+            return Err(Error::invalid("the server has no subject, so it could answer nobody"));
+        }
+        let space = Worldspace::new(host, config.max_runs)?;
+        let (service, pause) = (request::router(space.clone(), config)?, space.drivers.pause.clone());
+        let unusable = |error: std::io::Error| {
+            let kind =
+                if error.kind() == std::io::ErrorKind::InvalidInput { ErrorKind::Invalid } else { ErrorKind::Io };
+            Error::new(kind, format!("cannot listen on {:.200}", config.listen))
+                .with_source(error)
+                .with_help("give a free HOST:PORT, such as 127.0.0.1:0 for any port")
+        };
+        let listener = TcpListener::bind(config.listen.trim()).map_err(unusable)?;
+        let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(unusable)?;
+
+        let (config, (stop, stopping), (report, started)) =
+            (config.clone(), watch::channel(false), std::sync::mpsc::channel());
+        // A runtime cannot be dropped inside another, so this thread owns it from first to last.
+        let serve = move || {
+            let mut builder = tokio::runtime::Builder::new_multi_thread();
+            builder.enable_all().thread_name("romdb-serve").thread_stack_size(STACK_BYTES);
+            let ready = builder.max_blocking_threads(config.max_requests).build().and_then(|runtime| {
+                Ok((runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, runtime))
+            });
+            let Ok((listener, runtime)) = ready.map_err(|error| report.send(error)) else { return };
+            drop(report);
+            runtime.block_on(connection::accept(listener, service, &config, stopping));
+            drop(runtime);
+            space.stop();
+            tracing::info!("stopped");
+        };
+        let failed = |error| Error::io("cannot start the server", error);
+        let thread = std::thread::Builder::new().name("romdb-serve".into()).spawn(serve).map_err(failed)?;
+        if let Ok(error) = started.recv() {
+            return Err(failed(error));
+        }
+        tracing::info!(%address, "listening");
+        Ok(Self { address, pause, stop, thread: Some(thread) })
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Its WIP endpoint, such as `http://127.0.0.1:7668`.
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.pause.request();
+        self.stop.send_replace(true);
+        _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Server").field(&self.address).finish()
+    }
+}

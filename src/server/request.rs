@@ -1,0 +1,239 @@
+//! One request: its origin, token, size and time, and its turn at the archive.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+use tower_http::cors::CorsLayer;
+use tracing::Instrument;
+use tracing::field::Empty;
+use wip_http::{Endpoint, RequestMetadataError, Route};
+
+use super::ServerConfig;
+use super::access::Access;
+use super::room::{Room, Share};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
+use crate::worldspace::{Subject, Worldspace};
+
+/// A body up to this size needs no share of the memory for large ones, and only a call may have more.
+const SMALL_BYTES: usize = limits::NOTE_BYTES;
+/// Large bodies share the room of this many of the largest.
+const LARGEST_BODIES: usize = 4;
+
+struct Gateway {
+    space: Arc<Worldspace>,
+    config: ServerConfig,
+    endpoint: Endpoint,
+    workers: Arc<Semaphore>,
+    room: Arc<Room>,
+    access: Access,
+}
+
+pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Router> {
+    let endpoint =
+        Endpoint::parse("http://localhost/").map_err(|error| Error::invalid("no endpoint").with_source(error))?;
+    let origins = config.origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
+    let cors = CorsLayer::new()
+        .allow_origin(origins.collect::<Vec<_>>())
+        .allow_methods([Method::POST])
+        .allow_headers([header::AUTHORIZATION, header::CONTENT_TYPE])
+        .max_age(Duration::from_secs(600));
+    let workers = Arc::new(Semaphore::new(config.max_requests));
+    let room = Room::new(LARGEST_BODIES * config.max_request_bytes);
+    let gateway = Gateway { space, config: config.clone(), endpoint, workers, room, access: Access::default() };
+    Ok(Router::new().fallback(handle).layer(cors).with_state(Arc::new(gateway)))
+}
+
+async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+    let span = tracing::info_span!("request", subject = Empty, route = Empty, path = Empty, operation = Empty);
+    let began = Instant::now();
+    let answer = gateway.answer(request, began + gateway.config.request_timeout).instrument(span.clone()).await;
+    let _entered = span.enter();
+    let mut response = answer.unwrap_or_else(Refusal::into_response);
+    tracing::info!(status = response.status().as_u16(), elapsed = ?began.elapsed(), "answered");
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+impl Gateway {
+    async fn answer(&self, request: Request, deadline: Instant) -> Result<Response, Refusal> {
+        self.check_origin(request.headers())?;
+        let token_hash = token_hash(request.headers())?;
+        let subject = self.authenticate(token_hash)?;
+        let route = self.route(&request)?;
+        let span = tracing::Span::current();
+        span.record("subject", subject.name()).record("route", route.relative_reference());
+
+        let most =
+            self.config.max_request_bytes.min(if route == Route::CallOperation { usize::MAX } else { SMALL_BYTES });
+        let declared = request.body().size_hint().exact().map_or(most, |size| size.try_into().unwrap_or(usize::MAX));
+        if declared > most {
+            return Err(Refusal::too_large(most));
+        }
+        let share = (declared > SMALL_BYTES).then(|| self.room.share(declared));
+        let body = self.read(request.into_body(), most, share.as_ref(), deadline).await?;
+        share.iter().for_each(Share::finish);
+        let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
+        // The token may have been revoked while the body arrived.
+        let subject = self.authenticate(token_hash)?;
+
+        let space = self.space.clone();
+        // The room and the worker go with the work, which cannot be stopped when the peer leaves or the time is up.
+        let work = tokio::task::spawn_blocking(move || {
+            let _held = (share, worker, span.enter());
+            space.answer(&subject, route, body, deadline.into_std())
+        });
+        let unknown =
+            |status, why: &str| Refusal::new(status, ErrorKind::Io, format!("{why}; it may still take effect"));
+        match timeout_at(deadline, work).await {
+            Ok(Ok(response)) => Ok(response.map(Body::from)),
+            Ok(Err(_)) => Err(unknown(StatusCode::INTERNAL_SERVER_ERROR, "the request met a bug")),
+            Err(_) => Err(unknown(StatusCode::GATEWAY_TIMEOUT, "the request took longer than the server allows")),
+        }
+    }
+
+    /// Waits for at most half of the request's time, so that what begins can also end.
+    async fn await_turn<T>(&self, turn: impl Future<Output = T>, deadline: Instant) -> Result<T, Refusal> {
+        let turn = timeout_at(deadline - self.config.request_timeout / 2, turn).await;
+        turn.map_err(|_| Refusal::busy("the server has too much to do".into()))
+    }
+
+    fn check_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        if headers.get_all(header::ORIGIN).iter().all(|origin| self.config.origins.iter().any(|known| origin == known))
+        {
+            return Ok(());
+        }
+        let message = "this origin is not among the `origins` in the server's romdb.toml";
+        Err(Refusal::new(StatusCode::FORBIDDEN, ErrorKind::Untrusted, message))
+    }
+
+    /// Only hashes are compared, so the time that it takes tells nothing about a token.
+    fn authenticate(&self, token_hash: Digest) -> Result<Arc<Subject>, Refusal> {
+        let subject = self.access.subject(&self.config, token_hash).map_err(|error| {
+            tracing::error!(%error, "the configuration cannot be used, so its tokens are refused");
+            let message = "the server cannot tell from its romdb.toml whether this token holds; its log has the cause";
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorKind::Io, message)
+        })?;
+        subject
+            .ok_or_else(|| Refusal::unauthorized("no subject has this token; a new one takes a restart of the server"))
+    }
+
+    fn route(&self, request: &Request) -> Result<Route, Refusal> {
+        let routes = [Route::Observe, Route::FetchInterface, Route::CallOperation];
+        let path = request.uri().path().strip_prefix('/');
+        let route = routes.into_iter().find(|route| path == Some(route.relative_reference()));
+        let checked = route
+            .ok_or(RequestMetadataError::NotFound)
+            .and_then(|route| wip_http::validate_http_request(&self.endpoint, route, request).map(|()| route));
+        checked.map_err(|error| match error {
+            RequestMetadataError::NotFound => {
+                let message = "the routes are POST /v1/observe, /v1/fetch_interface and /v1/call_operation";
+                Refusal::new(error.status(), ErrorKind::NotFound, message)
+            }
+            _ => Refusal::new(error.status(), ErrorKind::Invalid, error.to_string()),
+        })
+    }
+
+    async fn read(
+        &self,
+        mut body: Body,
+        most: usize,
+        share: Option<&Share>,
+        deadline: Instant,
+    ) -> Result<Vec<u8>, Refusal> {
+        let (mut bytes, ServerConfig { read_timeout, request_timeout, .. }) = (Vec::new(), &self.config);
+        loop {
+            let (by, limit) = (Instant::now() + *read_timeout, *read_timeout);
+            let (by, limit) = if by < deadline { (by, limit) } else { (deadline, *request_timeout) };
+            let frame = timeout_at(by, poll_fn(|context| Pin::new(&mut body).poll_frame(context))).await;
+            let Some(frame) = frame.map_err(|_| Refusal::slow("body", limit))? else { return Ok(bytes) };
+            let broken =
+                |_| Refusal::new(StatusCode::BAD_REQUEST, ErrorKind::Invalid, "the body is cut off or malformed");
+            let data = frame.map_err(broken)?.into_data().unwrap_or_default();
+            let arrived = bytes.len() + data.len();
+            if arrived > most {
+                return Err(Refusal::too_large(most));
+            }
+            if let Some(share) = share.filter(|_| arrived > SMALL_BYTES) {
+                self.await_turn(share.grow_to(arrived), deadline).await?;
+            }
+            bytes.extend_from_slice(&data);
+        }
+    }
+}
+
+fn token_hash(headers: &HeaderMap) -> Result<Digest, Refusal> {
+    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let bearer = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let missing = || Refusal::unauthorized("every request needs the header `Authorization: Bearer TOKEN`");
+    bearer.map(|(_, token)| Digest::of(token.trim())).ok_or_else(missing)
+}
+
+/// An answer from below WIP. Its body is shaped as the command line's errors are.
+pub(super) struct Refusal {
+    status: StatusCode,
+    error: Error,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { status, error: Error::new(kind, message) }
+    }
+
+    fn unauthorized(message: &str) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, ErrorKind::Untrusted, message)
+    }
+
+    fn too_large(most: usize) -> Self {
+        let message = format!("the request is larger than the limit of {most} bytes");
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, ErrorKind::Limit, message)
+    }
+
+    pub(super) fn slow(part: &str, limit: Duration) -> Self {
+        let message = format!("the request's {part} did not arrive within the limit of {limit:?}");
+        Self::new(StatusCode::REQUEST_TIMEOUT, ErrorKind::Limit, message)
+    }
+
+    pub(super) fn busy(why: String) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, ErrorKind::Busy, why + "; nothing was done, so try again")
+    }
+
+    /// Logs the refusal, and gives its body.
+    fn report(&self) -> String {
+        let (kind, code, message) = (self.error.kind().as_str(), self.error.code(), self.error.message());
+        tracing::warn!(status = self.status.as_u16(), "{message}");
+        serde_json::json!({"error": {"kind": kind, "code": code, "message": message}}).to_string()
+    }
+
+    /// The whole response, for a connection on which no request was read.
+    pub(super) fn into_bare_response(self) -> String {
+        let (status, body, json) = (self.status, self.report(), wip_http::JSON_CONTENT_TYPE);
+        format!(
+            "HTTP/1.1 {status}\r\ncontent-type: {json}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+            body.len()
+        )
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
+            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST")]),
+            StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "1")]),
+            _ => None,
+        };
+        let headers = [(header::CONTENT_TYPE, wip_http::JSON_CONTENT_TYPE), (header::CONNECTION, "close")];
+        (self.status, advice, headers, self.report()).into_response()
+    }
+}

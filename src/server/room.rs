@@ -1,0 +1,140 @@
+//! The memory that large request bodies share.
+//!
+//! A body holds room only for the bytes that have arrived, so a slow sender keeps nobody out with what it announces.
+//! Bodies that filled the room halfway each would wait for one another for ever. Room is therefore given only if there
+//! is still an order in which all can finish: Dijkstra's banker's algorithm, for one resource.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Notify;
+
+use crate::base::sync::lock;
+
+pub(super) struct Room {
+    accounts: Mutex<Accounts>,
+    /// Signals that a body has given room back, or will ask for no more.
+    eased: Notify,
+}
+
+struct Accounts {
+    free: usize,
+    bodies: HashMap<u64, Account>,
+    next_id: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Account {
+    held: usize,
+    /// The most that it may yet ask for.
+    outstanding: usize,
+}
+
+/// One body's part of the room, which is given back when this is dropped.
+pub(super) struct Share {
+    room: Arc<Room>,
+    id: u64,
+}
+
+impl Room {
+    pub(super) fn new(bytes: usize) -> Arc<Self> {
+        let accounts = Accounts { free: bytes, bodies: HashMap::new(), next_id: 0 };
+        Arc::new(Self { accounts: Mutex::new(accounts), eased: Notify::new() })
+    }
+
+    /// An empty share, for a body of up to `most` bytes. That is no more than the whole room.
+    pub(super) fn share(self: &Arc<Self>, most: usize) -> Share {
+        let mut accounts = lock(&self.accounts);
+        let id = accounts.next_id;
+        accounts.next_id += 1;
+        accounts.bodies.insert(id, Account { held: 0, outstanding: most });
+        Share { room: self.clone(), id }
+    }
+}
+
+impl Share {
+    /// Waits until the share holds `bytes` in all.
+    pub(super) async fn grow_to(&self, bytes: usize) {
+        loop {
+            // Made before the attempt, so that it sees any change after it.
+            let eased = self.room.eased.notified();
+            if self.try_grow_to(bytes) {
+                return;
+            }
+            eased.await;
+        }
+    }
+
+    fn try_grow_to(&self, bytes: usize) -> bool {
+        let mut accounts = lock(&self.room.accounts);
+        let before = accounts.bodies[&self.id];
+        let more = bytes.saturating_sub(before.held);
+        let Some(free) = accounts.free.checked_sub(more) else { return false };
+        let after = Account { held: before.held + more, outstanding: before.outstanding.saturating_sub(more) };
+        let others = accounts.bodies.iter().filter(|(id, _)| **id != self.id).map(|(_, account)| *account);
+        // If this body can finish first, it leaves the others as they were, and they could all finish then.
+        let is_safe = after.outstanding <= free || can_all_finish(free, others.chain([after]).collect());
+        if is_safe {
+            accounts.free = free;
+            accounts.bodies.insert(self.id, after);
+        }
+        is_safe
+    }
+
+    /// Notes that the whole body is here.
+    pub(super) fn finish(&self) {
+        lock(&self.room.accounts).bodies.entry(self.id).and_modify(|account| account.outstanding = 0);
+        self.room.eased.notify_waiters();
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut accounts = lock(&self.room.accounts);
+        accounts.free += accounts.bodies.remove(&self.id).map_or(0, |account| account.held);
+        self.room.eased.notify_waiters();
+    }
+}
+
+/// Whether each body, from the one that needs least, fits in the room that those before it leave.
+fn can_all_finish(free: usize, mut bodies: Vec<Account>) -> bool {
+    bodies.sort_unstable_by_key(|body| body.outstanding);
+    bodies.iter().try_fold(free, |free, body| (body.outstanding <= free).then_some(free + body.held)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_body_only_announces_takes_no_room() {
+        let room = Room::new(100);
+        let slow: Vec<_> = (0..20).map(|_| room.share(50)).collect();
+        assert!(slow.iter().all(|share| share.try_grow_to(1)));
+        assert!(room.share(50).try_grow_to(50));
+    }
+
+    #[test]
+    fn bodies_that_arrive_in_any_order_all_finish_within_the_room() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..200 {
+            let room = Room::new(100);
+            let sizes = (0..12).map(|_| random.usize(1..=50));
+            // Every other body is chunked, so all that is known of it is the limit.
+            let mut bodies: Vec<_> = sizes
+                .zip([true, false].repeat(6))
+                .map(|(size, known)| (room.share(if known { size } else { 50 }), 0, size))
+                .collect();
+            while !bodies.is_empty() {
+                random.shuffle(&mut bodies);
+                let next = |held: usize, size: usize| size.min(held + 7);
+                let grown = bodies.iter().position(|(share, held, size)| share.try_grow_to(next(*held, *size)));
+                let (_, held, size) = &mut bodies[grown.expect("every body waits for another")];
+                *held = next(*held, *size);
+                assert!(bodies.iter().map(|(_, held, _)| held).sum::<usize>() <= 100);
+                bodies.retain(|(_, held, size)| held < size);
+            }
+            assert_eq!(lock(&room.accounts).free, 100);
+        }
+    }
+}

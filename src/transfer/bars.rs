@@ -1,0 +1,72 @@
+//! Taking over another archive's bars, so that the conversations which it erased for good stay out here too.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::ImportEvent;
+use crate::archive::{Archive, Bars, Change, Reader};
+use crate::base::error::{Error, Result};
+use crate::base::id::RomId;
+use crate::format::history::series_of;
+use crate::format::leaf::{EraseLeaf, Erasure};
+
+/// The leaves of the bars in `source`: all of them, or those on some erased histories, each given with the
+/// `conversation` of its erasure.
+pub(super) fn of(source: &Reader, only: Option<&[(RomId, Option<String>)]>) -> Result<Vec<EraseLeaf>> {
+    let wanted: Option<HashSet<&str>> = only.map(|erased| {
+        let ties = erased.iter().map(|(id, conversation)| [Some(id.as_str()), series_of(id), conversation.as_deref()]);
+        ties.flatten().flatten().collect()
+    });
+    source.with_ledger(|ledger| {
+        let mut leaves = Vec::new();
+        for bar in ledger.view.bars("")? {
+            let (bar, _) = bar?;
+            let Some((leaf, _)) = ledger.erasure(&Erasure::Series(bar.clone()))? else { continue };
+            if wanted.as_ref().is_none_or(|wanted| wanted.contains(bar.as_str()) || wanted.contains(origin(&leaf))) {
+                leaves.push(leaf);
+            }
+        }
+        Ok(leaves)
+    })
+}
+
+/// Records the bars of `source` in `archive`, but for those on a conversation that it holds. Gives the failures.
+pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) -> Result<Vec<ImportEvent>> {
+    let mut new = HashMap::new();
+    for leaf in &leaves {
+        if archive.with_ledger(|ledger| ledger.erasure(&leaf.target))?.is_none() {
+            new.insert(&leaf.target, origin(leaf));
+        }
+    }
+    if new.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (bars, mut held) = (source.with_ledger(|ledger| Bars::load(ledger.view))?, BTreeMap::new());
+    archive.each_history(|info, history| {
+        for bar in source.with_ledger(|ledger| bars.against(ledger.view, &history))? {
+            held.extend(new.get(&Erasure::Series(bar)).map(|&origin| (origin, info.id().clone())));
+        }
+        Ok(())
+    })?;
+    let adopted = leaves.iter().filter(|leaf| new.contains_key(&leaf.target) && !held.contains_key(origin(leaf)));
+    let by = archive.subject().map(str::to_owned);
+    let changes: Vec<_> = adopted.map(|leaf| Change::Erase(EraseLeaf { by: by.clone(), ..leaf.clone() })).collect();
+    // With any other key, each erased ROM has been reported as not recorded.
+    if !changes.is_empty() && archive.public_key() == archive.verifier_key().public_key() {
+        archive.commit_changes(changes, true)?;
+    }
+    let failures = held.into_iter().map(|(origin, id)| {
+        let error = Error::conflict(format!("the source erased every version, but {id} is held here"))
+            .with_help("`romdb erase --all-versions` removes it");
+        ImportEvent::Failed { item: origin.to_owned(), error }
+    });
+    Ok(failures.collect())
+}
+
+/// The history that a bar was made from, or else its series.
+fn origin(leaf: &EraseLeaf) -> &str {
+    match (&leaf.conversation, &leaf.target) {
+        (Some(history), _) => history,
+        (None, Erasure::Series(bar)) => bar.as_str(),
+        (None, _) => "",
+    }
+}

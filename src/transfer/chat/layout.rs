@@ -1,0 +1,230 @@
+//! The ways in which a file holds its JSON objects: in an array, in a wrapped array, or one a line.
+
+use std::io::Read;
+use std::ops::Range;
+
+use serde::de::IgnoredAny;
+
+use super::account::Account;
+use super::json::Json;
+use super::object::Object;
+use super::stream::{Stream, malformed};
+use crate::base::error::{Error, Result};
+
+/// How many lines are looked at to tell whether a file with a damaged beginning has one object a line.
+const SAMPLE_LINES: usize = 16;
+/// How many keys outside the conversations are named.
+const WRAPPER_KEYS: usize = 1000;
+
+/// One object of a file, not yet parsed.
+pub(super) struct Item<'a> {
+    pub(super) bytes: &'a [u8],
+    /// The line of the file on which it begins.
+    pub(super) line: usize,
+}
+
+impl<'a> Item<'a> {
+    pub(super) fn object(&self, account: Option<&'a Account>) -> Result<Object<'a>> {
+        let text = str::from_utf8(self.bytes).map_err(|error| {
+            let line = self.line + memchr::memchr_iter(b'\n', &self.bytes[..error.valid_up_to()]).count();
+            Error::invalid(format!("line {line} is not valid UTF-8")).with_help("save the file as UTF-8")
+        })?;
+        Object::parse(text.trim_ascii_end(), account).map_err(|error| match error.is_eof() {
+            true => Error::invalid(format!("the JSON on line {} is cut short", self.line)),
+            false if self.bytes.contains(&0) => Error::invalid(format!("the JSON on line {} has NUL bytes", self.line)),
+            false => malformed(&error, self.line),
+        })
+    }
+}
+
+enum State {
+    /// Inside an array, which is the `conversations` of an object if it is wrapped.
+    Array {
+        wrapped: bool,
+        started: bool,
+    },
+    /// Objects that each take several lines, or lines that end in CR alone.
+    Documents,
+    Lines,
+    Done,
+}
+
+/// The objects of a file.
+pub(super) struct Items<R> {
+    stream: Stream<R>,
+    state: State,
+    /// Why the file is not one document, where that is the reason to read it by lines.
+    pub(super) document_fault: Option<Error>,
+    /// The number of a last line that was dropped as an interrupted write.
+    pub(super) interrupted_line: Option<usize>,
+    /// The keys of the object around the list of conversations.
+    pub(super) wrapper_keys: Vec<String>,
+    /// Where the last object is, and whether it is to be given once more.
+    last: Range<usize>,
+    is_put_back: bool,
+}
+
+impl<R: Read> Items<R> {
+    /// For a file that begins with `[` or `{`.
+    pub(super) fn new(mut stream: Stream<R>) -> Result<Self> {
+        let (mut document_fault, mut wrapper_keys) = (None, Vec::new());
+        let state = if stream.eat(b'[')? {
+            State::Array { wrapped: false, started: false }
+        } else if enter_wrapper(&mut stream, &mut wrapper_keys).or_else(|error| unless_malformed(error, false))? {
+            State::Array { wrapped: true, started: false }
+        } else {
+            stream.back_to(0);
+            wrapper_keys.clear();
+            let state = match stream.value() {
+                Ok(first) => {
+                    let gap = stream.white_space()?;
+                    let ends_in_cr = gap.contains(&b'\r') && !gap.contains(&b'\n');
+                    let is_lines = !stream.bytes(first).contains(&b'\n') && !ends_in_cr;
+                    if is_lines { State::Lines } else { State::Documents }
+                }
+                Err(error) => unless_malformed(document_fault.insert(error).clone(), State::Lines)?,
+            };
+            stream.back_to(0);
+            state
+        };
+        Ok(Self { state, document_fault, wrapper_keys, ..Self::lines(stream) })
+    }
+
+    /// For a file that has one object a line.
+    pub(super) fn lines(stream: Stream<R>) -> Self {
+        let (document_fault, interrupted_line, wrapper_keys, last, is_put_back) = Default::default();
+        Self { stream, state: State::Lines, document_fault, interrupted_line, wrapper_keys, last, is_put_back }
+    }
+
+    /// Whether it is one document that is broken, so that a line of it that happens to parse is no message.
+    pub(super) fn is_broken_document(&self) -> bool {
+        let Sample { lines, objects } = sample(self.stream.held());
+        self.document_fault.is_some() && objects == 0 && lines > 2
+    }
+
+    /// Makes [`next`](Self::next) give the last object again.
+    pub(super) fn put_back(&mut self) {
+        self.is_put_back = true;
+    }
+
+    /// Frees the memory that the last object took, if that is much.
+    pub(super) fn forget_last(&mut self) {
+        self.stream.shrink();
+    }
+
+    /// The next object. After an error there is no way to find another.
+    pub(super) fn next(&mut self) -> Result<Option<Item<'_>>> {
+        if !std::mem::take(&mut self.is_put_back) {
+            let Some(range) = self.advance()? else { return Ok(None) };
+            self.last = range;
+        }
+        let (bytes, line) = (self.stream.bytes(self.last.clone()), self.stream.line_number());
+        // Files joined end to end have a byte order mark at each joint.
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let unended = matches!(self.state, State::Lines) && !bytes.ends_with(b"\n");
+        // A last line that merely stops short may still be being written. Any other fault in it is damage.
+        if unended && serde_json::from_slice::<IgnoredAny>(bytes).is_err_and(|error| error.is_eof()) {
+            self.interrupted_line = Some(line);
+            return Ok(None);
+        }
+        Ok(Some(Item { bytes, line }))
+    }
+
+    fn advance(&mut self) -> Result<Option<Range<usize>>> {
+        let stream = &mut self.stream;
+        match &mut self.state {
+            State::Array { wrapped, .. } if stream.eat(b']')? => {
+                if *wrapped {
+                    leave_wrapper(stream, &mut self.wrapper_keys)?;
+                }
+                stream.expect_end()?;
+                self.state = State::Done;
+            }
+            State::Array { started: true, .. } => stream.expect(b',')?,
+            State::Array { started, .. } => *started = true,
+            _ if stream.peek()?.is_none() => self.state = State::Done,
+            _ => {}
+        }
+        stream.peek()?;
+        stream.release();
+        match self.state {
+            State::Done => Ok(None),
+            State::Lines => stream.line().map(Some),
+            State::Array { .. } | State::Documents => stream.value().map(Some),
+        }
+    }
+}
+
+struct Sample {
+    lines: usize,
+    /// Those that look like a whole object, with no indent.
+    objects: usize,
+}
+
+fn sample(head: &[u8]) -> Sample {
+    let lines = head.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let lines: Vec<_> = lines.take(SAMPLE_LINES).collect();
+    let is_whole = |line: &[u8]| line.trim_ascii_end().ends_with(b"}") || !line.ends_with(b"\n");
+    Sample { lines: lines.len(), objects: lines.iter().filter(|line| line.starts_with(b"{") && is_whole(line)).count() }
+}
+
+/// Whether a file that does not begin with `{` has one object a line all the same, after a damaged beginning.
+pub(super) fn has_damaged_beginning(stream: &mut Stream<impl Read>) -> Result<bool> {
+    if stream.peek()? == Some(b'[') {
+        // The first line of a list stops short of its end, or is the whole file.
+        let Some(end) = memchr::memchr(b'\n', stream.held()) else { return Ok(false) };
+        if serde_json::from_slice::<IgnoredAny>(&stream.held()[..end]).err().is_none_or(|error| error.is_eof()) {
+            return Ok(false);
+        }
+    }
+    stream.line()?;
+    stream.peek()?;
+    stream.back_to(0);
+    let Sample { lines, objects } = sample(stream.held());
+    Ok(objects > 0 && 2 * objects >= lines)
+}
+
+/// Passes over the value of a key that is not the list of conversations, and notes the key unless the value is empty.
+fn pass_member(stream: &mut Stream<impl Read>, key: Range<usize>, keys: &mut Vec<String>) -> Result<()> {
+    let value = stream.value()?;
+    if !matches!(stream.bytes(value), b"null" | b"[]" | b"{}" | b"\"\"") && keys.len() < WRAPPER_KEYS {
+        keys.push(format!("{:.80}", String::from_utf8_lossy(stream.bytes(key)).trim_matches('"')));
+    }
+    Ok(())
+}
+
+fn unless_malformed<T>(error: Error, otherwise: T) -> Result<T> {
+    if error.kind() == crate::ErrorKind::Invalid { Ok(otherwise) } else { Err(error) }
+}
+
+/// Moves into the list of `{"conversations": [...]}`, unless that is ShareGPT's list of turns.
+fn enter_wrapper(stream: &mut Stream<impl Read>, keys: &mut Vec<String>) -> Result<bool> {
+    let mut separator = b'{';
+    while stream.eat(separator)? {
+        let key = stream.value()?;
+        let is_list_key = stream.bytes(key.clone()) == br#""conversations""#;
+        stream.expect(b':')?;
+        if is_list_key && stream.eat(b'[')? {
+            let first = stream.value()?;
+            let item = str::from_utf8(stream.bytes(first.clone())).ok().and_then(Json::parse).map(Json::members);
+            if item.is_some_and(|item| ["from", "value", "role"].iter().any(|key| item.has_key(key))) {
+                return Ok(false);
+            }
+            stream.back_to(first.start);
+            return Ok(true);
+        }
+        pass_member(stream, key, keys)?;
+        separator = b',';
+    }
+    Ok(false)
+}
+
+fn leave_wrapper(stream: &mut Stream<impl Read>, keys: &mut Vec<String>) -> Result<()> {
+    while stream.eat(b',')? {
+        stream.release();
+        let key = stream.value()?;
+        stream.expect(b':')?;
+        pass_member(stream, key, keys)?;
+    }
+    stream.expect(b'}')
+}

@@ -1,0 +1,95 @@
+//! What an import tells its caller.
+
+use crate::archive::Saved;
+use crate::base::error::Error;
+
+/// Something that happened during an import. Items are reported in order, each once its outcome is durable.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ImportEvent {
+    /// An item is in the archive, now or since earlier.
+    #[non_exhaustive]
+    Saved {
+        /// The ROM that holds it.
+        saved: Saved,
+        /// What the source has and the ROM does not.
+        dropped: Dropped,
+    },
+    /// An item was left out for a harmless reason: it is empty, erased or not a ROM.
+    #[non_exhaustive]
+    Skipped {
+        /// The file, conversation or ROM.
+        item: String,
+        /// Why it was left out.
+        reason: String,
+    },
+    /// An item was refused or could not be read. The others are not affected.
+    #[non_exhaustive]
+    Failed {
+        /// The file, conversation or ROM.
+        item: String,
+        /// The cause.
+        error: Error,
+    },
+    /// Something that people should know, such as a default that stood in for missing timestamps.
+    Note(String),
+    /// How much of the source has been read: bytes of an export, or ROMs of a tree or an archive.
+    #[non_exhaustive]
+    Progress {
+        /// The amount so far.
+        done: u64,
+        /// The whole, where that is known.
+        total: Option<u64>,
+    },
+}
+
+/// What a conversation's history does not keep. Whoever needs these must keep the export.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// Branches other than the visible one: edited prompts, regenerated answers and undone turns.
+    pub branches: u64,
+    /// Images and attachments. The history has their names, and any text that the export extracted from them.
+    pub files: u64,
+    /// Lines, blocks and keys of which the history has only a `[not shown: …]` marker.
+    pub not_shown: u64,
+}
+
+impl Dropped {
+    pub(super) fn add(&mut self, other: Self) {
+        self.branches += other.branches;
+        self.files += other.files;
+        self.not_shown += other.not_shown;
+    }
+}
+
+/// The totals of an import.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[must_use = "an import succeeds even if some items failed"]
+#[non_exhaustive]
+pub struct ImportSummary {
+    /// ROMs that are new.
+    pub created: u64,
+    /// ROMs that were already there.
+    pub unchanged: u64,
+    /// Items left out for a harmless reason.
+    pub skipped: u64,
+    /// Items that were refused or could not be read.
+    pub failed: u64,
+    /// What the saved conversations do not keep.
+    pub dropped: Dropped,
+}
+
+impl ImportSummary {
+    pub(super) fn count(&mut self, event: &ImportEvent) {
+        match event {
+            ImportEvent::Saved { saved, dropped } => {
+                *(if saved.created() { &mut self.created } else { &mut self.unchanged }) += 1;
+                self.dropped.add(*dropped);
+            }
+            ImportEvent::Skipped { .. } => self.skipped += 1,
+            ImportEvent::Failed { .. } => self.failed += 1,
+            ImportEvent::Note(_) | ImportEvent::Progress { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Decoding the body of a call, so that its documents reach the operation as they were written.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use wip_http::{CallOperationMetadata, CodecError};
+use wip_protocol::{InterfaceDescriptor, Value};
+
+use super::worldspace::wire_limits;
+use super::written::{Members, is_string};
+use crate::base::error::{Error, Result};
+
+/// The arguments that may be large, and are strings.
+const TEXTS: [&str; 4] = ["plan", "content", "decision", "prompt"];
+/// The arguments that may be large, and are an object or the text of one.
+const VALUES: [&str; 2] = ["input", "result"];
+
+/// A call's body, in two parts.
+pub(super) struct Call {
+    /// The body with an empty string in place of each document, for `wip-http` to check and decode.
+    outline: Box<RawValue>,
+    /// The text of each large argument, by name.
+    documents: Vec<(&'static str, String)>,
+}
+
+impl Call {
+    pub(super) fn read(body: &[u8]) -> Result<Self> {
+        let (mut request, mut documents) = (Members::of("the request", body)?, Vec::new());
+        let outlined;
+        if let Some(arguments) = request.get("arguments") {
+            let mut arguments = Members::of("`arguments`", arguments.get().as_bytes())?;
+            let empty = RawValue::from_string("\"\"".into()).expect("an empty string is JSON");
+            for name in TEXTS.into_iter().chain(VALUES) {
+                let text = match arguments.get(name) {
+                    Some(string) if is_string(string) => serde_json::from_str(string.get()).map_err(|_| {
+                        Error::invalid(format!("`{name}` has half of a surrogate pair, which is not a character"))
+                    })?,
+                    Some(value) if VALUES.contains(&name) => value.get().to_owned(),
+                    _ => continue,
+                };
+                documents.push((name, text));
+                arguments.set(name, &empty);
+            }
+            outlined = arguments.to_small_json("`arguments`, apart from a value or a document in a string,")?;
+            request.set("arguments", &outlined);
+        }
+        Ok(Self { outline: request.to_small_json("the request, apart from its documents,")?, documents })
+    }
+
+    /// What is called, and on which object.
+    pub(super) fn metadata(&self) -> Result<CallOperationMetadata, CodecError> {
+        wip_http::decode_call_operation_metadata(self.outline.get().as_bytes(), wire_limits())
+    }
+
+    /// The arguments, checked against the operation's parameters.
+    pub(super) fn into_arguments(self, interface: &InterfaceDescriptor) -> Result<BTreeMap<String, Value>, CodecError> {
+        let outline = self.outline.get().as_bytes();
+        let mut arguments = wip_http::decode_call_operation_request(outline, interface, wire_limits())?.arguments;
+        arguments.extend(self.documents.into_iter().map(|(name, text)| (name.to_owned(), Value::String(text))));
+        Ok(arguments)
+    }
+}

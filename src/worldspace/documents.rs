@@ -1,0 +1,79 @@
+//! The limits on a pipeline value, a decision and a history that keep a request's memory in proportion to its size.
+
+use wip_interface::{CodecError, TypeDeclaration, TypeExpr, WipType};
+
+use super::written::{Members, count_members};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::format::record::Decision;
+
+/// The most keys in a value that a request brings. Each costs some hundred bytes, however short it is.
+const MOST_KEYS: usize = 10_000;
+
+/// An argument of WIP's type `json` that is an object or the text of one. Either arrives as its text.
+pub struct ValueText(String);
+
+impl ValueText {
+    /// Reads it with `parse`, and names the `argument` in any error.
+    pub fn read<T>(self, argument: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+        let json = without_mark(&self.0);
+        require_few_keys(json).and_then(|()| parse(json)).map_err(|error| error.with_context(argument))
+    }
+}
+
+impl WipType for ValueText {
+    fn type_expr() -> TypeExpr {
+        TypeExpr::Json
+    }
+
+    fn collect_declarations(_: &mut Vec<TypeDeclaration>) {}
+
+    fn encode(self) -> Result<wip_protocol::Value, CodecError> {
+        self.0.encode()
+    }
+
+    fn decode(value: wip_protocol::Value) -> Result<Self, CodecError> {
+        String::decode(value).map(Self)
+    }
+}
+
+/// Reads a decision, of which only the `input` may be large.
+pub fn decision(text: String) -> Result<Decision> {
+    let json = without_mark(&text);
+    let check = || {
+        let mut decision = Members::of("the decision", json)?;
+        if let Some(details) = decision.remove("details") {
+            let mut details = Members::of("its `details`", details.get().as_bytes())?;
+            details.remove("input").map(|input| require_few_keys(input.get().as_bytes())).transpose()?;
+            details.to_small_json("the decision, apart from its input,")?;
+        }
+        decision.to_small_json("the decision, apart from its input,").map(drop)
+    };
+    check().map_err(|error| error.with_context("not a decision that can be submitted"))?;
+    Decision::from_json(json)
+}
+
+/// Refuses signed Markdown whose front matter is long. A YAML parser takes up to 200 times the size of its text.
+pub fn require_short_front_matter(history: &str) -> Result<()> {
+    let markdown = without_mark(history);
+    let Some(head) = markdown.get(..limits::NOTE_BYTES).filter(|head| head.starts_with(b"---")) else { return Ok(()) };
+    // The first four characters are no part of the front matter, whatever they are.
+    if ["\n---\n", "\n---\r\n"].iter().any(|fence| memchr::memmem::find(&head[5..], fence.as_bytes()).is_some()) {
+        return Ok(());
+    }
+    Err(Error::limit(format!("the front matter does not end within the limit of {} bytes", limits::NOTE_BYTES))
+        .with_help("save a history with a longer one on the server, with `romdb put`"))
+}
+
+/// The text of a file can begin with a byte order mark.
+fn without_mark(text: &str) -> &[u8] {
+    text.strip_prefix('\u{feff}').unwrap_or(text).as_bytes()
+}
+
+fn require_few_keys(json: &[u8]) -> Result<()> {
+    if count_members("the value", json)? <= MOST_KEYS {
+        return Ok(());
+    }
+    Err(Error::limit(format!("the value is past the limit of {MOST_KEYS} keys"))
+        .with_help("put them in an object under one key, which is kept as its JSON text"))
+}

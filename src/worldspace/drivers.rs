@@ -1,0 +1,81 @@
+//! The threads that drive runs, so that no request has to stay open for one.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use crate::base::error::{Error, Result};
+use crate::base::sync::lock;
+use crate::run::{Pause, Run, RunDriver};
+
+/// Capabilities and deeply nested plans run on these threads, so they get what a main thread has.
+pub(crate) const STACK_BYTES: usize = 8 << 20;
+
+pub struct Drivers {
+    most: usize,
+    pub pause: Pause,
+    /// How many are at work, and the signal that one has ended.
+    active: Arc<(Mutex<usize>, Condvar)>,
+}
+
+/// The right to drive one run.
+pub struct Seat(Arc<(Mutex<usize>, Condvar)>);
+
+impl Drivers {
+    pub fn new(most: usize) -> Self {
+        Self { most, pause: Pause::new(), active: Arc::default() }
+    }
+
+    /// Takes a seat. This comes before a run's start is committed, so that a refusal leaves nothing behind.
+    pub fn seat(&self) -> Result<Seat> {
+        let mut active = lock(&self.active.0);
+        if self.pause.is_requested() {
+            return Err(Error::busy("the server is shutting down"));
+        }
+        if *active >= self.most {
+            return Err(Error::busy(format!("the server is driving {} runs, which is its limit", self.most))
+                .with_help("try again when one has stopped"));
+        }
+        *active += 1;
+        Ok(Seat(self.active.clone()))
+    }
+
+    /// Pauses every run, and waits until each has finished its current call.
+    pub fn stop(&self) {
+        self.pause.request();
+        drop(
+            self.active
+                .1
+                .wait_while(lock(&self.active.0), |active| *active > 0)
+                .unwrap_or_else(PoisonError::into_inner),
+        );
+    }
+}
+
+impl Seat {
+    /// Drives the run on a thread of its own, and gives it if it stops within `wait`.
+    pub fn drive(self, driver: RunDriver, wait: Duration) -> Result<Option<Run>> {
+        if !driver.will_advance() {
+            return driver.drive().map(Some);
+        }
+        let (sender, receiver) = mpsc::channel();
+        let work = move || {
+            let (run, stopped) = (driver.id().clone(), driver.drive());
+            match &stopped {
+                Ok(stopped) => tracing::info!(%run, status = %stopped.status(), "a run stopped"),
+                Err(error) => tracing::error!(%run, ?error, "a run could not be recorded"),
+            }
+            drop(self);
+            _ = sender.send(stopped);
+        };
+        let thread = std::thread::Builder::new().name("romdb-run".into()).stack_size(STACK_BYTES).spawn(work);
+        thread.map_err(|error| Error::io("cannot start a thread", error))?;
+        receiver.recv_timeout(wait).ok().transpose()
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        *lock(&self.0.0) -= 1;
+        self.0.1.notify_all();
+    }
+}

@@ -1,0 +1,277 @@
+//! Keeping what is being read in parts or pages, so that it is loaded and checked once and not for each of them.
+//!
+//! Only work is saved. Rights, trust and erasure are asked of the ledger at every request.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::archive::{Reader, Rom, RomInfo};
+use crate::base::digest::Digest;
+use crate::base::error::Result;
+use crate::base::id::{RomId, RunId};
+use crate::base::limits;
+use crate::base::sync::lock;
+use crate::format::history::Turn;
+use crate::replay::DumpObject;
+use crate::run::RunLog;
+use crate::transfer::Lines;
+
+const MOST_BYTES: usize = 2 * limits::ROM_BYTES;
+const MOST_ITEMS: usize = 1024;
+/// What nobody came back for within this time is dropped.
+const LIFE: Duration = Duration::from_secs(300);
+/// About what a log holds for each entry, and for its program and values.
+const LOG_ENTRY_BYTES: usize = 32;
+const LOG_BYTES: usize = 16 << 20;
+
+/// What was kept, the most recently used first.
+#[derive(Default)]
+pub struct Kept(Mutex<VecDeque<Item>>);
+
+struct Item {
+    key: Key,
+    value: Arc<dyn Any + Send + Sync>,
+    bytes: usize,
+    used_at: Instant,
+}
+
+/// Names all that a kept value depends on.
+#[derive(Clone, PartialEq)]
+enum Key {
+    Bytes(Digest),
+    /// The ledger index of a history's leaf, which says where its turns end.
+    Turns(u64),
+    /// The leaf hash of a run's last segment, and the [`Reader::keys_changed_at`] under which all were trusted.
+    Log(Digest, Option<u64>),
+    /// The digest, and the [`Reader::keys_changed_at`] under which its dump and run were trusted.
+    DumpObject(Digest, Option<u64>),
+    /// The line that a page of a search ended at.
+    Search(RomId, Digest, u64),
+}
+
+/// Something that a request reads a part of. It stays kept only if the request says that there is more to read.
+pub struct Lease<T> {
+    key: Key,
+    value: Arc<T>,
+    bytes: usize,
+}
+
+/// A history's messages.
+pub struct Turns {
+    pub turns: Vec<Turn>,
+    pub are_inferred: bool,
+}
+
+impl Kept {
+    /// A ROM with the bytes of `id`.
+    pub fn rom(&self, reader: &Reader, id: &RomId) -> Result<Lease<Rom>> {
+        let info = reader.info(id)?;
+        self.lease(Key::Bytes(info.digest()), info.is_erased(), || reader.load(id), |rom| rom.bytes().len())
+    }
+
+    pub fn turns(&self, reader: &Reader, id: &RomId) -> Result<Lease<Turns>> {
+        let info = reader.info(id)?;
+        let load = || {
+            let history = reader.load_history(id)?;
+            Ok(Turns { turns: history.turns()?, are_inferred: history.turns_are_inferred() })
+        };
+        self.lease(Key::Turns(info.index()), info.is_erased(), load, |_| info.size() as usize)
+    }
+
+    pub fn log(&self, reader: &Reader, run: &RunId) -> Result<Lease<RunLog>> {
+        let (keys, last) = (reader.keys_changed_at()?, reader.newest_segment(run)?);
+        let is_gone = last.erased || reader.link_run(&reader.numbered_segment(run, 0)?).is_err();
+        let weigh = |log: &RunLog| LOG_BYTES + LOG_ENTRY_BYTES * log.hash().count() as usize;
+        self.lease(Key::Log(last.hash, keys), is_gone, || reader.run_log(run), weigh)
+    }
+
+    /// The lines of a ROM that is trusted and not erased, from `line` or earlier.
+    pub fn lines(&self, reader: &Reader, rom: &RomInfo, line: u64) -> Result<Lines> {
+        let key = Key::Search(rom.id().clone(), rom.digest(), line);
+        match self.remove(&key).and_then(|lines| lines.downcast_ref::<Lines>().cloned()) {
+            Some(lines) => Ok(lines),
+            None => Ok(Lines::new(rom, reader.read(rom.id())?)),
+        }
+    }
+
+    /// Keeps `lines`, which have not gone past `line`, for the page that follows that line.
+    pub fn keep_lines(&self, rom: &RomInfo, line: u64, lines: Lines) {
+        self.insert(Key::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), rom.size() as usize);
+    }
+
+    /// What a dump refers to by `digest`, among the runs that `may_read` accepts.
+    pub fn dump_object(
+        &self,
+        reader: &Reader,
+        digest: Digest,
+        may_read: impl Fn(&RunId) -> Result<bool>,
+    ) -> Result<Lease<DumpObject>> {
+        let key = Key::DumpObject(digest, reader.keys_changed_at()?);
+        let still_holds = |object: Arc<DumpObject>| -> Result<bool> {
+            Ok(may_read(object.run())?
+                && !reader.is_run_erased(object.run())?
+                && !reader.info(object.dump())?.is_erased())
+        };
+        let holds = self.get(&key).map_or(Ok(false), still_holds)?;
+        self.lease(key, !holds, || reader.dump_object(digest, &may_read), |object| object.bytes().len())
+    }
+
+    /// Keeps a leased value if there is more of it to read, and otherwise drops it.
+    pub fn keep_if<T: Any + Send + Sync>(&self, lease: &Lease<T>, has_more: bool) {
+        match has_more {
+            true => self.insert(lease.key.clone(), lease.value.clone(), lease.bytes),
+            false => drop(self.remove(&lease.key)),
+        }
+    }
+
+    /// Drops what has not been used for long.
+    pub fn sweep(&self) {
+        let mut items = lock(&self.0);
+        while items.pop_back_if(|item| item.used_at.elapsed() > LIFE).is_some() {}
+    }
+
+    /// What `is_gone` from the archive is loaded anyway, for the error that says why.
+    fn lease<T: Any + Send + Sync>(
+        &self,
+        key: Key,
+        is_gone: bool,
+        load: impl FnOnce() -> Result<T>,
+        weigh: impl FnOnce(&T) -> usize,
+    ) -> Result<Lease<T>> {
+        if is_gone {
+            self.remove(&key);
+        }
+        let value = self.get(&key).map_or_else(|| load().map(Arc::new), Ok)?;
+        Ok(Lease { key, bytes: weigh(&value), value })
+    }
+
+    fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {
+        lock(&self.0).iter().find(|item| item.key == *key)?.value.clone().downcast().ok()
+    }
+
+    fn insert(&self, key: Key, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
+        let mut items = lock(&self.0);
+        items.retain(|item| item.key != key);
+        let (mut count, mut total) = (1, bytes);
+        items.retain(|item| {
+            (count, total) = (count + 1, total + item.bytes);
+            count <= MOST_ITEMS && total <= MOST_BYTES
+        });
+        items.push_front(Item { key, value, bytes, used_at: Instant::now() });
+    }
+
+    fn remove(&self, key: &Key) -> Option<Arc<dyn Any + Send + Sync>> {
+        let mut items = lock(&self.0);
+        let position = items.iter().position(|item| item.key == *key)?;
+        items.remove(position).map(|item| item.value)
+    }
+}
+
+impl<T> std::ops::Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl Reader {
+    /// Where the list of keys last changed. What was trusted stays so while this stays the same.
+    pub(super) fn keys_changed_at(&self) -> Result<Option<u64>> {
+        self.with_ledger(|ledger| Ok(ledger.head.keys_at))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Archive, EraseOptions, ErrorKind, History, HistoryOptions, Host, OpenOptions, Role, Timestamp};
+
+    fn id(text: &str) -> RomId {
+        text.parse().unwrap()
+    }
+
+    /// An archive, a handle on it with the key `stolen`, and the index from which that key signs.
+    fn archive(folder: &tempfile::TempDir) -> (Archive, Archive, u64) {
+        let key = crate::Key::generate().unwrap();
+        let archive = Archive::create(folder.path().join("a.romdb"), crate::Key::generate().unwrap()).unwrap();
+        archive.add_key("stolen", key.public_key(), &[Role::Write]).unwrap();
+        let thief = OpenOptions::new().trust(archive.verifier_key().clone()).open(archive.path(), key).unwrap();
+        let since = archive.checkpoint().unwrap().size();
+        (archive, thief, since)
+    }
+
+    impl Kept {
+        fn kept<T: Any + Send + Sync>(&self, lease: Result<Lease<T>>) -> Arc<T> {
+            let lease = lease.unwrap();
+            self.keep_if(&lease, true);
+            lease.value
+        }
+    }
+
+    #[test]
+    fn roms_that_are_read_by_turns_are_each_loaded_once_and_still_refused_when_distrusted_or_erased() {
+        let (folder, cache) = (tempfile::tempdir().unwrap(), Kept::default());
+        let (archive, thief, since) = archive(&folder);
+        let [own, stolen] = ["material://t/own", "material://t/stolen"].map(id);
+        archive.save_material(&own, "one").unwrap();
+        thief.save_material(&stolen, "two").unwrap();
+        drop(thief);
+
+        let first = [&own, &stolen].map(|id| cache.kept(cache.rom(&archive, id)));
+        assert!(Arc::ptr_eq(&first[0], &cache.kept(cache.rom(&archive, &own))));
+        assert!(Arc::ptr_eq(&first[1], &cache.kept(cache.rom(&archive, &stolen))));
+        cache.keep_if(&cache.rom(&archive, &stolen).unwrap(), false);
+        assert_eq!(Arc::strong_count(&first[1]), 1);
+
+        cache.kept(cache.rom(&archive, &stolen));
+        archive.revoke_key_since("stolen", since).unwrap();
+        assert_eq!(cache.rom(&archive, &stolen).err().unwrap().kind(), ErrorKind::Untrusted);
+        archive.erase([own.clone()], &EraseOptions::new("asked to")).unwrap();
+        assert_eq!(cache.rom(&archive, &own).err().unwrap().kind(), ErrorKind::Erased);
+        assert_eq!(Arc::strong_count(&first[0]), 1);
+    }
+
+    #[test]
+    fn a_history_is_split_once_until_it_is_erased() {
+        let (folder, cache, chat) = (tempfile::tempdir().unwrap(), Kept::default(), id("history://t/chat"));
+        let (archive, _, _) = archive(&folder);
+        let turns = [Turn::new("user", "Hello", Timestamp::UNIX_EPOCH)];
+        archive.save_history(History::from_turns(&chat, &turns, &HistoryOptions::new()).unwrap()).unwrap();
+        assert!(Arc::ptr_eq(&cache.kept(cache.turns(&archive, &chat)), &cache.kept(cache.turns(&archive, &chat))));
+        archive.erase([chat.clone()], &EraseOptions::new("asked to")).unwrap();
+        assert_eq!(cache.turns(&archive, &chat).err().unwrap().kind(), ErrorKind::Erased);
+    }
+
+    #[test]
+    fn a_log_is_rebuilt_only_when_its_run_goes_on_or_a_key_is_revoked() {
+        let (folder, cache, plan) = (tempfile::tempdir().unwrap(), Kept::default(), id("dsl://t/gates"));
+        let (archive, thief, since) = archive(&folder);
+        let gate = r#"{"type": "Suspend", "reason": "review"}"#;
+        let host = Host::new(&archive);
+        host.save_plan(&plan, format!(r#"{{"type": "Pipeline", "steps": [{gate}, {gate}]}}"#)).unwrap();
+        let run = host.run(&plan).start().unwrap();
+        let log = || cache.log(&archive, run.id());
+        let first = cache.kept(log());
+        assert!(Arc::ptr_eq(&first, &cache.kept(log())));
+
+        // The stolen key signs neither the first segment nor the last.
+        archive.approve(run.gate().unwrap(), "fine").unwrap();
+        let resumed = Host::new(&thief).resume(run.id()).unwrap();
+        archive.approve(resumed.gate().unwrap(), "fine").unwrap();
+        assert!(cache.kept(log()).hash().count() > first.hash().count());
+        archive.revoke_key_since("stolen", since).unwrap();
+        assert_eq!(log().err().unwrap().kind(), ErrorKind::Untrusted);
+    }
+
+    #[test]
+    fn the_least_recently_used_makes_room() {
+        let cache = Kept::default();
+        for index in [1, 2, 1, 3] {
+            cache.insert(Key::Turns(index), Arc::new(()), limits::ROM_BYTES);
+        }
+        assert_eq!([1, 2, 3].map(|index| cache.remove(&Key::Turns(index)).is_some()), [true, false, true]);
+    }
+}

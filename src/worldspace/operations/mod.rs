@@ -1,0 +1,160 @@
+//! The interfaces: which objects have each one, and what a subject needs to call it.
+//!
+//! The doc comments of the interfaces and their types are published, and are all that an agent gets to read.
+
+mod collections;
+mod control;
+mod ledger;
+mod proposals;
+mod roms;
+mod runs;
+
+use wip_host::{
+    InterfaceImplementation, InterfaceObservation, InterfaceRegistry, PublicationError, PublishedObject, Scope,
+    ScopeObservation, WipObject,
+};
+use wip_protocol::{InterfaceReference, ProtocolError};
+
+use super::tree::{Node, path_of};
+use super::view::View;
+use super::{Right, Subject};
+use crate::archive::RomInfo;
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomKind, RunId};
+
+pub use ledger::Verification;
+
+/// The interface that holds every operation which takes a person's judgement.
+pub(crate) const APPROVAL: &str = "approval";
+
+/// An object, as one request finds it. It implements every interface; [`Interfaces`] says which it exposes.
+pub struct Target {
+    pub(super) view: View,
+    pub(super) path: String,
+    pub(super) description: String,
+    pub(super) reference: Option<String>,
+    node: Node,
+}
+
+impl Target {
+    pub(super) fn new(view: &View, path: &str, node: Node) -> Self {
+        let (description, reference) = (node.description(), node.reference());
+        Self { view: view.clone(), path: path.to_owned(), description, reference, node }
+    }
+
+    fn rom(&self) -> Result<&RomInfo> {
+        match &self.node {
+            Node::Rom(rom) => Ok(rom),
+            Node::DumpObject(object) => {
+                let dump = object.as_ref().map_err(Error::clone)?.dump();
+                Err(Error::invalid(format!("this is no ROM of its own, but something that {dump} refers to"))
+                    .with_help(format!("`read` gives its bytes; for the rest, ask {}", path_of(dump))))
+            }
+            _ => Err(Error::invalid("this object is not a ROM")),
+        }
+    }
+
+    fn run_id(&self) -> Result<&RunId> {
+        if let Node::Run(run) = &self.node { Ok(run) } else { Err(Error::invalid("this object is not a run")) }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Need {
+    Nothing,
+    Right(Right),
+    /// `read` in every namespace.
+    Everything,
+}
+
+type Published = PublishedObject<Target>;
+
+struct Interface {
+    name: &'static str,
+    need: Need,
+    is_on: fn(&Node) -> bool,
+    expose: Box<dyn Fn(Published) -> Result<Published, PublicationError> + Send + Sync>,
+}
+
+/// Every interface. All have the root as their scope, so that a client fetches each one once.
+pub struct Interfaces {
+    registry: InterfaceRegistry,
+    root: ScopeObservation,
+    all: Vec<Interface>,
+}
+
+impl Interfaces {
+    pub fn new() -> Result<Self> {
+        struct Root;
+
+        impl WipObject for Root {
+            fn name(&self) -> &str {
+                ""
+            }
+        }
+
+        let root = ScopeObservation::new(&Scope::new("/").map_err(misdeclared)?, &Root);
+        let mut it = Self { registry: InterfaceRegistry::new(), root, all: Vec::new() };
+        let [read, propose, run, approve] = [Right::Read, Right::Propose, Right::Run, Right::Approve].map(Need::Right);
+        it.add("archive", ledger::ArchiveDefinition, Need::Nothing, |node| matches!(node, Node::Root))?;
+        it.add("collection", collections::CollectionDefinition, read, |node| {
+            matches!(node, Node::Roms | Node::Kind(_) | Node::Namespace(..))
+        })?;
+        it.add(
+            "kind",
+            collections::KindDefinition,
+            read,
+            |node| matches!(node, Node::Kind(kind) if *kind != RomKind::Dump),
+        )?;
+        it.add("plans", proposals::PlansDefinition, propose, |node| matches!(node, Node::Kind(RomKind::Plan)))?;
+        it.add("histories", proposals::HistoriesDefinition, propose, |node| {
+            matches!(node, Node::Kind(RomKind::History))
+        })?;
+        it.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
+        it.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;
+        it.add("history", roms::HistoryDefinition, read, |node| node.is_rom(RomKind::History))?;
+        it.add("dump", roms::DumpDefinition, read, |node| node.is_rom(RomKind::Dump))?;
+        it.add("launch", control::LaunchDefinition, run, |node| node.is_rom(RomKind::Plan))?;
+        it.add("runs", runs::RunsDefinition, read, |node| matches!(node, Node::Runs))?;
+        it.add("run", runs::RunDefinition, read, |node| matches!(node, Node::Run(_)))?;
+        it.add("control", control::ControlDefinition, run, |node| matches!(node, Node::Run(_)))?;
+        it.add(APPROVAL, control::ApprovalDefinition, approve, |node| matches!(node, Node::Run(_)))?;
+        it.add("ledger", ledger::LedgerDefinition, read, |node| matches!(node, Node::Ledger))?;
+        it.add("audit", ledger::AuditDefinition, Need::Everything, |node| matches!(node, Node::Ledger))?;
+        Ok(it)
+    }
+
+    fn add<D>(&mut self, name: &'static str, definition: D, need: Need, is_on: fn(&Node) -> bool) -> Result<()>
+    where
+        D: InterfaceImplementation<Target> + 'static,
+    {
+        let registered = self.registry.register(self.root.scope(), name, definition, None).map_err(misdeclared)?;
+        self.all.push(Interface { name, need, is_on, expose: Box::new(move |object| object.expose(&registered)) });
+        Ok(())
+    }
+
+    /// The object with every interface of its kind, whoever may call them.
+    pub fn publish(&self, target: Target) -> Result<Published> {
+        let exposed: Vec<_> = self.all.iter().filter(|interface| (interface.is_on)(&target.node)).collect();
+        let object = PublishedObject::new(target).bind_scope(self.root.clone());
+        exposed.into_iter().try_fold(object, |object, interface| (interface.expose)(object)).map_err(misdeclared)
+    }
+
+    pub fn fetch(&self, reference: &InterfaceReference) -> Result<InterfaceObservation, ProtocolError> {
+        self.registry.fetch_interface(reference, &self.root)
+    }
+
+    /// What `subject` lacks to call the interface, if anything.
+    pub fn lacking(&self, subject: &Subject, name: &str) -> Option<String> {
+        match self.all.iter().find(|interface| interface.name == name).map(|interface| interface.need) {
+            Some(Need::Nothing) => None,
+            Some(Need::Right(right)) => (!subject.may(right)).then(|| format!("the right `{right}`")),
+            Some(Need::Everything) => (!subject.reads_everything()).then(|| "`read` in every namespace".into()),
+            None => Some("this interface".into()),
+        }
+    }
+}
+
+fn misdeclared(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::invalid("an interface is declared wrongly").with_source(error)
+}

@@ -1,0 +1,259 @@
+//! Reading and proving a ROM, and what a plan, a history and a dump lead to.
+
+use wip_interface::{Bytes, Entry, OperationResult, WipType, interface};
+
+use super::Target;
+use super::runs::RunPage;
+use crate::archive::RomInfo;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
+use crate::format::leaf::Leaf;
+use crate::worldspace::paging::{Row, in_chunks};
+use crate::worldspace::tree::{Node, rom_entry, run_entry};
+use crate::worldspace::values::{Outcome, attempt};
+
+/// The most that one `read` gives.
+const READ_BYTES: usize = limits::REQUEST_BYTES;
+const RUNS_PER_TRANSACTION: usize = 128;
+
+/// Immutable content under a write-once name.
+#[interface]
+pub trait Rom {
+    /// Tells what the signed ledger says about it.
+    fn info(&self) -> OperationResult<Outcome<RomSummary>>;
+
+    /// Gives its exact content, checked against the signed ledger.
+    fn read(
+        &self,
+        /// Fail unless this is its digest or its ROM hash.
+        expect: Option<String>,
+        /// The byte to start from.
+        offset: Option<usize>,
+        /// The most bytes to give, up to 32 MiB.
+        length: Option<usize>,
+    ) -> OperationResult<Outcome<Content>>;
+
+    /// Gives a proof that it is in the archive, which `romdb check-proof` checks with the verifier key alone.
+    fn prove(&self) -> OperationResult<Outcome<String>>;
+}
+
+/// A saved plan.
+#[interface]
+pub trait Plan {
+    /// Lists the plans that it calls itself.
+    fn callees(&self) -> OperationResult<Outcome<Vec<Entry>>>;
+
+    /// Lists its runs, oldest first.
+    fn runs(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RunPage>>;
+}
+
+/// A saved chat history.
+#[interface]
+pub trait History {
+    /// Lists its messages.
+    fn records(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RecordPage>>;
+}
+
+/// A saved replay dump.
+#[interface]
+pub trait Dump {
+    /// Gives the run that it freezes.
+    fn run(&self) -> OperationResult<Outcome<Entry>>;
+
+    /// Gives its bundle, of up to 32 MiB: a zip that `romdb replay` checks with no archive.
+    fn bundle(&self) -> OperationResult<Outcome<Bytes>>;
+}
+
+#[derive(WipType)]
+pub struct RomSummary {
+    entry: Entry,
+    id: String,
+    digest: String,
+    rom_hash: String,
+    size: u64,
+    saved_at: String,
+    /// The subject, on the word of the key `signed_by`.
+    saved_by: String,
+    signed_by: String,
+    erased: bool,
+    trusted: bool,
+}
+
+impl RomSummary {
+    pub fn of(rom: &RomInfo) -> Result<Self> {
+        Ok(Self {
+            entry: rom_entry(rom.id())?,
+            id: rom.id().to_string(),
+            digest: rom.digest().to_string(),
+            rom_hash: rom.rom_hash(),
+            size: rom.size(),
+            saved_at: rom.saved_at().to_string(),
+            saved_by: rom.saved_by().into(),
+            signed_by: rom.signed_by().into(),
+            erased: rom.is_erased(),
+            trusted: rom.is_trusted(),
+        })
+    }
+}
+
+/// The content comes as `text` where it is UTF-8, and otherwise as `bytes`.
+#[derive(WipType)]
+pub struct Content {
+    text: Option<String>,
+    bytes: Option<Bytes>,
+    /// Of the whole ROM.
+    digest: String,
+    size: u64,
+    /// The `offset` of the rest, if there is more.
+    next_offset: Option<usize>,
+}
+
+impl Content {
+    /// Up to `length` bytes of `whole`, from `start`.
+    fn of(whole: &[u8], digest: Digest, start: usize, length: usize) -> Result<Self> {
+        let past_end = || Error::invalid(format!("`offset` is past the end of the {} bytes", whole.len()));
+        let rest = whole.get(start..).ok_or_else(past_end)?;
+        let part = &rest[..length.min(rest.len())];
+        let text = match str::from_utf8(part) {
+            // The length cuts a character in two, which the next read then begins with.
+            Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && part.len() < rest.len() => {
+                str::from_utf8(&part[..cut.valid_up_to()]).ok()
+            }
+            text => text.ok(),
+        };
+        let given = text.map_or(part.len(), str::len);
+        Ok(Self {
+            bytes: text.is_none().then(|| Bytes(part.to_vec())),
+            text: text.map(str::to_owned),
+            digest: digest.to_string(),
+            size: whole.len() as u64,
+            next_offset: (given < rest.len()).then_some(start + given),
+        })
+    }
+}
+
+#[derive(WipType)]
+pub struct RecordPage {
+    items: Vec<Record>,
+    next: Option<String>,
+    /// Whether the messages were found by splitting Markdown at its headings.
+    inferred: bool,
+}
+
+#[derive(WipType)]
+pub struct Record {
+    role: String,
+    content: String,
+    timestamp: String,
+}
+
+impl Rom for Target {
+    fn info(&self) -> OperationResult<Outcome<RomSummary>> {
+        attempt(|| RomSummary::of(self.rom()?))
+    }
+
+    fn read(
+        &self,
+        expect: Option<String>,
+        offset: Option<usize>,
+        length: Option<usize>,
+    ) -> OperationResult<Outcome<Content>> {
+        attempt(|| {
+            let (kept, start, length) = (&self.view.space.kept, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
+            limits::check("`length`", length, READ_BYTES)?;
+            let expected = expect.as_deref().map(str::parse::<Digest>).transpose()?;
+            if let Node::DumpObject(object) = &self.node {
+                let object = object.as_ref().map_err(Error::clone)?;
+                if let Some(other) = expected.filter(|hash| *hash != object.digest()) {
+                    let message = format!("{} is not the expected {other}", object.digest());
+                    return Err(Error::corrupt(message).with_code("HASH_MISMATCH"));
+                }
+                let part = Content::of(object.bytes(), object.digest(), start, length)?;
+                kept.keep_if(object, part.next_offset.is_some());
+                return Ok(part);
+            }
+            let info = self.rom()?;
+            expected.map_or(Ok(()), |hash| info.require_hash(hash))?;
+            let rom = kept.rom(self.view.archive(), info.id())?;
+            Content::of(rom.bytes(), info.digest(), start, length)
+                .inspect(|part| kept.keep_if(&rom, part.next_offset.is_some()))
+        })
+    }
+
+    fn prove(&self) -> OperationResult<Outcome<String>> {
+        attempt(|| Ok(self.view.archive().prove(self.rom()?.id())?.to_string()))
+    }
+}
+
+impl Plan for Target {
+    fn callees(&self) -> OperationResult<Outcome<Vec<Entry>>> {
+        attempt(|| {
+            let plan = self.view.archive().load_plan(self.rom()?.id())?;
+            let shown = plan.callees().into_iter().filter_map(|id| match self.view.rom(&id.into()) {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                found => Some(found.and_then(|_| rom_entry(id))),
+            });
+            shown.collect()
+        })
+    }
+
+    fn runs(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RunPage>> {
+        attempt(|| {
+            let (view, plan) = (&self.view, self.rom()?);
+            // The index is by digest, so it also has the runs that call these bytes or know them by another name.
+            let users = in_chunks(view.position::<u64>(after)?.map(|index| (index, None)), |after| {
+                view.archive().with_ledger(|ledger| {
+                    let from = after.map_or(0, |(index, _)| index.saturating_add(1));
+                    let indexes = ledger.view.runs_using(&plan.digest(), from)?.take(RUNS_PER_TRANSACTION);
+                    let user = |index| match ledger.row(index)?.0.leaf()? {
+                        Leaf::Run(leaf) if leaf.plan.as_ref() == Some(plan.id()) => Ok((index, Some(leaf.run))),
+                        _ => Ok((index, None)),
+                    };
+                    indexes.map(|index| index.and_then(user)).collect()
+                })
+            });
+            let rows = users.map(|user| {
+                let (index, run) = user.map_err(|error| view.veiled(error))?;
+                let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
+                Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
+            });
+            view.page(limit, rows).map(|(items, next)| RunPage { items, next, unreadable: None })
+        })
+    }
+}
+
+impl History for Target {
+    fn records(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RecordPage>> {
+        attempt(|| {
+            let seen = self.view.position(after)?.unwrap_or(0);
+            let history = self.view.space.kept.turns(self.view.archive(), self.rom()?.id())?;
+            let rows = history.turns.iter().enumerate().skip(seen).map(|(index, turn)| {
+                let (role, content, timestamp) =
+                    (turn.role().into(), turn.content().into(), turn.timestamp().to_string());
+                Ok(Row::shown(index + 1, Some(Record { role, content, timestamp })).weighing(turn.content().len()))
+            });
+            let (items, next) = self.view.page(limit, rows)?;
+            self.view.space.kept.keep_if(&history, next.is_some());
+            Ok(RecordPage { items, next, inferred: history.are_inferred })
+        })
+    }
+}
+
+impl Dump for Target {
+    fn run(&self) -> OperationResult<Outcome<Entry>> {
+        attempt(|| run_entry(self.rom()?.leaf.run.as_ref().ok_or_else(|| Error::corrupt("the dump names no run"))?))
+    }
+
+    fn bundle(&self) -> OperationResult<Outcome<Bytes>> {
+        attempt(|| {
+            // Pages of zeros that are never written to cost no memory.
+            let mut zip = std::io::Cursor::new(vec![0; READ_BYTES + 1].into_boxed_slice());
+            let written = self.view.archive().write_bundle(self.rom()?.id(), &mut zip);
+            let length = zip.position() as usize;
+            limits::check("the bundle", length, READ_BYTES)
+                .map_err(|error| error.with_help("write it on the server, with `romdb dump RUN -o FILE`"))?;
+            written.map(|()| Bytes(zip.get_ref()[..length].to_vec()))
+        })
+    }
+}

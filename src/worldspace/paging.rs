@@ -1,0 +1,157 @@
+//! Cutting listings into pages of bounded size and cost.
+
+use std::collections::VecDeque;
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::view::View;
+use crate::base::error::{Error, Result};
+use crate::base::random;
+use crate::base::sync::lock;
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 1000;
+/// A page ends early once it has passed over this many rows, or has taken this long.
+const SCAN_ROWS: usize = 4096;
+const SCAN_TIME: Duration = Duration::from_secs(2);
+/// A page ends early once its items hold this much text.
+const PAGE_BYTES: usize = 8 << 20;
+const KEPT_BOOKMARKS: usize = 4096;
+/// No id or number begins with this.
+const BOOKMARK: char = '~';
+
+/// A place in a listing, and what the subject gets from it.
+pub struct Row<T> {
+    position: String,
+    item: Option<T>,
+    is_hidden: bool,
+    bytes: usize,
+}
+
+impl<T> Row<T> {
+    /// A row that the subject may know of. Without an item it is one that a filter passed over.
+    pub fn shown(position: impl ToString, item: Option<T>) -> Self {
+        Self { position: position.to_string(), item, is_hidden: false, bytes: 0 }
+    }
+
+    pub fn hidden(position: impl ToString) -> Self {
+        Self { is_hidden: true, ..Self::shown(position, None) }
+    }
+
+    /// For an item that can be large.
+    pub fn weighing(self, bytes: usize) -> Self {
+        Self { bytes, ..self }
+    }
+}
+
+/// Random stand-ins for the positions of hidden rows, at which a page had to end.
+#[derive(Default)]
+pub struct Bookmarks(Mutex<VecDeque<(String, String)>>);
+
+impl View {
+    /// The position that a page's `next` stands for.
+    pub fn position<P: FromStr>(&self, after: Option<String>) -> Result<Option<P>> {
+        let Some(after) = after else { return Ok(None) };
+        let position = match after.starts_with(BOOKMARK) {
+            true => lock(&self.space.bookmarks.0).iter().find(|(mark, _)| *mark == after).map(|(_, at)| at.clone()),
+            false => Some(after),
+        };
+        position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
+    }
+
+    /// One page of `rows`, and where the next begins unless they have ended.
+    pub fn page<T>(
+        &self,
+        limit: Option<usize>,
+        rows: impl Iterator<Item = Result<Row<T>>>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let limit = limit.unwrap_or(DEFAULT_LIMIT);
+        if !(1..=MAX_LIMIT).contains(&limit) {
+            return Err(Error::limit(format!("`limit` must be from 1 to {MAX_LIMIT}")));
+        }
+        let end = Instant::now() + self.patience(SCAN_TIME);
+        let (mut items, mut last, mut passed, mut bytes) = (Vec::new(), None, 0, 0);
+        for row in rows {
+            let is_full = items.len() == limit || bytes >= PAGE_BYTES;
+            let row = match row {
+                Ok(Row { item: Some(_), .. }) | Err(_) if is_full => return Ok((items, last)),
+                row => row?,
+            };
+            (passed, bytes) = (passed + usize::from(row.item.is_none()), bytes + row.bytes);
+            items.extend(row.item);
+            if passed >= SCAN_ROWS || Instant::now() >= end {
+                return Ok((items, Some(if row.is_hidden { self.bookmark(row.position)? } else { row.position })));
+            }
+            if !row.is_hidden {
+                last = Some(row.position);
+            }
+        }
+        Ok((items, None))
+    }
+
+    fn bookmark(&self, position: String) -> Result<String> {
+        let mark = format!("{BOOKMARK}{}", const_hex::encode(random::bytes::<16>()?));
+        let mut bookmarks = lock(&self.space.bookmarks.0);
+        bookmarks.truncate(KEPT_BOOKMARKS - 1);
+        bookmarks.push_front((mark.clone(), position));
+        Ok(mark)
+    }
+}
+
+/// The error for an `after` that leads nowhere. It does not quote the position.
+pub fn lost() -> Error {
+    Error::invalid("`after` is not the `next` of a page of this listing, or it has expired")
+        .with_help("leave it out to start from the beginning")
+}
+
+/// Reads a listing a few items at a time. `read` gives those after an item, and none at the end.
+pub fn in_chunks<T: Clone>(
+    mut after: Option<T>,
+    mut read: impl FnMut(Option<&T>) -> Result<Vec<T>>,
+) -> impl Iterator<Item = Result<T>> {
+    let mut chunk = Vec::new().into_iter();
+    std::iter::from_fn(move || {
+        if chunk.len() == 0 {
+            chunk = match read(after.as_ref()) {
+                Ok(items) => items.into_iter(),
+                Err(error) => return Some(Err(error)),
+            };
+            after = chunk.as_slice().last().cloned();
+        }
+        chunk.next().map(Ok)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::worldspace::{Subject, Worldspace};
+    use crate::{Archive, Host, Key, RomId};
+
+    #[test]
+    fn a_page_that_ends_among_hidden_rows_does_not_name_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let host = Host::new(&Archive::create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap());
+        let (space, subject) = (Worldspace::new(&host, 1).unwrap(), Arc::new(Subject::new("member").unwrap()));
+        let view = View { space, subject, host, deadline: Instant::now() + Duration::from_secs(600) };
+        let last = 2 * SCAN_ROWS + 10;
+        let page = |after| {
+            let row = |at| if at == 1 || at == last { Row::shown(at, Some(at)) } else { Row::hidden(at) };
+            view.page(None, (view.position(after).unwrap().unwrap_or(0) + 1..=last).map(row).map(Ok)).unwrap()
+        };
+
+        let (mut items, mut next) = page(None);
+        assert_eq!(items, [1]);
+        while let Some(mark) = next {
+            assert!(mark.starts_with(BOOKMARK), "{mark}");
+            assert_eq!(view.position::<RomId>(Some(mark.clone())).unwrap_err().message(), lost().message());
+            let more;
+            (more, next) = page(Some(mark));
+            items.extend(more);
+        }
+        assert_eq!(items, [1, last]);
+    }
+}

@@ -1,0 +1,142 @@
+//! Who is asking, and what they may do where.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::base::error::{Error, Result};
+use crate::base::id::{RomId, RomKind};
+use crate::format::trust;
+
+/// Something that a [`Subject`] may do in its namespaces. No right includes another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Right {
+    /// See ROMs and runs. Without it there is no plan to run and no gate to decide.
+    Read,
+    /// Validate and save plans, and save histories.
+    Propose,
+    /// Start, resume, cancel and dump runs.
+    Run,
+    /// Decide gates.
+    Approve,
+}
+
+impl Right {
+    /// Every right.
+    pub const ALL: &[Self] = &[Self::Read, Self::Propose, Self::Run, Self::Approve];
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Propose => "propose",
+            Self::Run => "run",
+            Self::Approve => "approve",
+        })
+    }
+}
+
+impl FromStr for Right {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|right| right.to_string() == text).ok_or_else(|| {
+            Error::invalid(format!("`{text:.80}` is not a right")).with_help("use read, propose, run or approve")
+        })
+    }
+}
+
+/// A person, program or agent that the archive is served to. Its name is recorded in what it saves, starts and decides.
+///
+/// ```
+/// use romdb::{Right, Subject};
+///
+/// let subject = Subject::new("build-bot")?.rights([Right::Read, Right::Propose]).namespace("agent")?;
+/// assert_eq!(subject.name(), "build-bot");
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Subject {
+    name: String,
+    pub(super) rights: BTreeSet<Right>,
+    /// `None` stands for every namespace.
+    pub(super) namespaces: Option<BTreeSet<String>>,
+    pub(super) approves_own: bool,
+}
+
+impl Subject {
+    /// A subject with no right and no namespace.
+    ///
+    /// # Errors
+    /// *Invalid* for an empty name, a control character or a space at an end; *limit* past 240 bytes.
+    pub fn new(name: impl Into<String>) -> Result<Self> {
+        let name = name.into();
+        trust::check_name("the subject's name", &name)?;
+        Ok(Self { name, rights: BTreeSet::new(), namespaces: Some(BTreeSet::new()), approves_own: false })
+    }
+
+    /// Adds rights.
+    pub fn rights(mut self, rights: impl IntoIterator<Item = Right>) -> Self {
+        self.rights.extend(rights);
+        self
+    }
+
+    /// Adds a namespace, for plans, histories and materials alike. `*` adds every one, present and future.
+    ///
+    /// # Errors
+    /// *Invalid* or *limit* if no ROM could have this namespace, or if it has a `*` among other characters.
+    pub fn namespace(mut self, namespace: &str) -> Result<Self> {
+        let id = RomId::new(RomKind::Material, namespace, "name")?;
+        match (id.namespace(), &mut self.namespaces) {
+            ("*", namespaces) => *namespaces = None,
+            (pattern, _) if pattern.contains('*') => {
+                return Err(Error::invalid(format!("the namespace `{pattern}` looks like a pattern"))
+                    .with_help("name each namespace, or give `*` alone for all of them"));
+            }
+            (namespace, namespaces) => namespaces.iter_mut().for_each(|set| _ = set.insert(namespace.to_owned())),
+        }
+        Ok(self)
+    }
+
+    /// Whether it may approve a run that it started, or settle one of its calls. Off by default.
+    pub fn approve_own(mut self, allowed: bool) -> Self {
+        self.approves_own = allowed;
+        self
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// This subject, with only what `other` has too.
+    #[cfg(feature = "server")]
+    pub(crate) fn limited_to(&self, other: &Self) -> Self {
+        let namespaces = match (&self.namespaces, &other.namespaces) {
+            (Some(ours), Some(theirs)) => Some(ours & theirs),
+            (ours, theirs) => ours.as_ref().or(theirs.as_ref()).cloned(),
+        };
+        let (rights, approves_own) = (&self.rights & &other.rights, self.approves_own && other.approves_own);
+        Self { name: self.name.clone(), rights, namespaces, approves_own }
+    }
+
+    pub(super) fn may(&self, right: Right) -> bool {
+        self.rights.contains(&right)
+    }
+
+    pub(super) fn has_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.as_ref().is_none_or(|namespaces| namespaces.contains(namespace))
+    }
+
+    pub(super) fn reads_everything(&self) -> bool {
+        self.may(Right::Read) && self.namespaces.is_none()
+    }
+
+    pub(super) fn namespace_names(&self) -> Vec<String> {
+        self.namespaces.as_ref().map_or_else(|| vec!["*".into()], |names| names.iter().cloned().collect())
+    }
+}

@@ -1,0 +1,150 @@
+//! The tree of objects: which paths exist, what each is called, and which children are indexable.
+
+use wip_interface::Entry;
+
+use super::Right;
+use super::kept::Lease;
+use super::view::View;
+use crate::archive::RomInfo;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::{RomId, RomKind, RunId};
+use crate::replay::DumpObject;
+
+/// Children must be complete, so a kind with more namespaces than this publishes none.
+const INDEXED_NAMESPACES: usize = 64;
+
+/// What is at a path.
+pub enum Node {
+    Root,
+    Roms,
+    Kind(RomKind),
+    Namespace(RomKind),
+    Rom(Box<RomInfo>),
+    /// Bytes of a run that its dump refers to by their digest, or why they cannot be had.
+    DumpObject(Result<Lease<DumpObject>>),
+    Runs,
+    Run(RunId),
+    Ledger,
+}
+
+/// Where a ROM is in the tree.
+pub(crate) fn path_of(id: &RomId) -> String {
+    format!("/rom/{}/{}/{}", id.kind().scheme(), id.namespace(), id.name())
+}
+
+pub fn entry(path: String) -> Result<Entry> {
+    Entry::new(path).map_err(|error| Error::corrupt("a stored name is not a path").with_source(error))
+}
+
+pub fn rom_entry(id: &RomId) -> Result<Entry> {
+    entry(path_of(id))
+}
+
+pub fn run_entry(id: &RunId) -> Result<Entry> {
+    entry(format!("/runs/{id}"))
+}
+
+impl Node {
+    /// What the subject finds at a canonical path.
+    pub fn at(view: &View, path: &str) -> Result<Option<Self>> {
+        // An id that is spelt any other way than it is stored names nothing.
+        let id = |scheme, namespace, name| {
+            let id = RomId::new(RomKind::from_scheme(scheme)?, namespace, name).ok()?;
+            ((id.namespace(), id.name()) == (namespace, name)).then_some(id)
+        };
+        let rom = |rom| match view.rom(&rom) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found.map(|info| Some(Self::Rom(Box::new(info)))),
+        };
+        Ok(match path.split('/').skip(1).take(5).collect::<Vec<_>>()[..] {
+            [""] => Some(Self::Root),
+            ["rom"] => Some(Self::Roms),
+            ["rom", digest] if digest.starts_with("sha256:") => {
+                let Ok(digest) = digest.parse::<Digest>() else { return Ok(None) };
+                rom(digest.into())?.map_or_else(|| Self::dump_object(view, digest), |rom| Ok(Some(rom)))?
+            }
+            ["rom", scheme] => RomKind::from_scheme(scheme).map(Self::Kind),
+            ["rom", scheme, namespace] => {
+                let Some(id) = id(scheme, namespace, "name") else { return Ok(None) };
+                let mut roms = view.roms(&format!("rom/{scheme}/{namespace}/"), None);
+                let first = roms.find(|rom| rom.as_ref().map_or(true, |rom| view.shows(rom))).transpose()?;
+                first.map(|_| Self::Namespace(id.kind()))
+            }
+            ["rom", scheme, namespace, name] => id(scheme, namespace, name).map_or(Ok(None), |id| rom(id.into()))?,
+            ["runs"] => Some(Self::Runs),
+            ["runs", run] => match run.parse() {
+                Ok(run) if view.has_run(&run)? => Some(Self::Run(run)),
+                _ => None,
+            },
+            ["ledger"] => Some(Self::Ledger),
+            _ => None,
+        })
+    }
+
+    /// These bytes are a run's content, so they are there only for a subject that may read that run.
+    fn dump_object(view: &View, digest: Digest) -> Result<Option<Self>> {
+        if !view.subject.may(Right::Read) {
+            return Ok(None);
+        }
+        let found = view.space.kept.dump_object(view.archive(), digest, |run| view.has_run(run));
+        match found.as_ref().err().map(Error::kind) {
+            None | Some(ErrorKind::Erased) => Ok(Some(Self::DumpObject(found))),
+            Some(ErrorKind::Untrusted) => Ok(Some(Self::DumpObject(found.map_err(|error| view.veiled(error))))),
+            Some(ErrorKind::NotFound) => Ok(None),
+            Some(_) => found.map(|_| None),
+        }
+    }
+
+    /// The indexable children, by name. ROMs and runs are never among them.
+    pub fn children(&self, view: &View) -> Result<Vec<(String, Self)>> {
+        Ok(match *self {
+            Self::Root => {
+                vec![("rom".into(), Self::Roms), ("runs".into(), Self::Runs), ("ledger".into(), Self::Ledger)]
+            }
+            Self::Roms => RomKind::ALL.iter().map(|&kind| (kind.scheme().into(), Self::Kind(kind))).collect(),
+            // Dumps have a namespace for each run.
+            Self::Kind(kind) if kind != RomKind::Dump => {
+                let names = view.namespaces(kind, None).take(INDEXED_NAMESPACES + 1).collect::<Result<Vec<_>>>()?;
+                let names = if names.len() > INDEXED_NAMESPACES { Vec::new() } else { names };
+                names.into_iter().map(|name| (name, Self::Namespace(kind))).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    pub fn description(&self) -> String {
+        match self {
+            Self::Root => "A signed archive of an AI agent's plans, histories and runs".into(),
+            Self::Roms => {
+                "Content under write-once names. /rom/sha256:HEX finds a ROM, or what a dump refers to, by its digest"
+                    .into()
+            }
+            Self::Kind(RomKind::Plan) => "Plans: pipelines in JSON, which are validated, proposed and then run".into(),
+            Self::Kind(RomKind::Dump) => "Replay dumps of runs".into(),
+            Self::Kind(RomKind::History) => "Chat histories".into(),
+            Self::Kind(RomKind::Material) => "Materials: any bytes that runs can pin".into(),
+            Self::Namespace(kind) => format!("A namespace of {kind} ROMs; `list` gives them"),
+            Self::Rom(rom) if rom.is_erased() => format!("An erased {}, {}", rom.id().kind(), rom.digest()),
+            Self::Rom(rom) => format!("A {} of {} bytes, {}", rom.id().kind(), rom.size(), rom.digest()),
+            Self::DumpObject(Ok(object)) => format!("{} bytes that {} refers to", object.bytes().len(), object.dump()),
+            Self::DumpObject(Err(error)) => format!("Bytes that a dump refers to, which are {}", error.kind()),
+            Self::Runs => "Runs of plans; `list` gives them".into(),
+            Self::Run(_) => "A run of a plan; `inspect` tells where it stands".into(),
+            Self::Ledger => "The signed log of every change".into(),
+        }
+    }
+
+    /// A ROM is one object under its name and under its digest.
+    pub fn reference(&self) -> Option<String> {
+        match self {
+            Self::Rom(rom) => Some(rom.id().to_string()),
+            Self::Run(run) => Some(format!("run:{run}")),
+            _ => None,
+        }
+    }
+
+    pub fn is_rom(&self, kind: RomKind) -> bool {
+        matches!(self, Self::Rom(rom) if rom.id().kind() == kind)
+    }
+}

@@ -1,0 +1,135 @@
+//! The values that operations share: outcomes, problems and plain JSON.
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value as JsonValue;
+use wip_interface::{CodecError, OperationResult, TypeDeclaration, TypeExpr, UnionCase, WipType};
+use wip_protocol::{MAX_SAFE_INTEGER, UNION_CASE_FIELD, UNION_VALUE_FIELD, Value};
+
+use crate::base::error::{Error, ErrorKind, Result};
+
+/// What every operation returns: the union of `ok` and `error`. WIP keeps the text of a host's failure from the
+/// client, so romdb's errors travel as results.
+pub struct Outcome<T>(Result<T>);
+
+/// Runs an operation's body.
+pub fn attempt<T>(body: impl FnOnce() -> Result<T>) -> OperationResult<Outcome<T>> {
+    Ok(Outcome(body()))
+}
+
+impl<T: WipType> WipType for Outcome<T> {
+    fn type_expr() -> TypeExpr {
+        let case = |name: &str, payload| UnionCase { name: name.into(), documentation: None, payload: Some(payload) };
+        TypeExpr::Union { cases: vec![case("ok", T::type_expr()), case("error", Problem::type_expr())] }
+    }
+
+    fn collect_declarations(declarations: &mut Vec<TypeDeclaration>) {
+        T::collect_declarations(declarations);
+        Problem::collect_declarations(declarations);
+    }
+
+    fn encode(self) -> Result<Value, CodecError> {
+        let (case, value) = match self.0 {
+            Ok(value) => ("ok", value.encode()?),
+            Err(error) => ("error", Problem::of(&error).encode()?),
+        };
+        let case = Value::String(case.into());
+        Ok(Value::Record(BTreeMap::from([(UNION_CASE_FIELD.into(), case), (UNION_VALUE_FIELD.into(), value)])))
+    }
+
+    fn decode(_: Value) -> Result<Self, CodecError> {
+        Err(CodecError::new("an outcome is never an argument"))
+    }
+}
+
+/// Why an operation failed, and where in the given text.
+#[derive(WipType)]
+struct Problem {
+    kind: String,
+    code: String,
+    message: String,
+    help: Option<String>,
+    line: Option<usize>,
+    column: Option<usize>,
+    path: Option<String>,
+}
+
+impl Problem {
+    fn of(error: &Error) -> Self {
+        let message = match error.kind() {
+            // These name the server's files.
+            ErrorKind::Io => {
+                tracing::error!(error = ?error, "an operation failed");
+                "the server could not use its archive; its log has the cause".into()
+            }
+            _ => error.message().into(),
+        };
+        let location = error.location();
+        Self {
+            kind: error.kind().to_string(),
+            code: error.code().into(),
+            message,
+            help: error.help().filter(|_| error.kind() != ErrorKind::Io).map(str::to_owned),
+            line: location.map(|location| location.line),
+            column: location.map(|location| location.column),
+            path: location.and_then(|location| location.path.clone()),
+        }
+    }
+}
+
+/// WIP's `json`.
+pub struct Json(Value);
+
+impl Json {
+    pub fn of(value: &impl serde::Serialize) -> Result<Self> {
+        let json = serde_json::to_value(value).map_err(|error| Error::invalid("cannot write JSON").with_source(error));
+        json.map(|json| Self(from_json(json)))
+    }
+}
+
+impl WipType for Json {
+    fn type_expr() -> TypeExpr {
+        TypeExpr::Json
+    }
+
+    fn collect_declarations(_: &mut Vec<TypeDeclaration>) {}
+
+    fn encode(self) -> Result<Value, CodecError> {
+        Ok(self.0)
+    }
+
+    fn decode(value: Value) -> Result<Self, CodecError> {
+        Ok(Self(value))
+    }
+}
+
+pub(crate) fn from_json(json: JsonValue) -> Value {
+    match json {
+        JsonValue::Null => Value::Unit,
+        JsonValue::Bool(value) => Value::Boolean(value),
+        JsonValue::Number(number) => match number.as_i64() {
+            Some(integer) if integer.unsigned_abs() <= MAX_SAFE_INTEGER.unsigned_abs() => Value::Integer(integer),
+            _ => number.as_f64().map_or(Value::Unit, Value::Number),
+        },
+        JsonValue::String(text) => Value::String(text),
+        JsonValue::Array(items) => Value::List(items.into_iter().map(from_json).collect()),
+        JsonValue::Object(members) => {
+            Value::Record(members.into_iter().map(|(name, value)| (name, from_json(value))).collect())
+        }
+    }
+}
+
+/// A value as it is on the wire, where bytes are base64. Its texts are moved, not copied.
+pub(super) fn to_json(value: Value) -> JsonValue {
+    match value {
+        Value::Unit => JsonValue::Null,
+        Value::Boolean(value) => value.into(),
+        Value::Integer(value) => value.into(),
+        Value::Number(value) => value.into(),
+        Value::String(text) => text.into(),
+        Value::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
+        Value::List(items) => items.into_iter().map(to_json).collect(),
+        Value::Record(members) => members.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
+    }
+}

@@ -1,0 +1,217 @@
+//! WIP's three interactions, from a request's body to its response. There is no I/O here but the archive's.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Instant;
+
+use wip_host::{
+    CallErrorKind, ExecutionContext, InterfaceRef, ObjectProvider, ProviderResult, PublishedObject, WipObject,
+};
+use wip_http::http::{HeaderValue, Response, StatusCode, header};
+use wip_http::{Limits, Route};
+use wip_protocol::ProtocolErrorCode as Code;
+use wip_protocol::{ObjectObservation, ProtocolError, ProtocolInteraction};
+
+use super::Subject;
+use super::call::Call;
+use super::drivers::Drivers;
+use super::kept::Kept;
+use super::operations::{Interfaces, Target, Verification};
+use super::paging::Bookmarks;
+use super::tree::Node;
+use super::values::to_json;
+use super::view::View;
+use super::written::{require_small, write_json};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::limits;
+use crate::run::Host;
+
+type Answer = Result<Response<Vec<u8>>, ProtocolError>;
+
+/// What a host and its clients allow on the wire. The largest response is a run's output, with every byte escaped.
+pub(crate) fn wire_limits() -> Limits {
+    Limits::new(limits::REQUEST_BYTES, 8 * limits::VALUE_BYTES, limits::NESTING).expect("no limit is zero")
+}
+
+/// What all subjects' views of an archive share. Nothing in it grows with the archive.
+pub struct Worldspace {
+    host: Host,
+    interfaces: Interfaces,
+    pub(crate) drivers: Drivers,
+    pub(super) bookmarks: Bookmarks,
+    pub(super) kept: Kept,
+    pub(super) verification: Verification,
+}
+
+impl Worldspace {
+    pub(crate) const DEFAULT_MAX_RUNS: usize = 16;
+
+    pub(crate) fn new(host: &Host, max_runs: usize) -> Result<Arc<Self>> {
+        host.archive().require_pinned()?;
+        let drivers = Drivers::new(max_runs);
+        let host = host.clone().pause_on(&drivers.pause);
+        let (bookmarks, kept, verification) = Default::default();
+        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, kept, verification }))
+    }
+
+    /// Pauses the runs that are being driven, and waits for their current calls.
+    pub(crate) fn stop(&self) {
+        self.drivers.stop();
+    }
+
+    /// Answers one request of `subject`. The body is dropped as soon as it is decoded.
+    pub(crate) fn answer(
+        self: &Arc<Self>,
+        subject: &Arc<Subject>,
+        route: Route,
+        body: Vec<u8>,
+        deadline: Instant,
+    ) -> Response<Vec<u8>> {
+        self.kept.sweep();
+        let host = self.host.acting_as(subject.name());
+        let view = View { space: self.clone(), subject: subject.clone(), host, deadline };
+        let (interaction, answer) = match route {
+            Route::Observe => (ProtocolInteraction::Observe, self.observe(&view, &body)),
+            Route::FetchInterface => (ProtocolInteraction::FetchInterface, self.fetch_interface(&body)),
+            Route::CallOperation => (ProtocolInteraction::CallOperation, self.call_operation(&view, body)),
+        };
+        answer.unwrap_or_else(|error| {
+            wip_http::encode_protocol_error_response(interaction, &error, wire_limits()).unwrap_or_else(|_| {
+                let mut response = Response::default();
+                *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
+                response
+            })
+        })
+    }
+
+    fn observe(&self, view: &View, body: &[u8]) -> Answer {
+        require_small("the request", body).map_err(malformed)?;
+        let request = wip_http::decode_observe_request(body, wire_limits()).map_err(malformed)?;
+        tracing::Span::current().record("path", tracing::field::debug(format!("{:.600}", request.path)));
+        let observation = self.walk(view, &request.path, resolve(view, &request.path)?, request.depth)?;
+        wip_http::encode_observe_response(&request, &observation, wire_limits()).map_err(unwritable(Code::Internal))
+    }
+
+    /// The tree is three levels deep and each node's children are bounded, so any depth may be asked for.
+    fn walk(&self, view: &View, path: &str, node: Node, depth: u32) -> Result<ObjectObservation, ProtocolError> {
+        let mut children = None;
+        if let Some(depth) = depth.checked_sub(1) {
+            let parent = path.trim_end_matches('/');
+            let child = |(name, node)| self.walk(view, &format!("{parent}/{name}"), node, depth);
+            children = Some(node.children(view).map_err(unreadable)?.into_iter().map(child).collect::<Result<_, _>>()?);
+        }
+        let published = self.interfaces.publish(Target::new(view, path, node)).map_err(unreadable)?;
+        let mut object = published.protocol_object_at(path).map_err(|error| error.protocol_error())?;
+        object.interfaces.retain(|interface| self.interfaces.lacking(&view.subject, &interface.name).is_none());
+        Ok(ObjectObservation { object, children })
+    }
+
+    fn fetch_interface(&self, body: &[u8]) -> Answer {
+        require_small("the request", body).map_err(malformed)?;
+        let request = wip_http::decode_fetch_interface_request(body, wire_limits()).map_err(malformed)?;
+        let response = self.interfaces.fetch(&request.interface)?.protocol_response()?;
+        wip_http::encode_fetch_interface_response(&request, &response, wire_limits())
+            .map_err(unwritable(Code::Internal))
+    }
+
+    fn call_operation(&self, view: &View, body: Vec<u8>) -> Answer {
+        let request = Call::read(&body).map_err(malformed)?;
+        drop(body);
+        let call = request.metadata().map_err(malformed)?;
+        let (path, operation) = (&call.target.path, &call.operation);
+        tracing::Span::current()
+            .record("path", tracing::field::debug(format!("{path:.600}")))
+            .record("operation", tracing::field::debug(format!("{operation:.80}")));
+        let published = self.interfaces.publish(Target::new(view, path, resolve(view, path)?)).map_err(unreadable)?;
+        let provider = Resolved { interfaces: &self.interfaces, published };
+
+        // `wip-host` drops the reason why arguments do not decode, and a caller needs it.
+        let mut bad_arguments = None;
+        let result = provider.call_operation_with_context_and_decoder(
+            &ExecutionContext::new().with_deadline(view.deadline),
+            call.target.clone(),
+            call.interface.clone(),
+            operation.clone(),
+            |descriptor| request.into_arguments(descriptor).map_err(|error| bad_arguments = Some(error)),
+        );
+        let response = result.map_err(|error| {
+            let message = match (error.kind(), bad_arguments) {
+                (CallErrorKind::PermissionDenied, _) => {
+                    let lacking = self.interfaces.lacking(&view.subject, &call.interface.reference.name);
+                    format!("{} lacks {}", view.subject.name(), lacking.unwrap_or_default())
+                }
+                (_, Some(cause)) => format!("{:.300}", cause.to_string()),
+                _ => error.message().into(),
+            };
+            ProtocolError { message, ..error.protocol_error() }
+        })?;
+
+        // `wip-host` has checked the result against its type, and no object has a validator. `wip-http` would copy the
+        // result before writing it, and a run's output can be as large as the request.
+        let body = BTreeMap::from([("result", to_json(response.result))]);
+        let body = write_json("it", &body, wire_limits().max_response_bytes());
+        let mut response = Response::new(body.map_err(unwritable(Code::OperationOutcomeUnknown))?);
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(wip_http::JSON_CONTENT_TYPE));
+        Ok(response)
+    }
+}
+
+/// The provider of one call, whose target is already resolved. Names are written once, so it cannot go stale.
+struct Resolved<'a> {
+    interfaces: &'a Interfaces,
+    published: PublishedObject<Target>,
+}
+
+impl ObjectProvider for Resolved<'_> {
+    type Object = Target;
+
+    fn with_object<R>(
+        &self,
+        _: &ExecutionContext,
+        _: &str,
+        operation: impl FnOnce(&PublishedObject<Target>) -> R,
+    ) -> ProviderResult<R> {
+        ProviderResult::Found(operation(&self.published))
+    }
+
+    fn authorize(&self, _: &str, target: &Target, interface: &InterfaceRef, _: &str) -> bool {
+        self.interfaces.lacking(&target.view.subject, interface.as_str()).is_none()
+    }
+}
+
+impl WipObject for Target {
+    fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    fn description(&self) -> Option<&str> {
+        Some(&self.description)
+    }
+
+    fn reference(&self) -> Option<&str> {
+        self.reference.as_deref()
+    }
+}
+
+fn resolve(view: &View, path: &str) -> Result<Node, ProtocolError> {
+    let missing = || ProtocolError { code: Code::NotFound, message: "there is no object at this path".into() };
+    Node::at(view, path).map_err(unreadable)?.ok_or_else(missing)
+}
+
+fn malformed(error: impl Display) -> ProtocolError {
+    ProtocolError { code: Code::InvalidRequest, message: format!("{:.300}", error.to_string()) }
+}
+
+fn unreadable(error: Error) -> ProtocolError {
+    tracing::error!(?error, "an object cannot be read");
+    let (code, message) = match error.kind() {
+        ErrorKind::Busy => (Code::ResourceLimitExceeded, "the archive is busy; try again".into()),
+        kind => (Code::Internal, format!("the archive cannot be read ({kind}); the server's log has the cause")),
+    };
+    ProtocolError { code, message }
+}
+
+fn unwritable<E: Display>(code: Code) -> impl FnOnce(E) -> ProtocolError {
+    move |error| ProtocolError { code, message: format!("the answer cannot be written: {:.300}", error.to_string()) }
+}

@@ -1,0 +1,218 @@
+//! Reading a caller's JSON as it was written, and passing large JSON on without spare copies.
+//!
+//! A tree of parsed values rounds numbers, sorts keys, and takes up to ninety times the memory of its text. So a
+//! message is first split into [`Members`] that stay text. Its documents are taken out, and only a remainder that
+//! passes [`require_small`] is given to a parser that builds a tree.
+
+use std::{fmt, io};
+
+use serde::de::{DeserializeSeed, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+
+/// The most members of an object that is split. Such an object has named fields, and never a caller's own keys.
+const MOST_MEMBERS: usize = 64;
+/// The most bytes, and the most JSON values, that a tree is built from.
+const SMALL_BYTES: usize = 1 << 20;
+const SMALL_VALUES: usize = 2048;
+
+/// The members of a JSON object, each still the text that was sent.
+#[derive(Default)]
+pub(crate) struct Members<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'a> Members<'a> {
+    /// Splits the object that messages call `what`. A repeated key is refused.
+    pub(crate) fn of(what: &str, json: &'a [u8]) -> Result<Self> {
+        read_object(what, json, Self::default())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&'a RawValue> {
+        self.iter().find_map(|(key, value)| (key == name).then_some(value))
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<&'a RawValue> {
+        let position = self.0.iter().position(|(key, _)| key == name)?;
+        Some(self.0.remove(position).1)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &'a RawValue) {
+        self.remove(name);
+        self.0.push((name.to_owned(), value));
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &'a RawValue)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), *value))
+    }
+
+    /// The object as JSON, if it passes [`require_small`].
+    pub(crate) fn to_small_json(&self, what: &str) -> Result<Box<RawValue>> {
+        limits::check(what, self.iter().map(|(_, value)| value.get().len()).sum(), SMALL_BYTES)?;
+        let json = serde_json::value::to_raw_value(self).map_err(|error| unreadable(what, &error))?;
+        require_small(what, json.get().as_bytes()).map(|()| json)
+    }
+}
+
+impl Serialize for Members<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Visitor<'de> for Members<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(key) = object.next_key::<String>()? {
+            if key.len() > limits::NAME_BYTES {
+                return Err(A::Error::custom(format_args!("unknown field `{key:.80}`")));
+            }
+            if self.get(&key).is_some() {
+                return Err(A::Error::custom(format_args!("the key `{key:.80}` is repeated")));
+            }
+            if self.0.len() == MOST_MEMBERS {
+                return Err(A::Error::custom(format_args!("there are more than {MOST_MEMBERS} fields")));
+            }
+            self.0.push((key, object.next_value()?));
+        }
+        Ok(self)
+    }
+}
+
+pub(crate) fn is_string(value: &RawValue) -> bool {
+    value.get().starts_with('"')
+}
+
+/// The number of members in an object, of which nothing is kept.
+pub(super) fn count_members(what: &str, json: &[u8]) -> Result<usize> {
+    struct Count;
+
+    impl<'de> Visitor<'de> for Count {
+        type Value = usize;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<usize, A::Error> {
+            let mut count = 0;
+            while object.next_entry::<&RawValue, IgnoredAny>()?.is_some() {
+                count += 1;
+            }
+            Ok(count)
+        }
+    }
+
+    read_object(what, json, Count)
+}
+
+fn read_object<'a, V: Visitor<'a>>(what: &str, json: &'a [u8], visitor: V) -> Result<V::Value> {
+    // serde's own error for a string in place of an object quotes all of the string, at up to six times its size.
+    if !json.trim_ascii_start().starts_with(b"{") {
+        serde_json::from_slice::<IgnoredAny>(json).map_err(|error| unreadable(what, &error))?;
+        return Err(Error::invalid(format!("{what} must be a JSON object")));
+    }
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let value = reader.deserialize_map(visitor).and_then(|value| reader.end().map(|()| value));
+    value.map_err(|error| unreadable(what, &error))
+}
+
+fn unreadable(what: &str, error: &serde_json::Error) -> Error {
+    Error::invalid(format!("invalid JSON in {what}: {error}"))
+}
+
+/// Writes JSON of up to `limit` bytes. It is measured first, since a buffer that grows leaves copies of itself behind.
+pub(crate) fn write_json(what: &str, value: &impl Serialize, limit: usize) -> Result<Vec<u8>> {
+    struct Length(usize);
+
+    impl io::Write for Length {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let unwritable = |error| Error::invalid(format!("{what} cannot be written as JSON")).with_source(error);
+    let mut length = Length(0);
+    serde_json::to_writer(&mut length, value).map_err(unwritable)?;
+    limits::check(what, length.0, limit)?;
+    let mut json = Vec::with_capacity(length.0);
+    serde_json::to_writer(&mut json, value).map_err(unwritable).map(|()| json)
+}
+
+/// Refuses JSON whose tree would not be small. Any other fault is left for its parser to name.
+pub(crate) fn require_small(what: &str, json: &[u8]) -> Result<()> {
+    limits::check(what, json.len(), SMALL_BYTES)?;
+    let mut count = 0;
+    _ = Tally(&mut count).deserialize(&mut serde_json::Deserializer::from_slice(json));
+    if count > SMALL_VALUES {
+        return Err(Error::limit(format!("{what} is past the limit of {SMALL_VALUES} JSON values")));
+    }
+    Ok(())
+}
+
+/// Counts a value and all that are inside it.
+struct Tally<'a>(&'a mut usize);
+
+impl<'de> DeserializeSeed<'de> for Tally<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        *self.0 += 1;
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Tally<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(Tally(self.0))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
+        while object.next_key::<IgnoredAny>()?.is_some() {
+            object.next_value_seed(Tally(self.0))?;
+        }
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        Ok(())
+    }
+}
