@@ -110,7 +110,7 @@ pub use audit::{
     VerifyReport,
 };
 pub use base::digest::Digest;
-pub use base::error::{Error, ErrorKind, Location, Result};
+pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};
 pub use base::id::{RomId, RomKind, RomRef, RunId};
 pub use base::key::{Key, PublicKey, Signer, VerifierKey};
 pub use base::limits;

@@ -46,13 +46,13 @@ impl NewRom {
 #[must_use = "a batch saves nothing until it is committed"]
 pub struct Batch {
     archive: Archive,
-    roms: Vec<Staged>,
+    roms: Vec<Member>,
     /// Where each plan is in `roms`, since later plans may call it.
     plans: HashMap<RomId, usize>,
     bytes: usize,
 }
 
-enum Staged {
+enum Member {
     Whole(NewRom),
     /// A ROM that another archive has erased, and its erasure there.
     Erased(RomLeaf, Box<EraseLeaf>),
@@ -124,26 +124,26 @@ impl Batch {
             self.plans.entry(rom.id.clone()).or_insert(self.roms.len());
         }
         self.bytes += rom.bytes.len();
-        self.roms.push(Staged::Whole(rom));
+        self.roms.push(Member::Whole(rom));
         Ok(())
     }
 
     /// Adds a ROM's name and digest without its bytes, and the erasure that accounts for that. It takes the root key.
     pub(crate) fn stage_erased(&mut self, leaf: RomLeaf, erasure: Box<EraseLeaf>) {
-        self.roms.push(Staged::Erased(leaf, erasure));
+        self.roms.push(Member::Erased(leaf, erasure));
     }
 
     /// The bytes of a plan that is in this batch.
     pub(crate) fn staged(&self, id: &RomId) -> Option<&[u8]> {
         match self.roms.get(*self.plans.get(id)?)? {
-            Staged::Whole(rom) => Some(&rom.bytes),
-            Staged::Erased(..) => None,
+            Member::Whole(rom) => Some(&rom.bytes),
+            Member::Erased(..) => None,
         }
     }
 
     fn submit(self, all_or_nothing: bool) -> Result<Vec<Result<Saved>>> {
         let unhashed = self.roms.iter().map(|rom| match rom {
-            Staged::Whole(NewRom { digest: None, bytes, .. }) => &bytes[..],
+            Member::Whole(NewRom { digest: None, bytes, .. }) => &bytes[..],
             _ => &[],
         });
         // Asking for the number of cores reads files, which a single small save should not pay for.
@@ -153,12 +153,12 @@ impl Batch {
         let changes = self.roms.into_iter().zip(digests).map(|(rom, computed)| {
             let by = self.archive.subject().map(str::to_owned);
             match rom {
-                Staged::Whole(NewRom { id, bytes, digest, rom_hash, turns, from, run }) => {
+                Member::Whole(NewRom { id, bytes, digest, rom_hash, turns, from, run }) => {
                     let (digest, size) = (digest.unwrap_or(computed), bytes.len() as u64);
                     let leaf = RomLeaf { id, digest, size, rom_hash, turns, run, endorses: None, from, by };
                     Change::Rom(leaf, RomContent::Bytes(bytes))
                 }
-                Staged::Erased(leaf, mut erasure) => {
+                Member::Erased(leaf, mut erasure) => {
                     erasure.by.clone_from(&by);
                     Change::Rom(RomLeaf { endorses: None, by, ..leaf }, RomContent::Erased(erasure))
                 }

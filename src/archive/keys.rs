@@ -10,6 +10,12 @@ use crate::format::leaf::{Role, TrustedKey};
 use crate::format::trust::Keyring;
 
 impl Reader {
+    /// The index of the newest `keys` leaf. Whatever was trusted stays trusted while this stays the same.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(crate) fn keys_changed_at(&self) -> Result<Option<u64>> {
+        self.with_ledger(|ledger| Ok(ledger.head.keys_at))
+    }
+
     /// Every key that the root has trusted, revoked ones too, oldest first. The root itself is not listed.
     ///
     /// # Errors

@@ -1,18 +1,18 @@
 //! Reading the ledger so that whatever is returned lies under a trusted signature.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::reader::{Identity, Seen};
 use crate::archive::store::{LedgerRow, Place, View};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::PublicKey;
-use crate::base::sync::lock;
-use crate::base::time::Timestamp;
-use crate::format::leaf::{CommitLeaf, EraseLeaf, Erasure, Leaf};
+use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{self, Checkpoint, Frontier, Signature, Subtrees, Tile, TileId};
-use crate::format::trust::{Keyring, Need};
+use crate::format::trust::{Authority, Keyring};
 
 /// How many tiles, and how many commits, a handle remembers having checked.
 const REMEMBERED: usize = 8192;
@@ -69,7 +69,7 @@ impl Head {
             };
             head.keyring = Arc::new(Keyring::new(root_key, keys));
         }
-        let standing = head.keyring.require(&commit.key, Need::AnyKey, size - 1);
+        let standing = head.keyring.require(&commit.key, Authority::AnyKey, size - 1);
         standing.map_err(|error| error.with_context("the newest commit is not to be trusted"))?;
         (head.signer, head.keys_at) = (commit.key, keys_at);
         Ok(head)
@@ -95,7 +95,7 @@ impl Head {
     }
 
     fn remember(&self, commit: &SignedCommit) {
-        let commits = &mut lock(&self.checked).commits;
+        let commits = &mut self.checked.lock().commits;
         if commits.len() >= REMEMBERED {
             commits.clear();
         }
@@ -112,15 +112,6 @@ pub(crate) struct SignedCommit {
     /// The root of the tree that ends with that leaf.
     pub(crate) root: Digest,
     pub(crate) signature: Signature,
-}
-
-/// Who committed a leaf, and when.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Committed {
-    pub(crate) time: Timestamp,
-    pub(crate) key: PublicKey,
-    /// The key's name, or the key itself if the archive has none for it.
-    pub(crate) name: String,
 }
 
 /// A leaf under the newest checkpoint and under its own commit's.
@@ -187,7 +178,7 @@ impl<'a, 't> Ledger<'a, 't> {
     }
 
     fn commit_leaf(&self, index: u64) -> Result<CommitLeaf> {
-        let known = lock(&self.head.checked).commits.range(index..).next().map(|(_, leaf)| leaf.clone());
+        let known = self.head.checked.lock().commits.range(index..).next().map(|(_, leaf)| leaf.clone());
         match known.filter(|leaf| leaf.first <= index) {
             Some(leaf) => Ok(leaf),
             None => Ok(self.signed_commit(index)?.leaf),
@@ -198,7 +189,7 @@ impl<'a, 't> Ledger<'a, 't> {
     pub(crate) fn signed(&self, index: u64) -> Result<SignedLeaf> {
         let (row, hash) = self.row(index)?;
         let (CommitLeaf { time, key, .. }, leaf) = (self.commit_leaf(index)?, row.leaf()?);
-        let standing = self.head.keyring.require(&key, Need::of(&leaf), index).map(drop).map_err(|error| {
+        let standing = self.head.keyring.require(&key, Authority::of(&leaf), index).map(drop).map_err(|error| {
             let subject = leaf.subject().map_or_else(|| format!("leaf {index}"), str::to_owned);
             error.with_context(format_args!("{subject} is not to be trusted"))
         });
@@ -251,7 +242,7 @@ impl Subtrees for Ledger<'_, '_> {
         if id.width(self.head.size()) == 0 {
             return Err(tampered("a row refers past the end of the tree"));
         }
-        let known = lock(&self.head.checked).tiles.get(&id).cloned();
+        let known = self.head.checked.lock().tiles.get(&id).cloned();
         if let Some(tile) = known {
             return tile.subtree(height, number);
         }
@@ -259,7 +250,7 @@ impl Subtrees for Ledger<'_, '_> {
         if tile.root()? != self.subtree(parent_height, parent_number)? {
             return Err(tampered("the tree's hashes do not lead to the newest checkpoint"));
         }
-        let tiles = &mut lock(&self.head.checked).tiles;
+        let tiles = &mut self.head.checked.lock().tiles;
         if tiles.len() >= REMEMBERED {
             tiles.retain(|id, _| id.level > 1);
         }
@@ -301,7 +292,7 @@ pub(super) fn check_content(
 
 pub(super) fn unpinned() -> Error {
     Error::untrusted("nothing outside the archive says whose it is, so its content may be forged")
-        .with_help("give the verifier key that you got from its owner (`--trust`), or accept the risk (`--unpinned`)")
+        .with_cause(ErrorCause::Unpinned)
 }
 
 pub(super) fn misdirected(what: impl std::fmt::Display) -> Error {
@@ -310,5 +301,5 @@ pub(super) fn misdirected(what: impl std::fmt::Display) -> Error {
 
 pub(super) fn tampered(detail: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("the archive is damaged or was tampered with: {detail}"))
-        .with_help("`romdb verify` lists what is affected")
+        .with_cause(ErrorCause::ArchiveDamaged)
 }

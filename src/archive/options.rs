@@ -9,8 +9,8 @@ use super::reader::Identity;
 use super::{Archive, Reader};
 use crate::archive::store::{Access, Appender, Place, Settings, Store};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
-use crate::base::files::{Audience, Staged};
+use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::files::{Audience, DraftFile};
 use crate::base::key::{PublicKey, Signer, VerifierKey};
 use crate::base::random;
 use crate::base::time::Timestamp;
@@ -121,7 +121,7 @@ impl OpenOptions {
                 signer.public_key(),
                 path.display()
             ))
-            .with_help("give the verifier key that you got from the archive's owner (`--trust`)"));
+            .with_cause(ErrorCause::UnknownArchive));
         }
         Ok(Archive::new(Reader::opened(store.reopen(self.settings.access)?, identity, false), Arc::new(signer)))
     }
@@ -145,7 +145,7 @@ impl OpenOptions {
             root: key,
             nonce: Digest::from_bytes(random::bytes()?),
         });
-        let file = Staged::new(path, Audience::Owner)?;
+        let file = DraftFile::new(path, Audience::Owner)?;
         Store::initialise(file.path(), &self.settings)?.write(|view| {
             let mut appender = Appender::new(view, Frontier::default());
             appender.append(&first.encode()?, &first, Place::Nowhere)?;

@@ -5,7 +5,6 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RomRef};
 use crate::base::limits;
-use crate::base::sync::lock;
 use crate::format::plan::{Catalog, Linked, Plan, PlanReport};
 
 /// The most plans that a handle keeps compiled, and the most text that they may have together.
@@ -95,11 +94,11 @@ impl Reader {
 
     /// The plan whose text has `digest`, from the cache or from `compile`.
     fn compiled(&self, digest: Digest, compile: impl FnOnce() -> Result<Plan>) -> Result<Plan> {
-        if let Some(plan) = lock(self.plan_cache()).get(&digest) {
+        if let Some(plan) = self.plan_cache().lock().get(&digest) {
             return Ok(plan.clone());
         }
         let plan = compile()?;
-        let mut cache = lock(self.plan_cache());
+        let mut cache = self.plan_cache().lock();
         // The map's order is arbitrary, so this keeps whichever plans fit beside the new one.
         let (mut count, mut bytes) = (1, plan.text().len());
         cache.retain(|_, kept| {
@@ -128,8 +127,8 @@ mod tests {
             archive.compiled(digest, || Err(Error::invalid("compiled twice"))).unwrap();
         };
         (0..CACHED_PLANS + 10).for_each(compile);
-        assert_eq!(lock(archive.plan_cache()).len(), CACHED_PLANS);
+        assert_eq!(archive.plan_cache().lock().len(), CACHED_PLANS);
         (0..3).for_each(|extra| compile(CACHED_BYTES / 3 + extra));
-        assert!(lock(archive.plan_cache()).values().map(|plan| plan.text().len()).sum::<usize>() <= CACHED_BYTES);
+        assert!(archive.plan_cache().lock().values().map(|plan| plan.text().len()).sum::<usize>() <= CACHED_BYTES);
     }
 }

@@ -7,7 +7,7 @@ use super::reader::Seen;
 use super::{Reader, Rom, RomInfo};
 use crate::archive::store::{Place, View};
 use crate::base::digest::{Digest, hash_all};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomRef};
 use crate::format::leaf::Leaf;
 
@@ -99,6 +99,12 @@ impl Reader {
         self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom(&rom.into())?))
     }
 
+    /// As [`info`](Self::info), but also for a ROM whose signer is not trusted.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(crate) fn info_as_signed(&self, id: &RomId) -> Result<RomInfo> {
+        self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&id.into())?))
+    }
+
     /// Every name under which these bytes were saved, oldest first.
     ///
     /// # Errors
@@ -114,16 +120,6 @@ impl Reader {
             }
             Ok(names)
         })
-    }
-}
-
-impl RomInfo {
-    pub(crate) fn require_hash(&self, expected: Digest) -> Result<()> {
-        if self.has_hash(expected) {
-            return Ok(());
-        }
-        let message = format!("{} has the hash {}, not the expected {expected}", self.id(), self.rom_hash());
-        Err(self.id().kind().coded(Error::corrupt(message).with_code("HASH_MISMATCH")))
     }
 }
 
@@ -203,6 +199,6 @@ fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
 }
 
 fn not_found(view: &View<'_>, rom: &RomRef) -> Error {
-    let absent = || Error::not_found(format!("the archive has no ROM {rom}")).with_help("`romdb ls` lists what it has");
+    let absent = || Error::not_found(format!("the archive has no ROM {rom}")).with_cause(ErrorCause::RomNotFound);
     view.confirm_no_rom(rom).err().unwrap_or_else(absent)
 }

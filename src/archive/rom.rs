@@ -1,12 +1,14 @@
 //! What callers learn about a ROM.
 
-use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
+use serde::{Serialize, Serializer};
+
+use super::ledger::{Ledger, SignedLeaf, misdirected};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomKind};
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
-use crate::format::leaf::{Leaf, Provenance, RomLeaf};
+use crate::format::leaf::{Committed, Leaf, Provenance, RomLeaf};
 
 /// The hash that AIKernel reports: bare hex for a plan, the embedded hash for a history, and otherwise the digest.
 fn rom_hash(id: &RomId, digest: Digest, embedded: Option<Digest>) -> String {
@@ -14,6 +16,9 @@ fn rom_hash(id: &RomId, digest: Digest, embedded: Option<Digest>) -> String {
 }
 
 /// What the signed ledger says about a ROM.
+///
+/// It serializes as `id`, `path`, `digest`, `rom_hash`, `size`, `saved_at`, `saved_by`, `signed_by`, `erased` and
+/// `trusted`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RomInfo {
     pub(crate) leaf: RomLeaf,
@@ -108,6 +113,37 @@ impl RomInfo {
     }
 }
 
+impl Serialize for RomInfo {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            id: &'a RomId,
+            path: String,
+            digest: Digest,
+            rom_hash: String,
+            size: u64,
+            saved_at: Timestamp,
+            saved_by: &'a str,
+            signed_by: &'a str,
+            erased: bool,
+            trusted: bool,
+        }
+        let json = Json {
+            id: self.id(),
+            path: self.id().path(),
+            digest: self.digest(),
+            rom_hash: self.rom_hash(),
+            size: self.size(),
+            saved_at: self.saved_at(),
+            saved_by: self.saved_by(),
+            signed_by: self.signed_by(),
+            erased: self.erased,
+            trusted: self.trusted,
+        };
+        json.serialize(serializer)
+    }
+}
+
 /// A ROM's bytes, checked against a trusted signature.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rom {
@@ -133,6 +169,8 @@ impl Rom {
 }
 
 /// The receipt for a ROM that is durably in the archive.
+///
+/// It serializes as `id`, `path`, `digest`, `rom_hash`, `size` and `created`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Saved {
     id: RomId,
@@ -170,5 +208,23 @@ impl Saved {
     /// False if the archive already held these bytes under this name, so that nothing changed.
     pub fn created(&self) -> bool {
         self.created
+    }
+}
+
+impl Serialize for Saved {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            id: &'a RomId,
+            path: String,
+            digest: Digest,
+            rom_hash: String,
+            size: u64,
+            created: bool,
+        }
+        let Self { id, digest, size, created, .. } = self;
+        let json =
+            Json { id, path: id.path(), digest: *digest, rom_hash: self.rom_hash(), size: *size, created: *created };
+        json.serialize(serializer)
     }
 }

@@ -1,14 +1,14 @@
 //! The replay log: each run's records, as a chain of segments.
 
 use super::commit::{Change, Outcome};
-use super::ledger::{Committed, Ledger, SignedLeaf, misdirected};
+use super::ledger::{Ledger, SignedLeaf, misdirected};
 use super::{Archive, Reader};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::key::PublicKey;
 use crate::base::status::StatusKind;
-use crate::format::leaf::{Erasure, Leaf, RunLeaf};
+use crate::format::leaf::{Erasure, Leaf, RunLeaf, Segment};
 
 /// Records to add to a run.
 pub(crate) struct NewSegment {
@@ -22,17 +22,6 @@ pub(crate) struct NewSegment {
     pub(crate) uses: Vec<Digest>,
     pub(crate) decider: Option<PublicKey>,
     pub(crate) bytes: Vec<u8>,
-}
-
-/// A segment's trusted leaf.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Segment {
-    pub(crate) index: u64,
-    /// The leaf's hash.
-    pub(crate) hash: Digest,
-    pub(crate) leaf: RunLeaf,
-    pub(crate) commit: Committed,
-    pub(crate) erased: bool,
 }
 
 impl Archive {
@@ -81,24 +70,6 @@ impl Reader {
             Ok(runs)
         })
     }
-
-    /// The runs that pin the plan or material with this digest, oldest first.
-    ///
-    /// # Errors
-    /// *Corrupt* if the ledger does not bear out the index.
-    pub(crate) fn runs_using(&self, digest: Digest) -> Result<Vec<RunId>> {
-        self.with_ledger(|ledger| {
-            let mut runs = Vec::new();
-            for index in ledger.view.runs_using(&digest, 0)? {
-                match ledger.row(index?)?.0.leaf()? {
-                    Leaf::Run(leaf) if leaf.uses.contains(&digest) => runs.push(leaf.run),
-                    Leaf::Rom(_) => {}
-                    _ => return Err(misdirected(digest)),
-                }
-            }
-            Ok(runs)
-        })
-    }
 }
 
 impl Ledger<'_, '_> {
@@ -127,4 +98,8 @@ impl Ledger<'_, '_> {
             _ => Err(misdirected(format_args!("run {run}"))),
         }
     }
+}
+
+pub(crate) fn no_such_run(run: &RunId) -> Error {
+    Error::not_found(format!("there is no run {run}")).with_cause(ErrorCause::RunNotFound)
 }

@@ -4,15 +4,16 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
 
 use super::commit::{self, Change, Job, Outcome, Receipt};
-use super::ledger::Committed;
 use super::{OpenOptions, Reader};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::key::{PublicKey, Signer};
-use crate::base::sync::lock;
-use crate::format::trust::{self, Need};
+use crate::format::leaf::Committed;
+use crate::format::trust::{self, Authority};
 
 /// A handle that writes to an archive, and signs each commit.
 ///
@@ -132,7 +133,7 @@ impl Archive {
     }
 
     /// Refuses now what a commit would refuse later: a follower, or a key that does not meet `need`.
-    pub(crate) fn require_role(&self, need: impl Into<Need>) -> Result<()> {
+    pub(crate) fn require_role(&self, need: impl Into<Authority>) -> Result<()> {
         self.with_ledger(|ledger| {
             commit::require_leader(ledger.view)?;
             ledger.head.keyring.require(&self.public_key(), need, ledger.head.size()).map(drop)
@@ -147,7 +148,7 @@ impl Archive {
     /// Makes `changes` durable, perhaps in one commit with other threads'.
     pub(crate) fn commit_changes(&self, changes: Vec<Change>, all_or_nothing: bool) -> Receipt {
         self.subject().map_or(Ok(()), |subject| trust::check_name("the subject", subject))?;
-        let mut queue = lock(&self.writer.queue);
+        let mut queue = self.writer.queue.lock();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
         queue.waiting.push_back((ticket, Job { changes, all_or_nothing }));
@@ -156,9 +157,7 @@ impl Archive {
                 return receipt;
             }
             if queue.has_leader {
-                let woken = self.writer.finished.wait_timeout(queue, self.store().settings().timeout);
-                let wait;
-                (queue, wait) = woken.unwrap_or_else(PoisonError::into_inner);
+                let wait = self.writer.finished.wait_for(&mut queue, self.store().settings().timeout);
                 if wait.timed_out() && queue.has_leader && !queue.receipts.contains_key(&ticket) {
                     return Err(queue.abandon(ticket));
                 }
@@ -167,7 +166,7 @@ impl Archive {
             queue.has_leader = true;
             drop(queue);
             let receipts = self.lead();
-            queue = lock(&self.writer.queue);
+            queue = self.writer.queue.lock();
             queue.deliver(receipts);
             queue.has_leader = false;
             self.writer.finished.notify_all();
@@ -178,7 +177,7 @@ impl Archive {
         let mut tickets = Vec::new();
         // A thread waits for its job, so a commit takes at most one from each.
         let jobs = std::iter::from_fn(|| {
-            let (ticket, job) = lock(&self.writer.queue).waiting.pop_front()?;
+            let (ticket, job) = self.writer.queue.lock().waiting.pop_front()?;
             tickets.push(ticket);
             Some(job)
         });
@@ -186,7 +185,7 @@ impl Archive {
         let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, jobs)))
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the commit was stopped by a panic")));
         if tickets.is_empty() {
-            tickets.extend(lock(&self.writer.queue).waiting.drain(..).map(|(ticket, _)| ticket));
+            tickets.extend(self.writer.queue.lock().waiting.drain(..).map(|(ticket, _)| ticket));
         }
         let tickets = tickets.into_iter();
         match committed {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::VerifyReport;
 use crate::archive::{Archive, Reader};
 use crate::base::error::{Error, Result};
-use crate::base::files::Staged;
+use crate::base::files::DraftFile;
 use crate::format::leaf::Erasure;
 
 /// The space that an archive took before and after it was compacted.
@@ -37,7 +37,7 @@ impl Reader {
         if path.symlink_metadata().is_ok() {
             return Err(Error::conflict(format!("{} already exists", path.display())));
         }
-        let file = Staged::new(path, self.audience())?;
+        let file = DraftFile::new(path, self.audience())?;
         let report = self.copy_verified(file.path(), &HashSet::new())?.verify()?.require_undamaged()?;
         file.create().map(|()| report)
     }

@@ -12,7 +12,7 @@ use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::{limits, text};
 
 /// The byte that stands for Ed25519 in a signed note's keys.
@@ -108,7 +108,7 @@ impl Key {
         let pem = pem.trim().lines().map(str::trim).collect::<Vec<_>>().join("\n");
         let key = SigningKey::from_pkcs8_pem(&pem).map_err(|_| {
             Error::invalid("not an unencrypted Ed25519 secret key in PKCS#8 PEM form")
-                .with_help("make one with `romdb key new FILE` or `openssl genpkey -algorithm ed25519`")
+                .with_cause(ErrorCause::MalformedSecretKey)
         })?;
         Ok(Self(Arc::new(key)))
     }
@@ -134,7 +134,7 @@ impl Key {
         let pem = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
             .map_err(|error| Error::invalid(format!("cannot encode the key: {error}")))?;
-        let mut file = crate::base::files::Staged::new(path.as_ref(), crate::base::files::Audience::Owner)?;
+        let mut file = crate::base::files::DraftFile::new(path.as_ref(), crate::base::files::Audience::Owner)?;
         file.write_all(pem.as_bytes()).map_err(|error| file.failed(error))?;
         file.create()
     }
@@ -201,7 +201,7 @@ impl FromStr for PublicKey {
         let bytes = text.trim().strip_prefix("ed25519:").and_then(|digits| const_hex::decode_to_array(digits).ok());
         bytes.map(Self).ok_or_else(|| {
             Error::invalid("a public key is `ed25519:` and 64 hex digits, with nothing before or after")
-                .with_help("copy just that from its holder's `romdb key show`")
+                .with_cause(ErrorCause::MalformedPublicKey)
         })
     }
 }
@@ -260,8 +260,7 @@ impl FromStr for VerifierKey {
 
     fn from_str(text: &str) -> Result<Self> {
         let invalid = |why: &str| {
-            Error::invalid(format!("not a verifier key: {why}"))
-                .with_help("`romdb key show` prints an archive's verifier key")
+            Error::invalid(format!("not a verifier key: {why}")).with_cause(ErrorCause::MalformedVerifierKey)
         };
         let [origin, id, key] = text.trim().splitn(3, '+').collect::<Vec<_>>()[..] else {
             return Err(invalid("it is not of the form ORIGIN+KEY_ID+BASE64"));

@@ -11,6 +11,5 @@ pub(crate) mod key;
 pub mod limits;
 pub(crate) mod random;
 pub(crate) mod status;
-pub(crate) mod sync;
 pub(crate) mod text;
 pub(crate) mod time;

@@ -41,7 +41,7 @@ macro_rules! as_string {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-                deserializer.deserialize_str($crate::base::text::Parse(std::marker::PhantomData))
+                serde_with::As::<serde_with::DisplayFromStr>::deserialize(deserializer)
             }
         }
 
@@ -53,18 +53,3 @@ macro_rules! as_string {
     };
 }
 pub(crate) use as_string;
-
-/// Parses a string where the deserializer holds it, with no copy.
-pub(crate) struct Parse<T>(pub(crate) std::marker::PhantomData<T>);
-
-impl<T: std::str::FromStr<Err = Error>> serde::de::Visitor<'_> for Parse<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-}

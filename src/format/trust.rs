@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::PublicKey;
 use crate::base::limits;
 use crate::base::status::StatusKind;
@@ -14,13 +14,13 @@ const ROOT_NAME: &str = "root";
 
 /// What a signer must be for a signature to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
+pub(crate) enum Authority {
     Root,
     Role(Role),
     AnyKey,
 }
 
-impl Need {
+impl Authority {
     /// A decision carries its decider's own signature, so any key may deliver it.
     pub(crate) fn of_segment(stage: StatusKind) -> Self {
         if stage.is_decision() { Self::AnyKey } else { Self::Role(Role::Write) }
@@ -37,14 +37,11 @@ impl Need {
     }
 }
 
-impl From<Role> for Need {
+impl From<Role> for Authority {
     fn from(role: Role) -> Self {
         Self::Role(role)
     }
 }
-
-/// The code of the error for something signed by a key that had the role, inside a stretch in which it is revoked.
-pub(crate) const KEY_REVOKED: &str = "KEY_REVOKED";
 
 /// The root key and the keys that it has trusted.
 ///
@@ -79,22 +76,24 @@ impl Keyring {
     }
 
     /// Checks that `key` meets `need` at ledger index `index`, and gives its name.
-    pub(crate) fn require(&self, key: &PublicKey, need: impl Into<Need>, index: u64) -> Result<&str> {
+    pub(crate) fn require(&self, key: &PublicKey, need: impl Into<Authority>, index: u64) -> Result<&str> {
         if *key == self.root {
             return Ok(ROOT_NAME);
         }
         let Some(TrustedKey { name, roles, revoked, .. }) = self.find(key).filter(|entry| entry.added < index) else {
             return Err(Error::untrusted(format!("this archive does not trust the key {key}"))
-                .with_help("the root key's holder can add it with `romdb key add`"));
+                .with_cause(ErrorCause::UnknownKey));
         };
         match (need.into(), revoked) {
-            (Need::Root, _) => Err(Error::untrusted(format!("only the root key may do that, and `{name}` is not it"))),
-            (Need::Role(role), _) if !roles.contains(&role) => {
+            (Authority::Root, _) => {
+                Err(Error::untrusted(format!("only the root key may do that, and `{name}` is not it")))
+            }
+            (Authority::Role(role), _) if !roles.contains(&role) => {
                 Err(Error::untrusted(format!("the key `{name}` lacks the role `{role}`")))
             }
             (_, Some(since)) if index >= *since => {
                 Err(Error::untrusted(format!("the key `{name}` is revoked from ledger index {since}"))
-                    .with_code(KEY_REVOKED))
+                    .with_cause(ErrorCause::KeyRevoked))
             }
             _ => Ok(name),
         }

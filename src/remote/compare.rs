@@ -3,7 +3,7 @@
 use super::bucket::Bucket;
 use super::layout::{Kind, Name, Segment, altered};
 use crate::archive::{Ledger, Reader};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::tlog::{self, Checkpoint};
 
 /// How far before an index the search for its segment starts. It keeps the listing of an idle poll short.
@@ -130,10 +130,7 @@ fn fork(bucket: &Bucket<'_>, reader: &Reader, size: u64, differing: &Segment) ->
             .with_code("FORKED")
             .with_help("every archive needs a URL of its own"),
         Some((index, true)) => Error::diverged(format!("the remote and this archive fork at leaf {index}"))
-            .with_code("FORKED")
-            .with_help(format!(
-                "`romdb ledger --from {index}` shows this side; to keep its ROMs, import this file where the other side is written"
-            )),
+            .with_cause(ErrorCause::ForkedAt(index)),
         _ => altered(format_args!("{} has this archive's leaves under another checkpoint", earliest.name())),
     })
 }

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::tlog::{Checkpoint, Signature};
 
 const FORMAT: u64 = 1;
@@ -94,8 +94,7 @@ impl fmt::Display for Name {
 
 /// The error for a remote that is not as a push leaves it.
 pub(super) fn altered(detail: impl fmt::Display) -> Error {
-    Error::corrupt(format!("the remote is damaged or was altered: {detail}"))
-        .with_help("`romdb push --check-all` from an up-to-date copy of the archive mends what it can")
+    Error::corrupt(format!("the remote is damaged or was altered: {detail}")).with_cause(ErrorCause::RemoteDamaged)
 }
 
 /// The one object whose creation publishes a run of whole commits.

@@ -17,7 +17,7 @@ use super::work::{LIGHT_THREADS, apart, concurrently};
 use super::{Remote, TransferPhase};
 use crate::archive::store::Store;
 use crate::archive::{Identity, OpenOptions, Reader};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files;
 use crate::base::key::VerifierKey;
 use crate::format::leaf::{Erasure, Leaf};
@@ -96,7 +96,7 @@ impl Pull<'_> {
         loop {
             let error = match self.attempt() {
                 Ok(pulled) => return self.spool.clear().map(|_| pulled),
-                Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
+                Err(error) if error.is_incidental() => return Err(error),
                 Err(error) => error,
             };
             let may_be_stale = error.kind() == ErrorKind::Corrupt && restarts.next().is_some();
@@ -215,7 +215,7 @@ impl Pull<'_> {
         let (verifier_key, first_leaf) = claimed.ok_or_else(|| altered("its first leaf names no archive"))?;
         if !self.options.pins(&verifier_key) {
             return Err(Error::untrusted("it does not hold an archive that the trusted key names")
-                .with_help("give the verifier key that you got from the archive's owner (`--trust`)"));
+                .with_cause(ErrorCause::UnknownArchive));
         }
         Ok(Identity { verifier_key, first_leaf, pinned: true })
     }
@@ -271,12 +271,12 @@ fn losers(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
 }
 
 fn rolled_back(end: u64, size: u64, follower: bool) -> Error {
-    let help = if follower {
-        "the remote was rolled back, or is not the one that this archive follows"
+    let error = Error::diverged(format!("the remote has {end} leaves, fewer than the {size} that this archive holds"));
+    if follower {
+        error
+            .with_code("ROLLED_BACK")
+            .with_help("the remote was rolled back, or is not the one that this archive follows")
     } else {
-        "this archive is a writer: `romdb push` brings the remote up to date"
-    };
-    Error::diverged(format!("the remote has {end} leaves, fewer than the {size} that this archive holds"))
-        .with_code("ROLLED_BACK")
-        .with_help(help)
+        error.with_cause(ErrorCause::RemoteBehind)
+    }
 }

@@ -3,13 +3,13 @@
 use std::fs::{File, TryLockError};
 use std::panic::resume_unwind;
 use std::path::Path;
-use std::sync::Mutex;
 use std::thread::{Builder, scope};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use crate::base::error::{Error, Result};
 use crate::base::files::Audience;
-use crate::base::sync::lock;
 
 /// Threads for jobs that each hold a content object in memory.
 pub(super) const HEAVY_THREADS: usize = 4;
@@ -32,11 +32,11 @@ pub(super) fn concurrently<J, T: Send>(
 ) -> Result<Vec<T>> {
     let threads = jobs.size_hint().1.map_or(threads, |most| most.min(threads));
     let (jobs, done) = (Mutex::new(Some(jobs.enumerate())), Mutex::new(Vec::new()));
-    let draw = || lock(&jobs).as_mut()?.next();
+    let draw = || jobs.lock().as_mut()?.next();
     let worker = || {
         while let Some((number, job)) = draw() {
-            let outcome = work(job).inspect_err(|_| *lock(&jobs) = None);
-            lock(&done).push((number, outcome));
+            let outcome = work(job).inspect_err(|_| *jobs.lock() = None);
+            done.lock().push((number, outcome));
         }
     };
     scope(|scope| {
@@ -44,7 +44,7 @@ pub(super) fn concurrently<J, T: Send>(
         (1..threads).for_each(|_| drop(Builder::new().spawn_scoped(scope, worker)));
         worker();
     });
-    let mut done = std::mem::take(&mut *lock(&done));
+    let mut done = std::mem::take(&mut *done.lock());
     done.sort_by_key(|(number, _)| *number);
     done.into_iter().map(|(_, outcome)| outcome).collect()
 }

@@ -5,22 +5,20 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
 use super::freeze::Frozen;
 use super::replay::{ReplayStage, Segments, Source};
-use crate::archive::Segment;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::key::VerifierKey;
 use crate::base::limits;
-use crate::base::sync::lock;
 use crate::format::dump::Dump;
-use crate::format::leaf::{Leaf, Role};
+use crate::format::leaf::{Leaf, Role, Segment};
 use crate::format::proof::{AsOf, Evidence};
 use crate::format::record::{Pin, SegmentFacts};
 use crate::format::trust::Keyring;
@@ -123,7 +121,7 @@ impl Bundle {
     }
 
     fn member<T>(&self, name: &str, read: impl FnOnce(&mut dyn Read) -> Result<T>) -> Result<T> {
-        read_member(&mut lock(&self.zip), name, self.size(name)?, read)
+        read_member(&mut self.zip.lock(), name, self.size(name)?, read)
     }
 
     fn bytes(&self, name: &str) -> Result<Vec<u8>> {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use super::Bundle;
 use super::freeze::{Ending, Frozen, Survey};
-use crate::archive::{Reader, Segment};
+use crate::archive::Reader;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomRef};
 use crate::base::key::VerifierKey;
 use crate::base::status::StatusKind;
 use crate::format::dump::Dump;
+use crate::format::leaf::Segment;
 use crate::format::plan::{Linked, Plan};
 use crate::format::proof::AsOf;
 use crate::format::record::{Pin, SegmentFacts, Start, Value};
@@ -53,10 +54,12 @@ impl ReplayStage {
 
     /// Does `work` as this stage, and marks its error as the stage's refusal.
     pub(super) fn run<T>(self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        work().map_err(|error| match error.kind() {
-            // These say nothing about the dump.
-            ErrorKind::Busy | ErrorKind::Io => error,
-            _ => error.with_context(format_args!("refused at the {self} stage")).with_code(self.names().1),
+        work().map_err(|error| {
+            if error.is_incidental() {
+                error
+            } else {
+                error.with_context(format_args!("refused at the {self} stage")).with_code(self.names().1)
+            }
         })
     }
 }

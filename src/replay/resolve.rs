@@ -3,11 +3,12 @@
 use std::fmt;
 
 use super::freeze::{Ending, Survey};
-use crate::archive::{Reader, RomInfo, Segment};
+use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::format::dump::Dump;
+use crate::format::leaf::Segment;
 
 /// A run's input, prompt, policy, probe output or records, or a buffer of its dump. From [`Reader::dump_object`].
 #[derive(Clone)]
@@ -97,7 +98,7 @@ impl Reader {
         }
         Err(refusal.or(damage).unwrap_or_else(|| {
             Error::not_found(format!("the archive has no ROM {digest}, and no dump refers to it"))
-                .with_help("`romdb ls` lists what it has")
+                .with_cause(ErrorCause::RomNotFound)
         }))
     }
 

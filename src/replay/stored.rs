@@ -1,12 +1,12 @@
 //! Dumps as ROMs: making, saving, loading and listing them.
 
 use super::freeze::{Ending, Frozen, Survey};
-use crate::archive::{Archive, Batch, NewRom, Reader, RomInfo, Saved, Segment};
+use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
 use crate::format::dump::Dump;
-use crate::format::leaf::{Leaf, Provenance, Role, RomLeaf};
+use crate::format::leaf::{Provenance, Role, RomLeaf, Segment};
 use crate::format::record::Pin;
 
 impl Archive {
@@ -67,8 +67,7 @@ impl Batch {
         let (dump, archive) = (Dump::parse(markdown)?, self.archive());
         if dump.id() != id {
             return Err(Error::invalid(format!("the dump's own id is {}, not {id}", dump.id()))
-                .with_code("INVALID_DUMP")
-                .with_help("`romdb dump RUN --id ID` makes a dump under another name"));
+                .with_cause(ErrorCause::DumpIdDiffers));
         }
         // Saving the same bytes again succeeds even if the run was erased since.
         if !archive.info(id).is_ok_and(|info| info.digest() == dump.digest()) {
@@ -98,34 +97,6 @@ impl Reader {
         info.id().require_kind(RomKind::Dump)?;
         let dump = Dump::from_stored(self.load(info.id())?.bytes())?;
         dump.require_leaf(&info.leaf).map(|()| dump)
-    }
-
-    /// Up to `limit` of a run's dumps, oldest first. To page, give the last one's id as `after`.
-    ///
-    /// # Errors
-    /// *Not found* if `after` names nothing; *corrupt* if the ledger does not bear out the index.
-    pub fn dumps_of(&self, run: &RunId, after: Option<&RomId>, limit: usize) -> Result<Vec<RomInfo>> {
-        self.with_ledger(|ledger| {
-            let from = after.map(|id| ledger.rom_as_signed(&id.into())).transpose()?.map_or(0, |it| it.index + 1);
-            let mut dumps = Vec::new();
-            for index in ledger.view.dumps_of(run, from)? {
-                if dumps.len() == limit {
-                    break;
-                }
-                let signed = ledger.signed(index?)?;
-                match &signed.leaf {
-                    // An endorsed dump has two leaves, and its name leads to the later.
-                    Leaf::Rom(rom) if rom.run.as_ref() == Some(run) => {
-                        if ledger.view.rom_index(&rom.id)? == Some(signed.index) {
-                            dumps.push(RomInfo::new(ledger, &signed)?);
-                        }
-                    }
-                    Leaf::Run(_) => {}
-                    _ => return Err(Error::corrupt(format!("the index of the dumps of run {run} is damaged"))),
-                }
-            }
-            Ok(dumps)
-        })
     }
 
     /// The dump of a run as far as `last`, with the expression buffer among its objects.
@@ -165,7 +136,7 @@ impl Reader {
         if fields.first_leaf != self.first_leaf_hash() {
             let origin = fields.verifier_key.origin();
             return Err(Error::not_found(format!("{} freezes a run of another archive, {origin}", dump.id()))
-                .with_help("`romdb dump RUN -o BUNDLE` there writes a bundle, which replays anywhere"));
+                .with_cause(ErrorCause::DumpOfAnotherArchive));
         }
         let seq = fields.segments - 1;
         let missing = || Error::not_found(format!("{} needs segment {seq} of run {run}, which is not here", dump.id()));

@@ -8,12 +8,12 @@ use super::lock::RunLock;
 use super::recaps::Belief;
 use super::resume::{not_in_doubt, require_call};
 use super::{Run, Settlement};
-use crate::archive::{Archive, Segment};
+use crate::archive::Archive;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::base::status::StatusKind;
-use crate::format::leaf::Role;
+use crate::format::leaf::{Role, Segment};
 use crate::format::record::{Record, Start};
 
 /// How long a driver gets to finish its call and record the result.

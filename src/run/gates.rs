@@ -2,10 +2,10 @@
 
 use super::Run;
 use super::recaps::Belief;
-use crate::archive::{Archive, NewSegment, Reader, Segment};
+use crate::archive::{Archive, NewSegment, Reader};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::status::StatusKind;
-use crate::format::leaf::Role;
+use crate::format::leaf::{Role, Segment};
 use crate::format::record::{Answer, Decision, Gate, GateRequest, Record, SegmentBuffer};
 
 impl Reader {

@@ -8,12 +8,12 @@ use super::call::Workspace;
 use super::execution::Execution;
 use super::recaps::Belief;
 use super::reexecute::{Reexecuted, Reexecution};
-use crate::archive::{Archive, Reader, Segment};
+use crate::archive::{Archive, Reader, no_such_run};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::key::PublicKey;
-use crate::format::leaf::{Role, RunLeaf};
+use crate::format::leaf::{Role, RunLeaf, Segment};
 use crate::format::plan::Linked;
 use crate::format::record::{Party, Record, SegmentFacts, SegmentText, Start};
 use crate::format::trace::{LogEntry, LogHash};
@@ -155,8 +155,7 @@ impl Reader {
 
     /// The run's last segment. *Not found* if there is no such run.
     pub(crate) fn newest_segment(&self, run: &RunId) -> Result<Segment> {
-        let missing = || Error::not_found(format!("there is no run {run}")).with_help("`romdb runs` lists them");
-        self.last_segment(run)?.ok_or_else(missing)
+        self.last_segment(run)?.ok_or_else(|| no_such_run(run))
     }
 
     /// A segment that a later one vouches for.

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::archive::{Archive, NewSegment, Segment};
+use crate::archive::{Archive, NewSegment};
 use crate::base::digest::Digest;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::RunId;
+use crate::format::leaf::Segment;
 use crate::format::record::{Record, SegmentBuffer, Start};
 
 /// How long records wait for a commit that they can share.

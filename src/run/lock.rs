@@ -6,8 +6,9 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::process::{boot_id, group_is_alive};
 use crate::archive::Reader;
@@ -16,7 +17,6 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
-use crate::base::sync::lock;
 
 /// Long enough to outlast a reader's look at the lock.
 const BRIEF: Duration = Duration::from_millis(250);
@@ -77,7 +77,7 @@ impl RunLock {
 
     /// Notes that a capability's process group is at work, or no longer is.
     pub(super) fn note_group(&self, group: u32, at_work: bool) -> io::Result<()> {
-        let mut groups = lock(&self.groups);
+        let mut groups = self.groups.lock();
         groups.retain(|known| *known != group);
         groups.extend(at_work.then_some(group));
         let note = groups.iter().fold(boot_id().to_owned(), |note, group| format!("{note} {group}"));
@@ -109,7 +109,7 @@ impl RunLock {
     }
 
     fn living_group(&self) -> Option<u32> {
-        let mut groups = lock(&self.groups);
+        let mut groups = self.groups.lock();
         groups.retain(|group| group_is_alive(*group));
         groups.first().copied()
     }

@@ -4,9 +4,10 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use process_wrap::std::{ChildWrapper, CommandWrap};
 #[cfg(any(target_os = "linux", all(unix, feature = "mcp")))]
 use rustix::process::Signal;
@@ -14,7 +15,6 @@ use rustix::process::Signal;
 use super::CallError;
 use super::call::Workspace;
 use super::lock::wait_until;
-use crate::base::sync::lock;
 
 /// How much of the end of stderr goes into a message.
 const STDERR_TAIL: usize = 2000;
@@ -130,7 +130,7 @@ impl Program {
         process.collect(stdout, output.clone(), move |output| output.len() <= limit).map_err(lost)?;
         std::thread::Builder::new().spawn(move || feed(stdin)).map_err(lost)?;
 
-        let floods = || lock(&output).len() > limit;
+        let floods = || output.lock().len() > limit;
         let mut has_exited = false;
         while !has_exited && !floods() {
             if began.elapsed() >= self.timeout {
@@ -145,7 +145,7 @@ impl Program {
         process.has_ended = has_exited && process.is_drained(LINGER);
         let stderr = if process.has_ended { process.stderr() } else { process.kill() };
         if let Err(flood) =
-            crate::base::limits::check(format_args!("the output of `{name}`"), lock(&output).len(), limit)
+            crate::base::limits::check(format_args!("the output of `{name}`"), output.lock().len(), limit)
         {
             return Err(CallError::unknown(format!("{}, so it was killed{stderr}", flood.message())));
         }
@@ -154,7 +154,7 @@ impl Program {
             process.kill();
             return Err(CallError::unknown(format!("`{name}` was killed ({status}){stderr}")));
         }
-        Ok(Exited { code: status.and_then(|status| status.code()), stdout: std::mem::take(&mut lock(&output)), stderr })
+        Ok(Exited { code: status.and_then(|status| status.code()), stdout: std::mem::take(&mut output.lock()), stderr })
     }
 }
 
@@ -175,7 +175,7 @@ impl Process {
                     Ok(0) | Err(_) => return,
                     Ok(length) => length,
                 };
-                let mut bytes = lock(&bytes);
+                let mut bytes = bytes.lock();
                 bytes.extend_from_slice(&chunk[..length]);
                 if !goes_on(&mut bytes) {
                     return;
@@ -220,7 +220,7 @@ impl Process {
     }
 
     fn stderr(&self) -> String {
-        match String::from_utf8_lossy(&lock(&self.stderr)).trim() {
+        match String::from_utf8_lossy(&self.stderr.lock()).trim() {
             "" => String::new(),
             text if text.contains("/dev/tty") => format!("; it has no terminal to ask at, and its stderr ends: {text}"),
             text => format!("; its stderr ends: {text}"),

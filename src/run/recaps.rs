@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::DecisionInfo;
-use crate::archive::{Reader, Segment};
+use crate::archive::Reader;
 use crate::base::error::{Error, Result};
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
+use crate::format::leaf::Segment;
 use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, Value, Verdict};
 use crate::machine::{Machine, Need, SUSPENDED};
 

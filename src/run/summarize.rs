@@ -10,10 +10,11 @@ use super::call::call_id;
 use super::lock::RunLock;
 use super::summary::DRIVER_DIED;
 use super::{CallInDoubt, DecisionInfo, Run, Status};
-use crate::archive::{Reader, Segment};
+use crate::archive::Reader;
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
+use crate::format::leaf::Segment;
 use crate::format::record::{Decision, Effect, Gate, Output, Pin, Recap, Record, SegmentText, Start, Value, Verdict};
 
 /// A decision, and what the record of its gate leads on to.

@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::ServerConfig;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
-use crate::base::sync::lock;
 use crate::base::{limits, text};
 use crate::worldspace::Subject;
 
@@ -38,7 +39,7 @@ impl Access {
     /// The bytes are compared, since a file's time and size can stay the same across a change.
     fn in_file(&self, path: &Path, token_hash: Digest) -> Result<Option<Arc<Subject>>> {
         let toml = text::read_file(path, limits::PLAN_BYTES)?;
-        let mut snapshot = lock(&self.0);
+        let mut snapshot = self.0.lock();
         if snapshot.toml != toml {
             let config = ServerConfig::parse(&toml).map_err(|error| error.with_context(path.display()))?;
             *snapshot = Snapshot { toml, subjects: config.subjects };

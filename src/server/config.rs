@@ -11,7 +11,7 @@ use toml::Spanned;
 use wip_http::url::Url;
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::{limits, text};
 use crate::run::ConfigSource;
 use crate::worldspace::{Right, Subject, Worldspace};
@@ -136,9 +136,7 @@ impl ServerConfig {
         let File { server, subject } = toml::from_str(&text).map_err(|error| source.refused(&error))?;
         let at = |span: Range<usize>| {
             let source = &source;
-            move |error: Error| {
-                error.help().into_iter().fold(source.fault(span, error.message().into()), Error::with_help)
-            }
+            move |error: Error| source.fault(span, error.message().into()).restating(&error)
         };
         let timeout = |given: Option<Spanned<toml::Value>>, default| {
             given.map_or(Ok(default), |given| source.duration(&given).map(|timeout| timeout.min(MAX_TIMEOUT)))
@@ -174,8 +172,7 @@ impl ServerConfig {
             }
             // The value is not quoted back, as it may be the token itself.
             let hash = table.token_hash.get_ref().trim().parse().map_err(|_| {
-                Error::invalid("`token_hash` is not a SHA-256 hash")
-                    .with_help("it is the hash of the token, never the token; `romdb token NAME` makes both")
+                Error::invalid("`token_hash` is not a SHA-256 hash").with_cause(ErrorCause::MalformedTokenHash)
             });
             let subject = subject.rights(table.rights).approve_own(table.approve_own);
             config = hash.and_then(|hash| config.subject(subject, hash)).map_err(at(table.token_hash.span()))?;

@@ -5,11 +5,10 @@
 //! is still an order in which all can finish: Dijkstra's banker's algorithm, for one resource.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use crate::base::sync::lock;
 
 pub(super) struct Room {
     accounts: Mutex<Accounts>,
@@ -44,7 +43,7 @@ impl Room {
 
     /// An empty share, for a body of up to `most` bytes. That is no more than the whole room.
     pub(super) fn share(self: &Arc<Self>, most: usize) -> Share {
-        let mut accounts = lock(&self.accounts);
+        let mut accounts = self.accounts.lock();
         let id = accounts.next_id;
         accounts.next_id += 1;
         accounts.bodies.insert(id, Account { held: 0, outstanding: most });
@@ -66,7 +65,7 @@ impl Share {
     }
 
     fn try_grow_to(&self, bytes: usize) -> bool {
-        let mut accounts = lock(&self.room.accounts);
+        let mut accounts = self.room.accounts.lock();
         let before = accounts.bodies[&self.id];
         let more = bytes.saturating_sub(before.held);
         let Some(free) = accounts.free.checked_sub(more) else { return false };
@@ -83,14 +82,14 @@ impl Share {
 
     /// Notes that the whole body is here.
     pub(super) fn finish(&self) {
-        lock(&self.room.accounts).bodies.entry(self.id).and_modify(|account| account.outstanding = 0);
+        self.room.accounts.lock().bodies.entry(self.id).and_modify(|account| account.outstanding = 0);
         self.room.eased.notify_waiters();
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut accounts = lock(&self.room.accounts);
+        let mut accounts = self.room.accounts.lock();
         accounts.free += accounts.bodies.remove(&self.id).map_or(0, |account| account.held);
         self.room.eased.notify_waiters();
     }
@@ -134,7 +133,7 @@ mod tests {
                 assert!(bodies.iter().map(|(_, held, _)| held).sum::<usize>() <= 100);
                 bodies.retain(|(_, held, size)| held < size);
             }
-            assert_eq!(lock(&room.accounts).free, 100);
+            assert_eq!(room.accounts.lock().free, 100);
         }
     }
 }

@@ -114,8 +114,8 @@ impl Copier<'_> {
     fn erased(&mut self, id: &RomId) -> Result<Work> {
         // Unlike a listing, this refuses a ROM whose signer is distrusted.
         let info = self.source.info(id)?;
-        let erasure = self.source.with_ledger(|ledger| ledger.erasure(&Erasure::Content(info.digest())))?;
-        let (erasure, _) = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
+        let erasure = self.source.erasure(&Erasure::Content(info.digest()))?;
+        let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
         if id.kind() == RomKind::History {
             self.erased.push((id.clone(), erasure.conversation.clone()));
         }

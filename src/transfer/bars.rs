@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::ImportEvent;
-use crate::archive::{Archive, Bars, Change, Reader};
-use crate::base::error::{Error, Result};
+use crate::archive::{Archive, Change, Reader};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
-use crate::format::history::series_of;
+use crate::format::history::{Bar, series_of};
 use crate::format::leaf::{EraseLeaf, Erasure};
 
 /// The leaves of the bars in `source`: all of them, or those on some erased histories, each given with the
@@ -16,33 +16,27 @@ pub(super) fn of(source: &Reader, only: Option<&[(RomId, Option<String>)]>) -> R
         let ties = erased.iter().map(|(id, conversation)| [Some(id.as_str()), series_of(id), conversation.as_deref()]);
         ties.flatten().flatten().collect()
     });
-    source.with_ledger(|ledger| {
-        let mut leaves = Vec::new();
-        for bar in ledger.view.bars("")? {
-            let (bar, _) = bar?;
-            let Some((leaf, _)) = ledger.erasure(&Erasure::Series(bar.clone()))? else { continue };
-            if wanted.as_ref().is_none_or(|wanted| wanted.contains(bar.as_str()) || wanted.contains(origin(&leaf))) {
-                leaves.push(leaf);
-            }
-        }
-        Ok(leaves)
-    })
+    let is_wanted = |(bar, leaf): &(Bar, EraseLeaf)| {
+        wanted.as_ref().is_none_or(|wanted| wanted.contains(bar.as_str()) || wanted.contains(origin(leaf)))
+    };
+    Ok(source.bar_leaves()?.into_iter().filter(is_wanted).map(|(_, leaf)| leaf).collect())
 }
 
 /// Records the bars of `source` in `archive`, but for those on a conversation that it holds. Gives the failures.
 pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) -> Result<Vec<ImportEvent>> {
     let mut new = HashMap::new();
     for leaf in &leaves {
-        if archive.with_ledger(|ledger| ledger.erasure(&leaf.target))?.is_none() {
+        if archive.erasure(&leaf.target)?.is_none() {
             new.insert(&leaf.target, origin(leaf));
         }
     }
     if new.is_empty() {
         return Ok(Vec::new());
     }
-    let (bars, mut held) = (source.with_ledger(|ledger| Bars::load(ledger.view))?, BTreeMap::new());
+    let Some(bars) = source.bars()? else { return Ok(Vec::new()) };
+    let mut held = BTreeMap::new();
     archive.each_history(|info, history| {
-        for bar in source.with_ledger(|ledger| bars.against(ledger.view, &history))? {
+        for bar in bars.against(&history)? {
             held.extend(new.get(&Erasure::Series(bar)).map(|&origin| (origin, info.id().clone())));
         }
         Ok(())
@@ -56,7 +50,7 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     }
     let failures = held.into_iter().map(|(origin, id)| {
         let error = Error::conflict(format!("the source erased every version, but {id} is held here"))
-            .with_help("`romdb erase --all-versions` removes it");
+            .with_cause(ErrorCause::VersionsErasedAtSource);
         ImportEvent::Failed { item: origin.to_owned(), error }
     });
     Ok(failures.collect())

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::chat::{self, Alone, Conversation, Format, Found, Neighbours, UNKNOWN_FORMAT, unknown_format};
+use super::chat::{self, Alone, Conversation, Format, Found, Neighbours, unknown_format};
 use super::files::{self, Files, PART_OF_AN_EXPORT, Seekable, Selection};
 use super::folders::Folder;
 use super::histories::Histories;
@@ -15,7 +15,7 @@ use super::reach::Reach;
 use super::zips::{self, Zip};
 use super::{Dropped, ImportOptions, magic, zstd};
 use crate::archive::Reader;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::time::Timestamp;
 
 /// How many zips may lie around a file, apart from the one that the caller named. A zip can hold itself.
@@ -207,7 +207,7 @@ impl<'a, 'f> Chats<'a, 'f> {
     fn read_candidate(&mut self, input: &Input<'_>, file: &mut dyn Read, is_in_folder: bool) -> Result<()> {
         // An export that lacks its conversations still has other lists, which may be empty.
         match self.convert(input, file, is_in_folder)? {
-            Some(error) if error.code() == UNKNOWN_FORMAT && !chat::is_broken_json(&error) => {
+            Some(error) if error.has_cause(&ErrorCause::UnknownFormat) => {
                 self.passed_over.push((input.item.to_owned(), "it is not a chat export"));
                 Ok(())
             }

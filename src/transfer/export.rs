@@ -80,7 +80,7 @@ impl Reader {
         let mut summary = ExportSummary::default();
         for rom in self.list(prefix) {
             let event = match rom.and_then(|rom| self.export_one(&rom, &mut tree)) {
-                Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
+                Err(error) if error.is_incidental() => return Err(error),
                 other => other.unwrap_or_else(|error| ExportEvent::Failed { error }),
             };
             *match event {

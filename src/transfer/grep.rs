@@ -7,7 +7,7 @@ use std::sync::Arc;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::archive::{Reader, RomInfo, Roms};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
 
 /// Of a line longer than this, only the match and what is near it is given.
@@ -87,7 +87,7 @@ impl Reader {
             RegexBuilder::new(&search.pattern).case_insensitive(search.ignore_case).build().map_err(|error| {
                 Error::invalid("the pattern is not a regular expression")
                     .with_source(error)
-                    .with_help("to look for the text as it is, use --fixed-strings")
+                    .with_cause(ErrorCause::MalformedPattern)
             })?;
         Ok(Hits { reader: self.clone(), roms: self.list(&search.prefix), regex, current: None })
     }

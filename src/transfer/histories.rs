@@ -4,7 +4,7 @@
 //! the archive's own checks would not know it for what was erased. The plain form is therefore checked here.
 
 use super::chat::{Conversation, Format};
-use crate::archive::{Bars, Reader, RomInfo};
+use crate::archive::{ArchiveBars, Reader, RomInfo};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::time::Timestamp;
@@ -21,15 +21,13 @@ pub(super) struct Histories<'a> {
     namespace: &'a str,
     default_time: Timestamp,
     /// The archive and its bars, if it has erased anything.
-    erasures: Option<(&'a Reader, Bars)>,
+    erasures: Option<(&'a Reader, ArchiveBars)>,
 }
 
 impl<'a> Histories<'a> {
     /// `archive` is the one that the histories are for, if it exists yet.
     pub(super) fn new(namespace: &'a str, default_time: Timestamp, archive: Option<&'a Reader>) -> Result<Self> {
-        let bars = |archive: &'a Reader| {
-            archive.with_ledger(|ledger| ledger.view.has_erasures()?.then(|| Bars::load(ledger.view)).transpose())
-        };
+        let bars = |archive: &'a Reader| archive.bars();
         let erasures = archive.zip(archive.map(bars).transpose()?.flatten());
         Ok(Self { namespace, default_time, erasures })
     }
@@ -77,7 +75,7 @@ impl<'a> Histories<'a> {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => return Err(error),
             }
-            let against = || archive.with_ledger(|ledger| bars.against_turns(ledger.view, &name, &origin, plain));
+            let against = || bars.against_turns(&name, &origin, plain);
             if !bars.is_empty() && !against()?.is_empty() {
                 let kind = if origin.get(PARENT_KEY).is_some() { "subagent" } else { "version" };
                 let message = format!("it is a {kind} of a conversation that was erased from this archive for good");
@@ -126,8 +124,8 @@ impl<'a> Histories<'a> {
         turns(&mut |turn| end = end.max(Some(turn.timestamp)))?;
         let Some(erased) = self.erased_since(archive, id, end)? else { return Ok(()) };
         // Later versions name a conversation in every erasure of an imported history.
-        match archive.with_ledger(|ledger| ledger.erasure(&Erasure::Content(erased.digest())))? {
-            Some((leaf, _)) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
+        match archive.erasure(&Erasure::Content(erased.digest()))? {
+            Some(leaf) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
             _ => Ok(()),
         }
     }

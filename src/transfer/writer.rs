@@ -37,7 +37,7 @@ struct Item {
 }
 
 enum Slot {
-    Staged(Item),
+    DraftFile(Item),
     Settled(ImportEvent),
     /// Adopted once the batch is committed.
     Bars {
@@ -77,7 +77,7 @@ impl<'a, 'd> Writer<'a, 'd> {
         for slot in slots {
             match slot {
                 Slot::Settled(event) => events.push(event),
-                Slot::Staged(item) => {
+                Slot::DraftFile(item) => {
                     let outcome =
                         outcomes.next().ok_or_else(|| Error::corrupt("a commit gave no outcome for a ROM"))?;
                     events.push(self.settle(item, outcome)?);
@@ -111,7 +111,7 @@ impl<'a, 'd> Writer<'a, 'd> {
             }
         };
         match staged {
-            Ok(()) => Ok(Slot::Staged(item)),
+            Ok(()) => Ok(Slot::DraftFile(item)),
             Err(error) => self.settle(item, Err(error)).map(Slot::Settled),
         }
     }

@@ -62,7 +62,7 @@ pub fn require_short_front_matter(history: &str) -> Result<()> {
         return Ok(());
     }
     Err(Error::limit(format!("the front matter does not end within the limit of {} bytes", limits::NOTE_BYTES))
-        .with_help("save a history with a longer one on the server, with `romdb put`"))
+        .with_help("ask the server's operator to save a history with a longer one"))
 }
 
 /// The text of a file can begin with a byte order mark.

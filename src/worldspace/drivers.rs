@@ -1,10 +1,11 @@
 //! The threads that drive runs, so that no request has to stay open for one.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
+
 use crate::base::error::{Error, Result};
-use crate::base::sync::lock;
 use crate::run::{Pause, Run, RunDriver};
 
 /// Capabilities and deeply nested plans run on these threads, so they get what a main thread has.
@@ -27,7 +28,7 @@ impl Drivers {
 
     /// Takes a seat. This comes before a run's start is committed, so that a refusal leaves nothing behind.
     pub fn seat(&self) -> Result<Seat> {
-        let mut active = lock(&self.active.0);
+        let mut active = self.active.0.lock();
         if self.pause.is_requested() {
             return Err(Error::busy("the server is shutting down"));
         }
@@ -42,12 +43,7 @@ impl Drivers {
     /// Pauses every run, and waits until each has finished its current call.
     pub fn stop(&self) {
         self.pause.request();
-        drop(
-            self.active
-                .1
-                .wait_while(lock(&self.active.0), |active| *active > 0)
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        self.active.1.wait_while(&mut self.active.0.lock(), |active| *active > 0);
     }
 }
 
@@ -75,7 +71,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        *lock(&self.0.0) -= 1;
+        *self.0.0.lock() -= 1;
         self.0.1.notify_all();
     }
 }

@@ -4,15 +4,16 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::archive::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
 use crate::base::limits;
-use crate::base::sync::lock;
 use crate::format::history::Turn;
 use crate::replay::DumpObject;
 use crate::run::RunLog;
@@ -128,7 +129,7 @@ impl Kept {
 
     /// Drops what has not been used for long.
     pub fn sweep(&self) {
-        let mut items = lock(&self.0);
+        let mut items = self.0.lock();
         while items.pop_back_if(|item| item.used_at.elapsed() > LIFE).is_some() {}
     }
 
@@ -148,11 +149,11 @@ impl Kept {
     }
 
     fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {
-        lock(&self.0).iter().find(|item| item.key == *key)?.value.clone().downcast().ok()
+        self.0.lock().iter().find(|item| item.key == *key)?.value.clone().downcast().ok()
     }
 
     fn insert(&self, key: Key, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
-        let mut items = lock(&self.0);
+        let mut items = self.0.lock();
         items.retain(|item| item.key != key);
         let (mut count, mut total) = (1, bytes);
         items.retain(|item| {
@@ -163,7 +164,7 @@ impl Kept {
     }
 
     fn remove(&self, key: &Key) -> Option<Arc<dyn Any + Send + Sync>> {
-        let mut items = lock(&self.0);
+        let mut items = self.0.lock();
         let position = items.iter().position(|item| item.key == *key)?;
         items.remove(position).map(|item| item.value)
     }
@@ -174,13 +175,6 @@ impl<T> std::ops::Deref for Lease<T> {
 
     fn deref(&self) -> &T {
         &self.value
-    }
-}
-
-impl Reader {
-    /// Where the list of keys last changed. What was trusted stays so while this stays the same.
-    pub(super) fn keys_changed_at(&self) -> Result<Option<u64>> {
-        self.with_ledger(|ledger| Ok(ledger.head.keys_at))
     }
 }
 

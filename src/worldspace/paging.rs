@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 use std::str::FromStr;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::view::View;
 use crate::base::error::{Error, Result};
 use crate::base::random;
-use crate::base::sync::lock;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
@@ -54,7 +54,7 @@ impl View {
     pub fn position<P: FromStr>(&self, after: Option<String>) -> Result<Option<P>> {
         let Some(after) = after else { return Ok(None) };
         let position = match after.starts_with(BOOKMARK) {
-            true => lock(&self.space.bookmarks.0).iter().find(|(mark, _)| *mark == after).map(|(_, at)| at.clone()),
+            true => self.space.bookmarks.0.lock().iter().find(|(mark, _)| *mark == after).map(|(_, at)| at.clone()),
             false => Some(after),
         };
         position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
@@ -92,7 +92,7 @@ impl View {
 
     fn bookmark(&self, position: String) -> Result<String> {
         let mark = format!("{BOOKMARK}{}", const_hex::encode(random::bytes::<16>()?));
-        let mut bookmarks = lock(&self.space.bookmarks.0);
+        let mut bookmarks = self.space.bookmarks.0.lock();
         bookmarks.truncate(KEPT_BOOKMARKS - 1);
         bookmarks.push_front((mark.clone(), position));
         Ok(mark)

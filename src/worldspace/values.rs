@@ -59,7 +59,7 @@ impl Problem {
     fn of(error: &Error) -> Self {
         let message = match error.kind() {
             // These name the server's files.
-            ErrorKind::Io => {
+            ErrorKind::Io | ErrorKind::Internal => {
                 tracing::error!(error = ?error, "an operation failed");
                 "the server could not use its archive; its log has the cause".into()
             }

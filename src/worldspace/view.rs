@@ -46,7 +46,7 @@ impl View {
         };
         let mut unusable = None;
         for id in names.into_iter().filter(|id| id.kind() == RomKind::Dump || self.reads(id.namespace())) {
-            match self.archive().with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&id.into())?)) {
+            match self.archive().info_as_signed(&id) {
                 Ok(info) if !self.shows(&info) => {}
                 Ok(info) if info.is_trusted() && !info.is_erased() => return Ok(info),
                 Ok(info) => _ = unusable.get_or_insert(info),
@@ -90,7 +90,7 @@ impl View {
             _ => Ok(false),
         };
         shown().or_else(|error: Error| match error.kind() {
-            ErrorKind::Busy | ErrorKind::Io => Err(error),
+            _ if error.is_incidental() => Err(error),
             _ => {
                 tracing::warn!(%run, ?error, "a run that cannot be read is left out");
                 Ok(false)
@@ -150,7 +150,7 @@ impl View {
 
     /// A fault met in an index can name a neighbouring row, which may be anyone's.
     pub fn veiled(&self, error: Error) -> Error {
-        if self.subject.reads_everything() || matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) {
+        if self.subject.reads_everything() || error.is_incidental() {
             return error;
         }
         tracing::error!(?error, "the archive cannot be read");

@@ -6,13 +6,13 @@ mod rules;
 use std::sync::Arc;
 
 use super::Archive;
-use super::ledger::{Committed, Head, Ledger, SignedCommit, tampered};
+use super::ledger::{Head, Ledger, SignedCommit, tampered};
 use crate::archive::store::{Appender, Place, View};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, Signer};
 use crate::base::time::Timestamp;
-use crate::format::leaf::{CommitLeaf, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
+use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
 use crate::format::trust::Keyring;
 pub(crate) use bars::Bars;
@@ -61,9 +61,7 @@ pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
     if !view.is_follower()? {
         return Ok(());
     }
-    Err(Error::conflict("this archive follows another and takes no writes of its own")
-        .with_code("FOLLOWER")
-        .with_help("import from it into an archive of your own, or `romdb pull --take-over` once its writer is gone"))
+    Err(Error::conflict("this archive follows another and takes no writes of its own").with_cause(ErrorCause::Follower))
 }
 
 /// Commits the jobs that arrive until none is left waiting. One job's refusal does not touch the others.

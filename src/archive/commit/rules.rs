@@ -6,13 +6,13 @@ use super::{Bars, Change, RomContent};
 use crate::archive::ledger::{Ledger, misdirected, tampered};
 use crate::archive::store::Extent;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::key::PublicKey;
 use crate::format::history::History;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
-use crate::format::trust::{Keyring, Need};
+use crate::format::trust::{Authority, Keyring};
 
 /// What to write for a change.
 pub(super) enum Step {
@@ -65,19 +65,19 @@ impl<'a, 't> Rules<'a, 't> {
             }
             Change::RevokeKey { name, since } => self.keys(|keyring| keyring.revoke(&name, since.unwrap_or(index))),
             Change::Erase(leaf) => {
-                self.require(Need::Root)?;
+                self.require(Authority::Root)?;
                 let is_new = self.note_erasure(&leaf.target)?;
                 Ok(if is_new { Step::Bare(Leaf::Erase(leaf), None) } else { Step::Nothing(None) })
             }
         }
     }
 
-    fn require(&self, need: impl Into<Need>) -> Result<()> {
+    fn require(&self, need: impl Into<Authority>) -> Result<()> {
         self.keyring.require(self.key, need, self.index).map(drop)
     }
 
     fn keys(&self, edit: impl FnOnce(&mut Keyring) -> Result<bool>) -> Result<Step> {
-        self.require(Need::Root)?;
+        self.require(Authority::Root)?;
         let mut keyring = self.keyring.clone();
         Ok(if edit(&mut keyring)? {
             Step::Bare(Leaf::Keys(keyring.keys().to_vec()), None)
@@ -151,12 +151,12 @@ impl<'a, 't> Rules<'a, 't> {
     fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf) -> Result<Step> {
         if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest)?.is_some() {
             return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
-                .with_help(format!("`romdb erase {} --reason …` removes them", leaf.digest)));
+                .with_cause(ErrorCause::ErasedAtSource(leaf.digest)));
         }
         if self.is_held(&mut leaf, None)? {
             return Ok(Step::Nothing(Some(Leaf::Rom(leaf))));
         }
-        self.require(Need::Root)
+        self.require(Authority::Root)
             .map_err(|error| error.with_context(format_args!("cannot record {} as erased", leaf.id)))?;
         self.claim(&leaf);
         let erasure = self.note_erasure(&erasure.target)?.then_some(erasure);
@@ -197,18 +197,18 @@ impl<'a, 't> Rules<'a, 't> {
 
     fn segment(&self, leaf: RunLeaf, bytes: Vec<u8>) -> Result<Step> {
         let (run, view) = (&leaf.run, self.ledger.view);
-        self.require(Need::of_segment(leaf.stage))?;
-        let end = match view.last_segment_index(run)? {
-            Some((seq, index)) => {
+        self.require(Authority::of_segment(leaf.stage))?;
+        let last = match view.last_segment_index(run)? {
+            Some((_, index)) => {
                 let row = view.ledger_row(index)?;
-                if !matches!(row.leaf()?, Leaf::Run(last) if last.stage.may_precede(leaf.stage)) {
-                    return Err(Error::conflict(format!("run {run} has ended")));
+                match row.leaf()? {
+                    Leaf::Run(last) if last.stage.may_precede(leaf.stage) => Some((last, tlog::leaf_hash(row.bytes()))),
+                    _ => return Err(Error::conflict(format!("run {run} has ended"))),
                 }
-                (seq.saturating_add(1), Some(tlog::leaf_hash(row.bytes())))
             }
-            None => (0, None),
+            None => None,
         };
-        if end != (leaf.seq, leaf.prev) {
+        if !leaf.continues(last.as_ref().map(|(last, hash)| last.as_chain_end(*hash))) {
             return Err(Error::conflict(format!("run {run} has moved on since it was read")));
         }
         if self.is_erased(&Erasure::Run(run.clone()))? {

@@ -6,18 +6,19 @@ use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(crate) use continuity::Seen;
+
+use parking_lot::Mutex;
 
 use super::OpenOptions;
 use super::ledger::{Head, Ledger, unpinned};
 use crate::archive::store::{Store, View};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files::Audience;
 use crate::base::key::VerifierKey;
-use crate::base::sync::lock;
 use crate::format::leaf::Leaf;
 use crate::format::plan::Plan;
 use crate::format::tlog::{self, Checkpoint};
@@ -163,7 +164,7 @@ impl Reader {
             return Ok(());
         }
         Err(Error::untrusted(format!("nothing outside {} says whose archive it is", self.path().display()))
-            .with_help("give the verifier key that you got from its owner (`--trust`), or use its root key"))
+            .with_cause(ErrorCause::UnpinnedWrite))
     }
 
     /// Refuses an archive that nothing pins, unless the caller asked for its content all the same.
@@ -219,7 +220,7 @@ impl Reader {
     /// The checked state of the ledger that `view` shows, where the handle had `seen` a tree before `view` began.
     pub(super) fn head_after(&self, view: &View<'_>, seen: Seen) -> Result<Arc<Head>> {
         let (size, signature) = view.last_signature()?;
-        let known = lock(&self.0.head).clone();
+        let known = self.0.head.lock().clone();
         if let Some(head) = known.filter(|head| head.is(size, &signature)) {
             return Ok(head);
         }
@@ -238,11 +239,11 @@ impl Reader {
 
     /// The newest tree that this handle has seen.
     fn seen(&self) -> Seen {
-        lock(&self.0.head).as_ref().map_or(self.0.first_seen, |head| head.seen())
+        self.0.head.lock().as_ref().map_or(self.0.first_seen, |head| head.seen())
     }
 
     pub(super) fn remember(&self, head: Arc<Head>) {
-        let mut known = lock(&self.0.head);
+        let mut known = self.0.head.lock();
         if known.as_ref().is_none_or(|known| known.size() <= head.size()) {
             *known = Some(head);
         }

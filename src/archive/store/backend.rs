@@ -2,16 +2,16 @@
 
 use std::io;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::early_sync::EarlySync;
 use super::overwrite::OverwriteWatch;
 use super::rewrites::Rewrites;
 use super::{Access, Settings, shortcuts};
-use crate::base::sync::lock;
 
 type Outcome<T> = Result<T, BackendError>;
 
@@ -83,7 +83,7 @@ impl Backend {
     /// An exclusive commit syncs its pages and its header together, so it is taken back. A shared one syncs its pages
     /// first, so only the header needs writing again. redb syncs only under its write lock.
     fn mend_header(&self) -> Outcome<()> {
-        self.file.write(0, &lock(&self.synced_header).map_or_else(|| self.header(), Ok)?)
+        self.file.write(0, &self.synced_header.lock().map_or_else(|| self.header(), Ok)?)
     }
 
     fn through_turnstile(&self, turnstile: Bound<u64>, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
@@ -116,12 +116,12 @@ impl StorageBackend for Backend {
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        *lock(&self.rewrites) = Rewrites::default();
-        let (synced, synced_early) = (self.file.sync_data(), lock(&self.early).finish());
+        *self.rewrites.lock() = Rewrites::default();
+        let (synced, synced_early) = (self.file.sync_data(), self.early.lock().finish());
         // The sync's own error is the one to report.
         synced_early.and(synced).inspect_err(|_| _ = self.mend_header())?;
         if self.is_exclusive {
-            *lock(&self.synced_header) = Some(self.header()?);
+            *self.synced_header.lock() = Some(self.header()?);
         }
         Ok(())
     }
@@ -130,16 +130,16 @@ impl StorageBackend for Backend {
         self.watch.require_same_file().map_err(BackendError::Io)?;
         // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
         if offset == 0 {
-            lock(&self.early).finish()?;
+            self.early.lock().finish()?;
             self.watch.wrote(data);
-        } else if lock(&self.rewrites).is_repeat(&*self.file, offset, data)? {
+        } else if self.rewrites.lock().is_repeat(&*self.file, offset, data)? {
             return Ok(());
         }
-        self.file.write(offset, data).map(|()| lock(&self.early).wrote(&self.file, data.len()))
+        self.file.write(offset, data).map(|()| self.early.lock().wrote(&self.file, data.len()))
     }
 
     fn close(&self) -> Outcome<()> {
-        let synced_early = lock(&self.early).finish();
+        let synced_early = self.early.lock().finish();
         self.file.close().and(synced_early)
     }
 

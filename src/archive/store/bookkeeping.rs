@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::backend::Header;
 use super::overlay::on_backend;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 
 const PAGE: u64 = 4096;
 const LEAF: u8 = 1;
@@ -63,7 +63,7 @@ pub(super) fn check(file: &dyn StorageBackend, header: &Header) -> Result<()> {
 
 fn fault() -> Error {
     Error::corrupt("the archive is damaged: its record of free space does not match its checksum")
-        .with_help("it can be read but not written; `romdb backup FILE` makes a verified copy that can")
+        .with_cause(ErrorCause::FreeSpaceDamaged)
 }
 
 /// Where a page starts, and its size.

@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 
 /// Runs one redb operation. redb trusts its pages and panics on some damaged ones, which here is *corrupt*.
 pub(super) fn guarded<T, E: Into<redb::Error>>(operation: impl FnOnce() -> Result<T, E>) -> Result<T> {
@@ -15,8 +15,7 @@ pub(super) fn unpanicked<T>(operation: impl FnOnce() -> T) -> Result<T> {
 }
 
 pub(super) fn damaged(detail: impl std::fmt::Display) -> Error {
-    Error::corrupt(format!("the archive is damaged: {detail}"))
-        .with_help("`romdb verify` lists what is affected; restore those from a backup or a mirror")
+    Error::corrupt(format!("the archive is damaged: {detail}")).with_cause(ErrorCause::ArchiveDamaged)
 }
 
 pub(super) fn busy() -> Error {

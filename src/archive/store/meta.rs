@@ -6,7 +6,7 @@ use redb::TableError;
 
 use super::fault::damaged;
 use super::{Store, Table, View};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 
 /// The version of the file format that this library writes.
 pub(crate) const FORMAT_VERSION: u64 = 1;
@@ -16,7 +16,7 @@ const FORMAT: &[u8] = b"format";
 const FOLLOWER: &[u8] = b"follower";
 
 pub(super) fn not_an_archive(path: &Path) -> Error {
-    Error::invalid(format!("{} is not a romdb archive", path.display())).with_code("NOT_AN_ARCHIVE")
+    Error::invalid(format!("{} is not a romdb archive", path.display())).with_cause(ErrorCause::NotAnArchive)
 }
 
 pub(super) fn initialise(view: &mut View<'_>) -> Result<()> {

@@ -21,9 +21,10 @@ mod simulation;
 mod table;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use redb::StorageBackend;
 use redb::backends::FileBackend;
 
@@ -38,7 +39,6 @@ use table::Transaction;
 pub(crate) use table::{Table, View};
 
 use crate::base::error::Result;
-use crate::base::sync::lock;
 
 /// What a handle may do, and whom it keeps out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,7 +175,7 @@ impl Store {
         let deadline = Deadline::after(self.settings.timeout);
         let attempt = || {
             let (mut state, has_queued) =
-                self.state.try_lock().ok().map_or_else(|| (lock(&self.state), true), |state| (state, false));
+                self.state.try_lock().map_or_else(|| (self.state.lock(), true), |state| (state, false));
             match &*state {
                 State::Open(connection) if connection.is_usable_for(&named) => return Ok(Some(connection.clone())),
                 State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
@@ -232,19 +232,14 @@ impl Store {
     }
 
     fn turn_to_write(&self) -> Result<MutexGuard<'_, ()>> {
-        let attempt = || match self.writing.try_lock() {
-            Ok(turn) => Ok(Some(turn)),
-            Err(TryLockError::Poisoned(turn)) => Ok(Some(turn.into_inner())),
-            Err(TryLockError::WouldBlock) => Ok(None),
-        };
-        poll(Deadline::after(self.settings.timeout), attempt).and_then(|turn| turn.ok_or_else(busy))
+        self.writing.try_lock_for(self.settings.timeout).ok_or_else(busy)
     }
 
     /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
     pub(crate) fn lend(&self) -> Result<Lease> {
         let lease = Arc::new(());
         let lent = poll(Deadline::after(self.settings.timeout), || {
-            let mut state = lock(&self.state);
+            let mut state = self.state.lock();
             let free = !matches!(&*state, State::Lent(other) if other.strong_count() > 0);
             Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
         });

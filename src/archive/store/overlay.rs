@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use redb::backends::FileBackend;
 use redb::{BackendError, Builder, Database, StorageBackend};
 
@@ -53,7 +54,7 @@ struct Changes {
 
 impl Overlay {
     fn changes(&self) -> MutexGuard<'_, Changes> {
-        super::lock(&self.changes)
+        self.changes.lock()
     }
 
     fn read_through(&self, visible: u64, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {

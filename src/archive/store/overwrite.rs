@@ -4,11 +4,11 @@
 //! of the archive can have that number too, and redb would then mix the two files' pages, and write the mixture.
 
 use std::io;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
+
 use super::bookkeeping::primary_slot;
-use crate::base::sync::lock;
 
 /// The commit that a header names.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -40,13 +40,13 @@ impl OverwriteWatch {
     }
 
     pub(super) fn wrote(&self, header: &[u8]) {
-        *lock(&self.last) = Commit::named_by(header);
+        *self.last.lock() = Commit::named_by(header);
     }
 
     /// Fails if `header` cannot have followed the last one.
     pub(super) fn read(&self, header: &[u8]) -> io::Result<()> {
         if let Some(now) = Commit::named_by(header)
-            && let Some(last) = lock(&self.last).replace(now)
+            && let Some(last) = self.last.lock().replace(now)
             && now != last
             && (now.number == last.number || self.is_exclusive)
         {

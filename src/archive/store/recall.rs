@@ -5,7 +5,9 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
+
+use parking_lot::RwLock;
 
 use super::connection::Connection;
 use super::pack::PACK_BYTES;
@@ -14,7 +16,6 @@ use super::table::View;
 use super::{State, Store};
 use crate::base::digest::Digest;
 use crate::base::id::RomRef;
-use crate::base::sync::lock;
 
 /// About what a note takes, with its share of the table's free slots.
 const NOTE_BYTES: usize = 80;
@@ -40,7 +41,7 @@ impl View<'_> {
     /// Notes where the committed bytes of `rom` are, which have just matched `digest`.
     pub(crate) fn note(&self, rom: &RomRef, digest: Digest, object: Extent) {
         let notes = &self.connection.notes;
-        let (key, mut roms) = (notes.key(rom), notes.roms.write().unwrap_or_else(PoisonError::into_inner));
+        let (key, mut roms) = (notes.key(rom), notes.roms.write());
         if roms.len() >= notes.most {
             roms.clear();
         }
@@ -53,7 +54,7 @@ pub(crate) struct Recall(Option<Arc<Connection>>);
 
 impl Store {
     pub(crate) fn recall(&self) -> Recall {
-        Recall(match &*lock(&self.state) {
+        Recall(match &*self.state.lock() {
             State::Open(connection) if connection.holds_file() => Some(connection.clone()),
             _ => None,
         })
@@ -65,7 +66,7 @@ impl Recall {
     pub(crate) fn read(&self, rom: &RomRef) -> Option<(Digest, Vec<u8>)> {
         let Connection { notes, shortcuts, .. } = self.0.as_deref()?;
         let key = notes.key(rom);
-        let (digest, object) = *notes.roms.read().unwrap_or_else(PoisonError::into_inner).get(&key)?;
+        let (digest, object) = *notes.roms.read().get(&key)?;
         let (length, mut pack, mut skip) = (object.length as usize, object.pack, object.offset as usize);
         let mut bytes = Vec::with_capacity(length);
         while bytes.len() < length {
@@ -137,6 +138,6 @@ mod tests {
     fn the_notes_stay_within_their_memory() {
         let folder = tempfile::tempdir().unwrap();
         let (archive, _) = stocked(&folder, 3 * NOTE_BYTES);
-        assert_eq!(archive.store().recall().0.unwrap().notes.roms.read().unwrap().len(), 2);
+        assert_eq!(archive.store().recall().0.unwrap().notes.roms.read().len(), 2);
     }
 }

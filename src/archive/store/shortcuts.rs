@@ -7,8 +7,9 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::num::NonZeroU64;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
+use parking_lot::RwLock;
 use redb::StorageBackend;
 
 /// Neighbouring packs share an entry, which keeps the map small enough for the processor's cache.
@@ -53,7 +54,7 @@ impl Shortcuts {
         let Some(skip) = bytes.as_ptr().addr().checked_sub(address).filter(|skip| skip + bytes.len() <= length) else {
             return;
         };
-        let mut offsets = self.offsets.write().unwrap_or_else(PoisonError::into_inner);
+        let mut offsets = self.offsets.write();
         if offsets.len() >= REMEMBERED_GROUPS {
             offsets.clear();
         }
@@ -63,13 +64,13 @@ impl Shortcuts {
 
     pub(super) fn forget(&self, pack: u64) {
         let (group, at) = slot(pack);
-        self.offsets.write().unwrap_or_else(PoisonError::into_inner).entry(group).and_modify(|group| group[at] = None);
+        self.offsets.write().entry(group).and_modify(|group| group[at] = None);
     }
 
     /// Appends `length` bytes from `skip` on of what is now where `pack` was. False if there is no such place.
     pub(super) fn read(&self, pack: u64, skip: usize, length: usize, bytes: &mut Vec<u8>) -> bool {
         let (group, at) = slot(pack);
-        let known = self.offsets.read().unwrap_or_else(PoisonError::into_inner).get(&group).and_then(|group| group[at]);
+        let known = self.offsets.read().get(&group).and_then(|group| group[at]);
         let (Some(offset), start) = (known, bytes.len()) else { return false };
         bytes.resize(start + length, 0);
         self.file.read(offset.get() + skip as u64, &mut bytes[start..]).inspect_err(|_| bytes.truncate(start)).is_ok()

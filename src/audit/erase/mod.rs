@@ -19,7 +19,7 @@ use crate::base::files;
 use crate::base::id::{RomRef, RunId};
 use crate::base::limits;
 use crate::format::leaf::EraseLeaf;
-use crate::format::trust::Need;
+use crate::format::trust::Authority;
 
 /// Something to erase. It parses from a ROM's id, path or `sha256:HEX`, or from a run's id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -150,7 +150,7 @@ impl Archive {
     ) -> Result<EraseReport> {
         let targets: Vec<_> = targets.into_iter().map(Into::into).collect();
         options.check()?;
-        self.require_role(Need::Root)?;
+        self.require_role(Authority::Root)?;
         let surveyed = self.checkpoint()?;
         let survey = Survey::of(self, &targets, options)?;
         if options.dry_run || survey.erasures.is_empty() {

@@ -66,6 +66,8 @@ pub struct EraseChoice {
     pub other_names: Vec<RomId>,
     /// The versions of a named conversation that were not given.
     pub other_versions: Vec<RomId>,
+    /// Whether those versions go on from one opening in different ways, so that they may be different people's chats.
+    pub may_be_different_chats: bool,
 }
 
 impl EraseChoice {
@@ -74,23 +76,23 @@ impl EraseChoice {
         std::error::Error::source(error)?.downcast_ref()
     }
 
-    /// Refuses the erasure if anything is left to choose. `is_unclear` if the versions may be several people's chats.
-    pub(super) fn require_none(self, options: &EraseOptions, is_unclear: bool) -> Result<()> {
+    /// Refuses the erasure if anything is left to choose.
+    pub(super) fn require_none(self, options: &EraseOptions) -> Result<()> {
         let mut help = Vec::new();
         if !self.other_names.is_empty() {
             help.push(if options.this_name {
-                "bytes are stored once, so --this-name cannot erase them under one name only; --all-names erases them \
+                "bytes are stored once, so `this_name` cannot erase them under one name only; `all_names` erases them \
                  under every name"
             } else {
-                "to erase the bytes under every name, give those names too or add --all-names"
+                "to erase the bytes under every name, give those names too or set `all_names`"
             });
         }
         if !self.other_versions.is_empty() {
-            help.push(if is_unclear {
+            help.push(if self.may_be_different_chats {
                 "these go on from one opening in different ways, so they may be different people's chats; name the ones \
-                 that you mean, and add --this-name to leave the rest"
+                 that you mean, and set `this_name` to leave the rest"
             } else {
-                "--all-versions erases every version and keeps later ones out; --this-name leaves the other versions"
+                "`all_versions` erases every version and keeps later ones out; `this_name` leaves the other versions"
             });
         }
         if help.is_empty() {

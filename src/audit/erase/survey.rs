@@ -8,7 +8,7 @@ use super::{EraseOptions, EraseTarget};
 use crate::archive::store::View;
 use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
 use crate::format::leaf::Erasure;
 
@@ -64,7 +64,7 @@ impl Survey {
         survey.report.used_by = survey.runs_using(reader, &taken)?;
         survey.report.shared = taken.roms.keys().filter(|id| !taken.meant.contains(id)).cloned().collect();
         let other_names = if options.all_names { Vec::new() } else { survey.report.shared.clone() };
-        EraseChoice { other_names, other_versions }.require_none(options, is_unclear)?;
+        EraseChoice { other_names, other_versions, may_be_different_chats: is_unclear }.require_none(options)?;
 
         let mut outcome = versions.outcome(|id| taken.roms.contains_key(id), options.all_versions)?;
         for (id, rom) in &taken.roms {
@@ -195,9 +195,10 @@ fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
         None => Err(Error::not_found(format!("the archive has no run {run}"))),
     });
     match has_ended {
-        Ok(false) => Err(Error::conflict(format!("run {run} has not ended"))
-            .with_help(format!("let it finish, or end it with `romdb cancel {run}`"))),
-        Err(error) if error.code() != crate::format::trust::KEY_REVOKED => Err(error),
+        Ok(false) => {
+            Err(Error::conflict(format!("run {run} has not ended")).with_cause(ErrorCause::RunNotEnded(run.clone())))
+        }
+        Err(error) if !error.has_cause(&ErrorCause::KeyRevoked) => Err(error),
         _ => Ok(()),
     }
 }

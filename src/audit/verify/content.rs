@@ -3,7 +3,7 @@
 use super::leaves::Checker;
 use crate::archive::store::Place;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
 
 impl Checker<'_, '_> {
@@ -47,7 +47,7 @@ impl Checker<'_, '_> {
                     continue;
                 }
                 Ok(_) => "do not match their digest".to_owned(),
-                Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => return Err(error),
+                Err(error) if error.is_incidental() => return Err(error),
                 Err(error) => format!("cannot be read: {error}"),
             };
             let affects = self.users_of(index, &digest);

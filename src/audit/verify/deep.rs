@@ -4,7 +4,7 @@ use super::MOST_FINDINGS;
 use super::report::Findings;
 use crate::archive::Reader;
 use crate::archive::store::Place;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::RomKind;
 use crate::format::history::History;
 use crate::format::leaf::{Leaf, RomLeaf};
@@ -26,7 +26,7 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
             _ => Ok(()),
         };
         // What is erased cannot be checked, and what is distrusted is listed apart.
-        if !matches!(&checked, Err(error) if error.kind() == ErrorKind::Erased || error.code() == crate::format::trust::KEY_REVOKED)
+        if !matches!(&checked, Err(error) if error.kind() == ErrorKind::Erased || error.has_cause(&ErrorCause::KeyRevoked))
         {
             faults.note(entry.index(), entry.leaf.subject(), checked)?;
         }

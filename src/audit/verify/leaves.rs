@@ -7,10 +7,10 @@ use super::indexes::Fingerprinter;
 use crate::archive::Identity;
 use crate::archive::store::{Extent, IndexRows, LedgerRow, Place, Table, View, number};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::format::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
 use crate::format::tlog::{self, Subtrees, Tile, TileId};
-use crate::format::trust::{KEY_REVOKED, Keyring, Need};
+use crate::format::trust::{Authority, Keyring};
 
 /// A stretch ends at whichever of these comes first, so that its transaction is short and its memory small.
 const STRETCH_LEAVES: usize = 4096;
@@ -202,11 +202,11 @@ impl Checker<'_, '_> {
         if matches!(leaf, Leaf::Commit(_)) && (*last != index || self.view.signature_covering(index)?.0 != index + 1) {
             return Err(Error::corrupt(format!("the commit that ends at leaf {index} has no signature")));
         }
-        let standing = self.standard.keyring.require(&key, Need::of(leaf), index).map(drop);
+        let standing = self.standard.keyring.require(&key, Authority::of(leaf), index).map(drop);
         // A ROM that a trusted key has saved again no longer rests on this leaf.
         let is_endorsed = |rom: &RomLeaf| self.view.rom_index(&rom.id).is_ok_and(|holder| holder > Some(index));
         match (&standing, leaf) {
-            (Err(error), Leaf::Rom(rom)) if error.code() == KEY_REVOKED && is_endorsed(rom) => Ok(()),
+            (Err(error), Leaf::Rom(rom)) if error.has_cause(&ErrorCause::KeyRevoked) && is_endorsed(rom) => Ok(()),
             _ => self.standing(index, leaf, standing),
         }
     }
@@ -215,13 +215,13 @@ impl Checker<'_, '_> {
     fn is_signed(&self, index: u64) -> bool {
         self.commit_from(index)
             .1
-            .is_ok_and(|commit| self.standard.keyring.require(&commit.key, Need::AnyKey, index).is_ok())
+            .is_ok_and(|commit| self.standard.keyring.require(&commit.key, Authority::AnyKey, index).is_ok())
     }
 
     /// Sets a revoked key's work apart from faults. Once that work is erased, nothing is left to distrust.
     pub(super) fn standing(&mut self, index: u64, leaf: &Leaf, standing: Result<()>) -> Result<()> {
         match standing {
-            Err(error) if error.code() == KEY_REVOKED => {
+            Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => {
                 if let Some(id) = leaf.subject()
                     && !self.is_erased(leaf)?
                 {

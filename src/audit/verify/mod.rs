@@ -10,17 +10,17 @@ mod since;
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use indexes::Sums;
 pub(crate) use leaves::{Standard, Stretch};
+use parking_lot::Mutex;
 use report::Findings;
 pub use report::{Changes, Finding, VerifyReport};
 
 use crate::archive::store::{Table, View};
 use crate::archive::{Head, Identity, Ledger, Reader};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::sync::lock;
 use crate::format::tlog::{Checkpoint, TileId};
 
 /// After this many messages and affected ids, a scan stops and says so.
@@ -244,16 +244,16 @@ impl<'a> Scan<'a> {
                 outcome.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             })
         })?;
-        Ok(std::mem::take(&mut lock(&self.total)))
+        Ok(std::mem::take(&mut self.total.lock()))
     }
 
     fn stop(&self) {
-        *lock(&self.unread) = 0..0;
+        *self.unread.lock() = 0..0;
     }
 
     fn work(&self) -> Result<()> {
         while let Some(part) = self.next_part()? {
-            let mut total = lock(&self.total);
+            let mut total = self.total.lock();
             total.absorb(part);
             if total.faults.weight >= MOST_FINDINGS {
                 self.stop();
@@ -264,12 +264,12 @@ impl<'a> Scan<'a> {
     }
 
     fn next_part(&self) -> Result<Option<Tally>> {
-        let table = lock(&self.tables).pop();
+        let table = self.tables.lock().pop();
         if let Some(table) = table {
             return indexes::sum(self.reader.store(), table, self.size, &self.standard.fingerprinter).map(Some);
         }
         self.reader.store().read(|view| {
-            let mut unread = lock(&self.unread);
+            let mut unread = self.unread.lock();
             if unread.is_empty() {
                 return Ok(None);
             }

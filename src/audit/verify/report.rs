@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId};
 use crate::format::tlog::Checkpoint;
-use crate::format::trust::KEY_REVOKED;
 
 /// The result of verifying an archive.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -42,7 +41,7 @@ impl VerifyReport {
         let Some(first) = affected.first() else { return Ok(self) };
         let more = if affected.len() > 1 { format!(" and {} more", affected.len() - 1) } else { String::new() };
         Err(Error::untrusted(format!("the archive does not verify: a stolen key signed {first}{more}"))
-            .with_code(KEY_REVOKED)
+            .with_cause(ErrorCause::KeyRevoked)
             .with_help(
                 "endorse each ROM whose content is right by saving or dumping it again with a trusted key; erase the rest",
             ))
@@ -125,7 +124,7 @@ fn require_none(faults: &[Finding]) -> Result<()> {
     let affected = affects.first().map(|id| format!(" (affects {id})")).unwrap_or_default();
     let more = if faults.len() > 1 { format!(", and {} more faults", faults.len() - 1) } else { String::new() };
     Err(Error::corrupt(format!("the archive does not verify: {message}{affected}{more}"))
-        .with_help("`romdb verify` lists every fault"))
+        .with_cause(ErrorCause::VerificationFailed))
 }
 
 /// Findings being gathered. Those with one message become one.
@@ -156,7 +155,7 @@ impl Findings {
     pub(super) fn note<T>(&mut self, at: u64, affects: Option<&str>, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Busy) => Err(error),
+            Err(error) if error.is_incidental() => Err(error),
             Err(error) => {
                 self.add(at, format!("{error:#}"), affects);
                 Ok(None)

@@ -4,8 +4,7 @@ use super::leaves::Checker;
 use crate::archive::store::Place;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
-use crate::base::status::StatusKind;
-use crate::format::leaf::{Leaf, Role, RunLeaf};
+use crate::format::leaf::{ChainEnd, Leaf, Role, RunLeaf};
 use crate::format::{record, tlog};
 
 impl Checker<'_, '_> {
@@ -13,10 +12,7 @@ impl Checker<'_, '_> {
         let fault = |what: &str| Err(Error::corrupt(format!("segment {} of run {} {what}", segment.seq, segment.run)));
         self.tally.runs += u64::from(segment.seq == 0);
         let before = self.previous(index, segment)?;
-        if before.is_some() != (segment.seq > 0)
-            || before.map(|(hash, _)| hash) != segment.prev
-            || before.is_some_and(|(_, stage)| !stage.may_precede(segment.stage))
-        {
+        if !segment.continues(before) {
             return fault("does not follow the one before it");
         }
         if segment.decider.is_some() != segment.stage.is_decision() {
@@ -29,7 +25,7 @@ impl Checker<'_, '_> {
             }
             self.tally.bytes += extent.length;
             let origin = self.standard.identity.verifier_key.origin();
-            record::check_segment(origin, segment, before.map(|(_, stage)| stage), &bytes)?;
+            record::check_segment(origin, segment, before.map(|end| end.stage), &bytes)?;
         }
         let Some(decider) = &segment.decider else { return Ok(()) };
         let standing = self.standard.keyring.require(decider, Role::Approve, index).map(drop);
@@ -37,7 +33,7 @@ impl Checker<'_, '_> {
     }
 
     /// The leaf hash and stage of the run's segment before this one, if the ledger has it before leaf `index`.
-    fn previous(&self, index: u64, segment: &RunLeaf) -> Result<Option<(Digest, StatusKind)>> {
+    fn previous<'s>(&self, index: u64, segment: &'s RunLeaf) -> Result<Option<ChainEnd<'s>>> {
         let Some(seq) = segment.seq.checked_sub(1) else { return Ok(None) };
         let Some(earlier) = self.view.segment_index(&segment.run, seq)?.filter(|at| *at < index) else {
             return Ok(None);
@@ -45,7 +41,7 @@ impl Checker<'_, '_> {
         let row = self.view.ledger_row(earlier)?;
         Ok(match row.leaf()? {
             Leaf::Run(leaf) if leaf.run == segment.run && leaf.seq == seq => {
-                Some((tlog::leaf_hash(row.bytes()), leaf.stage))
+                Some(ChainEnd { run: &segment.run, seq, hash: tlog::leaf_hash(row.bytes()), stage: leaf.stage })
             }
             _ => None,
         })

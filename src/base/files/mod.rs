@@ -13,12 +13,12 @@ pub(crate) use audience::{Audience, inherit_access};
 use crate::base::error::{Error, Result};
 
 /// A file being written under a temporary name beside its destination. Dropping it removes it.
-pub(crate) struct Staged {
+pub(crate) struct DraftFile {
     file: NamedTempFile,
     destination: PathBuf,
 }
 
-impl Staged {
+impl DraftFile {
     /// Starts a file that `audience` may open.
     pub(crate) fn new(destination: &Path, audience: Audience) -> Result<Self> {
         let file = temporary_in(folder_of(destination), audience).map_err(|error| cannot_write(destination, error))?;
@@ -48,7 +48,7 @@ impl Staged {
     }
 }
 
-impl Write for Staged {
+impl Write for DraftFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.file.as_file_mut().write(bytes)
     }

@@ -27,9 +27,9 @@ mod transfer;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
-use std::sync::{Mutex, PoisonError};
 
 use clap::{Parser, Subcommand};
+use parking_lot::Mutex;
 use romdb::{Error, ErrorKind, Result};
 
 use crate::context::{Context, Globals};
@@ -137,9 +137,9 @@ fn main() -> ExitCode {
 /// One that nothing catches becomes an error too.
 fn without_panic_text(run: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
     static LAST: Mutex<String> = Mutex::new(String::new());
-    let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
+    let last = || LAST.lock();
     panic::set_hook(Box::new(move |panic| *last() = panic.to_string()));
     panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::Io, format!("romdb {}", last())).with_help("this is a bug; please report it"))
+        Err(Error::new(ErrorKind::Internal, format!("romdb {}", last())).with_help("this is a bug; please report it"))
     })
 }

@@ -44,7 +44,9 @@ impl Context {
             Some("a secret key")
         } else {
             let opened = OpenOptions::new().busy_timeout(Duration::ZERO).open_reader(file);
-            let is_other = opened.is_err_and(|error| error.code() == "NOT_AN_ARCHIVE" || error.kind() == ErrorKind::Io);
+            let is_other = opened.is_err_and(|error| {
+                error.known_cause() == Some(&romdb::ErrorCause::NotAnArchive) || error.kind() == ErrorKind::Io
+            });
             (!is_other).then_some("an archive")
         }
     }

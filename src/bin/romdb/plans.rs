@@ -100,7 +100,7 @@ impl Check {
 /// Points an error in a plan at its line, and tells how to declare a capability here.
 pub fn explain(context: &Context, input: &Input, error: Error) -> Error {
     let error = match error.help() {
-        Some(help) if error.message().starts_with("unknown capability") && !help.ends_with('?') => {
+        Some(help) if error.known_cause() == Some(&romdb::ErrorCause::UnknownCapability) => {
             let help = format!("{help}; declare it in romdb.toml, or pass --capability NAME");
             error.with_help(help)
         }

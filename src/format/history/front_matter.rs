@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::canonical::utf16_order;
 use super::refused;
 use super::yaml::{self, Mapping, Node};
-use crate::base::error::Result;
+use crate::base::error::{ErrorCause, Result};
 use crate::base::limits;
 
 const FENCE: &str = "\n---\n";
@@ -32,9 +32,10 @@ pub(crate) struct FrontMatter {
 impl FrontMatter {
     /// Reads the front matter of a text whose CRLFs are already LFs, and returns the body too.
     pub(crate) fn split(text: &str) -> Result<(Self, &str)> {
-        let mut opening = text.strip_prefix("---").map(str::chars).ok_or_else(|| {
-            refused("a history must begin with a `---` line").with_help("for a chat export, use `romdb import`")
-        })?;
+        let mut opening = text
+            .strip_prefix("---")
+            .map(str::chars)
+            .ok_or_else(|| refused("a history must begin with a `---` line").with_cause(ErrorCause::NotAHistory))?;
         opening.next();
         let rest = opening.as_str();
         let window = &rest.as_bytes()[..rest.len().min(limits::FRONT_MATTER_BYTES + FENCE.len())];

@@ -23,7 +23,7 @@ pub use turn::Turn;
 pub(crate) use turn::{EachTurn, TurnText, with_lf_only, without_crlf};
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Location, Result};
+use crate::base::error::{Error, ErrorCause, Location, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::{limits, text};
 use crate::format::plan::Warning;
@@ -159,7 +159,7 @@ impl History {
             return Err(refused(format!(
                 "a history is a JSON array of records, or signed Markdown that begins with `---`; {found}"
             ))
-            .with_help("for a chat export, use `romdb import`"));
+            .with_cause(ErrorCause::NotAHistory));
         }
         if *options != HistoryOptions::new() {
             return Err(refused(
@@ -321,8 +321,9 @@ fn require_hash(front: FrontMatter, yaml: &str, body: &str) -> Result<(FrontMatt
         return Ok((front, hash));
     }
     if yaml.contains(SCRAPER_TAG) {
-        return Err(refused("it has the scraper's tag, and not the hash of a history")
-            .with_help("the scraper's .rom files have a hash of their own; `romdb import` reads them"));
+        return Err(
+            refused("it has the scraper's tag, and not the hash of a history").with_cause(ErrorCause::ScraperFile)
+        );
     }
     let message = format!("the history says that its hash is {:.80}, but it is {hash}", front.hash);
     Err(match front.oddity {

@@ -7,11 +7,9 @@ use serde_json::value::RawValue;
 
 use super::bad_records;
 use super::turn::{Turn, TurnText};
-use crate::base::error::{Error, Location, Result};
+use crate::base::error::{Error, ErrorCause, Location, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Warning;
-
-const SHAPE: &str = r#"records look like [{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"}]; for a chat export, use `romdb import`"#;
 
 /// Different unknown keys that get a warning each. One more warning stands for the rest.
 const KEYS_NAMED: usize = 20;
@@ -95,7 +93,8 @@ impl<'de> Visitor<'de> for Records<'_, 'de> {
 
 impl Records<'_, '_> {
     fn turn(&self, record: Record<'_>, index: usize) -> Result<Turn> {
-        let missing = |key| bad_records(format!("record {} has no {key}", index + 1)).with_help(SHAPE);
+        let missing =
+            |key| bad_records(format!("record {} has no {key}", index + 1)).with_cause(ErrorCause::MalformedRecords);
         let (role, content) =
             (record.role.ok_or_else(|| missing("role"))?, record.content.ok_or_else(|| missing("content"))?);
         let timestamp = match record.timestamp {
@@ -103,9 +102,7 @@ impl Records<'_, '_> {
                 let location = locate(self.text, raw, format!("$[{index}].timestamp"));
                 error.with_code(super::RECORDS_ERROR).with_location(location)
             })?,
-            None => self.default_time.ok_or_else(|| {
-                missing("timestamp").with_help("add one, or give `--generated-at` to stand in for every missing one")
-            })?,
+            None => self.default_time.ok_or_else(|| missing("timestamp").with_cause(ErrorCause::MissingTimestamp))?,
         };
         Ok(Turn::new(role, content, timestamp))
     }
@@ -125,7 +122,9 @@ fn malformed(text: &str, error: &serde_json::Error) -> Error {
     let location = Location::at(text, line_start + error.column().saturating_sub(1), None);
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    bad_records(format!("the records cannot be read: {cause:.200}")).with_location(location).with_help(SHAPE)
+    bad_records(format!("the records cannot be read: {cause:.200}"))
+        .with_location(location)
+        .with_cause(ErrorCause::MalformedRecords)
 }
 
 #[derive(Default)]

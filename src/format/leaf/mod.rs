@@ -1,6 +1,9 @@
 //! Ledger leaves: one line of canonical JSON for every change to an archive.
 
+mod signed;
 mod wire;
+
+pub(crate) use signed::{ChainEnd, Committed, Segment};
 
 use serde::{Deserialize, Serialize};
 

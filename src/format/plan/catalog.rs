@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{nearest, uncompilable};
-use crate::base::error::Error;
+use crate::base::error::{Error, ErrorCause};
 
 /// The capabilities that plans may call, by name, and how strictly plans are read when they are saved.
 ///
@@ -71,14 +71,17 @@ impl Catalog {
     pub(super) fn unknown(&self, name: &str) -> Error {
         const LISTED: usize = 12;
         let names = || self.capabilities.keys().map(String::as_str);
-        let help = match (nearest(name, names()), self.capabilities.len()) {
-            (Some(known), _) => format!("did you mean `{known}`?"),
-            (None, 0) => "no capability is declared".to_owned(),
-            (None, count) => {
+        let error = uncompilable(format!("unknown capability `{name:.80}`"));
+        if let Some(known) = nearest(name, names()) {
+            return error.with_help(format!("did you mean `{known}`?"));
+        }
+        let help = match self.capabilities.len() {
+            0 => "no capability is declared".to_owned(),
+            count => {
                 let more = if count > LISTED { format!(" and {} more", count - LISTED) } else { String::new() };
                 format!("the capabilities are {}{more}", names().take(LISTED).collect::<Vec<_>>().join(", "))
             }
         };
-        uncompilable(format!("unknown capability `{name:.80}`")).with_help(help)
+        error.with_cause(ErrorCause::UnknownCapability).with_help(help)
     }
 }

@@ -95,7 +95,7 @@ impl Linked {
 /// Restates an error in a called plan. Its place goes into the message, as a location is always in the root's text.
 fn inside(id: &RomId, error: &Error) -> Error {
     let restated = Error::new(error.kind(), format!("{error} in the called plan {id}"));
-    error.help().into_iter().fold(restated.with_code(error.code().to_owned()), Error::with_help)
+    restated.with_code(error.code().to_owned()).restating(error)
 }
 
 struct Linker<R> {

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::evidence::{AsOf, Evidence, altered, require_origin};
+use super::evidence::{AsOf, Evidence, SignedTree, altered, require_origin};
 use super::wire::Frame;
-use crate::archive::Reader;
 use crate::base::error::{Error, Result};
 use crate::base::key::VerifierKey;
 use crate::base::{limits, text};
@@ -32,28 +31,21 @@ use crate::format::trust::Keyring;
 #[derive(Clone, PartialEq, Eq)]
 pub struct ConsistencyProof(Frame);
 
-impl Reader {
-    /// Proves that the newest checkpoint extends `old`.
-    ///
-    /// # Errors
-    /// *Diverged* if the file is older than `old` or a fork of it, and *untrusted* if `old` is not this archive's.
-    pub fn prove_since(&self, old: &Checkpoint) -> Result<ConsistencyProof> {
-        require_origin(old, self.verifier_key())?;
-        let proof = self.with_ledger(|ledger| {
-            let new = ledger.checkpoint();
-            require_no_shorter(old, new.size())?;
-            let path = tlog::prove_consistency(ledger, old.size(), new.size())?;
-            // In a fork, no commit need end where `old` does.
-            tlog::check_consistency(&path, (old.size(), old.root()), (new.size(), new.root()))?;
-            let evidence = ledger.head.keys_at.map(|_| Evidence::gather(ledger, old.size().checked_sub(1)));
-            let extra = evidence.transpose()?.map(|evidence| evidence.to_lines(None).into_bytes());
-            Ok(ConsistencyProof(Frame { extra, number: old.size(), path, checkpoint: new }))
-        })?;
-        proof.check(self.verifier_key(), old).map(|_| proof)
-    }
-}
-
 impl ConsistencyProof {
+    /// The proof that `tree` extends `old`.
+    pub(crate) fn of(tree: &impl SignedTree, old: &Checkpoint) -> Result<Self> {
+        let new = tree.checkpoint();
+        require_no_shorter(old, new.size())?;
+        let path = tlog::prove_consistency(tree, old.size(), new.size())?;
+        // A fork is refused here, before evidence is gathered: in a fork, no commit need end where `old` does.
+        tlog::check_consistency(&path, (old.size(), old.root()), (new.size(), new.root()))?;
+        let extra = match tree.keys_at() {
+            Some(_) => Some(Evidence::gather(tree, old.size().checked_sub(1))?.to_lines(None).into_bytes()),
+            None => None,
+        };
+        Ok(Self(Frame { extra, number: old.size(), path, checkpoint: new }))
+    }
+
     /// Reads a proof from a file's bytes, however an editor or a shell saved them.
     ///
     /// # Errors

@@ -7,14 +7,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::archive::{Committed, Ledger, Reader, Segment};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::base::key::{PublicKey, VerifierKey};
-use crate::format::leaf::{CommitLeaf, Leaf};
+use crate::format::leaf::{CommitLeaf, Committed, Leaf, Segment};
 use crate::format::tlog::{self, Checkpoint, Signature, Subtrees};
-use crate::format::trust::{Keyring, Need};
+use crate::format::trust::{Authority, Keyring};
+
+/// A signed tree to make proofs from. Whoever is given a proof checks it, so a wrong answer here only spoils the proof.
+pub(crate) trait SignedTree: Subtrees {
+    /// The newest checkpoint.
+    fn checkpoint(&self) -> Checkpoint;
+
+    /// The index of the newest `keys` leaf.
+    fn keys_at(&self) -> Option<u64>;
+
+    /// Leaf `index`, exactly as it was hashed.
+    fn leaf_bytes(&self, index: u64) -> Result<Vec<u8>>;
+
+    /// The signature that ends the commit of leaf `index`, and the size of the tree that it is over.
+    fn signature_covering(&self, index: u64) -> Result<(u64, Signature)>;
+}
 
 /// Leaves with all that links them to the root key. Nothing in it is vouched for until [`check`](Self::check).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,22 +76,15 @@ pub struct AsOf {
     pub root_signed_size: u64,
 }
 
-impl Reader {
-    /// Evidence for the leaves at `indexes` under the newest checkpoint. It fails unless every one is trusted.
-    pub(crate) fn prove_leaves(&self, indexes: impl IntoIterator<Item = u64>) -> Result<Evidence> {
-        let evidence = self.with_ledger(|ledger| Evidence::gather(ledger, indexes))?;
-        evidence.check(self.verifier_key()).map(|_| evidence)
-    }
-}
-
 impl Evidence {
     /// Takes the leaves at `indexes`, the first leaf, the newest `keys` leaf, the commits of all those, and the newest.
-    pub(super) fn gather(ledger: &Ledger<'_, '_>, indexes: impl IntoIterator<Item = u64>) -> Result<Self> {
-        let size = ledger.head.size();
-        let mut shown: BTreeSet<u64> = indexes.into_iter().chain([0, size - 1]).chain(ledger.head.keys_at).collect();
+    pub(crate) fn gather(tree: &impl SignedTree, indexes: impl IntoIterator<Item = u64>) -> Result<Self> {
+        let checkpoint = tree.checkpoint();
+        let size = checkpoint.size();
+        let mut shown: BTreeSet<u64> = indexes.into_iter().chain([0, size - 1]).chain(tree.keys_at()).collect();
         let mut signatures = BTreeMap::new();
         for &index in &shown {
-            let (size, signature) = ledger.view.signature_covering(index)?;
+            let (size, signature) = tree.signature_covering(index)?;
             signatures.insert(size - 1, signature);
         }
         shown.extend(signatures.keys());
@@ -85,16 +92,15 @@ impl Evidence {
 
         let (mut leaves, mut hashes, mut next) = (BTreeMap::new(), Vec::new(), 0);
         for index in shown {
-            let row = ledger.row(index)?.0;
-            let line = str::from_utf8(row.bytes()).ok().filter(|line| !line.contains('\n'));
+            let line = String::from_utf8(tree.leaf_bytes(index)?).ok().filter(|line| !line.contains('\n'));
             let line = line.ok_or_else(|| Error::corrupt(format!("leaf {index} is not one line of text")))?;
-            leaves.insert(index, line.to_owned());
+            leaves.insert(index, line);
             for (height, number) in subtrees_of(next..index) {
-                hashes.push(ledger.subtree(height, number)?);
+                hashes.push(tree.subtree(height, number)?);
             }
             next = index + 1;
         }
-        Ok(Self { leaves, hashes, signatures: signatures.into_values().collect(), checkpoint: ledger.checkpoint() })
+        Ok(Self { leaves, hashes, signatures: signatures.into_values().collect(), checkpoint })
     }
 
     /// Checks every hash, signature and role. One leaf that is not to be trusted refuses the whole.
@@ -126,22 +132,23 @@ impl Evidence {
         self.checkpoint.require_no_bad_signature(keyring.public_keys())?;
 
         let (mut leaves, mut root_signed_size, mut signer) = (Vec::new(), 0, None);
-        for SignedCommit { index, leaf: CommitLeaf { time, key, keys_at: newest, .. }, shown } in commits {
+        for ShownCommit { index, leaf: CommitLeaf { time, key, keys_at: newest, .. }, shown } in commits {
             if newest > keys_at {
                 return Err(altered("it leaves out a newer list of keys"));
             }
             // A revocation may begin inside a commit, so only the newest is judged as a whole.
             if index + 1 == self.checkpoint.size() {
-                let name = keyring.require(&key, Need::AnyKey, index);
+                let name = keyring.require(&key, Authority::AnyKey, index);
                 signer = Some((key, name.map_err(|error| distrusted(error, "the newest commit"))?.to_owned()));
             } else if shown.is_empty() && Some(index + 1) != old_size {
                 return Err(altered(format_args!("it shows nothing of the commit that ends at leaf {index}")));
             }
             for (index, hash, leaf) in shown {
-                let name = keyring.require(&key, Need::of(&leaf), index).map_err(|error| match leaf.subject() {
-                    Some(subject) => distrusted(error, subject),
-                    None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
-                })?;
+                let name =
+                    keyring.require(&key, Authority::of(&leaf), index).map_err(|error| match leaf.subject() {
+                        Some(subject) => distrusted(error, subject),
+                        None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
+                    })?;
                 leaves.push(ProvenLeaf { index, hash, leaf, commit: Committed { time, key, name: name.to_owned() } });
             }
             if key == trust.public_key() {
@@ -154,7 +161,7 @@ impl Evidence {
     }
 
     /// Rebuilds the tree, and checks each commit's signature under the key that the commit itself names.
-    fn signed_commits(&self) -> Result<Vec<SignedCommit>> {
+    fn signed_commits(&self) -> Result<Vec<ShownCommit>> {
         let (origin, size) = (self.checkpoint.origin(), self.checkpoint.size());
         if self.leaves.last_key_value().is_none_or(|(last, _)| last.checked_add(1) != Some(size)) {
             return Err(altered("its leaves do not end where its checkpoint does"));
@@ -198,7 +205,7 @@ impl Evidence {
             if let Some(error) = later {
                 return Err(error);
             }
-            commits.push(SignedCommit { index, leaf, shown: std::mem::take(&mut shown) });
+            commits.push(ShownCommit { index, leaf, shown: std::mem::take(&mut shown) });
         }
         if !shown.is_empty() || later.is_some() || hashes.next().is_some() || signatures.next().is_some() {
             return Err(altered("it has parts that no signature covers"));
@@ -226,7 +233,7 @@ impl Proven {
 }
 
 /// A commit whose signature holds, with the index and hash of each of its leaves that is shown.
-struct SignedCommit {
+struct ShownCommit {
     index: u64,
     leaf: CommitLeaf,
     shown: Vec<(u64, Digest, Leaf)>,
@@ -264,7 +271,7 @@ fn named_by(trust: &VerifierKey) -> (&str, PublicKey) {
     (trust.origin(), trust.public_key())
 }
 
-pub(super) fn require_origin(checkpoint: &Checkpoint, trust: &VerifierKey) -> Result<()> {
+pub(crate) fn require_origin(checkpoint: &Checkpoint, trust: &VerifierKey) -> Result<()> {
     if checkpoint.origin() == trust.origin() {
         return Ok(());
     }

@@ -7,5 +7,5 @@ mod wire;
 
 pub use consistency::ConsistencyProof;
 pub use evidence::AsOf;
-pub(crate) use evidence::Evidence;
+pub(crate) use evidence::{Evidence, SignedTree, require_origin};
 pub use rom::{Proof, ProvenRom};

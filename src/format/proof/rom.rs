@@ -3,12 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::evidence::{AsOf, Evidence, ProvenLeaf, altered};
+use super::evidence::{AsOf, Evidence, ProvenLeaf, SignedTree, altered};
 use super::wire::{Frame, not_a_proof};
-use crate::archive::Reader;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
-use crate::base::id::{RomId, RomRef};
+use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::id::RomId;
 use crate::base::key::{PublicKey, VerifierKey};
 use crate::base::time::Timestamp;
 use crate::base::{limits, text};
@@ -61,27 +60,18 @@ pub struct ProvenRom {
     pub as_of: AsOf,
 }
 
-impl Reader {
-    /// Proves a ROM, erased or not, under the newest checkpoint.
-    ///
-    /// # Errors
-    /// As [`info`](Self::info).
-    pub fn prove(&self, rom: impl Into<RomRef>) -> Result<Proof> {
-        let proof = self.with_ledger(|ledger| {
-            let index = ledger.rom(&rom.into())?.index;
-            let evidence = Evidence::gather(ledger, [index])?;
-            Ok(Proof(Frame {
-                extra: Some(evidence.to_lines(Some(index)).into_bytes()),
-                number: index,
-                path: tlog::prove_inclusion(ledger, index, ledger.head.size())?,
-                checkpoint: evidence.checkpoint,
-            }))
-        })?;
-        proof.check_leaf(self.verifier_key()).map(|_| proof)
-    }
-}
-
 impl Proof {
+    /// The proof of the ROM whose leaf is at `index`.
+    pub(crate) fn of(tree: &impl SignedTree, index: u64) -> Result<Self> {
+        let evidence = Evidence::gather(tree, [index])?;
+        Ok(Self(Frame {
+            extra: Some(evidence.to_lines(Some(index)).into_bytes()),
+            number: index,
+            path: tlog::prove_inclusion(tree, index, evidence.checkpoint.size())?,
+            checkpoint: evidence.checkpoint,
+        }))
+    }
+
     /// Reads a proof from a file's bytes, however an editor or a shell saved them.
     ///
     /// # Errors
@@ -108,9 +98,7 @@ impl Proof {
         }
         let ProvenRom { id, digest: proved, size, .. } = rom;
         let message = format!("these {} bytes, {digest}, are not {id}, which has {size} and is {proved}", bytes.len());
-        Err(Error::corrupt(message)
-            .with_code("HASH_MISMATCH")
-            .with_help("every byte counts, line ends and encoding too; `romdb get ROM -o FILE` writes them exactly"))
+        Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
     }
 
     /// As [`check`](Self::check) without the content: it shows which digest was saved under which name.

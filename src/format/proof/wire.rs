@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::evidence::{Evidence, altered};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::tlog::Checkpoint;
 
 /// The line that follows the leaves.
@@ -119,5 +119,5 @@ impl Frame {
 }
 
 pub(super) fn not_a_proof(why: impl fmt::Display) -> Error {
-    Error::invalid(format!("not a proof: {why}")).with_help("`romdb prove` prints one")
+    Error::invalid(format!("not a proof: {why}")).with_cause(ErrorCause::MalformedProof)
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Gate, GateRequest, Patch, Value, document};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, Signer};
 use crate::base::limits;
 
@@ -122,7 +122,7 @@ impl Decision {
     /// *Unsupported version* if it has a later format; *limit* past [`GateRequest::JSON_BYTES`]; *invalid* if it is
     /// anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        document::read("a decision", "`romdb approve --request FILE -o FILE` writes one", json)
+        document::read("a decision", ErrorCause::MalformedDecision, json)
     }
 
     /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
@@ -233,7 +233,7 @@ impl Decision {
         match self.details.request {
             Some(shown) if !truth()?.has_digest(shown)? => {
                 Err(Error::untrusted(format!("the decider was shown something other than what is at {}", self.gate))
-                    .with_help("the request was altered before it was signed; write a new one with `romdb gate`"))
+                    .with_cause(ErrorCause::RequestAltered))
             }
             _ => Ok(()),
         }

@@ -9,16 +9,16 @@ use sha2::{Digest as _, Sha256};
 use super::GateRequest;
 use super::format::later_format;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::{limits, text};
 
-/// Reads `what`. `help` says where to get a good one.
-pub(super) fn read<T: DeserializeOwned>(what: &str, help: &str, json: &[u8]) -> Result<T> {
+/// Reads `what`. A fault in it is reported with `cause`.
+pub(super) fn read<T: DeserializeOwned>(what: &str, cause: ErrorCause, json: &[u8]) -> Result<T> {
     let json = limits::check(what, json.len(), GateRequest::JSON_BYTES).and_then(|()| text::decode("the file", json));
-    let json = json.map_err(|error| error.with_help(help))?;
+    let json = json.map_err(|error| error.with_cause(cause.clone()))?;
     serde_json::from_str(&json).map_err(|error| {
         later_format("the file", json.as_bytes())
-            .unwrap_or_else(|| Error::invalid(format!("not {what}: {:.200}", error.to_string())).with_help(help))
+            .unwrap_or_else(|| Error::invalid(format!("not {what}: {:.200}", error.to_string())).with_cause(cause))
     })
 }
 

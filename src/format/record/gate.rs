@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, Decision, Format, Value, document};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::key::Signer;
 use crate::base::text;
@@ -47,8 +47,7 @@ impl FromStr for Gate {
     fn from_str(text: &str) -> Result<Self> {
         match text.trim().rsplit_once(':').map(|(run, number)| (run, number.parse())) {
             Some((run, Ok(number @ 1..))) => Ok(Self { run: run.parse()?, number }),
-            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate"))
-                .with_help("a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones")),
+            _ => Err(Error::invalid(format!("`{text:.80}` is not a gate")).with_cause(ErrorCause::MalformedGate)),
         }
     }
 }
@@ -118,7 +117,7 @@ impl GateRequest {
     /// *Unsupported version* if it has a later format; *limit* past [`JSON_BYTES`](Self::JSON_BYTES); *invalid* if it
     /// is anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
-        document::read("a gate request", "`romdb gate GATE -o FILE` writes one", json)
+        document::read("a gate request", ErrorCause::MalformedGateRequest, json)
     }
 
     /// Writes it as JSON that [`from_json`](Self::from_json) accepts.

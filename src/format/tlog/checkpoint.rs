@@ -6,7 +6,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, key_id};
 use crate::base::{limits, text};
 
@@ -106,10 +106,8 @@ impl FromStr for Checkpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let invalid = |why: &str| {
-            Error::invalid(format!("not a checkpoint: {why}"))
-                .with_help("`romdb checkpoint` prints an archive's newest")
-        };
+        let invalid =
+            |why: &str| Error::invalid(format!("not a checkpoint: {why}")).with_cause(ErrorCause::MalformedCheckpoint);
         limits::check("the checkpoint", text.len(), limits::CHECKPOINT_BYTES)?;
         let lines: Vec<_> = text.trim().lines().collect();
         let parts = lines.iter().rposition(|line| line.trim().is_empty()).map(|at| (&lines[..at], &lines[at + 1..]));

@@ -8,9 +8,10 @@ mod session;
 mod tools;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 

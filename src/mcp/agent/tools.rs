@@ -1,7 +1,8 @@
 //! The three tools as MCP declares and calls them.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
@@ -15,7 +16,6 @@ use super::lines::ToolArguments;
 use super::outcome;
 use super::session::{Failure, Session};
 use crate::base::error::Error;
-use crate::base::sync::lock;
 use crate::worldspace::Members;
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials and the runs of plans. \
@@ -126,7 +126,7 @@ impl ServerHandler for Tools {
             return Err(ErrorData::invalid_params(format!("no tool `{name:.80}`; use tree, inspect or invoke"), None));
         }
         let (session, given) = (self.0.clone(), context.extensions.remove::<ToolArguments>());
-        let work = move || run(&mut lock(&session), &name, given);
+        let work = move || run(&mut session.lock(), &name, given);
         let result = match tokio::task::spawn_blocking(work).await {
             Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Ok(Err(text)) => CallToolResult::error(vec![ContentBlock::text(text)]),

@@ -18,7 +18,6 @@ mod session;
 
 use std::sync::Arc;
 
-use crate::base::sync::lock;
 use crate::run::{Call, CallError, Capability, McpTool, Output, Program};
 use connection::Deadline;
 use schema::Schemas;
@@ -35,11 +34,11 @@ impl McpTool {
         let workspace = call.workspace.upgrade().ok_or_else(|| CallError::failed("the run has stopped"))?;
         let Program { name, args, folder, .. } = &self.server;
         let key = format!("mcp {:?}", (folder, name, args));
-        let kept = lock(&workspace.sessions).remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
+        let kept = workspace.sessions.lock().remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
         let (mut session, schemas) = self.find(kept, call)?;
         let answer = self.arguments(call, &schemas).and_then(|arguments| session.call(self, call, &arguments));
         let sdk = session.sdk;
-        lock(&workspace.sessions).insert(key, session);
+        workspace.sessions.lock().insert(key, session);
         let answer = answer?;
         match first_release::replayed(call, &answer) {
             Some(value) => Ok(value.into()),

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Mutex;
 
 use object_store::{PutMode, PutPayload};
+use parking_lot::Mutex;
 
 use super::outline::Outline;
 use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::sync::lock;
 use crate::format::tlog;
 use crate::remote::apply::check_leaves;
 use crate::remote::bucket::Bucket;
@@ -47,7 +46,7 @@ impl<'a> Mender<'a> {
     }
 
     pub(in crate::remote) fn mended(&self) -> Vec<String> {
-        lock(&self.mended).iter().cloned().collect()
+        self.mended.lock().iter().cloned().collect()
     }
 
     /// Gives one of the objects of `part` these bytes, in a remote that ends at `end`.
@@ -141,7 +140,7 @@ impl<'a> Mender<'a> {
             return Err(changed_meanwhile());
         }
         self.bucket.put(name, payload, mode)?;
-        lock(&self.mended).insert(name.to_string());
+        self.mended.lock().insert(name.to_string());
         Ok(())
     }
 }

@@ -43,10 +43,8 @@ use self::json::Json;
 use self::layout::{Item, Items};
 use self::object::Object;
 use self::stream::Stream;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 
-/// The code of the error for a file in no known format.
-pub(crate) const UNKNOWN_FORMAT: &str = "UNKNOWN_FORMAT";
 /// How many objects, and how many bytes of them, may come before the first one that shows the format.
 const PREAMBLE: (usize, usize) = (10_000, 64 << 20);
 
@@ -118,18 +116,11 @@ fn is_scrapers(head: &[u8]) -> bool {
 pub(crate) fn unknown_format(cause: impl std::fmt::Display) -> Error {
     let known = "ChatGPT, Claude.ai, OpenAI-style messages and items, ShareGPT, Claude Code, Codex, Gemini CLI, \
                  LibreChat, AIKernel's scraper";
-    Error::invalid(format!("not in a known format ({known}): {cause}"))
-        .with_code(UNKNOWN_FORMAT)
-        .with_help("`import` also takes a folder that holds `rom/`, and another archive")
+    Error::invalid(format!("not in a known format ({known}): {cause}")).with_cause(ErrorCause::UnknownFormat)
 }
 
 fn broken_json(fault: Error) -> Error {
-    unknown_format("it does not parse").with_source(fault)
-}
-
-/// Whether a file's format is unknown because it is JSON that does not parse.
-pub(crate) fn is_broken_json(error: &Error) -> bool {
-    error.code() == UNKNOWN_FORMAT && std::error::Error::source(error).is_some()
+    unknown_format("it does not parse").with_cause(ErrorCause::BrokenJson).with_source(fault)
 }
 
 /// A hash that stands in for an id or a text, to save memory.

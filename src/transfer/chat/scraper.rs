@@ -6,7 +6,7 @@ use super::object::Object;
 use super::writer::Writer;
 use super::{blocks, roles};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::time::{TICKS_PER_SECOND, Timestamp};
 use crate::format::history::{FrontMatter, Heading, History, without_crlf};
 
@@ -59,9 +59,11 @@ fn check_hash(front: &FrontMatter, raw: &str, body: &str) -> Result<()> {
     if fits(generated_at) || body.len() <= RETRY_BYTES && local_times(generated_at).any(|time| fits(&time)) {
         return Ok(());
     }
-    if front.id.parse().is_ok_and(|id| History::from_markdown(&id, raw).is_ok()) {
+    if let Ok(id) = front.id.parse()
+        && History::from_markdown(&id, raw).is_ok()
+    {
         return Err(Error::invalid("it is a signed HistoryROM, not the scraper's .rom file")
-            .with_help(format!("save it as it is with `romdb put`, under its id, {}", front.id)));
+            .with_cause(ErrorCause::SignedHistory(id)));
     }
     Err(Error::invalid("its text does not match the scraper's hash in its front matter").with_help(
         "it was changed after it was written, or the scraper was given a time that it did not store; \

@@ -8,7 +8,7 @@ use super::Target;
 use super::proposals::Saved;
 use super::runs::RunSummary;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::format::plan::Linked;
@@ -120,7 +120,7 @@ impl Target {
     /// How a start differs from the run that has its id would tell what a hidden run was given.
     fn veiled_clash(&self, id: &RunId, error: Error) -> Error {
         let is_free = matches!(self.view.archive().segment(id, 0), Ok(None));
-        if is_free || matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) {
+        if is_free || error.is_incidental() {
             return error;
         }
         match self.view.has_run(id) {

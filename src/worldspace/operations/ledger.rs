@@ -1,14 +1,14 @@
 //! The archive as a whole: its identity, its checkpoints, its leaves and its verification.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Mutex, TryLockError};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
 use crate::audit::VerifyReport;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::format::tlog::Checkpoint;
 use crate::worldspace::paging::Row;
 use crate::worldspace::values::{Json, Outcome, attempt};
@@ -130,11 +130,7 @@ pub struct Verification(Mutex<Option<Pending>>);
 impl Verification {
     fn report(&self, view: &View) -> Result<VerifyReport> {
         let busy = || Error::busy("the archive is being verified").with_help("call `verify` again for the report");
-        let mut pending = match self.0.try_lock() {
-            Ok(pending) => pending,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => return Err(busy()),
-        };
+        let mut pending = self.0.try_lock().ok_or_else(busy)?;
         loop {
             let receiver = pending.take().map_or_else(|| Self::begin(view), Ok)?;
             match receiver.recv_timeout(view.patience(Duration::MAX)) {
@@ -144,7 +140,7 @@ impl Verification {
                     *pending = Some(receiver);
                     return Err(busy());
                 }
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::new(ErrorKind::Io, "verifying panicked")),
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("verifying panicked")),
             }
         }
     }

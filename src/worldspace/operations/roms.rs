@@ -8,14 +8,12 @@ use crate::archive::RomInfo;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
-use crate::format::leaf::Leaf;
 use crate::worldspace::paging::{Row, in_chunks};
 use crate::worldspace::tree::{Node, rom_entry, run_entry};
 use crate::worldspace::values::{Outcome, attempt};
 
 /// The most that one `read` gives.
 const READ_BYTES: usize = limits::REQUEST_BYTES;
-const RUNS_PER_TRANSACTION: usize = 128;
 
 /// Immutable content under a write-once name.
 #[interface]
@@ -203,15 +201,9 @@ impl Plan for Target {
             let (view, plan) = (&self.view, self.rom()?);
             // The index is by digest, so it also has the runs that call these bytes or know them by another name.
             let users = in_chunks(view.position::<u64>(after)?.map(|index| (index, None)), |after| {
-                view.archive().with_ledger(|ledger| {
-                    let from = after.map_or(0, |(index, _)| index.saturating_add(1));
-                    let indexes = ledger.view.runs_using(&plan.digest(), from)?.take(RUNS_PER_TRANSACTION);
-                    let user = |index| match ledger.row(index)?.0.leaf()? {
-                        Leaf::Run(leaf) if leaf.plan.as_ref() == Some(plan.id()) => Ok((index, Some(leaf.run))),
-                        _ => Ok((index, None)),
-                    };
-                    indexes.map(|index| index.and_then(user)).collect()
-                })
+                let from = after.map_or(0, |(index, _)| index.saturating_add(1));
+                let uses = view.archive().uses_of_plan(plan, from)?;
+                Ok(uses.into_iter().map(|plan_use| (plan_use.index, plan_use.run)).collect())
             });
             let rows = users.map(|user| {
                 let (index, run) = user.map_err(|error| view.veiled(error))?;
@@ -252,7 +244,7 @@ impl Dump for Target {
             let written = self.view.archive().write_bundle(self.rom()?.id(), &mut zip);
             let length = zip.position() as usize;
             limits::check("the bundle", length, READ_BYTES)
-                .map_err(|error| error.with_help("write it on the server, with `romdb dump RUN -o FILE`"))?;
+                .map_err(|error| error.with_help("ask the server's operator to write the bundle to a file"))?;
             written.map(|()| Bytes(zip.get_ref()[..length].to_vec()))
         })
     }

@@ -98,7 +98,7 @@ impl View {
                 signed_by: Some(found.signed_by().into()),
                 problem: None,
             })),
-            Err(error) if matches!(error.kind(), ErrorKind::Busy | ErrorKind::Io) => Err(error),
+            Err(error) if error.is_incidental() => Err(error),
             Err(error) => {
                 let error = if error.kind() == ErrorKind::Untrusted { error } else { self.veiled(error) };
                 let (status, problem) = ("unreadable".into(), Some(error.message().into()));

@@ -5,13 +5,13 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Bound;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
 use crate::archive::store::Disk;
-use crate::base::sync::lock;
 
 type Outcome<T> = Result<T, BackendError>;
 
@@ -49,31 +49,31 @@ struct State {
 
 impl SimulatedDisk {
     pub(super) fn fail_after(&self, operations: usize, failure: Failure) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         (state.planned, state.has_struck) = (Some((failure, operations)), false);
     }
 
     pub(super) fn has_struck(&self) -> bool {
-        lock(&self.0).has_struck
+        self.0.lock().has_struck
     }
 
     /// Ends a failure, or calls off one that has not begun.
     pub(super) fn mend(&self) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         (state.planned, state.has_struck) = (None, false);
     }
 
     pub(super) fn note(&self, event: Event) {
-        lock(&self.0).events.push(event);
+        self.0.lock().events.push(event);
     }
 
     pub(super) fn events(&self) -> Vec<Event> {
-        lock(&self.0).events.clone()
+        self.0.lock().events.clone()
     }
 
     /// Counts an operation that the failures in `applying` can hit, and gives the one that does.
     fn strike(&self, applying: &[Failure]) -> Option<Failure> {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let (failure, remaining) = state.planned.filter(|(failure, _)| applying.contains(failure))?;
         state.has_struck |= remaining == 0;
         state.planned = (remaining > 0 || failure != Failure::Sync).then_some((failure, remaining.saturating_sub(1)));

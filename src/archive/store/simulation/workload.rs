@@ -1,13 +1,13 @@
 //! A seeded mix of every kind of write, which notes what each commit holds and when it was acknowledged.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use fastrand::Rng;
+use parking_lot::Mutex;
 
 use super::disk::{Event, SimulatedDisk};
 use super::medium::Medium;
-use crate::base::sync::lock;
 use crate::format::history::Turn;
 use crate::{
     Archive, Call, Error, History, HistoryOptions, Host, Key, OpenOptions, Reader, Result, Role, RomId, RunId,
@@ -45,13 +45,13 @@ pub(super) struct Commits(Arc<Mutex<Vec<Vec<Fact>>>>);
 
 impl Commits {
     pub(super) fn add(&self, facts: Vec<Fact>) -> usize {
-        let mut commits = lock(&self.0);
+        let mut commits = self.0.lock();
         commits.push(facts);
         commits.len() - 1
     }
 
     pub(super) fn all(&self) -> Vec<Vec<Fact>> {
-        lock(&self.0).clone()
+        self.0.lock().clone()
     }
 }
 

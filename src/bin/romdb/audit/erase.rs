@@ -1,6 +1,6 @@
 //! `erase`.
 
-use romdb::{EraseOptions, EraseReport, EraseTarget, HardLinks, Result, RomKind};
+use romdb::{EraseChoice, EraseOptions, EraseReport, EraseTarget, Error, HardLinks, Result, RomKind};
 
 use super::verify::rows;
 use crate::context::Context;
@@ -39,7 +39,7 @@ impl Erase {
             .this_name(self.this_name);
         let (out, archive) = (&context.out, context.archive()?);
         let working = out.progress("erasing", Unit::Items, None);
-        let report = archive.erase(targets, &options)?;
+        let report = archive.erase(targets, &options).map_err(|error| self.with_flags_to_choose(error))?;
         drop(working);
         if out.is_json() {
             return out.json(&report);
@@ -50,6 +50,29 @@ impl Erase {
             out.note("only these bytes are kept out of later imports; --all-versions keeps out the conversation");
         }
         Ok(())
+    }
+
+    /// If `error` asks how much is meant, says which flags answer it.
+    fn with_flags_to_choose(&self, error: Error) -> Error {
+        let Some(choice) = EraseChoice::of(&error) else { return error };
+        let mut help = Vec::new();
+        if !choice.other_names.is_empty() {
+            help.push(if self.this_name {
+                "bytes are stored once, so --this-name cannot erase them under one name only; --all-names erases them \
+                 under every name"
+            } else {
+                "to erase the bytes under every name, give those names too or add --all-names"
+            });
+        }
+        if !choice.other_versions.is_empty() {
+            help.push(if choice.may_be_different_chats {
+                "these go on from one opening in different ways, so they may be different people's chats; name the ones \
+                 that you mean, and add --this-name to leave the rest"
+            } else {
+                "--all-versions erases every version and keeps later ones out; --this-name leaves the other versions"
+            });
+        }
+        error.with_help(help.join(". Also, "))
     }
 }
 

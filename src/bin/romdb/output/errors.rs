@@ -1,7 +1,6 @@
 //! Errors and warnings, with the offending line where there is one.
 
 use std::process::ExitCode;
-use std::sync::PoisonError;
 
 use romdb::{EraseChoice, Error, Location, Warning};
 use serde_json::json;
@@ -76,7 +75,7 @@ impl Output {
     pub fn blame(&self, input: &Input, error: Error) -> Error {
         if let (Some(location), Ok(text)) = (error.location(), input.text()) {
             let excerpt = Source::new(&input.name, &text).excerpt(location);
-            *self.blamed.lock().unwrap_or_else(PoisonError::into_inner) = Some(excerpt);
+            *self.blamed.lock() = Some(excerpt);
         }
         error
     }
@@ -92,6 +91,7 @@ impl Output {
 
     /// Prints an error: for people, or as one line of JSON.
     pub fn error(&self, error: &Error) {
+        let error = &super::advice::advised(error);
         if self.json {
             let mut fields =
                 json!({ "kind": error.kind().as_str(), "code": error.code(), "message": format!("{error:#}") });
@@ -103,7 +103,7 @@ impl Output {
             }
             return self.json_error(&fields);
         }
-        let blamed = self.blamed.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let blamed = self.blamed.lock().take();
         let excerpt = blamed.filter(|excerpt| Some(&excerpt.location) == error.location());
         let mut message = if excerpt.is_some() { error.message().to_owned() } else { error.to_string() };
         for cause in std::iter::successors(std::error::Error::source(error), |cause| cause.source()) {

@@ -2,18 +2,19 @@
 //!
 //! What is meant for people passes through [`Text`], which escapes it, so stored text cannot drive a terminal.
 
+mod advice;
 mod errors;
 mod table;
 mod text;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use parking_lot::Mutex;
 use romdb::{Error, ErrorKind, Result, Timestamp};
 use serde::Serialize;
 pub use text::{Text, safe, style};

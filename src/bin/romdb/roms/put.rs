@@ -75,16 +75,18 @@ impl Put {
                     .map_err(|error| context.out.blame(&input, error))?;
                 warn(context, &input, &history)?;
                 drop(input);
-                self.check_expected(&id, history.markdown().as_bytes(), Some(history.rom_hash()))?;
+                if let Some(expected) = &self.expect {
+                    history.expect_hash(expected.parse()?)?;
+                }
                 context.archive_or_create()?.save_history(history)?
             }
             RomKind::Material => {
-                self.check_expected(&id, &input.bytes, None)?;
+                self.check_expected(&id, &input.bytes)?;
                 context.archive_or_create()?.save_material(&id, input.bytes)?
             }
             RomKind::Dump => {
                 let dump = Dump::parse(&input.bytes).map_err(|error| context.out.blame(&input, error))?;
-                self.check_expected(&id, dump.text().as_bytes(), None)?;
+                self.check_expected(&id, dump.text().as_bytes())?;
                 // A new archive could not have the dump's run.
                 context.archive()?.save_dump(&id, dump.text())?
             }
@@ -97,7 +99,7 @@ impl Put {
         let explained = |error| explain(context, input, error);
         let catalog = context.catalog(&self.capabilities)?.strict(self.strict);
         let plan = Plan::parse(&input.bytes).map_err(explained)?;
-        self.check_expected(id, plan.text().as_bytes(), None)?;
+        self.check_expected(id, plan.text().as_bytes())?;
         if !context.has_archive() && context.trust()?.is_none() {
             plan.check(&catalog).map_err(explained)?;
         }
@@ -106,20 +108,11 @@ impl Put {
         Ok(saved)
     }
 
-    fn check_expected(&self, id: &RomId, bytes: &[u8], rom_hash: Option<Digest>) -> Result<()> {
-        let Some(expected) = &self.expect else { return Ok(()) };
-        let (expected, digest) = (expected.parse()?, Digest::of(bytes));
-        if expected == digest || Some(expected) == rom_hash {
-            return Ok(());
+    fn check_expected(&self, id: &RomId, bytes: &[u8]) -> Result<()> {
+        match &self.expect {
+            Some(expected) => id.expect_digest(bytes, expected.parse()?),
+            None => Ok(()),
         }
-        let given = rom_hash.unwrap_or(digest);
-        let message = format!("{id} would have the hash {given}, not the expected {expected}");
-        let error = Error::new(ErrorKind::Corrupt, message).with_help("nothing was saved");
-        Err(match id.kind() {
-            RomKind::Plan => error.with_code("DSL_ROM_ERROR"),
-            RomKind::History => error.with_code("HISTORY_ROM_ERROR"),
-            _ => error.with_code("HASH_MISMATCH"),
-        })
     }
 }
 

@@ -109,7 +109,7 @@ impl Import {
             Some(Err(error)) if error.kind() == ErrorKind::Untrusted && self.source_trust.is_none() => {
                 Err(unpinned().with_source(error))
             }
-            Some(Err(error)) if error.code() != "NOT_AN_ARCHIVE" => Err(error),
+            Some(Err(error)) if error.known_cause() != Some(&romdb::ErrorCause::NotAnArchive) => Err(error),
             _ if self.source_trust.is_none() && self.prefix.is_empty() => Ok(None),
             _ => Err(Error::new(ErrorKind::Invalid, format!("{name} is not a romdb archive"))
                 .with_help("--source-trust and --prefix are only for importing another archive")),

@@ -1,8 +1,12 @@
 //! The one error type.
 
+mod cause;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
+
+pub use cause::ErrorCause;
 
 /// A result whose error is romdb's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +38,8 @@ pub enum ErrorKind {
     UnsupportedVersion,
     /// The operating system or a remote store reported a failure.
     Io,
+    /// romdb has a bug. It says nothing about the input or the archive.
+    Internal,
 }
 
 impl ErrorKind {
@@ -55,6 +61,7 @@ impl ErrorKind {
             Self::Limit => ("limit", "LIMIT_EXCEEDED"),
             Self::UnsupportedVersion => ("unsupported_version", "UNSUPPORTED_VERSION"),
             Self::Io => ("io", "IO_ERROR"),
+            Self::Internal => ("internal", "INTERNAL_ERROR"),
         }
     }
 }
@@ -90,14 +97,17 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {}, column {}", self.line, self.column)?;
-        self.path.iter().try_for_each(|path| write!(f, " ({path})"))
+        match &self.path {
+            Some(path) => write!(f, " ({path})"),
+            None => Ok(()),
+        }
     }
 }
 
 /// Any failure in romdb.
 ///
-/// Match on [`kind`](Self::kind) or [`code`](Self::code), which are stable. The message is for people and may change.
-/// It can quote stored text, so escape it before it reaches a terminal.
+/// Match on [`kind`](Self::kind), [`known_cause`](Self::known_cause) or [`code`](Self::code), which are stable. The
+/// message is for people and may change. It can quote stored text, so escape it before it reaches a terminal.
 ///
 /// ```
 /// let error = romdb::Plan::parse(r#"{"type": "Pipline"}"#).unwrap_err();
@@ -113,6 +123,8 @@ struct Details {
     kind: ErrorKind,
     code: Cow<'static, str>,
     message: String,
+    cause: Option<ErrorCause>,
+    /// Takes the place of the general advice for the cause.
     help: Option<String>,
     location: Option<Location>,
     source: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -130,7 +142,15 @@ impl Error {
     /// Makes an error, for a host's own [`Signer`](crate::Signer) or callback to return.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let code = kind.names().1.into();
-        Self(Box::new(Details { kind, code, message: message.into(), help: None, location: None, source: None }))
+        Self(Box::new(Details {
+            kind,
+            code,
+            message: message.into(),
+            cause: None,
+            help: None,
+            location: None,
+            source: None,
+        }))
     }
 
     constructors!(
@@ -140,8 +160,42 @@ impl Error {
 
     /// An I/O failure while doing `what`, such as "cannot read plan.json". A missing file is *not found*.
     pub fn io(what: impl Into<String>, source: std::io::Error) -> Self {
-        let missing = source.kind() == std::io::ErrorKind::NotFound;
-        Self::new(if missing { ErrorKind::NotFound } else { ErrorKind::Io }, what).with_source(source)
+        let error = match source.kind() {
+            std::io::ErrorKind::NotFound => Self::not_found(what).with_cause(ErrorCause::FileNotFound),
+            _ => Self::new(ErrorKind::Io, what),
+        };
+        error.with_source(source)
+    }
+
+    /// A bug in romdb: something happened that the code rules out, whatever the input or the stored bytes.
+    pub(crate) fn internal(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Internal, format!("romdb has a bug: {what}"))
+            .with_help("please report it, with this message and what you were doing")
+    }
+
+    /// Sets the cause, and the code that goes with it.
+    pub(crate) fn with_cause(mut self, cause: ErrorCause) -> Self {
+        if let Some(code) = cause.code() {
+            self.0.code = code.into();
+        }
+        self.0.cause = Some(cause);
+        self
+    }
+
+    /// Takes over the cause and the advice of `original`, which this error restates.
+    pub(crate) fn restating(mut self, original: &Self) -> Self {
+        self.0.cause.clone_from(&original.0.cause);
+        self.0.help.clone_from(&original.0.help);
+        self
+    }
+
+    /// Whether the failure says nothing about the data that was being read: an I/O error, a held lock or a bug.
+    pub(crate) fn is_incidental(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Io | ErrorKind::Busy | ErrorKind::Internal)
+    }
+
+    pub(crate) fn has_cause(&self, cause: &ErrorCause) -> bool {
+        self.known_cause() == Some(cause)
     }
 
     /// Adds advice on what to do next.
@@ -151,7 +205,15 @@ impl Error {
         self
     }
 
-    /// Adds the underlying cause.
+    /// Replaces romdb's general advice for the [cause](Self::known_cause) with the host's own wording. Advice that was
+    /// given through [`with_help`](Self::with_help) is more particular, so it stays.
+    #[must_use]
+    pub fn with_default_help(mut self, help: impl Into<String>) -> Self {
+        self.0.help.get_or_insert_with(|| help.into());
+        self
+    }
+
+    /// Adds the underlying error.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         self.0.source = Some(source.into().into());
@@ -182,6 +244,11 @@ impl Error {
         self.0.kind
     }
 
+    /// The particular reason for the failure, where romdb knows one.
+    pub fn known_cause(&self) -> Option<&ErrorCause> {
+        self.0.cause.as_ref()
+    }
+
     /// A stable code such as `INVALID_DSL`: AIKernel's where it has one.
     pub fn code(&self) -> &str {
         &self.0.code
@@ -194,7 +261,7 @@ impl Error {
 
     /// What to do next, where romdb can tell.
     pub fn help(&self) -> Option<&str> {
-        self.0.help.as_deref()
+        self.0.help.as_deref().or_else(|| self.known_cause()?.help())
     }
 
     /// Where in the input the fault is.
@@ -207,7 +274,9 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        self.0.location.iter().try_for_each(|location| write!(f, " at {location}"))?;
+        if let Some(location) = &self.0.location {
+            write!(f, " at {location}")?;
+        }
         if f.alternate() {
             std::iter::successors(std::error::Error::source(self), |cause| cause.source())
                 .try_for_each(|cause| write!(f, ": {cause}"))?;

@@ -1,0 +1,61 @@
+//! Looking up what the root key has erased.
+
+use super::Reader;
+use super::commit::Bars;
+use crate::base::error::Result;
+use crate::base::id::RomId;
+use crate::format::history::{Bar, EachTurn, History, HistoryOptions};
+use crate::format::leaf::{EraseLeaf, Erasure};
+
+impl Reader {
+    /// The root key's order to erase `target`, if there is one.
+    pub(crate) fn erasure(&self, target: &Erasure) -> Result<Option<EraseLeaf>> {
+        self.with_ledger(|ledger| Ok(ledger.erasure(target)?.map(|(leaf, _)| leaf)))
+    }
+
+    /// Every bar with its leaf. A *bar* keeps the later versions of an erased conversation out of the archive.
+    pub(crate) fn bar_leaves(&self) -> Result<Vec<(Bar, EraseLeaf)>> {
+        self.with_ledger(|ledger| {
+            let mut leaves = Vec::new();
+            for bar in ledger.view.bars("")? {
+                let (bar, _) = bar?;
+                if let Some((leaf, _)) = ledger.erasure(&Erasure::Series(bar.clone()))? {
+                    leaves.push((bar, leaf));
+                }
+            }
+            Ok(leaves)
+        })
+    }
+
+    /// The archive's bars, ready for many histories to be checked. `None` if nothing was ever erased.
+    pub(crate) fn bars(&self) -> Result<Option<ArchiveBars>> {
+        self.with_ledger(|ledger| {
+            if !ledger.view.has_erasures()? {
+                return Ok(None);
+            }
+            Ok(Some(ArchiveBars { reader: self.clone(), bars: Bars::load(ledger.view)? }))
+        })
+    }
+}
+
+/// An archive's bars, with the archive in which to look up the rest of them.
+pub(crate) struct ArchiveBars {
+    reader: Reader,
+    bars: Bars,
+}
+
+impl ArchiveBars {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.bars.is_empty()
+    }
+
+    /// The bars that keep `history` out.
+    pub(crate) fn against(&self, history: &History) -> Result<Vec<Bar>> {
+        self.reader.with_ledger(|ledger| self.bars.against(ledger.view, history))
+    }
+
+    /// The bars that would keep out a history with this name, these keys in its front matter and these turns.
+    pub(crate) fn against_turns(&self, name: &RomId, origin: &HistoryOptions, turns: EachTurn<'_>) -> Result<Vec<Bar>> {
+        self.reader.with_ledger(|ledger| self.bars.against_turns(ledger.view, name, origin, turns))
+    }
+}

@@ -1,0 +1,181 @@
+//! Why an operation failed, as a value that a program can match on.
+
+use crate::base::digest::Digest;
+use crate::base::id::{RomId, RunId};
+
+/// The particular reason for an [`Error`](super::Error), where romdb knows one.
+///
+/// An [`ErrorKind`](super::ErrorKind) says what sort of failure it is. A cause tells failures of one kind apart, such as
+/// a missing file from a missing ROM. A host can also use it to give advice in its own terms.
+///
+/// ```
+/// use romdb::{ErrorCause, ErrorKind, RomId};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+/// let id: RomId = "material://docs/absent".parse()?;
+/// let error = archive.load(&id).unwrap_err();
+/// assert_eq!((error.kind(), error.known_cause()), (ErrorKind::NotFound, Some(&ErrorCause::RomNotFound)));
+/// # Ok::<(), romdb::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorCause {
+    /// A file or folder does not exist.
+    FileNotFound,
+    /// The archive has no ROM with that id or digest.
+    RomNotFound,
+    /// The archive has no run with that id.
+    RunNotFound,
+    /// The file exists, but is not a romdb archive.
+    NotAnArchive,
+    /// The archive mirrors another, so it takes no writes of its own.
+    Follower,
+    /// Part of the archive's file is damaged or was tampered with.
+    ArchiveDamaged,
+    /// The file's record of its free space is damaged. It can still be read, but not written.
+    FreeSpaceDamaged,
+    /// An operation that verifies the archive first found faults in it.
+    VerificationFailed,
+    /// An object of the remote is damaged or was altered.
+    RemoteDamaged,
+    /// The archive is a writer, and has commits that the remote lacks.
+    RemoteBehind,
+    /// The archive and the remote have different leaves from this ledger index on.
+    ForkedAt(u64),
+    /// A checked read was refused, because no key from outside the archive says whose it is.
+    Unpinned,
+    /// A change was refused, because no key from outside the archive says whose it is.
+    UnpinnedWrite,
+    /// The keys that were given do not name this archive.
+    UnknownArchive,
+    /// The root key never added the signing key to the archive.
+    UnknownKey,
+    /// The signing key had the role, but is revoked at that point of the ledger.
+    KeyRevoked,
+    /// The text is not an unencrypted Ed25519 secret key.
+    MalformedSecretKey,
+    /// The text is not a public key.
+    MalformedPublicKey,
+    /// The text is not a verifier key.
+    MalformedVerifierKey,
+    /// The server's configuration has something other than a hash for a token.
+    MalformedTokenHash,
+    /// The text is not a checkpoint.
+    MalformedCheckpoint,
+    /// The text is not a proof.
+    MalformedProof,
+    /// The text does not name a gate.
+    MalformedGate,
+    /// The file is not a gate request.
+    MalformedGateRequest,
+    /// The file is not a signed decision.
+    MalformedDecision,
+    /// A search pattern is not a regular expression.
+    MalformedPattern,
+    /// The proof holds, but it is for other bytes than those given.
+    OtherBytes,
+    /// A decision was signed on a request that differs from what waits at the gate.
+    RequestAltered,
+    /// A plan calls a capability that is not declared, and no declared name is close to it.
+    UnknownCapability,
+    /// The operation needs this run to have ended.
+    RunNotEnded(RunId),
+    /// A dump is being saved under another id than the one inside it.
+    DumpIdDiffers,
+    /// The dump freezes a run that this archive does not hold.
+    DumpOfAnotherArchive,
+    /// The input is neither records nor a signed history. It may be a chat export.
+    NotAHistory,
+    /// The JSON is not a list of records that each have a role and content. It may be a chat export.
+    MalformedRecords,
+    /// A history's record has no timestamp, and no default time was given.
+    MissingTimestamp,
+    /// A file of AIKernel's scraper was given as a signed history.
+    ScraperFile,
+    /// A signed history with this id was given as a chat export.
+    SignedHistory(RomId),
+    /// The source of an import is in no format that romdb knows.
+    UnknownFormat,
+    /// The source of an import looks like JSON, but does not parse.
+    BrokenJson,
+    /// The source of an import erased these bytes, but this archive still holds them.
+    ErasedAtSource(Digest),
+    /// The source of an import erased every version of a conversation, but this archive still holds one.
+    VersionsErasedAtSource,
+}
+
+impl ErrorCause {
+    /// The error code that goes with the cause, if it has one of its own.
+    pub(super) fn code(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::NotAnArchive => "NOT_AN_ARCHIVE",
+            Self::Follower => "FOLLOWER",
+            Self::RemoteBehind => "ROLLED_BACK",
+            Self::ForkedAt(_) => "FORKED",
+            Self::KeyRevoked => "KEY_REVOKED",
+            Self::OtherBytes => "HASH_MISMATCH",
+            Self::UnknownCapability => "DSL_COMPILE_ERROR",
+            Self::DumpIdDiffers => "INVALID_DUMP",
+            Self::UnknownFormat | Self::BrokenJson => "UNKNOWN_FORMAT",
+            _ => return None,
+        })
+    }
+
+    /// What to do next, in words that suit any host. They name no command, flag or method.
+    pub(super) fn help(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::RomNotFound => "list the archive to see what it has",
+            Self::RunNotFound => "list the archive's runs to see which it has",
+            Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
+            Self::ArchiveDamaged => {
+                "verify the archive to list what is affected; restore those from a backup or a mirror"
+            }
+            Self::FreeSpaceDamaged => "it can be read but not written; a backup of it is a verified copy that can",
+            Self::VerificationFailed => "verify the archive to list every fault",
+            Self::RemoteDamaged => {
+                "a push that checks every object, from an up-to-date copy of the archive, mends what it can"
+            }
+            Self::RemoteBehind => "this archive is a writer: a push brings the remote up to date",
+            Self::ForkedAt(_) => {
+                "the ledger from that leaf on shows this side; to keep its ROMs, import this file where the other side is written"
+            }
+            Self::Unpinned => {
+                "open it with the verifier key that you got from its owner, or accept the risk and open it unpinned"
+            }
+            Self::UnpinnedWrite => "open it with the verifier key that you got from its owner, or use its root key",
+            Self::UnknownArchive => "give the verifier key that you got from the archive's owner",
+            Self::UnknownKey => "the root key's holder can add it",
+            Self::MalformedSecretKey => "generate a key with romdb, or with `openssl genpkey -algorithm ed25519`",
+            Self::MalformedPublicKey => "ask its holder for just that text",
+            Self::MalformedVerifierKey => "ask the archive's owner for its verifier key",
+            Self::MalformedTokenHash => "it is the hash of the token, never the token",
+            Self::MalformedCheckpoint => "give the whole text of an archive's checkpoint, with its signature line",
+            Self::MalformedProof => "give the whole text that proving a ROM or a checkpoint gave",
+            Self::MalformedGate => "a gate is RUN:N, counted from 1; a suspended run names its open gate",
+            Self::MalformedGateRequest => "give the JSON of an open gate's request",
+            Self::MalformedDecision => "give the JSON of a decision that was signed on a gate request",
+            Self::MalformedPattern => "to look for the text as it is, search for a fixed string",
+            Self::OtherBytes => "every byte counts, line ends and encoding too",
+            Self::RequestAltered => "the request was altered before it was signed; decide on a new one",
+            Self::RunNotEnded(_) => "let it finish, or cancel it",
+            Self::DumpIdDiffers => "dump the run again under the id that you want",
+            Self::DumpOfAnotherArchive => "write a bundle from that archive, which replays anywhere",
+            Self::NotAHistory => "if it is a chat export, import it",
+            Self::MalformedRecords => {
+                r#"records look like [{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"}]; if it is a chat export, import it"#
+            }
+            Self::MissingTimestamp => {
+                "add one, or give the history's `generated_at` time to stand in for every missing one"
+            }
+            Self::ScraperFile => "the scraper's .rom files have a hash of their own; import them instead",
+            Self::SignedHistory(_) => "save it as it is, under its own id",
+            Self::ErasedAtSource(_) => "erase them here too",
+            Self::VersionsErasedAtSource => "erase it here too, with all its versions",
+            Self::UnknownFormat | Self::BrokenJson => {
+                "an import also takes a folder that holds `rom/`, and another archive"
+            }
+            Self::FileNotFound | Self::NotAnArchive | Self::KeyRevoked | Self::UnknownCapability => return None,
+        })
+    }
+}
