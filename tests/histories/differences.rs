@@ -70,7 +70,7 @@ fn scrapers_file_is_not_called_corrupt() {
     let rom = "---\nrom_id: 'history://t/chat'\nsource_kind: 'chat_history'\nsecurity:\n  tags:\n    - 'scraped'\n\
                signature:\n  hash: 'sha256:00'\n---\n# ROM:ChatHistory\n";
     let error = History::from_markdown(&id(), rom).unwrap_err();
-    assert!(error.kind() == ErrorKind::Invalid && error.help().unwrap().contains("romdb import"), "{error:?}");
+    assert!(error.kind() == ErrorKind::Invalid && error.help().unwrap().contains("import them"), "{error:?}");
 }
 
 #[test]
