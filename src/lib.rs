@@ -104,10 +104,10 @@ pub mod fuzzing;
 #[cfg(all(test, not(fuzzing)))]
 mod fuzzing;
 
+pub use archive::check::{Finding, FindingKind};
 pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
 pub use audit::{
-    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, Finding, HardLinks, VerifyOptions,
-    VerifyReport,
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, VerifyOptions, VerifyReport,
 };
 pub use base::digest::Digest;
 pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};

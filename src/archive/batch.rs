@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::commit::{Change, Outcome, RomContent};
+use super::commit::{Change, OnRefusal, Outcome, RomContent};
 use super::{Archive, Saved};
 use crate::base::digest::{Digest, hash_all};
 use crate::base::error::{Error, Result};
@@ -106,12 +106,12 @@ impl Batch {
     /// The first refusal: *conflict*, *erased*, or *untrusted* if the key may not write. After *I/O* or *busy* the
     /// batch may be there or not, but never in part; saving it again is safe.
     pub fn commit(self) -> Result<Vec<Saved>> {
-        self.submit(true)?.into_iter().collect()
+        self.submit(OnRefusal::WriteNothing)?.into_iter().collect()
     }
 
     /// Saves what can be saved in one transaction, and answers for each ROM.
     pub(crate) fn commit_each(self) -> Result<Vec<Result<Saved>>> {
-        self.submit(false)
+        self.submit(OnRefusal::WriteTheRest)
     }
 
     pub(crate) fn archive(&self) -> &Archive {
@@ -141,7 +141,7 @@ impl Batch {
         }
     }
 
-    fn submit(self, all_or_nothing: bool) -> Result<Vec<Result<Saved>>> {
+    fn submit(self, on_refusal: OnRefusal) -> Result<Vec<Result<Saved>>> {
         let unhashed = self.roms.iter().map(|rom| match rom {
             Member::Whole(NewRom { digest: None, bytes, .. }) => &bytes[..],
             _ => &[],
@@ -164,10 +164,10 @@ impl Batch {
                 }
             }
         });
-        let (outcomes, _) = self.archive.commit_changes(changes.collect(), all_or_nothing)?;
+        let outcomes = self.archive.commit_job(changes.collect(), on_refusal)?.outcomes;
         let receipt = |outcome: Result<Outcome>| match outcome? {
             Outcome { leaf: Some(Leaf::Rom(leaf)), appended } => Ok(Saved::new(leaf, appended.is_some())),
-            _ => Err(Error::corrupt("a ROM was committed without a leaf")),
+            _ => Err(Error::internal("a ROM was committed without a leaf")),
         };
         Ok(outcomes.into_iter().map(receipt).collect())
     }

@@ -13,6 +13,21 @@ impl Reader {
         self.with_ledger(|ledger| Ok(ledger.erasure(target)?.map(|(leaf, _)| leaf)))
     }
 
+    /// Whether anything was ever erased.
+    #[cfg(feature = "s3")]
+    pub(crate) fn has_erasures(&self) -> Result<bool> {
+        self.with_ledger(|ledger| ledger.view.has_erasures())
+    }
+
+    /// The indexes of the leaves that own the content which `target` names, oldest first.
+    pub(crate) fn owners_of(&self, target: &Erasure) -> Result<Vec<u64>> {
+        self.with_ledger(|ledger| match target {
+            Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.first_object(digest)?.map(|(index, _)| index))),
+            Erasure::Run(run) => (0..).map_while(|seq| ledger.view.segment_index(run, seq).transpose()).collect(),
+            Erasure::Series(_) => Ok(Vec::new()),
+        })
+    }
+
     /// Every bar with its leaf. A *bar* keeps the later versions of an erased conversation out of the archive.
     pub(crate) fn bar_leaves(&self) -> Result<Vec<(Bar, EraseLeaf)>> {
         self.with_ledger(|ledger| {

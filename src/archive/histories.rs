@@ -68,7 +68,7 @@ impl Reader {
         FrontMatter::fields_of(rom.bytes()).map_err(|error| unusable(rom.info().id(), error))
     }
 
-    /// Visits each history that has its content, whoever signed it. Bytes that are no history are passed over.
+    /// Visits each history that is not erased, whoever signed it. A ROM whose bytes are not a history is passed over.
     pub(crate) fn each_history(&self, mut visit: impl FnMut(&RomInfo, History) -> Result<()>) -> Result<()> {
         for info in self.list("history://") {
             let info = info?;

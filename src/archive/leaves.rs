@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Reader;
 use super::ledger::Ledger;
-use crate::archive::store::Place;
+use super::store::Place;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RunId};
@@ -29,7 +29,7 @@ pub struct LedgerLeaf {
     hash: Digest,
     json: String,
     pub(crate) leaf: Leaf,
-    pub(crate) place: Place,
+    pub(super) place: Place,
 }
 
 impl LedgerLeaf {
@@ -61,6 +61,11 @@ impl LedgerLeaf {
     /// The run that it adds records to.
     pub fn run(&self) -> Option<&RunId> {
         if let Leaf::Run(run) = &self.leaf { Some(&run.run) } else { None }
+    }
+
+    /// Whether the archive has content for it. It has none for an erased leaf, or for one that stands for no content.
+    pub(crate) fn has_content(&self) -> bool {
+        self.place != Place::Nowhere
     }
 
     /// The digest of the ROM or of the records.

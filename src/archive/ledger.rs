@@ -1,155 +1,55 @@
 //! Reading the ledger so that whatever is returned lies under a trusted signature.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::reader::{Identity, Seen};
-use crate::archive::store::{LedgerRow, Place, View};
+use super::head::{Head, SignedCommit};
+use super::store::{Checked, LedgerRow, Object, Place, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
-use crate::base::key::PublicKey;
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Erasure, Leaf};
-use crate::format::tlog::{self, Checkpoint, Frontier, Signature, Subtrees, Tile, TileId};
+use crate::format::tlog::{self, Checkpoint, Subtrees, TileId};
 use crate::format::trust::{Authority, Keyring};
 
-/// How many tiles, and how many commits, a handle remembers having checked.
-const REMEMBERED: usize = 8192;
-
-/// The ledger at one size, once its signature has been checked.
-#[derive(Clone)]
-pub(crate) struct Head {
-    identity: Identity,
-    pub(super) frontier: Frontier,
-    root: Digest,
-    signature: Signature,
-    signer: PublicKey,
-    pub(crate) keyring: Arc<Keyring>,
-    /// The index of the newest `keys` leaf.
-    pub(crate) keys_at: Option<u64>,
-    /// What has been traced to this root. It stays true of any tree that extends this one.
-    checked: Arc<Mutex<Checked>>,
-}
-
-#[derive(Default)]
-struct Checked {
-    tiles: HashMap<TileId, Arc<Tile>>,
-    /// Commits whose own signature holds, by the index of their last leaf.
-    commits: BTreeMap<u64, CommitLeaf>,
-}
-
-impl Head {
-    /// Checks that `signature`, by a key in good standing, is over the stored tree of `size` leaves.
-    pub(crate) fn load(view: &View<'_>, identity: &Identity, size: u64, signature: Signature) -> Result<Self> {
-        if size == 0 || view.ledger_size()? != size {
-            return Err(tampered("the ledger does not end where its newest signature does"));
-        }
-        let (frontier, root_key) = (view.frontier(size)?, identity.verifier_key.public_key());
-        let mut head = Self {
-            identity: identity.clone(),
-            root: tlog::root(&frontier, size)?,
-            frontier,
-            signature,
-            signer: root_key,
-            keyring: Arc::new(Keyring::new(root_key, Vec::new())),
-            keys_at: None,
-            checked: Arc::default(),
-        };
-        let ledger = Ledger::new(view, &head);
-        let commit = ledger.signed_commit(size - 1)?.leaf;
-        if ledger.subtree(0, 0)? != identity.first_leaf {
-            return Err(tampered("the first leaf is not under the newest checkpoint"));
-        }
-        // A revoked key could sign a commit that points at an older list, so the index is asked too.
-        let keys_at = commit.keys_at.max(view.keys_leaves()?.next_back().transpose()?);
-        if let Some(index) = keys_at {
-            let Leaf::Keys(keys) = ledger.trusted(index)?.leaf else {
-                return Err(tampered(format_args!("leaf {index} is not the list of keys")));
-            };
-            head.keyring = Arc::new(Keyring::new(root_key, keys));
-        }
-        let standing = head.keyring.require(&commit.key, Authority::AnyKey, size - 1);
-        standing.map_err(|error| error.with_context("the newest commit is not to be trusted"))?;
-        (head.signer, head.keys_at) = (commit.key, keys_at);
-        Ok(head)
-    }
-
-    /// The head after this handle's own `commit`, which grew the tree to `frontier`.
-    pub(super) fn extended(&self, frontier: Frontier, commit: &SignedCommit, keyring: Arc<Keyring>) -> Self {
-        self.remember(commit);
-        let SignedCommit { root, signature, leaf: CommitLeaf { key: signer, keys_at, .. }, .. } = *commit;
-        Self { frontier, root, signature, signer, keyring, keys_at, ..self.clone() }
-    }
-
-    pub(crate) fn size(&self) -> u64 {
-        self.frontier.size()
-    }
-
-    pub(super) fn seen(&self) -> Seen {
-        Seen { size: self.size(), root: self.root }
-    }
-
-    pub(super) fn is(&self, size: u64, signature: &Signature) -> bool {
-        self.size() == size && self.signature == *signature
-    }
-
-    fn remember(&self, commit: &SignedCommit) {
-        let commits = &mut self.checked.lock().commits;
-        if commits.len() >= REMEMBERED {
-            commits.clear();
-        }
-        commits.insert(commit.index, commit.leaf.clone());
-    }
-}
-
-/// A commit whose signature holds under the key that it names. Whether that key is trusted is another matter.
-#[derive(Clone, Debug)]
-pub(crate) struct SignedCommit {
-    /// The index of the `commit` leaf.
-    pub(crate) index: u64,
-    pub(crate) leaf: CommitLeaf,
-    /// The root of the tree that ends with that leaf.
-    pub(crate) root: Digest,
-    pub(crate) signature: Signature,
-}
-
-/// A leaf under the newest checkpoint and under its own commit's.
+/// A leaf that lies under the newest checkpoint, and under the signature of its own commit.
 pub(crate) struct SignedLeaf {
     pub(crate) index: u64,
     pub(crate) hash: Digest,
     pub(crate) leaf: Leaf,
-    pub(crate) place: Place,
+    pub(super) place: Place,
     pub(crate) commit: Committed,
-    /// Whether the commit's signer was allowed to write it.
+    /// An error if the commit's signer was not allowed to write the leaf.
     pub(crate) standing: Result<()>,
 }
 
 /// One transaction's view of the ledger, which yields only hashes and leaves that lead to a checked signature.
 pub(crate) struct Ledger<'a, 't> {
-    pub(crate) view: &'a View<'t>,
-    pub(crate) head: &'a Head,
+    pub(super) view: &'a View<'t>,
+    pub(super) head: &'a Head,
     /// False for a caller who must not be given the content of an archive that nothing pins.
     pub(super) gives_content: bool,
 }
 
 impl<'a, 't> Ledger<'a, 't> {
-    pub(crate) fn new(view: &'a View<'t>, head: &'a Head) -> Self {
+    pub(super) fn new(view: &'a View<'t>, head: &'a Head) -> Self {
         Self { view, head, gives_content: true }
     }
 
     pub(crate) fn checkpoint(&self) -> Checkpoint {
-        let Head { identity, root, signer, signature, .. } = self.head;
-        Checkpoint::new(identity.verifier_key.origin(), self.head.size(), *root, signer, signature)
+        self.head.checkpoint()
     }
 
-    /// Whether the root key that all of this rests on was named from outside the file.
+    /// The keys that the root has listed.
+    pub(crate) fn keyring(&self) -> &Keyring {
+        &self.head.keyring
+    }
+
+    /// Whether the archive's root key was given from outside the file.
     pub(super) fn is_pinned(&self) -> bool {
         self.head.identity.pinned
     }
 
     /// The row of leaf `index` and the leaf's hash, checked to be under the newest checkpoint.
-    pub(crate) fn row(&self, index: u64) -> Result<(LedgerRow<'a>, Digest)> {
+    pub(super) fn row(&self, index: u64) -> Result<(LedgerRow<'a>, Digest)> {
         let row = self.view.ledger_row(index)?;
         let hash = tlog::leaf_hash(row.bytes());
         if index >= self.head.size() || self.subtree(0, index)? != hash {
@@ -173,13 +73,12 @@ impl<'a, 't> Ledger<'a, 't> {
             return Err(tampered(format_args!("the signature over the first {size} leaves does not match them")));
         }
         let commit = SignedCommit { index: size - 1, leaf, root, signature };
-        self.head.remember(&commit);
+        self.head.remember_commit(&commit);
         Ok(commit)
     }
 
     fn commit_leaf(&self, index: u64) -> Result<CommitLeaf> {
-        let known = self.head.checked.lock().commits.range(index..).next().map(|(_, leaf)| leaf.clone());
-        match known.filter(|leaf| leaf.first <= index) {
+        match self.head.known_commit(index) {
             Some(leaf) => Ok(leaf),
             None => Ok(self.signed_commit(index)?.leaf),
         }
@@ -212,7 +111,7 @@ impl<'a, 't> Ledger<'a, 't> {
         }
     }
 
-    /// Why a leaf that stands for content has none: an *erased* error, or else a failure.
+    /// The *erased* error that says why `leaf` has no content. It fails if no erasure accounts for that.
     pub(crate) fn absence(&self, leaf: &Leaf) -> Result<Error> {
         let subject = leaf.subject().unwrap_or_default();
         match leaf.erased_by().map(|target| self.erasure(&target)).transpose()?.flatten() {
@@ -224,15 +123,31 @@ impl<'a, 't> Ledger<'a, 't> {
     }
 
     /// The bytes that `leaf` stands for, checked against its digest.
-    pub(crate) fn content(&self, leaf: &Leaf, place: Place) -> Result<Vec<u8>> {
+    pub(super) fn content(&self, leaf: &Leaf, place: Place) -> Result<Vec<u8>> {
         if !self.gives_content {
             return Err(unpinned());
         }
-        let Some(bytes) = unchecked_content(self.view, leaf, place)? else { return Err(self.absence(leaf)?) };
-        check_content(self.view, leaf, place, Digest::of(&bytes), bytes)
+        match object_of(leaf, place)? {
+            Some(object) => require_whole(leaf, self.view.read(object)),
+            None => Err(self.absence(leaf)?),
+        }
+    }
+
+    /// The bytes of the leaf at `index`, whoever signed it. The caller has already read `leaf` from there.
+    pub(crate) fn content_at(&self, index: u64, leaf: &Leaf) -> Result<Vec<u8>> {
+        self.content(leaf, self.view.ledger_row(index)?.place)
+    }
+
+    /// Whether the content of `signed` was erased. It fails if the content is gone and no erasure accounts for that.
+    pub(super) fn is_erased(&self, signed: &SignedLeaf) -> Result<bool> {
+        if signed.place.extent().is_some() {
+            return Ok(false);
+        }
+        self.absence(&signed.leaf).map(|_| true)
     }
 }
 
+/// Each stored tile is checked against the tile above it, up to the signed root.
 impl Subtrees for Ledger<'_, '_> {
     fn subtree(&self, height: u32, number: u64) -> Result<Digest> {
         let id = TileId::of_subtree(height, number);
@@ -242,52 +157,40 @@ impl Subtrees for Ledger<'_, '_> {
         if id.width(self.head.size()) == 0 {
             return Err(tampered("a row refers past the end of the tree"));
         }
-        let known = self.head.checked.lock().tiles.get(&id).cloned();
-        if let Some(tile) = known {
+        if let Some(tile) = self.head.known_tile(id) {
             return tile.subtree(height, number);
         }
         let (tile, (parent_height, parent_number)) = (Arc::new(self.view.tile(id)?), id.as_subtree());
         if tile.root()? != self.subtree(parent_height, parent_number)? {
             return Err(tampered("the tree's hashes do not lead to the newest checkpoint"));
         }
-        let tiles = &mut self.head.checked.lock().tiles;
-        if tiles.len() >= REMEMBERED {
-            tiles.retain(|id, _| id.level > 1);
-        }
-        tiles.insert(id, tile.clone());
+        self.head.remember_tile(id, tile.clone());
         tile.subtree(height, number)
     }
 }
 
-/// The bytes at `place`, if it has any and is as long as `leaf` says.
-pub(super) fn unchecked_content(view: &View<'_>, leaf: &Leaf, place: Place) -> Result<Option<Vec<u8>>> {
+/// The stored content of `leaf`, which is at `place`. `None` if it has none there.
+pub(super) fn object_of(leaf: &Leaf, place: Place) -> Result<Option<Object>> {
     let Some(extent) = place.extent() else { return Ok(None) };
-    let subject = leaf.subject().unwrap_or_default();
-    if leaf.content().is_none_or(|(_, size)| size != extent.length) {
-        return Err(tampered(format_args!("{subject} is not stored with the size that its leaf gives")));
+    match leaf.content() {
+        Some((digest, size)) if size == extent.size() => Ok(Some(Object { extent, digest })),
+        _ => {
+            let subject = leaf.subject().unwrap_or_default();
+            Err(tampered(format_args!("{subject} is not stored with the size that its leaf gives")))
+        }
     }
-    view.read_extent_quickly(extent).map(Some).map_err(|error| error.with_context(subject))
 }
 
-/// Gives `bytes`, whose digest is `found`, if they are the leaf's. Otherwise the tables have the last word.
-pub(super) fn check_content(
-    view: &View<'_>,
-    leaf: &Leaf,
-    place: Place,
-    found: Digest,
-    bytes: Vec<u8>,
-) -> Result<Vec<u8>> {
-    let is_right = |found| leaf.content().is_some_and(|(digest, _)| digest == found);
-    if is_right(found) {
-        return Ok(bytes);
+/// The bytes that were read for `leaf`, or an error that names its ROM or run.
+pub(super) fn require_whole(leaf: &Leaf, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
+    let subject = || leaf.subject().unwrap_or_default();
+    match read {
+        Ok(Checked::Whole(bytes)) => Ok(bytes),
+        Ok(Checked::Altered) => {
+            Err(tampered(format_args!("the stored bytes of {} do not match their digest", subject())))
+        }
+        Err(error) => Err(error.with_context(subject())),
     }
-    drop(bytes);
-    let subject = leaf.subject().unwrap_or_default();
-    let again =
-        place.extent().map(|extent| view.reread(extent)).transpose().map_err(|error| error.with_context(subject))?;
-    again
-        .filter(|bytes| is_right(Digest::of(bytes)))
-        .ok_or_else(|| tampered(format_args!("the stored bytes of {subject} do not match their digest")))
 }
 
 pub(super) fn unpinned() -> Error {
@@ -295,6 +198,7 @@ pub(super) fn unpinned() -> Error {
         .with_cause(ErrorCause::Unpinned)
 }
 
+/// The error for an index row that leads to a leaf about something other than `what`.
 pub(super) fn misdirected(what: impl std::fmt::Display) -> Error {
     tampered(format_args!("the index row of {what} leads to another leaf"))
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{Bound, RangeBounds};
 
 use super::ledger::{Ledger, misdirected, tampered};
+use super::store::NameRow;
 use super::{Reader, RomInfo};
-use crate::archive::store::{Table, owner};
 use crate::base::error::Result;
 use crate::base::id::RomId;
 use crate::format::leaf::Leaf;
@@ -46,6 +46,7 @@ pub struct Roms {
     id_prefix: String,
     /// Where the next page begins, until the listing has ended.
     next: Option<Bound<Vec<u8>>>,
+    /// Whether it lists every ROM of the archive.
     is_whole: bool,
     /// In a listing of everything, how many more rows there must at least be.
     expected: Option<u64>,
@@ -65,25 +66,28 @@ impl Roms {
 
     fn read_page(&mut self, ledger: &Ledger<'_, '_>, start: Bound<&[u8]>) -> Result<()> {
         if self.is_whole && self.expected.is_none() {
-            self.expected = Some(ledger.view.row_count(Table::Paths)?);
+            self.expected = Some(ledger.view.name_count()?);
         }
-        if let Bound::Included(prefix) = start {
-            self.ready.extend(ledger.view.confirm_start(Table::Paths, prefix).err().map(Err));
+        if let Bound::Included(prefix) = start
+            && let Err(error) = ledger.view.confirm_first_name(prefix)
+        {
+            self.ready.push_back(Err(error));
         }
         self.page_rows = (self.page_rows * 2).min(PAGE_ROWS);
-        for (read, row) in (1..).zip(ledger.view.range(Table::Paths, (start, Bound::Unbounded))?) {
-            let (path, value) = row?;
-            if read == 1 && !RangeBounds::<[u8]>::contains(&(start, Bound::Unbounded), &*path) {
+        for (read, row) in (1..).zip(ledger.view.names((start, Bound::Unbounded))?) {
+            let row = row?;
+            let path = row.path();
+            if read == 1 && !RangeBounds::<[u8]>::contains(&(start, Bound::Unbounded), path) {
                 return Err(tampered("the index of paths is out of order"));
             }
             if !path.starts_with(self.path_prefix.as_bytes()) {
                 // A damaged key would end the listing early, so the row that ends it must be a real one.
-                return match ledger.view.ledger_row(owner(&value)?)?.leaf()? {
-                    Leaf::Rom(rom) if rom.id.path().as_bytes() == &*path => Ok(()),
-                    _ => Err(misdirected(String::from_utf8_lossy(&path))),
+                return match ledger.view.ledger_row(row.index()?)?.leaf()? {
+                    Leaf::Rom(rom) if rom.id.path().as_bytes() == path => Ok(()),
+                    _ => Err(misdirected(String::from_utf8_lossy(path))),
                 };
             }
-            let info = info_at(ledger, &path, &value);
+            let info = info_at(ledger, &row);
             if info.as_ref().map_or(true, |info| info.id().as_str().starts_with(&self.id_prefix)) {
                 self.ready.push_back(info);
             }
@@ -100,8 +104,9 @@ impl Roms {
     }
 }
 
-fn info_at(ledger: &Ledger<'_, '_>, path: &[u8], value: &[u8]) -> Result<RomInfo> {
-    let info = owner(value).and_then(|index| RomInfo::new(ledger, &ledger.signed(index)?));
+fn info_at(ledger: &Ledger<'_, '_>, row: &NameRow<'_>) -> Result<RomInfo> {
+    let path = row.path();
+    let info = row.index().and_then(|index| RomInfo::new(ledger, &ledger.signed(index)?));
     let shown = || String::from_utf8_lossy(path);
     match info {
         Ok(info) if info.id().path().as_bytes() == path => Ok(info),

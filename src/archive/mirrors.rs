@@ -1,6 +1,7 @@
 //! The mirrors that may hold an archive's content.
 //!
-//! A push or a pull needs no right to write the archive, so they are listed in a file beside it, `ARCHIVE.mirrors`.
+//! A push or a pull needs no right to write the archive, so the mirrors are listed in a file beside it,
+//! `ARCHIVE.mirrors`.
 
 use std::fmt;
 use std::io;
@@ -34,7 +35,10 @@ pub(crate) struct Mirror {
 impl fmt::Display for Mirror {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.url)?;
-        self.endpoint.iter().try_for_each(|endpoint| write!(f, " at {endpoint}"))
+        match &self.endpoint {
+            Some(endpoint) => write!(f, " at {endpoint}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -80,13 +84,13 @@ mod noting {
             (self.archive, &self.url, &self.endpoint) == (other.archive, &other.url, &other.endpoint)
         }
 
-        /// A mirror, as yet of no leaves, of the archive whose first leaf has the hash `archive`.
+        /// A mirror that has no leaves yet. `archive` is the hash of the archive's first leaf.
         pub(crate) fn new(archive: Digest, url: String, endpoint: Option<String>) -> Self {
             Self { archive, url, endpoint, leaves: 0, check_from: 0 }
         }
 
         /// Changes this mirror's entry in the list beside `archive`, a path with links resolved. The entry is added if
-        /// there is none. Gives it once it is durable.
+        /// there is none. Gives the entry once the list is durable.
         pub(crate) fn note(&self, archive: &Path, change: impl FnOnce(&mut Self)) -> Result<Self> {
             let path = list_path(archive);
             let cannot_write = |error| Error::io(format!("cannot write {}", path.display()), error);
@@ -116,7 +120,7 @@ mod noting {
                 created => created?,
             };
             file.lock()?;
-            // The last holder may have put another file in its place.
+            // The lock's last holder may have replaced the list, which leaves this file with no name.
             #[cfg(unix)]
             if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0 {
                 continue;

@@ -1,9 +1,35 @@
-//! The archive: write-once ROMs, runs' segments and keys, over a signed ledger.
+//! The archive: write-once ROMs, the records of runs, and keys, over a signed ledger.
+//!
+//! The *ledger* is the list of everything that was ever written. Each entry is a *leaf* of a Merkle tree. A *commit* is
+//! some leaves, a `commit` leaf, and a signature over the whole tree so far. A leaf for a ROM or for a run's records
+//! gives the digest of its *content*, which is stored beside the ledger and can be erased.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `store` | The file. It is private, so nothing outside this folder can depend on the file's format |
+//! | `head`, `ledger` | Trace what the store returns to a trusted signature |
+//! | `commit`, `writer` | Judge changes, sign them, and share one commit among threads |
+//! | `copy`, `follow` | Append leaves that are already signed, from this archive or from a mirror |
+//! | `check` | Verify everything that is stored |
+//! | The other files | The public methods of [`Reader`] and [`Archive`], by topic |
+//!
+//! Invariants:
+//! - The ledger only grows, and a handle refuses a file that does not extend the newest tree it has seen.
+//! - A name is written once. Only an *endorsement*, which is the same bytes under a trusted key, takes a name over.
+//! - An index only says where to look. The leaf that it leads to is checked to be the one that was asked for.
+//! - A leaf lacks its content only if the root key has signed an erasure for that content.
 
 mod batch;
+pub(crate) mod check;
 mod commit;
+pub(crate) mod copy;
+#[cfg(feature = "s3")]
+mod entry;
 mod erasures;
 mod expected;
+#[cfg(feature = "s3")]
+pub(crate) mod follow;
+mod head;
 mod histories;
 mod keys;
 mod leaves;
@@ -16,23 +42,26 @@ mod plans;
 mod proofs;
 mod read;
 mod reader;
-mod rewrite;
 mod rom;
 mod segments;
 mod stats;
-pub(crate) mod store;
+mod store;
 mod writer;
 
 pub use batch::Batch;
 pub(crate) use batch::NewRom;
 pub(crate) use commit::Change;
+#[cfg(feature = "s3")]
+pub(crate) use entry::Holding;
 pub(crate) use erasures::ArchiveBars;
 pub use leaves::{Leaves, LedgerLeaf};
-pub(crate) use ledger::{Head, Ledger};
+#[cfg(feature = "s3")]
+pub(crate) use ledger::Ledger;
 pub use list::Roms;
 #[cfg(feature = "s3")]
 pub(crate) use mirrors::Mirror;
 pub use options::OpenOptions;
+#[cfg(feature = "s3")]
 pub(crate) use reader::Identity;
 pub use reader::Reader;
 pub use rom::{Rom, RomInfo, Saved};

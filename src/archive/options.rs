@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::commit::seal;
 use super::reader::Identity;
+use super::store::{Access, Appender, Ending, NewContent, Settings, Store};
 use super::{Archive, Reader};
-use crate::archive::store::{Access, Appender, Place, Settings, Store};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::files::{Audience, DraftFile};
@@ -40,7 +40,7 @@ pub struct OpenOptions {
     trusted_root: Option<PublicKey>,
     unpinned: bool,
     origin: Option<String>,
-    pub(crate) settings: Settings,
+    pub(super) settings: Settings,
 }
 
 impl OpenOptions {
@@ -148,12 +148,18 @@ impl OpenOptions {
         let file = DraftFile::new(path, Audience::Owner)?;
         Store::initialise(file.path(), &self.settings)?.write(|view| {
             let mut appender = Appender::new(view, Frontier::default());
-            appender.append(&first.encode()?, &first, Place::Nowhere)?;
+            appender.append(&first.encode()?, &first, NewContent::Nothing)?;
             let commit = CommitLeaf { first: 0, time: Timestamp::now(), key, keys_at: None };
-            seal(&mut appender, commit, &origin, &signer).map(|_| ((), true))
+            seal(&mut appender, commit, &origin, &signer).map(|_| Ending::Commit(()))
         })?;
         file.create()?;
         Self { trust, ..self.clone() }.open(path, signer)
+    }
+
+    /// How long any one wait for a lock may take.
+    #[cfg(feature = "s3")]
+    pub(crate) fn timeout(&self) -> Duration {
+        self.settings.timeout
     }
 
     /// Whether the caller trusts the archive that `claimed` names.
@@ -162,7 +168,7 @@ impl OpenOptions {
         self.trust.as_ref().map_or(self.trusted_root == Some(claimed.public_key()), |trusted| trusted == claimed)
     }
 
-    /// Opens the file read-only and compares whose it says it is with what the caller trusts.
+    /// Opens the file read-only, and compares the root key that it claims with the keys that the caller trusts.
     fn inspect(&self, path: &Path) -> Result<(Store, Identity)> {
         let store = Store::open(path, &self.settings)?;
         let mut identity = store.read(Identity::claimed_by)?;

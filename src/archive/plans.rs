@@ -1,5 +1,9 @@
 //! Saving and loading plans.
 
+use parking_lot::Mutex;
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
+
 use super::{Archive, Batch, NewRom, Reader, Saved};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
@@ -10,6 +14,25 @@ use crate::format::plan::{Catalog, Linked, Plan, PlanReport};
 /// The most plans that a handle keeps compiled, and the most text that they may have together.
 const CACHED_PLANS: usize = 1024;
 const CACHED_BYTES: usize = 2 * limits::PLAN_BYTES;
+
+/// Compiled plans, by the digest of their text.
+pub(super) struct PlanCache(Mutex<Cache<Digest, Plan, ByText>>);
+
+/// Weighs a plan by its text, but no less than a fair share, so that one bound keeps both limits.
+#[derive(Clone)]
+struct ByText;
+
+impl Weighter<Digest, Plan> for ByText {
+    fn weight(&self, _: &Digest, plan: &Plan) -> u64 {
+        plan.text().len().max(CACHED_BYTES / CACHED_PLANS) as u64
+    }
+}
+
+impl Default for PlanCache {
+    fn default() -> Self {
+        Self(Mutex::new(Cache::with_weighter(CACHED_BYTES as u64, ByText)))
+    }
+}
 
 impl Archive {
     /// Checks a plan against `catalog` and the plans saved here, and saves its text under a `dsl://` id.
@@ -94,21 +117,11 @@ impl Reader {
 
     /// The plan whose text has `digest`, from the cache or from `compile`.
     fn compiled(&self, digest: Digest, compile: impl FnOnce() -> Result<Plan>) -> Result<Plan> {
-        if let Some(plan) = self.plan_cache().lock().get(&digest) {
+        if let Some(plan) = self.plan_cache().0.lock().get(&digest) {
             return Ok(plan.clone());
         }
         let plan = compile()?;
-        let mut cache = self.plan_cache().lock();
-        // The map's order is arbitrary, so this keeps whichever plans fit beside the new one.
-        let (mut count, mut bytes) = (1, plan.text().len());
-        cache.retain(|_, kept| {
-            let fits = count < CACHED_PLANS && bytes + kept.text().len() <= CACHED_BYTES;
-            if fits {
-                (count, bytes) = (count + 1, bytes + kept.text().len());
-            }
-            fits
-        });
-        cache.insert(digest, plan.clone());
+        self.plan_cache().0.lock().insert(digest, plan.clone());
         Ok(plan)
     }
 }
@@ -127,8 +140,8 @@ mod tests {
             archive.compiled(digest, || Err(Error::invalid("compiled twice"))).unwrap();
         };
         (0..CACHED_PLANS + 10).for_each(compile);
-        assert_eq!(archive.plan_cache().lock().len(), CACHED_PLANS);
+        assert_eq!(archive.plan_cache().0.lock().len(), CACHED_PLANS);
         (0..3).for_each(|extra| compile(CACHED_BYTES / 3 + extra));
-        assert!(archive.plan_cache().lock().values().map(|plan| plan.text().len()).sum::<usize>() <= CACHED_BYTES);
+        assert!(archive.plan_cache().0.lock().iter().map(|(_, plan)| plan.text().len()).sum::<usize>() <= CACHED_BYTES);
     }
 }

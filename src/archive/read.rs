@@ -1,12 +1,10 @@
 //! Reading ROMs by id or digest.
 
-use std::collections::VecDeque;
-
-use super::ledger::{Ledger, SignedLeaf, check_content, misdirected, unchecked_content};
+use super::ledger::{Ledger, SignedLeaf, misdirected, object_of, require_whole};
 use super::reader::Seen;
+use super::store::{Checked, Object, View};
 use super::{Reader, Rom, RomInfo};
-use crate::archive::store::{Place, View};
-use crate::base::digest::{Digest, hash_all};
+use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomRef};
 use crate::format::leaf::Leaf;
@@ -21,13 +19,12 @@ impl Reader {
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
         self.require_readable()?;
         let rom = rom.into();
-        let recalled = self.store().recall().read(&rom);
-        if let Some((_, bytes)) = recalled.filter(|(digest, bytes)| Digest::of(bytes) == *digest) {
+        if let Some(bytes) = self.store().rom_cache().read(&rom) {
             return Ok(bytes);
         }
         self.with_view(|view| {
-            let (row, bytes) = self.fetch(view, &rom)?;
-            check_and_note(view, &rom, row, Digest::of(&bytes), bytes)
+            let found = self.find(view, &rom)?;
+            found.accept(view, view.read(found.object))
         })
     }
 
@@ -38,34 +35,29 @@ impl Reader {
     pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
         self.require_readable()?;
         let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
-        let (recall, mut recalled) = (self.store().recall(), Vec::with_capacity(roms.len()));
-        hash_as_fetched(roms.iter().map(|rom| recall.read(rom).ok_or(())), |one| {
-            recalled.push(one.ok().and_then(|(digest, found, bytes)| (digest == found).then_some(bytes)));
-        });
-        drop(recall);
-        // What was recalled is in any later snapshot too.
+        let cached = self.store().rom_cache().read_each(&roms);
+        // The cached ROMs are in any later snapshot too, so all of the results are from this one.
         self.with_view(|view| {
-            let others = roms.iter().zip(&recalled).filter(|(_, bytes)| bytes.is_none());
-            let fetched = others.map(|(rom, _)| self.fetch(view, rom).map(|(row, bytes)| ((rom, row), bytes)));
-            let mut read = VecDeque::new();
-            hash_as_fetched(fetched, |one| {
-                read.push_back(one.and_then(|((rom, row), found, bytes)| check_and_note(view, rom, row, found, bytes)));
-            });
-            Ok(recalled.into_iter().filter_map(|bytes| bytes.map(Ok).or_else(|| read.pop_front())).collect())
+            let uncached = roms.iter().zip(&cached).filter(|(_, bytes)| bytes.is_none());
+            let found: Vec<_> = uncached.map(|(rom, _)| self.find(view, rom)).collect();
+            let mut contents = view.read_each(found.iter().flatten().map(|found| found.object)).into_iter();
+            let lost = || Error::internal("a ROM that was found was not read");
+            let mut read = found.into_iter().map(|found| found?.accept(view, contents.next().ok_or_else(lost)?));
+            Ok(cached.into_iter().filter_map(|bytes| bytes.map(Ok).or_else(|| read.next())).collect())
         })
     }
 
-    /// A ROM's leaf, place and bytes, none checked by a hash yet.
-    fn fetch(&self, view: &View<'_>, rom: &RomRef) -> Result<((Leaf, Place), Vec<u8>)> {
+    /// Follows the index to a ROM's leaf and content. No signature is checked, unless the content is gone.
+    fn find<'r>(&self, view: &View<'_>, rom: &'r RomRef) -> Result<Found<'r>> {
         let index = match rom {
             RomRef::Id(id) => view.rom_index(id)?,
-            RomRef::Digest(digest) => view.objects(digest, 0)?.next().transpose()?.map(|(index, _)| index),
+            RomRef::Digest(digest) => view.first_object(digest)?.map(|(index, _)| index),
         };
         let row = view.ledger_row(index.ok_or_else(|| not_found(view, rom))?)?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
-        match unchecked_content(view, &leaf, row.place)? {
-            Some(bytes) => Ok(((leaf, row.place), bytes)),
+        match object_of(&leaf, row.place)? {
+            Some(object) => Ok(Found { rom, leaf, object }),
             None => Err(Ledger::new(view, &*self.head_after(view, Seen::first(self.identity()))?).absence(&leaf)?),
         }
     }
@@ -100,9 +92,8 @@ impl Reader {
     }
 
     /// As [`info`](Self::info), but also for a ROM whose signer is not trusted.
-    #[cfg(any(feature = "server", feature = "mcp"))]
-    pub(crate) fn info_as_signed(&self, id: &RomId) -> Result<RomInfo> {
-        self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&id.into())?))
+    pub(crate) fn info_as_signed(&self, rom: impl Into<RomRef>) -> Result<RomInfo> {
+        self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&rom.into())?))
     }
 
     /// Every name under which these bytes were saved, oldest first.
@@ -114,7 +105,9 @@ impl Reader {
             let mut names = Vec::new();
             for object in ledger.view.objects(&digest, 0)? {
                 match ledger.row(object?.0)?.0.leaf()? {
-                    Leaf::Rom(rom) if rom.digest == digest => names.extend(rom.endorses.is_none().then_some(rom.id)),
+                    // An endorsement repeats a name that is already listed.
+                    Leaf::Rom(rom) if rom.digest == digest && rom.endorses.is_some() => {}
+                    Leaf::Rom(rom) if rom.digest == digest => names.push(rom.id),
                     _ => return Err(misdirected(digest)),
                 }
             }
@@ -125,17 +118,17 @@ impl Reader {
 
 impl Ledger<'_, '_> {
     /// The trusted leaf of a ROM. For a digest, that is the oldest one.
-    pub(crate) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
+    pub(super) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let signed = self.rom_as_signed(rom)?;
-        // Erasure is how a forged ROM is dealt with, so that is the last word on it.
+        // Erasing a forged ROM is how its owner deals with it, so it then reads as erased and no longer as untrusted.
         if signed.standing.is_err() && signed.place.extent().is_none() {
             return Err(self.absence(&signed.leaf)?);
         }
         signed.standing.clone().map(|()| signed)
     }
 
-    /// As [`rom`](Self::rom), or else a leaf that is not to be trusted.
-    pub(crate) fn rom_as_signed(&self, rom: &RomRef) -> Result<SignedLeaf> {
+    /// As [`rom`](Self::rom), but if the ROM has no trusted leaf, gives its newest untrusted one.
+    pub(super) fn rom_as_signed(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let indexes: Box<dyn Iterator<Item = Result<u64>>> = match rom {
             RomRef::Id(id) => Box::new(self.view.rom_index(id)?.into_iter().map(Ok)),
             RomRef::Digest(digest) => Box::new(self.view.objects(digest, 0)?.map(|object| Ok(object?.0))),
@@ -153,41 +146,20 @@ impl Ledger<'_, '_> {
     }
 }
 
-/// Hands `each` what `fetched` gives, in order, with the digest of its bytes.
-fn hash_as_fetched<T, E>(
-    mut fetched: impl Iterator<Item = Result<(T, Vec<u8>), E>>,
-    mut each: impl FnMut(Result<(T, Digest, Vec<u8>), E>),
-) {
-    // Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
-    const BYTES_BETWEEN_HASHING: usize = 4 << 20;
-    loop {
-        let (mut run, mut total) = (Vec::new(), 0);
-        while total < BYTES_BETWEEN_HASHING
-            && let Some(one) = fetched.next()
-        {
-            run.push(one.inspect(|(_, bytes)| total += bytes.len()));
-        }
-        let contents: Vec<_> = run.iter().map(|one| one.as_ref().map_or(&[][..], |(_, bytes)| bytes)).collect();
-        let digests = hash_all(&contents, 1);
-        run.into_iter().zip(digests).for_each(|(one, found)| each(one.map(|(tag, bytes)| (tag, found, bytes))));
-        if total < BYTES_BETWEEN_HASHING {
-            return;
-        }
-    }
+/// A ROM that has been looked up, and not read yet.
+struct Found<'r> {
+    rom: &'r RomRef,
+    leaf: Leaf,
+    object: Object,
 }
 
-fn check_and_note(
-    view: &View<'_>,
-    rom: &RomRef,
-    (leaf, place): (Leaf, Place),
-    found: Digest,
-    bytes: Vec<u8>,
-) -> Result<Vec<u8>> {
-    let bytes = check_content(view, &leaf, place, found, bytes)?;
-    if let (Some((digest, 1..)), Some(object)) = (leaf.content(), place.extent()) {
-        view.note(rom, digest, object);
+impl Found<'_> {
+    /// Gives the bytes that were read, if they are whole, and lets the next read of the ROM skip the look-up.
+    fn accept(&self, view: &View<'_>, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
+        let bytes = require_whole(&self.leaf, read)?;
+        view.note(self.rom, self.object);
+        Ok(bytes)
     }
-    Ok(bytes)
 }
 
 fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
@@ -198,6 +170,7 @@ fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
     }
 }
 
+/// The error for a ROM that the index lacks: *not found*, unless damage may be hiding its row.
 fn not_found(view: &View<'_>, rom: &RomRef) -> Error {
     let absent = || Error::not_found(format!("the archive has no ROM {rom}")).with_cause(ErrorCause::RomNotFound);
     view.confirm_no_rom(rom).err().unwrap_or_else(absent)

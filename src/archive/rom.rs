@@ -30,14 +30,14 @@ pub struct RomInfo {
 }
 
 impl RomInfo {
-    pub(crate) fn new(ledger: &Ledger<'_, '_>, signed: &SignedLeaf) -> Result<Self> {
+    pub(super) fn new(ledger: &Ledger<'_, '_>, signed: &SignedLeaf) -> Result<Self> {
         let Leaf::Rom(leaf) = &signed.leaf else { return Err(misdirected("a ROM")) };
         Ok(Self {
             leaf: leaf.clone(),
             index: signed.index,
             leaf_hash: signed.hash,
             commit: signed.commit.clone(),
-            erased: signed.place.extent().is_none() && ledger.absence(&signed.leaf).map(|_| true)?,
+            erased: ledger.is_erased(signed)?,
             trusted: signed.standing.is_ok() && ledger.is_pinned(),
         })
     }

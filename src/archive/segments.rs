@@ -1,4 +1,4 @@
-//! The replay log: each run's records, as a chain of segments.
+//! The records of runs. Each commit adds one *segment* to a run, and each segment's leaf names the one before it.
 
 use super::commit::{Change, Outcome};
 use super::ledger::{Ledger, SignedLeaf, misdirected};
@@ -15,7 +15,7 @@ pub(crate) struct NewSegment {
     pub(crate) run: RunId,
     /// How many segments the run must have so far.
     pub(crate) seq: u64,
-    /// The leaf hash of the last of those.
+    /// The leaf hash of the run's last segment so far.
     pub(crate) prev: Option<Digest>,
     pub(crate) stage: StatusKind,
     pub(crate) plan: Option<RomId>,
@@ -34,7 +34,7 @@ impl Archive {
             (Outcome { leaf: Some(Leaf::Run(leaf)), appended: Some((index, hash)) }, commit) => {
                 Ok(Segment { index, hash, leaf, commit, erased: false })
             }
-            _ => Err(Error::corrupt("a segment was committed without a leaf")),
+            _ => Err(Error::internal("a segment was committed without a leaf")),
         }
     }
 }
@@ -53,7 +53,7 @@ impl Reader {
         self.with_ledger(|ledger| ledger.segment_bytes(segment))
     }
 
-    /// Whether the root key has erased the run, whatever the standing of the keys that wrote it.
+    /// Whether the root key has erased the run, even if the keys that wrote it are no longer trusted.
     pub(crate) fn is_run_erased(&self, run: &RunId) -> Result<bool> {
         self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Run(run.clone()))?.is_some()))
     }
@@ -87,12 +87,13 @@ impl Ledger<'_, '_> {
     }
 
     pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {
-        self.content(&Leaf::Run(segment.leaf.clone()), self.view.ledger_row(segment.index)?.place)
+        self.content_at(segment.index, &Leaf::Run(segment.leaf.clone()))
     }
 
     fn segment_at(&self, run: &RunId, seq: u64, index: u64) -> Result<Segment> {
-        let SignedLeaf { hash, leaf, place, commit, .. } = self.trusted(index)?;
-        let erased = place.extent().is_none() && self.absence(&leaf).map(|_| true)?;
+        let signed = self.trusted(index)?;
+        let erased = self.is_erased(&signed)?;
+        let SignedLeaf { hash, leaf, commit, .. } = signed;
         match leaf {
             Leaf::Run(leaf) if leaf.run == *run && leaf.seq == seq => Ok(Segment { index, hash, leaf, commit, erased }),
             _ => Err(misdirected(format_args!("run {run}"))),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Reader;
-use crate::archive::store::{FORMAT_VERSION, Place};
+use super::store::{FORMAT_VERSION, Place};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomKind;
 use crate::format::leaf::Leaf;
@@ -46,12 +46,19 @@ pub struct Usage {
     pub bytes: u64,
 }
 
+/// The size of the archive's file.
+pub(crate) struct FileSize {
+    pub(crate) length: u64,
+    /// The space that it takes, which is less than its length if it has holes.
+    pub(crate) on_disk: u64,
+}
+
 impl Usage {
     fn add(&mut self, is_new: bool, place: Place) {
         self.count += u64::from(is_new);
         match place {
             Place::Nowhere => self.erased += u64::from(is_new),
-            Place::Own(extent) => self.bytes = self.bytes.saturating_add(extent.length),
+            Place::Own(extent) => self.bytes = self.bytes.saturating_add(extent.stored_bytes()),
             Place::Shared(_) => {}
         }
     }
@@ -83,16 +90,16 @@ impl Reader {
                 Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => {}
             }
         }
-        (stats.file_bytes, stats.disk_bytes) = self.file_size()?;
+        FileSize { length: stats.file_bytes, on_disk: stats.disk_bytes } = self.file_size()?;
         Ok(stats)
     }
 
-    /// The file's length, and the space that it takes.
-    pub(crate) fn file_size(&self) -> Result<(u64, u64)> {
+    pub(crate) fn file_size(&self) -> Result<FileSize> {
         let file = self.path().metadata().map_err(|error| Error::io("cannot read the archive's size", error))?;
         #[cfg(unix)]
-        return Ok((file.len(), std::os::unix::fs::MetadataExt::blocks(&file) * 512));
+        let on_disk = std::os::unix::fs::MetadataExt::blocks(&file) * 512;
         #[cfg(not(unix))]
-        Ok((file.len(), file.len()))
+        let on_disk = file.len();
+        Ok(FileSize { length: file.len(), on_disk })
     }
 }

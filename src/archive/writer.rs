@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::commit::{self, Change, Job, Outcome, Receipt};
+use super::commit::{self, Change, Job, OnRefusal, Outcome, Receipt};
 use super::{OpenOptions, Reader};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
 use crate::format::leaf::Committed;
 use crate::format::trust::{self, Authority};
@@ -51,14 +51,14 @@ struct Writer {
 struct Queue {
     next_ticket: u64,
     waiting: VecDeque<(u64, Job)>,
-    receipts: HashMap<u64, Receipt>,
+    receipts: HashMap<u64, Result<Receipt>>,
     /// The tickets in the leader's commit whose threads have given up waiting.
     abandoned: HashSet<u64>,
     has_leader: bool,
 }
 
 impl Queue {
-    /// Gives up waiting for `ticket`, and says what that leaves of its job.
+    /// Gives up waiting for `ticket`. The error says whether its job may still take effect.
     fn abandon(&mut self, ticket: u64) -> Error {
         let outcome = match self.waiting.iter().position(|(waiting, _)| *waiting == ticket) {
             Some(place) => {
@@ -74,7 +74,7 @@ impl Queue {
             .with_help("try again; if this lasts, look at the disk and at the signer")
     }
 
-    fn deliver(&mut self, receipts: Vec<(u64, Receipt)>) {
+    fn deliver(&mut self, receipts: Vec<(u64, Result<Receipt>)>) {
         self.receipts.extend(receipts.into_iter().filter(|(ticket, _)| !self.abandoned.remove(ticket)));
     }
 }
@@ -141,17 +141,24 @@ impl Archive {
     }
 
     pub(crate) fn commit_one(&self, change: Change) -> Result<(Outcome, Committed)> {
-        let (mut outcomes, commit) = self.commit_changes(vec![change], true)?;
-        Ok((outcomes.pop().ok_or_else(|| Error::corrupt("a change was committed without an outcome"))??, commit))
+        let Receipt { mut outcomes, commit } = self.commit_job(vec![change], OnRefusal::WriteNothing)?;
+        Ok((outcomes.pop().ok_or_else(|| Error::internal("a change was committed without an outcome"))??, commit))
     }
 
-    /// Makes `changes` durable, perhaps in one commit with other threads'.
-    pub(crate) fn commit_changes(&self, changes: Vec<Change>, all_or_nothing: bool) -> Receipt {
-        self.subject().map_or(Ok(()), |subject| trust::check_name("the subject", subject))?;
+    /// Makes all of `changes` durable, or none.
+    pub(crate) fn commit_all(&self, changes: Vec<Change>) -> Result<()> {
+        self.commit_job(changes, OnRefusal::WriteNothing).map(drop)
+    }
+
+    /// Makes `changes` durable, perhaps in one commit with other threads' changes.
+    pub(super) fn commit_job(&self, changes: Vec<Change>, on_refusal: OnRefusal) -> Result<Receipt> {
+        if let Some(subject) = self.subject() {
+            trust::check_name("the subject", subject)?;
+        }
         let mut queue = self.writer.queue.lock();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
-        queue.waiting.push_back((ticket, Job { changes, all_or_nothing }));
+        queue.waiting.push_back((ticket, Job { changes, on_refusal }));
         loop {
             if let Some(receipt) = queue.receipts.remove(&ticket) {
                 return receipt;
@@ -173,7 +180,8 @@ impl Archive {
         }
     }
 
-    fn lead(&self) -> Vec<(u64, Receipt)> {
+    /// Commits the waiting jobs, and gives the answer for each ticket.
+    fn lead(&self) -> Vec<(u64, Result<Receipt>)> {
         let mut tickets = Vec::new();
         // A thread waits for its job, so a commit takes at most one from each.
         let jobs = std::iter::from_fn(|| {
@@ -181,15 +189,20 @@ impl Archive {
             tickets.push(ticket);
             Some(job)
         });
-        // A host's signer may panic, and the other threads must still be answered.
-        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, jobs)))
-            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the commit was stopped by a panic")));
+        // The waiting threads must be answered even after a panic.
+        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, jobs))).unwrap_or_else(|panic| {
+            Err(Error::internal(format_args!("a commit panicked: {}", panic_message(&*panic))))
+        });
+        // A commit that failed before it took any job, such as on a held lock, fails every job that waited for it.
         if tickets.is_empty() {
             tickets.extend(self.writer.queue.lock().waiting.drain(..).map(|(ticket, _)| ticket));
         }
         let tickets = tickets.into_iter();
         match committed {
-            Ok(receipts) => tickets.zip(receipts).collect(),
+            Ok(receipts) => {
+                debug_assert_eq!(tickets.len(), receipts.len(), "each job has one answer");
+                tickets.zip(receipts).collect()
+            }
             Err(error) => tickets.map(|ticket| (ticket, Err(error.clone()))).collect(),
         }
     }

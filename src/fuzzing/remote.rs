@@ -5,7 +5,7 @@
 #[path = "../remote/layout.rs"]
 mod layout;
 
-use layout::{Kind, Part, Segment};
+use layout::{Kind, Part, RemoteSegment};
 
 use crate::Digest;
 
@@ -15,12 +15,12 @@ pub fn remote(bytes: &[u8]) -> bool {
 }
 
 fn segment(bytes: &[u8]) -> bool {
-    let Ok(segment) = Segment::decode(Kind::Segment.at(0), bytes) else { return false };
+    let Ok(segment) = RemoteSegment::decode(Kind::Segment.at(0), bytes) else { return false };
     assert_eq!(segment.parts().last().unwrap().indexes.end, segment.end());
     // Canonical JSON keeps no larger number exact.
     if segment.end() < 1 << 53 {
         let written = segment.encode().unwrap();
-        assert_eq!(Segment::decode(segment.name(), &written).unwrap().encode().unwrap(), written);
+        assert_eq!(RemoteSegment::decode(segment.name(), &written).unwrap().encode().unwrap(), written);
     }
     true
 }
@@ -59,7 +59,7 @@ pub(super) fn seeds(checkpoint: crate::Checkpoint, leaves: &[Vec<u8>]) -> Vec<Ve
     let (digest, count) = (Digest::of(&lines), checkpoint.size());
     let parts = [1, count - 1].map(|count| layout::PartEntry { count, leaves: digest, content: Some(digest) });
     vec![
-        Segment::new(0, checkpoint, parts.into()).encode().unwrap(),
+        RemoteSegment::new(0, checkpoint, parts.into()).encode().unwrap(),
         lines,
         content,
         Kind::Leaves.of(0, digest).file().into(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use object_store::{PutMode, PutPayload, UpdateVersion};
 
 use super::folder::Folder;
-use super::layout::{Kind, Name, Segment, altered};
+use super::layout::{Kind, Name, RemoteSegment, altered};
 use super::s3::S3;
 use super::{Address, Remote};
 use crate::archive::{Identity, Mirror};
@@ -133,8 +133,8 @@ impl<'r> Bucket<'r> {
         Ok(self.get(name)?.ok_or_else(|| missing(name))?.0)
     }
 
-    pub(super) fn segment(&self, name: Name) -> Result<Segment> {
-        Segment::decode(name, &self.require(name)?)
+    pub(super) fn segment(&self, name: Name) -> Result<RemoteSegment> {
+        RemoteSegment::decode(name, &self.require(name)?)
     }
 
     /// The condition for a write that replaces the object as it is now, and no later version.

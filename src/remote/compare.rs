@@ -1,7 +1,7 @@
 //! Finding where a remote ends, and whether it and an archive are one history.
 
 use super::bucket::Bucket;
-use super::layout::{Kind, Name, Segment, altered};
+use super::layout::{Kind, Name, RemoteSegment, altered};
 use crate::archive::{Ledger, Reader};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::tlog::{self, Checkpoint};
@@ -36,7 +36,7 @@ pub(super) fn segments_from(bucket: &Bucket<'_>, index: u64) -> Result<Vec<Name>
 /// Where a remote stands against an archive whose history it shares.
 pub(super) struct Meeting {
     /// The last segment that has any of the archive's leaves.
-    pub(super) shared: Segment,
+    pub(super) shared: RemoteSegment,
     /// The segments after it.
     pub(super) later: Vec<Name>,
 }
@@ -55,7 +55,7 @@ pub(super) fn meet(bucket: &Bucket<'_>, reader: &Reader, size: u64) -> Result<Op
     Ok(Some(Meeting { shared, later: later.to_vec() }))
 }
 
-pub(super) fn require_adjacent(segment: &Segment, next: Name) -> Result<()> {
+pub(super) fn require_adjacent(segment: &RemoteSegment, next: Name) -> Result<()> {
     if segment.end() == next.first {
         return Ok(());
     }
@@ -77,11 +77,11 @@ pub(super) fn is_ours(ledger: &Ledger<'_, '_>, checkpoint: &Checkpoint) -> Resul
     Ok((checkpoint.origin(), checkpoint.size(), checkpoint.root())
         == (ledger.checkpoint().origin(), commit.index + 1, commit.root)
         && checkpoint.signature_by(&commit.leaf.key).is_some()
-        && checkpoint.require_no_bad_signature(ledger.head.keyring.public_keys()).is_ok())
+        && checkpoint.require_no_bad_signature(ledger.keyring().public_keys()).is_ok())
 }
 
 /// Whether the two histories are one up to the end of `segment` or of the archive, whichever comes first.
-fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<bool> {
+fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &RemoteSegment) -> Result<bool> {
     if segment.end() > size {
         return Ok(first_difference(bucket, reader, size, segment)?.is_none());
     }
@@ -89,13 +89,18 @@ fn agrees(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) ->
 }
 
 /// The first index of `segment` at which the archive has another leaf or signature, and whether it is the leaf.
-fn first_difference(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &Segment) -> Result<Option<(u64, bool)>> {
+fn first_difference(
+    bucket: &Bucket<'_>,
+    reader: &Reader,
+    size: u64,
+    segment: &RemoteSegment,
+) -> Result<Option<(u64, bool)>> {
     for part in segment.parts().take_while(|part| part.indexes.start < size) {
         let object = bucket.require(part.leaves)?;
         let found = reader.with_ledger(|ledger| {
             for (_, line) in (part.indexes.start..size).zip(part.lines(&object)?) {
                 let line = line?;
-                if ledger.row(line.index)?.1 != tlog::leaf_hash(line.leaf) {
+                if ledger.leaf_hash(line.index)? != tlog::leaf_hash(line.leaf) {
                     return Ok(Some((line.index, true)));
                 }
                 // The last signature covers the whole tree, so it also speaks for the earlier segments.
@@ -113,7 +118,7 @@ fn first_difference(bucket: &Bucket<'_>, reader: &Reader, size: u64, segment: &S
 }
 
 /// Says where the histories part, given a segment that does not agree.
-fn fork(bucket: &Bucket<'_>, reader: &Reader, size: u64, differing: &Segment) -> Result<Error> {
+fn fork(bucket: &Bucket<'_>, reader: &Reader, size: u64, differing: &RemoteSegment) -> Result<Error> {
     let mut earlier = bucket.list(Kind::Segment, 0)?;
     earlier.retain(|name| name.first < differing.first);
     let (mut earliest, mut suspects) = (differing.clone(), &earlier[..]);

@@ -99,7 +99,7 @@ pub(super) fn altered(detail: impl fmt::Display) -> Error {
 
 /// The one object whose creation publishes a run of whole commits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Segment {
+pub(super) struct RemoteSegment {
     format: u64,
     pub(super) first: u64,
     /// The signed checkpoint of the tree that ends with the segment.
@@ -123,7 +123,7 @@ pub(super) struct Part {
     pub(super) content: Option<Name>,
 }
 
-impl Segment {
+impl RemoteSegment {
     pub(super) fn new(first: u64, checkpoint: Checkpoint, parts: Vec<PartEntry>) -> Self {
         Self { format: FORMAT, first, checkpoint, parts }
     }

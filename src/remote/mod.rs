@@ -1,5 +1,6 @@
 //! Mirroring an archive through object storage. `docs/remotes.md` has the layout and the order of writes.
 
+mod api;
 mod apply;
 mod bucket;
 mod check;

@@ -11,12 +11,12 @@ use tempfile::TempPath;
 use super::apply::{Download, decode};
 use super::bucket::Bucket;
 use super::compare::{Meeting, meet, require_adjacent, segments_from};
-use super::layout::{Kind, Name, Part, Segment, altered};
+use super::layout::{Kind, Name, Part, RemoteSegment, altered};
 use super::spool::Spool;
-use super::work::{LIGHT_THREADS, apart, concurrently};
+use super::work::{LIGHT_THREADS, concurrently, on_own_thread};
 use super::{Remote, TransferPhase};
-use crate::archive::store::Store;
-use crate::archive::{Identity, OpenOptions, Reader};
+use crate::archive::{Identity, OpenOptions, Reader, copy, follow};
+use crate::audit::copy_verified;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files;
 use crate::base::key::VerifierKey;
@@ -44,37 +44,17 @@ pub struct Pulled {
     pub erased: Vec<String>,
 }
 
-impl OpenOptions {
-    /// Creates the archive at `path` from `remote`, or adds to it what it lacks. See [`Remote`] for an example.
-    ///
-    /// The remote is trusted for nothing: the new leaves appear together, and only once their signatures, roles and
-    /// digests hold under the trusted key and they extend what the archive has. An archive that gains a leaf becomes a
-    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on. Only its
-    /// owner can read a new archive.
-    ///
-    /// # Errors
-    /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
-    /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached; *busy* if
-    /// the new leaves erase content while another handle has the file open.
-    pub fn pull(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
-        pull(self, path.as_ref(), remote, false)
-    }
-
-    /// Pulls, and makes the archive the writer: it takes writes and drives runs from then on.
-    ///
-    /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, and
-    /// a resumed run makes them again.
-    ///
-    /// # Errors
-    /// As [`pull`](Self::pull). After an error, a follower is still one.
-    pub fn take_over(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
-        pull(self, path.as_ref(), remote, true)
-    }
+/// What the archive is once a pull has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Afterwards {
+    Follower,
+    Writer,
 }
 
-fn pull(options: &OpenOptions, path: &Path, remote: &Remote, take_over: bool) -> Result<Pulled> {
-    apart(|| {
-        let (bucket, spool) = (Bucket::for_reading(remote)?, Spool::open(path, options.settings.timeout)?);
+pub(super) fn pull(options: &OpenOptions, path: &Path, remote: &Remote, afterwards: Afterwards) -> Result<Pulled> {
+    let take_over = afterwards == Afterwards::Writer;
+    on_own_thread(|| {
+        let (bucket, spool) = (Bucket::for_reading(remote)?, Spool::open(path, options.timeout())?);
         Pull { options, path, bucket: &bucket, spool: &spool, take_over, seen: None }.run()
     })
     .map_err(|error| error.with_context(format_args!("cannot pull from {remote}")))
@@ -102,6 +82,7 @@ impl Pull<'_> {
             let may_be_stale = error.kind() == ErrorKind::Corrupt && restarts.next().is_some();
             // A push that landed meanwhile may have erased content for a reason that this attempt did not see.
             if may_be_stale && self.remote_has_grown()? {
+                tracing::info!(%error, "starting the pull again, because the remote has grown meanwhile");
                 continue;
             }
             if !(self.spool.clear()? && may_be_stale) {
@@ -126,8 +107,7 @@ impl Pull<'_> {
         let identity = self.identify(&first)?;
         let download = self.download(&segments, 0, Some(first.leaves))?;
         let draft = self.spool.draft()?;
-        let checkpoint =
-            download.apply(&Store::initialise(&draft, &self.options.settings)?, &identity, !self.take_over)?;
+        let checkpoint = download.apply(&follow::create(self.options, &draft, identity.clone())?, !self.take_over)?;
         let named = File::options().write(true).open(&draft).and_then(|file| {
             file.sync_all()?;
             match TempPath::try_from_path(&draft)?.persist_noclobber(self.path) {
@@ -151,29 +131,29 @@ impl Pull<'_> {
             Some(Meeting { shared, later }) => self.read_segments(Some(shared), &later)?,
             None => Vec::new(),
         };
-        let end = segments.last().map_or(0, Segment::end);
+        let end = segments.last().map_or(0, RemoteSegment::end);
         if end < size {
             return Err(rolled_back(end, size, follower));
         }
         self.note_mirror(reader.identity(), end);
         if end == size {
             if follower && self.take_over {
-                self.writable(reader)?.write(|view| view.set_follower(false).map(|()| ((), true)))?;
+                follow::stop_following(&follow::reopen(self.options, reader)?)?;
             }
             return Ok(self.outcome(held, size, follower && !self.take_over));
         }
         let download = self.download(&segments[usize::from(segments[0].end() == size)..], size, None)?;
-        let (identity, follower) = (reader.identity().clone(), !self.take_over);
-        let erased = losers(&reader, &download.erasures)?;
+        let follower = !self.take_over;
+        let erased = ids_erased_by(&reader, &download.erasures)?;
         // Even content that no leaf here refers to may lie in free pages, where a stopped pull stored it.
         let checkpoint = if download.erasures.iter().any(|erasure| !matches!(erasure, Erasure::Series(_))) {
-            reader.replace_file(|old, draft| {
-                let new = old.copy_verified(draft, &download.erasures)?;
-                let checkpoint = download.apply(new.store(), &identity, follower)?;
+            copy::replace_file(&reader, |old, draft| {
+                let new = copy_verified(old, draft, &download.erasures)?;
+                let checkpoint = download.apply(&new, follower)?;
                 new.verify()?.require_undamaged().map(|_| checkpoint)
             })?
         } else {
-            download.apply(&self.writable(reader)?, &identity, follower)?
+            download.apply(&follow::reopen(self.options, reader)?, follower)?
         };
         Ok(Pulled { erased, ..self.outcome(checkpoint, size, follower) })
     }
@@ -185,19 +165,13 @@ impl Pull<'_> {
         let _ = mirror.note(&self.spool.archive, |mirror| mirror.leaves = leaves.max(mirror.leaves));
     }
 
-    /// Opening for writing changes the file's bytes, so it waits until there is something to write.
-    fn writable(&self, reader: Reader) -> Result<Store> {
-        drop(reader);
-        Store::open(self.path, &self.options.settings)?.reopen(self.options.settings.access)
-    }
-
     fn outcome(&self, checkpoint: Checkpoint, before: u64, follower: bool) -> Pulled {
         let (leaves, bytes) = (checkpoint.size() - before, self.bucket.received());
         Pulled { checkpoint, leaves, bytes, created: before == 0, follower, erased: Vec::new() }
     }
 
     /// `first` and then the segments named, each of which must start where the one before it ends.
-    fn read_segments(&self, first: Option<Segment>, names: &[Name]) -> Result<Vec<Segment>> {
+    fn read_segments(&self, first: Option<RemoteSegment>, names: &[Name]) -> Result<Vec<RemoteSegment>> {
         let later = concurrently(LIGHT_THREADS, names.iter(), |name| self.bucket.segment(*name))?;
         let segments: Vec<_> = first.into_iter().chain(later).collect();
         segments.windows(2).try_for_each(|pair| require_adjacent(&pair[0], pair[1].name()))?;
@@ -221,12 +195,12 @@ impl Pull<'_> {
     }
 
     /// Brings the objects of the leaves from `start` on into the spool, which has `fetched` from this attempt.
-    fn download<'s>(&mut self, segments: &'s [Segment], start: u64, fetched: Option<Name>) -> Result<Download<'s>>
+    fn download<'s>(&mut self, segments: &'s [RemoteSegment], start: u64, fetched: Option<Name>) -> Result<Download<'s>>
     where
         Self: 's,
     {
         let Self { bucket, spool, .. } = *self;
-        let indexes = start..*self.seen.insert(segments.last().map_or(start, Segment::end));
+        let indexes = start..*self.seen.insert(segments.last().map_or(start, RemoteSegment::end));
         let download = Download { remote: bucket.remote, spool, segments, indexes, erasures: HashSet::new() };
         let reached = AtomicU64::new(start);
         download.report(TransferPhase::Downloading, start);
@@ -255,15 +229,13 @@ impl Pull<'_> {
 }
 
 /// The ids of the archive's ROMs and runs that lose their content by `erasures`.
-fn losers(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
+fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for erasure in erasures {
         match erasure {
             Erasure::Content(digest) => ids.extend(reader.names_of(*digest)?.iter().map(ToString::to_string)),
-            Erasure::Run(run) => {
-                ids.extend(reader.with_view(|view| view.segment_index(run, 0))?.map(|_| run.to_string()));
-            }
-            Erasure::Series(_) => {}
+            Erasure::Run(run) if !reader.owners_of(erasure)?.is_empty() => ids.push(run.to_string()),
+            Erasure::Run(_) | Erasure::Series(_) => {}
         }
     }
     ids.sort_unstable();

@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::bucket::Bucket;
 use super::check::{Ahead, Check, Extent, Mender};
 use super::compare::{Meeting, meet};
-use super::layout::{Kind, Name, Segment, altered};
+use super::layout::{Kind, Name, RemoteSegment, altered};
 use super::purge::{carry_out_erasures, sweep};
 use super::upload::{Purpose, Upload};
-use super::work::apart;
+use super::work::on_own_thread;
 use super::{Remote, TransferPhase};
 use crate::archive::{Mirror, Reader};
 use crate::base::digest::Digest;
@@ -44,28 +44,14 @@ pub struct Pushed {
     pub remembered: bool,
 }
 
-impl Reader {
-    /// Uploads what `remote` lacks, and removes from it the bytes that were erased here. Writers may work meanwhile.
-    ///
-    /// Every leaf, signature, role and digest is checked before it is sent. After a failure or a kill the remote holds
-    /// an earlier state of the archive, whole, and another push goes on from what was uploaded.
-    ///
-    /// It then checks the names and sizes of the remote's objects, and writes again those that are wrong. Of a large
-    /// remote, each push checks the newest objects and a different page of the others. See [`Remote::check_all`].
-    ///
-    /// # Errors
-    /// *Diverged*, with the index of the fork, if the remote holds another history; *untrusted* unless the reader is
-    /// pinned; *corrupt* if the archive is damaged, or the remote is and cannot be mended; *I/O* if the remote cannot
-    /// be reached.
-    pub fn push(&self, remote: &Remote) -> Result<Pushed> {
-        self.require_pinned()?;
-        apart(|| {
-            let bucket = &Bucket::for_writing(remote, self.audience())?;
-            let (checkpoint, mender) = (self.checkpoint()?, Mender::new(bucket, self));
-            Push { reader: self, bucket, mender, checkpoint, leaves: 0, noted: None, met_damage: false }.run()
-        })
-        .map_err(|error| error.with_context(format_args!("cannot push to {remote}")))
-    }
+pub(super) fn push(reader: &Reader, remote: &Remote) -> Result<Pushed> {
+    reader.require_pinned()?;
+    on_own_thread(|| {
+        let bucket = &Bucket::for_writing(remote, reader.audience())?;
+        let (checkpoint, mender) = (reader.checkpoint()?, Mender::new(bucket, reader));
+        Push { reader, bucket, mender, checkpoint, leaves: 0, noted: None, met_damage: false }.run()
+    })
+    .map_err(|error| error.with_context(format_args!("cannot push to {remote}")))
 }
 
 struct Push<'a> {
@@ -85,7 +71,7 @@ struct Push<'a> {
 /// A remote that has all of the push's checkpoint.
 struct Published {
     /// Its last segment.
-    tip: Segment,
+    tip: RemoteSegment,
     /// Where the segment starts that was its last before this push.
     found_at: u64,
     /// What it has beyond the checkpoint, if anything.
@@ -95,7 +81,7 @@ struct Published {
 /// How an attempt to publish segments ended.
 enum Extended {
     /// The remote has them all, and ends with this one.
-    Fully(Segment),
+    Fully(RemoteSegment),
     /// Another push came first to the segment that starts at this index.
     Overtaken(u64),
 }
@@ -142,7 +128,7 @@ impl Push<'_> {
                 }
                 meeting => meeting.map(|meeting| meeting.shared),
             };
-            if let Some(first) = lost_at.filter(|first| tip.as_ref().map_or(0, Segment::end) <= *first) {
+            if let Some(first) = lost_at.filter(|first| tip.as_ref().map_or(0, RemoteSegment::end) <= *first) {
                 return Err(altered(format_args!("{} exists, but is not listed", Kind::Segment.at(first))));
             }
             let found_at = *found_at.get_or_insert(tip.as_ref().map_or(0, |tip| tip.first));
@@ -170,16 +156,17 @@ impl Push<'_> {
     /// Publishes segments after `tip` until none is lacking, or another push comes first.
     ///
     /// A segment is tidied up after before the next is published, so only the last can have work left from a kill.
-    fn extend(&mut self, mut tip: Option<Segment>) -> Result<Extended> {
+    fn extend(&mut self, mut tip: Option<RemoteSegment>) -> Result<Extended> {
         let bucket = self.bucket;
-        let content_from = |tip: &Option<Segment>| bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first));
+        let content_from =
+            |tip: &Option<RemoteSegment>| bucket.list(Kind::Content, tip.as_ref().map_or(0, |tip| tip.first));
         let mut stored = content_from(&tip)?;
         if tip.is_none() {
             self.require_create_only()?;
         }
         loop {
             let held = self.reader.checkpoint()?.size();
-            let first = tip.as_ref().map_or(0, Segment::end);
+            let first = tip.as_ref().map_or(0, RemoteSegment::end);
             self.note_leaves(if first < self.checkpoint.size() { held } else { first });
             if let Some(tip) = &tip {
                 self.tidy_after(tip, &stored)?;
@@ -208,7 +195,7 @@ impl Push<'_> {
     }
 
     /// Removes the uploads that the published `segment` has no use for, and the content that it erases.
-    fn tidy_after(&mut self, segment: &Segment, stored: &[Name]) -> Result<()> {
+    fn tidy_after(&mut self, segment: &RemoteSegment, stored: &[Name]) -> Result<()> {
         sweep(self.bucket, segment, segment.end(), stored)?;
         match carry_out_erasures(self.bucket, self.reader, segment) {
             Err(error) if error.kind() == ErrorKind::Corrupt => self.met_damage = true,
@@ -230,7 +217,7 @@ impl Push<'_> {
     }
 
     /// Uploads the parts of the segment that starts at `first`, apart from the content that is `stored` already.
-    fn upload_parts(&self, first: u64, stored: &[Name]) -> Result<Segment> {
+    fn upload_parts(&self, first: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let Self { reader, bucket, .. } = *self;
         let end = self.checkpoint.size();
         let (done, total) = (AtomicU64::new(self.leaves), self.leaves + (end - first));

@@ -5,13 +5,11 @@ use std::ops::Range;
 
 use object_store::{PutMode, PutPayload};
 
-use super::apply::check_leaves;
 use super::bucket::Bucket;
 use super::compare::checkpoint_over;
-use super::layout::{Kind, Line, Name, PartEntry, Segment, write_record};
+use super::layout::{Kind, Line, Name, PartEntry, RemoteSegment, write_record};
 use super::work::{HEAVY_THREADS, concurrently};
-use crate::archive::store::Place;
-use crate::archive::{Ledger, Reader};
+use crate::archive::{Holding, Ledger, Reader, check};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::format::leaf::Leaf;
@@ -42,7 +40,7 @@ pub(super) struct Upload<'a> {
 impl Upload<'_> {
     /// Uploads the parts of a segment for the leaves in `span`, and gives the segment, which is not published yet.
     /// It ends early if it grows large, and late if it must reach an erasure. `report` is told each part's leaves.
-    pub(super) fn parts(&self, span: Range<u64>, report: impl Fn(u64) + Sync) -> Result<Segment> {
+    pub(super) fn parts(&self, span: Range<u64>, report: impl Fn(u64) + Sync) -> Result<RemoteSegment> {
         let (reader, first) = (self.reader, span.start);
         let published = match self.purpose {
             Purpose::Extend => first,
@@ -62,7 +60,11 @@ impl Upload<'_> {
             Ok(entry)
         })?;
         let origin = reader.verifier_key().origin();
-        Ok(Segment::new(first, reader.with_ledger(|ledger| checkpoint_over(ledger, origin, packer.next - 1))?, parts))
+        Ok(RemoteSegment::new(
+            first,
+            reader.with_ledger(|ledger| checkpoint_over(ledger, origin, packer.next - 1))?,
+            parts,
+        ))
     }
 
     /// Sees to it that the object has these bytes, unless another push has published its segment first.
@@ -120,24 +122,26 @@ impl Packer<'_> {
             self.wanted = 0;
         }
         while !self.finished && packed.content.len() < PART_CONTENT_BYTES && packed.leaves.len() < PART_LEAF_BYTES {
-            let (index, (row, _)) = (self.next, ledger.row(self.next)?);
-            let (leaf, mut signature) = (row.leaf()?, None);
-            match (row.place, leaf.erased_by()) {
-                (Place::Own(_), _) => write_record(&mut packed.content, index, &ledger.content(&leaf, row.place)?),
-                (Place::Nowhere, Some(erasure)) => {
-                    let unpublished = ledger.view.erasure_index(&erasure)?.filter(|at| *at >= self.published);
+            let (index, entry) = (self.next, ledger.entry(self.next)?);
+            let (leaf, mut signature) = (entry.leaf()?, None);
+            match (entry.holding(), leaf.erased_by()) {
+                (Holding::Own { .. }, _) => {
+                    write_record(&mut packed.content, index, &ledger.content_of(&entry, &leaf)?)
+                }
+                (Holding::Nothing, Some(erasure)) => {
+                    let unpublished = ledger.erasure_index(&erasure)?.filter(|at| *at >= self.published);
                     self.needed = self.needed.max(unpublished.map_or(0, |at| at.saturating_add(1)));
                 }
                 _ => {}
             }
             self.next += 1;
             if matches!(leaf, Leaf::Commit(_)) {
-                signature = Some(ledger.view.signature_covering(index)?.1);
+                signature = Some(ledger.unchecked_signature(index)?);
                 self.finished = self.next >= self.wanted.max(self.needed);
             }
-            Line { index, leaf: row.bytes(), signature }.encode_into(&mut packed.leaves)?;
+            Line { index, leaf: entry.bytes(), signature }.encode_into(&mut packed.leaves)?;
         }
-        check_leaves(ledger.view, self.reader.identity(), start..self.next, |_| ())?;
+        check::require_sound(ledger, start..self.next)?;
         Ok(Packed { count: self.next - start, ..packed })
     }
 }

@@ -17,7 +17,7 @@ pub(super) const HEAVY_THREADS: usize = 4;
 pub(super) const LIGHT_THREADS: usize = 8;
 
 /// Runs `body` on a thread of its own, since the caller's may be inside an async runtime, where it cannot start one.
-pub(super) fn apart<T: Send>(body: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+pub(super) fn on_own_thread<T: Send>(body: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     scope(|scope| {
         let thread = Builder::new().spawn_scoped(scope, body);
         thread.map_err(|error| Error::io("cannot start a thread", error))?.join().unwrap_or_else(|p| resume_unwind(p))

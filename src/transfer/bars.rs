@@ -46,7 +46,7 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     let changes: Vec<_> = adopted.map(|leaf| Change::Erase(EraseLeaf { by: by.clone(), ..leaf.clone() })).collect();
     // With any other key, each erased ROM has been reported as not recorded.
     if !changes.is_empty() && archive.public_key() == archive.verifier_key().public_key() {
-        archive.commit_changes(changes, true)?;
+        archive.commit_all(changes)?;
     }
     let failures = held.into_iter().map(|(origin, id)| {
         let error = Error::conflict(format!("the source erased every version, but {id} is held here"))

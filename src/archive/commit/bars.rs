@@ -1,8 +1,11 @@
 //! Whether a history is a version of a conversation that an archive has barred.
+//!
+//! A *bar* is an `erase` leaf that keeps every version of a conversation out. `format::history` says what each kind
+//! of bar matches.
 
 use std::ops::Bound;
 
-use crate::archive::store::{Table, View, owner};
+use crate::archive::store::View;
 use crate::base::error::Result;
 use crate::base::id::RomId;
 use crate::format::history::{Bar, EachTurn, History, HistoryOptions, Identity, Remains, each_beginning, series_of};
@@ -36,7 +39,7 @@ impl Bars {
         !self.has_bars_by_content && self.remains.is_empty()
     }
 
-    /// The bars that keep `history` out. `view` is of the archive that they were loaded from.
+    /// The bars that keep `history` out. `view` must show the archive that the bars were loaded from.
     pub(crate) fn against(&self, view: &View<'_>, history: &History) -> Result<Vec<Bar>> {
         self.against_turns(view, history.id(), &history.origin(), &|visit| history.each_turn(visit))
     }
@@ -78,10 +81,10 @@ impl Bars {
 fn covered(view: &View<'_>, bar: &Bar, bar_index: u64) -> Result<Vec<RomLeaf>> {
     let mut indexes = Vec::from_iter(bar.name().map(|id| view.rom_index(&id)).transpose()?.flatten());
     if let Some(series) = bar.series() {
-        // `.` is the character after `-`.
+        // The names of a series begin with `SERIES-`, and `.` is the character that sorts just after `-`.
         let [first, end] = ['-', '.'].map(|next| format!("rom/{}{next}", series.replacen("://", "/", 1)));
-        for row in view.range(Table::Paths, (Bound::Included(first.as_bytes()), Bound::Excluded(end.as_bytes())))? {
-            indexes.push(owner(&row?.1)?);
+        for row in view.names((Bound::Included(first.as_bytes()), Bound::Excluded(end.as_bytes())))? {
+            indexes.push(row?.index()?);
         }
     }
     let mut roms = Vec::new();

@@ -1,15 +1,20 @@
 //! One commit: checking the tree it extends, applying each job, and signing the result.
+//!
+//! A *job* is one caller's changes. Jobs from several threads share a commit, and so one signature and one sync. Every
+//! change of a job is judged before any is written, so a refused job leaves nothing behind and harms no other job.
 
 mod bars;
 mod rules;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Archive;
-use super::ledger::{Head, Ledger, SignedCommit, tampered};
-use crate::archive::store::{Appender, Place, View};
+use super::head::{Head, SignedCommit};
+use super::ledger::{Ledger, tampered};
+use crate::archive::store::{Appender, Ending, NewContent, View};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
 use crate::base::time::Timestamp;
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
@@ -37,26 +42,44 @@ pub(crate) enum Change {
 
 pub(crate) enum RomContent {
     Bytes(Vec<u8>),
-    /// It is gone, and this erasure accounts for that.
+    /// The bytes were erased in the archive that the ROM comes from, by this erasure.
     Erased(Box<EraseLeaf>),
 }
 
 /// One caller's changes.
 pub(super) struct Job {
     pub(super) changes: Vec<Change>,
-    pub(super) all_or_nothing: bool,
+    pub(super) on_refusal: OnRefusal,
+}
+
+/// What becomes of a job's other changes when one is refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnRefusal {
+    WriteNothing,
+    WriteTheRest,
 }
 
 /// What became of a change that was not refused.
 pub(crate) struct Outcome {
     pub(super) leaf: Option<Leaf>,
-    /// The new leaf's index and hash, unless the archive already said as much.
+    /// The new leaf's index and hash, unless the archive already had the change.
     pub(super) appended: Option<(u64, Digest)>,
 }
 
-/// The answer to a job.
-pub(super) type Receipt = Result<(Vec<Result<Outcome>>, Committed)>;
+/// The answer to a job that was committed.
+pub(super) struct Receipt {
+    /// For each change, its outcome or its refusal.
+    pub(super) outcomes: Vec<Result<Outcome>>,
+    pub(super) commit: Committed,
+}
 
+/// What became of a job in a commit that is not signed yet.
+enum Applied {
+    Written(Vec<Result<Outcome>>),
+    Refused(Error),
+}
+
+/// Refuses a follower.
 pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
     if !view.is_follower()? {
         return Ok(());
@@ -64,12 +87,15 @@ pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
     Err(Error::conflict("this archive follows another and takes no writes of its own").with_cause(ErrorCause::Follower))
 }
 
-/// Commits the jobs that arrive until none is left waiting. One job's refusal does not touch the others.
-pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Result<Vec<Receipt>> {
+/// Commits the jobs that arrive until none is left waiting. Each job gets its receipt or its refusal.
+///
+/// An error means that the whole commit failed.
+pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Result<Vec<Result<Receipt>>> {
     let (receipts, new_head) = archive.store().write(|view| {
         require_leader(view)?;
         let head = archive.head(view)?;
-        // The head may be remembered from earlier. Writing its edge over an altered one would hide the alteration.
+        // The head may come from this handle's memory. If the stored tree has been altered since, a commit on top of
+        // the remembered one would write over the alteration and hide it.
         if view.frontier(head.size())? != head.frontier || view.ledger_size()? != head.size() {
             return Err(tampered("the tree is not the one under the newest signature"));
         }
@@ -83,15 +109,20 @@ pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Resu
         };
         let answers = jobs.map(|job| draft.apply(job, &key)).collect::<Result<Vec<_>>>()?;
         let committed = Committed { time: Timestamp::now(), key, name };
-        let receipts = answers.into_iter().map(|answer| Ok((answer?, committed.clone()))).collect();
+        let receipt = |answer| match answer {
+            Applied::Written(outcomes) => Ok(Receipt { outcomes, commit: committed.clone() }),
+            Applied::Refused(refusal) => Err(refusal),
+        };
+        let receipts = answers.into_iter().map(receipt).collect();
         let Draft { mut appender, keyring, keys_at, .. } = draft;
         if appender.size() == head.size() {
-            return Ok(((receipts, None), false));
+            return Ok(Ending::Abort((receipts, None)));
         }
         let leaf = CommitLeaf { first: head.size(), time: committed.time, key, keys_at };
         let signed = seal(&mut appender, leaf, archive.verifier_key().origin(), archive.signer())?;
-        Ok(((receipts, Some((head.clone(), appender.frontier().clone(), signed, keyring))), true))
+        Ok(Ending::Commit((receipts, Some((head.clone(), appender.frontier().clone(), signed, keyring)))))
     })?;
+    // The handle learns of the new head only once the commit is durable.
     if let Some((head, frontier, signed, keyring)) = new_head {
         archive.remember(Arc::new(head.extended(frontier, &signed, keyring)));
     }
@@ -105,11 +136,15 @@ pub(super) fn seal(
     origin: &str,
     signer: &dyn Signer,
 ) -> Result<SignedCommit> {
+    debug_assert!(leaf.first < appender.size(), "a commit has at least one leaf of its own");
     let (index, whole) = (appender.size(), Leaf::Commit(leaf.clone()));
-    appender.append(&whole.encode()?, &whole, Place::Nowhere)?;
+    appender.append(&whole.encode()?, &whole, NewContent::Nothing)?;
     let root = appender.root()?;
     let text = tlog::signed_text(origin, index + 1, &root);
-    let signature = signer.sign(text.as_bytes())?;
+    // The signer is the host's code, so its panic is no bug of romdb's.
+    let signature = catch_unwind(AssertUnwindSafe(|| signer.sign(text.as_bytes()))).unwrap_or_else(|panic| {
+        Err(Error::new(ErrorKind::Io, format!("the signer panicked: {}", panic_message(&*panic))))
+    })?;
     // A bad signature at the head would stop every later read and write.
     if !leaf.key.verifies(text.as_bytes(), &signature) {
         return Err(Error::untrusted("the signer gave a signature that does not verify under its public key"));
@@ -128,8 +163,8 @@ struct Draft<'a, 't> {
 }
 
 impl Draft<'_, '_> {
-    /// The outer error ends the whole commit. The inner one refuses this job, of which nothing is then written.
-    fn apply(&mut self, job: Job, key: &PublicKey) -> Result<Result<Vec<Result<Outcome>>>> {
+    /// Judges a job and writes what is allowed. An error ends the whole commit.
+    fn apply(&mut self, job: Job, key: &PublicKey) -> Result<Applied> {
         // The rules read the tables, which must show the earlier jobs of this commit.
         self.appender.flush()?;
         let ledger = Ledger::new(self.appender.view(), self.head);
@@ -137,34 +172,40 @@ impl Draft<'_, '_> {
         let mut steps = Vec::with_capacity(job.changes.len());
         for change in job.changes {
             match rules.judge(change) {
-                Err(refusal) if job.all_or_nothing => return Ok(Err(refusal)),
+                Err(refusal) if job.on_refusal == OnRefusal::WriteNothing => return Ok(Applied::Refused(refusal)),
                 step => steps.push(step),
             }
         }
-        let outcomes = steps.into_iter().map(|step| match step {
-            Ok(step) => self.write(step).map(Ok),
-            Err(refusal) => Ok(Err(refusal)),
-        });
-        outcomes.collect::<Result<_>>().map(Ok)
+        let mut outcomes = Vec::with_capacity(steps.len());
+        for step in steps {
+            outcomes.push(match step {
+                Ok(step) => Ok(self.write(step)?),
+                Err(refusal) => Err(refusal),
+            });
+        }
+        Ok(Applied::Written(outcomes))
     }
 
     fn write(&mut self, step: Step) -> Result<Outcome> {
-        let (leaf, place, erasure) = match step {
-            Step::Nothing(leaf) => return Ok(Outcome { leaf, appended: None }),
-            Step::Bare(leaf, erasure) => (leaf, Place::Nowhere, erasure),
-            Step::Share(leaf, extent) => (leaf, Place::Shared(extent), None),
-            Step::Store(leaf, bytes) => {
-                let twin = if let Leaf::Rom(rom) = &leaf { self.appender.waiting_object(&rom.digest) } else { None };
-                (leaf, twin.map(Place::Shared).map_or_else(|| self.appender.store(&bytes).map(Place::Own), Ok)?, None)
+        match step {
+            Step::Nothing(leaf) => Ok(Outcome { leaf, appended: None }),
+            Step::Store(leaf, bytes) => self.append(leaf, NewContent::Bytes(&bytes)),
+            Step::Share(leaf) => self.append(leaf, NewContent::AsBefore),
+            Step::Bare(leaf, erasure) => {
+                let outcome = self.append(leaf, NewContent::Nothing)?;
+                if let Some(erasure) = erasure {
+                    self.append(Leaf::Erase(erasure), NewContent::Nothing)?;
+                }
+                Ok(outcome)
             }
-        };
+        }
+    }
+
+    fn append(&mut self, leaf: Leaf, content: NewContent<'_>) -> Result<Outcome> {
         let index = self.appender.size();
-        let hash = self.appender.append(&leaf.encode()?, &leaf, place)?;
+        let hash = self.appender.append(&leaf.encode()?, &leaf, content)?;
         if let Leaf::Keys(keys) = &leaf {
             (self.keyring, self.keys_at) = (Arc::new(self.keyring.with_keys(keys.clone())), Some(index));
-        }
-        if let Some(erasure) = erasure {
-            self.write(Step::Bare(Leaf::Erase(erasure), None))?;
         }
         Ok(Outcome { leaf: Some(leaf), appended: Some((index, hash)) })
     }

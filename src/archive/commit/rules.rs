@@ -1,4 +1,4 @@
-//! Whether a change may be written, decided before anything of its job is.
+//! Deciding whether each change of a job may be written, before any of them is.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,12 +16,14 @@ use crate::format::trust::{Authority, Keyring};
 
 /// What to write for a change.
 pub(super) enum Step {
-    /// The archive already says as much.
+    /// The archive already has the change. For a ROM, this is the leaf that would have been written.
     Nothing(Option<Leaf>),
     /// A leaf with no content, and perhaps the erasure that accounts for that.
     Bare(Leaf, Option<EraseLeaf>),
+    /// A leaf, and content that the tables do not have yet.
     Store(Leaf, Vec<u8>),
-    Share(Leaf, Extent),
+    /// A ROM whose content an earlier ROM has stored.
+    Share(Leaf),
 }
 
 /// Judges one job's changes in order, against the tables and the job's earlier changes.
@@ -29,11 +31,12 @@ pub(super) struct Rules<'a, 't> {
     ledger: Ledger<'a, 't>,
     keyring: &'a Keyring,
     key: &'a PublicKey,
-    /// The index of the job's first leaf. Changes to keys come alone, so it is theirs.
+    /// The index of the job's first leaf. A job that changes keys has only one leaf, so this is that leaf's index.
     index: u64,
     has_erasures: bool,
     /// Loaded for the job's first new history.
     bars: Option<Bars>,
+    /// The names, contents and erasures of the job's earlier changes, which the tables do not show yet.
     names: HashMap<RomId, Claim>,
     contents: HashSet<Digest>,
     erasures: HashSet<Erasure>,
@@ -44,7 +47,7 @@ struct Claim {
     digest: Digest,
     turns: Option<Vec<u64>>,
     /// Who put it there, for the message of a conflict.
-    origin: Option<String>,
+    provenance: Option<String>,
 }
 
 impl<'a, 't> Rules<'a, 't> {
@@ -113,7 +116,8 @@ impl<'a, 't> Rules<'a, 't> {
             )));
         }
         let stored = self.stored(&leaf.digest)?;
-        if stored.is_some_and(|extent| extent.length != leaf.size)
+        // Saving must not report success on top of a damaged or missing copy of the same bytes.
+        if stored.is_some_and(|extent| extent.size() != leaf.size)
             || stored.map(|extent| self.ledger.view.extent_holds(extent, &bytes)).transpose()? == Some(false)
             || (is_held && stored.is_none() && !self.contents.contains(&leaf.digest))
         {
@@ -125,12 +129,14 @@ impl<'a, 't> Rules<'a, 't> {
         self.claim(&leaf);
         self.contents.insert(leaf.digest);
         Ok(match stored {
-            Some(extent) => Step::Share(Leaf::Rom(leaf), extent),
+            Some(_) => Step::Share(Leaf::Rom(leaf)),
             None => Step::Store(Leaf::Rom(leaf), bytes),
         })
     }
 
-    /// A history can be large, so its bytes and boundaries are lent to the check and not copied.
+    /// Whether the ROM is a history that a bar keeps out.
+    ///
+    /// A history can be large, so its bytes and turn boundaries are moved into the check and back, and not copied.
     fn is_barred(&mut self, leaf: &mut RomLeaf, bytes: &mut Vec<u8>) -> Result<bool> {
         if !self.has_erasures || leaf.id.kind() != RomKind::History {
             return Ok(false);
@@ -148,6 +154,7 @@ impl<'a, 't> Rules<'a, 't> {
         Ok(!against.is_empty())
     }
 
+    /// Records a ROM that another archive has erased: its name and digest, with no content.
     fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf) -> Result<Step> {
         if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest)?.is_some() {
             return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
@@ -164,24 +171,25 @@ impl<'a, 't> Rules<'a, 't> {
     }
 
     fn stored(&self, digest: &Digest) -> Result<Option<Extent>> {
-        Ok(self.ledger.view.objects(digest, 0)?.next().transpose()?.and_then(|(_, place)| place.extent()))
+        Ok(self.ledger.view.first_object(digest)?.and_then(|(_, place)| place.extent()))
     }
 
     fn claim(&mut self, leaf: &RomLeaf) {
-        self.names.insert(leaf.id.clone(), Claim { digest: leaf.digest, turns: leaf.turns.clone(), origin: None });
+        self.names.insert(leaf.id.clone(), Claim { digest: leaf.digest, turns: leaf.turns.clone(), provenance: None });
     }
 
-    /// Whether the name already holds this ROM on a trusted key's word. If it does on a distrusted one's, `leaf`
-    /// becomes an endorsement. Anything else under the name is a conflict.
+    /// Whether a trusted key has already saved this ROM under this name. Other content under the name is a conflict.
+    ///
+    /// If a key that is no longer trusted saved it, `leaf` is changed into an endorsement of that key's leaf.
     fn is_held(&self, leaf: &mut RomLeaf, bytes: Option<&[u8]>) -> Result<bool> {
         if let Some(claim) = self.names.get(&leaf.id) {
             return claim.admit(leaf, bytes).map(|()| true);
         }
         let Some(index) = self.ledger.view.rom_index(&leaf.id)? else { return Ok(false) };
-        let (old, origin, trusted) = if index < self.ledger.head.size() {
+        let (old, provenance, trusted) = if index < self.ledger.head.size() {
             let signed = self.ledger.signed(index)?;
-            let origin = format!("saved {} by {}", signed.commit.time, signed.commit.name);
-            (signed.leaf, Some(origin), signed.standing.is_ok())
+            let provenance = format!("saved {} by {}", signed.commit.time, signed.commit.name);
+            (signed.leaf, Some(provenance), signed.standing.is_ok())
         } else {
             (self.ledger.view.ledger_row(index)?.leaf()?, None, true)
         };
@@ -189,8 +197,8 @@ impl<'a, 't> Rules<'a, 't> {
             Leaf::Rom(old) if old.id == leaf.id => (old.digest, old.turns),
             _ => return Err(misdirected(&leaf.id)),
         };
-        // A distrusted key's boundaries count for nothing: the endorsement brings its own.
-        Claim { digest, turns: if trusted { turns } else { leaf.turns.clone() }, origin }.admit(leaf, bytes)?;
+        // The turn boundaries that a distrusted key gave are ignored, because the endorsement brings its own.
+        Claim { digest, turns: if trusted { turns } else { leaf.turns.clone() }, provenance }.admit(leaf, bytes)?;
         leaf.endorses = (!trusted).then_some(index);
         Ok(trusted)
     }
@@ -229,8 +237,8 @@ impl Claim {
         let id = &leaf.id;
         let records = |turns: Option<&[u64]>| History::from_stored(id, bytes?.to_vec(), turns).ok()?.turns().ok();
         let message = if self.digest != leaf.digest {
-            let origin = self.origin.as_deref().unwrap_or("given just before");
-            format!("{id} already holds other content: {} ({origin}), not {}", self.digest, leaf.digest)
+            let provenance = self.provenance.as_deref().unwrap_or("given just before");
+            format!("{id} already holds other content: {} ({provenance}), not {}", self.digest, leaf.digest)
         } else if leaf.turns.is_some()
             && leaf.turns != self.turns
             && records(leaf.turns.as_deref()).is_none_or(|given| Some(given) != records(self.turns.as_deref()))

@@ -1,4 +1,4 @@
-//! Holding an open handle's file to the newest state of the ledger that the handle has seen.
+//! Refusing a file that no longer extends the newest tree that an open handle has seen.
 //!
 //! An older copy of an archive, or a fork of it, has good signatures too. Only the handle's memory tells them apart.
 

@@ -2,25 +2,24 @@
 
 mod continuity;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use continuity::Seen;
-
+pub(super) use continuity::Seen;
 use parking_lot::Mutex;
 
 use super::OpenOptions;
-use super::ledger::{Head, Ledger, unpinned};
+use super::head::Head;
+use super::ledger::{Ledger, unpinned};
+use super::plans::PlanCache;
 use crate::archive::store::{Store, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files::Audience;
 use crate::base::key::VerifierKey;
 use crate::format::leaf::Leaf;
-use crate::format::plan::Plan;
 use crate::format::tlog::{self, Checkpoint};
 
 /// A handle that reads, checks and proves an archive. It needs no secret key and never changes a byte of the file.
@@ -52,9 +51,9 @@ struct Shared {
     allows_unpinned: bool,
     /// The newest state of the ledger that has been checked.
     head: Mutex<Option<Arc<Head>>>,
-    /// What the file must extend until there is a head.
+    /// The tree that the file must extend, until `head` has a newer one.
     first_seen: Seen,
-    plans: Mutex<HashMap<Digest, Plan>>,
+    plans: PlanCache,
 }
 
 /// Which archive a file is, by its first leaf.
@@ -67,8 +66,8 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// What the file says of itself.
-    pub(crate) fn claimed_by(view: &View<'_>) -> Result<Self> {
+    /// Which archive the file's first leaf says that it is. Nothing has vouched for that.
+    pub(super) fn claimed_by(view: &View<'_>) -> Result<Self> {
         let row = view.ledger_row(0)?;
         let damaged =
             || Error::corrupt("the archive is damaged: its first leaf does not name an origin and a root key");
@@ -87,7 +86,7 @@ impl Reader {
         OpenOptions::new().trust(verifier_key).open_reader(path)
     }
 
-    pub(crate) fn new(store: Store, identity: Identity) -> Self {
+    pub(super) fn new(store: Store, identity: Identity) -> Self {
         let first_seen = Seen::first(&identity);
         Self::extending(store, identity, false, first_seen)
     }
@@ -101,11 +100,22 @@ impl Reader {
         reader
     }
 
-    /// A handle on another open of this archive, for checking or copying all of it, pinned or not.
+    /// A handle on the same archive through another `store`, for checking or copying all of it, pinned or not.
     ///
-    /// It shares no cache with this handle, but holds the file to what this one has seen.
-    pub(crate) fn through(&self, store: Store) -> Self {
+    /// It shares no cache with this handle, but the file must still extend the newest tree that this handle has seen.
+    pub(super) fn through(&self, store: Store) -> Self {
         Self::extending(store, self.identity().clone(), true, self.seen())
+    }
+
+    /// A handle that sees the file as it is now, and not as this handle has cached it. For an exclusive handle, whose
+    /// lock keeps a second one out, it is a clone.
+    pub(crate) fn afresh(&self) -> Result<Self> {
+        Ok(self.store().for_scan()?.map_or_else(|| self.clone(), |store| self.through(store)))
+    }
+
+    /// Checks the checksums that the file keeps of its own pages.
+    pub(crate) fn check_pages(&self) -> Result<()> {
+        self.store().check_pages()
     }
 
     fn extending(store: Store, identity: Identity, allows_unpinned: bool, first_seen: Seen) -> Self {
@@ -184,18 +194,18 @@ impl Reader {
         &self.0.identity
     }
 
-    pub(crate) fn store(&self) -> &Store {
+    pub(super) fn store(&self) -> &Store {
         &self.0.store
     }
 
-    /// Compiled plans by digest.
-    pub(super) fn plan_cache(&self) -> &Mutex<HashMap<Digest, Plan>> {
+    pub(super) fn plan_cache(&self) -> &PlanCache {
         &self.0.plans
     }
 
     /// Runs `body` in one short read transaction, on a ledger whose newest signature has been checked.
     pub(crate) fn with_ledger<T>(&self, body: impl FnOnce(&Ledger<'_, '_>) -> Result<T>) -> Result<T> {
-        // A commit that another thread sees later may be missing from this transaction, so this comes first.
+        // This comes before the transaction begins. Otherwise another thread might see a newer commit in between, and the
+        // transaction, which lacks that commit, would pass for a file that has gone back.
         let seen = self.seen();
         self.store().read(|view| {
             let head = self.head_after(view, seen)?;
@@ -203,8 +213,9 @@ impl Reader {
         })
     }
 
-    /// Runs `body` in one short read transaction. The file must not have gone back, but its signature may be damaged.
-    pub(crate) fn with_view<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+    /// Runs `body` in one short read transaction, even if the newest signature is damaged. A file that has been replaced
+    /// by an older copy or a fork is still refused.
+    pub(super) fn with_view<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
         let seen = self.seen();
         self.store().read(|view| match self.head_after(view, seen) {
             Err(error) if error.kind() == ErrorKind::Diverged => Err(error),
@@ -213,11 +224,11 @@ impl Reader {
     }
 
     /// The checked state of the ledger that a write transaction shows.
-    pub(crate) fn head(&self, view: &View<'_>) -> Result<Arc<Head>> {
+    pub(super) fn head(&self, view: &View<'_>) -> Result<Arc<Head>> {
         self.head_after(view, self.seen())
     }
 
-    /// The checked state of the ledger that `view` shows, where the handle had `seen` a tree before `view` began.
+    /// The checked state of the ledger that `view` shows. It must extend `seen`, a tree from before `view` began.
     pub(super) fn head_after(&self, view: &View<'_>, seen: Seen) -> Result<Arc<Head>> {
         let (size, signature) = view.last_signature()?;
         let known = self.0.head.lock().clone();

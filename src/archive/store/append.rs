@@ -13,6 +13,17 @@ use crate::base::error::Result;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{self, Frontier, Signature, TileId};
 
+/// The content that comes with a new leaf.
+#[derive(Clone, Copy)]
+pub(crate) enum NewContent<'c> {
+    /// The leaf stands for no content, or its content is erased.
+    Nothing,
+    /// Bytes that match the leaf, and that no flushed leaf has.
+    Bytes(&'c [u8]),
+    /// An earlier ROM has the bytes, as [`Appender::has_content`] tells.
+    AsBefore,
+}
+
 /// Adds leaves to an archive. It checks no rule and no signature: that is its caller's job.
 ///
 /// Rows wait in memory until [`flush`](Self::flush), so that each table is written in key order. Until then the view
@@ -63,21 +74,41 @@ impl<'a, 't> Appender<'a, 't> {
         tlog::root(&self.frontier, self.size())
     }
 
-    /// Where a ROM that is waiting to be flushed has these bytes.
-    pub(crate) fn waiting_object(&self, digest: &Digest) -> Option<Extent> {
-        self.objects.get(digest).copied()
+    /// Whether an earlier ROM, waiting or flushed, has the content of `leaf`. Only ROMs share content.
+    pub(crate) fn has_content(&self, leaf: &Leaf) -> Result<bool> {
+        Ok(self.earlier_copy(leaf)?.is_some())
     }
 
-    /// Where any ROM, waiting or flushed, has these bytes.
-    pub(crate) fn object(&self, digest: &Digest) -> Result<Option<Extent>> {
-        match self.waiting_object(digest) {
-            Some(extent) => Ok(Some(extent)),
-            None => Ok(self.view.objects(digest, 0)?.next().transpose()?.and_then(|(_, place)| place.extent())),
+    fn earlier_copy(&self, leaf: &Leaf) -> Result<Option<Extent>> {
+        let Leaf::Rom(rom) = leaf else { return Ok(None) };
+        match self.objects.get(&rom.digest) {
+            Some(extent) => Ok(Some(*extent)),
+            None => Ok(self.view.first_object(&rom.digest)?.and_then(|(_, place)| place.extent())),
+        }
+    }
+
+    /// Decides where the content of `leaf` goes, and stores it if it is new.
+    fn place(&mut self, leaf: &Leaf, content: NewContent<'_>) -> Result<Place> {
+        match (content, leaf) {
+            (NewContent::Nothing, _) => Ok(Place::Nowhere),
+            (NewContent::AsBefore, _) => match self.earlier_copy(leaf)? {
+                Some(extent) => Ok(Place::Shared(extent)),
+                None => Err(damaged("the index has lost content that it had a moment ago")),
+            },
+            (NewContent::Bytes(bytes), Leaf::Rom(rom)) => {
+                if let Some(extent) = self.objects.get(&rom.digest) {
+                    return Ok(Place::Shared(*extent));
+                }
+                let extent = self.store(bytes)?;
+                self.objects.insert(rom.digest, extent);
+                Ok(Place::Own(extent))
+            }
+            (NewContent::Bytes(bytes), _) => self.store(bytes).map(Place::Own),
         }
     }
 
     /// Adds `bytes` to the packs.
-    pub(crate) fn store(&mut self, mut bytes: &[u8]) -> Result<Extent> {
+    fn store(&mut self, mut bytes: &[u8]) -> Result<Extent> {
         let tail = match &mut self.tail {
             Some(tail) => tail,
             empty => empty.insert(Tail::load(self.view)?),
@@ -101,16 +132,17 @@ impl<'a, 't> Appender<'a, 't> {
         Ok(extent)
     }
 
-    /// Adds `leaf`, whose hashed form is `bytes`, and gives its hash.
-    pub(crate) fn append(&mut self, bytes: &[u8], leaf: &Leaf, place: Place) -> Result<Digest> {
+    /// Adds `leaf`, whose hashed form is `bytes`, with its content, and gives the leaf's hash.
+    ///
+    /// Every leaf of every archive is written here, whether it is saved, pulled or copied.
+    pub(crate) fn append(&mut self, bytes: &[u8], leaf: &Leaf, content: NewContent<'_>) -> Result<Digest> {
+        debug_assert!(leaf.content().is_some() || matches!(content, NewContent::Nothing), "this leaf takes no content");
+        let place = self.place(leaf, content)?;
         let (index, hash) = (self.size(), tlog::leaf_hash(bytes));
         let start = self.arena.len();
         place.encode_into(&mut self.arena);
         self.arena.extend_from_slice(bytes);
         self.ledger.push(start..self.arena.len());
-        if let (Leaf::Rom(rom), Place::Own(extent)) = (leaf, place) {
-            self.objects.insert(rom.digest, extent);
-        }
         let (arena, rows) = (&mut self.arena, &mut self.rows);
         self.index_rows.of(index, leaf, place, |table, key, value| queue(arena, rows, table, key, value));
         self.frontier.push(hash, |id, tile| queue(arena, rows, Table::Tree, &tile_key(id), &tile.to_bytes()))?;
@@ -126,6 +158,7 @@ impl<'a, 't> Appender<'a, 't> {
     /// Writes every waiting row.
     pub(crate) fn flush(&mut self) -> Result<()> {
         let size = self.size();
+        debug_assert_eq!(self.flushed + self.ledger.len() as u64, size, "each new leaf has one waiting row");
         for id in TileId::edge(size).filter(|id| id.width(size) != id.width(self.flushed)) {
             let tile = self.frontier.tile(id).map(tlog::Tile::to_bytes).unwrap_or_default();
             queue(&mut self.arena, &mut self.rows, Table::Tree, &tile_key(id), &tile);

@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 use redb::{BackendError, StorageBackend};
 
 use super::early_sync::EarlySync;
+use super::fault::own_code;
 use super::overwrite::OverwriteWatch;
-use super::rewrites::Rewrites;
+use super::repeats::Repeats;
 use super::{Access, Settings, shortcuts};
 
 type Outcome<T> = Result<T, BackendError>;
@@ -60,16 +61,16 @@ pub(super) struct Backend {
     /// The header as of this handle's last good sync, if no one else can write it.
     synced_header: Mutex<Option<Header>>,
     early: Mutex<EarlySync>,
-    rewrites: Mutex<Rewrites>,
+    repeats: Mutex<Repeats>,
     pub(super) watch: Arc<OverwriteWatch>,
 }
 
 impl Backend {
     pub(super) fn new(file: Arc<dyn StorageBackend>, settings: &Settings) -> Self {
         let is_exclusive = settings.access == Access::Exclusive;
-        let (synced_header, early, rewrites) = Default::default();
+        let (synced_header, early, repeats) = Default::default();
         let watch = Arc::new(OverwriteWatch::new(is_exclusive));
-        Self { file, timeout: settings.timeout, is_exclusive, synced_header, early, rewrites, watch }
+        Self { file, timeout: settings.timeout, is_exclusive, synced_header, early, repeats, watch }
     }
 
     fn header(&self) -> Outcome<Header> {
@@ -105,42 +106,52 @@ impl StorageBackend for Backend {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
-        self.file.read(offset, out)?;
-        shortcuts::note_read(offset, out);
-        if offset == 0 { self.watch.read(out).map_err(BackendError::Io) } else { Ok(()) }
+        own_code(|| {
+            self.file.read(offset, out)?;
+            shortcuts::note_read(offset, out);
+            if offset == 0 { self.watch.read(out).map_err(BackendError::Io) } else { Ok(()) }
+        })
     }
 
     fn set_len(&self, len: u64) -> Outcome<()> {
-        self.watch.require_same_file().map_err(BackendError::Io)?;
-        self.file.set_len(len)
+        own_code(|| {
+            self.watch.require_same_file().map_err(BackendError::Io)?;
+            self.file.set_len(len)
+        })
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        *self.rewrites.lock() = Rewrites::default();
-        let (synced, synced_early) = (self.file.sync_data(), self.early.lock().finish());
-        // The sync's own error is the one to report.
-        synced_early.and(synced).inspect_err(|_| _ = self.mend_header())?;
-        if self.is_exclusive {
-            *self.synced_header.lock() = Some(self.header()?);
-        }
-        Ok(())
+        own_code(|| {
+            *self.repeats.lock() = Repeats::default();
+            let (synced, synced_early) = (self.file.sync_data(), self.early.lock().finish());
+            // The sync's own error is the one to report.
+            synced_early.and(synced).inspect_err(|_| _ = self.mend_header())?;
+            if self.is_exclusive {
+                *self.synced_header.lock() = Some(self.header()?);
+            }
+            Ok(())
+        })
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Outcome<()> {
-        self.watch.require_same_file().map_err(BackendError::Io)?;
-        // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
-        if offset == 0 {
-            self.early.lock().finish()?;
-            self.watch.wrote(data);
-        } else if self.rewrites.lock().is_repeat(&*self.file, offset, data)? {
-            return Ok(());
-        }
-        self.file.write(offset, data).map(|()| self.early.lock().wrote(&self.file, data.len()))
+        own_code(|| {
+            self.watch.require_same_file().map_err(BackendError::Io)?;
+            // No header may point at pages whose loss only the early sync has heard of, even if the process then dies.
+            if offset == 0 {
+                self.early.lock().finish()?;
+                self.watch.wrote(data);
+            } else if self.repeats.lock().is_repeat(&*self.file, offset, data)? {
+                return Ok(());
+            }
+            self.file.write(offset, data).map(|()| self.early.lock().wrote(&self.file, data.len()))
+        })
     }
 
     fn close(&self) -> Outcome<()> {
-        let synced_early = self.early.lock().finish();
-        self.file.close().and(synced_early)
+        own_code(|| {
+            let synced_early = self.early.lock().finish();
+            self.file.close().and(synced_early)
+        })
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {

@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
 use redb::backends::FileBackend;
@@ -17,10 +17,10 @@ use super::backend::{Backend, Deadline, Header, poll};
 use super::fault::{busy, translate, unpanicked};
 use super::overlay::{Freeze, Repaired};
 use super::overwrite::OverwriteWatch;
-use super::recall::Notes;
+use super::rom_cache::Notes;
 use super::shortcuts::Shortcuts;
 use super::{Access, Settings};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// How every redb file begins.
 const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
@@ -69,6 +69,13 @@ impl Connection {
         if settings.access != Access::Exclusive {
             builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
         }
+        if settings.access != Access::Read && identity.len() > 0 {
+            let (path, announce) = (path.to_owned(), Once::new());
+            builder.set_repair_callback(move |_| {
+                announce
+                    .call_once(|| tracing::warn!(?path, "recovering the archive, which its last writer did not close"));
+            });
+        }
         let opened = unpanicked(|| match settings.access {
             Access::Read => builder.open_read_only_with_backend(backend).map(Opened::ReadOnly),
             Access::Shared | Access::Exclusive => builder.create_with_backend(backend).map(Opened::Writable),
@@ -77,6 +84,7 @@ impl Connection {
             Ok(opened) => opened,
             Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
             Err(DatabaseError::RepairAborted) => {
+                tracing::info!(?path, "reading through a repair in memory: the archive's last writer did not close it");
                 let freeze = Freeze::new(open_file(path, false)?, deadline)?;
                 Opened::Repaired(repair_in_memory(path, settings, check_pages)?, Box::new(freeze.header))
             }
@@ -143,7 +151,11 @@ impl Connection {
     /// Runs one redb operation, and remembers a failure after which redb would refuse every other.
     pub(super) fn run<T, E: Into<redb::Error>>(&self, operation: impl FnOnce() -> Result<T, E>) -> Result<T> {
         let outcome = unpanicked(operation).and_then(|outcome| outcome.map_err(|error| self.explain(error.into())));
-        outcome.inspect_err(|_| self.failed.store(true, Ordering::Relaxed))
+        outcome.inspect_err(|error| {
+            if !self.failed.swap(true, Ordering::Relaxed) && error.kind() != ErrorKind::Busy {
+                tracing::warn!(?error, "an operation on the archive's file failed");
+            }
+        })
     }
 
     fn explain(&self, error: redb::Error) -> Error {

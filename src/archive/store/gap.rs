@@ -25,8 +25,12 @@ impl View<'_> {
         self.confirm_gap(Table::Replay, &replay_key(run, seq))
     }
 
-    /// Fails if damage may keep a scan from `start` from beginning where it should. The scan checks its own rows.
-    pub(crate) fn confirm_start(&self, table: Table, start: &[u8]) -> Result<()> {
+    /// Fails if damage may make a listing of names from `path` begin too late. The listing checks its own rows.
+    pub(crate) fn confirm_first_name(&self, path: &[u8]) -> Result<()> {
+        self.confirm_start(Table::Paths, path)
+    }
+
+    fn confirm_start(&self, table: Table, start: &[u8]) -> Result<()> {
         let before = self.range(table, (Unbounded, Excluded(start)))?.next_back().transpose()?;
         before.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 < *start))
     }

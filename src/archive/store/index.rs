@@ -6,7 +6,7 @@ use std::ops::Bound;
 
 use super::fault::damaged;
 use super::row::Place;
-use super::table::{Table, View};
+use super::table::{Cell, KeyRange, Table, View};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
@@ -18,14 +18,14 @@ const BAR_MARK: &[u8] = b"erased-series\0";
 
 /// Reusable buffers in which the index rows of leaves are built.
 #[derive(Default)]
-pub(crate) struct IndexRows {
+pub(super) struct IndexRows {
     key: Vec<u8>,
     value: Vec<u8>,
 }
 
 impl IndexRows {
     /// Hands `emit` the table, key and value of every index row of the leaf at `index`.
-    pub(crate) fn of(&mut self, index: u64, leaf: &Leaf, place: Place, mut emit: impl FnMut(Table, &[u8], &[u8])) {
+    pub(super) fn of(&mut self, index: u64, leaf: &Leaf, place: Place, mut emit: impl FnMut(Table, &[u8], &[u8])) {
         let Self { key, value } = self;
         let index = index.to_be_bytes();
         let mut numbered = |table: Table, prefix: &[u8], value: &[u8]| {
@@ -40,12 +40,16 @@ impl IndexRows {
                 value.extend_from_slice(&index);
                 place.encode_into(value);
                 numbered(Table::Objects, rom.digest.as_bytes(), value);
-                rom.run.iter().for_each(|run| numbered(Table::Links, run_link(run).as_bytes(), &index));
+                if let Some(run) = &rom.run {
+                    numbered(Table::Links, run_link(run).as_bytes(), &index);
+                }
                 emit(Table::Paths, rom.id.path().as_bytes(), &index);
             }
             Leaf::Run(run) => {
                 let distinct: std::collections::BTreeSet<_> = run.uses.iter().collect();
-                distinct.into_iter().for_each(|digest| numbered(Table::Links, digest.as_bytes(), &index));
+                for digest in distinct {
+                    numbered(Table::Links, digest.as_bytes(), &index);
+                }
                 emit(Table::Replay, &replay_key(&run.run, run.seq), &index);
             }
             Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK, &index),
@@ -56,7 +60,7 @@ impl IndexRows {
 }
 
 /// The index of the leaf that an index row's value names.
-pub(crate) fn owner(value: &[u8]) -> Result<u64> {
+pub(super) fn owner(value: &[u8]) -> Result<u64> {
     value.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
 }
 
@@ -65,7 +69,7 @@ pub(super) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
 }
 
 /// The run and sequence number in a key of the replay table.
-pub(crate) fn replay_position(key: &[u8]) -> Result<(RunId, u64)> {
+pub(super) fn replay_position(key: &[u8]) -> Result<(RunId, u64)> {
     let parsed = key.split_last_chunk().and_then(|(run, seq)| {
         Some((str::from_utf8(run.strip_suffix(b"\0")?).ok()?.parse().ok()?, u64::from_be_bytes(*seq)))
     });
@@ -83,6 +87,24 @@ fn erasure_mark(target: &Erasure) -> Vec<u8> {
         Erasure::Content(digest) => [b"erased-content\0", &digest.as_bytes()[..]].concat(),
         Erasure::Run(run) => [b"erased-run\0", run.as_str().as_bytes(), b"\0"].concat(),
         Erasure::Series(bar) => [BAR_MARK, bar.as_str().as_bytes(), b"\0"].concat(),
+    }
+}
+
+/// A row of the index of names.
+pub(crate) struct NameRow<'v> {
+    path: Cell<'v>,
+    value: Cell<'v>,
+}
+
+impl NameRow<'_> {
+    /// The ROM's path. In a damaged file it may be any bytes.
+    pub(crate) fn path(&self) -> &[u8] {
+        &self.path
+    }
+
+    /// The index of the leaf that holds the name.
+    pub(crate) fn index(&self) -> Result<u64> {
+        owner(&self.value)
     }
 }
 
@@ -112,6 +134,21 @@ impl View<'_> {
     /// The leaf that holds the name `id`.
     pub(crate) fn rom_index(&self, id: &RomId) -> Result<Option<u64>> {
         self.get(Table::Paths, id.path().as_bytes())?.map(|value| owner(&value)).transpose()
+    }
+
+    /// The names whose path is within `paths`, in path order.
+    pub(crate) fn names(&self, paths: KeyRange<'_>) -> Result<impl Iterator<Item = Result<NameRow<'_>>> + use<'_>> {
+        Ok(self.range(Table::Paths, paths)?.map(|row| row.map(|(path, value)| NameRow { path, value })))
+    }
+
+    /// How many names the index says that it has.
+    pub(crate) fn name_count(&self) -> Result<u64> {
+        self.row_count(Table::Paths)
+    }
+
+    /// The first `rom` leaf with this digest, and its place.
+    pub(crate) fn first_object(&self, digest: &Digest) -> Result<Option<(u64, Place)>> {
+        self.objects(digest, 0)?.next().transpose()
     }
 
     /// The `rom` leaves with this digest from ledger index `from` on, each with its place.

@@ -5,7 +5,8 @@ use std::path::Path;
 use redb::TableError;
 
 use super::fault::damaged;
-use super::{Store, Table, View};
+use super::table::Table;
+use super::{Store, View};
 use crate::base::error::{Error, ErrorCause, Result};
 
 /// The version of the file format that this library writes.
@@ -39,7 +40,7 @@ impl Store {
             if !has_meta || view.get(Table::Meta, MAGIC.0)?.as_deref() != Some(MAGIC.1) {
                 return Err(not_an_archive(shown));
             }
-            match view.get(Table::Meta, FORMAT)?.as_deref().map(super::number).transpose()? {
+            match view.get(Table::Meta, FORMAT)?.as_deref().map(super::row::number).transpose()? {
                 Some(FORMAT_VERSION) => Ok(()),
                 None | Some(0) => Err(damaged("it has no format version")),
                 Some(version) => Err(Error::unsupported(format!(

@@ -1,19 +1,38 @@
-//! The archive's file: tables, packs, locks and transactions. No other module names redb or bincode.
+//! The archive's file. Only this module knows where and how bytes are kept, and only `archive` can see it.
+//!
+//! The rest of `archive` uses the file through what this page exports, which names no table, page or pack:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Open the file, and begin a transaction | [`Store`], [`Settings`] |
+//! | Read leaves, signatures and tree hashes | [`View`] in `row.rs`, [`LedgerRow`] |
+//! | Find a leaf by name, digest, run or erasure | [`View`] in `index.rs` and `gap.rs` |
+//! | Read content | [`View`] in `content.rs`, [`Object`] |
+//! | Add leaves and their content | [`Appender`] |
+//! | Compare the indexes with the ledger | [`IndexCheck`] |
+//!
+//! Invariants:
+//! - A write transaction is durable when [`Store::write`] returns, and a crash keeps all of it or none.
+//! - Content enters only through [`Appender::append`], and leaves only after it has matched its digest.
+//! - The store checks no signature and no role. A leaf or an index row that it returns is only what the file says.
+//! - Damaged bytes give a *corrupt* error, never a panic.
 
 mod append;
 mod backend;
 mod bookkeeping;
 mod connection;
+mod content;
 mod early_sync;
 mod fault;
 mod gap;
 mod index;
+mod index_check;
 mod meta;
 mod overlay;
 mod overwrite;
 mod pack;
-mod recall;
-mod rewrites;
+mod repeats;
+mod rom_cache;
 mod row;
 mod shortcuts;
 #[cfg(test)]
@@ -28,15 +47,17 @@ use parking_lot::{Mutex, MutexGuard};
 use redb::StorageBackend;
 use redb::backends::FileBackend;
 
-pub(crate) use append::Appender;
+pub(super) use append::{Appender, NewContent};
 use backend::{Deadline, poll};
 use connection::Connection;
+pub(super) use content::{Checked, Object};
 use fault::{busy, unpanicked};
-pub(crate) use index::{IndexRows, owner, replay_position};
-pub(crate) use meta::FORMAT_VERSION;
-pub(crate) use row::{Extent, LedgerRow, Place, number};
+pub(super) use index::NameRow;
+pub(super) use index_check::{Index, IndexCheck, IndexFault, IndexSums};
+pub(super) use meta::FORMAT_VERSION;
+pub(super) use row::{Extent, LedgerRow, Place};
 use table::Transaction;
-pub(crate) use table::{Table, View};
+pub(super) use table::View;
 
 use crate::base::error::Result;
 
@@ -93,9 +114,15 @@ impl Settings {
     }
 }
 
+/// How the body of a write transaction wants it to end, with the value for its caller.
+pub(crate) enum Ending<T> {
+    Commit(T),
+    Abort(T),
+}
+
 /// A handle on the file, which opens it again by itself after a failure.
 pub(crate) struct Store {
-    /// With links resolved, so that a replacement lands on the file and not on a link to it.
+    /// The path with links resolved, so that a replacement lands on the file and not on a link to it.
     path: PathBuf,
     settings: Settings,
     state: Mutex<State>,
@@ -125,10 +152,10 @@ impl Store {
         reader.check_format(path).map(|()| reader)
     }
 
-    /// Makes the empty file at `path` an archive with no leaves. It is not fit to be seen until it has some.
+    /// Makes the empty file at `path` an archive with no leaves. Nobody else may open it until it has a first commit.
     pub(crate) fn initialise(path: &Path, settings: &Settings) -> Result<Self> {
         let store = Self::at(path, settings.with_access(Access::Exclusive))?;
-        store.write(|view| meta::initialise(view).map(|()| ((), true)))?;
+        store.write(|view| meta::initialise(view).map(Ending::Commit))?;
         Ok(store)
     }
 
@@ -146,7 +173,9 @@ impl Store {
         Ok(store)
     }
 
-    /// A handle for one scan of the file as it is now, which this one's cache would hide. `None` beside an exclusive one.
+    /// A second handle with an empty cache, so that a scan sees the file as it is now.
+    ///
+    /// `None` if this handle is exclusive, since its lock keeps a second handle out.
     pub(crate) fn for_scan(&self) -> Result<Option<Self>> {
         // A scan reads most pages once, and goes faster if their buffers stay in the processor's cache.
         const CACHE_BYTES: usize = 1 << 20;
@@ -169,7 +198,7 @@ impl Store {
         &self.settings
     }
 
-    /// An open of the file that the path names now.
+    /// A working connection to the file that the path names now. The file is opened again if need be.
     fn connection(&self) -> Result<Arc<Connection>> {
         let named = self.path.metadata().map_err(|error| connection::cannot_open(&self.path, error))?;
         let deadline = Deadline::after(self.settings.timeout);
@@ -181,7 +210,11 @@ impl Store {
                 State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
                 // Threads that queued behind a slow open must not each wait for the file in turn.
                 _ if has_queued && deadline.has_passed() => return Ok(None),
-                _ => *state = State::Closed,
+                State::Open(_) => {
+                    tracing::info!(path = ?self.path, "opening the archive again: it was replaced, or an operation on it failed");
+                    *state = State::Closed;
+                }
+                State::Closed | State::Lent(_) => *state = State::Closed,
             }
             let connection = Arc::new(Connection::open(&self.path, &self.settings, false)?);
             *state = State::Open(connection.clone());
@@ -204,10 +237,10 @@ impl Store {
         body(&connection, &transaction)
     }
 
-    /// Runs `body` in a write transaction, which is durable on return if `body` also answers true.
+    /// Runs `body` in a write transaction, which is durable on return if `body` asks for a commit.
     ///
     /// After an *I/O* or *busy* error from the commit itself, the changes may or may not be there.
-    pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<(T, bool)>) -> Result<T> {
+    pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<Ending<T>>) -> Result<T> {
         let _writing = self.turn_to_write()?;
         let begun = poll(Deadline::after(self.settings.timeout), || {
             let connection = self.connection()?;
@@ -221,8 +254,8 @@ impl Store {
             Ok::<_, redb::Error>(())
         });
         match outcome.and_then(|outcome| closed.map(|()| outcome)) {
-            Ok((value, true)) => connection.run(|| transaction.commit()).map(|()| value),
-            Ok((value, false)) => connection.run(|| transaction.abort()).map(|()| value),
+            Ok(Ending::Commit(value)) => connection.run(|| transaction.commit()).map(|()| value),
+            Ok(Ending::Abort(value)) => connection.run(|| transaction.abort()).map(|()| value),
             Err(error) => {
                 // The first failure is the one to report.
                 let _ = connection.run(|| transaction.abort());
@@ -251,7 +284,7 @@ impl Store {
         if self.settings.access != Access::Exclusive {
             return Connection::open(&self.path, &self.settings.with_access(Access::Read), true).map(drop);
         }
-        // No second handle gets past this one's lock, but no one else can write either.
+        // This handle's lock keeps a second connection out. It also keeps other writers out, so a private view is safe.
         let (_writing, _open) = (self.turn_to_write()?, self.connection()?);
         let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
         unpanicked(|| drop(checked))

@@ -1,4 +1,4 @@
-//! Reading objects out of packs.
+//! Walking over bytes where they lie in the packs. Nothing here checks them: `content.rs` does.
 
 use super::fault::damaged;
 use super::row::Extent;
@@ -93,11 +93,11 @@ impl Messages for Queue<'_, '_, '_> {
 
 impl View<'_> {
     /// Copies an object's bytes, which nothing has checked yet.
-    pub(crate) fn read_extent(&self, object: Extent) -> Result<Vec<u8>> {
+    pub(super) fn read_extent(&self, object: Extent) -> Result<Vec<u8>> {
         self.copy(object, |_, _| false)
     }
 
-    /// Whether an object's bytes are `expected`, found with no copy of them.
+    /// Whether the stored bytes are `expected`. They are compared in place, with no copy.
     pub(crate) fn extent_holds(&self, object: Extent, mut expected: &[u8]) -> Result<bool> {
         let mut cursor = Cursor::new(self, object);
         loop {
@@ -112,7 +112,7 @@ impl View<'_> {
     }
 
     /// As [`read_extent`](Self::read_extent), by shortcuts. If the bytes are wrong, ask [`reread`](Self::reread).
-    pub(crate) fn read_extent_quickly(&self, object: Extent) -> Result<Vec<u8>> {
+    pub(super) fn read_extent_quickly(&self, object: Extent) -> Result<Vec<u8>> {
         self.copy(object, |Extent { codec, pack, offset, length }, bytes| {
             let length = length.min(PACK_BYTES.saturating_sub(offset as usize) as u64) as usize;
             codec == 0 && length > 0 && self.connection.shortcuts.read(pack, offset as usize, length, bytes)
@@ -120,7 +120,7 @@ impl View<'_> {
     }
 
     /// As [`read_extent`](Self::read_extent), dropping the shortcuts that may have misled.
-    pub(crate) fn reread(&self, object: Extent) -> Result<Vec<u8>> {
+    pub(super) fn reread(&self, object: Extent) -> Result<Vec<u8>> {
         self.copy(object, |rest, _| {
             self.connection.shortcuts.forget(rest.pack);
             false
@@ -144,7 +144,7 @@ impl View<'_> {
     }
 
     /// The digest of each object, hashed straight from the pages. Objects in pack order read each pack once.
-    pub(crate) fn hash_extents(&self, objects: &[Extent]) -> Vec<Result<Digest>> {
+    pub(super) fn hash_extents(&self, objects: &[Extent]) -> Vec<Result<Digest>> {
         let mut queues = Vec::new();
         for objects in split_for_lanes(objects, |object| object.length) {
             let Some(&first) = objects.first() else { continue };

@@ -11,21 +11,34 @@ use crate::base::error::Result;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{Frontier, Signature, Subtrees, Tile, TileId};
 
-/// Where an object's bytes are.
+/// Where some content's bytes are. Outside the store it can only be compared, measured and handed back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Extent {
     /// 0 for raw bytes, the only codec.
     pub(super) codec: u8,
     pub(super) pack: u64,
     pub(super) offset: u32,
-    pub(crate) length: u64,
+    pub(super) length: u64,
 }
 
-/// What a leaf has in the packs.
+impl Extent {
+    /// The size of the content itself, as its leaf should give it.
+    pub(crate) fn size(self) -> u64 {
+        self.length
+    }
+
+    /// The room that the content takes in the file.
+    pub(crate) fn stored_bytes(self) -> u64 {
+        self.length
+    }
+}
+
+/// Where a leaf's content is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) enum Place {
     /// The leaf stands for no content, or its content was erased.
     Nowhere,
+    /// This is the first leaf with these bytes.
     Own(Extent),
     /// An earlier leaf has the same bytes.
     Shared(Extent),
@@ -59,11 +72,12 @@ pub(crate) struct LedgerRow<'v> {
 }
 
 impl<'v> LedgerRow<'v> {
-    pub(crate) fn new(cell: Cell<'v>) -> Result<Self> {
+    pub(super) fn new(cell: Cell<'v>) -> Result<Self> {
         let (place, leaf_at) = Place::decode(&cell)?;
         Ok(Self { place, cell, leaf_at })
     }
 
+    /// The leaf exactly as it was hashed.
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.cell[self.leaf_at..]
     }
@@ -75,7 +89,7 @@ impl<'v> LedgerRow<'v> {
 }
 
 /// Reads a key or value that is one big-endian number.
-pub(crate) fn number(bytes: &[u8]) -> Result<u64> {
+pub(super) fn number(bytes: &[u8]) -> Result<u64> {
     bytes.try_into().map(u64::from_be_bytes).map_err(|_| damaged("a row's number does not have eight bytes"))
 }
 
@@ -94,6 +108,27 @@ impl View<'_> {
     pub(crate) fn ledger_row(&self, index: u64) -> Result<LedgerRow<'_>> {
         let cell = self.get(Table::Ledger, &index.to_be_bytes())?;
         LedgerRow::new(cell.ok_or_else(|| damaged(format_args!("leaf {index} is missing from the ledger")))?)
+    }
+
+    /// Visits the ledger's rows in order from index `start`, until `visit` answers false. It fails if a row that the scan
+    /// sees could not also be found by [`ledger_row`](Self::ledger_row).
+    pub(crate) fn scan_ledger<'v>(
+        &'v self,
+        start: u64,
+        mut visit: impl FnMut(u64, LedgerRow<'v>) -> bool,
+    ) -> Result<()> {
+        let mut unreadable = Ok(());
+        let scanned =
+            self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {
+                match number(key).and_then(|index| Ok((index, LedgerRow::new(cell)?))) {
+                    Ok((index, row)) => visit(index, row),
+                    Err(error) => {
+                        unreadable = Err(error);
+                        false
+                    }
+                }
+            });
+        unreadable.and(scanned)
     }
 
     /// One more than the last index in the ledger table.
@@ -120,7 +155,12 @@ impl View<'_> {
         Tile::from_bytes(&cell).ok_or_else(|| damaged("a row of the tree is not a list of hashes"))
     }
 
-    /// The stored edge of the tree, which must have just `size` leaves.
+    /// How many tiles the tree has stored.
+    pub(crate) fn tile_count(&self) -> Result<u64> {
+        self.row_count(Table::Tree)
+    }
+
+    /// The stored right edge of the tree. The tree must have exactly `size` leaves.
     pub(crate) fn frontier(&self, size: u64) -> Result<Frontier> {
         Frontier::load(size, |id| self.tile(id))
     }

@@ -16,7 +16,7 @@ use crate::base::error::Result;
 type Bytes = &'static [u8];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Table {
+pub(super) enum Table {
     Meta,
     Packs,
     Ledger,
@@ -30,7 +30,7 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(crate) const COUNT: usize = 10;
+    pub(super) const COUNT: usize = 10;
 
     pub(super) const ALL: [Self; Self::COUNT] = [
         Self::Meta,
@@ -46,9 +46,9 @@ impl Table {
     ];
 
     /// The tables whose rows follow from the ledger.
-    pub(crate) const INDEXES: [Self; 5] = [Self::Objects, Self::Paths, Self::Replay, Self::Links, Self::Marks];
+    pub(super) const INDEXES: [Self; 5] = [Self::Objects, Self::Paths, Self::Replay, Self::Links, Self::Marks];
 
-    pub(crate) fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Meta => "romdb",
             Self::Packs => "packs",
@@ -90,7 +90,7 @@ macro_rules! with_table {
 }
 
 /// A key or value, still in its page.
-pub(crate) struct Cell<'v>(AccessGuard<'v, Bytes>);
+pub(super) struct Cell<'v>(AccessGuard<'v, Bytes>);
 
 impl<'v> Cell<'v> {
     /// Slicing a damaged page panics, so it is tried once here, inside the guard around each redb operation.
@@ -109,8 +109,8 @@ impl std::ops::Deref for Cell<'_> {
 }
 
 /// A key and its value.
-pub(crate) type Pair<'v> = (Cell<'v>, Cell<'v>);
-pub(crate) type KeyRange<'k> = (Bound<&'k [u8]>, Bound<&'k [u8]>);
+pub(super) type Pair<'v> = (Cell<'v>, Cell<'v>);
+pub(super) type KeyRange<'k> = (Bound<&'k [u8]>, Bound<&'k [u8]>);
 
 /// The archive as one transaction sees it. Tables are opened when first used.
 pub(crate) struct View<'t> {
@@ -136,24 +136,24 @@ impl<'t> View<'t> {
         Ok(slot.get_or_init(|| opened))
     }
 
-    pub(crate) fn get(&self, table: Table, key: &[u8]) -> Result<Option<Cell<'_>>> {
+    pub(super) fn get(&self, table: Table, key: &[u8]) -> Result<Option<Cell<'_>>> {
         let opened = self.open(table)?;
         self.connection.run(|| with_table!(opened, table => table.get(key)).map(|found| found.map(Cell::new)))
     }
 
     /// How many rows redb has recorded for the table.
-    pub(crate) fn row_count(&self, table: Table) -> Result<u64> {
+    pub(super) fn row_count(&self, table: Table) -> Result<u64> {
         let opened = self.open(table)?;
         self.connection.run(|| with_table!(opened, table => table.len()))
     }
 
-    pub(crate) fn range(&self, table: Table, keys: KeyRange<'_>) -> Result<Rows<'_>> {
+    pub(super) fn range(&self, table: Table, keys: KeyRange<'_>) -> Result<Rows<'_>> {
         let opened = self.open(table)?;
         let range = self.connection.run(|| with_table!(opened, table => table.range(keys)))?;
         Ok(Rows { connection: self.connection, range: Some(range) })
     }
 
-    pub(crate) fn last(&self, table: Table) -> Result<Option<Pair<'_>>> {
+    pub(super) fn last(&self, table: Table) -> Result<Option<Pair<'_>>> {
         self.range(table, (Bound::Unbounded, Bound::Unbounded))?.next_back().transpose()
     }
 
@@ -162,7 +162,7 @@ impl<'t> View<'t> {
     /// A scan never reads the keys in branch pages, so damage there hides rows only from lookups. A search is monotone
     /// in its key: if it finds the first and last key of a leaf page, it finds all between. Neighbours in one page are
     /// adjacent in memory, which tells where pages end.
-    pub(crate) fn audit_rows<'v>(
+    pub(super) fn audit_rows<'v>(
         &'v self,
         table: Table,
         start: Bound<&[u8]>,
@@ -183,7 +183,9 @@ impl<'t> View<'t> {
                 return Err(disordered());
             }
             if previous.as_ref().is_none_or(|previous| previous.as_ptr_range().end != key.as_ptr()) {
-                previous.iter().try_for_each(|previous| find(previous))?;
+                if let Some(previous) = &previous {
+                    find(previous)?;
+                }
                 find(&key)?;
             }
             if !visit(previous.insert(key), value) {
@@ -231,7 +233,7 @@ impl<'t> View<'t> {
 }
 
 /// Rows in key order. It ends at its first error.
-pub(crate) struct Rows<'v> {
+pub(super) struct Rows<'v> {
     connection: &'v Connection,
     range: Option<redb::Range<'v, Bytes, Bytes>>,
 }

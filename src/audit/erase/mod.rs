@@ -13,7 +13,8 @@ pub use links::HardLinks;
 pub use report::{EraseChoice, EraseReport};
 use survey::Survey;
 
-use crate::archive::{Archive, Change, Reader};
+use super::upkeep::copy_verified;
+use crate::archive::{Archive, Change, Reader, copy};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::id::{RomRef, RunId};
@@ -119,60 +120,31 @@ impl EraseOptions {
     }
 }
 
-impl Archive {
-    /// Removes content from the file for good, free pages included, and records why.
-    ///
-    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
-    /// passes. The file is rewritten, which needs room for a second copy, and a kill at any point leaves the old file or
-    /// the new one. Backups keep the content.
-    ///
-    /// ```
-    /// # let folder = tempfile::tempdir().unwrap();
-    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
-    /// use romdb::{EraseOptions, ErrorKind};
-    ///
-    /// let saved = archive.save_material(&"material://support/letter".parse()?, "My address is…")?;
-    /// archive.erase([saved.id()], &EraseOptions::new("erasure request 2026-114"))?;
-    /// assert_eq!(archive.load(saved.id()).unwrap_err().kind(), ErrorKind::Erased);
-    /// assert_eq!(archive.info(saved.id())?.digest(), saved.digest());
-    /// # Ok::<(), romdb::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// *Conflict*, with an [`EraseChoice`], if other names have the bytes or the conversation has other versions, and
-    /// neither `targets` nor `options` say whether they are meant. *Conflict* also for an unfinished run or a ROM that
-    /// one needs; *untrusted* without the root key; *busy* while any other handle has the file open; *corrupt* if the
-    /// archive has a fault.
-    pub fn erase(
-        &self,
-        targets: impl IntoIterator<Item = impl Into<EraseTarget>>,
-        options: &EraseOptions,
-    ) -> Result<EraseReport> {
-        let targets: Vec<_> = targets.into_iter().map(Into::into).collect();
-        options.check()?;
-        self.require_role(Authority::Root)?;
-        let surveyed = self.checkpoint()?;
-        let survey = Survey::of(self, &targets, options)?;
-        if options.dry_run || survey.erasures.is_empty() {
-            return with_copies(survey.report, survey.oldest_leaf, self);
-        }
-        self.replace_file(|old, draft| {
-            // Something may have been written since the survey began; now nothing can be.
-            let Survey { erasures, report, oldest_leaf } =
-                if old.checkpoint()? == surveyed { survey } else { Survey::of(old, &targets, options)? };
-            let new = self.on(old.copy_verified(draft, &erasures.keys().cloned().collect())?);
-            let (reason, by) = (&options.reason, self.subject().map(str::to_owned));
-            let leaves = erasures.into_iter().map(|(target, conversation)| {
-                Change::Erase(EraseLeaf { target, reason: reason.clone(), conversation, by: by.clone() })
-            });
-            new.commit_changes(leaves.collect(), true)?;
-            let _ = new.verify()?.require_undamaged()?;
-            with_copies(report, oldest_leaf, old)
-        })
+pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseOptions) -> Result<EraseReport> {
+    options.check()?;
+    archive.require_role(Authority::Root)?;
+    let surveyed = archive.checkpoint()?;
+    let survey = Survey::of(archive, targets, options)?;
+    if options.dry_run || survey.erasures.is_empty() {
+        return with_copies(survey.report, survey.oldest_leaf, archive);
     }
+    copy::replace_file(archive, |old, draft| {
+        // The file is now held exclusively. If anything was written since the survey began, the survey is made again.
+        let Survey { erasures, report, oldest_leaf } =
+            if old.checkpoint()? == surveyed { survey } else { Survey::of(old, targets, options)? };
+        let new = archive.on(copy_verified(old, draft, &erasures.keys().cloned().collect())?);
+        let (reason, by) = (&options.reason, archive.subject().map(str::to_owned));
+        let leaves = erasures.into_iter().map(|(target, conversation)| {
+            Change::Erase(EraseLeaf { target, reason: reason.clone(), conversation, by: by.clone() })
+        });
+        new.commit_all(leaves.collect())?;
+        let _ = new.verify()?.require_undamaged()?;
+        with_copies(report, oldest_leaf, old)
+    })
 }
 
-/// Adds the places that keep the content, from `oldest_leaf` on, when the file that `reader` has open is replaced.
+/// Adds to the report the copies that still hold the erased content: hard links, mirrors and downloads. `oldest_leaf` is
+/// the first leaf that loses its content, so a mirror that ends before it has none.
 fn with_copies(mut report: EraseReport, oldest_leaf: Option<u64>, reader: &Reader) -> Result<EraseReport> {
     let Some(oldest_leaf) = oldest_leaf else { return Ok(report) };
     report.hard_links = HardLinks::of(reader.path())?;

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::report::{EraseChoice, EraseReport};
 use super::versions::Versions;
 use super::{EraseOptions, EraseTarget};
-use crate::archive::store::View;
 use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
@@ -71,10 +70,10 @@ impl Survey {
             if rom.is_erased() {
                 survey.report.already_erased.push(id.to_string());
             } else if let Some(names) = taken.names.remove(&rom.digest()) {
-                survey.erasures.insert(Erasure::Content(rom.digest()), outcome.traces.remove(&rom.digest()));
+                let erasure = Erasure::Content(rom.digest());
+                survey.note_loss(reader, &erasure)?;
+                survey.erasures.insert(erasure, outcome.traces.remove(&rom.digest()));
                 survey.report.roms.extend(names);
-                survey
-                    .note_leaf(reader, |view| Ok(view.objects(&rom.digest(), 0)?.next().transpose()?.map(|it| it.0)))?;
             }
         }
         let without_bars = survey.erasures.len();
@@ -99,17 +98,16 @@ impl Survey {
         let erasure = Erasure::Run(run.clone());
         if is_recorded(reader, &erasure)? {
             self.report.already_erased.push(run.to_string());
-        } else if self.erasures.insert(erasure, None).is_none() {
+        } else if self.erasures.insert(erasure.clone(), None).is_none() {
             self.report.runs.push(run.clone());
-            self.note_leaf(reader, |view| view.segment_index(run, 0))?;
+            self.note_loss(reader, &erasure)?;
         }
         Ok(())
     }
 
-    /// Notes that the leaf which `find` gives loses its content.
-    fn note_leaf(&mut self, reader: &Reader, find: impl FnOnce(&View<'_>) -> Result<Option<u64>>) -> Result<()> {
-        let index = reader.with_ledger(|ledger| find(ledger.view))?;
-        self.oldest_leaf = self.oldest_leaf.into_iter().chain(index).min();
+    /// Notes that the leaves which `erasure` covers lose their content.
+    fn note_loss(&mut self, reader: &Reader, erasure: &Erasure) -> Result<()> {
+        self.oldest_leaf = reader.owners_of(erasure)?.into_iter().chain(self.oldest_leaf).min();
         Ok(())
     }
 
@@ -139,11 +137,12 @@ impl Survey {
 impl Taken {
     /// Adds a ROM and the other names with its bytes. A digest means a name only if it has no other.
     fn add(&mut self, reader: &Reader, rom: &RomRef) -> Result<()> {
-        let info = identify(reader, rom)?;
+        // What a stolen key wrote must be erasable too.
+        let info = reader.info_as_signed(rom)?;
         if !info.is_erased() && !self.names.contains_key(&info.digest()) {
             let names = reader.names_of(info.digest())?;
             for other in names.iter().filter(|name| *name != info.id()) {
-                self.roms.insert(other.clone(), identify(reader, &other.into())?);
+                self.roms.insert(other.clone(), reader.info_as_signed(other)?);
             }
             self.names.insert(info.digest(), names);
         }
@@ -155,13 +154,8 @@ impl Taken {
     }
 }
 
-/// What the ledger says about a ROM, whoever signed it: what a stolen key wrote must be erasable too.
-fn identify(reader: &Reader, rom: &RomRef) -> Result<RomInfo> {
-    reader.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(rom)?))
-}
-
 fn is_recorded(reader: &Reader, erasure: &Erasure) -> Result<bool> {
-    Ok(reader.with_ledger(|ledger| ledger.erasure(erasure))?.is_some())
+    Ok(reader.erasure(erasure)?.is_some())
 }
 
 /// The plans that stay and call one of `erased`, at any depth.
@@ -192,7 +186,7 @@ fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
     let has_ended = reader.last_segment(run).and_then(|last| match last {
         Some(last) if last.leaf.stage.is_finished() => Ok(true),
         Some(_) => reader.run(run).map(|run| run.status().is_finished()),
-        None => Err(Error::not_found(format!("the archive has no run {run}"))),
+        None => Err(Error::not_found(format!("the archive has no run {run}")).with_cause(ErrorCause::RunNotFound)),
     });
     match has_ended {
         Ok(false) => {

@@ -268,8 +268,8 @@ struct Traces {
 impl Traces {
     /// Adds an erased history, and gives the bar that can still be put on it.
     fn add(&mut self, reader: &Reader, info: &RomInfo) -> Result<Option<Bar>> {
-        let erasure = reader.with_ledger(|ledger| ledger.erasure(&Erasure::Content(info.digest())))?;
-        let bar = match erasure.and_then(|(leaf, _)| leaf.conversation) {
+        let erasure = reader.erasure(&Erasure::Content(info.digest()))?;
+        let bar = match erasure.and_then(|leaf| leaf.conversation) {
             None => Bar::on_series(info.id()),
             Some(trace) => match trace.parse() {
                 Ok(relative) => {

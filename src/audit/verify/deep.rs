@@ -1,36 +1,33 @@
 //! The checks that only a deep verification makes.
 
-use super::MOST_FINDINGS;
-use super::report::Findings;
 use crate::archive::Reader;
-use crate::archive::store::Place;
+use crate::archive::check::{FindingKind, Findings, Site};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::RomKind;
 use crate::format::history::History;
 use crate::format::leaf::{Leaf, RomLeaf};
 use crate::format::plan::Plan;
 
-/// Checks redb's page checksums, and reads everything in the first `size` leaves as its kind.
+/// Checks redb's page checksums, parses each ROM in the first `size` leaves as its kind, and re-executes each run.
 pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result<()> {
-    faults.note(
-        size,
-        None,
-        reader.store().check_pages().map_err(|error| error.with_context("redb's page checksums")),
-    )?;
+    let pages = reader.check_pages().map_err(|error| error.with_context("redb's page checksums"));
+    faults.note(FindingKind::File, Site::AfterLeaves, pages)?;
     for entry in reader.ledger(0).take(size as usize) {
-        let Some(entry) = faults.note(size, None, entry)? else { break };
-        let checked = match &entry.leaf {
-            _ if entry.place == Place::Nowhere => Ok(()),
-            Leaf::Rom(rom) => parse_again(reader, entry.index(), rom),
-            Leaf::Run(segment) if segment.seq == 0 => reader.reexecute(&segment.run).map(drop),
-            _ => Ok(()),
+        let Some(entry) = faults.note(FindingKind::Leaf, Site::AfterLeaves, entry)? else { break };
+        let (kind, checked) = match &entry.leaf {
+            _ if !entry.has_content() => continue,
+            Leaf::Rom(rom) => (FindingKind::InvalidRom, parse_again(reader, entry.index(), rom)),
+            Leaf::Run(segment) if segment.seq == 0 => (FindingKind::Run, reader.reexecute(&segment.run).map(drop)),
+            _ => continue,
         };
-        // What is erased cannot be checked, and what is distrusted is listed apart.
-        if !matches!(&checked, Err(error) if error.kind() == ErrorKind::Erased || error.has_cause(&ErrorCause::KeyRevoked))
+        // What rests on erased content cannot be checked, and the scan has listed a revoked key's work as distrusted.
+        if let Err(error) = checked
+            && error.kind() != ErrorKind::Erased
+            && !error.has_cause(&ErrorCause::KeyRevoked)
         {
-            faults.note(entry.index(), entry.leaf.subject(), checked)?;
+            faults.add_error(kind, Site::Leaf(entry.index()), entry.leaf.subject(), error)?;
         }
-        if faults.weight >= MOST_FINDINGS {
+        if faults.is_full() {
             break;
         }
     }
@@ -38,8 +35,7 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
 }
 
 fn parse_again(reader: &Reader, index: u64, rom: &RomLeaf) -> Result<()> {
-    let bytes =
-        || reader.with_ledger(|ledger| ledger.content(&Leaf::Rom(rom.clone()), ledger.view.ledger_row(index)?.place));
+    let bytes = || reader.with_ledger(|ledger| ledger.content_at(index, &Leaf::Rom(rom.clone())));
     let agrees = match rom.id.kind() {
         RomKind::Plan => Plan::parse(&bytes()?).map(|plan| plan.digest() == rom.digest),
         RomKind::History => History::from_stored(&rom.id, bytes()?, rom.turns.as_deref())

@@ -1,9 +1,10 @@
 //! What a verification found.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::archive::check::{Finding, does_not_verify, summary};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId};
 use crate::format::tlog::Checkpoint;
@@ -47,7 +48,8 @@ impl VerifyReport {
             ))
     }
 
-    /// As [`into_result`](Self::into_result), but lets pass what a stolen key signed, for the work that deals with it.
+    /// As [`into_result`](Self::into_result), but what a stolen key signed is no error. Backing up and erasing
+    /// must still work on such an archive, since they are how its owner deals with the theft.
     pub(crate) fn require_undamaged(self) -> Result<Self> {
         require_none(&self.faults).map(|()| self)
     }
@@ -82,7 +84,8 @@ impl VerifyReport {
         &self.faults
     }
 
-    /// What is intact but was signed by a key that is revoked for that stretch, and is neither endorsed nor erased.
+    /// What is intact, but was signed by a key that is revoked at that point of the ledger. A ROM leaves this list when
+    /// it is erased, or when a trusted key saves it again.
     pub fn distrusted(&self) -> &[Finding] {
         &self.distrusted
     }
@@ -91,16 +94,6 @@ impl VerifyReport {
     pub fn changes(&self) -> Option<&Changes> {
         self.changes.as_ref()
     }
-}
-
-/// One thing that is wrong.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Finding {
-    /// What is wrong.
-    pub message: String,
-    /// The ids of the ROMs and runs that it bears on.
-    pub affects: Vec<String>,
 }
 
 /// What was added to an archive after an earlier checkpoint.
@@ -120,69 +113,5 @@ pub struct Changes {
 }
 
 fn require_none(faults: &[Finding]) -> Result<()> {
-    let Some(Finding { message, affects }) = faults.first() else { return Ok(()) };
-    let affected = affects.first().map(|id| format!(" (affects {id})")).unwrap_or_default();
-    let more = if faults.len() > 1 { format!(", and {} more faults", faults.len() - 1) } else { String::new() };
-    Err(Error::corrupt(format!("the archive does not verify: {message}{affected}{more}"))
-        .with_cause(ErrorCause::VerificationFailed))
-}
-
-/// Findings being gathered. Those with one message become one.
-#[derive(Debug, Default)]
-pub(crate) struct Findings {
-    by_message: BTreeMap<String, (u64, BTreeSet<String>)>,
-    /// How many messages and ids have been added, which is what their memory grows with.
-    pub(super) weight: usize,
-}
-
-impl Findings {
-    /// Adds a finding. `at` is the ledger index by which it is sorted.
-    pub(super) fn add(
-        &mut self,
-        at: u64,
-        message: impl Into<String>,
-        affects: impl IntoIterator<Item = impl Into<String>>,
-    ) {
-        let (first, ids) = self.by_message.entry(message.into()).or_insert((at, BTreeSet::new()));
-        let before = ids.len();
-        ids.extend(affects.into_iter().map(Into::into));
-        *first = at.min(*first);
-        self.weight += (ids.len() - before).max(1);
-    }
-
-    /// Gives the value of `outcome`, or records its error as a finding. An error that says nothing about the archive's
-    /// integrity ends the verification.
-    pub(super) fn note<T>(&mut self, at: u64, affects: Option<&str>, outcome: Result<T>) -> Result<Option<T>> {
-        match outcome {
-            Ok(value) => Ok(Some(value)),
-            Err(error) if error.is_incidental() => Err(error),
-            Err(error) => {
-                self.add(at, format!("{error:#}"), affects);
-                Ok(None)
-            }
-        }
-    }
-
-    pub(super) fn absorb(&mut self, other: Self) {
-        other.by_message.into_iter().for_each(|(message, (at, ids))| self.add(at, message, ids));
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.by_message.is_empty()
-    }
-
-    pub(super) fn into_sorted(self) -> Vec<Finding> {
-        let mut findings: Vec<_> = self.by_message.into_iter().collect();
-        findings.sort_by_key(|(_, (at, _))| *at);
-        findings
-            .into_iter()
-            .map(|(message, (_, ids))| Finding { message, affects: ids.into_iter().collect() })
-            .collect()
-    }
-
-    /// *Corrupt* unless there is no finding.
-    #[cfg(feature = "s3")]
-    pub(crate) fn require_none(self) -> Result<()> {
-        require_none(&self.into_sorted())
-    }
+    summary(faults).map_or(Ok(()), |summary| Err(does_not_verify(&summary)))
 }

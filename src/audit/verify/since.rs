@@ -8,14 +8,18 @@ use crate::base::error::{Error, Result};
 use crate::format::leaf::{Erasure, Leaf, TrustedKey};
 use crate::format::tlog::{self, Checkpoint};
 
-/// What leaves up to `size` added after `old`, or *diverged* unless the archive extends it.
+/// What the first `size` leaves added after the checkpoint `old`. *Diverged* unless the archive extends `old`.
 pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Changes> {
     let mut keys = require_extension(reader, old, size)?;
     let (mut changes, mut runs) = (Changes::default(), BTreeSet::new());
     for entry in reader.ledger(old.size()).take((size - old.size()) as usize) {
         match entry?.leaf {
             Leaf::Rom(rom) => changes.roms.push(rom.id),
-            Leaf::Run(segment) => changes.runs.extend(runs.insert(segment.run.clone()).then_some(segment.run)),
+            Leaf::Run(segment) => {
+                if runs.insert(segment.run.clone()) {
+                    changes.runs.push(segment.run);
+                }
+            }
             Leaf::Erase(erase) => match erase.target {
                 Erasure::Content(digest) => {
                     changes.erased.extend(reader.names_of(digest)?.iter().map(ToString::to_string))
@@ -26,7 +30,9 @@ pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Ch
             Leaf::Keys(newer) => {
                 for key in &newer {
                     let before = keys.iter().find(|old| old.key == key.key);
-                    changes.keys_added.extend(before.is_none().then(|| key.name.clone()));
+                    if before.is_none() {
+                        changes.keys_added.push(key.name.clone());
+                    }
                     if key.revoked != before.and_then(|old| old.revoked) && !changes.keys_revoked.contains(&key.name) {
                         changes.keys_revoked.push(key.name.clone());
                     }
@@ -59,7 +65,7 @@ fn require_extension(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Vec
         if old.signature_by(&commit.key).is_none() {
             return Err(Error::untrusted("the checkpoint does not have the signature of the key that made its commit"));
         }
-        old.require_no_bad_signature(ledger.head.keyring.public_keys())?;
+        old.require_no_bad_signature(ledger.keyring().public_keys())?;
         match commit.keys_at.map(|index| ledger.trusted(index)).transpose()?.map(|signed| signed.leaf) {
             Some(Leaf::Keys(keys)) => Ok(keys),
             _ => Ok(Vec::new()),

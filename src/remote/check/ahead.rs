@@ -2,15 +2,14 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::archive::Reader;
-use crate::archive::store::View;
+use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::format::leaf::{Erasure, Leaf};
 use crate::remote::apply::decode;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::require_adjacent;
-use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, Segment, altered, records};
+use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, RemoteSegment, altered, records};
 
 /// What a remote's leaves beyond the archive's say of its content. No signature of theirs is checked.
 pub(in crate::remote) struct Ahead {
@@ -31,7 +30,12 @@ struct Record {
 
 impl Ahead {
     /// Reads the leaves from `start` on, which are in the segment `shared` and the `later` ones.
-    pub(in crate::remote) fn read(bucket: &Bucket<'_>, start: u64, shared: &Segment, later: &[Name]) -> Result<Self> {
+    pub(in crate::remote) fn read(
+        bucket: &Bucket<'_>,
+        start: u64,
+        shared: &RemoteSegment,
+        later: &[Name],
+    ) -> Result<Self> {
         let mut ahead = Self { start, erasures: HashSet::new(), first_roms: HashMap::new() };
         let mut read_all = || {
             let mut segment = shared.clone();
@@ -45,7 +49,7 @@ impl Ahead {
         read_all().map_err(beyond_mending).map(|()| ahead)
     }
 
-    fn read_segment(&mut self, bucket: &Bucket<'_>, segment: &Segment) -> Result<()> {
+    fn read_segment(&mut self, bucket: &Bucket<'_>, segment: &RemoteSegment) -> Result<()> {
         for part in segment.parts().filter(|part| part.indexes.end > self.start) {
             for line in part.lines(&bucket.require(part.leaves)?)? {
                 let line = line?;
@@ -62,7 +66,7 @@ impl Ahead {
     /// Checks the leaves of `part`, and that its content, which has `size` bytes, is what they stand for.
     pub(super) fn inspect(&self, bucket: &Bucket<'_>, reader: &Reader, part: &Part, size: u64) -> Result<()> {
         let leaves = bucket.require(part.leaves)?;
-        let expected = reader.with_view(|view| self.records_of(view, part, &leaves))?;
+        let expected = reader.with_ledger(|ledger| self.records_of(ledger, part, &leaves))?;
         let wrong = || altered(format_args!("the content for {} is not what its leaves stand for", part.leaves));
         let kept = || expected.iter().filter(|record| !record.is_erased);
         let kept_size = kept().fold(0_u64, |sum, it| sum.saturating_add(it.size).saturating_add(RECORD_HEADER_BYTES));
@@ -81,19 +85,19 @@ impl Ahead {
         if found.is_empty() { Ok(()) } else { Err(wrong()) }
     }
 
-    fn records_of(&self, view: &View<'_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
+    fn records_of(&self, ledger: &Ledger<'_, '_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for line in part.lines(leaves)? {
             let line = line?;
             let (index, leaf) = (line.index, decode(&line)?);
             let (Some((digest, size)), Some(erasure)) = (leaf.content(), leaf.erased_by()) else { continue };
             if matches!(leaf, Leaf::Rom(_)) {
-                let own = view.objects(&digest, 0)?.next().transpose()?.map(|(first, _)| first);
+                let own = ledger.first_with_digest(&digest)?;
                 if own.or(self.first_roms.get(&digest).copied()) != Some(index) {
                     continue;
                 }
             }
-            let is_erased = self.erasures.contains(&erasure) || view.erasure_index(&erasure)?.is_some();
+            let is_erased = self.erasures.contains(&erasure) || ledger.erasure_index(&erasure)?.is_some();
             records.push(Record { index, digest, size, is_erased });
         }
         Ok(records)

@@ -7,14 +7,13 @@ use object_store::{PutMode, PutPayload};
 use parking_lot::Mutex;
 
 use super::outline::Outline;
-use crate::archive::{Ledger, Reader};
+use crate::archive::{Ledger, Reader, check};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::format::tlog;
-use crate::remote::apply::check_leaves;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::{is_ours, segments_from};
-use crate::remote::layout::{Kind, Name, Part, Segment, altered};
+use crate::remote::layout::{Kind, Name, Part, RemoteSegment, altered};
 use crate::remote::upload::{Purpose, Upload};
 
 /// Mends a remote for one push, and keeps the names of what it wrote.
@@ -52,14 +51,13 @@ impl<'a> Mender<'a> {
     /// Gives one of the objects of `part` these bytes, in a remote that ends at `end`.
     pub(super) fn mend_object(&self, name: Name, payload: &PutPayload, part: &Part, end: u64) -> Result<()> {
         // If it is the archive that is damaged, the remote may have the only good copy.
-        let identity = self.reader.identity();
-        self.reader.with_ledger(|ledger| check_leaves(ledger.view, identity, part.indexes.clone(), |_| ()))?;
+        self.reader.with_ledger(|ledger| check::require_sound(ledger, part.indexes.clone()))?;
         let mended = self.bucket.unless_changed(name).and_then(|mode| self.replace(name, payload, mode, end));
         mended.map_err(|error| unmended(name, error))
     }
 
     /// Makes a new segment for the first leaves of `span`, or all of them, in a remote that ends at `end`.
-    pub(super) fn mend_segment(&self, span: Range<u64>, end: u64, stored: &[Name]) -> Result<Segment> {
+    pub(super) fn mend_segment(&self, span: Range<u64>, end: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let name = Kind::Segment.at(span.start);
         self.require_commits(&span)?;
         let mended = self.bucket.unless_changed(name).and_then(|mode| {
@@ -119,7 +117,7 @@ impl<'a> Mender<'a> {
     /// Refuses a span that does not consist of whole commits. An object with a segment's name has then set its bound.
     fn require_commits(&self, span: &Range<u64>) -> Result<()> {
         for bound in [span.start, span.end].into_iter().filter(|bound| *bound > 0) {
-            if self.reader.with_view(|view| view.signature_covering(bound - 1))?.0 != bound {
+            if self.reader.with_ledger(|ledger| ledger.commit_end(bound - 1))? != bound {
                 let name = Kind::Segment.at(bound);
                 return Err(altered(format_args!("{name} is named for a leaf in the middle of a commit"))
                     .with_help("no push made that object; delete it"));
@@ -128,7 +126,7 @@ impl<'a> Mender<'a> {
         Ok(())
     }
 
-    fn upload(&self, span: Range<u64>, published: u64, stored: &[Name]) -> Result<Segment> {
+    fn upload(&self, span: Range<u64>, published: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let Self { bucket, reader, .. } = *self;
         let (stored, purpose) = (stored.iter().copied().collect(), Purpose::Replace { published });
         Upload { reader, bucket, stored, purpose }.parts(span, |_| ())
@@ -140,6 +138,7 @@ impl<'a> Mender<'a> {
             return Err(changed_meanwhile());
         }
         self.bucket.put(name, payload, mode)?;
+        tracing::warn!(object = %name, "mended a damaged object of the remote");
         self.mended.lock().insert(name.to_string());
         Ok(())
     }
@@ -148,9 +147,9 @@ impl<'a> Mender<'a> {
 /// Where the last commit ends that the `loose` objects reach into, if every one of them holds the ledger's own leaves,
 /// from `first` or from where another ends. They must also hold a signature, which speaks for all earlier leaves.
 fn end_of_own(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) -> Result<Option<u64>> {
-    let (size, mut starts, mut reached) = (ledger.head.size(), vec![first], first);
+    let (size, mut starts, mut reached) = (ledger.size(), vec![first], first);
     while let Some(start) = starts.pop() {
-        let hash = ledger.row(start)?.1;
+        let hash = ledger.leaf_hash(start)?;
         for LooseLeaves { name, count, .. } in loose.extract_if(.., |object| object.first_leaf == hash) {
             let end = start + count;
             if end > size || name.digest != Some(Digest::of(Outline::of(ledger, start..end, size)?.leaves)) {
@@ -160,10 +159,10 @@ fn end_of_own(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) 
             starts.extend((end < size).then_some(end));
         }
     }
-    if !loose.is_empty() || reached < ledger.view.signature_covering(first)?.0 {
+    if !loose.is_empty() || reached < ledger.commit_end(first)? {
         return Ok(None);
     }
-    Ok(Some(ledger.view.signature_covering(reached - 1)?.0))
+    Ok(Some(ledger.commit_end(reached - 1)?))
 }
 
 /// The error on which a push starts over.

@@ -18,7 +18,7 @@ use outline::Outline;
 use super::TransferPhase;
 use super::bucket::{Bucket, Listed, missing};
 use super::compare::{is_ours, require_adjacent};
-use super::layout::{Kind, Name, Part, PartEntry, Segment, altered};
+use super::layout::{Kind, Name, Part, PartEntry, RemoteSegment, altered};
 use super::purge::delete_strays;
 use super::work::{HEAVY_THREADS, concurrently};
 use crate::archive::{Ledger, Reader};
@@ -57,7 +57,7 @@ pub(super) struct Check<'a> {
     reader: &'a Reader,
     mender: &'a Mender<'a>,
     /// The remote's last segment.
-    tip: &'a Segment,
+    tip: &'a RemoteSegment,
     /// What the remote has beyond the archive. An archive that lacks any of it only looks, and mends nothing.
     ahead: Option<&'a Ahead>,
     objects: AtomicU64,
@@ -90,7 +90,7 @@ impl Page {
 }
 
 impl<'a> Check<'a> {
-    pub(super) fn new(mender: &'a Mender<'a>, tip: &'a Segment, ahead: Option<&'a Ahead>) -> Self {
+    pub(super) fn new(mender: &'a Mender<'a>, tip: &'a RemoteSegment, ahead: Option<&'a Ahead>) -> Self {
         Self { bucket: mender.bucket, reader: mender.reader, mender, tip, ahead, objects: 0.into() }
     }
 
@@ -181,7 +181,7 @@ impl<'a> Check<'a> {
         let archive = self.reader.verifier_key();
         let stand_in = Checkpoint::new(archive.origin(), span.end, leaves, &archive.public_key(), &[0; 64]);
         let part = PartEntry { count: span.end - span.start, leaves, content };
-        let segment = Segment::new(span.start, stand_in, vec![part]);
+        let segment = RemoteSegment::new(span.start, stand_in, vec![part]);
         let mut objects = vec![
             Listed { name: segment.name(), size: segment.encode()?.len() as u64 },
             Listed { name: Kind::Leaves.of(span.start, leaves), size: outline.leaves.len() as u64 },
@@ -206,7 +206,7 @@ impl<'a> Check<'a> {
     }
 
     /// The segment that starts `span`, if it and its parts are sound.
-    fn inspect(&self, span: &Range<u64>, ahead: &Ahead, page: &Page) -> Result<Segment> {
+    fn inspect(&self, span: &Range<u64>, ahead: &Ahead, page: &Page) -> Result<RemoteSegment> {
         let segment = self.segment_at(span.start)?;
         if segment.end() > span.end {
             require_adjacent(&segment, Kind::Segment.at(span.end))?;
@@ -222,7 +222,7 @@ impl<'a> Check<'a> {
     }
 
     /// The segment that starts `span`, once it and its parts have been made sound.
-    fn mend(&self, span: &Range<u64>, page: &Page) -> Result<Segment> {
+    fn mend(&self, span: &Range<u64>, page: &Page) -> Result<RemoteSegment> {
         let stored: Vec<_> = page.within(Kind::Content, span).iter().map(|object| object.name).collect();
         let segment = match self.segment_at(span.start) {
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
@@ -233,12 +233,12 @@ impl<'a> Check<'a> {
         delete_strays(self.bucket, &segment, segment.end(), &stored).map(|()| segment)
     }
 
-    fn segment_at(&self, first: u64) -> Result<Segment> {
+    fn segment_at(&self, first: u64) -> Result<RemoteSegment> {
         if first == self.tip.first { Ok(self.tip.clone()) } else { self.bucket.segment(Kind::Segment.at(first)) }
     }
 
     /// Makes the segment's parts sound. False if the segment itself does not describe the archive's leaves.
-    fn mend_parts(&self, segment: &Segment, page: &Page) -> Result<bool> {
+    fn mend_parts(&self, segment: &RemoteSegment, page: &Page) -> Result<bool> {
         if !self.reader.with_ledger(|ledger| is_ours(ledger, &segment.checkpoint))? {
             return Ok(false);
         }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::mend::changed_meanwhile;
-use crate::archive::Ledger;
-use crate::archive::store::Place;
+use crate::archive::{Holding, Ledger};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::format::leaf::Leaf;
@@ -23,29 +22,29 @@ impl Outline {
     ///
     /// *Busy* if the part has lost content by a later erasure, since the remote must keep that until it has the reason.
     pub(super) fn of(ledger: &Ledger<'_, '_>, indexes: Range<u64>, published: u64) -> Result<Self> {
-        let (view, mut outline) = (ledger.view, Self { leaves: Vec::new(), content_size: 0, holders: Vec::new() });
+        let mut outline = Self { leaves: Vec::new(), content_size: 0, holders: Vec::new() };
         for index in indexes {
-            let (row, mut signature) = (view.ledger_row(index)?, None);
-            match row.place {
-                Place::Own(extent) => {
-                    let record = extent.length.saturating_add(RECORD_HEADER_BYTES);
+            let (entry, mut signature) = (ledger.unchecked_entry(index)?, None);
+            match entry.holding() {
+                Holding::Own { size } => {
+                    let record = size.saturating_add(RECORD_HEADER_BYTES);
                     outline.content_size = outline.content_size.saturating_add(record);
                     outline.holders.push(index);
                 }
-                Place::Shared(_) => {}
-                Place::Nowhere => {
-                    let leaf = row.leaf()?;
+                Holding::Shared => {}
+                Holding::Nothing => {
+                    let leaf = entry.leaf()?;
                     if matches!(leaf, Leaf::Commit(_)) {
-                        signature = Some(view.signature_covering(index)?.1);
+                        signature = Some(ledger.unchecked_signature(index)?);
                     }
                     if let Some(erasure) = leaf.erased_by()
-                        && view.erasure_index(&erasure)?.is_some_and(|at| at >= published)
+                        && ledger.erasure_index(&erasure)?.is_some_and(|at| at >= published)
                     {
                         return Err(changed_meanwhile());
                     }
                 }
             }
-            Line { index, leaf: row.bytes(), signature }.encode_into(&mut outline.leaves)?;
+            Line { index, leaf: entry.bytes(), signature }.encode_into(&mut outline.leaves)?;
             // A damaged segment may claim any number of leaves for one part.
             if outline.leaves.len() > Kind::Leaves.most_bytes() {
                 break;
@@ -64,11 +63,11 @@ impl Outline {
     pub(super) fn content(&self, ledger: &Ledger<'_, '_>) -> Result<Vec<u8>> {
         let mut object = Vec::new();
         for &index in &self.holders {
-            let (row, _) = ledger.row(index)?;
-            if row.place == Place::Nowhere {
+            let entry = ledger.entry(index)?;
+            if entry.holding() == Holding::Nothing {
                 return Err(changed_meanwhile());
             }
-            write_record(&mut object, index, &ledger.content(&row.leaf()?, row.place)?);
+            write_record(&mut object, index, &ledger.content_of(&entry, &entry.leaf()?)?);
         }
         Ok(object)
     }

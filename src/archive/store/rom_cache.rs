@@ -1,7 +1,7 @@
 //! The digest and place of ROMs that were read before, so that reading one again takes no transaction.
 //!
 //! A name is written once, and content leaves the archive only when its file is replaced, which ends the connection
-//! that holds these notes. So a note is never out of date. Its reader still checks the bytes against the digest.
+//! that holds these notes. So a note is never out of date. The bytes are still checked against the digest at every read.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -10,6 +10,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 use super::connection::Connection;
+use super::content::{Object, hash_as_fetched};
 use super::pack::PACK_BYTES;
 use super::row::Extent;
 use super::table::View;
@@ -38,32 +39,48 @@ impl Notes {
 }
 
 impl View<'_> {
-    /// Notes where the committed bytes of `rom` are, which have just matched `digest`.
-    pub(crate) fn note(&self, rom: &RomRef, digest: Digest, object: Extent) {
+    /// Notes where the committed bytes of `rom` are, which have just matched their digest.
+    pub(crate) fn note(&self, rom: &RomRef, Object { extent, digest }: Object) {
+        if extent.length == 0 {
+            return;
+        }
         let notes = &self.connection.notes;
         let (key, mut roms) = (notes.key(rom), notes.roms.write());
         if roms.len() >= notes.most {
             roms.clear();
         }
-        roms.insert(key, (digest, object));
+        roms.insert(key, (digest, extent));
     }
 }
 
 /// Reads noted ROMs straight from the file.
-pub(crate) struct Recall(Option<Arc<Connection>>);
+pub(crate) struct RomCache(Option<Arc<Connection>>);
 
 impl Store {
-    pub(crate) fn recall(&self) -> Recall {
-        Recall(match &*self.state.lock() {
+    pub(crate) fn rom_cache(&self) -> RomCache {
+        RomCache(match &*self.state.lock() {
             State::Open(connection) if connection.holds_file() => Some(connection.clone()),
             _ => None,
         })
     }
 }
 
-impl Recall {
+impl RomCache {
+    /// The checked bytes of `rom`. `None` if it must be read through a transaction.
+    pub(crate) fn read(&self, rom: &RomRef) -> Option<Vec<u8>> {
+        let (digest, bytes) = self.fetch(rom)?;
+        (Digest::of(&bytes) == digest).then_some(bytes)
+    }
+
+    /// As [`read`](Self::read) for each ROM, in order.
+    pub(crate) fn read_each(&self, roms: &[RomRef]) -> Vec<Option<Vec<u8>>> {
+        hash_as_fetched(roms.iter().map(|rom| self.fetch(rom).ok_or(())), |one| {
+            one.ok().and_then(|(digest, found, bytes)| (digest == found).then_some(bytes))
+        })
+    }
+
     /// The digest of `rom`, and what is now where its bytes were. `None` unless shortcuts lead to all of them.
-    pub(crate) fn read(&self, rom: &RomRef) -> Option<(Digest, Vec<u8>)> {
+    fn fetch(&self, rom: &RomRef) -> Option<(Digest, Vec<u8>)> {
         let Connection { notes, shortcuts, .. } = self.0.as_deref()?;
         let key = notes.key(rom);
         let (digest, object) = *notes.roms.read().get(&key)?;
@@ -101,11 +118,11 @@ mod tests {
     }
 
     #[test]
-    fn a_rom_is_recalled_until_it_is_erased() {
+    fn a_rom_is_cached_until_it_is_erased() {
         let folder = tempfile::tempdir().unwrap();
         let (archive, roms) = stocked(&folder, 1 << 20);
         let (id, bytes) = &roms[1];
-        assert_eq!(archive.store().recall().read(&id.into()), Some((Digest::of(bytes), bytes.clone())));
+        assert_eq!(archive.store().rom_cache().fetch(&id.into()), Some((Digest::of(bytes), bytes.clone())));
         archive.erase([id.clone()], &crate::EraseOptions::new("asked")).unwrap();
         assert_eq!(archive.read(id).unwrap_err().kind(), ErrorKind::Erased);
         let read = archive.read_many([&roms[0].0, id, &roms[2].0]).unwrap();
@@ -123,7 +140,7 @@ mod tests {
         let elsewhere = Extent { codec: 0, pack: 0, offset: 1, length: bytes.len() as u64 };
         let mislead = || {
             let noted = archive.store().read(|view| {
-                view.note(&id.into(), Digest::of(bytes), elsewhere);
+                view.note(&id.into(), Object { extent: elsewhere, digest: Digest::of(bytes) });
                 Ok(())
             });
             noted.unwrap();
@@ -138,6 +155,6 @@ mod tests {
     fn the_notes_stay_within_their_memory() {
         let folder = tempfile::tempdir().unwrap();
         let (archive, _) = stocked(&folder, 3 * NOTE_BYTES);
-        assert_eq!(archive.store().recall().0.unwrap().notes.roms.read().len(), 2);
+        assert_eq!(archive.store().rom_cache().0.unwrap().notes.roms.read().len(), 2);
     }
 }

@@ -8,13 +8,13 @@ use std::collections::HashSet;
 use redb::{BackendError, StorageBackend};
 
 #[derive(Debug, Default)]
-pub(super) struct Rewrites {
+pub(super) struct Repeats {
     /// The offsets written since the last sync. An older write may have been lost although reads still show it.
     written: HashSet<u64>,
     found: Vec<u8>,
 }
 
-impl Rewrites {
+impl Repeats {
     /// Notes a write, and tells whether the coming sync covers these very bytes already.
     pub(super) fn is_repeat(
         &mut self,

@@ -1,7 +1,8 @@
 //! Checking that each leaf's bytes are there and whole, or erased by the root's order.
 
+use super::findings::{FindingKind, Site};
 use super::leaves::Checker;
-use crate::archive::store::Place;
+use crate::archive::store::{Checked, Object, Place};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
@@ -16,48 +17,56 @@ impl Checker<'_, '_> {
             (Place::Nowhere, true, _) => Ok(()),
             (Place::Nowhere, false, _) => fault("is gone, and no erasure accounts for it"),
             (_, true, _) => fault("is still there after its erasure"),
-            (Place::Own(extent) | Place::Shared(extent), ..) if extent.length != size => fault("has another size"),
+            (Place::Own(extent) | Place::Shared(extent), ..) if extent.size() != size => fault("has another size"),
             // Records are read whole where their segment is checked.
             (_, _, Leaf::Run(_)) => Ok(()),
             (Place::Own(extent), ..) => {
-                self.unhashed.push((index, digest, extent));
+                self.unhashed.push((index, Object { extent, digest }));
                 Ok(())
             }
             // Shared bytes are hashed once, for the leaf that owns them.
-            (Place::Shared(extent), ..) => match self.view.objects(&digest, 0)?.next().transpose()? {
+            (Place::Shared(extent), ..) => match self.view.first_object(&digest)? {
                 Some((owner, Place::Own(owned))) if owner < index && owned == extent => Ok(()),
                 _ => fault("is not where the first ROM with its digest has it"),
             },
         }
     }
 
+    /// Whether an `erase` leaf covers this leaf's content. That leaf's signer is checked when the scan reaches it.
     pub(super) fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
         let Some(target) = self.has_erasures.then(|| leaf.erased_by()).flatten() else { return Ok(false) };
         let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
         Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))
     }
 
+    /// Hashes the ROMs of the stretch, all at once.
     pub(super) fn hash_contents(&mut self) -> Result<()> {
         let unhashed = std::mem::take(&mut self.unhashed);
-        let extents: Vec<_> = unhashed.iter().map(|(_, _, extent)| *extent).collect();
-        for ((index, digest, extent), found) in unhashed.into_iter().zip(self.view.hash_extents(&extents)) {
-            let what = match found {
-                Ok(found) if found == digest => {
-                    self.tally.bytes += extent.length;
+        let objects: Vec<_> = unhashed.iter().map(|(_, object)| *object).collect();
+        for ((index, Object { extent, digest }), checked) in unhashed.into_iter().zip(self.view.check_each(&objects)) {
+            let what = match checked {
+                Ok(Checked::Whole(())) => {
+                    self.tally.bytes += extent.size();
                     continue;
                 }
-                Ok(_) => "do not match their digest".to_owned(),
+                Ok(Checked::Altered) => "do not match their digest".to_owned(),
                 Err(error) if error.is_incidental() => return Err(error),
                 Err(error) => format!("cannot be read: {error}"),
             };
             let affects = self.users_of(index, &digest);
             let name = affects.first().cloned().unwrap_or_else(|| digest.to_string());
-            self.tally.faults.add(index, format!("the stored bytes of {name} {what}"), affects);
+            self.tally.faults.add(
+                FindingKind::Content,
+                Site::Leaf(index),
+                format!("the stored bytes of {name} {what}"),
+                affects,
+            );
         }
         Ok(())
     }
 
-    /// The ROM at `index`, every other with its digest, and the runs that pinned it, as far as they can be read.
+    /// The ids that damage to this content affects: the ROM at `index`, every other ROM with its digest, and the runs
+    /// that pinned it. Those that cannot be read are left out.
     fn users_of(&self, index: u64, digest: &Digest) -> Vec<String> {
         let names = self.view.objects(digest, 0).into_iter().flatten().flatten().map(|(index, _)| index);
         let runs = self.view.runs_using(digest, 0).into_iter().flatten().flatten();

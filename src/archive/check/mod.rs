@@ -1,0 +1,57 @@
+//! Verifying the stored structure: every leaf, tree hash, signature, role, index row and byte of content.
+//!
+//! The ledger is checked in *stretches* of consecutive leaves. Each stretch is read in one short transaction and needs
+//! nothing from the stretch before it, so threads can share the work and writers are not held up.
+//!
+//! Invariants:
+//! - Nothing here writes, and nothing rests on what a handle has cached.
+//! - A fault in the file becomes a [`Finding`], and the check goes on. Only an error that says nothing about the file,
+//!   such as an I/O error, ends it.
+//! - Memory does not grow with the archive: a stretch is bounded, and so is the number of findings.
+
+mod content;
+mod findings;
+mod leaves;
+mod scan;
+mod segments;
+mod stretch;
+
+pub use findings::{Finding, FindingKind};
+pub(crate) use findings::{Findings, Site, does_not_verify, summary};
+pub(crate) use scan::{Progress, Scanned, scan};
+
+use super::store::IndexSums;
+
+/// What a part of the check has found and counted.
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) faults: Findings,
+    /// What is intact, but was signed by a key that is revoked at that point of the ledger.
+    pub(crate) distrusted: Findings,
+    pub(crate) roms: u64,
+    pub(crate) runs: u64,
+    /// Bytes of content that were hashed.
+    pub(crate) bytes: u64,
+    leaves: u64,
+    index_sums: IndexSums,
+}
+
+impl Tally {
+    fn absorb(&mut self, part: Self) {
+        self.faults.absorb(part.faults);
+        self.distrusted.absorb(part.distrusted);
+        self.leaves += part.leaves;
+        self.roms += part.roms;
+        self.runs += part.runs;
+        self.bytes += part.bytes;
+        self.index_sums.absorb(&part.index_sums);
+    }
+}
+
+#[cfg(feature = "s3")]
+pub(super) use range::first_faults;
+#[cfg(feature = "s3")]
+pub(crate) use range::require_sound;
+
+#[cfg(feature = "s3")]
+mod range;

@@ -1,0 +1,181 @@
+//! Extending a follower with leaves that were signed elsewhere.
+//!
+//! The leaves are trusted for nothing. They are appended in one transaction, which commits only if all of them verify.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::Path;
+
+use super::check;
+use super::head::Head;
+use super::ledger::Ledger;
+use super::store::{Appender, Ending, NewContent, Store};
+use super::{Identity, OpenOptions, Reader};
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RomId;
+use crate::format::leaf::{Erasure, Leaf};
+use crate::format::tlog::{Checkpoint, Signature};
+
+/// Makes the empty file at `path` an archive with no leaves yet, for [`Extension::apply`] to fill.
+pub(crate) fn create(options: &OpenOptions, path: &Path, identity: Identity) -> Result<Reader> {
+    Ok(Reader::new(Store::initialise(path, &options.settings)?, identity))
+}
+
+/// Closes `reader`, and opens its file again so that it can be extended.
+///
+/// Opening for writing changes the file's bytes, so call this only once there is something to write.
+pub(crate) fn reopen(options: &OpenOptions, reader: Reader) -> Result<Reader> {
+    let (path, identity) = (reader.path().to_owned(), reader.identity().clone());
+    drop(reader);
+    Ok(Reader::new(Store::open(&path, &options.settings)?.reopen(options.settings.access)?, identity))
+}
+
+/// Makes a follower take writes of its own. `archive` comes from [`reopen`].
+pub(crate) fn stop_following(archive: &Reader) -> Result<()> {
+    archive.store().write(|view| view.set_follower(false).map(Ending::Commit))
+}
+
+/// Where the new leaves come from.
+pub(crate) trait Source {
+    /// Hands every new leaf to `intake`, in order.
+    fn feed(&self, intake: &mut Intake<'_, '_>) -> Result<()>;
+
+    /// Is told the index up to which the new leaves have been verified.
+    fn verified_up_to(&self, index: u64);
+
+    /// Makes the source's own last checks of the extended ledger, before it is committed.
+    fn confirm(&self, ledger: &Ledger<'_, '_>) -> Result<()>;
+
+    /// The error for a fault in the new leaves. The archive is left without them, so it is the source that is damaged.
+    fn blame(detail: &dyn Display) -> Error;
+}
+
+/// Leaves to add to an archive.
+pub(crate) struct Extension<'e> {
+    /// The indexes of the leaves. The archive must end just before the first.
+    pub(crate) indexes: Range<u64>,
+    /// What the leaves erase. The archive must already hold none of that content.
+    pub(crate) erasures: &'e HashSet<Erasure>,
+    /// Whether the archive is a follower afterwards.
+    pub(crate) follower: bool,
+}
+
+impl Extension<'_> {
+    /// Commits the leaves and the follower flag together, and gives the new checkpoint.
+    pub(crate) fn apply<S: Source>(&self, archive: &Reader, source: &S) -> Result<Checkpoint> {
+        let Range { start, end } = self.indexes;
+        archive.store().write(|view| {
+            if view.ledger_size()? != start {
+                return Err(Error::busy("the archive was written to during the pull"));
+            }
+            let (frontier, had_erasures) = (view.frontier(start)?, view.has_erasures()?);
+            let appender = Appender::new(view, frontier);
+            let (erasures, names) = (self.erasures, HashMap::new());
+            let mut intake = Intake { appender, erasures, had_erasures, names, blame: S::blame };
+            source.feed(&mut intake)?;
+            intake.flush()?;
+
+            let blamed =
+                |error: Error| if error.kind() == ErrorKind::Corrupt { S::blame(&error.message()) } else { error };
+            let identity = archive.identity();
+            let faults = check::first_faults(view, identity, start..end, |index| source.verified_up_to(index));
+            if let Some(summary) = faults.map_err(blamed)? {
+                return Err(S::blame(&summary));
+            }
+            let head = view.last_signature().and_then(|(_, signature)| Head::load(view, identity, end, signature));
+            let head = head.map_err(blamed)?;
+            source.confirm(&Ledger::new(view, &head))?;
+            view.set_follower(self.follower)?;
+            Ok(Ending::Commit(head.checkpoint()))
+        })
+    }
+}
+
+/// A leaf from a [`Source`].
+pub(crate) struct ForeignLeaf<'l> {
+    /// The leaf exactly as it was hashed.
+    pub(crate) bytes: &'l [u8],
+    pub(crate) leaf: &'l Leaf,
+    /// The content, which comes only with the first leaf that has those bytes.
+    pub(crate) content: Option<&'l [u8]>,
+    /// The signature, if the leaf ends a commit.
+    pub(crate) signature: Option<Signature>,
+}
+
+/// Takes the leaves of a [`Source`] into the transaction.
+pub(crate) struct Intake<'a, 't> {
+    appender: Appender<'a, 't>,
+    erasures: &'a HashSet<Erasure>,
+    had_erasures: bool,
+    /// The index of the leaf that holds each name which is not flushed yet.
+    names: HashMap<RomId, u64>,
+    blame: fn(&dyn Display) -> Error,
+}
+
+impl Intake<'_, '_> {
+    pub(crate) fn append(&mut self, new: &ForeignLeaf<'_>) -> Result<()> {
+        self.claim_name(new.leaf)?;
+        let content = if self.is_erased(new.leaf)? { NewContent::Nothing } else { self.content(new)? };
+        self.appender.append(new.bytes, new.leaf, content)?;
+        if let Some(signature) = &new.signature {
+            self.appender.seal(signature);
+        }
+        Ok(())
+    }
+
+    /// Moves the leaves so far from memory into the transaction.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.names.clear();
+        self.appender.flush()
+    }
+
+    /// The index that the next leaf gets.
+    pub(crate) fn size(&self) -> u64 {
+        self.appender.size()
+    }
+
+    /// Whether the leaves so far end with a whole commit, and their tree has this root.
+    pub(crate) fn ends_at(&mut self, root: Digest) -> Result<bool> {
+        self.flush()?;
+        let last = self.appender.view().ledger_row(self.size().saturating_sub(1))?.leaf()?;
+        Ok(matches!(last, Leaf::Commit(_)) && self.appender.root()? == root)
+    }
+
+    /// Refuses a leaf that takes a name from another leaf without endorsing it.
+    fn claim_name(&mut self, leaf: &Leaf) -> Result<()> {
+        let Leaf::Rom(rom) = leaf else { return Ok(()) };
+        let index = self.size();
+        let holder = match self.names.insert(rom.id.clone(), index) {
+            None => self.appender.view().rom_index(&rom.id)?,
+            holder => holder,
+        };
+        if holder == rom.endorses {
+            return Ok(());
+        }
+        Err((self.blame)(&format_args!("leaf {index} writes the name {} a second time", rom.id)))
+    }
+
+    fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
+        let Some(target) = leaf.erased_by() else { return Ok(false) };
+        Ok(self.erasures.contains(&target)
+            || self.had_erasures && self.appender.view().erasure_index(&target)?.is_some())
+    }
+
+    /// The content of a leaf that is not erased. The source must have sent it exactly if the archive lacks it.
+    fn content<'l>(&self, new: &ForeignLeaf<'l>) -> Result<NewContent<'l>> {
+        let is_held = self.appender.has_content(new.leaf)?;
+        match (new.leaf.subject(), new.content) {
+            (None, None) => Ok(NewContent::Nothing),
+            (Some(_), None) if is_held => Ok(NewContent::AsBefore),
+            (Some(_), Some(bytes)) if !is_held => Ok(NewContent::Bytes(bytes)),
+            (Some(id), None) => {
+                Err((self.blame)(&format_args!("the content of {id} is missing, and no erasure accounts for it")))
+            }
+            (_, Some(_)) => {
+                Err((self.blame)(&format_args!("leaf {} has content that it should not have", self.size())))
+            }
+        }
+    }
+}

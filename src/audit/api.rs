@@ -1,0 +1,87 @@
+//! The methods that this folder adds to the archive's handles. Each only delegates.
+
+use std::path::Path;
+
+use super::erase::{self, EraseOptions, EraseReport, EraseTarget};
+use super::upkeep::{self, Compaction};
+use super::verify::{self, VerifyOptions, VerifyReport};
+use crate::archive::{Archive, Reader};
+use crate::base::error::Result;
+
+impl Reader {
+    /// Checks every object, run record, leaf, tree hash, signature, role and index row, on every core.
+    ///
+    /// It goes on past faults and never writes to the file. Writers may work meanwhile: what they add is left out.
+    /// It reads the file anew, past this handle's cache. On an [exclusive](crate::OpenOptions::exclusive) handle only a
+    /// [deep](VerifyOptions::deep) verification does.
+    ///
+    /// # Errors
+    /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on; *corrupt*
+    /// if the file no longer opens. Other damage and tampering are not errors but [faults](VerifyReport::faults).
+    pub fn verify(&self) -> Result<VerifyReport> {
+        self.verify_with(&VerifyOptions::new())
+    }
+
+    /// As [`verify`](Self::verify), with options.
+    ///
+    /// # Errors
+    /// As `verify`.
+    pub fn verify_with(&self, options: &VerifyOptions) -> Result<VerifyReport> {
+        verify::verify(self, options)
+    }
+
+    /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.
+    ///
+    /// Nobody can open the copy who cannot open the archive. What a stolen key signed is copied like the rest, and the
+    /// report lists it as [distrusted](VerifyReport::distrusted).
+    ///
+    /// # Errors
+    /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
+    pub fn backup(&self, path: impl AsRef<Path>) -> Result<VerifyReport> {
+        upkeep::backup(self, path.as_ref())
+    }
+}
+
+impl Archive {
+    /// Rewrites the file without its free space. Every digest, checkpoint and proof stays the same.
+    ///
+    /// It needs room for a second copy. A kill at any point leaves the old file or the new one.
+    ///
+    /// # Errors
+    /// *Busy* while any other handle has the file open, and *corrupt* if the archive has a fault.
+    pub fn compact(&self) -> Result<Compaction> {
+        upkeep::compact(self)
+    }
+
+    /// Removes content from the file for good, free pages included, and records why.
+    ///
+    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
+    /// passes. The file is rewritten, which needs room for a second copy, and a kill at any point leaves the old file or
+    /// the new one. Backups keep the content.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{EraseOptions, ErrorKind};
+    ///
+    /// let saved = archive.save_material(&"material://support/letter".parse()?, "My address is…")?;
+    /// archive.erase([saved.id()], &EraseOptions::new("erasure request 2026-114"))?;
+    /// assert_eq!(archive.load(saved.id()).unwrap_err().kind(), ErrorKind::Erased);
+    /// assert_eq!(archive.info(saved.id())?.digest(), saved.digest());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Conflict*, with an [`EraseChoice`], if other names have the bytes or the conversation has other versions, and
+    /// neither `targets` nor `options` say whether they are meant. *Conflict* also for an unfinished run or a ROM that
+    /// one needs; *untrusted* without the root key; *busy* while any other handle has the file open; *corrupt* if the
+    /// archive has a fault.
+    pub fn erase(
+        &self,
+        targets: impl IntoIterator<Item = impl Into<EraseTarget>>,
+        options: &EraseOptions,
+    ) -> Result<EraseReport> {
+        let targets: Vec<_> = targets.into_iter().map(Into::into).collect();
+        erase::erase(self, &targets, options)
+    }
+}

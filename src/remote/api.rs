@@ -1,0 +1,54 @@
+//! The methods that this folder adds to the archive's handles. Each only delegates.
+
+use std::path::Path;
+
+use super::pull::{self, Afterwards};
+use super::{Pulled, Pushed, Remote, push};
+use crate::archive::{OpenOptions, Reader};
+use crate::base::error::Result;
+
+impl Reader {
+    /// Uploads what `remote` lacks, and removes from it the bytes that were erased here. Writers may work meanwhile.
+    ///
+    /// Every leaf, signature, role and digest is checked before it is sent. After a failure or a kill the remote holds
+    /// an earlier state of the archive, whole, and another push goes on from what was uploaded.
+    ///
+    /// It then checks the names and sizes of the remote's objects, and writes again those that are wrong. Of a large
+    /// remote, each push checks the newest objects and a different page of the others. See [`Remote::check_all`].
+    ///
+    /// # Errors
+    /// *Diverged*, with the index of the fork, if the remote holds another history; *untrusted* unless the reader is
+    /// pinned; *corrupt* if the archive is damaged, or the remote is and cannot be mended; *I/O* if the remote cannot
+    /// be reached.
+    pub fn push(&self, remote: &Remote) -> Result<Pushed> {
+        push::push(self, remote)
+    }
+}
+
+impl OpenOptions {
+    /// Creates the archive at `path` from `remote`, or adds to it what it lacks. See [`Remote`] for an example.
+    ///
+    /// The remote is trusted for nothing: the new leaves appear together, and only once their signatures, roles and
+    /// digests hold under the trusted key and they extend what the archive has. An archive that gains a leaf becomes a
+    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on. Only its
+    /// owner can read a new archive.
+    ///
+    /// # Errors
+    /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
+    /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached; *busy* if
+    /// the new leaves erase content while another handle has the file open.
+    pub fn pull(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
+        pull::pull(self, path.as_ref(), remote, Afterwards::Follower)
+    }
+
+    /// Pulls, and makes the archive the writer: it takes writes and drives runs from then on.
+    ///
+    /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, and
+    /// a resumed run makes them again.
+    ///
+    /// # Errors
+    /// As [`pull`](Self::pull). After an error, a follower is still one.
+    pub fn take_over(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
+        pull::pull(self, path.as_ref(), remote, Afterwards::Writer)
+    }
+}
