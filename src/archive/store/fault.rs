@@ -70,6 +70,7 @@ fn translate_io(error: io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Bound;
     use std::sync::Arc;
     use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -113,6 +114,22 @@ mod tests {
         fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
             assert!(!self.0.0.load(Ordering::Relaxed), "the planted bug");
             self.1.write(offset, data)
+        }
+
+        fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
+            self.1.try_lock_range(start, end)
+        }
+
+        fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
+            self.1.try_lock_shared_range(start, end)
+        }
+
+        fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<(), BackendError> {
+            self.1.unlock_range(start, end)
+        }
+
+        fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
+            self.1.query_lock_range(start, end)
         }
     }
 
