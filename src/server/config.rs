@@ -30,7 +30,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 #[must_use]
 pub struct ServerConfig {
     pub(super) listen: String,
-    pub(super) origins: Vec<String>,
+    pub(super) browser_origins: Vec<String>,
     pub(super) subjects: HashMap<Digest, Arc<Subject>>,
     /// The hashes of the tokens that came from TOML, and the file that can revoke them.
     pub(super) tokens_in_file: HashSet<Digest>,
@@ -79,7 +79,7 @@ impl Default for ServerConfig {
     fn default() -> Self {
         Self {
             listen: "127.0.0.1:7668".into(),
-            origins: Vec::new(),
+            browser_origins: Vec::new(),
             subjects: HashMap::new(),
             tokens_in_file: HashSet::new(),
             followed: None,
@@ -149,9 +149,9 @@ impl ServerConfig {
         };
 
         let default = Self::default();
-        let origins = server.origins.iter().map(|given| origin(given.get_ref()).map_err(at(given.span())));
+        let origins = server.origins.iter().map(|given| browser_origin(given.get_ref()).map_err(at(given.span())));
         let mut config = Self {
-            origins: origins.collect::<Result<_>>()?,
+            browser_origins: origins.collect::<Result<_>>()?,
             read_timeout: timeout(server.read_timeout, default.read_timeout)?,
             request_timeout: timeout(server.request_timeout, default.request_timeout)?,
             max_request_bytes: number(
@@ -206,7 +206,7 @@ impl ServerConfig {
 }
 
 /// An origin as a browser spells it.
-fn origin(text: &str) -> Result<String> {
+fn browser_origin(text: &str) -> Result<String> {
     let is_origin = |url: &Url| url.has_host() && matches!(url.path(), "" | "/") && url.query().is_none();
     match Url::parse(text).ok().filter(|url| is_origin(url) && !text.contains(['*', '@', '#'])) {
         Some(url) => Ok(url.as_str().trim_end_matches('/').to_owned()),

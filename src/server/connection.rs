@@ -15,13 +15,19 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::ServerConfig;
-use super::request::Refusal;
+use super::refusal::Refusal;
 
 const HEADER_BYTES: usize = 32 << 10;
 /// How long a refused peer may go on sending. Closing on unread data would reset the connection and lose the refusal.
 const LINGER: Duration = Duration::from_secs(1);
 /// How many peers past the limit are told so at once. Any more are just closed.
 const REFUSALS: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Timeouts {
+    read: Duration,
+    request: Duration,
+}
 
 /// Serves until `stopping` turns true, and then lets the requests under way finish.
 pub(super) async fn accept(
@@ -31,7 +37,7 @@ pub(super) async fn accept(
     mut stopping: watch::Receiver<bool>,
 ) {
     let (mut connections, mut refusals, subscription) = (JoinSet::new(), JoinSet::new(), stopping.clone());
-    let timeouts = (config.read_timeout, config.request_timeout);
+    let timeouts = Timeouts { read: config.read_timeout, request: config.request_timeout };
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -59,12 +65,7 @@ pub(super) async fn accept(
     _ = timeout(config.request_timeout + LINGER, async { while connections.join_next().await.is_some() {} }).await;
 }
 
-async fn serve(
-    stream: TcpStream,
-    router: Router,
-    (read_timeout, request_timeout): (Duration, Duration),
-    mut stopping: watch::Receiver<bool>,
-) {
+async fn serve(stream: TcpStream, router: Router, timeouts: Timeouts, mut stopping: watch::Receiver<bool>) {
     _ = stream.set_nodelay(true);
     let (service, progress) = (TowerToHyperService::new(router), Arc::new(Notify::new()));
     let service = service_fn(|request| {
@@ -72,7 +73,7 @@ async fn serve(
         Box::pin(service.call(request))
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(read_timeout).max_header_size(HEADER_BYTES).half_close(true);
+    builder.timer(TokioTimer::new()).header_read_timeout(timeouts.read).max_header_size(HEADER_BYTES).half_close(true);
     let mut connection = builder.serve_connection(TokioIo::new(stream), service);
     let ended = loop {
         tokio::select! {
@@ -80,14 +81,14 @@ async fn serve(
             Ok(()) = stopping.changed() => std::pin::Pin::new(&mut connection).graceful_shutdown(),
             () = progress.notified() => {}
             // Time for a request, its response and the wait for the next one: the peer has stopped reading.
-            () = sleep(2 * request_timeout + read_timeout) => return,
+            () = sleep(2 * timeouts.request + timeouts.read) => return,
         }
     };
     let parts = connection.into_parts();
     match ended {
         // With nothing read, it was only an idle connection.
         Err(error) if error.is_timeout() && !parts.read_buf.is_empty() => {
-            close(parts.io.into_inner(), Some(Refusal::slow("headers", read_timeout))).await;
+            close(parts.io.into_inner(), Some(Refusal::slow("headers", timeouts.read))).await;
         }
         _ if *stopping.borrow() => {}
         _ => close(parts.io.into_inner(), None).await,

@@ -3,6 +3,7 @@
 mod access;
 mod config;
 mod connection;
+mod refusal;
 mod request;
 mod room;
 mod token;
@@ -67,8 +68,10 @@ impl Server {
         let listener = TcpListener::bind(config.listen.trim()).map_err(unusable)?;
         let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(unusable)?;
 
-        let (config, (stop, stopping), (report, started)) =
-            (config.clone(), watch::channel(false), std::sync::mpsc::channel());
+        let config = config.clone();
+        let (stop, stopping) = watch::channel(false);
+        // The thread sends an error if it cannot start, and otherwise closes this channel.
+        let (report, started) = std::sync::mpsc::channel();
         // A runtime cannot be dropped inside another, so this thread owns it from first to last.
         let serve = move || {
             let mut builder = tokio::runtime::Builder::new_multi_thread();

@@ -19,6 +19,7 @@ use wip_http::{Endpoint, RequestMetadataError, Route};
 
 use super::ServerConfig;
 use super::access::Access;
+use super::refusal::Refusal;
 use super::room::{Room, Share};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -42,7 +43,7 @@ struct Gateway {
 pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Router> {
     let endpoint =
         Endpoint::parse("http://localhost/").map_err(|error| Error::invalid("no endpoint").with_source(error))?;
-    let origins = config.origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
+    let origins = config.browser_origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
     let cors = CorsLayer::new()
         .allow_origin(origins.collect::<Vec<_>>())
         .allow_methods([Method::POST])
@@ -67,7 +68,7 @@ async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
 
 impl Gateway {
     async fn answer(&self, request: Request, deadline: Instant) -> Result<Response, Refusal> {
-        self.check_origin(request.headers())?;
+        self.check_browser_origin(request.headers())?;
         let token_hash = token_hash(request.headers())?;
         let subject = self.authenticate(token_hash)?;
         let route = self.route(&request)?;
@@ -82,7 +83,9 @@ impl Gateway {
         }
         let share = (declared > SMALL_BYTES).then(|| self.room.share(declared));
         let body = self.read(request.into_body(), most, share.as_ref(), deadline).await?;
-        share.iter().for_each(Share::finish);
+        if let Some(share) = &share {
+            share.finish();
+        }
         let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
         // The token may have been revoked while the body arrived.
         let subject = self.authenticate(token_hash)?;
@@ -108,8 +111,11 @@ impl Gateway {
         turn.map_err(|_| Refusal::busy("the server has too much to do".into()))
     }
 
-    fn check_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        if headers.get_all(header::ORIGIN).iter().all(|origin| self.config.origins.iter().any(|known| origin == known))
+    fn check_browser_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        if headers
+            .get_all(header::ORIGIN)
+            .iter()
+            .all(|origin| self.config.browser_origins.iter().any(|known| origin == known))
         {
             return Ok(());
         }
@@ -177,63 +183,4 @@ fn token_hash(headers: &HeaderMap) -> Result<Digest, Refusal> {
     let bearer = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let missing = || Refusal::unauthorized("every request needs the header `Authorization: Bearer TOKEN`");
     bearer.map(|(_, token)| Digest::of(token.trim())).ok_or_else(missing)
-}
-
-/// An answer from below WIP. Its body is shaped as the command line's errors are.
-pub(super) struct Refusal {
-    status: StatusCode,
-    error: Error,
-}
-
-impl Refusal {
-    fn new(status: StatusCode, kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { status, error: Error::new(kind, message) }
-    }
-
-    fn unauthorized(message: &str) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, ErrorKind::Untrusted, message)
-    }
-
-    fn too_large(most: usize) -> Self {
-        let message = format!("the request is larger than the limit of {most} bytes");
-        Self::new(StatusCode::PAYLOAD_TOO_LARGE, ErrorKind::Limit, message)
-    }
-
-    pub(super) fn slow(part: &str, limit: Duration) -> Self {
-        let message = format!("the request's {part} did not arrive within the limit of {limit:?}");
-        Self::new(StatusCode::REQUEST_TIMEOUT, ErrorKind::Limit, message)
-    }
-
-    pub(super) fn busy(why: String) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, ErrorKind::Busy, why + "; nothing was done, so try again")
-    }
-
-    /// Logs the refusal, and gives its body.
-    fn report(&self) -> String {
-        let (kind, code, message) = (self.error.kind().as_str(), self.error.code(), self.error.message());
-        tracing::warn!(status = self.status.as_u16(), "{message}");
-        serde_json::json!({"error": {"kind": kind, "code": code, "message": message}}).to_string()
-    }
-
-    /// The whole response, for a connection on which no request was read.
-    pub(super) fn into_bare_response(self) -> String {
-        let (status, body, json) = (self.status, self.report(), wip_http::JSON_CONTENT_TYPE);
-        format!(
-            "HTTP/1.1 {status}\r\ncontent-type: {json}\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
-            body.len()
-        )
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let advice = match self.status {
-            StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            StatusCode::METHOD_NOT_ALLOWED => Some([(header::ALLOW, "POST")]),
-            StatusCode::TOO_MANY_REQUESTS => Some([(header::RETRY_AFTER, "1")]),
-            _ => None,
-        };
-        let headers = [(header::CONTENT_TYPE, wip_http::JSON_CONTENT_TYPE), (header::CONNECTION, "close")];
-        (self.status, advice, headers, self.report()).into_response()
-    }
 }

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use wip_http::{CallOperationMetadata, CodecError};
 use wip_protocol::{InterfaceDescriptor, Value};
 
-use super::worldspace::wire_limits;
-use super::written::{Members, is_string};
+use super::raw_json::{Members, is_string};
+use super::state::wire_limits;
 use crate::base::error::{Error, Result};
 
 /// The arguments that may be large, and are strings.
@@ -16,14 +16,14 @@ const TEXTS: [&str; 4] = ["plan", "content", "decision", "prompt"];
 const VALUES: [&str; 2] = ["input", "result"];
 
 /// A call's body, in two parts.
-pub(super) struct Call {
+pub(super) struct CallBody {
     /// The body with an empty string in place of each document, for `wip-http` to check and decode.
     outline: Box<RawValue>,
     /// The text of each large argument, by name.
     documents: Vec<(&'static str, String)>,
 }
 
-impl Call {
+impl CallBody {
     pub(super) fn read(body: &[u8]) -> Result<Self> {
         let (mut request, mut documents) = (Members::of("the request", body)?, Vec::new());
         let outlined;

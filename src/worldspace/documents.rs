@@ -2,7 +2,7 @@
 
 use wip_interface::{CodecError, TypeDeclaration, TypeExpr, WipType};
 
-use super::written::{Members, count_members};
+use super::raw_json::{Members, count_members};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::record::Decision;
@@ -16,7 +16,7 @@ pub struct ValueText(String);
 impl ValueText {
     /// Reads it with `parse`, and names the `argument` in any error.
     pub fn read<T>(self, argument: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-        let json = without_mark(&self.0);
+        let json = without_byte_order_mark(&self.0);
         require_few_keys(json).and_then(|()| parse(json)).map_err(|error| error.with_context(argument))
     }
 }
@@ -39,12 +39,14 @@ impl WipType for ValueText {
 
 /// Reads a decision, of which only the `input` may be large.
 pub fn decision(text: String) -> Result<Decision> {
-    let json = without_mark(&text);
+    let json = without_byte_order_mark(&text);
     let check = || {
         let mut decision = Members::of("the decision", json)?;
         if let Some(details) = decision.remove("details") {
             let mut details = Members::of("its `details`", details.get().as_bytes())?;
-            details.remove("input").map(|input| require_few_keys(input.get().as_bytes())).transpose()?;
+            if let Some(input) = details.remove("input") {
+                require_few_keys(input.get().as_bytes())?;
+            }
             details.to_small_json("the decision, apart from its input,")?;
         }
         decision.to_small_json("the decision, apart from its input,").map(drop)
@@ -55,7 +57,7 @@ pub fn decision(text: String) -> Result<Decision> {
 
 /// Refuses signed Markdown whose front matter is long. A YAML parser takes up to 200 times the size of its text.
 pub fn require_short_front_matter(history: &str) -> Result<()> {
-    let markdown = without_mark(history);
+    let markdown = without_byte_order_mark(history);
     let Some(head) = markdown.get(..limits::NOTE_BYTES).filter(|head| head.starts_with(b"---")) else { return Ok(()) };
     // The first four characters are no part of the front matter, whatever they are.
     if ["\n---\n", "\n---\r\n"].iter().any(|fence| memchr::memmem::find(&head[5..], fence.as_bytes()).is_some()) {
@@ -66,7 +68,7 @@ pub fn require_short_front_matter(history: &str) -> Result<()> {
 }
 
 /// The text of a file can begin with a byte order mark.
-fn without_mark(text: &str) -> &[u8] {
+fn without_byte_order_mark(text: &str) -> &[u8] {
     text.strip_prefix('\u{feff}').unwrap_or(text).as_bytes()
 }
 

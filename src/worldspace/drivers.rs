@@ -14,36 +14,42 @@ pub(crate) const STACK_BYTES: usize = 8 << 20;
 pub struct Drivers {
     most: usize,
     pub pause: Pause,
-    /// How many are at work, and the signal that one has ended.
-    active: Arc<(Mutex<usize>, Condvar)>,
+    seats: Arc<Seats>,
+}
+
+#[derive(Default)]
+struct Seats {
+    taken: Mutex<usize>,
+    /// Signals that a seat was given back.
+    freed: Condvar,
 }
 
 /// The right to drive one run.
-pub struct Seat(Arc<(Mutex<usize>, Condvar)>);
+pub struct Seat(Arc<Seats>);
 
 impl Drivers {
     pub fn new(most: usize) -> Self {
-        Self { most, pause: Pause::new(), active: Arc::default() }
+        Self { most, pause: Pause::new(), seats: Arc::default() }
     }
 
     /// Takes a seat. This comes before a run's start is committed, so that a refusal leaves nothing behind.
     pub fn seat(&self) -> Result<Seat> {
-        let mut active = self.active.0.lock();
+        let mut taken = self.seats.taken.lock();
         if self.pause.is_requested() {
             return Err(Error::busy("the server is shutting down"));
         }
-        if *active >= self.most {
+        if *taken >= self.most {
             return Err(Error::busy(format!("the server is driving {} runs, which is its limit", self.most))
                 .with_help("try again when one has stopped"));
         }
-        *active += 1;
-        Ok(Seat(self.active.clone()))
+        *taken += 1;
+        Ok(Seat(self.seats.clone()))
     }
 
     /// Pauses every run, and waits until each has finished its current call.
     pub fn stop(&self) {
         self.pause.request();
-        self.active.1.wait_while(&mut self.active.0.lock(), |active| *active > 0);
+        self.seats.freed.wait_while(&mut self.seats.taken.lock(), |taken| *taken > 0);
     }
 }
 
@@ -71,7 +77,9 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        *self.0.0.lock() -= 1;
-        self.0.1.notify_all();
+        let mut taken = self.0.taken.lock();
+        debug_assert!(*taken > 0, "every seat is counted when it is taken");
+        *taken -= 1;
+        self.0.freed.notify_all();
     }
 }

@@ -17,7 +17,7 @@ const SCAN_ROWS: usize = 4096;
 const SCAN_TIME: Duration = Duration::from_secs(2);
 /// A page ends early once its items hold this much text.
 const PAGE_BYTES: usize = 8 << 20;
-const KEPT_BOOKMARKS: usize = 4096;
+const MOST_BOOKMARKS: usize = 4096;
 /// No id or number begins with this.
 const BOOKMARK: char = '~';
 
@@ -47,16 +47,34 @@ impl<T> Row<T> {
 
 /// Random stand-ins for the positions of hidden rows, at which a page had to end.
 #[derive(Default)]
-pub struct Bookmarks(Mutex<VecDeque<(String, String)>>);
+pub struct Bookmarks(Mutex<VecDeque<Bookmark>>);
+
+struct Bookmark {
+    /// What the subject gets as `next`.
+    mark: String,
+    position: String,
+}
+
+impl Bookmarks {
+    /// Gives a new mark for `position`. The oldest bookmark makes room for it.
+    fn add(&self, position: String) -> Result<String> {
+        let mark = format!("{BOOKMARK}{}", const_hex::encode(random::bytes::<16>()?));
+        let mut bookmarks = self.0.lock();
+        bookmarks.truncate(MOST_BOOKMARKS - 1);
+        bookmarks.push_front(Bookmark { mark: mark.clone(), position });
+        Ok(mark)
+    }
+
+    fn position_of(&self, mark: &str) -> Option<String> {
+        self.0.lock().iter().find(|bookmark| bookmark.mark == mark).map(|bookmark| bookmark.position.clone())
+    }
+}
 
 impl View {
     /// The position that a page's `next` stands for.
     pub fn position<P: FromStr>(&self, after: Option<String>) -> Result<Option<P>> {
         let Some(after) = after else { return Ok(None) };
-        let position = match after.starts_with(BOOKMARK) {
-            true => self.space.bookmarks.0.lock().iter().find(|(mark, _)| *mark == after).map(|(_, at)| at.clone()),
-            false => Some(after),
-        };
+        let position = if after.starts_with(BOOKMARK) { self.space.bookmarks.position_of(&after) } else { Some(after) };
         position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
     }
 
@@ -79,23 +97,18 @@ impl View {
                 row => row?,
             };
             (passed, bytes) = (passed + usize::from(row.item.is_none()), bytes + row.bytes);
-            items.extend(row.item);
+            if let Some(item) = row.item {
+                items.push(item);
+            }
             if passed >= SCAN_ROWS || Instant::now() >= end {
-                return Ok((items, Some(if row.is_hidden { self.bookmark(row.position)? } else { row.position })));
+                let next = if row.is_hidden { self.space.bookmarks.add(row.position)? } else { row.position };
+                return Ok((items, Some(next)));
             }
             if !row.is_hidden {
                 last = Some(row.position);
             }
         }
         Ok((items, None))
-    }
-
-    fn bookmark(&self, position: String) -> Result<String> {
-        let mark = format!("{BOOKMARK}{}", const_hex::encode(random::bytes::<16>()?));
-        let mut bookmarks = self.space.bookmarks.0.lock();
-        bookmarks.truncate(KEPT_BOOKMARKS - 1);
-        bookmarks.push_front((mark.clone(), position));
-        Ok(mark)
     }
 }
 

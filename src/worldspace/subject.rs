@@ -97,7 +97,9 @@ impl Subject {
                 return Err(Error::invalid(format!("the namespace `{pattern}` looks like a pattern"))
                     .with_help("name each namespace, or give `*` alone for all of them"));
             }
-            (namespace, namespaces) => namespaces.iter_mut().for_each(|set| _ = set.insert(namespace.to_owned())),
+            (namespace, Some(namespaces)) => _ = namespaces.insert(namespace.to_owned()),
+            // The subject already has every namespace.
+            (_, None) => {}
         }
         Ok(self)
     }

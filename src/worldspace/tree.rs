@@ -3,7 +3,7 @@
 use wip_interface::Entry;
 
 use super::Right;
-use super::kept::Lease;
+use super::read_cache::Lease;
 use super::view::View;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;

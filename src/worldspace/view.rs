@@ -115,9 +115,11 @@ impl View {
         let narrowed = ranges.into_iter().filter_map(move |range| {
             if range.starts_with(&prefix) { Some(range) } else { prefix.starts_with(&range).then(|| prefix.clone()) }
         });
-        narrowed
-            .flat_map(move |range| after.iter().fold(self.archive().list(&range), |roms, id| roms.after(id)))
-            .map(|rom| rom.map_err(|error| self.veiled(error)))
+        let list = move |range: String| match &after {
+            Some(id) => self.archive().list(&range).after(id),
+            None => self.archive().list(&range),
+        };
+        narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.veiled(error)))
     }
 
     /// The namespaces that hold a ROM of `kind`, which is not that of dumps. Each costs one seek.

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use wip_protocol::{OperationDeclaration, TypeExpr, Value};
 
-use super::session::Failure;
+use super::session::ToolError;
 use crate::worldspace::{Members, from_json, is_string, require_small, write_json};
 
 /// What `read` asks for unless it is told, so that a large ROM comes in parts.
@@ -31,7 +31,7 @@ enum Argument<'a> {
 
 impl<'a> Arguments<'a> {
     /// `null` is absence, and a document may be given in place of its text.
-    pub(super) fn fit(operation: &OperationDeclaration, given: &Members<'a>) -> Result<Self, Failure> {
+    pub(super) fn fit(operation: &OperationDeclaration, given: &Members<'a>) -> Result<Self, ToolError> {
         let wrong = |what: String| {
             let parameters =
                 operation.parameters.iter().map(|it| format!("{}{}", it.name, if it.required { "" } else { "?" }));
@@ -53,7 +53,7 @@ impl<'a> Arguments<'a> {
         Ok(arguments)
     }
 
-    fn add(&mut self, name: &str, kind: &TypeExpr, json: &'a RawValue) -> Result<(), Failure> {
+    fn add(&mut self, name: &str, kind: &TypeExpr, json: &'a RawValue) -> Result<(), ToolError> {
         let text = match kind {
             TypeExpr::String | TypeExpr::Json if is_string(json) => Argument::AsItIs(json),
             TypeExpr::String if !json.get().starts_with(['{', '[']) => {
@@ -71,7 +71,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// The body of a request that was encoded from the outline, with the texts in their places.
-    pub(super) fn fill(&self, body: &[u8]) -> Result<Vec<u8>, Failure> {
+    pub(super) fn fill(&self, body: &[u8]) -> Result<Vec<u8>, ToolError> {
         #[derive(Serialize)]
         struct Request<'a> {
             #[serde(flatten)]
@@ -90,7 +90,7 @@ impl<'a> Arguments<'a> {
     }
 }
 
-fn small_value(name: &str, kind: &TypeExpr, json: &RawValue) -> Result<Value, Failure> {
+fn small_value(name: &str, kind: &TypeExpr, json: &RawValue) -> Result<Value, ToolError> {
     require_small(&format!("`{name}`"), json.get().as_bytes()).map_err(|error| error.to_string())?;
     let json: Json = serde_json::from_str(json.get()).map_err(|error| format!("`{name}` cannot be read: {error}"))?;
     match kind {

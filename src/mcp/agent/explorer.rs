@@ -7,14 +7,14 @@ use wip_client::ObservationState;
 use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object};
 
 use super::arguments::Arguments;
-use super::session::{Failure, PreparedCall, Session};
+use super::session::{PreparedCall, Session, ToolError};
 use crate::base::id::RomId;
 use crate::worldspace::{APPROVAL, Members, path_of};
 
 const KNOWN_SHOWN: usize = 50;
 
 impl Session {
-    pub(super) fn tree(&mut self, path: &str, depth: u32) -> Result<String, Failure> {
+    pub(super) fn tree(&mut self, path: &str, depth: u32) -> Result<String, ToolError> {
         let path = canonical(path);
         self.observe(&path, depth)?;
         let (mut lines, mut shown, mut stack) = (Vec::new(), BTreeSet::new(), vec![(path.clone(), 0)]);
@@ -22,7 +22,9 @@ impl Session {
             let Some(object) = self.client.object(&self.id, &path).and_then(|known| known.object) else { continue };
             lines.push("  ".repeat(level as usize) + &self.line(&path, &object)?);
             let children = self.client.tree(&self.id, &path).filter(|_| level < depth).map(|tree| &tree.children);
-            stack.extend(children.into_iter().flatten().rev().map(|child| (child.clone(), level + 1)));
+            if let Some(children) = children {
+                stack.extend(children.iter().rev().map(|child| (child.clone(), level + 1)));
+            }
             shown.insert(path);
         }
 
@@ -36,25 +38,29 @@ impl Session {
                 && !shown.contains(&known.path)
         });
         for (number, known) in known.take(KNOWN_SHOWN).enumerate() {
-            lines.extend((number == 0).then(|| "\nAlso known, from earlier calls:".into()));
-            lines.extend(known.object.map(|object| self.line(&known.path, &object)).transpose()?);
+            if number == 0 {
+                lines.push("\nAlso known, from earlier calls:".into());
+            }
+            if let Some(object) = &known.object {
+                lines.push(self.line(&known.path, object)?);
+            }
         }
         Ok(lines.join("\n"))
     }
 
     /// Names and descriptions are others' text, so they are quoted.
-    fn line(&mut self, path: &str, object: &Object) -> Result<String, Failure> {
+    fn line(&mut self, path: &str, object: &Object) -> Result<String, ToolError> {
         let description = Json::from(object.description.as_deref().unwrap_or_default());
         Ok(format!("{} {description} [{}]", Json::from(path), operation_names(&self.interfaces(object)?)))
     }
 
     /// The object's interfaces, without the one that decides gates.
-    fn interfaces(&mut self, object: &Object) -> Result<Vec<(InterfaceReference, InterfaceDescriptor)>, Failure> {
+    fn interfaces(&mut self, object: &Object) -> Result<Vec<(InterfaceReference, InterfaceDescriptor)>, ToolError> {
         let offered = object.interfaces.iter().filter(|interface| interface.name != APPROVAL);
         offered.map(|interface| Ok((interface.clone(), self.descriptor(interface)?))).collect()
     }
 
-    pub(super) fn inspect(&mut self, path: &str) -> Result<String, Failure> {
+    pub(super) fn inspect(&mut self, path: &str) -> Result<String, ToolError> {
         let mut object = self.observe(&canonical(path), 0)?;
         let interfaces = self.interfaces(&object)?;
         object.interfaces = interfaces.iter().map(|(reference, _)| reference.clone()).collect();
@@ -73,7 +79,7 @@ impl Session {
         interface: Option<&str>,
         operation: &str,
         arguments: &Members<'_>,
-    ) -> Result<PreparedCall, Failure> {
+    ) -> Result<PreparedCall, ToolError> {
         let path = canonical(path);
         let object = self.observe(&path, 0)?;
         let interfaces = self.interfaces(&object)?;
@@ -94,7 +100,7 @@ impl Session {
                 Json::from(path)
             ));
         };
-        self.prepare_call((&path, &object), reference, operation, &Arguments::fit(declared, arguments)?)
+        self.prepare_call(&path, &object, reference, operation, &Arguments::fit(declared, arguments)?)
     }
 }
 

@@ -59,10 +59,11 @@ impl Stdio {
         let (sender, lines) = mpsc::channel(1);
         let read = move || loop {
             match read_line(&mut io::stdin().lock()) {
-                Ok(Some(line)) => match sender.blocking_send(line) {
-                    Ok(()) => {}
-                    Err(_) => return,
-                },
+                Ok(Some(line)) => {
+                    if sender.blocking_send(line).is_err() {
+                        return;
+                    }
+                }
                 Ok(None) => return,
                 Err(error) => return tracing::error!(%error, "cannot read stdin"),
             }
@@ -137,13 +138,14 @@ fn parse(line: Vec<u8>) -> Line {
     };
     let (id, has_method) = (members.get("id"), members.get("method").is_some());
     let fault = match decode(members) {
-        Ok((ClientJsonRpcMessage::Notification(_), _)) if id.is_some() => {
+        Ok(Decoded { message: ClientJsonRpcMessage::Notification(_), .. }) if id.is_some() => {
             Error::invalid("the request's `id` must be a string or a whole number, and its `params` an object")
         }
-        Ok((mut message, arguments)) => {
+        Ok(Decoded { mut message, arguments }) => {
             if let Some(arguments) = arguments {
                 let start = arguments.as_ptr().addr() - line.as_ptr().addr();
                 let range = start..start + arguments.len();
+                debug_assert!(range.end <= line.len(), "the arguments are a slice of the line");
                 message.insert_extension(ToolArguments { line: Arc::new(line), range });
             }
             return Line::Message(message);
@@ -159,8 +161,14 @@ fn parse(line: Vec<u8>) -> Line {
     refuse(ErrorData::invalid_request(fault.message().to_owned(), None), id)
 }
 
-/// The message without a tool's arguments, and those arguments.
-fn decode(mut members: Members<'_>) -> Result<(ClientJsonRpcMessage, Option<&str>)> {
+struct Decoded<'a> {
+    /// The message, without a tool's arguments.
+    message: ClientJsonRpcMessage,
+    /// A tool's arguments, as a slice of the line.
+    arguments: Option<&'a str>,
+}
+
+fn decode(mut members: Members<'_>) -> Result<Decoded<'_>> {
     let what = "the message, apart from a tool's arguments,";
     let method = members.get("method").and_then(|method| serde_json::from_str::<String>(method.get()).ok());
     let (mut arguments, mut params_left) = (None, None);
@@ -176,7 +184,7 @@ fn decode(mut members: Members<'_>) -> Result<(ClientJsonRpcMessage, Option<&str
     }
     let message = serde_json::from_str(members.to_small_json(what)?.get())
         .map_err(|error| Error::invalid(format!("this is not a JSON-RPC 2.0 message: {:.300}", error.to_string())))?;
-    Ok((message, arguments))
+    Ok(Decoded { message, arguments })
 }
 
 fn refuse(error: ErrorData, id: Option<RequestId>) -> Line {

@@ -3,18 +3,18 @@
 use serde_json::value::RawValue;
 use wip_protocol::{UNION_CASE_FIELD, UNION_VALUE_FIELD};
 
-use super::session::{Failure, outcome_unknown};
+use super::session::{ToolError, outcome_unknown};
 use crate::worldspace::{Members, is_string};
 
 /// The most text that one call puts into a model's context.
 const RESULT_BYTES: usize = 100_000;
 
 /// The result or the error in the body of a call's answer.
-pub(super) fn text(body: &[u8]) -> Result<String, Failure> {
+pub(super) fn text(body: &[u8]) -> Result<String, ToolError> {
     let outcome = || {
         let result = Members::of("the answer", body).ok()?.get("result")?;
         let outcome = Members::of("the result", result.get().as_bytes()).ok()?;
-        Some((outcome.get(UNION_CASE_FIELD)?.get(), spell(outcome.get(UNION_VALUE_FIELD)?)?))
+        Some((outcome.get(UNION_CASE_FIELD)?.get(), value_text(outcome.get(UNION_VALUE_FIELD)?)?))
     };
     match outcome() {
         Some(("\"ok\"", result)) => Ok(result),
@@ -23,7 +23,7 @@ pub(super) fn text(body: &[u8]) -> Result<String, Failure> {
     }
 }
 
-fn spell(value: &RawValue) -> Option<String> {
+fn value_text(value: &RawValue) -> Option<String> {
     let json = value.get();
     if is_string(value) {
         return serde_json::from_str::<String>(json).ok().map(|text| bounded([&*text]));

@@ -22,7 +22,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 const KNOWN_OBJECTS: usize = 1024;
 
 /// Text for the agent, about what went wrong.
-pub(super) type Failure = String;
+pub(super) type ToolError = String;
 
 #[derive(Clone)]
 pub(super) enum Link {
@@ -62,7 +62,7 @@ impl Link {
         if let Self::Remote { endpoint, .. } = self { endpoint.as_url().as_str() } else { LOCAL_ENDPOINT }
     }
 
-    fn send(&self, route: Route, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, Failure> {
+    fn send(&self, route: Route, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, ToolError> {
         let (agent, authorization) = match self {
             Self::Local(space, subject) => {
                 return Ok(space.answer(subject, route, request.into_body(), Instant::now() + TIMEOUT));
@@ -122,7 +122,7 @@ impl Session {
     }
 
     /// Observes afresh, since the Known Space is only what was once seen.
-    pub(super) fn observe(&mut self, path: &str, depth: u32) -> Result<Object, Failure> {
+    pub(super) fn observe(&mut self, path: &str, depth: u32) -> Result<Object, ToolError> {
         if self.client.known_space(&self.id).is_some_and(|known| known.len() > KNOWN_OBJECTS) {
             self.forget();
         }
@@ -133,7 +133,7 @@ impl Session {
         }
     }
 
-    pub(super) fn descriptor(&mut self, interface: &InterfaceReference) -> Result<InterfaceDescriptor, Failure> {
+    pub(super) fn descriptor(&mut self, interface: &InterfaceReference) -> Result<InterfaceDescriptor, ToolError> {
         if self.client.interface(&self.id, interface).is_none_or(|known| known.state != ObservationState::Fresh) {
             let request = self.client.prepare_interface(&self.id, interface.clone()).map_err(|error| error.detail)?;
             self.exchange(Route::FetchInterface, request)?;
@@ -144,11 +144,12 @@ impl Session {
     /// Encodes a call to `object`, which was observed at `path`.
     pub(super) fn prepare_call(
         &mut self,
-        (path, object): (&str, &Object),
+        path: &str,
+        object: &Object,
         interface: &InterfaceReference,
         operation: &str,
         arguments: &Arguments<'_>,
-    ) -> Result<PreparedCall, Failure> {
+    ) -> Result<PreparedCall, ToolError> {
         let descriptor = self.descriptor(interface)?;
         let known = self.client.interface(&self.id, interface).ok_or_else(unexpected)?;
         let (scope_ref, validator) = (known.scope_ref.clone(), known.validator.clone());
@@ -166,7 +167,7 @@ impl Session {
     }
 
     /// Makes the call, and gives the body of its answer.
-    pub(super) fn call(&mut self, call: PreparedCall) -> Result<Vec<u8>, Failure> {
+    pub(super) fn call(&mut self, call: PreparedCall) -> Result<Vec<u8>, ToolError> {
         let failure = match self.link.send(Route::CallOperation, call.request) {
             Ok(response) if response.status() == StatusCode::OK => return Ok(response.into_body()),
             Ok(response) => {
@@ -191,7 +192,7 @@ impl Session {
         Err(failure)
     }
 
-    fn exchange(&mut self, route: Route, prepared: PreparedRequest) -> Result<Completion, Failure> {
+    fn exchange(&mut self, route: Route, prepared: PreparedRequest) -> Result<Completion, ToolError> {
         let response = self.link.send(route, prepared.request);
         let completion =
             response.and_then(|response| self.client.complete(prepared.id, response).map_err(|error| error.detail));
@@ -202,14 +203,14 @@ impl Session {
     }
 }
 
-fn refused(error: &ProtocolError) -> Failure {
+fn refused(error: &ProtocolError) -> ToolError {
     format!("{}: {}", wip_http::error_code_name(error.code), error.message)
 }
 
-pub(super) fn outcome_unknown(cause: Failure) -> Failure {
+pub(super) fn outcome_unknown(cause: ToolError) -> ToolError {
     format!("{cause}\nThe operation may have taken effect: look before you repeat it.")
 }
 
-fn unexpected() -> Failure {
+fn unexpected() -> ToolError {
     "the server's answer does not fit the request".into()
 }

@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 
 use super::lines::ToolArguments;
 use super::outcome;
-use super::session::{Failure, Session};
+use super::session::{Session, ToolError};
 use crate::base::error::Error;
 use crate::worldspace::Members;
 
@@ -27,13 +27,13 @@ pub(super) struct Tools(pub(super) Arc<Mutex<Session>>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-enum Call {
+enum ToolCall {
     Tree { path: Option<String>, depth: Option<u32> },
     Inspect { path: String },
     Invoke { path: String, interface: Option<String>, operation: String },
 }
 
-impl Call {
+impl ToolCall {
     /// The call, and for `invoke` the operation's arguments as they were written.
     fn read<'a>(tool: &str, json: &'a [u8]) -> Result<(Self, Members<'a>), Error> {
         let mut given = Members::of("the tool's arguments", json)?;
@@ -46,13 +46,13 @@ impl Call {
     }
 }
 
-fn run(session: &mut Session, tool: &str, given: Option<ToolArguments>) -> Result<String, Failure> {
+fn run(session: &mut Session, tool: &str, given: Option<ToolArguments>) -> Result<String, ToolError> {
     let json = given.as_ref().map_or(&b"{}"[..], ToolArguments::json);
-    let (call, arguments) = Call::read(tool, json).map_err(|error| error.to_string())?;
+    let (call, arguments) = ToolCall::read(tool, json).map_err(|error| error.to_string())?;
     match call {
-        Call::Tree { path, depth } => session.tree(path.as_deref().unwrap_or("/"), depth.unwrap_or(DEFAULT_DEPTH)),
-        Call::Inspect { path } => session.inspect(&path),
-        Call::Invoke { path, interface, operation } => {
+        ToolCall::Tree { path, depth } => session.tree(path.as_deref().unwrap_or("/"), depth.unwrap_or(DEFAULT_DEPTH)),
+        ToolCall::Inspect { path } => session.inspect(&path),
+        ToolCall::Invoke { path, interface, operation } => {
             let request = session.prepare(&path, interface.as_deref(), &operation, &arguments)?;
             // The line can be large, and the request has a copy of what matters in it.
             drop(given);

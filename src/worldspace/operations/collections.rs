@@ -9,6 +9,7 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
 use super::roms::RomSummary;
+use crate::archive::RomInfo;
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::base::limits;
@@ -113,56 +114,67 @@ impl Collection for Target {
             limits::check("`pattern`", pattern.len(), limits::NOTE_BYTES)?;
             let regex = RegexBuilder::new(&pattern).case_insensitive(ignore_case.unwrap_or(false)).build();
             let regex = &regex.map_err(|error| Error::invalid(format!("`pattern`: {:.400}", error.to_string())))?;
-            let (view, after) = (&self.view, self.view.position::<Place>(after)?);
+            let (view, after) = (&self.view, self.view.position::<SearchPosition>(after)?);
 
             // A page that ended inside a ROM goes on there.
-            let unfinished = after.as_ref().filter(|place| place.line > 0);
-            let unfinished = unfinished.filter(|place| path_of(&place.id).starts_with(&format!("{}/", self.path)));
-            let unfinished = unfinished.map(|place| Ok((view.rom(&(&place.id).into())?, place.line)));
-            let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|place| place.id));
+            let unfinished = after.as_ref().filter(|position| position.line > 0);
+            let unfinished =
+                unfinished.filter(|position| path_of(&position.id).starts_with(&format!("{}/", self.path)));
+            let unfinished =
+                unfinished.map(|position| Ok(Scan { rom: view.rom(&(&position.id).into())?, seen: position.line }));
+            let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|position| position.id));
+            let scans = unfinished.into_iter().chain(rest.map(|rom| Ok(Scan { rom: rom?, seen: 0 })));
             // The ROM of the latest hit, and its lines as they were before that hit was found.
             let before_hit = &Cell::new(None);
-            let rows = unfinished.into_iter().chain(rest.map(|rom| Ok((rom?, 0)))).flat_map(|rom: Result<_>| {
-                let mut scan = None;
-                let end = rom.and_then(|(rom, seen)| {
-                    let place = format!("0:{}", rom.id());
+            let rows = scans.flat_map(|scan: Result<Scan>| {
+                let mut hits = None;
+                // Each ROM gives a row for each hit, and then one for its end, at which a page may stop.
+                let end = scan.and_then(|Scan { rom, seen }| {
+                    let position = format!("0:{}", rom.id());
                     if !view.shows(&rom) {
-                        return Ok(Row::hidden(place));
+                        return Ok(Row::hidden(position));
                     }
                     if !rom.is_erased() && rom.is_trusted() {
-                        scan = Some((view.space.kept.lines(view.archive(), &rom, seen)?, Rc::new(rom), seen));
+                        let (mut lines, rom) = (view.space.kept.lines(view.archive(), &rom, seen)?, Rc::new(rom));
+                        let next_hit = move || {
+                            let (before, hit) = (lines.clone(), lines.next_hit(regex)?);
+                            before_hit.set(Some((rom.clone(), before)));
+                            Some(hit)
+                        };
+                        hits = Some(std::iter::from_fn(next_hit).skip_while(move |hit| hit.line <= seen));
                     }
-                    Ok(Row::shown(place, None))
+                    Ok(Row::shown(position, None))
                 });
-                let hits = scan.into_iter().flat_map(move |(mut lines, rom, seen)| {
-                    let next_hit = move || {
-                        let (before, hit) = (lines.clone(), lines.next_hit(regex)?);
-                        before_hit.set(Some((rom.clone(), before)));
-                        Some(hit)
-                    };
-                    std::iter::from_fn(next_hit).skip_while(move |hit| hit.line <= seen)
-                });
-                hits.map(|hit| Ok(Row::shown(format!("{}:{}", hit.line, hit.id), Some(Hit::of(hit)?)))).chain([end])
+                let row = |hit: SearchHit| Ok(Row::shown(format!("{}:{}", hit.line, hit.id), Some(Hit::of(hit)?)));
+                hits.into_iter().flatten().map(row).chain([end])
             });
             let (items, next) = view.page(limit, rows)?;
-            let inside = next.as_ref().and_then(|next| next.parse::<Place>().ok()).filter(|place| place.line > 0);
-            if let (Some(place), Some((rom, lines))) = (inside, before_hit.take())
-                && place.id == *rom.id()
+            let inside =
+                next.as_ref().and_then(|next| next.parse::<SearchPosition>().ok()).filter(|position| position.line > 0);
+            if let (Some(position), Some((rom, lines))) = (inside, before_hit.take())
+                && position.id == *rom.id()
             {
-                view.space.kept.keep_lines(&rom, place.line, lines);
+                view.space.kept.keep_lines(&rom, position.line, lines);
             }
             Ok(HitPage { items, next })
         })
     }
 }
 
+/// A ROM that is still to be searched.
+struct Scan {
+    rom: RomInfo,
+    /// How many of its lines earlier pages have covered.
+    seen: u64,
+}
+
 /// How far a search has come: `LINE:ID`, where line 0 means the whole ROM.
-struct Place {
+struct SearchPosition {
     line: u64,
     id: RomId,
 }
 
-impl FromStr for Place {
+impl FromStr for SearchPosition {
     type Err = ();
 
     fn from_str(text: &str) -> Result<Self, ()> {

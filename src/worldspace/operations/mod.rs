@@ -60,18 +60,18 @@ impl Target {
 }
 
 #[derive(Clone, Copy)]
-enum Need {
-    Nothing,
+enum AccessRule {
+    Anyone,
     Right(Right),
     /// `read` in every namespace.
-    Everything,
+    ReadsEverything,
 }
 
 type Published = PublishedObject<Target>;
 
 struct Interface {
     name: &'static str,
-    need: Need,
+    access: AccessRule,
     is_on: fn(&Node) -> bool,
     expose: Box<dyn Fn(Published) -> Result<Published, PublicationError> + Send + Sync>,
 }
@@ -94,42 +94,45 @@ impl Interfaces {
         }
 
         let root = ScopeObservation::new(&Scope::new("/").map_err(misdeclared)?, &Root);
-        let mut it = Self { registry: InterfaceRegistry::new(), root, all: Vec::new() };
-        let [read, propose, run, approve] = [Right::Read, Right::Propose, Right::Run, Right::Approve].map(Need::Right);
-        it.add("archive", ledger::ArchiveDefinition, Need::Nothing, |node| matches!(node, Node::Root))?;
-        it.add("collection", collections::CollectionDefinition, read, |node| {
+        let mut interfaces = Self { registry: InterfaceRegistry::new(), root, all: Vec::new() };
+        let [read, propose, run, approve] =
+            [Right::Read, Right::Propose, Right::Run, Right::Approve].map(AccessRule::Right);
+        interfaces.add("archive", ledger::ArchiveDefinition, AccessRule::Anyone, |node| matches!(node, Node::Root))?;
+        interfaces.add("collection", collections::CollectionDefinition, read, |node| {
             matches!(node, Node::Roms | Node::Kind(_) | Node::Namespace(..))
         })?;
-        it.add(
+        interfaces.add(
             "kind",
             collections::KindDefinition,
             read,
             |node| matches!(node, Node::Kind(kind) if *kind != RomKind::Dump),
         )?;
-        it.add("plans", proposals::PlansDefinition, propose, |node| matches!(node, Node::Kind(RomKind::Plan)))?;
-        it.add("histories", proposals::HistoriesDefinition, propose, |node| {
+        interfaces
+            .add("plans", proposals::PlansDefinition, propose, |node| matches!(node, Node::Kind(RomKind::Plan)))?;
+        interfaces.add("histories", proposals::HistoriesDefinition, propose, |node| {
             matches!(node, Node::Kind(RomKind::History))
         })?;
-        it.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
-        it.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;
-        it.add("history", roms::HistoryDefinition, read, |node| node.is_rom(RomKind::History))?;
-        it.add("dump", roms::DumpDefinition, read, |node| node.is_rom(RomKind::Dump))?;
-        it.add("launch", control::LaunchDefinition, run, |node| node.is_rom(RomKind::Plan))?;
-        it.add("runs", runs::RunsDefinition, read, |node| matches!(node, Node::Runs))?;
-        it.add("run", runs::RunDefinition, read, |node| matches!(node, Node::Run(_)))?;
-        it.add("control", control::ControlDefinition, run, |node| matches!(node, Node::Run(_)))?;
-        it.add(APPROVAL, control::ApprovalDefinition, approve, |node| matches!(node, Node::Run(_)))?;
-        it.add("ledger", ledger::LedgerDefinition, read, |node| matches!(node, Node::Ledger))?;
-        it.add("audit", ledger::AuditDefinition, Need::Everything, |node| matches!(node, Node::Ledger))?;
-        Ok(it)
+        interfaces.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
+        interfaces.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;
+        interfaces.add("history", roms::HistoryDefinition, read, |node| node.is_rom(RomKind::History))?;
+        interfaces.add("dump", roms::DumpDefinition, read, |node| node.is_rom(RomKind::Dump))?;
+        interfaces.add("launch", control::LaunchDefinition, run, |node| node.is_rom(RomKind::Plan))?;
+        interfaces.add("runs", runs::RunsDefinition, read, |node| matches!(node, Node::Runs))?;
+        interfaces.add("run", runs::RunDefinition, read, |node| matches!(node, Node::Run(_)))?;
+        interfaces.add("control", control::ControlDefinition, run, |node| matches!(node, Node::Run(_)))?;
+        interfaces.add(APPROVAL, control::ApprovalDefinition, approve, |node| matches!(node, Node::Run(_)))?;
+        interfaces.add("ledger", ledger::LedgerDefinition, read, |node| matches!(node, Node::Ledger))?;
+        interfaces
+            .add("audit", ledger::AuditDefinition, AccessRule::ReadsEverything, |node| matches!(node, Node::Ledger))?;
+        Ok(interfaces)
     }
 
-    fn add<D>(&mut self, name: &'static str, definition: D, need: Need, is_on: fn(&Node) -> bool) -> Result<()>
+    fn add<D>(&mut self, name: &'static str, definition: D, access: AccessRule, is_on: fn(&Node) -> bool) -> Result<()>
     where
         D: InterfaceImplementation<Target> + 'static,
     {
         let registered = self.registry.register(self.root.scope(), name, definition, None).map_err(misdeclared)?;
-        self.all.push(Interface { name, need, is_on, expose: Box::new(move |object| object.expose(&registered)) });
+        self.all.push(Interface { name, access, is_on, expose: Box::new(move |object| object.expose(&registered)) });
         Ok(())
     }
 
@@ -146,10 +149,12 @@ impl Interfaces {
 
     /// What `subject` lacks to call the interface, if anything.
     pub fn lacking(&self, subject: &Subject, name: &str) -> Option<String> {
-        match self.all.iter().find(|interface| interface.name == name).map(|interface| interface.need) {
-            Some(Need::Nothing) => None,
-            Some(Need::Right(right)) => (!subject.may(right)).then(|| format!("the right `{right}`")),
-            Some(Need::Everything) => (!subject.reads_everything()).then(|| "`read` in every namespace".into()),
+        match self.all.iter().find(|interface| interface.name == name).map(|interface| interface.access) {
+            Some(AccessRule::Anyone) => None,
+            Some(AccessRule::Right(right)) => (!subject.may(right)).then(|| format!("the right `{right}`")),
+            Some(AccessRule::ReadsEverything) => {
+                (!subject.reads_everything()).then(|| "`read` in every namespace".into())
+            }
             None => Some("this interface".into()),
         }
     }

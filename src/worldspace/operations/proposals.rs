@@ -180,7 +180,10 @@ impl Histories for Target {
     ) -> OperationResult<Outcome<Saved>> {
         attempt(|| {
             let id = self.new_id(RomKind::History, &id)?;
-            let mut options = tags.into_iter().fold(HistoryOptions::new(), HistoryOptions::tags);
+            let mut options = HistoryOptions::new();
+            if let Some(tags) = tags {
+                options = options.tags(tags);
+            }
             if let Some(time) = generated_at {
                 options = options.generated_at(time.parse()?);
             }

@@ -7,6 +7,7 @@ use super::runs::RunPage;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RunId;
 use crate::base::limits;
 use crate::worldspace::paging::{Row, in_chunks};
 use crate::worldspace::tree::{Node, rom_entry, run_entry};
@@ -158,7 +159,7 @@ impl Rom for Target {
         length: Option<usize>,
     ) -> OperationResult<Outcome<Content>> {
         attempt(|| {
-            let (kept, start, length) = (&self.view.space.kept, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
+            let (cache, start, length) = (&self.view.space.kept, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
             limits::check("`length`", length, READ_BYTES)?;
             let expected = expect.as_deref().map(str::parse::<Digest>).transpose()?;
             if let Node::DumpObject(object) = &self.node {
@@ -168,20 +169,30 @@ impl Rom for Target {
                     return Err(Error::corrupt(message).with_code("HASH_MISMATCH"));
                 }
                 let part = Content::of(object.bytes(), object.digest(), start, length)?;
-                kept.keep_if(object, part.next_offset.is_some());
+                cache.keep_if(object, part.next_offset.is_some());
                 return Ok(part);
             }
             let info = self.rom()?;
-            expected.map_or(Ok(()), |hash| info.require_hash(hash))?;
-            let rom = kept.rom(self.view.archive(), info.id())?;
+            if let Some(hash) = expected {
+                info.require_hash(hash)?;
+            }
+            let rom = cache.rom(self.view.archive(), info.id())?;
             Content::of(rom.bytes(), info.digest(), start, length)
-                .inspect(|part| kept.keep_if(&rom, part.next_offset.is_some()))
+                .inspect(|part| cache.keep_if(&rom, part.next_offset.is_some()))
         })
     }
 
     fn prove(&self) -> OperationResult<Outcome<String>> {
         attempt(|| Ok(self.view.archive().prove(self.rom()?.id())?.to_string()))
     }
+}
+
+/// The first segment of a run that pinned a plan's bytes.
+#[derive(Clone)]
+struct RunStart {
+    index: u64,
+    /// `None` if the run only calls those bytes, or knows them by another name.
+    run: Option<RunId>,
 }
 
 impl Plan for Target {
@@ -200,13 +211,13 @@ impl Plan for Target {
         attempt(|| {
             let (view, plan) = (&self.view, self.rom()?);
             // The index is by digest, so it also has the runs that call these bytes or know them by another name.
-            let users = in_chunks(view.position::<u64>(after)?.map(|index| (index, None)), |after| {
-                let from = after.map_or(0, |(index, _)| index.saturating_add(1));
+            let uses = in_chunks(view.position::<u64>(after)?.map(|index| RunStart { index, run: None }), |after| {
+                let from = after.map_or(0, |last| last.index.saturating_add(1));
                 let uses = view.archive().uses_of_plan(plan, from)?;
-                Ok(uses.into_iter().map(|plan_use| (plan_use.index, plan_use.run)).collect())
+                Ok(uses.into_iter().map(|found| RunStart { index: found.index, run: found.run }).collect())
             });
-            let rows = users.map(|user| {
-                let (index, run) = user.map_err(|error| view.veiled(error))?;
+            let rows = uses.map(|found| {
+                let RunStart { index, run } = found.map_err(|error| view.veiled(error))?;
                 let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
                 Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
             });

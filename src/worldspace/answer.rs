@@ -8,58 +8,24 @@ use std::time::Instant;
 use wip_host::{
     CallErrorKind, ExecutionContext, InterfaceRef, ObjectProvider, ProviderResult, PublishedObject, WipObject,
 };
+use wip_http::Route;
 use wip_http::http::{HeaderValue, Response, StatusCode, header};
-use wip_http::{Limits, Route};
 use wip_protocol::ProtocolErrorCode as Code;
 use wip_protocol::{ObjectObservation, ProtocolError, ProtocolInteraction};
 
 use super::Subject;
-use super::call::Call;
-use super::drivers::Drivers;
-use super::kept::Kept;
-use super::operations::{Interfaces, Target, Verification};
-use super::paging::Bookmarks;
+use super::call::CallBody;
+use super::operations::{Interfaces, Target};
+use super::raw_json::{require_small, write_json};
+use super::state::{Worldspace, wire_limits};
 use super::tree::Node;
 use super::values::to_json;
 use super::view::View;
-use super::written::{require_small, write_json};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::limits;
-use crate::run::Host;
 
-type Answer = Result<Response<Vec<u8>>, ProtocolError>;
-
-/// What a host and its clients allow on the wire. The largest response is a run's output, with every byte escaped.
-pub(crate) fn wire_limits() -> Limits {
-    Limits::new(limits::REQUEST_BYTES, 8 * limits::VALUE_BYTES, limits::NESTING).expect("no limit is zero")
-}
-
-/// What all subjects' views of an archive share. Nothing in it grows with the archive.
-pub struct Worldspace {
-    host: Host,
-    interfaces: Interfaces,
-    pub(crate) drivers: Drivers,
-    pub(super) bookmarks: Bookmarks,
-    pub(super) kept: Kept,
-    pub(super) verification: Verification,
-}
+type WireResult = Result<Response<Vec<u8>>, ProtocolError>;
 
 impl Worldspace {
-    pub(crate) const DEFAULT_MAX_RUNS: usize = 16;
-
-    pub(crate) fn new(host: &Host, max_runs: usize) -> Result<Arc<Self>> {
-        host.archive().require_pinned()?;
-        let drivers = Drivers::new(max_runs);
-        let host = host.clone().pause_on(&drivers.pause);
-        let (bookmarks, kept, verification) = Default::default();
-        Ok(Arc::new(Self { host, interfaces: Interfaces::new()?, drivers, bookmarks, kept, verification }))
-    }
-
-    /// Pauses the runs that are being driven, and waits for their current calls.
-    pub(crate) fn stop(&self) {
-        self.drivers.stop();
-    }
-
     /// Answers one request of `subject`. The body is dropped as soon as it is decoded.
     pub(crate) fn answer(
         self: &Arc<Self>,
@@ -85,7 +51,7 @@ impl Worldspace {
         })
     }
 
-    fn observe(&self, view: &View, body: &[u8]) -> Answer {
+    fn observe(&self, view: &View, body: &[u8]) -> WireResult {
         require_small("the request", body).map_err(malformed)?;
         let request = wip_http::decode_observe_request(body, wire_limits()).map_err(malformed)?;
         tracing::Span::current().record("path", tracing::field::debug(format!("{:.600}", request.path)));
@@ -107,7 +73,7 @@ impl Worldspace {
         Ok(ObjectObservation { object, children })
     }
 
-    fn fetch_interface(&self, body: &[u8]) -> Answer {
+    fn fetch_interface(&self, body: &[u8]) -> WireResult {
         require_small("the request", body).map_err(malformed)?;
         let request = wip_http::decode_fetch_interface_request(body, wire_limits()).map_err(malformed)?;
         let response = self.interfaces.fetch(&request.interface)?.protocol_response()?;
@@ -115,8 +81,8 @@ impl Worldspace {
             .map_err(unwritable(Code::Internal))
     }
 
-    fn call_operation(&self, view: &View, body: Vec<u8>) -> Answer {
-        let request = Call::read(&body).map_err(malformed)?;
+    fn call_operation(&self, view: &View, body: Vec<u8>) -> WireResult {
+        let request = CallBody::read(&body).map_err(malformed)?;
         drop(body);
         let call = request.metadata().map_err(malformed)?;
         let (path, operation) = (&call.target.path, &call.operation);

@@ -22,17 +22,17 @@ use crate::transfer::Lines;
 const MOST_BYTES: usize = 2 * limits::ROM_BYTES;
 const MOST_ITEMS: usize = 1024;
 /// What nobody came back for within this time is dropped.
-const LIFE: Duration = Duration::from_secs(300);
+const IDLE_LIFE: Duration = Duration::from_secs(300);
 /// About what a log holds for each entry, and for its program and values.
 const LOG_ENTRY_BYTES: usize = 32;
 const LOG_BYTES: usize = 16 << 20;
 
 /// What was kept, the most recently used first.
 #[derive(Default)]
-pub struct Kept(Mutex<VecDeque<Item>>);
+pub struct ReadCache(Mutex<VecDeque<Item>>);
 
 struct Item {
-    key: Key,
+    key: CacheKey,
     value: Arc<dyn Any + Send + Sync>,
     bytes: usize,
     used_at: Instant,
@@ -40,7 +40,7 @@ struct Item {
 
 /// Names all that a kept value depends on.
 #[derive(Clone, PartialEq)]
-enum Key {
+enum CacheKey {
     Bytes(Digest),
     /// The ledger index of a history's leaf, which says where its turns end.
     Turns(u64),
@@ -54,7 +54,7 @@ enum Key {
 
 /// Something that a request reads a part of. It stays kept only if the request says that there is more to read.
 pub struct Lease<T> {
-    key: Key,
+    key: CacheKey,
     value: Arc<T>,
     bytes: usize,
 }
@@ -65,11 +65,11 @@ pub struct Turns {
     pub are_inferred: bool,
 }
 
-impl Kept {
+impl ReadCache {
     /// A ROM with the bytes of `id`.
     pub fn rom(&self, reader: &Reader, id: &RomId) -> Result<Lease<Rom>> {
         let info = reader.info(id)?;
-        self.lease(Key::Bytes(info.digest()), info.is_erased(), || reader.load(id), |rom| rom.bytes().len())
+        self.lease(CacheKey::Bytes(info.digest()), info.is_erased(), || reader.load(id), |rom| rom.bytes().len())
     }
 
     pub fn turns(&self, reader: &Reader, id: &RomId) -> Result<Lease<Turns>> {
@@ -78,19 +78,19 @@ impl Kept {
             let history = reader.load_history(id)?;
             Ok(Turns { turns: history.turns()?, are_inferred: history.turns_are_inferred() })
         };
-        self.lease(Key::Turns(info.index()), info.is_erased(), load, |_| info.size() as usize)
+        self.lease(CacheKey::Turns(info.index()), info.is_erased(), load, |_| info.size() as usize)
     }
 
     pub fn log(&self, reader: &Reader, run: &RunId) -> Result<Lease<RunLog>> {
-        let (keys, last) = (reader.keys_changed_at()?, reader.newest_segment(run)?);
+        let (keys_changed_at, last) = (reader.keys_changed_at()?, reader.newest_segment(run)?);
         let is_gone = last.erased || reader.link_run(&reader.numbered_segment(run, 0)?).is_err();
         let weigh = |log: &RunLog| LOG_BYTES + LOG_ENTRY_BYTES * log.hash().count() as usize;
-        self.lease(Key::Log(last.hash, keys), is_gone, || reader.run_log(run), weigh)
+        self.lease(CacheKey::Log(last.hash, keys_changed_at), is_gone, || reader.run_log(run), weigh)
     }
 
     /// The lines of a ROM that is trusted and not erased, from `line` or earlier.
     pub fn lines(&self, reader: &Reader, rom: &RomInfo, line: u64) -> Result<Lines> {
-        let key = Key::Search(rom.id().clone(), rom.digest(), line);
+        let key = CacheKey::Search(rom.id().clone(), rom.digest(), line);
         match self.remove(&key).and_then(|lines| lines.downcast_ref::<Lines>().cloned()) {
             Some(lines) => Ok(lines),
             None => Ok(Lines::new(rom, reader.read(rom.id())?)),
@@ -99,7 +99,7 @@ impl Kept {
 
     /// Keeps `lines`, which have not gone past `line`, for the page that follows that line.
     pub fn keep_lines(&self, rom: &RomInfo, line: u64, lines: Lines) {
-        self.insert(Key::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), rom.size() as usize);
+        self.insert(CacheKey::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), rom.size() as usize);
     }
 
     /// What a dump refers to by `digest`, among the runs that `may_read` accepts.
@@ -109,34 +109,35 @@ impl Kept {
         digest: Digest,
         may_read: impl Fn(&RunId) -> Result<bool>,
     ) -> Result<Lease<DumpObject>> {
-        let key = Key::DumpObject(digest, reader.keys_changed_at()?);
-        let still_holds = |object: Arc<DumpObject>| -> Result<bool> {
+        let key = CacheKey::DumpObject(digest, reader.keys_changed_at()?);
+        let is_still_readable = |object: Arc<DumpObject>| -> Result<bool> {
             Ok(may_read(object.run())?
                 && !reader.is_run_erased(object.run())?
                 && !reader.info(object.dump())?.is_erased())
         };
-        let holds = self.get(&key).map_or(Ok(false), still_holds)?;
-        self.lease(key, !holds, || reader.dump_object(digest, &may_read), |object| object.bytes().len())
+        let is_readable = self.get(&key).map_or(Ok(false), is_still_readable)?;
+        self.lease(key, !is_readable, || reader.dump_object(digest, &may_read), |object| object.bytes().len())
     }
 
     /// Keeps a leased value if there is more of it to read, and otherwise drops it.
     pub fn keep_if<T: Any + Send + Sync>(&self, lease: &Lease<T>, has_more: bool) {
-        match has_more {
-            true => self.insert(lease.key.clone(), lease.value.clone(), lease.bytes),
-            false => drop(self.remove(&lease.key)),
+        if has_more {
+            self.insert(lease.key.clone(), lease.value.clone(), lease.bytes);
+        } else {
+            self.remove(&lease.key);
         }
     }
 
     /// Drops what has not been used for long.
     pub fn sweep(&self) {
         let mut items = self.0.lock();
-        while items.pop_back_if(|item| item.used_at.elapsed() > LIFE).is_some() {}
+        while items.pop_back_if(|item| item.used_at.elapsed() > IDLE_LIFE).is_some() {}
     }
 
     /// What `is_gone` from the archive is loaded anyway, for the error that says why.
     fn lease<T: Any + Send + Sync>(
         &self,
-        key: Key,
+        key: CacheKey,
         is_gone: bool,
         load: impl FnOnce() -> Result<T>,
         weigh: impl FnOnce(&T) -> usize,
@@ -148,11 +149,11 @@ impl Kept {
         Ok(Lease { key, bytes: weigh(&value), value })
     }
 
-    fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {
+    fn get<T: Any + Send + Sync>(&self, key: &CacheKey) -> Option<Arc<T>> {
         self.0.lock().iter().find(|item| item.key == *key)?.value.clone().downcast().ok()
     }
 
-    fn insert(&self, key: Key, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
+    fn insert(&self, key: CacheKey, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
         let mut items = self.0.lock();
         items.retain(|item| item.key != key);
         let (mut count, mut total) = (1, bytes);
@@ -163,7 +164,7 @@ impl Kept {
         items.push_front(Item { key, value, bytes, used_at: Instant::now() });
     }
 
-    fn remove(&self, key: &Key) -> Option<Arc<dyn Any + Send + Sync>> {
+    fn remove(&self, key: &CacheKey) -> Option<Arc<dyn Any + Send + Sync>> {
         let mut items = self.0.lock();
         let position = items.iter().position(|item| item.key == *key)?;
         items.remove(position).map(|item| item.value)
@@ -197,8 +198,8 @@ mod tests {
         (archive, thief, since)
     }
 
-    impl Kept {
-        fn kept<T: Any + Send + Sync>(&self, lease: Result<Lease<T>>) -> Arc<T> {
+    impl ReadCache {
+        fn keep<T: Any + Send + Sync>(&self, lease: Result<Lease<T>>) -> Arc<T> {
             let lease = lease.unwrap();
             self.keep_if(&lease, true);
             lease.value
@@ -207,20 +208,20 @@ mod tests {
 
     #[test]
     fn roms_that_are_read_by_turns_are_each_loaded_once_and_still_refused_when_distrusted_or_erased() {
-        let (folder, cache) = (tempfile::tempdir().unwrap(), Kept::default());
+        let (folder, cache) = (tempfile::tempdir().unwrap(), ReadCache::default());
         let (archive, thief, since) = archive(&folder);
         let [own, stolen] = ["material://t/own", "material://t/stolen"].map(id);
         archive.save_material(&own, "one").unwrap();
         thief.save_material(&stolen, "two").unwrap();
         drop(thief);
 
-        let first = [&own, &stolen].map(|id| cache.kept(cache.rom(&archive, id)));
-        assert!(Arc::ptr_eq(&first[0], &cache.kept(cache.rom(&archive, &own))));
-        assert!(Arc::ptr_eq(&first[1], &cache.kept(cache.rom(&archive, &stolen))));
+        let first = [&own, &stolen].map(|id| cache.keep(cache.rom(&archive, id)));
+        assert!(Arc::ptr_eq(&first[0], &cache.keep(cache.rom(&archive, &own))));
+        assert!(Arc::ptr_eq(&first[1], &cache.keep(cache.rom(&archive, &stolen))));
         cache.keep_if(&cache.rom(&archive, &stolen).unwrap(), false);
         assert_eq!(Arc::strong_count(&first[1]), 1);
 
-        cache.kept(cache.rom(&archive, &stolen));
+        cache.keep(cache.rom(&archive, &stolen));
         archive.revoke_key_since("stolen", since).unwrap();
         assert_eq!(cache.rom(&archive, &stolen).err().unwrap().kind(), ErrorKind::Untrusted);
         archive.erase([own.clone()], &EraseOptions::new("asked to")).unwrap();
@@ -230,42 +231,42 @@ mod tests {
 
     #[test]
     fn a_history_is_split_once_until_it_is_erased() {
-        let (folder, cache, chat) = (tempfile::tempdir().unwrap(), Kept::default(), id("history://t/chat"));
+        let (folder, cache, chat) = (tempfile::tempdir().unwrap(), ReadCache::default(), id("history://t/chat"));
         let (archive, _, _) = archive(&folder);
         let turns = [Turn::new("user", "Hello", Timestamp::UNIX_EPOCH)];
         archive.save_history(History::from_turns(&chat, &turns, &HistoryOptions::new()).unwrap()).unwrap();
-        assert!(Arc::ptr_eq(&cache.kept(cache.turns(&archive, &chat)), &cache.kept(cache.turns(&archive, &chat))));
+        assert!(Arc::ptr_eq(&cache.keep(cache.turns(&archive, &chat)), &cache.keep(cache.turns(&archive, &chat))));
         archive.erase([chat.clone()], &EraseOptions::new("asked to")).unwrap();
         assert_eq!(cache.turns(&archive, &chat).err().unwrap().kind(), ErrorKind::Erased);
     }
 
     #[test]
     fn a_log_is_rebuilt_only_when_its_run_goes_on_or_a_key_is_revoked() {
-        let (folder, cache, plan) = (tempfile::tempdir().unwrap(), Kept::default(), id("dsl://t/gates"));
+        let (folder, cache, plan) = (tempfile::tempdir().unwrap(), ReadCache::default(), id("dsl://t/gates"));
         let (archive, thief, since) = archive(&folder);
         let gate = r#"{"type": "Suspend", "reason": "review"}"#;
         let host = Host::new(&archive);
         host.save_plan(&plan, format!(r#"{{"type": "Pipeline", "steps": [{gate}, {gate}]}}"#)).unwrap();
         let run = host.run(&plan).start().unwrap();
         let log = || cache.log(&archive, run.id());
-        let first = cache.kept(log());
-        assert!(Arc::ptr_eq(&first, &cache.kept(log())));
+        let first = cache.keep(log());
+        assert!(Arc::ptr_eq(&first, &cache.keep(log())));
 
         // The stolen key signs neither the first segment nor the last.
         archive.approve(run.gate().unwrap(), "fine").unwrap();
         let resumed = Host::new(&thief).resume(run.id()).unwrap();
         archive.approve(resumed.gate().unwrap(), "fine").unwrap();
-        assert!(cache.kept(log()).hash().count() > first.hash().count());
+        assert!(cache.keep(log()).hash().count() > first.hash().count());
         archive.revoke_key_since("stolen", since).unwrap();
         assert_eq!(log().err().unwrap().kind(), ErrorKind::Untrusted);
     }
 
     #[test]
     fn the_least_recently_used_makes_room() {
-        let cache = Kept::default();
+        let cache = ReadCache::default();
         for index in [1, 2, 1, 3] {
-            cache.insert(Key::Turns(index), Arc::new(()), limits::ROM_BYTES);
+            cache.insert(CacheKey::Turns(index), Arc::new(()), limits::ROM_BYTES);
         }
-        assert_eq!([1, 2, 3].map(|index| cache.remove(&Key::Turns(index)).is_some()), [true, false, true]);
+        assert_eq!([1, 2, 3].map(|index| cache.remove(&CacheKey::Turns(index)).is_some()), [true, false, true]);
     }
 }

@@ -1,0 +1,51 @@
+//! The state that all requests share, and its limits on the wire.
+
+use std::sync::Arc;
+
+use wip_http::Limits;
+
+use super::drivers::Drivers;
+use super::operations::{Interfaces, Verification};
+use super::paging::Bookmarks;
+use super::read_cache::ReadCache;
+use crate::base::error::Result;
+use crate::base::limits;
+use crate::run::Host;
+
+/// What a host and its clients allow on the wire. The largest response is a run's output, with every byte escaped.
+pub(crate) fn wire_limits() -> Limits {
+    Limits::new(limits::REQUEST_BYTES, 8 * limits::VALUE_BYTES, limits::NESTING).expect("no limit is zero")
+}
+
+/// What all subjects' views of an archive share. Nothing in it grows with the archive.
+pub struct Worldspace {
+    pub(super) host: Host,
+    pub(super) interfaces: Interfaces,
+    pub(crate) drivers: Drivers,
+    pub(super) bookmarks: Bookmarks,
+    pub(super) kept: ReadCache,
+    pub(super) verification: Verification,
+}
+
+impl Worldspace {
+    pub(crate) const DEFAULT_MAX_RUNS: usize = 16;
+
+    pub(crate) fn new(host: &Host, max_runs: usize) -> Result<Arc<Self>> {
+        host.archive().require_pinned()?;
+        let drivers = Drivers::new(max_runs);
+        let host = host.clone().pause_on(&drivers.pause);
+        Ok(Arc::new(Self {
+            host,
+            interfaces: Interfaces::new()?,
+            drivers,
+            bookmarks: Bookmarks::default(),
+            kept: ReadCache::default(),
+            verification: Verification::default(),
+        }))
+    }
+
+    /// Pauses the runs that are being driven, and waits for their current calls.
+    pub(crate) fn stop(&self) {
+        self.drivers.stop();
+    }
+}
