@@ -33,6 +33,21 @@ fn a_rom_is_saved_once_and_read_by_id_path_or_digest() {
 }
 
 #[test]
+fn put_ls_and_show_print_the_librarys_json() {
+    let scratch = crate::stocked();
+    let put = scratch.json(&["put", "material://t/m", "m"]);
+    let (listed, mut shown) = (scratch.json(&["ls"]), scratch.json(&["show", "material://t/m"]));
+    let archive = romdb::Archive::open(scratch.db(), scratch.key()).unwrap();
+    let saved = archive.save_material(&"material://t/m".parse().unwrap(), "first").unwrap();
+    let info = archive.info(saved.id()).unwrap();
+    assert_eq!((put, listed), (json!(saved), json!(info)));
+
+    let own = ["key", "created_at", "ledger_index"].map(|name| shown.as_object_mut().unwrap().remove(name));
+    assert_eq!(json!(own), json!([info.key(), info.saved_at(), info.index()]));
+    assert_eq!(shown, json!(info));
+}
+
+#[test]
 fn a_material_keeps_every_byte() {
     let scratch = Scratch::new();
     let bytes: Vec<u8> = [0xff, 0xfe].into_iter().chain(0..=255).collect();

@@ -11,7 +11,9 @@ fn children(observation: &Value) -> Vec<&str> {
 
 fn save_all(world: &World, names: impl IntoIterator<Item = String>) {
     let mut batch = world.archive.batch();
-    names.into_iter().for_each(|name| batch.add_material(&id(&name), name).unwrap());
+    for name in names {
+        batch.add_material(&id(&name), name).unwrap();
+    }
     batch.commit().unwrap();
 }
 
@@ -50,6 +52,38 @@ fn a_rom_is_one_object_under_its_name_and_its_digest_and_under_no_other_spelling
     {
         assert_eq!(user.observe(path, 0).0, 404, "{path}");
     }
+}
+
+/// The server's fields without `entry`, and the library's without `path`. Each of the two locates the ROM in its own way.
+fn comparable(mut served: Value, mut library: Value) -> (Value, Value) {
+    assert!(served.as_object_mut().unwrap().remove("entry").is_some());
+    assert!(library.as_object_mut().unwrap().remove("path").is_some());
+    (served, library)
+}
+
+#[test]
+fn a_roms_summary_and_a_saves_receipt_agree_with_the_librarys_json_field_by_field() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &[]);
+    world.material("material://team/gone", "gone");
+    world.archive.erase([id("material://team/gone")], &romdb::EraseOptions::new("asked to")).unwrap();
+    let server = world.serve("");
+    let user = server.user("admin");
+    user.ok("/rom/history", "histories.save", json!({"id": "history://team/chat", "content": RECORDS}));
+
+    let summaries = user.all("/rom", "collection.list", json!({}));
+    assert_eq!(summaries.len(), 3);
+    for summary in summaries {
+        assert_eq!(user.ok(text(&summary["entry"]), "rom.info", json!({})), summary);
+        let info = world.archive.info(id(text(&summary["id"]))).unwrap();
+        let (served, library) = comparable(summary, json!(info));
+        assert_eq!(served, library);
+    }
+
+    let receipt = user.ok("/rom/dsl", "plans.propose", json!({"id": "dsl://team/plan", "plan": plan(&[])}));
+    let (served, library) =
+        comparable(receipt, json!(world.host.save_plan(&id("dsl://team/plan"), plan(&[])).unwrap()));
+    assert_eq!(served, library);
 }
 
 #[test]

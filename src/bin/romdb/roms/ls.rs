@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use romdb::{Digest, Error, ErrorKind, Result, RomId, RomInfo, RomKind, Timestamp};
+use romdb::{Error, ErrorKind, Result, RomInfo, RomKind};
 
 use crate::context::Context;
 use crate::exit;
@@ -23,16 +23,8 @@ pub struct Ls {
 
 #[derive(serde::Serialize)]
 struct Row {
-    id: RomId,
-    path: String,
-    digest: Digest,
-    rom_hash: String,
-    size: u64,
-    saved_at: Timestamp,
-    saved_by: String,
-    signed_by: String,
-    erased: bool,
-    trusted: bool,
+    #[serde(flatten)]
+    info: RomInfo,
     #[serde(flatten)]
     about: Option<About>,
 }
@@ -65,7 +57,7 @@ impl Ls {
                     BTreeMap::new()
                 }))
             });
-            Some(Ok(Row::new(&info, about)))
+            Some(Ok(Row { info, about }))
         });
         let headers = ["ID", ">SIZE", "SAVED", "BY", "DIGEST", "STARTED", "TITLE"];
         let listed = out.list(&headers[..if self.long { 7 } else { 4 }], rows, Row::cells)?;
@@ -87,30 +79,15 @@ impl About {
 }
 
 impl Row {
-    fn new(info: &RomInfo, about: Option<About>) -> Self {
-        Self {
-            id: info.id().clone(),
-            path: info.id().path(),
-            digest: info.digest(),
-            rom_hash: info.rom_hash(),
-            size: info.size(),
-            saved_at: info.saved_at(),
-            saved_by: info.saved_by().to_owned(),
-            signed_by: info.signed_by().to_owned(),
-            erased: info.is_erased(),
-            trusted: info.is_trusted(),
-            about,
-        }
-    }
-
     fn cells(&self) -> Vec<Text> {
+        let info = &self.info;
         let mut cells = vec![
-            self.id.as_str().into(),
-            if self.erased { style::warning("erased") } else { size(self.size).into() },
-            time(self.saved_at).into(),
-            Text::from(actor(&self.saved_by, &self.signed_by))
-                + style::bad(if self.trusted { "" } else { " (untrusted)" }),
-            style::dim(format_args!("{:.12}", self.digest.to_hex())),
+            info.id().as_str().into(),
+            if info.is_erased() { style::warning("erased") } else { size(info.size()).into() },
+            time(info.saved_at()).into(),
+            Text::from(actor(info.saved_by(), info.signed_by()))
+                + style::bad(if info.is_trusted() { "" } else { " (untrusted)" }),
+            style::dim(format_args!("{:.12}", info.digest().to_hex())),
         ];
         if let Some(About { title, started_at, .. }) = &self.about {
             let started = started_at.as_deref().and_then(|text| text.parse().ok()).map(time);

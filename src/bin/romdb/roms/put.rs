@@ -53,8 +53,12 @@ impl FrontMatter {
         if let Some(time) = &self.generated_at {
             options = options.generated_at(time.parse().map_err(|error: Error| error.with_context("--generated-at"))?);
         }
-        options = self.entity_type.iter().fold(options, HistoryOptions::entity_type);
-        options = self.rom_version.iter().fold(options, HistoryOptions::version);
+        if let Some(entity_type) = &self.entity_type {
+            options = options.entity_type(entity_type);
+        }
+        if let Some(version) = &self.rom_version {
+            options = options.version(version);
+        }
         Ok(if self.no_tags || !self.tags.is_empty() { options.tags(&self.tags) } else { options })
     }
 }
@@ -123,11 +127,13 @@ fn warn(context: &Context, input: &Input, history: &History) -> Result<()> {
     if !of_records.is_empty() {
         context.out.warnings(&input.name, &input.text()?, &of_records);
     }
-    others.iter().for_each(|warning| context.out.warn(warning.message()));
+    for warning in others {
+        context.out.warn(warning.message());
+    }
     Ok(())
 }
 
-/// What is said of a save.
+/// What `dump` says of the ROM that it saved or found. It has the fields of a [`Saved`].
 #[derive(serde::Serialize)]
 pub struct Receipt<'a> {
     id: &'a RomId,
@@ -139,29 +145,28 @@ pub struct Receipt<'a> {
 }
 
 impl<'a> Receipt<'a> {
-    pub fn of(saved: &'a Saved) -> Self {
-        let (id, created) = (saved.id(), saved.created());
-        Self { id, path: id.path(), digest: saved.digest(), rom_hash: saved.rom_hash(), size: saved.size(), created }
-    }
-
     pub fn stored(info: &'a RomInfo, created: bool) -> Self {
         let id = info.id();
         Self { id, path: id.path(), digest: info.digest(), rom_hash: info.rom_hash(), size: info.size(), created }
     }
 
-    /// The first line that people are told.
     pub fn headline(&self) -> Text {
-        let outcome = if self.created { style::good("saved ") } else { style::accent("already saved ") };
-        outcome + style::bold(self.id) + format!(" ({})", size(self.size))
+        headline(self.id, self.size, self.created)
     }
+}
+
+/// The first line that people are told about a save.
+pub fn headline(id: &RomId, bytes: u64, created: bool) -> Text {
+    let outcome = if created { style::good("saved ") } else { style::accent("already saved ") };
+    outcome + style::bold(id) + format!(" ({})", size(bytes))
 }
 
 fn print(context: &Context, saved: &Saved) -> Result<()> {
     let (out, id) = (&context.out, saved.id());
     if out.is_json() {
-        return out.json(&Receipt::of(saved));
+        return out.json(saved);
     }
-    out.line(Receipt::of(saved).headline())?;
+    out.line(headline(id, saved.size(), saved.created()))?;
     let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", saved.rom_hash().into()));
     out.fields([("digest", style::plain(saved.digest()))].into_iter().chain(rom_hash))?;
     if id.kind() == RomKind::Plan {

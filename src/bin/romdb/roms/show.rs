@@ -84,21 +84,16 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
         out.line(style::bold(id))?;
         return out.fields(title.into_iter().chain(fields).chain(rom_hash));
     }
-    let common = [
-        ("id", json!(id)),
-        ("path", json!(id.path())),
-        ("digest", json!(info.digest())),
-        ("rom_hash", json!(info.rom_hash())),
-        ("size", json!(info.size())),
-        ("key", json!(info.key())),
-        ("created_at", json!(info.saved_at())),
-        ("saved_by", json!(info.saved_by())),
-        ("signed_by", json!(info.signed_by())),
-        ("trusted", json!(info.is_trusted())),
-        ("ledger_index", json!(info.index())),
-        ("erased", json!(info.is_erased())),
-    ];
-    common.into_iter().for_each(|(key, value)| details[key] = value);
+    if let Value::Object(members) = json!(info) {
+        for (name, value) in members {
+            details[name] = value;
+        }
+    }
+    details["key"] = json!(info.key());
+    details["created_at"] = json!(info.saved_at());
+    details["ledger_index"] = info.index().into();
+
+    // Plans and histories also get the keys under which AIKernel describes them.
     let id_key = match id.kind() {
         RomKind::Plan => "call",
         RomKind::History => "id",
