@@ -6,6 +6,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use crate::base::error::{Error, ErrorKind};
+use crate::worldspace::BUG_MESSAGE;
 
 /// An answer from below WIP. Its body is shaped as the command line's errors are.
 pub(super) struct Refusal {
@@ -34,6 +35,16 @@ impl Refusal {
 
     pub(super) fn busy(why: String) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, ErrorKind::Busy, why + "; nothing was done, so try again")
+    }
+
+    pub(super) fn timed_out() -> Self {
+        let message = "the request took longer than the server allows; it may still take effect";
+        Self::new(StatusCode::GATEWAY_TIMEOUT, ErrorKind::Io, message)
+    }
+
+    pub(super) fn bug() -> Self {
+        let message = format!("{BUG_MESSAGE}; the request may have taken effect");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorKind::Internal, message)
     }
 
     /// Logs the refusal, and gives its body.

@@ -41,8 +41,8 @@ struct Gateway {
 }
 
 pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Router> {
-    let endpoint =
-        Endpoint::parse("http://localhost/").map_err(|error| Error::invalid("no endpoint").with_source(error))?;
+    let endpoint = Endpoint::parse("http://localhost/")
+        .map_err(|error| Error::internal("the local endpoint is not a URL").with_source(error))?;
     let origins = config.browser_origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
     let cors = CorsLayer::new()
         .allow_origin(origins.collect::<Vec<_>>())
@@ -96,12 +96,11 @@ impl Gateway {
             let _held = (share, worker, span.enter());
             space.answer(&subject, route, body, deadline.into_std())
         });
-        let unknown =
-            |status, why: &str| Refusal::new(status, ErrorKind::Io, format!("{why}; it may still take effect"));
         match timeout_at(deadline, work).await {
             Ok(Ok(response)) => Ok(response.map(Body::from)),
-            Ok(Err(_)) => Err(unknown(StatusCode::INTERNAL_SERVER_ERROR, "the request met a bug")),
-            Err(_) => Err(unknown(StatusCode::GATEWAY_TIMEOUT, "the request took longer than the server allows")),
+            // The panic hook reports the cause, which is not for the client.
+            Ok(Err(_)) => Err(Refusal::bug()),
+            Err(_) => Err(Refusal::timed_out()),
         }
     }
 

@@ -19,7 +19,7 @@ use super::operations::{Interfaces, Target};
 use super::raw_json::{require_small, write_json};
 use super::state::{Worldspace, wire_limits};
 use super::tree::Node;
-use super::values::to_json;
+use super::values::{BUG_MESSAGE, to_json};
 use super::view::View;
 use crate::base::error::{Error, ErrorKind, Result};
 
@@ -43,7 +43,8 @@ impl Worldspace {
             Route::CallOperation => (ProtocolInteraction::CallOperation, self.call_operation(&view, body)),
         };
         answer.unwrap_or_else(|error| {
-            wip_http::encode_protocol_error_response(interaction, &error, wire_limits()).unwrap_or_else(|_| {
+            wip_http::encode_protocol_error_response(interaction, &error, wire_limits()).unwrap_or_else(|cause| {
+                tracing::error!(%cause, "an error cannot be encoded");
                 let mut response = Response::default();
                 *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
                 response
@@ -106,6 +107,11 @@ impl Worldspace {
                 (CallErrorKind::PermissionDenied, _) => {
                     let lacking = self.interfaces.lacking(&view.subject, &call.interface.reference.name);
                     format!("{} lacks {}", view.subject.name(), lacking.unwrap_or_default())
+                }
+                // Operations return their errors as results, so only a panic or a mistyped result ends up here.
+                (CallErrorKind::Internal | CallErrorKind::OperationOutcomeUnknown, _) => {
+                    tracing::error!(cause = error.message(), "an operation met a bug");
+                    BUG_MESSAGE.into()
                 }
                 (_, Some(cause)) => format!("{:.300}", cause.to_string()),
                 _ => error.message().into(),
@@ -173,6 +179,7 @@ fn unreadable(error: Error) -> ProtocolError {
     tracing::error!(?error, "an object cannot be read");
     let (code, message) = match error.kind() {
         ErrorKind::Busy => (Code::ResourceLimitExceeded, "the archive is busy; try again".into()),
+        ErrorKind::Internal => (Code::Internal, BUG_MESSAGE.into()),
         kind => (Code::Internal, format!("the archive cannot be read ({kind}); the server's log has the cause")),
     };
     ProtocolError { code, message }

@@ -1,6 +1,7 @@
 //! The threads that drive runs, so that no request has to stay open for one.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -71,7 +72,11 @@ impl Seat {
         };
         let thread = std::thread::Builder::new().name("romdb-run".into()).stack_size(STACK_BYTES).spawn(work);
         thread.map_err(|error| Error::io("cannot start a thread", error))?;
-        receiver.recv_timeout(wait).ok().transpose()
+        match receiver.recv_timeout(wait) {
+            Ok(stopped) => stopped.map(Some),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Error::internal("driving a run panicked")),
+        }
     }
 }
 

@@ -17,6 +17,7 @@ mod view;
 pub(crate) use drivers::STACK_BYTES;
 pub(crate) use state::Worldspace;
 pub use subject::{Right, Subject};
+pub(crate) use values::BUG_MESSAGE;
 #[cfg(feature = "mcp")]
 pub(crate) use {
     operations::APPROVAL,

@@ -142,7 +142,7 @@ pub(crate) fn write_json(what: &str, value: &impl Serialize, limit: usize) -> Re
         }
     }
 
-    let unwritable = |error| Error::invalid(format!("{what} cannot be written as JSON")).with_source(error);
+    let unwritable = |error| Error::internal(format_args!("{what} cannot be written as JSON")).with_source(error);
     let mut length = Length(0);
     serde_json::to_writer(&mut length, value).map_err(unwritable)?;
     limits::check(what, length.0, limit)?;

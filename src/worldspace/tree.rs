@@ -7,7 +7,7 @@ use super::read_cache::Lease;
 use super::view::View;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
 use crate::replay::DumpObject;
 
@@ -54,7 +54,7 @@ impl Node {
             ((id.namespace(), id.name()) == (namespace, name)).then_some(id)
         };
         let rom = |rom| match view.rom(&rom) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.has_cause(&ErrorCause::RomNotFound) => Ok(None),
             found => found.map(|info| Some(Self::Rom(Box::new(info)))),
         };
         Ok(match path.split('/').skip(1).take(5).collect::<Vec<_>>()[..] {
@@ -87,13 +87,14 @@ impl Node {
         if !view.subject.may(Right::Read) {
             return Ok(None);
         }
-        let found = view.space.kept.dump_object(view.archive(), digest, |run| view.has_run(run));
-        match found.as_ref().err().map(Error::kind) {
-            None | Some(ErrorKind::Erased) => Ok(Some(Self::DumpObject(found))),
-            Some(ErrorKind::Untrusted) => Ok(Some(Self::DumpObject(found.map_err(|error| view.veiled(error))))),
-            Some(ErrorKind::NotFound) => Ok(None),
-            Some(_) => found.map(|_| None),
-        }
+        let found = match view.space.kept.dump_object(view.archive(), digest, |run| view.has_run(run)) {
+            Ok(object) => Ok(object),
+            Err(error) if error.has_cause(&ErrorCause::RomNotFound) => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::Erased => Err(error),
+            Err(error) if error.kind() == ErrorKind::Untrusted => Err(view.veiled(error)),
+            Err(error) => return Err(error),
+        };
+        Ok(Some(Self::DumpObject(found)))
     }
 
     /// The indexable children, by name. ROMs and runs are never among them.

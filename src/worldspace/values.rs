@@ -9,6 +9,9 @@ use wip_protocol::{MAX_SAFE_INTEGER, UNION_CASE_FIELD, UNION_VALUE_FIELD, Value}
 
 use crate::base::error::{Error, ErrorKind, Result};
 
+/// All that a client is told about a bug in romdb.
+pub(crate) const BUG_MESSAGE: &str = "the server has a bug; its log has the cause";
+
 /// What every operation returns: the union of `ok` and `error`. WIP keeps the text of a host's failure from the
 /// client, so romdb's errors travel as results.
 pub struct Outcome<T>(Result<T>);
@@ -57,20 +60,23 @@ struct Problem {
 
 impl Problem {
     fn of(error: &Error) -> Self {
-        let message = match error.kind() {
-            // These name the server's files.
-            ErrorKind::Io | ErrorKind::Internal => {
-                tracing::error!(error = ?error, "an operation failed");
-                "the server could not use its archive; its log has the cause".into()
-            }
-            _ => error.message().into(),
+        let (kind, code) = (error.kind().to_string(), error.code().to_owned());
+        // An I/O error names the server's files, and a bug's message can quote a panic. Only the log gets those.
+        let stand_in = match error.kind() {
+            ErrorKind::Io => Some("the server could not use its archive; its log has the cause"),
+            ErrorKind::Internal => Some(BUG_MESSAGE),
+            _ => None,
         };
+        if let Some(message) = stand_in {
+            tracing::error!(?error, "an operation failed");
+            return Self { kind, code, message: message.into(), help: None, line: None, column: None, path: None };
+        }
         let location = error.location();
         Self {
-            kind: error.kind().to_string(),
-            code: error.code().into(),
-            message,
-            help: error.help().filter(|_| error.kind() != ErrorKind::Io).map(str::to_owned),
+            kind,
+            code,
+            message: error.message().into(),
+            help: error.help().map(str::to_owned),
             line: location.map(|location| location.line),
             column: location.map(|location| location.column),
             path: location.and_then(|location| location.path.clone()),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Right, Subject, Worldspace};
 use crate::archive::{Archive, RomInfo};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
 use crate::base::limits;
 use crate::format::plan::Plan;
@@ -50,11 +50,11 @@ impl View {
                 Ok(info) if !self.shows(&info) => {}
                 Ok(info) if info.is_trusted() && !info.is_erased() => return Ok(info),
                 Ok(info) => _ = unusable.get_or_insert(info),
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(self.veiled(error)),
-                _ => {}
+                Err(error) if error.has_cause(&ErrorCause::RomNotFound) => {}
+                Err(error) => return Err(self.veiled(error)),
             }
         }
-        unusable.ok_or_else(|| Error::not_found(format!("there is no ROM {rom}")))
+        unusable.ok_or_else(|| Error::not_found(format!("there is no ROM {rom}")).with_cause(ErrorCause::RomNotFound))
     }
 
     /// A dump is where its run is, whatever its name.
@@ -89,12 +89,12 @@ impl View {
             }
             _ => Ok(false),
         };
-        shown().or_else(|error: Error| match error.kind() {
-            _ if error.is_incidental() => Err(error),
-            _ => {
-                tracing::warn!(%run, ?error, "a run that cannot be read is left out");
-                Ok(false)
+        shown().or_else(|error: Error| {
+            if error.is_incidental() {
+                return Err(error);
             }
+            tracing::warn!(%run, ?error, "a run that cannot be read is left out");
+            Ok(false)
         })
     }
 

@@ -12,6 +12,8 @@ mod command;
 mod memory;
 
 #[cfg(feature = "server")]
+mod bugs;
+#[cfg(feature = "server")]
 mod namespaces;
 #[cfg(feature = "server")]
 mod reading;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use romdb::{
-    Archive, Bundle, Call, Capability, Effect, Error, ErrorKind, History, HistoryOptions, Host, Key, Reader, Replayer,
-    Result, RomId, Run, Turn,
+    Archive, Bundle, Call, Capability, Effect, Error, History, HistoryOptions, Host, Key, Reader, Replayer, Result,
+    RomId, Run, Turn,
 };
 
+use crate::bug;
 use crate::context::Context;
 use crate::output::{Output, Text, count, quote, size, style};
 
@@ -127,7 +128,7 @@ impl Story<'_> {
 
     fn run(&self, plan: &RomId, history: &RomId) -> Result<Run> {
         let run = self.host.run(plan).id("demo".parse()?).material(history).start()?;
-        let gate = run.gate().ok_or_else(|| unexpected("the run did not stop at its gate"))?;
+        let gate = run.gate().ok_or_else(|| bug::error("the run did not stop at its gate"))?;
         let request = self.archive.gate(gate)?;
         self.chapter(
             "2. Run the plan. It stops at its gate, and could wait there for days.",
@@ -139,7 +140,7 @@ impl Story<'_> {
 
         self.archive.acting_as("on-call").approve(gate, "one restart is fine")?;
         let run = self.host.resume(run.id())?;
-        let output = run.output().ok_or_else(|| unexpected("the run did not succeed"))?;
+        let output = run.output().ok_or_else(|| bug::error("the run did not succeed"))?;
         let decisions = run.decisions().iter().map(|it| {
             ("decision", format!("{} by {}: {}", it.verdict, it.by, it.reason.as_deref().unwrap_or_default()).into())
         });
@@ -167,7 +168,7 @@ impl Story<'_> {
         }
         fs::write(&copy, bytes).map_err(failed("write", &copy))?;
         let report = Reader::open(&copy, trust.clone())?.verify()?;
-        let fault = report.faults().first().ok_or_else(|| unexpected("the damage was not found"))?;
+        let fault = report.faults().first().ok_or_else(|| bug::error("the damage was not found"))?;
         self.chapter(
             "5. Edit a sentence inside a copy of the file, and verify that.",
             [
@@ -207,8 +208,4 @@ fn value(value: &romdb::Value) -> Text {
 fn failed(doing: &str, path: &Path) -> impl FnOnce(std::io::Error) -> Error + use<> {
     let message = format!("cannot {doing} {}", path.display());
     move |error| Error::io(message, error)
-}
-
-fn unexpected(what: &str) -> Error {
-    Error::new(ErrorKind::Diverged, what).with_help("this is a bug; please report it")
 }

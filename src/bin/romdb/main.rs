@@ -1,9 +1,12 @@
 //! The `romdb` command: parses the arguments and hands each command to its group.
 
+mod bug;
 mod config;
 mod context;
 mod exit;
 mod input;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod log;
 mod open;
 mod output;
 mod output_file;
@@ -25,12 +28,10 @@ mod setup;
 mod signals;
 mod transfer;
 
-use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use parking_lot::Mutex;
-use romdb::{Error, ErrorKind, Result};
+use romdb::Result;
 
 use crate::context::{Context, Globals};
 use crate::output::Output;
@@ -125,21 +126,10 @@ fn main() -> ExitCode {
         }
     };
     let context = Context::new(globals);
-    let outcome = without_panic_text(|| command.run(&context));
+    let outcome = bug::catch_panic(|| command.run(&context));
     outcome.unwrap_or_else(|error| {
         context::note_empty_variables(&context.out);
         context.out.error(&error);
         exit::of(&error)
-    })
-}
-
-/// Keeps panics off stderr: the library turns redb's on damaged pages into errors, which are reported as such.
-/// One that nothing catches becomes an error too.
-fn without_panic_text(run: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
-    static LAST: Mutex<String> = Mutex::new(String::new());
-    let last = || LAST.lock();
-    panic::set_hook(Box::new(move |panic| *last() = panic.to_string()));
-    panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {
-        Err(Error::new(ErrorKind::Internal, format!("romdb {}", last())).with_help("this is a bug; please report it"))
     })
 }

@@ -3,11 +3,14 @@
 use std::process::ExitCode;
 
 use romdb::{Error, ErrorKind, Host, McpServer, Result, Right, Subject};
+use tracing::level_filters::LevelFilter;
 
 use crate::context::Context;
+use crate::log::Log;
 
 /// A token on the command line would show in the list of processes.
 const TOKEN_VARIABLE: &str = "ROMDB_TOKEN";
+const RUN_HELP: &str = "Running takes the right `run`, or `romdb mcp --allow-run`.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,6 +39,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let Self::Mcp { url, allow_run, namespaces, subject } = self;
         let shutdown = crate::signals::shutdown()?;
+        let _log = Log::start(LevelFilter::WARN);
         let server = match url {
             Some(url) => {
                 let token = std::env::var(TOKEN_VARIABLE).map_err(|_| {
@@ -44,8 +48,10 @@ impl Command {
                 McpServer::remote(&url, &token)?
             }
             None => {
-                let rights = [Right::Read, Right::Propose].into_iter().chain(allow_run.then_some(Right::Run));
-                let subject = Subject::new(subject)?.rights(rights);
+                let mut subject = Subject::new(subject)?.rights([Right::Read, Right::Propose]);
+                if allow_run {
+                    subject = subject.rights([Right::Run]);
+                }
                 let subject = namespaces.iter().try_fold(subject, |subject, name| subject.namespace(name))?;
                 McpServer::local(
                     &Host::new(&context.archive()?).config(&context.config()?).pause_on(&shutdown),
@@ -53,8 +59,6 @@ impl Command {
                 )?
             }
         };
-        let log = tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).with_ansi(false);
-        _ = log.with_writer(std::io::stderr).try_init();
-        server.stop_on(&shutdown).serve_stdio().map(|()| ExitCode::SUCCESS)
+        server.run_help(RUN_HELP).stop_on(&shutdown).serve_stdio().map(|()| ExitCode::SUCCESS)
     }
 }

@@ -1,18 +1,16 @@
 //! The commands that serve an archive over HTTP, and make the tokens for that.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
 
-use romdb::{Error, Host, Result, Right, Server, ServerConfig, Subject, Token};
+use romdb::{Host, Result, Right, Server, ServerConfig, Subject, Token};
 use serde_json::json;
 use tracing::level_filters::LevelFilter;
 
+use crate::bug;
 use crate::context::Context;
+use crate::log::Log;
 use crate::output::style;
 
 /// Who the token that is made for one start stands for.
@@ -56,7 +54,11 @@ impl Command {
 
 fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Result<()> {
     let (out, capabilities) = (&context.out, context.config()?);
-    let mut config = listen.into_iter().fold(server_config(context)?, ServerConfig::listen);
+    let mut config = server_config(context)?;
+    if let Some(address) = listen {
+        config = config.listen(address);
+    }
+    let _log = Log::start(level);
     let host = Host::new(&context.archive()?).config(&capabilities);
     let token = (!config.has_subjects()).then(Token::generate).transpose()?;
     if let Some(token) = &token {
@@ -65,8 +67,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
     }
 
     let shutdown = crate::signals::shutdown()?;
-    let log = Log::start(level);
-    let server = Server::start(&host, &config).inspect_err(|_| log.drain())?;
+    let server = Server::start(&host, &config)?;
     if !server.address().ip().is_loopback() {
         out.warn("tokens and content cross the network unencrypted; put a TLS proxy in front");
     }
@@ -74,7 +75,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
         (Some(token), true) => out.json(&json!({"url": server.url(), "token": token.secret()}))?,
         (None, true) => out.json(&json!({"url": server.url()}))?,
         (_, false) => {
-            let token = token.iter().map(|token| ("token", style::bold(token.secret())));
+            let token = token.as_ref().map(|token| ("token", style::bold(token.secret())));
             out.fields([("url", style::bold(server.url()))].into_iter().chain(token))?;
         }
     }
@@ -86,7 +87,6 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
     }
     tracing::info!("stopping once requests and calls under way have ended; signal again to stop at once");
     drop(server);
-    log.drain();
     Ok(())
 }
 
@@ -111,7 +111,7 @@ fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]
     let table = Table { token_hash: token.hash().to_string(), rights, namespaces };
     let tables = BTreeMap::from([(name, &table)]);
     let toml = toml::to_string(&BTreeMap::from([("subject", tables)]))
-        .map_err(|error| Error::io("cannot write TOML", io::Error::other(error)))?;
+        .map_err(|error| bug::error("cannot write TOML").with_source(error))?;
     if out.is_json() {
         return out
             .json(&json!({"subject": name, "token": token.secret(), "token_hash": table.token_hash, "toml": toml}));
@@ -120,54 +120,4 @@ fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]
     out.document(format!("\n{toml}").as_bytes())?;
     out.note(format_args!("the token, which is shown only now: {}", token.secret()));
     Ok(())
-}
-
-/// Writes the log from a thread of its own. Rather than let a stalled stderr stall the server, it drops lines, and
-/// says how many once it can write again.
-#[derive(Clone)]
-struct Log {
-    lines: SyncSender<Line>,
-    dropped: Arc<AtomicU64>,
-}
-
-/// Its text, and a channel that closes when it has been written.
-type Line = (Vec<u8>, Option<mpsc::Sender<()>>);
-
-impl Log {
-    fn start(level: LevelFilter) -> Self {
-        let (lines, queue) = mpsc::sync_channel::<Line>(4096);
-        let log = Self { lines, dropped: Arc::default() };
-        let (writer, dropped) = (log.clone(), log.dropped.clone());
-        std::thread::spawn(move || {
-            for (line, _receipt) in queue {
-                _ = io::stderr().write_all(&line);
-                if let count @ 1.. = dropped.swap(0, Ordering::Relaxed) {
-                    _ = writeln!(io::stderr(), "{count} lines of this log were dropped while stderr was not read");
-                }
-            }
-        });
-        let subscriber = tracing_subscriber::fmt().with_max_level(level).with_target(false).with_ansi(false);
-        _ = subscriber.with_writer(move || writer.clone()).try_init();
-        log
-    }
-
-    /// Gives the lines so far a moment to be written.
-    fn drain(&self) {
-        let (receipt, written) = mpsc::channel();
-        _ = self.lines.try_send((Vec::new(), Some(receipt)));
-        _ = written.recv_timeout(Duration::from_secs(1));
-    }
-}
-
-impl Write for Log {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.lines.try_send((line.to_vec(), None)).is_err() {
-            self.dropped.fetch_add(1, Ordering::Relaxed);
-        }
-        Ok(line.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

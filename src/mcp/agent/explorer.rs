@@ -90,9 +90,9 @@ impl Session {
         });
         let Some((reference, declared)) = found else {
             let note = match operation {
-                "approve" | "reject" | "submit" | "settle" => " That decision is a person's: ask one.",
-                "start" | "resume" | "cancel" | "dump" => " Running takes the right `run`, or `romdb mcp --allow-run`.",
-                _ => "",
+                "approve" | "reject" | "submit" | "settle" => " That decision is a person's: ask one.".to_owned(),
+                "start" | "resume" | "cancel" | "dump" => format!(" {}", self.run_help),
+                _ => String::new(),
             };
             let names = operation_names(&interfaces);
             return Err(format!(

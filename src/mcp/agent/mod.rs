@@ -37,24 +37,29 @@ const STOP_POLL: Duration = Duration::from_millis(50);
 pub struct McpServer {
     link: Link,
     stop: Pause,
+    run_help: String,
 }
 
 impl McpServer {
+    fn new(link: Link) -> Self {
+        Self { link, stop: Pause::new(), run_help: "Running takes the right `run`.".into() }
+    }
+
     /// Serves a host's archive as `subject` sees it.
     ///
     /// # Errors
     /// *Untrusted* if the archive is unpinned.
     pub fn local(host: &Host, subject: Subject) -> Result<Self> {
         let link = Link::Local(Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS)?, Arc::new(subject));
-        Ok(Self { link, stop: Pause::new() })
+        Ok(Self::new(link))
     }
 
-    /// Serves what a `romdb serve` shows to the holder of `token`. Nothing is sent before the first tool call.
+    /// Serves what the romdb server at `url` shows to the holder of `token`. Nothing is sent before the first tool call.
     ///
     /// # Errors
     /// *Invalid* unless `url` is an `http` or `https` URL and `token` could be one.
     pub fn remote(url: &str, token: &str) -> Result<Self> {
-        Link::remote(url, token).map(|link| Self { link, stop: Pause::new() })
+        Link::remote(url, token).map(Self::new)
     }
 
     /// Also ends [`serve_stdio`](Self::serve_stdio) when this switch is turned on, as by a signal handler.
@@ -64,13 +69,21 @@ impl McpServer {
         self
     }
 
+    /// Sets the sentence that an agent gets when it tries to start or steer a run and may not. A host can say here how
+    /// its user grants [`Right::Run`](crate::Right::Run). The default only names that right.
+    #[must_use]
+    pub fn run_help(mut self, help: impl Into<String>) -> Self {
+        self.run_help = help.into();
+        self
+    }
+
     /// Speaks MCP on stdin and stdout until the client closes stdin. Local runs then finish their current call and
     /// are left as interrupted. It blocks, so an async host calls it from a thread of its own.
     ///
     /// # Errors
     /// *Invalid* if the client does not open with MCP's handshake; *I/O*.
     pub fn serve_stdio(self) -> Result<()> {
-        let tools = Tools(Arc::new(Mutex::new(Session::new(self.link.clone())?)));
+        let tools = Tools(Arc::new(Mutex::new(Session::new(self.link.clone(), self.run_help.clone())?)));
         let mut builder = tokio::runtime::Builder::new_current_thread();
         let runtime = builder.enable_all().thread_stack_size(STACK_BYTES).build();
         let runtime = runtime.map_err(|error| Error::io("cannot start the MCP server", error))?;
@@ -88,7 +101,11 @@ impl McpServer {
                         stopped.await;
                         token.cancel();
                     });
-                    service.waiting().await.map(drop).map_err(|error| Error::io("MCP failed", error.into()))
+                    service
+                        .waiting()
+                        .await
+                        .map(drop)
+                        .map_err(|error| Error::internal("serving MCP panicked").with_source(error))
                 }
                 Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
                 Err(error) => Err(Error::invalid(format!("the client does not speak MCP: {:.300}", error.to_string()))),

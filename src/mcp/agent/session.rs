@@ -99,10 +99,12 @@ pub(super) struct Session {
     link: Link,
     pub(super) client: Client,
     pub(super) id: SessionId,
+    /// What the agent is told when it tries to run a plan without the right.
+    pub(super) run_help: String,
 }
 
 impl Session {
-    pub(super) fn new(link: Link) -> Result<Self> {
+    pub(super) fn new(link: Link, run_help: String) -> Result<Self> {
         let limits = ClientLimits {
             sessions: 1,
             objects_per_session: 2 * KNOWN_OBJECTS,
@@ -112,11 +114,11 @@ impl Session {
         };
         let mut client = Client::new(limits, wire_limits());
         let id = client.open_session(link.endpoint(), SecurityContext::new("agent"));
-        Ok(Self { id: id.map_err(|error| Error::invalid(error.detail))?, client, link })
+        Ok(Self { id: id.map_err(|error| Error::invalid(error.detail))?, client, link, run_help })
     }
 
     fn forget(&mut self) {
-        if let Ok(fresh) = Self::new(self.link.clone()) {
+        if let Ok(fresh) = Self::new(self.link.clone(), self.run_help.clone()) {
             *self = fresh;
         }
     }

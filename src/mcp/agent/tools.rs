@@ -16,7 +16,7 @@ use super::lines::ToolArguments;
 use super::outcome;
 use super::session::{Session, ToolError};
 use crate::base::error::Error;
-use crate::worldspace::Members;
+use crate::worldspace::{BUG_MESSAGE, Members};
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials and the runs of plans. \
     Begin with `tree`, use `inspect` to learn an object's operations, and call them with `invoke`. An `entry` in a \
@@ -130,7 +130,7 @@ impl ServerHandler for Tools {
         let result = match tokio::task::spawn_blocking(work).await {
             Ok(Ok(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Ok(Err(text)) => CallToolResult::error(vec![ContentBlock::text(text)]),
-            Err(_) => return Err(ErrorData::internal_error("the call met a bug", None)),
+            Err(_) => return Err(ErrorData::internal_error(BUG_MESSAGE, None)),
         };
         Ok(result.into())
     }

@@ -194,7 +194,9 @@ impl Hit {
 impl Kind for Target {
     fn namespaces(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>> {
         attempt(|| {
-            let Node::Kind(kind) = self.node else { return Err(Error::invalid("this object is not a kind")) };
+            let Node::Kind(kind) = self.node else {
+                return Err(Error::internal("the interface of kinds is exposed on another object"));
+            };
             let rows = self
                 .view
                 .namespaces(kind, after)

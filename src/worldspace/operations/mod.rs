@@ -50,12 +50,16 @@ impl Target {
                 Err(Error::invalid(format!("this is no ROM of its own, but something that {dump} refers to"))
                     .with_help(format!("`read` gives its bytes; for the rest, ask {}", path_of(dump))))
             }
-            _ => Err(Error::invalid("this object is not a ROM")),
+            _ => Err(Error::internal("an interface of ROMs is exposed on another object")),
         }
     }
 
     fn run_id(&self) -> Result<&RunId> {
-        if let Node::Run(run) = &self.node { Ok(run) } else { Err(Error::invalid("this object is not a run")) }
+        if let Node::Run(run) = &self.node {
+            Ok(run)
+        } else {
+            Err(Error::internal("an interface of runs is exposed on another object"))
+        }
     }
 }
 
@@ -161,5 +165,5 @@ impl Interfaces {
 }
 
 fn misdeclared(error: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::invalid("an interface is declared wrongly").with_source(error)
+    Error::internal("an interface is declared wrongly").with_source(error)
 }

@@ -134,12 +134,11 @@ impl Target {
 impl Plans for Target {
     fn guide(&self) -> OperationResult<Outcome<Guide>> {
         attempt(|| {
-            let schema = serde_json::from_str::<serde_json::Value>(Plan::SCHEMA);
+            let schema = serde_json::from_str::<serde_json::Value>(Plan::SCHEMA)
+                .map_err(|error| Error::internal("the schema of a plan is not JSON").with_source(error))?;
             let capability = |(name, requires_approval): (&str, _)| Capability { name: name.into(), requires_approval };
             Ok(Guide {
-                schema: Json::of(
-                    &schema.map_err(|error| Error::invalid("the schema is not JSON").with_source(error))?,
-                )?,
+                schema: Json::of(&schema)?,
                 example: EXAMPLE.into(),
                 capabilities: self.view.host.catalog().entries().map(capability).collect(),
                 namespaces: self.view.subject.namespace_names(),

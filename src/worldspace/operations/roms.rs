@@ -6,7 +6,7 @@ use super::Target;
 use super::runs::RunPage;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::worldspace::paging::{Row, in_chunks};
@@ -33,7 +33,7 @@ pub trait Rom {
         length: Option<usize>,
     ) -> OperationResult<Outcome<Content>>;
 
-    /// Gives a proof that it is in the archive, which `romdb check-proof` checks with the verifier key alone.
+    /// Gives a proof that it is in the archive, which anyone can check with the verifier key alone.
     fn prove(&self) -> OperationResult<Outcome<String>>;
 }
 
@@ -60,7 +60,7 @@ pub trait Dump {
     /// Gives the run that it freezes.
     fn run(&self) -> OperationResult<Outcome<Entry>>;
 
-    /// Gives its bundle, of up to 32 MiB: a zip that `romdb replay` checks with no archive.
+    /// Gives its bundle, of up to 32 MiB: a zip that can be replayed with no archive.
     fn bundle(&self) -> OperationResult<Outcome<Bytes>>;
 }
 
@@ -200,7 +200,7 @@ impl Plan for Target {
         attempt(|| {
             let plan = self.view.archive().load_plan(self.rom()?.id())?;
             let shown = plan.callees().into_iter().filter_map(|id| match self.view.rom(&id.into()) {
-                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                Err(error) if error.has_cause(&ErrorCause::RomNotFound) => None,
                 found => Some(found.and_then(|_| rom_entry(id))),
             });
             shown.collect()
