@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod advice;
 mod bad_input;
 #[cfg(unix)]
 mod config;

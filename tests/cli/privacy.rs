@@ -36,7 +36,9 @@ fn copy_everything(scratch: &Scratch) -> [u32; 6] {
         "backup backup.romdb",
         "export out",
     ];
-    commands.iter().for_each(|command| drop(scratch.ok(&command.split(' ').collect::<Vec<_>>())));
+    for command in commands {
+        scratch.ok(&command.split(' ').collect::<Vec<_>>());
+    }
     COPIES.map(|name| mode(scratch, name))
 }
 

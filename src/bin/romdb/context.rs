@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use etcetera::BaseStrategy;
-use romdb::{Catalog, Config, Error, ErrorKind, Key, Reader, Result, VerifierKey, limits};
+use romdb::{Catalog, Config, Error, ErrorCause, ErrorKind, Key, Reader, Result, VerifierKey, limits};
 
 use crate::config::ConfigFile;
 use crate::input::Input;
@@ -118,7 +118,7 @@ impl Context {
     /// The user's key, if there is one. A key that was named has to exist.
     pub fn key_if_any(&self) -> Result<Option<Key>> {
         match self.key_path().map(Key::load).transpose() {
-            Err(error) if error.kind() == ErrorKind::NotFound => match &self.globals.key {
+            Err(error) if error.known_cause() == Some(&ErrorCause::FileNotFound) => match &self.globals.key {
                 Some(path) => Err(error.with_help(format!("`romdb key new {}` makes a key", quote(path.display())))),
                 None => Ok(None),
             },

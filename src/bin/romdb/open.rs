@@ -8,9 +8,12 @@ impl Context {
     /// Options that trust the key given with `--trust`, or else the user's own key as the root.
     pub fn options(&self) -> Result<OpenOptions> {
         let options = OpenOptions::new().unpinned(self.allows_unpinned());
-        Ok(match self.trust()? {
-            Some(trust) => options.trust(trust),
-            None => self.key_if_any()?.iter().fold(options, |options, key| options.trust_root(key.public_key())),
+        if let Some(trust) = self.trust()? {
+            return Ok(options.trust(trust));
+        }
+        Ok(match self.key_if_any()? {
+            Some(key) => options.trust_root(key.public_key()),
+            None => options,
         })
     }
 
@@ -60,7 +63,11 @@ impl Context {
     pub fn archive(&self) -> Result<Archive> {
         self.require_archive()?;
         let key = self.key()?;
-        let archive = self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).open(self.db(), key)?;
+        let mut options = OpenOptions::new();
+        if let Some(trust) = self.trust()? {
+            options = options.trust(trust);
+        }
+        let archive = options.open(self.db(), key)?;
         self.opened.get_or_init(|| archive.reader().clone());
         Ok(archive)
     }
@@ -87,8 +94,13 @@ impl Context {
         if let Some(folder) = db.parent().filter(|folder| !folder.as_os_str().is_empty()) {
             folder.metadata().map_err(|error| Error::io(format!("cannot create {}", db.display()), error))?;
         }
-        origin.map(|origin| VerifierKey::new(origin, PublicKey::from_bytes([0; 32]))).transpose()?;
-        origin.into_iter().fold(OpenOptions::new(), OpenOptions::origin).create(db, self.key_or_create()?)
+        let mut options = OpenOptions::new();
+        if let Some(origin) = origin {
+            // A placeholder key is enough to check the origin.
+            VerifierKey::new(origin, PublicKey::from_bytes([0; 32]))?;
+            options = options.origin(origin);
+        }
+        options.create(db, self.key_or_create()?)
     }
 
     /// Whether there is a file where the archive should be. If that cannot be told, opening it says why.

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use romdb::{Error, ErrorKind, Key, OpenOptions, Reader, Result};
+use romdb::{Error, ErrorCause, ErrorKind, Key, OpenOptions, Reader, Result};
+use tempfile::NamedTempFile;
 
 use crate::context::Context;
 
@@ -27,8 +28,7 @@ impl Context {
             let message = format!("{} is {what}", path.display());
             return Err(Error::new(ErrorKind::Conflict, message).with_help("write to another file"));
         }
-        replace(existing.as_deref().unwrap_or(path), self.opened.get(), write)
-            .map_err(|error| cannot_write(path, error))?
+        replace(existing.as_deref().unwrap_or(path), self.opened.get(), write, |error| cannot_write(path, error))
     }
 
     /// What the file with this canonical path is, if no output may take its place.
@@ -45,7 +45,7 @@ impl Context {
         } else {
             let opened = OpenOptions::new().busy_timeout(Duration::ZERO).open_reader(file);
             let is_other = opened.is_err_and(|error| {
-                error.known_cause() == Some(&romdb::ErrorCause::NotAnArchive) || error.kind() == ErrorKind::Io
+                error.known_cause() == Some(&ErrorCause::NotAnArchive) || error.kind() == ErrorKind::Io
             });
             (!is_other).then_some("an archive")
         }
@@ -56,32 +56,36 @@ fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::io(format!("cannot write {}", path.display()), error)
 }
 
-/// The inner error is that of `write`.
+/// Has `write` fill a temporary file, and renames that file to `path`. `failed` words the errors that are not `write`'s.
 fn replace(
     path: &Path,
     source: Option<&Reader>,
     write: impl FnOnce(&mut File) -> Result<()>,
-) -> io::Result<Result<()>> {
+    failed: impl Fn(io::Error) -> Error,
+) -> Result<()> {
     let old = fs::metadata(path).ok();
     // A device or a pipe is written to, not replaced.
     if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Ok(write(&mut File::create(path)?));
+        return write(&mut File::create(path).map_err(failed)?);
     }
+    let mut file = create_beside(path, source, old).map_err(&failed)?;
+    write(file.as_file_mut())?;
+    file.as_file().sync_all().map_err(&failed)?;
+    file.persist(path).map(drop).map_err(|error| failed(error.into()))
+}
+
+/// A temporary file in the folder of `path`, no more open than the `source` archive or the `old` file at that path.
+fn create_beside(path: &Path, source: Option<&Reader>, old: Option<fs::Metadata>) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut builder = tempfile::Builder::new();
-    let mut file = match source {
+    let file = match source {
         Some(archive) => builder.prefix(".romdb-").make_in(folder, |path| archive.create_file(path))?,
         None => builder.prefix(".romdb-").tempfile_in(folder)?,
     };
     if let Some(old) = old {
         file.as_file().set_permissions(no_more_open(old.permissions(), &file.as_file().metadata()?))?;
     }
-    let written = write(file.as_file_mut());
-    if written.is_ok() {
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-    }
-    Ok(written)
+    Ok(file)
 }
 
 /// The permissions of a replaced file, less those that the `new` file denies to its group and to others.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Key, PublicKey, Reader, Result, Role, VerifierKey, limits};
+use romdb::{Key, PublicKey, Reader, Result, Role, TrustedKey, VerifierKey, limits};
 use serde_json::json;
 
 use crate::context::Context;
@@ -116,13 +116,15 @@ fn show(context: &Context) -> Result<()> {
 /// Prints the key `name` as it now stands.
 fn changed(context: &Context, reader: &Reader, name: &str, verb: Text) -> Result<()> {
     let out = &context.out;
-    Row::all(reader)?.iter().filter(|row| row.name == name).try_for_each(|row| {
+    for row in Row::all(reader)?.iter().filter(|row| row.name == name) {
         if out.is_json() {
-            return out.json(row);
+            out.json(row)?;
+        } else {
+            out.line(verb.clone() + name)?;
+            out.fields([("key", style::plain(row.public_key)), ("roles", row.roles()), ("trusted", row.trusted())])?;
         }
-        out.line(verb.clone() + name)?;
-        out.fields([("key", style::plain(row.public_key)), ("roles", row.roles()), ("trusted", row.trusted())])
-    })
+    }
+    Ok(())
 }
 
 #[derive(serde::Serialize)]
@@ -140,13 +142,20 @@ struct Row {
 impl Row {
     fn all(reader: &Reader) -> Result<Vec<Self>> {
         let trust = reader.verifier_key();
-        let root = ("root".to_owned(), trust.public_key(), vec![Role::Write, Role::Approve], 0, None);
-        let others = reader.keys()?.into_iter().map(|key| (key.name, key.key, key.roles, key.added, key.revoked));
-        let row = |(name, public_key, roles, added, revoked)| {
-            let (root, note_key) = (public_key == trust.public_key(), VerifierKey::new(trust.origin(), public_key)?);
-            Ok(Self { name, public_key, root, roles, added, revoked, note_key })
-        };
-        [root].into_iter().chain(others).map(row).collect()
+        let mut rows = vec![Self {
+            name: "root".to_owned(),
+            public_key: trust.public_key(),
+            root: true,
+            roles: vec![Role::Write, Role::Approve],
+            added: 0,
+            revoked: None,
+            note_key: trust.clone(),
+        }];
+        for TrustedKey { name, key, roles, added, revoked, .. } in reader.keys()? {
+            let (root, note_key) = (key == trust.public_key(), VerifierKey::new(trust.origin(), key)?);
+            rows.push(Self { name, public_key: key, root, roles, added, revoked, note_key });
+        }
+        Ok(rows)
     }
 
     fn roles(&self) -> Text {

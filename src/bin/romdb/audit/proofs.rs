@@ -94,13 +94,11 @@ impl CheckProof {
         })?;
         let old = read_checkpoint(file)?;
         let shown = proof.check(&trust(context, proof.checkpoint().origin())?, &old)?;
-        let (out, sizes) = (&context.out, (old.size(), shown.checkpoint.size()));
+        let (out, old_size, size) = (&context.out, old.size(), shown.checkpoint.size());
         if out.is_json() {
-            return out.json(&json!({ "ok": true, "old_size": sizes.0, "size": sizes.1, "as_of": shown }));
+            return out.json(&json!({ "ok": true, "old_size": old_size, "size": size, "as_of": shown }));
         }
-        out.line(
-            style::good("proved ") + format!("that the ledger only grew, from {} to {} leaves", sizes.0, sizes.1),
-        )?;
+        out.line(style::good("proved ") + format!("that the ledger only grew, from {old_size} to {size} leaves"))?;
         out.fields(as_of(&shown))
     }
 }

@@ -34,8 +34,11 @@ impl Verify {
         let reader = context.reader().map_err(advise)?;
         let out = &context.out;
         let bar = out.progress("verifying", Unit::Items, Some(0));
-        let options = VerifyOptions::new().deep(self.deep).threads(self.threads.unwrap_or(0));
-        let options = since.into_iter().fold(options, VerifyOptions::since).progress(move |done, total| {
+        let mut options = VerifyOptions::new().deep(self.deep).threads(self.threads.unwrap_or(0));
+        if let Some(checkpoint) = since {
+            options = options.since(checkpoint);
+        }
+        let options = options.progress(move |done, total| {
             bar.set_length(total);
             bar.set_position(done);
         });
@@ -69,7 +72,7 @@ fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     let checkpoint = report.checkpoint().map(|checkpoint| {
         ("checkpoint", style::plain(format_args!("{}, size {}", checkpoint.origin(), checkpoint.size())))
     });
-    out.fields(checkpoint.into_iter().chain(report.changes().into_iter().flat_map(changes)))
+    out.fields(checkpoint.into_iter().chain(report.changes().map(changes).unwrap_or_default()))
 }
 
 fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
@@ -78,7 +81,9 @@ fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
         lines.push(label.clone() + message.as_str());
         lines.extend(rows("  affects ", affects).into_iter().map(|(name, id)| style::dim(format!("{name:10}")) + id));
     }
-    lines.extend(rest(findings.len()));
+    if let Some(more) = how_many_more(findings.len()) {
+        lines.push(more);
+    }
     lines
 }
 
@@ -96,10 +101,10 @@ fn changes(changes: &Changes) -> Vec<(&'static str, Text)> {
 
 /// Fields that give `items` one a line, with `name` before the first.
 pub(super) fn rows(name: &'static str, items: &[impl Display]) -> Vec<(&'static str, Text)> {
-    let lines = items.iter().take(SHOWN).map(style::plain).chain(rest(items.len()));
+    let lines = items.iter().take(SHOWN).map(style::plain).chain(how_many_more(items.len()));
     [name].into_iter().chain(std::iter::repeat("")).zip(lines).collect()
 }
 
-fn rest(total: usize) -> Option<Text> {
+fn how_many_more(total: usize) -> Option<Text> {
     (total > SHOWN).then(|| style::dim(format_args!("and {} more; --json lists them all", total - SHOWN)))
 }

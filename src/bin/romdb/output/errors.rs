@@ -2,73 +2,13 @@
 
 use std::process::ExitCode;
 
-use romdb::{EraseChoice, Error, Location, Warning};
+use romdb::{EraseChoice, Error, Warning};
 use serde_json::json;
 
-use super::{Output, Text, json_line, style};
+use super::excerpt::Source;
+use super::{Output, json_line, style};
 use crate::exit;
 use crate::input::Input;
-
-/// Characters shown on each side of the offending one, since a whole plan may be on one line.
-const REACH: usize = 48;
-
-/// A place in an input, ready to print.
-pub(super) struct Excerpt {
-    location: Location,
-    lines: Vec<Text>,
-}
-
-/// Cuts excerpts at ascending locations, in one pass over a text.
-struct Source<'a> {
-    name: &'a str,
-    /// The text from the start of line `line`.
-    rest: &'a str,
-    line: usize,
-    /// A column in that line, and its offset.
-    column: (usize, usize),
-}
-
-impl<'a> Source<'a> {
-    fn new(name: &'a str, text: &'a str) -> Self {
-        Self { name, rest: text, line: 1, column: (1, 0) }
-    }
-
-    /// The text from the start of the location's line, split at the location.
-    fn split_at(&mut self, location: &Location) -> Option<(&'a str, &'a str)> {
-        while self.line < location.line {
-            (self.rest, self.line, self.column) = (self.rest.split_once('\n')?.1, self.line + 1, (1, 0));
-        }
-        let (column, offset) = self.column;
-        let mut after = self.rest[offset..].chars();
-        if let Some(last) = location.column.checked_sub(column)?.checked_sub(1) {
-            after.nth(last);
-        }
-        self.column = (location.column, self.rest.len() - after.as_str().len());
-        Some(self.rest.split_at(self.column.1))
-    }
-
-    fn excerpt(&mut self, location: &Location) -> Excerpt {
-        let Location { line, column, path, .. } = location;
-        let margin = " ".repeat(line.to_string().len());
-        let path = path.as_ref().map(|path| format!(" ({path})")).unwrap_or_default();
-        let mut lines = vec![style::accent(format!("{margin}--> ")) + format!("{}:{line}:{column}{path}", self.name)];
-        if let Some((before, after)) = self.split_at(location) {
-            let before = Text::from(near(before.chars().rev()).chars().rev().collect::<String>());
-            let after = near(after.chars().take_while(|c| !matches!(c, '\r' | '\n')));
-            let caret = " ".repeat(before.width());
-            lines.push(style::accent(format!("{line} | ")) + before + after);
-            lines.push(style::accent(format!("{margin} | ")) + caret + style::bad("^"));
-        }
-        Excerpt { location: location.clone(), lines }
-    }
-}
-
-/// The first characters, and an ellipsis for any more. A tab becomes a space, whose width is known.
-fn near(mut characters: impl Iterator<Item = char>) -> String {
-    let mut near: String = characters.by_ref().take(REACH).map(|c| if c == '\t' { ' ' } else { c }).collect();
-    near.extend(characters.next().map(|_| '…'));
-    near
-}
 
 impl Output {
     /// Notes that `error` is about `input`, so that it is printed with the offending line.
@@ -95,8 +35,12 @@ impl Output {
         if self.json {
             let mut fields =
                 json!({ "kind": error.kind().as_str(), "code": error.code(), "message": format!("{error:#}") });
-            error.help().into_iter().for_each(|help| fields["help"] = help.into());
-            error.location().into_iter().for_each(|location| fields["location"] = json!(location));
+            if let Some(help) = error.help() {
+                fields["help"] = help.into();
+            }
+            if let Some(location) = error.location() {
+                fields["location"] = json!(location);
+            }
             if let Some(choice) = EraseChoice::of(error) {
                 fields["other_names"] = json!(choice.other_names);
                 fields["other_versions"] = json!(choice.other_versions);
@@ -110,8 +54,12 @@ impl Output {
             message = format!("{message}: {cause}");
         }
         let mut lines = vec![style::bad("error: ") + style::bold(message)];
-        lines.extend(excerpt.into_iter().flat_map(|excerpt| excerpt.lines));
-        lines.extend(error.help().map(|help| style::accent("  help: ") + help));
+        if let Some(excerpt) = excerpt {
+            lines.extend(excerpt.lines);
+        }
+        if let Some(help) = error.help() {
+            lines.push(style::accent("  help: ") + help);
+        }
         self.tell(lines);
     }
 
@@ -134,6 +82,8 @@ impl Output {
     }
 
     fn json_error(&self, fields: &serde_json::Value) {
-        self.tell(json_line(&json!({ "error": fields })).map(|line| line.trim_end().into()));
+        if let Ok(line) = json_line(&json!({ "error": fields })) {
+            self.tell([line.trim_end().into()]);
+        }
     }
 }

@@ -4,8 +4,10 @@
 
 mod advice;
 mod errors;
+mod excerpt;
 mod table;
 mod text;
+mod wording;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -15,9 +17,10 @@ use std::time::Duration;
 use anstream::{AutoStream, ColorChoice};
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
-use romdb::{Error, ErrorKind, Result, Timestamp};
+use romdb::{Error, ErrorKind, Result};
 use serde::Serialize;
 pub use text::{Text, safe, style};
+pub use wording::{actor, count, quote, size, time};
 
 /// The process's two output streams.
 pub struct Output {
@@ -27,7 +30,7 @@ pub struct Output {
     closed: AtomicBool,
     bars: MultiProgress,
     /// The place that the error on its way to `main` is about.
-    blamed: Mutex<Option<errors::Excerpt>>,
+    blamed: Mutex<Option<excerpt::Excerpt>>,
 }
 
 /// What a progress bar counts.
@@ -157,33 +160,4 @@ fn json_line(value: &impl Serialize) -> Result<String> {
         json = text::escape(&json, text::is_unsafe, |c| format!("\\u{:04x}", u32::from(c)));
     }
     Ok(json + "\n")
-}
-
-/// A number of bytes for people: `512 B`, `1.5 KiB`, `16 MiB`.
-pub fn size(bytes: u64) -> String {
-    let power = (bytes.checked_ilog(1024).unwrap_or(0)).min(4);
-    let amount = format!("{:.1}", bytes as f64 / 1024_f64.powi(power as i32));
-    format!("{} {}", amount.trim_end_matches(".0"), ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
-}
-
-/// A count and its noun: `1 plan`, `1,200 plans`.
-pub fn count(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-/// An instant for people, to the second: `2026-06-04 09:30:00Z`.
-pub fn time(instant: Timestamp) -> String {
-    format!("{instant:.19}Z").replace('T', " ")
-}
-
-/// `word` as a POSIX shell reads it back, for a command that people may paste.
-pub fn quote(word: impl Display) -> String {
-    let word = word.to_string();
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+./:@,".contains(c));
-    if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
-/// Who did something: the subject, and the signing key on whose word it is named. A key that acts for itself is named once.
-pub fn actor(subject: &str, signed_by: &str) -> String {
-    if subject == signed_by { subject.to_owned() } else { format!("{subject} (key {signed_by})") }
 }

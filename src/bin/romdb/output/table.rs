@@ -46,15 +46,19 @@ impl Output {
 struct Table {
     /// The header, until it is printed above the first row.
     header: Option<Vec<Text>>,
-    /// Each column's width, and whether it is aligned to the right.
-    columns: Vec<(usize, bool)>,
+    columns: Vec<Column>,
+}
+
+struct Column {
+    width: usize,
+    aligns_right: bool,
 }
 
 impl Table {
     fn new(headers: &[&str]) -> Self {
         Self {
             header: Some(headers.iter().map(|header| style::dim(header.trim_start_matches('>'))).collect()),
-            columns: headers.iter().map(|header| (0, header.starts_with('>'))).collect(),
+            columns: headers.iter().map(|header| Column { width: 0, aligns_right: header.starts_with('>') }).collect(),
         }
     }
 
@@ -63,8 +67,8 @@ impl Table {
             rows.insert(0, header);
         }
         for row in &rows {
-            for ((width, _), cell) in self.columns.iter_mut().zip(row) {
-                *width = cell.width().max(*width);
+            for (column, cell) in self.columns.iter_mut().zip(row) {
+                column.width = column.width.max(cell.width());
             }
         }
         rows.into_iter().map(|row| self.line(row)).collect()
@@ -74,9 +78,9 @@ impl Table {
         let mut line = Text::default();
         // Padding is owed until something follows it, so no line ends in spaces.
         let mut owed = 0;
-        for (cell, &(width, right)) in row.into_iter().zip(&self.columns) {
-            let padding = width - cell.width();
-            let (before, after) = if right { (padding, 0) } else { (0, padding) };
+        for (cell, column) in row.into_iter().zip(&self.columns) {
+            let padding = column.width - cell.width();
+            let (before, after) = if column.aligns_right { (padding, 0) } else { (0, padding) };
             owed += before;
             if cell.width() > 0 {
                 line = line + " ".repeat(std::mem::take(&mut owed)) + cell;

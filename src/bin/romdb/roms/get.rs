@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Digest, Error, ErrorKind, History, Reader, Result, RomRef};
+use romdb::{Digest, Error, ErrorCause, ErrorKind, History, Reader, Result, RomRef};
 
 use crate::context::Context;
 
@@ -30,8 +30,10 @@ impl Get {
         if !self.records {
             return context.write_file(output, &content(&reader, &rom, expected)?);
         }
-        let expected = expected.map(|hash| reader.load_expecting(&rom, hash)).transpose()?;
-        let history = expected.map_or_else(|| reader.load_history(rom), History::try_from)?;
+        let history = match expected {
+            Some(hash) => History::try_from(reader.load_expecting(&rom, hash)?)?,
+            None => reader.load_history(rom)?,
+        };
         if history.turns_are_inferred() {
             context.out.note("this history was saved as Markdown, so its records are inferred from its headings");
         }
@@ -45,12 +47,13 @@ impl Get {
 /// A ROM's bytes, or else those that a dump refers to by this digest.
 fn content(reader: &Reader, rom: &RomRef, expected: Option<Digest>) -> Result<Vec<u8>> {
     match (expected.map_or_else(|| reader.load(rom), |hash| reader.load_expecting(rom, hash)), rom) {
-        (Err(error), &RomRef::Digest(digest)) if error.kind() == ErrorKind::NotFound => {
+        (Err(error), &RomRef::Digest(digest)) if error.known_cause() == Some(&ErrorCause::RomNotFound) => {
             let object = reader.dump_object(digest, |_| Ok(true))?;
-            expected.filter(|hash| *hash != digest).map_or(Ok(object.into_bytes()), |hash| {
+            if let Some(hash) = expected.filter(|hash| *hash != digest) {
                 let message = format!("{digest} is not the expected {hash}");
-                Err(Error::new(ErrorKind::Corrupt, message).with_code("HASH_MISMATCH"))
-            })
+                return Err(Error::new(ErrorKind::Corrupt, message).with_code("HASH_MISMATCH"));
+            }
+            Ok(object.into_bytes())
         }
         (loaded, _) => Ok(loaded?.into_bytes()),
     }
