@@ -1,7 +1,8 @@
-//! Whose a token is, and what the configuration's file allows it at this moment.
+//! Finding the subject that a token stands for, with the rights that the configuration file gives it now.
 //!
-//! While the server runs, the file can only take away. Whoever starts a server has checked its file, and nobody has
-//! checked a later one.
+//! The server *follows* its configuration file: it reads the file again at each request. A change can only take tokens,
+//! rights and namespaces away. Whoever started the server checked the file at that time, but nobody has checked a later
+//! version.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -36,7 +37,8 @@ impl Access {
         Ok(now.map(|now| Arc::new(at_start.limited_to(&now))))
     }
 
-    /// The bytes are compared, since a file's time and size can stay the same across a change.
+    /// The subject that the file now gives this token. The file is parsed again if its bytes differ, since its time and
+    /// size can stay the same across a change.
     fn in_file(&self, path: &Path, token_hash: Digest) -> Result<Option<Arc<Subject>>> {
         let toml = text::read_file(path, limits::PLAN_BYTES)?;
         let mut snapshot = self.0.lock();

@@ -32,8 +32,9 @@ pub struct ServerConfig {
     pub(super) listen: String,
     pub(super) browser_origins: Vec<String>,
     pub(super) subjects: HashMap<Digest, Arc<Subject>>,
-    /// The hashes of the tokens that came from TOML, and the file that can revoke them.
+    /// The hashes of the tokens that came from TOML. Only these can be revoked by editing the followed file.
     pub(super) tokens_in_file: HashSet<Digest>,
+    /// The file that the server reads again at each request.
     pub(super) followed: Option<PathBuf>,
     pub(super) read_timeout: Duration,
     pub(super) request_timeout: Duration,
@@ -43,7 +44,7 @@ pub struct ServerConfig {
     pub(super) max_runs: usize,
 }
 
-/// The other tables are [`Config`](crate::Config)'s to check.
+/// The server's part of the file. [`Config`](crate::Config) checks the other tables.
 #[derive(Deserialize)]
 struct File {
     #[serde(default)]
@@ -110,7 +111,7 @@ impl ServerConfig {
     }
 
     /// Names the file that was [parsed](Self::parse), which the server then reads at each request. A token, right or
-    /// namespace that is taken out of it stops working at once. Anything else that changes takes a new server.
+    /// namespace that is taken out of the file stops working at once. Any other change needs a new server.
     ///
     /// While the file cannot be read or parsed, its tokens are refused. A pipe can be read only once, so it is not
     /// followed.
@@ -205,7 +206,7 @@ impl ServerConfig {
     }
 }
 
-/// An origin as a browser spells it.
+/// Normalises a web origin to the spelling that a browser sends in its `Origin` header.
 fn browser_origin(text: &str) -> Result<String> {
     let is_origin = |url: &Url| url.has_host() && matches!(url.path(), "" | "/") && url.query().is_none();
     match Url::parse(text).ok().filter(|url| is_origin(url) && !text.contains(['*', '@', '#'])) {

@@ -18,9 +18,11 @@ use super::ServerConfig;
 use super::refusal::Refusal;
 
 const HEADER_BYTES: usize = 32 << 10;
-/// How long a refused peer may go on sending. Closing on unread data would reset the connection and lose the refusal.
+/// How long a refused peer may go on sending. Closing a socket that has unread data resets the connection, and the peer
+/// would never see the refusal.
 const LINGER: Duration = Duration::from_secs(1);
-/// How many peers past the limit are told so at once. Any more are just closed.
+/// How many peers past the limit of connections can be sent a refusal at one time. Any more are disconnected without
+/// one.
 const REFUSALS: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -80,13 +82,14 @@ async fn serve(stream: TcpStream, router: Router, timeouts: Timeouts, mut stoppi
             ended = &mut connection => break ended,
             Ok(()) = stopping.changed() => std::pin::Pin::new(&mut connection).graceful_shutdown(),
             () = progress.notified() => {}
-            // Time for a request, its response and the wait for the next one: the peer has stopped reading.
+            // This is enough time for a request, its response and the wait for the next request. If no new request has
+            // come by then, the peer has stopped reading.
             () = sleep(2 * timeouts.request + timeouts.read) => return,
         }
     };
     let parts = connection.into_parts();
     match ended {
-        // With nothing read, it was only an idle connection.
+        // A timeout with an empty buffer is only an idle connection, which gets no refusal.
         Err(error) if error.is_timeout() && !parts.read_buf.is_empty() => {
             close(parts.io.into_inner(), Some(Refusal::slow("headers", timeouts.read))).await;
         }

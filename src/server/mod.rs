@@ -1,4 +1,12 @@
-//! The HTTP server: starting it, and shutting it down.
+//! The HTTP server in front of the [Worldspace](crate::worldspace). This file starts it and shuts it down.
+//!
+//! `connection` accepts a peer, and `request` checks each request and passes it to the Worldspace on a blocking thread.
+//! A request that is turned away first gets a `refusal`.
+//!
+//! Invariants:
+//! - No body is read before the request's token is accepted. The server keeps only the hashes of tokens.
+//! - Connections, working requests, the memory for bodies and every wait have a bound.
+//! - Which subject may do what is decided in the Worldspace, not here.
 
 mod access;
 mod config;
@@ -21,10 +29,11 @@ use crate::worldspace::{STACK_BYTES, Worldspace};
 pub use config::ServerConfig;
 pub use token::Token;
 
-/// Serves a host's archive over HTTP as a WIP Worldspace, on threads of its own, until it is dropped.
+/// Serves a host's archive over HTTP, on threads of its own, until the server is dropped. Clients speak the Web
+/// Interface Protocol (WIP), which shows the archive as a tree of objects with operations.
 ///
-/// Dropping it blocks while it shuts down: requests under way are answered, and runs finish their current call and are
-/// left as interrupted. It logs through `tracing`.
+/// Dropping the server blocks while it shuts down. Requests under way are answered, and each run finishes its current
+/// call and is left as interrupted. The server logs through `tracing`.
 ///
 /// ```
 /// use romdb::{Archive, Host, Key, Right, Server, ServerConfig, Subject, Token};
@@ -51,7 +60,8 @@ impl Server {
     /// Listens and begins to serve. It may be called from inside an async runtime.
     ///
     /// # Errors
-    /// *Invalid* if the configuration has no subject or its address is not one; *I/O* if the address cannot be used.
+    /// *Invalid* if the configuration has no subject, or if its address is malformed; *I/O* if the address cannot be
+    /// used.
     pub fn start(host: &Host, config: &ServerConfig) -> Result<Self> {
         if !config.has_subjects() {
             return Err(Error::invalid("the server has no subject, so it could answer nobody"));
@@ -72,7 +82,8 @@ impl Server {
         let (stop, stopping) = watch::channel(false);
         // The thread sends an error if it cannot start, and otherwise closes this channel.
         let (report, started) = std::sync::mpsc::channel();
-        // A runtime cannot be dropped inside another, so this thread owns it from first to last.
+        // The caller may be inside an async runtime, where another runtime cannot be dropped. This thread therefore
+        // both creates and drops the server's runtime.
         let serve = move || {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
             builder.enable_all().thread_name("romdb-serve").thread_stack_size(STACK_BYTES);
@@ -95,12 +106,12 @@ impl Server {
         Ok(Self { address, pause, stop, thread: Some(thread) })
     }
 
-    /// The address that it listens on.
+    /// The address on which the server listens.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Its WIP endpoint, such as `http://127.0.0.1:7668`.
+    /// The URL to give to a client, such as `http://127.0.0.1:7668`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
     }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use crate::base::error::{Error, ErrorKind};
 use crate::worldspace::BUG_MESSAGE;
 
-/// An answer from below WIP. Its body is shaped as the command line's errors are.
+/// An HTTP error that is not one of WIP's own. Its JSON body has the same shape as the command line's errors.
 pub(super) struct Refusal {
     status: StatusCode,
     error: Error,
@@ -54,7 +54,7 @@ impl Refusal {
         serde_json::json!({"error": {"kind": kind, "code": code, "message": message}}).to_string()
     }
 
-    /// The whole response, for a connection on which no request was read.
+    /// The whole HTTP response as text, for a connection on which no request was read.
     pub(super) fn into_bare_response(self) -> String {
         let (status, body, json) = (self.status, self.report(), wip_http::JSON_CONTENT_TYPE);
         format!(

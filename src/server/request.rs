@@ -1,4 +1,4 @@
-//! One request: its origin, token, size and time, and its turn at the archive.
+//! Handling one request: checking its browser origin, token, size and time, and then giving it a worker.
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -26,9 +26,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::worldspace::{Subject, Worldspace};
 
-/// A body up to this size needs no share of the memory for large ones, and only a call may have more.
+/// A body up to this size needs no share of the [`Room`]. Only a call of an operation may have a larger body.
 const SMALL_BYTES: usize = limits::NOTE_BYTES;
-/// Large bodies share the room of this many of the largest.
+/// The [`Room`] holds this many bodies of the largest allowed size.
 const LARGEST_BODIES: usize = 4;
 
 struct Gateway {
@@ -91,7 +91,8 @@ impl Gateway {
         let subject = self.authenticate(token_hash)?;
 
         let space = self.space.clone();
-        // The room and the worker go with the work, which cannot be stopped when the peer leaves or the time is up.
+        // The work cannot be stopped when the peer leaves or the time is up. It therefore owns the body's share of the
+        // room and the worker's permit until it ends.
         let work = tokio::task::spawn_blocking(move || {
             let _held = (share, worker, span.enter());
             space.answer(&subject, route, body, deadline.into_std())
@@ -104,7 +105,7 @@ impl Gateway {
         }
     }
 
-    /// Waits for at most half of the request's time, so that what begins can also end.
+    /// Waits for a worker or for room until half of the request's time has passed. The other half is left for the work.
     async fn await_turn<T>(&self, turn: impl Future<Output = T>, deadline: Instant) -> Result<T, Refusal> {
         let turn = timeout_at(deadline - self.config.request_timeout / 2, turn).await;
         turn.map_err(|_| Refusal::busy("the server has too much to do".into()))
@@ -122,7 +123,7 @@ impl Gateway {
         Err(Refusal::new(StatusCode::FORBIDDEN, ErrorKind::Untrusted, message))
     }
 
-    /// Only hashes are compared, so the time that it takes tells nothing about a token.
+    /// Finds the token's subject. Only hashes are compared, so the time that this takes reveals nothing about a token.
     fn authenticate(&self, token_hash: Digest) -> Result<Arc<Subject>, Refusal> {
         let subject = self.access.subject(&self.config, token_hash).map_err(|error| {
             tracing::error!(%error, "the configuration cannot be used, so its tokens are refused");

@@ -1,8 +1,11 @@
 //! The memory that large request bodies share.
 //!
-//! A body holds room only for the bytes that have arrived, so a slow sender keeps nobody out with what it announces.
-//! Bodies that filled the room halfway each would wait for one another for ever. Room is therefore given only if there
-//! is still an order in which all can finish: Dijkstra's banker's algorithm, for one resource.
+//! A body holds room only for the bytes that have arrived. A slow sender therefore cannot keep others out by announcing
+//! a large body.
+//!
+//! Half-received bodies could fill the room and then wait for one another for ever. To prevent that, a body gets more
+//! room only if there is still an order in which all bodies can finish. This is Dijkstra's banker's algorithm, for one
+//! resource.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,7 +28,7 @@ struct Accounts {
 #[derive(Clone, Copy)]
 struct Account {
     held: usize,
-    /// The most that it may yet ask for.
+    /// The most bytes that the body may still ask for.
     outstanding: usize,
 }
 
@@ -41,7 +44,7 @@ impl Room {
         Arc::new(Self { accounts: Mutex::new(accounts), eased: Notify::new() })
     }
 
-    /// An empty share, for a body of up to `most` bytes. That is no more than the whole room.
+    /// An empty share, for a body of up to `most` bytes. `most` must not exceed the whole room.
     pub(super) fn share(self: &Arc<Self>, most: usize) -> Share {
         let mut accounts = self.accounts.lock();
         let id = accounts.next_id;
@@ -55,7 +58,7 @@ impl Share {
     /// Waits until the share holds `bytes` in all.
     pub(super) async fn grow_to(&self, bytes: usize) {
         loop {
-            // Made before the attempt, so that it sees any change after it.
+            // Subscribe before the attempt, so that no change after the attempt is missed.
             let eased = self.room.eased.notified();
             if self.try_grow_to(bytes) {
                 return;
@@ -71,7 +74,8 @@ impl Share {
         let Some(free) = accounts.free.checked_sub(more) else { return false };
         let after = Account { held: before.held + more, outstanding: before.outstanding.saturating_sub(more) };
         let others = accounts.bodies.iter().filter(|(id, _)| **id != self.id).map(|(_, account)| *account);
-        // If this body can finish first, it leaves the others as they were, and they could all finish then.
+        // All bodies could finish before this growth. If this body can now finish first, it gives its room back, and
+        // the others can still finish. Only otherwise is the full check needed.
         let is_safe = after.outstanding <= free || can_all_finish(free, others.chain([after]).collect());
         if is_safe {
             accounts.free = free;
@@ -95,7 +99,7 @@ impl Drop for Share {
     }
 }
 
-/// Whether each body, from the one that needs least, fits in the room that those before it leave.
+/// Whether all bodies can finish one after another. The body that needs least goes first, and each frees what it holds.
 fn can_all_finish(free: usize, mut bodies: Vec<Account>) -> bool {
     bodies.sort_unstable_by_key(|body| body.outstanding);
     bodies.iter().try_fold(free, |free, body| (body.outstanding <= free).then_some(free + body.held)).is_some()

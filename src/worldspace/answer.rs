@@ -1,4 +1,4 @@
-//! WIP's three interactions, from a request's body to its response. There is no I/O here but the archive's.
+//! Answering WIP's three kinds of request, from a request's body to its response. Only the archive does I/O here.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -60,7 +60,8 @@ impl Worldspace {
         wip_http::encode_observe_response(&request, &observation, wire_limits()).map_err(unwritable(Code::Internal))
     }
 
-    /// The tree is three levels deep and each node's children are bounded, so any depth may be asked for.
+    /// Observes `node`, and its children down to `depth`. The tree is three levels deep and each node has a bounded
+    /// number of children, so any depth is safe.
     fn walk(&self, view: &View, path: &str, node: Node, depth: u32) -> Result<ObjectObservation, ProtocolError> {
         let mut children = None;
         if let Some(depth) = depth.checked_sub(1) {
@@ -119,8 +120,9 @@ impl Worldspace {
             ProtocolError { message, ..error.protocol_error() }
         })?;
 
-        // `wip-host` has checked the result against its type, and no object has a validator. `wip-http` would copy the
-        // result before writing it, and a run's output can be as large as the request.
+        // The response is written here, because `wip-http` would copy the result first, and a run's output can be as
+        // large as the request. Nothing else of `wip-http` is needed: `wip-host` has checked the result against its
+        // type, and no object has a validator (WIP's version tag) to send.
         let body = BTreeMap::from([("result", to_json(response.result))]);
         let body = write_json("it", &body, wire_limits().max_response_bytes());
         let mut response = Response::new(body.map_err(unwritable(Code::OperationOutcomeUnknown))?);
@@ -129,7 +131,8 @@ impl Worldspace {
     }
 }
 
-/// The provider of one call, whose target is already resolved. Names are written once, so it cannot go stale.
+/// Gives `wip-host` the object of one call, which was looked up beforehand. Names are written once, so the object
+/// cannot go stale in between.
 struct Resolved<'a> {
     interfaces: &'a Interfaces,
     published: PublishedObject<Target>,

@@ -1,4 +1,4 @@
-//! Decoding the body of a call, so that its documents reach the operation as they were written.
+//! Decoding the body of a call, so that its large arguments (its *documents*) reach the operation exactly as written.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 
 /// The arguments that may be large, and are strings.
 const TEXTS: [&str; 4] = ["plan", "content", "decision", "prompt"];
-/// The arguments that may be large, and are an object or the text of one.
+/// The arguments that may be large, and are either a JSON object or a string that holds one.
 const VALUES: [&str; 2] = ["input", "result"];
 
 /// A call's body, in two parts.
@@ -47,7 +47,7 @@ impl CallBody {
         Ok(Self { outline: request.to_small_json("the request, apart from its documents,")?, documents })
     }
 
-    /// What is called, and on which object.
+    /// Which operation is called, and on which object.
     pub(super) fn metadata(&self) -> Result<CallOperationMetadata, CodecError> {
         wip_http::decode_call_operation_metadata(self.outline.get().as_bytes(), wire_limits())
     }

@@ -1,4 +1,4 @@
-//! The limits on a pipeline value, a decision and a history that keep a request's memory in proportion to its size.
+//! Limits on the values, decisions and histories in a request. They keep a request's memory in proportion to its size.
 
 use wip_interface::{CodecError, TypeDeclaration, TypeExpr, WipType};
 
@@ -7,14 +7,15 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::record::Decision;
 
-/// The most keys in a value that a request brings. Each costs some hundred bytes, however short it is.
+/// The most keys in a run's value that comes in a request. Each key costs some hundred bytes, however short it is.
 const MOST_KEYS: usize = 10_000;
 
-/// An argument of WIP's type `json` that is an object or the text of one. Either arrives as its text.
+/// An argument of WIP's type `json`. The client sends an object, or a string that holds one. Either way, the operation
+/// gets the object's text.
 pub struct ValueText(String);
 
 impl ValueText {
-    /// Reads it with `parse`, and names the `argument` in any error.
+    /// Reads the text with `parse`, and names the `argument` in any error.
     pub fn read<T>(self, argument: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let json = without_byte_order_mark(&self.0);
         require_few_keys(json).and_then(|()| parse(json)).map_err(|error| error.with_context(argument))
@@ -59,7 +60,7 @@ pub fn decision(text: String) -> Result<Decision> {
 pub fn require_short_front_matter(history: &str) -> Result<()> {
     let markdown = without_byte_order_mark(history);
     let Some(head) = markdown.get(..limits::NOTE_BYTES).filter(|head| head.starts_with(b"---")) else { return Ok(()) };
-    // The first four characters are no part of the front matter, whatever they are.
+    // The opening `---` and its line end are not front matter, so the search for the closing fence begins after them.
     if ["\n---\n", "\n---\r\n"].iter().any(|fence| memchr::memmem::find(&head[5..], fence.as_bytes()).is_some()) {
         return Ok(());
     }

@@ -9,9 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use crate::base::error::{Error, Result};
 use crate::run::{Pause, Run, RunDriver};
 
-/// Capabilities and deeply nested plans run on these threads, so they get what a main thread has.
+/// The stack of a thread that runs capabilities and deeply nested plans. It is as large as a main thread's.
 pub(crate) const STACK_BYTES: usize = 8 << 20;
 
+/// Limits how many runs are driven at once, and pauses them all at shutdown.
 pub struct Drivers {
     most: usize,
     pub pause: Pause,
@@ -25,7 +26,7 @@ struct Seats {
     freed: Condvar,
 }
 
-/// The right to drive one run.
+/// Permission to drive one run. Dropping the seat makes it free for another run.
 pub struct Seat(Arc<Seats>);
 
 impl Drivers {
@@ -33,7 +34,7 @@ impl Drivers {
         Self { most, pause: Pause::new(), seats: Arc::default() }
     }
 
-    /// Takes a seat. This comes before a run's start is committed, so that a refusal leaves nothing behind.
+    /// Takes a seat. Call this before a run's start is committed, so that a refusal leaves no run behind.
     pub fn seat(&self) -> Result<Seat> {
         let mut taken = self.seats.taken.lock();
         if self.pause.is_requested() {
@@ -55,7 +56,7 @@ impl Drivers {
 }
 
 impl Seat {
-    /// Drives the run on a thread of its own, and gives it if it stops within `wait`.
+    /// Drives the run on a thread of its own. Gives the run if it stops within `wait`, and `None` if it is still going.
     pub fn drive(self, driver: RunDriver, wait: Duration) -> Result<Option<Run>> {
         if !driver.will_advance() {
             return driver.drive().map(Some);

@@ -1,4 +1,20 @@
-//! The archive as a Worldspace of the Web Interface Protocol (WIP), and the HTTP server in front of it.
+//! The archive as a tree of objects with operations, and the rights to call them. HTTP and MCP both serve this tree.
+//!
+//! The tree is published through the *Web Interface Protocol* (WIP), which the `wip-*` crates implement. A *Worldspace*
+//! is WIP's name for a tree of *objects*, each at a path such as `/rom/dsl/agent/plan1`. An object has *interfaces*,
+//! and an interface is a set of typed *operations*. A client makes three kinds of request: it observes an object,
+//! fetches the description of an interface, or calls an operation.
+//!
+//! A [`Subject`] is the person or service that makes a request. It has [`Right`]s in some namespaces.
+//!
+//! Invariants:
+//! - An operation finds ROMs and runs through [`view::View`]. Whatever the subject may not read gets the same answer as
+//!   what does not exist.
+//! - Rights, trust and erasure are checked at every request, even if the content comes from the cache.
+//! - A request takes memory in proportion to its size, and nothing that is kept between requests grows with the
+//!   archive.
+//! - The text of an I/O error or of a bug goes to the log, and never to the client.
+//! - Nothing here is async or touches the network. `server` and `mcp` carry the requests.
 
 mod answer;
 mod call;

@@ -1,4 +1,8 @@
 //! Cutting listings into pages of bounded size and cost.
+//!
+//! A listing is a sequence of *rows*, each with a *position*. A page's `next` is the position of its last row, which
+//! the client passes back as `after`. A position is a name or a number, so a row that is hidden from the subject must
+//! not be given as `next`. A page that has to end on a hidden row gives a random *bookmark* instead.
 
 use std::collections::VecDeque;
 use std::str::FromStr;
@@ -12,16 +16,16 @@ use crate::base::random;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
-/// A page ends early once it has passed over this many rows, or has taken this long.
+/// A page ends early once it has passed over this many rows that give no item, or has taken [`SCAN_TIME`].
 const SCAN_ROWS: usize = 4096;
 const SCAN_TIME: Duration = Duration::from_secs(2);
 /// A page ends early once its items hold this much text.
 const PAGE_BYTES: usize = 8 << 20;
 const MOST_BOOKMARKS: usize = 4096;
-/// No id or number begins with this.
+/// Begins every bookmark. No id or number begins with this character.
 const BOOKMARK: char = '~';
 
-/// A place in a listing, and what the subject gets from it.
+/// A position in a listing, and the item that the subject gets from it, if any.
 pub struct Row<T> {
     position: String,
     item: Option<T>,
@@ -30,7 +34,7 @@ pub struct Row<T> {
 }
 
 impl<T> Row<T> {
-    /// A row that the subject may know of. Without an item it is one that a filter passed over.
+    /// A row that the subject may know of. It has no item if a filter passed over it.
     pub fn shown(position: impl ToString, item: Option<T>) -> Self {
         Self { position: position.to_string(), item, is_hidden: false, bytes: 0 }
     }
@@ -39,13 +43,13 @@ impl<T> Row<T> {
         Self { is_hidden: true, ..Self::shown(position, None) }
     }
 
-    /// For an item that can be large.
+    /// Counts `bytes` towards [`PAGE_BYTES`]. Use it for an item that can be large.
     pub fn weighing(self, bytes: usize) -> Self {
         Self { bytes, ..self }
     }
 }
 
-/// Random stand-ins for the positions of hidden rows, at which a page had to end.
+/// The latest bookmarks, newest first.
 #[derive(Default)]
 pub struct Bookmarks(Mutex<VecDeque<Bookmark>>);
 
@@ -78,7 +82,7 @@ impl View {
         position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
     }
 
-    /// One page of `rows`, and where the next begins unless they have ended.
+    /// The items of one page of `rows`, and the page's `next` unless the rows have ended.
     pub fn page<T>(
         &self,
         limit: Option<usize>,
@@ -112,13 +116,14 @@ impl View {
     }
 }
 
-/// The error for an `after` that leads nowhere. It does not quote the position.
+/// The error for an `after` that leads nowhere. It does not quote the position, which may be a hidden row's.
 pub fn lost() -> Error {
     Error::invalid("`after` is not the `next` of a page of this listing, or it has expired")
         .with_help("leave it out to start from the beginning")
 }
 
-/// Reads a listing a few items at a time. `read` gives those after an item, and none at the end.
+/// Reads a listing a few items at a time. `read` gives the next items after the one that it is passed, and an empty
+/// list at the end.
 pub fn in_chunks<T: Clone>(
     mut after: Option<T>,
     mut read: impl FnMut(Option<&T>) -> Result<Vec<T>>,

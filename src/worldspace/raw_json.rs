@@ -1,8 +1,8 @@
 //! Reading a caller's JSON as it was written, and passing large JSON on without spare copies.
 //!
-//! A tree of parsed values rounds numbers, sorts keys, and takes up to ninety times the memory of its text. So a
-//! message is first split into [`Members`] that stay text. Its documents are taken out, and only a remainder that
-//! passes [`require_small`] is given to a parser that builds a tree.
+//! Parsing JSON into a tree of values rounds numbers, sorts keys, and takes up to ninety times the memory of the text.
+//! A message is therefore first split into [`Members`], which stay text. The large members are taken out. Only a
+//! remainder that passes [`require_small`] is given to a parser that builds a tree.
 
 use std::{fmt, io};
 
@@ -13,9 +13,10 @@ use serde_json::value::RawValue;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
-/// The most members of an object that is split. Such an object has named fields, and never a caller's own keys.
+/// The most members in an object that is split. Only objects with fixed field names are split, never one whose keys the
+/// caller chooses.
 const MOST_MEMBERS: usize = 64;
-/// The most bytes, and the most JSON values, that a tree is built from.
+/// A tree is built only from JSON with at most this many bytes, and at most [`SMALL_VALUES`] values.
 const SMALL_BYTES: usize = 1 << 20;
 const SMALL_VALUES: usize = 2048;
 
@@ -24,7 +25,7 @@ const SMALL_VALUES: usize = 2048;
 pub(crate) struct Members<'a>(Vec<(String, &'a RawValue)>);
 
 impl<'a> Members<'a> {
-    /// Splits the object that messages call `what`. A repeated key is refused.
+    /// Splits a JSON object, which errors call `what`. A repeated key is refused.
     pub(crate) fn of(what: &str, json: &'a [u8]) -> Result<Self> {
         read_object(what, json, Self::default())
     }
@@ -89,7 +90,7 @@ pub(crate) fn is_string(value: &RawValue) -> bool {
     value.get().starts_with('"')
 }
 
-/// The number of members in an object, of which nothing is kept.
+/// Counts the members of an object without keeping any of them.
 pub(super) fn count_members(what: &str, json: &[u8]) -> Result<usize> {
     struct Count;
 
@@ -113,7 +114,8 @@ pub(super) fn count_members(what: &str, json: &[u8]) -> Result<usize> {
 }
 
 fn read_object<'a, V: Visitor<'a>>(what: &str, json: &'a [u8], visitor: V) -> Result<V::Value> {
-    // serde's own error for a string in place of an object quotes all of the string, at up to six times its size.
+    // If a string stands where an object is due, serde's own error quotes the whole string, at up to six times its
+    // size.
     if !json.trim_ascii_start().starts_with(b"{") {
         serde_json::from_slice::<IgnoredAny>(json).map_err(|error| unreadable(what, &error))?;
         return Err(Error::invalid(format!("{what} must be a JSON object")));
@@ -127,7 +129,7 @@ fn unreadable(what: &str, error: &serde_json::Error) -> Error {
     Error::invalid(format!("invalid JSON in {what}: {error}"))
 }
 
-/// Writes JSON of up to `limit` bytes. It is measured first, since a buffer that grows leaves copies of itself behind.
+/// Writes JSON of up to `limit` bytes. The length is measured first, since a growing buffer leaves copies behind.
 pub(crate) fn write_json(what: &str, value: &impl Serialize, limit: usize) -> Result<Vec<u8>> {
     struct Length(usize);
 
@@ -150,7 +152,7 @@ pub(crate) fn write_json(what: &str, value: &impl Serialize, limit: usize) -> Re
     serde_json::to_writer(&mut json, value).map_err(unwritable).map(|()| json)
 }
 
-/// Refuses JSON whose tree would not be small. Any other fault is left for its parser to name.
+/// Refuses JSON that is too large to parse into a tree. A syntax error passes, and is left for the parser to report.
 pub(crate) fn require_small(what: &str, json: &[u8]) -> Result<()> {
     limits::check(what, json.len(), SMALL_BYTES)?;
     let mut count = 0;
@@ -161,7 +163,7 @@ pub(crate) fn require_small(what: &str, json: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Counts a value and all that are inside it.
+/// Counts a JSON value and every value inside it.
 struct Tally<'a>(&'a mut usize);
 
 impl<'de> DeserializeSeed<'de> for Tally<'_> {

@@ -1,6 +1,6 @@
-//! Keeping what is being read in parts or pages, so that it is loaded and checked once and not for each of them.
+//! A cache of what clients are reading in parts or pages, so that each item is loaded and checked only once.
 //!
-//! Only work is saved. Rights, trust and erasure are asked of the ledger at every request.
+//! The cache only saves work. Rights, trust and erasure are still checked at every request.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -21,13 +21,17 @@ use crate::transfer::Lines;
 
 const MOST_BYTES: usize = 2 * limits::ROM_BYTES;
 const MOST_ITEMS: usize = 1024;
-/// What nobody came back for within this time is dropped.
+/// An item that has not been used for this long is dropped.
 const IDLE_LIFE: Duration = Duration::from_secs(300);
-/// About what a log holds for each entry, and for its program and values.
+/// An estimate of a run log's memory for each entry.
 const LOG_ENTRY_BYTES: usize = 32;
+/// An estimate of a run log's fixed memory, for its program and values.
 const LOG_BYTES: usize = 16 << 20;
 
-/// What was kept, the most recently used first.
+/// The cached items, the most recently used first.
+///
+/// This is not a `quick_cache`, which has no expiry, and which under pressure evicts new items before old ones. Here
+/// the newest item is the one that the next page needs.
 #[derive(Default)]
 pub struct ReadCache(Mutex<VecDeque<Item>>);
 
@@ -38,21 +42,23 @@ struct Item {
     used_at: Instant,
 }
 
-/// Names all that a kept value depends on.
+/// Identifies a cached value by everything that the value depends on.
 #[derive(Clone, PartialEq)]
 enum CacheKey {
     Bytes(Digest),
-    /// The ledger index of a history's leaf, which says where its turns end.
+    /// A history's turns, by the ledger index of the history's leaf. That leaf says where each turn ends.
     Turns(u64),
-    /// The leaf hash of a run's last segment, and the [`Reader::keys_changed_at`] under which all were trusted.
+    /// A run's log, by the leaf hash of the run's last segment. The second field is [`Reader::keys_changed_at`] from
+    /// when the segments were found trusted, so a change of keys misses the cache.
     Log(Digest, Option<u64>),
-    /// The digest, and the [`Reader::keys_changed_at`] under which its dump and run were trusted.
+    /// Bytes that a dump refers to, by their digest. The second field is as in `Log`, for the dump and its run.
     DumpObject(Digest, Option<u64>),
-    /// The line that a page of a search ended at.
+    /// A search inside a ROM, by the ROM and the line at which a page ended.
     Search(RomId, Digest, u64),
 }
 
-/// Something that a request reads a part of. It stays kept only if the request says that there is more to read.
+/// A value of which a request reads a part. The value stays cached only if [`ReadCache::keep_if`] is told that there is
+/// more to read.
 pub struct Lease<T> {
     key: CacheKey,
     value: Arc<T>,
@@ -66,7 +72,7 @@ pub struct Turns {
 }
 
 impl ReadCache {
-    /// A ROM with the bytes of `id`.
+    /// A ROM with the same bytes as `id`. It may have been cached under another name.
     pub fn rom(&self, reader: &Reader, id: &RomId) -> Result<Lease<Rom>> {
         let info = reader.info(id)?;
         self.lease(CacheKey::Bytes(info.digest()), info.is_erased(), || reader.load(id), |rom| rom.bytes().len())
@@ -88,7 +94,8 @@ impl ReadCache {
         self.lease(CacheKey::Log(last.hash, keys_changed_at), is_gone, || reader.run_log(run), weigh)
     }
 
-    /// The lines of a ROM that is trusted and not erased, from `line` or earlier.
+    /// The lines of a ROM, positioned at `line` or earlier. The caller has checked that the ROM is trusted and not
+    /// erased.
     pub fn lines(&self, reader: &Reader, rom: &RomInfo, line: u64) -> Result<Lines> {
         let key = CacheKey::Search(rom.id().clone(), rom.digest(), line);
         match self.remove(&key).and_then(|lines| lines.downcast_ref::<Lines>().cloned()) {
@@ -97,12 +104,12 @@ impl ReadCache {
         }
     }
 
-    /// Keeps `lines`, which have not gone past `line`, for the page that follows that line.
+    /// Caches `lines` for the page that begins after `line`. They must not have been read past that line.
     pub fn keep_lines(&self, rom: &RomInfo, line: u64, lines: Lines) {
         self.insert(CacheKey::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), rom.size() as usize);
     }
 
-    /// What a dump refers to by `digest`, among the runs that `may_read` accepts.
+    /// The bytes that a dump refers to by `digest`. Only the runs that `may_read` accepts count.
     pub fn dump_object(
         &self,
         reader: &Reader,
@@ -128,13 +135,14 @@ impl ReadCache {
         }
     }
 
-    /// Drops what has not been used for long.
+    /// Drops the items that have been idle for [`IDLE_LIFE`].
     pub fn sweep(&self) {
         let mut items = self.0.lock();
         while items.pop_back_if(|item| item.used_at.elapsed() > IDLE_LIFE).is_some() {}
     }
 
-    /// What `is_gone` from the archive is loaded anyway, for the error that says why.
+    /// Gives the cached value, or loads it. If the value `is_gone` from the archive, its cached copy is dropped, and
+    /// `load` then gives the error that says why.
     fn lease<T: Any + Send + Sync>(
         &self,
         key: CacheKey,

@@ -12,12 +12,13 @@ use crate::base::error::Result;
 use crate::base::limits;
 use crate::run::Host;
 
-/// What a host and its clients allow on the wire. The largest response is a run's output, with every byte escaped.
+/// The sizes that the server and its clients allow on the wire. The largest response is a run's output in which every
+/// byte is escaped.
 pub(crate) fn wire_limits() -> Limits {
     Limits::new(limits::REQUEST_BYTES, 8 * limits::VALUE_BYTES, limits::NESTING).expect("no limit is zero")
 }
 
-/// What all subjects' views of an archive share. Nothing in it grows with the archive.
+/// The state that all subjects' requests share. Nothing in it grows with the archive.
 pub struct Worldspace {
     pub(super) host: Host,
     pub(super) interfaces: Interfaces,

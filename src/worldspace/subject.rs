@@ -1,4 +1,4 @@
-//! Who is asking, and what they may do where.
+//! Subjects, their rights, and the namespaces in which those rights apply.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -13,7 +13,7 @@ use crate::format::trust;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Right {
-    /// See ROMs and runs. Without it there is no plan to run and no gate to decide.
+    /// See ROMs and runs. A subject needs this right to find a plan to run or a gate to decide.
     Read,
     /// Validate and save plans, and save histories.
     Propose,
@@ -49,7 +49,8 @@ impl FromStr for Right {
     }
 }
 
-/// A person, program or agent that the archive is served to. Its name is recorded in what it saves, starts and decides.
+/// A person, program or agent to whom the archive is served. The subject's name is recorded in whatever it saves,
+/// starts and decides.
 ///
 /// ```
 /// use romdb::{Right, Subject};
@@ -85,7 +86,7 @@ impl Subject {
         self
     }
 
-    /// Adds a namespace, for plans, histories and materials alike. `*` adds every one, present and future.
+    /// Adds a namespace, for plans, histories and materials alike. `*` adds every namespace, present and future.
     ///
     /// # Errors
     /// *Invalid* or *limit* if no ROM could have this namespace, or if it has a `*` among other characters.
@@ -104,18 +105,18 @@ impl Subject {
         Ok(self)
     }
 
-    /// Whether it may approve a run that it started, or settle one of its calls. Off by default.
+    /// Whether the subject may approve a run that it started, or settle one of that run's calls. Off by default.
     pub fn approve_own(mut self, allowed: bool) -> Self {
         self.approves_own = allowed;
         self
     }
 
-    /// Its name.
+    /// The subject's name.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// This subject, with only what `other` has too.
+    /// This subject, with only the rights and namespaces that `other` also has.
     #[cfg(feature = "server")]
     pub(crate) fn limited_to(&self, other: &Self) -> Self {
         let namespaces = match (&self.namespaces, &other.namespaces) {

@@ -1,4 +1,4 @@
-//! The tree of objects: which paths exist, what each is called, and which children are indexable.
+//! The tree of objects: which paths exist, how each object is described, and which children it lists.
 
 use wip_interface::Entry;
 
@@ -11,17 +11,17 @@ use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
 use crate::replay::DumpObject;
 
-/// Children must be complete, so a kind with more namespaces than this publishes none.
+/// WIP requires a list of children to be complete. A kind with more namespaces than this therefore lists none.
 const INDEXED_NAMESPACES: usize = 64;
 
-/// What is at a path.
+/// The object at a path.
 pub enum Node {
     Root,
     Roms,
     Kind(RomKind),
     Namespace(RomKind),
     Rom(Box<RomInfo>),
-    /// Bytes of a run that its dump refers to by their digest, or why they cannot be had.
+    /// Bytes of a run that the run's dump refers to by digest, or the error that says why they cannot be read.
     DumpObject(Result<Lease<DumpObject>>),
     Runs,
     Run(RunId),
@@ -48,7 +48,7 @@ pub fn run_entry(id: &RunId) -> Result<Entry> {
 impl Node {
     /// What the subject finds at a canonical path.
     pub fn at(view: &View, path: &str) -> Result<Option<Self>> {
-        // An id that is spelt any other way than it is stored names nothing.
+        // Parsing an id accepts several spellings, but only the stored spelling names an object.
         let id = |scheme, namespace, name| {
             let id = RomId::new(RomKind::from_scheme(scheme)?, namespace, name).ok()?;
             ((id.namespace(), id.name()) == (namespace, name)).then_some(id)
@@ -82,7 +82,8 @@ impl Node {
         })
     }
 
-    /// These bytes are a run's content, so they are there only for a subject that may read that run.
+    /// The bytes that a dump refers to by `digest`. They are a run's content, so they exist only for a subject that may
+    /// read that run.
     fn dump_object(view: &View, digest: Digest) -> Result<Option<Self>> {
         if !view.subject.may(Right::Read) {
             return Ok(None);
@@ -97,7 +98,7 @@ impl Node {
         Ok(Some(Self::DumpObject(found)))
     }
 
-    /// The indexable children, by name. ROMs and runs are never among them.
+    /// The children that observing this object lists, by name. ROMs and runs are never listed as children.
     pub fn children(&self, view: &View) -> Result<Vec<(String, Self)>> {
         Ok(match *self {
             Self::Root => {
@@ -136,7 +137,7 @@ impl Node {
         }
     }
 
-    /// A ROM is one object under its name and under its digest.
+    /// The object's identity apart from its path. It shows that a ROM is the same object under its name and its digest.
     pub fn reference(&self) -> Option<String> {
         match self {
             Self::Rom(rom) => Some(rom.id().to_string()),

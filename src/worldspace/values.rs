@@ -12,11 +12,11 @@ use crate::base::error::{Error, ErrorKind, Result};
 /// All that a client is told about a bug in romdb.
 pub(crate) const BUG_MESSAGE: &str = "the server has a bug; its log has the cause";
 
-/// What every operation returns: the union of `ok` and `error`. WIP keeps the text of a host's failure from the
-/// client, so romdb's errors travel as results.
+/// What every operation returns: the union of `ok` and `error`. WIP hides the text of a failed operation from the
+/// client, so romdb's errors travel as successful results of the case `error`.
 pub struct Outcome<T>(Result<T>);
 
-/// Runs an operation's body.
+/// Runs an operation's body, and wraps its value or its error as an [`Outcome`].
 pub fn attempt<T>(body: impl FnOnce() -> Result<T>) -> OperationResult<Outcome<T>> {
     Ok(Outcome(body()))
 }
@@ -84,7 +84,7 @@ impl Problem {
     }
 }
 
-/// WIP's `json`.
+/// Any JSON value, as WIP's type `json`.
 pub struct Json(Value);
 
 impl Json {
@@ -126,7 +126,7 @@ pub(crate) fn from_json(json: JsonValue) -> Value {
     }
 }
 
-/// A value as it is on the wire, where bytes are base64. Its texts are moved, not copied.
+/// Converts a value to its JSON on the wire, where bytes are base64. Strings are moved, not copied.
 pub(super) fn to_json(value: Value) -> JsonValue {
     match value {
         Value::Unit => JsonValue::Null,

@@ -1,6 +1,6 @@
 //! The archive as one subject may see it. Every operation finds its ROMs and runs here.
 //!
-//! What is hidden gets the very answer that it would get if it did not exist.
+//! A request for something hidden gets exactly the answer that it would get if the thing did not exist.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,7 +18,7 @@ use crate::run::Host;
 pub struct View {
     pub space: Arc<Worldspace>,
     pub subject: Arc<Subject>,
-    /// Acts as the subject.
+    /// A host that records the subject's name in whatever it writes.
     pub host: Host,
     pub deadline: Instant,
 }
@@ -28,7 +28,7 @@ impl View {
         self.host.archive()
     }
 
-    /// `wish`, cut down so that the answer still leaves in time.
+    /// How long to wait: `wish`, but at most half of the time that the request has left, so that the answer is in time.
     pub fn patience(&self, wish: Duration) -> Duration {
         wish.min(self.deadline.saturating_duration_since(Instant::now()) / 2)
     }
@@ -37,8 +37,9 @@ impl View {
         self.subject.may(Right::Read) && self.subject.has_namespace(namespace)
     }
 
-    /// A ROM, trusted or not. For a digest, the oldest name that the subject may read, and one whose content can be
-    /// had before any other.
+    /// Finds a ROM that the subject may read, whether or not it is trusted.
+    ///
+    /// A digest can have several names. The oldest one that is trusted and not erased is chosen, or else the oldest.
     pub fn rom(&self, rom: &RomRef) -> Result<RomInfo> {
         let names = match rom {
             RomRef::Id(id) => vec![id.clone()],
@@ -57,7 +58,7 @@ impl View {
         unusable.ok_or_else(|| Error::not_found(format!("there is no ROM {rom}")).with_cause(ErrorCause::RomNotFound))
     }
 
-    /// A dump is where its run is, whatever its name.
+    /// Whether the subject may see this ROM. A dump is visible when its run is, whatever the dump's namespace.
     pub fn shows(&self, rom: &RomInfo) -> bool {
         match rom.id().kind() {
             _ if self.subject.reads_everything() => true,
@@ -66,18 +67,21 @@ impl View {
         }
     }
 
-    /// A plan to link against.
+    /// Loads a plan that the subject may read, so that another plan can be linked against it.
     pub fn plan(&self, id: &RomId) -> Result<Plan> {
         self.archive().load_plan(self.rom(&id.into())?.id())
     }
 
-    /// Whether a run may pin this ROM and still be shown.
+    /// Whether a run that pins this ROM can be visible to the subject.
     pub fn shows_pin(&self, id: &RomId) -> bool {
         self.subject.reads_everything() || (id.kind() != RomKind::Dump && self.reads(id.namespace()))
     }
 
-    /// Whether the run exists and the subject may read every plan and material that it pins, since its values may
-    /// hold copies of any of them. What an erased run pinned is no longer known by name, so it takes every namespace.
+    /// Whether the run exists and is visible to the subject.
+    ///
+    /// A run's values may hold copies of any plan or material that the run pins, so the subject must be able to read
+    /// them all. The names that an erased run pinned are no longer known, so only a reader of every namespace sees that
+    /// run.
     pub fn has_run(&self, run: &RunId) -> Result<bool> {
         if self.subject.reads_everything() {
             return Ok(self.archive().segment(run, 0)?.is_some());
@@ -98,8 +102,10 @@ impl View {
         })
     }
 
-    /// The ROMs whose path begins with `prefix`, in path order. Ask [`shows`](Self::shows) about each: dumps are not
-    /// sorted by who may see them, while other namespaces cost nothing.
+    /// The ROMs whose path begins with `prefix`, in path order.
+    ///
+    /// Namespaces that the subject may not read are skipped at no cost. Dumps are not sorted by who may see them, so
+    /// all are included, and the caller must check each ROM with [`shows`](Self::shows).
     pub fn roms(&self, prefix: &str, after: Option<RomId>) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
         let mut ranges = Vec::new();
         for &kind in RomKind::ALL.iter().filter(|_| self.subject.may(Right::Read)) {
@@ -122,8 +128,10 @@ impl View {
         narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.veiled(error)))
     }
 
-    /// The namespaces that hold a ROM of `kind`, which is not that of dumps. Each costs one seek.
+    /// The namespaces that hold a ROM of `kind`. Each namespace costs one seek. `kind` must not be dumps, since their
+    /// namespaces would name hidden runs.
     pub fn namespaces(&self, kind: RomKind, mut after: Option<String>) -> impl Iterator<Item = Result<String>> {
+        debug_assert_ne!(kind, RomKind::Dump);
         let last_name = char::MAX.to_string().repeat(limits::NAME_BYTES / char::MAX.len_utf8());
         let prefix = format!("rom/{}/", kind.scheme());
         std::iter::from_fn(move || {
@@ -136,7 +144,7 @@ impl View {
         })
     }
 
-    /// Refuses to save outside the subject's namespaces, whatever is there.
+    /// Refuses an id outside the subject's namespaces. The answer is the same whether or not that id is taken.
     pub fn require_namespace(&self, id: &RomId) -> Result<()> {
         if self.subject.has_namespace(id.namespace()) {
             return Ok(());
@@ -150,7 +158,8 @@ impl View {
         Error::untrusted(format!("{} may not {what}", self.subject.name())).with_code("PERMISSION_DENIED")
     }
 
-    /// A fault met in an index can name a neighbouring row, which may be anyone's.
+    /// Replaces the text of an error from the archive, unless the subject may read everything. A fault in an index can
+    /// name a neighbouring row, which may be in any namespace.
     pub fn veiled(&self, error: Error) -> Error {
         if self.subject.reads_everything() || error.is_incidental() {
             return error;

@@ -141,6 +141,18 @@ fn by_default_an_agent_reads_and_proposes_in_its_namespaces_and_runs_nothing() {
 }
 
 #[test]
+fn the_log_goes_to_stderr_and_never_to_stdout() {
+    let scratch = archive();
+    let mut agent = Agent::start(scratch.command(&["mcp"]));
+    agent.send(r#"{"jsonrpc": "1.0", "method": "notifications/initialized"}"#);
+    assert_eq!(agent.ask("ping", json!({})), json!({}));
+    let Agent { child, answers } = agent;
+    let stderr = Done::wait(child).exits(0).stderr;
+    assert!(stderr.contains("WARN a notification cannot be read"), "{stderr}");
+    assert_eq!(answers.lines().count(), 0);
+}
+
+#[test]
 fn with_the_flag_it_runs_and_still_never_decides() {
     let scratch = archive();
     let mut agent = Agent::start(scratch.command(&["mcp", "--allow-run"]));

@@ -32,11 +32,12 @@ mod trust;
 #[cfg(feature = "server")]
 mod wire;
 
-/// The signals that stop a server in good order. Elsewhere than on Linux, a hang-up counts only at a terminal.
+/// The signals that stop a server in good order. Outside Linux, a hang-up does so only at a terminal.
 #[cfg(all(unix, feature = "cli", any(feature = "server", feature = "mcp")))]
 fn stop_signals() -> Vec<rustix::process::Signal> {
     use rustix::process::Signal;
-    // Under `nohup` a child would inherit that hang-ups are ignored. It inherits no handler.
+    // If the tests run under `nohup`, a child would inherit the ignored SIGHUP. A handler is not inherited, so
+    // installing one gives the child the default.
     signal_hook::flag::register_conditional_default(Signal::HUP.as_raw(), std::sync::Arc::new(true.into())).unwrap();
     [Signal::TERM, Signal::INT].into_iter().chain(cfg!(target_os = "linux").then_some(Signal::HUP)).collect()
 }

@@ -5,7 +5,7 @@ use crate::common::Scratch;
 use crate::support::{plan, text};
 
 const BYTES: usize = 4 << 20;
-/// The bound is about five times. The rest is for thread stacks and the allocator's slack.
+/// A request may take about five times its size. The margin above that is for thread stacks and the allocator's slack.
 const MOST_TIMES: usize = 7;
 
 /// A large call, and words in its answer.

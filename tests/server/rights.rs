@@ -187,7 +187,7 @@ fn a_subject_approves_its_own_run_only_if_the_configuration_allows_it() {
     let (admin, _, _) = (server.user("admin"), start("admin"), start("solo"));
 
     assert_says(&admin.problem("/runs/admin", "approval.approve", json!({"gate": "admin:1"})), "a run that it started");
-    // Nor by way of a run that someone else started.
+    // Naming its own gate on someone else's run does not get around that rule.
     assert_says(&admin.problem("/runs/solo", "approval.approve", json!({"gate": "admin:1"})), "not a gate of run solo");
     assert_eq!(admin.ok("/runs/admin", "approval.reject", json!({"gate": "admin:1"}))["status"], "rejected");
     assert_eq!(

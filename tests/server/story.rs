@@ -100,7 +100,7 @@ fn wip_client_proposes_runs_approves_as_another_resumes_and_proves() {
     );
     assert!(world.archive.verify().unwrap().is_ok());
 
-    // The plan is known from a result, and is still no part of the Discoverable Space.
+    // The client knows the plan from a result, but the plan is still not a child in the tree.
     let request = bot.client.refresh_observed(&bot.session, "/", 8).unwrap();
     bot.exchange(request);
     assert_eq!(bot.client.tree(&bot.session, "/rom/dsl").unwrap().children, ["/rom/dsl/agent"]);

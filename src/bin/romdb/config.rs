@@ -13,7 +13,7 @@ const DEFAULT_NAME: &str = "romdb.toml";
 #[derive(Clone, Debug)]
 pub struct ConfigFile {
     path: PathBuf,
-    /// Whether the user named it, and so vouches for it.
+    /// Whether the user named the file with `--config`, and so vouches for it.
     is_named: bool,
 }
 
@@ -33,11 +33,11 @@ impl ConfigFile {
         self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
     }
 
-    /// The file's bytes. A file that was only found is refused if a stranger could have written it.
+    /// Reads the file. Unless the user named it, the file is refused if another user could have written it.
     pub fn read(&self) -> Result<Input> {
         let name = self.path.display().to_string();
         let failed = |error| Error::io(format!("cannot read {name}"), error);
-        // The name comes first, since it may be a stranger's link or a pipe that never opens.
+        // Check the directory entry before opening it. It may be another user's link, or a pipe on which `open` blocks.
         self.require_own(&self.path.symlink_metadata().map_err(failed)?)?;
         let file = File::open(&self.path).map_err(failed)?;
         self.require_own(&file.metadata().map_err(failed)?)?;

@@ -52,7 +52,7 @@ pub struct Context {
     pub opened: OnceLock<Reader>,
 }
 
-/// Says which of the global options' variables are set to nothing, which an error would blame on the option.
+/// Notes each `ROMDB_*` variable that is set but empty. The resulting error names only the option, not the variable.
 pub fn note_empty_variables(out: &Output) {
     for name in ["ROMDB_DB", "ROMDB_KEY", "ROMDB_TRUST", "ROMDB_CONFIG"] {
         if std::env::var_os(name).is_some_and(|value| value.is_empty()) {
@@ -131,7 +131,7 @@ impl Context {
         self.key_if_any()?.ok_or_else(|| self.no_key())
     }
 
-    /// The user's key, made first if there is none. Only for creating an archive.
+    /// The user's key, which is generated and saved if there is none. Call this only to create an archive.
     pub fn key_or_create(&self) -> Result<Key> {
         if let Some(key) = self.key_if_any()? {
             return Ok(key);

@@ -1,4 +1,4 @@
-//! The whole story in a scratch folder. It touches none of the user's keys, archives or settings.
+//! `demo`: a tour of romdb in a scratch folder. It touches none of the user's keys, archives or settings.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ const PLAN: &str = r#"{
   ]
 }"#;
 
-/// What the history says, and what the damaged copy says instead.
+/// A sentence in the history, and the sentence of the same length that replaces it in the damaged copy.
 const SAID: &str = "Restart one worker at most.";
 const FORGED: &str = "Restart all workers anyway.";
 
@@ -76,7 +76,7 @@ fn tell(out: &Output, folder: &Path) -> Result<()> {
     out.json(&serde_json::json!({ "run": run, "damaged": damaged, "outcome_hash": outcome_hash }))
 }
 
-/// Two capabilities that only compute, and one that stands for a side effect.
+/// A host with two capabilities that only compute, and one that stands for a side effect.
 fn host(archive: &Archive) -> Host {
     let number = |call: &Call, key| call.input().get(key).and_then(|text| text.parse::<u32>().ok()).unwrap_or(0);
     let observe = move |call: &Call| Ok(call.input().with("queue", (number(call, "queue") + 60).to_string()));
@@ -149,7 +149,7 @@ impl Story<'_> {
         Ok(run)
     }
 
-    /// Gives what verification names in the damaged copy.
+    /// Verifies the archive and a damaged copy of it. Gives the ids that the damage affects.
     fn verify(&self) -> Result<Vec<String>> {
         let trust = self.archive.verifier_key();
         let report = Reader::open(self.archive.path(), trust.clone())?.verify()?.into_result()?;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use romdb::{Error, ErrorKind};
 
-/// A run failed or was rejected or cancelled; an I/O error; anything else.
+/// A run failed or was rejected or cancelled; an I/O error; a bug in romdb; anything else.
 pub const FAILED: u8 = 1;
 /// Wrong usage.
 pub const USAGE: u8 = 2;

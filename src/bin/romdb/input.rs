@@ -9,14 +9,14 @@ use romdb::{Error, ErrorKind, Result};
 
 use crate::output;
 
-/// Bytes that the user gave, and what messages call them.
+/// Bytes that the user gave, and the name under which messages refer to them.
 pub struct Input {
     pub name: String,
     pub bytes: Vec<u8>,
 }
 
 impl Input {
-    /// Reads a file, or standard input for `-`. One that is past `limit` is refused without being read to its end.
+    /// Reads a file, or standard input for `-`. An input larger than `limit` is refused without being read to its end.
     pub fn read(path: impl AsRef<Path>, limit: usize) -> Result<Self> {
         let path = path.as_ref();
         if path == Path::new("-") {

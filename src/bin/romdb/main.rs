@@ -1,4 +1,7 @@
-//! The `romdb` command: parses the arguments and hands each command to its group.
+//! The `romdb` command. This file parses the arguments and hands each command to the module of its group.
+//!
+//! The command line uses only the library's public API. Every command gets a [`Context`], which holds the global
+//! options and opens the archive. Results and errors are printed through [`Output`], and `exit` has the exit codes.
 
 mod bug;
 mod config;

@@ -1,4 +1,7 @@
 //! Opening and creating the archive under the trust that the global options give.
+//!
+//! An archive is *pinned* if a key from outside the file says whose archive it is. That key is the one given with
+//! `--trust`, or else the user's own key if it is the archive's root.
 
 use romdb::{Archive, Error, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
 
@@ -17,7 +20,7 @@ impl Context {
         })
     }
 
-    /// The archive, for reading its content. One that nothing pins is refused, unless `--unpinned` was given.
+    /// The archive, for reading its content. An unpinned archive is refused, unless `--unpinned` was given.
     pub fn reader(&self) -> Result<Reader> {
         let reader = self.reader_quiet()?;
         if !reader.is_pinned() && !self.allows_unpinned() {
@@ -45,11 +48,12 @@ impl Context {
         reader
     }
 
-    /// The archive, pinned or not, for a command that leaves the refusing to the library.
+    /// The archive, pinned or not, with no warning. Use it where the library itself refuses an unpinned archive.
     pub fn reader_quiet(&self) -> Result<Reader> {
         self.require_archive()?;
         let reader = match self.options()?.open_reader(self.db()) {
-            // The user's own key is only a guess at the root.
+            // Without `--trust`, the user's own key was tried as the root. It is not the root, so open the archive
+            // unpinned.
             Err(error) if error.kind() == ErrorKind::Untrusted && self.trust()?.is_none() => {
                 OpenOptions::new().open_reader(self.db())?
             }
@@ -72,7 +76,7 @@ impl Context {
         Ok(archive)
     }
 
-    /// The archive, created first if there is none. A trust key names an archive that exists, so then none is created.
+    /// The archive, which is created if there is none. `--trust` names an existing archive, so with it none is created.
     pub fn archive_or_create(&self) -> Result<Archive> {
         if self.has_archive() || self.trust()?.is_some() {
             return self.archive();
@@ -84,7 +88,8 @@ impl Context {
         }
     }
 
-    /// Creates the archive, with the user's key as its root. What can be refused is refused before a key is made.
+    /// Creates the archive, with the user's key as its root. The arguments are checked first, so that a refusal leaves
+    /// no new key behind.
     pub fn create(&self, origin: Option<&str>) -> Result<Archive> {
         let db = self.db();
         if self.has_archive() {
@@ -103,7 +108,8 @@ impl Context {
         options.create(db, self.key_or_create()?)
     }
 
-    /// Whether there is a file where the archive should be. If that cannot be told, opening it says why.
+    /// Whether there is a file at the archive's path. If that cannot be told, the answer is yes, so that opening the
+    /// archive reports the reason.
     pub fn has_archive(&self) -> bool {
         self.db().try_exists().unwrap_or(true)
     }

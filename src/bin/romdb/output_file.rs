@@ -13,7 +13,8 @@ use crate::context::Context;
 impl Context {
     /// Writes the file named by `-o`, whole or not at all, or stdout for `-`. It never replaces an archive or a key.
     ///
-    /// The file is never more open than the archive that the command has opened. Without one, it is private.
+    /// The file's permissions are never wider than those of the archive that the command has opened. If the command has
+    /// opened no archive, only the user can read the file.
     pub fn write_file(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         if path == Path::new("-") {
             return self.out.document(bytes);
@@ -31,7 +32,7 @@ impl Context {
         replace(existing.as_deref().unwrap_or(path), self.opened.get(), write, |error| cannot_write(path, error))
     }
 
-    /// What the file with this canonical path is, if no output may take its place.
+    /// If the file at this canonical path must never be replaced, describes it for the error message.
     fn irreplaceable(&self, file: &Path) -> Option<&'static str> {
         let is = |own: &Path| fs::canonicalize(own).is_ok_and(|own| own == file);
         if is(self.db()) {

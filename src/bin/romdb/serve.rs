@@ -13,7 +13,8 @@ use crate::context::Context;
 use crate::log::Log;
 use crate::output::style;
 
-/// Who the token that is made for one start stands for.
+/// With no subject configured, `serve` makes a token that lasts until it stops. This is the name of that token's
+/// subject.
 const DEFAULT_SUBJECT: &str = "operator";
 
 #[derive(clap::Subcommand)]
@@ -116,7 +117,7 @@ fn token(context: &Context, name: &str, rights: &[String], namespaces: &[String]
         return out
             .json(&json!({"subject": name, "token": token.secret(), "token_hash": table.token_hash, "toml": toml}));
     }
-    // The empty line keeps the table apart from a file that lacks its last line end.
+    // The output is meant to be appended to romdb.toml, so it starts with a line end in case that file lacks its last.
     out.document(format!("\n{toml}").as_bytes())?;
     out.note(format_args!("the token, which is shown only now: {}", token.secret()));
     Ok(())

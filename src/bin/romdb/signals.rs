@@ -24,7 +24,8 @@ impl Switch {
         self.0.clone().into()
     }
 
-    /// Lets SIGTERM, Ctrl-C and a hang-up turn it on. A signal in `impatient` ends the process if it is on already.
+    /// Makes SIGTERM, Ctrl-C and a hang-up turn the switch on. If the switch is already on, a signal in `impatient`
+    /// ends the process at once.
     pub fn connect(&self, impatient: &[c_int]) -> Result<()> {
         let failed = |error| Error::io("cannot handle signals", error);
         // Handlers run in the order of their registration, so only a second signal finds the flag set.
@@ -47,7 +48,8 @@ fn hang_up() -> Option<c_int> {
 
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    // Where the system does not list ignored signals, `nohup` shows in that it takes stderr from the terminal.
+    // Some systems do not list the ignored signals. There, a stderr that is not a terminal is taken as a sign of
+    // `nohup`, which redirects stderr.
     let is_ignored = ignored.map_or_else(|| !std::io::stderr().is_terminal(), |mask| mask & (1 << (SIGHUP - 1)) != 0);
     (!is_ignored).then_some(SIGHUP)
 }
@@ -57,9 +59,10 @@ fn hang_up() -> Option<c_int> {
     None
 }
 
-/// Makes the system keep each child's exit status. It discards them if romdb's parent left SIGCHLD ignored.
+/// Makes the system keep each child's exit status. If romdb's parent left SIGCHLD ignored, the system would discard
+/// those statuses, and a call to a program would have an unknown outcome.
 pub fn keep_exit_statuses() {
-    // Any handler will do. Without one, a call whose exit status is lost has an unknown outcome.
+    // Installing any handler stops the signal from being ignored.
     #[cfg(unix)]
     let _ = flag::register(signal_hook::consts::SIGCHLD, Arc::default());
 }

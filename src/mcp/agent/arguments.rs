@@ -10,13 +10,14 @@ use wip_protocol::{OperationDeclaration, TypeExpr, Value};
 use super::session::ToolError;
 use crate::worldspace::{Members, from_json, is_string, require_small, write_json};
 
-/// What `read` asks for unless it is told, so that a large ROM comes in parts.
+/// The `length` that `read` is given if the agent gives none, so that a large ROM comes in parts.
 const READ_BYTES: i64 = 32_000;
 
 /// The arguments of one call.
 #[derive(Default)]
 pub(super) struct Arguments<'a> {
-    /// What `wip-http` checks and encodes. It copies an argument several times, so each text is empty here.
+    /// The arguments for `wip-http` to check and encode. It copies an argument several times, so each text is an empty
+    /// string here, and its content is in `texts`.
     pub(super) outline: BTreeMap<String, Value>,
     texts: BTreeMap<String, Argument<'a>>,
 }
@@ -25,12 +26,13 @@ pub(super) struct Arguments<'a> {
 #[serde(untagged)]
 enum Argument<'a> {
     AsItIs(&'a RawValue),
-    /// JSON that goes into a string, where no reader respells it.
+    /// JSON that is sent inside a string, so that no parser on the way changes its spelling.
     Quoted(&'a str),
 }
 
 impl<'a> Arguments<'a> {
-    /// `null` is absence, and a document may be given in place of its text.
+    /// Checks the `given` arguments against the operation's parameters. A `null` counts as a missing argument. Where a
+    /// string is due, a JSON object or array is accepted and sent as its text.
     pub(super) fn fit(operation: &OperationDeclaration, given: &Members<'a>) -> Result<Self, ToolError> {
         let wrong = |what: String| {
             let parameters =
@@ -70,7 +72,7 @@ impl<'a> Arguments<'a> {
         Ok(())
     }
 
-    /// The body of a request that was encoded from the outline, with the texts in their places.
+    /// Puts the texts into `body`, which is a request that was encoded from the outline.
     pub(super) fn fill(&self, body: &[u8]) -> Result<Vec<u8>, ToolError> {
         #[derive(Serialize)]
         struct Request<'a> {
@@ -84,7 +86,7 @@ impl<'a> Arguments<'a> {
         let outline = Members::of("`arguments`", outline.as_bytes()).map_err(|error| error.to_string())?;
         let arguments =
             outline.iter().map(|(name, json)| (name, *self.texts.get(name).unwrap_or(&Argument::AsItIs(json))));
-        // The line had a limit, and a server behind a URL applies its own.
+        // No limit is needed here. The agent's line was limited, and a server behind a URL applies its own limit.
         write_json("the request", &Request { rest, arguments: arguments.collect() }, usize::MAX)
             .map_err(|error| error.to_string())
     }

@@ -11,6 +11,7 @@ use super::session::{PreparedCall, Session, ToolError};
 use crate::base::id::RomId;
 use crate::worldspace::{APPROVAL, Members, path_of};
 
+/// How many of the objects that earlier calls reached `tree` shows below the tree.
 const KNOWN_SHOWN: usize = 50;
 
 impl Session {
@@ -28,7 +29,7 @@ impl Session {
             shown.insert(path);
         }
 
-        // What operations led to is known, but is no part of the tree.
+        // ROMs and runs are not children in the tree. Those that earlier calls reached are listed after it.
         let below = format!("{}/", path.trim_end_matches('/'));
         let known = self.client.known_space(&self.id).unwrap_or_default().into_iter().filter(|known| {
             let is_entry = known.object.as_ref().is_some_and(|object| object.r#ref.is_some());
@@ -48,7 +49,8 @@ impl Session {
         Ok(lines.join("\n"))
     }
 
-    /// Names and descriptions are others' text, so they are quoted.
+    /// One object's line in the tree. Its path and description may hold text that someone else chose, so both are
+    /// quoted.
     fn line(&mut self, path: &str, object: &Object) -> Result<String, ToolError> {
         let description = Json::from(object.description.as_deref().unwrap_or_default());
         Ok(format!("{} {description} [{}]", Json::from(path), operation_names(&self.interfaces(object)?)))
@@ -72,7 +74,7 @@ impl Session {
         Ok(text)
     }
 
-    /// The call that `invoke` makes.
+    /// Finds the operation that `invoke` asks for, and encodes the call.
     pub(super) fn prepare(
         &mut self,
         path: &str,
@@ -104,7 +106,7 @@ impl Session {
     }
 }
 
-/// A path as a model may write it: with a slash too many or too few, or as a ROM's id.
+/// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's id instead.
 fn canonical(path: &str) -> String {
     match path.parse::<RomId>() {
         Ok(id) if path.contains("://") => path_of(&id),

@@ -1,7 +1,8 @@
 //! MCP's stdio transport: one JSON-RPC message a line.
 //!
-//! rmcp's own reader parses each line into a tree, which respells a tool's arguments, and it passes over a line that
-//! does not parse, so the client waits for ever. This one keeps the arguments as text, and answers every bad line.
+//! This replaces rmcp's reader, for two reasons. That reader parses each line into a tree, which changes the spelling
+//! of a tool's arguments. It also skips a line that does not parse, so the client waits for ever. This reader keeps the
+//! arguments as text, and answers every bad request.
 
 use std::future::Future;
 use std::io::{self, BufRead, Read};
@@ -49,12 +50,13 @@ enum Line {
 pub(super) struct Stdio {
     lines: mpsc::Receiver<Line>,
     writer: AsyncRwTransport<RoleServer, tokio::io::Empty, tokio::io::Stdout>,
-    /// A reply that is being written. It is held here because rmcp may drop a `receive` halfway.
+    /// The reply to a bad line, while it is being written. rmcp may cancel `receive` halfway, so the write is kept here
+    /// for the next call to finish.
     refusal: Option<Pin<Box<dyn Future<Output = io::Result<()>> + Send>>>,
 }
 
 impl Stdio {
-    /// Begins to read stdin. A read cannot be cancelled, so it has a thread that nothing waits for.
+    /// Begins to read stdin. A read cannot be cancelled, so it is done on a thread that is never joined.
     pub(super) fn open() -> Result<Self> {
         let (sender, lines) = mpsc::channel(1);
         let read = move || loop {
@@ -112,6 +114,7 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Option<Line>> {
     let Err(too_long) = limits::check("the line", line.len(), limits::REQUEST_BYTES) else {
         return Ok(Some(parse(line)));
     };
+    // Skip the rest of the line. Only its two ends are kept, to look for the request's id.
     while !line.ends_with(b"\n") {
         line.drain(END_BYTES..line.len() - END_BYTES);
         if input.take(limits::NOTE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
@@ -191,7 +194,8 @@ fn refuse(error: ErrorData, id: Option<RequestId>) -> Line {
     Line::Refused(ServerJsonRpcMessage::error(error, id))
 }
 
-/// The id of a request that does not parse, if it stands before the `params` or after `jsonrpc` at the very end.
+/// Finds the id of a request that does not parse. The id must come before the `params`, or be the last member and
+/// follow `jsonrpc`. Anywhere else, an `id` could belong to the arguments.
 fn id_at_an_end(line: &[u8]) -> Option<RequestId> {
     static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let id = r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#;

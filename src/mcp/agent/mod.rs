@@ -1,4 +1,12 @@
-//! Serving a Worldspace to an agent as three MCP tools.
+//! Serving the [Worldspace](crate::worldspace) to an agent as three MCP tools: `tree`, `inspect` and `invoke`.
+//!
+//! The tools are a client of the Worldspace, which is either in this process or behind a URL. The Worldspace checks all
+//! rights.
+//!
+//! Invariants:
+//! - The interface that decides gates is never offered, whatever rights the subject has.
+//! - A JSON document in a tool's arguments reaches the operation exactly as the agent wrote it.
+//! - Only JSON-RPC messages are written to stdout.
 
 mod arguments;
 mod explorer;
@@ -57,7 +65,7 @@ impl McpServer {
     /// Serves what the romdb server at `url` shows to the holder of `token`. Nothing is sent before the first tool call.
     ///
     /// # Errors
-    /// *Invalid* unless `url` is an `http` or `https` URL and `token` could be one.
+    /// *Invalid* if `url` is not an `http` or `https` URL, or if `token` is empty or has a control character.
     pub fn remote(url: &str, token: &str) -> Result<Self> {
         Link::remote(url, token).map(Self::new)
     }
@@ -120,7 +128,8 @@ impl McpServer {
     }
 }
 
-/// Ends once `stop` is on and the local runs have paused, so that the calls which wait for them are still answered.
+/// Completes once `stop` is on and the local runs have paused. Waiting for the runs lets the tool calls that wait on
+/// them be answered.
 async fn stopped(stop: Pause, link: Link) {
     while !stop.is_requested() {
         tokio::time::sleep(STOP_POLL).await;

@@ -1,4 +1,5 @@
-//! The text that a model gets for an operation's outcome, which is cut off where it would flood a context.
+//! The text that a model gets for an operation's outcome. A long text is cut off, so that it cannot flood the model's
+//! context.
 
 use serde_json::value::RawValue;
 use wip_protocol::{UNION_CASE_FIELD, UNION_VALUE_FIELD};
@@ -41,7 +42,7 @@ fn value_text(value: &RawValue) -> Option<String> {
     Some(bounded(pieces.chain(["}"])))
 }
 
-/// The pieces joined, as far as the limit.
+/// Joins the pieces, up to [`RESULT_BYTES`]. A note at the end says if anything was cut off.
 fn bounded<'a>(pieces: impl IntoIterator<Item = &'a str>) -> String {
     let (mut text, mut length) = (String::new(), 0);
     for piece in pieces {

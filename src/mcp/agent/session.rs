@@ -1,4 +1,4 @@
-//! `wip-client`, joined to a Worldspace in this process or behind a URL.
+//! One agent's session with a Worldspace, which is in this process or behind a URL.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,12 +18,14 @@ use crate::worldspace::{Subject, Worldspace, wire_limits};
 
 const LOCAL_ENDPOINT: &str = "http://localhost/";
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The Known Space starts afresh past this size, well before the client would drop parts of a tree that it is shown.
+/// The session forgets all objects once it knows more than this many. `wip-client` evicts objects at twice this number,
+/// and could then drop part of a tree that is being shown.
 const KNOWN_OBJECTS: usize = 1024;
 
 /// Text for the agent, about what went wrong.
 pub(super) type ToolError = String;
 
+/// How requests reach the Worldspace.
 #[derive(Clone)]
 pub(super) enum Link {
     Local(Arc<Worldspace>, Arc<Subject>),
@@ -74,7 +76,7 @@ impl Link {
         let (head, mut body) = agent.run(request).map_err(unreachable)?.into_parts();
         let body = body.with_config().limit(wire_limits().max_response_bytes() as u64).read_to_vec();
         let body = body.map_err(unreachable)?;
-        // A refusal from below WIP has a `kind`, and WIP's codec would keep only its status.
+        // The HTTP server's own refusals have a `kind`, which WIP's errors lack. WIP's codec would lose their message.
         let refusal = (!head.status.is_success()).then(|| serde_json::from_slice(&body).ok()).flatten();
         match refusal.as_ref().and_then(|body: &serde_json::Value| body.get("error")) {
             Some(error) if error.get("kind").is_some() => {
@@ -94,7 +96,7 @@ pub(super) struct PreparedCall {
     descriptor: InterfaceDescriptor,
 }
 
-/// One agent's Known and Discoverable Space.
+/// A WIP client, and what it remembers: the objects that it has seen (WIP's *Known Space*) and their interfaces.
 pub(super) struct Session {
     link: Link,
     pub(super) client: Client,
@@ -123,7 +125,8 @@ impl Session {
         }
     }
 
-    /// Observes afresh, since the Known Space is only what was once seen.
+    /// Observes the object at `path`. This always asks the Worldspace, since what the session remembers may be out of
+    /// date.
     pub(super) fn observe(&mut self, path: &str, depth: u32) -> Result<Object, ToolError> {
         if self.client.known_space(&self.id).is_some_and(|known| known.len() > KNOWN_OBJECTS) {
             self.forget();

@@ -54,7 +54,7 @@ fn run(session: &mut Session, tool: &str, given: Option<ToolArguments>) -> Resul
         ToolCall::Inspect { path } => session.inspect(&path),
         ToolCall::Invoke { path, interface, operation } => {
             let request = session.prepare(&path, interface.as_deref(), &operation, &arguments)?;
-            // The line can be large, and the request has a copy of what matters in it.
+            // Free the agent's line before the call. It can be large, and the request has copied what it needs.
             drop(given);
             outcome::text(&session.call(request)?)
         }

@@ -18,7 +18,7 @@ use crate::worldspace::paging::Row;
 use crate::worldspace::tree::{Node, entry, path_of, rom_entry};
 use crate::worldspace::values::{Outcome, attempt};
 
-/// How much of a line is given, around the start of its match.
+/// How much of a matching line is given before the start of the match, and after that start.
 const BEFORE_BYTES: usize = 200;
 const AFTER_BYTES: usize = 400;
 
@@ -116,7 +116,7 @@ impl Collection for Target {
             let regex = &regex.map_err(|error| Error::invalid(format!("`pattern`: {:.400}", error.to_string())))?;
             let (view, after) = (&self.view, self.view.position::<SearchPosition>(after)?);
 
-            // A page that ended inside a ROM goes on there.
+            // If the last page ended inside a ROM, this page begins with the rest of that ROM.
             let unfinished = after.as_ref().filter(|position| position.line > 0);
             let unfinished =
                 unfinished.filter(|position| path_of(&position.id).starts_with(&format!("{}/", self.path)));
@@ -124,7 +124,8 @@ impl Collection for Target {
                 unfinished.map(|position| Ok(Scan { rom: view.rom(&(&position.id).into())?, seen: position.line }));
             let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|position| position.id));
             let scans = unfinished.into_iter().chain(rest.map(|rom| Ok(Scan { rom: rom?, seen: 0 })));
-            // The ROM of the latest hit, and its lines as they were before that hit was found.
+            // The ROM of the latest hit, and the state of its lines just before that hit. If the page ends in that ROM,
+            // this state is cached for the next page.
             let before_hit = &Cell::new(None);
             let rows = scans.flat_map(|scan: Result<Scan>| {
                 let mut hits = None;
@@ -168,7 +169,7 @@ struct Scan {
     seen: u64,
 }
 
-/// How far a search has come: `LINE:ID`, where line 0 means the whole ROM.
+/// How far a search has come, written `LINE:ID`. Line 0 means that the whole ROM has been searched.
 struct SearchPosition {
     line: u64,
     id: RomId,

@@ -14,7 +14,7 @@ use crate::worldspace::paging::Row;
 use crate::worldspace::values::{Json, Outcome, attempt};
 use crate::worldspace::view::View;
 
-/// A report that nobody came back for within this time says too little about the present.
+/// A report that no request has collected within this time is out of date, and the verification starts again.
 const REPORT_LIFE: Duration = Duration::from_secs(60);
 
 /// The archive.
@@ -107,13 +107,14 @@ impl Audit for Target {
     }
 }
 
-/// Delivers a report.
+/// The channel on which a verification under way delivers its report.
 type Pending = Receiver<Finished>;
 
 struct Finished {
     report: Result<VerifyReport>,
     at: Instant,
-    /// Where the keys had last changed when it began. A later revocation can fail what it passed.
+    /// [`keys_changed_at`](crate::Reader::keys_changed_at) when the verification began. A key that was revoked since
+    /// then can make the report wrong.
     keys_changed_at: Option<u64>,
 }
 
@@ -123,7 +124,7 @@ impl Finished {
     }
 }
 
-/// The one verification that may be under way, which outlives a request that it is too long for.
+/// The verification that is under way, if any. It runs on its own thread, so it can outlast the request that began it.
 #[derive(Default)]
 pub struct Verification(Mutex<Option<Pending>>);
 

@@ -1,6 +1,7 @@
 //! The interfaces: which objects have each one, and what a subject needs to call it.
 //!
-//! The doc comments of the interfaces and their types are published, and are all that an agent gets to read.
+//! Each file declares some interfaces as traits, and implements them on [`Target`]. The doc comments of those traits
+//! and of their types are published to clients. They are all the documentation that an agent gets.
 
 mod collections;
 mod control;
@@ -24,10 +25,11 @@ use crate::base::id::{RomKind, RunId};
 
 pub use ledger::Verification;
 
-/// The interface that holds every operation which takes a person's judgement.
+/// The name of the interface whose operations take a person's judgement. MCP never offers it to an agent.
 pub(crate) const APPROVAL: &str = "approval";
 
-/// An object, as one request finds it. It implements every interface; [`Interfaces`] says which it exposes.
+/// The object that a request is about. The type implements every interface, and [`Interfaces`] says which of them each
+/// object exposes.
 pub struct Target {
     pub(super) view: View,
     pub(super) path: String,
@@ -63,6 +65,7 @@ impl Target {
     }
 }
 
+/// Which subjects may call an interface.
 #[derive(Clone, Copy)]
 enum AccessRule {
     Anyone,
@@ -76,11 +79,13 @@ type Published = PublishedObject<Target>;
 struct Interface {
     name: &'static str,
     access: AccessRule,
+    /// Whether an object has this interface.
     is_on: fn(&Node) -> bool,
     expose: Box<dyn Fn(Published) -> Result<Published, PublicationError> + Send + Sync>,
 }
 
-/// Every interface. All have the root as their scope, so that a client fetches each one once.
+/// Every interface. In WIP an interface is defined at a *scope*, which is a path. All of these have the root as their
+/// scope, so that a client fetches each description only once.
 pub struct Interfaces {
     registry: InterfaceRegistry,
     root: ScopeObservation,
@@ -140,7 +145,7 @@ impl Interfaces {
         Ok(())
     }
 
-    /// The object with every interface of its kind, whoever may call them.
+    /// Attaches to `target` every interface that applies to it, whether or not the subject may call that interface.
     pub fn publish(&self, target: Target) -> Result<Published> {
         let exposed: Vec<_> = self.all.iter().filter(|interface| (interface.is_on)(&target.node)).collect();
         let object = PublishedObject::new(target).bind_scope(self.root.clone());

@@ -108,7 +108,7 @@ impl Saved {
 }
 
 impl Target {
-    /// Links against the plans that the subject may read, and no others.
+    /// Validates a plan strictly. It may call only plans that the subject may read.
     fn admit(&self, id: Option<RomId>, text: String) -> Result<Linked> {
         let catalog = self.view.host.catalog().strict(true);
         Linked::admit(id, Plan::from_string(text)?, &catalog, |callee| self.view.plan(callee))
@@ -120,7 +120,8 @@ impl Target {
         self.view.require_namespace(&id).map(|()| id)
     }
 
-    /// A conflict tells what the name holds, which is only for those who may read it.
+    /// The answer to a save. The archive's error for a conflict describes what the name already holds, so a subject
+    /// that may not read gets a plainer one.
     fn receipt(&self, id: &RomId, saved: Result<archive::Saved>) -> Result<Saved> {
         match saved {
             Err(error) if error.kind() == ErrorKind::Conflict && !self.view.subject.may(Right::Read) => {

@@ -1,4 +1,4 @@
-//! Reading and proving a ROM, and what a plan, a history and a dump lead to.
+//! Reading and proving a ROM, and the operations that are particular to plans, histories and dumps.
 
 use wip_interface::{Bytes, Entry, OperationResult, WipType, interface};
 
@@ -72,7 +72,7 @@ pub struct RomSummary {
     rom_hash: String,
     size: u64,
     saved_at: String,
-    /// The subject, on the word of the key `signed_by`.
+    /// Who saved it, as stated by the key that `signed_by` names.
     saved_by: String,
     signed_by: String,
     erased: bool,
@@ -115,7 +115,7 @@ impl Content {
         let rest = whole.get(start..).ok_or_else(past_end)?;
         let part = &rest[..length.min(rest.len())];
         let text = match str::from_utf8(part) {
-            // The length cuts a character in two, which the next read then begins with.
+            // `length` cuts a character in two. This part ends before that character, and the next part begins with it.
             Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && part.len() < rest.len() => {
                 str::from_utf8(&part[..cut.valid_up_to()]).ok()
             }
@@ -210,7 +210,8 @@ impl Plan for Target {
     fn runs(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RunPage>> {
         attempt(|| {
             let (view, plan) = (&self.view, self.rom()?);
-            // The index is by digest, so it also has the runs that call these bytes or know them by another name.
+            // The index is by digest. It therefore also lists runs that only call this plan, and runs of the same bytes
+            // under another name.
             let uses = in_chunks(view.position::<u64>(after)?.map(|index| RunStart { index, run: None }), |after| {
                 let from = after.map_or(0, |last| last.index.saturating_add(1));
                 let uses = view.archive().uses_of_plan(plan, from)?;
@@ -250,7 +251,8 @@ impl Dump for Target {
 
     fn bundle(&self) -> OperationResult<Outcome<Bytes>> {
         attempt(|| {
-            // Pages of zeros that are never written to cost no memory.
+            // The buffer has a fixed size, which bounds the bundle. Its zeroed pages cost no memory until they are
+            // written.
             let mut zip = std::io::Cursor::new(vec![0; READ_BYTES + 1].into_boxed_slice());
             let written = self.view.archive().write_bundle(self.rom()?.id(), &mut zip);
             let length = zip.position() as usize;

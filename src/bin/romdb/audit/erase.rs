@@ -1,4 +1,4 @@
-//! `erase`.
+//! `erase`: removing content for good, and saying where copies of it may remain.
 
 use romdb::{EraseChoice, EraseOptions, EraseReport, EraseTarget, Error, HardLinks, Result, RomKind};
 
@@ -52,7 +52,7 @@ impl Erase {
         Ok(())
     }
 
-    /// If `error` asks how much is meant, says which flags answer it.
+    /// If `error` asks the user to choose among other names or versions of the content, adds the flags that choose.
     fn with_flags_to_choose(&self, error: Error) -> Error {
         let Some(choice) = EraseChoice::of(&error) else { return error };
         let mut help = Vec::new();

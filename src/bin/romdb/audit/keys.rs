@@ -1,4 +1,4 @@
-//! `key`.
+//! `key`: making and showing the user's key, and changing or listing the keys that the archive trusts.
 
 use std::path::{Path, PathBuf};
 
@@ -98,7 +98,7 @@ fn show(context: &Context) -> Result<()> {
     let reader = context.has_archive().then(|| context.ledger_reader()).transpose()?;
     // An auditor has an archive and no key.
     let key = if reader.is_some() { context.key_if_any()? } else { Some(context.key()?) };
-    // A swapped file names its forger's key, which must not be handed on as the one to trust.
+    // An unpinned archive may be a forgery that names the forger's key. That key must not be shown as the one to trust.
     let reader = reader.filter(|reader| reader.is_pinned() || context.allows_unpinned());
     if reader.is_none() && context.has_archive() {
         context
@@ -135,7 +135,7 @@ struct Row {
     roles: Vec<Role>,
     added: u64,
     revoked: Option<u64>,
-    /// What a signed-note tool needs for the checkpoints that this key signs.
+    /// This key as a verifier key, with which a tool for signed notes can check the checkpoints that it signs.
     note_key: VerifierKey,
 }
 

@@ -1,4 +1,4 @@
-//! `checkpoint` and `ledger`.
+//! `checkpoint` and `ledger`: printing the newest signed checkpoint, and the ledger's leaves.
 
 use std::path::Path;
 

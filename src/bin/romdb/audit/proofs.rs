@@ -1,4 +1,4 @@
-//! `prove` and `check-proof`.
+//! `prove` and `check-proof`: writing a proof, and checking one with no archive.
 
 use std::path::{Path, PathBuf};
 
@@ -70,7 +70,7 @@ impl CheckProof {
         let rom = proof.check_leaf(&trust)?;
         if let Some(file) = &self.file {
             let input = Input::read(file, limits::ROM_BYTES)?;
-            // `put` stores every other kind as UTF-8 with no byte order mark.
+            // `put` stores every kind but a material as UTF-8 with no byte order mark, so the file is decoded likewise.
             let text = (rom.id.kind() != RomKind::Material).then(|| input.text().ok()).flatten();
             proof.check(&trust, text.as_deref().map_or(&input.bytes, str::as_bytes))?;
         }
@@ -103,7 +103,8 @@ impl CheckProof {
     }
 }
 
-/// The key given with `--trust`, or else the user's own, which holds only if it is the root.
+/// The verifier key to check a proof against: the one given with `--trust`, or else the user's own key. The user's key
+/// passes the check only if it is the archive's root.
 pub fn trust(context: &Context, origin: &str) -> Result<VerifierKey> {
     if let Some(trust) = context.trust()? {
         return Ok(trust);

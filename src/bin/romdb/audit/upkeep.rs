@@ -1,4 +1,4 @@
-//! `compact` and `backup`.
+//! `compact` and `backup`: giving free space back, and writing a verified copy.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! `verify`.
+//! `verify`: checking the whole archive, and printing what was found.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ pub struct Verify {
 impl Verify {
     pub fn run(self, context: &Context) -> Result<()> {
         let since = self.since.as_deref().map(super::read_checkpoint).transpose()?;
-        // The library's advice on damage is to run this command.
+        // The usual advice on damage is to run `verify`, which the user has just done.
         let advise = |error: Error| if error.kind() == ErrorKind::Corrupt { error.with_help(RESTORE) } else { error };
         let reader = context.reader().map_err(advise)?;
         let out = &context.out;

@@ -13,7 +13,8 @@ pub(super) struct Excerpt {
     pub(super) lines: Vec<Text>,
 }
 
-/// Cuts excerpts at ascending locations, in one pass over a text.
+/// Cuts excerpts from a text. Locations must come in ascending order. The text is then scanned only once, even for
+/// thousands of warnings on one long line.
 pub(super) struct Source<'a> {
     name: &'a str,
     /// The text from the start of line `line`.
@@ -59,7 +60,8 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The first characters, and an ellipsis for any more. A tab becomes a space, whose width is known.
+/// The first [`REACH`] characters, and an ellipsis if there are more. A tab becomes a space, so that the caret lines
+/// up.
 fn near(mut characters: impl Iterator<Item = char>) -> String {
     let mut near: String = characters.by_ref().take(REACH).map(|c| if c == '\t' { ' ' } else { c }).collect();
     near.extend(characters.next().map(|_| '…'));

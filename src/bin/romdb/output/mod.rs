@@ -1,6 +1,7 @@
 //! Everything that is printed. Results go to stdout, and notes, warnings, errors and progress to stderr.
 //!
-//! What is meant for people passes through [`Text`], which escapes it, so stored text cannot drive a terminal.
+//! Text for people passes through [`Text`], which escapes control characters, so stored text cannot drive a terminal.
+//! Every error is printed by [`Output::error`], which adds the command line's advice.
 
 mod advice;
 mod errors;
@@ -29,7 +30,7 @@ pub struct Output {
     stderr_colour: bool,
     closed: AtomicBool,
     bars: MultiProgress,
-    /// The place that the error on its way to `main` is about.
+    /// The excerpt that [`blame`](Self::blame) cut for an error, kept until that error is printed.
     blamed: Mutex<Option<excerpt::Excerpt>>,
 }
 
@@ -57,7 +58,7 @@ impl Output {
         self.json
     }
 
-    /// Whether whoever read stdout has gone. Writes then do nothing, and a long listing may stop.
+    /// Whether the reader of stdout has closed the pipe. Writes then do nothing, and a long listing may stop.
     pub fn is_closed(&self) -> bool {
         self.closed.load(Ordering::Relaxed)
     }
@@ -153,7 +154,8 @@ impl Output {
     }
 }
 
-/// JSON and a line end. JSON may leave C1 and direction controls unescaped, but a terminal would act on them.
+/// One line of JSON. JSON allows C1 controls and direction overrides to stand unescaped, but a terminal would act on
+/// them, so they are escaped here.
 fn json_line(value: &impl Serialize) -> Result<String> {
     let mut json = serde_json::to_string(value).map_err(|error| Error::io("cannot write JSON", error.into()))?;
     if json.contains(text::is_unsafe) {

@@ -5,14 +5,14 @@ use serde::Serialize;
 
 use super::{Output, Text, json_line, style};
 
-/// Rows that are aligned and written together. A later batch can only widen a column.
+/// How many rows are aligned and written together. A later batch can widen a column, but never narrows one.
 const BATCH: usize = 1000;
 
 impl Output {
     /// Prints each item as a line of JSON with `--json`, and otherwise as `row` lays it out under `headers`.
     ///
     /// A header that starts with `>` aligns its column to the right. The items before an error are printed, and a
-    /// closed pipe ends the list. Returns how many were taken.
+    /// closed pipe ends the list. Returns the number of items that were read.
     pub fn list<T: Serialize>(
         &self,
         headers: &[&str],
@@ -76,7 +76,7 @@ impl Table {
 
     fn line(&self, row: Vec<Text>) -> Text {
         let mut line = Text::default();
-        // Padding is owed until something follows it, so no line ends in spaces.
+        // Padding is written only when a cell follows it, so that no line ends in spaces.
         let mut owed = 0;
         for (cell, column) in row.into_iter().zip(&self.columns) {
             let padding = column.width - cell.width();

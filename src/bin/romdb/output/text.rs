@@ -1,4 +1,4 @@
-//! A line for people, which is safe for a terminal whatever went into it.
+//! A styled line of text that is safe to print on a terminal, whatever characters went into it.
 
 use std::borrow::Cow;
 use std::fmt::Write;

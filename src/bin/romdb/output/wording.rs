@@ -28,7 +28,7 @@ pub fn quote(word: impl Display) -> String {
     if plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Who did something: the subject, and the signing key on whose word it is named. A key that acts for itself is named once.
+/// Who did something: the subject, and the key that signed for that subject. A key that acts for itself is named once.
 pub fn actor(subject: &str, signed_by: &str) -> String {
     if subject == signed_by { subject.to_owned() } else { format!("{subject} (key {signed_by})") }
 }

@@ -1,4 +1,4 @@
-//! `get`. No byte is written until all of them have been checked.
+//! `get`: printing a ROM's content. No byte is written until all of them have been checked.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,4 @@
-//! `ls`, which streams, so its memory does not grow with the archive.
+//! `ls`: listing ROMs. The list is streamed, so its memory does not grow with the archive.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! `put`. The input is checked before the archive is opened, so a refusal leaves no new archive or key.
+//! `put`: saving a ROM. The input is checked before the archive is opened, so a refusal leaves no new archive or key.
 
 use std::path::PathBuf;
 
@@ -91,7 +91,7 @@ impl Put {
             RomKind::Dump => {
                 let dump = Dump::parse(&input.bytes).map_err(|error| context.out.blame(&input, error))?;
                 self.check_expected(&id, dump.text().as_bytes())?;
-                // A new archive could not have the dump's run.
+                // A dump needs its run to be in the archive already, so no archive is created for it.
                 context.archive()?.save_dump(&id, dump.text())?
             }
             kind => return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))),
@@ -121,7 +121,7 @@ impl Put {
 }
 
 fn warn(context: &Context, input: &Input, history: &History) -> Result<()> {
-    // Only a warning about a record has a path, and a place in the input.
+    // A warning about a record has a JSON path and a place in the input, so it is shown with its line. Others are not.
     let (of_records, others): (Vec<_>, Vec<_>) =
         history.warnings().iter().cloned().partition(|warning| warning.location().path.is_some());
     if !of_records.is_empty() {

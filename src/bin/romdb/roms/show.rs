@@ -26,7 +26,8 @@ impl Show {
             return Err(Error::new(ErrorKind::Invalid, format!("{id} is not a plan, so it has no flowchart")));
         }
         match id.kind() {
-            // Who saved it outlasts the content. Loading it then gives the error that tells of the erasure.
+            // The ledger still says who saved an erased ROM. After that is printed, loading gives the error about the
+            // erasure.
             _ if info.is_erased() => {
                 if !self.mermaid {
                     heading(out, &info, json!({}))?;
