@@ -7,7 +7,7 @@ use serde_json::Value as JsonValue;
 use wip_interface::{CodecError, OperationResult, TypeDeclaration, TypeExpr, UnionCase, WipType};
 use wip_protocol::{MAX_SAFE_INTEGER, UNION_CASE_FIELD, UNION_VALUE_FIELD, Value};
 
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 
 /// All that a client is told about a bug in romdb.
 pub(crate) const BUG_MESSAGE: &str = "the server has a bug; its log has the cause";
@@ -60,6 +60,10 @@ struct Problem {
 
 impl Problem {
     fn of(error: &Error) -> Self {
+        // A file that the server cannot find is the server's failure. To a client, *not found* means a ROM or a run.
+        if error.has_cause(&ErrorCause::FileNotFound) {
+            return Self::of(&Error::new(ErrorKind::Io, format!("{error:#}")));
+        }
         let (kind, code) = (error.kind().to_string(), error.code().to_owned());
         // An I/O error names the server's files, and a bug's message can quote a panic. Only the log gets those.
         let stand_in = match error.kind() {

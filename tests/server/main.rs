@@ -12,7 +12,7 @@ mod command;
 mod memory;
 
 #[cfg(feature = "server")]
-mod bugs;
+mod failures;
 #[cfg(feature = "server")]
 mod namespaces;
 #[cfg(feature = "server")]

@@ -1,4 +1,4 @@
-//! A client is told that the server has a bug, and nothing of the cause.
+//! When the server has a bug or has lost its archive, a client is told so, and nothing of the cause.
 
 use romdb::{Archive, Clock, Error, ErrorKind, Host, Key, PublicKey, Signer, Timestamp};
 use serde_json::json;
@@ -74,4 +74,18 @@ fn a_panic_while_a_run_is_driven_is_reported_and_frees_its_seat() {
         let problem = server.user("admin").problem("/rom/dsl/team/timed", "launch.start", json!({"wait_ms": 10_000}));
         assert_eq!(problem, json!({"kind": "internal", "code": "INTERNAL_ERROR", "message": BUG}));
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_archive_that_was_moved_away_is_the_servers_failure_and_its_path_is_not_told() {
+    let world = World::new();
+    world.material("material://team/notes", "notes");
+    let server = world.serve("");
+    let user = server.user("admin");
+    std::fs::rename(world.archive.path(), world.archive.path().with_file_name("moved")).unwrap();
+    let message = "the server could not use its archive; its log has the cause";
+    let problem = user.problem("/ledger", "ledger.checkpoint", json!({}));
+    assert_eq!(problem, json!({"kind": "io", "code": "IO_ERROR", "message": message}));
+    assert_eq!(user.observe("/rom/material/team/notes", 0).0, 500);
 }
