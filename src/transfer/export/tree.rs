@@ -1,0 +1,176 @@
+//! Writing the files and folders of a `rom/` tree, without replacing a file or following a link.
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::archive::RomInfo;
+use crate::base::digest::Digest;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::files::{self, Audience};
+
+/// How a ROM's file came to be in the tree.
+pub(super) enum Placed {
+    Written,
+    AlreadyThere,
+}
+
+/// The folder that an export writes `rom/` into.
+pub(super) struct Tree {
+    root: Folder,
+    /// The folders above the last file. ROMs come in path order, so each is entered once.
+    open: Vec<Folder>,
+    audience: Audience,
+}
+
+impl Tree {
+    /// Creates `root` if it is missing. Only `audience` may open the new files and folders.
+    pub(super) fn create(root: &Path, audience: Audience) -> Result<Self> {
+        audience.create_folders(root).map_err(|error| cannot_write(root, error))?;
+        Ok(Self { root: Folder::at(root.to_owned()), open: Vec::new(), audience })
+    }
+
+    /// Makes every file that was written durable.
+    pub(super) fn sync(&self) -> Result<()> {
+        sync_file_system(&self.root.path).map_err(|error| cannot_write(&self.root.path, error))
+    }
+
+    /// Sees to it that the ROM's file is there, and says whether it had to be written.
+    pub(super) fn place(&mut self, rom: &RomInfo, load: impl FnOnce() -> Result<Vec<u8>>) -> Result<Placed> {
+        let id = rom.id();
+        for (depth, name) in ["rom", id.kind().scheme(), id.namespace()].into_iter().enumerate() {
+            if self.open.get(depth).is_none_or(|folder| folder.path.file_name() != Some(name.as_ref())) {
+                self.open.truncate(depth);
+                let entered = self.open.last_mut().unwrap_or(&mut self.root).enter(name, self.audience)?;
+                self.open.push(entered);
+            }
+        }
+        let (path, existing) = self.open[2].look_up(&[id.name(), id.kind().extension()].concat())?;
+        let Some(existing) = existing else {
+            self.write_file(&path, &load()?).map_err(|error| cannot_write(&path, error))?;
+            return Ok(Placed::Written);
+        };
+        let read = || fs::read(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error));
+        if existing.is_file() && existing.len() == rom.size() && Digest::of(read()?) == rom.digest() {
+            return Ok(Placed::AlreadyThere);
+        }
+        Err(Error::conflict(format!("{} exists and is not this ROM", path.display()))
+            .with_help("move it away, or export to an empty folder"))
+    }
+
+    /// The temporary file lies outside `rom/`, so that one left by a killed process is never taken for a ROM.
+    fn write_file(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        let mut file = files::temporary_in(&self.root.path, self.audience)?;
+        file.as_file_mut().write_all(bytes)?;
+        if !cfg!(target_os = "linux") {
+            file.as_file().sync_data()?;
+        }
+        file.persist_noclobber(path)?;
+        Ok(())
+    }
+}
+
+struct Folder {
+    path: PathBuf,
+    /// Its entries as the file system spells them, read when a name first turns out to be taken.
+    names: Option<HashSet<OsString>>,
+}
+
+impl Folder {
+    fn at(path: PathBuf) -> Self {
+        Self { path, names: None }
+    }
+
+    fn enter(&mut self, name: &str, audience: Audience) -> Result<Self> {
+        let (path, existing) = self.look_up(name)?;
+        match existing {
+            None => audience.create_folder(&path).map_err(|error| cannot_write(&path, error))?,
+            Some(existing) if existing.is_dir() => {}
+            Some(_) => return Err(Error::conflict(format!("{} is a link or a file, not a folder", path.display()))),
+        }
+        Ok(Self::at(path))
+    }
+
+    /// The path of `name`, and what is there under exactly that spelling. A link is not followed.
+    fn look_up(&mut self, name: &str) -> Result<(PathBuf, Option<fs::Metadata>)> {
+        if cfg!(windows) && !windows_can_hold(name) {
+            return Err(Error::invalid(format!("this file system cannot hold the name `{name}`")));
+        }
+        let path = self.path.join(name);
+        match fs::symlink_metadata(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((path, None)),
+            Err(error) => Err(cannot_write(&path, error)),
+            Ok(existing) if self.lists(name.as_ref())? => Ok((path, Some(existing))),
+            Ok(_) => Err(Error::conflict(format!("this file system cannot tell {} from another name", path.display()))
+                .with_help("export to a file system that heeds letter case and accents")),
+        }
+    }
+
+    fn lists(&mut self, name: &OsStr) -> Result<bool> {
+        if self.names.is_none() {
+            let names =
+                fs::read_dir(&self.path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+            self.names = Some(names.map_err(|error| Error::io(format!("cannot list {}", self.path.display()), error))?);
+        }
+        Ok(self.names.as_ref().is_some_and(|names| names.contains(name)))
+    }
+}
+
+/// One call makes every file durable, in a fraction of the time that a sync for each would take.
+#[cfg(target_os = "linux")]
+fn sync_file_system(root: &Path) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(fs::File::open(root)?)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn sync_file_system(root: &Path) -> io::Result<()> {
+    files::sync_folder_of(&root.join("rom"))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Error {
+    let (kind, message) = match error.kind() {
+        io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => {
+            (ErrorKind::Invalid, "this file system cannot hold")
+        }
+        io::ErrorKind::AlreadyExists => (ErrorKind::Conflict, "something else is at"),
+        _ => (ErrorKind::Io, "cannot write"),
+    };
+    Error::new(kind, format!("{message} {}", path.display())).with_source(error)
+}
+
+/// Windows reads some names as drives, streams or devices, and drops a final dot.
+fn windows_can_hold(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
+    let port = stem.strip_prefix("COM").or_else(|| stem.strip_prefix("LPT"));
+    !(name.contains([':', '*', '?', '"', '<', '>', '|'])
+        || name.ends_with('.')
+        || matches!(&*stem, "CON" | "PRN" | "AUX" | "NUL" | "CONIN$" | "CONOUT$")
+        || port.is_some_and(|number| number.chars().count() == 1 && number.chars().all(char::is_numeric)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn drives_streams_and_devices_are_not_windows_names() {
+        for name in ["C:", "a:b.json", "end.", "nul", "Con.json", "com1.md", "what?"] {
+            assert!(!windows_can_hold(name), "{name}");
+        }
+        for name in ["plan.json", "console.md", "com10", "会話"] {
+            assert!(windows_can_hold(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn name_that_is_taken_under_another_spelling_is_a_conflict() {
+        let scratch = tempfile::tempdir().unwrap();
+        fs::write(scratch.path().join("Plan"), "").unwrap();
+        assert!(Folder::at(scratch.path().into()).look_up("Plan").unwrap().1.is_some());
+        // This is what a file system that ignores case shows: the name resolves, and the listing spells it otherwise.
+        let mut folder = Folder { path: scratch.path().into(), names: Some(["plan".into()].into()) };
+        assert!(folder.look_up("Plan").unwrap_err().message().contains("cannot tell"));
+    }
+}

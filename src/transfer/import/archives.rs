@@ -1,0 +1,147 @@
+//! Reading the ROMs of another archive.
+
+use std::collections::HashSet;
+
+use super::pipeline::{Feed, Work};
+use super::plan_order::WaitingPlans;
+use super::{Dropped, bars};
+use crate::archive::{NewRom, Reader, RomInfo};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::{RomId, RomKind};
+use crate::format::history::History;
+use crate::format::leaf::{Erasure, Provenance, RomLeaf};
+use crate::format::plan::Plan;
+
+pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<()> {
+    let key = source.verifier_key().to_string();
+    let mut copier = Copier {
+        source,
+        key,
+        waiting: WaitingPlans::default(),
+        callees: Vec::new(),
+        dumps: Vec::new(),
+        erased: Vec::new(),
+    };
+    // Only a plan, or a ROM under several prefixes, can come up twice.
+    let mut seen = HashSet::new();
+    let mut is_new = |id: &RomId| (id.kind() != RomKind::Plan && prefixes.len() < 2) || seen.insert(id.clone());
+    for prefix in prefixes.iter().map(String::as_str).chain(prefixes.is_empty().then_some("")) {
+        let mut listed = source.list(prefix).peekable();
+        if listed.peek().is_none() && !prefix.is_empty() {
+            feed.fail(prefix, Error::not_found(format!("{} has no ROM with this prefix", source.path().display())))?;
+        }
+        for info in listed {
+            match info {
+                Ok(info) if !is_new(info.id()) => {}
+                Ok(info) => copier.copy(&info, feed)?,
+                Err(error) => feed.fail(source.path().display().to_string(), error)?,
+            }
+        }
+    }
+    while let Some(callee) = copier.callees.pop() {
+        match is_new(&callee).then(|| source.info(&callee)) {
+            Some(Ok(info)) => copier.copy(&info, feed)?,
+            Some(Err(error)) => feed.push(refusal(callee, error))?,
+            None => {}
+        }
+    }
+    let leaves = bars::select(source, (!prefixes.is_empty()).then_some(&copier.erased[..]))?;
+    if !leaves.is_empty() {
+        feed.push(Work::Bars { source: source.clone(), leaves })?;
+    }
+    copier.waiting.feed(feed, RomId::to_string, |id| {
+        (source.load_plan(id), source.info(id).ok().map(|info| copier.provenance(&info)))
+    })?;
+    feed.flush()?;
+    copier.dumps.iter().try_for_each(|id| feed.push(copier.dump(id).unwrap_or_else(|error| refusal(id.clone(), error))))
+}
+
+struct Copier<'a> {
+    source: &'a Reader,
+    key: String,
+    waiting: WaitingPlans,
+    /// Plans that are called and may lie outside the prefixes.
+    callees: Vec<RomId>,
+    dumps: Vec<RomId>,
+    /// The erased histories, each with the `conversation` of its erasure.
+    erased: Vec<(RomId, Option<String>)>,
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, info: &RomInfo, feed: &mut Feed<'_>) -> Result<()> {
+        feed.done += 1;
+        match self.work(info) {
+            Ok(work) => work.map_or(Ok(()), |work| feed.push(work)),
+            Err(error) if error.kind() == ErrorKind::Busy => Err(error),
+            Err(error) => feed.push(refusal(info.id().clone(), error)),
+        }
+    }
+
+    /// What to do for a ROM, unless that has to wait for others.
+    fn work(&mut self, info: &RomInfo) -> Result<Option<Work>> {
+        let (id, item, from) = (info.id().clone(), info.id().to_string(), Some(self.provenance(info)));
+        if info.is_erased() {
+            return self.erased(&id).map(Some);
+        }
+        let rom = match id.kind() {
+            RomKind::Plan => {
+                let plan = self.source.load_plan(&id)?;
+                return Ok(self.plan(id, plan, from));
+            }
+            RomKind::Dump => {
+                self.dumps.push(id);
+                return Ok(None);
+            }
+            RomKind::History => History::try_from(self.source.load(&id)?)?.into(),
+            RomKind::Material => NewRom::new(id.clone(), self.source.load(&id)?.into_bytes()),
+        };
+        Ok(Some(Work::Rom {
+            item,
+            rom: NewRom { from, digest: Some(info.digest()), ..rom },
+            dropped: Dropped::default(),
+        }))
+    }
+
+    fn plan(&mut self, id: RomId, plan: Plan, from: Option<Provenance>) -> Option<Work> {
+        if plan.callees().is_empty() {
+            return Some(Work::Plan { item: id.to_string(), id, plan: Ok(plan), from });
+        }
+        self.callees.extend(plan.callees().into_iter().cloned());
+        self.waiting.add(id, &plan);
+        None
+    }
+
+    fn dump(&self, id: &RomId) -> Result<Work> {
+        let rom = self.source.load(id)?;
+        let from = Some(self.provenance(rom.info()));
+        Ok(Work::Dump { item: id.to_string(), id: id.clone(), bytes: rom.into_bytes(), from })
+    }
+
+    fn erased(&mut self, id: &RomId) -> Result<Work> {
+        // Unlike a listing, this refuses a ROM whose signer is distrusted.
+        let info = self.source.info(id)?;
+        let erasure = self.source.erasure(&Erasure::Content(info.digest()))?;
+        let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
+        if id.kind() == RomKind::History {
+            self.erased.push((id.clone(), erasure.conversation.clone()));
+        }
+        let leaf = RomLeaf { from: Some(self.provenance(&info)), ..info.leaf.clone() };
+        Ok(Work::Erased { leaf: Box::new(leaf), erasure: Box::new(erasure) })
+    }
+
+    fn provenance(&self, info: &RomInfo) -> Provenance {
+        Provenance { archive: self.key.clone(), index: info.index(), leaf: info.leaf_hash }
+    }
+}
+
+/// A plan's failure goes to the writer as a plan, so that its callers are left out too.
+fn refusal(id: RomId, error: Error) -> Work {
+    let item = id.to_string();
+    match id.kind() {
+        RomKind::Plan => Work::Plan { item, id, plan: Err(error), from: None },
+        _ if error.kind() == ErrorKind::Erased => {
+            Work::Event(super::ImportEvent::Skipped { item, reason: error.to_string() })
+        }
+        _ => Work::Event(super::ImportEvent::Failed { item, error }),
+    }
+}

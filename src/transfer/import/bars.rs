@@ -1,0 +1,68 @@
+//! Taking over another archive's bars, so that the conversations which it erased for good stay out here too.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::ImportEvent;
+use crate::archive::{Archive, Change, Reader};
+use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::id::RomId;
+use crate::format::history::{Bar, series_of};
+use crate::format::leaf::{EraseLeaf, Erasure};
+
+/// The leaves of the bars in `source`: all of them, or those on some erased histories, each given with the
+/// `conversation` of its erasure.
+pub(super) fn select(source: &Reader, only: Option<&[(RomId, Option<String>)]>) -> Result<Vec<EraseLeaf>> {
+    let wanted: Option<HashSet<&str>> = only.map(|erased| {
+        let ties = erased.iter().map(|(id, conversation)| [Some(id.as_str()), series_of(id), conversation.as_deref()]);
+        ties.flatten().flatten().collect()
+    });
+    let is_wanted = |(bar, leaf): &(Bar, EraseLeaf)| {
+        wanted.as_ref().is_none_or(|wanted| wanted.contains(bar.as_str()) || wanted.contains(barred_conversation(leaf)))
+    };
+    Ok(source.bar_leaves()?.into_iter().filter(is_wanted).map(|(_, leaf)| leaf).collect())
+}
+
+/// Records the bars of `source` in `archive`, but for those on a conversation that it holds. Gives the failures.
+pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) -> Result<Vec<ImportEvent>> {
+    let mut missing = HashMap::new();
+    for leaf in &leaves {
+        if archive.erasure(&leaf.target)?.is_none() {
+            missing.insert(&leaf.target, barred_conversation(leaf));
+        }
+    }
+    if missing.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Some(bars) = source.bars()? else { return Ok(Vec::new()) };
+    let mut held = BTreeMap::new();
+    archive.each_history(|info, history| {
+        for bar in bars.against(&history)? {
+            held.extend(missing.get(&Erasure::Series(bar)).map(|&conversation| (conversation, info.id().clone())));
+        }
+        Ok(())
+    })?;
+    let adopted = leaves
+        .iter()
+        .filter(|leaf| missing.contains_key(&leaf.target) && !held.contains_key(barred_conversation(leaf)));
+    let by = archive.subject().map(str::to_owned);
+    let changes: Vec<_> = adopted.map(|leaf| Change::Erase(EraseLeaf { by: by.clone(), ..leaf.clone() })).collect();
+    // With any other key, each erased ROM has been reported as not recorded.
+    if !changes.is_empty() && archive.public_key() == archive.verifier_key().public_key() {
+        archive.commit_all(changes)?;
+    }
+    let failures = held.into_iter().map(|(conversation, id)| {
+        let error = Error::conflict(format!("the source erased every version, but {id} is held here"))
+            .with_cause(ErrorCause::VersionsErasedAtSource);
+        ImportEvent::Failed { item: conversation.to_owned(), error }
+    });
+    Ok(failures.collect())
+}
+
+/// The history that a bar was made from, or else its series.
+fn barred_conversation(leaf: &EraseLeaf) -> &str {
+    match (&leaf.conversation, &leaf.target) {
+        (Some(history), _) => history,
+        (None, Erasure::Series(bar)) => bar.as_str(),
+        (None, _) => "",
+    }
+}

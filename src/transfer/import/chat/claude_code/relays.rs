@@ -1,0 +1,55 @@
+//! The messages of subagents that a session's `progress` lines pass on.
+//!
+//! They are copies, and often only of the tool calls. They make a history when the subagent's own lines are not at
+//! hand.
+
+use std::collections::HashMap;
+
+use super::thread::Thread;
+use crate::transfer::import::chat::account::Account;
+use crate::transfer::import::chat::json::Json;
+use crate::transfer::import::chat::object::Object;
+use crate::transfer::import::chat::roles::USER;
+use crate::transfer::import::chat::{Fingerprint, copies, fingerprint};
+
+#[derive(Default)]
+pub(super) struct Relays<'a> {
+    /// Each subagent's thread, with the prompt that its lines last gave.
+    threads: Vec<(Thread<'a>, Fingerprint)>,
+    by_agent: HashMap<Fingerprint, usize>,
+}
+
+impl<'a> Relays<'a> {
+    /// Takes the `data` of a line, and gives the bytes by which a history has grown.
+    pub(super) fn add(&mut self, account: &'a Account, line: &Object<'_>) -> usize {
+        let data = line.child("data");
+        let agent = data.name("agentId").unwrap_or_else(|| line.text_or_empty("parentToolUseID"));
+        let number = *self.by_agent.entry(fingerprint(&agent)).or_insert_with(|| {
+            self.threads.push((Thread::new(account, Some(agent.into_owned())), 0));
+            self.threads.len() - 1
+        });
+        let (thread, known_prompt) = &mut self.threads[number];
+        let before = thread.size();
+
+        // Every line may repeat the prompt, and the first usually has it as its message too.
+        let prompt = data.text_or_empty("prompt");
+        if !prompt.is_empty() && std::mem::replace(known_prompt, fingerprint(&prompt)) != fingerprint(&prompt) {
+            let content = data.peek_child("message").peek_child("message").peek("content");
+            let mut blocks = content.into_iter().flat_map(Json::items).take(1);
+            let first_text = blocks.next().map(|it| it.text().unwrap_or_else(|| it.members().peek_text("text")));
+            if !first_text.is_some_and(|text| copies::has_text(&text, &prompt)) {
+                thread.out.begin(USER, line.peek("timestamp").and_then(Json::timestamp));
+                thread.out.text(&prompt);
+                thread.out.end();
+            }
+        }
+        if let Some(message) = data.read("message", Json::object) {
+            thread.add(message);
+        }
+        thread.size().saturating_sub(before)
+    }
+
+    pub(super) fn finish(self) -> impl Iterator<Item = Thread<'a>> {
+        self.threads.into_iter().map(|(thread, _)| thread)
+    }
+}

@@ -1,0 +1,100 @@
+//! Finding the lines that the user rewound past.
+//!
+//! Parent links fork for many reasons: parallel tools, hooks, retries, lines that were never written. Only one is a
+//! rewind, and it shows as two prompts that follow the same message. All other lines stay, in the file's order.
+
+use std::collections::HashMap;
+
+/// What a line is to the conversation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LineKind {
+    /// The user's start of a turn.
+    Prompt,
+    /// An answer that calls a tool. Its result comes next, so a prompt that names it as its parent is no edit.
+    Call,
+    /// A command that the program carried out by itself, such as `/exit`, or its output. It starts no turn.
+    Command,
+    /// Any other message.
+    Message,
+    /// Bookkeeping, or what the program adds between messages.
+    Other,
+}
+
+impl LineKind {
+    /// Whether a prompt after it follows the message before it.
+    fn is_aside(self) -> bool {
+        matches!(self, Self::Command | Self::Other)
+    }
+}
+
+pub(super) struct Link {
+    /// The earlier line that it follows. A line whose parent is missing has none, and no rewind takes it away.
+    pub(super) parent: Option<u32>,
+    pub(super) kind: LineKind,
+}
+
+pub(super) struct Rewound {
+    /// Whether each line is on another branch.
+    pub(super) links: Vec<bool>,
+    pub(super) branches: u64,
+}
+
+pub(super) fn find(links: &[Link]) -> Rewound {
+    let parent = |line: usize| links[line].parent.map(|parent| parent as usize);
+    let mut leads_to_last = vec![false; links.len()];
+    let last = links.iter().rposition(|link| !link.kind.is_aside());
+    std::iter::successors(last, |&line| parent(line)).for_each(|line| leads_to_last[line] = true);
+
+    // For each line, the nearest message at or above it. Where the links end first, the line at which they do.
+    let mut anchors: Vec<u32> = Vec::with_capacity(links.len());
+    // For each of those, the prompt after it that stays.
+    let mut kept: HashMap<u32, usize> = HashMap::new();
+    for (line, link) in links.iter().enumerate() {
+        let above = link.parent.map(|parent| anchors[parent as usize]);
+        anchors.push(above.filter(|_| link.kind.is_aside()).unwrap_or(line as u32));
+        if let (LineKind::Prompt, Some(above)) = (link.kind, above)
+            && links[above as usize].kind != LineKind::Call
+        {
+            let keeper = kept.entry(above).or_insert(line);
+            if leads_to_last[line] || !leads_to_last[*keeper] {
+                *keeper = line;
+            }
+        }
+    }
+
+    let is_unbroken = unbroken_branches(links);
+    let mut rewound = Rewound { links: Vec::with_capacity(links.len()), branches: 0 };
+    for (line, link) in links.iter().enumerate() {
+        let keeper = link
+            .parent
+            .filter(|_| link.kind == LineKind::Prompt)
+            .and_then(|parent| kept.get(&anchors[parent as usize]));
+        let is_replaced = keeper.is_some_and(|&keeper| keeper != line) && is_unbroken[line] && !leads_to_last[line];
+        rewound.branches += u64::from(is_replaced);
+        rewound.links.push(is_replaced || parent(line).is_some_and(|parent| rewound.links[parent]));
+    }
+    rewound
+}
+
+/// For each line, whether no other prompt comes between the first and the last of those at or below it. A user who
+/// rewinds works on one branch at a time, whereas two terminals on one session take turns.
+fn unbroken_branches(links: &[Link]) -> Vec<bool> {
+    /// Some prompts, by their numbers among all prompts.
+    #[derive(Clone, Copy)]
+    struct Prompts {
+        first: u32,
+        last: u32,
+        count: u32,
+    }
+    let mut below = vec![Prompts { first: u32::MAX, last: 0, count: 0 }; links.len()];
+    let prompts = (0..links.len()).filter(|&line| links[line].kind == LineKind::Prompt);
+    prompts.zip(0..).for_each(|(line, number)| below[line] = Prompts { first: number, last: number, count: 1 });
+    for (line, link) in links.iter().enumerate().rev() {
+        if let Some(parent) = link.parent {
+            let (own, all) = (below[line], &mut below[parent as usize]);
+            *all =
+                Prompts { first: all.first.min(own.first), last: all.last.max(own.last), count: all.count + own.count };
+        }
+    }
+    below.iter().map(|prompts| prompts.count == 0 || prompts.last - prompts.first + 1 == prompts.count).collect()
+}

@@ -1,0 +1,262 @@
+//! Codex's rollout files: items, each in a `payload` or bare after a header, and events that repeat or undo them.
+
+mod events;
+mod lineage;
+mod tool_ends;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use self::tool_ends::ToolEnds;
+use super::account::Account;
+use super::conversation::Conversation;
+use super::json::Json;
+use super::object::Object;
+use super::roles::{self, SYSTEM, USER};
+use super::session::Session;
+use super::transcript::trimmed;
+use super::writer::Writer;
+use super::{Fingerprint, Format, Found, RelatedFiles, blocks, bookkeeping, fingerprint, responses};
+use crate::base::error::Result;
+use crate::base::time::Timestamp;
+
+/// How the context that Codex injects as user messages begins.
+const INJECTED: [&str; 8] = [
+    "<environment_context>",
+    "<user_instructions>",
+    "<turn_aborted>",
+    "# AGENTS.md instructions",
+    "<environments_instructions>",
+    "<subagent_notification>",
+    "<recommended_plugins>",
+    "<skill>",
+];
+
+/// What divides an answer's item into the texts that its events have.
+const TAGS: [&str; 3] = ["<proposed_plan>", "</proposed_plan>", "<oai-mem-citation>"];
+
+pub(super) struct Codex<'a> {
+    out: Writer<'a>,
+    state: State,
+    related: &'a dyn RelatedFiles,
+    has_header: bool,
+    /// The later rollout of the same thread, which the import reads instead.
+    superseded_by: Option<PathBuf>,
+    /// What went wrong in the rollouts that this one continues.
+    damage: Vec<Found>,
+}
+
+#[derive(Default)]
+struct State {
+    properties: Conversation,
+    /// The first record of each of the user's turns.
+    prompts: Vec<usize>,
+    /// The texts that items and instructions have shown.
+    said: HashSet<Fingerprint>,
+    /// The records of events, with their texts. Those that an item has too are withdrawn in the end.
+    echoes: Vec<(Range<usize>, Fingerprint)>,
+    tool_ends: ToolEnds,
+}
+
+/// Whether this is the first line of an older file.
+pub(super) fn is_header(line: &Object<'_>) -> bool {
+    line.has_key("id") && line.has_key("timestamp") && !line.has_key("type")
+}
+
+impl<'a> Codex<'a> {
+    pub(super) fn new(account: &'a Account, related: &'a dyn RelatedFiles) -> Self {
+        let (out, state) = (Writer::new(account), State::default());
+        Self { out, state, related, has_header: false, superseded_by: None, damage: Vec::new() }
+    }
+
+    /// Takes what the file's own header says of the thread, and reads the rollouts that it continues.
+    fn start(&mut self, header: &Object<'_>) -> Result<()> {
+        self.has_header = true;
+        let spawn = header.peek_child("source").peek_child("subagent").peek_child("thread_spawn");
+        let parent = header.text("parent_thread_id").or_else(|| spawn.text("parent_thread_id"));
+        let properties = &mut self.state.properties;
+        (properties.id, properties.parent_id) = (header.text("id").map(Cow::into_owned), parent.map(Cow::into_owned));
+        properties.started_at = header.time("timestamp");
+        self.superseded_by = properties.id.as_deref().and_then(|thread| lineage::successor(self.related, thread));
+        if self.superseded_by.is_some() { Ok(()) } else { self.read_lineage(header) }
+    }
+
+    fn add_line(&mut self, line: Object<'_>) -> Result<()> {
+        self.out.read(line, |out, line| self.state.read_line(out, line));
+        self.out.transcript.check_size()
+    }
+}
+
+impl<'a> Session<'a> for Codex<'a> {
+    fn add(&mut self, line: Object<'_>) -> Result<()> {
+        if !self.has_header && line.peek_text("type") == "session_meta" {
+            self.start(&line.peek_child("payload"))?;
+        } else if !self.has_header && is_header(&line) {
+            self.start(&line)?;
+        }
+        if self.superseded_by.is_some() {
+            line.skip_all();
+            return Ok(());
+        }
+        self.add_line(line)
+    }
+
+    fn writer(&mut self) -> &mut Writer<'a> {
+        &mut self.out
+    }
+
+    fn finish(self: Box<Self>) -> Vec<Found> {
+        let Self { out, state, superseded_by, damage: mut found, .. } = *self;
+        if let Some(by) = superseded_by {
+            return vec![Found::Superseded { by }];
+        }
+        let mut transcript = out.finish();
+        for (records, _) in state.echoes.into_iter().filter(|(_, text)| state.said.contains(text)) {
+            transcript.withdraw(records);
+        }
+        let read = Ok(Conversation { transcript, ..state.properties });
+        found.push(Found::Conversation { label: None, format: Format::Codex, read });
+        found
+    }
+}
+
+impl State {
+    fn read_line(&mut self, out: &mut Writer<'_>, line: &Object<'_>) {
+        let (kind, time) = (line.peek_text("type"), line.time("timestamp"));
+        let Some(payload) = line.read("payload", Json::object) else {
+            return if kind.is_empty() { self.read_header(out, line, time) } else { self.read_item(out, line, time) };
+        };
+        match &*kind {
+            "session_meta" => self.read_header(out, &payload, time),
+            "response_item" => self.read_item(out, &payload, time),
+            "event_msg" => self.read_event(out, &payload, time),
+            "turn_context" => {
+                let mode = payload.child("collaboration_mode");
+                let settings = mode.child("settings");
+                self.show_once(out, "context", time, &payload.text_or_empty("user_instructions"));
+                for holder in [&payload, &settings] {
+                    self.show_once(out, "context", time, &holder.text_or_empty("developer_instructions"));
+                }
+                [&payload, &mode, &settings].iter().for_each(|it| it.skip(bookkeeping::CODEX_SETTINGS));
+                payload.skip_flags();
+            }
+            "realtime_item" => read_speech(out, &payload, time),
+            "compacted" => {
+                self.show_once(out, "summary", time, &payload.text_or_empty("message"));
+                // What the model goes on with: mostly earlier messages, and a summary.
+                for item in payload.children("replacement_history") {
+                    for block in item.children("content") {
+                        self.show_once(out, "summary", time, &block.text_or_empty("text"));
+                    }
+                    item.skip(&["role"]);
+                }
+            }
+            "inter_agent_communication" => {
+                let label =
+                    format!("from: {}, to: {}", payload.text_or_empty("author"), payload.text_or_empty("recipient"));
+                out.system(&label, time, |out| blocks::content(out, payload.get("content")));
+                payload.skip_flags();
+            }
+            _ => {
+                payload.skip_all();
+                if !bookkeeping::CODEX_LINES.contains(&&*kind) {
+                    out.not_shown("line", &kind);
+                }
+            }
+        }
+    }
+
+    fn read_header(&mut self, out: &mut Writer<'_>, header: &Object<'_>, time: Option<Timestamp>) {
+        header.skip(&["history_base", "parent_thread_id"]);
+        for key in ["instructions", "base_instructions"] {
+            let text = header.text(key).unwrap_or_else(|| header.child(key).text_or_empty("text"));
+            self.show_once(out, "", time, &text);
+        }
+        if let Some(tools) = header.get("dynamic_tools").filter(|tools| self.said.insert(fingerprint(tools.source()))) {
+            out.system("tools", time, |out| out.value(Some(tools)));
+        }
+    }
+
+    /// Shows a text that Codex repeats, such as its instructions, the first time.
+    fn show_once(&mut self, out: &mut Writer<'_>, label: &str, time: Option<Timestamp>, text: &str) {
+        if self.said.insert(fingerprint(trimmed(text))) {
+            out.system(label, time, |out| out.text(text));
+        }
+    }
+
+    fn read_item(&mut self, out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>) {
+        let kind = item.peek_text("type");
+        if matches!(&*kind, "message" | "reasoning") {
+            self.remember(item);
+        }
+        if kind == "web_search_call" {
+            self.said.extend(item.peek("action").map(|action| fingerprint(action.source())));
+        }
+        if responses::is_result(&kind) {
+            return self.tool_ends.read_output(out, item, time);
+        }
+        if kind != "message" {
+            return responses::read_item(out, item, time, false);
+        }
+        let role = roles::named(&item.text_or_empty("role"));
+        let (start, is_from_user, mut is_prompt) = (out.position(), role == USER, false);
+        out.begin(role, time);
+        for block in item.get("content").into_iter().flat_map(Json::items) {
+            let text = if is_from_user { text_of(block) } else { Cow::default() };
+            let write = |out: &mut Writer<'_>| blocks::content(out, Some(block));
+            if INJECTED.iter().any(|opening| trimmed(&text).starts_with(opening)) {
+                out.extra(|out| out.in_own_record(SYSTEM, |out| out.labelled("context", write)));
+            } else {
+                is_prompt = is_from_user;
+                write(out);
+            }
+        }
+        if is_prompt && out.position() > start {
+            self.prompts.push(start);
+        }
+    }
+
+    /// Notes an item's texts, each alone and all joined, as an event may have them either way.
+    fn remember(&mut self, item: &Object<'_>) {
+        let mut joined = String::new();
+        for text in ["summary", "content"].iter().filter_map(|key| item.peek(key)).flat_map(Json::items).map(text_of) {
+            self.said.insert(fingerprint(trimmed(&text)));
+            // The screen shows an answer without these tags, and a plan apart from it.
+            if TAGS.iter().any(|tag| text.contains(tag)) {
+                let parts =
+                    TAGS.iter().fold(vec![&*text], |parts, tag| parts.iter().flat_map(|it| it.split(tag)).collect());
+                self.said.extend(parts.into_iter().map(|part| fingerprint(trimmed(part))));
+            }
+            joined.push_str(&text);
+        }
+        self.said.insert(fingerprint(trimmed(&joined)));
+    }
+
+    fn roll_back(&mut self, out: &mut Writer<'_>, turns: u64) {
+        if let Some(first_undone) = (0..turns).map_while(|_| self.prompts.pop()).last() {
+            out.transcript.truncate(first_undone);
+            out.end();
+            out.close_markers();
+            self.echoes.truncate(self.echoes.partition_point(|(records, _)| records.start < first_undone));
+            self.tool_ends = ToolEnds::default();
+            self.properties.other_branches += 1;
+        }
+    }
+}
+
+/// Adds what was said aloud in a voice session.
+fn read_speech(out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>) {
+    let frame = item.child("channels").read("voice_transcript", Json::object);
+    let speech = frame.as_ref().unwrap_or(item);
+    if let Some(text) = speech.text("text") {
+        out.begin(roles::named(&speech.text_or_empty("role")), time);
+        out.extra(|out| out.labelled("spoken", |out| out.text(&text)));
+    }
+}
+
+/// The text of a block, which stays unread.
+fn text_of(block: Json<'_>) -> Cow<'_, str> {
+    block.text().unwrap_or_else(|| block.peek().members().text_or_empty("text"))
+}

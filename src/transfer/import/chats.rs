@@ -1,0 +1,309 @@
+//! Reading the conversations of a file, a zip or a folder, and naming every file that is passed over.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use super::chat::{self, Conversation, Format, Found, NoRelatedFiles, RelatedFiles, unknown_format};
+use super::files::finder::Finder;
+use super::files::folders::Folder;
+use super::files::selection::{self, PART_OF_AN_EXPORT, Selection};
+use super::files::zips::{self, Zip};
+use super::files::{Files, Seekable, magic, zstd};
+use super::histories::HistoryMaker;
+use super::pipeline::{Feed, Work, cannot_read};
+use super::{Dropped, ImportOptions};
+use crate::archive::Reader;
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::base::time::Timestamp;
+
+/// How many zips may lie around a file, apart from the one that the caller named. A zip can hold itself.
+const INNER_ZIPS: usize = 2;
+
+pub(super) struct ChatReader<'a, 'f> {
+    options: &'a ImportOptions,
+    histories: HistoryMaker<'a>,
+    feed: &'a mut Feed<'f>,
+    /// Bytes of the files read to their end.
+    done: u64,
+    /// Whether any file so far was in a known format, or was an export's by its name.
+    recognised: bool,
+    /// Conversations that took the Unix epoch for want of a timestamp.
+    undated: u64,
+    /// Files that are not read, each with the reason. They are reported last, unless the source is refused.
+    passed_over: Vec<(String, &'static str)>,
+}
+
+/// One file that may hold conversations.
+struct Input<'a> {
+    /// What reports call it.
+    item: &'a str,
+    /// The file, or the export, after which a conversation with no id is named.
+    named_after: &'a Path,
+    /// Its size, packed or not, if that is known.
+    size: Option<u64>,
+    related: &'a dyn RelatedFiles,
+}
+
+/// A folder or a zip, and where it lies.
+struct Container<'a> {
+    files: &'a dyn Files,
+    path: &'a Path,
+    is_folder: bool,
+    /// How many zips and folders lie around it.
+    depth: usize,
+}
+
+impl<'a, 'f> ChatReader<'a, 'f> {
+    /// `archive` is the one that the conversations are for, if it exists yet.
+    pub(super) fn new(options: &'a ImportOptions, archive: Option<&'a Reader>, feed: &'a mut Feed<'f>) -> Result<Self> {
+        let default_time = options.default_time.unwrap_or(Timestamp::UNIX_EPOCH);
+        let histories = HistoryMaker::new(&options.namespace, default_time, archive)?;
+        Ok(Self { options, histories, feed, done: 0, recognised: false, undated: 0, passed_over: Vec::new() })
+    }
+
+    pub(super) fn read_path(mut self, path: &Path) -> Result<()> {
+        if path.is_dir() {
+            let folder = Folder::list(path, self.feed)?;
+            self.read_container(&Container { files: &folder, path, is_folder: true, depth: 0 })?;
+            return self.finish(path, "the folder holds no `rom/` and no chat export");
+        }
+        let file = File::open(path).map_err(|error| cannot_read(path, error))?;
+        if !path.is_file() {
+            return self.read_stream(path, file);
+        }
+        // Claude Code keeps the subagents of `SESSION.jsonl` in a folder beside it.
+        let subagents = path.with_extension("").join("subagents");
+        if subagents.is_dir() {
+            let reason = "it holds this session's subagents; import it too, or the folder that holds both";
+            self.passed_over.push((subagents.display().to_string(), reason));
+        }
+        self.read_seekable(path, file, &Finder::new(None, Some(path)).related_to(path))
+    }
+
+    pub(super) fn read_stream(mut self, name: &Path, mut stream: impl Read) -> Result<()> {
+        let magic = magic(&mut stream).map_err(|error| cannot_read(name, error))?;
+        let mut whole = magic.chain(stream);
+        // A zip has its index at the end, and a compressed file its checksum.
+        if zips::is_zip(&magic) || zstd::is_compressed(&magic) {
+            let copy = zips::temporary_copy(&mut whole)
+                .map_err(|error| Error::io("cannot copy it to a temporary file", error));
+            return self.read_seekable(
+                name,
+                copy.map_err(|error| error.with_context(name.display()))?,
+                &NoRelatedFiles,
+            );
+        }
+        let input =
+            Input { item: &name.display().to_string(), named_after: name, size: None, related: &NoRelatedFiles };
+        self.read_only_file(&input, &mut whole)?;
+        self.finish(name, "it is empty")
+    }
+
+    pub(super) fn read_seekable(
+        mut self,
+        path: &Path,
+        mut file: impl Seekable,
+        related: &dyn RelatedFiles,
+    ) -> Result<()> {
+        let mut inspect = || {
+            let size = file.seek(io::SeekFrom::End(0))?;
+            let magic = file.rewind().and_then(|()| magic(&mut file))?;
+            file.rewind().map(|()| (size, magic))
+        };
+        let (size, magic) = inspect().map_err(|error| cannot_read(path, error))?;
+        let item = path.display().to_string();
+        if zips::is_zip(&magic) {
+            let zip = Zip::new(item.clone(), file).map_err(|error| error.with_context(&item))?;
+            self.read_container(&Container { files: &zip, path, is_folder: false, depth: 0 })?;
+            return self.finish(path, "the zip has no conversations.json and no other chat");
+        }
+        self.feed.total = Some(size);
+        let mut content = zstd::unpacked(file).map_err(|error| error.with_context(&item))?;
+        self.read_only_file(&Input { item: &item, named_after: path, size: Some(size), related }, &mut content)?;
+        self.finish(path, "it is empty")
+    }
+
+    fn read_container(&mut self, container: &Container<'_>) -> Result<()> {
+        let (files, entries) = (container.files, container.files.entries());
+        let Selection { exports, candidates, zips, passed_over } = Selection::of(entries);
+        if container.depth == 0 && zips.is_empty() {
+            let mut sizes = exports.iter().chain(&candidates).map(|&index| entries[index].size);
+            self.feed.total = sizes.try_fold(0, u64::checked_add);
+        }
+        let is_only_file = container.depth == 0 && exports.len() == 1 && candidates.is_empty() && zips.is_empty();
+        for index in exports {
+            let (item, size) = (files.item(index), Some(entries[index].size));
+            let input = Input { item: &item, named_after: container.path, size, related: &NoRelatedFiles };
+            let mut outcome = Ok(());
+            let opened = files.stream(index, &mut |file| {
+                outcome = if is_only_file { self.read_only_file(&input, file) } else { self.read_file(&input, file) };
+            });
+            outcome?;
+            opened.or_else(|error| self.feed.fail(&item, error))?;
+            self.recognised = true;
+        }
+        let finder = Finder::new(Some((files, &candidates)), container.is_folder.then_some(container.path));
+        for &index in &candidates {
+            let (item, entry) = (files.item(index), &entries[index]);
+            let related = &finder.related_to(&entry.path);
+            let input = Input { item: &item, named_after: &entry.path, size: Some(entry.size), related };
+            match files.open(index).and_then(zstd::unpacked) {
+                Ok(mut file) => self.read_candidate(&input, &mut file, container.is_folder)?,
+                Err(error) => self.feed.fail(&item, error)?,
+            }
+        }
+        self.read_inner_zips(container, &zips)?;
+        self.passed_over.extend(passed_over.into_iter().map(|(index, reason)| (files.item(index), reason)));
+        Ok(())
+    }
+
+    /// A large export comes as several zips in one folder. Those without conversations hold what was attached.
+    fn read_inner_zips(&mut self, outer: &Container<'_>, indexes: &[usize]) -> Result<()> {
+        let path = |index: usize| &outer.files.entries()[index].path;
+        let (mut export_folders, mut others) = (HashSet::new(), Vec::new());
+        for &index in indexes {
+            let Some(zip) = self.open_inner_zip(outer, index)? else { continue };
+            if Selection::of(zip.entries()).exports.is_empty() {
+                others.push(index);
+            } else {
+                export_folders.insert(path(index).parent());
+                self.read_container(&outer.inner(&zip, path(index)))?;
+            }
+        }
+        for index in others {
+            if export_folders.contains(&path(index).parent()) {
+                self.passed_over.push((outer.files.item(index), PART_OF_AN_EXPORT));
+            } else if let Some(zip) = self.open_inner_zip(outer, index)? {
+                self.read_container(&outer.inner(&zip, path(index)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if it cannot be opened, which is then reported.
+    fn open_inner_zip(&mut self, outer: &Container<'_>, index: usize) -> Result<Option<Zip<Box<dyn Seekable>>>> {
+        let item = outer.files.item(index);
+        let opened = if outer.depth < INNER_ZIPS {
+            outer.files.open(index).and_then(|file| Zip::new(item.clone(), file))
+        } else {
+            Err(Error::limit(format!("zips are read only {INNER_ZIPS} deep inside the source"))
+                .with_help("unzip it, and import it on its own"))
+        };
+        opened.map(Some).or_else(|error| self.feed.fail(item, error).map(|()| None))
+    }
+
+    /// Reads the one file of an import. If none of it can be read, the import fails as a whole.
+    fn read_only_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<()> {
+        match self.convert(input, file, true)? {
+            Some(error) if self.recognised => self.feed.fail(input.item, error),
+            Some(error) => Err(error.with_context(input.item)),
+            None => Ok(()),
+        }
+    }
+
+    /// Reads a file that must hold conversations.
+    fn read_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<()> {
+        self.convert(input, file, true)?.map_or(Ok(()), |error| self.feed.fail(input.item, error))
+    }
+
+    /// A well-formed file of another kind may lie in any folder, but a broken one may be a conversation.
+    fn read_candidate(&mut self, input: &Input<'_>, file: &mut dyn Read, is_in_folder: bool) -> Result<()> {
+        // An export that lacks its conversations still has other lists, which may be empty.
+        match self.convert(input, file, is_in_folder)? {
+            Some(error) if error.has_cause(&ErrorCause::UnknownFormat) => {
+                self.passed_over.push((input.item.to_owned(), "it is not a chat export"));
+                Ok(())
+            }
+            Some(error) => self.feed.fail(input.item, error),
+            None => Ok(()),
+        }
+    }
+
+    /// Feeds a file's conversations, and gives the fault that ended the file early, if any did.
+    fn convert(&mut self, input: &Input<'_>, file: &mut dyn Read, empty_list_is_export: bool) -> Result<Option<Error>> {
+        let (item, stem) = (input.item, selection::stem(input.named_after));
+        let (position, mut is_empty, before) = (Cell::new(0), true, self.done);
+        let done = || before.saturating_add(position.get().min(input.size.unwrap_or(u64::MAX)));
+        let outcome = chat::read(Counted { file, position: &position }, input.related, &mut |found| {
+            (self.recognised, is_empty, self.feed.done) = (true, false, done());
+            match found {
+                Found::Conversation { label, format, read } => {
+                    let item = label.map_or_else(|| item.to_owned(), |label| format!("{item}: {label}"));
+                    self.conversation(item, &stem, format, read)
+                }
+                Found::Damaged { part, error } => self.feed.fail(format!("{item}: {part}"), error),
+                Found::NotShown { keys } => {
+                    self.feed.skip(format!("{item}: {}", keys.join(", ")), "it is outside the conversations")
+                }
+                Found::Superseded { by } => self.feed.skip(item, format!("it goes on in {}", by.display())),
+                Found::InterruptedLine(line) => {
+                    self.feed.note(format!("{item}: line {line}, the last, was cut off in mid-write and is left out"))
+                }
+            }
+        });
+        (self.done, self.feed.done) = (done(), done());
+        match outcome {
+            Ok(()) if is_empty => {
+                self.recognised |= empty_list_is_export;
+                self.feed.skip(item, "it holds no conversation").map(|()| None)
+            }
+            Err(error) if self.feed.is_closed() => Err(error),
+            outcome => Ok(outcome.err()),
+        }
+    }
+
+    fn conversation(&mut self, item: String, stem: &str, format: Format, read: Result<Conversation>) -> Result<()> {
+        let conversation = match read {
+            Ok(conversation) if conversation.is_empty() => return self.feed.skip(item, "it has no visible message"),
+            Ok(conversation) => conversation,
+            Err(error) => return self.feed.fail(item, error),
+        };
+        self.undated += u64::from(self.options.default_time.is_none() && conversation.lacks_time());
+        let dropped = Dropped {
+            branches: conversation.other_branches,
+            files: conversation.files(),
+            not_shown: conversation.not_shown(),
+        };
+        let history = self.histories.make(&conversation, format, stem);
+        drop(conversation);
+        match history {
+            Ok(history) => self.feed.push(Work::Rom { item, rom: history.into(), dropped }),
+            Err(error) if error.kind() == ErrorKind::Erased => self.feed.skip(item, error.to_string()),
+            Err(error) => self.feed.fail(item, error),
+        }
+    }
+
+    /// Refuses `source` for the given cause if it held no chat at all.
+    fn finish(self, source: &Path, cause: &str) -> Result<()> {
+        if !self.recognised {
+            return Err(unknown_format(cause).with_context(source.display()));
+        }
+        self.passed_over.into_iter().try_for_each(|(item, reason)| self.feed.skip(item, reason))?;
+        if self.undated > 0 {
+            let noun = if self.undated == 1 { "conversation has" } else { "conversations have" };
+            let rest = "messages with no timestamp, which got the Unix epoch, 1970-01-01T00:00:00Z";
+            self.feed.note(format!("{} {noun} {rest}", self.undated))?;
+        }
+        Ok(())
+    }
+}
+
+impl Container<'_> {
+    fn inner<'a>(&self, zip: &'a dyn Files, path: &'a Path) -> Container<'a> {
+        Container { files: zip, path, is_folder: false, depth: self.depth + 1 }
+    }
+}
+
+struct Counted<'a> {
+    file: &'a mut dyn Read,
+    position: &'a Cell<u64>,
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read(buffer).inspect(|&read| self.position.update(|position| position + read as u64))
+    }
+}

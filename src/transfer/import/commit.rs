@@ -1,0 +1,157 @@
+//! Committing one batch of an import, and telling what became of each item.
+
+use std::collections::HashMap;
+
+use super::bars;
+use super::pipeline::Work;
+use super::report::{Dropped, ImportEvent};
+use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::{RomId, RomKind};
+use crate::format::leaf::{EraseLeaf, Provenance, Role};
+use crate::format::plan::{Catalog, Linked, Plan};
+
+/// The archive that an import writes to.
+pub(crate) enum Destination<'a> {
+    Existing(Archive),
+    /// There is none yet, and this creates it once there is something to save.
+    New(&'a mut dyn FnMut() -> Result<Archive>),
+}
+
+pub(super) struct Committer<'a, 'd> {
+    destination: Destination<'d>,
+    catalog: &'a Catalog,
+    /// What is staged for the next commit.
+    batch: Option<Batch>,
+    /// The source's plans that were not saved, each with whether a conflict was the cause.
+    left_out: HashMap<RomId, bool>,
+}
+
+/// An item of the batch.
+struct Item {
+    name: String,
+    id: RomId,
+    dropped: Dropped,
+    /// Whether it is only the name and digest of a ROM that the source has erased.
+    is_erased: bool,
+}
+
+enum Slot {
+    Staged(Item),
+    Decided(ImportEvent),
+    /// Adopted once the batch is committed.
+    Bars {
+        source: Reader,
+        leaves: Vec<EraseLeaf>,
+    },
+}
+
+impl<'a, 'd> Committer<'a, 'd> {
+    pub(super) fn new(destination: Destination<'d>, catalog: &'a Catalog) -> Result<Self> {
+        if let Destination::Existing(archive) = &destination {
+            archive.require_role(Role::Write)?;
+        }
+        Ok(Self { destination, catalog, batch: None, left_out: HashMap::new() })
+    }
+
+    fn archive(&mut self) -> Result<Archive> {
+        let archive = match &mut self.destination {
+            Destination::Existing(archive) => return Ok(archive.clone()),
+            Destination::New(create) => create()?,
+        };
+        self.destination = Destination::Existing(archive.clone());
+        Ok(archive)
+    }
+
+    fn batch(&mut self) -> Result<&mut Batch> {
+        let archive = self.archive()?;
+        Ok(self.batch.get_or_insert_with(|| archive.batch()))
+    }
+
+    /// Gives the events in the order of the work. An error concerns the whole import.
+    pub(super) fn commit(&mut self, work: Vec<Work>) -> Result<Vec<ImportEvent>> {
+        let slots = work.into_iter().map(|work| self.stage(work)).collect::<Result<Vec<_>>>()?;
+        let batch = self.batch.take().filter(|batch| !batch.is_empty());
+        let mut outcomes = batch.map(Batch::commit_each).transpose()?.into_iter().flatten();
+        let mut events = Vec::with_capacity(slots.len());
+        for slot in slots {
+            match slot {
+                Slot::Decided(event) => events.push(event),
+                Slot::Staged(item) => {
+                    let outcome =
+                        outcomes.next().ok_or_else(|| Error::corrupt("a commit gave no outcome for a ROM"))?;
+                    events.push(self.event_for(item, outcome)?);
+                }
+                Slot::Bars { source, leaves } => events.extend(bars::adopt(&self.archive()?, &source, leaves)?),
+            }
+        }
+        Ok(events)
+    }
+
+    fn stage(&mut self, work: Work) -> Result<Slot> {
+        let whole = |name, id| Item { name, id, dropped: Dropped::default(), is_erased: false };
+        let (item, staged) = match work {
+            Work::Event(event) => return Ok(Slot::Decided(event)),
+            Work::Bars { source, leaves } => return Ok(Slot::Bars { source, leaves }),
+            Work::Rom { item, rom, dropped } => {
+                (Item { dropped, ..whole(item, rom.id.clone()) }, self.batch()?.stage(rom))
+            }
+            Work::Plan { item, id, plan, from } => match plan.and_then(|plan| self.checked_plan(&id, plan, from)) {
+                Ok(rom) => (whole(item, id), self.batch()?.stage(rom)),
+                Err(error) => (whole(item, id), Err(error)),
+            },
+            Work::Dump { item, id, bytes, from } => {
+                let staged = self.batch()?.add_dump_from(&id, &bytes, from);
+                (whole(item, id), staged)
+            }
+            Work::Erased { leaf, erasure } => {
+                let item = Item { is_erased: true, ..whole(leaf.id.to_string(), leaf.id.clone()) };
+                self.batch()?.stage_erased(*leaf, erasure);
+                (item, Ok(()))
+            }
+        };
+        match staged {
+            Ok(()) => Ok(Slot::Staged(item)),
+            Err(error) => self.event_for(item, Err(error)).map(Slot::Decided),
+        }
+    }
+
+    /// A plan is saved only if each callee that the source has is here with the same text, so that it does the same.
+    fn checked_plan(&self, id: &RomId, plan: Plan, from: Option<Provenance>) -> Result<NewRom> {
+        let missing = |message: String| Error::invalid(message).with_code("DSL_COMPILE_ERROR");
+        Linked::admit(Some(id.clone()), plan.clone(), self.catalog, |callee| match self.left_out.get(callee) {
+            Some(true) => Err(RomKind::Plan.coded(Error::conflict("it differs in this archive"))),
+            Some(false) => Err(missing("it was not imported".into())),
+            None => match &self.destination {
+                Destination::New(_) => Err(missing("the source does not have it".into())),
+                Destination::Existing(archive) => archive.load_plan(callee).map_err(|error| match error.kind() {
+                    ErrorKind::Erased => missing(error.to_string()),
+                    _ => error,
+                }),
+            },
+        })?;
+        Ok(NewRom { digest: Some(plan.digest()), from, ..NewRom::new(id.clone(), plan.text().into()) })
+    }
+
+    fn event_for(&mut self, item: Item, outcome: Result<Saved>) -> Result<ImportEvent> {
+        let Item { name: item, id, dropped, is_erased } = item;
+        let kind = id.kind();
+        if kind == RomKind::Plan && (is_erased || outcome.is_err()) {
+            self.left_out.insert(id, outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict));
+        }
+        let reason = match outcome {
+            Ok(_) if is_erased => "it is erased at the source, and recorded as erased here".into(),
+            Ok(saved) => return Ok(ImportEvent::Saved { saved, dropped }),
+            Err(error) => match error.kind() {
+                ErrorKind::Busy => return Err(error),
+                ErrorKind::Untrusted if is_erased => {
+                    "it is erased at the source; only the root key can record that".into()
+                }
+                ErrorKind::Erased => error.to_string(),
+                ErrorKind::NotFound if kind == RomKind::Dump => format!("{error:#}"),
+                _ => return Ok(ImportEvent::Failed { item, error }),
+            },
+        };
+        Ok(ImportEvent::Skipped { item, reason })
+    }
+}

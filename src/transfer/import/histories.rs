@@ -1,0 +1,149 @@
+//! Turning a conversation into a history, unless the archive has erased it.
+//!
+//! romdb 0.1 stored less of a conversation: its *plain form*. The history of today has other bytes and another name, so
+//! the archive's own checks would not know it for what was erased. The plain form is therefore checked here.
+
+use super::chat::{Conversation, Format};
+use crate::archive::{ArchiveBars, Reader, RomInfo};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::{RomId, RomKind};
+use crate::base::time::Timestamp;
+use crate::format::history::{
+    EachTurn, History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
+    series_of,
+};
+use crate::format::leaf::Erasure;
+
+/// The formats of which romdb 0.1 missed whole messages.
+const MISREAD_SOURCES: [&str; 2] = [crate::format::history::CLAUDE_CODE, "codex"];
+
+pub(super) struct HistoryMaker<'a> {
+    namespace: &'a str,
+    default_time: Timestamp,
+    /// The archive and its bars, if it has erased anything.
+    erasures: Option<(&'a Reader, ArchiveBars)>,
+}
+
+impl<'a> HistoryMaker<'a> {
+    /// `archive` is the one that the histories are for, if it exists yet.
+    pub(super) fn new(namespace: &'a str, default_time: Timestamp, archive: Option<&'a Reader>) -> Result<Self> {
+        let bars = |archive: &'a Reader| archive.bars();
+        let erasures = archive.zip(archive.map(bars).transpose()?.flatten());
+        Ok(Self { namespace, default_time, erasures })
+    }
+
+    /// `file_stem` names a conversation that has no id. The error is *erased* if its plain form is erased or barred.
+    pub(super) fn make(&self, conversation: &Conversation, format: Format, file_stem: &str) -> Result<History> {
+        conversation.check_size()?;
+        let mut options = conversation.front_matter(format);
+        let turns = conversation.turns(self.default_time);
+        let full = |visit: &mut dyn FnMut(TurnText<'_>)| {
+            turns.clone().for_each(visit);
+            Ok(())
+        };
+        let plain = |visit: &mut dyn FnMut(TurnText<'_>)| {
+            conversation.each_plain_turn(self.default_time, visit);
+            Ok(())
+        };
+        self.require_not_erased(&options, file_stem, &plain)?;
+        // The name leaves out the key that is added below, because a bar on a name is checked without it.
+        let name = self.name(&options, file_stem, &full)?;
+        // With no id to go by, only its messages tie a history to one of its plain form.
+        if !Identity::has_unique_id(&options)
+            && conversation.has_extras()
+            && let Some(messages) = plain_messages(&full, &plain)?
+        {
+            options = options.field(PLAIN_KEY, messages);
+        }
+        History::from_texts(&name, turns.clone(), &options)
+    }
+
+    fn name(&self, options: &HistoryOptions, file_stem: &str, turns: EachTurn<'_>) -> Result<RomId> {
+        let name = imported_name(options.get("source_id").unwrap_or(file_stem), options, turns)?;
+        RomId::new(RomKind::History, self.namespace, &name)
+    }
+
+    fn require_not_erased(&self, options: &HistoryOptions, file_stem: &str, plain: EachTurn<'_>) -> Result<()> {
+        let Some((archive, bars)) = &self.erasures else { return Ok(()) };
+        self.require_parent_not_erased(archive, options)?;
+        self.require_session_not_erased(archive, options, plain)?;
+        for front_matter in plain_front_matters(options) {
+            let name = self.name(&front_matter, file_stem, plain)?;
+            match archive.info(&name) {
+                Ok(info) if info.is_erased() => return Err(erased_as(&name)),
+                Ok(_) => continue,
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+            let against = || bars.against_turns(&name, &front_matter, plain);
+            if !bars.is_empty() && !against()?.is_empty() {
+                let kind = if front_matter.get(PARENT_KEY).is_some() { "subagent" } else { "version" };
+                let message = format!("it is a {kind} of a conversation that was erased from this archive for good");
+                return Err(Error::erased(message));
+            }
+        }
+        Ok(())
+    }
+
+    /// An erased history of the conversation `source_id` that was saved at `time` or later, unless a version stays.
+    fn erased_since(&self, archive: &Reader, source_id: &str, time: Option<Timestamp>) -> Result<Option<RomInfo>> {
+        let example = self.name(&HistoryOptions::new(), source_id, &|_| Ok(()))?;
+        let Some(series) = series_of(&example) else { return Ok(None) };
+        let mut erased = None;
+        for info in archive.list(&format!("{series}-")) {
+            match info? {
+                info if series_of(info.id()) != Some(series) => {}
+                info if !info.is_erased() => return Ok(None),
+                info if time <= Some(info.saved_at()) => erased = Some(info),
+                _ => {}
+            }
+        }
+        Ok(erased)
+    }
+
+    /// Refuses a subagent that would have been erased with its parent, had the archive held it.
+    fn require_parent_not_erased(&self, archive: &Reader, options: &HistoryOptions) -> Result<()> {
+        let Some(parent) = options.get(PARENT_KEY) else { return Ok(()) };
+        let start = options.get("started_at").and_then(|time| time.parse().ok());
+        self.erased_since(archive, parent, start)?.map_or(Ok(()), |parent| {
+            Err(Error::erased(format!("it is a subagent of {}, which was erased from this archive", parent.id())))
+        })
+    }
+
+    /// Refuses a session that romdb 0.1 erased, and that has not gone on since. That version missed whole messages of
+    /// some sessions, so their plain form does not tell what it stored.
+    fn require_session_not_erased(
+        &self,
+        archive: &Reader,
+        options: &HistoryOptions,
+        turns: EachTurn<'_>,
+    ) -> Result<()> {
+        let is_session = options.get("source").is_some_and(|source| MISREAD_SOURCES.contains(&source));
+        let Some(id) = options.get("source_id").filter(|_| is_session) else { return Ok(()) };
+        let mut end = None;
+        turns(&mut |turn| end = end.max(Some(turn.timestamp)))?;
+        let Some(erased) = self.erased_since(archive, id, end)? else { return Ok(()) };
+        // Later versions name a conversation in every erasure of an imported history.
+        match archive.erasure(&Erasure::Content(erased.digest()))? {
+            Some(leaf) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn erased_as(name: &RomId) -> Error {
+    Error::erased(format!("it was erased from this archive as {name}"))
+}
+
+/// The front matters that a plain form may have had. romdb 0.1 missed some titles, and gave a subagent no parent, and
+/// sometimes no id.
+fn plain_front_matters(options: &HistoryOptions) -> Vec<HistoryOptions> {
+    let mut variants = vec![options.clone()];
+    if options.get(PARENT_KEY).is_some() {
+        variants.extend([options.without(PARENT_KEY), options.without(PARENT_KEY).without("source_id")]);
+    }
+    if options.get("title").is_some() {
+        variants.extend(Vec::from_iter(variants.iter().map(|front_matter| front_matter.without("title"))));
+    }
+    variants
+}

@@ -1,0 +1,129 @@
+//! Passing what an import reads to the archive in batches of bounded size.
+//!
+//! One thread reads and checks the next batch while the caller's thread commits and reports the last, so at most two
+//! are in memory.
+
+use std::path::Path;
+use std::sync::mpsc;
+use std::{io, thread};
+
+use super::commit::{Committer, Destination};
+use super::report::{Dropped, ImportEvent, ImportSummary};
+use crate::archive::{NewRom, Reader};
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::id::RomId;
+use crate::format::leaf::{EraseLeaf, Provenance, RomLeaf};
+use crate::format::plan::{Catalog, Plan};
+
+/// A batch is full at this many bytes or items.
+const BATCH_BYTES: usize = 16 << 20;
+const BATCH_ITEMS: usize = 8192;
+
+/// One step of an import. `item` is what reports call it.
+pub(super) enum Work {
+    /// A history or a material, which depends on nothing else.
+    Rom { item: String, rom: NewRom, dropped: Dropped },
+    /// A plan. Those of its callees that the source has come in earlier batches.
+    Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
+    /// A replay dump. Whatever else the source has comes in earlier batches.
+    Dump { item: String, id: RomId, bytes: Vec<u8>, from: Option<Provenance> },
+    /// A ROM that another archive has erased.
+    Erased { leaf: Box<RomLeaf>, erasure: Box<EraseLeaf> },
+    /// The leaves of another archive's bars, which come after its ROMs.
+    Bars { source: Reader, leaves: Vec<EraseLeaf> },
+    /// Passed on as it is.
+    Event(ImportEvent),
+}
+
+/// Gathers work into batches.
+pub(super) struct Feed<'a> {
+    deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<()>,
+    batch: Vec<Work>,
+    bytes: usize,
+    closed: bool,
+    /// How much of the source has been read.
+    pub(super) done: u64,
+    pub(super) total: Option<u64>,
+}
+
+impl<'a> Feed<'a> {
+    pub(super) fn new(deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<()>) -> Self {
+        Self { deliver, batch: Vec::new(), bytes: 0, closed: false, done: 0, total: None }
+    }
+
+    /// Fails only if the import has stopped.
+    pub(super) fn push(&mut self, work: Work) -> Result<()> {
+        self.bytes += match &work {
+            Work::Rom { rom: NewRom { bytes, .. }, .. } | Work::Dump { bytes, .. } => bytes.len(),
+            // A plan is held both as text and as nodes.
+            Work::Plan { plan: Ok(plan), .. } => 4 * plan.text().len(),
+            _ => 0,
+        };
+        self.batch.push(work);
+        if self.bytes >= BATCH_BYTES || self.batch.len() >= BATCH_ITEMS { self.flush() } else { Ok(()) }
+    }
+
+    pub(super) fn skip(&mut self, item: impl Into<String>, reason: impl Into<String>) -> Result<()> {
+        self.push(Work::Event(ImportEvent::Skipped { item: item.into(), reason: reason.into() }))
+    }
+
+    pub(super) fn fail(&mut self, item: impl Into<String>, error: Error) -> Result<()> {
+        self.push(Work::Event(ImportEvent::Failed { item: item.into(), error }))
+    }
+
+    pub(super) fn note(&mut self, note: String) -> Result<()> {
+        self.push(Work::Event(ImportEvent::Note(note)))
+    }
+
+    /// Reports the part of `folder` that cannot be listed.
+    pub(super) fn fail_walk(&mut self, folder: &Path, error: walkdir::Error) -> Result<()> {
+        let item = error.path().unwrap_or(folder).display().to_string();
+        let cause = error.into_io_error().unwrap_or_else(|| io::Error::other("it leads back to itself"));
+        self.fail(item, Error::io("cannot list it", cause))
+    }
+
+    /// Ends the batch, so that later work is checked against an archive that has it.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        if self.batch.is_empty() {
+            return Ok(());
+        }
+        self.batch.push(Work::Event(ImportEvent::Progress { done: self.done, total: self.total }));
+        self.bytes = 0;
+        (self.deliver)(std::mem::take(&mut self.batch)).inspect_err(|_| self.closed = true)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed
+    }
+}
+
+/// Runs `read` on another thread and commits what it feeds.
+pub(super) fn run(
+    destination: Destination<'_>,
+    catalog: &Catalog,
+    report: &mut dyn FnMut(ImportEvent) -> Result<()>,
+    read: impl FnOnce(&mut Feed<'_>) -> Result<()> + Send,
+) -> Result<ImportSummary> {
+    let mut committer = Committer::new(destination, catalog)?;
+    let (sender, batches) = mpsc::sync_channel(0);
+    let produce = move || {
+        let mut deliver = |batch| sender.send(batch).map_err(|_| Error::new(ErrorKind::Io, "the import has stopped"));
+        let mut feed = Feed::new(&mut deliver);
+        let outcome = read(&mut feed);
+        feed.flush().and(outcome)
+    };
+    thread::scope(|scope| {
+        let reading = thread::Builder::new().name("romdb-import".into()).spawn_scoped(scope, produce);
+        let reading = reading.map_err(|error| Error::io("cannot start a thread", error))?;
+        let mut summary = ImportSummary::default();
+        let written = batches.into_iter().try_for_each(|batch| {
+            committer.commit(batch)?.into_iter().inspect(|event| summary.count(event)).try_for_each(&mut *report)
+        });
+        let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        written.and(read).map(|()| summary)
+    })
+}
+
+pub(super) fn cannot_read(path: &Path, error: io::Error) -> Error {
+    Error::io(format!("cannot read {}", path.display()), error)
+}
