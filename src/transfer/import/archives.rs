@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
+use super::Dropped;
+use super::bars::{self, ErasedHistory};
 use super::pipeline::{Feed, Work};
 use super::plan_order::WaitingPlans;
-use super::{Dropped, bars};
+use super::stop::ReadError;
 use crate::archive::{NewRom, Reader, RomInfo};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
@@ -12,7 +14,7 @@ use crate::format::history::History;
 use crate::format::leaf::{Erasure, Provenance, RomLeaf};
 use crate::format::plan::Plan;
 
-pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<()> {
+pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<(), ReadError> {
     let key = source.verifier_key().to_string();
     let mut copier = Copier {
         source,
@@ -25,7 +27,8 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     // Only a plan, or a ROM under several prefixes, can come up twice.
     let mut seen = HashSet::new();
     let mut is_new = |id: &RomId| (id.kind() != RomKind::Plan && prefixes.len() < 2) || seen.insert(id.clone());
-    for prefix in prefixes.iter().map(String::as_str).chain(prefixes.is_empty().then_some("")) {
+    let everything = [String::new()];
+    for prefix in if prefixes.is_empty() { &everything } else { prefixes } {
         let mut listed = source.list(prefix).peekable();
         if listed.peek().is_none() && !prefix.is_empty() {
             feed.fail(prefix, Error::not_found(format!("{} has no ROM with this prefix", source.path().display())))?;
@@ -39,10 +42,11 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
         }
     }
     while let Some(callee) = copier.callees.pop() {
-        match is_new(&callee).then(|| source.info(&callee)) {
-            Some(Ok(info)) => copier.copy(&info, feed)?,
-            Some(Err(error)) => feed.push(refusal(callee, error))?,
-            None => {}
+        if is_new(&callee) {
+            match source.info(&callee) {
+                Ok(info) => copier.copy(&info, feed)?,
+                Err(error) => feed.push(work_for_error(callee, error))?,
+            }
         }
     }
     let leaves = bars::select(source, (!prefixes.is_empty()).then_some(&copier.erased[..]))?;
@@ -53,7 +57,10 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
         (source.load_plan(id), source.info(id).ok().map(|info| copier.provenance(&info)))
     })?;
     feed.flush()?;
-    copier.dumps.iter().try_for_each(|id| feed.push(copier.dump(id).unwrap_or_else(|error| refusal(id.clone(), error))))
+    for id in &copier.dumps {
+        feed.push(copier.dump(id).unwrap_or_else(|error| work_for_error(id.clone(), error)))?;
+    }
+    Ok(())
 }
 
 struct Copier<'a> {
@@ -63,18 +70,19 @@ struct Copier<'a> {
     /// Plans that are called and may lie outside the prefixes.
     callees: Vec<RomId>,
     dumps: Vec<RomId>,
-    /// The erased histories, each with the `conversation` of its erasure.
-    erased: Vec<(RomId, Option<String>)>,
+    erased: Vec<ErasedHistory>,
 }
 
 impl Copier<'_> {
-    fn copy(&mut self, info: &RomInfo, feed: &mut Feed<'_>) -> Result<()> {
+    fn copy(&mut self, info: &RomInfo, feed: &mut Feed<'_>) -> Result<(), ReadError> {
         feed.done += 1;
         match self.work(info) {
-            Ok(work) => work.map_or(Ok(()), |work| feed.push(work)),
-            Err(error) if error.kind() == ErrorKind::Busy => Err(error),
-            Err(error) => feed.push(refusal(info.id().clone(), error)),
+            Ok(Some(work)) => feed.push(work)?,
+            Ok(None) => {}
+            Err(error) if error.kind() == ErrorKind::Busy => return Err(error.into()),
+            Err(error) => feed.push(work_for_error(info.id().clone(), error))?,
         }
+        Ok(())
     }
 
     /// What to do for a ROM, unless that has to wait for others.
@@ -123,7 +131,7 @@ impl Copier<'_> {
         let erasure = self.source.erasure(&Erasure::Content(info.digest()))?;
         let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
         if id.kind() == RomKind::History {
-            self.erased.push((id.clone(), erasure.conversation.clone()));
+            self.erased.push(ErasedHistory { id: id.clone(), conversation: erasure.conversation.clone() });
         }
         let leaf = RomLeaf { from: Some(self.provenance(&info)), ..info.leaf.clone() };
         Ok(Work::Erased { leaf: Box::new(leaf), erasure: Box::new(erasure) })
@@ -135,7 +143,7 @@ impl Copier<'_> {
 }
 
 /// A plan's failure goes to the writer as a plan, so that its callers are left out too.
-fn refusal(id: RomId, error: Error) -> Work {
+fn work_for_error(id: RomId, error: Error) -> Work {
     let item = id.to_string();
     match id.kind() {
         RomKind::Plan => Work::Plan { item, id, plan: Err(error), from: None },

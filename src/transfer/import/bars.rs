@@ -9,12 +9,21 @@ use crate::base::id::RomId;
 use crate::format::history::{Bar, series_of};
 use crate::format::leaf::{EraseLeaf, Erasure};
 
+/// A history that the source has erased.
+pub(super) struct ErasedHistory {
+    pub(super) id: RomId,
+    /// The `conversation` field of its `erase` leaf, which leads to the history's other versions.
+    pub(super) conversation: Option<String>,
+}
+
 /// The leaves of the bars in `source`: all of them, or those on some erased histories, each given with the
 /// `conversation` of its erasure.
-pub(super) fn select(source: &Reader, only: Option<&[(RomId, Option<String>)]>) -> Result<Vec<EraseLeaf>> {
+pub(super) fn select(source: &Reader, only: Option<&[ErasedHistory]>) -> Result<Vec<EraseLeaf>> {
     let wanted: Option<HashSet<&str>> = only.map(|erased| {
-        let ties = erased.iter().map(|(id, conversation)| [Some(id.as_str()), series_of(id), conversation.as_deref()]);
-        ties.flatten().flatten().collect()
+        let names = erased
+            .iter()
+            .map(|ErasedHistory { id, conversation }| [Some(id.as_str()), series_of(id), conversation.as_deref()]);
+        names.flatten().flatten().collect()
     });
     let is_wanted = |(bar, leaf): &(Bar, EraseLeaf)| {
         wanted.as_ref().is_none_or(|wanted| wanted.contains(bar.as_str()) || wanted.contains(barred_conversation(leaf)))
@@ -37,7 +46,9 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     let mut held = BTreeMap::new();
     archive.each_history(|info, history| {
         for bar in bars.against(&history)? {
-            held.extend(missing.get(&Erasure::Series(bar)).map(|&conversation| (conversation, info.id().clone())));
+            if let Some(&conversation) = missing.get(&Erasure::Series(bar)) {
+                held.insert(conversation, info.id().clone());
+            }
         }
         Ok(())
     })?;

@@ -14,6 +14,7 @@ use super::files::zips::{self, Zip};
 use super::files::{Files, Seekable, magic, zstd};
 use super::histories::HistoryMaker;
 use super::pipeline::{Feed, Work, cannot_read};
+use super::stop::{ReadError, Stopped};
 use super::{Dropped, ImportOptions};
 use crate::archive::Reader;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
@@ -45,6 +46,8 @@ struct Input<'a> {
     /// Its size, packed or not, if that is known.
     size: Option<u64>,
     related: &'a dyn RelatedFiles,
+    /// Whether the file counts as a chat export even if it is an empty list.
+    is_export_if_empty: bool,
 }
 
 /// A folder or a zip, and where it lies.
@@ -64,7 +67,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         Ok(Self { options, histories, feed, done: 0, recognised: false, undated: 0, passed_over: Vec::new() })
     }
 
-    pub(super) fn read_path(mut self, path: &Path) -> Result<()> {
+    pub(super) fn read_path(mut self, path: &Path) -> Result<(), ReadError> {
         if path.is_dir() {
             let folder = Folder::list(path, self.feed)?;
             self.read_container(&Container { files: &folder, path, is_folder: true, depth: 0 })?;
@@ -83,7 +86,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         self.read_seekable(path, file, &Finder::new(None, Some(path)).related_to(path))
     }
 
-    pub(super) fn read_stream(mut self, name: &Path, mut stream: impl Read) -> Result<()> {
+    pub(super) fn read_stream(mut self, name: &Path, mut stream: impl Read) -> Result<(), ReadError> {
         let magic = magic(&mut stream).map_err(|error| cannot_read(name, error))?;
         let mut whole = magic.chain(stream);
         // A zip has its index at the end, and a compressed file its checksum.
@@ -96,8 +99,13 @@ impl<'a, 'f> ChatReader<'a, 'f> {
                 &NoRelatedFiles,
             );
         }
-        let input =
-            Input { item: &name.display().to_string(), named_after: name, size: None, related: &NoRelatedFiles };
+        let input = Input {
+            item: &name.display().to_string(),
+            named_after: name,
+            size: None,
+            related: &NoRelatedFiles,
+            is_export_if_empty: true,
+        };
         self.read_only_file(&input, &mut whole)?;
         self.finish(name, "it is empty")
     }
@@ -107,7 +115,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         path: &Path,
         mut file: impl Seekable,
         related: &dyn RelatedFiles,
-    ) -> Result<()> {
+    ) -> Result<(), ReadError> {
         let mut inspect = || {
             let size = file.seek(io::SeekFrom::End(0))?;
             let magic = file.rewind().and_then(|()| magic(&mut file))?;
@@ -122,11 +130,14 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         }
         self.feed.total = Some(size);
         let mut content = zstd::unpacked(file).map_err(|error| error.with_context(&item))?;
-        self.read_only_file(&Input { item: &item, named_after: path, size: Some(size), related }, &mut content)?;
+        self.read_only_file(
+            &Input { item: &item, named_after: path, size: Some(size), related, is_export_if_empty: true },
+            &mut content,
+        )?;
         self.finish(path, "it is empty")
     }
 
-    fn read_container(&mut self, container: &Container<'_>) -> Result<()> {
+    fn read_container(&mut self, container: &Container<'_>) -> Result<(), ReadError> {
         let (files, entries) = (container.files, container.files.entries());
         let Selection { exports, candidates, zips, passed_over } = Selection::of(entries);
         if container.depth == 0 && zips.is_empty() {
@@ -136,22 +147,33 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         let is_only_file = container.depth == 0 && exports.len() == 1 && candidates.is_empty() && zips.is_empty();
         for index in exports {
             let (item, size) = (files.item(index), Some(entries[index].size));
-            let input = Input { item: &item, named_after: container.path, size, related: &NoRelatedFiles };
+            let input = Input {
+                item: &item,
+                named_after: container.path,
+                size,
+                related: &NoRelatedFiles,
+                is_export_if_empty: true,
+            };
             let mut outcome = Ok(());
             let opened = files.stream(index, &mut |file| {
                 outcome = if is_only_file { self.read_only_file(&input, file) } else { self.read_file(&input, file) };
             });
             outcome?;
-            opened.or_else(|error| self.feed.fail(&item, error))?;
+            if let Err(error) = opened {
+                self.feed.fail(&item, error)?;
+            }
             self.recognised = true;
         }
         let finder = Finder::new(Some((files, &candidates)), container.is_folder.then_some(container.path));
         for &index in &candidates {
             let (item, entry) = (files.item(index), &entries[index]);
             let related = &finder.related_to(&entry.path);
-            let input = Input { item: &item, named_after: &entry.path, size: Some(entry.size), related };
+            // The zip of an export that lacks its conversations still has other lists, which may be empty.
+            let is_export_if_empty = container.is_folder;
+            let input =
+                Input { item: &item, named_after: &entry.path, size: Some(entry.size), related, is_export_if_empty };
             match files.open(index).and_then(zstd::unpacked) {
-                Ok(mut file) => self.read_candidate(&input, &mut file, container.is_folder)?,
+                Ok(mut file) => self.read_candidate(&input, &mut file)?,
                 Err(error) => self.feed.fail(&item, error)?,
             }
         }
@@ -161,7 +183,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
     }
 
     /// A large export comes as several zips in one folder. Those without conversations hold what was attached.
-    fn read_inner_zips(&mut self, outer: &Container<'_>, indexes: &[usize]) -> Result<()> {
+    fn read_inner_zips(&mut self, outer: &Container<'_>, indexes: &[usize]) -> Result<(), ReadError> {
         let path = |index: usize| &outer.files.entries()[index].path;
         let (mut export_folders, mut others) = (HashSet::new(), Vec::new());
         for &index in indexes {
@@ -184,7 +206,11 @@ impl<'a, 'f> ChatReader<'a, 'f> {
     }
 
     /// `None` if it cannot be opened, which is then reported.
-    fn open_inner_zip(&mut self, outer: &Container<'_>, index: usize) -> Result<Option<Zip<Box<dyn Seekable>>>> {
+    fn open_inner_zip(
+        &mut self,
+        outer: &Container<'_>,
+        index: usize,
+    ) -> Result<Option<Zip<Box<dyn Seekable>>>, Stopped> {
         let item = outer.files.item(index);
         let opened = if outer.depth < INNER_ZIPS {
             outer.files.open(index).and_then(|file| Zip::new(item.clone(), file))
@@ -192,38 +218,44 @@ impl<'a, 'f> ChatReader<'a, 'f> {
             Err(Error::limit(format!("zips are read only {INNER_ZIPS} deep inside the source"))
                 .with_help("unzip it, and import it on its own"))
         };
-        opened.map(Some).or_else(|error| self.feed.fail(item, error).map(|()| None))
+        match opened {
+            Ok(zip) => Ok(Some(zip)),
+            Err(error) => self.feed.fail(item, error).map(|()| None),
+        }
     }
 
     /// Reads the one file of an import. If none of it can be read, the import fails as a whole.
-    fn read_only_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<()> {
-        match self.convert(input, file, true)? {
-            Some(error) if self.recognised => self.feed.fail(input.item, error),
-            Some(error) => Err(error.with_context(input.item)),
-            None => Ok(()),
+    fn read_only_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
+        match self.convert(input, file) {
+            Err(ReadError::Fault(error)) if self.recognised => Ok(self.feed.fail(input.item, error)?),
+            Err(ReadError::Fault(error)) => Err(error.with_context(input.item).into()),
+            outcome => outcome,
         }
     }
 
-    /// Reads a file that must hold conversations.
-    fn read_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<()> {
-        self.convert(input, file, true)?.map_or(Ok(()), |error| self.feed.fail(input.item, error))
+    /// Reads a file that its name shows to be an export. A fault in it fails only that file.
+    fn read_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
+        match self.convert(input, file) {
+            Err(ReadError::Fault(error)) => Ok(self.feed.fail(input.item, error)?),
+            outcome => outcome,
+        }
     }
 
-    /// A well-formed file of another kind may lie in any folder, but a broken one may be a conversation.
-    fn read_candidate(&mut self, input: &Input<'_>, file: &mut dyn Read, is_in_folder: bool) -> Result<()> {
-        // An export that lacks its conversations still has other lists, which may be empty.
-        match self.convert(input, file, is_in_folder)? {
-            Some(error) if error.has_cause(&ErrorCause::UnknownFormat) => {
+    /// Reads a file that may or may not be a chat. A file in an unknown format is skipped, since any folder may hold such
+    /// files. A broken file fails, since it may have been a conversation.
+    fn read_candidate(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
+        match self.convert(input, file) {
+            Err(ReadError::Fault(error)) if error.has_cause(&ErrorCause::UnknownFormat) => {
                 self.passed_over.push((input.item.to_owned(), "it is not a chat export"));
                 Ok(())
             }
-            Some(error) => self.feed.fail(input.item, error),
-            None => Ok(()),
+            Err(ReadError::Fault(error)) => Ok(self.feed.fail(input.item, error)?),
+            outcome => outcome,
         }
     }
 
-    /// Feeds a file's conversations, and gives the fault that ended the file early, if any did.
-    fn convert(&mut self, input: &Input<'_>, file: &mut dyn Read, empty_list_is_export: bool) -> Result<Option<Error>> {
+    /// Feeds the conversations of one file. Those that come before a fault are kept.
+    fn convert(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
         let (item, stem) = (input.item, selection::stem(input.named_after));
         let (position, mut is_empty, before) = (Cell::new(0), true, self.done);
         let done = || before.saturating_add(position.get().min(input.size.unwrap_or(u64::MAX)));
@@ -245,17 +277,21 @@ impl<'a, 'f> ChatReader<'a, 'f> {
             }
         });
         (self.done, self.feed.done) = (done(), done());
-        match outcome {
-            Ok(()) if is_empty => {
-                self.recognised |= empty_list_is_export;
-                self.feed.skip(item, "it holds no conversation").map(|()| None)
-            }
-            Err(error) if self.feed.is_closed() => Err(error),
-            outcome => Ok(outcome.err()),
+        outcome?;
+        if is_empty {
+            self.recognised |= input.is_export_if_empty;
+            self.feed.skip(item, "it holds no conversation")?;
         }
+        Ok(())
     }
 
-    fn conversation(&mut self, item: String, stem: &str, format: Format, read: Result<Conversation>) -> Result<()> {
+    fn conversation(
+        &mut self,
+        item: String,
+        stem: &str,
+        format: Format,
+        read: Result<Conversation>,
+    ) -> Result<(), Stopped> {
         let conversation = match read {
             Ok(conversation) if conversation.is_empty() => return self.feed.skip(item, "it has no visible message"),
             Ok(conversation) => conversation,
@@ -277,11 +313,13 @@ impl<'a, 'f> ChatReader<'a, 'f> {
     }
 
     /// Refuses `source` for the given cause if it held no chat at all.
-    fn finish(self, source: &Path, cause: &str) -> Result<()> {
+    fn finish(self, source: &Path, cause: &str) -> Result<(), ReadError> {
         if !self.recognised {
-            return Err(unknown_format(cause).with_context(source.display()));
+            return Err(unknown_format(cause).with_context(source.display()).into());
         }
-        self.passed_over.into_iter().try_for_each(|(item, reason)| self.feed.skip(item, reason))?;
+        for (item, reason) in self.passed_over {
+            self.feed.skip(item, reason)?;
+        }
         if self.undated > 0 {
             let noun = if self.undated == 1 { "conversation has" } else { "conversations have" };
             let rest = "messages with no timestamp, which got the Unix epoch, 1970-01-01T00:00:00Z";

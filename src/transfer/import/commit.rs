@@ -6,7 +6,7 @@ use super::bars;
 use super::pipeline::Work;
 use super::report::{Dropped, ImportEvent};
 use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::format::leaf::{EraseLeaf, Provenance, Role};
 use crate::format::plan::{Catalog, Linked, Plan};
@@ -24,7 +24,15 @@ pub(super) struct Committer<'a, 'd> {
     /// What is staged for the next commit.
     batch: Option<Batch>,
     /// The source's plans that were not saved, each with whether a conflict was the cause.
-    left_out: HashMap<RomId, bool>,
+    left_out: HashMap<RomId, LeftOut>,
+}
+
+/// Why a plan of the source was not saved.
+enum LeftOut {
+    /// The archive has a different plan under its id, or under the id of a plan that it calls.
+    Conflict,
+    /// It failed for another reason, or it is erased.
+    Other,
 }
 
 /// An item of the batch.
@@ -71,41 +79,45 @@ impl<'a, 'd> Committer<'a, 'd> {
     /// Gives the events in the order of the work. An error concerns the whole import.
     pub(super) fn commit(&mut self, work: Vec<Work>) -> Result<Vec<ImportEvent>> {
         let slots = work.into_iter().map(|work| self.stage(work)).collect::<Result<Vec<_>>>()?;
-        let batch = self.batch.take().filter(|batch| !batch.is_empty());
-        let mut outcomes = batch.map(Batch::commit_each).transpose()?.into_iter().flatten();
+        let outcomes = match self.batch.take() {
+            Some(batch) if !batch.is_empty() => batch.commit_each()?,
+            _ => Vec::new(),
+        };
+        let mut outcomes = outcomes.into_iter();
         let mut events = Vec::with_capacity(slots.len());
         for slot in slots {
             match slot {
                 Slot::Decided(event) => events.push(event),
                 Slot::Staged(item) => {
                     let outcome =
-                        outcomes.next().ok_or_else(|| Error::corrupt("a commit gave no outcome for a ROM"))?;
+                        outcomes.next().ok_or_else(|| Error::internal("a commit gave no outcome for a ROM"))?;
                     events.push(self.event_for(item, outcome)?);
                 }
                 Slot::Bars { source, leaves } => events.extend(bars::adopt(&self.archive()?, &source, leaves)?),
             }
         }
+        debug_assert!(outcomes.next().is_none(), "each staged item has exactly one outcome");
         Ok(events)
     }
 
     fn stage(&mut self, work: Work) -> Result<Slot> {
-        let whole = |name, id| Item { name, id, dropped: Dropped::default(), is_erased: false };
+        let new_item = |name, id| Item { name, id, dropped: Dropped::default(), is_erased: false };
         let (item, staged) = match work {
             Work::Event(event) => return Ok(Slot::Decided(event)),
             Work::Bars { source, leaves } => return Ok(Slot::Bars { source, leaves }),
             Work::Rom { item, rom, dropped } => {
-                (Item { dropped, ..whole(item, rom.id.clone()) }, self.batch()?.stage(rom))
+                (Item { dropped, ..new_item(item, rom.id.clone()) }, self.batch()?.stage(rom))
             }
             Work::Plan { item, id, plan, from } => match plan.and_then(|plan| self.checked_plan(&id, plan, from)) {
-                Ok(rom) => (whole(item, id), self.batch()?.stage(rom)),
-                Err(error) => (whole(item, id), Err(error)),
+                Ok(rom) => (new_item(item, id), self.batch()?.stage(rom)),
+                Err(error) => (new_item(item, id), Err(error)),
             },
             Work::Dump { item, id, bytes, from } => {
                 let staged = self.batch()?.add_dump_from(&id, &bytes, from);
-                (whole(item, id), staged)
+                (new_item(item, id), staged)
             }
             Work::Erased { leaf, erasure } => {
-                let item = Item { is_erased: true, ..whole(leaf.id.to_string(), leaf.id.clone()) };
+                let item = Item { is_erased: true, ..new_item(leaf.id.to_string(), leaf.id.clone()) };
                 self.batch()?.stage_erased(*leaf, erasure);
                 (item, Ok(()))
             }
@@ -120,8 +132,8 @@ impl<'a, 'd> Committer<'a, 'd> {
     fn checked_plan(&self, id: &RomId, plan: Plan, from: Option<Provenance>) -> Result<NewRom> {
         let missing = |message: String| Error::invalid(message).with_code("DSL_COMPILE_ERROR");
         Linked::admit(Some(id.clone()), plan.clone(), self.catalog, |callee| match self.left_out.get(callee) {
-            Some(true) => Err(RomKind::Plan.coded(Error::conflict("it differs in this archive"))),
-            Some(false) => Err(missing("it was not imported".into())),
+            Some(LeftOut::Conflict) => Err(RomKind::Plan.coded(Error::conflict("it differs in this archive"))),
+            Some(LeftOut::Other) => Err(missing("it was not imported".into())),
             None => match &self.destination {
                 Destination::New(_) => Err(missing("the source does not have it".into())),
                 Destination::Existing(archive) => archive.load_plan(callee).map_err(|error| match error.kind() {
@@ -137,7 +149,8 @@ impl<'a, 'd> Committer<'a, 'd> {
         let Item { name: item, id, dropped, is_erased } = item;
         let kind = id.kind();
         if kind == RomKind::Plan && (is_erased || outcome.is_err()) {
-            self.left_out.insert(id, outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict));
+            let is_conflict = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict);
+            self.left_out.insert(id, if is_conflict { LeftOut::Conflict } else { LeftOut::Other });
         }
         let reason = match outcome {
             Ok(_) if is_erased => "it is erased at the source, and recorded as erased here".into(),
@@ -148,7 +161,10 @@ impl<'a, 'd> Committer<'a, 'd> {
                     "it is erased at the source; only the root key can record that".into()
                 }
                 ErrorKind::Erased => error.to_string(),
-                ErrorKind::NotFound if kind == RomKind::Dump => format!("{error:#}"),
+                // The dump's run, or a ROM that the dump refers to, is not in this archive.
+                ErrorKind::NotFound if kind == RomKind::Dump && !error.has_cause(&ErrorCause::FileNotFound) => {
+                    format!("{error:#}")
+                }
                 _ => return Ok(ImportEvent::Failed { item, error }),
             },
         };

@@ -5,7 +5,7 @@
 
 use super::chat::{Conversation, Format};
 use crate::archive::{ArchiveBars, Reader, RomInfo};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::time::Timestamp;
 use crate::format::history::{
@@ -27,8 +27,10 @@ pub(super) struct HistoryMaker<'a> {
 impl<'a> HistoryMaker<'a> {
     /// `archive` is the one that the histories are for, if it exists yet.
     pub(super) fn new(namespace: &'a str, default_time: Timestamp, archive: Option<&'a Reader>) -> Result<Self> {
-        let bars = |archive: &'a Reader| archive.bars();
-        let erasures = archive.zip(archive.map(bars).transpose()?.flatten());
+        let erasures = match archive {
+            Some(archive) => archive.bars()?.map(|bars| (archive, bars)),
+            None => None,
+        };
         Ok(Self { namespace, default_time, erasures })
     }
 
@@ -38,7 +40,9 @@ impl<'a> HistoryMaker<'a> {
         let mut options = conversation.front_matter(format);
         let turns = conversation.turns(self.default_time);
         let full = |visit: &mut dyn FnMut(TurnText<'_>)| {
-            turns.clone().for_each(visit);
+            for turn in turns.clone() {
+                visit(turn);
+            }
             Ok(())
         };
         let plain = |visit: &mut dyn FnMut(TurnText<'_>)| {
@@ -72,7 +76,7 @@ impl<'a> HistoryMaker<'a> {
             match archive.info(&name) {
                 Ok(info) if info.is_erased() => return Err(erased_as(&name)),
                 Ok(_) => continue,
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.has_cause(&ErrorCause::RomNotFound) => {}
                 Err(error) => return Err(error),
             }
             let against = || bars.against_turns(&name, &front_matter, plain);

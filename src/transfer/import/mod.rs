@@ -20,6 +20,7 @@ mod options;
 mod pipeline;
 mod plan_order;
 mod report;
+mod stop;
 mod tree;
 
 use std::fmt;
@@ -72,7 +73,7 @@ pub(super) fn run(
     };
     let summary = pipeline::run(destination, &options.catalog, report, |feed| match source {
         ImportSource::Path(path) => match tree::find(path) {
-            Some(rom_folder) => tree::read(path, &rom_folder, feed),
+            Some(rom_folder) => Ok(tree::read(path, &rom_folder, feed)?),
             None => ChatReader::new(options, archive.as_deref(), feed)?.read_path(path),
         },
         ImportSource::Chats(name, export) => {
@@ -100,12 +101,12 @@ pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
         Ok(())
     };
     let mut feed = pipeline::Feed::new(&mut count);
-    ChatReader::new(&options, None, &mut feed)?.read_seekable(
-        "input".as_ref(),
-        std::io::Cursor::new(bytes),
-        &chat::NoRelatedFiles,
-    )?;
-    feed.flush()?;
+    let reader = ChatReader::new(&options, None, &mut feed)?;
+    let read = reader.read_seekable("input".as_ref(), std::io::Cursor::new(bytes), &chat::NoRelatedFiles);
+    if let Err(stop::ReadError::Fault(error)) = read {
+        return Err(error);
+    }
+    feed.flush().unwrap();
     Ok(histories)
 }
 

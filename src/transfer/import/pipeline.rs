@@ -9,8 +9,9 @@ use std::{io, thread};
 
 use super::commit::{Committer, Destination};
 use super::report::{Dropped, ImportEvent, ImportSummary};
+use super::stop::{ReadError, Stopped};
 use crate::archive::{NewRom, Reader};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::leaf::{EraseLeaf, Provenance, RomLeaf};
 use crate::format::plan::{Catalog, Plan};
@@ -37,22 +38,21 @@ pub(super) enum Work {
 
 /// Gathers work into batches.
 pub(super) struct Feed<'a> {
-    deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<()>,
+    deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<(), Stopped>,
     batch: Vec<Work>,
     bytes: usize,
-    closed: bool,
     /// How much of the source has been read.
     pub(super) done: u64,
     pub(super) total: Option<u64>,
 }
 
 impl<'a> Feed<'a> {
-    pub(super) fn new(deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<()>) -> Self {
-        Self { deliver, batch: Vec::new(), bytes: 0, closed: false, done: 0, total: None }
+    pub(super) fn new(deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<(), Stopped>) -> Self {
+        Self { deliver, batch: Vec::new(), bytes: 0, done: 0, total: None }
     }
 
-    /// Fails only if the import has stopped.
-    pub(super) fn push(&mut self, work: Work) -> Result<()> {
+    /// Adds `work` to the batch, and hands the batch over if it is full.
+    pub(super) fn push(&mut self, work: Work) -> Result<(), Stopped> {
         self.bytes += match &work {
             Work::Rom { rom: NewRom { bytes, .. }, .. } | Work::Dump { bytes, .. } => bytes.len(),
             // A plan is held both as text and as nodes.
@@ -63,37 +63,33 @@ impl<'a> Feed<'a> {
         if self.bytes >= BATCH_BYTES || self.batch.len() >= BATCH_ITEMS { self.flush() } else { Ok(()) }
     }
 
-    pub(super) fn skip(&mut self, item: impl Into<String>, reason: impl Into<String>) -> Result<()> {
+    pub(super) fn skip(&mut self, item: impl Into<String>, reason: impl Into<String>) -> Result<(), Stopped> {
         self.push(Work::Event(ImportEvent::Skipped { item: item.into(), reason: reason.into() }))
     }
 
-    pub(super) fn fail(&mut self, item: impl Into<String>, error: Error) -> Result<()> {
+    pub(super) fn fail(&mut self, item: impl Into<String>, error: Error) -> Result<(), Stopped> {
         self.push(Work::Event(ImportEvent::Failed { item: item.into(), error }))
     }
 
-    pub(super) fn note(&mut self, note: String) -> Result<()> {
+    pub(super) fn note(&mut self, note: String) -> Result<(), Stopped> {
         self.push(Work::Event(ImportEvent::Note(note)))
     }
 
     /// Reports the part of `folder` that cannot be listed.
-    pub(super) fn fail_walk(&mut self, folder: &Path, error: walkdir::Error) -> Result<()> {
+    pub(super) fn fail_walk(&mut self, folder: &Path, error: walkdir::Error) -> Result<(), Stopped> {
         let item = error.path().unwrap_or(folder).display().to_string();
         let cause = error.into_io_error().unwrap_or_else(|| io::Error::other("it leads back to itself"));
         self.fail(item, Error::io("cannot list it", cause))
     }
 
     /// Ends the batch, so that later work is checked against an archive that has it.
-    pub(super) fn flush(&mut self) -> Result<()> {
+    pub(super) fn flush(&mut self) -> Result<(), Stopped> {
         if self.batch.is_empty() {
             return Ok(());
         }
         self.batch.push(Work::Event(ImportEvent::Progress { done: self.done, total: self.total }));
         self.bytes = 0;
-        (self.deliver)(std::mem::take(&mut self.batch)).inspect_err(|_| self.closed = true)
-    }
-
-    pub(super) fn is_closed(&self) -> bool {
-        self.closed
+        (self.deliver)(std::mem::take(&mut self.batch))
     }
 }
 
@@ -102,26 +98,45 @@ pub(super) fn run(
     destination: Destination<'_>,
     catalog: &Catalog,
     report: &mut dyn FnMut(ImportEvent) -> Result<()>,
-    read: impl FnOnce(&mut Feed<'_>) -> Result<()> + Send,
+    read: impl FnOnce(&mut Feed<'_>) -> Result<(), ReadError> + Send,
 ) -> Result<ImportSummary> {
     let mut committer = Committer::new(destination, catalog)?;
     let (sender, batches) = mpsc::sync_channel(0);
     let produce = move || {
-        let mut deliver = |batch| sender.send(batch).map_err(|_| Error::new(ErrorKind::Io, "the import has stopped"));
+        let mut deliver = |batch| sender.send(batch).map_err(|_| Stopped);
         let mut feed = Feed::new(&mut deliver);
         let outcome = read(&mut feed);
-        feed.flush().and(outcome)
+        feed.flush()?;
+        outcome
     };
     thread::scope(|scope| {
         let reading = thread::Builder::new().name("romdb-import".into()).spawn_scoped(scope, produce);
         let reading = reading.map_err(|error| Error::io("cannot start a thread", error))?;
-        let mut summary = ImportSummary::default();
-        let written = batches.into_iter().try_for_each(|batch| {
-            committer.commit(batch)?.into_iter().inspect(|event| summary.count(event)).try_for_each(&mut *report)
-        });
+        let committed = commit_all(&mut committer, batches, report);
         let read = reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        written.and(read).map(|()| summary)
+        let summary = committed?;
+        match read {
+            Ok(()) => Ok(summary),
+            Err(ReadError::Fault(error)) => Err(error),
+            Err(ReadError::Stopped) => Err(Error::internal("an import stopped reading although no commit failed")),
+        }
     })
+}
+
+/// Commits and reports each batch. Returning drops `batches`, which stops the reading thread.
+fn commit_all(
+    committer: &mut Committer<'_, '_>,
+    batches: mpsc::Receiver<Vec<Work>>,
+    report: &mut dyn FnMut(ImportEvent) -> Result<()>,
+) -> Result<ImportSummary> {
+    let mut summary = ImportSummary::default();
+    for batch in batches {
+        for event in committer.commit(batch)? {
+            summary.count(&event);
+            report(event)?;
+        }
+    }
+    Ok(summary)
 }
 
 pub(super) fn cannot_read(path: &Path, error: io::Error) -> Error {

@@ -3,17 +3,25 @@
 use std::collections::BTreeMap;
 
 use super::pipeline::{Feed, Work};
+use super::stop::Stopped;
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::leaf::Provenance;
 use crate::format::plan::Plan;
 
 /// Calls shown in the message about a cycle.
-const SHOWN: usize = 8;
+const CALLS_SHOWN: usize = 8;
 
 /// Plans that wait for their callees. Only their names are held.
 #[derive(Default)]
 pub(super) struct WaitingPlans(BTreeMap<RomId, Vec<RomId>>);
+
+struct Order<'a> {
+    /// Groups of plans. A plan calls no plan of its own round or of a later round.
+    rounds: Vec<Vec<&'a RomId>>,
+    /// The plans that are in a cycle of calls or lead to one, each with its error.
+    cyclic: Vec<(&'a RomId, Error)>,
+}
 
 impl WaitingPlans {
     pub(super) fn add(&mut self, id: RomId, plan: &Plan) {
@@ -26,8 +34,8 @@ impl WaitingPlans {
         feed: &mut Feed<'_>,
         name: fn(&RomId) -> String,
         load: impl Fn(&RomId) -> (Result<Plan>, Option<Provenance>),
-    ) -> Result<()> {
-        let (rounds, cyclic) = self.sort();
+    ) -> Result<(), Stopped> {
+        let Order { rounds, cyclic } = self.sort();
         for round in rounds {
             feed.flush()?;
             for id in round {
@@ -35,16 +43,23 @@ impl WaitingPlans {
                 feed.push(Work::Plan { item: name(id), id: id.clone(), plan, from })?;
             }
         }
-        cyclic.into_iter().try_for_each(|(id, error)| feed.fail(name(id), error))
+        for (id, error) in cyclic {
+            feed.fail(name(id), error)?;
+        }
+        Ok(())
     }
 
-    /// Gives rounds of plans that call none in their own or a later round, and the plans that a cycle keeps out.
-    fn sort(&self) -> (Vec<Vec<&RomId>>, Vec<(&RomId, Error)>) {
+    /// Sorts the plans topologically, by Kahn's algorithm.
+    fn sort(&self) -> Order<'_> {
         let mut callers: BTreeMap<&RomId, Vec<&RomId>> = BTreeMap::new();
+        // For each plan that has no round yet, how many of its callees have none either.
         let mut unmet: BTreeMap<&RomId, usize> = BTreeMap::new();
         for (id, callees) in &self.0 {
-            let waiting = callees.iter().filter(|callee| self.0.contains_key(callee));
-            unmet.insert(id, waiting.map(|callee| callers.entry(callee).or_default().push(id)).count());
+            let count = unmet.entry(id).or_default();
+            for callee in callees.iter().filter(|callee| self.0.contains_key(callee)) {
+                callers.entry(callee).or_default().push(id);
+                *count += 1;
+            }
         }
         let mut rounds = Vec::new();
         let mut round: Vec<_> = unmet.extract_if(.., |_, count| *count == 0).map(|(id, _)| id).collect();
@@ -60,18 +75,18 @@ impl WaitingPlans {
             rounds.push(std::mem::replace(&mut round, next));
         }
         // Each plan that is left calls another that is left.
-        let onward = |id: &RomId| self.0[id].iter().find(|callee| unmet.contains_key(callee));
-        let onward: BTreeMap<_, _> = unmet.keys().filter_map(|&id| Some((id, onward(id)?))).collect();
-        (rounds, onward.keys().map(|&id| (id, cycle(id, &onward))).collect())
+        let next_callee = |id: &RomId| self.0[id].iter().find(|callee| unmet.contains_key(callee));
+        let next_callee: BTreeMap<_, _> = unmet.keys().filter_map(|&id| Some((id, next_callee(id)?))).collect();
+        Order { rounds, cyclic: next_callee.keys().map(|&id| (id, cycle_error(id, &next_callee))).collect() }
     }
 }
 
-fn cycle(start: &RomId, onward: &BTreeMap<&RomId, &RomId>) -> Error {
+fn cycle_error(start: &RomId, next_callee: &BTreeMap<&RomId, &RomId>) -> Error {
     let mut calls = Vec::new();
-    for id in std::iter::successors(Some(start), |id| onward.get(id).copied()) {
+    for id in std::iter::successors(Some(start), |id| next_callee.get(id).copied()) {
         let closes = calls.contains(&id.as_str());
-        calls.push(if calls.len() == SHOWN { "…" } else { id.as_str() });
-        if closes || calls.len() > SHOWN {
+        calls.push(if calls.len() == CALLS_SHOWN { "…" } else { id.as_str() });
+        if closes || calls.len() > CALLS_SHOWN {
             break;
         }
     }

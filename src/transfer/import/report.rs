@@ -84,7 +84,11 @@ impl ImportSummary {
     pub(super) fn count(&mut self, event: &ImportEvent) {
         match event {
             ImportEvent::Saved { saved, dropped } => {
-                *(if saved.created() { &mut self.created } else { &mut self.unchanged }) += 1;
+                if saved.created() {
+                    self.created += 1;
+                } else {
+                    self.unchanged += 1;
+                }
                 self.dropped.add(*dropped);
             }
             ImportEvent::Skipped { .. } => self.skipped += 1,

@@ -8,6 +8,7 @@ use super::Dropped;
 use super::files::folders;
 use super::pipeline::{Feed, Work};
 use super::plan_order::WaitingPlans;
+use super::stop::Stopped;
 use crate::archive::NewRom;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomKind};
@@ -25,7 +26,7 @@ pub(super) fn find(source: &Path) -> Option<PathBuf> {
 }
 
 /// `source` is `rom_folder`, or the folder that holds it.
-pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Result<()> {
+pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Result<(), Stopped> {
     feed.total = Some(folders::walk(rom_folder).count() as u64);
     let load = |id: &RomId| {
         let path = [id.kind().scheme(), id.namespace(), &[id.name(), id.kind().extension()].concat()]
@@ -36,22 +37,23 @@ pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Res
     let mut waiting = WaitingPlans::default();
     let mut dumps = Vec::new();
     for entry in folders::walk(rom_folder) {
-        let (item, id) = match entry {
-            Ok(entry) => identify(rom_folder, &entry),
+        let entry = match entry {
+            Ok(entry) => entry,
             Err(error) => {
                 feed.fail_walk(rom_folder, error)?;
                 continue;
             }
         };
         feed.done += 1;
-        match id {
+        let item = item_name(rom_folder, &entry);
+        match identify(rom_folder, &entry, &item) {
             Err(reason) => feed.skip(item, reason)?,
             Ok(id) if id.kind() == RomKind::Dump => dumps.push(id),
             Ok(id) if id.kind() == RomKind::Plan => match load(&id).and_then(Plan::parse) {
                 Ok(plan) if !plan.callees().is_empty() => waiting.add(id, &plan),
                 plan => feed.push(Work::Plan { item, id, plan, from: None })?,
             },
-            Ok(id) => match load(&id).and_then(|bytes| checked(id, bytes)) {
+            Ok(id) => match load(&id).and_then(|bytes| checked_rom(id, bytes)) {
                 Ok(rom) => feed.push(Work::Rom { item, rom, dropped: Dropped::default() })?,
                 Err(error) => feed.fail(item, error)?,
             },
@@ -59,38 +61,48 @@ pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Res
     }
     waiting.feed(feed, RomId::path, |id| (load(id).and_then(Plan::parse), None))?;
     feed.flush()?;
-    dumps.into_iter().try_for_each(|id| match load(&id) {
-        Ok(bytes) => feed.push(Work::Dump { item: id.path(), id, bytes, from: None }),
-        Err(error) => feed.fail(id.path(), error),
-    })?;
+    for id in dumps {
+        match load(&id) {
+            Ok(bytes) => feed.push(Work::Dump { item: id.path(), id, bytes, from: None })?,
+            Err(error) => feed.fail(id.path(), error)?,
+        }
+    }
     if source == rom_folder {
         return Ok(());
     }
     let beside = WalkDir::new(source).min_depth(1).max_depth(1).sort_by_file_name().into_iter().flatten();
-    beside
-        .filter(|entry| entry.path() != rom_folder)
-        .try_for_each(|entry| feed.skip(entry.file_name().to_string_lossy(), "it is outside rom/"))
+    for entry in beside.filter(|entry| entry.path() != rom_folder) {
+        feed.skip(entry.file_name().to_string_lossy(), "it is outside rom/")?;
+    }
+    Ok(())
 }
 
-/// A file's path from `rom/` on, and the ROM that it holds or the reason why it is a stray.
-fn identify(rom_folder: &Path, entry: &DirEntry) -> (String, Result<RomId, String>) {
-    let inside = entry.path().strip_prefix(rom_folder).unwrap_or(entry.path());
-    let path = inside.iter().fold("rom".to_owned(), |path, segment| path + "/" + &segment.to_string_lossy());
+fn path_inside<'e>(rom_folder: &Path, entry: &'e DirEntry) -> &'e Path {
+    entry.path().strip_prefix(rom_folder).unwrap_or(entry.path())
+}
+
+/// A file's name in reports: its path from `rom/` on, with `/` between the parts on every system.
+fn item_name(rom_folder: &Path, entry: &DirEntry) -> String {
+    path_inside(rom_folder, entry).iter().fold("rom".to_owned(), |path, part| path + "/" + &part.to_string_lossy())
+}
+
+/// The id of the ROM that a file holds, or else the reason to skip the file. `path` is the file's [`item_name`].
+fn identify(rom_folder: &Path, entry: &DirEntry, path: &str) -> Result<RomId, String> {
+    let inside = path_inside(rom_folder, entry);
     let has_layout = entry.depth() == 3
         && RomKind::ALL.iter().any(|kind| inside.starts_with(kind.scheme()) && path.ends_with(kind.extension()));
     if let Some(reason) = folders::skip_reason(entry) {
-        return (path, Err(reason.to_owned()));
+        return Err(reason.to_owned());
     }
-    let id = match path.parse::<RomId>() {
+    match path.parse::<RomId>() {
         _ if !has_layout => Err(LAYOUT.to_owned()),
         _ if inside.to_str().is_none() => Err("its name is not UTF-8".to_owned()),
         Ok(id) if id.path() != path => Err(format!("AIKernel would look for {id} at {}", id.path())),
         parsed => parsed.map_err(|error| error.to_string()),
-    };
-    (path, id)
+    }
 }
 
-fn checked(id: RomId, bytes: Vec<u8>) -> Result<NewRom> {
+fn checked_rom(id: RomId, bytes: Vec<u8>) -> Result<NewRom> {
     if id.kind() == RomKind::History {
         return History::from_markdown(&id, text::decode("the history", &bytes)?).map(NewRom::from);
     }

@@ -9,6 +9,7 @@ use super::junk::{self, is_junk};
 use super::{Entry, Files, Seekable};
 use crate::base::error::{Error, Result};
 use crate::transfer::import::pipeline::Feed;
+use crate::transfer::import::stop::Stopped;
 
 /// The reason that an import gives for a link. It could lead to anything, and what is saved stays for good.
 pub(super) const NOT_A_FILE: &str = "it is a link or a special file";
@@ -44,7 +45,7 @@ pub(crate) struct Folder {
 
 impl Folder {
     /// Lists `folder`, and reports to `feed` the parts of it that cannot be listed.
-    pub(crate) fn list(folder: &Path, feed: &mut Feed<'_>) -> Result<Self> {
+    pub(crate) fn list(folder: &Path, feed: &mut Feed<'_>) -> Result<Self, Stopped> {
         let mut entries = Vec::new();
         for entry in walk(folder) {
             match entry {

@@ -3,18 +3,19 @@
 //! Exports have no schema, so a value of an unexpected type reads as absent. What is never asked for, such as megabytes
 //! of base64 or an abandoned branch, is never copied.
 
-use std::borrow::Cow;
-use std::fmt;
+mod compact;
+mod text;
 
-use serde::de::{Deserialize, Deserializer, Visitor};
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
+pub(super) use self::compact::write_quoted;
+pub(super) use self::text::Text;
 use super::account::Account;
 use super::object::Object;
 use crate::base::time::Timestamp;
-
-/// Levels in a value that is written out, such as a tool call's arguments.
-const LEVELS: usize = 128;
 
 /// The source text of one well-formed value.
 #[derive(Clone, Copy)]
@@ -23,9 +24,6 @@ pub(super) struct Json<'a> {
     /// Where the objects in it report their unread keys. A value that is only peeked at has none.
     account: Option<&'a Account>,
 }
-
-/// A value has more levels than can be written out.
-pub(super) struct TooDeep;
 
 impl<'a> Json<'a> {
     /// `source` must be well-formed, with no white space around it.
@@ -174,75 +172,6 @@ impl<'a> Json<'a> {
     fn is_number(self) -> bool {
         self.source.starts_with(|first: char| first == '-' || first.is_ascii_digit())
     }
-
-    /// Appends the value on one line with no spaces, and with its keys in code point order. A repeated key stays
-    /// repeated. After an error, `line` is as it was.
-    pub(super) fn write_compact(self, line: &mut String) -> Result<(), TooDeep> {
-        let start = line.len();
-        self.write_within(line, LEVELS).inspect_err(|_| line.truncate(start))
-    }
-
-    fn write_within(self, line: &mut String, levels: usize) -> Result<(), TooDeep> {
-        let source = self.source;
-        if self.is_collection() && levels == 0 {
-            return Err(TooDeep);
-        }
-        if self.is_object() {
-            // Source texts stand in for the decoded keys, which would take more memory.
-            let mut cursor = Cursor(&source[1..]);
-            let mut members: Vec<_> = std::iter::from_fn(|| cursor.value().zip(cursor.value())).collect();
-            let key = |name| Self::new(name, None).text();
-            members.sort_unstable_by(|a, b| key(a.0).cmp(&key(b.0)).then(a.0.as_ptr().cmp(&b.0.as_ptr())));
-            line.push('{');
-            for (index, (name, value)) in members.into_iter().enumerate() {
-                line.push_str(if index == 0 { "" } else { "," });
-                Self::new(name, None).write_within(line, levels)?;
-                line.push(':');
-                Self::new(value, None).write_within(line, levels - 1)?;
-            }
-            line.push('}');
-        } else if self.is_list() {
-            line.push('[');
-            for (index, item) in self.items().enumerate() {
-                line.push_str(if index == 0 { "" } else { "," });
-                item.write_within(line, levels - 1)?;
-            }
-            line.push(']');
-        } else if self.is_text() {
-            // Only these two escapes have another spelling.
-            match (source.contains("\\u") || source.contains("\\/")).then(|| self.text()).flatten() {
-                Some(text) => write_quoted(line, &text),
-                None => line.push_str(source),
-            }
-        } else if let Some(Ok(float)) = source.contains(['.', 'e', 'E']).then(|| source.parse::<serde_json::Number>()) {
-            // A number with more digits than a float holds stays as it is written.
-            let shortest = float.to_string();
-            line.push_str(if significant_digits(&shortest) == significant_digits(source) { &shortest } else { source });
-        } else {
-            // An integer keeps all its digits, however many.
-            line.push_str(if source == "-0" { "0" } else { source });
-        }
-        Ok(())
-    }
-}
-
-fn significant_digits(number: &str) -> String {
-    let mantissa = number.split(['e', 'E']).next().unwrap_or(number);
-    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
-}
-
-/// Appends `text` as a JSON string.
-pub(super) fn write_quoted(line: &mut String, mut text: &str) {
-    /// A long text is escaped a part at a time, so that it needs no second copy.
-    const PART_BYTES: usize = 1 << 16;
-    line.push('"');
-    while !text.is_empty() {
-        let (part, rest) = text.split_at(text.floor_char_boundary(PART_BYTES));
-        let quoted = serde_json::Value::from(part).to_string();
-        line.push_str(&quoted[1..quoted.len() - 1]);
-        text = rest;
-    }
-    line.push('"');
 }
 
 /// The rest of a well-formed list or object.
@@ -267,39 +196,5 @@ impl<'a> Cursor<'a> {
         let value = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(self.0)).ok()?.get();
         self.0 = &self.0[value.len()..];
         Some(value)
-    }
-}
-
-/// A string read as bytes, for which serde_json passes an unpaired surrogate on as WTF-8.
-pub(super) struct Text<'a>(pub(super) Cow<'a, str>);
-
-impl<'de> Deserialize<'de> for Text<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(Self(Cow::default()))
-    }
-}
-
-impl<'de> Visitor<'de> for Text<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self, E> {
-        Ok(Self(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)))
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
-        let mut bytes = bytes.to_vec();
-        let mut from = 0;
-        while let Some(found) = memchr::memchr(0xED, &bytes[from..]) {
-            if let [surrogate @ [_, 0xA0..=0xBF, _], ..] = bytes[from + found..].as_chunks_mut().0 {
-                *surrogate = [0xEF, 0xBF, 0xBD];
-            }
-            from += found + 1;
-        }
-        let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        Ok(Self(text.into()))
     }
 }
