@@ -1,9 +1,11 @@
 //! Searching the content of ROMs.
 
 use std::borrow::Cow;
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
+use encoding_rs_io::DecodeReaderBytes;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::archive::{Reader, RomInfo, Roms};
@@ -122,11 +124,12 @@ pub(crate) struct Lines {
 }
 
 impl Lines {
-    pub(crate) fn new(rom: &RomInfo, mut bytes: Vec<u8>) -> Self {
-        // A material is stored as it came, which may be UTF-16.
-        if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
-            bytes = encoding.decode(&bytes).0.into_owned().into_bytes();
-        }
+    pub(crate) fn new(rom: &RomInfo, stored: Vec<u8>) -> Self {
+        // A material is stored as it came, so it may be UTF-16 with a byte order mark, or no text at all. This reader
+        // converts the former to UTF-8, and leaves bytes with no mark as they are.
+        let mut bytes = Vec::with_capacity(stored.len());
+        let read = DecodeReaderBytes::new(&stored[..]).read_to_end(&mut bytes);
+        debug_assert!(read.is_ok(), "reading from memory cannot fail");
         Self { id: rom.id().clone(), trusted: rom.is_trusted(), bytes: Arc::new(bytes), offset: 0, number: 0 }
     }
 

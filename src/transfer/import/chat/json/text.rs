@@ -21,11 +21,11 @@ impl<'de> Visitor<'de> for Text<'de> {
         f.write_str("a string")
     }
 
-    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self, E> {
-        Ok(Self(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)))
+    fn visit_borrowed_bytes<E: de::Error>(self, bytes: &'de [u8]) -> Result<Self, E> {
+        Ok(Self(str::from_utf8(bytes).map_err(E::custom)?.into()))
     }
 
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self, E> {
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Self, E> {
         let mut bytes = bytes.to_vec();
         let mut from = 0;
         while let Some(found) = memchr::memchr(0xED, &bytes[from..]) {
@@ -34,7 +34,39 @@ impl<'de> Visitor<'de> for Text<'de> {
             }
             from += found + 1;
         }
-        let text = String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        Ok(Self(text.into()))
+        Ok(Self(String::from_utf8(bytes).map_err(E::custom)?.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Text;
+
+    #[test]
+    fn every_mix_of_surrogates_and_other_characters_decodes_as_utf_16_does() {
+        // U+D7A3 begins with the same byte in UTF-8 as a surrogate does in WTF-8.
+        let pieces = [
+            ("", None),
+            ("a", Some(0x61)),
+            ("힣", Some(0xD7A3)),
+            (r"\n", Some(0x0A)),
+            (r"\ud7a3", Some(0xD7A3)),
+            (r"\ud83d", Some(0xD83D)),
+            (r"\ude00", Some(0xDE00)),
+        ];
+        for number in 0..pieces.len().pow(4) {
+            let chosen = [0, 1, 2, 3].map(|place| pieces[number / pieces.len().pow(place) % pieces.len()]);
+            let json = format!("\"{}\"", chosen.map(|(source, _)| source).concat());
+            let units: Vec<u16> = chosen.iter().filter_map(|(_, unit)| *unit).collect();
+            let Text(text) = serde_json::from_str(&json).unwrap();
+            assert_eq!(text, String::from_utf16_lossy(&units), "{json}");
+        }
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf_8_are_refused() {
+        for json in [&b"\"\xff\""[..], b"\"\\n\xff\""] {
+            assert!(serde_json::from_slice::<Text<'_>>(json).is_err());
+        }
     }
 }
