@@ -202,6 +202,34 @@ fn codex_undoes_no_more_turns_than_there_are() {
 }
 
 #[test]
+fn codex_shows_a_text_again_if_only_an_undone_turn_had_it() {
+    let said = |role, text| item(json!({"type": "message", "role": role, "content": text}));
+    let context = |text| json!({"type": "turn_context", "payload": {"user_instructions": text}});
+    let answer = || event(json!({"type": "agent_message", "message": "b"}));
+    let undo = || event(json!({"type": "thread_rolled_back", "num_turns": 1}));
+
+    let instruction = [said("user", "a"), context("rule"), undo(), said("user", "c"), context("rule")];
+    assert_eq!(visible(&instruction), ("c [context]\nrule".into(), 1));
+    let later_event = [said("user", "a"), said("assistant", "b"), undo(), said("user", "c"), answer()];
+    assert_eq!(visible(&later_event), ("c b".into(), 1));
+    let earlier_event = [said("user", "a"), answer(), said("user", "c"), said("assistant", "b"), undo()];
+    assert_eq!(visible(&earlier_event), ("a b".into(), 1));
+}
+
+#[test]
+fn codex_rollback_repeats_no_kept_text_and_revives_no_undone_prompt() {
+    let prompt = |text| item(json!({"type": "message", "role": "user", "content": text}));
+    let typed = |text| event(json!({"type": "user_message", "message": text}));
+    let context = || json!({"type": "turn_context", "payload": {"user_instructions": "rule"}});
+    let undo = || event(json!({"type": "thread_rolled_back", "num_turns": 1}));
+
+    let kept = [context(), prompt("a"), context(), undo(), prompt("b"), context()];
+    assert_eq!(visible(&kept), ("[context]\nrule b".into(), 1));
+    assert_eq!(visible(&[typed("a"), prompt("a"), undo(), typed("b"), prompt("b")]), ("b".into(), 1));
+    assert_eq!(visible(&[typed("a"), prompt("a"), undo(), typed("a"), prompt("a")]), ("a".into(), 1));
+}
+
+#[test]
 fn codex_result_is_one_record_that_takes_its_failure_from_the_event() {
     let call = item(json!({"type": "function_call", "call_id": "c", "name": "shell"}));
     let end = |output| event(json!({"type": "exec_command_end", "call_id": "c", "stdout": output, "exit_code": 1}));

@@ -4,7 +4,7 @@
 //! has each text, call and result once, where it first appears, so a rewrite takes nothing away.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::account::Account;
 use super::conversation::Conversation;
@@ -13,6 +13,7 @@ use super::object::Object;
 use super::roles::{self, ASSISTANT, Role, SYSTEM, USER};
 use super::session::Session;
 use super::writer::{Outcome, Writer};
+use super::written::Written;
 use super::{Fingerprint, Format, Found, RelatedFiles, blocks, bookkeeping, copies, fingerprint, google_parts};
 use crate::base::error::Result;
 
@@ -31,9 +32,7 @@ struct State {
     /// Whether each of those messages is the user's.
     is_from_user: HashMap<Fingerprint, bool>,
     /// The texts, calls and results so far.
-    written: HashSet<Fingerprint>,
-    /// The same in their order, so that a rewind can forget the latest.
-    written_in_order: Vec<Fingerprint>,
+    written: Written,
 }
 
 /// Where a message begins, which is what a rewind to it goes back to.
@@ -115,7 +114,7 @@ impl State {
         while let Some(undone) = self.messages.pop() {
             self.is_from_user.remove(&undone.id);
             out.transcript.truncate(undone.records as usize);
-            self.written_in_order.drain(undone.written as usize..).for_each(|it| _ = self.written.remove(&it));
+            self.written.truncate(undone.written as usize);
             if undone.id == id {
                 break;
             }
@@ -135,11 +134,7 @@ impl State {
             other => (roles::named(other), ""),
         };
         if let (Some(id), None) = (id, known) {
-            self.messages.push(Start {
-                id,
-                records: out.position() as u32,
-                written: self.written_in_order.len() as u32,
-            });
+            self.messages.push(Start { id, records: out.position() as u32, written: self.written.count() as u32 });
             self.is_from_user.insert(id, role == USER);
         }
         out.begin(role, source.time("timestamp"));
@@ -211,20 +206,13 @@ impl State {
 
     /// Whether no earlier form of the message had this text.
     fn is_new(&mut self, appearance: Appearance, text: &str) -> bool {
-        self.remember(appearance.message.rotate_left(1) ^ fingerprint(text.trim())) || appearance.is_first
+        self.written.insert(appearance.message.rotate_left(1) ^ fingerprint(text.trim())) || appearance.is_first
     }
 
     /// Whether this call has not had this value as its arguments, or as its result.
     fn is_new_for_call(&mut self, id: &str, side: &str, value: Option<Json<'_>>) -> bool {
         let value = fingerprint(value.map_or("{}", Json::source));
-        self.remember(fingerprint(id).rotate_left(2) ^ fingerprint(side).rotate_left(1) ^ value)
-    }
-
-    /// Notes something as written, and tells whether it is new.
-    fn remember(&mut self, thing: Fingerprint) -> bool {
-        let is_new = self.written.insert(thing);
-        self.written_in_order.extend(is_new.then_some(thing));
-        is_new
+        self.written.insert(fingerprint(id).rotate_left(2) ^ fingerprint(side).rotate_left(1) ^ value)
     }
 }
 

@@ -31,6 +31,7 @@ mod stream;
 mod times;
 mod transcript;
 mod writer;
+mod written;
 
 pub(crate) use conversation::Conversation;
 pub(crate) use file::read;

@@ -1,7 +1,7 @@
 //! The events of a rollout. Most repeat an item for the screen, and are shown only where the file has no such item.
 
-use super::State;
 use super::tool_ends::{TOOL_ENDS, write_members};
+use super::{Echo, State};
 use crate::base::time::Timestamp;
 use crate::transfer::import::chat::json::Json;
 use crate::transfer::import::chat::object::Object;
@@ -31,7 +31,7 @@ impl State {
             "Plan" => echo(ASSISTANT, "plan", "text"),
             "task_complete" | "turn_complete" => {
                 let text = event.text_or_empty("last_agent_message");
-                if self.echoes.last().is_none_or(|(_, last)| *last != fingerprint(trimmed(&text))) {
+                if self.echoes.last().is_none_or(|last| last.text != fingerprint(trimmed(&text))) {
                     self.echo(out, ASSISTANT, "", time, event.peek("last_agent_message"));
                 }
             }
@@ -56,7 +56,9 @@ impl State {
                 let search = event.peek("action").filter(|_| !event.has_other_keys(&BARE_SEARCH));
                 let start = out.position();
                 self.tool_ends.read_event(out, event, &kind, time);
-                self.echoes.extend(search.map(|action| (start..out.position(), fingerprint(action.source()))));
+                if let Some(action) = search {
+                    self.echoes.push(Echo { records: start..out.position(), text: fingerprint(action.source()) });
+                }
             }
             _ => {
                 event.skip_all();
@@ -85,12 +87,12 @@ impl State {
             let hash = fingerprint(trimmed(&text));
             // A marker must not be withdrawn with the text.
             out.end();
-            if !trimmed(&text).is_empty() && !self.said.contains(&hash) {
+            if !trimmed(&text).is_empty() && !self.said.contains(hash) {
                 let start = out.position();
                 out.begin(role.clone(), time);
                 out.extra(|out| out.labelled(label, |out| out.text(&text)));
                 out.end();
-                self.echoes.push((start..out.position(), hash));
+                self.echoes.push(Echo { records: start..out.position(), text: hash });
             }
         }
     }

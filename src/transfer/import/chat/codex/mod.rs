@@ -5,7 +5,6 @@ mod lineage;
 mod tool_ends;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -18,6 +17,7 @@ use super::roles::{self, SYSTEM, USER};
 use super::session::Session;
 use super::transcript::trimmed;
 use super::writer::Writer;
+use super::written::Written;
 use super::{Fingerprint, Format, Found, RelatedFiles, blocks, bookkeeping, fingerprint, responses};
 use crate::base::error::Result;
 use crate::base::time::Timestamp;
@@ -51,13 +51,26 @@ pub(super) struct Codex<'a> {
 #[derive(Default)]
 struct State {
     properties: Conversation,
-    /// The first record of each of the user's turns.
-    prompts: Vec<usize>,
+    turns: Vec<TurnStart>,
     /// The texts that items and instructions have shown.
-    said: HashSet<Fingerprint>,
+    said: Written,
     /// The records of events, with their texts. Those that an item has too are withdrawn in the end.
-    echoes: Vec<(Range<usize>, Fingerprint)>,
+    echoes: Vec<Echo>,
     tool_ends: ToolEnds,
+}
+
+/// The state just before a prompt of the user's, which a rollback of that turn restores.
+struct TurnStart {
+    /// How many records the transcript had.
+    records: usize,
+    /// How many texts [`State::said`] had.
+    said: usize,
+}
+
+/// The records that show an event's text, which an item may have too.
+struct Echo {
+    records: Range<usize>,
+    text: Fingerprint,
 }
 
 /// Whether this is the first line of an older file.
@@ -113,8 +126,8 @@ impl<'a> Session<'a> for Codex<'a> {
             return vec![Found::Superseded { by }];
         }
         let mut transcript = out.finish();
-        for (records, _) in state.echoes.into_iter().filter(|(_, text)| state.said.contains(text)) {
-            transcript.withdraw(records);
+        for echo in state.echoes.into_iter().filter(|echo| state.said.contains(echo.text)) {
+            transcript.withdraw(echo.records);
         }
         let read = Ok(Conversation { transcript, ..state.properties });
         found.push(Found::Conversation { label: None, format: Format::Codex, read });
@@ -188,11 +201,14 @@ impl State {
 
     fn read_item(&mut self, out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>) {
         let kind = item.peek_text("type");
+        let said_before = self.said.count();
         if matches!(&*kind, "message" | "reasoning") {
             self.remember(item);
         }
-        if kind == "web_search_call" {
-            self.said.extend(item.peek("action").map(|action| fingerprint(action.source())));
+        if kind == "web_search_call"
+            && let Some(action) = item.peek("action")
+        {
+            self.said.insert(fingerprint(action.source()));
         }
         if responses::is_result(&kind) {
             return self.tool_ends.read_output(out, item, time);
@@ -214,7 +230,7 @@ impl State {
             }
         }
         if is_prompt && out.position() > start {
-            self.prompts.push(start);
+            self.turns.push(TurnStart { records: start, said: said_before });
         }
     }
 
@@ -227,22 +243,32 @@ impl State {
             if TAGS.iter().any(|tag| text.contains(tag)) {
                 let parts =
                     TAGS.iter().fold(vec![&*text], |parts, tag| parts.iter().flat_map(|it| it.split(tag)).collect());
-                self.said.extend(parts.into_iter().map(|part| fingerprint(trimmed(part))));
+                for part in parts {
+                    self.said.insert(fingerprint(trimmed(part)));
+                }
             }
             joined.push_str(&text);
         }
         self.said.insert(fingerprint(trimmed(&joined)));
     }
 
-    fn roll_back(&mut self, out: &mut Writer<'_>, turns: u64) {
-        if let Some(first_undone) = (0..turns).map_while(|_| self.prompts.pop()).last() {
-            out.transcript.truncate(first_undone);
-            out.end();
-            out.close_markers();
-            self.echoes.truncate(self.echoes.partition_point(|(records, _)| records.start < first_undone));
-            self.tool_ends = ToolEnds::default();
-            self.properties.other_branches += 1;
+    /// Undoes the last `count` turns, or all of them if there are fewer.
+    fn roll_back(&mut self, out: &mut Writer<'_>, count: u64) {
+        let Some(start) = (0..count).map_while(|_| self.turns.pop()).last() else { return };
+        out.transcript.truncate(start.records);
+        self.echoes.truncate(self.echoes.partition_point(|echo| echo.records.start < start.records));
+        // A prompt's event may come before its item, and so before the turn's start. Such an event is withdrawn now,
+        // while `said` still has the item's text.
+        while let Some(echo) = self.echoes.pop_if(|echo| {
+            self.said.contains(echo.text) && echo.records.clone().all(|record| out.transcript.role(record) == USER)
+        }) {
+            out.transcript.withdraw(echo.records);
         }
+        self.said.truncate(start.said);
+        out.end();
+        out.close_markers();
+        self.tool_ends = ToolEnds::default();
+        self.properties.other_branches += 1;
     }
 }
 
