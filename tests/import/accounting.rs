@@ -48,7 +48,9 @@ fn places(value: &Value, pointer: String, is_in_whole: bool, found: &mut Vec<(St
         Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
         _ => Vec::new(),
     };
-    inner.into_iter().for_each(|(key, value)| places(value, format!("{pointer}/{key}"), is_in_whole, found));
+    for (key, value) in inner {
+        places(value, format!("{pointer}/{key}"), is_in_whole, found);
+    }
     found.push((pointer, is_in_whole));
 }
 

@@ -210,7 +210,9 @@ fn deep_branch_needs_no_stack() {
 fn long_message_with_many_siblings_is_read_once() {
     let long = "x".repeat(2 << 20);
     let mut mapping = json!({"a": node(None, "root", None), "b": node(Some("a"), &long, Some(9))});
-    (0..20_000).for_each(|sibling| mapping[format!("c{sibling}")] = json!({"parent": "a"}));
+    for sibling in 0..20_000 {
+        mapping[format!("c{sibling}")] = json!({"parent": "a"});
+    }
     assert_eq!(transcript(json!([{"mapping": mapping}])), ["user: root".into(), format!("user: {long}")]);
 }
 

@@ -47,7 +47,9 @@ fn zip_stream_and_unzipped_folder_agree() {
 
     let mut streamed = Report::default();
     _ = bench.archive.import_chats("-", &zip(&members)[..], &options(), |event| streamed.add(event)).unwrap();
-    members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
+    for (name, content) in &members {
+        bench.write(&format!("unzipped/{name}"), content);
+    }
     let unzipped = bench.import(bench.path("unzipped"));
     assert_eq!((streamed.ids(), unzipped.ids()), (zipped.ids(), zipped.ids()));
     assert_skipped(&unzipped, &[("shared_conversations.json", "beside an export")]);
@@ -73,7 +75,9 @@ fn export_that_a_zip_member_of_the_same_name_hides_fails_by_name() {
     let import = |members: &[(&str, &str)]| {
         // The writer refuses a name twice, so the second gets its last letter afterwards.
         let mut bytes = zip(members);
-        memchr::memmem::find_iter(&bytes.clone(), "jsoN").for_each(|at| bytes[at + 3] = b'n');
+        for at in memchr::memmem::find_iter(&bytes.clone(), "jsoN") {
+            bytes[at + 3] = b'n';
+        }
         Bench::new().import_text(bytes)
     };
     let report = import(&[("conversations.json", &first), ("user.json", "{}"), ("conversations.jsoN", &second)]);
@@ -141,7 +145,9 @@ fn zip_of_attachments_beside_an_exports_zips_is_named_and_not_read() {
         ("Other/sessions.zip", zip(&[("three.jsonl", HELLO)])),
     ];
     let bench = Bench::new();
-    members.iter().for_each(|(name, content)| _ = bench.write(&format!("unzipped/{name}"), content));
+    for (name, content) in &members {
+        bench.write(&format!("unzipped/{name}"), content);
+    }
     for report in [bench.import_text(zip(&members)), bench.import(bench.path("unzipped"))] {
         assert_eq!((stems(&report), report.failed.len()), (vec!["one", "two", "three"], 0));
         assert_skipped(&report, &[("1.zip: a.png", "beside an export"), ("Attached.zip", "beside an export")]);
@@ -246,7 +252,9 @@ fn every_file_that_is_passed_over_is_named() {
     let bench = Bench::new();
     let chat = bench.write("logs/chat.JSONL", HELLO);
     std::os::unix::fs::symlink(&chat, bench.path("logs/link.jsonl")).unwrap();
-    ["logs/deep/picture.png", "logs/settings.json"].iter().for_each(|name| _ = bench.write(name, "{}"));
+    for name in ["logs/deep/picture.png", "logs/settings.json"] {
+        bench.write(name, "{}");
+    }
     let report = bench.import(bench.path("logs"));
     assert_eq!(stems(&report), ["chat"]);
     let expected = [("settings.json", "not a chat"), ("picture.png", "does not end in"), ("link.jsonl", "a link")];
@@ -277,10 +285,14 @@ fn what_a_desktop_leaves_is_never_saved_and_fails_nothing() {
     let mut members = Vec::from_iter(litter.map(|name| (name, if name.contains('/') { HELLO } else { "{\0\x05" })));
     members.push(("a.json", r#"{"type": "Pipeline", "steps": []}"#));
     for folder in ["tree/rom/dsl/n", "tree/rom/material/n"] {
-        members.iter().for_each(|(name, content)| _ = bench.write(&format!("{folder}/{name}"), content));
+        for (name, content) in &members {
+            bench.write(&format!("{folder}/{name}"), content);
+        }
     }
     *members.last_mut().unwrap() = ("a.json", HELLO);
-    members.iter().for_each(|(name, content)| _ = bench.write(&format!("chats/{name}"), content));
+    for (name, content) in &members {
+        bench.write(&format!("chats/{name}"), content);
+    }
 
     let reports =
         [bench.import(bench.path("tree")), bench.import(bench.path("chats")), bench.import_text(zip(&members))];

@@ -17,7 +17,9 @@ fn session(id: &str, agent: Option<&str>, minutes: &[u8]) -> String {
             "timestamp": format!("2026-03-01T10:{minute:02}:00Z"),
             "message": {"role": "user", "content": format!("Message {minute} of {id} {agent:?}")},
         });
-        agent.iter().for_each(|agent| (line["isSidechain"], line["agentId"]) = (true.into(), json!(agent)));
+        if let Some(agent) = agent {
+            (line["isSidechain"], line["agentId"]) = (true.into(), json!(agent));
+        }
         line.to_string() + "\n"
     };
     minutes.iter().map(line).collect()

@@ -34,7 +34,9 @@ fn cycles_bad_files_and_strays_are_named_and_the_rest_is_saved() {
         ("dsl/n/notes.txt", String::new()),
         ("material/n/ padded", String::new()),
     ];
-    files.iter().for_each(|(name, content)| _ = bench.write(&format!("tree/rom/{name}"), content));
+    for (name, content) in &files {
+        bench.write(&format!("tree/rom/{name}"), content);
+    }
     let report = bench.import(bench.path("tree"));
     assert_eq!(report.ids(), ["dsl://n/good"]);
     let strays: Vec<_> = report.skipped.iter().map(|(item, _)| item).collect();

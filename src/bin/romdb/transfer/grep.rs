@@ -34,7 +34,13 @@ impl Grep {
         let search = search.ignore_case(self.ignore_case).prefix(&prefix);
         let (mut failures, mut last) = (Failures::default(), None);
         for hit in reader.grep(&search)?.take_while(|_| !out.is_closed()) {
-            let Ok(hit) = hit.inspect_err(|error| failures.report(out, error)) else { continue };
+            let hit = match hit {
+                Ok(hit) => hit,
+                Err(error) => {
+                    failures.report(out, &error);
+                    continue;
+                }
+            };
             if !hit.trusted && reader.is_pinned() && last.as_ref() != Some(&hit.id) {
                 out.warn(format_args!("{} is not trusted: the key that saved it is revoked", hit.id));
             }

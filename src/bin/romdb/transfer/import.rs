@@ -71,16 +71,19 @@ impl Import {
         drop(bar);
         summarise(context, &summary)?;
         // A file that fails its own hash is bad input. Only an archive can be damaged or distrusted.
-        failures.distrust.take_if(|_| other.is_none());
+        if other.is_none() {
+            failures.distrust = None;
+        }
         failures.into_result("item", "imported")
     }
 
     fn options(&self, context: &Context) -> Result<ImportOptions> {
         RomId::new(RomKind::History, &self.namespace, "name")?;
-        let options = ImportOptions::new().namespace(&self.namespace).catalog(context.catalog(&self.capabilities)?);
-        let time = self.generated_at.as_deref().map(str::parse).transpose();
-        let time = time.map_err(|error: Error| error.with_context("--generated-at"))?;
-        Ok(self.prefix.iter().fold(time.into_iter().fold(options, ImportOptions::generated_at), ImportOptions::prefix))
+        let mut options = ImportOptions::new().namespace(&self.namespace).catalog(context.catalog(&self.capabilities)?);
+        if let Some(time) = &self.generated_at {
+            options = options.generated_at(time.parse().map_err(|error: Error| error.with_context("--generated-at"))?);
+        }
+        Ok(self.prefix.iter().fold(options, ImportOptions::prefix))
     }
 
     /// The source, if it is an archive. What can be refused is refused here, before an archive is created for it.
@@ -93,11 +96,10 @@ impl Import {
                 let input = Input::inline_or_file("--source-trust", value, limits::NOTE_BYTES)?;
                 OpenOptions::new().trust(input.text()?.parse().map_err(|error: Error| error.with_context(&input.name))?)
             }
-            None => context
-                .key_if_any()?
-                .iter()
-                .map(|key| key.public_key())
-                .fold(OpenOptions::new(), OpenOptions::trust_root),
+            None => match context.key_if_any()? {
+                Some(key) => OpenOptions::new().trust_root(key.public_key()),
+                None => OpenOptions::new(),
+            },
         };
         let unpinned = || {
             Error::new(ErrorKind::Untrusted, format!("nothing outside {name} says whose archive it is"))
@@ -159,10 +161,9 @@ impl Printer<'_> {
     fn saved(&mut self, saved: &Saved, dropped: Dropped) -> Result<()> {
         let id = saved.id();
         if self.out.is_json() {
-            return self.out.json(&json!({
-                "id": id, "path": id.path(), "digest": saved.digest(), "rom_hash": saved.rom_hash(),
-                "size": saved.size(), "created": saved.created(), "dropped": dropped,
-            }));
+            let mut line = json!(saved);
+            line["dropped"] = json!(dropped);
+            return self.out.json(&line);
         }
         self.created += u64::from(saved.created());
         match self.created {

@@ -67,7 +67,9 @@ pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
             out.reasoning(&block.text_or_empty("thinking"));
             out.extra(|out| {
                 out.reasoning(&block.text_or_empty("text"));
-                block.children("summaries").for_each(|it| out.reasoning(&it.text_or_empty("summary")));
+                for it in block.children("summaries") {
+                    out.reasoning(&it.text_or_empty("summary"));
+                }
             });
         }
         "tool_use" => out.tool_call(&block.text_or_empty("name"), &block.text_or_empty("id"), block.get("input")),
@@ -184,7 +186,9 @@ fn image(out: &mut Writer<'_>, block: &Object<'_>) {
         let inner = block.child("image_url");
         out.image(&block.text("image_url").unwrap_or_else(|| inner.text_or_empty("url")));
         // This is the resolution at which the model sees the image.
-        [block, &inner].iter().for_each(|it| it.skip(&["detail"]));
+        for it in [block, &inner] {
+            it.skip(&["detail"]);
+        }
     }
 }
 
@@ -197,7 +201,9 @@ fn file(out: &mut Writer<'_>, block: &Object<'_>, inner: &Object<'_>) {
     if !is_outer && let Some(name) = block.first_text(&keys) {
         out.tagged("name", &name, "");
     }
-    [block, inner].iter().for_each(|it| it.skip(&["file_data", "file_id"]));
+    for it in [block, inner] {
+        it.skip(&["file_data", "file_id"]);
+    }
 }
 
 fn document(out: &mut Writer<'_>, block: &Object<'_>) {

@@ -137,8 +137,12 @@ impl Forest<'_, '_> {
             let known =
                 self.ancestry(node).find(|&it| roots[it] != u32::MAX || self.parent(it).is_none()).unwrap_or(node);
             let root = if roots[known] == u32::MAX { known as u32 } else { roots[known] };
-            self.ancestry(node).take_while(|&it| it != known).chain([known]).for_each(|it| roots[it] = root);
-            self.parent(node).inspect(|&parent| is_leaf[parent] = false);
+            for it in self.ancestry(node).take_while(|&it| it != known).chain([known]) {
+                roots[it] = root;
+            }
+            if let Some(parent) = self.parent(node) {
+                is_leaf[parent] = false;
+            }
         }
         let leaves = || (0..self.nodes.len()).filter(|&node| is_leaf[node]);
         let rank = |node: usize| {

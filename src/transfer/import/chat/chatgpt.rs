@@ -47,32 +47,40 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     conversation.report_unread();
     out.end();
 
-    let (nodes, has_more): (Vec<_>, Vec<_>) = mapping.entries().filter(|(_, it)| !it.is_null()).map(node).unzip();
+    let (nodes, sources): (Vec<_>, Vec<_>) = mapping.entries().filter(|(_, it)| !it.is_null()).map(node).unzip();
     let time = |node: &Node<'_>| {
         let source = node.source.members();
         source.peek("create_time").or_else(|| source.peek_child("message").peek("create_time"))?.timestamp()
     };
     let visible = branches::visible(&nodes, Order::Arbitrary, current.as_deref(), &time);
     for index in visible.nodes {
-        out.read(nodes[index].source.accounted(account).members(), |out, source| {
-            if has_more[index] {
+        out.read(nodes[index].source.accounted(account).members(), |out, source| match sources[index] {
+            NodeSource::Message => read_message(out, source),
+            NodeSource::WholeNode => {
                 source.skip(&["parent"]);
                 read_message(out, &source.child("message"));
-            } else {
-                read_message(out, source);
             }
         });
     }
     Ok(Conversation { transcript: out.finish(), other_branches: visible.other_branches, ..properties })
 }
 
-/// A node, and whether it has keys beyond the usual. If it has none, its source is just its message, which saves a
-/// pass.
-fn node<'a>((id, whole): (Cow<'a, str>, Json<'a>)) -> (Node<'a>, bool) {
+/// Which JSON a [`Node`] keeps as its source.
+enum NodeSource {
+    /// Only the `message`, because the node has just the usual keys. This saves parsing the node a second time.
+    Message,
+    /// The whole node, so that its unusual keys get a marker.
+    WholeNode,
+}
+
+fn node<'a>((id, whole): (Cow<'a, str>, Json<'a>)) -> (Node<'a>, NodeSource) {
     let node = whole.peek().members();
-    let has_more = !whole.is_object() || node.has_other_keys(&NODE_KEYS);
-    let source = if has_more { whole.peek() } else { node.peek("message").unwrap_or(Json::new("null", None)) };
-    (Node { id: Some(id), parent: node.name("parent"), source, is_from_user: false }, has_more)
+    let (source, kept) = if !whole.is_object() || node.has_other_keys(&NODE_KEYS) {
+        (whole.peek(), NodeSource::WholeNode)
+    } else {
+        (node.peek("message").unwrap_or(Json::new("null", None)), NodeSource::Message)
+    };
+    (Node { id: Some(id), parent: node.name("parent"), source, is_from_user: false }, kept)
 }
 
 fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
@@ -127,7 +135,9 @@ fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, 
         out.tool_call_from_text(tool, "", &with_lf_only(&arguments));
     }
     if content.has_other_keys(&["content_type", "parts"]) {
-        OTHER_TEXTS.iter().for_each(|key| out.value(content.unread(key)));
+        for key in OTHER_TEXTS {
+            out.value(content.unread(key));
+        }
     }
 
     if let Some(run) = metadata.read("aggregate_result", Json::object) {
@@ -153,9 +163,13 @@ fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, 
     citations.add(out, &pages, "metadata_list");
     pages.skip(bookkeeping::CITATION);
     references.write_unused(out);
-    metadata.children("search_queries").for_each(|query| out.tagged("search", &query.text_or_empty("q"), ""));
+    for query in metadata.children("search_queries") {
+        out.tagged("search", &query.text_or_empty("q"), "");
+    }
     let queries = metadata.child("search_model_queries").get("queries");
-    queries.into_iter().flat_map(Json::items).for_each(|query| out.labelled("search", |out| out.value(Some(query))));
+    for query in queries.into_iter().flat_map(Json::items) {
+        out.labelled("search", |out| out.value(Some(query)));
+    }
     metadata.read("user_context_message_data", |copy| copies::is_in(out.message_text(), copy).then_some(()));
     if out.depth == 0 {
         read_report(out, &metadata.child("chatgpt_sdk"));
@@ -191,11 +205,15 @@ fn read_run(out: &mut Writer<'_>, run: &Object<'_>) {
         out.value(output.filter(|it| compared > COMPARISONS || !copies::is_in(out.message_text(), *it)));
     };
     for entry in run.children("messages") {
-        entry.text("image_url").inspect(|url| out.image(url));
+        if let Some(url) = entry.text("image_url") {
+            out.image(&url);
+        }
         show_if_new(out, entry.get("text"));
         entry.skip(bookkeeping::CHATGPT_RUN);
     }
-    ["final_expression_output", "in_kernel_exception"].iter().for_each(|key| show_if_new(out, run.get(key)));
+    for key in ["final_expression_output", "in_kernel_exception"] {
+        show_if_new(out, run.get(key));
+    }
     run.skip(bookkeeping::CHATGPT_RUN);
 }
 
@@ -215,7 +233,11 @@ fn read_content(
     for part in content.get("parts").into_iter().flat_map(Json::items) {
         match part.text() {
             Some(text) => say(out, &text),
-            None => image_ids.extend(read_part(out, &part.members(), say)),
+            None => {
+                if let Some(id) = read_part(out, &part.members(), say) {
+                    image_ids.insert(id);
+                }
+            }
         }
     }
     if content.peek("parts").or(content.peek("thoughts")).is_none() {

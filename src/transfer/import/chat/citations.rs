@@ -57,7 +57,9 @@ impl Citations {
         let place = source.first_text(&["url", "uri", "link", "source", "file_id"]).unwrap_or_default();
         let quote = source.first_text(&["cited_text", "snippet", "text"]).unwrap_or_default();
         self.write(out, format!("{title} {place}").trim(), &quote);
-        NESTED.iter().for_each(|key| self.add(out, source, key));
+        for key in NESTED {
+            self.add(out, source, key);
+        }
         if let Some(words) = source.read("alt", |alt| alt.text()).filter(|alt| !is_in_place(source) && !alt.is_empty())
         {
             self.write(out, "", &words);
@@ -123,6 +125,8 @@ impl<'a> References<'a> {
     pub(super) fn write_unused(self, out: &mut Writer<'_>) {
         let mut unused: Vec<_> = self.0.into_values().flatten().filter(|words| !words.trim().is_empty()).collect();
         unused.sort_unstable();
-        unused.iter().for_each(|words| out.tagged("source", "", words));
+        for words in &unused {
+            out.tagged("source", "", words);
+        }
     }
 }

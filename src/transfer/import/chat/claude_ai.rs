@@ -35,10 +35,14 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
         let nodes: Vec<_> = messages.items().filter(|message| !message.is_empty()).map(node).collect();
         let time = |node: &Node<'_>| node.source.peek().members().time("created_at");
         let visible = branches::visible(&nodes, Order::Listed, current.as_deref(), &time);
-        visible.nodes.into_iter().for_each(|index| read(nodes[index].source));
+        for index in visible.nodes {
+            read(nodes[index].source);
+        }
         properties.other_branches = visible.other_branches;
     } else {
-        messages.items().for_each(read);
+        for message in messages.items() {
+            read(message);
+        }
     }
     Ok(Conversation { transcript: out.finish(), ..properties })
 }

@@ -80,7 +80,9 @@ impl State {
             self.rewind(out, &id);
         } else if let Some(patch) = line.read("$patch", Json::object) {
             self.read_message(out, &patch);
-            patch.children("updates").for_each(|update| out.read(update, |out, it| self.read_message(out, it)));
+            for update in patch.children("updates") {
+                out.read(update, |out, it| self.read_message(out, it));
+            }
         } else if let Some(changes) = line.read("$set", Json::object) {
             self.read_header(out, &changes);
         } else if line.has_key("id") || line.has_key("content") {
@@ -152,7 +154,9 @@ impl State {
             .get("displayContent")
             .filter(|typed| !appearance.is_first || !copies::is_in(out.message_text(), *typed));
         out.labelled("as displayed", |out| self.read_parts(out, appearance, typed));
-        source.children("toolCalls").for_each(|call| self.read_call(out, appearance, &call));
+        for call in source.children("toolCalls") {
+            self.read_call(out, appearance, &call);
+        }
     }
 
     fn read_parts(&mut self, out: &mut Writer<'_>, appearance: Appearance, parts: Option<Json<'_>>) {

@@ -9,7 +9,7 @@ use super::account::Account;
 use super::json::Json;
 use super::object::Object;
 use super::stream::{Stream, malformed};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// How many lines are looked at to tell whether a file with a damaged beginning has one object a line.
 const SAMPLE_LINES: usize = 16;
@@ -194,7 +194,7 @@ fn pass_member(stream: &mut Stream<impl Read>, key: Range<usize>, keys: &mut Vec
 }
 
 fn unless_malformed<T>(error: Error, otherwise: T) -> Result<T> {
-    if error.kind() == crate::ErrorKind::Invalid { Ok(otherwise) } else { Err(error) }
+    if error.kind() == ErrorKind::Invalid { Ok(otherwise) } else { Err(error) }
 }
 
 /// Moves into the list of `{"conversations": [...]}`, unless that is ShareGPT's list of turns.

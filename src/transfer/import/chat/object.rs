@@ -166,7 +166,9 @@ impl<'a> Object<'a> {
     }
 
     fn skip_where(&self, is_skipped: impl Fn(&Member<'a>) -> bool) {
-        self.members.iter().filter(|member| is_skipped(member)).for_each(|member| member.is_read.set(true));
+        for member in self.members.iter().filter(|member| is_skipped(member)) {
+            member.is_read.set(true);
+        }
     }
 
     fn member(&self, key: &str) -> Option<&Member<'a>> {

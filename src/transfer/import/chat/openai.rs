@@ -99,7 +99,9 @@ fn read_exchange(out: &mut Writer<'_>, exchange: &Object<'_>) -> Result<()> {
     out.end();
     read_messages(out, messages);
     out.extra(|out| {
-        later.into_iter().for_each(|list| read_messages(out, list));
+        for list in later {
+            read_messages(out, list);
+        }
         for (list, key) in choices.into_iter().flatten() {
             let has_several = list.items().nth(1).is_some();
             for (choice, number) in list.items().zip(1..) {
@@ -112,7 +114,9 @@ fn read_exchange(out: &mut Writer<'_>, exchange: &Object<'_>) -> Result<()> {
 }
 
 fn read_messages(out: &mut Writer<'_>, list: Json<'_>) {
-    list.items().for_each(|message| out.read(message.members(), read_message));
+    for message in list.items() {
+        out.read(message.members(), read_message);
+    }
 }
 
 /// Adds the system prompt and the tools' definitions that a conversation has beside its messages.
@@ -210,7 +214,9 @@ fn read_body(out: &mut Writer<'_>, source: &Object<'_>, read_content: fn(&mut Wr
         out.extra(|out| out.attachment("audio", &audio.text_or_empty("transcript")));
     }
     let mut citations = Citations::default();
-    ["annotations", "citations"].iter().for_each(|key| citations.add(out, source, key));
+    for key in ["annotations", "citations"] {
+        citations.add(out, source, key);
+    }
 }
 
 /// Adds the calls that a message has beside its content.

@@ -106,7 +106,9 @@ fn read_results(out: &mut Writer<'_>, item: &Object<'_>) {
         }
         output => blocks::output(out, output),
     }
-    RESULTS.iter().for_each(|key| out.value(item.unread(key)));
+    for key in RESULTS {
+        out.value(item.unread(key));
+    }
 }
 
 /// Whether an output has an exit code other than 0, in one of the forms that Codex and the shell tool give it.

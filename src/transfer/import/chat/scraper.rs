@@ -41,7 +41,9 @@ pub(super) fn read_markdown(raw: &str) -> Option<Result<Conversation>> {
         let (front, body) = FrontMatter::split(&text)?;
         check_hash(&front, raw, body)?;
         let keys = FrontMatter::fields_of(text.as_bytes())?.into_keys();
-        keys.filter(|key| !FRONT_KEYS.contains(&key.as_str())).for_each(|key| account.note(&key));
+        for key in keys.filter(|key| !FRONT_KEYS.contains(&key.as_str())) {
+            account.note(&key);
+        }
         read_turns(body, &Heading::ROM, &account)
     })
 }

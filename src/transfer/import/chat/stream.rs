@@ -57,6 +57,7 @@ impl<R: Read> Stream<R> {
     }
 
     pub(super) fn back_to(&mut self, earlier: usize) {
+        debug_assert!(earlier <= self.cursor, "the cursor only goes back");
         self.cursor = earlier;
     }
 

@@ -98,7 +98,9 @@ impl Transcript {
     }
 
     pub(super) fn withdraw(&mut self, records: Range<usize>) {
-        self.records[records].iter_mut().for_each(|record| record.is_withdrawn = true);
+        for record in &mut self.records[records] {
+            record.is_withdrawn = true;
+        }
     }
 
     /// Keeps the first `records`.

@@ -26,11 +26,15 @@ pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> LineKind {
             let label = line.text_or_empty("subtype");
             out.system(&label, line.time("timestamp"), |out| {
                 blocks::content(out, line.get("content"));
-                ["error", "hookErrors", "stopReason"].iter().for_each(|key| out.value(line.get(key)));
+                for key in ["error", "hookErrors", "stopReason"] {
+                    out.value(line.get(key));
+                }
             });
         }
         "pr-link" | "agent-name" | "tag" => out.system(&kind, line.time("timestamp"), |out| {
-            ["prUrl", "agentName", "tag"].iter().for_each(|key| out.value(line.get(key)));
+            for key in ["prUrl", "agentName", "tag"] {
+                out.value(line.get(key));
+            }
         }),
         "progress" if bookkeeping::CLAUDE_CODE_PROGRESS.contains(&&*line.peek_child("data").peek_text("type")) => {
             line.skip(&["data"]);
@@ -105,7 +109,9 @@ fn read_attachment(out: &mut Writer<'_>, line: &Object<'_>) -> LineKind {
         let texts = ["content", "text", "prompt", "planContent", "snippet"]
             .iter()
             .filter_map(|key| attachment.read(key, |value| value.items().all(Json::is_text).then_some(value)));
-        texts.for_each(|text| blocks::content(out, Some(text)));
+        for text in texts {
+            blocks::content(out, Some(text));
+        }
         // A file that the user mentioned.
         if attachment.peek_child("content").peek_child("file").has_key("content") {
             let file = attachment.child("content").child("file");

@@ -102,13 +102,19 @@ impl<'a> ClaudeCode<'a> {
         // A file may also hold the summaries of other sessions, which must not outlive those in this one.
         let foreign_summaries =
             titles.extract_if(.., |title| title.leaf.is_some_and(|leaf| !thread.has_line(leaf))).count();
-        (0..foreign_summaries).for_each(|_| thread.out.not_shown("summary of another session", ""));
+        for _ in 0..foreign_summaries {
+            thread.out.not_shown("summary of another session", "");
+        }
         thread.out.close_markers();
         thread.out.end();
         let best = titles.iter().max_by_key(|title| title.strength)?.text.clone();
         let mut shown = std::collections::HashSet::from([fingerprint(&best)]);
         titles.retain(|title| shown.insert(fingerprint(&title.text)));
-        thread.out.system("", None, |out| titles.iter().for_each(|title| out.tagged("earlier title", "", &title.text)));
+        thread.out.system("", None, |out| {
+            for title in &titles {
+                out.tagged("earlier title", "", &title.text);
+            }
+        });
         Some(best)
     }
 }
@@ -150,7 +156,9 @@ impl<'a> Session<'a> for ClaudeCode<'a> {
         let owner = if is_agents_file { MAIN + 1 } else { MAIN };
         if is_agents_file {
             let main_thread = std::mem::replace(&mut self.threads[MAIN], Thread::new(self.account, None)).finish();
-            (0..main_thread.not_shown()).for_each(|_| self.account.note("line before the first message"));
+            for _ in 0..main_thread.not_shown() {
+                self.account.note("line before the first message");
+            }
             self.threads[owner].out.close_markers();
             self.threads[owner].out.end();
         }

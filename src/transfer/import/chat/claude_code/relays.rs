@@ -14,9 +14,15 @@ use crate::transfer::import::chat::{Fingerprint, copies, fingerprint};
 
 #[derive(Default)]
 pub(super) struct Relays<'a> {
-    /// Each subagent's thread, with the prompt that its lines last gave.
-    threads: Vec<(Thread<'a>, Fingerprint)>,
+    threads: Vec<Relayed<'a>>,
     by_agent: HashMap<Fingerprint, usize>,
+}
+
+/// What was relayed of one subagent.
+struct Relayed<'a> {
+    thread: Thread<'a>,
+    /// The prompt that its most recent line repeated.
+    known_prompt: Fingerprint,
 }
 
 impl<'a> Relays<'a> {
@@ -25,18 +31,18 @@ impl<'a> Relays<'a> {
         let data = line.child("data");
         let agent = data.name("agentId").unwrap_or_else(|| line.text_or_empty("parentToolUseID"));
         let number = *self.by_agent.entry(fingerprint(&agent)).or_insert_with(|| {
-            self.threads.push((Thread::new(account, Some(agent.into_owned())), 0));
+            self.threads.push(Relayed { thread: Thread::new(account, Some(agent.into_owned())), known_prompt: 0 });
             self.threads.len() - 1
         });
-        let (thread, known_prompt) = &mut self.threads[number];
+        let Relayed { thread, known_prompt } = &mut self.threads[number];
         let before = thread.size();
 
         // Every line may repeat the prompt, and the first usually has it as its message too.
         let prompt = data.text_or_empty("prompt");
         if !prompt.is_empty() && std::mem::replace(known_prompt, fingerprint(&prompt)) != fingerprint(&prompt) {
             let content = data.peek_child("message").peek_child("message").peek("content");
-            let mut blocks = content.into_iter().flat_map(Json::items).take(1);
-            let first_text = blocks.next().map(|it| it.text().unwrap_or_else(|| it.members().peek_text("text")));
+            let first_block = content.and_then(|content| content.items().next());
+            let first_text = first_block.map(|it| it.text().unwrap_or_else(|| it.members().peek_text("text")));
             if !first_text.is_some_and(|text| copies::has_text(&text, &prompt)) {
                 thread.out.begin(USER, line.peek("timestamp").and_then(Json::timestamp));
                 thread.out.text(&prompt);
@@ -50,6 +56,6 @@ impl<'a> Relays<'a> {
     }
 
     pub(super) fn finish(self) -> impl Iterator<Item = Thread<'a>> {
-        self.threads.into_iter().map(|(thread, _)| thread)
+        self.threads.into_iter().map(|relayed| relayed.thread)
     }
 }

@@ -35,7 +35,7 @@ pub(super) struct Link {
 
 pub(super) struct Rewound {
     /// Whether each line is on another branch.
-    pub(super) links: Vec<bool>,
+    pub(super) is_undone: Vec<bool>,
     pub(super) branches: u64,
 }
 
@@ -43,7 +43,9 @@ pub(super) fn find(links: &[Link]) -> Rewound {
     let parent = |line: usize| links[line].parent.map(|parent| parent as usize);
     let mut leads_to_last = vec![false; links.len()];
     let last = links.iter().rposition(|link| !link.kind.is_aside());
-    std::iter::successors(last, |&line| parent(line)).for_each(|line| leads_to_last[line] = true);
+    for line in std::iter::successors(last, |&line| parent(line)) {
+        leads_to_last[line] = true;
+    }
 
     // For each line, the nearest message at or above it. Where the links end first, the line at which they do.
     let mut anchors: Vec<u32> = Vec::with_capacity(links.len());
@@ -63,7 +65,7 @@ pub(super) fn find(links: &[Link]) -> Rewound {
     }
 
     let is_unbroken = unbroken_branches(links);
-    let mut rewound = Rewound { links: Vec::with_capacity(links.len()), branches: 0 };
+    let mut rewound = Rewound { is_undone: Vec::with_capacity(links.len()), branches: 0 };
     for (line, link) in links.iter().enumerate() {
         let keeper = link
             .parent
@@ -71,7 +73,7 @@ pub(super) fn find(links: &[Link]) -> Rewound {
             .and_then(|parent| kept.get(&anchors[parent as usize]));
         let is_replaced = keeper.is_some_and(|&keeper| keeper != line) && is_unbroken[line] && !leads_to_last[line];
         rewound.branches += u64::from(is_replaced);
-        rewound.links.push(is_replaced || parent(line).is_some_and(|parent| rewound.links[parent]));
+        rewound.is_undone.push(is_replaced || parent(line).is_some_and(|parent| rewound.is_undone[parent]));
     }
     rewound
 }
@@ -88,7 +90,9 @@ fn unbroken_branches(links: &[Link]) -> Vec<bool> {
     }
     let mut below = vec![Prompts { first: u32::MAX, last: 0, count: 0 }; links.len()];
     let prompts = (0..links.len()).filter(|&line| links[line].kind == LineKind::Prompt);
-    prompts.zip(0..).for_each(|(line, number)| below[line] = Prompts { first: number, last: number, count: 1 });
+    for (line, number) in prompts.zip(0..) {
+        below[line] = Prompts { first: number, last: number, count: 1 };
+    }
     for (line, link) in links.iter().enumerate().rev() {
         if let Some(parent) = link.parent {
             let (own, all) = (below[line], &mut below[parent as usize]);

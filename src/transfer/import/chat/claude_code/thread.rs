@@ -28,14 +28,27 @@ pub(super) struct Thread<'a> {
     links: Vec<Link>,
     /// The records of each link.
     records: Vec<Range<u32>>,
-    /// The link of each uuid, and a hash of what its line gave.
-    by_uuid: HashMap<Fingerprint, (u32, u64)>,
+    by_uuid: HashMap<Fingerprint, KnownLine>,
     /// Prompts typed while the agent worked, which no line has delivered yet, with their records.
-    queue: VecDeque<(String, Range<usize>)>,
+    queue: VecDeque<QueuedPrompt>,
     /// The last prompt that left the queue.
     delivered: Fingerprint,
     /// The beginning of the last prompt.
     last_prompt: String,
+}
+
+/// A line that has a `uuid`.
+struct KnownLine {
+    /// Its index in [`Thread::links`].
+    link: u32,
+    /// A hash of the records that it gave, by which a repeat of the line is recognised.
+    written: u64,
+}
+
+struct QueuedPrompt {
+    text: String,
+    /// The records that show it as `[queued]`.
+    records: Range<usize>,
 }
 
 impl<'a> Thread<'a> {
@@ -77,7 +90,7 @@ impl<'a> Thread<'a> {
         }
         let uuid = line.name("uuid").map(|uuid| fingerprint(&uuid));
         let parent = line.name("parentUuid").or_else(|| line.name("logicalParentUuid"));
-        let mut parent = parent.and_then(|parent| self.by_uuid.get(&fingerprint(&parent))).map(|(link, _)| *link);
+        let mut parent = parent.and_then(|parent| self.by_uuid.get(&fingerprint(&parent))).map(|known| known.link);
         if line.peek_text("subtype") == "api_error" {
             // It is written late, under a parent that may be turns old, and the next prompt hangs from it.
             parent = (self.links.len() as u32).checked_sub(1);
@@ -105,11 +118,11 @@ impl<'a> Thread<'a> {
         if let Some(uuid) = uuid {
             match self.by_uuid.get(&uuid) {
                 // A session that is resumed writes earlier lines again.
-                Some(&(_, earlier)) if earlier == written => return self.out.transcript.truncate(start),
+                Some(earlier) if earlier.written == written => return self.out.transcript.truncate(start),
                 Some(_) => parent = None,
                 None => {}
             }
-            self.by_uuid.insert(uuid, (self.links.len() as u32, written));
+            self.by_uuid.insert(uuid, KnownLine { link: self.links.len() as u32, written });
         }
         if kind != LineKind::Other {
             self.session = session.or(self.session.take());
@@ -117,6 +130,7 @@ impl<'a> Thread<'a> {
         }
         self.links.push(Link { parent, kind });
         self.records.push(start as u32..self.out.position() as u32);
+        debug_assert!(parent.is_none_or(|parent| (parent as usize) < self.links.len() - 1), "a parent comes first");
     }
 
     /// A prompt that is typed while the agent works is queued first. It is shown there only if no line delivers it.
@@ -126,7 +140,7 @@ impl<'a> Thread<'a> {
         line.skip(&["reason"]);
         let text = line.peek_text("content");
         let text = crate::format::history::with_lf_only(trimmed(&text)).into_owned();
-        let is_known = self.delivered == fingerprint(&text) || self.queue.iter().any(|(queued, _)| *queued == text);
+        let is_known = self.delivered == fingerprint(&text) || self.queue.iter().any(|queued| queued.text == text);
         if !is_enqueue && is_known && !text.is_empty() {
             line.skip(&["content"]);
         } else {
@@ -138,7 +152,7 @@ impl<'a> Thread<'a> {
         let records = start..self.out.position();
         let shown = self.out.transcript.text_from(start);
         if let Some((_, text)) = shown.split_once("[queued]\n") {
-            self.queue.push_front((text.to_owned(), records));
+            self.queue.push_front(QueuedPrompt { text: text.to_owned(), records });
             self.queue.truncate(QUEUE_LENGTH);
         }
         self.out.read(line, |_, _| ());
@@ -150,7 +164,7 @@ impl<'a> Thread<'a> {
         for record in (start..transcript.records.len()).take(QUEUE_LENGTH) {
             let mut matched = Vec::new();
             for at in (0..self.queue.len()).rev() {
-                let text = &self.queue[at].0;
+                let text = &self.queue[at].text;
                 let is_delivered = transcript.role(record) != "assistant"
                     && transcript.role(record) != "tool"
                     && (has_whole_lines(transcript.content(record), text)
@@ -158,7 +172,9 @@ impl<'a> Thread<'a> {
                 if is_delivered && !matched.contains(&fingerprint(text)) {
                     self.delivered = fingerprint(text);
                     matched.push(self.delivered);
-                    self.queue.remove(at).into_iter().for_each(|(_, records)| transcript.withdraw(records));
+                    if let Some(queued) = self.queue.remove(at) {
+                        transcript.withdraw(queued.records);
+                    }
                 }
             }
         }
@@ -167,7 +183,7 @@ impl<'a> Thread<'a> {
     pub(super) fn finish(self) -> Conversation {
         let mut transcript = self.out.finish();
         let rewound = rewinds::find(&self.links);
-        for (records, _) in self.records.iter().zip(rewound.links).filter(|(_, is_rewound)| *is_rewound) {
+        for (records, _) in self.records.iter().zip(rewound.is_undone).filter(|(_, is_rewound)| *is_rewound) {
             transcript.withdraw(records.start as usize..records.end as usize);
         }
         Conversation { transcript, other_branches: rewound.branches, ..Conversation::default() }

@@ -27,7 +27,10 @@ impl State {
             "agent_reasoning" | "agent_reasoning_raw_content" => echo(ASSISTANT, "reasoning", "text"),
             "UserMessage" => echo(USER, "", "content"),
             "AgentMessage" => echo(ASSISTANT, "", "content"),
-            "Reasoning" => ["summary_text", "raw_content"].iter().for_each(|key| echo(ASSISTANT, "reasoning", key)),
+            "Reasoning" => {
+                echo(ASSISTANT, "reasoning", "summary_text");
+                echo(ASSISTANT, "reasoning", "raw_content");
+            }
             "Plan" => echo(ASSISTANT, "plan", "text"),
             "task_complete" | "turn_complete" => {
                 let text = event.text_or_empty("last_agent_message");

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Codex;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::time::Timestamp;
 use crate::transfer::import::chat::layout::Items;
 use crate::transfer::import::chat::object::Object;
@@ -27,6 +27,21 @@ struct Base {
     rollout: String,
     /// The ordinal of its first line that is not kept.
     end: u64,
+}
+
+/// A rollout that the one being imported continues, directly or through others.
+struct OlderRollout {
+    path: PathBuf,
+    /// The ordinal of its first line that is not kept.
+    end: u64,
+    /// False if the thread was forked from it.
+    is_same_thread: bool,
+}
+
+/// What an older rollout has after the lines that are kept.
+enum Rest {
+    NoItems,
+    HasItems,
 }
 
 impl Header {
@@ -88,7 +103,7 @@ impl Codex<'_> {
                 self.state.properties.started_at = Some(start);
             }
             (base, end) = (older.and_then(|older| older.base), end.min(own_end));
-            chain.push((path, end, is_same_thread));
+            chain.push(OlderRollout { path, end, is_same_thread });
         }
         // An earlier file of the thread that this one does not continue was reverted as a whole.
         let own = self.related.path().and_then(|path| revert_id(path, &thread));
@@ -98,10 +113,11 @@ impl Codex<'_> {
             let abandoned = earlier.filter(|&id| !seen.contains(if id.is_empty() { thread.as_str() } else { id }));
             self.state.properties.other_branches += abandoned.collect::<HashSet<_>>().len() as u64;
         }
-        for (path, end, is_same_thread) in chain.into_iter().rev() {
+        for OlderRollout { path, end, is_same_thread } in chain.into_iter().rev() {
             match self.read_older(&path, end) {
-                Ok(has_more) => self.state.properties.other_branches += u64::from(has_more && is_same_thread),
-                Err(error) if error.kind() == crate::ErrorKind::Limit => return Err(error),
+                Ok(Rest::HasItems) if is_same_thread => self.state.properties.other_branches += 1,
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::Limit => return Err(error),
                 Err(error) => self.report_missing_lines(format!("the beginning, in {}", path.display()), error),
             }
         }
@@ -109,7 +125,7 @@ impl Codex<'_> {
     }
 
     /// Reads the lines whose ordinals are below `end`, and tells whether an item comes after them.
-    fn read_older(&mut self, path: &Path, end: u64) -> Result<bool> {
+    fn read_older(&mut self, path: &Path, end: u64) -> Result<Rest> {
         let mut lines = Items::lines(Stream::new(self.related.open(path)?));
         let mut next_ordinal = 0_u64;
         while let Some(item) = lines.next()? {
@@ -121,7 +137,7 @@ impl Codex<'_> {
                 Ok(line) => {
                     line.skip_all();
                     if line.peek_text("type") == "response_item" {
-                        return Ok(true);
+                        return Ok(Rest::HasItems);
                     }
                 }
                 Err(error) if ordinal < end => {
@@ -136,7 +152,7 @@ impl Codex<'_> {
         if next_ordinal < end && end != u64::MAX {
             return Err(Error::invalid(format!("it ends before its line of ordinal {}", end - 1)));
         }
-        Ok(false)
+        Ok(Rest::NoItems)
     }
 
     fn report_missing_lines(&mut self, part: String, error: Error) {

@@ -152,7 +152,9 @@ impl State {
                 for holder in [&payload, &settings] {
                     self.show_once(out, "context", time, &holder.text_or_empty("developer_instructions"));
                 }
-                [&payload, &mode, &settings].iter().for_each(|it| it.skip(bookkeeping::CODEX_SETTINGS));
+                for it in [&payload, &mode, &settings] {
+                    it.skip(bookkeeping::CODEX_SETTINGS);
+                }
                 payload.skip_flags();
             }
             "realtime_item" => read_speech(out, &payload, time),

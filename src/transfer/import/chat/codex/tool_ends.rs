@@ -88,7 +88,9 @@ impl ToolEnds {
         let event = self.events.remove(&call);
         responses::read_item(out, item, time, event.as_ref().is_some_and(|event| event.has_failed));
         let Some(event) = event else {
-            self.items.extend((out.position() > start).then_some((call, start)));
+            if out.position() > start {
+                self.items.insert(call, start);
+            }
             return;
         };
         out.transcript.withdraw(event.records);

@@ -171,7 +171,9 @@ impl<'a> Writer<'a> {
 
     fn piece(&mut self, parts: &[&str]) {
         let Some(start) = self.start_piece() else { return };
-        parts.iter().for_each(|part| self.transcript.push_with_lf_only(part));
+        for part in parts {
+            self.transcript.push_with_lf_only(part);
+        }
         self.end_piece(start);
     }
 
@@ -205,6 +207,7 @@ impl<'a> Writer<'a> {
 
     fn start_record(&mut self, kind: Kind) {
         let role = self.role.as_deref().unwrap_or("system");
+        debug_assert!(u8::try_from(role.len()).is_ok(), "`roles::named` shortens every role");
         self.transcript.text.push_str(role);
         self.transcript.records.push(Record {
             end: self.transcript.text.len() as u32,
