@@ -12,8 +12,8 @@ use crate::base::error::Result;
 impl Archive {
     /// Imports a folder that holds `rom/`, or a chat export: a file, a zip, an unzipped export or a folder of files.
     ///
-    /// Items are committed in batches, and each is passed to `report` once that is done. One that fails does not stop
-    /// the others, so look at the summary's `failed`. Importing again adds only what is missing.
+    /// Items are committed in batches, and each item is passed to `report` after its batch is committed. An item that
+    /// fails does not stop the others, so check the summary's `failed`. Importing again adds only what is missing.
     ///
     /// ```
     /// # let scratch = tempfile::tempdir().unwrap();
@@ -33,8 +33,8 @@ impl Archive {
     /// ```
     ///
     /// # Errors
-    /// *Invalid* with the code `UNKNOWN_FORMAT` if the source is in no known format, any failure to open it or to
-    /// commit, and whatever `report` returns to stop the import. Batches that were committed before stay.
+    /// *Invalid* with the code `UNKNOWN_FORMAT` if the source is in no known format; any failure to open the source or
+    /// to commit; and any error that `report` returns to stop the import. Batches that were already committed stay.
     pub fn import(
         &self,
         source: impl AsRef<Path>,
@@ -64,8 +64,8 @@ impl Archive {
         )
     }
 
-    /// Copies another archive's ROMs with their turn boundaries and erasures, and records where each came from. Each is
-    /// checked against the other archive's ledger and keys. Runs are not copied.
+    /// Copies another archive's ROMs with their turn boundaries and erasures, and records where each ROM came from.
+    /// Each ROM is checked against the other archive's ledger and keys. Runs are not copied.
     ///
     /// # Errors
     /// *Untrusted* unless `source` was opened with its verifier key. Otherwise as for [`import`](Self::import).
@@ -78,8 +78,8 @@ impl Archive {
         import::run(ImportSource::Archive(source), Destination::Existing(self.clone()), options, &mut report)
     }
 
-    /// Imports into an archive that does not exist yet. `create` is called at most once, when there is something to
-    /// save, so that a source which is refused leaves no empty archive.
+    /// Imports into an archive that does not exist yet. `create` is called at most once, and only when there is
+    /// something to save. A source that is refused therefore leaves no empty archive behind.
     ///
     /// # Errors
     /// Those of `create`, and those of the method that [`ImportSource`] names.
@@ -94,14 +94,15 @@ impl Archive {
 }
 
 impl Reader {
-    /// Writes the ROMs that [`list`](Self::list) gives for `prefix` under `folder/rom/`, each checked as by
-    /// [`load`](Self::load), and tells `report` about each.
+    /// Writes the ROMs that [`list`](Self::list) gives for `prefix` under `folder/rom/`. Each ROM is checked as by
+    /// [`load`](Self::load), and its outcome is passed to `report`.
     ///
-    /// It follows no link inside `folder` and replaces no file. A file gets its name only once it is whole. Nobody can
-    /// open a new file or folder who cannot open the archive.
+    /// The export follows no link inside `folder` and replaces no file. A file gets its name only once it is whole.
+    /// Only those who can open the archive can open the new files and folders.
     ///
     /// # Errors
-    /// *Untrusted* if nothing pins the archive, *I/O* if the folder cannot be written to or the disk is full, and whatever `report` returns to stop the export.
+    /// *Untrusted* if no key from outside pins the archive; *I/O* if the folder cannot be written to or the disk is
+    /// full; and any error that `report` returns to stop the export.
     pub fn export(
         &self,
         folder: impl AsRef<Path>,
@@ -111,11 +112,11 @@ impl Reader {
         export::run(self, folder.as_ref(), prefix, &mut report)
     }
 
-    /// Finds the matching lines, in path order, with one ROM in memory at a time. Erased ROMs are passed over.
+    /// Finds the matching lines. ROMs are searched one at a time, in path order. Erased ROMs are skipped.
     ///
     /// # Errors
-    /// *Untrusted* if nothing pins the archive; *invalid* for a malformed pattern. A ROM that cannot be read is an error
-    /// in the sequence, which then goes on.
+    /// *Untrusted* if no key from outside pins the archive; *invalid* for a malformed pattern. For a ROM that cannot be
+    /// read, the iterator gives an error and then goes on with the next ROM.
     pub fn grep(&self, search: &Search) -> Result<impl Iterator<Item = Result<SearchHit>> + Send + use<>> {
         search::hits(self, search)
     }

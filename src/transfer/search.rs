@@ -1,4 +1,4 @@
-//! Searching the content of ROMs.
+//! Searching the content of ROMs, line by line. There is no index, so every ROM under the prefix is read.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -12,8 +12,9 @@ use crate::archive::{Reader, RomInfo, Roms};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
 
-/// Of a line longer than this, only the match and what is near it is given.
+/// A hit in a line longer than this gives only the match and the text around it.
 const LINE_BYTES: usize = 64 << 10;
+/// How much of such a long line is given on each side of the match.
 const NEAR_BYTES: usize = 256;
 
 /// What to look for in each line of each ROM.
@@ -68,7 +69,8 @@ pub struct SearchHit {
     pub id: RomId,
     /// The line's number, from 1.
     pub line: u64,
-    /// The line without its end, or past 64 KiB the part around the match. Escape it before it reaches a terminal.
+    /// The line, without its line ending. Of a line longer than 64 KiB, only the part around the match is given. Escape
+    /// the text before it reaches a terminal.
     pub text: String,
     /// False if the ROM's signer has been revoked or the archive is unpinned, as for [`RomInfo::is_trusted`].
     pub trusted: bool,
@@ -113,13 +115,15 @@ impl Iterator for Hits {
     }
 }
 
-/// One ROM's lines, as they are searched. A clone shares the bytes, and goes on from the same line.
+/// A search's position in the lines of one ROM. A clone shares the bytes, and goes on from the same line.
 #[derive(Clone)]
 pub(crate) struct Lines {
     id: RomId,
     trusted: bool,
     bytes: Arc<Vec<u8>>,
+    /// Where the next line begins.
     offset: usize,
+    /// The number of the last line that was searched.
     number: u64,
 }
 

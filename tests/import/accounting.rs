@@ -71,7 +71,7 @@ fn import(bench: &Bench, objects: &Value) -> Outcome {
 
 /// Imports the shapes once for each place, after `plant` has put a new word there.
 ///
-/// `plant` gives `None` if the place is not for it, and otherwise whether counting the word is enough.
+/// `plant` gives `None` to skip a place. Otherwise it gives whether the word may be only counted, rather than shown.
 fn plant_everywhere(seed: u64, plant: impl Fn(&mut Value, bool, &str, &mut Rng) -> Option<bool>) {
     let (bench, mut random) = (Bench::new(), Rng::with_seed(seed));
     let mut lost = Vec::new();

@@ -102,7 +102,7 @@ fn someone_elses_archive_needs_its_verifier_key() {
     assert!(ours.error(&["import", source], 4)["help"].as_str().unwrap().contains("--source-trust"));
     ours.error(&["import", source, "--source-trust", &wrong], 4);
     assert_eq!(ours.lines(&["import", source, "--source-trust", &key])[0]["id"], "material://n/a");
-    // The root's own key vouches for it.
+    // No `--source-trust` is needed when the user's key is the source's root.
     assert_eq!(theirs.lines(&["import", source, "--db", "second.romdb"])[0]["created"], true);
 }
 

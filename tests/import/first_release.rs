@@ -1,4 +1,5 @@
-//! What romdb 0.1 imported keeps its name, and what it erased stays out, although readers now show more.
+//! Archives of romdb 0.1, which stored less of a conversation. What that version imported keeps its name, and what it
+//! erased stays out.
 
 use romdb::{Archive, EraseOptions, ImportOptions, Key};
 use serde_json::{Value, json};
@@ -33,8 +34,9 @@ fn restored(archive: &[u8]) -> Bench {
     Bench { archive: Archive::open(path, Key::from_seed(&[1; 32])).unwrap(), folder }
 }
 
-/// romdb 0.1.0 made this archive. It imported `claude-code-missing-parent.jsonl` as `s-1`, and erased that by name. It
-/// holds the session `s-2`, the subagent `b2` whose prompt that gave, and a subagent `c3` that began at the same time.
+/// romdb 0.1.0 made this archive. It imported `claude-code-missing-parent.jsonl` as `s-1`, and erased that history by
+/// name. The archive holds the session `s-2`, the subagent `b2` that got its prompt from `s-2`, and a subagent `c3`
+/// that began at the same time.
 fn sessions() -> Bench {
     restored(include_bytes!("../data/sessions-0.1.0.romdb"))
 }

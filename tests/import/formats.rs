@@ -205,7 +205,7 @@ fn deep_branch_needs_no_stack() {
     assert_eq!(transcript(format!(r#"[{{"mapping":{{{}}}}}]"#, nodes.join(","))).len(), DEPTH);
 }
 
-/// A pass over the long message for each of its siblings would take minutes.
+/// Parsing the long message once for each of its siblings would take minutes.
 #[test]
 fn long_message_with_many_siblings_is_read_once() {
     let long = "x".repeat(2 << 20);

@@ -113,7 +113,7 @@ impl Bench {
         self.archive.load_history(id).unwrap().turns().unwrap()
     }
 
-    /// A key of each saved conversation's front matter, or an empty text.
+    /// The value of `key` in each saved conversation's front matter, or an empty text where it has none.
     fn fields(&self, report: &Report, key: &str) -> Vec<String> {
         let field = |id| self.archive.load_history(id).unwrap().field(key).unwrap_or_default().to_owned();
         report.saved.iter().map(|(id, _)| field(id)).collect()

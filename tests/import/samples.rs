@@ -1,4 +1,4 @@
-//! The sample of each chat format, as it is and as other programs save it.
+//! Importing the sample of each chat format, both unchanged and as other programs would save it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ fn byte_order_marks_utf16_and_crlf_change_nothing() {
 fn title_source_and_what_was_dropped_are_kept() {
     let bench = Bench::new();
     let (id, dropped) = bench.import(sample("claude-ai-blocks.json")).saved.remove(0);
-    // Ids are made from a hash of the content. If this one changes, every user's next import saves everything again.
+    // Ids are made from a hash of the content. If this id changes, every user's next import saves everything again.
     assert_eq!(id.as_str(), "history://chats/7bb52a4a-32e5-4f9f-8cd1-438e02809d5b-b158d88f8ef0");
     let history = bench.archive.load_history(&id).unwrap();
     let fields = ["title", "source", "source_id", "started_at"].map(|key| history.field(key).unwrap());

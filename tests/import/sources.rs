@@ -24,7 +24,7 @@ fn compress(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     compress_to_vec(bytes.as_ref(), CompressionLevel::Fastest)
 }
 
-/// The names and contents of a thread's first rollout, and of the one that a revert began.
+/// The names and contents of two Codex rollouts: a thread's first, and the one that a revert started.
 fn reverted_thread() -> [(String, Vec<u8>); 2] {
     let files = walkdir::WalkDir::new(source("codex-revert")).min_depth(1).sort_by_file_name().into_iter().flatten();
     let read =
@@ -73,7 +73,8 @@ fn nothing_is_saved_from_a_zip_member_that_fails_its_checksum() {
 fn export_that_a_zip_member_of_the_same_name_hides_fails_by_name() {
     let (first, second) = (export(&["first"]), export(&["second"]));
     let import = |members: &[(&str, &str)]| {
-        // The writer refuses a name twice, so the second gets its last letter afterwards.
+        // The zip writer refuses a repeated name. So the second name is written with a capital, which is changed
+        // afterwards.
         let mut bytes = zip(members);
         for at in memchr::memmem::find_iter(&bytes.clone(), "jsoN") {
             bytes[at + 3] = b'n';
@@ -270,7 +271,7 @@ fn every_file_that_is_passed_over_is_named() {
 
 #[test]
 fn what_a_desktop_leaves_is_never_saved_and_fails_nothing() {
-    let litter = [
+    let junk = [
         ".DS_Store",
         ".Trash-1000/files/deleted.json",
         ".ipynb_checkpoints/a-checkpoint.json",
@@ -282,7 +283,7 @@ fn what_a_desktop_leaves_is_never_saved_and_fails_nothing() {
         "~$a.md",
     ];
     let bench = Bench::new();
-    let mut members = Vec::from_iter(litter.map(|name| (name, if name.contains('/') { HELLO } else { "{\0\x05" })));
+    let mut members = Vec::from_iter(junk.map(|name| (name, if name.contains('/') { HELLO } else { "{\0\x05" })));
     members.push(("a.json", r#"{"type": "Pipeline", "steps": []}"#));
     for folder in ["tree/rom/dsl/n", "tree/rom/material/n"] {
         for (name, content) in &members {
@@ -297,7 +298,7 @@ fn what_a_desktop_leaves_is_never_saved_and_fails_nothing() {
     let reports =
         [bench.import(bench.path("tree")), bench.import(bench.path("chats")), bench.import_text(zip(&members))];
     for (report, saved) in reports.iter().zip([2, 1, 1]) {
-        assert_eq!((report.saved.len(), report.skipped.len(), report.failed.len()), (saved, saved * litter.len(), 0));
+        assert_eq!((report.saved.len(), report.skipped.len(), report.failed.len()), (saved, saved * junk.len(), 0));
         assert!(report.skipped.iter().all(|(_, reason)| reason.contains("a desktop")), "{report:?}");
     }
 }

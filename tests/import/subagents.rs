@@ -1,4 +1,4 @@
-//! A subagent's history goes with its parent's.
+//! A subagent's history is erased, and kept out, together with its parent's.
 
 use romdb::{EraseOptions, RomId};
 use serde_json::json;

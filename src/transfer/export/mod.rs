@@ -29,7 +29,7 @@ pub enum ExportEvent {
         /// The ROM.
         id: RomId,
     },
-    /// It has no content to write.
+    /// It is erased, so it has no content to write.
     #[non_exhaustive]
     Erased {
         /// The ROM.

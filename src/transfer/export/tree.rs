@@ -20,7 +20,8 @@ pub(super) enum Placed {
 /// The folder that an export writes `rom/` into.
 pub(super) struct Tree {
     root: Folder,
-    /// The folders above the last file. ROMs come in path order, so each is entered once.
+    /// The folders `rom`, `rom/KIND` and `rom/KIND/NAMESPACE` of the last file. ROMs come in path order, so each folder
+    /// is entered once.
     open: Vec<Folder>,
     audience: Audience,
 }
@@ -37,7 +38,8 @@ impl Tree {
         sync_file_system(&self.root.path).map_err(|error| cannot_write(&self.root.path, error))
     }
 
-    /// Sees to it that the ROM's file is there, and says whether it had to be written.
+    /// Writes the ROM's file, unless a file with the same bytes is already there. Anything else in its place is a
+    /// conflict.
     pub(super) fn place(&mut self, rom: &RomInfo, load: impl FnOnce() -> Result<Vec<u8>>) -> Result<Placed> {
         let id = rom.id();
         for (depth, name) in ["rom", id.kind().scheme(), id.namespace()].into_iter().enumerate() {
@@ -60,7 +62,8 @@ impl Tree {
             .with_help("move it away, or export to an empty folder"))
     }
 
-    /// The temporary file lies outside `rom/`, so that one left by a killed process is never taken for a ROM.
+    /// Writes a temporary file and then renames it. The temporary file lies outside `rom/`, so that one left by a
+    /// killed process is never taken for a ROM.
     fn write_file(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
         let mut file = files::temporary_in(&self.root.path, self.audience)?;
         file.as_file_mut().write_all(bytes)?;
@@ -74,7 +77,8 @@ impl Tree {
 
 struct Folder {
     path: PathBuf,
-    /// Its entries as the file system spells them, read when a name first turns out to be taken.
+    /// The names of its entries, as the file system spells them. They are read the first time that a name turns out to
+    /// be taken.
     names: Option<HashSet<OsString>>,
 }
 
@@ -83,6 +87,7 @@ impl Folder {
         Self { path, names: None }
     }
 
+    /// Gives the subfolder `name`, and creates it if it is missing.
     fn enter(&mut self, name: &str, audience: Audience) -> Result<Self> {
         let (path, existing) = self.look_up(name)?;
         match existing {
@@ -93,7 +98,10 @@ impl Folder {
         Ok(Self::at(path))
     }
 
-    /// The path of `name`, and what is there under exactly that spelling. A link is not followed.
+    /// The path of `name`, and the metadata of whatever is there. A link is not followed.
+    ///
+    /// A file system that ignores case or accents may resolve `name` to an entry with another spelling. That is a
+    /// conflict.
     fn look_up(&mut self, name: &str) -> Result<(PathBuf, Option<fs::Metadata>)> {
         if cfg!(windows) && !windows_can_hold(name) {
             return Err(Error::invalid(format!("this file system cannot hold the name `{name}`")));
@@ -108,6 +116,7 @@ impl Folder {
         }
     }
 
+    /// Whether the folder has an entry with exactly this spelling.
     fn lists(&mut self, name: &OsStr) -> Result<bool> {
         if self.names.is_none() {
             let names =
@@ -140,7 +149,7 @@ fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::new(kind, format!("{message} {}", path.display())).with_source(error)
 }
 
-/// Windows reads some names as drives, streams or devices, and drops a final dot.
+/// Whether Windows can use `name` for a file. It reads some names as drives, streams or devices, and drops a final dot.
 fn windows_can_hold(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
     let port = stem.strip_prefix("COM").or_else(|| stem.strip_prefix("LPT"));

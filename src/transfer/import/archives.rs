@@ -14,6 +14,8 @@ use crate::format::history::History;
 use crate::format::leaf::{Erasure, Provenance, RomLeaf};
 use crate::format::plan::Plan;
 
+/// Feeds the ROMs under `prefixes`, or all ROMs if there is no prefix. ROMs that depend on nothing come first, then the
+/// bars, then the plans that call other plans, and then the dumps.
 pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<(), ReadError> {
     let key = source.verifier_key().to_string();
     let mut copier = Copier {
@@ -24,7 +26,7 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
         dumps: Vec::new(),
         erased: Vec::new(),
     };
-    // Only a plan, or a ROM under several prefixes, can come up twice.
+    // Only a plan, or a ROM under several prefixes, can come up twice. Other ids are not remembered, to save memory.
     let mut seen = HashSet::new();
     let mut is_new = |id: &RomId| (id.kind() != RomKind::Plan && prefixes.len() < 2) || seen.insert(id.clone());
     let everything = [String::new()];
@@ -65,10 +67,12 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
 
 struct Copier<'a> {
     source: &'a Reader,
+    /// The source's verifier key, as the new leaves record it.
     key: String,
     waiting: WaitingPlans,
     /// Plans that are called and may lie outside the prefixes.
     callees: Vec<RomId>,
+    /// Dumps, which are fed last.
     dumps: Vec<RomId>,
     erased: Vec<ErasedHistory>,
 }
@@ -85,7 +89,7 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// What to do for a ROM, unless that has to wait for others.
+    /// The work for a ROM, or `None` if the ROM is put aside until those that it depends on are fed.
     fn work(&mut self, info: &RomInfo) -> Result<Option<Work>> {
         let (id, item, from) = (info.id().clone(), info.id().to_string(), Some(self.provenance(info)));
         if info.is_erased() {
@@ -126,7 +130,7 @@ impl Copier<'_> {
     }
 
     fn erased(&mut self, id: &RomId) -> Result<Work> {
-        // Unlike a listing, this refuses a ROM whose signer is distrusted.
+        // Unlike a listing, `info` refuses a ROM whose signer is distrusted.
         let info = self.source.info(id)?;
         let erasure = self.source.erasure(&Erasure::Content(info.digest()))?;
         let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
@@ -142,7 +146,8 @@ impl Copier<'_> {
     }
 }
 
-/// A plan's failure goes to the writer as a plan, so that its callers are left out too.
+/// The work that reports a ROM which cannot be read. A plan's failure is sent as a plan, so that the committer leaves
+/// out the plan's callers too.
 fn work_for_error(id: RomId, error: Error) -> Work {
     let item = id.to_string();
     match id.kind() {

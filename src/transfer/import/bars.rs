@@ -1,4 +1,7 @@
-//! Taking over another archive's bars, so that the conversations which it erased for good stay out here too.
+//! Copying another archive's bars into this one.
+//!
+//! A *bar* is an `erase` leaf that keeps every later version of an erased conversation out of an archive. Copying the
+//! bars keeps those conversations out of this archive too.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -16,8 +19,7 @@ pub(super) struct ErasedHistory {
     pub(super) conversation: Option<String>,
 }
 
-/// The leaves of the bars in `source`: all of them, or those on some erased histories, each given with the
-/// `conversation` of its erasure.
+/// The leaves of the bars in `source`. With `only`, just the bars on the conversations of those histories.
 pub(super) fn select(source: &Reader, only: Option<&[ErasedHistory]>) -> Result<Vec<EraseLeaf>> {
     let wanted: Option<HashSet<&str>> = only.map(|erased| {
         let names = erased
@@ -31,8 +33,12 @@ pub(super) fn select(source: &Reader, only: Option<&[ErasedHistory]>) -> Result<
     Ok(source.bar_leaves()?.into_iter().filter(is_wanted).map(|(_, leaf)| leaf).collect())
 }
 
-/// Records the bars of `source` in `archive`, but for those on a conversation that it holds. Gives the failures.
+/// Records the bars `leaves` of `source` in `archive`, and gives the failures.
+///
+/// An import never erases. So if `archive` holds a version of a barred conversation, that conversation's bars are not
+/// recorded, and it is reported as a conflict.
 pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) -> Result<Vec<ImportEvent>> {
+    // The bars that `archive` does not have yet, each with the conversation that it keeps out.
     let mut missing = HashMap::new();
     for leaf in &leaves {
         if archive.erasure(&leaf.target)?.is_none() {
@@ -43,6 +49,7 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
         return Ok(Vec::new());
     }
     let Some(bars) = source.bars()? else { return Ok(Vec::new()) };
+    // The barred conversations of which `archive` holds a version, each with that version's id.
     let mut held = BTreeMap::new();
     archive.each_history(|info, history| {
         for bar in bars.against(&history)? {
@@ -57,7 +64,8 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
         .filter(|leaf| missing.contains_key(&leaf.target) && !held.contains_key(barred_conversation(leaf)));
     let by = archive.subject().map(str::to_owned);
     let changes: Vec<_> = adopted.map(|leaf| Change::Erase(EraseLeaf { by: by.clone(), ..leaf.clone() })).collect();
-    // With any other key, each erased ROM has been reported as not recorded.
+    // Only the root key can record an erasure. With any other key, each erased ROM has already been reported as
+    // skipped.
     if !changes.is_empty() && archive.public_key() == archive.verifier_key().public_key() {
         archive.commit_all(changes)?;
     }
@@ -69,7 +77,8 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     Ok(failures.collect())
 }
 
-/// The history that a bar was made from, or else its series.
+/// Names the conversation that a bar keeps out: by the history that the bar was made from, or else by the bar's own
+/// text.
 fn barred_conversation(leaf: &EraseLeaf) -> &str {
     match (&leaf.conversation, &leaf.target) {
         (Some(history), _) => history,

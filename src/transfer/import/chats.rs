@@ -1,4 +1,6 @@
-//! Reading the conversations of a file, a zip or a folder, and naming every file that is passed over.
+//! Walking a source of chats, which is a file, a stream, a zip or a folder, and feeding its conversations.
+//!
+//! Every file of the source is read, or else is reported by name as skipped or failed.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -20,47 +22,47 @@ use crate::archive::Reader;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::time::Timestamp;
 
-/// How many zips may lie around a file, apart from the one that the caller named. A zip can hold itself.
+/// How deep zips may be nested inside the source. There must be a limit, because a zip can hold itself.
 const INNER_ZIPS: usize = 2;
 
 pub(super) struct ChatReader<'a, 'f> {
     options: &'a ImportOptions,
     histories: HistoryMaker<'a>,
     feed: &'a mut Feed<'f>,
-    /// Bytes of the files read to their end.
+    /// The bytes of all the files that were read before the current one.
     done: u64,
-    /// Whether any file so far was in a known format, or was an export's by its name.
+    /// Whether any file so far was in a known format, or had the name of an export's conversations.
     recognised: bool,
-    /// Conversations that took the Unix epoch for want of a timestamp.
+    /// How many conversations got the Unix epoch because they have no timestamp.
     undated: u64,
-    /// Files that are not read, each with the reason. They are reported last, unless the source is refused.
+    /// Files that are not read, each with the reason. They are reported at the end, unless the whole source is refused.
     passed_over: Vec<(String, &'static str)>,
 }
 
 /// One file that may hold conversations.
 struct Input<'a> {
-    /// What reports call it.
+    /// Its name in reports.
     item: &'a str,
     /// The file, or the export, after which a conversation with no id is named.
     named_after: &'a Path,
-    /// Its size, packed or not, if that is known.
+    /// Its size in the source, before any Zstandard compression is undone. A stream has none.
     size: Option<u64>,
     related: &'a dyn RelatedFiles,
     /// Whether the file counts as a chat export even if it is an empty list.
     is_export_if_empty: bool,
 }
 
-/// A folder or a zip, and where it lies.
+/// A folder or a zip, with its place in the source.
 struct Container<'a> {
     files: &'a dyn Files,
     path: &'a Path,
     is_folder: bool,
-    /// How many zips and folders lie around it.
+    /// How many containers it is inside of. The source itself has depth 0.
     depth: usize,
 }
 
 impl<'a, 'f> ChatReader<'a, 'f> {
-    /// `archive` is the one that the conversations are for, if it exists yet.
+    /// `archive` is the import's destination, or `None` if that does not exist yet.
     pub(super) fn new(options: &'a ImportOptions, archive: Option<&'a Reader>, feed: &'a mut Feed<'f>) -> Result<Self> {
         let default_time = options.default_time.unwrap_or(Timestamp::UNIX_EPOCH);
         let histories = HistoryMaker::new(&options.namespace, default_time, archive)?;
@@ -74,6 +76,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
             return self.finish(path, "the folder holds no `rom/` and no chat export");
         }
         let file = File::open(path).map_err(|error| cannot_read(path, error))?;
+        // A pipe or a device can be read only once.
         if !path.is_file() {
             return self.read_stream(path, file);
         }
@@ -89,7 +92,8 @@ impl<'a, 'f> ChatReader<'a, 'f> {
     pub(super) fn read_stream(mut self, name: &Path, mut stream: impl Read) -> Result<(), ReadError> {
         let magic = magic(&mut stream).map_err(|error| cannot_read(name, error))?;
         let mut whole = magic.chain(stream);
-        // A zip has its index at the end, and a compressed file its checksum.
+        // A zip has its index at the end, and a compressed file has its checksum there. Neither can be read as it
+        // comes.
         if zips::is_zip(&magic) || zstd::is_compressed(&magic) {
             let copy = zips::temporary_copy(&mut whole)
                 .map_err(|error| Error::io("cannot copy it to a temporary file", error));
@@ -137,6 +141,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         self.finish(path, "it is empty")
     }
 
+    /// Reads a container's exports, then its other candidate files, and then the zips inside it.
     fn read_container(&mut self, container: &Container<'_>) -> Result<(), ReadError> {
         let (files, entries) = (container.files, container.files.entries());
         let Selection { exports, candidates, zips, passed_over } = Selection::of(entries);
@@ -182,7 +187,10 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         Ok(())
     }
 
-    /// A large export comes as several zips in one folder. Those without conversations hold what was attached.
+    /// Reads the zips inside a container.
+    ///
+    /// A large export comes as several zips in one folder, and those with no conversations hold its attachments. So a
+    /// zip with no export in it is skipped if a zip beside it has one.
     fn read_inner_zips(&mut self, outer: &Container<'_>, indexes: &[usize]) -> Result<(), ReadError> {
         let path = |index: usize| &outer.files.entries()[index].path;
         let (mut export_folders, mut others) = (HashSet::new(), Vec::new());
@@ -205,7 +213,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         Ok(())
     }
 
-    /// `None` if it cannot be opened, which is then reported.
+    /// Opens a zip inside `outer`. A zip that cannot be opened is reported as failed, and gives `None`.
     fn open_inner_zip(
         &mut self,
         outer: &Container<'_>,
@@ -224,7 +232,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         }
     }
 
-    /// Reads the one file of an import. If none of it can be read, the import fails as a whole.
+    /// Reads the only file of an import. If none of the file can be read, the whole import fails.
     fn read_only_file(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
         match self.convert(input, file) {
             Err(ReadError::Fault(error)) if self.recognised => Ok(self.feed.fail(input.item, error)?),
@@ -285,6 +293,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         Ok(())
     }
 
+    /// Feeds one conversation as a history, or reports why it is skipped or has failed.
     fn conversation(
         &mut self,
         item: String,
@@ -312,7 +321,8 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         }
     }
 
-    /// Refuses `source` for the given cause if it held no chat at all.
+    /// Reports the files that were skipped. If `source` held no chat at all, refuses it instead, with `cause` as the
+    /// reason.
     fn finish(self, source: &Path, cause: &str) -> Result<(), ReadError> {
         if !self.recognised {
             return Err(unknown_format(cause).with_context(source.display()).into());
@@ -335,6 +345,7 @@ impl Container<'_> {
     }
 }
 
+/// A reader that counts the bytes read, for progress reports.
 struct Counted<'a> {
     file: &'a mut dyn Read,
     position: &'a Cell<u64>,

@@ -1,4 +1,4 @@
-//! Committing one batch of an import, and telling what became of each item.
+//! Committing the batches of an import, and making an event for each item.
 
 use std::collections::HashMap;
 
@@ -14,16 +14,17 @@ use crate::format::plan::{Catalog, Linked, Plan};
 /// The archive that an import writes to.
 pub(crate) enum Destination<'a> {
     Existing(Archive),
-    /// There is none yet, and this creates it once there is something to save.
+    /// The archive does not exist yet. This function creates it once there is something to save.
     New(&'a mut dyn FnMut() -> Result<Archive>),
 }
 
+/// The committing thread's end of the pipeline.
 pub(super) struct Committer<'a, 'd> {
     destination: Destination<'d>,
     catalog: &'a Catalog,
     /// What is staged for the next commit.
     batch: Option<Batch>,
-    /// The source's plans that were not saved, each with whether a conflict was the cause.
+    /// The source's plans that were not saved. The plans that call them are not saved either.
     left_out: HashMap<RomId, LeftOut>,
 }
 
@@ -44,14 +45,14 @@ struct Item {
     is_erased: bool,
 }
 
+/// The place of one piece of work among the batch's events.
 enum Slot {
+    /// The commit decides the item's outcome.
     Staged(Item),
+    /// The outcome is known before the commit.
     Decided(ImportEvent),
-    /// Adopted once the batch is committed.
-    Bars {
-        source: Reader,
-        leaves: Vec<EraseLeaf>,
-    },
+    /// Another archive's bars, which are adopted after the batch is committed.
+    Bars { source: Reader, leaves: Vec<EraseLeaf> },
 }
 
 impl<'a, 'd> Committer<'a, 'd> {
@@ -62,6 +63,7 @@ impl<'a, 'd> Committer<'a, 'd> {
         Ok(Self { destination, catalog, batch: None, left_out: HashMap::new() })
     }
 
+    /// The archive, which is created now if it does not exist yet.
     fn archive(&mut self) -> Result<Archive> {
         let archive = match &mut self.destination {
             Destination::Existing(archive) => return Ok(archive.clone()),
@@ -76,7 +78,7 @@ impl<'a, 'd> Committer<'a, 'd> {
         Ok(self.batch.get_or_insert_with(|| archive.batch()))
     }
 
-    /// Gives the events in the order of the work. An error concerns the whole import.
+    /// Commits one batch, and gives its events in the order of `work`. An error ends the whole import.
     pub(super) fn commit(&mut self, work: Vec<Work>) -> Result<Vec<ImportEvent>> {
         let slots = work.into_iter().map(|work| self.stage(work)).collect::<Result<Vec<_>>>()?;
         let outcomes = match self.batch.take() {
@@ -128,7 +130,10 @@ impl<'a, 'd> Committer<'a, 'd> {
         }
     }
 
-    /// A plan is saved only if each callee that the source has is here with the same text, so that it does the same.
+    /// Checks a plan against the catalog and the plans that it calls.
+    ///
+    /// An imported plan must do what it did in the source. So it is refused if one of its callees in the source was not
+    /// saved here with the same text.
     fn checked_plan(&self, id: &RomId, plan: Plan, from: Option<Provenance>) -> Result<NewRom> {
         let missing = |message: String| Error::invalid(message).with_code("DSL_COMPILE_ERROR");
         Linked::admit(Some(id.clone()), plan.clone(), self.catalog, |callee| match self.left_out.get(callee) {
@@ -145,6 +150,8 @@ impl<'a, 'd> Committer<'a, 'd> {
         Ok(NewRom { digest: Some(plan.digest()), from, ..NewRom::new(id.clone(), plan.text().into()) })
     }
 
+    /// Reports an item as saved, skipped or failed. A busy archive is no fault of the item, so it ends the import
+    /// instead.
     fn event_for(&mut self, item: Item, outcome: Result<Saved>) -> Result<ImportEvent> {
         let Item { name: item, id, dropped, is_erased } = item;
         let kind = id.kind();

@@ -1,7 +1,8 @@
 //! Turning a conversation into a history, unless the archive has erased it.
 //!
-//! romdb 0.1 stored less of a conversation: its *plain form*. The history of today has other bytes and another name, so
-//! the archive's own checks would not know it for what was erased. The plain form is therefore checked here.
+//! romdb 0.1 stored less of a conversation than this version does. What it stored is the conversation's *plain form*.
+//! The fuller history has other bytes and another name, so the archive would not recognise it as something that was
+//! erased in its plain form. This file therefore checks the plain form against the archive's erasures.
 
 use super::chat::{Conversation, Format};
 use crate::archive::{ArchiveBars, Reader, RomInfo};
@@ -17,6 +18,7 @@ use crate::format::leaf::Erasure;
 /// The formats of which romdb 0.1 missed whole messages.
 const MISREAD_SOURCES: [&str; 2] = [crate::format::history::CLAUDE_CODE, "codex"];
 
+/// Makes the histories of one import.
 pub(super) struct HistoryMaker<'a> {
     namespace: &'a str,
     default_time: Timestamp,
@@ -25,7 +27,7 @@ pub(super) struct HistoryMaker<'a> {
 }
 
 impl<'a> HistoryMaker<'a> {
-    /// `archive` is the one that the histories are for, if it exists yet.
+    /// `archive` is the import's destination, or `None` if that does not exist yet.
     pub(super) fn new(namespace: &'a str, default_time: Timestamp, archive: Option<&'a Reader>) -> Result<Self> {
         let erasures = match archive {
             Some(archive) => archive.bars()?.map(|bars| (archive, bars)),
@@ -34,7 +36,9 @@ impl<'a> HistoryMaker<'a> {
         Ok(Self { namespace, default_time, erasures })
     }
 
-    /// `file_stem` names a conversation that has no id. The error is *erased* if its plain form is erased or barred.
+    /// Makes the history of `conversation`. `file_stem` names a conversation that has no id.
+    ///
+    /// The error is *erased* if the archive has erased or barred the conversation's plain form.
     pub(super) fn make(&self, conversation: &Conversation, format: Format, file_stem: &str) -> Result<History> {
         conversation.check_size()?;
         let mut options = conversation.front_matter(format);
@@ -50,9 +54,9 @@ impl<'a> HistoryMaker<'a> {
             Ok(())
         };
         self.require_not_erased(&options, file_stem, &plain)?;
-        // The name leaves out the key that is added below, because a bar on a name is checked without it.
+        // The name is made before `PLAIN_KEY` is added, because a bar on a name is checked without that key.
         let name = self.name(&options, file_stem, &full)?;
-        // With no id to go by, only its messages tie a history to one of its plain form.
+        // A conversation with no id can be matched to its plain form only by its messages, so their hashes are stored.
         if !Identity::has_unique_id(&options)
             && conversation.has_extras()
             && let Some(messages) = plain_messages(&full, &plain)?
@@ -67,6 +71,8 @@ impl<'a> HistoryMaker<'a> {
         RomId::new(RomKind::History, self.namespace, &name)
     }
 
+    /// Refuses a conversation whose plain form, with the turns `plain`, is erased or barred. A subagent is also refused
+    /// if its parent is erased.
     fn require_not_erased(&self, options: &HistoryOptions, file_stem: &str, plain: EachTurn<'_>) -> Result<()> {
         let Some((archive, bars)) = &self.erasures else { return Ok(()) };
         self.require_parent_not_erased(archive, options)?;
@@ -89,8 +95,10 @@ impl<'a> HistoryMaker<'a> {
         Ok(())
     }
 
-    /// An erased history of the conversation `source_id` that was saved at `time` or later, unless a version stays.
+    /// Finds an erased history of the conversation `source_id` that was saved at `time` or later. Gives `None` if any
+    /// version of the conversation is not erased.
     fn erased_since(&self, archive: &Reader, source_id: &str, time: Option<Timestamp>) -> Result<Option<RomInfo>> {
+        // The names of a conversation's versions differ only in their final hash. The part before it is the *series*.
         let example = self.name(&HistoryOptions::new(), source_id, &|_| Ok(()))?;
         let Some(series) = series_of(&example) else { return Ok(None) };
         let mut erased = None;
@@ -105,7 +113,7 @@ impl<'a> HistoryMaker<'a> {
         Ok(erased)
     }
 
-    /// Refuses a subagent that would have been erased with its parent, had the archive held it.
+    /// Refuses a subagent whose parent was erased. Had the archive held the subagent, it would have been erased too.
     fn require_parent_not_erased(&self, archive: &Reader, options: &HistoryOptions) -> Result<()> {
         let Some(parent) = options.get(PARENT_KEY) else { return Ok(()) };
         let start = options.get("started_at").and_then(|time| time.parse().ok());
@@ -114,8 +122,10 @@ impl<'a> HistoryMaker<'a> {
         })
     }
 
-    /// Refuses a session that romdb 0.1 erased, and that has not gone on since. That version missed whole messages of
-    /// some sessions, so their plain form does not tell what it stored.
+    /// Refuses a session that was erased with romdb 0.1, unless the session has had new messages since it was saved.
+    ///
+    /// That version missed whole messages of some sessions, so the plain form may differ from what it stored. Such
+    /// sessions are matched by their id and their time instead.
     fn require_session_not_erased(
         &self,
         archive: &Reader,
@@ -127,7 +137,8 @@ impl<'a> HistoryMaker<'a> {
         let mut end = None;
         turns(&mut |turn| end = end.max(Some(turn.timestamp)))?;
         let Some(erased) = self.erased_since(archive, id, end)? else { return Ok(()) };
-        // Later versions name a conversation in every erasure of an imported history.
+        // An erasure with no `conversation` was made by romdb 0.1. Later versions set that field for every imported
+        // history.
         match archive.erasure(&Erasure::Content(erased.digest()))? {
             Some(leaf) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
             _ => Ok(()),
@@ -139,8 +150,8 @@ fn erased_as(name: &RomId) -> Error {
     Error::erased(format!("it was erased from this archive as {name}"))
 }
 
-/// The front matters that a plain form may have had. romdb 0.1 missed some titles, and gave a subagent no parent, and
-/// sometimes no id.
+/// The front matters with which romdb 0.1 may have stored a conversation. That version missed some titles. It gave a
+/// subagent no parent, and sometimes no id.
 fn plain_front_matters(options: &HistoryOptions) -> Vec<HistoryOptions> {
     let mut variants = vec![options.clone()];
     if options.get(PARENT_KEY).is_some() {

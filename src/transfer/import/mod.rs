@@ -7,7 +7,7 @@
 //! - An item is reported only once its outcome is durable.
 //! - An item that fails does not stop the others.
 //! - Importing the same source again adds only what is missing.
-//! - An import never erases anything, and never brings back what the archive has erased.
+//! - An import erases nothing that the archive holds, and skips what the archive has erased.
 
 mod archives;
 mod bars;
@@ -86,8 +86,8 @@ pub(super) fn run(
     Ok(summary)
 }
 
-/// Reads a chat export in memory as an import would, and counts the conversations that become histories. It panics
-/// if one of those would not load.
+/// For fuzzing: reads a chat export in memory as an import would, and counts the conversations that become histories.
+/// It panics if one of those histories would not load.
 #[cfg(any(test, fuzzing))]
 pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
     let (options, mut histories) = (ImportOptions::new(), 0);

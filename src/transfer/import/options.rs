@@ -27,19 +27,21 @@ impl ImportOptions {
         Self::default()
     }
 
-    /// The namespace for the conversations of a chat export. The default is `chats`. ROMs keep their own.
+    /// The namespace for the conversations of a chat export. The default is `chats`. ROMs from a tree or another
+    /// archive keep their own ids.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
         self.namespace = namespace.into();
         self
     }
 
-    /// The time of messages for which a chat export has none. The default is the Unix epoch, never the clock's time.
+    /// The time to use for messages that have none in a chat export. The default is the Unix epoch, never the current
+    /// time.
     pub fn generated_at(mut self, time: Timestamp) -> Self {
         self.default_time = Some(time);
         self
     }
 
-    /// What plans are checked against. By default they may call no capability.
+    /// The catalog that imported plans are checked against. By default, they may call no capability.
     pub fn catalog(mut self, catalog: Catalog) -> Self {
         self.catalog = catalog;
         self

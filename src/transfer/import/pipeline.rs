@@ -1,7 +1,7 @@
 //! Passing what an import reads to the archive in batches of bounded size.
 //!
-//! One thread reads and checks the next batch while the caller's thread commits and reports the last, so at most two
-//! are in memory.
+//! One thread reads and checks the next batch, while the caller's thread commits and reports the previous one. The
+//! channel between them has no buffer, so at most two batches are in memory.
 
 use std::path::Path;
 use std::sync::mpsc;
@@ -20,28 +20,29 @@ use crate::format::plan::{Catalog, Plan};
 const BATCH_BYTES: usize = 16 << 20;
 const BATCH_ITEMS: usize = 8192;
 
-/// One step of an import. `item` is what reports call it.
+/// One step of an import. `item` is the name under which it is reported, and `from` is its place in a source archive.
 pub(super) enum Work {
     /// A history or a material, which depends on nothing else.
     Rom { item: String, rom: NewRom, dropped: Dropped },
-    /// A plan. Those of its callees that the source has come in earlier batches.
+    /// A plan. The plans of the source that it calls were sent in earlier batches.
     Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
-    /// A replay dump. Whatever else the source has comes in earlier batches.
+    /// A replay dump. It may refer to other ROMs, so all of the source's other kinds were sent in earlier batches.
     Dump { item: String, id: RomId, bytes: Vec<u8>, from: Option<Provenance> },
     /// A ROM that another archive has erased.
     Erased { leaf: Box<RomLeaf>, erasure: Box<EraseLeaf> },
-    /// The leaves of another archive's bars, which come after its ROMs.
+    /// The `erase` leaves of another archive's [bars](super::bars). They are sent after its histories.
     Bars { source: Reader, leaves: Vec<EraseLeaf> },
-    /// Passed on as it is.
+    /// An event with nothing to commit. It travels with the batch so that events are reported in order.
     Event(ImportEvent),
 }
 
-/// Gathers work into batches.
+/// The reading thread's end of the pipeline, which gathers work into batches.
 pub(super) struct Feed<'a> {
     deliver: &'a mut dyn FnMut(Vec<Work>) -> Result<(), Stopped>,
     batch: Vec<Work>,
+    /// About how much memory `batch` holds.
     bytes: usize,
-    /// How much of the source has been read.
+    /// How much of the source has been read, for [`ImportEvent::Progress`].
     pub(super) done: u64,
     pub(super) total: Option<u64>,
 }
@@ -82,7 +83,7 @@ impl<'a> Feed<'a> {
         self.fail(item, Error::io("cannot list it", cause))
     }
 
-    /// Ends the batch, so that later work is checked against an archive that has it.
+    /// Hands the batch over now. Later work is then checked against an archive that already holds this batch's ROMs.
     pub(super) fn flush(&mut self) -> Result<(), Stopped> {
         if self.batch.is_empty() {
             return Ok(());

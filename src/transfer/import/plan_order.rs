@@ -9,10 +9,10 @@ use crate::base::id::RomId;
 use crate::format::leaf::Provenance;
 use crate::format::plan::Plan;
 
-/// Calls shown in the message about a cycle.
+/// The most plans that the message about a cycle names.
 const CALLS_SHOWN: usize = 8;
 
-/// Plans that wait for their callees. Only their names are held.
+/// Plans that must be saved after their callees, each with the ids of those callees. The plans' texts are not held.
 #[derive(Default)]
 pub(super) struct WaitingPlans(BTreeMap<RomId, Vec<RomId>>);
 
@@ -28,7 +28,7 @@ impl WaitingPlans {
         self.0.insert(id, plan.callees().into_iter().cloned().collect());
     }
 
-    /// Loads each plan again and feeds it in a later batch than its callees. `name` says what reports call it.
+    /// Loads each plan again, and feeds it in a later batch than its callees. `name` gives a plan's name in reports.
     pub(super) fn feed(
         &self,
         feed: &mut Feed<'_>,
@@ -74,7 +74,7 @@ impl WaitingPlans {
             next.sort();
             rounds.push(std::mem::replace(&mut round, next));
         }
-        // Each plan that is left calls another that is left.
+        // Each plan with no round calls another plan with no round, so following those calls leads into a cycle.
         let next_callee = |id: &RomId| self.0[id].iter().find(|callee| unmet.contains_key(callee));
         let next_callee: BTreeMap<_, _> = unmet.keys().filter_map(|&id| Some((id, next_callee(id)?))).collect();
         Order { rounds, cyclic: next_callee.keys().map(|&id| (id, cycle_error(id, &next_callee))).collect() }

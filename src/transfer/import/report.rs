@@ -7,7 +7,7 @@ use crate::base::error::Error;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum ImportEvent {
-    /// An item is in the archive, now or since earlier.
+    /// An item was saved, or was already in the archive.
     #[non_exhaustive]
     Saved {
         /// The ROM that holds it.
@@ -43,7 +43,7 @@ pub enum ImportEvent {
     },
 }
 
-/// What a conversation's history does not keep. Whoever needs these must keep the export.
+/// Counts of what a conversation has and its history does not keep. Keep the original export if you need these things.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Dropped {

@@ -19,13 +19,16 @@ use crate::format::plan::Plan;
 const LAYOUT: &str =
     "it is not at rom/dsl/NS/NAME.json, rom/history/NS/NAME.md, rom/material/NS/NAME or rom/dump/NS/NAME.md";
 
-/// The `rom` folder that `source` holds or is.
+/// Finds the `rom` folder, which is either inside `source` or `source` itself.
 pub(super) fn find(source: &Path) -> Option<PathBuf> {
     let is_rom_folder = || source.canonicalize().is_ok_and(|path| path.ends_with("rom")) && source.is_dir();
     Some(source.join("rom")).filter(|inner| inner.is_dir()).or_else(|| is_rom_folder().then(|| source.to_owned()))
 }
 
-/// `source` is `rom_folder`, or the folder that holds it.
+/// Feeds the ROMs in `rom_folder`, and reports every other file as skipped. `source` is `rom_folder` or the folder that
+/// holds it.
+///
+/// ROMs that depend on nothing come first, then the plans that call other plans, and then the dumps.
 pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Result<(), Stopped> {
     feed.total = Some(folders::walk(rom_folder).count() as u64);
     let load = |id: &RomId| {

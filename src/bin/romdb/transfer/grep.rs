@@ -6,7 +6,7 @@ use super::Failures;
 use crate::context::Context;
 use crate::output::{Text, style};
 
-/// Bytes of a long line that people see on each side of the match.
+/// How many bytes on each side of the match are printed, unless the output is JSON.
 const NEAR_BYTES: usize = 100;
 
 #[derive(clap::Args)]

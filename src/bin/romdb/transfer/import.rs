@@ -14,7 +14,7 @@ use crate::context::{Capabilities, Context};
 use crate::input::Input;
 use crate::output::{Output, Unit, count, style};
 
-/// New ROMs that are listed for people. `ls` and `--json` show the rest.
+/// How many new ROMs are listed by name, unless the output is JSON. `ls` shows the rest.
 const LISTED: u64 = 20;
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ impl Import {
         let Printer { bar, mut failures, .. } = printer;
         drop(bar);
         summarise(context, &summary)?;
-        // A file that fails its own hash is bad input. Only an archive can be damaged or distrusted.
+        // A file that fails its own hash is just bad input. The exit code for damage or distrust is only for archives.
         if other.is_none() {
             failures.distrust = None;
         }
@@ -86,7 +86,8 @@ impl Import {
         Ok(self.prefix.iter().fold(options, ImportOptions::prefix))
     }
 
-    /// The source, if it is an archive. What can be refused is refused here, before an archive is created for it.
+    /// Opens the source if it is another archive. A missing or untrusted source is refused here, before an archive is
+    /// created to import into.
     fn other_archive(&self, context: &Context) -> Result<Option<Reader>> {
         let (source, name) = (&self.source, self.source.display());
         let is_file = source != Path::new("-")
@@ -119,6 +120,7 @@ impl Import {
     }
 }
 
+/// Prints the events of an import as they come.
 struct Printer<'a> {
     out: &'a Output,
     unit: Unit,

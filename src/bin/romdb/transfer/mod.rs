@@ -1,4 +1,6 @@
-//! Commands that bring ROMs in and out, and search them.
+//! The commands `import`, `export` and `grep`.
+//!
+//! Each reports an item that fails and goes on with the others. The failures decide the exit code at the end.
 
 mod export;
 mod grep;
@@ -43,11 +45,11 @@ impl Command {
     }
 }
 
-/// The items that a command failed on while it went on with the others.
+/// A tally of the items that a command failed on.
 #[derive(Default)]
 struct Failures {
     count: u64,
-    /// The first failure that means the source is not to be trusted.
+    /// The kind of the first failure that shows an archive to be corrupt or untrusted. It sets the exit code.
     distrust: Option<romdb::ErrorKind>,
 }
 

@@ -1,8 +1,8 @@
-//! The account of what a source has and its history does not show.
+//! The *account*: a running list of what a source has and its history does not show.
 //!
-//! An [`Object`](super::object::Object) notes here each key that was never read, when it is dropped. The
-//! [`Writer`](super::writer::Writer) turns the notes into a marker and a count at the next chance. A reader therefore
-//! has nothing to remember: whatever it does not ask for is reported.
+//! When an [`Object`](super::object::Object) is dropped, it notes here each key that was never read. The
+//! [`Writer`](super::writer::Writer) turns the notes into a marker and a count as soon as it can. A format's reader
+//! therefore cannot lose a key by overlooking it: whatever the reader does not ask for is reported.
 
 use std::cell::RefCell;
 
@@ -10,10 +10,11 @@ use super::bookkeeping;
 use super::json::Json;
 use super::transcript::one_line;
 
-/// A marker names this many different things, and only counts the rest.
+/// The most different names in one marker. Further things are only counted.
 const NAMES: usize = 24;
+/// A name in a marker is cut to this length.
 const NAME_BYTES: usize = 64;
-/// The most words in a text that passes for bookkeeping. A spelt-out time zone has about this many.
+/// A text with more words than this is never bookkeeping. A spelt-out time zone has about this many.
 const BOOKKEEPING_WORDS: usize = 8;
 
 pub(super) struct Account {
@@ -24,8 +25,9 @@ pub(super) struct Account {
 
 #[derive(Default)]
 struct Notes {
-    /// Each name, with the times that it was noted.
+    /// Each name, with how many times it was noted.
     named: Vec<(String, u32)>,
+    /// How many things were noted, with those that have no place in `named`.
     total: u32,
 }
 
@@ -34,7 +36,7 @@ impl Account {
         Self { bookkeeping, notes: RefCell::default() }
     }
 
-    /// Whether a key that was not read needs no marker. A sentence is never bookkeeping, whatever its key.
+    /// Whether an unread key needs no marker. A text of many words always needs one, whatever its key.
     pub(super) fn is_bookkeeping(&self, key: &str, value: Json<'_>) -> bool {
         let is_listed = bookkeeping::COMMON.contains(&key) || self.bookkeeping.contains(&key);
         let mut spaces = memchr::memchr_iter(b' ', value.source().as_bytes());
@@ -57,7 +59,7 @@ impl Account {
         self.notes.borrow().total > 0
     }
 
-    /// Appends the marker of the notes so far, forgets them, and gives their number.
+    /// Appends one marker for the notes so far, and clears them. Returns how many things were noted.
     pub(super) fn write_marker(&self, text: &mut String) -> u32 {
         let Notes { named, total } = &mut *self.notes.borrow_mut();
         let unnamed = *total - named.iter().map(|(_, times)| times).sum::<u32>();

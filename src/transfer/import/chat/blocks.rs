@@ -8,7 +8,7 @@ use super::object::Object;
 use super::writer::{Outcome, Writer, without_data};
 use super::{copies, google_parts};
 
-/// Blocks that may lie inside one another.
+/// How deeply blocks may be nested.
 const LEVELS: usize = 16;
 
 /// Adds content that is a string, a block or a list of those.
@@ -30,7 +30,7 @@ pub(super) fn content(out: &mut Writer<'_>, content: Option<Json<'_>>) {
     out.depth -= 1;
 }
 
-/// Adds what a tool returned. Data that is no block is shown as JSON.
+/// Adds what a tool returned. A list or object that holds no blocks is shown as JSON.
 pub(super) fn output(out: &mut Writer<'_>, output: Option<Json<'_>>) {
     let is_block = |item: Json<'_>| {
         let object = item.peek().members();
@@ -47,7 +47,7 @@ pub(super) fn output(out: &mut Writer<'_>, output: Option<Json<'_>>) {
 /// Whether an object says that a call has failed.
 pub(super) fn has_failed(result: &Object<'_>) -> bool {
     let is_failure = |status: &str| matches!(status, "failed" | "error" | "cancelled" | "declined" | "incomplete");
-    // Each flag must be read, so none is skipped.
+    // `|` does not short-circuit, so every flag is marked as read.
     result.is_true("is_error")
         | result.is_true("isError")
         | (result.read("success", Json::flag) == Some(false))
@@ -59,7 +59,7 @@ pub(super) fn is_failing_code(code: Option<Json<'_>>) -> bool {
     code.is_some_and(|code| code.count() != Some(0))
 }
 
-/// Adds one block. `whole` is its source.
+/// Adds one block. `whole` is the same block as JSON, for when it is shown as it is.
 pub(super) fn block(out: &mut Writer<'_>, block: &Object<'_>, whole: Json<'_>) {
     let (kind, start) = (block.text_or_empty("type"), out.offset());
     match &*kind {
@@ -132,7 +132,8 @@ fn other_block(out: &mut Writer<'_>, block: &Object<'_>, kind: &str, whole: Json
             Citations::default().add(out, &inner, "annotations");
             content(out, block.first(&["value", "content"]));
         }
-        // Anything else in a result is what the tool returned, such as a program's output. Encoded bytes say nothing.
+        // An unknown block in a result is what the tool returned, such as a program's output, so it is shown as JSON. A
+        // block with a `data` string is not, because that holds encoded bytes.
         _ if out.is_in_result() && !block.peek("data").is_some_and(Json::is_text) => {
             block.skip_all();
             out.value(Some(whole));
@@ -155,9 +156,10 @@ fn call_with_result(out: &mut Writer<'_>, part: &Object<'_>, tool_of_type: &str)
     }
 }
 
+/// Adds a block that is a tool's result.
 fn result(out: &mut Writer<'_>, block: &Object<'_>) {
     let returned = block.first(&["content", "output", "result"]);
-    // A server's tool reports a failure inside its result.
+    // A tool that ran on the provider's server reports a failure inside its result.
     let inner = returned.filter(|it| it.is_object()).map(|it| it.peek().members()).unwrap_or_default();
     let kind = inner.peek_text("type");
     let exited_badly = is_failing_code(inner.peek("return_code"));
@@ -169,7 +171,7 @@ fn result(out: &mut Writer<'_>, block: &Object<'_>) {
     out.tool_result(outcome, |out| output(out, returned));
 }
 
-/// The page that a text comes from, as in the results of Claude.ai's searches.
+/// Adds the page that a text comes from, as in the results of Claude.ai's searches.
 fn web_page(out: &mut Writer<'_>, block: &Object<'_>) {
     if let Some(url) = block.text("url") {
         out.tagged("source", &format!("{} {url}", block.text_or_empty("title")), "");
@@ -213,11 +215,11 @@ fn document(out: &mut Writer<'_>, block: &Object<'_>) {
     web_page(out, &source);
     out.extra(|out| content(out, source.get("content")));
     out.labelled("context", |out| out.value(block.get("context")));
-    // Here `citations` is a setting.
+    // In a document, `citations` may be the setting `{"enabled": ...}`, which is bookkeeping.
     block.read("citations", |setting| setting.peek().object().filter(|it| !it.has_other_keys(&["enabled"])));
 }
 
-/// A tool's name, after that of its server or namespace.
+/// A tool's name as `group.tool`, where the group is its server or namespace.
 pub(super) fn qualified<'a>(group: Option<Cow<'_, str>>, tool: Option<Cow<'a, str>>) -> Cow<'a, str> {
     let tool = tool.unwrap_or_default();
     match group.filter(|group| !group.is_empty()) {

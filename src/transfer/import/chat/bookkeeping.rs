@@ -27,7 +27,7 @@ pub(super) const CHATGPT: &[&str] = &[
     "end_turn", "finished",
 ];
 
-/// In the record of a code run, whose `code` is the call before it.
+/// In ChatGPT's record of a code run. Its `code` repeats the tool call that came before.
 pub(super) const CHATGPT_RUN: &[&str] = &[
     "run_id", "start_time", "end_time", "time", "timeout_triggered", "code", "jupyter_messages", "sender",
     "stream_name", "image_payload", "width", "height",
@@ -86,7 +86,7 @@ pub(super) const CODEX_SETTINGS: &[&str] = &[
     "summary", "truncation_policy",
 ];
 
-/// In the event that ends a tool, where an item already has the call.
+/// In the event that ends a tool's run, when an item has already shown the call.
 pub(super) const CODEX_CALL: &[&str] = &[
     "command", "parsed_cmd", "process_id", "exit_code", "changes", "auto_approved", "invocation", "server",
     "namespace", "tool", "arguments", "query", "action",

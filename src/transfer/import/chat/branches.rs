@@ -1,7 +1,10 @@
 //! Choosing the visible branch among messages that name their parents.
 //!
-//! Only siblings make branches. A link that is missing, cyclic or odd is cut instead, which leaves several trees, and
-//! the visible messages are one path through each. Nothing here recurses, so a branch may be of any depth.
+//! Editing a prompt or regenerating an answer gives a message a sibling, and the user sees only one of the siblings.
+//! Nothing else makes a branch. A parent link that is missing, cyclic or implausible is cut instead, which leaves
+//! several trees. The visible messages are one path through each tree, from its root to its *tip*.
+//!
+//! Nothing here recurses, so a branch may be of any depth.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -10,6 +13,7 @@ use std::collections::HashMap;
 use super::json::Json;
 use crate::base::time::Timestamp;
 
+/// The time of a node of at least this size is cached.
 const LONG_NODE_BYTES: usize = 1024;
 
 /// A message, with its place in the tree.
@@ -17,16 +21,16 @@ pub(super) struct Node<'a> {
     pub(super) id: Option<Cow<'a, str>>,
     pub(super) parent: Option<Cow<'a, str>>,
     pub(super) source: Json<'a>,
-    /// In a list, an edit has the sender of the message that it replaces.
+    /// Used only with [`Order::Listed`], to check that siblings have the same sender, as an edit and its original do.
     pub(super) is_from_user: bool,
 }
 
-/// What the order of the nodes tells.
+/// What the order of the nodes in the source means.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
     /// They are a list, usually in the order in which they were written.
     Listed,
-    /// Nothing: they are the values of a map.
+    /// They are the values of a map, so their order means nothing.
     Arbitrary,
 }
 
@@ -40,14 +44,16 @@ struct Forest<'n, 'a> {
     nodes: &'n [Node<'a>],
     order: Order,
     time: &'n dyn Fn(&Node<'a>) -> Option<Timestamp>,
-    /// The times of long nodes. Finding a time takes a pass over the node, and a node may be asked once for each
-    /// sibling.
+    /// The cached times of long nodes. Finding a time means parsing the node, and a node may be compared once with each
+    /// of its siblings.
     long_times: RefCell<HashMap<usize, Option<Timestamp>>>,
-    /// One more than there are nodes. The last stands for the parent that the first messages of a list name.
+    /// The parent of each node, and one more entry for the *list root*. That is the parent which the first message of a
+    /// list names although it is not in the list.
     parents: Vec<Option<u32>>,
 }
 
-/// The path to `current` in its tree, and to the newest leaf in any other.
+/// Finds the visible nodes: the path to the node `current` in its tree, and the path to the newest leaf in each other
+/// tree.
 pub(super) fn visible<'a>(
     nodes: &[Node<'a>],
     order: Order,
@@ -84,12 +90,12 @@ impl Forest<'_, '_> {
         *self.long_times.borrow_mut().entry(number).or_insert_with(|| (self.time)(node))
     }
 
-    /// A node and all above it.
+    /// A node, and then its ancestors up to the root.
     fn ancestry(&self, node: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(node), |&node| self.parent(node))
     }
 
-    /// Cuts each cycle above its earliest node.
+    /// Breaks each cycle by cutting the link from its earliest node to that node's parent.
     fn cut_cycles(&mut self) {
         let mut reached_from = vec![u32::MAX; self.parents.len()];
         for start in 0..self.nodes.len() {
@@ -105,9 +111,10 @@ impl Forest<'_, '_> {
         }
     }
 
-    /// Cuts the links that would make siblings of messages which are no edits of each other: those of different
-    /// senders, and one that was written before the parent that it names.
+    /// Cuts the links that would make siblings of messages which cannot be edits of each other. These are messages from
+    /// different senders, and a message that was written before the parent that it names.
     fn cut_odd_links(&mut self) {
+        // For each parent, how many answers and how many prompts name it.
         let mut children = vec![[0_u32; 2]; self.parents.len()];
         for (node, parent) in self.nodes.iter().zip(&self.parents) {
             if let Some(parent) = parent {
@@ -119,7 +126,8 @@ impl Forest<'_, '_> {
             let [answers, prompts] = children[parent];
             let is_list_root = parent == self.nodes.len();
             let is_forward = || parent > node && self.time(parent) >= self.time(node);
-            // Prompts after an answer, or answers after a prompt, are still edits of each other.
+            // Among siblings from both senders, those that answer the parent in turn keep their links. They are prompts
+            // after an answer, or answers after a prompt.
             let is_out_of_turn = is_list_root || self.nodes[parent].is_from_user == self.nodes[node].is_from_user;
             if (answers > 0 && prompts > 0 && is_out_of_turn)
                 || (answers + prompts > 1 && !is_list_root && is_forward())
@@ -160,7 +168,8 @@ impl Forest<'_, '_> {
         (tips, other_leaves as u64)
     }
 
-    /// The paths to `tips`, as one sequence.
+    /// The paths from the roots to `tips`, as one sequence. A list in which every parent comes before its child keeps
+    /// its own order. Otherwise the paths are sorted by when they begin.
     fn join(&self, mut tips: Vec<usize>) -> Vec<usize> {
         let path = |tip| self.ancestry(tip).filter(|&node| node < self.nodes.len());
         let is_ascending = |&tip: &usize| path(tip).zip(path(tip).skip(1)).all(|(node, parent)| parent < node);

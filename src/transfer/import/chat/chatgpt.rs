@@ -16,9 +16,9 @@ use super::{bookkeeping, copies};
 use crate::base::error::{Error, Result};
 use crate::format::history::with_lf_only;
 
-/// The types of custom instructions and memories.
+/// The content types of custom instructions and memories.
 const CONTEXT_TYPES: [&str; 2] = ["user_editable_context", "model_editable_context"];
-/// The texts of those, and of other content that has more than one.
+/// The keys that hold text in those content types, and in others that have more than one text.
 const OTHER_TEXTS: [&str; 9] = [
     "user_profile",
     "user_instructions",
@@ -117,7 +117,8 @@ fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     metadata.skip_flags();
 }
 
-/// `tool` is the one to which the message is addressed. `has_marks` is whether its text may mark references.
+/// Adds a message's content, attachments and citations. If the message is addressed to `tool`, its text is that call's
+/// arguments. `has_marks` is whether marks of references in the text are resolved.
 fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, tool: Option<&str>, has_marks: bool) {
     out.labelled("quote", |out| out.value(metadata.get("targeted_reply")));
     let (mut arguments, mut references) = (String::new(), References::new(metadata));
@@ -176,7 +177,8 @@ fn read_body(out: &mut Writer<'_>, content: &Object<'_>, metadata: &Object<'_>, 
     }
 }
 
-/// Adds the report of a deep research. It is a message inside the state of a widget, which may be JSON in a string.
+/// Adds the report of ChatGPT's deep research. The report is a message inside a widget's state, which may itself be
+/// JSON in a string.
 fn read_report(out: &mut Writer<'_>, widget: &Object<'_>) {
     let Some(state) = widget.peek("widget_state") else { return };
     let text = state.text();
@@ -217,7 +219,7 @@ fn read_run(out: &mut Writer<'_>, run: &Object<'_>) {
     run.skip(bookkeeping::CHATGPT_RUN);
 }
 
-/// Adds the content's pieces, its texts by way of `say`, and returns the ids of its images.
+/// Adds the content's pieces, and returns the ids of its images. Each text is passed to `say` instead of being written.
 fn read_content(
     out: &mut Writer<'_>,
     content: &Object<'_>,

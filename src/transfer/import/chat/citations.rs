@@ -8,7 +8,7 @@ use super::object::Object;
 use super::writer::Writer;
 use super::{Fingerprint, bookkeeping, fingerprint};
 
-/// Keys under which a citation holds further ones.
+/// Keys under which a citation holds further citations.
 const NESTED: [&str; 11] = [
     "items",
     "sources",
@@ -22,11 +22,13 @@ const NESTED: [&str; 11] = [
     "topStories",
     "references",
 ];
+/// How deeply citations may be nested.
 const LEVELS: usize = 6;
 
-/// The private-use characters with which ChatGPT begins, divides and ends a reference in its text.
+/// The private-use characters that begin, divide and end a *mark*. ChatGPT puts a mark in its text where it displays a
+/// reference.
 const REFERENCE: [char; 3] = ['\u{e200}', '\u{e202}', '\u{e201}'];
-/// Those that only mark which words a reference is for.
+/// The private-use characters that only delimit the words that a reference supports. They are removed.
 const SPANS: [char; 3] = ['\u{e203}', '\u{e204}', '\u{e206}'];
 
 /// The sources of one message or block, each written once.
@@ -52,6 +54,7 @@ impl Citations {
         self.depth -= 1;
     }
 
+    /// Adds one source, and the sources nested in it.
     pub(super) fn source(&mut self, out: &mut Writer<'_>, source: &Object<'_>) {
         let title = source.first_text(&["title", "document_title", "filename", "name"]).unwrap_or_default();
         let place = source.first_text(&["url", "uri", "link", "source", "file_id"]).unwrap_or_default();
@@ -81,7 +84,8 @@ fn is_in_place(reference: &Object<'_>) -> bool {
     reference.peek_text("matched_text").starts_with(REFERENCE[0])
 }
 
-/// The words that ChatGPT shows for each mark in a message's text.
+/// The words that ChatGPT displays for each mark in a message's text. A mark that occurs several times has its words in
+/// order.
 #[derive(Default)]
 pub(super) struct References<'a>(HashMap<Cow<'a, str>, VecDeque<Cow<'a, str>>>);
 
@@ -95,8 +99,8 @@ impl<'a> References<'a> {
         references
     }
 
-    /// Puts its words in the place of each mark. A mark that has none is spelt out, as `[cite: turn0search1]`.
-    /// `None` if the text has no mark.
+    /// Replaces each mark in `text` with its words. A mark that has no words is spelt out, as in `[cite:
+    /// turn0search1]`. Gives `None` if nothing changes.
     pub(super) fn resolve(&mut self, text: &str) -> Option<String> {
         // In UTF-8, all the private-use characters in question begin with this byte.
         memchr::memchr(0xEE, text.as_bytes())?;

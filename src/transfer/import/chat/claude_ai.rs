@@ -61,7 +61,7 @@ fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
     match content {
         Some(content) if content.is_list() => {
             blocks::content(out, Some(content));
-            // Where there are blocks, `text` is usually a lossy rendering of them.
+            // Where there are blocks, `text` is usually a rendering of them, so it is shown only if it adds something.
             out.value(text.filter(|text| !copies::is_in(out.message_text(), *text)));
         }
         _ => {

@@ -23,7 +23,7 @@ pub(crate) struct Conversation {
 }
 
 impl Conversation {
-    /// Takes a new title, if there is one, and shows the one that it replaces.
+    /// Sets the title, if `title` is given. A title that it replaces is shown in a `system` record.
     pub(super) fn retitle(&mut self, out: &mut Writer<'_>, title: Option<&str>, time: Option<Timestamp>) {
         if let Some(title) = title
             && let Some(earlier) = self.title.replace(title.to_owned()).filter(|earlier| earlier != title)
@@ -47,7 +47,7 @@ impl Conversation {
         self.records().map(|record| u64::from(record.not_shown)).sum()
     }
 
-    /// Whether the first record has only the caller's time to go by.
+    /// Whether the source gives no time for the conversation's start, so that the import's default time is used.
     pub(crate) fn lacks_time(&self) -> bool {
         self.start().is_none()
     }
@@ -57,8 +57,8 @@ impl Conversation {
         self.transcript.check_size()
     }
 
-    /// The records as turns. One with no time takes that of the one before it, else the conversation's, else
-    /// `default_time`.
+    /// The records as turns. A record with no time takes the previous record's time. The first takes the conversation's
+    /// start, or else `default_time`.
     pub(crate) fn turns(&self, default_time: Timestamp) -> impl Iterator<Item = TurnText<'_>> + Clone {
         let transcript = &self.transcript;
         transcript.kept().scan(self.start().unwrap_or(default_time), |timestamp, (number, record)| {
@@ -68,12 +68,12 @@ impl Conversation {
         })
     }
 
-    /// Whether its records show more than their [plain view](Transcript::plain).
+    /// Whether the records have more than the [plain form](Transcript::plain).
     pub(crate) fn has_extras(&self) -> bool {
         self.transcript.has_extras()
     }
 
-    /// Visits the turns of that view, as romdb 0.1 stored them.
+    /// Visits the turns of the plain form, as romdb 0.1 stored them.
     pub(crate) fn each_plain_turn(&self, default_time: Timestamp, visit: &mut dyn FnMut(TurnText<'_>)) {
         let mut timestamp = self.started_at.unwrap_or(default_time);
         for (number, content) in self.transcript.plain() {
@@ -95,7 +95,8 @@ impl Conversation {
         fields.fold(HistoryOptions::new(), |options, (key, text)| options.field(key, text))
     }
 
-    /// Extras before the first message, such as a system prompt, do not change when a conversation began.
+    /// When the conversation began. Extras before the first message, such as a system prompt, do not count, so that the
+    /// time is the same as in the plain form.
     fn start(&self) -> Option<Timestamp> {
         self.started_at.or_else(|| match self.transcript.first_plain_record() {
             Some(first) => first.time(),

@@ -1,12 +1,14 @@
-//! Telling whether a key only repeats what a message already shows, as the keys that feed a program's screen do.
+//! Telling whether a value only repeats text that is already shown.
+//!
+//! Programs often store a second copy of a message for their own display. A copy that adds nothing needs no marker.
 
 use memchr::memmem;
 
 use super::json::Json;
 
-/// A value with more parts than this is not taken for a copy, since each costs a search of the message.
+/// A value with more parts than this never counts as a copy, since each part costs a search of the message.
 const PARTS: usize = 64;
-/// What Claude.ai's plain text has in the place of a block.
+/// Lines that Claude.ai's `text` has in place of a block. A comparison ignores them.
 const PLACEHOLDERS: [&str; 2] = ["```", "This block is not supported on your current device yet."];
 
 /// Whether `shown` has each line of each string in `copy`. White space does not count.
@@ -46,6 +48,7 @@ fn has_lines(shown: &[u8], text: &str) -> bool {
     lines.try_fold(shown, |rest, line| Some(&rest[memmem::find(rest, &line)? + line.len()..])).is_some()
 }
 
+/// `text` without its ASCII white space.
 fn squeezed(text: &str) -> Vec<u8> {
     text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect()
 }

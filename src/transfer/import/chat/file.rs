@@ -15,7 +15,7 @@ use crate::transfer::import::stop::{ReadError, Stopped};
 const PREAMBLE_OBJECTS: usize = 10_000;
 const PREAMBLE_BYTES: usize = 64 << 20;
 
-/// Reads one file. An error is the one that `found` returned, or means that the rest of the file cannot be read.
+/// Reads one file, and passes each result to `found`. A fault means that the rest of the file cannot be read.
 pub(crate) fn read(
     reader: impl Read,
     related: &dyn RelatedFiles,
@@ -48,7 +48,8 @@ pub(crate) fn read(
     }
 }
 
-/// Names the cause for the files that would otherwise read as a run of damaged lines.
+/// Refuses a file that is gzip, or UTF-16 with no byte order mark, with a message that says so. Such a file would
+/// otherwise be reported as many damaged lines.
 fn refuse_other_encodings(head: &[u8]) -> Result<()> {
     match head {
         [0x1f, 0x8b, ..] => {
@@ -61,7 +62,8 @@ fn refuse_other_encodings(head: &[u8]) -> Result<()> {
     }
 }
 
-/// Whether a file begins as the scraper's Markdown does, whose messages may be lines of JSON.
+/// Whether a file begins like the Markdown of AIKernel's scraper. Its messages may be lines of JSON, so it could be
+/// mistaken for JSON Lines with a damaged beginning.
 fn is_scrapers(head: &[u8]) -> bool {
     ["---\n", "---\r", "# Chat History", "# ROM:"].iter().any(|start| head.starts_with(start.as_bytes()))
 }
@@ -182,7 +184,7 @@ fn read_session(
     Ok(())
 }
 
-/// Reads objects into `preamble` until one shows the format, and puts that one back. `None` for an empty list.
+/// Reads objects into `preamble` until one shows the format, and puts that object back. Gives `None` for an empty list.
 fn find_format(items: &mut Items<impl Read>, preamble: &mut Vec<HeldItem>) -> Result<Option<(Format, Grouping)>> {
     let (mut after_header, mut held_bytes, mut fault) = (false, 0, None);
     let may_have_objects = !items.is_broken_document();
@@ -218,7 +220,7 @@ fn find_format(items: &mut Items<impl Read>, preamble: &mut Vec<HeldItem>) -> Re
     }
 }
 
-/// Such as `conversation 3 (id "Title")`.
+/// A conversation's name in reports, such as `conversation 3 (id "Title")`.
 fn label(number: usize, conversation: Option<&Object<'_>>) -> String {
     let name =
         |keys: &[&str]| keys.iter().find_map(|key| conversation?.peek(key)?.name()).filter(|name| !name.is_empty());

@@ -26,7 +26,7 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    /// A history's `source`. Ids are made from it, so it must never change.
+    /// The `source` in a history's front matter. Histories' ids depend on it, so it must never change.
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::ChatGpt => "chatgpt",
@@ -65,7 +65,8 @@ pub(super) enum Grouping {
     AllInOne,
 }
 
-/// The format that an object shows, if any. `after_header` is whether the file began as an older Codex rollout does.
+/// The format that an object shows, if any. `after_header` is whether the file's first line is the header of an older
+/// Codex rollout.
 pub(super) fn recognise(object: &Object<'_>, after_header: bool) -> Option<(Format, Grouping)> {
     let has = |key| object.peek(key).is_some();
     let has_list = |key| object.peek(key).is_some_and(Json::is_list);

@@ -1,7 +1,7 @@
 //! Gemini CLI's sessions: one object with `messages`, or lines that add, repeat, patch and rewind them.
 //!
-//! The CLI writes a message again whenever it grows, and rewrites old ones to shorten the model's context. A history
-//! has each text, call and result once, where it first appears, so a rewrite takes nothing away.
+//! The CLI writes a message again whenever the message grows, and it rewrites old messages to shorten the model's
+//! context. A history has each text, call and result once, where it first appears. A rewrite therefore removes nothing.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -28,17 +28,20 @@ pub(super) struct Gemini<'a> {
 struct State {
     properties: Conversation,
     is_subagent: bool,
+    /// The messages so far, in the order of their first appearance.
     messages: Vec<Start>,
     /// Whether each of those messages is the user's.
     is_from_user: HashMap<Fingerprint, bool>,
-    /// The texts, calls and results so far.
+    /// The texts, calls and results that are already shown.
     written: Written,
 }
 
-/// Where a message begins, which is what a rewind to it goes back to.
+/// The state just before a message, which a rewind to that message restores.
 struct Start {
     id: Fingerprint,
+    /// How many records the transcript had.
     records: u32,
+    /// How many things [`State::written`] had.
     written: u32,
 }
 
@@ -107,7 +110,7 @@ impl State {
         }
     }
 
-    /// Takes out a message and all after it.
+    /// Removes the message `id` and all later messages.
     fn rewind(&mut self, out: &mut Writer<'_>, id: &str) {
         let id = fingerprint(id);
         if !self.is_from_user.contains_key(&id) {
@@ -125,7 +128,7 @@ impl State {
         self.properties.other_branches += 1;
     }
 
-    /// Reads a message, or a later form of one.
+    /// Reads a message, or a later appearance of one. Of a later appearance, only what is new is written.
     fn read_message(&mut self, out: &mut Writer<'_>, source: &Object<'_>) {
         let (id, kind) = (source.name("id").map(|id| fingerprint(&id)), source.text_or_empty("type"));
         let known = id.and_then(|id| self.is_from_user.get(&id)).copied();
@@ -171,7 +174,7 @@ impl State {
                 let text = part.text().or_else(|| fields.text("text").filter(|_| !fields.has_other_keys(&["text"])));
                 self.is_new(appearance, &text.unwrap_or(part.source().into()))
             };
-            // A copy of a call or a result may have more to it than the original had.
+            // A repeat of a call or a result may have keys that the original lacked.
             let has_more = [&call, &answer].iter().any(|it| it.has_other_keys(&["id", "name", "args", "response"]))
                 || (call.has_key("id") || answer.has_key("id"))
                     && fields.has_other_keys(&["functionCall", "functionResponse", "thoughtSignature"]);
@@ -196,7 +199,8 @@ impl State {
         if !has_ended {
             return;
         }
-        // A later message repeats the response alone, as a part, so that is remembered too.
+        // A later message repeats just the response, as one of its parts. So the response is remembered on its own, as
+        // well as the whole result.
         let is_new_response = self.is_new_for_call(&id, "result", response.or(result));
         let is_new_result = self.is_new_for_call(&id, "whole result", result) && result.is_some();
         let is_new_display = self.is_new_for_call(&id, "display", display) && display.is_some();
@@ -208,12 +212,14 @@ impl State {
         }
     }
 
-    /// Whether no earlier form of the message had this text.
+    /// Remembers `text` for this message, and returns whether to show it. A first appearance shows every text, and a
+    /// later one only new texts.
     fn is_new(&mut self, appearance: Appearance, text: &str) -> bool {
         self.written.insert(appearance.message.rotate_left(1) ^ fingerprint(text.trim())) || appearance.is_first
     }
 
-    /// Whether this call has not had this value as its arguments, or as its result.
+    /// Remembers `value` for the call `id`, and returns whether it is new. `side` says what the value is, such as the
+    /// call's arguments or its result.
     fn is_new_for_call(&mut self, id: &str, side: &str, value: Option<Json<'_>>) -> bool {
         let value = fingerprint(value.map_or("{}", Json::source));
         self.written.insert(fingerprint(id).rotate_left(2) ^ fingerprint(side).rotate_left(1) ^ value)

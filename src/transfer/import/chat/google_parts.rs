@@ -1,11 +1,11 @@
-//! The parts of Google's messages, whose kind is the name of their key.
+//! The parts of Google's messages. A part has no `type`: the name of its key, such as `functionCall`, says what it is.
 
 use super::blocks::content;
 use super::json::Json;
 use super::object::Object;
 use super::writer::{Outcome, Writer};
 
-/// Adds a part other than a text. False if the object is no such part.
+/// Adds a part that is not a text. Returns false if the object is not a known part.
 pub(super) fn read(out: &mut Writer<'_>, part: &Object<'_>) -> bool {
     let child = |keys: [&str; 2]| keys.iter().find_map(|key| part.read(key, Json::object));
     if let Some(call) = child(["functionCall", "function_call"]) {

@@ -1,4 +1,5 @@
-//! The ways in which a file holds its JSON objects: in an array, in a wrapped array, or one a line.
+//! Finding the JSON objects of a file. They may be in an array, in an array under the key `conversations` of a
+//! *wrapper* object, or simply one after another.
 
 use std::io::Read;
 use std::ops::Range;
@@ -11,9 +12,9 @@ use super::object::Object;
 use super::stream::{Stream, malformed};
 use crate::base::error::{Error, ErrorKind, Result};
 
-/// How many lines are looked at to tell whether a file with a damaged beginning has one object a line.
+/// How many lines are sampled to tell whether a file with a damaged beginning has one object on each line.
 const SAMPLE_LINES: usize = 16;
-/// How many keys outside the conversations are named.
+/// The most keys of a wrapper that are reported by name.
 const WRAPPER_KEYS: usize = 1000;
 
 /// One object of a file, not yet parsed.
@@ -38,13 +39,16 @@ impl<'a> Item<'a> {
 }
 
 enum State {
-    /// Inside an array, which is the `conversations` of an object if it is wrapped.
+    /// Inside an array. If `wrapped`, the array is the `conversations` of a wrapper. `started` is whether its first
+    /// item has been read.
     Array {
         wrapped: bool,
         started: bool,
     },
-    /// Objects that each take several lines, or lines that end in CR alone.
+    /// Objects that follow one another, and are found by parsing. Each takes several lines, or the lines end in CR
+    /// alone.
     Documents,
+    /// One object on each line. A damaged line then costs only that line.
     Lines,
     Done,
 }
@@ -53,14 +57,15 @@ enum State {
 pub(super) struct Items<R> {
     stream: Stream<R>,
     state: State,
-    /// Why the file is not one document, where that is the reason to read it by lines.
+    /// The fault in the file's first JSON value, if the file is read by lines because that value does not parse.
     pub(super) document_fault: Option<Error>,
     /// The number of a last line that was dropped as an interrupted write.
     pub(super) interrupted_line: Option<usize>,
-    /// The keys of the object around the list of conversations.
+    /// The wrapper's other keys, unless their values are empty.
     pub(super) wrapper_keys: Vec<String>,
-    /// Where the last object is, and whether it is to be given once more.
+    /// Where the last object is in the stream.
     last: Range<usize>,
+    /// Whether [`next`](Self::next) gives the last object once more.
     is_put_back: bool,
 }
 
@@ -96,7 +101,8 @@ impl<R: Read> Items<R> {
         Self { stream, state: State::Lines, document_fault, interrupted_line, wrapper_keys, last, is_put_back }
     }
 
-    /// Whether it is one document that is broken, so that a line of it that happens to parse is no message.
+    /// Whether the file is one broken JSON document, rather than lines of JSON. A line of such a document may happen to
+    /// parse, but it is not a message.
     pub(super) fn is_broken_document(&self) -> bool {
         let Sample { lines, objects } = sample(self.stream.held());
         self.document_fault.is_some() && objects == 0 && lines > 2
@@ -107,12 +113,12 @@ impl<R: Read> Items<R> {
         self.is_put_back = true;
     }
 
-    /// Frees the memory that the last object took, if that is much.
+    /// Frees the memory that the last object took, if the object was large.
     pub(super) fn forget_last(&mut self) {
         self.stream.shrink();
     }
 
-    /// The next object. After an error there is no way to find another.
+    /// The next object. After an error, the start of another object cannot be found, so reading must stop.
     pub(super) fn next(&mut self) -> Result<Option<Item<'_>>> {
         if !std::mem::take(&mut self.is_put_back) {
             let Some(range) = self.advance()? else { return Ok(None) };
@@ -155,9 +161,10 @@ impl<R: Read> Items<R> {
     }
 }
 
+/// What the first lines of a file look like, not counting blank ones.
 struct Sample {
     lines: usize,
-    /// Those that look like a whole object, with no indent.
+    /// How many of the lines look like a whole object, with no indent.
     objects: usize,
 }
 
@@ -168,10 +175,11 @@ fn sample(head: &[u8]) -> Sample {
     Sample { lines: lines.len(), objects: lines.iter().filter(|line| line.starts_with(b"{") && is_whole(line)).count() }
 }
 
-/// Whether a file that does not begin with `{` has one object a line all the same, after a damaged beginning.
+/// Whether a file that does not begin with `{` is lines of JSON objects whose beginning is damaged.
 pub(super) fn has_damaged_beginning(stream: &mut Stream<impl Read>) -> Result<bool> {
     if stream.peek()? == Some(b'[') {
-        // The first line of a list stops short of its end, or is the whole file.
+        // The first line of a real array is either its whole text or a valid beginning. Only a syntax error shows
+        // damage.
         let Some(end) = memchr::memchr(b'\n', stream.held()) else { return Ok(false) };
         if serde_json::from_slice::<IgnoredAny>(&stream.held()[..end]).err().is_none_or(|error| error.is_eof()) {
             return Ok(false);
@@ -193,11 +201,13 @@ fn pass_member(stream: &mut Stream<impl Read>, key: Range<usize>, keys: &mut Vec
     Ok(())
 }
 
+/// Gives `otherwise` if the error is malformed JSON, and passes on any other error.
 fn unless_malformed<T>(error: Error, otherwise: T) -> Result<T> {
     if error.kind() == ErrorKind::Invalid { Ok(otherwise) } else { Err(error) }
 }
 
-/// Moves into the list of `{"conversations": [...]}`, unless that is ShareGPT's list of turns.
+/// Moves the cursor into the list of `{"conversations": [...]}`, and returns whether the file is such a wrapper.
+/// ShareGPT uses the same key for the turns of one conversation, which is not a wrapper.
 fn enter_wrapper(stream: &mut Stream<impl Read>, keys: &mut Vec<String>) -> Result<bool> {
     let mut separator = b'{';
     while stream.eat(separator)? {

@@ -18,7 +18,7 @@ const LISTS: [&str; 2] = ["messagesTree", "messages"];
 /// How the JSON text of a failed tool's output begins.
 const FAILURES: [&str; 2] = ["\"Error processing tool", "\"Error: tool call failed"];
 const SUBAGENT_LEVELS: usize = 8;
-/// The longest id of a conversation that has subagents, each of which holds a copy of that id.
+/// Subagents are read only if the conversation's id is at most this long, because each subagent's id includes it.
 const ID_BYTES: usize = 512;
 
 pub(super) fn recognises(object: &Object<'_>) -> bool {
@@ -50,7 +50,7 @@ pub(super) fn read(conversation: &Object<'_>, account: &Account) -> Result<Conve
     conversation.report_unread();
     out.end();
 
-    // Taking nested messages apart copies them, which a flat list is spared.
+    // Flattening copies the messages, so it is done only if they are nested.
     let is_nested = list.items().any(|message| message.members().has_key("children"));
     let unnested = if is_nested { list.flattened("children") } else { Vec::new() };
     let nodes: Vec<_> = match is_nested {
@@ -93,7 +93,7 @@ struct Agent<'i> {
     id: Option<&'i str>,
     /// The time of the message that is being read.
     time: Option<Timestamp>,
-    /// How many agents are above it.
+    /// How deeply the agent is nested. The conversation's own agent has depth 0.
     depth: usize,
     /// The conversations of its subagents, and of theirs.
     subagents: Vec<Conversation>,
@@ -154,7 +154,7 @@ impl Agent<'_> {
 
     fn read_call(&mut self, out: &mut Writer<'_>, call: &Object<'_>) {
         let (id, kind) = (call.text_or_empty("id"), call.text_or_empty("type"));
-        // An assistant's call has its details under the name of its type.
+        // A call of OpenAI's Assistants API has its details under a key that is named after its type.
         let details = call.read(&kind, Json::object);
         let call = details.as_ref().unwrap_or(call);
         let tool = call.text("name").unwrap_or(kind);
@@ -174,7 +174,7 @@ impl Agent<'_> {
     }
 
     fn read_subagent(&mut self, call_id: &str, parts: Json<'_>) {
-        // The parent's account may hold notes that are not yet written.
+        // The subagent gets an account of its own, because the parent's may hold notes that are not yet written.
         let account = Account::new(bookkeeping::LIBRECHAT);
         let mut out = Writer::new(&account);
         let parent_id = self.id.map(str::to_owned);

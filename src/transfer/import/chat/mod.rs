@@ -1,4 +1,28 @@
-//! Chat exports: recognising a file's format, and reading it one conversation at a time.
+//! Reading chat exports: recognising a file's format, and turning the file into conversations, one at a time.
+//!
+//! # How a file is read
+//!
+//! [`stream`] and [`layout`] cut a file into JSON objects. [`formats`] recognises the format from an object, and
+//! [`mod@file`] passes the objects to that format's *reader*, such as [`chatgpt`] or [`codex`]. A reader takes what it
+//! knows from each [`Object`], and gives it to a [`Writer`](writer::Writer). The writer builds the
+//! [`Transcript`](transcript::Transcript) of a [`Conversation`].
+//!
+//! # Terms
+//!
+//! - A *record* is a role, a content and a time. Each becomes one turn of the history.
+//! - A *piece* is one text, file or tool call within a record.
+//! - Something in the source is *shown* if the history has it.
+//! - A *marker*, such as `[not shown: todos]`, stands in for something that is not shown.
+//! - *Bookkeeping* is what needs no marker, because nobody said it: ids, clocks, counters and settings.
+//! - The *plain form* of a conversation is what romdb 0.1 stored of it. An *extra* is anything that this version adds.
+//! - A *session* is a file whose objects together make one conversation.
+//!
+//! # Invariants
+//!
+//! - Nothing is lost in silence. Each line, block and key is shown, is counted, or is bookkeeping. See [`account`].
+//! - The same source always gives the same bytes, because a history's name ends in their hash.
+//! - The plain form of a given source never changes, because archives hold erasures that were made from it.
+//! - No input causes a panic or unbounded recursion.
 
 mod account;
 mod blocks;
@@ -42,16 +66,18 @@ use self::json::Json;
 use self::object::Object;
 use crate::base::error::{Error, ErrorCause, Result};
 
-/// What reading a file turns up, in the file's order.
+/// One result of reading a file. Results come in the file's order.
 #[expect(clippy::large_enum_variant, reason = "nearly every one is a conversation, and is passed on at once")]
 pub(crate) enum Found {
-    /// `label` tells it from the others in its file, and is `None` if it is the whole file.
+    /// A conversation, or the reason why it cannot be read. `label` tells it from the others in its file, and is `None`
+    /// if the conversation is the whole file.
     Conversation { label: Option<String>, format: Format, read: Result<Conversation> },
     /// The last line, which has this number, was cut off in mid-write and is left out.
     InterruptedLine(usize),
     /// A part of the file, such as `line 3`, cannot be read. The rest is not affected.
     Damaged { part: String, error: Error },
-    /// The file has these keys outside its conversations, so that no history can hold their markers.
+    /// The file has these keys outside all of its conversations. No history can hold their markers, so they are
+    /// reported.
     NotShown { keys: Vec<String> },
     /// The file is an earlier part of a conversation that the import reads from the file `by`.
     Superseded { by: std::path::PathBuf },

@@ -11,10 +11,13 @@ use super::account::Account;
 use super::json::{Json, Text};
 use crate::base::time::Timestamp;
 
-/// An object's members in their order.
+/// An object's members, in their order.
 ///
-/// A key counts as read only if its value has the type that was asked for. `null` reads as absent. Of a repeated key,
-/// only the last can be read.
+/// A method that *takes* a key marks it as read, which says that the caller shows its value. The `peek` methods leave a
+/// key unread, and the `skip` methods mark keys as read without giving their values.
+///
+/// A key is taken only if its value has the type that was asked for. `null` reads as absent. If a key is repeated, only
+/// its last value can be taken.
 #[derive(Default)]
 pub(super) struct Object<'a> {
     members: Vec<Member<'a>>,
@@ -44,7 +47,7 @@ impl<'a> Object<'a> {
         Some(Json::new(self.member(key)?.value, None)).filter(|value| !value.is_null())
     }
 
-    /// Looks at a string, which stays unread. Any other value gives an empty one.
+    /// Looks at a string, which stays unread. Any other value gives an empty string.
     pub(super) fn peek_text(&self, key: &str) -> Cow<'a, str> {
         self.peek(key).and_then(Json::text).unwrap_or_default()
     }
@@ -59,12 +62,12 @@ impl<'a> Object<'a> {
         Some(self.peek(key).filter(|list| list.is_list())?.items().next()?.members())
     }
 
-    /// Takes a value of any type. The caller must show it, or take it apart.
+    /// Takes a value of any type. The caller must show the value, or read its parts.
     pub(super) fn get(&self, key: &str) -> Option<Json<'a>> {
         self.read(key, Some)
     }
 
-    /// Takes the first value among `keys`.
+    /// Takes the value of the first of `keys` that is present.
     pub(super) fn first(&self, keys: &[&str]) -> Option<Json<'a>> {
         keys.iter().find_map(|key| self.get(key))
     }
@@ -110,7 +113,7 @@ impl<'a> Object<'a> {
         self.read(key, Json::flag) == Some(true)
     }
 
-    /// A value that is no time is noted as not shown, even under a bookkeeping key.
+    /// Takes a time. A value that does not parse as a time is noted as not shown, even under a bookkeeping key.
     pub(super) fn time(&self, key: &str) -> Option<Timestamp> {
         let time = self.get(key).filter(|value| !value.is_empty())?.timestamp();
         if let (None, Some(account)) = (time, self.account) {
@@ -139,22 +142,23 @@ impl<'a> Object<'a> {
         self.members.iter().any(|member| !keys.contains(&&*member.key))
     }
 
-    /// Takes keys that are bookkeeping in this kind of object only, or that are shown from elsewhere.
+    /// Marks keys as read because they are bookkeeping in this kind of object, or because their values are shown from
+    /// elsewhere.
     pub(super) fn skip(&self, keys: &[&str]) {
         self.skip_where(|member| keys.contains(&&*member.key));
     }
 
-    /// Takes every `true` and `false` as bookkeeping.
+    /// Marks every key whose value is `true` or `false` as read, because those are bookkeeping.
     pub(super) fn skip_flags(&self) {
         self.skip_where(|member| matches!(member.value, "true" | "false"));
     }
 
-    /// Takes every key, because the object as a whole is bookkeeping, is shown, or has a marker.
+    /// Marks every key as read, because the whole object is bookkeeping, is shown, or has a marker.
     pub(super) fn skip_all(&self) {
         self.skip_where(|_| true);
     }
 
-    /// Reports the keys that are unread so far, without waiting to be dropped.
+    /// Notes the unread keys in the account now, rather than when the object is dropped.
     pub(super) fn report_unread(&self) {
         let Some(account) = self.account else { return };
         for member in &self.members {

@@ -19,14 +19,16 @@ const SYSTEM_PROMPTS: [&str; 5] =
     ["system", "system_prompt", "instructions", "systemInstruction", "system_instruction"];
 /// The keys under which a log, a batch or a data set has a request.
 const REQUESTS: [&str; 3] = ["request", "body", "input"];
-/// The keys under which a response lists its alternative answers, and those under which each has its message.
+/// Pairs of keys: the one under which a response lists its alternative answers, and the one under which each answer has
+/// its message.
 const CHOICES: [(&str, &str); 2] = [("choices", "message"), ("candidates", "content")];
-/// What a data set has after its messages.
+/// The keys under which a data set has answers that follow its messages.
 const ANSWERS: [&str; 6] = ["chosen", "rejected", "preferred_output", "non_preferred_output", "completion", "response"];
-/// What the plain view has for a call that is not under `function`.
+/// What the plain form has for a call that is not under `function`. romdb 0.1 did not read such a call's name or
+/// arguments.
 const UNNAMED_CALL: &str = "[tool call: unnamed]\n{}";
 
-/// Whether an object that is no message itself is a request or a response, or a log's entry that holds one.
+/// Whether an object is a request, a response, or a log's entry that holds one, rather than a single message.
 pub(super) fn lists_messages(object: &Object<'_>) -> bool {
     let holds_exchange = || REQUESTS.iter().chain(&["response"]).any(|key| is_exchange(&body(object.peek_child(key))));
     !object.has_key("role") && !responses::is_item(object) && (is_exchange(object) || holds_exchange())
@@ -46,7 +48,7 @@ fn is_message(object: &Object<'_>) -> bool {
     object.has_key("role") || object.has_key("parts") || responses::is_item(object)
 }
 
-/// A logged request or response, or the `body` that it has beside its status or address.
+/// The request or response itself. A log may wrap it in a `body`, beside its status or address.
 fn body(logged: Object<'_>) -> Object<'_> {
     logged.read("body", Json::object).unwrap_or(logged)
 }
@@ -141,7 +143,7 @@ pub(super) fn answers<'a>(conversation: &Object<'a>) -> Vec<(&'static str, Json<
     ANSWERS.into_iter().filter_map(|key| Some((key, conversation.unread(key)?))).collect()
 }
 
-/// Each answer is a text, a message or a list of messages.
+/// Adds the [`answers`], each labelled with its key. An answer is a text, a message or a list of messages.
 pub(super) fn write_answers(
     out: &mut Writer<'_>,
     answers: Vec<(&str, Json<'_>)>,
@@ -169,7 +171,7 @@ pub(super) fn read_message(out: &mut Writer<'_>, source: &Object<'_>) {
         return responses::read_item(out, source, time(source), false);
     }
     if source.peek("role").is_none() && !has_content {
-        // It is no message, so all that it gives is the marker of its keys.
+        // The object is not a message, so it gives only a marker for its keys.
         return;
     }
     // Google's messages are the user's unless they say otherwise.

@@ -1,19 +1,19 @@
-//! The files around the one that is being read, for formats that spread a conversation over several.
+//! What a reader may know of other files, for formats that spread a conversation over several.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 
-/// Where a file lies, in a folder or a zip.
+/// The place of the file that is being read, and a way to find the files that belong with it.
 pub(crate) trait RelatedFiles {
     /// The path of the file that is being read. A stream has none.
     fn path(&self) -> Option<&Path>;
 
-    /// The name of the folder that holds it.
+    /// The name of the folder that holds the file that is being read.
     fn folder_name(&self) -> Option<String>;
 
-    /// The other files within reach whose names hold `id`, which is a UUID or the id of a subagent.
+    /// The other files whose names hold `id`, which is a UUID or the id of a subagent.
     fn named_with(&self, id: &str) -> Vec<RelatedFile>;
 
     /// Opens one of those files, and unpacks it if it is compressed.
@@ -22,11 +22,11 @@ pub(crate) trait RelatedFiles {
 
 pub(crate) struct RelatedFile {
     pub(crate) path: PathBuf,
-    /// Whether this import reads it too, as it does the files of its folder or zip.
+    /// Whether the file is part of this import's source, and so is imported itself.
     pub(crate) is_imported: bool,
 }
 
-/// The neighbours of a stream.
+/// For input that has no related files, such as a stream.
 pub(crate) struct NoRelatedFiles;
 
 impl RelatedFiles for NoRelatedFiles {
@@ -43,6 +43,6 @@ impl RelatedFiles for NoRelatedFiles {
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn Read + '_>> {
-        Err(Error::invalid(format!("{} is not within reach of a stream", path.display())))
+        Err(Error::internal(format_args!("{} was opened as a related file of input that has none", path.display())))
     }
 }

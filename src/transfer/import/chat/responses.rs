@@ -1,4 +1,5 @@
-//! Items of OpenAI's Responses API other than messages, which Codex writes too.
+//! The items of OpenAI's Responses API that are not messages: reasoning, tool calls and their results. Codex writes
+//! such items too.
 
 use std::borrow::Cow;
 
@@ -15,7 +16,7 @@ const ARGUMENTS: [&str; 8] =
 /// Keys that hold what a tool returned.
 const RESULTS: [&str; 5] = ["output", "outputs", "results", "tools", "error"];
 
-/// Whether an object is an item that has no role.
+/// Whether an object is a call, a result or reasoning. These items have no role.
 pub(super) fn is_item(object: &Object<'_>) -> bool {
     let kind = object.peek_text("type");
     let has = |key| object.has_key(key);
@@ -39,7 +40,7 @@ pub(super) fn is_result(kind: &str) -> bool {
     kind.ends_with("_call_output") || kind == "tool_search_output"
 }
 
-/// `is_known_failure` is whether another part of the source says that the item's call failed.
+/// Adds one item. `is_known_failure` is whether another part of the source says that the item's call failed.
 pub(super) fn read_item(out: &mut Writer<'_>, item: &Object<'_>, time: Option<Timestamp>, is_known_failure: bool) {
     let kind = item.text_or_empty("type");
     match &*kind {
@@ -131,7 +132,7 @@ fn reports_failure(output: Json<'_>) -> bool {
     if text.starts_with("{\"output\":") {
         return Json::parse(&text).is_some_and(|fields| is_failure(fields.members()));
     }
-    // The program's own output comes after the line `Output:`, and may say anything.
+    // Only the header before the line `Output:` is searched. The program's own output follows it, and may say anything.
     let Some((header, _)) = text.split_once("\nOutput:") else { return false };
     let starts_as_header = ["Exit code: ", "Chunk ID: ", "Wall time: "].iter().any(|start| header.starts_with(start));
     let code = |line: &str| {

@@ -1,10 +1,11 @@
-//! The usual names of roles.
+//! Mapping the many names of roles to `user`, `assistant`, `system` and `tool`.
 
 use std::borrow::Cow;
 
 use super::transcript::one_line;
 
-/// The most of a role, or of a tool's name in a result's label. Each is written again and again.
+/// The longest role, and the longest tool's name in a result's label. Both are written many times, so they must be
+/// short.
 const NAME_BYTES: usize = 128;
 
 pub(super) type Role = Cow<'static, str>;
@@ -13,7 +14,7 @@ pub(super) const ASSISTANT: Role = Cow::Borrowed("assistant");
 pub(super) const SYSTEM: Role = Cow::Borrowed("system");
 pub(super) const TOOL: Role = Cow::Borrowed("tool");
 
-/// The usual name of a role. One that is not known keeps its own.
+/// The standard name for the role `name`. An unknown role keeps its own name.
 pub(super) fn named(name: &str) -> Role {
     let is = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
     if is(&["user", "human"]) {
@@ -30,7 +31,7 @@ pub(super) fn named(name: &str) -> Role {
     }
 }
 
-/// The beginning of a name that is written many times.
+/// Cuts a name to [`NAME_BYTES`].
 pub(super) fn shortened(name: &str) -> &str {
     &name[..name.floor_char_boundary(NAME_BYTES)]
 }

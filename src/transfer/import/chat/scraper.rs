@@ -1,4 +1,5 @@
-//! What AIKernel's scraper writes: JSON records, a Markdown transcript, or a `.rom` that only looks like a HistoryROM.
+//! The files of AIKernel's scraper: JSON records, a Markdown transcript, or a `.rom` file. A `.rom` file looks like a
+//! signed history, but its hash is computed differently.
 
 use super::account::Account;
 use super::conversation::Conversation;
@@ -15,7 +16,7 @@ const ROM_TITLE: &str = "# ROM:ChatHistory";
 /// What the scraper writes in its front matter.
 const FRONT_KEYS: [&str; 7] =
     ["rom_id", "entity_type", "version", "source_kind", "generated_at", "security", "signature"];
-/// A larger text is not hashed once for each offset from UTC.
+/// The largest text that is hashed again for each offset from UTC. See [`local_times`].
 const RETRY_BYTES: usize = 16 << 20;
 
 /// Reads `{"Role", "Content", "Timestamp"}`.
@@ -48,9 +49,12 @@ pub(super) fn read_markdown(raw: &str) -> Option<Result<Conversation>> {
     })
 }
 
+/// Checks the hash in a `.rom` file's front matter. `raw` is the file's text, and `body` is what follows the front
+/// matter, with LF line ends.
 fn check_hash(front: &FrontMatter, raw: &str, body: &str) -> Result<()> {
     let generated_at = front.field("generated_at").unwrap_or_default();
-    // On Windows the scraper hashes its CRLFs. A file that gained them later, as from Git, was hashed without.
+    // On Windows, the scraper hashes the text with its CRLFs. A file that gained CRLFs later, as from Git, was hashed
+    // without them. So both forms are tried.
     let body_lines = memchr::memchr_iter(b'\n', body.as_bytes()).count();
     let raw_body = memchr::memrchr_iter(b'\n', raw.as_bytes()).nth(body_lines).map_or(raw, |at| &raw[at + 1..]);
     let fits = |time: &str| {
@@ -73,7 +77,8 @@ fn check_hash(front: &FrontMatter, raw: &str, body: &str) -> Result<()> {
     ))
 }
 
-/// The scraper hashes its time with the offset that it was given, and stores it in UTC. These are the candidates.
+/// The time `utc` as written in every time zone. The scraper hashes its time with the offset that it was given, but
+/// stores the time in UTC, so each offset must be tried.
 fn local_times(utc: &str) -> impl Iterator<Item = String> {
     let instant = utc.parse::<Timestamp>().ok();
     (-12 * 60..=14 * 60_i64).step_by(15).filter_map(move |minutes| {
@@ -91,7 +96,7 @@ fn read_turns(text: &str, heading: &Heading, account: &Account) -> Result<Conver
     }
     let mut out = Writer::new(account);
     out.end();
-    // What comes between the title and the first heading.
+    // Any text between the title and the first heading becomes a `system` record.
     let first_role = turns.first().map_or(0, |turn| turn.role.as_ptr().addr() - text.as_ptr().addr());
     let before = text[..first_role].rsplit_once("\n\n## Turn").and_then(|(before, _)| before.trim().split_once('\n'));
     out.system("", None, |out| out.text(before.map_or("", |(_, preface)| preface)));

@@ -1,4 +1,4 @@
-//! Files that are one conversation, with a message or an event in each of their objects.
+//! Sessions: files that are one conversation, with a message or an event in each of their objects.
 
 use super::conversation::Conversation;
 use super::object::Object;
@@ -6,15 +6,15 @@ use super::writer::Writer;
 use super::{Format, Found};
 use crate::base::error::Result;
 
-/// What the marker of a line that cannot be read calls it.
+/// The name in the marker of a line that cannot be read.
 pub(super) const DAMAGED_LINE: &str = "damaged line";
 
-/// A conversation that is a whole file of objects.
+/// The reader of a session, which is given the file's objects in order.
 pub(super) trait Session<'a> {
     /// Reads one object. An error means that the conversation is too large.
     fn add(&mut self, object: Object<'_>) -> Result<()>;
 
-    /// Where the marker of a damaged line belongs.
+    /// The writer that takes the marker of a damaged line.
     fn writer(&mut self) -> &mut Writer<'a>;
 
     /// The conversation, and any others that the file holds, such as those of subagents.

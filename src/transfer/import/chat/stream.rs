@@ -9,10 +9,13 @@ use serde::de::IgnoredAny;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
-/// The least that is read at once.
+/// How many bytes are read at once, at least.
 const CHUNK: usize = 1 << 20;
 
-/// UTF-8 text with a cursor, which can go back to where [`release`](Self::release) was last called.
+/// A file's text as UTF-8, with a cursor.
+///
+/// The *held* text is what has been read from the file and not yet [released](Self::release). The cursor can go back to
+/// any place in it.
 pub(super) struct Stream<R> {
     reader: DecodeReaderBytes<R, Vec<u8>>,
     buffer: Vec<u8>,
@@ -40,13 +43,13 @@ impl<R: Read> Stream<R> {
         self.line
     }
 
-    /// Lets go of everything before the cursor.
+    /// Discards the text before the cursor. Ranges that were given out earlier are no longer valid.
     pub(super) fn release(&mut self) {
         self.line = self.line_at_cursor();
         self.start += std::mem::take(&mut self.cursor);
     }
 
-    /// Lets go of everything before the cursor, and frees its memory if it is much.
+    /// Like [`release`](Self::release), but also frees the memory if the discarded text is large.
     pub(super) fn shrink(&mut self) {
         let is_much = self.cursor > 4 * CHUNK && self.cursor > self.held().len() / 4;
         self.release();
@@ -103,8 +106,9 @@ impl<R: Read> Stream<R> {
         loop {
             let rest = &self.held()[self.cursor..];
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<IgnoredAny>();
-            // What was read may stop anywhere, even inside a number, so a fault counts once more text leaves it as it
-            // is.
+            // The held text may stop anywhere, even inside a number. So a value is accepted only if something follows
+            // it, and a fault only if it stays in the same place after more text is read. At the end of the file, both
+            // are final.
             match values.next() {
                 Some(Ok(_)) if self.ended || values.byte_offset() < rest.len() => {
                     let range = self.cursor..self.cursor + values.byte_offset();
@@ -151,7 +155,8 @@ impl<R: Read> Stream<R> {
         self.line + memchr::memchr_iter(b'\n', &self.held()[..self.cursor]).count()
     }
 
-    /// Doubles what is held, so that trying a long value again and again takes linear time. False at the end.
+    /// Reads more text, and returns false at the end of the file. The held text doubles, so that parsing a long value
+    /// again after each read takes linear time in total.
     fn read_more(&mut self) -> Result<bool> {
         if self.ended {
             return Ok(false);

@@ -1,4 +1,4 @@
-//! The ways in which exports write a time.
+//! Parsing the times in exports.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,10 @@ pub(super) fn parse(text: &str) -> Option<Timestamp> {
     from_epoch(text).or_else(|| from_rfc_3339(text))
 }
 
-/// Rounds the decimal digits themselves to a microsecond, halves up, so that binary fractions play no part.
+/// Reads seconds since the epoch, or milliseconds if the number is above 10^11.
+///
+/// The time is rounded to a microsecond, with halves going up. The rounding works on the decimal digits, so that the
+/// errors of binary fractions play no part.
 fn from_epoch(number: &str) -> Option<Timestamp> {
     const NANO: i128 = 1_000_000_000;
     let plain: Cow<'_, str> =
@@ -25,7 +28,7 @@ fn from_epoch(number: &str) -> Option<Timestamp> {
 }
 
 fn from_rfc_3339(text: &str) -> Option<Timestamp> {
-    // The parser takes nine digits of a fraction at most, and only seven count.
+    // The parser refuses more than nine digits of a fraction, and a timestamp keeps only seven, so the rest are cut.
     let Some((seconds, rest)) = text.split_once('.') else { return text.parse().ok() };
     let (digits, offset) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
     format!("{seconds}.{digits:.7}{offset}").parse().ok()

@@ -1,4 +1,5 @@
-//! A conversation's records, all in one text, so that a short message costs little more than its bytes.
+//! The records of a conversation. They share one string, so that a short message takes little more memory than its
+//! text.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,33 +8,35 @@ use crate::base::error::Result;
 use crate::base::limits;
 use crate::base::time::Timestamp;
 
-/// The least that a history adds to a record: its heading and its time.
+/// The fewest bytes that a history adds to each record, for its heading and its time.
 const HEADING_BYTES: usize = 60;
 
 #[derive(Default)]
 pub(super) struct Transcript {
-    /// Each record's role and then its content.
+    /// The role and then the content of each record, with nothing between them.
     pub(super) text: String,
     pub(super) records: Vec<Record>,
-    /// The parts of the text, in order, that are not in the [plain view](Self::plain).
+    /// The ranges of `text` that are extras, in order. The [plain form](Self::plain) leaves them out.
     extras: Vec<Range<u32>>,
-    /// Pieces that the plain view has in the place of an extra, in order, each with the end of that extra.
+    /// Pieces that the plain form has in place of an extra, in order. Each comes with the offset at which that extra
+    /// ends.
     stand_ins: Vec<(u32, Cow<'static, str>)>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Record {
-    /// Where it ends in the text. It begins where the one before it ends.
+    /// Where the record ends in [`Transcript::text`]. It begins where the previous record ends.
     pub(super) end: u32,
     pub(super) role_bytes: u8,
     pub(super) kind: Kind,
-    /// Whether it is on another branch, or repeats another record.
+    /// Whether the record is *withdrawn*: left out of the history, because it turned out to be on another branch or to
+    /// repeat another record.
     pub(super) is_withdrawn: bool,
     pub(super) has_time: bool,
     pub(super) time: Timestamp,
-    /// Images and attachments that the content only names.
+    /// How many images and attachments the content only names.
     pub(super) files: u32,
-    /// The things that its markers stand for.
+    /// How many things its markers stand for.
     pub(super) not_shown: u32,
 }
 
@@ -41,7 +44,7 @@ pub(super) struct Record {
 pub(super) enum Kind {
     /// It begins a message or a tool result.
     Opening,
-    /// In the plain view it is part of the record before it.
+    /// An extra split it from the previous record. In the plain form, the two are one record.
     Continuing,
     /// It holds only markers of things outside any message.
     Markers,
@@ -59,12 +62,13 @@ impl Transcript {
         limits::check("the conversation", self.size(), limits::ROM_BYTES)
     }
 
-    /// Whether it is past the size of any history. The writer stops there, which keeps each offset within 32 bits.
+    /// Whether the transcript is larger than any history may be. The writer then stops, which keeps each offset within
+    /// 32 bits.
     pub(super) fn is_too_large(&self) -> bool {
         self.size() > limits::ROM_BYTES
     }
 
-    /// Appends text with each CRLF and each CR as an LF.
+    /// Appends `text`, with each CRLF and each lone CR changed to LF.
     pub(super) fn push_with_lf_only(&mut self, mut text: &str) {
         while let Some(at) = memchr::memchr(b'\r', text.as_bytes()) {
             let (line, rest) = (&text[..at], &text[at + 1..]);
@@ -74,7 +78,7 @@ impl Transcript {
         self.text.push_str(text);
     }
 
-    /// About the size of its history.
+    /// Roughly the size of the history that the transcript becomes.
     pub(super) fn size(&self) -> usize {
         self.text.len() + HEADING_BYTES * self.records.len()
     }
@@ -103,7 +107,7 @@ impl Transcript {
         }
     }
 
-    /// Keeps the first `records`.
+    /// Removes every record after the first `records`.
     pub(super) fn truncate(&mut self, records: usize) {
         self.records.truncate(records);
         let end = self.start(self.records.len());
@@ -112,7 +116,7 @@ impl Transcript {
         self.stand_ins.truncate(self.stand_ins.partition_point(|(place, _)| *place as usize <= end));
     }
 
-    /// Leaves the text from `start` to its present end out of the plain view.
+    /// Marks the text from `start` to its current end as an extra.
     pub(super) fn mark_extra(&mut self, start: usize) {
         let (start, end) = (start as u32, self.text.len() as u32);
         match self.extras.last_mut() {
@@ -121,7 +125,7 @@ impl Transcript {
         }
     }
 
-    /// Gives the plain view `piece` in the place of the extra that was just written.
+    /// Gives the plain form `piece` in place of the extra that was just written.
     pub(super) fn add_stand_in(&mut self, piece: Cow<'static, str>) {
         self.stand_ins.push((self.text.len() as u32, piece));
     }
@@ -130,9 +134,11 @@ impl Transcript {
         !self.extras.is_empty()
     }
 
-    /// The plain view: roles and contents without markers, labels and other extras, as romdb 0.1 stored them.
+    /// The *plain form*: the records without markers, labels and other extras, as romdb 0.1 stored them. Gives the
+    /// number and the content of each.
     ///
-    /// Archives hold bars on those messages, and histories of them, so the view of a given source must never change.
+    /// Archives hold histories in this form, and erasures that were made from them. So the plain form of a given source
+    /// must never change.
     pub(super) fn plain(&self) -> impl Iterator<Item = (usize, Cow<'_, str>)> {
         let mut records = self.kept().peekable();
         std::iter::from_fn(move || {
@@ -153,6 +159,7 @@ impl Transcript {
         self.kept().find(|(number, _)| !self.plain_content(*number).is_empty()).map(|(_, record)| record)
     }
 
+    /// A record's content without its extras, and with their stand-ins.
     fn plain_content(&self, record: usize) -> Cow<'_, str> {
         let Range { mut start, end } = self.content_range(record);
         let first = self.extras.partition_point(|extra| extra.end as usize <= start);
@@ -189,7 +196,7 @@ pub(super) fn trimmed(text: &str) -> &str {
     text.trim_matches([' ', '\t', '\n', '\r'])
 }
 
-/// A name from the source, made unable to leave the line on which it is written.
+/// Replaces control characters and line separators with spaces, so that a name from the source stays on one line.
 pub(super) fn one_line(name: &str) -> Cow<'_, str> {
     let breaks_line = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
     if name.contains(breaks_line) { name.replace(breaks_line, " ").into() } else { name.into() }

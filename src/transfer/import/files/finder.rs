@@ -1,6 +1,8 @@
-//! The other files that a chat's reader can reach: those of the import, and the rest of a Codex home.
+//! Finding the other files of a conversation that spans several, by the ids in their names.
 //!
-//! A Codex rollout may continue an older one, which can lie in the folder of another day or among the archived ones.
+//! The search covers the files that are being imported, and some outside the source. A Codex *rollout*, which is the
+//! log of a session, may continue an older rollout. That one can lie anywhere in the *Codex home*, the folder that
+//! holds `sessions` and `archived_sessions`.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -17,25 +19,28 @@ use crate::transfer::import::chat::{RelatedFile, RelatedFiles};
 
 /// The folders of a Codex home that hold rollouts.
 const ROLLOUT_FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
-/// How many ancestors of `sessions/YEAR/MONTH/DAY/FILE` lead up to `sessions`, the file itself included.
+/// How far up from a source to look for those folders. A rollout is at `sessions/YEAR/MONTH/DAY/FILE`, and the file
+/// counts as its own first ancestor.
 const ROLLOUT_ANCESTORS: usize = 5;
 
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid"));
 
+/// The files among which related files are looked for.
 pub(crate) struct Finder<'a> {
     /// The folder or zip, and the indexes of the files in it that the import reads.
     imported: Option<(&'a dyn Files, &'a [usize])>,
-    /// What the caller named, if it is a file or a folder on disk.
+    /// The source of the import, if it is a file or a folder on disk.
     source: Option<&'a Path>,
-    /// Made on first use, since most formats never ask.
+    /// Built on first use, since most formats never look for related files.
     index: OnceCell<Index>,
 }
 
 #[derive(Default)]
 struct Index {
+    /// The files whose names hold each UUID or subagent's id.
     by_id: HashMap<String, Vec<PathBuf>>,
-    /// Where among the entries of the folder or zip each imported file is.
+    /// The index of each imported file among the entries of the folder or zip.
     imported: HashMap<PathBuf, usize>,
 }
 
@@ -44,7 +49,7 @@ impl<'a> Finder<'a> {
         Self { imported, source, index: OnceCell::new() }
     }
 
-    /// The neighbours of the file at `path`.
+    /// The view that the reader of the file at `path` gets.
     pub(crate) fn related_to(&'a self, path: &'a Path) -> impl RelatedFiles {
         RelatedTo { finder: self, path }
     }
@@ -70,7 +75,8 @@ impl<'a> Finder<'a> {
     }
 }
 
-/// The files outside `source` that are in its Codex home, or else beside it if it is a file.
+/// The files outside `source` that may be related to it. These are the rollouts of its Codex home if it is in one.
+/// Otherwise, if `source` is a file, they are the files beside it.
 fn outside(source: &Path) -> Option<Vec<PathBuf>> {
     let source = source.canonicalize().ok()?;
     let holds_rollouts = |folder: &&Path| ROLLOUT_FOLDERS.iter().any(|name| folder.ends_with(name));
@@ -94,7 +100,7 @@ impl RelatedFiles for RelatedTo<'_> {
     }
 
     fn folder_name(&self) -> Option<String> {
-        // A path on disk may be relative, and name no folder.
+        // A relative path on disk may not include its folder's name, so it is made absolute first.
         let on_disk = self.finder.source.and_then(|_| self.path.canonicalize().ok());
         Some(on_disk.as_deref().unwrap_or(self.path).parent()?.file_name()?.to_str()?.to_owned())
     }

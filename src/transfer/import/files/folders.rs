@@ -11,10 +11,11 @@ use crate::base::error::{Error, Result};
 use crate::transfer::import::pipeline::Feed;
 use crate::transfer::import::stop::Stopped;
 
-/// The reason that an import gives for a link. It could lead to anything, and what is saved stays for good.
+/// The reason that an import gives for skipping a link. A link could lead to any file, and a saved ROM is permanent.
 pub(super) const NOT_A_FILE: &str = "it is a link or a special file";
 
-/// Everything in `folder` but the folders, at any depth and by name. A folder of litter comes in place of its files.
+/// Every entry under `folder`, at any depth and in order of name, except for the folders. A junk folder is not entered:
+/// it is given as one entry.
 pub(crate) fn walk(folder: &Path) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<> {
     let mut entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
     std::iter::from_fn(move || {
@@ -31,7 +32,7 @@ pub(crate) fn walk(folder: &Path) -> impl Iterator<Item = Result<DirEntry, walkd
     })
 }
 
-/// Why an entry that [`walk`] gives is passed over, whatever it holds.
+/// Why an entry from [`walk`] is skipped whatever it holds, if it is.
 pub(crate) fn skip_reason(entry: &DirEntry) -> Option<&'static str> {
     if is_junk(entry.file_name()) {
         return Some(junk::REASON);

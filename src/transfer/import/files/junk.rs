@@ -1,4 +1,4 @@
-//! Files that a desktop, a file server or an editor leaves in folders, and that are nobody's content.
+//! Recognising *junk*: files that a desktop, a file server or an editor leaves in folders, and that no user wrote.
 
 use std::ffi::OsStr;
 
@@ -30,7 +30,8 @@ const NAMES: &[&str] = &[
     ".ipynb_checkpoints",
 ];
 
-/// How names begin and end: resource forks, trash folders, marks of a download, and editors' locks and backups.
+/// Pairs of a prefix and a suffix. They match resource forks, trash folders, marks of a download, and editors' locks
+/// and backups.
 const SHAPES: &[(&str, &str)] = &[
     ("._", ""),
     (".Trash-", ""),
@@ -44,10 +45,10 @@ const SHAPES: &[(&str, &str)] = &[
     ("", "~"),
 ];
 
-/// The reason that an import gives for passing one over.
+/// The reason that an import gives for skipping junk.
 pub(super) const REASON: &str = "a desktop or an editor left it there";
 
-/// Whether a file or a folder with this name is litter.
+/// Whether a file or a folder with this name is junk.
 pub(super) fn is_junk(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     NAMES.iter().any(|known| name.eq_ignore_ascii_case(known))

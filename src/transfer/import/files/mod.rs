@@ -22,30 +22,32 @@ pub(super) trait Seekable: Read + Seek {}
 
 impl<T: Read + Seek> Seekable for T {}
 
+/// One file of a folder or a zip.
 pub(super) struct Entry {
     /// Its path on disk, or its name in the zip.
     pub(super) path: PathBuf,
     pub(super) size: u64,
-    /// Why it is passed over, whatever it holds.
+    /// Why the file is skipped whatever it holds, if it is.
     pub(super) skip_reason: Option<&'static str>,
 }
 
-/// A folder or a zip. An index is a place in its [`entries`](Self::entries).
+/// A folder or a zip. Each `index` is a position in its [`entries`](Self::entries).
 pub(super) trait Files {
     fn entries(&self) -> &[Entry];
 
-    /// What reports call a file.
+    /// A file's name in reports.
     fn item(&self, index: usize) -> String;
 
     fn open(&self, index: usize) -> Result<Box<dyn Seekable>>;
 
-    /// Gives `read` a file that may be too large to copy. `read` must not open another.
+    /// Passes a file's content to `read`. Unlike [`open`](Self::open), this never makes a temporary copy, so it suits
+    /// very large files. `read` must not open another of these files.
     fn stream(&self, index: usize, read: &mut dyn FnMut(&mut dyn Read)) -> Result<()> {
         self.open(index).map(|mut file| read(&mut file))
     }
 }
 
-/// The first bytes of a file, which tell how it is packed.
+/// The first four bytes of a file, which show whether it is a zip or is compressed.
 pub(super) fn magic(file: &mut impl Read) -> std::io::Result<Vec<u8>> {
     let mut magic = Vec::new();
     file.take(4).read_to_end(&mut magic).map(|_| magic)

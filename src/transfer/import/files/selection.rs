@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Entry;
 
-/// How the names of the files end that may hold chats, before any `.zst`.
+/// The extensions of uncompressed files that may hold chats.
 const EXTENSIONS: [&str; 5] = ["json", "jsonl", "ndjson", "md", "rom"];
 const OTHER_EXTENSION: &str = "its name does not end in .json, .jsonl, .ndjson, .md, .rom, .zst or .zip";
 pub(crate) const PART_OF_AN_EXPORT: &str =
@@ -34,7 +34,7 @@ impl Selection {
             match entry.skip_reason {
                 Some(reason) => selection.passed_over.push((index, reason)),
                 None if part(entry).is_some() => selection.exports.push(index),
-                // What a user once attached to a chat may look like a chat, or be broken JSON.
+                // The other files of an export are attachments, which may look like chats or be broken JSON.
                 None if path.ancestors().any(|folder| export_folders.contains(folder)) => {
                     selection.passed_over.push((index, PART_OF_AN_EXPORT));
                 }
@@ -50,7 +50,7 @@ impl Selection {
     }
 }
 
-/// What a conversation with no id is named after: the name of its file, without its extension and any `.zst`.
+/// A file's name without its extension and any `.zst`. A conversation with no id is named after this.
 pub(crate) fn stem(path: &Path) -> String {
     let unpacked = if has_extension(path, "zst") { path.with_extension("") } else { path.to_owned() };
     unpacked.file_stem().map_or("chat".into(), |stem| stem.to_string_lossy().into_owned())
@@ -60,8 +60,8 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
 }
 
-/// The `N` of `conversations-N.json`, or 0 for `conversations.json`. A second download or a copy has more after a
-/// space, as in `conversations (1).json`.
+/// The number of an export's file: `N` for `conversations-N.json`, 0 for `conversations.json`, and `None` for any other
+/// file. Text after a space is ignored, because a second download or a copy has a name like `conversations (1).json`.
 fn export_part(path: &Path) -> Option<u64> {
     let rest = path.file_name()?.to_str()?.strip_prefix("conversations")?.strip_suffix(".json")?;
     match rest.split(' ').next()? {

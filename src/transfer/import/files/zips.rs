@@ -16,7 +16,8 @@ use crate::base::error::{Error, Result};
 /// How an entry of the central directory begins, and its size up to the name (APPNOTE.TXT 4.3.12).
 const ENTRY_MAGIC: &[u8] = b"PK\x01\x02";
 const ENTRY_BYTES: usize = 46;
-/// Where in an entry the lengths of its name, extra fields and comment are, which follow it in this order.
+/// The offsets in an entry of three 16-bit lengths: those of its name, its extra fields and its comment. These three
+/// follow the fixed part of the entry, in this order.
 const LENGTHS_AT: [usize; 3] = [28, 30, 32];
 
 /// A temporary copy stays in memory up to this size.
@@ -26,7 +27,8 @@ pub(crate) fn is_zip(magic: &[u8]) -> bool {
     magic.starts_with(b"PK")
 }
 
-/// A copy of `content` that can be read more than once. Its file has no name, and goes with it.
+/// A copy of `content` that can be read more than once. Its temporary file has no name, and disappears when the copy is
+/// dropped.
 pub(crate) fn temporary_copy(content: &mut dyn Read) -> io::Result<SpooledTempFile> {
     let mut copy = SpooledTempFile::new(COPY_IN_MEMORY);
     io::copy(content, &mut copy)?;
@@ -34,11 +36,12 @@ pub(crate) fn temporary_copy(content: &mut dyn Read) -> io::Result<SpooledTempFi
 }
 
 pub(crate) struct Zip<R> {
-    /// What reports call it.
+    /// The zip's name in reports.
     item: String,
     archive: RefCell<ZipArchive<BufReader<R>>>,
     entries: Vec<Entry>,
-    /// The index in `archive` of each entry. The entries past its end are hidden by later ones of the same name.
+    /// The index in `archive` of each of `entries`. `entries` may be longer: its last ones are then members that cannot
+    /// be read, because a later member has the same name.
     members: Vec<usize>,
 }
 
@@ -83,7 +86,7 @@ impl<R: Read + Seek> Zip<R> {
     }
 }
 
-/// Nothing of a member is given out before its checksum holds, because what is saved stays for good.
+/// No content of a member is given out before its checksum is verified, because a saved ROM is permanent.
 impl<R: Read + Seek> Files for Zip<R> {
     fn entries(&self) -> &[Entry] {
         &self.entries
@@ -106,14 +109,15 @@ impl<R: Read + Seek> Files for Zip<R> {
     }
 }
 
-/// `None` for a folder.
+/// The entry for a member, or `None` if the member is a folder.
 fn entry(name: &str, size: u64, is_link: bool) -> Option<Entry> {
     let path = PathBuf::from(name.replace('\\', "/"));
     let skip_reason = if path.iter().any(is_junk) { Some(junk::REASON) } else { is_link.then_some(NOT_A_FILE) };
     (!name.ends_with(['/', '\\'])).then_some(Entry { path, size, skip_reason })
 }
 
-/// The names of the directory's entries that are not at the `shown` offsets, which ascend.
+/// The names of the members that `ZipArchive` hides. `start` is the offset of the central directory, and `shown` has
+/// the offsets of the entries that `ZipArchive` does list, in ascending order.
 ///
 /// `ZipArchive` keeps only the last entry of each name, and does not say which names it had twice.
 fn hidden_names(file: &mut BufReader<impl Read + Seek>, start: u64, shown: &[u64]) -> io::Result<Vec<String>> {
@@ -138,7 +142,8 @@ fn hidden_names(file: &mut BufReader<impl Read + Seek>, start: u64, shown: &[u64
 fn unreadable(error: impl Into<ZipError>) -> Error {
     match error.into() {
         ZipError::UnsupportedArchive(cause) => unsupported(format!("the zip cannot be read: {cause}")),
-        // A seek to a damaged offset is the one refusal of the system's that is the zip's fault.
+        // An error from the operating system is not the zip's fault, except for `InvalidInput`. That comes from seeking
+        // to a damaged offset.
         ZipError::Io(error) if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::InvalidInput => {
             Error::io("cannot read the zip", error)
         }

@@ -8,12 +8,13 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use super::Seekable;
 use crate::base::error::{Error, Result};
 
-/// Whether a file that begins with these bytes is compressed. Its first frame holds data, or is one to skip.
+/// Whether a file that begins with these bytes is compressed. They may begin a Zstandard frame or a skippable frame.
 pub(crate) fn is_compressed(magic: &[u8]) -> bool {
     matches!(magic, [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..])
 }
 
-/// The content of `file`. A compressed one is checked to its end first, because what is saved stays for good.
+/// The content of `file`, decompressed if need be. A compressed file is first checked to its end, because a saved ROM
+/// is permanent.
 pub(crate) fn unpacked<'a>(mut file: impl Seekable + 'a) -> Result<Box<dyn Read + 'a>> {
     let unreadable = |error| Error::io("cannot read it", error);
     let magic = super::magic(&mut file).and_then(|magic| file.rewind().map(|()| magic)).map_err(unreadable)?;
@@ -28,7 +29,8 @@ pub(crate) fn unpacked<'a>(mut file: impl Seekable + 'a) -> Result<Box<dyn Read 
     Ok(Box::new(Frames::new(file)))
 }
 
-/// The content of all of a file's frames. `ruzstd`'s own reader stops after the first, and compares no checksum.
+/// Reads the content of all of a file's frames. `ruzstd`'s own reader stops after the first frame, and compares no
+/// checksum.
 struct Frames<R> {
     file: BufReader<R>,
     frame: FrameDecoder,

@@ -7,16 +7,18 @@ use crate::transfer::import::chat::roles::{self, SYSTEM, TOOL, USER};
 use crate::transfer::import::chat::writer::Writer;
 use crate::transfer::import::chat::{blocks, bookkeeping, copies};
 
-/// How the user messages begin that the program writes in the middle of a turn. Nobody rewinds to edit those.
+/// The beginnings of user messages that Claude Code itself writes in the middle of a turn. They are not prompts, so
+/// they never show a rewind.
 const NOTICES: [&str; 2] = ["[Request interrupted by user", "<task-notification>"];
-/// How those begin that record a command which the program carries out by itself.
+/// The beginnings of user messages that record a command which Claude Code carries out without the model.
 const COMMANDS: [&str; 2] = ["<command-name>", "<local-command-"];
 
-/// Whether a line passes on one message of a subagent that is at work.
+/// Whether a line [relays](super::relays) a message of a running subagent.
 pub(super) fn is_relay(line: &Object<'_>) -> bool {
     line.peek_text("type") == "progress" && line.peek_child("data").peek_text("type") == "agent_progress"
 }
 
+/// Writes what a line shows, and returns its kind.
 pub(super) fn read(out: &mut Writer<'_>, line: &Object<'_>) -> LineKind {
     let kind = line.text_or_empty("type");
     match &*kind {
@@ -67,7 +69,7 @@ fn read_message(out: &mut Writer<'_>, line: &Object<'_>, kind: &str) -> LineKind
         out.labelled(label, |out| blocks::content(out, content));
     }
     for key in ["toolUseResult", "tool_use_result"] {
-        // What the user wrote beside the answers to the model's questions.
+        // `annotations` holds the notes that the user wrote beside the answers to the model's questions.
         let notes = line.peek_child(key).peek("annotations").filter(|it| !copies::is_in(out.message_text(), *it));
         if notes.is_some() {
             out.extra(|out| out.in_own_record(USER, |out| out.labelled("notes", |out| out.value(notes))));

@@ -1,4 +1,8 @@
 //! Claude Code's session files: a log of lines that name their parents, with subagents and bookkeeping among them.
+//!
+//! A *thread* is the lines of one agent: the session's own, or a subagent's. This file sorts the lines into threads,
+//! and each thread becomes one conversation. A thread keeps its lines in the file's order. Parent links are used only
+//! to find the turns that the user [rewound](rewinds).
 
 mod lines;
 mod relays;
@@ -21,7 +25,8 @@ use super::{Fingerprint, Format, Found, RelatedFiles, fingerprint};
 use crate::base::error::Result;
 use crate::base::limits;
 
-/// The lines that give a title, from the weakest to the strongest, with the key that holds it.
+/// The types of lines that give a title, each with the key that holds it. A later type in this list wins over an
+/// earlier.
 const TITLES: [(&str, &str); 3] = [("summary", "summary"), ("ai-title", "aiTitle"), ("custom-title", "customTitle")];
 /// The number of the session's own thread. The others are those of subagents.
 const MAIN: usize = 0;
@@ -31,14 +36,14 @@ pub(super) struct ClaudeCode<'a> {
     related: &'a dyn RelatedFiles,
     relays: Relays<'a>,
     threads: Vec<Thread<'a>>,
-    /// The thread of each subagent.
+    /// The index in `threads` of each subagent, by its id.
     agents: HashMap<Fingerprint, usize>,
-    /// The thread of each line of a subagent that has no `agentId`.
+    /// For subagents' lines that have no `agentId`, the index in `threads` by the line's `uuid`.
     unnamed_lines: HashMap<Fingerprint, usize>,
     /// The thread of the last message.
     latest: usize,
     titles: Vec<Title>,
-    /// About the size of all the histories.
+    /// Roughly the total size of all the threads' histories.
     size: usize,
 }
 
@@ -46,7 +51,7 @@ struct Title {
     text: String,
     /// Its place in [`TITLES`].
     strength: usize,
-    /// For a summary, the line that it sums up.
+    /// For a summary, the `uuid` of the last line that it covers.
     leaf: Option<Fingerprint>,
 }
 
@@ -66,6 +71,7 @@ impl<'a> ClaudeCode<'a> {
         Self { account, related, relays, threads, agents, unnamed_lines, latest: MAIN, titles: Vec::new(), size: 0 }
     }
 
+    /// The index of the thread that a line belongs to. A subagent's first line starts a new thread.
     fn thread_of(&mut self, line: &Object<'_>) -> usize {
         // The SDK marks a subagent's lines with the call that started it.
         if !line.is_true("isSidechain") && line.peek("parent_tool_use_id").is_none() {
@@ -96,10 +102,11 @@ impl<'a> ClaudeCode<'a> {
         thread
     }
 
-    /// Gives a thread its title, and shows those that it had before.
+    /// Chooses the title for a thread, and shows the other titles as earlier ones.
     fn choose_title(&mut self, thread: usize) -> Option<String> {
         let (thread, mut titles) = (&mut self.threads[thread], std::mem::take(&mut self.titles));
-        // A file may also hold the summaries of other sessions, which must not outlive those in this one.
+        // A file may also hold summaries of other sessions. They get only a marker, because their text would otherwise
+        // stay in this history after those sessions are erased.
         let foreign_summaries =
             titles.extract_if(.., |title| title.leaf.is_some_and(|leaf| !thread.has_line(leaf))).count();
         for _ in 0..foreign_summaries {
@@ -151,7 +158,8 @@ impl<'a> Session<'a> for ClaudeCode<'a> {
     }
 
     fn finish(mut self: Box<Self>) -> Vec<Found> {
-        // A subagent's own file has no messages of the session, so its title and its stray markers are the subagent's.
+        // A subagent's own file has no messages in the main thread. The title and any markers in that thread then
+        // belong to the subagent.
         let is_agents_file = self.threads.len() > 1 && !self.threads[MAIN].has_messages();
         let owner = if is_agents_file { MAIN + 1 } else { MAIN };
         if is_agents_file {

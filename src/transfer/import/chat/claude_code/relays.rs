@@ -1,7 +1,7 @@
-//! The messages of subagents that a session's `progress` lines pass on.
+//! *Relays*: copies of a subagent's messages in the `progress` lines of its parent's session.
 //!
-//! They are copies, and often only of the tool calls. They make a history when the subagent's own lines are not at
-//! hand.
+//! They often include only the tool calls. So they make a history only if the import does not have the subagent's own
+//! lines.
 
 use std::collections::HashMap;
 
@@ -26,7 +26,7 @@ struct Relayed<'a> {
 }
 
 impl<'a> Relays<'a> {
-    /// Takes the `data` of a line, and gives the bytes by which a history has grown.
+    /// Reads the `data` of a relaying line, and returns by how many bytes the subagent's history has grown.
     pub(super) fn add(&mut self, account: &'a Account, line: &Object<'_>) -> usize {
         let data = line.child("data");
         let agent = data.name("agentId").unwrap_or_else(|| line.text_or_empty("parentToolUseID"));
@@ -37,7 +37,8 @@ impl<'a> Relays<'a> {
         let Relayed { thread, known_prompt } = &mut self.threads[number];
         let before = thread.size();
 
-        // Every line may repeat the prompt, and the first usually has it as its message too.
+        // Every line may repeat the subagent's prompt, so only a new prompt is written. It is not written if the
+        // relayed message has it too, as the first message usually does.
         let prompt = data.text_or_empty("prompt");
         if !prompt.is_empty() && std::mem::replace(known_prompt, fingerprint(&prompt)) != fingerprint(&prompt) {
             let content = data.peek_child("message").peek_child("message").peek("content");

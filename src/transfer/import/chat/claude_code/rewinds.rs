@@ -1,16 +1,18 @@
-//! Finding the lines that the user rewound past.
+//! Finding the lines that the user undid by rewinding the session to an earlier prompt.
 //!
-//! Parent links fork for many reasons: parallel tools, hooks, retries, lines that were never written. Only one is a
-//! rewind, and it shows as two prompts that follow the same message. All other lines stay, in the file's order.
+//! Several lines can name the same parent for many reasons: parallel tools, hooks, retries, or lines that were never
+//! written. A rewind is the only reason that removes anything. It shows as two prompts that follow the same message.
+//! All other lines stay, in the file's order.
 
 use std::collections::HashMap;
 
-/// What a line is to the conversation.
+/// The part that a line plays in the conversation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum LineKind {
-    /// The user's start of a turn.
+    /// A prompt of the user's, which starts a turn.
     Prompt,
-    /// An answer that calls a tool. Its result comes next, so a prompt that names it as its parent is no edit.
+    /// An answer that calls a tool. The tool's result comes next, so a prompt that names this line as its parent is not
+    /// an edit.
     Call,
     /// A command that the program carried out by itself, such as `/exit`, or its output. It starts no turn.
     Command,
@@ -21,14 +23,16 @@ pub(super) enum LineKind {
 }
 
 impl LineKind {
-    /// Whether a prompt after it follows the message before it.
+    /// Whether the line is ignored when looking for the message that a prompt follows.
     fn is_aside(self) -> bool {
         matches!(self, Self::Command | Self::Other)
     }
 }
 
+/// One line's place in the tree of parents.
 pub(super) struct Link {
-    /// The earlier line that it follows. A line whose parent is missing has none, and no rewind takes it away.
+    /// The index of the earlier line that this one follows. A line whose parent is missing has none, and no rewind
+    /// removes it.
     pub(super) parent: Option<u32>,
     pub(super) kind: LineKind,
 }
@@ -36,6 +40,7 @@ pub(super) struct Link {
 pub(super) struct Rewound {
     /// Whether each line is on another branch.
     pub(super) is_undone: Vec<bool>,
+    /// How many prompts were replaced.
     pub(super) branches: u64,
 }
 
@@ -47,9 +52,11 @@ pub(super) fn find(links: &[Link]) -> Rewound {
         leads_to_last[line] = true;
     }
 
-    // For each line, the nearest message at or above it. Where the links end first, the line at which they do.
+    // Each line's *anchor*: the line itself if it is a message, or else its nearest ancestor that is one. If there is
+    // no such ancestor, the anchor is the line's root.
     let mut anchors: Vec<u32> = Vec::with_capacity(links.len());
-    // For each of those, the prompt after it that stays.
+    // For each anchor, which of the prompts that follow it stays. That is the one that leads to the last message, or
+    // else the latest.
     let mut kept: HashMap<u32, usize> = HashMap::new();
     for (line, link) in links.iter().enumerate() {
         let above = link.parent.map(|parent| anchors[parent as usize]);
@@ -78,10 +85,12 @@ pub(super) fn find(links: &[Link]) -> Rewound {
     rewound
 }
 
-/// For each line, whether no other prompt comes between the first and the last of those at or below it. A user who
-/// rewinds works on one branch at a time, whereas two terminals on one session take turns.
+/// For each line, whether the prompts in its subtree are consecutive among all prompts.
+///
+/// A user who rewinds works on one branch at a time, so an undone branch is unbroken. Two terminals on one session take
+/// turns instead, and both of their branches stay.
 fn unbroken_branches(links: &[Link]) -> Vec<bool> {
-    /// Some prompts, by their numbers among all prompts.
+    /// The prompts in a subtree. `first` and `last` are positions among all the thread's prompts.
     #[derive(Clone, Copy)]
     struct Prompts {
         first: u32,

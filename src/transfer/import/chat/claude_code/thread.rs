@@ -1,4 +1,4 @@
-//! The lines of one agent: the session's own, or those of a subagent.
+//! Building the conversation of one agent from its lines. The agent is the session's own, or a subagent.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
@@ -14,22 +14,23 @@ use crate::transfer::import::chat::transcript::{Kind, trimmed};
 use crate::transfer::import::chat::writer::Writer;
 use crate::transfer::import::chat::{Fingerprint, blocks, copies, fingerprint};
 
-/// Queued prompts that a later line is compared with.
+/// How many queued prompts are remembered, to be compared with later lines.
 const QUEUE_LENGTH: usize = 16;
-/// More of a prompt than a `last-prompt` line repeats.
+/// How much of the last prompt is remembered. This is more than a `last-prompt` line repeats.
 const PROMPT_BYTES: usize = 2048;
 
 pub(super) struct Thread<'a> {
     pub(super) out: Writer<'a>,
-    /// The subagent's id.
+    /// The subagent's id, or `None` for the session's own thread.
     pub(super) agent: Option<String>,
     /// The session that its last message names.
     pub(super) session: Option<String>,
+    /// Each line that has a place in the tree of parents, in the file's order.
     links: Vec<Link>,
     /// The records of each link.
     records: Vec<Range<u32>>,
     by_uuid: HashMap<Fingerprint, KnownLine>,
-    /// Prompts typed while the agent worked, which no line has delivered yet, with their records.
+    /// Prompts that were typed while the agent worked, and that no later line has delivered yet. The newest is first.
     queue: VecDeque<QueuedPrompt>,
     /// The last prompt that left the queue.
     delivered: Fingerprint,
@@ -84,7 +85,7 @@ impl<'a> Thread<'a> {
             return self.add_queue_operation(line);
         }
         if line.peek_text("type") == "last-prompt" {
-            // It repeats the beginning of the last prompt, for the list of sessions.
+            // This line repeats the beginning of the last prompt, for Claude Code's list of sessions.
             let is_copy = |text: Cow<'_, str>| copies::has_text(&self.last_prompt, text.trim_end_matches('…'));
             line.read("lastPrompt", |text| text.text().is_some_and(is_copy).then_some(()));
         }
@@ -92,7 +93,8 @@ impl<'a> Thread<'a> {
         let parent = line.name("parentUuid").or_else(|| line.name("logicalParentUuid"));
         let mut parent = parent.and_then(|parent| self.by_uuid.get(&fingerprint(&parent))).map(|known| known.link);
         if line.peek_text("subtype") == "api_error" {
-            // It is written late, under a parent that may be turns old, and the next prompt hangs from it.
+            // An error line is written late, and may name a parent from several turns ago. The next prompt names the
+            // error as its parent, and would look like a rewind. So the error follows the previous line instead.
             parent = (self.links.len() as u32).checked_sub(1);
         }
         let session = line.first_text(&["sessionId", "session_id"]).map(Cow::into_owned);
@@ -102,7 +104,7 @@ impl<'a> Thread<'a> {
         let start = self.out.position();
         let mut kind = self.out.read(line, lines::read);
         if uuid.is_none() && kind == LineKind::Other {
-            // It has no place in the tree, so no rewind takes it away.
+            // The line has no place in the tree, so no rewind removes it.
             return;
         }
         if kind == LineKind::Prompt {
@@ -110,14 +112,16 @@ impl<'a> Thread<'a> {
             prompt[..prompt.floor_char_boundary(PROMPT_BYTES)].clone_into(&mut self.last_prompt);
         }
         if uuid.is_none() {
-            // A prompt that was typed in mid-turn belongs to that turn, and is no edit of any other prompt.
+            // A prompt with no `uuid` was typed in mid-turn. It belongs to that turn, and is not an edit of another
+            // prompt.
             (parent, kind) = (parent.or((self.links.len() as u32).checked_sub(1)), LineKind::Message);
         }
         self.out.close_markers();
         let written = fingerprint(self.out.transcript.text_from(start)) as u64;
         if let Some(uuid) = uuid {
             match self.by_uuid.get(&uuid) {
-                // A session that is resumed writes earlier lines again.
+                // A resumed session writes earlier lines again. An exact repeat is dropped, and a changed one is kept
+                // with no parent.
                 Some(earlier) if earlier.written == written => return self.out.transcript.truncate(start),
                 Some(_) => parent = None,
                 None => {}
@@ -133,7 +137,8 @@ impl<'a> Thread<'a> {
         debug_assert!(parent.is_none_or(|parent| (parent as usize) < self.links.len() - 1), "a parent comes first");
     }
 
-    /// A prompt that is typed while the agent works is queued first. It is shown there only if no line delivers it.
+    /// Reads a line about the queue. A prompt that is typed while the agent works is queued first, and a later line
+    /// *delivers* it to the agent. The queued copy stays in the history only if no line delivers it.
     fn add_queue_operation(&mut self, line: Object<'_>) {
         let start = self.out.position();
         let is_enqueue = line.text("operation").is_some_and(|operation| operation == "enqueue");
@@ -158,7 +163,7 @@ impl<'a> Thread<'a> {
         self.out.read(line, |_, _| ());
     }
 
-    /// Withdraws the queued prompts that the user's records from `start` on deliver. One line may deliver several.
+    /// Withdraws each queued prompt that the records from `start` on deliver. One line may deliver several prompts.
     fn withdraw_delivered(&mut self, start: usize) {
         let transcript = &mut self.out.transcript;
         for record in (start..transcript.records.len()).take(QUEUE_LENGTH) {
@@ -190,7 +195,7 @@ impl<'a> Thread<'a> {
     }
 }
 
-/// Whether `text` is what the program makes of the slash command `typed`.
+/// Whether `text` is Claude Code's expansion of the slash command `typed`.
 fn is_expanded_command(text: &str, typed: &str) -> bool {
     let (name, arguments) = typed.split_once(' ').unwrap_or((typed, ""));
     name.starts_with('/')
@@ -199,10 +204,12 @@ fn is_expanded_command(text: &str, typed: &str) -> bool {
         && text.contains(arguments.trim())
 }
 
+/// Whether `lines` occurs in `text`, beginning and ending at the edges of lines.
 fn has_whole_lines(text: &str, lines: &str) -> bool {
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| *byte == b'\n');
     let text = text.as_bytes();
-    // A search first takes a pass over `lines`, which may be far the longer.
+    // Setting up a search takes a pass over `lines`, which may be far longer than `text`, so lengths are compared
+    // first.
     lines.len() <= text.len()
         && memchr::memmem::find_iter(text, lines)
             .any(|at| is_edge(text[..at].last()) && is_edge(text.get(at + lines.len())))

@@ -10,7 +10,7 @@ use crate::transfer::import::chat::transcript::trimmed;
 use crate::transfer::import::chat::writer::Writer;
 use crate::transfer::import::chat::{bookkeeping, fingerprint};
 
-/// The keys of an event that says only what was searched for.
+/// The keys of a search event that has only the query, and no results.
 const BARE_SEARCH: [&str; 5] = ["type", "id", "call_id", "query", "action"];
 
 impl State {
@@ -55,7 +55,8 @@ impl State {
                 out.system(&kind, time, |out| write_members(out, event))
             }
             _ if TOOL_ENDS.contains(&&*kind) => {
-                // A search's item has no id and comes later. An event with no results only repeats it.
+                // A search's item comes later and has no id, so it is matched by its `action`. An event with no results
+                // only repeats that item.
                 let search = event.peek("action").filter(|_| !event.has_other_keys(&BARE_SEARCH));
                 let start = out.position();
                 self.tool_ends.read_event(out, event, &kind, time);
@@ -72,7 +73,7 @@ impl State {
         }
     }
 
-    /// Shows each text in a record of its own, which is withdrawn if an item has that text.
+    /// Shows each of an event's texts in a record of its own, which is withdrawn if an item has the same text.
     fn echo(
         &mut self,
         out: &mut Writer<'_>,
@@ -88,7 +89,7 @@ impl State {
                 block.text_or_empty("text")
             });
             let hash = fingerprint(trimmed(&text));
-            // A marker must not be withdrawn with the text.
+            // Any pending marker is written first, so that it is not withdrawn with the text.
             out.end();
             if !trimmed(&text).is_empty() && !self.said.contains(hash) {
                 let start = out.position();

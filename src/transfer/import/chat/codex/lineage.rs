@@ -1,7 +1,9 @@
 //! Rollouts that continue others.
 //!
-//! A revert or a fork starts a new file, whose `history_base` names an older rollout and the first line of it that is
-//! not kept. A thread's first file is `rollout-TIME-THREAD.jsonl`, and those after a revert are
+//! Reverting or forking a thread starts a new rollout. Its header's `history_base` names the older rollout, and the
+//! *ordinal*, or line number, of the first line there that is not kept.
+//!
+//! A thread's first file is `rollout-TIME-THREAD.jsonl`, and those after a revert are
 //! `rollout-TIME-THREAD_ROLLOUT.jsonl`. Both ids are UUIDs that sort by time.
 
 use std::collections::HashSet;
@@ -22,6 +24,7 @@ struct Header {
     base: Option<Base>,
 }
 
+/// The older rollout that a header names.
 #[derive(Clone)]
 struct Base {
     rollout: String,
@@ -54,7 +57,7 @@ impl Header {
         Self { thread: header.peek_text("id").into_owned(), started_at, base }
     }
 
-    /// `None` if the file's first line is no header.
+    /// Reads the header of another file. Gives `None` if the file cannot be read, or if its first line is not a header.
     fn of(related: &dyn RelatedFiles, path: &Path) -> Option<Self> {
         let mut lines = Items::lines(Stream::new(related.open(path).ok()?));
         let line = lines.next().ok()??.object(None).ok()?;
@@ -67,13 +70,14 @@ fn stem(path: &Path) -> Option<&str> {
     Some(path.file_name()?.to_str()?.split_once(".jsonl")?.0)
 }
 
-/// The id that a revert gave a file of `thread`. It is empty for the thread's first file, so later files sort later.
+/// The `ROLLOUT` part of the name of a file of `thread`. It is empty for the thread's first file, so these ids sort the
+/// files by age. Gives `None` for a file of another thread.
 fn revert_id<'p>(path: &'p Path, thread: &str) -> Option<&'p str> {
     let (_, after) = stem(path)?.split_once(thread)?;
     after.strip_prefix('_').or(after.is_empty().then_some(after))
 }
 
-/// The newest file of the thread, if the import reads it and it is not this one.
+/// The newest later file of the same thread that this import also reads. That file takes the place of the current one.
 pub(super) fn successor(related: &dyn RelatedFiles, thread: &str) -> Option<PathBuf> {
     let own = revert_id(related.path()?, thread)?;
     let files = related.named_with(thread).into_iter().filter(|file| file.is_imported).map(|file| file.path);
@@ -105,7 +109,7 @@ impl Codex<'_> {
             (base, end) = (older.and_then(|older| older.base), end.min(own_end));
             chain.push(OlderRollout { path, end, is_same_thread });
         }
-        // An earlier file of the thread that this one does not continue was reverted as a whole.
+        // An earlier file of the thread that is not in the chain was reverted as a whole, so it counts as a branch.
         let own = self.related.path().and_then(|path| revert_id(path, &thread));
         if own.is_some_and(|own| !own.is_empty()) {
             let files = self.related.named_with(&thread);
@@ -124,7 +128,7 @@ impl Codex<'_> {
         Ok(())
     }
 
-    /// Reads the lines whose ordinals are below `end`, and tells whether an item comes after them.
+    /// Reads the lines of an older rollout whose ordinals are below `end`.
     fn read_older(&mut self, path: &Path, end: u64) -> Result<Rest> {
         let mut lines = Items::lines(Stream::new(self.related.open(path)?));
         let mut next_ordinal = 0_u64;
@@ -155,6 +159,7 @@ impl Codex<'_> {
         Ok(Rest::NoItems)
     }
 
+    /// Leaves a marker for older lines that cannot be read, and reports `part` as damaged.
     fn report_missing_lines(&mut self, part: String, error: Error) {
         self.out.not_shown("lines of an older rollout", "");
         self.out.end();

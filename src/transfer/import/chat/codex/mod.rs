@@ -1,4 +1,12 @@
-//! Codex's rollout files: items, each in a `payload` or bare after a header, and events that repeat or undo them.
+//! Codex's session logs, which it calls *rollouts*.
+//!
+//! A rollout records a *thread*, which is one conversation. After a header, it has two main kinds of lines:
+//!
+//! - An *item* is what the model saw or produced: a message, reasoning, a call or a result. It is in the line's
+//!   `payload`, or in older files it is the line itself.
+//! - An *event* is what the user's screen showed. Most events repeat an item, and some undo turns.
+//!
+//! Each text is shown once. An event's text is written when it comes, and is withdrawn if an item has the same text.
 
 mod events;
 mod lineage;
@@ -22,7 +30,7 @@ use super::{Fingerprint, Format, Found, RelatedFiles, blocks, bookkeeping, finge
 use crate::base::error::Result;
 use crate::base::time::Timestamp;
 
-/// How the context that Codex injects as user messages begins.
+/// The beginnings of user messages that are really context which Codex added.
 const INJECTED: [&str; 8] = [
     "<environment_context>",
     "<user_instructions>",
@@ -34,7 +42,7 @@ const INJECTED: [&str; 8] = [
     "<skill>",
 ];
 
-/// What divides an answer's item into the texts that its events have.
+/// Tags that divide an answer's item into parts. Events have those parts as separate texts.
 const TAGS: [&str; 3] = ["<proposed_plan>", "</proposed_plan>", "<oai-mem-citation>"];
 
 pub(super) struct Codex<'a> {
@@ -50,11 +58,12 @@ pub(super) struct Codex<'a> {
 
 #[derive(Default)]
 struct State {
+    /// The conversation's id, title and other properties. Its transcript is added at the end.
     properties: Conversation,
     turns: Vec<TurnStart>,
-    /// The texts that items and instructions have shown.
+    /// The texts that items and instructions have already shown.
     said: Written,
-    /// The records of events, with their texts. Those that an item has too are withdrawn in the end.
+    /// The records that show events. Those whose text is in `said` are withdrawn at the end.
     echoes: Vec<Echo>,
     tool_ends: ToolEnds,
 }
@@ -73,7 +82,7 @@ struct Echo {
     text: Fingerprint,
 }
 
-/// Whether this is the first line of an older file.
+/// Whether this is the header of a rollout in Codex's older format, whose header has no `type`.
 pub(super) fn is_header(line: &Object<'_>) -> bool {
     line.has_key("id") && line.has_key("timestamp") && !line.has_key("type")
 }
@@ -160,7 +169,7 @@ impl State {
             "realtime_item" => read_speech(out, &payload, time),
             "compacted" => {
                 self.show_once(out, "summary", time, &payload.text_or_empty("message"));
-                // What the model goes on with: mostly earlier messages, and a summary.
+                // The history that the model continues with after compaction: mostly earlier messages, and a summary.
                 for item in payload.children("replacement_history") {
                     for block in item.children("content") {
                         self.show_once(out, "summary", time, &block.text_or_empty("text"));
@@ -194,7 +203,7 @@ impl State {
         }
     }
 
-    /// Shows a text that Codex repeats, such as its instructions, the first time.
+    /// Shows a text unless it was shown before. Codex repeats some texts, such as its instructions, in every turn.
     fn show_once(&mut self, out: &mut Writer<'_>, label: &str, time: Option<Timestamp>, text: &str) {
         if self.said.insert(fingerprint(trimmed(text))) {
             out.system(label, time, |out| out.text(text));
@@ -236,12 +245,12 @@ impl State {
         }
     }
 
-    /// Notes an item's texts, each alone and all joined, as an event may have them either way.
+    /// Adds an item's texts to `said`, both one by one and joined, since an event may have them either way.
     fn remember(&mut self, item: &Object<'_>) {
         let mut joined = String::new();
         for text in ["summary", "content"].iter().filter_map(|key| item.peek(key)).flat_map(Json::items).map(text_of) {
             self.said.insert(fingerprint(trimmed(&text)));
-            // The screen shows an answer without these tags, and a plan apart from it.
+            // Events have an answer without these tags, and have a proposed plan as a text of its own.
             if TAGS.iter().any(|tag| text.contains(tag)) {
                 let parts =
                     TAGS.iter().fold(vec![&*text], |parts, tag| parts.iter().flat_map(|it| it.split(tag)).collect());

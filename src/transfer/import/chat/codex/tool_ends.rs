@@ -1,6 +1,6 @@
 //! How a tool ended, which a rollout may say twice: in an event for the screen, and in an item for the model.
 //!
-//! The item is the result. An event stands in for an item that never comes, and it adds whether the tool failed.
+//! The item is shown as the result. The event only adds whether the tool failed, and is shown if the item never comes.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -29,11 +29,12 @@ pub(super) const TOOL_ENDS: [&str; 10] = [
 const OUTPUTS: [&str; 8] =
     ["aggregated_output", "stdout", "stderr", "formatted_output", "result", "results", "content_items", "error"];
 
+/// Matches the events and the items that end the same call. Either may come first.
 #[derive(Default)]
 pub(super) struct ToolEnds {
     /// The events that wait for their item, by the id of the call.
     events: HashMap<Fingerprint, Event>,
-    /// The record of each item that came with no event before it.
+    /// The record of each item that came before its event, by the id of the call.
     items: HashMap<Fingerprint, usize>,
 }
 
@@ -49,14 +50,15 @@ impl ToolEnds {
         let (call_id, has_failed) = (responses::call_id(event), has_failed(event));
         out.begin(TOOL, time);
         if !out.has_call(&call_id) {
-            // A script or the user ran this tool, so the event is all that there is of the call too.
+            // No item has this call, because a script or the user ran the tool. The event must show the call as well as
+            // the result.
             let outcome = Outcome { tool: kind.trim_end_matches("_end"), call_id: &call_id, has_failed };
             return out.extra(|out| out.tool_result(outcome, |out| write_members(out, event)));
         }
         event.skip(bookkeeping::CODEX_CALL);
         let outputs: Vec<_> = OUTPUTS.iter().filter_map(|key| event.get(key)).filter(|it| !it.is_empty()).collect();
         let call = fingerprint(&call_id);
-        // A program that goes on running has its item before its event.
+        // The item comes before the event if the program was still running when the model got its output.
         let item = self.items.remove(&call).map(|record| out.transcript.content(record));
         let has_item = item.is_some();
         if let Some(item) = item

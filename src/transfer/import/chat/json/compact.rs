@@ -2,10 +2,10 @@
 
 use super::{Cursor, Json};
 
-/// Levels in a value that is written out, such as a tool call's arguments.
+/// How deeply a value may be nested and still be written out.
 const LEVELS: usize = 128;
 
-/// A value has more levels than can be written out.
+/// A value is nested too deeply to be written out.
 pub(crate) struct TooDeep;
 
 impl Json<'_> {
@@ -22,7 +22,8 @@ impl Json<'_> {
             return Err(TooDeep);
         }
         if self.is_object() {
-            // Source texts stand in for the decoded keys, which would take more memory.
+            // The members are held as source texts and decoded for each comparison, because decoded keys would take
+            // more memory.
             let mut cursor = Cursor(&source[1..]);
             let mut members: Vec<_> = std::iter::from_fn(|| cursor.value().zip(cursor.value())).collect();
             let key = |name| Self::new(name, None).text();
@@ -43,7 +44,7 @@ impl Json<'_> {
             }
             line.push(']');
         } else if self.is_text() {
-            // Only these two escapes have another spelling.
+            // Only `\u` and `\/` escapes can be spelt another way, so a string with neither is copied as it is.
             match (source.contains("\\u") || source.contains("\\/")).then(|| self.text()).flatten() {
                 Some(text) => write_quoted(line, &text),
                 None => line.push_str(source),

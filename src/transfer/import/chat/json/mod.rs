@@ -21,7 +21,8 @@ use crate::base::time::Timestamp;
 #[derive(Clone, Copy)]
 pub(super) struct Json<'a> {
     source: &'a str,
-    /// Where the objects in it report their unread keys. A value that is only peeked at has none.
+    /// The account in which the objects inside this value note their unread keys. A value that is only peeked at has
+    /// none.
     account: Option<&'a Account>,
 }
 
@@ -39,11 +40,12 @@ impl<'a> Json<'a> {
         self.source
     }
 
-    /// The same value, for a look that leaves nothing in the account.
+    /// The same value with no account, so that looking inside it notes nothing.
     pub(super) fn peek(self) -> Self {
         Self::new(self.source, None)
     }
 
+    /// The same value, whose objects note their unread keys in `account`.
     pub(super) fn accounted(self, account: &'a Account) -> Self {
         Self::new(self.source, Some(account))
     }
@@ -83,7 +85,7 @@ impl<'a> Json<'a> {
         self.is_object().then(|| Object::parse(self.source, self.account).ok())?
     }
 
-    /// The members of an object. Anything else has none, and goes into the account as not shown.
+    /// The value as an object. Any other value gives an empty object, and is noted as not shown unless it is empty.
     pub(super) fn members(self) -> Object<'a> {
         self.object().unwrap_or_else(|| {
             if let Some(account) = self.account.filter(|_| !self.is_empty()) {
@@ -93,10 +95,14 @@ impl<'a> Json<'a> {
         })
     }
 
-    /// Takes apart a list of objects that nest under `key`, in one pass however deep they are. Each comes before those
-    /// inside it, as its source text without that key.
+    /// Flattens a list of objects, each of which may have a further list of objects under `key`. Gives the source text
+    /// of each object without that key, with a parent before its children.
+    ///
+    /// It takes one pass and no recursion, however deep the nesting is.
     pub(super) fn flattened(self, key: &str) -> Vec<String> {
         let mut cursor = Cursor(self.source.strip_prefix('[').unwrap_or_default());
+        // `open` has the indexes of the objects whose `}` is still to come. `in_list` is whether the cursor is between
+        // the items of a list, rather than between the members of an object.
         let (mut objects, mut open, mut in_list) = (Vec::<String>::new(), Vec::new(), true);
         loop {
             if in_list && cursor.eat('{') {
@@ -129,7 +135,7 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// A whole number that is not negative, however it is spelt.
+    /// A whole number that is not negative, whether it is written as `3`, `3.0` or `"3"`.
     pub(super) fn count(self) -> Option<u64> {
         let number: f64 = self.name()?.parse().ok()?;
         (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
@@ -174,7 +180,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// The rest of a well-formed list or object.
+/// The part of a well-formed list or object that has not been read yet.
 struct Cursor<'a>(&'a str);
 
 impl<'a> Cursor<'a> {

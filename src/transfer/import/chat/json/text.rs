@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
-/// A string read as bytes, for which serde_json passes an unpaired surrogate on as WTF-8.
+/// A JSON string in which each unpaired surrogate has become U+FFFD.
+///
+/// serde_json refuses an unpaired surrogate in a `str`, so the string is requested as bytes. The surrogate then arrives
+/// in WTF-8, as `ED A0..=BF xx`. The JSON's source is always a `str`, so nothing else in those bytes can be invalid.
 pub(crate) struct Text<'a>(pub(crate) Cow<'a, str>);
 
 impl<'de> Deserialize<'de> for Text<'de> {
@@ -21,10 +24,12 @@ impl<'de> Visitor<'de> for Text<'de> {
         f.write_str("a string")
     }
 
+    /// A string with no escapes, which is a slice of the source.
     fn visit_borrowed_bytes<E: de::Error>(self, bytes: &'de [u8]) -> Result<Self, E> {
         Ok(Self(str::from_utf8(bytes).map_err(E::custom)?.into()))
     }
 
+    /// A string with escapes, which serde_json has resolved.
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Self, E> {
         let mut bytes = bytes.to_vec();
         let mut from = 0;

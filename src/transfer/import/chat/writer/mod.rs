@@ -1,4 +1,10 @@
-//! What every format's messages become: pieces, joined into records, with markers for all that was not read.
+//! Building a transcript from what a format's reader finds.
+//!
+//! This file joins pieces into records and places the markers. [`pieces`] has the text of each kind of piece.
+//!
+//! - A message is written between [`begin`](Writer::begin) and [`end`](Writer::end). It gets a record only once it has
+//!   a piece or a marker.
+//! - Labels and markers are always extras, so they never change the [plain form](Transcript::plain).
 
 mod pieces;
 
@@ -14,31 +20,30 @@ use super::transcript::{Kind, Record, Transcript, one_line};
 use crate::base::time::Timestamp;
 
 /// Writes a transcript, one message after another.
-///
-/// A *piece* is one text, file or tool call of a message. An *extra* is a piece, label or marker that romdb 0.1 did not
-/// write, and that the [plain view](Transcript::plain) therefore leaves out.
 pub(super) struct Writer<'a> {
     pub(super) account: &'a Account,
     pub(super) transcript: Transcript,
-    /// The tool of each call, by the call's id.
+    /// The name of each call's tool, by the call's id, for results that do not name their tool.
     tools: HashMap<Fingerprint, Box<str>>,
-    /// `None` between messages.
+    /// The role of the current message, or `None` between messages.
     role: Option<Role>,
     time: Option<Timestamp>,
-    /// The first record of the message.
+    /// The number of the current message's first record.
     first_record: usize,
-    /// The kind of record that the next piece starts. With none, it joins the last record.
+    /// The kind of record that the next piece starts. If it is `None`, the piece joins the last record.
     next_record: Option<Kind>,
     /// What comes between the last piece and the next.
     separator: &'static str,
     /// A line to put before the next piece.
     label: Option<String>,
+    /// Whether what is being written is an extra.
     is_extra: bool,
-    /// Whether the account holds a whole block, whose marker must come before the next piece.
+    /// Whether the account has a note of a whole block or line. Its marker takes the block's place, before the next
+    /// piece.
     has_block_noted: bool,
-    /// Whether markers outside a message may join a last record of such markers.
+    /// Whether markers outside any message may be added to the last record, if that record has only such markers.
     may_join_markers: bool,
-    /// Values that the writer is inside of.
+    /// How deeply the readers have recursed into nested values. They use it to bound their recursion.
     pub(super) depth: usize,
 }
 
@@ -68,7 +73,7 @@ impl<'a> Writer<'a> {
         self.transcript
     }
 
-    /// How many records there are.
+    /// How many records there are, which is also the number of the next record.
     pub(super) fn position(&self) -> usize {
         self.transcript.records.len()
     }
@@ -79,14 +84,15 @@ impl<'a> Writer<'a> {
         self.next_record = Some(Kind::Opening);
     }
 
-    /// Ends a message or a line, with a marker for all that its objects left unread. They must have been dropped.
+    /// Ends a message or a line, with a marker for the keys that were left unread. Its objects must have been dropped
+    /// already, because that is when they note those keys.
     pub(super) fn end(&mut self) {
         self.write_marker();
         (self.role, self.time, self.first_record) = (None, None, self.position());
         self.next_record = Some(Kind::Opening);
     }
 
-    /// Reads one message or line, and ends it.
+    /// Calls `read` on one message or line, drops the object, and then [ends](Self::end) the message.
     pub(super) fn read<T>(&mut self, source: Object<'_>, read: impl FnOnce(&mut Self, &Object<'_>) -> T) -> T {
         let result = read(self, &source);
         drop(source);
@@ -104,19 +110,20 @@ impl<'a> Writer<'a> {
         (self.role, self.next_record, self.first_record) = (None, Some(Kind::Opening), self.position());
     }
 
-    /// Keeps later markers out of the records so far, which may be withdrawn without them.
+    /// Makes later markers start a new record. The records so far may be withdrawn, and must not take those markers
+    /// along.
     pub(super) fn close_markers(&mut self) {
         self.may_join_markers = false;
     }
 
-    /// Leaves what `write` adds out of the [plain view](Transcript::plain).
+    /// Makes what `write` adds an extra, which the [plain form](Transcript::plain) leaves out.
     pub(super) fn extra(&mut self, write: impl FnOnce(&mut Self)) {
         let outer = std::mem::replace(&mut self.is_extra, true);
         write(self);
         self.is_extra = outer;
     }
 
-    /// Adds what `write` adds, which the plain view has as the piece `plain` instead.
+    /// Makes what `write` adds an extra, and gives the plain form the piece `plain` in its place.
     pub(super) fn instead_of(&mut self, plain: Cow<'static, str>, write: impl FnOnce(&mut Self)) {
         let start = self.offset();
         self.extra(write);
@@ -125,7 +132,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Puts the line `[label]` before what `write` adds, if it adds anything. An empty label is none.
+    /// Puts the line `[label]` before what `write` adds, if it adds anything. An empty label gives no line.
     pub(super) fn labelled(&mut self, label: &str, write: impl FnOnce(&mut Self)) {
         if label.is_empty() {
             return write(self);
@@ -149,13 +156,14 @@ impl<'a> Writer<'a> {
         self.role = outer;
     }
 
-    /// Notes a whole block or line, of a kind such as `block` and a type, as not shown.
+    /// Notes a whole block or line as not shown. `kind` is a word such as `block`, and `name` is its type in the
+    /// source.
     pub(super) fn not_shown(&mut self, kind: &str, name: &str) {
         self.account.note(format!("{kind} {}", shortened(name)).trim_end());
         self.has_block_noted = true;
     }
 
-    /// What the message has so far.
+    /// The text of the current message so far.
     pub(super) fn message_text(&self) -> &str {
         self.transcript.text_from(self.first_record.min(self.position()))
     }
@@ -177,7 +185,8 @@ impl<'a> Writer<'a> {
         self.end_piece(start);
     }
 
-    /// Gives where the piece begins, with its separator. A transcript that is already too large takes no more.
+    /// Starts a piece: writes any pending marker, the separator and the label. Returns the offset of the separator, or
+    /// `None` if the transcript is already too large to take more.
     fn start_piece(&mut self) -> Option<usize> {
         if self.transcript.is_too_large() {
             return None;
@@ -222,23 +231,26 @@ impl<'a> Writer<'a> {
         (self.separator, self.may_join_markers) = ("", kind == Kind::Markers);
     }
 
-    /// Makes the next piece start a record.
+    /// Makes the next piece start a record. If an extra causes the split, the plain form joins the records again.
     fn split(&mut self) {
         let is_opening = !self.is_extra || self.next_record == Some(Kind::Opening);
         self.next_record = Some(if is_opening { Kind::Opening } else { Kind::Continuing });
     }
 
+    /// Whether the current message has a record yet.
     fn has_record(&self) -> bool {
         self.position() > self.first_record
     }
 
-    /// Unread keys wait for the message's first piece, so that they make no record by themselves.
+    /// Writes any pending marker before the next piece. A marker of unread keys waits for the message's first piece, so
+    /// that the marker does not make a record by itself.
     fn write_marker_in_place(&mut self) {
         if self.has_record() || self.has_block_noted {
             self.write_marker();
         }
     }
 
+    /// Writes the marker for the account's notes, if there are any.
     fn write_marker(&mut self) {
         let is_of_block = std::mem::take(&mut self.has_block_noted);
         if !self.account.has_notes() || self.transcript.is_too_large() {

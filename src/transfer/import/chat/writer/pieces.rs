@@ -7,7 +7,7 @@ use crate::transfer::import::chat::json::{Json, write_quoted};
 use crate::transfer::import::chat::roles::{TOOL, shortened};
 use crate::transfer::import::chat::transcript::{one_line, trimmed};
 
-/// What a source says of a tool result, apart from its content. An empty text is not known.
+/// What a source says about a tool result, other than its content. An empty `tool` or `call_id` is unknown.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Outcome<'a> {
     pub(crate) tool: &'a str,
@@ -30,14 +30,14 @@ impl Writer<'_> {
         }
     }
 
-    /// An extra piece `[kind: name]`, with any text on the lines below.
+    /// Adds the extra piece `[kind: name]`, with any `text` on the lines below.
     pub(crate) fn tagged(&mut self, kind: &str, name: &str, text: &str) {
         let (name, text) = (one_line(trimmed(name)), trimmed(text));
         let (colon, end) = (if name.is_empty() { "" } else { ": " }, if text.is_empty() { "]" } else { "]\n" });
         self.extra(|out| out.piece(&["[", kind, colon, &name, end, text]));
     }
 
-    /// An extra piece: a string as its text, and any other value as one line of JSON.
+    /// Adds an extra piece: a string as its text, and any other value as one line of JSON.
     pub(crate) fn value(&mut self, value: Option<Json<'_>>) {
         let Some(value) = value.filter(|value| !value.is_empty()) else { return };
         self.extra(|out| match value.text() {
@@ -50,7 +50,7 @@ impl Writer<'_> {
         });
     }
 
-    /// Inline data is not copied: only its media type stays.
+    /// Adds the reference to an image. Inline data is not copied: only its media type stays.
     pub(crate) fn image(&mut self, reference: &str) {
         self.piece(&["[image: ", or_unnamed(without_data(reference)), "]"]);
         self.count_file();
@@ -70,7 +70,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Arguments that are the text of a JSON object or list are written as that value.
+    /// Adds a call whose arguments are a string. A string that holds a JSON object or list is written as that value.
     pub(crate) fn tool_call_from_text(&mut self, tool: &str, id: &str, arguments: &str) {
         self.call(tool, id, |out| {
             let (line, parsed) = (&mut out.transcript.text, Json::parse(arguments).filter(|it| it.is_collection()));
@@ -133,7 +133,7 @@ impl Writer<'_> {
     }
 }
 
-/// A reference, or only the media type if it is inline data.
+/// Cuts a `data:` URL after its media type. Any other reference stays whole.
 pub(crate) fn without_data(reference: &str) -> &str {
     let is_inline = reference.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"));
     let end = if is_inline { reference.find([';', ',']) } else { None };
