@@ -249,8 +249,8 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         }
     }
 
-    /// Reads a file that may or may not be a chat. A file in an unknown format is skipped, since any folder may hold such
-    /// files. A broken file fails, since it may have been a conversation.
+    /// Reads a file that may or may not be a chat. A file in an unknown format is skipped, since any folder may hold
+    /// such files. A broken file fails, since it may have been a conversation.
     fn read_candidate(&mut self, input: &Input<'_>, file: &mut dyn Read) -> Result<(), ReadError> {
         match self.convert(input, file) {
             Err(ReadError::Fault(error)) if error.has_cause(&ErrorCause::UnknownFormat) => {

@@ -47,8 +47,8 @@ impl ImportOptions {
         self
     }
 
-    /// Takes from another archive only the ROMs that [`Reader::list`](crate::Reader::list) gives for `prefix`, and the plans that they
-    /// call. Each use adds a prefix.
+    /// Takes from another archive only the ROMs that [`Reader::list`](crate::Reader::list) gives for `prefix`,
+    /// and the plans that they call. Each use adds a prefix.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefixes.push(prefix.into());
         self
