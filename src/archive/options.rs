@@ -184,7 +184,8 @@ impl OpenOptions {
             None => match (self.trusted_root, identity.verifier_key.public_key()) {
                 (Some(trusted), root) if trusted != root && !self.unpinned => {
                     let path = path.display();
-                    return Err(Error::untrusted(format!("{path} has the root key {root}, not the trusted {trusted}")));
+                    return Err(Error::untrusted(format!("{path} has the root key {root}, not the trusted {trusted}"))
+                        .with_cause(ErrorCause::OtherRoot));
                 }
                 (trusted, root) => trusted == Some(root),
             },

@@ -2,7 +2,10 @@
 
 #[cfg(unix)]
 mod continuity;
+mod errors;
+mod events;
 mod files;
+mod links;
 mod pinning;
 mod roms;
 mod sharing;

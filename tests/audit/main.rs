@@ -11,6 +11,7 @@ mod damage;
 mod erasure;
 mod erasure_versions;
 mod files;
+mod findings;
 mod keys;
 mod proofs;
 mod readers;

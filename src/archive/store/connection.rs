@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Once, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use redb::backends::FileBackend;
@@ -68,13 +68,6 @@ impl Connection {
         let (watch, mut builder) = (backend.watch.clone(), builder(settings, check_pages));
         if settings.access != Access::Exclusive {
             builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
-        }
-        if settings.access != Access::Read && identity.len() > 0 {
-            let (path, announce) = (path.to_owned(), Once::new());
-            builder.set_repair_callback(move |_| {
-                announce
-                    .call_once(|| tracing::warn!(?path, "recovering the archive, which its last writer did not close"));
-            });
         }
         let opened = unpanicked(|| match settings.access {
             Access::Read => builder.open_read_only_with_backend(backend).map(Opened::ReadOnly),
@@ -172,6 +165,11 @@ impl Connection {
             }
             _ => translate(error),
         }
+    }
+
+    /// Whether the file's last writer did not close it, so that it is read through a repair in memory.
+    pub(super) fn is_repaired(&self) -> bool {
+        matches!(self.database, Some(Opened::Repaired(..)))
     }
 
     /// Whether it works and has a lock, between transactions too, that keeps the file from being replaced.

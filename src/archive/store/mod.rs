@@ -167,9 +167,13 @@ impl Store {
 
     /// A handle on the same file with other access. This one is closed first.
     pub(crate) fn reopen(self, access: Access) -> Result<Self> {
+        let was_left_open = matches!(&*self.state.lock(), State::Open(connection) if connection.is_repaired());
         let store = Self { settings: self.settings.with_access(access), state: Mutex::new(State::Closed), ..self };
         drop(self.state);
         store.connection()?;
+        if was_left_open && access != Access::Read {
+            tracing::warn!(path = ?store.path, "recovered the archive, which its last writer did not close");
+        }
         Ok(store)
     }
 

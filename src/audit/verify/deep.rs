@@ -25,6 +25,8 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
             && error.kind() != ErrorKind::Erased
             && !error.has_cause(&ErrorCause::KeyRevoked)
         {
+            // Bytes that cannot be read say nothing about whether they were a valid ROM or run.
+            let kind = if error.has_cause(&ErrorCause::ArchiveDamaged) { FindingKind::Content } else { kind };
             faults.add_error(kind, Site::Leaf(entry.index()), entry.leaf.subject(), error)?;
         }
         if faults.is_full() {

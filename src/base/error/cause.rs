@@ -49,6 +49,8 @@ pub enum ErrorCause {
     UnpinnedWrite,
     /// The keys that were given do not name this archive.
     UnknownArchive,
+    /// The archive has another root key than the one that was to be trusted.
+    OtherRoot,
     /// The root key never added the signing key to the archive.
     UnknownKey,
     /// The signing key had the role, but is revoked at that point of the ledger.
@@ -175,7 +177,9 @@ impl ErrorCause {
             Self::UnknownFormat | Self::BrokenJson => {
                 "an import also takes a folder that holds `rom/`, and another archive"
             }
-            Self::FileNotFound | Self::NotAnArchive | Self::KeyRevoked | Self::UnknownCapability => return None,
+            Self::FileNotFound | Self::OtherRoot | Self::NotAnArchive | Self::KeyRevoked | Self::UnknownCapability => {
+                return None;
+            }
         })
     }
 }

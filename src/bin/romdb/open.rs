@@ -3,7 +3,7 @@
 //! An archive is *pinned* if a key from outside the file says whose archive it is. That key is the one given with
 //! `--trust`, or else the user's own key if it is the archive's root.
 
-use romdb::{Archive, Error, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
+use romdb::{Archive, Error, ErrorCause, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
 
 use crate::context::Context;
 
@@ -54,7 +54,7 @@ impl Context {
         let reader = match self.options()?.open_reader(self.db()) {
             // Without `--trust`, the user's own key was tried as the root. It is not the root, so open the archive
             // unpinned.
-            Err(error) if error.kind() == ErrorKind::Untrusted && self.trust()?.is_none() => {
+            Err(error) if error.known_cause() == Some(&ErrorCause::OtherRoot) => {
                 OpenOptions::new().open_reader(self.db())?
             }
             opened => opened?,
