@@ -56,7 +56,6 @@ pub(super) struct Frozen {
 #[derive(Default)]
 pub(crate) struct Workspace {
     /// What capabilities keep between calls, such as a running server, under keys of their choice.
-    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
     pub(crate) sessions: Mutex<HashMap<String, Box<dyn Any + Send>>>,
     pub(super) lock: Option<RunLock>,
 }
@@ -72,10 +71,8 @@ pub struct Call {
     pub(super) input: Value,
     pub(super) args: Value,
     /// For each key of `input` that a capability wrote last, that capability.
-    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
     pub(super) writers: Value,
     /// In a replay, what this call gave in the run.
-    #[cfg_attr(not(feature = "mcp"), expect(dead_code))]
     pub(crate) recorded: Option<Result<Patch, Failure>>,
 }
 
@@ -107,14 +104,12 @@ impl Call {
     }
 
     /// The members of the input that earlier calls to this capability wrote, and nothing has written over since.
-    #[cfg(feature = "mcp")]
     pub(crate) fn earlier(&self) -> Value {
         let own = self.input.iter_shared().filter(|(key, _)| self.writers.get(key) == Some(self.capability()));
         own.map(|(key, text)| (key.clone(), text.clone())).collect()
     }
 
     /// The version of romdb that started the run.
-    #[cfg(feature = "mcp")]
     pub(crate) fn version(&self) -> &str {
         &self.frozen.start.version
     }

@@ -50,10 +50,10 @@ impl From<Value> for Output {
 #[derive(Clone)]
 pub struct Capability {
     function: Arc<Function>,
-    pub(super) effect: Effect,
-    pub(super) approval: Option<Approval>,
+    pub(crate) effect: Effect,
+    pub(crate) approval: Option<Approval>,
     /// Why this build cannot make the call. Plans that name it can be saved but not run.
-    pub(super) unavailable: Option<Error>,
+    pub(crate) unavailable: Option<Error>,
 }
 
 impl Capability {
@@ -81,12 +81,6 @@ impl Capability {
     pub fn approval(mut self, approval: Approval) -> Self {
         self.approval = Some(approval);
         self
-    }
-
-    /// A capability that plans may name, but that this build cannot call.
-    #[cfg(not(feature = "mcp"))]
-    pub(super) fn unavailable(error: Error) -> Self {
-        Self { unavailable: Some(error.clone()), ..Self::new(move |_| Err(error.clone().into())) }
     }
 
     pub(super) fn invoke(&self, call: &Call) -> Reply {

@@ -77,7 +77,7 @@ impl Complaint<'_> {
 
 impl Program {
     /// Makes a call. With `stdout_key` the program is a plain one, whose output goes under that key.
-    pub(super) fn call(&self, call: &Call, stdout_key: Option<&str>) -> Result<Value, CallError> {
+    pub(crate) fn call(&self, call: &Call, stdout_key: Option<&str>) -> Result<Value, CallError> {
         let owned = call.clone();
         let exited = self.run(&call.workspace, limits::VALUE_BYTES, move |stdin| {
             let request = Request {
@@ -102,7 +102,7 @@ impl Program {
     }
 
     /// Runs a provider's probe, and gives what it printed.
-    pub(super) fn probe(&self) -> Result<String, CallError> {
+    pub(crate) fn probe(&self) -> Result<String, CallError> {
         Ok(self.printed(&self.run(&Weak::new(), limits::NOTE_BYTES, |_| Ok(()))?)?.trim().to_owned())
     }
 

@@ -54,7 +54,7 @@ pub struct Host {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Toolbox {
     pub(crate) capabilities: BTreeMap<String, Capability>,
-    pub(super) environment: Environment,
+    pub(crate) environment: Environment,
     pub(crate) providers: Vec<Provider>,
 }
 

@@ -5,6 +5,7 @@ mod cancel;
 mod capability;
 mod command;
 mod config;
+mod config_source;
 mod control;
 mod driver;
 mod execution;
@@ -25,15 +26,15 @@ mod stopwatch;
 mod summarize;
 mod summary;
 
-#[cfg(feature = "server")]
-pub(crate) use config::Source as ConfigSource;
-#[cfg(feature = "mcp")]
-pub(crate) use {command::MaterialContent, config::McpTool, lock::wait_until, process::Process, process::Program};
-pub(crate) use {host::Toolbox, reexecute::Reexecuted, reexecute::Reexecution};
+pub(crate) use capability::Output;
+pub(crate) use command::MaterialContent;
+pub(crate) use config_source::{ConfigSource, suggest};
+pub(crate) use host::Toolbox;
+pub(crate) use lock::wait_until;
+pub(crate) use process::{Process, Program};
+pub(crate) use reexecute::{Reexecuted, Reexecution};
 
 pub use call::{Call, Material};
-#[cfg(feature = "mcp")]
-pub(crate) use capability::Output;
 pub use capability::{CallError, Capability};
 pub use config::Config;
 pub use control::{Clock, Pause, Progress, RunEvent};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use process_wrap::std::{ChildWrapper, CommandWrap};
-#[cfg(any(target_os = "linux", all(unix, feature = "mcp")))]
+#[cfg(unix)]
 use rustix::process::Signal;
 
 use super::CallError;
@@ -201,7 +201,6 @@ impl Process {
     }
 
     /// Asks the group to exit, gives it `grace` to do so, and then does as [`kill`](Self::kill).
-    #[cfg(feature = "mcp")]
     pub(crate) fn terminate(&mut self, grace: Duration) -> String {
         #[cfg(unix)]
         let _ = self.child.signal(Signal::TERM.as_raw());

@@ -48,7 +48,7 @@ impl Provider {
         self
     }
 
-    pub(super) fn id(&self) -> &str {
+    pub(crate) fn id(&self) -> &str {
         &self.fields.provider_id
     }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::json;
 use super::schema::Schemas;
-use crate::run::{Call, CallError, McpTool};
+use super::{McpTool, json};
+use crate::run::{Call, CallError};
 
 pub(super) type Arguments = BTreeMap<String, Box<RawValue>>;
 

@@ -16,20 +16,29 @@ mod result;
 mod schema;
 mod session;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::run::{Call, CallError, Capability, McpTool, Output, Program};
+use crate::run::{Call, CallError, Capability, Output, Program};
 use connection::Deadline;
 use schema::Schemas;
 use session::Session;
 
-impl Capability {
-    pub(crate) fn mcp(tool: McpTool) -> Self {
-        Self::with_output(move |call| tool.call(call))
-    }
+/// A tool of an MCP server, and where the tool's arguments come from.
+pub(crate) struct McpTool {
+    pub(crate) server: Program,
+    pub(crate) name: String,
+    /// For each argument, the key of the run's value that supplies it.
+    pub(crate) from_value: BTreeMap<String, String>,
+    /// The argument that receives the call id.
+    pub(crate) call_id: Option<String>,
 }
 
 impl McpTool {
+    pub(crate) fn into_capability(self) -> Capability {
+        Capability::with_output(move |call| self.call(call))
+    }
+
     fn call(&self, call: &Call) -> Result<Output, CallError> {
         let workspace = call.workspace.upgrade().ok_or_else(|| CallError::failed("the run has stopped"))?;
         let Program { name, args, folder, .. } = &self.server;

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 
 use serde_json::value::RawValue;
 
+use super::McpTool;
 use super::crashes::Sdk;
 use super::json::{self, Members};
 use super::line::Answer;
 use super::schema::Schemas;
 use crate::format::record::Value;
-use crate::run::{Call, CallError, McpTool, Output};
+use crate::run::{Call, CallError, Output};
 
 /// The code of a call that failed in the tool or its server.
 const TOOL_ERROR: &str = "TOOL_ERROR";

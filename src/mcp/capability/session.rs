@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json, json};
 
+use super::McpTool;
 use super::arguments::Arguments;
 use super::connection::{Connection, Deadline, Silence};
 use super::crashes::Sdk;
@@ -16,7 +17,7 @@ use super::line::Answer;
 use super::schema::Schemas;
 use crate::base::id::RunId;
 use crate::format::record::Environment;
-use crate::run::{Call, CallError, MaterialContent, McpTool, Program};
+use crate::run::{Call, CallError, MaterialContent, Program};
 
 /// The revisions that begin with `initialize`, newest first.
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
