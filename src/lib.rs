@@ -70,6 +70,8 @@ mod machine;
 #[forbid(unsafe_code)]
 mod archive;
 
+// Parts of `run` serve only the MCP client. A build with every feature still reports what nothing uses.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code, unused_imports))]
 #[forbid(unsafe_code)]
 mod run;
 
@@ -97,6 +99,9 @@ mod mcp;
 #[cfg(feature = "s3")]
 #[forbid(unsafe_code)]
 mod remote;
+
+#[forbid(unsafe_code)]
+mod config;
 
 // Test support
 #[cfg(fuzzing)]
