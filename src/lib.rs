@@ -139,7 +139,7 @@ pub use remote::{Pulled, Pushed, Remote, TransferPhase};
 pub use replay::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
 pub use run::{
     Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Pause, Progress, Provider,
-    Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,
+    ResumeAll, Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,
 };
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};

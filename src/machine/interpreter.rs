@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::budget::{Budget, Full};
 use super::program::{Op, Program};
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Linked;
 use crate::format::record::{Failure, Patch, Pin, Value};
@@ -16,55 +16,93 @@ pub(crate) const SUSPENDED: &str = "SUSPENDED";
 /// AIKernel's code for a value that breaks its rules.
 pub(crate) const RUNTIME_ERROR: &str = "DSL_RUNTIME_ERROR";
 
-/// Why the machine cannot advance on its own.
+/// What the machine must be given before it can go on.
 #[derive(Clone, Debug)]
-pub(crate) enum Need {
-    /// Nothing: it reached the step at which it was asked to stop.
+pub(crate) enum Awaiting {
+    /// Nothing. The machine has reached the step at which it was asked to stop.
     Nothing,
-    /// [`Machine::answer`] with a capability's result.
+    /// A capability's result, through [`Machine::answer`].
     Call { capability: Arc<str>, args: Value },
-    /// [`Machine::read`] with the time.
+    /// The time, through [`Machine::read`].
     Clock,
-    /// [`Machine::resume`], once the gate with this reason is approved.
+    /// The approval of the gate with this reason, through [`Machine::resume`].
     Approval(Arc<str>),
-    /// The run is over.
+    /// Nothing ever again: the run is over, with this outcome.
     Finish(Result<(), Failure>),
+}
+
+/// Why an operation could not be finished.
+enum Halt {
+    /// The run has met its step limit, and fails.
+    StepLimit,
+    /// The machine is in a state that the compiler and the interpreter rule out.
+    Bug(&'static str),
+}
+
+const NO_CALLER: Halt = Halt::Bug("the interpreter is inside a plan that no operation called");
+
+impl From<Full> for Halt {
+    fn from(_: Full) -> Self {
+        Self::StepLimit
+    }
 }
 
 /// A plan being executed. Frames live on the heap, so the depth of plans and loops takes no stack.
 #[derive(Default)]
 pub(super) struct Frame {
     routine: usize,
-    /// The next operation. It stays on a call until the call has succeeded.
+    /// The position of the next operation. During a call, the position stays at that call until the call succeeds.
     pub(super) at: usize,
+    /// The open loops, outermost first.
     pub(super) loops: Vec<Iteration>,
     log: Log,
 }
 
+/// The current iteration of an open loop.
 #[derive(Clone, Copy)]
 pub(super) struct Iteration {
     /// The positions of the loop's first and last operations.
     pub(super) start: usize,
     pub(super) end: usize,
+    /// Which iteration this is, from 0.
     pub(super) number: u32,
     pub(super) max: u32,
     pub(super) timeout: Option<i64>,
+    /// The clock reading with which this iteration began, if the loop has a timeout.
     reading: Option<Timestamp>,
 }
 
+/// What a loop logs when an iteration or the whole loop ends.
+struct Transition {
+    iteration: u32,
+    turn: Turn,
+    reading: Option<Timestamp>,
+}
+
+impl Transition {
+    /// The end of a loop that has made all of its `max` iterations.
+    fn exhausted(max: u32) -> Self {
+        Self { iteration: max, turn: Turn::MaxIterations, reading: None }
+    }
+}
+
 impl Iteration {
-    fn turn(&self) -> Turn {
-        if self.number + 1 == self.max { Turn::MaxIterations } else { Turn::Continue }
+    /// The transition that closes this iteration.
+    fn transition(&self) -> Transition {
+        let turn = if self.number + 1 == self.max { Turn::MaxIterations } else { Turn::Continue };
+        Transition { iteration: self.number, turn, reading: self.reading }
     }
 }
 
 impl Frame {
-    fn transition(
+    /// Logs a transition. `code` is that of the failure which ends the iteration, if a failure does.
+    fn log_transition(
         &mut self,
         budget: &mut Budget,
-        (iteration, turn, reading): (u32, Turn, Option<Timestamp>),
+        transition: Transition,
         code: Option<&Arc<str>>,
-    ) -> Result<(), Full> {
+    ) -> Result<(), Halt> {
+        let Transition { iteration, turn, reading } = transition;
         budget.spend()?;
         self.log.push(Entry::Transition { iteration, turn, timed: reading.is_some() }, reading, code);
         Ok(())
@@ -72,7 +110,7 @@ impl Frame {
 
     /// The ROM keys that describe this frame's plan and its log so far.
     fn rom_keys(&mut self, program: &Program) -> RomKeys {
-        let log = self.log.hash(&program.subjects);
+        let log = self.log.hash(&program.labels);
         let mut keys = program.routines[self.routine].keys.clone();
         keys[5] = Some(itoa::Buffer::new().format(log.count()).into());
         keys[6] = Some(log.to_string().into());
@@ -80,36 +118,38 @@ impl Frame {
     }
 }
 
-/// Executes a plan. Given the same answers it always does the same, so recovery and replays drive it from records.
+/// One execution of a plan.
+///
+/// A method that returns `Result` fails only for a bug in romdb, such as giving the machine what it is not awaiting.
 pub(crate) struct Machine {
     pub(super) program: Program,
     pub(super) frame: Frame,
     /// The frames that wait for `frame`, outermost first.
     pub(super) callers: Vec<Frame>,
     value: Value,
-    origin: Timestamp,
+    timeouts_from: Timestamp,
     budget: Budget,
-    need: Need,
-    /// What [`inner_logs`](Self::inner_logs) is taken to be at the next gate.
+    awaiting: Awaiting,
+    /// The hashes that [`assume_inner`](Self::assume_inner) supplied for the next gate.
     assumed: Vec<LogHash>,
 }
 
 impl Machine {
-    pub(crate) fn new(linked: &Linked, input: Value, origin: Timestamp, max_steps: u64) -> Result<Self> {
+    pub(crate) fn new(linked: &Linked, input: Value, timeouts_from: Timestamp, max_steps: u64) -> Result<Self> {
         let mut machine = Self {
             program: Program::compile(linked)?,
             frame: Frame::default(),
             callers: Vec::new(),
             value: input,
-            origin,
+            timeouts_from,
             budget: Budget::new(max_steps),
-            need: Need::Nothing,
+            awaiting: Awaiting::Nothing,
             assumed: Vec::new(),
         };
         if machine.value.has_blank_key() {
             machine.guard(|machine| {
                 machine.fail(Entry::BadInput, &Failure::new(RUNTIME_ERROR, "the input has a blank key"))
-            });
+            })?;
         }
         Ok(machine)
     }
@@ -132,10 +172,10 @@ impl Machine {
 
     /// The count and hash of the top-level log.
     pub(crate) fn log_hash(&mut self) -> LogHash {
-        self.callers.first_mut().unwrap_or(&mut self.frame).log.hash(&self.program.subjects)
+        self.callers.first_mut().unwrap_or(&mut self.frame).log.hash(&self.program.labels)
     }
 
-    /// Takes a signed record's word for the top-level log's hash at that length.
+    /// Accepts a signed record's hash of the top-level log at that length, so that the log need not be hashed.
     pub(crate) fn assume(&mut self, hash: LogHash) {
         self.callers.first_mut().unwrap_or(&mut self.frame).log.assume(hash);
     }
@@ -143,111 +183,130 @@ impl Machine {
     /// The logs of the called plans that have not returned, outermost first.
     pub(crate) fn inner_logs(&mut self) -> Vec<LogHash> {
         let frames = self.callers.iter_mut().chain([&mut self.frame]).skip(1);
-        frames.map(|frame| frame.log.hash(&self.program.subjects)).collect()
+        frames.map(|frame| frame.log.hash(&self.program.labels)).collect()
     }
 
-    /// Takes a signed record's word for the [inner logs](Self::inner_logs) at the next gate.
+    /// Accepts a signed record's hashes of the [inner logs](Self::inner_logs) at the next gate, so that those logs need
+    /// not be hashed.
     pub(crate) fn assume_inner(&mut self, logs: &[LogHash]) {
         self.assumed = logs.to_vec();
     }
 
-    /// Replaces the value, after answers that held only the ROM keys of each change.
+    /// Replaces the value. Following a recap needs this, because a recap's answers hold only the ROM keys of each
+    /// change.
     pub(crate) fn restore_value(&mut self, value: Value) {
         self.value = value;
     }
 
     /// The top-level log, as [`Log::entries`] gives it.
     pub(crate) fn entries(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
-        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.subjects, after)
+        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.labels, after)
     }
 
-    /// Runs until it needs something, or has logged `steps` entries in all.
-    pub(crate) fn advance(&mut self, steps: u64) -> Need {
+    /// What the machine is awaiting now.
+    pub(crate) fn awaiting(&self) -> &Awaiting {
+        &self.awaiting
+    }
+
+    /// Runs until the machine awaits something, or has logged `steps` entries in all.
+    pub(crate) fn advance(&mut self, steps: u64) -> Result<Awaiting> {
         self.guard(|machine| {
-            while matches!(machine.need, Need::Nothing) && machine.budget.steps < steps {
+            while matches!(machine.awaiting, Awaiting::Nothing) && machine.budget.steps < steps {
                 machine.execute()?;
             }
             Ok(())
-        });
-        self.need.clone()
+        })?;
+        Ok(self.awaiting.clone())
     }
 
-    /// Meets [`Need::Call`].
-    pub(crate) fn answer(&mut self, result: Result<&Patch, &Failure>) {
-        let Op::Call { subject, .. } = self.program.ops[self.frame.at] else { return };
-        self.need = Need::Nothing;
+    /// Gives the machine the result of the call that it awaits.
+    pub(crate) fn answer(&mut self, result: Result<&Patch, &Failure>) -> Result<()> {
+        let (Awaiting::Call { .. }, Op::Call { label, .. }) = (&self.awaiting, self.program.ops[self.frame.at]) else {
+            return Err(Error::internal("the interpreter was given a result while it awaited no call"));
+        };
+        self.awaiting = Awaiting::Nothing;
         self.guard(|machine| match result {
             Ok(patch) => {
                 machine.value.apply(patch);
-                machine.succeed(subject)
+                machine.succeed(label)
             }
-            Err(failure) => machine.fail(Entry::Call { subject, keys: None }, failure),
-        });
+            Err(failure) => machine.fail(Entry::Call { subject: label, keys: None }, failure),
+        })
     }
 
-    /// Meets [`Need::Clock`].
-    pub(crate) fn read(&mut self, now: Timestamp) {
-        let Some(current) = self.frame.loops.last_mut() else { return };
-        self.need = Need::Nothing;
+    /// Gives the machine the clock reading that it awaits.
+    pub(crate) fn read(&mut self, now: Timestamp) -> Result<()> {
+        let (Awaiting::Clock, Some(current)) = (&self.awaiting, self.frame.loops.last_mut()) else {
+            return Err(Error::internal("the interpreter was given the time while no loop awaited it"));
+        };
+        self.awaiting = Awaiting::Nothing;
         current.reading = Some(now);
-        if current.timeout.is_some_and(|timeout| now.unix_ticks() - self.origin.unix_ticks() >= timeout) {
-            let transition = (current.number, Turn::Timeout, Some(now));
-            self.frame.at = current.end + 1;
-            self.frame.loops.pop();
-            self.guard(|machine| machine.frame.transition(&mut machine.budget, transition, None));
+        if current.timeout.is_none_or(|timeout| now.unix_ticks() - self.timeouts_from.unix_ticks() < timeout) {
+            return Ok(());
         }
+        let transition = Transition { iteration: current.number, turn: Turn::Timeout, reading: Some(now) };
+        self.frame.at = current.end + 1;
+        self.frame.loops.pop();
+        self.guard(|machine| machine.frame.log_transition(&mut machine.budget, transition, None))
     }
 
-    /// Meets [`Need::Approval`], applying `change` to the value. Timeouts count from `origin` from now on.
-    pub(crate) fn resume(&mut self, reason: &str, change: &Patch, origin: Timestamp) {
+    /// Gives the machine the approval that it awaits, and applies `change` to the value. Timeouts count afresh, from
+    /// `timeouts_from`.
+    pub(crate) fn resume(&mut self, reason: &str, change: &Patch, timeouts_from: Timestamp) -> Result<()> {
+        let Awaiting::Approval(_) = self.awaiting else {
+            return Err(Error::internal("the interpreter was given an approval while it was at no gate"));
+        };
         let reason = reason.into();
-        self.need = Need::Nothing;
-        self.origin = origin;
+        self.awaiting = Awaiting::Nothing;
+        self.timeouts_from = timeouts_from;
         self.value.apply(change);
         self.guard(|machine| {
-            machine.callers.iter_mut().chain([&mut machine.frame]).try_for_each(|frame| {
+            for frame in machine.callers.iter_mut().chain([&mut machine.frame]) {
                 machine.budget.spend()?;
-                let entry = frame.log.resume(&reason, &machine.program.subjects);
+                let entry = frame.log.resume(&reason, &machine.program.labels);
                 frame.log.push(entry, None, None);
-                Ok(())
-            })
-        });
+            }
+            Ok(())
+        })
     }
 
-    /// Ends the run if `work` meets the step limit.
-    fn guard(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Full>) {
-        if work(self).is_err() {
-            self.need = Need::Finish(Err(self.budget.failure()));
+    /// Does `work`, and fails the run if `work` meets the step limit.
+    fn guard(&mut self, work: impl FnOnce(&mut Self) -> Result<(), Halt>) -> Result<()> {
+        match work(self) {
+            Ok(()) => {}
+            Err(Halt::StepLimit) => self.awaiting = Awaiting::Finish(Err(self.budget.failure())),
+            Err(Halt::Bug(what)) => return Err(Error::internal(what)),
         }
+        Ok(())
     }
 
-    fn execute(&mut self) -> Result<(), Full> {
+    fn execute(&mut self) -> Result<(), Halt> {
         let frame = &mut self.frame;
         match self.program.ops[frame.at] {
-            Op::Step { subject } => {
+            Op::Step { label } => {
                 self.budget.spend()?;
-                self.budget.charge(self.program.subjects[subject as usize].bytes);
-                frame.log.push(Entry::Step { subject }, None, None);
+                self.budget.charge(self.program.labels[label as usize].bytes);
+                frame.log.push(Entry::Step { subject: label }, None, None);
                 frame.at += 1;
             }
-            Op::Call { subject, args } => {
+            Op::Call { label, args } => {
                 // A call whose entry would not fit is never made.
                 self.budget.check()?;
-                let capability = self.program.subjects[subject as usize].name.clone();
-                self.need = Need::Call { capability, args: self.program.args[args as usize].clone() };
+                let capability = self.program.labels[label as usize].name.clone();
+                self.awaiting = Awaiting::Call { capability, args: self.program.args[args as usize].clone() };
             }
             Op::CallPlan { plan, .. } => {
                 let routine = plan as usize;
                 let callee = Frame { routine, at: self.program.routines[routine].entry, ..Frame::default() };
                 self.callers.push(std::mem::replace(frame, callee));
             }
-            Op::Suspend { subject } => {
+            Op::Suspend { label } => {
                 frame.at += 1;
-                let message = self.program.subjects[subject as usize].name.clone();
-                self.fail(Entry::Suspend { subject }, &Failure { code: SUSPENDED.into(), message })?;
+                let message = self.program.labels[label as usize].name.clone();
+                self.fail(Entry::Suspend { subject: label }, &Failure { code: SUSPENDED.into(), message })?;
             }
             Op::Loop { max: 0, end, .. } => {
-                frame.transition(&mut self.budget, (0, Turn::MaxIterations, None), None)?;
+                frame.log_transition(&mut self.budget, Transition::exhausted(0), None)?;
                 frame.at = end as usize + 1;
             }
             Op::Loop { max, timeout, end } => {
@@ -255,7 +314,7 @@ impl Machine {
                 frame.loops.push(Iteration { start, end, number: 0, max, timeout, reading: None });
                 frame.at += 1;
                 if timeout.is_some() {
-                    self.need = Need::Clock;
+                    self.awaiting = Awaiting::Clock;
                 }
             }
             Op::Next => self.close_iteration()?,
@@ -264,26 +323,29 @@ impl Machine {
         Ok(())
     }
 
-    fn close_iteration(&mut self) -> Result<(), Full> {
+    fn close_iteration(&mut self) -> Result<(), Halt> {
         let frame = &mut self.frame;
         frame.at += 1;
-        let Some(done) = frame.loops.pop() else { return Ok(()) };
-        frame.transition(&mut self.budget, (done.number, done.turn(), done.reading), None)?;
+        let Some(done) = frame.loops.pop() else {
+            return Err(Halt::Bug("the interpreter closed a loop that is not open"));
+        };
+        frame.log_transition(&mut self.budget, done.transition(), None)?;
         if done.number + 1 < done.max {
             frame.loops.push(Iteration { number: done.number + 1, ..done });
             frame.at = done.start + 1;
             if done.timeout.is_some() {
-                self.need = Need::Clock;
+                self.awaiting = Awaiting::Clock;
             }
         } else if done.timeout.is_some() {
-            frame.transition(&mut self.budget, (done.max, Turn::MaxIterations, None), None)?;
+            frame.log_transition(&mut self.budget, Transition::exhausted(done.max), None)?;
         }
         Ok(())
     }
 
-    fn leave_plan(&mut self) -> Result<(), Full> {
+    /// Returns to the calling plan and writes the ROM keys into the value, or else ends the run.
+    fn leave_plan(&mut self) -> Result<(), Halt> {
         let Some(caller) = self.callers.pop() else {
-            self.need = Need::Finish(Ok(()));
+            self.awaiting = Awaiting::Finish(Ok(()));
             return Ok(());
         };
         let keys = std::mem::replace(&mut self.frame, caller).rom_keys(&self.program);
@@ -292,45 +354,46 @@ impl Machine {
                 self.value.insert(key, text);
             }
         }
-        let Op::CallPlan { subject, .. } = self.program.ops[self.frame.at] else { return Ok(()) };
-        self.succeed(subject)
+        let Op::CallPlan { label, .. } = self.program.ops[self.frame.at] else { return Err(NO_CALLER) };
+        self.succeed(label)
     }
 
     /// Logs a successful call, with whichever ROM keys its result holds.
-    fn succeed(&mut self, subject: u32) -> Result<(), Full> {
+    fn succeed(&mut self, label: u32) -> Result<(), Halt> {
         self.budget.spend()?;
-        let entry = self.frame.log.call(subject, ROM_KEYS.map(|key| self.value.shared(key).cloned()));
-        self.budget.charge(self.frame.log.text_bytes(entry, &self.program.subjects));
+        let entry = self.frame.log.call(label, ROM_KEYS.map(|key| self.value.shared(key).cloned()));
+        self.budget.charge(self.frame.log.text_bytes(entry, &self.program.labels));
         self.frame.log.push(entry, None, None);
         self.frame.at += 1;
         Ok(())
     }
 
-    /// Logs `entry` as failed, and then the failure of every loop and call around it. The frames stay as they are, so
+    /// Logs `entry` as failed, and then logs the failure of every loop and call around it. The frames do not change, so
     /// a suspended run goes on inside the same iterations and calls.
-    fn fail(&mut self, entry: Entry, failure: &Failure) -> Result<(), Full> {
+    fn fail(&mut self, entry: Entry, failure: &Failure) -> Result<(), Halt> {
         let code = Some(&failure.code);
         let mut callee: Option<&mut Frame> = None;
         for frame in [&mut self.frame].into_iter().chain(self.callers.iter_mut().rev()) {
             self.budget.spend()?;
             let entry = match (callee, self.program.ops[frame.at]) {
-                (Some(callee), Op::CallPlan { subject, .. }) => frame.log.call(subject, callee.rom_keys(&self.program)),
-                _ => entry,
+                (Some(callee), Op::CallPlan { label, .. }) => frame.log.call(label, callee.rom_keys(&self.program)),
+                (Some(_), _) => return Err(NO_CALLER),
+                (None, _) => entry,
             };
-            self.budget.charge(frame.log.text_bytes(entry, &self.program.subjects));
+            self.budget.charge(frame.log.text_bytes(entry, &self.program.labels));
             frame.log.push(entry, None, code);
             for depth in (0..frame.loops.len()).rev() {
                 let open = frame.loops[depth];
-                frame.transition(&mut self.budget, (open.number, open.turn(), open.reading), code)?;
+                frame.log_transition(&mut self.budget, open.transition(), code)?;
             }
             if let Some(log) = self.assumed.pop() {
                 frame.log.assume(log);
             }
             callee = Some(frame);
         }
-        self.need = match &*failure.code {
-            SUSPENDED => Need::Approval(failure.message.clone()),
-            _ => Need::Finish(Err(failure.clone())),
+        self.awaiting = match &*failure.code {
+            SUSPENDED => Awaiting::Approval(failure.message.clone()),
+            _ => Awaiting::Finish(Err(failure.clone())),
         };
         Ok(())
     }

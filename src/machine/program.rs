@@ -1,7 +1,7 @@
 //! Compiling a plan and the plans it calls into one flat list of operations.
 //!
-//! Pipelines leave no operation behind, and every operation that remains logs an entry or leads to one, so a run's
-//! budget of entries and of their text also bounds the interpreter's time.
+//! A `Pipeline` compiles to no operation of its own. Every operation logs an entry or leads to one, so the step limit
+//! also bounds the interpreter's time.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,24 +10,24 @@ use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::plan::{Args, Callee, Linked, Node, Plan};
 use crate::format::record::{Pin, Value};
-use crate::format::trace::{RomKeys, Subject};
+use crate::format::trace::{RomKeys, Subject as Label};
 
-/// `subject`, `args` and `plan` index the tables of the program.
+/// One operation. `label`, `args` and `plan` are indexes into the program's `labels`, `args` and `routines`.
 #[derive(Clone, Copy)]
 pub(super) enum Op {
     Step {
-        subject: u32,
+        label: u32,
     },
     Call {
-        subject: u32,
+        label: u32,
         args: u32,
     },
     CallPlan {
-        subject: u32,
+        label: u32,
         plan: u32,
     },
     Suspend {
-        subject: u32,
+        label: u32,
     },
     /// Opens a loop whose `Next` is at `end`.
     Loop {
@@ -40,17 +40,20 @@ pub(super) enum Op {
     Return,
 }
 
+/// One compiled plan.
 pub(super) struct Routine {
     pub(super) pin: Pin,
+    /// The position of the plan's first operation.
     pub(super) entry: usize,
-    /// The ROM keys that do not depend on the call's log.
+    /// The ROM keys that a call to this plan writes into the value, except the two that describe the call's log.
     pub(super) keys: RomKeys,
 }
 
 #[derive(Default)]
 pub(super) struct Program {
     pub(super) ops: Vec<Op>,
-    pub(super) subjects: Vec<Subject>,
+    /// The text that each node writes in the log: its name or reason, and its args.
+    pub(super) labels: Vec<Label>,
     pub(super) args: Vec<Value>,
     /// The root plan comes first.
     pub(super) routines: Vec<Routine>,
@@ -74,8 +77,10 @@ impl Program {
 
 struct Compiler<'a> {
     program: Program,
+    /// Each called plan's index in `queue`, which becomes its index in `routines`.
     numbers: HashMap<&'a RomId, u32>,
-    /// Called plans wait here, so the recursion is only as deep as one plan's JSON.
+    /// The plans to compile, in order. A called plan waits here for its turn, so the recursion is only as deep as one
+    /// plan's JSON.
     queue: Vec<(&'a RomId, &'a Plan)>,
 }
 
@@ -87,22 +92,22 @@ impl<'a> Compiler<'a> {
             Node::LoopUntil { timeout_ticks, max_iterations, body } => {
                 return self.repeat(linked, *max_iterations, Some(*timeout_ticks), body);
             }
-            Node::Step { name } => Op::Step { subject: self.subject(name, &Args::default())? },
-            Node::Suspend { reason } => Op::Suspend { subject: self.subject(reason, &Args::default())? },
+            Node::Step { name } => Op::Step { label: self.label(name, &Args::default())? },
+            Node::Suspend { reason } => Op::Suspend { label: self.label(reason, &Args::default())? },
             Node::Call { callee: Callee::Capability(name), args } => {
-                let subject = self.subject(name, args)?;
+                let label = self.label(name, args)?;
                 let args = number(self.program.args.len())?;
-                self.program.args.push(self.program.subjects[subject as usize].args.iter().cloned().collect());
-                Op::Call { subject, args }
+                self.program.args.push(self.program.labels[label as usize].args.iter().cloned().collect());
+                Op::Call { label, args }
             }
             Node::Call { callee: Callee::Plan(id), args } => {
                 let next = number(self.queue.len())?;
                 let plan = *self.numbers.entry(id).or_insert(next);
                 if plan == next {
                     self.queue
-                        .push((id, linked.plan(id).ok_or_else(|| Error::not_found(format!("{id} is not linked")))?));
+                        .push((id, linked.plan(id).ok_or_else(|| Error::internal(format!("{id} is not linked")))?));
                 }
-                Op::CallPlan { subject: self.subject(id.as_str(), args)?, plan }
+                Op::CallPlan { label: self.label(id.as_str(), args)?, plan }
             }
         };
         self.program.ops.push(op);
@@ -111,6 +116,7 @@ impl<'a> Compiler<'a> {
 
     fn repeat(&mut self, linked: &'a Linked, max: u32, timeout: Option<i64>, body: &'a [Node]) -> Result<()> {
         let start = self.program.ops.len();
+        // A placeholder, until the position of the loop's end is known.
         self.program.ops.push(Op::Next);
         body.iter().try_for_each(|node| self.node(linked, node))?;
         self.program.ops[start] = Op::Loop { max, timeout, end: number(self.program.ops.len())? };
@@ -118,10 +124,10 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn subject(&mut self, name: &str, args: &Args) -> Result<u32> {
+    fn label(&mut self, name: &str, args: &Args) -> Result<u32> {
         let args = args.iter().map(|(key, text)| (key.into(), text.into())).collect();
-        self.program.subjects.push(Subject::new(name.into(), args));
-        number(self.program.subjects.len() - 1)
+        self.program.labels.push(Label::new(name.into(), args));
+        number(self.program.labels.len() - 1)
     }
 }
 

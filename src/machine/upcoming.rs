@@ -6,7 +6,8 @@ use super::Machine;
 use super::program::{Op, Program};
 use crate::format::record::UpcomingArgs;
 
-// Stored decisions sign what these two limits let through, so they are part of the request's format.
+// These two limits decide what a gate request lists, and stored decisions sign that request. The limits are therefore
+// part of the request's format.
 const MOST_PAIRS: usize = 1000;
 const MOST_BYTES: usize = 1 << 20;
 
@@ -17,25 +18,26 @@ pub(crate) struct Upcoming {
     pub(crate) calls: Vec<String>,
     /// Each distinct pair of a capability and args that fits the limits.
     pub(crate) args: Vec<UpcomingArgs>,
-    /// How many do not.
+    /// How many pairs do not fit the limits.
     pub(crate) omitted: u64,
 }
 
 impl Machine {
+    /// What the run may call before its next gate.
     pub(crate) fn upcoming(&self) -> Upcoming {
         let (mut upcoming, mut room) = (Upcoming::default(), MOST_BYTES);
         let (mut names, mut pairs) = (HashSet::new(), HashSet::new());
-        for subject in self.upcoming_subjects().into_iter().map(|subject| &self.program.subjects[subject as usize]) {
-            if !pairs.insert((&subject.name, &subject.args)) {
+        for label in self.upcoming_labels().into_iter().map(|label| &self.program.labels[label as usize]) {
+            if !pairs.insert((&label.name, &label.args)) {
                 continue;
             }
-            if names.insert(&subject.name) {
-                upcoming.calls.push(subject.name.to_string());
+            if names.insert(&label.name) {
+                upcoming.calls.push(label.name.to_string());
             }
-            let bytes = subject.args.iter().fold(subject.name.len(), |sum, (key, text)| sum + key.len() + text.len());
+            let bytes = label.args.iter().fold(label.name.len(), |sum, (key, text)| sum + key.len() + text.len());
             if upcoming.args.len() < MOST_PAIRS && bytes <= room {
                 room -= bytes;
-                let (args, capability) = (subject.args.iter().cloned().collect(), subject.name.to_string());
+                let (args, capability) = (label.args.iter().cloned().collect(), label.name.to_string());
                 upcoming.args.push(UpcomingArgs { args, capability });
             } else {
                 upcoming.omitted += 1;
@@ -44,11 +46,11 @@ impl Machine {
         upcoming
     }
 
-    /// Each node that calls a capability, once.
-    fn upcoming_subjects(&self) -> Vec<u32> {
+    /// The label of each node that may call a capability before the next gate. No label is listed twice.
+    fn upcoming_labels(&self) -> Vec<u32> {
         let mut walk = Walk { program: &self.program, calls: Vec::new(), seen: HashSet::new(), stops: HashMap::new() };
         'frames: for (depth, frame) in [&self.frame].into_iter().chain(self.callers.iter().rev()).enumerate() {
-            // A caller stands on the call from which the frame before it returns.
+            // A calling frame is still at its call, so the walk begins one operation later.
             let mut at = frame.at + usize::from(depth > 0);
             for open in frame.loops.iter().rev() {
                 if walk.stops_in(at, open.end) {
@@ -67,6 +69,7 @@ impl Machine {
     }
 }
 
+/// A pass over operations that collects their calls, and executes nothing.
 struct Walk<'a> {
     program: &'a Program,
     calls: Vec<u32>,
@@ -76,18 +79,19 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Notes the calls from `at` to `end` or the end of the plan, and tells whether a suspension is sure to come first.
-    /// It recurses only into called plans.
+    /// Collects the calls from position `at` up to `end`, or up to the end of the plan. Returns whether the run is sure
+    /// to suspend before it gets that far. Only a called plan makes this function recurse.
     fn stops_in(&mut self, mut at: usize, end: usize) -> bool {
-        // Where the timed loops around `at` end. Their bodies may never run.
+        // The ends of the timed loops around `at`. The body of a timed loop may never run, so a suspension inside one
+        // is not sure to happen.
         let mut skippable = Vec::new();
         while at < end {
             let mut stops = false;
             match self.program.ops[at] {
                 Op::Step { .. } => {}
-                Op::Call { subject, .. } => {
-                    if self.seen.insert(subject) {
-                        self.calls.push(subject);
+                Op::Call { label, .. } => {
+                    if self.seen.insert(label) {
+                        self.calls.push(label);
                     }
                 }
                 Op::CallPlan { plan, .. } => {
@@ -99,7 +103,8 @@ impl Walk<'_> {
                 }
                 Op::Suspend { .. } => stops = true,
                 Op::Loop { max: 0, end, .. } => at = end as usize,
-                Op::Loop { timeout, end, .. } => skippable.extend(timeout.map(|_| end as usize)),
+                Op::Loop { timeout: Some(_), end, .. } => skippable.push(end as usize),
+                Op::Loop { timeout: None, .. } => {}
                 Op::Next => drop(skippable.pop_if(|end| *end == at)),
                 Op::Return => break,
             }

@@ -7,41 +7,11 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::Material;
 use super::lock::RunLock;
 use crate::base::digest::Digest;
-use crate::base::id::{RomId, RunId};
+use crate::base::id::RunId;
 use crate::format::record::{Environment, Failure, Patch, Start, Value};
-
-/// A ROM that was pinned to a run when it started.
-#[derive(Clone)]
-pub struct Material {
-    pub(crate) id: RomId,
-    pub(crate) digest: Digest,
-    pub(crate) bytes: Arc<Vec<u8>>,
-}
-
-impl Material {
-    /// The ROM's id.
-    pub fn id(&self) -> &RomId {
-        &self.id
-    }
-
-    /// The digest of its bytes.
-    pub fn digest(&self) -> Digest {
-        self.digest
-    }
-
-    /// Its bytes.
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
-    }
-}
-
-impl fmt::Debug for Material {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Material").field(&self.id).field(&self.digest).finish()
-    }
-}
 
 /// What every call of a run has in common.
 #[derive(Clone)]

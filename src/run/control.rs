@@ -1,12 +1,9 @@
-//! How a host steers and observes a run: its clock, pausing, and progress.
+//! How a host steers a run: the run's clock, and pausing.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Call;
-use crate::base::id::RunId;
 use crate::base::time::Timestamp;
-use crate::format::record::{Decision, Effect, Failure, Value};
 
 /// The time as `LoopUntil` nodes see it. Every reading is recorded; times in the ledger come from the system clock.
 pub trait Clock: Send + Sync + 'static {
@@ -48,107 +45,4 @@ impl From<Arc<AtomicBool>> for Pause {
     fn from(flag: Arc<AtomicBool>) -> Self {
         Self(flag)
     }
-}
-
-/// Something that happened in a run, seen live by [`Host::watch`] or later by [`Reader::timeline`].
-///
-/// [`Host::watch`]: super::Host::watch
-/// [`Reader::timeline`]: crate::Reader::timeline
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// The run.
-    pub run: &'a RunId,
-    /// When it happened; in a timeline, when it was committed.
-    pub time: Timestamp,
-    /// Who drove, decided or cancelled: a subject, or else the name of a key.
-    pub by: &'a str,
-    /// The name of the key that signed for them.
-    pub signed_by: &'a str,
-    /// The log entries so far, those of called plans included.
-    pub steps: u64,
-    /// What happened.
-    pub event: RunEvent<'a>,
-}
-
-/// What a [`Progress`] reports.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum RunEvent<'a> {
-    /// The run began.
-    #[non_exhaustive]
-    Started {
-        /// The run's first value.
-        input: &'a Value,
-    },
-    /// A long stretch of steps without calls goes on. Timelines leave it out.
-    Stepping,
-    /// A capability is about to be called, or called again.
-    #[non_exhaustive]
-    Calling {
-        /// The call.
-        call: &'a Call,
-        /// The effect under which it is made.
-        effect: Effect,
-    },
-    /// A call returned.
-    #[non_exhaustive]
-    Returned {
-        /// The call.
-        call: &'a Call,
-        /// Its output or failure.
-        result: Result<&'a Value, &'a Failure>,
-    },
-    /// Someone gave the result of a call that was in doubt.
-    #[non_exhaustive]
-    Settled {
-        /// The call.
-        call: &'a Call,
-        /// The output or failure that was given.
-        result: Result<&'a Value, &'a Failure>,
-    },
-    /// The run stopped, and can be resumed.
-    #[non_exhaustive]
-    Interrupted {
-        /// Why it stopped.
-        reason: &'a str,
-    },
-    /// A call's outcome is unknown.
-    #[non_exhaustive]
-    InDoubt {
-        /// The call.
-        call: &'a Call,
-        /// Why its outcome is unknown.
-        reason: &'a str,
-    },
-    /// A driver took up the run after an interruption or a crash.
-    Recovered,
-    /// The run stopped at a gate.
-    #[non_exhaustive]
-    Suspended {
-        /// The gate's [number](crate::Gate::number).
-        number: u64,
-        /// Why the run stopped.
-        reason: &'a str,
-    },
-    /// A gate was decided. Only timelines have it.
-    #[non_exhaustive]
-    Decided {
-        /// The signed decision.
-        decision: &'a Decision,
-    },
-    /// A driver took up the run after an approval.
-    Resumed,
-    /// The run succeeded or failed.
-    #[non_exhaustive]
-    Ended {
-        /// Its output or failure.
-        result: Result<&'a Value, &'a Failure>,
-    },
-    /// The run was cancelled. Only timelines have it.
-    #[non_exhaustive]
-    Cancelled {
-        /// Why.
-        reason: &'a str,
-    },
 }

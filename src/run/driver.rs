@@ -8,13 +8,14 @@ use super::capability::Reply;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
-use super::{Call, Clock, Host, Progress, Run, RunEvent};
+use super::summarize::summarize_with;
+use super::{Call, Clock, Host, Progress, Run, RunEvent, party};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::record::{Effect, Failure, Party, Patch, Record, Source};
-use crate::machine::Need;
+use crate::machine::Awaiting;
 
 /// Steps between looks at the time and the pause switch, when no call comes sooner.
 const STRIDE: u64 = 8192;
@@ -89,7 +90,7 @@ pub(super) struct Driver {
 
 impl Driver {
     pub(super) fn new(host: &Host, execution: Execution, journal: Journal, clock: Arc<dyn Clock>) -> Result<Self> {
-        let (host, party, polled_at) = (host.clone(), host.archive().own_party()?, Instant::now());
+        let (host, party, polled_at) = (host.clone(), party::writer(host.archive())?, Instant::now());
         Ok(Self { host, execution, journal, clock, party, announced: false, after_crash: false, polled_at })
     }
 
@@ -104,20 +105,20 @@ impl Driver {
     fn advance(&mut self) -> Result<Record> {
         loop {
             let machine = &mut self.execution.machine;
-            let need = machine.advance(machine.steps() + STRIDE);
-            if let Some(stop) = self.execution.stop(need.clone()) {
+            let awaiting = machine.advance(machine.steps() + STRIDE)?;
+            if let Some(stop) = self.execution.stop(awaiting.clone()) {
                 return Ok(self.execution.with_recap_if_due(stop));
             }
-            if !self.announced && (self.host.is_pausing() || self.is_wanted_cancelled()) {
+            if !self.announced && (self.host.is_pausing() || self.is_cancellation_requested()) {
                 return Ok(self.pause("paused".into()));
             }
-            match need {
-                Need::Call { capability, args } => {
+            match awaiting {
+                Awaiting::Call { capability, args } => {
                     if let Some(stop) = self.call(self.execution.next_call(capability, args))? {
                         return Ok(stop);
                     }
                 }
-                Need::Clock => {
+                Awaiting::Clock => {
                     self.commit_if(self.journal.is_due())?;
                     let number = self.execution.readings;
                     let fixed = self.execution.start().clock;
@@ -137,7 +138,7 @@ impl Driver {
     pub(super) fn effect_of(&self, capability: &str) -> Result<Effect> {
         let now = self.host.toolbox().capabilities.get(capability).map(|capability| capability.effect);
         let frozen = self.execution.policy(capability)?.effect;
-        Ok(now.into_iter().chain(self.execution.attempted).fold(frozen, Effect::max))
+        Ok(now.max(self.execution.attempted).map_or(frozen, |other| other.max(frozen)))
     }
 
     /// Makes a call, and gives the record of a stop if its outcome is unknown.
@@ -212,25 +213,29 @@ impl Driver {
         }
     }
 
-    fn is_wanted_cancelled(&mut self) -> bool {
+    fn is_cancellation_requested(&mut self) -> bool {
         if self.polled_at.elapsed() < CANCEL_POLL {
             return false;
         }
         self.polled_at = Instant::now();
-        self.execution.workspace.lock.as_ref().is_some_and(RunLock::is_wanted_cancelled)
+        self.execution.workspace.lock.as_ref().is_some_and(RunLock::is_cancellation_requested)
     }
 
     /// Commits a stop, lets go of the run, and only then tells the watchers, which may well resume it.
     pub(super) fn finish(mut self, stop: &Record) -> Result<Run> {
-        if let Err(error) = self.write(stop).and_then(|()| self.commit_if(true)) {
+        if let Err(error) = self.write(stop).and_then(|()| self.commit()) {
             return self.superseded(error);
         }
         self.execution.workspace = Default::default();
+        if let Record::Doubt { capability, number, .. } = stop {
+            let run = &self.execution.frozen.run;
+            tracing::warn!(%run, ?capability, call = number, "a call is in doubt, and must be settled");
+        }
         self.report(stop);
         let (archive, run) = (self.host.archive(), &self.execution.frozen.run);
         match self.journal.last {
             Some(last) if last.leaf.stage != StatusKind::Interrupted => {
-                archive.summarize_with(&last, Some(self.execution.frozen.start.clone()))
+                summarize_with(archive, &last, Some(self.execution.frozen.start.clone()))
             }
             _ => {
                 RunLock::await_cancellation(archive, run);
@@ -253,18 +258,24 @@ impl Driver {
         self.journal.push(record)
     }
 
-    pub(super) fn commit_if(&mut self, due: bool) -> Result<()> {
-        if due {
-            self.journal.commit(self.execution.start(), self.execution.decided)?;
-            if let Some(last) = &self.journal.last {
-                self.execution.itinerary.note_segment(&last.leaf, last.hash, last.commit.key);
-            }
+    /// Commits the records that wait, as one segment.
+    pub(super) fn commit(&mut self) -> Result<()> {
+        self.journal.commit(self.execution.start(), self.execution.decided)?;
+        if let Some(last) = &self.journal.last {
+            self.execution.itinerary.note_segment(&last.leaf, last.hash, last.commit.key);
         }
         Ok(())
     }
 
+    fn commit_if(&mut self, is_due: bool) -> Result<()> {
+        if is_due { self.commit() } else { Ok(()) }
+    }
+
+    /// Tells the watchers about `record`, which was just applied.
     pub(super) fn report(&self, record: &Record) {
-        self.execution.event(record).into_iter().for_each(|event| self.notify(event));
+        if let Some(event) = self.execution.event(record) {
+            self.notify(event);
+        }
     }
 
     fn notify(&self, event: RunEvent<'_>) {

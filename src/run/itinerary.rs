@@ -1,7 +1,8 @@
-//! Keeping a run's way so far in brief, and making [recaps](Recap) of it.
+//! A short account of a run so far, from which the run's [recaps](Recap) are made.
 //!
-//! A recap lists the legs since an earlier one, and takes in each earlier one that is no longer than itself. After N
-//! gates a reader thus needs about log N recaps, and each leg has been stored about log N times.
+//! A [leg](Leg) is the stretch of a run up to one gate. A recap lists the legs since an earlier recap. A new recap
+//! absorbs each earlier recap that has no more legs than the new one. After N gates a reader therefore needs about log
+//! N recaps, and each leg has been stored about log N times.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,32 +16,41 @@ use crate::format::trace::{LogHash, ROM_KEYS};
 
 /// The gates from one recap to the next.
 const GATES_PER_RECAP: usize = 8;
-/// A recap repeats the short texts of the value. If they come to more than this for each gate, it waits for more gates.
+/// A recap repeats the short texts of the value. While those texts come to more than this many bytes for each gate
+/// since the last recap, the next recap waits for more gates.
 const BYTES_PER_GATE: usize = 8 << 10;
 
-/// All that a recap at the next gate would need, but for the value.
+/// Everything that a recap at the next gate would need, except the value.
 #[derive(Default)]
 pub(super) struct Itinerary {
     /// A leg for each gate so far.
     legs: Vec<Leg>,
-    /// How many of those were taken from recaps.
+    /// How many of the legs were taken from recaps, and not from records.
     believed: usize,
-    /// The start of the open leg, and its events so far.
+    /// The approval with which the open leg began. The open leg is the one that has not reached its gate.
     approval: Option<Approved>,
+    /// The events of the open leg so far.
     events: Vec<Event>,
     /// The recaps that together lead from the start to the latest one, oldest first.
     recaps: Vec<Mark>,
     /// The leaf hashes of committed segments, by number.
     leaves: BTreeMap<u64, Digest>,
-    /// The latest segment of each pair of a committing key and a decider.
+    /// For each pair of a committing key and a decider's key, the latest segment that the pair signed.
     signed: BTreeMap<(PublicKey, Option<PublicKey>), u64>,
 }
 
-/// Where a recap is.
+/// A recap's segment, and the number of the gate that the recap leads to.
 #[derive(Clone, Copy)]
 struct Mark {
     segment: u64,
     gate: usize,
+}
+
+/// Where a gate's recap stands in the chain of recaps.
+pub(super) struct RecapPlace {
+    pub(super) segment: u64,
+    /// The segment of the recap that this recap continues.
+    pub(super) after: Option<u64>,
 }
 
 impl Itinerary {
@@ -64,15 +74,18 @@ impl Itinerary {
         *latest = leaf.seq.max(*latest);
     }
 
-    /// Notes a decision that was committed `at` that time, by its signer acting for `subject`.
+    /// Notes a decision. `at` is the time of its commit, and `subject` is the subject for whom its signer acted.
     pub(super) fn note_decision(&mut self, decision: &Decision, at: Timestamp, subject: Option<&str>) {
         let (by, keys) = (subject.map(str::to_owned), rom_keys(&decision.change()));
         self.approval =
             Some(Approved { at, by, key: decision.key(), keys, origin: None, reason: decision.reason().into() });
     }
 
-    pub(super) fn note_origin(&mut self, origin: Timestamp) {
-        self.approval.iter_mut().for_each(|approval| approval.origin = Some(origin));
+    /// Notes the time from which timeouts count in the open leg.
+    pub(super) fn note_resumption(&mut self, timeouts_from: Timestamp) {
+        if let Some(approval) = &mut self.approval {
+            approval.origin = Some(timeouts_from);
+        }
     }
 
     pub(super) fn note_reading(&mut self, now: Timestamp) {
@@ -84,16 +97,16 @@ impl Itinerary {
             (Ok(None), Some(Event::Calls(calls))) => *calls += 1,
             (Ok(None), _) => self.events.push(Event::Calls(1)),
             (Ok(Some(keys)), _) => self.events.push(Event::Keys(keys)),
-            // Any other failure ends the run, and with it this leg.
+            // A failure either opens a gate or ends the run. A leg that ends the run is never recapped.
             (Err(_), _) => self.events.push(Event::Suspended {}),
         }
     }
 
-    /// Closes the open leg. If the gate has a recap, `recap` is its segment and its `after`.
-    pub(super) fn note_gate(&mut self, inner: Vec<LogHash>, log: LogHash, recap: Option<(u64, Option<u64>)>) {
+    /// Closes the open leg at a gate, which may have a recap.
+    pub(super) fn note_gate(&mut self, inner: Vec<LogHash>, log: LogHash, recap: Option<RecapPlace>) {
         self.legs.push(self.open_leg(inner, log));
         (self.approval, self.events) = (None, Vec::new());
-        if let Some((segment, after)) = recap {
+        if let Some(RecapPlace { segment, after }) = recap {
             self.recaps.retain(|mark| Some(mark.segment) <= after);
             self.recaps.push(Mark { segment, gate: self.legs.len() });
         }
@@ -106,13 +119,15 @@ impl Itinerary {
         Leg { approval, events: self.events.clone(), inner, log }
     }
 
-    /// Whether the gate that ends the open leg should have a recap, which would repeat `value_bytes` of the value.
+    /// Whether the gate that ends the open leg should have a recap. `value_bytes` gives how much of the value that
+    /// recap would repeat.
     pub(super) fn is_recap_due(&self, value_bytes: impl FnOnce() -> usize) -> bool {
         let gates = self.legs.len() + 1 - self.believed;
         gates >= GATES_PER_RECAP && value_bytes() / BYTES_PER_GATE <= gates
     }
 
-    /// The segment whose recap the next one should follow: the latest that is longer than all that comes after it.
+    /// The segment of the recap that the next recap should continue. That is the latest recap which has more legs than
+    /// have come after it.
     pub(super) fn next_after(&self) -> Option<u64> {
         let (mut marks, gate) = (&self.recaps[..], self.legs.len() + 1);
         while let [earlier @ .., mark] = marks {
@@ -124,7 +139,8 @@ impl Itinerary {
         None
     }
 
-    /// The recap that follows the one in segment `after` and ends with `last_leg`, if that is one to follow.
+    /// The recap that continues the recap in segment `after` and ends with `last_leg`. `None` if that segment's recap
+    /// is not in the current chain.
     pub(super) fn recap(&self, after: Option<u64>, last_leg: Leg, value: Output, writers: Value) -> Option<Recap> {
         let recapped = match after {
             Some(after) => self.recaps.iter().find(|mark| mark.segment == after)?.gate,
@@ -134,7 +150,7 @@ impl Itinerary {
         let signed: BTreeSet<u64> = self.signed.values().copied().collect();
         let mut named = signed.clone();
         named.extend(value.from.iter().map(|(_, segment)| *segment).chain(after).chain([0]));
-        // The gate's own segment may hold a long text, and has no leaf yet.
+        // The gate's own segment may be named for a long text. That segment has no leaf yet, so it is left out.
         let leaves = named.into_iter().filter_map(|segment| Some((segment, *self.leaves.get(&segment)?))).collect();
         Some(Recap { after, leaves, legs, signed: signed.into_iter().collect(), value, writers })
     }

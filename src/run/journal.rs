@@ -83,3 +83,24 @@ impl Journal {
         Ok(())
     }
 }
+
+/// Commits one record that needs no driver: a decision or a cancellation. `decided` is the segment of the run's latest
+/// decision. *Conflict* unless `last` is still the run's last segment.
+///
+/// The record is taken by value and dropped early, because a decision's input may be large.
+pub(super) fn append_one(archive: &Archive, last: &Segment, record: Record, decided: Option<u64>) -> Result<Segment> {
+    debug_assert!(matches!(record, Record::Decision(_) | Record::Cancel { .. }), "only a driver writes other records");
+    let decider = if let Record::Decision(decision) = &record { Some(decision.key()) } else { None };
+    let (stage, bytes) = (record.stage(), SegmentBuffer::single(&record, decided)?);
+    drop(record);
+    archive.append_segment(NewSegment {
+        run: last.leaf.run.clone(),
+        seq: last.leaf.seq + 1,
+        prev: Some(last.hash),
+        stage,
+        plan: None,
+        uses: Vec::new(),
+        decider,
+        bytes,
+    })
+}

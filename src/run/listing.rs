@@ -1,6 +1,6 @@
 //! Listing runs, by status and by plan.
 
-use super::Run;
+use super::{Run, summarize};
 use crate::archive::Reader;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
@@ -38,6 +38,11 @@ pub struct Runs {
 }
 
 impl Runs {
+    pub(super) fn new(reader: &Reader) -> Self {
+        let (after, page, statuses, plan) = Default::default();
+        Self { reader: reader.clone(), after, page, is_last_page: false, statuses, plan }
+    }
+
     /// Begins after this id, for paging.
     pub fn after(mut self, run: &RunId) -> Self {
         (self.after, self.page, self.is_last_page) = (Some(run.clone()), Default::default(), false);
@@ -75,7 +80,7 @@ impl Runs {
         if !may_be_wanted || (self.plan.is_some() && self.reader.numbered_segment(id, 0)?.leaf.plan != self.plan) {
             return Ok(None);
         }
-        Ok(Some(self.reader.run_from(last)?).filter(|run| wanted(run.status.kind())))
+        Ok(Some(summarize::current(&self.reader, last)?).filter(|run| wanted(run.status.kind())))
     }
 }
 
@@ -109,13 +114,5 @@ impl Iterator for Runs {
 impl std::fmt::Debug for Runs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Runs").field("after", &self.after).field("statuses", &self.statuses).finish_non_exhaustive()
-    }
-}
-
-impl Reader {
-    /// Lists runs. Generated ids sort by when they were made.
-    pub fn runs(&self) -> Runs {
-        let (after, page, statuses, plan) = Default::default();
-        Runs { reader: self.clone(), after, page, is_last_page: false, statuses, plan }
     }
 }

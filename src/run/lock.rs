@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::process::{boot_id, group_is_alive};
+use super::liveness::{boot_id, group_is_alive};
+use super::wait::{poll, wait_until};
 use crate::archive::Reader;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
@@ -57,14 +58,14 @@ impl RunLock {
     }
 
     /// Asks the run's driver to pause for as long as the result is kept, and gives it `grace` to do so.
-    pub(super) fn wish_cancelled(reader: &Reader, run: &RunId, grace: Duration) -> Result<Option<Self>> {
+    pub(super) fn request_cancellation(reader: &Reader, run: &RunId, grace: Duration) -> Result<Option<Self>> {
         let path = path_of(reader, run);
-        let wish = Self::take(&path.with_extension(CANCEL), BRIEF)?;
+        let request = Self::take(&path.with_extension(CANCEL), BRIEF)?;
         wait_until(grace, || is_held(&path).is_ok_and(|held| !held));
-        Ok(wish)
+        Ok(request)
     }
 
-    pub(super) fn is_wanted_cancelled(&self) -> bool {
+    pub(super) fn is_cancellation_requested(&self) -> bool {
         // A wish that cannot be read costs nothing: the cancellation still makes the next commit conflict.
         is_held(&self.path.with_extension(CANCEL)).unwrap_or(false)
     }
@@ -79,7 +80,9 @@ impl RunLock {
     pub(super) fn note_group(&self, group: u32, at_work: bool) -> io::Result<()> {
         let mut groups = self.groups.lock();
         groups.retain(|known| *known != group);
-        groups.extend(at_work.then_some(group));
+        if at_work {
+            groups.push(group);
+        }
         let note = groups.iter().fold(boot_id().to_owned(), |note, group| format!("{note} {group}"));
         let mut file = &self.file;
         file.rewind()?;
@@ -115,11 +118,7 @@ impl RunLock {
     }
 
     fn take(path: &Path, patience: Duration) -> Result<Option<Self>> {
-        let mut taken = Ok(None);
-        wait_until(patience, || {
-            taken = Self::try_take(path);
-            !matches!(taken, Ok(None))
-        });
+        let taken = poll(patience, || Self::try_take(path).transpose()).transpose();
         taken.map_err(|error| Error::io(format!("cannot lock {}", path.display()), error))
     }
 
@@ -181,13 +180,4 @@ fn is_still_named(file: &File, path: &Path) -> bool {
 #[cfg(not(unix))]
 fn is_still_named(_: &File, _: &Path) -> bool {
     true
-}
-
-/// Polls, at growing intervals, until `is_done` or `patience` is used up.
-pub(crate) fn wait_until(patience: Duration, mut is_done: impl FnMut() -> bool) {
-    let (began, mut pause) = (Instant::now(), Duration::from_micros(50));
-    while !is_done() && began.elapsed() < patience {
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(20));
-    }
 }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::PathBuf;
 use std::process::{ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,7 +14,8 @@ use rustix::process::Signal;
 
 use super::CallError;
 use super::call::Workspace;
-use super::lock::wait_until;
+use super::liveness::group_is_alive;
+use super::wait::wait_until;
 
 /// How much of the end of stderr goes into a message.
 const STDERR_TAIL: usize = 2000;
@@ -34,6 +35,8 @@ pub(crate) struct Program {
 /// A running program. Dropping it kills its group, unless it has ended by itself.
 pub(crate) struct Process {
     child: Box<dyn ChildWrapper>,
+    /// The program's name, for the log.
+    name: String,
     workspace: Weak<Workspace>,
     stderr: Arc<Mutex<Vec<u8>>>,
     /// Disconnects when every thread that reads the program's output has finished.
@@ -89,6 +92,7 @@ impl Program {
         let (new_reader, readers) = mpsc::channel();
         let mut process = Process {
             child: command.spawn().map_err(cannot)?,
+            name: self.name.clone(),
             workspace: workspace.clone(),
             stderr: Arc::default(),
             readers,
@@ -210,6 +214,10 @@ impl Process {
 
     /// Kills the group, and gives the end of stderr, ready to follow a message.
     pub(crate) fn kill(&mut self) -> String {
+        let group = self.child.id();
+        if !self.was_killed && (!self.has_exited() || group_is_alive(group)) {
+            tracing::warn!(program = ?self.name, group, "killing a program's process group");
+        }
         // The group may be gone already, and a process that cannot be killed is not waited for.
         let _ = self.child.start_kill();
         wait_until(LINGER, || self.has_exited());
@@ -243,41 +251,4 @@ impl Drop for Process {
         // A group that survives being killed stays noted. A stale note is harmless, as the next driver checks it.
         let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }
-}
-
-/// One word that changes with each boot, where the system has one.
-pub(super) fn boot_id() -> &'static str {
-    static ID: OnceLock<String> = OnceLock::new();
-    ID.get_or_init(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned())
-}
-
-/// Whether any process of the group may still act. One that belongs to another user, or is hidden, may.
-#[cfg(unix)]
-pub(super) fn group_is_alive(group: u32) -> bool {
-    use rustix::process::{Pid, test_kill_process_group};
-
-    let pid = i32::try_from(group).ok().filter(|group| *group > 1).and_then(Pid::from_raw);
-    if pid.is_none_or(|pid| test_kill_process_group(pid) == Err(rustix::io::Errno::SRCH)) {
-        return false;
-    }
-    // In a container whose first process reaps nothing, dead orphans stay in their group as zombies.
-    let Some(processes) = cfg!(target_os = "linux").then(|| std::fs::read_dir("/proc").ok()).flatten() else {
-        return true;
-    };
-    let group = group.to_string();
-    let is_dead_member = |process: std::fs::DirEntry| {
-        let stat = std::fs::read(process.path().join("stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        match stat.rsplit_once(") ")?.1.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            [state, _, member_of, _] if member_of == group => Some(matches!(state, "Z" | "X")),
-            _ => None,
-        }
-    };
-    let members: Vec<bool> = processes.flatten().filter_map(is_dead_member).collect();
-    members.is_empty() || members.contains(&false)
-}
-
-#[cfg(not(unix))]
-pub(super) fn group_is_alive(_: u32) -> bool {
-    false
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::DecisionInfo;
+use super::value_sources::expand;
 use crate::archive::Reader;
 use crate::base::error::{Error, Result};
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
 use crate::format::leaf::Segment;
-use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, Value, Verdict};
-use crate::machine::{Machine, Need, SUSPENDED};
+use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, SegmentEnd, Value, Verdict};
+use crate::machine::{Awaiting, Machine, SUSPENDED};
 
 /// Whose recaps are believed. Every segment after the latest of those is checked in full.
 #[derive(Clone, Copy)]
@@ -42,49 +43,50 @@ pub(super) struct Counts {
     pub(super) gates: u64,
 }
 
-impl Reader {
+impl Recaps {
     /// The latest recaps up to the segment `last` that are to be believed.
-    pub(super) fn latest_recaps(&self, last: &Segment, belief: Belief) -> Result<Option<Recaps>> {
+    pub(super) fn find(reader: &Reader, last: &Segment, belief: Belief) -> Result<Option<Self>> {
         let believes = |key: PublicKey| match belief {
-            Belief::Own(own) => key == own || key == self.verifier_key().public_key(),
+            Belief::Own(own) => key == own || key == reader.verifier_key().public_key(),
             Belief::Nobody => false,
             Belief::AnyWriter => true,
         };
         let mut next = (!matches!(belief, Belief::Nobody)).then(|| last.clone());
         while let Some(segment) = next {
-            let decision = match self.last_record(&segment)? {
-                (Record::Gate { recap: Some(recap), number, reason, .. }, decided) if believes(segment.commit.key) => {
-                    return Ok(Some(Recaps { reason, decided, ..self.recaps(segment, recap, number)? }));
+            let SegmentEnd { record, decided } = reader.end_of(&segment)?;
+            let decision = match record {
+                Record::Gate { recap: Some(recap), number, reason, .. } if believes(segment.commit.key) => {
+                    return Ok(Some(Self { reason, decided, ..Self::gather(reader, segment, recap, number)? }));
                 }
-                (Record::Decision(_), _) => Some(segment.leaf.seq),
-                (_, decided) => decided,
+                Record::Decision(_) => Some(segment.leaf.seq),
+                _ => decided,
             };
             let suspension = decision.and_then(|seq| seq.checked_sub(1));
-            next = suspension.map(|seq| self.numbered_segment(&last.leaf.run, seq)).transpose()?;
+            next = suspension.map(|seq| reader.numbered_segment(&last.leaf.run, seq)).transpose()?;
         }
         Ok(None)
     }
 
     /// Gathers what `recap`, which is at gate number `gate` in the segment `suspension`, refers to.
-    pub(super) fn recaps(&self, suspension: Segment, recap: Arc<Recap>, gate: u64) -> Result<Recaps> {
+    pub(super) fn gather(reader: &Reader, suspension: Segment, recap: Arc<Recap>, gate: u64) -> Result<Self> {
         let mut signed = Vec::new();
         for seq in &recap.signed {
-            let segment = self.named_segment(&suspension, &recap, *seq)?;
-            self.actor(&segment)?;
+            let segment = named_segment(reader, &suspension, &recap, *seq)?;
+            reader.segment_author(&segment)?;
             signed.push(segment);
         }
         let (latest, mut earlier) = ((suspension, recap), Vec::new());
         while let (segment, recap) = earlier.last().unwrap_or(&latest)
             && let Some(after) = recap.after
         {
-            let before = self.named_segment(segment, recap, after)?;
-            match self.last_record(&before)?.0 {
+            let before = named_segment(reader, segment, recap, after)?;
+            match reader.end_of(&before)?.record {
                 Record::Gate { recap: Some(recap), .. } if after < segment.leaf.seq => earlier.push((before, recap)),
                 _ => return Err(damaged(segment)),
             }
         }
         earlier.reverse();
-        let recaps = Recaps { earlier, latest, signed, reason: "".into(), decided: None };
+        let recaps = Self { earlier, latest, signed, reason: "".into(), decided: None };
         let begins_rightly = recaps.legs().enumerate().all(|(number, leg)| leg.approval.is_some() == (number > 0));
         if !begins_rightly || recaps.legs().count() as u64 != gate {
             return Err(damaged(recaps.suspension()));
@@ -92,12 +94,12 @@ impl Reader {
         Ok(recaps)
     }
 
-    /// The decisions on the gates before the one that `recaps` lead to.
-    pub(super) fn recapped_decisions(&self, recaps: &Recaps) -> Result<Vec<DecisionInfo>> {
-        let (keyring, run) = (self.keyring()?, &recaps.suspension().leaf.run);
+    /// The decisions on the gates before the gate that these recaps lead to.
+    pub(super) fn decisions(&self, reader: &Reader) -> Result<Vec<DecisionInfo>> {
+        let (keyring, run) = (reader.keyring()?, &self.suspension().leaf.run);
         let decision = |(Approved { at, by, key, reason, .. }, number): (&Approved, u64)| {
-            let is_vouched_for = recaps.signed.iter().any(|segment| segment.leaf.decider == Some(*key));
-            let name = keyring.name_of(key).filter(|_| is_vouched_for).ok_or_else(|| damaged(recaps.suspension()))?;
+            let is_vouched_for = self.signed.iter().any(|segment| segment.leaf.decider == Some(*key));
+            let name = keyring.name_of(key).filter(|_| is_vouched_for).ok_or_else(|| damaged(self.suspension()))?;
             Ok(DecisionInfo {
                 gate: Gate::new(run.clone(), number),
                 verdict: Verdict::Approved,
@@ -108,25 +110,15 @@ impl Reader {
                 reason: Some(reason.to_string()),
             })
         };
-        recaps.legs().filter_map(|leg| leg.approval.as_ref()).zip(1..).map(decision).collect()
+        self.legs().filter_map(|leg| leg.approval.as_ref()).zip(1..).map(decision).collect()
     }
 
-    /// The value, at the gate that `recaps` lead to, of a run that began with `input`.
-    pub(super) fn recapped_value(&self, recaps: &Recaps, input: &Value) -> Result<Value> {
-        let (suspension, recap) = &recaps.latest;
-        self.output(input, &recap.value, |seq| self.named_segment(suspension, recap, seq))
+    /// The run's value at the gate that these recaps lead to. `input` is the run's first value.
+    pub(super) fn value(&self, reader: &Reader, input: &Value) -> Result<Value> {
+        let (suspension, recap) = &self.latest;
+        expand(reader, input, &recap.value, |seq| named_segment(reader, suspension, recap, seq))
     }
 
-    /// The very segment that `recap`, which is in `suspension`, means by the number `seq`.
-    fn named_segment(&self, suspension: &Segment, recap: &Recap, seq: u64) -> Result<Segment> {
-        if seq == suspension.leaf.seq {
-            return Ok(suspension.clone());
-        }
-        confirm(suspension, recap, self.numbered_segment(&suspension.leaf.run, seq)?)
-    }
-}
-
-impl Recaps {
     /// Each recap with its segment, oldest first.
     pub(super) fn chain(&self) -> impl Iterator<Item = (&Segment, &Recap)> {
         self.earlier.iter().chain([&self.latest]).map(|(segment, recap)| (segment, &**recap))
@@ -152,12 +144,16 @@ impl Recaps {
 
     /// Drives a new machine through every leg, and gives nothing if its plan does something else. Of the machine's
     /// value, only the ROM keys are right afterwards.
-    pub(super) fn drive(&self, machine: &mut Machine) -> Option<Counts> {
+    pub(super) fn drive(&self, machine: &mut Machine) -> Result<Option<Counts>> {
         let (mut counts, unchanged) = (Counts::default(), Patch::default());
         let suspension = Failure { code: SUSPENDED.into(), message: self.reason.clone() };
         for leg in self.legs() {
             if let Some(Approved { keys, origin, reason, .. }) = &leg.approval {
-                machine.resume(reason, keys.as_deref().unwrap_or(&unchanged), origin.unwrap_or(Timestamp::UNIX_EPOCH));
+                machine.resume(
+                    reason,
+                    keys.as_deref().unwrap_or(&unchanged),
+                    origin.unwrap_or(Timestamp::UNIX_EPOCH),
+                )?;
             }
             machine.assume_inner(&leg.inner);
             for event in &leg.events {
@@ -166,24 +162,32 @@ impl Recaps {
                     Event::Keys(keys) => (1, Ok(&**keys)),
                     Event::Suspended {} => (1, Err(&suspension)),
                     Event::Clock(now) => {
-                        let Need::Clock = machine.advance(u64::MAX) else { return None };
-                        machine.read(*now);
+                        let Awaiting::Clock = machine.advance(u64::MAX)? else { return Ok(None) };
+                        machine.read(*now)?;
                         counts.readings += 1;
                         continue;
                     }
                 };
                 for _ in 0..calls {
-                    let Need::Call { .. } = machine.advance(u64::MAX) else { return None };
-                    machine.answer(result);
+                    let Awaiting::Call { .. } = machine.advance(u64::MAX)? else { return Ok(None) };
+                    machine.answer(result)?;
                     counts.calls += 1;
                 }
             }
-            let Need::Approval(_) = machine.advance(u64::MAX) else { return None };
+            let Awaiting::Approval(_) = machine.advance(u64::MAX)? else { return Ok(None) };
             machine.assume(leg.log);
             counts.gates += 1;
         }
-        Some(counts)
+        Ok(Some(counts))
     }
+}
+
+/// Segment `seq`, checked against the leaf hash that `recap` gives for it. `suspension` is the recap's own segment.
+fn named_segment(reader: &Reader, suspension: &Segment, recap: &Recap, seq: u64) -> Result<Segment> {
+    if seq == suspension.leaf.seq {
+        return Ok(suspension.clone());
+    }
+    confirm(suspension, recap, reader.numbered_segment(&suspension.leaf.run, seq)?)
 }
 
 fn confirm(suspension: &Segment, recap: &Recap, segment: Segment) -> Result<Segment> {
@@ -206,6 +210,7 @@ mod tests {
     use crate::format::leaf::Role;
     use crate::run::Host;
     use crate::run::journal::Journal;
+    use crate::run::restore::restore;
 
     #[test]
     fn a_false_recap_misleads_neither_another_key_s_driver_nor_deep_verification() {
@@ -224,11 +229,11 @@ mod tests {
 
         // The forger drives to gate 8, and misquotes the first approval there.
         let last = forger.newest_segment(run.id()).unwrap();
-        let mut execution = forger.restore(&last, Belief::Nobody, None).unwrap();
+        let mut execution = restore(&forger, &last, Belief::Nobody, None).unwrap();
         let resume = Record::Resume { origin: Timestamp::now() };
         execution.apply(&resume, last.leaf.seq + 1).unwrap();
-        let need = execution.machine.advance(u64::MAX);
-        let gate = execution.stop(need).unwrap();
+        let awaiting = execution.machine.advance(u64::MAX).unwrap();
+        let gate = execution.stop(awaiting).unwrap();
         let mut gate = execution.with_recap_if_due(gate);
         let Record::Gate { recap: Some(recap), .. } = &mut gate else { panic!("no recap in {gate}") };
         Arc::make_mut(recap).legs[1].approval.as_mut().unwrap().reason = "anything goes".into();

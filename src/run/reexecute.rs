@@ -1,4 +1,4 @@
-//! Re-executing a run from its segments, with no I/O. Resuming, logs, deep verification and replays all come here.
+//! Re-executing a run from its segments, with no I/O. Resuming, logs, deep verification and replays all use this.
 
 use std::sync::Arc;
 
@@ -12,15 +12,17 @@ use crate::base::error::{Error, Result};
 use crate::base::key::{PublicKey, key_id};
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
-use crate::format::leaf::Segment;
+use crate::format::leaf::{ChainEnd, Segment};
 use crate::format::plan::Linked;
 use crate::format::record::{Effect, Failure, Party, Record, SegmentFacts, SegmentText, Source, Start, Value};
 use crate::machine::RUNTIME_ERROR;
 
+/// Makes a recorded pure call again.
 type Again<'a> = &'a mut dyn FnMut(&Call) -> Result<Reply>;
+/// Is told of each record once the record is applied.
 type Observer<'a> = &'a mut dyn FnMut(&SegmentFacts, &Execution, &Record) -> Result<()>;
 
-/// A re-execution to be made.
+/// The settings of a re-execution. [`run`](Self::run) carries it out.
 pub(crate) struct Reexecution<'a> {
     linked: &'a Linked,
     origin: &'a str,
@@ -29,7 +31,7 @@ pub(crate) struct Reexecution<'a> {
     again: Option<Again<'a>>,
     pub(super) observer: Option<Observer<'a>>,
     pub(super) workspace: Arc<Workspace>,
-    /// Whether to take the log hash of each stop from its record. Checking them all takes a pass over the log for each.
+    /// Whether to accept the log hash that each stop's record states. Checking a hash takes a pass over the whole log.
     pub(super) trusts_hashes: bool,
 }
 
@@ -39,10 +41,13 @@ pub(crate) struct Reexecuted {
     pub(crate) execution: Execution,
     /// The last record, which gives the outcome and any failure.
     pub(crate) last: Record,
-    /// The last segment's stage, leaf hash and commit time. Unless the stage is a stop, records may be missing.
+    /// The last segment's stage. If the stage is `Running`, the run's latest records may not be committed yet.
     pub(crate) stage: StatusKind,
+    /// The last segment's leaf hash.
     pub(crate) hash: Digest,
+    /// When the last segment was committed.
     pub(crate) time: Timestamp,
+    /// How many segments the run has so far. It is at least 1 once the first segment is applied.
     pub(crate) segments: u64,
     /// Each decision's segment number and signer. The caller checks that the signer had the `approve` role.
     pub(crate) deciders: Vec<(u64, PublicKey)>,
@@ -50,8 +55,19 @@ pub(crate) struct Reexecuted {
     pub(crate) repeated: u64,
 }
 
+impl Reexecuted {
+    /// The end of the chain that the next segment must continue.
+    fn chain_end(&self) -> ChainEnd<'_> {
+        debug_assert!(self.segments > 0, "a chain begins with the segment that holds the start");
+        // `SegmentText::check` has a stricter rule on which stage may follow which, and a message of its own. The stage
+        // given here may precede any other, which leaves that judgement to the stricter rule.
+        let stage = StatusKind::Running;
+        ChainEnd { run: &self.execution.frozen.run, seq: self.segments - 1, hash: self.hash, stage }
+    }
+}
+
 impl<'a> Reexecution<'a> {
-    /// For a run of `linked` in the archive with this origin and first leaf hash.
+    /// A re-execution of a run of `linked`, in the archive that has this origin and this first leaf hash.
     pub(crate) fn new(linked: &'a Linked, origin: &'a str, first_leaf: Digest) -> Self {
         let (materials, workspace) = Default::default();
         Self { linked, origin, first_leaf, materials, again: None, observer: None, workspace, trusts_hashes: false }
@@ -69,15 +85,17 @@ impl<'a> Reexecution<'a> {
         self
     }
 
-    /// Drives the machine through `segments`, which are the run's from its first, in order.
+    /// Drives the machine through `segments`, which must be the run's segments in order, from its first.
     ///
-    /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::format::record::check_segment) or is out of
-    /// its chain. *Diverged*, with the step and both sides, at the first record that the plan does not bear out.
+    /// *Corrupt* or *untrusted* for a segment that fails [`check_segment`](crate::format::record::check_segment) or is
+    /// out of its chain. *Diverged* at the first record that differs from what the plan does; the message gives the
+    /// step and both sides.
     pub(crate) fn run(self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
         self.run_on(None, segments)
     }
 
-    /// The state at the gate that `recaps` lead to, where the run has `value`.
+    /// The state at the gate that `recaps` lead to, reached without reading the segments between. `value` is the run's
+    /// value at that gate.
     pub(super) fn skip(
         &mut self,
         first: &SegmentFacts,
@@ -101,14 +119,15 @@ impl<'a> Reexecution<'a> {
             let segment = segment?;
             let leaf = &segment.leaf;
             let text = SegmentText::parse(&segment.bytes)?;
-            let expected = state.as_ref().map_or((0, None, None, &leaf.run), |state| {
-                (state.segments, Some(state.hash), state.execution.decided, &state.execution.frozen.run)
-            });
-            if (leaf.seq, leaf.prev, text.decided, &leaf.run) != expected {
-                let (run, seq) = (expected.3, expected.0);
+            let (end, decided) =
+                (state.as_ref().map(Reexecuted::chain_end), state.as_ref().and_then(|state| state.execution.decided));
+            if !leaf.continues(end) || text.decided != decided {
+                let (run, seq) =
+                    state.as_ref().map_or((&leaf.run, 0), |state| (&state.execution.frozen.run, state.segments));
                 return Err(Error::corrupt(format!("segment {seq} of run {run} is missing or out of its chain")));
             }
-            // The machine needs these on its way to the gate, which may be before the gate's record.
+            // The machine hashes the inner logs when it reaches the gate. An earlier record of this segment may take
+            // the machine there, so the hashes are supplied first.
             if let Some(state) = state.as_mut().filter(|_| self.trusts_hashes && leaf.stage == StatusKind::Suspended)
                 && let Record::Gate { inner, .. } = text.last()?
             {
@@ -126,7 +145,9 @@ impl<'a> Reexecution<'a> {
                 (state.stage, state.hash, state.time) = (leaf.stage, segment.hash, segment.time);
                 state.segments += 1;
                 state.execution.itinerary.note_segment(leaf, segment.hash, segment.key);
-                state.deciders.extend(decider.map(|key| (leaf.seq, key)));
+                if let Some(key) = decider {
+                    state.deciders.push((leaf.seq, key));
+                }
             }
         }
         state.ok_or_else(|| Error::corrupt("the run has no segments"))
@@ -189,20 +210,22 @@ impl<'a> Reexecution<'a> {
     }
 }
 
-/// Whether a repeated call ended as its `recorded` failure says. Failures are the same if their codes are.
-fn is_borne_out(recorded: &Failure, repeated: &Reply) -> bool {
+/// Whether a repeated call ended as its `recorded` failure says. Two failures are the same if their codes are.
+///
+/// romdb 0.1 recorded two failures that later versions do not. Only the stored message identifies those two.
+fn repeats_failure(recorded: &Failure, repeated: &Reply) -> bool {
     let (code, message) = (recorded.code(), recorded.message());
     match repeated {
-        // Runs stored by romdb 0.1 have a command's exit status in place of the code of the error that it printed,
+        // Version 0.1 recorded a command's exit status, in place of the code of the error that the command printed.
         Reply::Failed(_) if code == CAPABILITY_FAILED && message.contains("` exited with status ") => true,
-        // and a failure for an output that held a null.
+        // Version 0.1 failed a call whose output held a null.
         Reply::Changed(_) => code == RUNTIME_ERROR && message.contains("` is null at line "),
         Reply::Failed(now) | Reply::Unusable(now) | Reply::Crashed(now) => now.code() == code,
         Reply::Unknown(_) => false,
     }
 }
 
-/// How two results of one call differ.
+/// How two results of one call differ, in words for a message. `None` if they are the same.
 fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<String> {
     let output = |patch| {
         let mut output = input.clone();
@@ -210,7 +233,7 @@ fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<Strin
         output
     };
     let (then, now) = match (recorded, repeated) {
-        (Reply::Failed(then), now) if is_borne_out(then, now) => return None,
+        (Reply::Failed(then), now) if repeats_failure(then, now) => return None,
         (Reply::Changed(then), Reply::Changed(now)) => (output(then), output(now)),
         _ => {
             let [then, now] = [recorded, repeated].map(|reply| match reply {
@@ -225,7 +248,7 @@ fn difference(input: &Value, recorded: &Reply, repeated: &Reply) -> Option<Strin
     };
     let (key, _) = then.iter().chain(now.iter()).find(|(key, _)| then.get(key) != now.get(key))?;
     let (then, now) = (then.get(key), now.get(key));
-    // Long texts are shown from a little before where they part.
+    // Long texts are shown from a little before their first difference.
     let shared = then.zip(now).map_or(0, |(a, b)| a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count());
     let skip = if shared > 200 { shared - 40 } else { 0 };
     let [then, now] = [then, now].map(|text| match text {

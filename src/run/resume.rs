@@ -7,8 +7,10 @@ use super::driver::Driver;
 use super::journal::Journal;
 use super::lock::RunLock;
 use super::recaps::Belief;
+use super::restore::restore;
+use super::summarize::summarize;
 use super::summary::DRIVER_DIED;
-use super::{Call, Host, Run, RunDriver};
+use super::{Call, Host, RunDriver, cancel};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
@@ -28,122 +30,120 @@ pub enum Settlement {
     Fail(String),
 }
 
-impl Host {
-    /// Continues an approved or interrupted run until it ends or stops again. No call whose result is recorded is made
-    /// again. A run that is over, waits at a gate or is in doubt is reported as it stands.
-    ///
-    /// # Errors
-    /// As [`claim`](Self::claim) and [`RunDriver::drive`].
-    pub fn resume(&self, run: &RunId) -> Result<Run> {
-        self.claim(run)?.drive()
-    }
+/// A settlement, and the id of the call that it is meant for.
+pub(super) struct Settling<'a> {
+    pub(super) call_id: &'a str,
+    pub(super) settlement: Settlement,
+}
 
-    /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's
-    /// [id](crate::CallInDoubt::id), so a settlement that is delivered twice cannot settle a later call.
-    ///
-    /// The call that a cancelled run has in doubt can be given a result or failed. That run stays cancelled.
-    ///
-    /// # Errors
-    /// As [`claim_settling`](Self::claim_settling) and [`RunDriver::drive`].
-    pub fn settle(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<Run> {
-        self.claim_settling(run, call, settlement)?.drive()
+/// Becomes the driver of an existing run, settles its call in doubt if asked to, and commits both. Nothing is called.
+pub(super) fn claim(host: &Host, run: &RunId, settling: Option<Settling<'_>>) -> Result<RunDriver> {
+    let archive = host.archive();
+    archive.require_pinned()?;
+    let is_settling = settling.is_some();
+    let can_go_on = |stage| match stage {
+        StatusKind::Running | StatusKind::Interrupted | StatusKind::Approved => true,
+        StatusKind::InDoubt => is_settling,
+        _ => false,
+    };
+    let (mut last, mut lock) = (archive.newest_segment(run)?, None);
+    if last.leaf.stage == StatusKind::Cancelled
+        && let Some(settling) = settling
+    {
+        return cancel::settle_cancelled(archive, run, settling).map(RunDriver::reporting);
     }
-
-    /// Does the first half of [`resume`](Self::resume): makes every check and marks the run as running, but calls
-    /// nothing.
-    ///
-    /// # Errors
-    /// *Not found*; *busy* if another driver has the run, or a process of a dead one is still alive; *diverged* if the
-    /// locked provider no longer matches; *invalid* if a capability is missing; *corrupt* or *untrusted* if the records,
-    /// their signers or the plans do not check.
-    pub fn claim(&self, run: &RunId) -> Result<RunDriver> {
-        self.take_up(run, None)
+    if can_go_on(last.leaf.stage) {
+        archive.require_role(Role::Write)?;
+        lock = Some(RunLock::acquire(archive, run)?);
+        // Another driver may have advanced the run while this one waited for the lock.
+        last = archive.newest_segment(run)?;
     }
-
-    /// Does the first half of [`settle`](Self::settle): makes every check and commits the settlement, but calls nothing.
-    ///
-    /// # Errors
-    /// As [`claim`](Self::claim); *conflict* if `call` is not the call in doubt.
-    pub fn claim_settling(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<RunDriver> {
-        self.take_up(run, Some((call, settlement)))
-    }
-
-    fn take_up(&self, run: &RunId, settlement: Option<(&str, Settlement)>) -> Result<RunDriver> {
-        let archive = self.archive();
-        archive.require_pinned()?;
-        let stands = |stage| match stage {
-            StatusKind::Running | StatusKind::Interrupted | StatusKind::Approved => false,
-            StatusKind::InDoubt => settlement.is_none(),
-            _ => true,
+    let stage = last.leaf.stage;
+    if !can_go_on(stage) {
+        let run = summarize(archive, &last)?;
+        return if is_settling {
+            Err(not_in_doubt(run.id(), run.status().kind()))
+        } else {
+            Ok(RunDriver::reporting(run))
         };
-        let (mut last, mut lock) = (archive.newest_segment(run)?, None);
-        if let (StatusKind::Cancelled, Some((call, settlement))) = (last.leaf.stage, &settlement) {
-            return archive.settle_cancelled(run, call, settlement.clone()).map(RunDriver::reporting);
-        }
-        if !stands(last.leaf.stage) {
-            archive.require_role(Role::Write)?;
-            lock = Some(RunLock::acquire(archive, run)?);
-            last = archive.newest_segment(run)?;
-        }
-        let stage = last.leaf.stage;
-        if stands(stage) {
-            let run = archive.summarize(&last)?;
-            return if settlement.is_some() {
-                Err(not_in_doubt(run.id(), run.status().as_str()))
-            } else {
-                Ok(RunDriver::reporting(run))
-            };
-        }
+    }
 
-        let workspace = Arc::new(Workspace { lock, ..Workspace::default() });
-        let execution = archive.restore(&last, Belief::Own(archive.signer().public_key()), Some(workspace))?;
-        // An approval starts timeouts afresh. Otherwise the time that they have already counted stays counted.
-        let clock = self.start_clock((stage != StatusKind::Approved).then_some(execution.latest_time));
-        let mut driver = Driver::new(self, execution, Journal::new(archive, run, Some(last)), clock)?;
-        let mut doubted = None;
-        if let Some(call) = driver.execution.open_call() {
-            doubted = (driver.effect_of(call.capability())? == Effect::Once).then(|| call.clone());
+    debug_assert!(lock.is_some(), "a driver holds its run's lock");
+    let workspace = Arc::new(Workspace { lock, ..Workspace::default() });
+    let execution = restore(archive, &last, Belief::Own(archive.signer().public_key()), Some(workspace))?;
+    // An approval starts timeouts afresh. Otherwise the clock must not go back behind the run's latest reading.
+    let clock = host.start_clock((stage != StatusKind::Approved).then_some(execution.latest_time));
+    let driver = Driver::new(host, execution, Journal::new(archive, run, Some(last)), clock)?;
+    match (driver.call_in_doubt()?, settling) {
+        (None, None) => driver.take_up(stage, None),
+        (Some(call), Some(settling)) => {
+            let settlement = settling.for_call(&call)?;
+            driver.take_up(stage, Some((call, settlement)))
         }
-        let settling = match (doubted, settlement) {
-            (Some(call), None) => {
-                let reason = match driver.execution.workspace.lock.as_ref().and_then(RunLock::orphan) {
-                    Some(group) => format!("{DRIVER_DIED}, which went on as process group {group}"),
-                    None if stage == StatusKind::Running => DRIVER_DIED.into(),
-                    None => "its effect is now `once`".into(),
-                };
-                let doubt = driver.doubt(&call, reason);
-                return driver.finish(&doubt).map(RunDriver::reporting);
-            }
-            (None, Some(_)) => {
-                return Err(not_in_doubt(run, if stage == StatusKind::Approved { "approved" } else { "interrupted" }));
-            }
-            (Some(call), Some((id, settlement))) => require_call(&call, id).map(|()| Some((call, settlement)))?,
-            (None, None) => None,
-        };
-
-        let start = driver.execution.start();
-        start.capabilities.iter().try_for_each(|policy| self.toolbox().capability(&policy.name).map(drop))?;
-        self.toolbox().require_provider(&start.environment.provider)?;
-        driver.execution.workspace.lock.iter().try_for_each(|lock| lock.require_no_orphan(run))?;
-
-        let next = driver.execution.readings;
-        let record = match (stage, start.clock) {
-            (StatusKind::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
-            (StatusKind::Approved, None) => Record::Resume { origin: driver.clock.origin(next) },
-            _ => Record::Recover {},
-        };
-        driver.after_crash = stage == StatusKind::Running;
-        driver.write(&record)?;
-        let settled = settling.map(|(call, settlement)| driver.settle(&call, settlement)).transpose()?;
-        driver.commit_if(true)?;
-        driver.report(&record);
-        settled.flatten().iter().for_each(|result| driver.report(result));
-        Ok(RunDriver::advancing(driver))
+        (Some(call), None) => driver.stop_in_doubt(stage, &call),
+        (None, Some(_)) if stage == StatusKind::Approved => Err(not_in_doubt(run, stage)),
+        (None, Some(_)) => Err(not_in_doubt(run, StatusKind::Interrupted)),
     }
 }
 
 impl Driver {
-    /// Records a settlement, and gives the result that it supplies.
+    /// The call that an earlier driver left without a result, if that call must not happen twice.
+    fn call_in_doubt(&self) -> Result<Option<Call>> {
+        match self.execution.open_call() {
+            Some(call) if self.effect_of(call.capability())? == Effect::Once => Ok(Some(call.clone())),
+            _ => Ok(None),
+        }
+    }
+
+    /// Records that `call` is in doubt, and lets go of the run. `stage` is the stage in which the run was found.
+    fn stop_in_doubt(mut self, stage: StatusKind, call: &Call) -> Result<RunDriver> {
+        let reason = match self.execution.workspace.lock.as_ref().and_then(RunLock::orphan) {
+            Some(group) => format!("{DRIVER_DIED}, which went on as process group {group}"),
+            None if stage == StatusKind::Running => DRIVER_DIED.into(),
+            None => "its effect is now `once`".into(),
+        };
+        let doubt = self.doubt(call, reason);
+        self.finish(&doubt).map(RunDriver::reporting)
+    }
+
+    /// Checks that this host can continue the run, and commits the record that marks the run as running again. `stage`
+    /// is the stage in which the run was found. A settlement goes into the same commit.
+    fn take_up(mut self, stage: StatusKind, settling: Option<(Call, Settlement)>) -> Result<RunDriver> {
+        let (start, toolbox) = (self.execution.start(), self.host.toolbox());
+        for policy in &start.capabilities {
+            toolbox.capability(&policy.name)?;
+        }
+        toolbox.require_provider(&start.environment.provider)?;
+        if let Some(lock) = &self.execution.workspace.lock {
+            lock.require_no_orphan(&self.execution.frozen.run)?;
+        }
+
+        let next = self.execution.readings;
+        let record = match (stage, start.clock) {
+            (StatusKind::Approved, Some(clock)) => Record::Resume { origin: clock.reading(next) },
+            (StatusKind::Approved, None) => Record::Resume { origin: self.clock.origin(next) },
+            _ => Record::Recover {},
+        };
+        // A driver that lets go commits a stop. The run's lock was free, so this stage means that the driver died.
+        let driver_died = stage == StatusKind::Running;
+        self.after_crash = driver_died;
+        self.write(&record)?;
+        let settled_result = match settling {
+            Some((call, settlement)) => self.settle(&call, settlement)?,
+            None => None,
+        };
+        self.commit()?;
+        if driver_died {
+            tracing::warn!(run = %self.execution.frozen.run, "recovered a run whose driver had died");
+        }
+        self.report(&record);
+        if let Some(result) = &settled_result {
+            self.report(result);
+        }
+        Ok(RunDriver::advancing(self))
+    }
+
+    /// Records a settlement. Returns the record of the result that the settlement supplies. A retry supplies none.
     fn settle(&mut self, call: &Call, settlement: Settlement) -> Result<Option<Record>> {
         self.after_crash = false;
         if let Some(result) = settlement.result(call)? {
@@ -160,7 +160,7 @@ impl Driver {
 }
 
 impl Settlement {
-    /// The record of the result that this gives `call`. A retry gives none.
+    /// The record of the result that this settlement gives `call`. A retry gives no result.
     pub(super) fn result(self, call: &Call) -> Result<Option<Record>> {
         let (patch, error) = match self {
             Self::Retry => return Ok(None),
@@ -179,18 +179,20 @@ impl Settlement {
     }
 }
 
-pub(super) fn not_in_doubt(run: &RunId, status: &str) -> Error {
+pub(super) fn not_in_doubt(run: &RunId, status: StatusKind) -> Error {
     Error::conflict(format!("run {run} has no call in doubt: it is {status}"))
         .with_help("only a call whose outcome is unknown can be retried, given a result or failed")
 }
 
-/// Refuses a settlement whose call id is not that of `doubted`.
-pub(super) fn require_call(doubted: &Call, settled_id: &str) -> Result<()> {
-    let (run, capability, id) = (doubted.run(), doubted.capability(), doubted.id());
-    if id == settled_id {
-        return Ok(());
+impl Settling<'_> {
+    /// The settlement, unless it is meant for another call than `doubted`.
+    pub(super) fn for_call(self, doubted: &Call) -> Result<Settlement> {
+        let (run, capability, id) = (doubted.run(), doubted.capability(), doubted.id());
+        if id == self.call_id {
+            return Ok(self.settlement);
+        }
+        let message = format!("the settlement is not for the call that run {run} has in doubt");
+        Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))
+            .with_help("find out what became of that call, and settle it under its own id"))
     }
-    let message = format!("the settlement is not for the call that run {run} has in doubt");
-    Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))
-        .with_help("find out what became of that call, and settle it under its own id"))
 }

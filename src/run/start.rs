@@ -9,8 +9,7 @@ use super::driver::Driver;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
-use super::{Clock, Host, Material, Run, RunDriver};
-use crate::archive::Reader;
+use super::{Clock, Host, Material, Run, RunDriver, material, party};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
@@ -52,12 +51,11 @@ pub struct RunBuilder {
     provider: Option<String>,
 }
 
-impl Host {
-    /// Prepares a run of a saved plan.
-    pub fn run(&self, plan: impl Into<RomRef>) -> RunBuilder {
-        RunBuilder {
-            host: self.clone(),
-            plan: plan.into(),
+impl RunBuilder {
+    pub(super) fn new(host: &Host, plan: RomRef) -> Self {
+        Self {
+            host: host.clone(),
+            plan,
             id: None,
             input: Value::new(),
             expected: None,
@@ -68,9 +66,7 @@ impl Host {
             provider: None,
         }
     }
-}
 
-impl RunBuilder {
     /// Sets the first value. It is empty by default.
     pub fn input(mut self, input: impl Into<Value>) -> Self {
         self.input = input.into();
@@ -155,7 +151,7 @@ impl RunBuilder {
         }
         let mut materials = Vec::<Material>::new();
         for rom in &self.materials {
-            let material = archive.material(rom)?;
+            let material = material::load(archive, rom)?;
             if materials.iter().all(|known| known.id != material.id) {
                 materials.push(material);
             }
@@ -179,14 +175,14 @@ impl RunBuilder {
 
         let machine = Machine::new(&linked, start.input.clone(), start.origin, start.max_steps)?;
         start.plans = machine.pins();
-        let starter = archive.own_party()?;
+        let starter = party::writer(archive)?;
         let start = Arc::new(start);
         let journal = Journal::new(archive, &run, None);
         let frozen = Frozen { run, first_leaf: archive.first_leaf_hash(), start: start.clone(), materials };
         let mut driver = Driver::new(host, Execution::new(machine, frozen, starter, workspace), journal, clock)?;
         let record = Record::Start(start);
         driver.journal.push(&record)?;
-        driver.commit_if(true)?;
+        driver.commit()?;
         driver.report(&record);
         Ok(RunDriver::advancing(driver))
     }
@@ -248,13 +244,4 @@ impl RunBuilder {
 fn exact(what: &str, number: u128) -> Result<u64> {
     let fits = u64::try_from(number).ok().filter(|number| *number <= MAX_INTEGER);
     fits.ok_or_else(|| Error::limit(format!("{what} is past the limit of 2^53 - 1, which JSON readers keep exact")))
-}
-
-impl Reader {
-    /// Loads a ROM, with every check, to hand to capabilities.
-    pub(crate) fn material(&self, rom: impl Into<RomRef>) -> Result<Material> {
-        let rom = self.load(rom)?;
-        let (id, digest) = (rom.info().id().clone(), rom.info().digest());
-        Ok(Material { id, digest, bytes: Arc::new(rom.into_bytes()) })
-    }
 }

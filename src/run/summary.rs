@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::base::digest::Digest;
@@ -243,34 +242,65 @@ impl Run {
 
 impl Serialize for Run {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        struct ById<'a>(&'a [Pin]);
+        RunDescription::of(self).serialize(serializer)
+    }
+}
 
-        impl Serialize for ById<'_> {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_map(self.0.iter().map(|pin| (&pin.id, pin.digest)))
-            }
+/// The members of a run's JSON, in order. The command line and the server both show a run from this description.
+#[derive(Serialize)]
+pub(crate) struct RunDescription<'a> {
+    pub(crate) run: &'a RunId,
+    pub(crate) plan: &'a RomId,
+    pub(crate) status: &'static str,
+    pub(crate) output: Option<&'a Value>,
+    pub(crate) error_code: Option<&'a str>,
+    pub(crate) message: Option<&'a str>,
+    pub(crate) gate: Option<&'a Gate>,
+    pub(crate) call_in_doubt: Option<&'a CallInDoubt>,
+    pub(crate) replay_log_count: Option<u64>,
+    pub(crate) replay_log_hash: Option<String>,
+    pub(crate) plan_digest: Digest,
+    pub(crate) called_plans: DigestsById<'a>,
+    pub(crate) materials: DigestsById<'a>,
+    pub(crate) started_at: Timestamp,
+    pub(crate) started_by: &'a str,
+    pub(crate) signed_by: &'a str,
+    pub(crate) ended_at: Option<Timestamp>,
+    pub(crate) decisions: &'a [DecisionInfo],
+    pub(crate) erased: bool,
+}
+
+impl<'a> RunDescription<'a> {
+    pub(crate) fn of(run: &'a Run) -> Self {
+        Self {
+            run: &run.id,
+            plan: &run.plan.id,
+            status: run.status.as_str(),
+            output: run.output(),
+            error_code: run.error_code(),
+            message: run.message(),
+            gate: run.gate(),
+            call_in_doubt: run.call_in_doubt(),
+            replay_log_count: run.log.map(|log| log.count()),
+            replay_log_hash: run.log.map(|log| log.to_string()),
+            plan_digest: run.plan.digest,
+            called_plans: DigestsById(&run.called_plans),
+            materials: DigestsById(&run.materials),
+            started_at: run.started_at,
+            started_by: &run.started_by,
+            signed_by: &run.signed_by,
+            ended_at: run.ended_at,
+            decisions: &run.decisions,
+            erased: run.erased,
         }
+    }
+}
 
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("run", &self.id)?;
-        map.serialize_entry("plan", &self.plan.id)?;
-        map.serialize_entry("status", self.status.as_str())?;
-        map.serialize_entry("output", &self.output)?;
-        map.serialize_entry("error_code", &self.error_code())?;
-        map.serialize_entry("message", &self.message())?;
-        map.serialize_entry("gate", &self.gate())?;
-        map.serialize_entry("call_in_doubt", &self.doubt)?;
-        map.serialize_entry("replay_log_count", &self.log.map(|log| log.count()))?;
-        map.serialize_entry("replay_log_hash", &self.log.map(|log| log.to_string()))?;
-        map.serialize_entry("plan_digest", &self.plan.digest)?;
-        map.serialize_entry("called_plans", &ById(&self.called_plans))?;
-        map.serialize_entry("materials", &ById(&self.materials))?;
-        map.serialize_entry("started_at", &self.started_at)?;
-        map.serialize_entry("started_by", &self.started_by)?;
-        map.serialize_entry("signed_by", &self.signed_by)?;
-        map.serialize_entry("ended_at", &self.ended_at)?;
-        map.serialize_entry("decisions", &self.decisions)?;
-        map.serialize_entry("erased", &self.erased)?;
-        map.end()
+/// Pinned ROMs, which serialize as an object from each id to its digest.
+pub(crate) struct DigestsById<'a>(&'a [Pin]);
+
+impl Serialize for DigestsById<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|pin| (&pin.id, pin.digest)))
     }
 }

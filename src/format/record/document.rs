@@ -53,6 +53,7 @@ pub(super) fn digest(document: &impl Serialize) -> Result<Digest> {
     Ok(Digest::from_bytes(hasher.finalize().into()))
 }
 
+/// Every document has a JSON form and is written to memory, so only a bug can make writing fail.
 fn unwritable(error: io::Error) -> Error {
-    Error::io("cannot write JSON", error)
+    Error::internal("cannot write JSON").with_source(error)
 }

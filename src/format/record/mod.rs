@@ -21,6 +21,6 @@ pub use gate::{Gate, GateRequest, UpcomingArgs};
 pub use line::Failure;
 pub(crate) use line::{FixedClock, MAX_INTEGER, Output, Pin, Policy, Record, Source, Start, Trust};
 pub(crate) use recap::{Approved, Event, Leg, Recap};
-pub(crate) use segment::{SegmentBuffer, SegmentFacts, SegmentText, check_segment};
+pub(crate) use segment::{SegmentBuffer, SegmentEnd, SegmentFacts, SegmentText, check_segment};
 pub(crate) use value::Patch;
 pub use value::Value;

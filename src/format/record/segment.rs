@@ -66,7 +66,7 @@ fn header(decided: Option<u64>) -> Result<Vec<u8>> {
 
 fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
     serde_json::to_writer(&mut *out, line)
-        .map_err(|error| Error::invalid("cannot write a record").with_source(error))?;
+        .map_err(|error| Error::internal("cannot write a record").with_source(error))?;
     out.push(b'\n');
     Ok(())
 }
@@ -123,6 +123,14 @@ fn parse_line<'a, T: Deserialize<'a>>(line: &'a [u8]) -> Result<T> {
         later_format("a decision in the run", line)
             .unwrap_or_else(|| Error::corrupt(format!("a run record cannot be read: {:.200}", error.to_string())))
     })
+}
+
+/// How a stored segment ends.
+pub(crate) struct SegmentEnd {
+    /// The segment's last record.
+    pub(crate) record: Record,
+    /// The latest earlier segment that holds a decision.
+    pub(crate) decided: Option<u64>,
 }
 
 /// A segment and what the ledger says about it. Whoever makes one has checked `bytes` against `leaf.digest`, and the

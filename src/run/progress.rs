@@ -1,0 +1,197 @@
+//! The events of a run, as watchers and timelines see them, and their JSON.
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+
+use super::Call;
+use crate::base::id::RunId;
+use crate::base::time::Timestamp;
+use crate::format::record::{Decision, Effect, Failure, Value};
+
+/// Something that happened in a run, seen live by [`Host::watch`] or later by [`Reader::timeline`].
+///
+/// It serializes as one object, which has the members of its [`event`](Self::event) beside the other fields.
+///
+/// [`Host::watch`]: super::Host::watch
+/// [`Reader::timeline`]: crate::Reader::timeline
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Progress<'a> {
+    /// The run.
+    pub run: &'a RunId,
+    /// When it happened; in a timeline, when it was committed.
+    pub time: Timestamp,
+    /// Who drove, decided or cancelled: a subject, or else the name of a key.
+    pub by: &'a str,
+    /// The name of the key that signed for them.
+    pub signed_by: &'a str,
+    /// The log entries so far, those of called plans included.
+    pub steps: u64,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: RunEvent<'a>,
+}
+
+/// What a [`Progress`] reports.
+///
+/// It serializes as an object. The member `event` is the variant's name in snake case, such as `in_doubt`, and the
+/// variant's fields follow. A `call` has `capability`, `number`, `id`, `args` and `input`. A `result` becomes the two
+/// members `output` and `error`, one of which is null.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum RunEvent<'a> {
+    /// The run began.
+    #[non_exhaustive]
+    Started {
+        /// The run's first value.
+        input: &'a Value,
+    },
+    /// A long stretch of steps without calls goes on. Timelines leave it out.
+    Stepping,
+    /// A capability is about to be called, or called again.
+    #[non_exhaustive]
+    Calling {
+        /// The call.
+        call: &'a Call,
+        /// The effect under which it is made.
+        effect: Effect,
+    },
+    /// A call returned.
+    #[non_exhaustive]
+    Returned {
+        /// The call.
+        call: &'a Call,
+        /// Its output or failure.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// Someone gave the result of a call that was in doubt.
+    #[non_exhaustive]
+    Settled {
+        /// The call.
+        call: &'a Call,
+        /// The output or failure that was given.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// The run stopped, and can be resumed.
+    #[non_exhaustive]
+    Interrupted {
+        /// Why it stopped.
+        reason: &'a str,
+    },
+    /// A call's outcome is unknown.
+    #[non_exhaustive]
+    InDoubt {
+        /// The call.
+        call: &'a Call,
+        /// Why its outcome is unknown.
+        reason: &'a str,
+    },
+    /// A driver took up the run after an interruption or a crash.
+    Recovered,
+    /// The run stopped at a gate.
+    #[non_exhaustive]
+    Suspended {
+        /// The gate's [number](crate::Gate::number).
+        number: u64,
+        /// Why the run stopped.
+        reason: &'a str,
+    },
+    /// A gate was decided. Only timelines have it.
+    #[non_exhaustive]
+    Decided {
+        /// The signed decision.
+        decision: &'a Decision,
+    },
+    /// A driver took up the run after an approval.
+    Resumed,
+    /// The run succeeded or failed.
+    #[non_exhaustive]
+    Ended {
+        /// Its output or failure.
+        result: Result<&'a Value, &'a Failure>,
+    },
+    /// The run was cancelled. Only timelines have it.
+    #[non_exhaustive]
+    Cancelled {
+        /// Why.
+        reason: &'a str,
+    },
+}
+
+impl RunEvent<'_> {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Started { .. } => "started",
+            Self::Stepping => "stepping",
+            Self::Calling { .. } => "calling",
+            Self::Returned { .. } => "returned",
+            Self::Settled { .. } => "settled",
+            Self::Interrupted { .. } => "interrupted",
+            Self::InDoubt { .. } => "in_doubt",
+            Self::Recovered => "recovered",
+            Self::Suspended { .. } => "suspended",
+            Self::Decided { .. } => "decided",
+            Self::Resumed => "resumed",
+            Self::Ended { .. } => "ended",
+            Self::Cancelled { .. } => "cancelled",
+        }
+    }
+}
+
+impl Serialize for RunEvent<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("event", self.name())?;
+        match *self {
+            Self::Started { input } => map.serialize_entry("input", input)?,
+            Self::Calling { call, effect } => {
+                map.serialize_entry("call", &CallDescription::of(call))?;
+                map.serialize_entry("effect", &effect)?;
+            }
+            Self::Returned { call, result } | Self::Settled { call, result } => {
+                map.serialize_entry("call", &CallDescription::of(call))?;
+                serialize_result(&mut map, result)?;
+            }
+            Self::Interrupted { reason } | Self::Cancelled { reason } => map.serialize_entry("reason", reason)?,
+            Self::InDoubt { call, reason } => {
+                map.serialize_entry("call", &CallDescription::of(call))?;
+                map.serialize_entry("reason", reason)?;
+            }
+            Self::Suspended { number, reason } => {
+                map.serialize_entry("number", &number)?;
+                map.serialize_entry("reason", reason)?;
+            }
+            Self::Decided { decision } => map.serialize_entry("decision", decision)?,
+            Self::Ended { result } => serialize_result(&mut map, result)?,
+            Self::Stepping | Self::Recovered | Self::Resumed => {}
+        }
+        map.end()
+    }
+}
+
+fn serialize_result<M: SerializeMap>(map: &mut M, result: Result<&Value, &Failure>) -> Result<(), M::Error> {
+    map.serialize_entry("output", &result.ok())?;
+    map.serialize_entry("error", &result.err())
+}
+
+/// The JSON of the call in an event.
+#[derive(Serialize)]
+struct CallDescription<'a> {
+    capability: &'a str,
+    number: u64,
+    id: String,
+    args: &'a Value,
+    input: &'a Value,
+}
+
+impl<'a> CallDescription<'a> {
+    fn of(call: &'a Call) -> Self {
+        Self {
+            capability: call.capability(),
+            number: call.number(),
+            id: call.id(),
+            args: call.args(),
+            input: call.input(),
+        }
+    }
+}
