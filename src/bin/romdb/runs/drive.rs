@@ -6,8 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use romdb::{
-    Archive, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, StatusKind, Value,
-    limits,
+    Archive, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, Value, limits,
 };
 use signal_hook::consts::SIGINT;
 
@@ -201,27 +200,19 @@ impl<'a> Session<'a> {
         run
     }
 
-    /// Exits as the first error would, or else 1 if any run failed, 3 if any is not over or is in doubt, and 0.
+    /// Shows [`Host::resume_all`]. The exit code is that of the first error. With no error, the code is 1 if any run
+    /// failed, 3 if any run is not over or is in doubt, and otherwise 0.
     fn resume_all(&self, context: &Context) -> Result<ExitCode> {
-        let runs = self.host.archive().runs().with_status(StatusKind::Approved).with_status(StatusKind::Interrupted);
+        let mut runs = self.host.resume_all();
         let (mut codes, mut first_error, mut doubts) = (Vec::new(), None, Vec::new());
-        for run in runs.with_status(StatusKind::InDoubt) {
-            let resumed = match run {
-                _ if self.pause.is_requested() => {
-                    codes.push(exit::UNFINISHED);
-                    break;
-                }
-                Ok(run) if run.is_erased() => continue,
-                Ok(run) if *run.status() == Status::InDoubt => Ok(run),
-                Ok(run) => (self.host.claim(run.id()).and_then(|driver| self.drive(driver)))
-                    .map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
-                Err(error) => Err(error),
-            };
+        while let Some(resumed) = runs.next_with(|driver| self.drive(driver)) {
             match resumed {
                 Ok(run) => {
                     report::brief(context, &run)?;
                     codes.push(report::exit_code(&run));
-                    doubts.extend((*run.status() == Status::InDoubt).then(|| run.id().to_string()));
+                    if *run.status() == Status::InDoubt {
+                        doubts.push(run.id().to_string());
+                    }
                 }
                 Err(error) if error.kind() == ErrorKind::Busy => {
                     context.out.warn(&error);
@@ -232,6 +223,9 @@ impl<'a> Session<'a> {
                     first_error.get_or_insert(exit::of(&error));
                 }
             }
+        }
+        if runs.was_paused() {
+            codes.push(exit::UNFINISHED);
         }
         if !doubts.is_empty() {
             let (program, runs, names) = (context.program(), count(doubts.len() as u64, "run"), doubts.join(", "));
