@@ -1,6 +1,5 @@
 //! Listing runs, and reading one.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use wip_interface::{Entry, OperationResult, WipType, interface};
@@ -12,7 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
-use crate::run::{self, Status};
+use crate::run::{self, RunDescription, Status};
 use crate::worldspace::paging::{Row, in_chunks, lost};
 use crate::worldspace::tree::{rom_entry, run_entry};
 use crate::worldspace::values::{Json, Outcome, attempt};
@@ -81,40 +80,63 @@ pub struct RunRow {
     problem: Option<String>,
 }
 
+/// What a listing finds under a run's id.
+enum Listed {
+    /// The subject may not see the run.
+    Hidden,
+    Readable(Box<run::Run>),
+    /// The run is damaged or not to be trusted. The error is fit for the subject to see.
+    Unreadable(Error),
+}
+
 impl View {
-    /// A run's row, unless the run is hidden. One that cannot be read is flagged, so that a listing gets past it.
+    /// A run's row, unless the run is hidden. A run that cannot be read gets a row that says so, and does not end the
+    /// listing.
     pub(super) fn run_row(&self, id: &RunId) -> Result<Option<RunRow>> {
-        let (entry, run) = (run_entry(id)?, id.to_string());
-        let found = self.has_run(id).and_then(|is_shown| is_shown.then(|| self.archive().run(id)).transpose());
-        match found {
-            Ok(found) => Ok(found.map(|found| RunRow {
-                entry,
-                run,
-                plan: Some(found.plan().to_string()),
-                status: found.status().to_string(),
-                gate: found.gate().map(ToString::to_string),
-                started_at: Some(found.started_at().to_string()),
-                started_by: Some(found.started_by().into()),
-                signed_by: Some(found.signed_by().into()),
-                problem: None,
-            })),
+        self.look_up_run(id)?.row(id)
+    }
+
+    fn look_up_run(&self, id: &RunId) -> Result<Listed> {
+        match self.has_run(id).and_then(|is_shown| is_shown.then(|| self.archive().run(id)).transpose()) {
+            Ok(Some(run)) => Ok(Listed::Readable(Box::new(run))),
+            Ok(None) => Ok(Listed::Hidden),
             Err(error) if error.is_incidental() => Err(error),
-            Err(error) => {
-                let error = if error.kind() == ErrorKind::Untrusted { error } else { self.veiled(error) };
-                let (status, problem) = ("unreadable".into(), Some(error.message().into()));
-                Ok(Some(RunRow {
-                    entry,
-                    run,
-                    plan: None,
-                    status,
-                    gate: None,
-                    started_at: None,
-                    started_by: None,
-                    signed_by: None,
-                    problem,
-                }))
-            }
+            Err(error) if error.kind() == ErrorKind::Untrusted => Ok(Listed::Unreadable(error)),
+            Err(error) => Ok(Listed::Unreadable(self.veiled(error))),
         }
+    }
+}
+
+impl Listed {
+    fn row(&self, id: &RunId) -> Result<Option<RunRow>> {
+        Ok(match self {
+            Self::Hidden => None,
+            Self::Readable(run) => {
+                let run = RunDescription::of(run);
+                Some(RunRow {
+                    entry: run_entry(id)?,
+                    run: id.to_string(),
+                    plan: Some(run.plan.to_string()),
+                    status: run.status.into(),
+                    gate: run.gate.map(ToString::to_string),
+                    started_at: Some(run.started_at.to_string()),
+                    started_by: Some(run.started_by.into()),
+                    signed_by: Some(run.signed_by.into()),
+                    problem: None,
+                })
+            }
+            Self::Unreadable(error) => Some(RunRow {
+                entry: run_entry(id)?,
+                run: id.to_string(),
+                plan: None,
+                status: "unreadable".into(),
+                gate: None,
+                started_at: None,
+                started_by: None,
+                signed_by: None,
+                problem: Some(error.message().into()),
+            }),
+        })
     }
 }
 
@@ -146,28 +168,51 @@ pub struct RunSummary {
 }
 
 impl RunSummary {
+    /// Puts the library's description of a run into WIP's types. The pattern names every member, so a member that the
+    /// library gains cannot be left out here.
     pub fn of(run: &run::Run) -> Result<Self> {
+        let RunDescription {
+            run,
+            plan,
+            status,
+            output,
+            error_code,
+            message,
+            gate,
+            call_in_doubt,
+            replay_log_count,
+            replay_log_hash,
+            plan_digest,
+            called_plans,
+            materials,
+            started_at,
+            started_by,
+            signed_by,
+            ended_at,
+            decisions,
+            erased,
+        } = RunDescription::of(run);
         Ok(Self {
-            entry: run_entry(run.id())?,
-            run: run.id().to_string(),
-            plan: run.plan().to_string(),
-            plan_digest: run.plan_digest().to_string(),
-            status: run.status().to_string(),
-            output: run.output().map(Json::of).transpose()?,
-            error_code: run.error_code().map(str::to_owned),
-            message: run.message().map(str::to_owned),
-            gate: run.gate().map(ToString::to_string),
-            call_in_doubt: run.call_in_doubt().map(Json::of).transpose()?,
-            replay_log_count: run.log_hash().map(|log| log.count()),
-            replay_log_hash: run.log_hash().map(|log| log.to_string()),
-            called_plans: Json::of(&run.called_plans().collect::<BTreeMap<_, _>>())?,
-            materials: Json::of(&run.materials().collect::<BTreeMap<_, _>>())?,
-            started_at: run.started_at().to_string(),
-            started_by: run.started_by().into(),
-            signed_by: run.signed_by().into(),
-            ended_at: run.ended_at().map(|time| time.to_string()),
-            decisions: Json::of(&run.decisions())?,
-            erased: run.is_erased(),
+            entry: run_entry(run)?,
+            run: run.to_string(),
+            plan: plan.to_string(),
+            plan_digest: plan_digest.to_string(),
+            status: status.into(),
+            output: output.map(Json::of).transpose()?,
+            error_code: error_code.map(str::to_owned),
+            message: message.map(str::to_owned),
+            gate: gate.map(ToString::to_string),
+            call_in_doubt: call_in_doubt.map(Json::of).transpose()?,
+            replay_log_count,
+            replay_log_hash,
+            called_plans: Json::of(&called_plans)?,
+            materials: Json::of(&materials)?,
+            started_at: started_at.to_string(),
+            started_by: started_by.into(),
+            signed_by: signed_by.into(),
+            ended_at: ended_at.map(|time| time.to_string()),
+            decisions: Json::of(&decisions)?,
+            erased,
         })
     }
 }
@@ -178,8 +223,10 @@ pub struct LogPage {
     next: Option<String>,
 }
 
-/// A place in a log. It carries the last step id, from which the next follows without hashing those before, and a
-/// check that keeps a mistyped position, or another run's, from giving wrong ids.
+/// A place in a log, for paging: the number of entries seen, the last entry's step id, and a checksum.
+///
+/// The next step id follows from the last, so earlier entries need not be hashed again. The checksum keeps a mistyped
+/// position, or a position in another run, from giving wrong step ids.
 fn log_position(run: &RunId, seen: usize, step: &str) -> String {
     format!("{seen}.{step}.{:.8}", Digest::of(format!("{run} {seen} {step}")).to_hex())
 }
@@ -211,11 +258,18 @@ impl Runs for Target {
             let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.veiled(error))?;
-                let Some(row) = view.run_row(&id)? else { return Ok(Row::hidden(id)) };
-                if status.is_some() && row.problem.is_some() {
-                    unreadable.push(run_entry(&id)?);
-                }
-                Ok(Row::shown(id, Some(row).filter(|row| status.is_none_or(|status| status.as_str() == row.status))))
+                let listed = view.look_up_run(&id)?;
+                let is_wanted = match (&listed, status) {
+                    (Listed::Hidden, _) => return Ok(Row::hidden(id)),
+                    (_, None) => true,
+                    (Listed::Readable(run), Some(status)) => run.status().kind() == status,
+                    (Listed::Unreadable(_), Some(_)) => {
+                        unreadable.push(run_entry(&id)?);
+                        false
+                    }
+                };
+                let row = if is_wanted { listed.row(&id)? } else { None };
+                Ok(Row::shown(id, row))
             });
             let (items, next) = view.page(limit, rows)?;
             Ok(RunPage { items, next, unreadable: Some(unreadable).filter(|runs| !runs.is_empty()) })
@@ -228,7 +282,7 @@ impl Run for Target {
         attempt(|| {
             let end = Instant::now() + self.wait(wait_ms.unwrap_or(0));
             loop {
-                // Its driver may be in another process, so there is nothing to wait on but the archive.
+                // The run's driver may be in another process, so the archive is polled.
                 let run = self.view.archive().run(self.run_id()?)?;
                 if *run.status() != Status::Running || Instant::now() >= end {
                     return RunSummary::of(&run);
@@ -269,7 +323,7 @@ impl Run for Target {
     fn dumps(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>> {
         attempt(|| {
             let (view, run) = (&self.view, self.run_id()?);
-            // The position may stand for a hidden dump of another listing, which no error may name.
+            // The position may come from another listing and stand for a hidden dump. No error may name that dump.
             let after =
                 view.position::<RomId>(after)?.map(|id| view.rom(&id.into()).map_err(|_| lost())).transpose()?;
             let dumps =
