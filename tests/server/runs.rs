@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex, mpsc};
 
-use romdb::{Bundle, Call, CallError, Replayer, Status};
+use romdb::{Answer, Bundle, Call, CallError, Host, Key, OpenOptions, Replayer, Role, Status};
 use serde_json::json;
 
-use crate::support::{World, assert_says, column, id, subject, text};
+use crate::support::{ALL, World, assert_says, column, id, subject, text};
 use crate::wire::parsed;
 
 /// A world whose capability `Wait` tells that it has begun, and returns when it is sent something.
@@ -190,4 +190,50 @@ fn a_position_in_a_log_is_good_for_that_run_only() {
     let rest = user.ok("/runs/a", "run.log", json!({"after": page["next"]}));
     assert_eq!(rest["items"][0]["parent_step_id"], page["items"][0]["step_id"]);
     assert_says(&user.problem("/runs/b", "run.log", json!({"after": page["next"]})), "not the `next` of a page");
+}
+
+#[test]
+fn a_summary_has_the_members_of_the_librarys_json() {
+    let world = World::new();
+    world.plan("dsl://team/gated", &["gate", "Send"]);
+    let gate = world.run("dsl://team/gated", "r").gate().unwrap().clone();
+    world.archive.approve(&gate, "fine").unwrap();
+    let mut expected = json!(world.host.resume(gate.run()).unwrap());
+    expected["entry"] = json!("/runs/r");
+
+    let mut summary = world.serve("").user("admin").ok("/runs/r", "run.inspect", json!({}));
+    for object in [&mut expected, &mut summary] {
+        object.as_object_mut().unwrap().retain(|_, member| !member.is_null());
+    }
+    assert_eq!(summary, expected);
+}
+
+#[test]
+fn a_key_that_started_a_run_for_no_subject_does_not_approve_it_through_submit() {
+    let world = World::new();
+    world.plan("dsl://team/gated", &["gate"]);
+    let key = || Key::from_seed(&[7; 32]);
+    world.archive.add_key("alice", key().public_key(), &[Role::Write, Role::Approve]).unwrap();
+    let alice =
+        OpenOptions::new().trust(world.archive.verifier_key().clone()).open(world.archive.path(), key()).unwrap();
+    let run = Host::new(&alice).run(id("dsl://team/gated")).id("r".parse().unwrap()).start().unwrap();
+    let request = alice.gate(run.gate().unwrap()).unwrap();
+    let signed = |answer| json!({"decision": json!(request.sign(answer, &key()).unwrap()).to_string()});
+
+    let server = world.serve("");
+    let admin = server.user("admin");
+    assert_says(&admin.problem("/runs/r", "approval.submit", signed(Answer::approve(""))), "a run that alice started");
+    assert_eq!(admin.ok("/runs/r", "approval.submit", signed(Answer::reject("")))["status"], "rejected");
+}
+
+#[test]
+fn a_server_whose_key_has_the_starters_name_approves_for_nobody_else() {
+    let world = World::new();
+    world.plan("dsl://team/gated", &["gate"]);
+    world.host.acting_as("root").run(id("dsl://team/gated")).id("r".parse().unwrap()).start().unwrap();
+    let server = world.serve(&(subject("solo", ALL, &["*"]) + "approve_own = true"));
+    for name in ["admin", "solo"] {
+        let problem = server.user(name).problem("/runs/r", "approval.approve", json!({"gate": "r:1"}));
+        assert_says(&problem, "the server's key has that name");
+    }
 }

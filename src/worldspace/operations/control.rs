@@ -12,8 +12,8 @@ use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::format::plan::Linked;
-use crate::format::record::{Answer, Decision, Gate, Value, Verdict};
-use crate::run::{RunDriver, Settlement};
+use crate::format::record::{Answer, Decision, Gate, Party, Value, Verdict};
+use crate::run::{RunDriver, Settlement, starter_of};
 use crate::worldspace::Right;
 use crate::worldspace::documents::{self, ValueText};
 use crate::worldspace::values::{Outcome, attempt};
@@ -100,8 +100,10 @@ pub trait Approval {
     ) -> OperationResult<Outcome<RunSummary>>;
 }
 
-/// Run ids are shared by all, so a conflict would tell of a run in another namespace. Each namespace therefore has ids
-/// of its own, which are the same whoever asks.
+/// The id of a run that a subject calls `given`, for a plan in `namespace`.
+///
+/// All namespaces share one set of run ids, so a conflict would reveal a run in another namespace. Each namespace
+/// therefore adds a suffix of its own. The suffix does not depend on the subject.
 fn run_id_in(namespace: &str, given: &str) -> Result<RunId> {
     let suffix = format!(".{:.12}", Digest::of(namespace).to_hex());
     let name = given.strip_suffix(&suffix).unwrap_or(given);
@@ -110,6 +112,7 @@ fn run_id_in(namespace: &str, given: &str) -> Result<RunId> {
 }
 
 impl Target {
+    /// Drives the run that `claim` gives in the background, and reports the run when it stops or the wait is over.
     fn drive(&self, claim: impl FnOnce() -> Result<RunDriver>, wait_ms: Option<u64>) -> Result<RunSummary> {
         let (seat, driver) = (self.view.space.drivers.seat()?, claim()?);
         let id = driver.id().clone();
@@ -117,8 +120,9 @@ impl Target {
         RunSummary::of(&stopped.map_or_else(|| self.view.archive().run(&id), Ok)?)
     }
 
-    /// How a start differs from the run that has its id would tell what a hidden run was given.
-    fn veiled_clash(&self, id: &RunId, error: Error) -> Error {
+    /// Makes the error of a refused start safe to show. If the id belongs to a run that the subject may not see, the
+    /// error would say how the two runs differ. That would reveal what the hidden run was given.
+    fn conceal_hidden_run(&self, id: &RunId, error: Error) -> Error {
         let is_free = matches!(self.view.archive().segment(id, 0), Ok(None));
         if is_free || error.is_incidental() {
             return error;
@@ -131,38 +135,57 @@ impl Target {
         }
     }
 
-    /// A gate names its run, which must be the object that the subject was allowed to reach.
+    /// Refuses a gate of another run. The subject's rights were checked only for the run that this operation addresses.
     fn require_own_gate(&self, gate: &Gate) -> Result<()> {
         let run = self.run_id()?;
         if gate.run() == run { Ok(()) } else { Err(Error::invalid(format!("{gate} is not a gate of run {run}"))) }
     }
 
-    fn require_other_starter(&self, action: &str) -> Result<()> {
-        let (run, subject) = (self.view.archive().run(self.run_id()?)?, &self.view.subject);
-        if subject.approves_own || run.started_by() != subject.name() {
-            return Ok(());
-        }
-        Err(self
-            .view
-            .forbidden(format_args!("{action} a run that it started"))
-            .with_help("ask another subject, or set `approve_own = true` for this one"))
+    /// The run's starter, if `actor` is that same person. `None` also if this subject is the starter and has
+    /// `approve_own`.
+    ///
+    /// [`Party::is_starter`] is also the rule by which a driver checks `approval = "other"`.
+    fn starter_behind(&self, actor: &Party) -> Result<Option<Party>> {
+        let (starter, subject) = (starter_of(self.view.archive(), self.run_id()?)?, &self.view.subject);
+        let is_exempt = subject.approves_own && subject.name() == starter.name();
+        Ok((actor.is_starter(&starter) && !is_exempt).then_some(starter))
     }
 
-    /// A key that is named after the starting subject is that subject's, whoever delivers its approval.
+    /// Refuses an `action` that the server would sign for the run's starter.
+    fn require_other_starter(&self, action: &str) -> Result<()> {
+        let (archive, subject) = (self.view.archive(), self.view.subject.name());
+        let key_name = archive.keyring()?.name_of(&archive.public_key()).unwrap_or_default().to_owned();
+        match self.starter_behind(&Party { key_name, subject: Some(subject.to_owned()) })? {
+            None => Ok(()),
+            Some(starter) if starter.name() == subject => Err(self
+                .view
+                .forbidden(format_args!("{action} a run that it started"))
+                .with_help("ask another subject, or set `approve_own = true` for this one")),
+            Some(starter) => Err(self
+                .view
+                .forbidden(format_args!(
+                    "{action} a run that {} started, as the server's key has that name",
+                    starter.name()
+                ))
+                .with_help("use a key with another name, and give no subject the name of the server's key")),
+        }
+    }
+
+    /// Refuses an approval that the run's starter signed, whichever subject delivers the approval.
     fn require_other_signer(&self, decision: &Decision) -> Result<()> {
-        let (archive, subject) = (self.view.archive(), &self.view.subject);
+        let archive = self.view.archive();
         // A decision under the server's own key is recorded as this subject's.
         if decision.key() == archive.public_key() {
             self.require_other_starter("approve")?;
         }
-        let Some(starter) = archive.numbered_segment(self.run_id()?, 0)?.leaf.by else { return Ok(()) };
-        let is_allowed = subject.approves_own && subject.name() == starter;
-        if is_allowed || archive.keyring()?.name_of(&decision.key()) != Some(&starter) {
-            return Ok(());
-        }
+        let keyring = archive.keyring()?;
+        // `Archive::submit` refuses a key that the archive does not know.
+        let Some(key_name) = keyring.name_of(&decision.key()) else { return Ok(()) };
+        let Some(starter) = self.starter_behind(&decision.party(key_name))? else { return Ok(()) };
+        let starter = starter.name();
         Err(self
             .view
-            .forbidden(format_args!("submit an approval by the key `{starter}` for a run that {starter} started"))
+            .forbidden(format_args!("submit an approval by the key `{key_name}` for a run that {starter} started"))
             .with_help("ask someone else to approve it"))
     }
 
@@ -187,7 +210,7 @@ impl Launch for Target {
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
             let (view, plan) = (&self.view, self.rom()?.id());
-            // A plan is no way into a namespace that the subject may not read.
+            // The subject must be allowed to read every plan that this plan can call.
             Linked::new(plan.clone(), view.plan(plan)?, |callee| view.plan(callee))?;
             let max_steps = max_steps.unwrap_or(limits::DEFAULT_MAX_STEPS);
             if max_steps > limits::DEFAULT_MAX_STEPS {
@@ -215,12 +238,17 @@ impl Launch for Target {
                 }
                 run = run.material(material.id());
             }
-            run = prompt.into_iter().fold(run, |run, prompt| run.prompt(prompt));
-            run = provider.into_iter().fold(run, |run, provider| run.provider(provider));
-            self.drive(
-                || run.begin().map_err(|error| id.iter().fold(error, |error, id| self.veiled_clash(id, error))),
-                wait_ms,
-            )
+            if let Some(prompt) = prompt {
+                run = run.prompt(prompt);
+            }
+            if let Some(provider) = provider {
+                run = run.provider(provider);
+            }
+            let begin = || match (run.begin(), &id) {
+                (Err(error), Some(id)) => Err(self.conceal_hidden_run(id, error)),
+                (begun, _) => begun,
+            };
+            self.drive(begin, wait_ms)
         })
     }
 }
@@ -284,7 +312,7 @@ impl Approval for Target {
             if !self.view.subject.may(Right::Run) {
                 return Err(self.view.forbidden("continue a run without the right `run`"));
             }
-            // A result replaces the value that someone else approved.
+            // A settlement's result replaces the value that someone else approved, so the starter may not give one.
             self.require_other_starter("settle a call of")?;
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,
