@@ -7,6 +7,7 @@ mod common;
 mod cancellation;
 mod config;
 mod conformance;
+mod events;
 mod gates;
 mod hosting;
 mod interruptions;
@@ -15,6 +16,7 @@ mod policy;
 mod recaps;
 mod records;
 mod recovery;
+mod resume_all;
 mod support;
 mod values;
 
