@@ -13,19 +13,22 @@ use crate::base::digest::Digest;
 use crate::base::id::RunId;
 use crate::format::record::{Environment, Failure, Patch, Start, Value};
 
-/// What every call of a run has in common.
+/// What a run fixed when it started. Every call of the run shares it.
 #[derive(Clone)]
 pub(super) struct Frozen {
     pub(super) run: RunId,
+    /// The hash of the ledger's first leaf, which makes call ids differ between archives.
     pub(super) first_leaf: Digest,
     pub(super) start: Arc<Start>,
     pub(super) materials: Vec<Material>,
 }
 
-/// What lasts while one driver advances a run. Servers stop before the lock is released.
+/// What lasts while one driver advances a run.
+///
+/// Fields are dropped in order, so the sessions end before the lock is released.
 #[derive(Default)]
 pub(crate) struct Workspace {
-    /// What capabilities keep between calls, such as a running server, under keys of their choice.
+    /// What capabilities keep between calls, such as a running server. Each capability chooses its own keys.
     pub(crate) sessions: Mutex<HashMap<String, Box<dyn Any + Send>>>,
     pub(super) lock: Option<RunLock>,
 }
@@ -34,15 +37,15 @@ pub(crate) struct Workspace {
 #[derive(Clone)]
 pub struct Call {
     pub(super) frozen: Arc<Frozen>,
-    /// Weak, so that a host which keeps a call does not keep the run locked.
+    /// The reference is weak, so that a host which keeps a `Call` does not keep the run locked.
     pub(crate) workspace: Weak<Workspace>,
     pub(super) capability: Arc<str>,
     pub(super) number: u64,
     pub(super) input: Value,
     pub(super) args: Value,
-    /// For each key of `input` that a capability wrote last, that capability.
+    /// For each key of `input` whose text came from a capability, the name of that capability.
     pub(super) writers: Value,
-    /// In a replay, what this call gave in the run.
+    /// In a replay, the result that this call had in the original run.
     pub(crate) recorded: Option<Result<Patch, Failure>>,
 }
 
@@ -73,14 +76,14 @@ impl Call {
         &self.input
     }
 
-    /// The members of the input that earlier calls to this capability wrote, and nothing has written over since.
-    pub(crate) fn earlier(&self) -> Value {
+    /// The members of the input whose current text came from an earlier call to this same capability.
+    pub(crate) fn own_earlier_output(&self) -> Value {
         let own = self.input.iter_shared().filter(|(key, _)| self.writers.get(key) == Some(self.capability()));
         own.map(|(key, text)| (key.clone(), text.clone())).collect()
     }
 
     /// The version of romdb that started the run.
-    pub(crate) fn version(&self) -> &str {
+    pub(crate) fn started_with_version(&self) -> &str {
         &self.frozen.start.version
     }
 
@@ -113,6 +116,7 @@ impl fmt::Debug for Call {
     }
 }
 
+/// The [id](Call::id) of call `number` of `run`, in the archive whose first leaf has the hash `first_leaf`.
 pub(super) fn call_id(first_leaf: Digest, run: &RunId, number: u64) -> String {
     Digest::of(format!("romdb call v1\n{first_leaf}\n{run}\n{number}\n")).to_hex()
 }

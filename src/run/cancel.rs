@@ -1,4 +1,5 @@
-//! Ending a run for good, whether or not a driver has it, and recording what became of its last call.
+//! Cancelling a run, whether or not a driver has the run, and recording the result of a call that outlasts the
+//! cancellation.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ use crate::format::record::{Record, SegmentEnd, Start};
 
 /// How long a driver gets to finish its call and record the result.
 const GRACE: Duration = Duration::from_secs(1);
-/// How long to compete with a driver that keeps committing.
+/// How long to keep trying while a driver's commits get in first.
 const PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) fn cancel(archive: &Archive, run: &RunId, reason: String) -> Result<Run> {

@@ -9,15 +9,16 @@ use crate::base::error::Error;
 use crate::format::record::{Approval, Effect, Failure, Patch, Value};
 use crate::machine::RUNTIME_ERROR;
 
-/// The code of a call that failed without choosing one.
+/// The code of a failure for which the capability gave no code.
 pub(crate) const CAPABILITY_FAILED: &str = "CAPABILITY_FAILED";
 
 type Function = dyn Fn(&Call) -> Result<Output, CallError> + Send + Sync;
 
-/// What a call gives.
+/// The result of a call that succeeded.
 pub(crate) struct Output {
     pub(crate) value: Value,
-    /// Members of the value that the record is to show as written by this call, even if they did not change.
+    /// Members that the call's record lists as written even if their text did not change. A record otherwise lists only
+    /// changes.
     pub(crate) restated: Value,
 }
 
@@ -52,15 +53,16 @@ pub struct Capability {
     function: Arc<Function>,
     pub(crate) effect: Effect,
     pub(crate) approval: Option<Approval>,
-    /// Why this build cannot make the call. Plans that name it can be saved but not run.
+    /// Why this build cannot make the call, if it cannot. A plan that names the capability can then be saved but not
+    /// run.
     pub(crate) unavailable: Option<Error>,
 }
 
 impl Capability {
-    /// A capability that must happen at most once a call and needs no approval.
+    /// A capability that needs no approval, and whose effect is [`Once`](Effect::Once).
     ///
-    /// What `function` returns becomes the run's value. A panic in it does not reach the host. It fails a pure
-    /// call, and leaves the outcome of any other [unknown](CallError::unknown).
+    /// What `function` returns becomes the run's value. A panic in `function` does not reach the host. The panic fails
+    /// a pure call, and leaves the outcome of any other call [unknown](CallError::unknown).
     pub fn new(function: impl Fn(&Call) -> Result<Value, CallError> + Send + Sync + 'static) -> Self {
         Self::with_output(move |call| function(call).map(Output::from))
     }
@@ -83,6 +85,7 @@ impl Capability {
         self
     }
 
+    /// Calls the function, and classifies how the call ended.
     pub(super) fn invoke(&self, call: &Call) -> Reply {
         match catch_unwind(AssertUnwindSafe(|| (self.function)(call))) {
             Ok(Ok(Output { value, restated })) => call.change_to(&value).map_or_else(Reply::Unusable, |mut patch| {
@@ -112,10 +115,12 @@ impl fmt::Debug for Capability {
 
 /// How a call ended.
 pub(crate) enum Reply {
+    /// The call succeeded, and changed the value in this way.
     Changed(Patch),
-    /// The capability said that it failed, or never began.
+    /// The capability said that the call failed, or the call never began.
     Failed(Failure),
-    /// It gave nothing that the run can use. That fails a pure call, but any other may have acted.
+    /// The capability gave nothing that the run can use. A pure call then fails. Any other call may have acted, so its
+    /// outcome is unknown.
     Unusable(Failure),
     /// A program ended without saying what became of the call, so its outcome is unknown.
     Crashed(Failure),
@@ -124,7 +129,7 @@ pub(crate) enum Reply {
 }
 
 impl Call {
-    /// What turns the input into `output`, unless that cannot be a run's value.
+    /// The patch that turns the call's input into `output`. It is a failure if `output` cannot be a run's value.
     pub(super) fn change_to(&self, output: &Value) -> Result<Patch, Failure> {
         let (patch, name) = (self.input.diff(output), self.capability());
         if patch.set.has_blank_key() {
@@ -135,9 +140,11 @@ impl Call {
     }
 }
 
-/// Why a call gave no value. `?` turns any error into one with the code `CAPABILITY_FAILED`. If that error is, or wraps,
-/// an I/O error for a timeout or a broken connection, the outcome of a call that is not pure is
-/// [unknown](Self::unknown) instead.
+/// Why a call gave no value.
+///
+/// `?` turns any error into a `CallError` with the code `CAPABILITY_FAILED`. There is one exception: an error that is,
+/// or wraps, an I/O error for a timeout or a broken connection. Such an error leaves the outcome
+/// [unknown](Self::unknown), unless the call is pure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallError {
     failure: Failure,
@@ -154,8 +161,9 @@ enum Ending {
 }
 
 impl CallError {
-    /// The call failed, and the run fails with `code`. With the code `SUSPENDED` it stops at a gate instead, and makes
-    /// the call anew once that is approved. A blank code becomes `CAPABILITY_FAILED`.
+    /// The call failed, and the run fails with `code`. A blank code becomes `CAPABILITY_FAILED`.
+    ///
+    /// With the code `SUSPENDED` the run stops at a gate instead, and makes the call anew once the gate is approved.
     pub fn new(code: impl AsRef<str>, message: impl AsRef<str>) -> Self {
         let code = Some(code.as_ref()).filter(|code| !code.trim().is_empty()).unwrap_or(CAPABILITY_FAILED);
         Self { failure: Failure::new(code, message.as_ref()), ending: Ending::Failed }
@@ -167,7 +175,8 @@ impl CallError {
         Self { ending: Ending::Unknown, ..Self::failed(message) }
     }
 
-    /// The callee answered, but with something that the run cannot use. Only a pure call fails with `code`.
+    /// The capability answered with something that the run cannot use. A pure call fails with `code`. The outcome of
+    /// any other call is unknown.
     pub(crate) fn unusable(code: &str, message: impl AsRef<str>) -> Self {
         Self { ending: Ending::Unusable, ..Self::new(code, message) }
     }
@@ -195,8 +204,10 @@ impl<E: std::error::Error> From<E> for CallError {
     }
 }
 
-/// Whether `error` says that a request may have arrived though its answer did not. An error that may borrow cannot be
-/// downcast, but its `Debug` form names the kind of any I/O error in it. A false match only puts a call in doubt.
+/// Whether `error` says that a request may have arrived though its answer did not.
+///
+/// The error need not be `'static`, so it cannot be downcast. Its `Debug` form does name the kind of any I/O error
+/// inside it. A false match does no more harm than to put a call in doubt.
 fn is_lost_contact(error: &impl fmt::Debug) -> bool {
     use std::io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof, WouldBlock};
 

@@ -17,6 +17,7 @@ use crate::base::{limits, text};
 use crate::format::record::{Environment, Value};
 use crate::machine::RUNTIME_ERROR;
 
+/// What a program reads on stdin.
 #[derive(Serialize)]
 struct Request<'a> {
     capability: &'a str,
@@ -45,6 +46,7 @@ impl Serialize for MaterialContent<'_> {
     }
 }
 
+/// What a program prints on stdout.
 #[derive(Deserialize)]
 struct Response<'a> {
     #[serde(borrow)]
@@ -53,6 +55,7 @@ struct Response<'a> {
     error: Option<&'a RawValue>,
 }
 
+/// The `error` in a program's response.
 #[derive(Deserialize)]
 struct Complaint<'a> {
     #[serde(borrow)]
@@ -62,9 +65,9 @@ struct Complaint<'a> {
 }
 
 impl Complaint<'_> {
-    /// Reads an `error`: an object, or a text that stands for its message.
+    /// Reads an `error`, which is an object or else a string. A string is the error's message, and must not be empty.
     fn read(error: &RawValue) -> Option<CallError> {
-        // What is not a string, such as an HTTP status, is its JSON text.
+        // A member that is not a string, such as an HTTP status, becomes its JSON text.
         let text = |json: &RawValue| serde_json::from_str(json.get()).unwrap_or_else(|_| json.get().to_owned());
         let Complaint { code, message } = match error.get().as_bytes() {
             [b'{', ..] => serde_json::from_str(error.get()).ok()?,
@@ -76,7 +79,8 @@ impl Complaint<'_> {
 }
 
 impl Program {
-    /// Makes a call. With `stdout_key` the program is a plain one, whose output goes under that key.
+    /// Makes a call. With a `stdout_key`, the program is *plain*: it does not answer in JSON, and what it prints goes
+    /// under that key of the value.
     pub(crate) fn call(&self, call: &Call, stdout_key: Option<&str>) -> Result<Value, CallError> {
         let owned = call.clone();
         let exited = self.run(&call.workspace, limits::VALUE_BYTES, move |stdin| {
@@ -106,7 +110,7 @@ impl Program {
         Ok(self.printed(&self.run(&Weak::new(), limits::NOTE_BYTES, |_| Ok(()))?)?.trim().to_owned())
     }
 
-    /// The text on stdout of a plain program, whose exit status says whether it failed.
+    /// The text that a plain program printed. The program's exit status says whether it failed.
     fn printed<'a>(&self, exited: &'a Exited) -> Result<Cow<'a, str>, CallError> {
         let (name, stderr) = (&self.name, &exited.stderr);
         match exited.code {
@@ -123,7 +127,8 @@ impl Program {
         decoded.map_err(|error| format!("{}{}", error.message(), exited.stderr))
     }
 
-    /// The answer of a program that speaks JSON. It has failed only if it says so, since it may crash after acting.
+    /// The answer of a program that speaks JSON. Such a program has failed only if it prints an error, because it may
+    /// crash after it has acted.
     fn reply(&self, exited: &Exited) -> Result<Value, CallError> {
         let (name, stderr) = (&self.name, &exited.stderr);
         let printed = self.decode(exited);
@@ -155,7 +160,7 @@ enum Answer<'a> {
 }
 
 impl<'a> Answer<'a> {
-    /// Reads what a program printed, or else describes it.
+    /// Reads what a program printed. The error describes the printed text, for a message.
     fn read(printed: &'a str) -> Result<Self, String> {
         let shown = || format!("{:?}", printed.chars().take(120).collect::<String>());
         match serde_json::from_str(printed) {

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::base::time::Timestamp;
 
-/// The time as `LoopUntil` nodes see it. Every reading is recorded; times in the ledger come from the system clock.
+/// The time as `LoopUntil` nodes see it. Every reading is recorded in the run. Times in the ledger do not come from
+/// here, but from the system clock.
 pub trait Clock: Send + Sync + 'static {
-    /// Reading `number` of a run, counted from 0 over all its processes.
+    /// A run's reading number `number`. Readings count from 0, and the count goes on in whichever process drives the
+    /// run.
     fn read(&self, number: u64) -> Timestamp;
 
-    /// The time from which timeouts count, taken when a run starts and after each approval. It uses up no reading:
-    /// `next` is the number of the one to come.
+    /// The time from which timeouts count. It is taken when a run starts and after each approval, and uses up no
+    /// reading. `next` is the number of the run's next reading.
     fn origin(&self, next: u64) -> Timestamp {
         self.read(next)
     }
@@ -29,7 +31,7 @@ impl Pause {
         Self::default()
     }
 
-    /// Turns it on for good, from any thread.
+    /// Turns the switch on for good. Any thread may call this.
     pub fn request(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

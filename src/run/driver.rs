@@ -17,20 +17,20 @@ use crate::base::time::Timestamp;
 use crate::format::record::{Effect, Failure, Party, Patch, Record, Source};
 use crate::machine::Awaiting;
 
-/// Steps between looks at the time and the pause switch, when no call comes sooner.
+/// The most steps that a driver takes before it checks whether to commit or to pause.
 const STRIDE: u64 = 8192;
 /// How often a driver asks whether someone waits to cancel its run.
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 /// The sole right to advance a run, from [`RunBuilder::begin`](super::RunBuilder::begin) or [`Host::claim`].
 ///
-/// It can move to another thread. Dropping it leaves the run interrupted, as a crash would.
+/// A driver can move to another thread. Dropping it leaves the run interrupted, as a crash would.
 #[must_use = "a run advances only while it is driven"]
 pub struct RunDriver(Task);
 
 enum Task {
     Advance(Box<Driver>),
-    /// The run cannot or need not go on.
+    /// The run cannot or need not go on, and is only reported.
     Report(Box<Run>),
 }
 
@@ -74,6 +74,7 @@ impl fmt::Debug for RunDriver {
     }
 }
 
+/// A run that this process is advancing.
 pub(super) struct Driver {
     pub(super) host: Host,
     pub(super) execution: Execution,
@@ -81,8 +82,9 @@ pub(super) struct Driver {
     pub(super) clock: Arc<dyn Clock>,
     /// The key and subject under which this driver commits.
     party: Party,
-    /// Whether the open call's latest attempt is committed and yet to be made.
-    pub(super) announced: bool,
+    /// Whether the record of an attempt at the next call is already committed, as it is after a settlement by retry.
+    /// The driver must then make that call before it pauses.
+    pub(super) attempt_is_committed: bool,
     /// Whether a crashed driver may have made pure calls of which there is no record.
     pub(super) after_crash: bool,
     polled_at: Instant,
@@ -91,7 +93,7 @@ pub(super) struct Driver {
 impl Driver {
     pub(super) fn new(host: &Host, execution: Execution, journal: Journal, clock: Arc<dyn Clock>) -> Result<Self> {
         let (host, party, polled_at) = (host.clone(), party::writer(host.archive())?, Instant::now());
-        Ok(Self { host, execution, journal, clock, party, announced: false, after_crash: false, polled_at })
+        Ok(Self { host, execution, journal, clock, party, attempt_is_committed: false, after_crash: false, polled_at })
     }
 
     fn drive(mut self) -> Result<Run> {
@@ -101,7 +103,7 @@ impl Driver {
         }
     }
 
-    /// Runs up to a stop, and gives its record.
+    /// Advances the run until it must stop. Returns the stop's record, which is not written yet.
     fn advance(&mut self) -> Result<Record> {
         loop {
             let machine = &mut self.execution.machine;
@@ -109,7 +111,7 @@ impl Driver {
             if let Some(stop) = self.execution.stop(awaiting.clone()) {
                 return Ok(self.execution.with_recap_if_due(stop));
             }
-            if !self.announced && (self.host.is_pausing() || self.is_cancellation_requested()) {
+            if !self.attempt_is_committed && (self.host.is_pausing() || self.is_cancellation_requested()) {
                 return Ok(self.pause("paused".into()));
             }
             match awaiting {
@@ -126,7 +128,8 @@ impl Driver {
                     self.write(&Record::Clock(now))?;
                 }
                 _ => {
-                    // Hashing so many entries at the next stop may take long, so no result waits for that.
+                    // Hashing this many entries at the next stop may take long, and a result should not wait for that
+                    // before it is committed.
                     self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
                     self.notify(RunEvent::Stepping);
                 }
@@ -134,19 +137,20 @@ impl Driver {
         }
     }
 
-    /// The strictest of the effects that the run froze, that the host has now, and that the call was tried under.
+    /// The effect under which to call `capability`. It is the strictest of three: the effect that the run froze, the
+    /// effect that the host declares now, and the effect of an earlier attempt at the call.
     pub(super) fn effect_of(&self, capability: &str) -> Result<Effect> {
         let now = self.host.toolbox().capabilities.get(capability).map(|capability| capability.effect);
         let frozen = self.execution.policy(capability)?.effect;
         Ok(now.max(self.execution.attempted).map_or(frozen, |other| other.max(frozen)))
     }
 
-    /// Makes a call, and gives the record of a stop if its outcome is unknown.
+    /// Makes a call and writes its result. If the call's outcome is unknown, returns the record of a stop instead.
     fn call(&mut self, call: Call) -> Result<Option<Record>> {
         let capability = self.host.toolbox().capability(call.capability())?.clone();
         let effect = self.effect_of(call.capability())?;
         let frozen = self.execution.policy(call.capability())?.effect;
-        if !std::mem::take(&mut self.announced) {
+        if !std::mem::take(&mut self.attempt_is_committed) {
             if let Some(refusal) = self.refusal(&call)? {
                 return self.answer(&call, Err(refusal), Source::Policy).map(|()| None);
             }
@@ -161,7 +165,8 @@ impl Driver {
             self.write(&attempt)?;
             self.commit_if(effect != Effect::Pure)?;
         }
-        // The dead driver would have committed before a call that is not pure, so it came no further than this.
+        // A driver commits before each call that is not pure. The dead driver therefore got no further than such a
+        // call.
         self.after_crash &= frozen == Effect::Pure;
         self.notify(RunEvent::Calling { call: &call, effect });
         let result = match capability.invoke(&call) {
@@ -177,7 +182,8 @@ impl Driver {
         self.answer(&call, result, Source::Capability).map(|()| None)
     }
 
-    /// The failure of a call that lacks the approval which the run froze or the host now asks for.
+    /// The failure for `call`, if the call lacks its approval. The stricter of two rules counts: the rule that the run
+    /// froze, and the rule that the host declares now.
     pub(super) fn refusal(&self, call: &Call) -> Result<Option<Failure>> {
         let name = call.capability();
         let approval = self.execution.policy(name)?.approval.max(self.host.toolbox().capability(name)?.approval);
@@ -187,6 +193,7 @@ impl Driver {
             .map(|unmet| Failure::new("APPROVAL_REQUIRED", &format!("{name} needs {unmet}"))))
     }
 
+    /// Writes and reports the result of `call`.
     pub(super) fn answer(&mut self, call: &Call, result: Result<Patch, Failure>, source: Source) -> Result<()> {
         let (patch, error) = result.map_or_else(|failure| (Patch::default(), Some(failure)), |patch| (patch, None));
         let record = Record::Result { error, number: call.number, patch, source };
@@ -221,7 +228,8 @@ impl Driver {
         self.execution.workspace.lock.as_ref().is_some_and(RunLock::is_cancellation_requested)
     }
 
-    /// Commits a stop, lets go of the run, and only then tells the watchers, which may well resume it.
+    /// Commits a stop, releases the run's lock, and then tells the watchers. The order matters, because a watcher may
+    /// resume the run.
     pub(super) fn finish(mut self, stop: &Record) -> Result<Run> {
         if let Err(error) = self.write(stop).and_then(|()| self.commit()) {
             return self.superseded(error);
@@ -238,13 +246,15 @@ impl Driver {
                 summarize_with(archive, &last, Some(self.execution.frozen.start.clone()))
             }
             _ => {
+                // The driver may have paused for a cancellation, which the summary should then show.
                 RunLock::await_cancellation(archive, run);
                 archive.run(run)
             }
         }
     }
 
-    /// A run can be cancelled under its driver, whose next commit then conflicts.
+    /// Handles an error from advancing or committing. A conflict means that someone cancelled the run under this
+    /// driver. The result is then the cancelled run, and not the error.
     fn superseded(&self, error: crate::Error) -> Result<Run> {
         if error.kind() != ErrorKind::Conflict {
             return Err(error);
@@ -253,6 +263,7 @@ impl Driver {
         self.host.archive().run(&self.execution.frozen.run).ok().filter(|run| run.status().is_finished()).ok_or(error)
     }
 
+    /// Applies a record, and queues it for the next commit.
     pub(super) fn write(&mut self, record: &Record) -> Result<()> {
         self.execution.apply(record, self.journal.seq())?;
         self.journal.push(record)

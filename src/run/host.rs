@@ -1,4 +1,4 @@
-//! The handle that runs plans: an archive, and what this process can call.
+//! The handle that runs plans: an archive, together with the capabilities that this process can call.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::base::time::Timestamp;
 use crate::format::plan::Catalog;
-use crate::format::record::{Environment, Value};
+use crate::format::record::{Effect, Environment, Value};
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
 
@@ -50,7 +50,7 @@ pub struct Host {
     pauses: Vec<Pause>,
 }
 
-/// The part of a host that needs no archive, which is all that a replay uses.
+/// A host's capabilities, environment and providers. They need no archive, and a replay uses nothing else of a host.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Toolbox {
     pub(crate) capabilities: BTreeMap<String, Capability>,
@@ -82,7 +82,8 @@ impl Host {
         self
     }
 
-    /// Adds the capabilities and providers of a `romdb.toml`, and takes its environment if it has one.
+    /// Adds the capabilities and providers of a `romdb.toml`. If the file sets an environment, that replaces the
+    /// host's.
     #[must_use]
     pub fn config(mut self, config: &Config) -> Self {
         let (toolbox, theirs) = (Arc::make_mut(&mut self.toolbox), config.toolbox());
@@ -93,14 +94,14 @@ impl Host {
         theirs.providers.iter().cloned().fold(self, Self::provider)
     }
 
-    /// Sets what new runs freeze.
+    /// Sets the environment that new runs freeze.
     #[must_use]
     pub fn environment(mut self, environment: Environment) -> Self {
         Arc::make_mut(&mut self.toolbox).environment = environment;
         self
     }
 
-    /// Adds a provider, in place of any other with its id. A run locks the first unless it names one.
+    /// Adds a provider, in place of any other with its id. A run that names no provider locks the host's first.
     #[must_use]
     pub fn provider(mut self, provider: Provider) -> Self {
         let providers = &mut Arc::make_mut(&mut self.toolbox).providers;
@@ -118,7 +119,8 @@ impl Host {
         self
     }
 
-    /// Reports each run's progress to `watcher`, on the thread that drives it. A stop is reported once it is durable.
+    /// Reports each run's progress to `watcher`, on the thread that drives the run. A stop is reported only after it is
+    /// committed.
     #[must_use]
     pub fn watch(mut self, watcher: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Self {
         self.watchers.push(Arc::new(watcher));
@@ -160,7 +162,8 @@ impl Host {
         &self.toolbox
     }
 
-    /// The clock for a new driver: the host's own, or else a stopwatch that reads no earlier than `earliest`.
+    /// The clock for a new driver. It is the host's own clock if there is one, and otherwise a stopwatch that reads no
+    /// earlier than `earliest`.
     pub(super) fn start_clock(&self, earliest: Option<Timestamp>) -> Arc<dyn Clock> {
         self.clock.clone().unwrap_or_else(|| Arc::new(Stopwatch::start(earliest)))
     }
@@ -194,15 +197,15 @@ impl Toolbox {
         capability.unavailable.clone().map_or(Ok(capability), Err)
     }
 
-    /// Makes a recorded call again.
+    /// Makes a recorded pure call again, for a replay.
     pub(crate) fn call_pure(&self, call: &Call) -> Result<Reply> {
         Ok(self.pure(call.capability())?.invoke(call))
     }
 
-    /// The capability named `name`, unless it is gone or no longer declared pure.
+    /// The capability named `name`. *Diverged* if the host lacks it, or no longer declares it pure.
     pub(crate) fn pure(&self, name: &str) -> Result<&Capability> {
         let capability = self.capability(name).map_err(|error| Error::diverged(error.message()))?;
-        if capability.effect != crate::format::record::Effect::Pure {
+        if capability.effect != Effect::Pure {
             let effect = capability.effect;
             return Err(Error::diverged(format!(
                 "{name} was pure in the run and is now `{effect}`, so it is not called"

@@ -9,22 +9,25 @@ use crate::base::id::RunId;
 use crate::format::leaf::Segment;
 use crate::format::record::{Record, SegmentBuffer, Start};
 
-/// How long records wait for a commit that they can share.
+/// How long records may wait, so that several can share one commit.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// How many bytes of records may wait.
 const BUFFER_BYTES: usize = 4 << 20;
-/// Giving up on a busy archive may put a call in doubt, so a driver waits longer than other writers.
+/// How often a commit is tried while the archive is busy. Giving up may put a call in doubt, so a driver waits longer
+/// than other writers do.
 const BUSY_ATTEMPTS: u32 = 5;
 
+/// The records that a driver has made and not yet committed, and the segment that they will follow.
 pub(super) struct Journal {
     archive: Archive,
     run: RunId,
     /// The run's newest segment.
     pub(super) last: Option<Segment>,
     buffer: SegmentBuffer,
-    /// The records since the last commit that went through.
+    /// The records since the last successful commit. They are kept in case a cancellation takes the place of the next
+    /// commit.
     uncommitted: Vec<Record>,
-    /// Whether the buffer holds a result that could not be had again.
+    /// Whether the buffer holds the result of a call that is not pure. A crash would lose that result for good.
     pub(super) holds_effect: bool,
     committed_at: Instant,
 }
@@ -45,21 +48,24 @@ impl Journal {
         self.buffer.push(record)
     }
 
-    /// The records that a failed commit lost, as far as the last result among them.
+    /// The records that a failed commit lost, up to and including the last result among them.
     pub(super) fn lost_results(&self) -> &[Record] {
         let last = self.uncommitted.iter().rposition(|record| matches!(record, Record::Result { .. }));
         &self.uncommitted[..last.map_or(0, |last| last + 1)]
     }
 
+    /// Whether the waiting records are old enough, or large enough, to be committed.
     pub(super) fn is_due(&self) -> bool {
         self.buffer.len() > 0 && (self.buffer.len() > BUFFER_BYTES || self.committed_at.elapsed() >= PATIENCE)
     }
 
-    /// Commits what waits. *Conflict* if someone else has added to the run.
+    /// Commits the waiting records as one segment. `decided` is the segment of the run's latest decision. *Conflict* if
+    /// someone else has added to the run.
     pub(super) fn commit(&mut self, start: &Start, decided: Option<u64>) -> Result<()> {
         let Some((stage, mut bytes)) = self.buffer.take(decided)? else { return Ok(()) };
         let (seq, prev) = (self.seq(), self.last.as_ref().map(|last| last.hash));
-        // Nothing is lost with a start that is refused, so its bytes need not be kept for another attempt.
+        // Nothing is lost if a run's start is refused. A start therefore gets one attempt, and its bytes are not
+        // copied.
         let attempts = if seq == 0 { 1 } else { BUSY_ATTEMPTS };
         let mut attempt = 1;
         let segment = loop {
@@ -70,7 +76,8 @@ impl Journal {
             let segment = NewSegment { run, seq, prev, stage, plan, uses, decider: None, bytes: copy };
             match self.archive.append_segment(segment) {
                 Err(error) if error.kind() == ErrorKind::Busy && attempt < attempts => attempt += 1,
-                // A commit that timed out may have gone through.
+                // An earlier attempt that timed out may have gone through, and would then be the cause of this
+                // conflict.
                 Err(error) if error.kind() == ErrorKind::Conflict && attempt > 1 => {
                     let stored = self.archive.segment(&self.run, seq)?;
                     break stored.filter(|stored| stored.leaf.digest == Digest::of(&bytes)).ok_or(error)?;

@@ -10,8 +10,8 @@ const PAGE: usize = 256;
 
 /// The runs of an archive in the order of their ids, read in short transactions. [`Reader::runs`] makes one.
 ///
-/// A run that cannot be read is an error item, and the others still follow. One that is not to be trusted is left
-/// out once it is erased.
+/// A run that cannot be read gives an error item, and the other runs still follow. An *untrusted* run is left out once
+/// it is erased.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -49,7 +49,8 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs with this status, or with any other given here. The rest cost one index row each.
+    /// Keeps only runs with this status. Calling it again adds another status. A run that is left out costs one index
+    /// row.
     pub fn with_status(mut self, status: StatusKind) -> Self {
         self.statuses.push(status);
         self
@@ -72,6 +73,7 @@ impl Runs {
         let wanted = |status: StatusKind| self.statuses.is_empty() || self.statuses.contains(&status);
         let last = self.reader.newest_segment(id)?;
         let may_be_wanted = match last.leaf.stage {
+            // Such a run's status depends on its last record, and on whether its driver is alive.
             StatusKind::Running => {
                 [StatusKind::Running, StatusKind::Interrupted, StatusKind::InDoubt].into_iter().any(wanted)
             }

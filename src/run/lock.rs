@@ -1,7 +1,7 @@
 //! The files in `ARCHIVE.locks/`, which tell whether a run's driver, or a process that it started, is alive.
 //!
-//! They only keep work from being wasted or overlapping. That no call is made twice rests on the replay log, whose
-//! appends state the length that they expect.
+//! The locks only prevent wasted or overlapping work. The guarantee that no call is made twice comes from the archive:
+//! each new segment names the segment that it expects to follow.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
@@ -19,17 +19,20 @@ use crate::base::files;
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
 
-/// Long enough to outlast a reader's look at the lock.
+/// How long to try for a lock. A reader holds a lock for a moment to test it, and this outlasts that moment.
 const BRIEF: Duration = Duration::from_millis(250);
-/// Long enough for a driver that has committed its stop, or not yet its start, to get on with it.
+/// How long to wait for a holder that is about to move on: a driver that has committed its stop or is about to commit
+/// its start, or a cancellation that is under way.
 const LONG: Duration = Duration::from_secs(10);
+/// The extension of the file whose lock asks a driver to pause for a cancellation.
 const CANCEL: &str = "cancel";
 
 /// An exclusive lock on a file, which the operating system releases if the process dies.
 pub(super) struct RunLock {
     file: File,
     path: PathBuf,
-    /// The process groups that capabilities of the run are using. The file lists them for the next driver.
+    /// The process groups that the run's capabilities are using. The lock file lists them, so that the next driver can
+    /// check whether any is still alive.
     groups: Mutex<Vec<u32>>,
 }
 
@@ -51,13 +54,14 @@ impl RunLock {
         Err(Error::busy(format!("run {run} is being driven by another process or thread")))
     }
 
-    /// Whether the run has a driver. An error means that nobody can tell from here.
+    /// Whether the run has a driver. An error means that this process cannot tell.
     pub(super) fn is_held(reader: &Reader, run: &RunId) -> Result<bool> {
         let path = path_of(reader, run);
         is_held(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))
     }
 
-    /// Asks the run's driver to pause for as long as the result is kept, and gives it `grace` to do so.
+    /// Asks the run's driver to pause, and waits up to `grace` for the driver to let go. The request stands for as long
+    /// as the returned lock is kept. `None` means that someone else is making the same request.
     pub(super) fn request_cancellation(reader: &Reader, run: &RunId, grace: Duration) -> Result<Option<Self>> {
         let path = path_of(reader, run);
         let request = Self::take(&path.with_extension(CANCEL), BRIEF)?;
@@ -66,17 +70,17 @@ impl RunLock {
     }
 
     pub(super) fn is_cancellation_requested(&self) -> bool {
-        // A wish that cannot be read costs nothing: the cancellation still makes the next commit conflict.
+        // Missing a request does no harm, because the cancellation still makes the driver's next commit conflict.
         is_held(&self.path.with_extension(CANCEL)).unwrap_or(false)
     }
 
-    /// Lets a cancellation that is under way finish.
+    /// Waits for a cancellation that is under way to finish.
     pub(super) fn await_cancellation(reader: &Reader, run: &RunId) {
         let path = path_of(reader, run).with_extension(CANCEL);
         wait_until(LONG, || !is_held(&path).unwrap_or(false));
     }
 
-    /// Notes that a capability's process group is at work, or no longer is.
+    /// Adds a capability's process group to the lock file, or removes the group.
     pub(super) fn note_group(&self, group: u32, at_work: bool) -> io::Result<()> {
         let mut groups = self.groups.lock();
         groups.retain(|known| *known != group);
@@ -90,7 +94,7 @@ impl RunLock {
         file.set_len(note.len() as u64)
     }
 
-    /// Refuses to go on beside a process that a dead driver left behind, since its call may yet take effect.
+    /// *Busy* if a dead driver left a process behind, because that process's call may yet take effect.
     pub(super) fn require_no_orphan(&self, run: &RunId) -> Result<()> {
         self.orphan().map_or(Ok(()), |group| {
             Err(Error::busy(format!(
@@ -105,7 +109,8 @@ impl RunLock {
         })
     }
 
-    /// A process group that a dead driver left behind, and that is not about to die with it.
+    /// A process group that a dead driver left behind. The group first gets a second to die, as it usually does with
+    /// its driver.
     pub(super) fn orphan(&self) -> Option<u32> {
         wait_until(Duration::from_secs(1), || self.living_group().is_none());
         self.living_group()
@@ -141,7 +146,8 @@ impl RunLock {
 
 impl Drop for RunLock {
     fn drop(&mut self) {
-        // A file that stays is harmless, and only Unix lets a waiter notice that the one it locked is gone.
+        // A lock file that stays is harmless. It is removed only on Unix, because only there can a waiter notice that
+        // the file it has locked was removed.
         if cfg!(unix) && self.living_group().is_none() {
             let _ = fs::remove_file(&self.path);
         }
@@ -150,7 +156,8 @@ impl Drop for RunLock {
     }
 }
 
-/// Named by a hash, because run ids differ in letter case and some file systems do not.
+/// The run's lock file. Its name is a hash, because two run ids may differ only in letter case, which some file systems
+/// ignore.
 fn path_of(reader: &Reader, run: &RunId) -> PathBuf {
     let archive = fs::canonicalize(reader.path()).unwrap_or_else(|_| reader.path().to_owned());
     files::with_suffix(&archive, ".locks").join(format!("run-{:.32}.lock", Digest::of(run.as_str()).to_hex()))
@@ -170,6 +177,7 @@ fn is_held(path: &Path) -> io::Result<bool> {
     }
 }
 
+/// Whether `path` still leads to `file`. The previous holder may have removed the file after it was opened here.
 #[cfg(unix)]
 fn is_still_named(file: &File, path: &Path) -> bool {
     use std::os::unix::fs::MetadataExt;

@@ -32,7 +32,7 @@ pub(crate) struct Program {
     pub(crate) timeout: Duration,
 }
 
-/// A running program. Dropping it kills its group, unless it has ended by itself.
+/// A running program. Dropping this kills the program's process group, unless the program has ended by itself.
 pub(crate) struct Process {
     child: Box<dyn ChildWrapper>,
     /// The program's name, for the log.
@@ -41,6 +41,7 @@ pub(crate) struct Process {
     stderr: Arc<Mutex<Vec<u8>>>,
     /// Disconnects when every thread that reads the program's output has finished.
     readers: mpsc::Receiver<()>,
+    /// Each reading thread holds a clone of this sender. It is dropped before any wait for `readers`.
     new_reader: Option<Sender<()>>,
     has_ended: bool,
     was_killed: bool,
@@ -48,15 +49,17 @@ pub(crate) struct Process {
 
 /// A program that exited by itself.
 pub(super) struct Exited {
-    /// Its exit status, unless the system discarded it, as it does in a host that ignores SIGCHLD.
+    /// The program's exit status. It is `None` if the system discarded the status, as happens in a host that ignores
+    /// SIGCHLD.
     pub(super) code: Option<i32>,
     pub(super) stdout: Vec<u8>,
-    /// The end of stderr, ready to follow a message.
+    /// The end of stderr, as a clause to append to a message. It is empty if stderr was.
     pub(super) stderr: String,
 }
 
 impl Program {
-    /// Starts the program, and notes its group in the run's lock so that the next driver would notice it.
+    /// Starts the program. Its process group is noted in the run's lock file, so that the next driver notices if the
+    /// group outlives this driver.
     pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
         let is_path = self.name.contains(std::path::is_separator);
         let cannot = |error: io::Error| match error.kind() {
@@ -79,11 +82,12 @@ impl Program {
             }
         }
         let mut command = CommandWrap::from(command);
-        // A new session has no terminal, so opening one fails at once. Reading it from the background would stop the
-        // program until its timeout.
+        // A new session has no terminal, so the program's attempt to open one fails at once. Otherwise, reading the
+        // terminal from the background would stop the program until its timeout.
         #[cfg(unix)]
         command.wrap(process_wrap::std::ProcessSession);
-        // A program could handle any other signal, and then act with no driver to record it.
+        // The program gets SIGKILL when its driver dies. It could handle any other signal, and then act with no driver
+        // to record the result.
         #[cfg(target_os = "linux")]
         command.wrap(process_wrap::std::PropagateThreadDeath::new(Signal::KILL.as_raw()).map_err(cannot)?);
         #[cfg(windows)]
@@ -115,12 +119,14 @@ impl Program {
         Ok((process, stdin, stdout))
     }
 
-    /// Once the program has started it may have acted, whatever goes wrong.
+    /// The error for trouble after the program has started. The program may have acted by then, so the outcome is
+    /// unknown.
     fn lost(&self, error: &io::Error) -> CallError {
         CallError::unknown(format!("lost track of `{}`: {error}", self.name))
     }
 
-    /// Runs the program to its end. `feed` writes its stdin, which it need not read.
+    /// Runs the program to its end, and collects at most `limit` bytes of stdout. `feed` writes the program's stdin,
+    /// which the program need not read.
     pub(super) fn run(
         &self,
         workspace: &Weak<Workspace>,
@@ -145,7 +151,7 @@ impl Program {
             wait_until(patience, || process.has_exited());
             has_exited = process.has_exited();
         }
-        // What the program left running may hold its pipes open, and is killed if it does.
+        // A child that the program left running may hold the pipes open. Such a child is killed.
         process.has_ended = has_exited && process.is_drained(LINGER);
         let stderr = if process.has_ended { process.stderr() } else { process.kill() };
         if let Err(flood) =
@@ -189,13 +195,14 @@ impl Process {
         std::thread::Builder::new().spawn(read).map(drop)
     }
 
+    /// Waits up to `patience` for the program's output to end, and tells whether it has.
     fn is_drained(&mut self, patience: Duration) -> bool {
         self.new_reader = None;
         self.readers.recv_timeout(patience) == Err(RecvTimeoutError::Disconnected)
     }
 
-    /// Asks about the program alone. Waiting for its group loses its status where orphans become this process's
-    /// children, as they do for process 1 or a subreaper.
+    /// The exit status of the program itself, if it has exited. Waiting for the whole group could lose that status
+    /// where orphans become this process's children, as they do for process 1 or a subreaper.
     fn status(&mut self) -> io::Result<Option<ExitStatus>> {
         self.child.inner_mut().try_wait()
     }
@@ -212,7 +219,7 @@ impl Process {
         self.kill()
     }
 
-    /// Kills the group, and gives the end of stderr, ready to follow a message.
+    /// Kills the process group. Returns the end of stderr, as a clause to append to a message.
     pub(crate) fn kill(&mut self) -> String {
         let group = self.child.id();
         if !self.was_killed && (!self.has_exited() || group_is_alive(group)) {
@@ -234,6 +241,7 @@ impl Process {
         }
     }
 
+    /// Adds the program's process group to the run's lock file, or removes the group.
     fn note(&self, at_work: bool) -> io::Result<()> {
         let workspace = self.workspace.upgrade();
         let lock = workspace.as_ref().and_then(|workspace| workspace.lock.as_ref());
@@ -246,9 +254,10 @@ impl Drop for Process {
         if !self.has_ended {
             self.kill();
         }
-        // This reaps those of the group's dead that were left to this process.
+        // This reaps any dead members of the group that have become this process's children.
         let _ = self.child.try_wait();
-        // A group that survives being killed stays noted. A stale note is harmless, as the next driver checks it.
+        // A group that survives being killed stays in the lock file. A stale entry is harmless, because the next driver
+        // checks whether the group is alive.
         let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }
 }

@@ -19,11 +19,11 @@ use crate::format::record::{Decision, Effect, Failure, Value};
 pub struct Progress<'a> {
     /// The run.
     pub run: &'a RunId,
-    /// When it happened; in a timeline, when it was committed.
+    /// When the event happened. In a timeline, this is when its record was committed.
     pub time: Timestamp,
     /// Who drove, decided or cancelled: a subject, or else the name of a key.
     pub by: &'a str,
-    /// The name of the key that signed for them.
+    /// The name of the key that signed for [`by`](Self::by).
     pub signed_by: &'a str,
     /// The log entries so far, those of called plans included.
     pub steps: u64,
@@ -46,7 +46,7 @@ pub enum RunEvent<'a> {
         /// The run's first value.
         input: &'a Value,
     },
-    /// A long stretch of steps without calls goes on. Timelines leave it out.
+    /// The run is going through many steps that make no call. Only watchers see this event.
     Stepping,
     /// A capability is about to be called, or called again.
     #[non_exhaustive]
@@ -96,7 +96,7 @@ pub enum RunEvent<'a> {
         /// Why the run stopped.
         reason: &'a str,
     },
-    /// A gate was decided. Only timelines have it.
+    /// A gate was decided. Only timelines have this event.
     #[non_exhaustive]
     Decided {
         /// The signed decision.
@@ -110,10 +110,10 @@ pub enum RunEvent<'a> {
         /// Its output or failure.
         result: Result<&'a Value, &'a Failure>,
     },
-    /// The run was cancelled. Only timelines have it.
+    /// The run was cancelled. Only timelines have this event.
     #[non_exhaustive]
     Cancelled {
-        /// Why.
+        /// Why the run was cancelled.
         reason: &'a str,
     },
 }

@@ -11,7 +11,8 @@ use crate::format::record::LockedProvider;
 
 type Probe = dyn Fn() -> Result<String, CallError> + Send + Sync;
 
-/// A model that a host offers. A run locks one when it starts, and is neither resumed nor replayed under another.
+/// A model that a host offers. A run *locks* one provider when it starts, and is never resumed or replayed under
+/// another.
 #[derive(Clone)]
 pub struct Provider {
     fields: LockedProvider,
@@ -40,8 +41,8 @@ impl Provider {
         self
     }
 
-    /// Adds a check that must succeed whenever a run starts, resumes or is replayed, and must answer the same each
-    /// time: a hash of the weights, for example.
+    /// Adds a *probe*: a check that runs whenever a run starts, resumes or is replayed. The probe must succeed and give
+    /// the same answer each time. A hash of the model's weights is an example.
     #[must_use]
     pub fn probe(mut self, probe: impl Fn() -> Result<String, CallError> + Send + Sync + 'static) -> Self {
         self.probe = Some(Arc::new(probe));
@@ -81,8 +82,8 @@ impl Toolbox {
         }
     }
 
-    /// Finds the provider that a run locked, whatever the default is now, and probes it again. *Diverged* if it is
-    /// missing, fails its probe or differs in any field.
+    /// Finds the provider that a run locked, and probes that provider again. *Diverged* if the provider is missing,
+    /// fails its probe or differs in any field.
     pub(crate) fn require_provider(&self, locked: &LockedProvider) -> Result<()> {
         if *locked == LockedProvider::none() {
             return Ok(());

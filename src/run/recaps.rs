@@ -12,30 +12,33 @@ use crate::format::leaf::Segment;
 use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, SegmentEnd, Value, Verdict};
 use crate::machine::{Awaiting, Machine, SUSPENDED};
 
-/// Whose recaps are believed. Every segment after the latest of those is checked in full.
+/// Whose recaps a reader believes. Every segment after the latest believed recap is checked in full.
 #[derive(Clone, Copy)]
 pub(super) enum Belief {
+    /// Every segment is checked.
     Nobody,
-    /// Those of this key, which checked the segments before it wrote them, and the root key's. A driver acts on no
-    /// others, so another key cannot tell it that a gate was approved.
+    /// The recaps that this key or the root key wrote. A key checks the earlier segments before it writes a recap. A
+    /// driver believes no other recaps, so another key cannot falsely tell it that a gate was approved.
     Own(PublicKey),
-    /// Those of any key that may write. It is enough for showing a run.
+    /// The recaps of any key with the `write` role. This is enough for showing a run.
     AnyWriter,
 }
 
 /// The recaps that together lead from a run's start to one of its gates.
 pub(super) struct Recaps {
-    /// Those before the latest, oldest first.
+    /// The recaps before the latest, oldest first, each with its segment.
     earlier: Vec<(Segment, Arc<Recap>)>,
     latest: (Segment, Arc<Recap>),
-    /// The segments that show every signer so far to be trusted.
+    /// The latest segment of each signer so far. These segments are checked, which shows that all earlier signers are
+    /// trusted.
     pub(super) signed: Vec<Segment>,
-    /// The gate's reason, and the latest decision's segment. They are known only from [`Reader::latest_recaps`].
+    /// The reason of the latest recap's gate. Only [`Recaps::find`] fills in this field and the next.
     reason: Arc<str>,
+    /// The segment of the latest decision before that gate.
     pub(super) decided: Option<u64>,
 }
 
-/// How far recaps took a machine.
+/// How many calls, clock readings and gates a machine went through while it followed recaps.
 #[derive(Default)]
 pub(super) struct Counts {
     pub(super) calls: u64,
@@ -44,7 +47,7 @@ pub(super) struct Counts {
 }
 
 impl Recaps {
-    /// The latest recaps up to the segment `last` that are to be believed.
+    /// The latest recaps that `belief` accepts, at or before the segment `last`.
     pub(super) fn find(reader: &Reader, last: &Segment, belief: Belief) -> Result<Option<Self>> {
         let believes = |key: PublicKey| match belief {
             Belief::Own(own) => key == own || key == reader.verifier_key().public_key(),
@@ -67,7 +70,8 @@ impl Recaps {
         Ok(None)
     }
 
-    /// Gathers what `recap`, which is at gate number `gate` in the segment `suspension`, refers to.
+    /// Loads and checks the segments and earlier recaps that `recap` names. `recap` is at gate number `gate`, in the
+    /// segment `suspension`.
     pub(super) fn gather(reader: &Reader, suspension: Segment, recap: Arc<Recap>, gate: u64) -> Result<Self> {
         let mut signed = Vec::new();
         for seq in &recap.signed {
@@ -124,7 +128,7 @@ impl Recaps {
         self.earlier.iter().chain([&self.latest]).map(|(segment, recap)| (segment, &**recap))
     }
 
-    /// The segment of the gate that they lead to.
+    /// The segment of the gate that these recaps lead to.
     pub(super) fn suspension(&self) -> &Segment {
         &self.latest.0
     }
@@ -133,7 +137,7 @@ impl Recaps {
         &self.latest.1
     }
 
-    /// Gives `segment` back if it is one that the latest recap names.
+    /// Returns `segment`, if the latest recap lists its leaf hash. Any other segment is *corrupt*.
     pub(super) fn confirm(&self, segment: Segment) -> Result<Segment> {
         confirm(self.suspension(), self.latest(), segment)
     }
@@ -142,8 +146,9 @@ impl Recaps {
         self.chain().flat_map(|(_, recap)| &recap.legs)
     }
 
-    /// Drives a new machine through every leg, and gives nothing if its plan does something else. Of the machine's
-    /// value, only the ROM keys are right afterwards.
+    /// Drives a new machine through every leg. Returns `None` if the machine's plan does not do what the legs say.
+    ///
+    /// A recap holds only the ROM keys of each change, so the caller must then restore the rest of the machine's value.
     pub(super) fn drive(&self, machine: &mut Machine) -> Result<Option<Counts>> {
         let (mut counts, unchanged) = (Counts::default(), Patch::default());
         let suspension = Failure { code: SUSPENDED.into(), message: self.reason.clone() };

@@ -22,9 +22,10 @@ use crate::machine::SUSPENDED;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Settlement {
-    /// It did not happen, or may happen again: make the call again, under the same call id.
+    /// The call did not happen, or may safely happen again. Make the call again, under the same call id.
     Retry,
-    /// It happened, and this is its output, which becomes the run's value. An earlier approval then covers that value.
+    /// The call happened, and this is its output. The output becomes the run's value, and an earlier approval then
+    /// covers that value.
     Result(Value),
     /// Fail the call with this code.
     Fail(String),
@@ -154,7 +155,7 @@ impl Driver {
         }
         // The attempt is committed with the recovery, so a crash from here on leaves the run in doubt again.
         let (capability, number) = (call.capability.clone(), call.number);
-        self.announced = true;
+        self.attempt_is_committed = true;
         self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None)
     }
 }

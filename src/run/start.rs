@@ -73,8 +73,8 @@ impl RunBuilder {
         self
     }
 
-    /// Names the run, which makes starting it safe to repeat: if a run has this id and the same plan, input, prompt
-    /// and materials, it is reported as it stands and nothing is called.
+    /// Names the run, which makes starting it safe to repeat. If a run already has this id and the same plan, input,
+    /// prompt and materials, that run is reported as it stands and nothing is called.
     pub fn id(mut self, id: RunId) -> Self {
         self.id = Some(id);
         self
@@ -86,14 +86,15 @@ impl RunBuilder {
         self
     }
 
-    /// Fails the run with `STEP_LIMIT` when it would log more entries than this, those of called plans included, or
-    /// when the names and args in them have reached 256 MiB and 512 bytes for each of `steps`.
+    /// Limits the run's log, including the entries of called plans. The run fails with `STEP_LIMIT` when it would log
+    /// more than `steps` entries. It also fails when the names and args in its entries reach 256 MiB + `steps` × 512
+    /// bytes.
     pub fn max_steps(mut self, steps: u64) -> Self {
         self.max_steps = steps.min(MAX_INTEGER);
         self
     }
 
-    /// Makes reading k of the run's clock `start` + k × `tick`, in whichever process drives it.
+    /// Gives the run a fixed clock. Reading number k is `start` + k × `tick`, in whichever process drives the run.
     pub fn fixed_clock(mut self, start: Timestamp, tick: Duration) -> Self {
         self.clock = Some((start, tick));
         self
@@ -125,7 +126,8 @@ impl RunBuilder {
         self.begin()?.drive()
     }
 
-    /// Commits the run's start and calls nothing, so that its id is known before it is driven, perhaps elsewhere.
+    /// Commits the run's start, and calls nothing. The run's id is then known before the run is driven, perhaps on
+    /// another thread.
     ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt* or *untrusted* for a plan or material that cannot be used, or a key that may
@@ -187,7 +189,7 @@ impl RunBuilder {
         Ok(RunDriver::advancing(driver))
     }
 
-    /// The run that already has the chosen id, if it is this one.
+    /// The run that already has the chosen id, if there is one. *Conflict* if that run was started with anything else.
     fn existing(&self, plan: &RomId, materials: &[Pin]) -> Result<Option<Run>> {
         let archive = self.host.archive();
         let Some(id) = &self.id else { return Ok(None) };
@@ -206,7 +208,7 @@ impl RunBuilder {
         }
     }
 
-    /// The start record, but for its plans.
+    /// The run's start record. Its `plans` are left empty, for the caller to fill in.
     fn freeze(&self, linked: &Linked, materials: Vec<Pin>, host_clock: &dyn Clock) -> Result<Start> {
         let (toolbox, archive) = (self.host.toolbox(), self.host.archive());
         let names: BTreeSet<&str> = linked.plans().flat_map(|(_, plan)| plan.capabilities()).collect();
@@ -241,6 +243,7 @@ impl RunBuilder {
     }
 }
 
+/// `number`, unless it is too large for JSON readers to keep exact.
 fn exact(what: &str, number: u128) -> Result<u64> {
     let fits = u64::try_from(number).ok().filter(|number| *number <= MAX_INTEGER);
     fits.ok_or_else(|| Error::limit(format!("{what} is past the limit of 2^53 - 1, which JSON readers keep exact")))

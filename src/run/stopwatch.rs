@@ -5,8 +5,8 @@ use std::time::Instant;
 use super::Clock;
 use crate::base::time::Timestamp;
 
-/// The system's time when it was started, plus the time that has passed since. Setting the system clock does not move
-/// it, so that neither stretches a timeout nor cuts it short.
+/// A clock that reads the system's time once, and then adds the time that has passed. Setting the system clock
+/// therefore neither stretches a timeout nor cuts one short.
 pub(super) struct Stopwatch {
     started_at: Timestamp,
     since: Instant,

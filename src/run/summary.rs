@@ -22,7 +22,7 @@ pub(super) const DRIVER_DIED: &str = "its driver stopped during the call";
 pub enum Status {
     /// A living driver is advancing it.
     Running,
-    /// It was paused, or its driver died where that is harmless. Resuming continues it.
+    /// The run was paused, or its driver died at a point where that does no harm. Resuming continues the run.
     Interrupted,
     /// It waits for a decision on this gate.
     Suspended(Gate),
@@ -84,18 +84,18 @@ pub struct DecisionInfo {
     pub verdict: Verdict,
     /// The subject who decided, or else the name of the key.
     pub by: String,
-    /// The name of the key that signed, on whose word any subject is named.
+    /// The name of the key that signed the decision. A subject in `by` is that key's claim.
     pub signed_by: String,
-    /// That key.
+    /// The key that signed the decision.
     pub key: PublicKey,
     /// When it was committed.
     pub at: Timestamp,
-    /// Why, unless the run is erased.
+    /// The decider's reason. It is `None` if the run is erased.
     pub reason: Option<String>,
 }
 
 impl DecisionInfo {
-    /// Who decided, for messages: a subject comes with the key that acted for it.
+    /// Who decided, for messages. A subject is shown with the key that acted for the subject.
     pub(super) fn actor(&self) -> String {
         if self.by == self.signed_by { self.by.clone() } else { format!("{} (key {})", self.by, self.signed_by) }
     }
@@ -107,13 +107,13 @@ impl DecisionInfo {
 pub struct CallInDoubt {
     /// The capability that was called.
     pub capability: String,
-    /// The call's [id](crate::Call::id), by which to ask the other side what became of it.
+    /// The call's [id](crate::Call::id). Use it to ask the called system what became of the call.
     pub id: String,
 }
 
-/// A run as it stood when it was read. It serializes as the command line's JSON.
+/// A run as it stood when it was read. It serializes as the JSON that the command line prints.
 ///
-/// Of an erased run only what the ledger holds is known: its plan, status, times, starter and deciders.
+/// For an erased run, only what the ledger holds is known: the plan, status, times, starter and deciders.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
     pub(super) id: RunId,
@@ -161,25 +161,27 @@ impl Run {
         self.failure.as_ref()
     }
 
-    /// AIKernel's code for it: the failure's, or `SUSPENDED`.
+    /// The run's error code, as AIKernel would give it: the code of the failure, or `SUSPENDED` at a gate.
     pub fn error_code(&self) -> Option<&str> {
         self.gate().map(|_| SUSPENDED).or(self.failure.as_ref().map(Failure::code))
     }
 
-    /// Why it stands where it does, for people: the reason of its gate, interruption, doubt, rejection or
-    /// cancellation, or the message of its failure.
+    /// Why the run stands where it does, for people. This is the reason for its gate, interruption, doubt, decision or
+    /// cancellation, or else the message of its failure.
     pub fn message(&self) -> Option<&str> {
         self.reason.as_deref().or(self.failure.as_ref().map(Failure::message))
     }
 
-    /// The call that has to be [settled](crate::Host::settle), if the run is in doubt. A run that was cancelled in
-    /// doubt, or during a call that must not happen twice, keeps that call here until its result is recorded.
+    /// The call that has to be [settled](crate::Host::settle), if the run is in doubt.
+    ///
+    /// A cancelled run can have such a call too, if it was cancelled while in doubt or during a call that must not
+    /// happen twice. That call stays here until its result is recorded.
     pub fn call_in_doubt(&self) -> Option<&CallInDoubt> {
         self.doubt.as_ref()
     }
 
-    /// The count and hash of its replay log at its last stop. There are none while it runs or after a crash, when
-    /// [`Reader::run_log`](crate::Reader::run_log) works them out.
+    /// The count and hash of the run's replay log at its last stop. This is `None` while the run is running and after a
+    /// crash. [`Reader::run_log`](crate::Reader::run_log) can work them out at any time.
     pub fn log_hash(&self) -> Option<LogHash> {
         self.log
     }
@@ -219,7 +221,8 @@ impl Run {
         &self.started_by
     }
 
-    /// The name of the key that signed its start, on whose word any subject is named.
+    /// The name of the key that signed the run's start. A subject in [`started_by`](Self::started_by) is that key's
+    /// claim.
     pub fn signed_by(&self) -> &str {
         &self.signed_by
     }

@@ -63,7 +63,7 @@ impl Answer {
     }
 }
 
-/// Someone who starts or decides: a key, and the subject for whom it acted.
+/// Someone who starts a run or decides a gate: a key, and the subject for whom the key acted, if any.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Party {
     /// No two keys of an archive share a name.
@@ -77,8 +77,11 @@ impl Party {
         self.subject.as_deref().unwrap_or(&self.key_name)
     }
 
-    /// One name is one person, as a subject or as a key. A key can act for many subjects, but one that is named after
-    /// the starting subject is that person's, whomever it claims to act for.
+    /// Whether this party is the same person as `starter`. Drivers and the server both use this rule.
+    ///
+    /// People are told apart by name, whether the name is a subject's or a key's. One key can act for many subjects.
+    /// But a key that is named after the starter's subject counts as the starter, whichever subject the key claims to
+    /// act for.
     pub(crate) fn is_starter(&self, starter: &Self) -> bool {
         self.name() == starter.name() || starter.subject.as_ref() == Some(&self.key_name)
     }
@@ -97,7 +100,8 @@ pub struct Decision {
     verdict: Verdict,
 }
 
-/// The part of a decision that is signed through a salted digest.
+/// The part of a decision that holds users' content. The signed statement has only this part's digest. The salt keeps
+/// anyone from confirming a guess at the content by that digest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Details {
@@ -143,7 +147,7 @@ impl Decision {
         self.verdict
     }
 
-    /// Why.
+    /// The decider's reason.
     pub fn reason(&self) -> &str {
         &self.details.reason
     }
@@ -168,10 +172,15 @@ impl Decision {
         self.key
     }
 
+    /// Who decided. `key_name` is the archive's name for the decider's key.
     pub(crate) fn party(&self, key_name: &str) -> Party {
         Party { key_name: key_name.to_owned(), subject: self.details.by.clone() }
     }
 
+    /// Signs `answer` to `gate`, in the archive named `origin`.
+    ///
+    /// `leaf` is the leaf hash of the gate's segment. `by` is the subject for whom the signer acts. `request` is the
+    /// digest of the request that the decider was shown.
     pub(crate) fn sign(
         origin: &str,
         gate: &Gate,
@@ -198,14 +207,15 @@ impl Decision {
         Ok(decision)
     }
 
-    /// The first line has spaces, which no origin has, so a statement is never also a checkpoint.
+    /// The text that is signed. A checkpoint begins with an origin, and no origin has spaces. This text's first line
+    /// has spaces, so its signature can never pass for a checkpoint's.
     fn statement(&self) -> Result<String> {
         let Self { origin, gate, leaf, verdict, .. } = self;
         let details = document::digest(&self.details)?;
         Ok(format!("romdb decision v1\n{origin}\n{gate}\n{leaf}\n{verdict}\n{details}\n"))
     }
 
-    /// Checks that the key signed this, for the archive named `origin`.
+    /// Checks that the decision's key signed it, and that it is for the archive named `origin`.
     pub(crate) fn check_signature(&self, origin: &str) -> Result<()> {
         if self.origin != origin {
             let theirs = &self.origin;
@@ -220,7 +230,7 @@ impl Decision {
         Ok(())
     }
 
-    /// Checks that it answers the suspension whose leaf hash is `leaf`.
+    /// Checks that the decision is for the gate whose segment has the leaf hash `leaf`.
     pub(crate) fn check_leaf(&self, leaf: Digest) -> Result<()> {
         if self.leaf != leaf {
             return Err(Error::untrusted(format!("the decision was signed for another suspension than {}", self.gate)));
@@ -228,7 +238,7 @@ impl Decision {
         Ok(())
     }
 
-    /// Checks that the request on which it was signed, if any, is the true one.
+    /// If the decider was shown a request, checks that it was the request which `truth` derives from the run.
     pub(crate) fn check_request(&self, truth: impl FnOnce() -> Result<GateRequest>) -> Result<()> {
         match self.details.request {
             Some(shown) if !truth()?.has_digest(shown)? => {

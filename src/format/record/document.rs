@@ -1,4 +1,5 @@
-//! Gate requests and decisions as files: whatever is written here can be read here.
+//! Reading and writing gate requests and decisions as files. Both directions have the same size limit, so every file
+//! that is written can be read back.
 
 use std::io::{self, BufWriter, Write};
 
@@ -12,7 +13,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::{limits, text};
 
-/// Reads `what`. A fault in it is reported with `cause`.
+/// Reads a document, which messages call `what`. A fault in the document is reported with `cause`.
 pub(super) fn read<T: DeserializeOwned>(what: &str, cause: ErrorCause, json: &[u8]) -> Result<T> {
     let json = limits::check(what, json.len(), GateRequest::JSON_BYTES).and_then(|()| text::decode("the file", json));
     let json = json.map_err(|error| error.with_cause(cause.clone()))?;
@@ -28,7 +29,7 @@ pub(super) fn write(what: &str, document: &impl Serialize) -> Result<Vec<u8>> {
     limits::check(what, json.len(), GateRequest::JSON_BYTES).map(|()| json)
 }
 
-/// The digest of a document's canonical JSON, which is hashed as it is written.
+/// The digest of a document's canonical JSON. The JSON is hashed piece by piece, and is never held whole.
 pub(super) fn digest(document: &impl Serialize) -> Result<Digest> {
     struct Hashing<'a>(&'a mut Sha256);
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Value;
 
-/// What calling a capability does to the world, and so what recovery may do. Later variants are stricter.
+/// What calling a capability does to the world. That decides what recovery may do. Later variants are stricter.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -31,7 +31,8 @@ impl fmt::Display for Effect {
     }
 }
 
-/// The approval that a capability needs before it is called. The run's latest gate counts. Later variants are stricter.
+/// The approval that a capability needs before it is called. Only the run's latest gate counts. Later variants are
+/// stricter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -82,7 +83,7 @@ impl LockedProvider {
         &self.quantization_profile
     }
 
-    /// What the provider could take, such as its context length.
+    /// The provider's limits when the run started, such as its context length.
     pub fn capacity_snapshot(&self) -> &Value {
         &self.capacity_snapshot
     }
@@ -95,8 +96,8 @@ impl LockedProvider {
 
 /// The seed, inference parameters, compute shape and provider under which a run's capabilities work.
 ///
-/// A host sets the first three. Each run takes a copy, adds the provider that it locks, and hands that to every call,
-/// also when it is resumed or replayed under other settings.
+/// A host sets the seed, parameters and compute shape. Each run takes a copy and adds the provider that the run locks.
+/// Every call gets that copy, even when the run is resumed or replayed under other settings.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Environment {

@@ -1,4 +1,4 @@
-//! The version that a gate request and a decision carry, which leaves room for later ones to hold more.
+//! The format version of gate requests and decisions, which lets a later romdb add members to them.
 
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -7,7 +7,7 @@ use crate::base::error::Error;
 
 const FORMAT: u64 = 1;
 
-/// A member `format` that is 1. A decision has the format of the request that it may answer.
+/// The JSON member `format`, which must be 1. A decision has the same format as the request that it answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Format;
 
@@ -26,6 +26,7 @@ impl<'de> Deserialize<'de> for Format {
     }
 }
 
+/// Just enough of a request, a decision or a decision's record to find its `format`.
 #[derive(Deserialize)]
 struct Versioned {
     format: Option<u64>,
@@ -33,7 +34,8 @@ struct Versioned {
     decision: Option<Box<Versioned>>,
 }
 
-/// The error for a request, a decision or a decision's record that does not parse because its format is a later one.
+/// The *unsupported version* error for `json`, if it has a later format. `json` is a request, a decision or a
+/// decision's record that did not parse.
 pub(super) fn later_format(what: &str, json: &[u8]) -> Option<Error> {
     let mut object: Versioned = serde_json::from_slice(json).ok()?;
     while let Some(inner) = object.decision.or(object.details) {

@@ -80,7 +80,7 @@ text::as_string!(Gate);
 pub struct GateRequest {
     pub(crate) format: Format,
     pub(crate) gate: Gate,
-    /// The leaf hash of the suspended segment.
+    /// The leaf hash of the segment that suspended the run.
     pub(crate) leaf: Digest,
     pub(crate) origin: String,
     pub(crate) plan: RomId,
@@ -107,8 +107,8 @@ pub struct UpcomingArgs {
 }
 
 impl GateRequest {
-    /// The most bytes in the JSON of a request or a decision. That is room for any value within its limit of 64 MiB,
-    /// though JSON spells some bytes with six.
+    /// The most bytes in the JSON of a request or a decision. This leaves room for any value of up to 64 MiB, even
+    /// though JSON escapes some bytes as six.
     pub const JSON_BYTES: usize = 640 << 20;
 
     /// Reads a request that was written as JSON.
@@ -158,13 +158,14 @@ impl GateRequest {
         &self.upcoming_calls
     }
 
-    /// The args with which it may call them: each distinct pair of a capability and args once, in the same order, up
-    /// to 1,000 pairs and 1 MiB of text.
+    /// The args with which the run may call those capabilities. Each distinct pair of a capability and args is listed
+    /// once, in the same order. The list holds at most 1,000 pairs and 1 MiB of text.
     pub fn upcoming_args(&self) -> &[UpcomingArgs] {
         &self.upcoming_args
     }
 
-    /// How many such pairs did not fit. Unless this is 0, only the plans tell all that the run may do.
+    /// How many pairs did not fit in [`upcoming_args`](Self::upcoming_args). If any are left out, read the plans to
+    /// learn all that the run may do.
     pub fn upcoming_args_omitted(&self) -> u64 {
         self.upcoming_args_omitted
     }
@@ -174,8 +175,8 @@ impl GateRequest {
         &self.started_by
     }
 
-    /// The name of the key that signed the run's start, on whose word any subject is named. A request that was read
-    /// from JSON may lack it.
+    /// The name of the key that signed the run's start. A subject in [`started_by`](Self::started_by) is that key's
+    /// claim. A request that was read from JSON may lack this name.
     pub fn signed_by(&self) -> Option<&str> {
         self.signed_by.as_deref()
     }
@@ -185,8 +186,8 @@ impl GateRequest {
         &self.value
     }
 
-    /// Signs an answer, with no archive at hand. The signature also covers this request, so a decision made on a
-    /// request that was altered on its way is refused.
+    /// Signs an answer, with no archive at hand. The signature also covers this request. If the request was altered on
+    /// its way to the approver, the archive refuses the decision.
     ///
     /// # Errors
     /// *Invalid* or *limit* for an answer with a blank key or too long a reason; any error of the signer.
@@ -194,7 +195,8 @@ impl GateRequest {
         Decision::sign(&self.origin, &self.gate, self.leaf, answer, None, Some(document::digest(self)?), signer)
     }
 
-    /// Whether this request has that digest, with or without its optional `signed_by`.
+    /// Whether this request has `digest`. The member `signed_by` is optional, so the request is hashed both with and
+    /// without it.
     pub(super) fn has_digest(self, digest: Digest) -> Result<bool> {
         Ok(document::digest(&self)? == digest || document::digest(&Self { signed_by: None, ..self })? == digest)
     }

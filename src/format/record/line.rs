@@ -16,7 +16,9 @@ use crate::format::trace::LogHash;
 /// The largest integer that every JSON reader keeps exact.
 pub(crate) const MAX_INTEGER: u64 = (1 << 53) - 1;
 
-/// Something about a run that its plan does not determine. `steps` counts log entries, those of called plans too.
+/// A fact about a run that the run's plan does not determine.
+///
+/// A `log` is the top-level replay log at that point. `steps` counts log entries, including those of called plans.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Record {
@@ -29,7 +31,7 @@ pub(crate) enum Record {
         effect: Effect,
         number: u64,
     },
-    /// Call `number` failed with `error`, or else changed the value by `patch`.
+    /// The result of call `number`: the call failed with `error`, or else changed the value by `patch`.
     Result {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<Failure>,
@@ -37,7 +39,7 @@ pub(crate) enum Record {
         patch: Patch,
         source: Source,
     },
-    /// The driver stopped, and another may go on.
+    /// The driver stopped, and another driver may continue the run.
     Pause {
         log: LogHash,
         reason: String,
@@ -52,6 +54,7 @@ pub(crate) enum Record {
     },
     /// A driver takes up a run that was interrupted or in doubt.
     Recover {},
+    /// The run stopped at gate `number`, and waits for a decision.
     Gate {
         /// The logs of the called plans that the gate is inside, outermost first.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -75,7 +78,8 @@ pub(crate) enum Record {
         error: Failure,
         log: LogHash,
     },
-    /// Someone ended the run. It is repeated after results that were recorded later.
+    /// Someone ended the run. If a call's result is recorded after the cancellation, a copy of this record follows that
+    /// result.
     Cancel {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         log: Option<LogHash>,
@@ -84,7 +88,8 @@ pub(crate) enum Record {
 }
 
 impl Record {
-    /// The stage of a segment that ends with this record. Only a `Running` record may have another after it.
+    /// The stage of a segment that ends with this record. Within a segment, only a record whose stage is `Running` may
+    /// have another record after it.
     pub(crate) fn stage(&self) -> StatusKind {
         match self {
             Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => StatusKind::Running,
@@ -111,7 +116,7 @@ impl Record {
     }
 }
 
-/// The start of the record's JSON, for messages.
+/// Shows the beginning of the record's JSON, for messages.
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.400}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
@@ -130,7 +135,7 @@ pub(crate) struct Start {
     pub(crate) input: Value,
     pub(crate) materials: Vec<Pin>,
     pub(crate) max_steps: u64,
-    /// Where `LoopUntil` timeouts count from.
+    /// The time from which `LoopUntil` timeouts count, until the first approval.
     pub(crate) origin: Timestamp,
     /// The run's plan, then every plan that it can call, sorted by id.
     pub(crate) plans: Vec<Pin>,
@@ -189,7 +194,7 @@ pub(crate) struct Pin {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Trust {
-    /// Always `trusted`: a run whose plans or materials do not lead to the root key never starts.
+    /// Always `trusted`. A run never starts unless the root key vouches for its plans and materials.
     pub(crate) decision: String,
     /// The key that started the run.
     pub(crate) key: PublicKey,
@@ -205,15 +210,16 @@ pub(crate) enum Source {
     Capability,
     /// Someone settled a call in doubt.
     Person,
-    /// The call was never made, for want of approval.
+    /// The call was never made, because it lacked its approval.
     Policy,
 }
 
-/// A run's output, as a change to its input that repeats no long text.
+/// A run's value, stated as a change to the run's input. A long text is not repeated: `from` says where that text is
+/// stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Output {
-    /// Keys whose text is the last that the numbered segment wrote under them.
+    /// Pairs of a key and a segment's number. The key's text is the last text that the segment wrote under that key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) from: Vec<(Arc<str>, u64)>,
     pub(crate) patch: Patch,
@@ -228,7 +234,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// Cuts both texts to the size of a note, since a capability chooses them.
+    /// A capability chooses both texts, so each is cut to [`NOTE_BYTES`](crate::base::limits::NOTE_BYTES).
     pub(crate) fn new(code: &str, message: &str) -> Self {
         let cut = |text: &str| text[..text.floor_char_boundary(crate::base::limits::NOTE_BYTES)].into();
         Self { code: cut(code), message: cut(message) }

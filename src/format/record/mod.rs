@@ -1,7 +1,10 @@
 //! What a run records: values, its environment, decisions, and the segments that hold them.
 //!
-//! Every struct that is stored declares its fields in sorted order and holds no float, so that `serde_json` writes
-//! canonical JSON (RFC 8785) directly.
+//! A *record* states one fact about a run that the run's plan does not determine. A *segment* holds the records of one
+//! commit, as lines of JSON. `docs/run-records.md` specifies the format. Nothing here does I/O.
+//!
+//! Every struct that is stored declares its fields in sorted order and holds no float. `serde_json` therefore writes
+//! canonical JSON (RFC 8785) directly. Field names are stored, and never change.
 
 mod decision;
 mod document;

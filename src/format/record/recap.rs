@@ -1,7 +1,12 @@
-//! A recap: a run's way to a gate in brief, which spares later readers the segments before it.
+//! A recap is a short account of a run up to a gate. A reader who believes the recap need not read the earlier
+//! segments.
 //!
-//! The replay log is hashed from its first entry at every gate, so a recap cannot be a mere snapshot. It lists what
-//! shaped the log, and a reader executes the plan against that list. [`crate::run`] makes and follows recaps.
+//! The replay log is hashed from its first entry at every gate, so a snapshot of the run's state would not be enough. A
+//! recap instead lists the events that shaped the log, and a reader executes the plan against that list. The folder
+//! `run` makes and follows recaps.
+//!
+//! The *ROM keys* are the `dsl_rom_` keys that a call to a plan writes. They are the only part of a run's value that
+//! the log holds, so a recap lists changes to them and to nothing else.
 
 use std::sync::Arc;
 
@@ -13,22 +18,25 @@ use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
 use crate::format::trace::LogHash;
 
-/// A part of a gate's record. It follows wholly from the records before it, and deep verification checks that.
+/// An optional part of a gate's record. The records before the gate determine the whole recap, and deep verification
+/// checks that they do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Recap {
-    /// The segment whose recap has the legs before these. Without one, they begin at the run's start.
+    /// The segment whose recap has the legs before `legs`. If this is `None`, `legs` begin at the run's start.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) after: Option<u64>,
-    /// The leaf hash of the first segment and of each earlier one that is named here, since indexes are not trusted.
+    /// The number and leaf hash of the run's first segment, and of each earlier segment that this recap names. A reader
+    /// finds segments through an index, which is not trusted, and checks them against these hashes.
     pub(crate) leaves: Vec<(u64, Digest)>,
     pub(crate) legs: Vec<Leg>,
-    /// For each pair of a committing key and a decider or none, its latest earlier segment. A key is revoked from a
-    /// ledger index on, so if these segments are trusted then all are.
+    /// For each pair of a committing key and a decider (or no decider), the latest earlier segment that the pair
+    /// signed. A revocation applies from one ledger index onwards. So if these segments are trusted, all earlier
+    /// segments are.
     pub(crate) signed: Vec<u64>,
     /// The run's value at the gate.
     pub(crate) value: Output,
-    /// For each key of the value that a capability wrote last, that capability.
+    /// For each key of the value whose text came from a capability, the name of that capability.
     pub(crate) writers: Value,
 }
 
@@ -36,7 +44,7 @@ pub(crate) struct Recap {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Leg {
-    /// Only the first leg has none.
+    /// The approval with which the leg begins. Only the run's first leg has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<Approved>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -57,24 +65,24 @@ pub(crate) struct Approved {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) by: Option<String>,
     pub(crate) key: PublicKey,
-    /// What it did to the ROM keys, which are the only part of a value that the log holds.
+    /// The approval's change to the ROM keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) keys: Option<Box<Patch>>,
-    /// Where timeouts count from, if the leg reads the clock.
+    /// The time from which timeouts count. It is stored only if the leg reads the clock.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) origin: Option<Timestamp>,
     pub(crate) reason: Arc<str>,
 }
 
-/// What the plan was told during a leg.
+/// Something that the interpreter was given during a leg.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Event {
     Clock(Timestamp),
-    /// So many calls in a row succeeded, and changed no ROM key.
+    /// This many calls in a row succeeded, and changed no ROM key.
     Calls(u64),
     /// A call succeeded, and did this to the ROM keys.
     Keys(Box<Patch>),
-    /// A call opened the gate.
+    /// A call failed with the code `SUSPENDED`, which opened the gate.
     Suspended {},
 }

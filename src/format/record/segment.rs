@@ -1,4 +1,4 @@
-//! Segments: the records of one commit, behind a salted header.
+//! The bytes of a segment: a header line, and then the records of one commit, one to a line.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +18,7 @@ const FORMAT: u64 = 1;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Header {
-    /// The latest earlier segment that holds a decision, so that a listing reads only those.
+    /// The latest earlier segment that holds a decision. A summary follows these links, and skips the segments between.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     decided: Option<u64>,
     format: u64,
@@ -45,12 +45,13 @@ impl SegmentBuffer {
         write_line(&mut self.lines, record)
     }
 
-    /// The bytes waiting.
+    /// How many bytes of records are waiting.
     pub(crate) fn len(&self) -> usize {
         self.lines.len()
     }
 
-    /// Empties the buffer into a segment's stage and bytes, unless it is empty.
+    /// Empties the buffer, and returns the stage and bytes of a segment that holds its records. `None` if no record is
+    /// waiting.
     pub(crate) fn take(&mut self, decided: Option<u64>) -> Result<Option<(StatusKind, Vec<u8>)>> {
         let Some(stage) = self.stage.take() else { return Ok(None) };
         let mut bytes = std::mem::take(&mut self.lines);
@@ -133,17 +134,18 @@ pub(crate) struct SegmentEnd {
     pub(crate) decided: Option<u64>,
 }
 
-/// A segment and what the ledger says about it. Whoever makes one has checked `bytes` against `leaf.digest`, and the
-/// leaf against the ledger.
+/// A segment's bytes, and what the ledger says about the segment. The code that builds this must have checked `bytes`
+/// against `leaf.digest`, and the leaf against the ledger.
 pub(crate) struct SegmentFacts {
     pub(crate) leaf: RunLeaf,
     /// The leaf hash.
     pub(crate) hash: Digest,
     /// When it was committed.
     pub(crate) time: Timestamp,
-    /// Who committed it.
+    /// The key that committed the segment.
     pub(crate) key: PublicKey,
-    /// The name of the key that signed its decision, or else of `key`.
+    /// The name of the key that signed the segment's decision. In a segment with no decision, this is the name of
+    /// `key`.
     pub(crate) signer: String,
     pub(crate) bytes: Vec<u8>,
 }
@@ -161,7 +163,7 @@ pub(crate) fn check_segment(
 }
 
 impl SegmentText<'_> {
-    /// Does the work of [`check_segment`], and hands on each record once it has passed.
+    /// As [`check_segment`], and gives each record to `each` once that record has passed.
     pub(crate) fn check(
         &self,
         origin: &str,
@@ -189,7 +191,7 @@ impl SegmentText<'_> {
                 {
                     return fault("uses other ROMs than its leaf lists");
                 }
-                // A key with only `approve` may commit a decision, so nothing may ride along with one.
+                // A key with only the `approve` role may commit a decision, so no other record may share its segment.
                 Record::Decision(_) if position != 0 => return fault("holds more than its decision"),
                 Record::Decision(decision) => {
                     let Some(suspension) = leaf.prev.filter(|_| *decision.gate().run() == leaf.run) else {
@@ -210,6 +212,8 @@ impl SegmentText<'_> {
     }
 }
 
+/// Whether a segment with `stage` may come after one with the stage `before`. Only a gate is followed by a decision,
+/// and a gate is followed only by its decision or a cancellation.
 fn may_follow(before: Option<StatusKind>, stage: StatusKind) -> bool {
     let decides = stage.is_decision();
     match before {

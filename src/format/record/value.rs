@@ -103,6 +103,7 @@ impl Value {
         self.0.is_empty()
     }
 
+    /// As [`get`](Self::get), but the text can be kept without copying it.
     pub(crate) fn shared(&self, key: &str) -> Option<&Arc<str>> {
         self.0.get(key)
     }
@@ -112,7 +113,9 @@ impl Value {
     }
 
     pub(crate) fn overwrite(&mut self, other: &Self) {
-        other.0.iter().for_each(|(key, text)| self.insert(key.clone(), text.clone()));
+        for (key, text) in other.0.iter() {
+            self.insert(key.clone(), text.clone());
+        }
     }
 
     pub(crate) fn has_blank_key(&self) -> bool {
@@ -129,7 +132,7 @@ impl Value {
         self.iter().map(|(key, text)| key.len() + text.len()).sum()
     }
 
-    /// What turns this value into `next`.
+    /// The patch that turns this value into `next`.
     pub(crate) fn diff(&self, next: &Self) -> Patch {
         let same = |key: &str, new: &Arc<str>| self.0.get(key).is_some_and(|old| Arc::ptr_eq(old, new) || old == new);
         let changed = next.0.iter().filter(|(key, text)| !same(key, text));
@@ -177,14 +180,14 @@ impl Serialize for Value {
     }
 }
 
-/// Takes a map of strings only; [`Value::from_json`] is the lenient reader.
+/// Accepts only a map of strings. [`Value::from_json`] also accepts other members.
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Accepted::Strings).map(|patch| patch.set)
     }
 }
 
-/// Reads a JSON object, whose members may be of these kinds.
+/// The kinds of member that a JSON object may have. As a visitor, this reads such an object.
 #[derive(Clone, Copy, PartialEq)]
 enum Accepted {
     Strings,
@@ -249,7 +252,7 @@ impl<'de> Deserialize<'de> for Text {
     }
 }
 
-/// The keys that a step removed and those that it wrote.
+/// A change to a value: the keys to remove, and the keys to write with their texts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Patch {

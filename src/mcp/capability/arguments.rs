@@ -11,7 +11,8 @@ use crate::run::{Call, CallError};
 pub(super) type Arguments = BTreeMap<String, Box<RawValue>>;
 
 impl McpTool {
-    /// The plan's args, then the mapped parts of the value, then the call id.
+    /// The tool's arguments: the plan's args, then the members that `from_value` maps, then the call id. A later source
+    /// replaces an earlier one.
     pub(super) fn arguments(&self, call: &Call, schemas: &Schemas) -> Result<Arguments, CallError> {
         let (tool, mut texts) = (&self.name, call.args().clone());
         for (argument, key) in &self.from_value {
@@ -25,7 +26,9 @@ impl McpTool {
                 None => {}
             }
         }
-        self.call_id.iter().for_each(|argument| texts.insert(argument.as_str(), call.id()));
+        if let Some(argument) = &self.call_id {
+            texts.insert(argument.as_str(), call.id());
+        }
         let argument = |(name, text): (&str, &str)| {
             let types = schemas.types_of(name);
             typed(text, &types).map(|json| (name.to_owned(), json)).ok_or_else(|| {
@@ -37,7 +40,7 @@ impl McpTool {
     }
 }
 
-/// `text` as JSON of one of `types`: a string wherever one is allowed.
+/// `text` as JSON of one of `types`, or `None` if it fits none. The text stays a string wherever a string is allowed.
 fn typed(text: &str, types: &[&str]) -> Option<Box<RawValue>> {
     if types.is_empty() || types.contains(&"string") {
         return to_raw_value(text).ok();

@@ -1,5 +1,7 @@
-//! JSON-RPC with a child process. One thread writes and another reads, so that no wait outlasts its deadline and the
-//! server's pings are answered between calls too.
+//! JSON-RPC with a child process.
+//!
+//! One thread writes and another reads. No wait can therefore outlast its deadline, and the server's pings are answered
+//! even between calls.
 
 use std::fmt;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -19,13 +21,14 @@ use crate::base::limits;
 use crate::run::{Call, CallError, Process, Program, wait_until};
 
 /// How long a server gets to exit by itself once its stdin is closed, and again after SIGTERM.
-const FAREWELL: Duration = Duration::from_secs(2);
-/// How long a doubtful answer waits for a plain one to follow it.
-const SECOND_THOUGHTS: Duration = Duration::from_millis(500);
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for a sound answer after a doubtful one. [`Connection::await_answer`] defines both.
+const AFTER_DOUBTFUL_ANSWER: Duration = Duration::from_millis(500);
 /// How long output may still arrive from a server that has exited.
 const LINGER: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(50);
-/// Request ids count from here. A server that is itself a client may log its own answers, which have small ids.
+/// The first request id. It is large because a server that is itself a client may log the answers that it gets, which
+/// have small ids.
 const FIRST_ID: u64 = 700_000_001;
 
 /// When a wait ends.
@@ -81,13 +84,13 @@ pub(super) struct Connection {
 struct State {
     /// The bytes that the server has printed since [`Connection::allow_output`].
     printed: AtomicUsize,
-    /// The lines sent to the server since it last answered.
+    /// How many lines were sent to the server since the last request ended.
     sent: AtomicUsize,
     tools_changed: AtomicBool,
     is_closed: AtomicBool,
 }
 
-/// The way to the writing thread.
+/// Queues lines for the writing thread.
 #[derive(Clone)]
 struct Outbox(Sender<Outgoing>, Arc<State>);
 
@@ -97,7 +100,7 @@ enum Outgoing {
 }
 
 impl Outbox {
-    /// A line that a dead server cannot take is dropped. The reading thread reports that death.
+    /// Queues a message. If the server is dead, the message is dropped, and the reading thread reports the death.
     fn send(&self, message: &impl Serialize) -> serde_json::Result<()> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
@@ -131,7 +134,7 @@ impl Connection {
         self.state.tools_changed.swap(false, SeqCst)
     }
 
-    /// Starts the count towards the limit on output anew.
+    /// Resets the count of printed bytes, so that the limit on output applies afresh.
     pub(super) fn allow_output(&self) {
         self.state.printed.store(0, SeqCst);
     }
@@ -154,7 +157,7 @@ impl Connection {
             params: P,
         }
 
-        // What came before the request does not answer it.
+        // A response that arrived before this request cannot answer it.
         self.inbox.try_iter().try_for_each(|earlier| earlier.map(drop))?;
         let id = self.next_id;
         self.next_id += 1;
@@ -168,8 +171,11 @@ impl Connection {
         answer
     }
 
-    /// A sound answer on a line of its own ends the wait. Any other is doubtful: it may be a line of the server's log,
-    /// so it counts only if no sound one follows it.
+    /// Waits for the answer to request `id`.
+    ///
+    /// An answer is *sound* if it is readable, has that id and is alone on its line. A sound answer ends the wait. Any
+    /// other answer is *doubtful*, because it may be a line of the server's log. A doubtful answer counts only if no
+    /// sound answer follows it.
     fn await_answer(&mut self, id: &str, deadline: Deadline) -> Result<Answer, Silence> {
         let (mut doubtful, mut decide, mut linger) = (None, None, None);
         let silence = loop {
@@ -179,7 +185,7 @@ impl Connection {
                 Ok(Ok(response)) => {
                     if let Some(answer) = self.doubtful(response) {
                         doubtful = Some(answer);
-                        decide.get_or_insert(Deadline::after(SECOND_THOUGHTS));
+                        decide.get_or_insert(Deadline::after(AFTER_DOUBTFUL_ANSWER));
                     }
                 }
                 Ok(Err(silence)) => break silence,
@@ -199,12 +205,13 @@ impl Connection {
         doubtful.unwrap_or(Err(silence))
     }
 
-    /// What a response that is damaged, has no id or shares its line would mean for the open request.
+    /// What a doubtful response would mean for the open request. `None` if the response cannot be about that request.
     fn doubtful(&self, response: Response) -> Option<Result<Answer, Silence>> {
         match (response.id, response.answer) {
             (_, Err(why)) => Some(Err(Silence::Unreadable(why))),
             (Some(_), Ok(answer)) => Some(Ok(answer)),
-            // An error with no id is about some line that the server was sent, so the request must be the only one.
+            // An error with no id may be about any line that the server was sent. It counts only if the request was the
+            // only such line.
             (None, Ok(error @ Answer::Error(_))) => {
                 (response.is_alone && self.state.sent.load(SeqCst) == 1).then_some(Ok(error))
             }
@@ -214,12 +221,12 @@ impl Connection {
         }
     }
 
-    /// Stops the server and all of its group, and gives the end of its stderr, ready to follow a message.
+    /// Stops the server and its whole process group. Returns the end of stderr, as a clause to append to a message.
     pub(super) fn stop(&mut self) -> String {
         let Some(mut process) = self.process.take() else { return String::new() };
         let _ = self.outbox.0.send(Outgoing::Close);
-        wait_until(FAREWELL, || process.has_exited());
-        process.terminate(FAREWELL)
+        wait_until(EXIT_GRACE, || process.has_exited());
+        process.terminate(EXIT_GRACE)
     }
 }
 
@@ -254,7 +261,9 @@ impl Reader {
             if let Err(flood) = limits::check("its output", printed, limits::VALUE_BYTES) {
                 break Silence::Flooded(flood);
             }
-            line::messages(&line).into_iter().for_each(|message| self.handle(message));
+            for message in line::messages(&line) {
+                self.handle(message);
+            }
         };
         self.state.is_closed.store(true, SeqCst);
         let _ = self.heard.send(Err(silence));

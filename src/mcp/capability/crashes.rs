@@ -1,6 +1,7 @@
-//! Telling a tool's word that it failed from a report of trouble that may have come after it acted.
+//! Telling a tool's deliberate failure from a crash, which may have come after the tool acted.
 //!
-//! Both are results with `isError`, so only the wording tells them apart. A wrong guess here only leaves a call in doubt.
+//! Both arrive as results with `isError`, so only their wording tells them apart. Mistaking a failure for a crash does
+//! no more harm than to leave a call in doubt.
 
 use super::line::REFUSALS;
 
@@ -8,7 +9,7 @@ use super::line::REFUSALS;
 const LOST_CONTACT: [&str; 6] =
     ["timed out", "timeouterror", "etimedout", "econnreset", "connection reset", "socket hang up"];
 
-/// What a server seems to be built with.
+/// The SDK with which a server seems to be built.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Sdk {
     /// Version 1 of the Python SDK, which words a crash and a tool's own refusal alike.
@@ -18,7 +19,8 @@ pub(super) enum Sdk {
 }
 
 impl Sdk {
-    /// A server of that SDK gives the SDK's version, such as `1.30.0`, as its own.
+    /// Guesses the SDK from the version that a server reports. A server built with version 1 of the Python SDK reports
+    /// the SDK's version, such as `1.30.0`, as its own.
     pub(super) fn of_version(version: &str) -> Self {
         let minor = version.strip_prefix("1.").and_then(|rest| rest.split_once('.')).map(|(minor, _)| minor);
         if minor.is_some_and(|minor| minor != "0") { Self::Python1 } else { Self::Other }
@@ -26,7 +28,7 @@ impl Sdk {
 
     /// Whether `tool` may have acted although its result is an error with this text.
     pub(super) fn leaves_outcome_open(self, complaint: &str, tool: &str) -> bool {
-        // The TypeScript SDK wraps a JSON-RPC error, such as a timeout or its check of the output.
+        // The TypeScript SDK puts a JSON-RPC error, such as a timeout or a failed check of the output, into the text.
         let wrapped = complaint.strip_prefix("MCP error ").and_then(|rest| rest.split_once(": "));
         if let Some((Ok(code), message)) = wrapped.map(|(code, message)| (code.parse(), message)) {
             return !REFUSALS.contains(&code) && !message.starts_with("Input validation error");
@@ -41,7 +43,7 @@ impl Sdk {
                 return true;
             }
         }
-        // The first is from the Python SDK, and the second from FastMCP.
+        // The first of these beginnings is from the Python SDK, and the second is from FastMCP.
         let is_crash =
             ["Output validation error", "Error calling tool"].iter().any(|start| complaint.starts_with(start));
         let lower_case = complaint.to_ascii_lowercase();

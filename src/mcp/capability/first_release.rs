@@ -1,7 +1,7 @@
 //! Replaying the calls that romdb 0.1.0 recorded.
 //!
-//! That release kept less of an answer: it rounded numbers, and passed over nulls and all content but text. A replay of
-//! its runs compares what it kept. No new record is made this way.
+//! That release kept less of an answer: it rounded numbers, and ignored nulls and all content except text. A replay of
+//! its runs compares only what it kept. No new record is made this way.
 
 use serde_json::Value as Json;
 
@@ -13,14 +13,17 @@ use crate::run::Call;
 
 const VERSION: &str = "0.1.0";
 
-/// The recorded output, if this is a replay and that release would have recorded the same for `answer`.
+/// The call's recorded output, if this is a replay of a 0.1.0 run and that release would have recorded the same output
+/// for `answer`.
 pub(super) fn replayed(call: &Call, answer: &Answer) -> Option<Value> {
-    let (Some(Ok(recorded)), Answer::Result(result), VERSION) = (&call.recorded, answer, call.version()) else {
+    let (Some(Ok(recorded)), Answer::Result(result), VERSION) = (&call.recorded, answer, call.started_with_version())
+    else {
         return None;
     };
     output(call.input(), &json::read(result)?).filter(|output| call.input().diff(output) == *recorded)
 }
 
+/// The value that romdb 0.1.0 made of a tool's result.
 fn output(input: &Value, result: &Json) -> Option<Value> {
     if !result.is_object() || result["isError"] == true {
         return None;

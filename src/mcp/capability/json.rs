@@ -58,20 +58,21 @@ pub(super) fn is_null(json: &RawValue) -> bool {
     json.get() == "null"
 }
 
-/// What stands for `json` in a run's value: a string's own text, or else compact JSON.
+/// The text that `json` becomes in a run's value: a string's own text, or else compact JSON.
 pub(super) fn as_text(json: &RawValue) -> String {
     read(json).unwrap_or_else(|| compact(json))
 }
 
-/// `json` on one line, with sorted keys and each number as it was written. A server that orders its keys anew in each
-/// process thus gives the same text in a replay.
+/// `json` on one line, with sorted keys, and with each number as it was written. Sorting gives a replay the same text
+/// even if the server orders its keys differently in each process.
 pub(super) fn compact(json: &RawValue) -> String {
     let mut text = String::with_capacity(json.get().len());
     write_compact(json, limits::NESTING, &mut text);
     text
 }
 
-/// Each level reads its text once more, so what lies deeper than `levels` is copied as it stands.
+/// Compacts `levels` levels of nesting. Each level parses its text once more, so anything deeper is copied with only
+/// its line ends removed.
 fn write_compact(json: &RawValue, levels: usize, out: &mut String) {
     let (written, quote) = (json.get(), |text: String| serde_json::Value::String(text).to_string());
     if levels > 0
@@ -100,7 +101,7 @@ fn write_compact(json: &RawValue, levels: usize, out: &mut String) {
     {
         out.push_str(&quote(text));
     } else {
-        // In JSON, a line end is only ever space between tokens.
+        // A line end in JSON can only be white space between tokens, so it is safe to remove.
         out.extend(written.split(['\n', '\r']));
     }
 }
@@ -128,7 +129,8 @@ fn is_whole(number: &str) -> bool {
     significant.is_empty() || exponent.parse().map_or(!exponent.starts_with('-'), |exponent: i64| exponent >= places)
 }
 
-/// `json` with U+FFFD for each escape that is half of a surrogate pair, which cutting a string in JavaScript leaves.
+/// `json`, with U+FFFD in place of each escape that is half of a surrogate pair. Cutting a string in JavaScript can
+/// leave such a half.
 pub(super) fn mend_surrogates(json: &str) -> Cow<'_, str> {
     const ESCAPE: usize = r"\ud83d".len();
 

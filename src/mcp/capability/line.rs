@@ -8,8 +8,8 @@ use serde_json::value::RawValue;
 
 use super::json::{self, Members};
 
-/// The error codes with which a server turns a request away before any tool runs: it cannot be parsed, is no valid
-/// request, or names no known method. Any other code may come afterwards, even "invalid params".
+/// The error codes with which a server refuses a request before any tool runs: the request cannot be parsed, is not
+/// valid, or names no known method. Any other code may come after the tool has run, even "invalid params".
 pub(super) const REFUSALS: [i64; 3] = [-32700, -32600, -32601];
 
 /// A message from the server.
@@ -25,7 +25,7 @@ pub(super) struct Response {
     pub(super) id: Option<String>,
     /// The answer, or why it cannot be read.
     pub(super) answer: Result<Answer, String>,
-    /// Whether its line holds nothing else. Otherwise it may be a copy in the server's log.
+    /// Whether the response's line holds nothing else. A response among other text may be a copy in the server's log.
     pub(super) is_alone: bool,
 }
 
@@ -90,10 +90,12 @@ impl<'de> Visitor<'de> for &mut Envelope<'de> {
 }
 
 impl Envelope<'_> {
-    /// The message that a whole object is, unless it is the server's log in JSON.
+    /// The message that a complete object stands for. `None` if the object seems to be a line of the server's log in
+    /// JSON.
     fn message(mut self, text: &str, is_alone: bool) -> Option<Message> {
         match (self.method.take(), self.id) {
-            // Among log text, this is more likely a copy of romdb's own request. romdb never pings.
+            // A request among log text is more likely a copy of romdb's own request. A ping cannot be such a copy,
+            // because romdb never sends one.
             (Some(method), Some(_)) if !is_alone && method != "ping" => None,
             (Some(method), Some(id)) => Some(Message::Request { id: id.to_owned(), method }),
             (Some(method), None) => Some(Message::Notification { method }),
@@ -118,8 +120,8 @@ impl Envelope<'_> {
     }
 }
 
-/// The messages in a line. Servers log to stdout by mistake, and not always with a line end, so there may be none, or
-/// text around them.
+/// The messages in a line. Servers log to stdout by mistake, and do not always end their log lines. A line may
+/// therefore hold no message, or messages with other text around them.
 pub(super) fn messages(line: &[u8]) -> Vec<Message> {
     let line = String::from_utf8_lossy(line);
     let line = json::mend_surrogates(line.trim_start_matches('\u{feff}').trim());

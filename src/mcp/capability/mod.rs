@@ -1,10 +1,13 @@
-//! MCP tools as capabilities. A server starts with a run's first call to it and stops when the run does.
+//! MCP tools as capabilities. An MCP server starts with a run's first call to it, and stops when the run stops.
 //!
-//! The client is romdb's own. rmcp's reads every message into `serde_json::Value`, which rounds numbers, and it drops
-//! the lines that it cannot parse.
+//! romdb has its own client, and does not use rmcp's. That client reads every message into `serde_json::Value`, which
+//! rounds numbers. It also drops the lines that it cannot parse.
 //!
-//! Trouble before the request is sent is a plain failure. After that the tool may have acted, so trouble is an unknown
-//! outcome unless the server says that the call failed.
+//! Trouble before the request is sent makes the call fail. Once the request is sent, the tool may have acted. Trouble
+//! then leaves the call's outcome unknown, unless the server says that the call failed.
+//!
+//! The layers, lowest first: `line` finds messages in the server's output, `connection` matches answers to requests,
+//! and `session` speaks MCP. `arguments` and `result` translate between a run's value and a tool's JSON.
 
 mod arguments;
 mod connection;
@@ -55,7 +58,8 @@ impl McpTool {
         }
     }
 
-    /// A running server, which is the `kept` one unless that has exited, and the tool's schemas as it has them now.
+    /// A session with a running server, and the tool's current schemas. The `kept` session is used unless its server
+    /// has exited.
     fn find(&self, kept: Option<Box<Session>>, call: &Call) -> Result<(Box<Session>, Arc<Schemas>), CallError> {
         let deadline = Deadline::after(self.server.timeout);
         if let Some(mut session) = kept {

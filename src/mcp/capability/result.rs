@@ -27,7 +27,7 @@ struct Parts<'a> {
     structured: Option<&'a RawValue>,
     /// The text of each text block and each embedded resource that has one.
     texts: Vec<String>,
-    /// Every block but those of plain text.
+    /// Every content block except those of plain text.
     blocks: Vec<&'a RawValue>,
 }
 
@@ -68,17 +68,19 @@ impl McpTool {
             });
         }
         schemas.check_result(parts.structured).map_err(unusable)?;
-        let (value, written) = parts.write_over(without_stale_keys(call, schemas)).map_err(unusable)?;
-        // A later call knows this one's keys by its record, which would leave out those that did not change.
-        let earlier = call.earlier();
+        let mut value = without_stale_keys(call, schemas);
+        let written = parts.write_over(&mut value).map_err(unusable)?;
+        // A later call learns from this call's record which keys this call wrote. A record lists only changes, so the
+        // keys are restated in case their texts did not change.
+        let earlier = call.own_earlier_output();
         let restated = written.iter_shared().filter(|(key, _)| earlier.get(key).is_none());
         Ok(Output { value, restated: restated.map(|(key, text)| (key.clone(), text.clone())).collect() })
     }
 }
 
-/// The call's input, less the keys that a later step would take for a part of this call's result.
+/// The call's input, without the keys that a later step could mistake for a part of this call's result.
 fn without_stale_keys(call: &Call, schemas: &Schemas) -> Value {
-    let (mut value, earlier) = (call.input().clone(), call.earlier());
+    let (mut value, earlier) = (call.input().clone(), call.own_earlier_output());
     let declared = schemas.result_keys().map(String::as_str);
     for key in earlier.iter().map(|(key, _)| key).chain(declared).chain([RESULT_TEXT, RESULT_CONTENT]) {
         value.remove(key);
@@ -101,7 +103,9 @@ impl<'a> Parts<'a> {
             None => return Err("it has no content".into()),
         };
         let mut parts = Self { is_error, structured, texts: Vec::new(), blocks: Vec::new() };
-        content.into_iter().for_each(|block| parts.add(block));
+        for block in content {
+            parts.add(block);
+        }
         Ok(parts)
     }
 
@@ -110,7 +114,9 @@ impl<'a> Parts<'a> {
         match (members.read::<String>("type").as_deref(), members.read("text")) {
             (Some("text"), Some(text)) => return self.texts.push(text),
             (Some("resource"), _) => {
-                self.texts.extend(members.read::<Members<'_>>("resource").and_then(|resource| resource.read("text")));
+                if let Some(text) = members.read::<Members<'_>>("resource").and_then(|resource| resource.read("text")) {
+                    self.texts.push(text);
+                }
             }
             _ => {}
         }
@@ -119,13 +125,15 @@ impl<'a> Parts<'a> {
 
     /// All that a failed tool said.
     fn complaint(mut self) -> String {
-        let structured = self.structured.filter(|json| !json::is_null(json) && !self.texts_repeat(json));
-        self.texts.extend(structured.into_iter().chain(self.blocks).map(json::compact));
+        if let Some(structured) = self.structured.filter(|json| !json::is_null(json) && !self.texts_repeat(json)) {
+            self.texts.push(json::compact(structured));
+        }
+        self.texts.extend(self.blocks.into_iter().map(json::compact));
         self.texts.join("\n")
     }
 
-    /// `value` with the result written over it, and the members that were written.
-    fn write_over(&self, mut value: Value) -> Result<(Value, Value), String> {
+    /// Writes the result over `value`, and returns the members that were written.
+    fn write_over(&self, value: &mut Value) -> Result<Value, String> {
         let mut entries: Vec<(String, Option<String>)> = Vec::new();
         let structured = self.structured.filter(|json| !json::is_null(json));
         match structured.map(|json| Members::of(json).ok_or(json)) {
@@ -155,10 +163,10 @@ impl<'a> Parts<'a> {
             }
         }
         value.overwrite(&written);
-        value.check_size("the value with it").map(|()| (value, written)).map_err(|error| error.message().to_owned())
+        value.check_size("the value with it").map(|()| written).map_err(|error| error.message().to_owned())
     }
 
-    /// Whether the texts say nothing that `structured` does not. The protocol asks servers to repeat it as text.
+    /// Whether the texts only repeat `structured`. The protocol asks servers to repeat a structured result as text.
     fn texts_repeat(&self, structured: &RawValue) -> bool {
         let says = |text: &str, json: &RawValue| {
             let meant = json::as_text(json);
@@ -171,7 +179,8 @@ impl<'a> Parts<'a> {
                 items.len() == texts.len() && texts.iter().zip(items).all(|(text, item)| says(text, item))
             }),
         };
-        // Python's SDK wraps what is not an object as `{"result": ...}`, and gives a list as a block for each item.
+        // Python's SDK wraps a result that is not an object as `{"result": ...}`. For a list, it sends one text block
+        // for each item.
         repeats(structured) || Members::of(structured).and_then(|object| object.get(RESULT)).is_some_and(repeats)
     }
 }

@@ -15,7 +15,7 @@ pub(super) struct Schemas {
 }
 
 impl Schemas {
-    /// The error says why a schema cannot be used.
+    /// Reads the schemas in a tool's entry. The error says why a schema cannot be used.
     pub(super) fn of(entry: Box<RawValue>) -> Result<Self, String> {
         let unusable = |key: &str, why: String| format!("its {key} cannot be used: {why:.400}");
         let members = Members::of(&entry);
@@ -25,7 +25,8 @@ impl Schemas {
             schema.map_err(|error| unusable(key, error.to_string()))
         });
         let compile = |schema: Json| {
-            // Older drafts would assert formats, which servers do not: Python's naive times are no `date-time`.
+            // Older drafts of JSON Schema would check `format`, but servers do not keep to it. For example, a Python
+            // time with no zone is not a valid `date-time`.
             let validator = jsonschema::options().offline().should_validate_formats(false).build(&schema);
             validator.map(|validator| (schema, validator)).map_err(|error| unusable("outputSchema", error.to_string()))
         };
@@ -43,7 +44,8 @@ impl Schemas {
             .any(|it| it == argument)
     }
 
-    /// The types that an argument may have, sorted. None is named if the schema says nothing about it.
+    /// The types that an argument may have, sorted. The list is empty if the schema says nothing about the argument's
+    /// type.
     pub(super) fn types_of(&self, argument: &str) -> Vec<&str> {
         let (root, mut types) = (&self.input, Vec::new());
         for declared in parts(root, root, COMBINERS).iter().filter_map(|part| part["properties"].get(argument)) {
@@ -65,7 +67,8 @@ impl Schemas {
         parts.filter_map(|part| part["properties"].as_object()).flat_map(|properties| properties.keys())
     }
 
-    /// Refuses a structured result, or the lack of one, that breaks the output schema.
+    /// Checks a structured result against the output schema. A tool that has such a schema must give a structured
+    /// result.
     pub(super) fn check_result(&self, structured: Option<&RawValue>) -> Result<(), String> {
         let Some((_, validator)) = &self.output else { return Ok(()) };
         let structured = structured.ok_or("it has no structuredContent, which the tool's outputSchema promises")?;
@@ -80,7 +83,8 @@ impl Schemas {
 
 const COMBINERS: &[&str] = &["anyOf", "oneOf", "allOf"];
 
-/// `schema`, and the schemas for the same value that it leads to by `combiners` and by references into `root`.
+/// `schema`, and every other schema that describes the same value. Those are found by following the keywords in
+/// `combiners`, and references into `root`.
 fn parts<'a>(schema: &'a Json, root: &'a Json, combiners: &[&str]) -> Vec<&'a Json> {
     /// Bounds the work on a schema whose references form a cycle.
     const MOST_PARTS: usize = 256;

@@ -21,18 +21,18 @@ use crate::run::{Call, CallError, MaterialContent, Program};
 
 /// The revisions that begin with `initialize`, newest first.
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-/// The revision that has no `initialize`. Each request's `_meta` says what that would.
+/// The revision that has no `initialize`. Each request's `_meta` carries what `initialize` would have said.
 const STATELESS: &str = "2026-07-28";
-/// Ends a list of tools whose cursors never do.
+/// The most pages of a list of tools that are read, in case the server's cursors never end.
 const MOST_PAGES: usize = 10_000;
 
-/// A server with which a revision is agreed.
+/// A connection to a server, after both sides have agreed on a revision of the protocol.
 pub(super) struct Session {
     connection: Connection,
     /// What the revision wants in every request's `_meta`.
     meta: Map<String, Json>,
-    /// Whether the tools are looked up before every call. A notice of a change may come too late for the next call, and
-    /// a stateless server sends none unasked.
+    /// Whether to look a tool up before every call. A server's notice of a change may arrive too late for the next
+    /// call, and a stateless server sends no such notice unless asked.
     tools_may_change: bool,
     /// The schemas of the tools that the run has called.
     known: HashMap<String, Arc<Schemas>>,
@@ -97,7 +97,7 @@ impl Session {
         self.tools_may_change = true;
     }
 
-    /// Stops the server before any tool was asked to act.
+    /// Stops the server, and returns a plain failure. This is only for trouble before a tool was asked to act.
     fn give_up(&mut self, program: &Program, trouble: impl Display) -> CallError {
         CallError::failed(format!("the MCP server `{}` {trouble}{}", program.name, self.connection.stop()))
     }
@@ -127,7 +127,7 @@ impl Session {
         Ok(schemas)
     }
 
-    /// The tool's entry in the server's list, which is read no further than that.
+    /// The tool's entry in the server's list of tools. Pages after that entry are not read.
     fn look_up(&mut self, tool: &McpTool, deadline: Deadline) -> Result<Box<RawValue>, CallError> {
         let (mut names, mut cursors, mut cursor) = (BTreeSet::new(), HashSet::new(), None);
         let lacks = |names: BTreeSet<String>, place: &str| {
@@ -142,7 +142,8 @@ impl Session {
             for entry in page.read::<Vec<&RawValue>>("tools").unwrap_or_default() {
                 match Members::of(entry).and_then(|entry| entry.read::<String>("name")) {
                     Some(name) if name == tool.name => return Ok(entry.to_owned()),
-                    name => names.extend(name),
+                    Some(name) => _ = names.insert(name),
+                    None => {}
                 }
             }
             // A cursor that comes again is followed only while it brings new tools.
@@ -168,7 +169,8 @@ impl Session {
         result_of(self.connection.request("tools/list", &Params { cursor, meta: &self.meta }, deadline))
     }
 
-    /// Calls the tool. With no answer the outcome is unknown, and the server is stopped so that it cannot act later.
+    /// Calls the tool. If no answer comes, the outcome is unknown, and the server is stopped so that it cannot act
+    /// later.
     pub(super) fn call(&mut self, tool: &McpTool, call: &Call, arguments: &Arguments) -> Result<Answer, CallError> {
         #[derive(Serialize)]
         struct Params<'a> {
@@ -191,7 +193,7 @@ impl Session {
     }
 }
 
-/// A call's `_meta`. It holds all that the run's dump will say the tool worked under.
+/// A call's `_meta`. It gives the tool every condition that the run's dump will say the tool worked under.
 #[derive(Serialize)]
 struct CallMeta<'a> {
     #[serde(flatten)]

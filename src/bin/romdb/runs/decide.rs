@@ -12,7 +12,8 @@ use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Text, actor, count, quote, style};
 
-/// A decision covers the whole value, so a text is cut only where nobody would read on.
+/// The most of one text that is shown to an approver. A decision covers the whole value, so the limit is more than
+/// anyone would read.
 const REVIEWED_BYTES: usize = 256 << 10;
 
 #[derive(clap::Args)]
@@ -69,7 +70,7 @@ fn show(context: &Context, request: &GateRequest) -> Result<()> {
     )
 }
 
-/// The args of each upcoming call under its capability's name, and nothing if no call has any.
+/// The args of each upcoming call, under the name of its capability. There are no lines if no call has args.
 fn args(request: &GateRequest) -> Vec<Text> {
     let (calls, omitted) = (request.upcoming_args(), request.upcoming_args_omitted());
     let mut lines = Vec::new();
@@ -123,6 +124,7 @@ impl Decide {
         self.gate.as_deref().unwrap_or_default().parse()
     }
 
+    /// Decides a request file, with no archive, and writes the signed decision.
     fn sign(&self, context: &Context, answer: Answer) -> Result<ExitCode> {
         let (Some(path), Some(output)) = (&self.request, &self.output) else { return Ok(crate::exit::USAGE.into()) };
         let input = Input::read(path, GateRequest::JSON_BYTES)?;
@@ -214,7 +216,7 @@ impl Cancel {
     }
 }
 
-/// The command did what was asked, however the run now stands.
+/// Prints the run and exits with 0. The command did what was asked, whatever the run's status is now.
 fn decided(context: &Context, run: &Run) -> Result<ExitCode> {
     report::full(context, run).map(|()| ExitCode::SUCCESS)
 }

@@ -124,7 +124,7 @@ impl Resume {
             call => call.map(|id| id.trim().to_ascii_lowercase()),
         };
         let driver = match settlement {
-            // With no call in doubt there is no id, and the claim says how the run stands.
+            // If no call is in doubt, the id is empty. The claim then fails with an error that gives the run's status.
             Some(settlement) => session.host.claim_settling(&run, &call.unwrap_or_default(), settlement)?,
             None => session.host.claim(&run)?,
         };
@@ -132,7 +132,7 @@ impl Resume {
     }
 }
 
-/// A host with the configured capabilities, which pauses on a signal and shows what it is doing.
+/// A host with the configured capabilities. It pauses on a signal, and shows its progress.
 pub struct Session<'a> {
     pub host: Host,
     out: &'a Output,
@@ -140,7 +140,7 @@ pub struct Session<'a> {
     spinner: indicatif::ProgressBar,
     switch: Switch,
     /// Whether the signal handlers are installed.
-    handlers: std::cell::Cell<bool>,
+    catches_signals: std::cell::Cell<bool>,
 }
 
 impl<'a> Session<'a> {
@@ -168,13 +168,14 @@ impl<'a> Session<'a> {
             pause,
             spinner,
             switch,
-            handlers: Default::default(),
+            catches_signals: Default::default(),
         })
     }
 
-    /// Until a run is driven there is nothing to finish, so signals keep their usual meaning.
+    /// Installs the signal handlers, once. This waits until a run is driven, because before then there is no call to
+    /// finish.
     fn catch_signals(&self) -> Result<()> {
-        if self.handlers.replace(true) {
+        if self.catches_signals.replace(true) {
             return Ok(());
         }
         self.switch.connect(&[SIGINT])
@@ -185,7 +186,8 @@ impl<'a> Session<'a> {
         self.spinner.reset();
         let (pause, out) = (&self.pause, self.out);
         let run = std::thread::scope(|scope| {
-            // A signal handler cannot print, and the driver may sit in its call for minutes.
+            // A separate thread prints the note. A signal handler cannot print, and the driver may stay in its call for
+            // minutes.
             let (_driving, driven) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while driven.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {

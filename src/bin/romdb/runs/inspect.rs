@@ -32,7 +32,7 @@ struct Row {
 }
 
 impl List {
-    /// A run that cannot be read is reported, and does not hide the others.
+    /// Lists the runs. A run that cannot be read is reported as an error, and the other runs are still listed.
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let out = &context.out;
         let mut runs = self.statuses.iter().fold(context.reader()?.runs(), |runs, status| runs.with_status(*status));
@@ -96,11 +96,14 @@ impl Log {
             let indented = details.into_iter().map(|(name, text)| style::dim(format!("{name:>28}  ")) + text);
             out.lines([style::dim(time(progress.time)) + "  " + headline].into_iter().chain(indented))
         })?;
-        run.log_hash().map_or(Ok(()), |log| out.line(style::dim(format!("{}, {log}", count(log.count(), "step")))))?;
+        if let Some(log) = run.log_hash() {
+            out.line(style::dim(format!("{}, {log}", count(log.count(), "step"))))?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
+/// The lines under an event's headline, each with its label.
 type Details = Vec<(&'static str, Text)>;
 
 fn describe(progress: &Progress<'_>) -> (Text, Details) {
@@ -142,19 +145,19 @@ fn describe(progress: &Progress<'_>) -> (Text, Details) {
     }
 }
 
-/// A call's result, as what it changed.
-fn outcome(subject: Text, call: &Call, result: Result<&Value, &Failure>) -> (Text, Details) {
+/// Describes a call's result by the keys that the call changed.
+fn outcome(headline: Text, call: &Call, result: Result<&Value, &Failure>) -> (Text, Details) {
     let input = call.input();
     match result {
         Ok(output) => {
             let changed = output.iter().filter(|(key, text)| input.get(key) != Some(text));
             let set = pairs(changed, SHOWN_BYTES);
             let unset = input.iter().filter(|(key, _)| output.get(key).is_none()).map(|(key, _)| style::accent(key));
-            (subject + " returned", labelled("sets", set).chain(labelled("removes", unset)).collect())
+            (headline + " returned", labelled("sets", set).chain(labelled("removes", unset)).collect())
         }
         Err(failure) => {
             let reason = labelled("reason", failure.message().lines().take(40).map(style::plain));
-            (subject + style::bad(format!(" failed with {}", failure.code())), reason.collect())
+            (headline + style::bad(format!(" failed with {}", failure.code())), reason.collect())
         }
     }
 }

@@ -1,4 +1,7 @@
 //! Commands that start, decide and list runs.
+//!
+//! Each command reads its arguments, calls the library and shows the result. Every rule about runs, and a run's JSON,
+//! belongs to the library. A command that drives a run exits with a code for the run's status.
 
 mod decide;
 mod drive;

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::exit;
 use crate::output::{Text, actor, count, quote, size, style, time};
 
-/// The most of one text that is shown of an output or in a timeline.
+/// The most bytes of one text that are shown in a run's output or in a timeline.
 pub const SHOWN_BYTES: usize = 2000;
 
 pub fn exit_code(run: &Run) -> u8 {
@@ -65,13 +65,17 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
         return out.json(run);
     }
     let mut fields = vec![("plan", style::plain(run.plan()))];
-    fields.extend(run.gate().map(|gate| ("gate", style::plain(gate))));
-    fields.extend(
-        run.call_in_doubt().map(|call| ("in doubt", style::plain(format!("{}, id {}", call.capability, call.id)))),
-    );
-    fields.extend(run.failure().map(|failure| ("error", style::bad(failure.code()))));
+    if let Some(gate) = run.gate() {
+        fields.push(("gate", style::plain(gate)));
+    }
+    if let Some(call) = run.call_in_doubt() {
+        fields.push(("in doubt", style::plain(format!("{}, id {}", call.capability, call.id))));
+    }
+    if let Some(failure) = run.failure() {
+        fields.push(("error", style::bad(failure.code())));
+    }
     let message = run.message().filter(|_| !matches!(run.status(), Status::Approved | Status::Rejected));
-    fields.extend(labelled("reason", message.into_iter().flat_map(str::lines).take(40).map(style::plain)));
+    fields.extend(labelled("reason", message.unwrap_or_default().lines().take(40).map(style::plain)));
     let decisions = run.decisions().iter().rev().take(5).rev().map(|it| {
         let reason = it.reason.as_deref().filter(|reason| !reason.is_empty()).map(|reason| format!(": {reason}"));
         let (number, reason) = (it.gate.number(), reason.unwrap_or_default());
@@ -79,8 +83,12 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
         Text::from(format!("gate {number} {} by {by} at {}{reason}", it.verdict, time(it.at))).truncated(200 + by.len())
     });
     fields.extend(labelled("decided", decisions));
-    fields.extend(run.log_hash().map(|log| ("log", format!("{}, {log}", count(log.count(), "step")).into())));
-    fields.extend(run.output().into_iter().flat_map(|output| labelled("output", members(output, SHOWN_BYTES))));
+    if let Some(log) = run.log_hash() {
+        fields.push(("log", format!("{}, {log}", count(log.count(), "step")).into()));
+    }
+    if let Some(output) = run.output() {
+        fields.extend(labelled("output", members(output, SHOWN_BYTES)));
+    }
     out.line(headline(run))?;
     out.fields(fields)?;
 
@@ -98,22 +106,24 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
                 "{program} resume {id}{call} --retry    # or --result JSON if it happened, or --fail CODE"
             ));
         }
-        Status::Cancelled => run.call_in_doubt().iter().for_each(|call| {
-            let advice = "if its driver is gone and it happened, or --fail CODE";
-            out.next(format_args!("{program} resume {id} --call {} --result JSON    # {advice}", call.id));
-        }),
+        Status::Cancelled => {
+            if let Some(call) = run.call_in_doubt() {
+                let advice = "if its driver is gone and it happened, or --fail CODE";
+                out.next(format_args!("{program} resume {id} --call {} --result JSON    # {advice}", call.id));
+            }
+        }
         Status::Failed => out.next(format_args!("{program} log {id}")),
         _ => {}
     }
     Ok(())
 }
 
-/// Fields of which only the first has the name.
+/// One field for each line. Only the first field has the label `name`.
 pub fn labelled(name: &str, lines: impl IntoIterator<Item = Text>) -> impl Iterator<Item = (&str, Text)> {
     lines.into_iter().enumerate().map(move |(position, line)| (if position == 0 { name } else { "" }, line))
 }
 
-/// A value's keys and texts, with each text cut after `most` bytes and the whole after as many lines.
+/// A value's keys and texts. Each text is cut after `most` bytes, and the whole listing after `most` lines.
 pub fn members(value: &Value, most: usize) -> Vec<Text> {
     match value.is_empty() {
         true => vec![style::dim("(empty)")],
@@ -125,11 +135,14 @@ pub fn members(value: &Value, most: usize) -> Vec<Text> {
 pub fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>, most: usize) -> Vec<Text> {
     let mut lines = pairs.flat_map(|(key, text)| member(key, text, most));
     let mut shown: Vec<_> = lines.by_ref().take(most).collect();
-    shown.extend(lines.next().map(|_| style::warning("… and more")));
+    if lines.next().is_some() {
+        shown.push(style::warning("… and more"));
+    }
     shown
 }
 
-/// A key and its text. A text that is cut says so, and its lines stand behind a bar so that none passes for a key.
+/// A key and its text. A text that is cut ends with a note that says so. Each line of a longer text begins with a bar,
+/// so that no line can pass for a key.
 fn member(key: &str, text: &str, most: usize) -> Vec<Text> {
     let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     let key = if is_plain { style::accent(key) } else { style::accent(format_args!("{key:?}")) }.truncated(most);
