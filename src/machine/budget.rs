@@ -50,7 +50,8 @@ impl Budget {
         let Self { max_steps, max_bytes, .. } = self;
         let message = match self.steps < *max_steps {
             true => format!(
-                "the names and args in the run's log reached {max_bytes} bytes, the most for a limit of {max_steps} steps"
+                "the names and args in the run's log reached {max_bytes} bytes, \
+                 the most for a limit of {max_steps} steps"
             ),
             false => format!("the run reached its limit of {max_steps} steps"),
         };

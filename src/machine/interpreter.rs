@@ -1,15 +1,16 @@
-//! One execution of a program: its frames, loops, value and logs.
+//! Executing a compiled plan, one operation at a time.
 
 use std::sync::Arc;
 
 use super::budget::{Budget, Full};
+use super::frame::{Frame, Iteration, Transition};
 use super::program::{Op, Program};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Linked;
 use crate::format::record::{Failure, Patch, Pin, Value};
-use crate::format::trace::{Entry, Log, LogEntry, LogHash, ROM_KEYS, RomKeys, Turn};
+use crate::format::trace::{Entry, LogEntry, LogHash, ROM_KEYS, Turn};
 
 /// The code with which a `Suspend` node, or a capability, stops a run at a gate.
 pub(crate) const SUSPENDED: &str = "SUSPENDED";
@@ -44,77 +45,6 @@ const NO_CALLER: Halt = Halt::Bug("the interpreter is inside a plan that no oper
 impl From<Full> for Halt {
     fn from(_: Full) -> Self {
         Self::StepLimit
-    }
-}
-
-/// A plan being executed. Frames live on the heap, so the depth of plans and loops takes no stack.
-#[derive(Default)]
-pub(super) struct Frame {
-    routine: usize,
-    /// The position of the next operation. During a call, the position stays at that call until the call succeeds.
-    pub(super) at: usize,
-    /// The open loops, outermost first.
-    pub(super) loops: Vec<Iteration>,
-    log: Log,
-}
-
-/// The current iteration of an open loop.
-#[derive(Clone, Copy)]
-pub(super) struct Iteration {
-    /// The positions of the loop's first and last operations.
-    pub(super) start: usize,
-    pub(super) end: usize,
-    /// Which iteration this is, from 0.
-    pub(super) number: u32,
-    pub(super) max: u32,
-    pub(super) timeout: Option<i64>,
-    /// The clock reading with which this iteration began, if the loop has a timeout.
-    reading: Option<Timestamp>,
-}
-
-/// What a loop logs when an iteration or the whole loop ends.
-struct Transition {
-    iteration: u32,
-    turn: Turn,
-    reading: Option<Timestamp>,
-}
-
-impl Transition {
-    /// The end of a loop that has made all of its `max` iterations.
-    fn exhausted(max: u32) -> Self {
-        Self { iteration: max, turn: Turn::MaxIterations, reading: None }
-    }
-}
-
-impl Iteration {
-    /// The transition that closes this iteration.
-    fn transition(&self) -> Transition {
-        let turn = if self.number + 1 == self.max { Turn::MaxIterations } else { Turn::Continue };
-        Transition { iteration: self.number, turn, reading: self.reading }
-    }
-}
-
-impl Frame {
-    /// Logs a transition. `code` is that of the failure which ends the iteration, if a failure does.
-    fn log_transition(
-        &mut self,
-        budget: &mut Budget,
-        transition: Transition,
-        code: Option<&Arc<str>>,
-    ) -> Result<(), Halt> {
-        let Transition { iteration, turn, reading } = transition;
-        budget.spend()?;
-        self.log.push(Entry::Transition { iteration, turn, timed: reading.is_some() }, reading, code);
-        Ok(())
-    }
-
-    /// The ROM keys that describe this frame's plan and its log so far.
-    fn rom_keys(&mut self, program: &Program) -> RomKeys {
-        let log = self.log.hash(&program.labels);
-        let mut keys = program.routines[self.routine].keys.clone();
-        keys[5] = Some(itoa::Buffer::new().format(log.count()).into());
-        keys[6] = Some(log.to_string().into());
-        keys
     }
 }
 
@@ -165,7 +95,7 @@ impl Machine {
         &self.value
     }
 
-    /// The entries logged so far, by called plans too.
+    /// How many entries are logged so far, including those of called plans.
     pub(crate) fn steps(&self) -> u64 {
         self.budget.steps
     }
@@ -198,7 +128,7 @@ impl Machine {
         self.value = value;
     }
 
-    /// The top-level log, as [`Log::entries`] gives it.
+    /// The top-level log, as [`Log::entries`](crate::format::trace::Log::entries) gives it.
     pub(crate) fn entries(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
         self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.labels, after)
     }
@@ -247,7 +177,7 @@ impl Machine {
         let transition = Transition { iteration: current.number, turn: Turn::Timeout, reading: Some(now) };
         self.frame.at = current.end + 1;
         self.frame.loops.pop();
-        self.guard(|machine| machine.frame.log_transition(&mut machine.budget, transition, None))
+        self.guard(|machine| Ok(machine.frame.log_transition(&mut machine.budget, transition, None)?))
     }
 
     /// Gives the machine the approval that it awaits, and applies `change` to the value. Timeouts count afresh, from
@@ -396,5 +326,24 @@ impl Machine {
             _ => Awaiting::Finish(Err(failure.clone())),
         };
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::error::ErrorKind;
+    use crate::format::plan::Plan;
+
+    #[test]
+    fn giving_the_machine_what_it_does_not_await_is_reported_as_a_bug() {
+        let plan = Plan::parse(r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "a"}]}"#).unwrap();
+        let linked = Linked::new("dsl://t/p".parse().unwrap(), plan, |_| unreachable!()).unwrap();
+        let (now, patch) = (Timestamp::UNIX_EPOCH, Patch::default());
+        let mut machine = Machine::new(&linked, Value::new(), now, 9).unwrap();
+        for result in [machine.answer(Ok(&patch)), machine.read(now), machine.resume("", &patch, now)] {
+            assert_eq!(result.unwrap_err().kind(), ErrorKind::Internal);
+        }
+        assert!(matches!(machine.advance(u64::MAX), Ok(Awaiting::Finish(Ok(())))));
     }
 }

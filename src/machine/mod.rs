@@ -7,6 +7,7 @@
 //! can drive it from a run's records.
 
 mod budget;
+mod frame;
 mod interpreter;
 mod program;
 mod upcoming;
