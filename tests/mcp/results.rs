@@ -49,7 +49,7 @@ fn a_second_result_keeps_nothing_of_the_first() {
     let expected = json!({"customer": "second", "other": "stays"});
     assert_eq!(output(Bench::new(LOOK_UP).run(&["T", "T"], r#"{"other": "stays"}"#)), expected);
 
-    // The first result leaves this account as it is, and it is the first customer's all the same.
+    // The first result does not change this account, but must still count as having written it.
     let bench = Bench::with(LOOK_UP, "effect = 'pure'");
     bench.run(&["T", "gate", "T"], r#"{"other": "stays", "account": "111"}"#);
     bench.0.ok(&["approve", "r:1"]);

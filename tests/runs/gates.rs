@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// The top-level log, an entry a word: its kind, a loop's iteration, and `!` if it failed.
+/// The top-level log, with one word for each entry: the entry's kind, a loop's iteration, and `!` if the entry failed.
 fn shape(bench: &Bench, run: &Run) -> String {
     let word = |entry: romdb::LogEntry| {
         let iteration = entry.metadata.get("loop_iteration").map_or("", String::as_str);
@@ -150,7 +150,8 @@ fn a_capability_that_suspends_is_called_again_under_a_new_id() {
 fn time_spent_at_a_gate_does_not_count_towards_a_timeout() {
     let bench = Bench::new();
     let host = bench.host(Effect::Once);
-    // Readings are a minute apart, so without new origins the third iteration would be past 90 seconds.
+    // Readings are a minute apart. If timeouts did not count afresh after each approval, the third iteration would be
+    // past 90 seconds.
     let plan = save(&host, "p", [until(90.0, 4, [call("Count"), suspend()])]);
     let start = "2026-06-04T00:00:00Z".parse().unwrap();
     let mut run = host.run(plan).fixed_clock(start, Duration::from_secs(60)).start().unwrap();

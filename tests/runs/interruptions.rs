@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use crate::support::*;
 
 const PLANS: u64 = 16;
-/// A plan with fewer or more records is drawn again. Each record costs a whole run.
+/// How many records a random plan's run may have. Any other plan is drawn again, because each record costs a whole run.
 const RECORDS: std::ops::RangeInclusive<usize> = 8..=20;
 
 fn nodes(rng: &mut Rng, depth: u32, callees: &[RomId]) -> Vec<Json> {
@@ -29,11 +29,11 @@ fn nodes(rng: &mut Rng, depth: u32, callees: &[RomId]) -> Vec<Json> {
     (0..3).map(&mut node).collect()
 }
 
-/// Counts a run's records, and trips at one of them.
+/// Counts a run's records, and interrupts the run at one of them.
 struct Wire {
     seen: AtomicUsize,
     at: usize,
-    /// Without a switch to throw, tripping is a crash.
+    /// The pause to request. With none, the interruption is a crash.
     pause: Option<Pause>,
 }
 
@@ -63,7 +63,7 @@ impl Clock for Seconds {
     }
 }
 
-/// Takes a run to its end as an operator would, who approves every gate and looks up what became of a call in doubt.
+/// Takes a run to its end as an operator would: approves every gate, and looks up what became of each call in doubt.
 fn finish(bench: &Bench, host: &Host, plan: &RomId, wire: &Arc<Wire>) -> Run {
     let watched = wire.clone();
     let host = host.clone().clock(Seconds(wire.clone())).watch(move |_| watched.pass());

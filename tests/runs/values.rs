@@ -10,7 +10,7 @@ fn a_request_whose_json_is_several_times_its_value_can_be_read_signed_and_submit
     let bench = Bench::new();
     let host = bench.host(Effect::Once);
     let run = host.run(save(&host, "p", [suspend()])).input([("k", "\u{1}")]).start().unwrap();
-    // Padding gives the size of 46 MB of such characters without the time that they take.
+    // Padding makes the JSON as large as 46 MB of escaped characters would, and is much faster to read.
     let padded = |mut json: Vec<u8>| {
         json.resize(limits::ROM_BYTES + 1, b' ');
         json

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::{ALL, World, assert_says, column, id, subject, text};
 use crate::wire::parsed;
 
-/// A world whose capability `Wait` tells that it has begun, and returns when it is sent something.
+/// A world with the capability `Wait`. A call to it signals the receiver, and returns once the sender sends.
 fn waiting() -> (World, mpsc::Receiver<()>, mpsc::Sender<()>) {
     let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel());
     let (mut world, released) = (World::new(), Arc::new(Mutex::new(released)));
@@ -74,8 +74,10 @@ fn an_input_arrives_exactly_or_is_refused() {
         let arguments = format!(r#"{{"input": {input}, "wait_ms": 10000}}"#);
         parsed(user.connect().call_as_written(path, "launch.start", &arguments)).1["result"]["value"].take()
     };
-    let exact = json!({"a": "1234567890.123456789", "b": "123456789012345678901234567", "c": "1e999", "d": r#"{"z": 10.10, "a": -0, "a": 1}"#});
-    let input = r#"{"a": 1234567890.123456789, "b": 123456789012345678901234567, "c": 1e999, "d": {"z": 10.10, "a": -0, "a": 1}}"#;
+    let exact = json!({"a": "1234567890.123456789", "b": "123456789012345678901234567", "c": "1e999",
+        "d": r#"{"z": 10.10, "a": -0, "a": 1}"#});
+    let input = r#"{"a": 1234567890.123456789, "b": 123456789012345678901234567, "c": 1e999,
+        "d": {"z": 10.10, "a": -0, "a": 1}}"#;
     assert_eq!(written(input)["output"], exact);
     assert_says(&written(r#"{"a": 1, "a": 2}"#), "repeated");
     assert_says(&user.problem(path, "launch.start", json!({"input": [1]})), "input");

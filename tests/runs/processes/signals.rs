@@ -69,7 +69,8 @@ fn sigterm_or_ctrl_c_finishes_the_call_and_resume_all_carries_on() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_hang_up_pauses_a_run_unless_it_is_under_nohup() {
-    // A handler in this process gives its children the default, even if the tests themselves run under `nohup`.
+    // With a handler installed here, child processes get the signal's default action, even if the tests run under
+    // `nohup`.
     signal_hook::flag::register_conditional_default(Signal::HUP.as_raw(), std::sync::Arc::new(true.into())).unwrap();
     for (wrapper, code, status) in [("env", 3, "interrupted"), ("nohup", 0, "succeeded")] {
         let shop = mail_shop("");
@@ -125,7 +126,7 @@ fn a_capability_dies_with_its_driver_whatever_signals_it_handles() {
     let shop = mail_shop("");
     shop.write("act.sh", [&b"trap '' TERM HUP INT"[..], &shop.read("act.sh")].concat());
     kill(shop.held_in("Mail", &["run", "dsl://t/p", "--run-id", "r"]));
-    // The hold stays, so a script that had survived would make this busy.
+    // The hold file stays, so a script that had survived would still be running and make this command busy.
     assert_eq!(shop.exits(1, &["resume", "r", "--fail", "LOST"])["error_code"], "LOST");
 }
 

@@ -77,7 +77,7 @@ fn a_driver_whose_lock_cannot_be_read_is_not_called_dead() {
     let shop = Shop::new(&[("Mail", "")]);
     shop.save("p", [call("Mail")]);
     let driver = shop.held_in("Mail", &RUN[1..]);
-    // A link to itself keeps out the root user too, as no mode would.
+    // A link to itself cannot be opened even by the root user, whom no file mode would keep out.
     let locks = shop.path("archive.romdb.locks");
     std::fs::rename(&locks, shop.path("hidden")).unwrap();
     std::os::unix::fs::symlink(&locks, &locks).unwrap();
