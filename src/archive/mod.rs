@@ -42,6 +42,7 @@ mod plans;
 mod proofs;
 mod read;
 mod reader;
+mod records;
 mod rom;
 mod segments;
 mod stats;

@@ -47,7 +47,6 @@ mod reexecute;
 mod restore;
 mod resume;
 mod resume_all;
-mod segment_reads;
 mod start;
 mod state;
 mod stopwatch;

@@ -34,7 +34,7 @@ impl Worldspace {
         body: Vec<u8>,
         deadline: Instant,
     ) -> Response<Vec<u8>> {
-        self.kept.sweep();
+        self.read_cache.sweep();
         let host = self.host.acting_as(subject.name());
         let view = View { space: self.clone(), subject: subject.clone(), host, deadline };
         let (interaction, answer) = match route {

@@ -79,7 +79,7 @@ impl View {
     pub fn position<P: FromStr>(&self, after: Option<String>) -> Result<Option<P>> {
         let Some(after) = after else { return Ok(None) };
         let position = if after.starts_with(BOOKMARK) { self.space.bookmarks.position_of(&after) } else { Some(after) };
-        position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(lost)
+        position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(unknown_position)
     }
 
     /// The items of one page of `rows`, and the page's `next` unless the rows have ended.
@@ -92,7 +92,7 @@ impl View {
         if !(1..=MAX_LIMIT).contains(&limit) {
             return Err(Error::limit(format!("`limit` must be from 1 to {MAX_LIMIT}")));
         }
-        let end = Instant::now() + self.patience(SCAN_TIME);
+        let end = Instant::now() + self.time_to_wait(SCAN_TIME);
         let (mut items, mut last, mut passed, mut bytes) = (Vec::new(), None, 0, 0);
         for row in rows {
             let is_full = items.len() == limit || bytes >= PAGE_BYTES;
@@ -117,7 +117,7 @@ impl View {
 }
 
 /// The error for an `after` that leads nowhere. It does not quote the position, which may be a hidden row's.
-pub fn lost() -> Error {
+pub fn unknown_position() -> Error {
     Error::invalid("`after` is not the `next` of a page of this listing, or it has expired")
         .with_help("leave it out to start from the beginning")
 }
@@ -165,7 +165,7 @@ mod tests {
         assert_eq!(items, [1]);
         while let Some(mark) = next {
             assert!(mark.starts_with(BOOKMARK), "{mark}");
-            assert_eq!(view.position::<RomId>(Some(mark.clone())).unwrap_err().message(), lost().message());
+            assert_eq!(view.position::<RomId>(Some(mark.clone())).unwrap_err().message(), unknown_position().message());
             let more;
             (more, next) = page(Some(mark));
             items.extend(more);

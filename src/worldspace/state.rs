@@ -24,7 +24,7 @@ pub struct Worldspace {
     pub(super) interfaces: Interfaces,
     pub(crate) drivers: Drivers,
     pub(super) bookmarks: Bookmarks,
-    pub(super) kept: ReadCache,
+    pub(super) read_cache: ReadCache,
     pub(super) verification: Verification,
 }
 
@@ -40,7 +40,7 @@ impl Worldspace {
             interfaces: Interfaces::new()?,
             drivers,
             bookmarks: Bookmarks::default(),
-            kept: ReadCache::default(),
+            read_cache: ReadCache::default(),
             verification: Verification::default(),
         }))
     }

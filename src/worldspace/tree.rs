@@ -88,11 +88,11 @@ impl Node {
         if !view.subject.may(Right::Read) {
             return Ok(None);
         }
-        let found = match view.space.kept.dump_object(view.archive(), digest, |run| view.has_run(run)) {
+        let found = match view.space.read_cache.dump_object(view.archive(), digest, |run| view.has_run(run)) {
             Ok(object) => Ok(object),
             Err(error) if error.has_cause(&ErrorCause::RomNotFound) => return Ok(None),
             Err(error) if error.kind() == ErrorKind::Erased => Err(error),
-            Err(error) if error.kind() == ErrorKind::Untrusted => Err(view.veiled(error)),
+            Err(error) if error.kind() == ErrorKind::Untrusted => Err(view.redacted(error)),
             Err(error) => return Err(error),
         };
         Ok(Some(Self::DumpObject(found)))

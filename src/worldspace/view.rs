@@ -29,7 +29,7 @@ impl View {
     }
 
     /// How long to wait: `wish`, but at most half of the time that the request has left, so that the answer is in time.
-    pub fn patience(&self, wish: Duration) -> Duration {
+    pub fn time_to_wait(&self, wish: Duration) -> Duration {
         wish.min(self.deadline.saturating_duration_since(Instant::now()) / 2)
     }
 
@@ -43,7 +43,7 @@ impl View {
     pub fn rom(&self, rom: &RomRef) -> Result<RomInfo> {
         let names = match rom {
             RomRef::Id(id) => vec![id.clone()],
-            RomRef::Digest(digest) => self.archive().names_of(*digest).map_err(|error| self.veiled(error))?,
+            RomRef::Digest(digest) => self.archive().names_of(*digest).map_err(|error| self.redacted(error))?,
         };
         let mut unusable = None;
         for id in names.into_iter().filter(|id| id.kind() == RomKind::Dump || self.reads(id.namespace())) {
@@ -52,7 +52,7 @@ impl View {
                 Ok(info) if info.is_trusted() && !info.is_erased() => return Ok(info),
                 Ok(info) => _ = unusable.get_or_insert(info),
                 Err(error) if error.has_cause(&ErrorCause::RomNotFound) => {}
-                Err(error) => return Err(self.veiled(error)),
+                Err(error) => return Err(self.redacted(error)),
             }
         }
         unusable.ok_or_else(|| Error::not_found(format!("there is no ROM {rom}")).with_cause(ErrorCause::RomNotFound))
@@ -125,7 +125,7 @@ impl View {
             Some(id) => self.archive().list(&range).after(id),
             None => self.archive().list(&range),
         };
-        narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.veiled(error)))
+        narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.redacted(error)))
     }
 
     /// The namespaces that hold a ROM of `kind`. Each namespace costs one seek. `kind` must not be dumps, since their
@@ -160,7 +160,7 @@ impl View {
 
     /// Replaces the text of an error from the archive, unless the subject may read everything. A fault in an index can
     /// name a neighbouring row, which may be in any namespace.
-    pub fn veiled(&self, error: Error) -> Error {
+    pub fn redacted(&self, error: Error) -> Error {
         if self.subject.reads_everything() || error.is_incidental() {
             return error;
         }

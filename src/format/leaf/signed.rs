@@ -38,6 +38,14 @@ pub(crate) struct ChainEnd<'a> {
 }
 
 impl RunLeaf {
+    /// The subject for whom the segment's signer acted.
+    ///
+    /// The leaf's subject is a claim by `committer`, the key that committed the leaf. That claim says nothing about a
+    /// decision which another key signed, so such a decision has no subject.
+    pub(crate) fn signers_subject(&self, committer: PublicKey) -> Option<&str> {
+        self.by.as_deref().filter(|_| self.decider.is_none_or(|decider| decider == committer))
+    }
+
     /// The end of a chain whose last segment is this leaf, which has the hash `hash`.
     pub(crate) fn as_chain_end(&self, hash: Digest) -> ChainEnd<'_> {
         ChainEnd { run: &self.run, seq: self.seq, hash, stage: self.stage }

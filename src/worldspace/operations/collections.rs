@@ -136,7 +136,7 @@ impl Collection for Target {
                         return Ok(Row::hidden(position));
                     }
                     if !rom.is_erased() && rom.is_trusted() {
-                        let (mut lines, rom) = (view.space.kept.lines(view.archive(), &rom, seen)?, Rc::new(rom));
+                        let (mut lines, rom) = (view.space.read_cache.lines(view.archive(), &rom, seen)?, Rc::new(rom));
                         let next_hit = move || {
                             let (before, hit) = (lines.clone(), lines.next_hit(regex)?);
                             before_hit.set(Some((rom.clone(), before)));
@@ -155,7 +155,7 @@ impl Collection for Target {
             if let (Some(position), Some((rom, lines))) = (inside, before_hit.take())
                 && position.id == *rom.id()
             {
-                view.space.kept.keep_lines(&rom, position.line, lines);
+                view.space.read_cache.keep_lines(&rom, position.line, lines);
             }
             Ok(HitPage { items, next })
         })

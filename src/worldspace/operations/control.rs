@@ -81,7 +81,7 @@ pub trait Approval {
     /// Commits a decision that was signed elsewhere, with a key that has the role `approve`.
     fn submit(
         &self,
-        /// The text that `romdb approve --request` or `romdb reject --request` wrote.
+        /// The JSON of a decision that was signed on what `gate` gave.
         decision: String,
     ) -> OperationResult<Outcome<RunSummary>>;
 

@@ -134,7 +134,7 @@ impl Verification {
         let mut pending = self.0.try_lock().ok_or_else(busy)?;
         loop {
             let receiver = pending.take().map_or_else(|| Self::begin(view), Ok)?;
-            match receiver.recv_timeout(view.patience(Duration::MAX)) {
+            match receiver.recv_timeout(view.time_to_wait(Duration::MAX)) {
                 Ok(finished) if finished.is_current(view) => return finished.report,
                 Ok(_) => {}
                 Err(RecvTimeoutError::Timeout) => {

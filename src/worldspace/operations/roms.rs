@@ -159,7 +159,8 @@ impl Rom for Target {
         length: Option<usize>,
     ) -> OperationResult<Outcome<Content>> {
         attempt(|| {
-            let (cache, start, length) = (&self.view.space.kept, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
+            let (cache, start, length) =
+                (&self.view.space.read_cache, offset.unwrap_or(0), length.unwrap_or(READ_BYTES));
             limits::check("`length`", length, READ_BYTES)?;
             let expected = expect.as_deref().map(str::parse::<Digest>).transpose()?;
             if let Node::DumpObject(object) = &self.node {
@@ -218,7 +219,7 @@ impl Plan for Target {
                 Ok(uses.into_iter().map(|found| RunStart { index: found.index, run: found.run }).collect())
             });
             let rows = uses.map(|found| {
-                let RunStart { index, run } = found.map_err(|error| view.veiled(error))?;
+                let RunStart { index, run } = found.map_err(|error| view.redacted(error))?;
                 let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
                 Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
             });
@@ -231,14 +232,14 @@ impl History for Target {
     fn records(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RecordPage>> {
         attempt(|| {
             let seen = self.view.position(after)?.unwrap_or(0);
-            let history = self.view.space.kept.turns(self.view.archive(), self.rom()?.id())?;
+            let history = self.view.space.read_cache.turns(self.view.archive(), self.rom()?.id())?;
             let rows = history.turns.iter().enumerate().skip(seen).map(|(index, turn)| {
                 let (role, content, timestamp) =
                     (turn.role().into(), turn.content().into(), turn.timestamp().to_string());
                 Ok(Row::shown(index + 1, Some(Record { role, content, timestamp })).weighing(turn.content().len()))
             });
             let (items, next) = self.view.page(limit, rows)?;
-            self.view.space.kept.keep_if(&history, next.is_some());
+            self.view.space.read_cache.keep_if(&history, next.is_some());
             Ok(RecordPage { items, next, inferred: history.are_inferred })
         })
     }

@@ -12,7 +12,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
 use crate::run::{self, RunDescription, Status};
-use crate::worldspace::paging::{Row, in_chunks, lost};
+use crate::worldspace::paging::{Row, in_chunks, unknown_position};
 use crate::worldspace::tree::{rom_entry, run_entry};
 use crate::worldspace::values::{Json, Outcome, attempt};
 use crate::worldspace::view::View;
@@ -44,7 +44,7 @@ pub trait Run {
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>>;
 
-    /// Shows what is being approved at its open gate. `romdb approve --request` can sign this elsewhere.
+    /// Shows what is being approved at its open gate. A decision on it can be signed elsewhere, and given to `submit`.
     fn gate(&self) -> OperationResult<Outcome<Json>>;
 
     /// Lists the entries of its replay log.
@@ -102,7 +102,7 @@ impl View {
             Ok(None) => Ok(Listed::Hidden),
             Err(error) if error.is_incidental() => Err(error),
             Err(error) if error.kind() == ErrorKind::Untrusted => Ok(Listed::Unreadable(error)),
-            Err(error) => Ok(Listed::Unreadable(self.veiled(error))),
+            Err(error) => Ok(Listed::Unreadable(self.redacted(error))),
         }
     }
 }
@@ -240,7 +240,7 @@ fn read_log_position(run: &RunId, position: &str) -> Option<(usize, Digest)> {
 impl Target {
     /// How long to wait for a run to stop.
     pub(super) fn wait(&self, milliseconds: u64) -> Duration {
-        self.view.patience(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
+        self.view.time_to_wait(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
     }
 }
 
@@ -257,7 +257,7 @@ impl Runs for Target {
             let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(after, IDS_PER_TRANSACTION));
             let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
-                let id = id.map_err(|error| view.veiled(error))?;
+                let id = id.map_err(|error| view.redacted(error))?;
                 let listed = view.look_up_run(&id)?;
                 let is_wanted = match (&listed, status) {
                     (Listed::Hidden, _) => return Ok(Row::hidden(id)),
@@ -303,15 +303,16 @@ impl Run for Target {
     fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
         attempt(|| {
             let run = self.run_id()?;
-            let after = after.map(|after| read_log_position(run, &after).ok_or_else(lost)).transpose()?;
-            let (seen, log) = (after.map_or(0, |(seen, _)| seen), self.view.space.kept.log(self.view.archive(), run)?);
+            let after = after.map(|after| read_log_position(run, &after).ok_or_else(unknown_position)).transpose()?;
+            let (seen, log) =
+                (after.map_or(0, |(seen, _)| seen), self.view.space.read_cache.log(self.view.archive(), run)?);
             let rows = log.entries_after(after).enumerate().map(|(position, entry)| {
                 let step = entry.step_id.rsplit(':').next().unwrap_or_default();
                 let bytes = entry.metadata.iter().map(|(key, text)| key.len() + text.len()).sum();
                 Ok(Row::shown(log_position(run, seen + position + 1, step), Some(Json::of(&entry)?)).weighing(bytes))
             });
             let (items, next) = self.view.page(limit, rows)?;
-            self.view.space.kept.keep_if(&log, next.is_some());
+            self.view.space.read_cache.keep_if(&log, next.is_some());
             Ok(LogPage { items, next })
         })
     }
@@ -324,12 +325,14 @@ impl Run for Target {
         attempt(|| {
             let (view, run) = (&self.view, self.run_id()?);
             // The position may come from another listing and stand for a hidden dump. No error may name that dump.
-            let after =
-                view.position::<RomId>(after)?.map(|id| view.rom(&id.into()).map_err(|_| lost())).transpose()?;
+            let after = view
+                .position::<RomId>(after)?
+                .map(|id| view.rom(&id.into()).map_err(|_| unknown_position()))
+                .transpose()?;
             let dumps =
                 in_chunks(after, |after| view.archive().dumps_of(run, after.map(RomInfo::id), IDS_PER_TRANSACTION));
             let rows = dumps.map(|dump| {
-                let dump = dump.map_err(|error| view.veiled(error))?;
+                let dump = dump.map_err(|error| view.redacted(error))?;
                 Ok(Row::shown(dump.id(), Some(rom_entry(dump.id())?)))
             });
             view.page(limit, rows).map(|(items, next)| EntryPage { items, next })

@@ -1,4 +1,4 @@
-//! Plain reads of a run's segments: finding them, parsing their records, and naming who signed them.
+//! Reading the records inside a run's segments, and naming who signed them.
 //!
 //! Nothing here executes a plan.
 
@@ -7,8 +7,7 @@ use std::sync::Arc;
 use crate::archive::{Reader, no_such_run};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
-use crate::base::key::PublicKey;
-use crate::format::leaf::{Role, RunLeaf, Segment};
+use crate::format::leaf::{Role, Segment};
 use crate::format::plan::Linked;
 use crate::format::record::{Party, Record, SegmentEnd, SegmentFacts, SegmentText, Start};
 
@@ -69,15 +68,5 @@ impl Reader {
     pub(crate) fn link_run(&self, first: &Segment) -> Result<Linked> {
         let run = &first.leaf.run;
         self.link(first.leaf.plan.as_ref().ok_or_else(|| Error::corrupt(format!("run {run} names no plan")))?)
-    }
-}
-
-impl RunLeaf {
-    /// The subject for whom the segment's signer acted.
-    ///
-    /// The leaf's subject is a claim by `committer`, the key that committed the leaf. That claim says nothing about a
-    /// decision which another key signed, so such a decision has no subject.
-    pub(crate) fn signers_subject(&self, committer: PublicKey) -> Option<&str> {
-        self.by.as_deref().filter(|_| self.decider.is_none_or(|decider| decider == committer))
     }
 }
