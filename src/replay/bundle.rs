@@ -1,6 +1,6 @@
 //! Reading a bundle: a zip of a dump, all that it refers to, and the proof that leads to the root key.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -11,8 +11,11 @@ use sha2::{Digest as _, Sha256};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
+use super::ReplayStage;
 use super::freeze::Frozen;
-use super::replay::{ReplayStage, Segments, Source};
+use super::layout::{DUMP, OBJECTS, PROOF, check_layout, lacks, object_name, saturate};
+use super::source::{Segments, Source};
+use super::stored::require_pinned_digest;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::key::VerifierKey;
@@ -23,26 +26,19 @@ use crate::format::proof::{AsOf, Evidence};
 use crate::format::record::{Pin, SegmentFacts};
 use crate::format::trust::Keyring;
 
-pub(super) const DUMP: &str = "dump.md";
-pub(super) const PROOF: &str = "proof";
-const OBJECTS: &str = "objects/";
-
-const PROOF_BYTES: usize = 256 << 20;
-/// JSON may spell each byte of a value with six.
-const OBJECT_BYTES: usize = 8 * limits::VALUE_BYTES;
-
 trait Stream: Read + Seek + Send {}
 
 impl<T: Read + Seek + Send> Stream for T {}
 
-/// A zip that replays with no archive, from [`Reader::write_bundle`](crate::Reader::write_bundle).
+/// A zip that holds a dump and all that is needed to replay it without its archive.
+/// [`Reader::write_bundle`](crate::Reader::write_bundle) writes one.
 ///
-/// Opening one checks its layout and limits only. [`Replayer::replay_bundle`](super::Replayer::replay_bundle) checks
-/// the rest, reading one member at a time, and has an example.
+/// Opening a bundle checks only its layout and limits. [`Replayer::replay_bundle`](super::Replayer::replay_bundle)
+/// checks the rest, reading one member at a time, and has an example.
 pub struct Bundle {
     dump: Dump,
     zip: Mutex<ZipArchive<Box<dyn Stream>>>,
-    /// The size that each member declares. No more than that is ever expanded.
+    /// The expanded size that each member declares. Reading a member stops at that size.
     sizes: BTreeMap<String, u64>,
 }
 
@@ -75,13 +71,14 @@ impl Bundle {
         })
     }
 
-    /// The dump in it, for which nothing vouches until a replay has matched.
+    /// The dump in the bundle. Do not trust it until a replay of the bundle has matched.
     pub fn claimed_dump(&self) -> &Dump {
         &self.dump
     }
 
-    /// Traces the dump, its plans and materials and its run's segments to the root key.
-    pub(super) fn trusting(&self, trust: &VerifierKey) -> Result<(Trusted<'_>, AsOf)> {
+    /// Checks that the proof leads from the root key of `trust` to the dump, its plans and materials, and its run's
+    /// segments.
+    pub(super) fn check_proof(&self, trust: &VerifierKey) -> Result<ProvenBundle<'_>> {
         let (dump, claimed) = (&self.dump, self.dump.claimed_verifier_key());
         if claimed != trust {
             return Err(Error::untrusted(format!("the bundle says that it is from {claimed}, not from {trust}")));
@@ -97,16 +94,18 @@ impl Bundle {
         let pins: Vec<_> = dump.pins().collect();
         for pin in &pins {
             let rom = signed(&pin.id)?;
-            pin.require_digest(rom.digest)?;
+            require_pinned_digest(pin, rom.digest)?;
             self.require_size(pin.digest, rom.size)?;
         }
         let segments = proven.segments(dump.run());
         for Segment { leaf, index, .. } in &segments {
-            leaf.decider.iter().try_for_each(|key| proven.keyring.require(key, Role::Approve, *index).map(drop))?;
+            if let Some(decider) = &leaf.decider {
+                proven.keyring.require(decider, Role::Approve, *index)?;
+            }
         }
         let size = segments.iter().fold(0_u64, |sum, segment| sum.saturating_add(segment.leaf.size));
         self.require_size(dump.fields().records_hash, size)?;
-        Ok((Trusted { bundle: self, keyring: proven.keyring, segments }, proven.as_of))
+        Ok(ProvenBundle { bundle: self, keyring: proven.keyring, segments, as_of: proven.as_of })
     }
 
     fn require_size(&self, object: Digest, signed: u64) -> Result<()> {
@@ -135,14 +134,15 @@ impl fmt::Debug for Bundle {
     }
 }
 
-/// A bundle whose proof holds.
-pub(super) struct Trusted<'a> {
+/// A bundle whose proof has been checked. Each member is checked against that proof when it is read.
+pub(super) struct ProvenBundle<'a> {
     bundle: &'a Bundle,
     keyring: Keyring,
     segments: Vec<Segment>,
+    pub(super) as_of: AsOf,
 }
 
-impl Source for Trusted<'_> {
+impl Source for ProvenBundle<'_> {
     fn with_segments<T>(&self, read: impl FnOnce(Segments<'_>) -> Result<T>) -> Result<T> {
         let name = object_name(self.bundle.dump.fields().records_hash);
         self.bundle.member(&name, |member| {
@@ -158,18 +158,20 @@ impl Source for Trusted<'_> {
         })
     }
 
-    fn check(&self, frozen: &Frozen) -> Result<()> {
+    fn check_objects(&self, frozen: &Frozen) -> Result<()> {
         let mut objects = frozen.dump.objects();
+        // `with_segments` checks the records.
         objects.remove(&frozen.dump.fields().records_hash);
-        objects.into_iter().try_for_each(|digest| {
+        for digest in objects {
             self.bundle.member(&object_name(digest), |member| {
                 let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
                 while let filled @ 1.. = member.read(&mut buffer).map_err(unreadable)? {
                     hasher.update(&buffer[..filled]);
                 }
                 require_object(digest, Digest::from_bytes(hasher.finalize().into()))
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
 
     fn rom(&self, pin: &Pin) -> Result<Vec<u8>> {
@@ -179,33 +181,10 @@ impl Source for Trusted<'_> {
     }
 }
 
-pub(super) fn object_name(digest: Digest) -> String {
-    format!("{OBJECTS}{}", digest.to_hex())
-}
-
-/// Refuses members that are not exactly those of `dump`, or are past a limit. The writer obeys this too.
-pub(super) fn check_layout(dump: &Dump, sizes: &BTreeMap<String, u64>) -> Result<()> {
-    let records = object_name(dump.fields().records_hash);
-    let mut wanted: BTreeSet<_> = dump.objects().into_iter().map(object_name).collect();
-    wanted.extend([DUMP.to_owned(), PROOF.to_owned()]);
-    for (name, &size) in sizes {
-        if !wanted.remove(name) {
-            return Err(Error::corrupt(format!("the bundle has `{name:.200}`, which its dump does not refer to")));
-        }
-        if *name != records {
-            let limit = if name == PROOF { PROOF_BYTES } else { OBJECT_BYTES };
-            limits::check(format_args!("the bundle's {name}"), saturate(size), limit)?;
-        }
-    }
-    if sizes.values().fold(0_u64, |sum, size| sum.saturating_add(*size)) > limits::BUNDLE_BYTES {
-        return Err(Error::limit(format!("the bundle expands past the limit of {} GiB", limits::BUNDLE_BYTES >> 30)));
-    }
-    wanted.first().map_or(Ok(()), |name| Err(lacks(name)))
-}
-
 /// Each member's name and declared size.
 fn list(zip: &mut ZipArchive<Box<dyn Stream>>) -> Result<BTreeMap<String, u64>> {
-    // Either would let another tool unpack something other than what is checked here.
+    // Repeated names or inconsistent headers would let another tool unpack other bytes than those that are checked
+    // here.
     if zip.has_duplicate_names() {
         return Err(Error::corrupt("the bundle has two members of one name"));
     }
@@ -222,7 +201,8 @@ fn list(zip: &mut ZipArchive<Box<dyn Stream>>) -> Result<BTreeMap<String, u64>> 
     Ok(sizes)
 }
 
-/// Gives `read` a member's declared bytes, all of which it must take, and refuses a member that goes on past them.
+/// Lets `read` read the member `name`, and refuses a member that is shorter or longer than its declared `size`. `read`
+/// must read to the end.
 fn read_member<T>(
     zip: &mut ZipArchive<Box<dyn Stream>>,
     name: &str,
@@ -232,13 +212,15 @@ fn read_member<T>(
     let in_member = |error: Error| error.with_context(name);
     let mut member = zip.by_name(name).map_err(unreadable).map_err(in_member)?.take(size);
     let value = read(&mut member)?;
-    match (member.limit(), member.into_inner().read(&mut [0]).map_err(unreadable).map_err(in_member)?) {
-        (0, 0) => Ok(value),
-        _ => Err(Error::corrupt(format!("{name} does not have the {size} bytes that the bundle declares"))),
+    let missing = member.limit();
+    let surplus = member.into_inner().read(&mut [0]).map_err(unreadable).map_err(in_member)?;
+    if missing > 0 || surplus > 0 {
+        return Err(Error::corrupt(format!("{name} does not have the {size} bytes that the bundle declares")));
     }
+    Ok(value)
 }
 
-/// Up to `size` bytes. Memory grows with what is really there.
+/// Reads up to `size` bytes. Nothing is reserved ahead, so a false size cannot exhaust memory.
 fn take(member: &mut dyn Read, size: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     member.take(size).read_to_end(&mut bytes).map(|_| bytes).map_err(unreadable)
@@ -251,17 +233,10 @@ fn require_object(named: Digest, found: Digest) -> Result<()> {
     Err(Error::corrupt(format!("{} was changed: its digest is {found}", object_name(named))))
 }
 
-fn saturate(size: u64) -> usize {
-    usize::try_from(size).unwrap_or(usize::MAX)
-}
-
-fn lacks(name: &str) -> Error {
-    Error::corrupt(format!("the bundle lacks {name}"))
-}
-
 fn unreadable(error: impl Into<ZipError>) -> Error {
     match error.into() {
-        // A seek to a damaged offset is the one refusal of the system's that is the zip's fault.
+        // An error of the operating system is not the zip's fault. The exception is `InvalidInput`, which a seek to a
+        // damaged offset gives.
         ZipError::Io(error) if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::InvalidInput => {
             Error::io("cannot read the bundle", error)
         }

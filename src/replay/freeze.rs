@@ -1,4 +1,4 @@
-//! Working a dump out from a run's segments. Making a dump and checking one are this same derivation.
+//! Deriving a dump from a run's segments. Making a dump and checking one both use this derivation.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,27 +13,31 @@ use crate::base::key::VerifierKey;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::dump::{DUMP_TYPE, Dump, FORMAT, Fields};
+use crate::format::leaf::ChainEnd;
 use crate::format::record::{Effect, Pin, Policy, Record, SegmentFacts, SegmentText, Start, Value};
 use crate::run::Reexecuted;
 
-/// What one pass over a run's segments shows, with no plan at hand. Its size does not grow with the run's length.
+/// What one pass over a run's segments shows without the run's plans. Its size does not grow with the run's length.
 pub(super) struct Survey {
     verifier_key: VerifierKey,
     first_leaf: Digest,
     run: RunId,
     pub(super) start: Arc<Start>,
     records: Records,
+    /// The run's status at the end of the last segment.
     stage: StatusKind,
+    /// When the last segment was committed.
     time: Timestamp,
-    /// Known only to who has the records, so that a dump confirms no guess at an erased answer.
+    /// Goes into the expression buffer, beside the run's output. Only a holder of the records can compute the salt, so
+    /// once the run is erased, the buffer's digest in a dump cannot confirm a guess at the output.
     salt: Digest,
-    /// The capabilities that were called as pure.
-    pub(super) pure: BTreeSet<Arc<str>>,
+    /// The capabilities that the run called as pure.
+    pub(super) pure_capabilities: BTreeSet<Arc<str>>,
     /// How many calls have a result.
     pub(super) calls: u64,
 }
 
-/// The run's segments, as the material buffer names them.
+/// How the material buffer describes the run's segments.
 #[derive(Serialize)]
 struct Records {
     digest: Digest,
@@ -51,85 +55,111 @@ pub(super) struct Ending {
 }
 
 impl Ending {
+    /// The ending that `dump` states. With it, the dump's other fields can be checked without executing the run.
     pub(super) fn claimed_by(dump: &Dump) -> Self {
         let Fields { log_count, log_hash, expression, .. } = *dump.fields();
         Self { log_count, log_hash, expression }
     }
 }
 
-/// A dump, and the objects that it refers to which follow from the run's start.
+/// What executing a run again adds to its survey.
+pub(super) struct Expression {
+    pub(super) ending: Ending,
+    /// The expression buffer: the run's status, and its output or error code, as salted JSON.
+    pub(super) buffer: Vec<u8>,
+}
+
+/// A dump that was derived from its run.
 pub(super) struct Frozen {
     pub(super) dump: Dump,
+    /// The digest and bytes of each object that was made on the way. Plans, materials and records are not among them.
     pub(super) objects: Vec<(Digest, Vec<u8>)>,
+    /// The total size of the segments that the dump covers.
+    pub(super) records_size: u64,
+}
+
+/// What a survey gathers from every segment.
+#[derive(Default)]
+struct Tally {
+    hasher: Sha256,
+    size: u64,
+    start: Option<Arc<Start>>,
+    pure_capabilities: BTreeSet<Arc<str>>,
+    calls: u64,
+}
+
+impl Tally {
+    /// Checks `segment` against its leaf and against `end`, the end of the run's chain so far, and counts its records.
+    fn add(&mut self, origin: &str, segment: &SegmentFacts, end: Option<ChainEnd<'_>>) -> Result<()> {
+        let SegmentFacts { leaf, bytes, .. } = segment;
+        // Any status may follow `Running`, so this tests only the links. `check` below reports a wrong status.
+        if !leaf.continues(end.map(|end| ChainEnd { stage: StatusKind::Running, ..end })) {
+            let (run, seq) = end.map_or((&leaf.run, 0), |end| (end.run, end.seq + 1));
+            return Err(Error::corrupt(format!("segment {seq} of run {run} is missing or out of its chain")));
+        }
+        SegmentText::parse(bytes)?.check(origin, leaf, end.map(|end| end.stage), |record| {
+            match record {
+                Record::Start(start) => self.start = Some(start),
+                Record::Call { capability, effect: Effect::Pure, .. } => _ = self.pure_capabilities.insert(capability),
+                Record::Result { .. } => self.calls += 1,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        self.hasher.update(bytes);
+        self.size += leaf.size;
+        Ok(())
+    }
 }
 
 impl Survey {
-    /// Checks each segment against its leaf and the one before it. They are a run's, from its first.
+    /// Reads a run's `segments`, from its first on. Each is checked against its leaf and against the one before it.
     pub(super) fn of(
         verifier_key: &VerifierKey,
         first_leaf: Digest,
-        segments: impl Iterator<Item = Result<SegmentFacts>>,
+        mut segments: impl Iterator<Item = Result<SegmentFacts>>,
     ) -> Result<Self> {
-        let mut survey: Option<Self> = None;
-        let (mut hasher, mut pure, mut calls) = (Sha256::new(), BTreeSet::new(), 0);
+        let (origin, mut tally) = (verifier_key.origin(), Tally::default());
+        let mut last = segments.next().transpose()?.ok_or_else(|| Error::corrupt("the run has no segments"))?;
+        tally.add(origin, &last, None)?;
+        let start = tally.start.take().ok_or_else(|| Error::corrupt(format!("run {} has no start", last.leaf.run)))?;
+        let salt = Digest::of_parts(&[b"romdb expression salt v1\n", &last.bytes]);
+        // Each segment's bytes are dropped before the next segment is read.
+        last.bytes = Vec::new();
         for segment in segments {
-            let SegmentFacts { leaf, hash, time, bytes, .. } = segment?;
-            let (run, seq, prev) =
-                survey.as_ref().map_or((&leaf.run, 0, None), |it| (&it.run, it.records.segments, it.last_segment()));
-            if (&leaf.run, leaf.seq, leaf.prev) != (run, seq, prev) {
-                return Err(Error::corrupt(format!("segment {seq} of run {run} is missing or out of its chain")));
-            }
-            let (before, mut start) = (survey.as_ref().map(|it| it.stage), None);
-            SegmentText::parse(&bytes)?.check(verifier_key.origin(), &leaf, before, |record| {
-                match record {
-                    Record::Start(first) => start = Some(first),
-                    Record::Call { capability, effect: Effect::Pure, .. } => _ = pure.insert(capability),
-                    Record::Result { .. } => calls += 1,
-                    _ => {}
-                }
-                Ok(())
-            })?;
-            hasher.update(&bytes);
-            let size = survey.as_ref().map_or(0, |it| it.records.size) + leaf.size;
-            let records = Records { digest: leaf.digest, last_segment: hash, segments: seq + 1, size };
-            survey = Some(match (survey, start) {
-                (Some(survey), _) => Self { records, stage: leaf.stage, time, ..survey },
-                (None, start) => Self {
-                    verifier_key: verifier_key.clone(),
-                    first_leaf,
-                    start: start.ok_or_else(|| Error::corrupt(format!("run {} has no start", leaf.run)))?,
-                    run: leaf.run,
-                    records,
-                    stage: leaf.stage,
-                    time,
-                    salt: Digest::of_parts(&[b"romdb expression salt v1\n", &bytes]),
-                    pure: BTreeSet::new(),
-                    calls: 0,
-                },
-            });
+            let segment = segment?;
+            tally.add(origin, &segment, Some(last.leaf.as_chain_end(last.hash)))?;
+            last = SegmentFacts { bytes: Vec::new(), ..segment };
         }
-        let survey = survey.ok_or_else(|| Error::corrupt("the run has no segments"))?;
-        let records = Records { digest: Digest::from_bytes(hasher.finalize().into()), ..survey.records };
-        Ok(Self { records, pure, calls, ..survey })
+        let records = Records {
+            digest: Digest::from_bytes(tally.hasher.finalize().into()),
+            last_segment: last.hash,
+            segments: last.leaf.seq + 1,
+            size: tally.size,
+        };
+        Ok(Self {
+            verifier_key: verifier_key.clone(),
+            first_leaf,
+            run: last.leaf.run,
+            start,
+            records,
+            stage: last.leaf.stage,
+            time: last.time,
+            salt,
+            pure_capabilities: tally.pure_capabilities,
+            calls: tally.calls,
+        })
     }
 
-    fn last_segment(&self) -> Option<Digest> {
-        Some(self.records.last_segment)
-    }
-
-    pub(super) fn records_size(&self) -> u64 {
-        self.records.size
-    }
-
-    /// `dump://RUN/` and the beginning of the last segment's leaf hash.
+    /// The id of a dump that is given no name: `dump://RUN/` and the first 16 digits of the last segment's leaf hash.
     pub(super) fn default_id(&self) -> Result<RomId> {
         RomId::new(RomKind::Dump, self.run.as_str(), &self.records.last_segment.to_hex()[..16])
     }
 
-    /// How the re-executed run ends, and its expression buffer.
-    pub(super) fn ending(&self, state: &mut Reexecuted) -> Result<(Ending, Vec<u8>)> {
+    /// The ending and the expression buffer of `state`, which is the surveyed run executed again.
+    pub(super) fn expression(&self, state: &mut Reexecuted) -> Result<Expression> {
         #[derive(Serialize)]
-        struct Expression<'a> {
+        struct Buffer<'a> {
             error_code: Option<&'a str>,
             output: Option<&'a Value>,
             salt: String,
@@ -140,16 +170,17 @@ impl Survey {
             return Err(Error::corrupt(format!("the records of run {} changed while they were read", self.run)));
         }
         let log = state.execution.log_hash();
-        let buffer = json(&Expression {
+        let buffer = json(&Buffer {
             error_code: if let Record::Fail { error, .. } = &state.last { Some(error.code()) } else { None },
             output: (state.stage == StatusKind::Succeeded).then(|| state.execution.value()),
             salt: self.salt.to_hex(),
             status: state.stage,
         })?;
-        Ok((Ending { log_count: log.count(), log_hash: log.digest(), expression: Digest::of(&buffer) }, buffer))
+        let ending = Ending { log_count: log.count(), log_hash: log.digest(), expression: Digest::of(&buffer) };
+        Ok(Expression { ending, buffer })
     }
 
-    /// The dump named `id` of this run with this ending.
+    /// Derives the run's dump, with the name `id` and this `ending`.
     pub(super) fn freeze(&self, id: &RomId, ending: Ending) -> Result<Frozen> {
         #[derive(Serialize)]
         struct Rules<'a> {
@@ -210,6 +241,7 @@ impl Survey {
             log_hash: ending.log_hash,
             material_hashes: materials.iter().map(|pin| pin.digest).collect(),
             material_ids: materials.iter().map(|pin| pin.id.clone()).collect(),
+            // `seal` computes this hash from the other fields.
             outcome_hash: Digest::from_bytes([0; 32]),
             pipeline_hash: plan.digest,
             policy_hash: keep(json(&Rules { capabilities, max_steps: *max_steps })?),
@@ -225,11 +257,12 @@ impl Survey {
             material: keep(json(&Material { materials, records: &self.records })?),
             orchestration: keep(json(&Orchestration { plans, prompt: prompt_hash })?),
         })?;
-        Ok(Frozen { dump, objects })
+        Ok(Frozen { dump, objects, records_size: self.records.size })
     }
 }
 
-/// Every struct here declares its fields in sorted order and holds no float, so this is canonical JSON.
+/// Writes canonical JSON (RFC 8785). Plain `serde_json` is enough, because each struct given here declares its fields
+/// in sorted order and holds no float.
 fn json(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(|error| Error::invalid("cannot write a buffer").with_source(error))
+    serde_json::to_vec(value).map_err(|error| Error::internal("cannot write a buffer").with_source(error))
 }

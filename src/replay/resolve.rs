@@ -1,8 +1,9 @@
-//! Finding by its digest what a dump refers to. Plans and materials are ROMs; the rest is worked out from the run.
+//! Finding a dump's object by its digest. Plans and materials are ROMs; every other object is derived from the run.
 
 use std::fmt;
 
-use super::freeze::{Ending, Survey};
+use super::freeze::Ending;
+use super::stored;
 use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
@@ -10,7 +11,8 @@ use crate::base::id::{RomId, RunId};
 use crate::format::dump::Dump;
 use crate::format::leaf::Segment;
 
-/// A run's input, prompt, policy, probe output or records, or a buffer of its dump. From [`Reader::dump_object`].
+/// Content that a dump names by digest: the run's input, prompt, policy, probe output or records, or one of the dump's
+/// buffers. [`Reader::dump_object`] finds one.
 #[derive(Clone)]
 pub struct DumpObject {
     dump: RomId,
@@ -20,12 +22,12 @@ pub struct DumpObject {
 }
 
 impl DumpObject {
-    /// A dump that refers to it.
+    /// A dump that refers to the object.
     pub fn dump(&self) -> &RomId {
         &self.dump
     }
 
-    /// The run whose records it comes from.
+    /// The run from whose records the object was derived.
     pub fn run(&self) -> &RunId {
         &self.run
     }
@@ -40,7 +42,7 @@ impl DumpObject {
         &self.bytes
     }
 
-    /// Its bytes, with no copy.
+    /// Takes its bytes without copying them.
     pub fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
@@ -52,91 +54,79 @@ impl fmt::Debug for DumpObject {
     }
 }
 
-impl Reader {
-    /// The bytes with this digest: a ROM's, as [`load`](Self::load) gives them, or else those of
-    /// [anything that a dump refers to](Self::dump_object).
-    ///
-    /// ```
-    /// # let folder = tempfile::tempdir().unwrap();
-    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
-    /// let host = romdb::Host::new(&archive);
-    /// let json = r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "Greet"}]}"#;
-    /// let run = host.run(host.save_plan(&"dsl://agent/greet".parse()?, json)?.id()).prompt("Be brief.").start()?;
-    /// archive.dump(run.id())?;
-    /// assert_eq!(archive.resolve(romdb::Digest::of("Be brief."))?, b"Be brief.");
-    /// # Ok::<(), romdb::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// Those of `load` and `dump_object`.
-    pub fn resolve(&self, digest: Digest) -> Result<Vec<u8>> {
-        match self.load(digest) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(self.dump_object(digest, |_| Ok(true))?.bytes),
-            loaded => Ok(loaded?.into_bytes()),
-        }
+/// The bytes of the ROM with this digest, or else those of a dump's object.
+pub(super) fn rom_or_object(reader: &Reader, digest: Digest) -> Result<Vec<u8>> {
+    match reader.load(digest) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(find_object(reader, digest, |_| Ok(true))?.bytes),
+        loaded => Ok(loaded?.into_bytes()),
     }
+}
 
-    /// What a saved dump refers to by this digest, other than a plan or a material, from its run's signed records.
-    ///
-    /// This is a run's content, and several runs may share it. Only those that `may_read` accepts count. The search
-    /// reads each dump's Markdown, and a run's records only if its dump has the digest.
-    ///
-    /// # Errors
-    /// *Not found*; *erased* if every such run is; *corrupt* or *untrusted* if the dump or its run does not check, or
-    /// if a damaged dump might have had the digest; those of `may_read`.
-    pub fn dump_object(&self, digest: Digest, mut may_read: impl FnMut(&RunId) -> Result<bool>) -> Result<DumpObject> {
-        let (mut refusal, mut damage) = (None, None);
-        for info in self.list("dump://") {
-            match info.and_then(|info| self.run_referring_to(digest, &info).map(|run| (info, run))) {
-                Ok((info, Some(run))) if may_read(&run)? => match self.derive(info.id(), digest) {
-                    Ok(bytes) => return Ok(DumpObject { dump: info.id().clone(), run, digest, bytes }),
-                    Err(error) => _ = refusal.get_or_insert(error),
-                },
-                Ok(_) => {}
-                Err(error) => _ = damage.get_or_insert(error),
+/// Searches the dumps for one that names `digest` and whose run `may_read` accepts, and derives the object.
+pub(super) fn find_object(
+    reader: &Reader,
+    digest: Digest,
+    mut may_read: impl FnMut(&RunId) -> Result<bool>,
+) -> Result<DumpObject> {
+    // A failure does not end the search, since a later dump may give the same object. If none does, the failure of a
+    // dump that names the digest says more than that of a dump which only might.
+    let (mut underivable, mut unreadable) = (None, None);
+    for info in reader.list("dump://") {
+        match info.and_then(|info| run_referring_to(reader, digest, &info).map(|run| (info, run))) {
+            Ok((info, Some(run))) if may_read(&run)? => match derive(reader, info.id(), digest) {
+                Ok(bytes) => return Ok(DumpObject { dump: info.id().clone(), run, digest, bytes }),
+                Err(error) => _ = underivable.get_or_insert(error),
+            },
+            Ok(_) => {}
+            Err(error) if unreadable.is_none() => {
+                tracing::warn!(kind = %error.kind(), code = error.code(), "a search skips a dump that cannot be read");
+                unreadable = Some(error);
             }
+            Err(_) => {}
         }
-        Err(refusal.or(damage).unwrap_or_else(|| {
-            Error::not_found(format!("the archive has no ROM {digest}, and no dump refers to it"))
-                .with_cause(ErrorCause::RomNotFound)
-        }))
     }
+    Err(underivable.or(unreadable).unwrap_or_else(|| {
+        Error::not_found(format!("the archive has no ROM {digest}, and no dump refers to it"))
+            .with_cause(ErrorCause::RomNotFound)
+    }))
+}
 
-    /// The run of this dump, if the dump has `digest`. Nothing vouches for the dump yet.
-    fn run_referring_to(&self, digest: Digest, info: &RomInfo) -> Result<Option<RunId>> {
-        if info.is_erased() {
-            return Ok(None);
-        }
-        let bytes = self.read(info.id())?;
-        if memchr::memmem::find(&bytes, digest.to_hex().as_bytes()).is_none() {
-            return Ok(None);
-        }
-        let dump = Dump::from_stored(&bytes)?;
-        Ok(dump.derived_objects().any(|object| object == digest).then(|| dump.run().clone()))
+/// The run of the dump `info`, if that dump names `digest`. The dump's signature is not checked here, but in [`derive`].
+fn run_referring_to(reader: &Reader, digest: Digest, info: &RomInfo) -> Result<Option<RunId>> {
+    if info.is_erased() {
+        return Ok(None);
     }
+    let bytes = reader.read(info.id())?;
+    if memchr::memmem::find(&bytes, digest.to_hex().as_bytes()).is_none() {
+        return Ok(None);
+    }
+    let dump = Dump::from_stored(&bytes)?;
+    Ok(dump.derived_objects().any(|object| object == digest).then(|| dump.run().clone()))
+}
 
-    /// Works out one object of a dump. Only the expression buffer needs the run to be executed again.
-    fn derive(&self, dump: &RomId, digest: Digest) -> Result<Vec<u8>> {
-        let dump = self.load_dump(dump)?;
-        let last = self.last_covered(&dump)?;
-        let survey = Survey::of(self.verifier_key(), self.first_leaf_hash(), self.segments(&last))?;
-        let frozen = survey.freeze(dump.id(), Ending::claimed_by(&dump))?;
-        dump.require_same(&frozen.dump, ErrorKind::Corrupt)?;
-        let bytes = match frozen.objects.into_iter().find(|(object, _)| *object == digest) {
-            Some((_, bytes)) => bytes,
-            None if digest == dump.fields().records_hash => self.records(&last)?,
-            None => self.ending(&survey, &last)?.1,
-        };
-        if Digest::of(&bytes) != digest {
-            return Err(Error::corrupt(format!("{} refers to {digest}, which its run does not give", dump.id())));
-        }
-        Ok(bytes)
+/// Derives one object of a dump. Only the expression buffer needs the run to be executed again.
+fn derive(reader: &Reader, dump: &RomId, digest: Digest) -> Result<Vec<u8>> {
+    let dump = stored::load_dump(reader, dump.into())?;
+    let last = stored::last_covered(reader, &dump)?;
+    let survey = stored::survey(reader, &last)?;
+    let frozen = survey.freeze(dump.id(), Ending::claimed_by(&dump))?;
+    dump.require_same(&frozen.dump, ErrorKind::Corrupt)?;
+    let bytes = match frozen.objects.into_iter().find(|(object, _)| *object == digest) {
+        Some((_, bytes)) => bytes,
+        None if digest == dump.fields().records_hash => records(reader, &last)?,
+        None => stored::reexecute(reader, &survey, &last)?.buffer,
+    };
+    if Digest::of(&bytes) != digest {
+        return Err(Error::corrupt(format!("{} refers to {digest}, which its run does not give", dump.id())));
     }
+    Ok(bytes)
+}
 
-    /// A run's segments as far as `last`, one after another.
-    fn records(&self, last: &Segment) -> Result<Vec<u8>> {
-        let mut records = Vec::new();
-        self.segments(last).try_for_each(|segment| segment.map(|segment| records.extend(segment.bytes)))?;
-        Ok(records)
+/// The bytes of a run's segments up to `last`, one after another.
+fn records(reader: &Reader, last: &Segment) -> Result<Vec<u8>> {
+    let mut records = Vec::new();
+    for segment in reader.segments(last) {
+        records.extend(segment?.bytes);
     }
+    Ok(records)
 }

@@ -1,4 +1,4 @@
-//! Dumps and records that a trusted key signed although they are false, which only the crate itself can write.
+//! Tests with false dumps and records that a trusted key has signed. The public API cannot write those.
 
 use std::io::{Cursor, Write};
 
@@ -88,7 +88,7 @@ fn a_bundle_whose_own_proof_distrusts_a_decider_is_refused() {
     let (host, since) = (Host::new(&archive), archive.checkpoint().unwrap().size());
     let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "check"}]}"#;
     let run = host.run(host.save_plan(&"dsl://a/gate".parse().unwrap(), json).unwrap().id()).start().unwrap();
-    // The root commits the decision, so every leaf stays trusted.
+    // The root key commits the decision, so revoking the reviewer leaves every leaf's own signature trusted.
     let request = archive.gate(run.gate().unwrap()).unwrap();
     archive.submit(&request.sign(Answer::reject("no"), &reviewer).unwrap()).unwrap();
     let mut sound = Vec::new();
@@ -97,7 +97,9 @@ fn a_bundle_whose_own_proof_distrusts_a_decider_is_refused() {
     let replay_under_newest_proof = || {
         let (mut old, mut new) = (ZipArchive::new(Cursor::new(&sound)).unwrap(), ZipWriter::new(Cursor::new(vec![])));
         // The proof is the last member.
-        (0..old.len() - 1).for_each(|index| new.raw_copy_file(old.by_index(index).unwrap()).unwrap());
+        for index in 0..old.len() - 1 {
+            new.raw_copy_file(old.by_index(index).unwrap()).unwrap();
+        }
         new.start_file("proof", SimpleFileOptions::default()).unwrap();
         let proof = archive.prove_leaves(since..archive.checkpoint().unwrap().size()).unwrap();
         new.write_all(&proof.to_bytes()).unwrap();
@@ -107,4 +109,27 @@ fn a_bundle_whose_own_proof_distrusts_a_decider_is_refused() {
     archive.revoke_key_since("reviewer", since).unwrap();
     let error = replay_under_newest_proof().unwrap_err();
     assert_eq!((ReplayStage::of(&error), error.kind()), (Some(ReplayStage::Integrity), ErrorKind::Untrusted));
+}
+
+#[test]
+fn a_survey_tells_a_broken_link_from_a_status_that_cannot_follow() {
+    let folder = tempfile::tempdir().unwrap();
+    let (archive, dump) = dumped(&folder);
+    let last = archive.newest_segment(dump.run()).unwrap();
+    let segments = || archive.segments(&last).map(Result::unwrap);
+    let refusal = |segments: Vec<_>| {
+        let survey = Survey::of(archive.verifier_key(), archive.first_leaf_hash(), segments.into_iter().map(Ok));
+        let error = survey.err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Corrupt);
+        error.message().to_owned()
+    };
+    let (run, next) = (dump.run(), last.leaf.seq + 1);
+    let unlinked = |seq| format!("segment {seq} of run {run} is missing or out of its chain");
+    assert_eq!(refusal(segments().skip(1).collect()), unlinked(0));
+    assert_eq!(refusal(segments().chain(segments().last()).collect()), unlinked(next));
+
+    let mut after_the_end = segments().last().unwrap();
+    (after_the_end.leaf.seq, after_the_end.leaf.prev) = (next, Some(last.hash));
+    let expected = format!("segment {next} of run {run} cannot follow the one before it");
+    assert_eq!(refusal(segments().chain([after_the_end]).collect()), expected);
 }

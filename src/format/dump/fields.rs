@@ -13,10 +13,12 @@ use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::record::{Pin, Value};
 
-/// The `dump_format` that this romdb writes and reads. A change to any field or buffer takes a new one.
+/// The `dump_format` that this romdb writes and reads. A change to any field or buffer needs a new number.
 pub(crate) const FORMAT: u64 = 1;
 pub(crate) const DUMP_TYPE: &str = "kernel.replay_dump";
+pub(super) const OUTCOME_KEY: &str = "outcome_hash";
 
+/// Declares [`Fields`], with the functions that read and write each field under its own name.
 macro_rules! fields {
     ($($section:ident { $($(#[$doc:meta])* $name:ident: $type:ty,)* })*) => {
         /// Everything that a dump says. Every field is required.
@@ -38,6 +40,7 @@ macro_rules! fields {
     };
 }
 
+/// A field's key in the dump: its Rust name without the `r#` that a keyword needs.
 fn key(identifier: &'static str) -> &'static str {
     identifier.trim_start_matches("r#")
 }
@@ -102,9 +105,9 @@ fields! {
 impl Fields {
     /// The digest of the canonical JSON object of every field but `id` and `outcome_hash`.
     pub(super) fn outcome(&self) -> Result<Digest> {
-        let covered = self.entries()?.into_iter().filter(|entry| !matches!(entry.key, "id" | "outcome_hash"));
+        let covered = self.entries()?.into_iter().filter(|entry| !matches!(entry.key, "id" | OUTCOME_KEY));
         let object = covered.map(|entry| Ok((entry.key, RawValue::from_string(entry.json)?)));
         let json = object.collect::<serde_json::Result<BTreeMap<_, _>>>().and_then(|it| serde_json::to_vec(&it));
-        json.map(Digest::of).map_err(|error| Error::invalid("cannot hash the dump's fields").with_source(error))
+        json.map(Digest::of).map_err(|error| Error::internal("cannot hash the dump's fields").with_source(error))
     }
 }

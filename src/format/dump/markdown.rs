@@ -1,4 +1,4 @@
-//! A dump's lines: YAML front matter and Markdown lists, in which every value is one line of JSON.
+//! Writing and reading a dump's text: YAML front matter and Markdown lists, in which every value is one line of JSON.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::FORMAT;
 use crate::base::error::{Error, Location, Result};
 
-/// More fields than any format has, so that a hostile text is not indexed to its end.
+/// Reading stops after this many fields, which is more than any format has. That bounds the memory for a hostile text.
 const MOST_FIELDS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +44,8 @@ pub(super) struct Entry {
 
 impl Entry {
     pub(super) fn new(section: Section, key: &'static str, value: &impl Serialize) -> Result<Self> {
-        let json = serde_json::to_string(value).map_err(|error| invalid(format!("cannot write {key}: {error}")))?;
+        let json =
+            serde_json::to_string(value).map_err(|error| Error::internal(format!("cannot write {key}: {error}")))?;
         Ok(Self { section, key, json })
     }
 }
@@ -56,16 +57,16 @@ pub(super) fn write(entries: &[Entry]) -> String {
             text.push_str(section.opening());
         }
         _ = match section {
-            Section::FrontMatter => writeln!(text, "{key}: {}", inert(json)),
+            Section::FrontMatter => writeln!(text, "{key}: {}", escape_markup(json)),
             Section::Buffers => writeln!(text, "* [{key}]: [[{}]]", json.trim_matches('"')),
-            _ => writeln!(text, "* [{key}]: {}", inert(json)),
+            _ => writeln!(text, "* [{key}]: {}", escape_markup(json)),
         };
     }
     text
 }
 
 /// The same JSON, with `\u` escapes in its strings for whatever Markdown, HTML, YAML or a terminal would act on.
-fn inert(json: &str) -> String {
+fn escape_markup(json: &str) -> String {
     let mut text = String::with_capacity(json.len());
     let (mut in_string, mut before) = (false, ' ');
     let mut characters = json.chars().peekable();
@@ -76,12 +77,19 @@ fn inert(json: &str) -> String {
                 true
             }
             _ if !in_string => true,
-            // Markdown would drop the backslash of these two.
-            '\\' => characters.next_if(|next| matches!(next, '"' | '\\')).map(|next| character = next).is_none(),
-            // Inside a word it cannot begin or end emphasis.
+            // Markdown would drop the backslash of `\"` and `\\`, so these two become `\u` escapes as well.
+            '\\' => match characters.next_if(|next| matches!(next, '"' | '\\')) {
+                Some(escaped) => {
+                    character = escaped;
+                    false
+                }
+                None => true,
+            },
+            // Inside a word, an underscore cannot begin or end emphasis.
             '_' => before.is_ascii_alphanumeric() && characters.peek().is_some_and(char::is_ascii_alphanumeric),
             '*' | '`' | '~' | '[' | ']' | '<' | '>' | '&' | '$' | '|' | '@' | '(' | ')' => false,
-            // Fixed ranges, since a dump's bytes must not depend on the version of Unicode.
+            // Control, invisible and spacing characters. The ranges are fixed, because a dump's bytes must not depend
+            // on the version of Unicode.
             '\u{7f}'..='\u{a0}' | '\u{ad}' | '\u{61c}' | '\u{2000}'..='\u{206f}' | '\u{feff}' => false,
             '\u{fff0}'..='\u{ffff}' => false,
             _ => true,
@@ -96,15 +104,22 @@ fn inert(json: &str) -> String {
     text
 }
 
-/// The fields of a text that are still to be read. Headings and order are left to [`require_same_lines`].
+/// The fields of a text that have not been taken yet. Headings and order are checked by [`require_same_lines`].
 pub(super) struct Lines<'a> {
     text: &'a str,
-    /// Each key's value, and the offset of its line.
-    values: BTreeMap<&'a str, (&'a str, usize)>,
+    values: BTreeMap<&'a str, Unparsed<'a>>,
+}
+
+/// A field's value as the text spells it.
+#[derive(Clone, Copy)]
+struct Unparsed<'a> {
+    text: &'a str,
+    line_offset: usize,
 }
 
 impl<'a> Lines<'a> {
-    /// Finds the fields, and refuses another format before it looks at any other field.
+    /// Finds the fields. `dump_format` is read first, so that a dump of another format is refused as such, whatever its
+    /// other fields are.
     pub(super) fn split(text: &'a str) -> Result<Self> {
         if filled_lines(text).next().is_none_or(|(_, line)| line != "---") {
             return Err(invalid("this is not a dump, whose first line is `---`"));
@@ -112,7 +127,7 @@ impl<'a> Lines<'a> {
         let fields = || {
             filled_lines(text).filter_map(|(offset, line)| {
                 let field = line.strip_prefix("* [").map_or_else(|| line.split_once(':'), |it| it.split_once("]:"));
-                field.map(|(key, value)| (key, (value.trim(), offset)))
+                field.map(|(key, value)| (key, Unparsed { text: value.trim(), line_offset: offset }))
             })
         };
         let mut lines = Self { text, values: fields().find(|(key, _)| *key == "dump_format").into_iter().collect() };
@@ -121,17 +136,18 @@ impl<'a> Lines<'a> {
             let message = format!("the dump has format {:.40}; this romdb reads format {FORMAT}", format.get());
             return Err(Error::unsupported(message).with_help("replay it with the version of romdb that made it"));
         }
-        for (key, (value, offset)) in fields().take(MOST_FIELDS) {
-            if lines.values.insert(key, (value, offset)).is_some() {
-                return Err(fault(text, offset, format!("the dump has the field `{key:.80}` twice")));
+        for (key, value) in fields().take(MOST_FIELDS) {
+            if lines.values.insert(key, value).is_some() {
+                return Err(fault(text, value.line_offset, format!("the dump has the field `{key:.80}` twice")));
             }
         }
         Ok(lines)
     }
 
+    /// Removes the required field `key`, and parses its value.
     pub(super) fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<T> {
         let missing = || invalid(format!("the dump lacks the required field `{key}`"));
-        let (value, offset) = self.values.remove(key).ok_or_else(missing)?;
+        let Unparsed { text: value, line_offset: offset } = self.values.remove(key).ok_or_else(missing)?;
         let parsed = match value.strip_prefix("[[").and_then(|link| link.strip_suffix("]]")) {
             Some(target) => serde_json::from_value(target.into()),
             None => serde_json::from_str(value),
@@ -143,10 +159,10 @@ impl<'a> Lines<'a> {
         })
     }
 
+    /// Refuses any field that was not taken.
     pub(super) fn require_empty(&self) -> Result<()> {
-        self.values.first_key_value().map_or(Ok(()), |(key, (_, offset))| {
-            Err(fault(self.text, *offset, format!("the dump has the unknown field `{key:.80}`")))
-        })
+        let Some((key, value)) = self.values.first_key_value() else { return Ok(()) };
+        Err(fault(self.text, value.line_offset, format!("the dump has the unknown field `{key:.80}`")))
     }
 }
 

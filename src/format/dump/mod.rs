@@ -1,4 +1,10 @@
-//! A replay dump: what it says about a run, and its Markdown.
+//! The format of a replay dump: the fields that describe a run, and their Markdown. `docs/replay.md` specifies it.
+//!
+//! The *outcome hash* is a field that covers every other field but the id. A [`Dump`] always has an outcome hash that
+//! follows from its fields, and its text is always the one canonical Markdown of those fields.
+//!
+//! This folder checks only that a dump agrees with itself. `replay/` derives dumps from runs and checks who signed
+//! them.
 
 mod fields;
 mod markdown;
@@ -6,21 +12,28 @@ mod markdown;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fields::OUTCOME_KEY;
 pub(crate) use fields::{DUMP_TYPE, FORMAT, Fields};
+use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
 use crate::base::key::VerifierKey;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::base::{limits, text};
+use crate::format::leaf::RomLeaf;
 use crate::format::record::{MAX_INTEGER, Pin};
 
 /// A finished or suspended run, frozen as Markdown: its environment, and digests of all that it read and wrote.
 ///
-/// [`Archive::dump`](crate::Archive::dump) makes one, and a [`Replayer`](crate::Replayer) re-executes it. It holds no
-/// prompt, value or reason. Having one shows only that it agrees with itself; a replay checks who signed it.
+/// [`Archive::dump`](crate::Archive::dump) makes a dump, and a [`Replayer`](crate::Replayer) re-executes it. A dump
+/// holds none of the run's prompts, values or reasons. Parsing shows only that a dump agrees with itself; a replay
+/// checks who signed it.
+///
+/// It serializes as a short description: `run`, `plan`, `status`, `provider_id`, `model_id` and `outcome_hash`. The
+/// whole dump is its [`text`](Self::text).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dump {
     fields: Arc<Fields>,
@@ -45,22 +58,24 @@ impl Dump {
         Ok(dump)
     }
 
-    /// Reads bytes that romdb itself wrote, so that any fault in them is damage.
+    /// Reads a dump that romdb itself wrote. The bytes must be exactly canonical, and a malformed dump counts as
+    /// damage.
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Self> {
         match Self::parse(bytes) {
             Ok(dump) if dump.text.as_bytes() == bytes => Ok(dump),
             Ok(_) => Err(Error::corrupt("the dump's encoding, line ends or spacing were changed")),
-            Err(error) if error.kind() == crate::ErrorKind::Invalid => Err(Error::corrupt(error.to_string())),
+            Err(error) if error.kind() == ErrorKind::Invalid => Err(Error::corrupt(error.to_string())),
             Err(error) => Err(error),
         }
     }
 
-    /// Works out the outcome hash of `fields`, and writes them.
+    /// Makes a dump of `fields`, after replacing their outcome hash by the one that follows from the rest.
     pub(crate) fn seal(mut fields: Fields) -> Result<Self> {
         fields.outcome_hash = fields.outcome()?;
         Self::of(fields)
     }
 
+    /// Checks the rules that the types of the fields do not, and writes the canonical text.
     fn of(fields: Fields) -> Result<Self> {
         fields.id.require_kind(RomKind::Dump)?;
         let rules = [
@@ -97,12 +112,12 @@ impl Dump {
         [pin((plan, pipeline_hash))].into_iter().chain(called_plans.iter().cloned()).chain(materials)
     }
 
-    /// The digests of everything that it refers to.
+    /// The digests of everything that the dump refers to.
     pub(crate) fn objects(&self) -> BTreeSet<Digest> {
         self.pins().map(|pin| pin.digest).chain(self.derived_objects()).collect()
     }
 
-    /// The digests of what it refers to that is no ROM, but is worked out from the run.
+    /// The digests of the objects that are not ROMs, but are derived from the run's records.
     pub(crate) fn derived_objects(&self) -> impl Iterator<Item = Digest> {
         let Fields { input_hash, policy_hash, prompt_hash, probe_hash, records_hash, .. } = *self.fields;
         let Fields { expression, material, orchestration, .. } = *self.fields;
@@ -110,12 +125,28 @@ impl Dump {
         own.into_iter().chain(probe_hash)
     }
 
-    /// The name of a field in which `other` differs, with this dump's value and that one's.
-    pub(crate) fn difference(&self, other: &Self) -> Result<Option<(&'static str, String, String)>> {
-        let pairs = self.fields.entries()?.into_iter().zip(other.fields.entries()?);
-        // The outcome hash differs whenever anything else does, so it says the least.
-        let differing = pairs.filter(|(ours, theirs)| ours != theirs).min_by_key(|(it, _)| it.key == "outcome_hash");
-        Ok(differing.map(|(ours, theirs)| (ours.key, ours.json, theirs.json)))
+    /// Refuses this dump unless `leaf` has its id, digest and run.
+    pub(crate) fn require_leaf(&self, leaf: &RomLeaf) -> Result<()> {
+        if (&leaf.id, leaf.digest, leaf.run.as_ref()) == (self.id(), self.digest(), Some(self.run())) {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!("the dump is not the one that was signed as {}", leaf.id)))
+    }
+
+    /// Refuses this dump unless it equals `derived`, the dump that its run gives. The error has this `kind`, and names
+    /// a field that differs.
+    pub(crate) fn require_same(&self, derived: &Self, kind: ErrorKind) -> Result<()> {
+        let pairs = self.fields.entries()?.into_iter().zip(derived.fields.entries()?);
+        let differing = pairs.filter(|(stated, found)| stated != found);
+        // The outcome hash differs whenever a field that it covers does, so it is named only if nothing else differs.
+        let Some((stated, found)) = differing.min_by_key(|(stated, _)| stated.key == OUTCOME_KEY) else {
+            return Ok(());
+        };
+        let (key, run) = (stated.key, self.run());
+        Err(Error::new(
+            kind,
+            format!("the dump has {key} {:.400}, but run {run} gives {:.400}", stated.json, found.json),
+        ))
     }
 
     /// The Markdown, as it is stored.
@@ -143,7 +174,7 @@ impl Dump {
         &self.fields.plan
     }
 
-    /// Where the run stood: it was finished or suspended.
+    /// The run's status when it was frozen: finished in some way, or suspended.
     pub fn status(&self) -> StatusKind {
         self.fields.status
     }
@@ -168,8 +199,22 @@ impl Dump {
         self.fields.outcome_hash
     }
 
-    /// The archive that the dump says it is from. That is its own word, and no ground for trust.
+    /// The verifier key of the archive that the dump says it is from. Anyone can write any key here, so do not trust
+    /// it.
     pub fn claimed_verifier_key(&self) -> &VerifierKey {
         &self.fields.verifier_key
+    }
+}
+
+impl Serialize for Dump {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut json = serializer.serialize_struct("Dump", 6)?;
+        json.serialize_field("run", self.run())?;
+        json.serialize_field("plan", self.plan())?;
+        json.serialize_field("status", &self.status())?;
+        json.serialize_field("provider_id", self.provider_id())?;
+        json.serialize_field("model_id", self.model_id())?;
+        json.serialize_field("outcome_hash", &self.outcome_hash())?;
+        json.end()
     }
 }
