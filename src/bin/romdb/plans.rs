@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use romdb::{Error, Plan, Result, limits};
+use romdb::{Error, ErrorCause, Plan, Result, limits};
 use serde_json::json;
 
 use crate::context::{Capabilities, Context};
@@ -63,14 +63,9 @@ impl Check {
         out.warnings(&input.name, plan.text(), plan.warnings());
 
         if out.is_json() {
-            let mut fields = json!({
-                "digest": plan.digest(),
-                "capabilities": report.capabilities(),
-                "called_plans": report.called_plans(),
-                "most_steps": report.most_steps(),
-                "most_gates": report.most_gates(),
-                "warnings": plan.warnings(),
-            });
+            let mut fields = json!(report);
+            fields["digest"] = json!(plan.digest());
+            fields["warnings"] = json!(plan.warnings());
             if self.normalize {
                 fields["normalized"] = plan.normalized().into();
             }
@@ -97,10 +92,10 @@ impl Check {
     }
 }
 
-/// Points an error in a plan at its line, and tells how to declare a capability here.
+/// Shows the line of the plan that `error` is about. For an unknown capability, it also says how to declare one.
 pub fn explain(context: &Context, input: &Input, error: Error) -> Error {
     let error = match error.help() {
-        Some(help) if error.known_cause() == Some(&romdb::ErrorCause::UnknownCapability) => {
+        Some(help) if error.known_cause() == Some(&ErrorCause::UnknownCapability) => {
             let help = format!("{help}; declare it in romdb.toml, or pass --capability NAME");
             error.with_help(help)
         }

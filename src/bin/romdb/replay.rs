@@ -16,6 +16,9 @@ use crate::input::Input;
 use crate::output::{Output, Text, Unit, count, quote, size, style};
 use crate::roms::put::Receipt;
 
+/// How every zip begins, and so every bundle.
+const ZIP_MAGIC: &[u8] = b"PK";
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Freeze a finished or suspended run as a ROM, and as a bundle that replays anywhere
@@ -50,6 +53,14 @@ pub struct Freeze {
     output: Option<PathBuf>,
 }
 
+/// A dump and the archive that holds it.
+struct SavedDump {
+    reader: Reader,
+    rom: RomRef,
+    /// Whether this command saved the dump.
+    created: bool,
+}
+
 impl Freeze {
     fn run(self, context: &Context) -> Result<()> {
         let to_stdout = self.output.as_deref() == Some(Path::new("-"));
@@ -58,7 +69,7 @@ impl Freeze {
                 .with_help("name a file with -o"));
         }
         let out = &context.out;
-        let (reader, rom, created) = self.saved(context)?;
+        let SavedDump { reader, rom, created } = self.find_or_save(context)?;
         let dump = reader.load_dump(rom)?;
         if to_stdout {
             let written = reader.write_bundle(dump.id(), BufWriter::new(io::stdout()));
@@ -73,11 +84,14 @@ impl Freeze {
         let receipt = Receipt::stored(&info, created);
         if out.is_json() {
             let more = json!({ "bundle": bundle, "verifier_key": reader.verifier_key() });
-            return out.json(&merged([json!(receipt), describe(&dump), more]));
+            return out.json(&merged([json!(receipt), json!(dump), more]));
         }
         out.line(receipt.headline())?;
-        let fields = [("run", run_of(&dump)), ("outcome hash", style::plain(dump.outcome_hash()))];
-        out.fields(fields.into_iter().chain(bundle.clone().map(|bundle| ("bundle", bundle.into()))))?;
+        let mut fields = vec![("run", run_of(&dump)), ("outcome hash", style::plain(dump.outcome_hash()))];
+        if let Some(bundle) = &bundle {
+            fields.push(("bundle", bundle.clone().into()));
+        }
+        out.fields(fields)?;
         out.next(match bundle {
             Some(bundle) => {
                 format!("romdb replay --offline --trust {} -- {}", quote(reader.verifier_key()), quote(bundle))
@@ -87,16 +101,16 @@ impl Freeze {
         Ok(())
     }
 
-    /// The archive, the dump in it, and whether it was saved just now. Only a run's id needs a key that may write.
-    fn saved(&self, context: &Context) -> Result<(Reader, RomRef, bool)> {
+    /// Finds the dump that the argument names, or saves one if it names a run. Only saving needs a key that may write.
+    fn find_or_save(&self, context: &Context) -> Result<SavedDump> {
         if let (Ok(rom), None) = (self.run.parse::<RomId>(), &self.id) {
-            return Ok((context.reader()?, rom.into(), false));
+            return Ok(SavedDump { reader: context.reader()?, rom: rom.into(), created: false });
         }
         let (run, id) = (self.run.parse::<RunId>()?, self.id.as_deref().map(str::parse::<RomId>).transpose()?);
         let archive = context.archive()?;
         let _working = context.out.progress("dumping", Unit::Items, None);
         let saved = id.map_or_else(|| archive.dump(&run), |id| archive.dump_as(&run, &id))?;
-        Ok((archive.reader().clone(), saved.id().into(), saved.created()))
+        Ok(SavedDump { reader: archive.reader().clone(), rom: saved.id().into(), created: saved.created() })
     }
 }
 
@@ -122,7 +136,7 @@ enum Target {
 
 impl Rerun {
     fn run(self, context: &Context) -> Result<()> {
-        let (out, mode) = (&context.out, if self.offline { "offline" } else { "full" });
+        let out = &context.out;
         let replayer = if self.offline { Replayer::offline() } else { Replayer::new().config(&context.config()?) };
         let working = out.progress("replaying", Unit::Items, None);
         let replayed = self.target(out).and_then(|target| match target {
@@ -134,10 +148,11 @@ impl Rerun {
         });
         drop(working);
         match replayed {
-            Ok(replay) => matched(out, &replay, mode),
+            Ok(replay) => print_match(out, &replay),
             Err(error) => {
                 let Some(stage) = ReplayStage::of(&error) else { return Err(error) };
                 if out.is_json() {
+                    let mode = if self.offline { "offline" } else { "full" };
                     out.json(&json!({ "matched": false, "mode": mode, "outcome_hash": null, "stage": stage }))?;
                 }
                 if stage == ReplayStage::Environment {
@@ -148,6 +163,7 @@ impl Rerun {
         }
     }
 
+    /// Tells what the argument names. A file of Markdown stands for the saved dump that has the same digest.
     fn target(&self, out: &Output) -> Result<Target> {
         let (path, text) = (&self.dump, self.dump.to_string_lossy());
         if !path.exists() && ["://", "sha256:", "rom/"].iter().any(|mark| text.contains(mark)) {
@@ -165,7 +181,7 @@ impl Rerun {
             return Err(Error::new(ErrorKind::Limit, message));
         }
         (&mut file).take(2).read_to_end(&mut bytes).map_err(unreadable)?;
-        if bytes == b"PK" {
+        if bytes == ZIP_MAGIC {
             return Bundle::from_reader(file).map(|bundle| Target::Bundle(bundle.into()));
         }
         file.take(limits::DUMP_BYTES as u64).read_to_end(&mut bytes).map_err(unreadable)?;
@@ -177,7 +193,8 @@ impl Rerun {
     }
 }
 
-/// The file itself, or a copy of what a pipe gives, since a zip has its index at the end.
+/// Opens `path`, or standard input for `-`. A pipe is copied to a temporary file, because a zip has its index at the
+/// end. The copy stops just past the size limit of a dump or a bundle.
 fn seekable(path: &Path) -> io::Result<File> {
     let stream: Box<dyn Read> = match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
         Some(file) if file.metadata()?.is_file() => return Ok(file),
@@ -187,27 +204,18 @@ fn seekable(path: &Path) -> io::Result<File> {
     let (mut stream, mut copy) = (stream.take(limits::DUMP_BYTES as u64 + 1), tempfile::tempfile()?);
     let mut magic = Vec::new();
     (&mut stream).take(2).read_to_end(&mut magic)?;
-    if magic == b"PK" {
+    if magic == ZIP_MAGIC {
         stream.set_limit(limits::BUNDLE_BYTES);
     }
     io::copy(&mut magic.chain(stream), &mut copy)?;
     copy.rewind().map(|()| copy)
 }
 
-fn matched(out: &Output, replay: &Replay, mode: &str) -> Result<()> {
+fn print_match(out: &Output, replay: &Replay) -> Result<()> {
     let (dump, repeated, recorded) = (replay.dump(), replay.calls_repeated(), replay.calls_from_record());
     if out.is_json() {
-        let result = json!({
-            "matched": true,
-            "mode": mode,
-            "stage": null,
-            "dump": dump.id(),
-            "output": replay.output(),
-            "calls_repeated": repeated,
-            "calls_from_record": recorded,
-            "as_of": replay.as_of(),
-        });
-        return out.json(&merged([describe(dump), result]));
+        // Going through a `Value` sorts the keys.
+        return out.json(&json!(replay));
     }
     let provider = format!("provider {}, model {}", dump.provider_id(), dump.model_id());
     let (headline, environment) = match (replay.is_offline(), repeated) {
@@ -220,7 +228,7 @@ fn matched(out: &Output, replay: &Replay, mode: &str) -> Result<()> {
     out.line(style::good("matched ") + style::bold(dump.id()) + headline)?;
     let calls =
         format!("{} made again, {} taken from the records", count(repeated, "pure call"), count(recorded, "result"));
-    let fields = [
+    let mut fields = vec![
         ("run", run_of(dump)),
         ("integrity", format!("signed under {}", dump.claimed_verifier_key()).into()),
         ("environment", environment),
@@ -228,25 +236,22 @@ fn matched(out: &Output, replay: &Replay, mode: &str) -> Result<()> {
         ("shadow execution", calls.into()),
         ("outcome hash", style::plain(replay.outcome_hash())),
     ];
-    out.fields(fields.into_iter().chain(replay.as_of().into_iter().flat_map(proofs::as_of)))
+    if let Some(as_of) = replay.as_of() {
+        fields.extend(proofs::as_of(as_of));
+    }
+    out.fields(fields)
 }
 
-/// What `--json` says of any dump.
+// FORWARD
 pub fn describe(dump: &Dump) -> Value {
-    json!({
-        "run": dump.run(),
-        "plan": dump.plan(),
-        "status": dump.status(),
-        "provider_id": dump.provider_id(),
-        "model_id": dump.model_id(),
-        "outcome_hash": dump.outcome_hash(),
-    })
+    json!(dump)
 }
 
 fn run_of(dump: &Dump) -> Text {
     format!("{} of {}, {}", dump.run(), dump.plan(), dump.status()).into()
 }
 
+/// One JSON object with the members of all `objects`.
 fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
     let members =
         objects.into_iter().filter_map(|it| if let Value::Object(members) = it { Some(members) } else { None });

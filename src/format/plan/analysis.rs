@@ -8,11 +8,14 @@ use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 
 /// What a plan that passed its checks can do, counting the plans that it calls.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It serializes as `capabilities`, `called_plans`, `most_steps` and `most_gates`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct PlanReport {
     capabilities: Vec<String>,
     called_plans: Vec<RomId>,
-    most: Most,
+    most_steps: u64,
+    most_gates: u64,
 }
 
 impl PlanReport {
@@ -21,8 +24,13 @@ impl PlanReport {
         let capabilities: BTreeSet<_> = plans.flat_map(|plan| plan.capabilities()).collect();
         let mut called_plans: Vec<_> = linked.called().map(|(id, _)| id.clone()).collect();
         called_plans.sort();
-        let most = summarize(linked, most);
-        Self { capabilities: capabilities.into_iter().map(str::to_owned).collect(), called_plans, most }
+        let Most { steps: most_steps, gates: most_gates } = summarize(linked, most);
+        Self {
+            capabilities: capabilities.into_iter().map(str::to_owned).collect(),
+            called_plans,
+            most_steps,
+            most_gates,
+        }
     }
 
     /// Every capability named, sorted.
@@ -38,12 +46,12 @@ impl PlanReport {
     /// The log entries of a run in which every call succeeds, every gate is approved and no loop times out, those of
     /// called plans included. It stops at `u64::MAX`.
     pub fn most_steps(&self) -> u64 {
-        self.most.steps
+        self.most_steps
     }
 
     /// The times that such a run stops at a `Suspend`.
     pub fn most_gates(&self) -> u64 {
-        self.most.gates
+        self.most_gates
     }
 }
 
