@@ -129,6 +129,16 @@ fn most_steps_counts_called_plans_and_what_resuming_logs() {
     archive.save_plan(&id("ask"), pipeline(&[&repeat(2, &[GATE])]), &catalog()).unwrap();
     let plan = Plan::parse(pipeline(&[&call("dsl://t/ask"), &until("1", 3, &[STEP])])).unwrap();
     let report = archive.check_plan(&plan, &catalog()).unwrap();
-    // Inside, twice: suspend, transition, resume, transition. Outside: twice a failed call and a resume, then the call.
+    // For each of its two gates, the called plan logs a suspension, a resumption and two loop transitions. The caller
+    // logs a failed call and a resumption for each gate, and then the call that succeeds.
     assert_eq!((report.most_steps(), report.most_gates()), (2 * 4 + 2 * 2 + 1 + 3 * 2 + 1, 2));
+}
+
+#[test]
+fn a_report_serializes_with_its_counts() {
+    let (_folder, archive) = archive();
+    archive.save_plan(&id("ask"), pipeline(&[GATE, &call("Echo")]), &catalog()).unwrap();
+    let report = archive.check_plan(&Plan::parse(pipeline(&[&call("dsl://t/ask")])).unwrap(), &catalog()).unwrap();
+    let expected = r#"{"capabilities":["Echo"],"called_plans":["dsl://t/ask"],"most_steps":6,"most_gates":1}"#;
+    assert_eq!(serde_json::to_string(&report).unwrap(), expected);
 }

@@ -1,5 +1,10 @@
 //! AIKernel's answers for documents and names, and properties that hold for any document.
 
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use romdb::{ErrorKind, Plan, RomId, RomKind, limits};
 use serde_json::{Value, json};
 
@@ -111,27 +116,33 @@ fn the_size_limit_also_holds_for_what_utf16_becomes() {
 
 #[test]
 fn a_mutated_document_is_json_if_accepted_and_located_if_refused() {
-    let mut random = fastrand::Rng::with_seed(4);
     let pieces =
-        ["\"", "\\", "{", "}", "[", "]", ",", ":", "\n", "é", "0", "-", "\\ud800", "\"type\":", "\"x\":1,", ""];
+        &["\"", "\\", "{", "}", "[", "]", ",", ":", "\n", "é", "0", "-", "\\ud800", "\"type\":", "\"x\":1,", ""];
     let documents = documents();
-    let mut accepted = 0;
-    for _ in 0..10_000 {
-        let mut text = documents[random.usize(..documents.len())]["text"].as_str().unwrap().to_owned();
-        for _ in 0..random.usize(1..3) {
-            let from = text.floor_char_boundary(random.usize(..=text.len()));
-            let to = text.floor_char_boundary(from + random.usize(..3));
-            text.replace_range(from..to, pieces[random.usize(..pieces.len())]);
+    // An edit replaces up to two bytes, at some place, by a piece.
+    let edits = prop::collection::vec((any::<Index>(), 0..3_usize, prop::sample::select(pieces)), 1..3);
+    let mutants = (any::<Index>(), edits).prop_map(|(document, edits)| {
+        let mut text = document.get(&documents)["text"].as_str().unwrap().to_owned();
+        for (place, length, piece) in edits {
+            let from = text.floor_char_boundary(place.index(text.len() + 1));
+            text.replace_range(from..text.floor_char_boundary(from + length), piece);
         }
+        text
+    });
+    let config = Config { cases: 10_000, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() };
+    let accepted = Cell::new(0);
+    let outcome = TestRunner::new(config).run(&mutants, |text| {
         match Plan::parse(&text) {
             Ok(plan) => {
                 serde_json::from_str::<serde::de::IgnoredAny>(plan.text()).unwrap();
-                assert_eq!(Plan::parse(plan.normalized()).unwrap().tree(), plan.tree());
-                accepted += 1;
+                prop_assert_eq!(Plan::parse(plan.normalized()).unwrap().tree(), plan.tree());
+                accepted.set(accepted.get() + 1);
             }
-            Err(error) if error.code() == "DSL_ROM_ERROR" => assert_eq!(text.trim(), ""),
-            Err(error) => assert!(error.location().unwrap().line <= text.split('\n').count(), "{text}"),
+            Err(error) if error.code() == "DSL_ROM_ERROR" => prop_assert_eq!(text.trim(), ""),
+            Err(error) => prop_assert!(error.location().unwrap().line <= text.split('\n').count()),
         }
-    }
-    assert!(accepted > 100, "{accepted}");
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(accepted.get() > 100, "{accepted:?}");
 }

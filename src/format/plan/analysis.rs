@@ -43,13 +43,13 @@ impl PlanReport {
         &self.called_plans
     }
 
-    /// The log entries of a run in which every call succeeds, every gate is approved and no loop times out, those of
-    /// called plans included. It stops at `u64::MAX`.
+    /// The number of log entries in a run in which every call succeeds, every gate is approved and no loop times out.
+    /// The entries of called plans are included. The count saturates at `u64::MAX`.
     pub fn most_steps(&self) -> u64 {
         self.most_steps
     }
 
-    /// The times that such a run stops at a `Suspend`.
+    /// How many times such a run stops at a `Suspend`.
     pub fn most_gates(&self) -> u64 {
         self.most_gates
     }
@@ -61,14 +61,21 @@ type Summaries<'s, T> = &'s dyn Fn(&RomId) -> T;
 /// Summarises each plan once, callees first, and gives the root's summary.
 fn summarize<'a, T: Copy + Default>(linked: &'a Linked, summary: impl Fn(&'a Node, Summaries<'_, T>) -> T) -> T {
     let mut done = Vec::with_capacity(linked.called().len());
-    let of = |node, done: &[T]| summary(node, &|id| linked.position(id).map_or_else(T::default, |at| done[at]));
+    let of = |node, done: &[T]| {
+        summary(node, &|id| {
+            let summary = linked.position(id).and_then(|at| done.get(at));
+            debug_assert!(summary.is_some(), "{id} is not linked before its caller");
+            summary.copied().unwrap_or_default()
+        })
+    };
     for (_, plan) in linked.called() {
         done.push(of(plan.root(), &done));
     }
     of(linked.root().root(), &done)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// The most log entries and gates that running a node can give.
+#[derive(Clone, Copy, Default)]
 struct Most {
     steps: u64,
     gates: u64,
@@ -79,7 +86,8 @@ impl Most {
         Self { steps: self.steps.saturating_add(steps), gates: self.gates.saturating_add(gates) }
     }
 
-    /// As the body of a loop, which logs a transition for each iteration and another for each suspension inside.
+    /// The counts for a loop that runs this body `times` times. The loop logs one entry for each iteration, and another
+    /// for each suspension in the body.
     fn repeated(self, times: u32) -> Self {
         let Self { steps, gates } = self.plus(self.gates, 0).plus(1, 0);
         Self { steps: steps.saturating_mul(times.into()), gates: gates.saturating_mul(times.into()) }
@@ -105,15 +113,15 @@ fn most(node: &Node, called: Summaries<'_, Most>) -> Most {
     }
 }
 
-/// What comes first on the ways through a node: a gate, or a capability that requires one.
+/// What a run meets first on the paths through a node: a gate, or a *guarded* capability, which requires approval.
 #[derive(Clone, Copy, Default)]
 enum First<'a> {
-    /// Some way passes no gate, and none meets such a capability before a gate.
+    /// No path reaches a guarded capability before a gate, but some path passes no gate.
     #[default]
     Neither,
-    /// Every way passes a gate first.
+    /// Every path passes a gate before any guarded capability.
     Gate,
-    /// Some way reaches `capability` before any gate, through `call`, which is in the plan summarised.
+    /// Some path reaches the guarded `capability` before any gate. `call` is the call in this plan that leads there.
     Unguarded { capability: &'a str, call: &'a Callee },
 }
 

@@ -1,4 +1,4 @@
-//! What plans are checked against.
+//! The catalog of capabilities that plans are checked against.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::base::error::{Error, ErrorCause};
 
 /// The capabilities that plans may call, by name, and how strictly plans are read when they are saved.
 ///
-/// A process that saves plans but does not run them needs only this, not the capabilities themselves.
+/// A process that saves plans but does not run them needs only a catalog, not the capabilities themselves.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// Whether each capability requires approval.
@@ -21,7 +21,7 @@ impl Catalog {
         Self::default()
     }
 
-    /// Adds a capability. If it is already there and requires approval, it still does.
+    /// Adds a capability. One that was already added as requiring approval keeps that requirement.
     #[must_use]
     pub fn capability(mut self, name: impl Into<String>) -> Self {
         self.capabilities.entry(name.into()).or_default();

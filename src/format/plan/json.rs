@@ -1,4 +1,4 @@
-//! Reading JSON as a plan needs it: by position, with numbers and nested values left as they are spelled.
+//! A cursor over a plan's JSON. It keeps each value's offset, and leaves numbers and nested values as they are spelled.
 //!
 //! `serde_json` decides what is JSON and decodes escapes. The cursor only finds where values start and end.
 
@@ -25,7 +25,7 @@ impl<'a> Raw<'a> {
         self.text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
     }
 
-    /// The text of a string, unless it has an unpaired surrogate.
+    /// The text of a JSON string. `None` if the value is not a string, or has an unpaired surrogate.
     pub(super) fn decode(self) -> Option<Cow<'a, str>> {
         let inner = self.text.strip_prefix('"')?.strip_suffix('"')?;
         if inner.as_bytes().contains(&b'\\') {
@@ -46,7 +46,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-/// An array or object that opens past the nesting limit, at this offset.
+/// The offset of an array or object that opens past the nesting limit.
 pub(super) struct TooDeep(pub(super) usize);
 
 /// A position in a text that is known to be JSON.
@@ -80,7 +80,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Steps into the next value if it opens with `bracket`.
+    /// Steps into the next value if it opens with `bracket`, and says whether it did.
     pub(super) fn enter(&mut self, bracket: u8) -> Result<bool, TooDeep> {
         let opens = self.peek() == Some(bracket);
         if opens {
@@ -164,5 +164,8 @@ fn syntax_error(text: &str, error: &serde_json::Error) -> Error {
         _ => None,
     };
     let error = malformed(format!("the plan is not valid JSON: {cause}")).with_location(locate(text, at));
-    help.into_iter().fold(error, Error::with_help)
+    match help {
+        Some(help) => error.with_help(help),
+        None => error,
+    }
 }

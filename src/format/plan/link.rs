@@ -12,7 +12,7 @@ use crate::base::limits;
 /// A root plan and every plan that it calls, directly or not. The calls have no cycle and stay within the depth limit.
 #[derive(Clone, Debug)]
 pub(crate) struct Linked {
-    /// A plan that is only being checked has no id.
+    /// The root's id. A plan that is checked without being saved has none.
     id: Option<RomId>,
     root: Plan,
     /// Each plan comes after all that it calls, so an analysis is one pass and never recurses across plans.
@@ -21,7 +21,8 @@ pub(crate) struct Linked {
 }
 
 impl Linked {
-    /// Links `plan`, asking `resolve` once for each other plan. *Not found* from it becomes a fault of the call.
+    /// Links `plan`, asking `resolve` once for each plan that it can call. If `resolve` answers *not found*, the error
+    /// becomes a compile error of the call.
     pub(crate) fn new(id: RomId, plan: Plan, resolve: impl FnMut(&RomId) -> Result<Plan>) -> Result<Self> {
         Self::link(Some(id), plan, resolve)
     }
@@ -73,8 +74,8 @@ impl Linked {
         self.positions.get(id).copied()
     }
 
-    /// Refuses an unknown capability, even in code that cannot run, and a way to a capability that requires approval
-    /// that passes no `Suspend`.
+    /// Refuses a call to an unknown capability, even in code that cannot run. Also refuses a plan that can reach a
+    /// capability which requires approval without first passing a `Suspend`.
     pub(crate) fn check(&self, catalog: &Catalog) -> Result<()> {
         let known = |plan: &Plan| {
             plan.try_each_call(|callee| match callee {
@@ -83,7 +84,7 @@ impl Linked {
             })
         };
         known(&self.root)?;
-        self.called().try_for_each(|(id, plan)| known(plan).map_err(|error| inside(id, &error)))?;
+        self.called().try_for_each(|(id, plan)| known(plan).map_err(|error| in_called_plan(id, &error)))?;
         analysis::require_gates(self, catalog)
     }
 
@@ -92,8 +93,9 @@ impl Linked {
     }
 }
 
-/// Restates an error in a called plan. Its place goes into the message, as a location is always in the root's text.
-fn inside(id: &RomId, error: &Error) -> Error {
+/// Restates an error that is in the called plan `id`. The error's location moves into its message, because callers take
+/// a location to be in the root's text.
+fn in_called_plan(id: &RomId, error: &Error) -> Error {
     let restated = Error::new(error.kind(), format!("{error} in the called plan {id}"));
     restated.with_code(error.code().to_owned()).restating(error)
 }
@@ -101,7 +103,7 @@ fn inside(id: &RomId, error: &Error) -> Error {
 struct Linker<R> {
     linked: Linked,
     resolve: R,
-    /// For each called plan, the most plans on a chain of calls that starts with it.
+    /// The *height* of each called plan: the number of plans on the longest chain of calls that starts with that plan.
     heights: Vec<usize>,
     /// The called plans that are being visited, outermost first.
     callers: Vec<RomId>,
@@ -111,7 +113,8 @@ impl<R: FnMut(&RomId) -> Result<Plan>> Linker<R> {
     /// Links all that `plan` calls, and gives its height.
     fn visit(&mut self, plan: &Plan) -> Result<usize> {
         let mut height = 0;
-        // The calls are listed first, so that the stack holds a frame for each plan and not for each level in it.
+        // The calls are listed before any is followed. The stack then grows with each called plan, but not also with
+        // each level of nodes in_called_plan those plans.
         let mut calls = Vec::new();
         plan.try_each_call(|callee| {
             if let Callee::Plan(id) = callee {
@@ -127,6 +130,7 @@ impl<R: FnMut(&RomId) -> Result<Plan>> Linker<R> {
         Ok(height + 1)
     }
 
+    /// Links the called plan `id`, unless it is linked already, and gives its height.
     fn call(&mut self, id: &RomId) -> Result<usize> {
         let known = self.linked.position(id).map(|position| self.heights[position]);
         if 1 + self.callers.len() + known.unwrap_or(1) > limits::CALL_DEPTH {
@@ -148,6 +152,7 @@ impl<R: FnMut(&RomId) -> Result<Plan>> Linker<R> {
         self.callers.push(id.clone());
         let height = self.visit(&plan)?;
         self.callers.pop();
+        debug_assert_eq!(self.heights.len(), self.linked.called.len());
         self.linked.positions.insert(id.clone(), self.heights.len());
         self.linked.called.push((id.clone(), plan));
         self.heights.push(height);

@@ -11,7 +11,9 @@ pub(super) fn locate(text: &str, offset: usize) -> Location {
     Locator::new(text).locate(offset)
 }
 
+/// An array or object that is open.
 enum Frame<'a> {
+    /// With the index of the item being read.
     Array(usize),
     /// With the key of the member being read.
     Object(Option<&'a str>),
@@ -22,20 +24,27 @@ pub(super) struct Locator<'a> {
     text: &'a str,
     at: usize,
     frames: Vec<Frame<'a>>,
-    /// Levels past the nesting limit, which paths leave out.
+    /// How many open arrays and objects lie past the nesting limit. Paths leave those out.
     excess: usize,
-    /// The offset that was last located, with its line and column.
-    last: (usize, usize, usize),
+    /// The place that was located last. Lines and columns are counted on from there.
+    last: Position,
+}
+
+#[derive(Clone, Copy)]
+struct Position {
+    offset: usize,
+    line: usize,
+    column: usize,
 }
 
 impl<'a> Locator<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0, frames: Vec::new(), excess: 0, last: (0, 1, 1) }
+        Self { text, at: 0, frames: Vec::new(), excess: 0, last: Position { offset: 0, line: 1, column: 1 } }
     }
 
     pub(super) fn locate(&mut self, offset: usize) -> Location {
         let bytes = self.text.as_bytes();
-        // A key is read even when it starts at the offset, since the path of a key is that of its member.
+        // A key that starts exactly at the offset is read too, so that its path is the path of its member.
         while let Some(&byte) = bytes.get(self.at).filter(|&&byte| self.at < offset + usize::from(byte == b'"')) {
             let end = if byte == b'"' { string_end(bytes, self.at) } else { self.at + 1 };
             let full = self.frames.len() == limits::NESTING;
@@ -53,11 +62,12 @@ impl<'a> Locator<'a> {
             }
             self.at = end;
         }
-        let (from, line, column) = self.last;
+        let Position { offset: from, line, column } = self.last;
+        debug_assert!(from <= offset, "offsets are located in ascending order");
         let mut location = Location::at(&self.text[from..], offset - from, Some(self.path()));
         location.column += if location.line == 1 { column - 1 } else { 0 };
         location.line += line - 1;
-        self.last = (offset, location.line, location.column);
+        self.last = Position { offset, line: location.line, column: location.column };
         location
     }
 

@@ -20,7 +20,7 @@ pub(crate) enum Node {
         max_iterations: u32,
         body: Vec<Node>,
     },
-    /// `timeout_ticks` counts 100 ns and is never negative.
+    /// `timeout_ticks` is in units of 100 ns, and is never negative.
     LoopUntil {
         timeout_ticks: i64,
         max_iterations: u32,

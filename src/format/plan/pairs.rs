@@ -5,7 +5,8 @@ use std::fmt;
 
 /// A call's args, sorted by UTF-16 code unit and with no repeated key.
 ///
-/// Each is the length of its key, a space, the length of its text, a space, the key and the text.
+/// The args are packed into one string. Each is written as the length of its key, a space, the length of its text, a
+/// space, the key and the text. So the arg `mode` with the text `summary` is `4 7 modesummary`.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Args(Box<str>);
 
@@ -33,14 +34,14 @@ impl fmt::Debug for Args {
     }
 }
 
-/// Members of one object, as they are read.
+/// The members of one JSON object, gathered while it is read.
 #[derive(Default)]
 pub(super) struct Pairs {
     buffer: String,
     spans: Vec<Span>,
 }
 
-/// Offsets fit 32 bits, as a plan has at most 16 MiB.
+/// Where one member is. Offsets fit in 32 bits, since a plan has at most 16 MiB.
 struct Span {
     /// Where in the buffer the key begins, the text begins, and the text ends.
     key: u32,
@@ -56,6 +57,13 @@ impl Span {
     }
 }
 
+/// A key that one object has twice.
+pub(super) struct RepeatedKey<'a> {
+    pub(super) key: &'a str,
+    /// Where in the plan its second use is.
+    pub(super) at: usize,
+}
+
 impl Pairs {
     pub(super) fn push(&mut self, key: &str, text: &str, at: usize) {
         let start = self.buffer.len();
@@ -68,18 +76,19 @@ impl Pairs {
         self.spans.iter().map(|span| span.key(&self.buffer))
     }
 
-    /// Sorts by key. If a key is repeated, gives it and the offset of its second use.
-    pub(super) fn sort(&mut self) -> Option<(&str, usize)> {
+    /// Sorts the members by key, and returns the first repeated key if there is one.
+    pub(super) fn sort(&mut self) -> Option<RepeatedKey<'_>> {
         let buffer = &self.buffer;
         self.spans.sort_unstable_by(|left, right| {
             utf16_order(left.key(buffer), right.key(buffer)).then(left.at.cmp(&right.at))
         });
         let [_, second] = self.spans.array_windows().find(|[first, second]| first.key(buffer) == second.key(buffer))?;
-        Some((second.key(buffer), second.at as usize))
+        Some(RepeatedKey { key: second.key(buffer), at: second.at as usize })
     }
 
-    /// The pairs, which must have been sorted, as args.
+    /// Packs the members as args. They must have been sorted, and have no repeated key.
     pub(super) fn into_args(self) -> Args {
+        debug_assert!(self.spans.is_sorted_by(|a, b| utf16_order(a.key(&self.buffer), b.key(&self.buffer)).is_lt()));
         let mut packed = String::with_capacity(self.buffer.len() + 4 * self.spans.len());
         let (mut key_digits, mut text_digits) = (itoa::Buffer::new(), itoa::Buffer::new());
         for Span { key, text, end, .. } in self.spans {

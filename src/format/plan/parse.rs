@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::fault::{Fault, fault, repeated, wrong_type};
 use super::json::{Cursor, Raw, TooDeep};
+use super::kind::{Kind, TYPES, unknown_field};
 use super::locate::{Locator, locate};
 use super::node::{Callee, Node};
-use super::pairs::{Args, Pairs};
-use super::plan::Warning;
-use super::{malformed, nearest, timeout, uncompilable};
+use super::pairs::{Args, Pairs, RepeatedKey};
+use super::{Warning, nearest, timeout, uncompilable};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
-use crate::base::limits;
 
 /// Warnings past this many are only counted.
 const MOST_WARNINGS: usize = 100;
@@ -21,7 +21,7 @@ pub(super) struct Parsed {
     pub(super) root: Node,
     /// The offset of each call's name, depth first.
     pub(super) calls: Vec<usize>,
-    /// Each `type` that is not spelled canonically, in the order of the text, with the canonical name.
+    /// The byte range of each `type` that is not spelled canonically, and the canonical name, in the order of the text.
     pub(super) aliases: Vec<(Range<usize>, &'static str)>,
     pub(super) warnings: Vec<Warning>,
 }
@@ -45,79 +45,13 @@ pub(super) fn parse(text: &str) -> Result<Parsed> {
     Ok(Parsed { root, calls, aliases, warnings })
 }
 
-/// An error and the offset that it is about.
-struct Fault {
-    at: usize,
-    error: Error,
-}
-
-fn fault(at: usize, message: impl Into<String>) -> Fault {
-    Fault { at, error: malformed(message) }
-}
-
-impl Fault {
-    fn with_help(self, help: impl Into<String>) -> Self {
-        Self { error: self.error.with_help(help), ..self }
-    }
-}
-
-impl From<TooDeep> for Fault {
-    fn from(TooDeep(at): TooDeep) -> Self {
-        let message = format!("the plan is nested deeper than the limit of {} levels", limits::NESTING);
-        let error = Error::limit(message).with_code("INVALID_DSL");
-        Self { at, error }.with_help("save the inner part as a plan of its own, and call it")
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Pipeline,
-    Step,
-    Call,
-    Loop,
-    LoopUntil,
-    Suspend,
-}
-
-/// Canonical names, in the order of [`Kind`].
-const TYPES: [&str; 6] = ["Pipeline", "Step", "CallCapability", "Loop", "LoopUntil", "Suspend"];
-
-impl Kind {
-    fn named(name: &str) -> Option<Self> {
-        Some(match name {
-            "Pipeline" => Self::Pipeline,
-            "Step" => Self::Step,
-            "CallCapability" | "CapabilityCall" => Self::Call,
-            "Loop" => Self::Loop,
-            "LoopUntil" => Self::LoopUntil,
-            "Suspend" | "SuspendForApproval" => Self::Suspend,
-            _ => return None,
-        })
-    }
-
-    fn name(self) -> &'static str {
-        TYPES[self as usize]
-    }
-
-    fn fields(self) -> &'static [&'static str] {
-        match self {
-            Self::Pipeline => &["type", "steps"],
-            Self::Step => &["type", "name"],
-            Self::Call => &["type", "name", "args"],
-            Self::Loop => &["type", "maxIterations", "body"],
-            Self::LoopUntil => &["type", "timeout", "maxIterations", "body"],
-            Self::Suspend => &["type", "reason"],
-        }
-    }
-}
-
 /// A node's members, before they are checked.
 #[derive(Default)]
 struct Members<'a> {
-    /// Values in the order of [`Kind::fields`], for those that are not arrays of nodes or args.
+    /// The values, in the order of [`Kind::fields`]. The places of `steps`, `body` and `args` stay empty.
     scalars: [Option<Raw<'a>>; 4],
-    children: Option<Result<Vec<Node>, Fault>>,
-    args: Option<Result<Args, Fault>>,
+    children: Option<Deferred<Vec<Node>>>,
+    args: Option<Deferred<Args>>,
     unknown: Pairs,
 }
 
@@ -125,9 +59,11 @@ struct Members<'a> {
 struct Parser {
     calls: Vec<usize>,
     aliases: Vec<(Range<usize>, &'static str)>,
+    /// The offset and message of each warning.
     warnings: Vec<(usize, String)>,
+    /// How many warnings came after [`MOST_WARNINGS`].
     unreported: usize,
-    /// The first fault of compilation. It is reported only if the whole plan is well formed.
+    /// The first fault of compilation, such as a negative bound. It is reported only if the whole plan is well formed.
     uncompilable: Option<Fault>,
 }
 
@@ -150,11 +86,13 @@ impl Parser {
             }
         };
         let scalar = |index: usize| scalars[index].ok_or_else(|| missing(kind.fields()[index]));
-        let children = |field| children.unwrap_or_else(|| Err(missing(field)));
+        let children = |field| children.ok_or_else(|| missing(field))?.0;
         Ok(match kind {
             Kind::Pipeline => Node::Pipeline { steps: children("steps")? },
             Kind::Step => Node::Step { name: non_blank("name", scalar(1)?)? },
-            Kind::Call => Node::Call { callee: self.callee(scalar(1)?)?, args: args.unwrap_or(Ok(Args::default()))? },
+            Kind::Call => {
+                Node::Call { callee: self.callee(scalar(1)?)?, args: args.map_or(Ok(Args::default()), |args| args.0)? }
+            }
             Kind::Loop => Node::Loop { max_iterations: self.max_iterations(scalar(1)?)?, body: children("body")? },
             Kind::LoopUntil => Node::LoopUntil {
                 timeout_ticks: self.timeout(scalar(1)?)?,
@@ -165,7 +103,7 @@ impl Parser {
         })
     }
 
-    /// Looks ahead for the node's `type`, which says which other members mean anything. It usually comes first.
+    /// Looks ahead for the node's `type`, which decides how the other members are read. It is usually the first member.
     fn kind(&mut self, mut cursor: Cursor<'_>, node_at: usize, is_root: bool) -> Result<Kind, Fault> {
         let types = || format!("the types are {}", TYPES.join(", "));
         let mut help = None;
@@ -213,13 +151,13 @@ impl Parser {
                 return Err(repeated(&key, raw.at));
             }
             match &*key {
-                "steps" | "body" => members.children = Some(held(cursor, |cursor| self.nodes(cursor, &key))?),
-                "args" => members.args = Some(held(cursor, args)?),
+                "steps" | "body" => members.children = Some(Deferred::read(cursor, |cursor| self.nodes(cursor, &key))?),
+                "args" => members.args = Some(Deferred::read(cursor, args)?),
                 _ => members.scalars[index] = Some(cursor.take()?),
             }
         }
         match members.unknown.sort() {
-            Some((key, at)) => Err(repeated(key, at)),
+            Some(RepeatedKey { key, at }) => Err(repeated(key, at)),
             None => Ok(members),
         }
     }
@@ -293,6 +231,7 @@ impl Parser {
         }
     }
 
+    /// Keeps a fault of compilation for the end of the parse, unless one that is earlier in the text is kept already.
     fn refuse_later(&mut self, at: usize, error: impl FnOnce() -> Error) {
         if self.uncompilable.as_ref().is_none_or(|first| at < first.at) {
             self.uncompilable = Some(Fault { at, error: error() });
@@ -300,18 +239,23 @@ impl Parser {
     }
 }
 
-/// Reads one value and holds back its fault, if it has one: the node's other fields are checked first.
-fn held<'a, T>(
-    cursor: &mut Cursor<'a>,
-    read: impl FnOnce(&mut Cursor<'a>) -> Result<T, Fault>,
-) -> Result<Result<T, Fault>, TooDeep> {
-    let start = *cursor;
-    let outcome = read(cursor);
-    if outcome.is_err() {
-        *cursor = start;
-        cursor.take()?;
+/// A value that was read, or its fault, which is not reported yet. AIKernel checks a node's other fields first.
+struct Deferred<T>(Result<T, Fault>);
+
+impl<T> Deferred<T> {
+    /// Reads one value with `read`, and leaves the cursor after that value even if `read` fails.
+    fn read<'a>(
+        cursor: &mut Cursor<'a>,
+        read: impl FnOnce(&mut Cursor<'a>) -> Result<T, Fault>,
+    ) -> Result<Self, TooDeep> {
+        let start = *cursor;
+        let outcome = read(cursor);
+        if outcome.is_err() {
+            *cursor = start;
+            cursor.take()?;
+        }
+        Ok(Self(outcome))
     }
-    Ok(outcome)
 }
 
 fn args(cursor: &mut Cursor<'_>) -> Result<Args, Fault> {
@@ -329,7 +273,7 @@ fn args(cursor: &mut Cursor<'_>) -> Result<Args, Fault> {
         args.push(&name, &value, key.at);
     }
     match args.sort() {
-        Some((key, at)) => Err(repeated(key, at)),
+        Some(RepeatedKey { key, at }) => Err(repeated(key, at)),
         None => Ok(args.into_args()),
     }
 }
@@ -346,20 +290,4 @@ fn non_blank(field: &str, value: Raw<'_>) -> Result<String, Fault> {
         text if text.trim().is_empty() => Err(fault(value.at, format!("`{field}` is blank"))),
         text => Ok(text.into_owned()),
     }
-}
-
-fn wrong_type(field: &str, expected: &str, found: Raw<'_>) -> Fault {
-    fault(found.at, format!("`{field}` must be {expected}, not {}", found.describe()))
-}
-
-fn repeated(key: &str, at: usize) -> Fault {
-    fault(at, format!("the key `{key:.80}` is repeated")).with_help("keep one: JSON readers disagree on which counts")
-}
-
-fn unknown_field(key: &str, kind: Kind) -> String {
-    let advice = match nearest(key, kind.fields().iter().copied()) {
-        Some(known) => format!("did you mean `{known}`?"),
-        None => format!("its fields are `{}`", kind.fields().join("`, `")),
-    };
-    format!("a {} has no field `{key:.80}`; {advice}", kind.name())
 }

@@ -1,4 +1,4 @@
-//! A plan as a tree or a Mermaid flowchart. Whatever a name holds, it stays text within its own node.
+//! Drawing a plan as a tree or a Mermaid flowchart. Names are escaped, so that no name can change the drawing.
 
 use std::fmt::Write;
 
@@ -21,14 +21,15 @@ fn label(node: &Node) -> String {
         }
         Node::Suspend { reason } => format!("suspend for {reason}"),
     };
-    label.chars().fold(String::new(), |mut line, c| {
+    let mut line = String::new();
+    for c in label.chars() {
         if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
             line.extend(c.escape_default());
         } else {
             line.push(c);
         }
-        line
-    })
+    }
+    line
 }
 
 fn times(count: u32) -> String {
@@ -53,15 +54,18 @@ pub(super) fn tree(root: &Node) -> String {
 pub(super) fn mermaid(root: &Node) -> String {
     let mut chart = Chart { text: "flowchart TD\n".to_owned(), nodes: 0 };
     let start = chart.shape("([", "start", "])");
-    let last = chart.follow(Exit(start, ""), root);
+    let last = chart.follow(Exit { node: start, label: "" }, root);
     let end = chart.shape("([", "end", "])");
     chart.edge(last, end);
     chart.text
 }
 
-/// The node that control leaves, and the edge's label.
+/// The start of the next edge: the number of the chart's node that it leaves, and the edge's label.
 #[derive(Clone, Copy)]
-struct Exit(usize, &'static str);
+struct Exit {
+    node: usize,
+    label: &'static str,
+}
 
 struct Chart {
     text: String,
@@ -83,20 +87,20 @@ impl Chart {
         self.edge(from, this);
         match node {
             Node::Loop { body, .. } | Node::LoopUntil { body, .. } => {
-                let last = body.iter().fold(Exit(this, "|each|"), |from, step| self.follow(from, step));
+                let last = body.iter().fold(Exit { node: this, label: "|each|" }, |from, step| self.follow(from, step));
                 self.edge(last, this);
-                Exit(this, "|done|")
+                Exit { node: this, label: "|done|" }
             }
-            Node::Suspend { .. } => Exit(this, "|approved|"),
-            _ => Exit(this, ""),
+            Node::Suspend { .. } => Exit { node: this, label: "|approved|" },
+            _ => Exit { node: this, label: "" },
         }
     }
 
     fn shape(&mut self, open: &str, label: &str, close: &str) -> usize {
         self.nodes += 1;
         _ = write!(self.text, "    n{}{open}\"", self.nodes);
-        // Mermaid reads HTML, Markdown, maths and icon names in a label, so any other sign becomes an entity.
-        // An underscore after a letter cannot open emphasis.
+        // Mermaid interprets HTML, Markdown, maths and icon names in a label, so all but a few harmless signs become
+        // entities. An underscore after a letter or digit is harmless, because it cannot open emphasis.
         let mut previous = ' ';
         for c in label.chars() {
             if c.is_alphanumeric() || " ,.-/()".contains(c) || c == '_' && previous.is_alphanumeric() {
@@ -110,7 +114,7 @@ impl Chart {
         self.nodes
     }
 
-    fn edge(&mut self, Exit(from, label): Exit, to: usize) {
+    fn edge(&mut self, Exit { node: from, label }: Exit, to: usize) {
         _ = writeln!(self.text, "    n{from} -->{label} n{to}");
     }
 }

@@ -4,12 +4,14 @@ use crate::base::time::TICKS_PER_SECOND;
 
 /// A timeout as it was read.
 pub(super) struct Timeout {
+    /// In units of 100 ns.
     pub(super) ticks: i64,
-    /// The first field counts days, though a person would take it for seconds or hours.
+    /// Whether the first field counts days where a person would expect seconds or hours, as in `"10"` or `"24:00:00"`.
     pub(super) reads_as_days: bool,
 }
 
-/// Reads a JSON number. The multiplication is in binary64, as AIKernel's is, so `0.57` is one tick short.
+/// Reads a JSON number of seconds. The multiplication is in floating point, as AIKernel's is, so `0.57` comes out one
+/// tick short.
 pub(super) fn from_seconds(number: &str) -> Option<Timeout> {
     let ticks = number.parse::<f64>().ok()? * TICKS_PER_SECOND as f64;
     (ticks.abs() <= i64::MAX as f64).then_some(Timeout { ticks: ticks as i64, reads_as_days: false })
@@ -41,11 +43,12 @@ pub(super) fn from_text(text: &str) -> Option<Timeout> {
     Some(Timeout { ticks: (sign * ticks).try_into().ok()?, reads_as_days: surprising && days > 0 })
 }
 
-/// A run of ASCII digits. One that overflows is past every limit anyway.
+/// Reads a run of ASCII digits. A number that overflows `u32` is refused, since it is past every field's limit anyway.
 fn integer(digits: &str) -> Option<i128> {
     digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse::<u32>().ok()).flatten().map(i128::from)
 }
 
+/// The digits after the decimal point, rounded to ticks.
 fn fraction_ticks(digits: &str) -> Option<i128> {
     // .NET takes more than seven digits only after a leading zero, and no number past 28 bits.
     let most = if digits.starts_with('0') { (1 << 28) - 1 } else { TICKS_PER_SECOND - 1 };

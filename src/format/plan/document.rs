@@ -1,4 +1,4 @@
-//! A plan that has been parsed, and the warnings about it.
+//! A parsed plan, together with the exact text that it was parsed from.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::locate::locate;
 use super::node::{Callee, Node};
 use super::parse::{Parsed, parse};
-use super::{Catalog, Linked, PlanReport, malformed, render};
+use super::{Catalog, Linked, PlanReport, Warning, malformed, render};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Location, Result};
+use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::{limits, text};
 
@@ -27,9 +27,9 @@ use crate::base::{limits, text};
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Plan(Arc<Snapshot>);
+pub struct Plan(Arc<Shared>);
 
-struct Snapshot {
+struct Shared {
     text: String,
     digest: Digest,
     parsed: Parsed,
@@ -67,7 +67,7 @@ impl Plan {
             return Err(RomKind::Plan.coded(Error::invalid("the plan is empty")));
         }
         let parsed = parse(&text)?;
-        Ok(Self(Arc::new(Snapshot { digest: Digest::of(&text), text, parsed })))
+        Ok(Self(Arc::new(Shared { digest: Digest::of(&text), text, parsed })))
     }
 
     /// The text that is stored and hashed: what was given, as UTF-8 with no byte order mark.
@@ -90,12 +90,14 @@ impl Plan {
         self.distinct(|callee| if let Callee::Plan(id) = callee { Some(id) } else { None })
     }
 
-    /// Unknown fields and timeouts that read as days. After the first hundred, one last warning counts the rest.
+    /// The warnings about unknown fields, and about timeouts that mean days. After the first hundred warnings, one last
+    /// warning counts the rest.
     pub fn warnings(&self) -> &[Warning] {
         &self.0.parsed.warnings
     }
 
-    /// Checks the plan as saving it to an empty archive would, so it may not call other plans.
+    /// Makes the checks that saving the plan to an empty archive would make. A plan that calls another plan therefore
+    /// fails.
     ///
     /// # Errors
     /// *Invalid* if it calls a plan or an unknown capability (`DSL_COMPILE_ERROR`), can reach a capability that
@@ -132,14 +134,13 @@ impl Plan {
 
     /// Refuses a plan that has a warning.
     pub(super) fn require_no_warning(&self) -> Result<()> {
-        self.warnings().first().map_or(Ok(()), |warning| {
-            Err(malformed(&*warning.message)
-                .with_location(warning.location.clone())
-                .with_help("this is only a warning unless the check is strict"))
-        })
+        let Some(warning) = self.warnings().first() else { return Ok(()) };
+        Err(malformed(warning.message())
+            .with_location(warning.location().clone())
+            .with_help("this is only a warning unless the check is strict"))
     }
 
-    /// Visits what each call names, in the order of the text, until `visit` fails.
+    /// Visits the callee of each call, in the order of the text, until `visit` fails.
     pub(super) fn try_each_call<'a, E>(&'a self, mut visit: impl FnMut(&'a Callee) -> Result<(), E>) -> Result<(), E> {
         fn walk<'a, E>(node: &'a Node, visit: &mut impl FnMut(&'a Callee) -> Result<(), E>) -> Result<(), E> {
             match node {
@@ -150,23 +151,28 @@ impl Plan {
         walk(self.root(), &mut visit)
     }
 
-    /// Points `error` at the call that holds `callee`, which is a reference into this plan.
+    /// Gives `error` the location of the call that holds `callee`. `callee` must be a reference into this plan's tree.
     pub(super) fn blame(&self, callee: &Callee, error: Error) -> Error {
+        // The offsets are in the order of the walk, which is ended early with the one that is sought.
         let mut offsets = self.0.parsed.calls.iter();
         let found = self.try_each_call(|other| match offsets.next() {
             Some(&at) if std::ptr::eq(other, callee) => Err(at),
             _ => Ok(()),
         });
+        debug_assert!(found.is_err(), "the callee belongs to another plan");
         match found {
             Err(at) => error.with_location(locate(self.text(), at)),
             Ok(()) => error,
         }
     }
 
+    /// What `pick` takes from each call's callee, sorted and without repeats.
     fn distinct<'a, T: Ord>(&'a self, pick: impl Fn(&'a Callee) -> Option<T>) -> Vec<T> {
         let mut found = BTreeSet::new();
         let Ok(()) = self.try_each_call(|callee| {
-            found.extend(pick(callee));
+            if let Some(picked) = pick(callee) {
+                found.insert(picked);
+            }
             Ok::<_, std::convert::Infallible>(())
         });
         found.into_iter().collect()
@@ -176,35 +182,5 @@ impl Plan {
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Plan").field(&self.digest()).finish()
-    }
-}
-
-/// Something in a plan or a history that is accepted, but that its author is unlikely to have meant.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Warning {
-    message: String,
-    #[serde(flatten)]
-    location: Location,
-}
-
-impl Warning {
-    pub(crate) fn new(message: String, location: Location) -> Self {
-        Self { message, location }
-    }
-
-    /// What is suspect. It can quote the input, so escape it before it reaches a terminal.
-    pub fn message(&self) -> &str {
-        &self.message
-    }
-
-    /// Where in the input it is.
-    pub fn location(&self) -> &Location {
-        &self.location
-    }
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.location, self.message)
     }
 }
