@@ -1,5 +1,7 @@
 //! Text stays text: in turns and in the front matter.
 
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use romdb::{ErrorKind, History, HistoryOptions, Timestamp, Turn};
 
 use crate::{id, time};
@@ -33,7 +35,7 @@ fn quoted_heading_stays_text_unless_turns_are_inferred() {
 
 #[test]
 fn any_turns_and_any_title_read_back_exactly() {
-    let pieces = [
+    let pieces = &[
         "\n",
         "\r\n",
         " ",
@@ -55,16 +57,18 @@ fn any_turns_and_any_title_read_back_exactly() {
         "\n@time: ",
         QUOTED_HEADING,
     ];
-    let mut random = fastrand::Rng::with_seed(2);
-    let mut text = || (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
-    for _ in 0..500 {
-        let turns: Vec<_> = (0..3).map(|_| Turn::new(format!("a{}", text()), text(), Timestamp::UNIX_EPOCH)).collect();
-        let title = text();
+    let text = || prop::collection::vec(prop::sample::select(pieces), 0..6).prop_map(|pieces| pieces.concat());
+    let turn =
+        || (text(), text()).prop_map(|(role, content)| Turn::new(format!("a{role}"), content, Timestamp::UNIX_EPOCH));
+    let config = Config { cases: 500, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&([turn(), turn(), turn()], text()), |(turns, title)| {
         let written = History::from_turns(&id(), &turns, &HistoryOptions::new().field("title", &title)).unwrap();
-        assert_eq!(written.turns().unwrap(), turns);
+        prop_assert_eq!(written.turns().unwrap(), turns);
         let read = History::from_markdown(&id(), written.markdown()).unwrap();
-        assert_eq!((read.title(), read.rom_hash()), (Some(&*title), written.rom_hash()));
-    }
+        prop_assert_eq!((read.title(), read.rom_hash()), (Some(&*title), written.rom_hash()));
+        Ok(())
+    });
+    outcome.unwrap();
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! A history's body: turns under numbered headings.
 //!
-//! Nothing in a body is escaped, so its text alone cannot say where a turn ends. *Boundaries* do: for each turn, the
-//! length in bytes of its role and then of its content.
+//! Nothing in a body is escaped, so its text alone cannot say where a turn ends. The ledger therefore records
+//! *boundaries*: for each turn, the length in bytes of its role and then of its content.
 
 use super::turn::TurnText;
 
 pub(super) const TITLE: &str = "# ROM:ChatHistory\n\n";
+/// The length of a turn's time, which is always written like `2026-06-04T09:30:00.0000000+00:00`.
 const STAMP_BYTES: usize = 33;
 
 /// The exact size of what [`Body::push`] writes for the turn with this number.
@@ -34,11 +35,19 @@ impl<'a> Body<'a> {
     }
 }
 
-/// Cuts a body at its boundaries, giving `visit` each turn's role, stamp and content. `None` unless they fit it exactly.
+/// One turn of a body, with its time not yet parsed.
+pub(super) struct CutTurn<'a> {
+    pub(super) role: &'a str,
+    pub(super) stamp: &'a str,
+    pub(super) content: &'a str,
+}
+
+/// Cuts a body at its boundaries, and gives each turn to `visit`. Returns `None` if the boundaries do not fit the body
+/// exactly, or if `visit` does.
 pub(super) fn cut<'a>(
     body: &'a str,
     boundaries: &[u64],
-    mut visit: impl FnMut([&'a str; 3]) -> Option<()>,
+    mut visit: impl FnMut(CutTurn<'a>) -> Option<()>,
 ) -> Option<()> {
     let (pairs, []) = boundaries.as_chunks() else { return None };
     let take = |text: &'a str, length: u64| text.split_at_checked(length.try_into().ok()?);
@@ -50,7 +59,7 @@ pub(super) fn cut<'a>(
         let (stamp, after) = after.strip_prefix("\n@time: ")?.split_at_checked(STAMP_BYTES)?;
         let (content, after) = take(after.strip_prefix("\n\n")?, content)?;
         rest = after.strip_prefix("\n\n")?;
-        visit([role, stamp, content])?;
+        visit(CutTurn { role, stamp, content })?;
     }
     rest.is_empty().then_some(())
 }
@@ -86,12 +95,13 @@ impl Heading {
         turns
     }
 
+    /// Reads the heading of the turn `number`, from that number on. The turn's content is all the rest of `text`.
     fn read<'a>(&self, text: &'a str, number: usize) -> Option<TurnText<'a>> {
         let text = text.strip_prefix(itoa::Buffer::new().format(number))?;
         let (role, rest) = text.strip_prefix(self.role[0])?.split_once('\n')?;
         let role = role.strip_suffix(self.role[1]).filter(|role| !role.trim().is_empty())?;
         let (time, rest) = rest.strip_prefix(self.time)?.split_once('\n')?;
-        // A line that holds a bare number or date is prose, although it would parse.
+        // A bare number or date would parse as a time, but a line without a colon is more likely to be prose.
         let timestamp = time.contains(':').then(|| time.parse().ok())??;
         Some(TurnText { role, content: rest.strip_prefix('\n')?, timestamp })
     }

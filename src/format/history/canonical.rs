@@ -7,11 +7,12 @@ use sha2::{Digest as _, Sha256};
 use super::front_matter::FrontMatter;
 use crate::base::digest::Digest;
 
-/// Bytes examined at once. The compiler turns a test of this many into a few vector instructions.
+/// A *lane* is this many bytes of text, which are tested together. The compiler turns that into a few vector
+/// instructions.
 const LANE: usize = 16;
-/// Escaped text gathers up to this many bytes, so that SHA-256 runs over long stretches.
-const RUN: usize = 2048;
-/// The most that one step writes: a lane, then a surrogate pair.
+/// The buffer is hashed in chunks of this many bytes, since SHA-256 is faster on long inputs.
+const CHUNK: usize = 2048;
+/// The most bytes that are written between two calls of `make_room`: a lane, and then an escaped surrogate pair.
 const STEP: usize = LANE + 12;
 
 /// AIKernel orders text by UTF-16 code unit, which differs from `str`'s order above U+FFFF.
@@ -19,10 +20,10 @@ pub(super) fn utf16_order(left: &str, right: &str) -> Ordering {
     left.encode_utf16().cmp(right.encode_utf16())
 }
 
-/// The hash of the history with this front matter and this cleaned body.
+/// The ROM hash of a history. The `body` must already be trimmed, and have only LF line ends.
 pub(super) fn hash(front: &FrontMatter, body: &str) -> Digest {
     let field_or = |key, default| front.field(key).filter(|text| !text.trim().is_empty()).unwrap_or(default);
-    let mut json = JsonHasher { hasher: Sha256::new(), buffer: [0; RUN + STEP], filled: 0 };
+    let mut json = JsonHasher { hasher: Sha256::new(), buffer: [0; CHUNK + STEP], filled: 0 };
     json.string_after("{\"entity_id\":", &front.id);
     json.string_after(",\"entity_type\":", field_or("entity_type", "rom"));
     json.string_after(",\"version\":", field_or("version", "1"));
@@ -41,20 +42,21 @@ pub(super) fn hash(front: &FrontMatter, body: &str) -> Digest {
     Digest::from_bytes(json.hasher.finalize().into())
 }
 
+/// Writes JSON with the escapes of .NET's serializer into a small buffer, and hashes the buffer as it fills.
 struct JsonHasher {
     hasher: Sha256,
-    buffer: [u8; RUN + STEP],
+    buffer: [u8; CHUNK + STEP],
     filled: usize,
 }
 
 impl JsonHasher {
-    /// Leaves room for one step.
+    /// Hashes a full chunk, if there is one, so that the buffer has room for [`STEP`] bytes.
     #[inline]
     fn make_room(&mut self) {
-        if self.filled >= RUN {
-            self.hasher.update(&self.buffer[..RUN]);
-            self.buffer.copy_within(RUN.., 0);
-            self.filled -= RUN;
+        if self.filled >= CHUNK {
+            self.hasher.update(&self.buffer[..CHUNK]);
+            self.buffer.copy_within(CHUNK.., 0);
+            self.filled -= CHUNK;
         }
     }
 
@@ -64,12 +66,14 @@ impl JsonHasher {
         self.filled += bytes.len();
     }
 
-    /// Writes punctuation of at most one step.
+    /// Writes JSON that needs no escapes, of at most [`STEP`] bytes.
     fn syntax(&mut self, text: &'static str) {
+        debug_assert!(text.len() <= STEP);
         self.make_room();
         self.put(text.as_bytes());
     }
 
+    /// Writes `syntax`, and then `text` as a JSON string.
     fn string_after(&mut self, syntax: &'static str, text: &str) {
         self.syntax(syntax);
         self.syntax("\"");
@@ -78,7 +82,7 @@ impl JsonHasher {
             self.make_room();
             let rest = &text.as_bytes()[at..];
             let lane = rest.first_chunk().copied().unwrap_or_else(|| {
-                // NUL needs an escape, so the plain stretch ends with the text.
+                // The last lane is padded with NULs. NUL needs an escape, so copying stops at the end of the text.
                 let mut last = [0; LANE];
                 last[..rest.len()].copy_from_slice(rest);
                 last
@@ -110,16 +114,19 @@ impl JsonHasher {
     fn escape(&mut self, character: char) {
         let code = u32::from(character);
         if let Some(&[escape @ .., length]) = ASCII_ESCAPES.get(code as usize) {
-            // Writing all six bytes and counting only some avoids a branch that text makes hard to predict.
+            // All six bytes are written, and then only the escape's own are counted. That avoids a branch which the
+            // processor would often mispredict.
             self.put(&escape);
             self.filled -= escape.len() - usize::from(length);
         } else {
-            character.encode_utf16(&mut [0; 2]).iter().for_each(|&unit| self.put(&unit_escape(unit)));
+            for &unit in character.encode_utf16(&mut [0; 2]).iter() {
+                self.put(&unit_escape(unit));
+            }
         }
     }
 }
 
-/// For each ASCII character, its escape and then the length of that.
+/// For each ASCII character, its escape padded to six bytes, and then the escape's length.
 const ASCII_ESCAPES: [[u8; 7]; 128] = {
     let mut table = [[0; 7]; 128];
     let mut code = 0;
@@ -147,7 +154,8 @@ const fn unit_escape(unit: u16) -> [u8; 6] {
     [b'\\', b'u', DIGITS[unit >> 12], DIGITS[unit >> 8 & 15], DIGITS[unit >> 4 & 15], DIGITS[unit & 15]]
 }
 
-/// Everything outside printable ASCII, and ``"&'+<>\` ``. It has no branch, so that a lane is tested in parallel.
+/// Whether .NET escapes this byte: it is outside printable ASCII, or one of ``"&'+<>\` ``. The test has no branch, so
+/// that a lane's bytes are tested in parallel.
 #[inline]
 fn needs_escape(byte: u8) -> bool {
     (byte.wrapping_sub(b' ') > b'~' - b' ')
@@ -161,6 +169,9 @@ fn needs_escape(byte: u8) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
     use super::*;
 
     fn escaped_one_at_a_time(text: &str) -> String {
@@ -172,23 +183,33 @@ mod tests {
         text.chars().map(escape).collect()
     }
 
+    /// Texts of up to a few chunks, in which characters that may need an escape range from rare to adjacent.
+    fn bodies() -> impl Strategy<Value = String> {
+        let stretches = (1..60_usize).prop_flat_map(|rarity| {
+            let character = prop_oneof![any::<char>(), prop::char::range('\0', '\u{ff}')];
+            prop::collection::vec((0..rarity, character), 0..6 * CHUNK / (rarity + 1))
+        });
+        stretches.prop_map(|stretches| {
+            let mut plain = ('0'..='9').chain('A'..='Z').chain('a'..='z').cycle();
+            let mut body = String::new();
+            for (length, character) in stretches {
+                body.extend(plain.by_ref().take(length).chain([character]));
+            }
+            body
+        })
+    }
+
     #[test]
-    fn lanes_and_runs_do_not_change_the_hash() {
-        let mut random = fastrand::Rng::with_seed(8);
-        for _ in 0..200 {
-            let rarity = random.u32(1..60);
-            let body: String = (0..random.usize(..3 * RUN))
-                .map(|_| match random.u32(..rarity) {
-                    0 => random.char(..),
-                    1 => random.char('\0'..='\u{ff}'),
-                    _ => random.alphanumeric(),
-                })
-                .collect();
+    fn lanes_and_chunks_do_not_change_the_hash() {
+        let config = Config { cases: 200, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
+        let outcome = TestRunner::new(config).run(&bodies(), |body| {
             let json = format!(
                 r#"{{"entity_id":"","entity_type":"rom","version":"1","body":"{}","relations":[],"metadata":{{}}}}"#,
                 escaped_one_at_a_time(&body)
             );
-            assert_eq!(hash(&FrontMatter::default(), &body), Digest::of(json));
-        }
+            prop_assert_eq!(hash(&FrontMatter::default(), &body), Digest::of(json));
+            Ok(())
+        });
+        outcome.unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::canonical::utf16_order;
 use super::refused;
-use super::yaml::{self, Mapping, Node};
+use super::yaml::{self, Document, Mapping, Node};
 use crate::base::error::{ErrorCause, Result};
 use crate::base::limits;
 
@@ -22,10 +22,13 @@ pub(crate) struct FrontMatter {
     pub(crate) hash: String,
     /// The text of every other top-level key, in UTF-16 order.
     pub(super) fields: Vec<(String, String)>,
+    /// The targets of `relations`, in UTF-16 order and without repeats.
     pub(super) relations: Vec<String>,
-    /// The last key and its text as romdb 0.1 read it, if that was with a line feed more than AIKernel does.
+    /// If the front matter ends in a block scalar, that key and its text as romdb 0.1 read it. That release kept a
+    /// final line feed which AIKernel does not see.
     pub(super) first_release_field: Option<(String, String)>,
-    /// What AIKernel is known to read as other text, so that a hash which differs may be no damage.
+    /// Describes something in the YAML that AIKernel is known to read differently. A hash that does not match may then
+    /// be due to that difference, and not to damage.
     pub(super) oddity: Option<&'static str>,
 }
 
@@ -47,10 +50,10 @@ impl FrontMatter {
         Ok((Self::parse(&rest[..end])?, &rest[end + FENCE.len()..]))
     }
 
-    /// The fields of a stored history, found without a look at its body.
+    /// The fields of a stored history's front matter. The body is not read, so the hash is not checked.
     pub(crate) fn fields_of(bytes: &[u8]) -> Result<BTreeMap<String, String>> {
         let is_fence = |at: &usize| matches!(bytes[at + 4..], [b'\n', ..] | [b'\r', b'\n', ..]);
-        // The first four characters are no part of the front matter, whatever they are.
+        // `split` skips the opening `---` and the character after it, so the closing line cannot begin among those.
         let fence = memchr::memmem::find_iter(bytes, "\n---").filter(|&at| at > 4).find(is_fence);
         let head = String::from_utf8_lossy(&bytes[..fence.map_or(bytes.len(), |at| bytes.len().min(at + 6))]);
         Ok(Self::split(&super::without_crlf(&head))?.0.fields.into_iter().collect())
@@ -71,11 +74,12 @@ impl FrontMatter {
             return Ok(Self::from_mapping(root));
         }
         let yaml = yaml::join_surrogates(&yaml);
-        let (root, oddity) = yaml::read(&yaml)?;
+        let Document { root, oddity } = yaml::read(&yaml)?;
         Ok(Self { oddity, ..Self::from_mapping(root) })
     }
 
-    /// This front matter as romdb 0.1 read it, if that differs. Archives hold histories that were signed so.
+    /// This front matter as romdb 0.1 read it, if that differs. Archives hold histories whose hashes follow that
+    /// reading.
     pub(super) fn as_first_release_read_it(&self) -> Option<Self> {
         let (key, text) = self.first_release_field.as_ref()?;
         let mut front = self.clone();
@@ -122,9 +126,9 @@ pub(super) fn stays_in_quotes(text: &str) -> bool {
     })
 }
 
-/// Reads the layout that AIKernel and romdb write, or gives up.
+/// Reads front matter that has exactly the layout which AIKernel and romdb write. Returns `None` for any other.
 ///
-/// It is several times as fast as a YAML parser. It also accepts a tag with a line break in it, which AIKernel writes
+/// This is several times as fast as a YAML parser. It also accepts a tag with a line break in it, which AIKernel writes
 /// and reads without the indentation that YAML demands.
 fn written_layout(yaml: &str) -> Option<Mapping<'_>> {
     let mut root = Mapping::new();
@@ -165,22 +169,30 @@ fn quoted_line(text: &str) -> Option<(Cow<'_, str>, &str)> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed, TestRunner};
+
     use super::*;
 
     #[test]
     fn both_readers_agree_on_the_written_layout() {
-        let mut random = fastrand::Rng::with_seed(9);
-        let pieces = ["'", "''", " ", "\t", "a", ": ", " #", "é", "\"", "\\", "-", "null", "\n", "\u{feff}"];
-        let mut compared = 0;
-        for _ in 0..3000 {
-            let mut text = || (0..random.usize(..4)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
-            let yaml =
-                format!("rom_id: '{}'\nb: '{}'\nsecurity:\n  tags:\nsignature:\n  hash: '{}'", text(), text(), text());
+        let pieces = &["'", "''", " ", "\t", "a", ": ", " #", "é", "\"", "\\", "-", "null", "\n", "\u{feff}"];
+        let text = || prop::collection::vec(prop::sample::select(pieces), 0..4).prop_map(|pieces| pieces.concat());
+        let config =
+            Config { cases: 3000, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Config::default() };
+        let compared = Cell::new(0);
+        let outcome = TestRunner::new(config).run(&[text(), text(), text()], |[id, field, hash]| {
+            let yaml = format!("rom_id: '{id}'\nb: '{field}'\nsecurity:\n  tags:\nsignature:\n  hash: '{hash}'");
             if let Some(root) = written_layout(&yaml) {
-                assert_eq!(FrontMatter::from_mapping(root), FrontMatter::from_mapping(yaml::read(&yaml).unwrap().0));
-                compared += 1;
+                let parsed = yaml::read(&yaml).unwrap().root;
+                prop_assert_eq!(FrontMatter::from_mapping(root), FrontMatter::from_mapping(parsed));
+                compared.set(compared.get() + 1);
             }
-        }
-        assert!(compared > 1000, "{compared}");
+            Ok(())
+        });
+        outcome.unwrap();
+        assert!(compared.get() > 1000, "{compared:?}");
     }
 }

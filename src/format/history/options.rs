@@ -70,8 +70,8 @@ impl HistoryOptions {
         self
     }
 
-    /// Adds a key of your own, such as `title`: a letter, then letters, digits and `_`. The text may be anything.
-    /// AIKernel's hash covers both.
+    /// Adds a key of your own, such as `title`. A key is a letter followed by letters, digits and `_`. The text may be
+    /// anything. AIKernel's hash covers both the key and the text.
     pub fn field(mut self, key: impl Into<String>, text: impl Into<String>) -> Self {
         self.extra.insert(key.into(), text.into());
         self
@@ -82,7 +82,7 @@ impl HistoryOptions {
         self.extra.get(key).map(String::as_str)
     }
 
-    /// The same options, but for a key that [`field`](Self::field) added.
+    /// A copy of the options without a key that [`field`](Self::field) added.
     pub(crate) fn without(&self, key: &str) -> Self {
         let mut options = self.clone();
         options.extra.remove(key);
@@ -92,18 +92,20 @@ impl HistoryOptions {
     /// Begins the fingerprint of a history whose last turn has the time `last_turn`.
     pub(super) fn fingerprint(&self, last_turn: Option<Timestamp>) -> Fingerprint {
         let mut fingerprint = Fingerprint(Sha256::new());
-        let mut add = |text: &str| fingerprint.add_text(text);
-        let generated_at = self.generated_at.or(last_turn).map(Timestamp::stamp);
+        let generated_at = self.generated_at.or(last_turn).map(Timestamp::stamp).unwrap_or_default();
         let counts = format!("{} {}", self.tags.len(), self.extra.len());
-        [&self.entity_type, &self.version, &generated_at.unwrap_or_default(), &counts]
-            .into_iter()
-            .for_each(|text| add(text));
-        self.tags.iter().for_each(|tag| add(tag));
-        self.extra.iter().flat_map(|(key, text)| [key, text]).for_each(|text| add(text));
+        for text in [&self.entity_type, &self.version, &generated_at, &counts].into_iter().chain(&self.tags) {
+            fingerprint.add_text(text);
+        }
+        for (key, text) in &self.extra {
+            fingerprint.add_text(key);
+            fingerprint.add_text(text);
+        }
         fingerprint
     }
 
-    /// The front matter up to the first digit of its hash, and what AIKernel reads from it.
+    /// Writes the front matter as far as the place of its hash's digits. Also returns the fields as AIKernel will read
+    /// them.
     pub(super) fn write(&self, id: &RomId, last_turn: Timestamp) -> Result<(String, FrontMatter)> {
         let stamp = self.generated_at.unwrap_or(last_turn).stamp();
         let standard = [
@@ -141,7 +143,7 @@ impl HistoryOptions {
             push_single_quoted(&mut yaml, "    - ", tag);
         }
         yaml.push_str("signature:\n  hash: 'sha256:");
-        // The opening line does not count, and the hash and its closing quote do.
+        // The limit leaves out the opening `---` line (4 bytes), and counts the hash and its closing quote (65 bytes).
         limits::check("the front matter", yaml.len() - 4 + 65, limits::FRONT_MATTER_BYTES)?;
 
         let mut fields: Vec<_> = standard.iter().map(|&(key, text)| (key.to_owned(), text.to_owned())).collect();
@@ -150,8 +152,8 @@ impl HistoryOptions {
         Ok((yaml, FrontMatter { id: id.to_string(), fields, ..FrontMatter::default() }))
     }
 
-    /// The keys that a history of these options would lose in AIKernel, whose YAML takes U+2028 and U+2029 for line
-    /// ends: it drops the blanks around one, and ends the front matter at a document marker after one.
+    /// The keys whose text AIKernel would read back wrongly. Its YAML parser takes U+2028 and U+2029 for line ends. It
+    /// therefore drops the blanks around them, and ends the front matter at a `---` or `...` that follows one.
     pub(super) fn keys_that_aikernel_misreads(&self, id: &RomId) -> impl Iterator<Item = &'static str> {
         let is_misread = |text: &str| {
             let is_by_blank = |(at, separator): (usize, &str)| {
@@ -163,7 +165,7 @@ impl HistoryOptions {
         texts.map(|(key, text)| is_misread(text).then_some(key)).into_iter().flatten()
     }
 
-    /// Whether a tag has a line break. AIKernel writes it as it is, and YAML does not allow that everywhere.
+    /// Whether a tag has a line break. AIKernel writes the break unescaped, which does not always give valid YAML.
     pub(super) fn has_tag_of_several_lines(&self) -> bool {
         self.tags.iter().any(|tag| tag.contains(['\n', '\r', '\u{85}']))
     }
@@ -174,7 +176,9 @@ pub(super) struct Fingerprint(Sha256);
 
 impl Fingerprint {
     pub(super) fn add(&mut self, turn: TurnText<'_>) {
-        [turn.role, turn.content, &turn.timestamp.stamp()].into_iter().for_each(|text| self.add_text(text));
+        for text in [turn.role, turn.content, &turn.timestamp.stamp()] {
+            self.add_text(text);
+        }
     }
 
     fn add_text(&mut self, text: &str) {

@@ -11,11 +11,11 @@ use crate::base::error::{Error, ErrorCause, Location, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Warning;
 
-/// Different unknown keys that get a warning each. One more warning stands for the rest.
+/// This many different unknown keys get a warning each. One more warning stands for the rest.
 const KEYS_NAMED: usize = 20;
 
-/// Reads the turns one at a time, and warns of the keys that they lack. One with no timestamp takes `default_time`, if
-/// there is one.
+/// Gives the turn of each record in `text` to `visit`, and returns warnings about the keys that a turn cannot hold. A
+/// record with no timestamp takes `default_time`, and is an error if that is `None`.
 pub(super) fn each_turn(
     text: &str,
     default_time: Option<Timestamp>,
@@ -23,7 +23,11 @@ pub(super) fn each_turn(
 ) -> Result<Vec<Warning>> {
     let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(text), UnknownKeys::default());
     let read = reader.deserialize_seq(Records { text, default_time, visit, unknown: &mut unknown });
-    read.and_then(|outcome| reader.end().map(|()| outcome)).map_err(|error| malformed(text, &error))??;
+    let FirstFault(fault) =
+        read.and_then(|fault| reader.end().map(|()| fault)).map_err(|error| malformed(text, &error))?;
+    if let Some(fault) = fault {
+        return Err(fault);
+    }
     Ok(unknown.0.iter().enumerate().map(|(place, key)| key.warning(text, place == KEYS_NAMED)).collect())
 }
 
@@ -41,6 +45,7 @@ struct UnknownKey<'a> {
 
 impl<'a> UnknownKeys<'a> {
     fn add(&mut self, name: String, index: usize, value: &'a RawValue) {
+        // Once `KEYS_NAMED` keys are listed, one more entry counts all further keys.
         let known = self.0.iter().position(|key| key.name == name).unwrap_or(self.0.len().min(KEYS_NAMED));
         match self.0.get_mut(known) {
             Some(key) => key.times += 1,
@@ -62,10 +67,15 @@ impl UnknownKey<'_> {
     }
 }
 
+/// The location of `value`, which borrows from `text`.
 fn locate(text: &str, value: &RawValue, path: String) -> Location {
     Location::at(text, value.get().as_ptr().addr() - text.as_ptr().addr(), Some(path))
 }
 
+/// The error of the first record that is valid JSON but not a valid turn, if there is one.
+struct FirstFault(Option<Error>);
+
+/// Reads the array, and gives each record's turn to `visit` until one record is faulty.
 struct Records<'a, 'de> {
     text: &'de str,
     default_time: Option<Timestamp>,
@@ -74,20 +84,25 @@ struct Records<'a, 'de> {
 }
 
 impl<'de> Visitor<'de> for Records<'_, 'de> {
-    /// The first record's fault. Reading goes on after one, since a fault in the JSON is reported first.
-    type Value = Result<()>;
+    type Value = FirstFault;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an array of records")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<Result<()>, A::Error> {
-        let (mut outcome, mut index) = (Ok(()), 0);
+    fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<FirstFault, A::Error> {
+        let (mut fault, mut index) = (None, 0);
+        // Reading goes on after a faulty record, because a later fault in the JSON itself is reported first.
         while let Some(record) = records.next_element_seed(RecordAt { index, unknown: self.unknown })? {
-            outcome = outcome.and_then(|()| self.turn(record, index)).map(|turn| (self.visit)(turn.text()));
+            if fault.is_none() {
+                match self.turn(record, index) {
+                    Ok(turn) => (self.visit)(turn.text()),
+                    Err(error) => fault = Some(error),
+                }
+            }
             index += 1;
         }
-        Ok(outcome)
+        Ok(FirstFault(fault))
     }
 }
 
@@ -108,7 +123,8 @@ impl Records<'_, '_> {
     }
 }
 
-/// A number is read from its digits, since a binary64 cannot hold seven decimals of a present-day time.
+/// Reads a time from a JSON string or number. A number is read from its digits, since an `f64` cannot hold a
+/// present-day time to seven decimals.
 fn timestamp(raw: &RawValue) -> Result<Timestamp> {
     match (serde_json::from_str::<String>(raw.get()), raw.get().parse::<serde_json::Number>()) {
         (Ok(text), _) => text.parse(),
@@ -155,7 +171,7 @@ impl<'de> Visitor<'de> for RecordAt<'_, 'de> {
         f.write_str("an object with a role, content and timestamp")
     }
 
-    /// serde's own error would quote all of the string.
+    /// Refuses a string in place of a record. serde's own error would quote the whole string, however long.
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Record<'de>, E> {
         Err(E::invalid_type(Unexpected::Str(&text[..text.floor_char_boundary(80)]), &self))
     }

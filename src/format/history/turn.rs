@@ -44,7 +44,7 @@ impl Turn {
     }
 }
 
-/// A turn that lies in some longer text.
+/// A turn whose role and content are borrowed, usually from a history's text.
 #[derive(Clone, Copy)]
 pub(crate) struct TurnText<'a> {
     pub(crate) role: &'a str,
@@ -59,7 +59,8 @@ impl TurnText<'_> {
     }
 }
 
-/// Gives a visitor each turn of a conversation, as often as it is called, so that they need not all be in memory.
+/// A function that gives each turn of a conversation to a visitor. It can be called again for another pass, so the
+/// turns need not all be in memory.
 pub(crate) type EachTurn<'a> = &'a dyn Fn(&mut dyn FnMut(TurnText<'_>)) -> Result<()>;
 
 fn trimmed(mut text: String) -> String {

@@ -11,7 +11,8 @@ use super::refused;
 use crate::base::error::{Error, Location, Result};
 use crate::base::limits;
 
-/// A surrogate pair as JSON escapes it, or else any other escape, so that an escaped backslash begins none.
+/// Matches a surrogate pair as JSON escapes it. It also matches every other escape, so that the second backslash of
+/// `\\` is never taken for the start of a pair.
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2})|\\.").expect("the pattern is valid")
 });
@@ -20,7 +21,8 @@ pub(super) type Mapping<'a> = BTreeMap<Cow<'a, str>, Node<'a>>;
 
 pub(super) enum Node<'a> {
     Scalar(Cow<'a, str>),
-    /// A `|` or `>` scalar that the YAML ends in. It has a line feed at its end that is not in the YAML.
+    /// A `|` or `>` scalar at the very end of the YAML. The parser gives it a final line feed that the YAML does not
+    /// have.
     OpenBlock(Cow<'a, str>),
     Sequence(Vec<Node<'a>>),
     Mapping(Mapping<'a>),
@@ -46,8 +48,14 @@ impl Node<'_> {
     }
 }
 
-/// The mapping, and what in the YAML AIKernel is known to read as other text, if anything.
-pub(super) fn read(yaml: &str) -> Result<(Mapping<'_>, Option<&'static str>)> {
+/// A front matter's YAML, parsed.
+pub(super) struct Document<'a> {
+    pub(super) root: Mapping<'a>,
+    /// Describes something in the YAML that AIKernel is known to read differently, if there is any.
+    pub(super) oddity: Option<&'static str>,
+}
+
+pub(super) fn read(yaml: &str) -> Result<Document<'_>> {
     let open_end = (!yaml.ends_with('\n')).then(|| yaml.chars().count());
     let oddity = yaml.contains(['\u{2028}', '\u{2029}']).then_some("U+2028 or U+2029");
     let mut events = Events { parser: Parser::new_from_str(yaml), open_end, oddity };
@@ -60,7 +68,7 @@ pub(super) fn read(yaml: &str) -> Result<(Mapping<'_>, Option<&'static str>)> {
         }
     }
     match documents.pop() {
-        Some(Node::Mapping(root)) if documents.is_empty() => Ok((root, events.oddity)),
+        Some(Node::Mapping(root)) if documents.is_empty() => Ok(Document { root, oddity: events.oddity }),
         _ => Err(refused("the front matter is not one YAML mapping")),
     }
 }
@@ -135,15 +143,16 @@ impl<'a> Events<'a> {
     }
 }
 
-/// The YAML starts on the second line of the file.
+/// Gives `error` the location of `at` in the history's file, where the YAML starts on the second line.
 fn located(error: Error, at: Marker) -> Error {
     error.with_location(Location { line: at.line() + 1, column: at.col() + 1, path: None })
 }
 
 /// Rewrites each escaped surrogate pair in double quotes as the one escape that YAML has for its character.
 ///
-/// JSON writers, and so many programs that write front matter, escape an emoji as a pair. Only the parser knows where
-/// the double quotes are, so it first reads a copy in which every pair is another escape of the same length.
+/// JSON writers escape an emoji as a pair, and many programs write front matter with one. Only the YAML parser knows
+/// where the double-quoted scalars are, but it refuses surrogates. So it first reads a copy in which each surrogate is
+/// replaced by another escape of the same length.
 pub(super) fn join_surrogates(yaml: &str) -> Cow<'_, str> {
     if !yaml.contains("\\ud") && !yaml.contains("\\uD") {
         return yaml.into();

@@ -1,4 +1,8 @@
 //! Hashing a conversation as it stood after each message.
+//!
+//! A *prefix* is a conversation's messages up to some point. A *greeting* is a prefix so short that anyone's chat could
+//! start with it. A *beginning* is a prefix that could be an earlier version of the conversation: any prefix that is
+//! not a greeting, and the whole conversation.
 
 use super::{EachTurn, TurnText};
 use crate::base::digest::Digest;
@@ -7,10 +11,11 @@ use crate::base::time::Timestamp;
 
 /// The key of the front matter that holds [`plain_messages`].
 pub(crate) const PLAIN_KEY: &str = "plain_messages";
-/// How many stages that key lists.
-const PLAIN_STAGES: usize = 32;
+/// How many beginnings that key lists at most.
+const PLAIN_BEGINNINGS: usize = 32;
 
-/// A greeting has fewer bytes than this from the user, in at most [`GREETING_MESSAGES`] after the system prompt.
+/// A greeting has fewer than this many bytes from the user, and at most [`GREETING_MESSAGES`] messages apart from
+/// system and developer instructions.
 const GREETING_BYTES: usize = 8;
 const GREETING_MESSAGES: usize = 3;
 /// A message of this many bytes counts as too long to guess.
@@ -18,31 +23,32 @@ const LONG_MESSAGE_BYTES: usize = 64;
 
 /// A conversation up to one of its messages.
 #[derive(Clone, Copy)]
-pub(super) struct Stage {
-    /// The hash of every role and content so far. Times are left out, since an import may supply them.
+pub(super) struct Prefix {
+    /// The hash of every role and content so far. Times are left out, since an import may make up a missing time.
     pub(super) messages: Digest,
     pub(super) is_greeting: bool,
-    /// Whether its last message is an answer, or long.
+    /// Whether the last message is the assistant's, or is long.
     pub(super) is_hard_to_guess: bool,
 }
 
-/// Makes the stage after each turn that it is given.
-pub(super) struct Stages {
+/// Takes a conversation's turns in order, and gives the prefix that ends in each.
+pub(super) struct PrefixHasher {
     messages: Digest,
+    /// How many of the messages are not instructions.
     spoken: usize,
     user_bytes: usize,
 }
 
-impl Stages {
+impl PrefixHasher {
     pub(super) fn new() -> Self {
         Self { messages: Digest::of("romdb messages"), spoken: 0, user_bytes: 0 }
     }
 
-    pub(super) fn after(&mut self, turn: TurnText<'_>) -> Stage {
+    pub(super) fn after(&mut self, turn: TurnText<'_>) -> Prefix {
         self.messages = hash_texts(&[self.messages.as_bytes(), turn.role.as_bytes(), turn.content.as_bytes()]);
         self.spoken += usize::from(!is_instruction(turn));
         self.user_bytes += if is_from_user(turn) { turn.content.len() } else { 0 };
-        Stage {
+        Prefix {
             messages: self.messages,
             is_greeting: self.user_bytes < GREETING_BYTES && self.spoken <= GREETING_MESSAGES,
             is_hard_to_guess: is_answer(turn) || turn.content.len() >= LONG_MESSAGE_BYTES,
@@ -50,8 +56,8 @@ impl Stages {
     }
 }
 
-impl Stage {
-    /// Nothing continues a mere greeting, so one is a beginning only if it is the whole conversation.
+impl Prefix {
+    /// This prefix of `length` messages as a beginning. A greeting is a beginning only if it is the whole conversation.
     pub(super) fn beginning(self, length: usize, is_whole: bool) -> Option<Beginning> {
         (is_whole || !self.is_greeting).then_some(Beginning { messages: self.messages, length, is_whole })
     }
@@ -67,23 +73,24 @@ pub(crate) struct Beginning {
 
 /// Visits each beginning, shortest first, with the time of its last turn.
 pub(crate) fn each_beginning(turns: EachTurn<'_>, visit: &mut dyn FnMut(Beginning, Timestamp)) -> Result<()> {
-    let (mut stages, mut length, mut last) = (Stages::new(), 0, None);
-    let mut give = |stage: Option<(Stage, Timestamp)>, length, is_whole| {
-        if let Some((stage, time)) = stage
-            && let Some(beginning) = stage.beginning(length, is_whole)
+    let (mut hasher, mut length, mut last) = (PrefixHasher::new(), 0, None);
+    let mut give = |prefix: Option<(Prefix, Timestamp)>, length, is_whole| {
+        if let Some((prefix, time)) = prefix
+            && let Some(beginning) = prefix.beginning(length, is_whole)
         {
             visit(beginning, time);
         }
     };
+    // Each prefix is visited one turn late, when it is known whether it is the whole conversation.
     turns(&mut |turn| {
-        give(last.replace((stages.after(turn), turn.timestamp)), length, false);
+        give(last.replace((hasher.after(turn), turn.timestamp)), length, false);
         length += 1;
     })?;
     give(last, length, true);
     Ok(())
 }
 
-/// The start of the hash of some messages, which is enough to tell them from all others in one archive.
+/// The first eight bytes of a prefix's hash. They are enough to tell it from all other prefixes in one archive.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ShortHash(u64);
 
@@ -94,18 +101,24 @@ impl ShortHash {
 
     /// Reads what [`plain_messages`] gives.
     pub(super) fn list(text: &str) -> Vec<Self> {
-        text.split(' ').filter_map(|digits| u64::from_str_radix(digits, 16).ok()).take(PLAIN_STAGES).map(Self).collect()
+        text.split(' ')
+            .filter_map(|digits| u64::from_str_radix(digits, 16).ok())
+            .take(PLAIN_BEGINNINGS)
+            .map(Self)
+            .collect()
     }
 }
 
-/// What leads from a history of the turns `full` to histories of their *plain form*: the same conversation with only
-/// its messages' own text, as the first release imported it. It is the short hashes of that form's last beginnings,
-/// but for those that `full` has too. `None` if it has them all.
+/// The text for [`PLAIN_KEY`], which links a history of the turns `full` to histories of its plain form.
+///
+/// The *plain form* is the same conversation with only its messages' own text, as romdb 0.1 imported it. The text lists
+/// the short hashes of that form's last beginnings, without those that are also beginnings of `full`. It is `None` if
+/// that leaves none.
 pub(crate) fn plain_messages(full: EachTurn<'_>, plain: EachTurn<'_>) -> Result<Option<String>> {
-    let mut last = std::collections::VecDeque::with_capacity(PLAIN_STAGES + 1);
+    let mut last = std::collections::VecDeque::with_capacity(PLAIN_BEGINNINGS + 1);
     each_beginning(plain, &mut |beginning, _| {
         last.push_back(beginning);
-        if last.len() > PLAIN_STAGES {
+        if last.len() > PLAIN_BEGINNINGS {
             last.pop_front();
         }
     })?;
