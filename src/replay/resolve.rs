@@ -91,7 +91,7 @@ pub(super) fn find_object(
     }))
 }
 
-/// The run of the dump `info`, if that dump names `digest`. The dump's signature is not checked here, but in [`derive`].
+/// The run of the dump `info`, if that dump names `digest`. The dump's signature is checked later, by [`derive()`].
 fn run_referring_to(reader: &Reader, digest: Digest, info: &RomInfo) -> Result<Option<RunId>> {
     if info.is_erased() {
         return Ok(None);

@@ -101,7 +101,7 @@ fn recomputing_every_unkeyed_hash_after_an_edit_is_refused() {
         for (in_proof, cause) in [(false, "not the one that was signed"), (true, "the signature over")] {
             let mut members = bench.members();
             forge(&mut members, from, to, in_proof);
-            // Nothing short of a signature shows the edit.
+            // Every unkeyed hash agrees again, so only a signature can reveal the edit.
             assert_ne!(Dump::parse(&members["dump.md"]).unwrap(), bench.dump);
             assert!(members.iter().all(|(name, it)| !name.starts_with("objects/") || *name == object(Digest::of(it))));
             Bundle::from_reader(Cursor::new(zip(&members))).unwrap();

@@ -117,7 +117,7 @@ fn an_offline_result_never_reads_as_if_a_model_had_run() {
     assert!(text.lines().next().unwrap().ends_with("no model or capability was run"), "{text}");
     assert!(text.contains("not checked") && !text.contains("tiny-1"), "{text}");
 
-    // A bundle's own word for its key counts for nothing.
+    // The verifier key that a bundle claims for itself is never trusted.
     assert_eq!(away.error(&["replay", away.write("r1.zip", &zip), "--offline"], 4)["kind"], "untrusted");
     away.ok(&["init"]);
     assert_eq!(away.error(&["replay", "r1.zip", "--offline"], 4)["kind"], "untrusted");

@@ -181,3 +181,16 @@ fn a_bundle_gives_again_the_request_that_was_signed_with_the_name_of_the_startin
     let bundle = romdb::Bundle::from_reader(zip).unwrap();
     romdb::Replayer::offline().replay_bundle(&bundle, bench.archive.verifier_key()).unwrap();
 }
+
+#[test]
+fn a_replay_serializes_with_the_description_of_its_dump() {
+    let bench = Bench::new();
+    let replay = romdb::Replayer::offline().replay(&bench.archive, bench.dump.id()).unwrap();
+    let expected = serde_json::json!({
+        "matched": true, "mode": "offline", "stage": null, "dump": bench.dump.id(), "as_of": null,
+        "output": bench.run.output(), "calls_repeated": 0, "calls_from_record": 3,
+        "run": "r1", "plan": "dsl://agent/main", "status": "succeeded", "outcome_hash": bench.dump.outcome_hash(),
+        "provider_id": bench.dump.provider_id(), "model_id": bench.dump.model_id(),
+    });
+    assert_eq!(serde_json::json!(replay), expected);
+}

@@ -1,4 +1,4 @@
-//! A dumped run with a model, and a reader and writer of dumps and bundles made from the manual alone.
+//! A dumped run with a model, and code that reads and writes dumps and bundles by the manual, without romdb's own.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;

@@ -13,10 +13,11 @@ const STEP_DOMAIN: &[u8] = b"aikernel.result-step.v1\n";
 const STEP_PREFIX: &str = "step:sha256:";
 const ORIGIN_STEP: &str = "KernelFacade";
 const SEMANTIC_SLOT: &str = "T";
-/// What an arg costs beside its key and text, since even an empty one has a line to hash.
+/// The bytes that each arg is charged in addition to its key and text. Even an empty arg adds a line to the hashed
+/// text.
 const ARG_BYTES: usize = 16;
 
-/// The keys that a call to a plan writes over its output, in the order that the log sorts them.
+/// The *ROM keys*: those that a call to a saved plan sets in its output, in the order in which the log sorts them.
 pub(crate) const ROM_KEYS: [&str; 7] = [
     "dsl_rom_call",
     "dsl_rom_hash",
@@ -27,7 +28,7 @@ pub(crate) const ROM_KEYS: [&str; 7] = [
     "dsl_rom_replay_log_hash",
 ];
 
-/// What a call entry holds under each of [`ROM_KEYS`].
+/// The values that a call's result has for [`ROM_KEYS`], in the same order.
 pub(crate) type RomKeys = [Option<Arc<str>>; 7];
 
 /// The text of a plan's node, held once however often the node is logged.
@@ -36,7 +37,7 @@ pub(crate) struct Subject {
     pub(crate) name: Arc<str>,
     /// A call's args, sorted by UTF-16 code unit.
     pub(crate) args: Box<[(Arc<str>, Arc<str>)]>,
-    /// What logging it once costs of a run's allowance of text.
+    /// How many bytes each entry for this node adds to the text that a run may log.
     pub(crate) bytes: u64,
 }
 
@@ -55,7 +56,8 @@ pub(crate) enum Turn {
     Timeout,
 }
 
-/// An entry in 12 bytes. `subject` indexes the program's subjects; `keys` and `index` index tables of the log.
+/// An entry, packed into 12 bytes. `subject` is an index into the program's [`Subject`]s. `keys` and `index` refer to
+/// tables of the [`Log`](super::Log).
 #[derive(Clone, Copy)]
 pub(crate) enum Entry {
     Step { subject: u32 },
@@ -66,10 +68,10 @@ pub(crate) enum Entry {
     Resume { index: u32 },
 }
 
-/// An entry with everything that it refers to.
+/// An entry whose indexes have been looked up.
 #[derive(Clone, Copy)]
 pub(super) enum Facts<'a> {
-    /// The entry, never logged, whose id is the first entry's parent.
+    /// A made-up entry that is never logged. Its step id is the parent id of the first real entry.
     Seed,
     Step(&'a Subject),
     Call(&'a Subject, Option<&'a RomKeys>),
@@ -93,7 +95,8 @@ impl Facts<'_> {
         }
     }
 
-    /// Gives `pair` each key, in two parts, and its value. The calls below stand in sorted order.
+    /// Calls `pair` with the prefix, the rest of the key, and the value of each item of metadata. The step id hashes
+    /// the items sorted by key, so the calls below must stay in that order.
     fn metadata(self, mut pair: impl FnMut(&str, &str, &str)) {
         if !matches!(self, Self::Seed) {
             pair("delta.kind", "", self.label_and_kind().1);
@@ -105,11 +108,16 @@ impl Facts<'_> {
                 pair("dsl.node_type", "", "step");
             }
             Self::Call(subject, keys) => {
-                subject.args.iter().for_each(|(key, value)| pair("dsl.arg.", key, value));
+                for (key, value) in &subject.args {
+                    pair("dsl.arg.", key, value);
+                }
                 pair("dsl.node_name", "", &subject.name);
                 pair("dsl.node_type", "", "call_capability");
-                for (key, value) in ROM_KEYS.iter().zip(keys.into_iter().flatten()) {
-                    value.iter().for_each(|value| pair(key, "", value));
+                let Some(keys) = keys else { return };
+                for (key, value) in ROM_KEYS.iter().zip(keys) {
+                    if let Some(value) = value {
+                        pair(key, "", value);
+                    }
                 }
             }
             Self::Transition(iteration, turn, reading) => {
@@ -120,7 +128,9 @@ impl Facts<'_> {
                 };
                 pair("loop_decision", "", decision);
                 pair("loop_iteration", "", itoa::Buffer::new().format(iteration));
-                reading.iter().for_each(|reading| pair("loop_timestamp", "", &reading.stamp()));
+                if let Some(reading) = reading {
+                    pair("loop_timestamp", "", &reading.stamp());
+                }
             }
             Self::Suspend(subject) => pair("suspend_reason", "", &subject.name),
             Self::BadInput => {
@@ -141,12 +151,12 @@ impl Facts<'_> {
 pub(super) struct Chain {
     /// The newest step id and a line feed.
     id: Vec<u8>,
-    /// What that id hashes.
+    /// The text that the newest step id is the hash of.
     preimage: Vec<u8>,
 }
 
 impl Chain {
-    /// Goes on after the entry whose step id has this digest.
+    /// A chain that continues after the entry whose step id has the digest `step`.
     pub(super) fn after(step: Digest) -> Self {
         Self { id: [STEP_PREFIX.as_bytes(), &step.hex(), b"\n"].concat(), preimage: Vec::new() }
     }
@@ -154,6 +164,7 @@ impl Chain {
     /// Adds an entry, which failed if it has an error code.
     pub(super) fn push(&mut self, facts: Facts<'_>, code: Option<&str>) {
         if self.id.is_empty() {
+            // The first entry's parent is the seed, whose own parent id is empty.
             self.id.push(b'\n');
             self.push(Facts::Seed, code);
         }
@@ -162,8 +173,8 @@ impl Chain {
         text.extend_from_slice(STEP_DOMAIN);
         text.extend_from_slice(&self.id);
         let (label, kind) = facts.label_and_kind();
-        let (origin, slot) = if matches!(facts, Facts::Seed) { ("", "") } else { (ORIGIN_STEP, SEMANTIC_SLOT) };
-        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), label, kind, origin, slot] {
+        let (origin_step, slot) = if matches!(facts, Facts::Seed) { ("", "") } else { (ORIGIN_STEP, SEMANTIC_SLOT) };
+        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), label, kind, origin_step, slot] {
             text.extend_from_slice(item.as_bytes());
             text.push(b'\n');
         }
@@ -185,11 +196,12 @@ impl Chain {
 
     /// Feeds the newest entry to a log hash.
     pub(super) fn feed(&self, hasher: &mut Sha256) {
+        debug_assert!(self.preimage.starts_with(STEP_DOMAIN), "no entry was pushed");
         hasher.update(&self.id);
         hasher.update(&self.preimage[STEP_DOMAIN.len()..]);
     }
 
-    /// Spells out the newest entry, which is `facts`.
+    /// The public form of the newest entry. `facts` and `code` must be those that were pushed last.
     pub(super) fn describe(&self, facts: Facts<'_>, code: Option<&str>) -> LogEntry {
         let id = |text: &[u8]| String::from_utf8_lossy(&text[..STEP_PREFIX.len() + 64]).into_owned();
         let (label, kind) = facts.label_and_kind();
@@ -217,13 +229,13 @@ pub struct LogEntry {
     pub step_id: String,
     /// The previous entry's step id, or a seed for the first entry.
     pub parent_step_id: String,
-    /// Whether the step succeeded. A suspension did not.
+    /// Whether the step succeeded. A suspension counts as a failure.
     pub success: bool,
-    /// Why it did not.
+    /// The error code, if the step failed.
     pub error_code: Option<String>,
     /// What was done, such as `dsl.capability.call`.
     pub label: &'static str,
-    /// The kind of semantic delta, such as `execute`.
+    /// What AIKernel calls the kind of the step's *semantic delta*, such as `execute` or `loop`.
     pub kind: &'static str,
     /// Always `KernelFacade`.
     pub origin_step: &'static str,

@@ -39,19 +39,21 @@ impl fmt::Display for LogHash {
 
 /// The entries of one plan's execution.
 ///
-/// The log hash begins with the entry count, so it cannot be kept up as entries arrive. Appending therefore hashes
-/// nothing, and step ids are worked out in the same pass as the log hash.
+/// The hashed text begins with the number of entries, so the hash cannot be updated as entries arrive. Appending
+/// therefore hashes nothing, and step ids are computed in the same pass as the log hash.
 #[derive(Default)]
 pub(crate) struct Log {
     entries: Vec<Entry>,
     /// The position and error code of each failed entry.
     failures: Vec<(usize, Arc<str>)>,
-    /// The position and reading of each timed transition.
+    /// The position and clock reading of each transition of a `LoopUntil`.
     readings: Vec<(usize, Timestamp)>,
+    /// The reason of each resumption, and the hash of the log just before it.
     resumes: Vec<(Arc<str>, LogHash)>,
     /// Each distinct set of ROM keys, numbered from 1.
     keys: Vec<Arc<RomKeys>>,
     key_numbers: HashMap<Arc<RomKeys>, NonZeroU32>,
+    /// The hash that was last computed or assumed. It is valid while the log has that many entries.
     known: Option<LogHash>,
 }
 
@@ -60,8 +62,10 @@ impl Log {
         self.entries.len() as u64
     }
 
-    /// Appends an entry, which failed if it has a `code`. A timed transition comes with its `reading`.
+    /// Appends an entry. A failed entry has an error `code`. A timed transition, and no other entry, has a clock
+    /// `reading`.
     pub(crate) fn push(&mut self, entry: Entry, reading: Option<Timestamp>, code: Option<&Arc<str>>) {
+        debug_assert_eq!(reading.is_some(), matches!(entry, Entry::Transition { timed: true, .. }));
         if let Some(code) = code {
             self.failures.push((self.entries.len(), code.clone()));
         }
@@ -85,19 +89,24 @@ impl Log {
         Entry::Call { subject, keys: Some(number) }
     }
 
-    /// The bytes of text from the plan, or from a call's result, that hashing `entry` goes over.
+    fn rom_keys(&self, number: NonZeroU32) -> &RomKeys {
+        &self.keys[number.get() as usize - 1]
+    }
+
+    /// How many bytes of the plan's text, and of a call's result, are hashed for `entry`.
     pub(crate) fn text_bytes(&self, entry: Entry, subjects: &[Subject]) -> u64 {
         match entry {
             Entry::Step { subject } | Entry::Suspend { subject } => subjects[subject as usize].bytes,
             Entry::Call { subject, keys } => {
-                let keys = keys.iter().flat_map(|number| self.keys[number.get() as usize - 1].iter().flatten());
-                keys.fold(subjects[subject as usize].bytes, |sum, text| sum + text.len() as u64)
+                let of_result =
+                    keys.map_or(0, |number| self.rom_keys(number).iter().flatten().map(|text| text.len() as u64).sum());
+                subjects[subject as usize].bytes + of_result
             }
             Entry::Transition { .. } | Entry::BadInput | Entry::Resume { .. } => 0,
         }
     }
 
-    /// The entry that resumes the log as it stands.
+    /// The entry for resuming after a suspension. It records the hash of the log so far.
     pub(crate) fn resume(&mut self, reason: &Arc<str>, subjects: &[Subject]) -> Entry {
         let reason = if reason.trim().is_empty() { "Pipeline resumed.".into() } else { reason.clone() };
         let previous = self.hash(subjects);
@@ -105,7 +114,8 @@ impl Log {
         Entry::Resume { index: self.resumes.len() as u32 - 1 }
     }
 
-    /// Takes a signed record's word for the hash of the log at that length, which saves a pass over it.
+    /// Trusts `hash`, from a signed record, as the hash of the log at that length. This saves hashing every entry
+    /// again.
     pub(crate) fn assume(&mut self, hash: LogHash) {
         self.known = Some(hash);
     }
@@ -127,8 +137,8 @@ impl Log {
         *self.known.insert(LogHash { count, hash: Digest::from_bytes(hasher.finalize().into()) })
     }
 
-    /// The entries, spelt out one at a time. `after` is how many to pass over without hashing them, and the digest in
-    /// the step id of the last of those.
+    /// The entries in their public form, one at a time. To continue an earlier listing, `after` gives how many entries
+    /// to skip, and the digest in the step id of the last one skipped. Skipped entries are not hashed.
     pub(crate) fn entries<'a>(
         &'a self,
         subjects: &'a [Subject],
@@ -154,7 +164,7 @@ impl Log {
             let facts = match *entry {
                 Entry::Step { subject } => Facts::Step(&subjects[subject as usize]),
                 Entry::Call { subject, keys } => {
-                    Facts::Call(&subjects[subject as usize], keys.map(|number| &*self.keys[number.get() as usize - 1]))
+                    Facts::Call(&subjects[subject as usize], keys.map(|number| self.rom_keys(number)))
                 }
                 Entry::Transition { iteration, turn, timed } => {
                     Facts::Transition(iteration, turn, if timed { readings.next() } else { None })
