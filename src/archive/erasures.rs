@@ -70,7 +70,7 @@ impl ArchiveBars {
     }
 
     /// The bars that would keep out a history with this name, these keys in its front matter and these turns.
-    pub(crate) fn against_turns(&self, name: &RomId, origin: &HistoryOptions, turns: EachTurn<'_>) -> Result<Vec<Bar>> {
-        self.reader.with_ledger(|ledger| self.bars.against_turns(ledger.view, name, origin, turns))
+    pub(crate) fn against_turns(&self, name: &RomId, fields: &HistoryOptions, turns: EachTurn<'_>) -> Result<Vec<Bar>> {
+        self.reader.with_ledger(|ledger| self.bars.against_turns(ledger.view, name, fields, turns))
     }
 }

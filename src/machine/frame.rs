@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::budget::{Budget, Full};
 use super::program::Program;
 use crate::base::time::Timestamp;
-use crate::format::trace::{Entry, Log, RomKeys, Turn};
+use crate::format::trace::{Entry, Log, LoopDecision, RomKeys};
 
 /// A plan being executed. Frames live on the heap, so the depth of plans and loops takes no stack.
 #[derive(Default)]
@@ -35,22 +35,22 @@ pub(super) struct Iteration {
 /// What a loop logs when an iteration or the whole loop ends.
 pub(super) struct Transition {
     pub(super) iteration: u32,
-    pub(super) turn: Turn,
+    pub(super) decision: LoopDecision,
     pub(super) reading: Option<Timestamp>,
 }
 
 impl Transition {
     /// The end of a loop that has made all of its `max` iterations.
     pub(super) fn exhausted(max: u32) -> Self {
-        Self { iteration: max, turn: Turn::MaxIterations, reading: None }
+        Self { iteration: max, decision: LoopDecision::MaxIterations, reading: None }
     }
 }
 
 impl Iteration {
     /// The transition that closes this iteration.
     pub(super) fn transition(&self) -> Transition {
-        let turn = if self.number + 1 == self.max { Turn::MaxIterations } else { Turn::Continue };
-        Transition { iteration: self.number, turn, reading: self.reading }
+        let decision = if self.number + 1 == self.max { LoopDecision::MaxIterations } else { LoopDecision::Continue };
+        Transition { iteration: self.number, decision, reading: self.reading }
     }
 }
 
@@ -62,15 +62,15 @@ impl Frame {
         transition: Transition,
         code: Option<&Arc<str>>,
     ) -> Result<(), Full> {
-        let Transition { iteration, turn, reading } = transition;
+        let Transition { iteration, decision, reading } = transition;
         budget.spend()?;
-        self.log.push(Entry::Transition { iteration, turn, timed: reading.is_some() }, reading, code);
+        self.log.push(Entry::Transition { iteration, decision, timed: reading.is_some() }, reading, code);
         Ok(())
     }
 
     /// The ROM keys that describe this frame's plan and its log so far.
     pub(super) fn rom_keys(&mut self, program: &Program) -> RomKeys {
-        let log = self.log.hash(&program.labels);
+        let log = self.log.hash(&program.node_texts);
         let mut keys = program.routines[self.routine].keys.clone();
         keys[5] = Some(itoa::Buffer::new().format(log.count()).into());
         keys[6] = Some(log.to_string().into());

@@ -10,7 +10,7 @@ use crate::base::error::{Error, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Linked;
 use crate::format::record::{Failure, Patch, Pin, Value};
-use crate::format::trace::{Entry, LogEntry, LogHash, ROM_KEYS, Turn};
+use crate::format::trace::{Entry, LogEntry, LogHash, LoopDecision, ROM_KEYS};
 
 /// The code with which a `Suspend` node, or a capability, stops a run at a gate.
 pub(crate) const SUSPENDED: &str = "SUSPENDED";
@@ -102,7 +102,7 @@ impl Machine {
 
     /// The count and hash of the top-level log.
     pub(crate) fn log_hash(&mut self) -> LogHash {
-        self.callers.first_mut().unwrap_or(&mut self.frame).log.hash(&self.program.labels)
+        self.callers.first_mut().unwrap_or(&mut self.frame).log.hash(&self.program.node_texts)
     }
 
     /// Accepts a signed record's hash of the top-level log at that length, so that the log need not be hashed.
@@ -113,7 +113,7 @@ impl Machine {
     /// The logs of the called plans that have not returned, outermost first.
     pub(crate) fn inner_logs(&mut self) -> Vec<LogHash> {
         let frames = self.callers.iter_mut().chain([&mut self.frame]).skip(1);
-        frames.map(|frame| frame.log.hash(&self.program.labels)).collect()
+        frames.map(|frame| frame.log.hash(&self.program.node_texts)).collect()
     }
 
     /// Accepts a signed record's hashes of the [inner logs](Self::inner_logs) at the next gate, so that those logs need
@@ -130,7 +130,7 @@ impl Machine {
 
     /// The top-level log, as [`Log::entries`](crate::format::trace::Log::entries) gives it.
     pub(crate) fn entries(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
-        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.labels, after)
+        self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.node_texts, after)
     }
 
     /// What the machine is awaiting now.
@@ -151,16 +151,17 @@ impl Machine {
 
     /// Gives the machine the result of the call that it awaits.
     pub(crate) fn answer(&mut self, result: Result<&Patch, &Failure>) -> Result<()> {
-        let (Awaiting::Call { .. }, Op::Call { label, .. }) = (&self.awaiting, self.program.ops[self.frame.at]) else {
+        let (Awaiting::Call { .. }, Op::Call { node_text, .. }) = (&self.awaiting, self.program.ops[self.frame.at])
+        else {
             return Err(Error::internal("the interpreter was given a result while it awaited no call"));
         };
         self.awaiting = Awaiting::Nothing;
         self.guard(|machine| match result {
             Ok(patch) => {
                 machine.value.apply(patch);
-                machine.succeed(label)
+                machine.succeed(node_text)
             }
-            Err(failure) => machine.fail(Entry::Call { subject: label, keys: None }, failure),
+            Err(failure) => machine.fail(Entry::Call { node_text, keys: None }, failure),
         })
     }
 
@@ -174,7 +175,7 @@ impl Machine {
         if current.timeout.is_none_or(|timeout| now.unix_ticks() - self.timeouts_from.unix_ticks() < timeout) {
             return Ok(());
         }
-        let transition = Transition { iteration: current.number, turn: Turn::Timeout, reading: Some(now) };
+        let transition = Transition { iteration: current.number, decision: LoopDecision::Timeout, reading: Some(now) };
         self.frame.at = current.end + 1;
         self.frame.loops.pop();
         self.guard(|machine| Ok(machine.frame.log_transition(&mut machine.budget, transition, None)?))
@@ -193,7 +194,7 @@ impl Machine {
         self.guard(|machine| {
             for frame in machine.callers.iter_mut().chain([&mut machine.frame]) {
                 machine.budget.spend()?;
-                let entry = frame.log.resume(&reason, &machine.program.labels);
+                let entry = frame.log.resume(&reason, &machine.program.node_texts);
                 frame.log.push(entry, None, None);
             }
             Ok(())
@@ -213,16 +214,16 @@ impl Machine {
     fn execute(&mut self) -> Result<(), Halt> {
         let frame = &mut self.frame;
         match self.program.ops[frame.at] {
-            Op::Step { label } => {
+            Op::Step { node_text } => {
                 self.budget.spend()?;
-                self.budget.charge(self.program.labels[label as usize].bytes);
-                frame.log.push(Entry::Step { subject: label }, None, None);
+                self.budget.charge(self.program.node_texts[node_text as usize].bytes);
+                frame.log.push(Entry::Step { node_text }, None, None);
                 frame.at += 1;
             }
-            Op::Call { label, args } => {
+            Op::Call { node_text, args } => {
                 // A call whose entry would not fit is never made.
                 self.budget.check()?;
-                let capability = self.program.labels[label as usize].name.clone();
+                let capability = self.program.node_texts[node_text as usize].name.clone();
                 self.awaiting = Awaiting::Call { capability, args: self.program.args[args as usize].clone() };
             }
             Op::CallPlan { plan, .. } => {
@@ -230,10 +231,10 @@ impl Machine {
                 let callee = Frame { routine, at: self.program.routines[routine].entry, ..Frame::default() };
                 self.callers.push(std::mem::replace(frame, callee));
             }
-            Op::Suspend { label } => {
+            Op::Suspend { node_text } => {
                 frame.at += 1;
-                let message = self.program.labels[label as usize].name.clone();
-                self.fail(Entry::Suspend { subject: label }, &Failure { code: SUSPENDED.into(), message })?;
+                let message = self.program.node_texts[node_text as usize].name.clone();
+                self.fail(Entry::Suspend { node_text }, &Failure { code: SUSPENDED.into(), message })?;
             }
             Op::Loop { max: 0, end, .. } => {
                 frame.log_transition(&mut self.budget, Transition::exhausted(0), None)?;
@@ -284,15 +285,15 @@ impl Machine {
                 self.value.insert(key, text);
             }
         }
-        let Op::CallPlan { label, .. } = self.program.ops[self.frame.at] else { return Err(NO_CALLER) };
-        self.succeed(label)
+        let Op::CallPlan { node_text, .. } = self.program.ops[self.frame.at] else { return Err(NO_CALLER) };
+        self.succeed(node_text)
     }
 
     /// Logs a successful call, with whichever ROM keys its result holds.
-    fn succeed(&mut self, label: u32) -> Result<(), Halt> {
+    fn succeed(&mut self, node_text: u32) -> Result<(), Halt> {
         self.budget.spend()?;
-        let entry = self.frame.log.call(label, ROM_KEYS.map(|key| self.value.shared(key).cloned()));
-        self.budget.charge(self.frame.log.text_bytes(entry, &self.program.labels));
+        let entry = self.frame.log.call(node_text, ROM_KEYS.map(|key| self.value.shared(key).cloned()));
+        self.budget.charge(self.frame.log.text_bytes(entry, &self.program.node_texts));
         self.frame.log.push(entry, None, None);
         self.frame.at += 1;
         Ok(())
@@ -306,11 +307,13 @@ impl Machine {
         for frame in [&mut self.frame].into_iter().chain(self.callers.iter_mut().rev()) {
             self.budget.spend()?;
             let entry = match (callee, self.program.ops[frame.at]) {
-                (Some(callee), Op::CallPlan { label, .. }) => frame.log.call(label, callee.rom_keys(&self.program)),
+                (Some(callee), Op::CallPlan { node_text, .. }) => {
+                    frame.log.call(node_text, callee.rom_keys(&self.program))
+                }
                 (Some(_), _) => return Err(NO_CALLER),
                 (None, _) => entry,
             };
-            self.budget.charge(frame.log.text_bytes(entry, &self.program.labels));
+            self.budget.charge(frame.log.text_bytes(entry, &self.program.node_texts));
             frame.log.push(entry, None, code);
             for depth in (0..frame.loops.len()).rev() {
                 let open = frame.loops[depth];

@@ -10,24 +10,24 @@ use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::plan::{Args, Callee, Linked, Node, Plan};
 use crate::format::record::{Pin, Value};
-use crate::format::trace::{RomKeys, Subject as Label};
+use crate::format::trace::{NodeText, RomKeys};
 
-/// One operation. `label`, `args` and `plan` are indexes into the program's `labels`, `args` and `routines`.
+/// One operation. `node_text`, `args` and `plan` are indexes into the program's `node_texts`, `args` and `routines`.
 #[derive(Clone, Copy)]
 pub(super) enum Op {
     Step {
-        label: u32,
+        node_text: u32,
     },
     Call {
-        label: u32,
+        node_text: u32,
         args: u32,
     },
     CallPlan {
-        label: u32,
+        node_text: u32,
         plan: u32,
     },
     Suspend {
-        label: u32,
+        node_text: u32,
     },
     /// Opens a loop whose `Next` is at `end`.
     Loop {
@@ -53,7 +53,7 @@ pub(super) struct Routine {
 pub(super) struct Program {
     pub(super) ops: Vec<Op>,
     /// The text that each node writes in the log: its name or reason, and its args.
-    pub(super) labels: Vec<Label>,
+    pub(super) node_texts: Vec<NodeText>,
     pub(super) args: Vec<Value>,
     /// The root plan comes first.
     pub(super) routines: Vec<Routine>,
@@ -92,13 +92,13 @@ impl<'a> Compiler<'a> {
             Node::LoopUntil { timeout_ticks, max_iterations, body } => {
                 return self.repeat(linked, *max_iterations, Some(*timeout_ticks), body);
             }
-            Node::Step { name } => Op::Step { label: self.label(name, &Args::default())? },
-            Node::Suspend { reason } => Op::Suspend { label: self.label(reason, &Args::default())? },
+            Node::Step { name } => Op::Step { node_text: self.node_text(name, &Args::default())? },
+            Node::Suspend { reason } => Op::Suspend { node_text: self.node_text(reason, &Args::default())? },
             Node::Call { callee: Callee::Capability(name), args } => {
-                let label = self.label(name, args)?;
+                let node_text = self.node_text(name, args)?;
                 let args = number(self.program.args.len())?;
-                self.program.args.push(self.program.labels[label as usize].args.iter().cloned().collect());
-                Op::Call { label, args }
+                self.program.args.push(self.program.node_texts[node_text as usize].args.iter().cloned().collect());
+                Op::Call { node_text, args }
             }
             Node::Call { callee: Callee::Plan(id), args } => {
                 let next = number(self.queue.len())?;
@@ -107,7 +107,7 @@ impl<'a> Compiler<'a> {
                     self.queue
                         .push((id, linked.plan(id).ok_or_else(|| Error::internal(format!("{id} is not linked")))?));
                 }
-                Op::CallPlan { label: self.label(id.as_str(), args)?, plan }
+                Op::CallPlan { node_text: self.node_text(id.as_str(), args)?, plan }
             }
         };
         self.program.ops.push(op);
@@ -124,10 +124,10 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    fn label(&mut self, name: &str, args: &Args) -> Result<u32> {
+    fn node_text(&mut self, name: &str, args: &Args) -> Result<u32> {
         let args = args.iter().map(|(key, text)| (key.into(), text.into())).collect();
-        self.program.labels.push(Label::new(name.into(), args));
-        number(self.program.labels.len() - 1)
+        self.program.node_texts.push(NodeText::new(name.into(), args));
+        number(self.program.node_texts.len() - 1)
     }
 }
 

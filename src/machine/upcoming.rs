@@ -27,17 +27,20 @@ impl Machine {
     pub(crate) fn upcoming(&self) -> Upcoming {
         let (mut upcoming, mut room) = (Upcoming::default(), MOST_BYTES);
         let (mut names, mut pairs) = (HashSet::new(), HashSet::new());
-        for label in self.upcoming_labels().into_iter().map(|label| &self.program.labels[label as usize]) {
-            if !pairs.insert((&label.name, &label.args)) {
+        for node_text in
+            self.upcoming_labels().into_iter().map(|node_text| &self.program.node_texts[node_text as usize])
+        {
+            if !pairs.insert((&node_text.name, &node_text.args)) {
                 continue;
             }
-            if names.insert(&label.name) {
-                upcoming.calls.push(label.name.to_string());
+            if names.insert(&node_text.name) {
+                upcoming.calls.push(node_text.name.to_string());
             }
-            let bytes = label.args.iter().fold(label.name.len(), |sum, (key, text)| sum + key.len() + text.len());
+            let bytes =
+                node_text.args.iter().fold(node_text.name.len(), |sum, (key, text)| sum + key.len() + text.len());
             if upcoming.args.len() < MOST_PAIRS && bytes <= room {
                 room -= bytes;
-                let (args, capability) = (label.args.iter().cloned().collect(), label.name.to_string());
+                let (args, capability) = (node_text.args.iter().cloned().collect(), node_text.name.to_string());
                 upcoming.args.push(UpcomingArgs { args, capability });
             } else {
                 upcoming.omitted += 1;
@@ -46,7 +49,7 @@ impl Machine {
         upcoming
     }
 
-    /// The label of each node that may call a capability before the next gate. No label is listed twice.
+    /// For each node that may call a capability before the next gate, the index of its text. None is listed twice.
     fn upcoming_labels(&self) -> Vec<u32> {
         let mut walk = Walk { program: &self.program, calls: Vec::new(), seen: HashSet::new(), stops: HashMap::new() };
         'frames: for (depth, frame) in [&self.frame].into_iter().chain(self.callers.iter().rev()).enumerate() {
@@ -89,9 +92,9 @@ impl Walk<'_> {
             let mut stops = false;
             match self.program.ops[at] {
                 Op::Step { .. } => {}
-                Op::Call { label, .. } => {
-                    if self.seen.insert(label) {
-                        self.calls.push(label);
+                Op::Call { node_text, .. } => {
+                    if self.seen.insert(node_text) {
+                        self.calls.push(node_text);
                     }
                 }
                 Op::CallPlan { plan, .. } => {

@@ -8,7 +8,6 @@ use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomRef, RunId};
 use crate::format::dump::Dump;
-use crate::format::leaf::{Provenance, RomLeaf};
 use crate::run::Host;
 
 impl Archive {
@@ -53,11 +52,6 @@ impl Batch {
     /// dump refers to is missing, as for a dump of another archive; *corrupt* if the run gives a different dump.
     pub fn add_dump(&mut self, id: &RomId, markdown: impl AsRef<[u8]>) -> Result<()> {
         stored::add_dump(self, id, markdown.as_ref(), None)
-    }
-
-    // FORWARD
-    pub(crate) fn add_dump_from(&mut self, id: &RomId, markdown: &[u8], from: Option<Provenance>) -> Result<()> {
-        super::add_dump(self, id, markdown, from)
     }
 }
 
@@ -114,11 +108,6 @@ impl Reader {
     /// fails its checks, or if a damaged dump might have named the digest; those of `may_read`.
     pub fn dump_object(&self, digest: Digest, may_read: impl FnMut(&RunId) -> Result<bool>) -> Result<DumpObject> {
         resolve::find_object(self, digest, may_read)
-    }
-
-    // FORWARD
-    pub(crate) fn check_dump(&self, leaf: &RomLeaf, bytes: &[u8]) -> Result<()> {
-        super::check_dump(self, leaf, bytes)
     }
 }
 

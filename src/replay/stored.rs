@@ -97,7 +97,7 @@ pub(super) fn survey(reader: &Reader, last: &Segment) -> Result<Survey> {
 /// Executes a run again from its records, up to the segment `last`. No capability is called.
 pub(super) fn reexecute(reader: &Reader, survey: &Survey, last: &Segment) -> Result<Expression> {
     let linked = reader.link_run(&reader.numbered_segment(&last.leaf.run, 0)?)?;
-    survey.expression(&mut reader.reexecution(&linked).run(reader.segments(last))?)
+    survey.expression(&mut crate::run::reexecution(reader, &linked).run(reader.segments(last))?)
 }
 
 /// The last segment that `dump` covers. The run may have gone on since.

@@ -2,13 +2,12 @@
 
 use super::resume::Settling;
 use super::{
-    Host, Progress, Reexecuted, Reexecution, ResumeAll, Run, RunBuilder, RunDriver, RunLog, Runs, Settlement, cancel,
-    gates, inspect, resume, summarize,
+    Host, Progress, ResumeAll, Run, RunBuilder, RunDriver, RunLog, Runs, Settlement, cancel, gates, inspect, resume,
+    summarize,
 };
 use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
 use crate::base::id::{RomRef, RunId};
-use crate::format::plan::Linked;
 use crate::format::record::{Answer, Decision, Gate, GateRequest};
 
 impl Reader {
@@ -49,16 +48,6 @@ impl Reader {
     /// decided what; otherwise as [`run_log`](Self::run_log).
     pub fn gate(&self, gate: &Gate) -> Result<GateRequest> {
         gates::request(self, gate)
-    }
-
-    // FORWARD
-    pub(crate) fn reexecute(&self, run: &RunId) -> Result<Reexecuted> {
-        super::reexecute(self, run)
-    }
-
-    // FORWARD
-    pub(crate) fn reexecution<'a>(&'a self, linked: &'a Linked) -> Reexecution<'a> {
-        super::reexecution(self, linked)
     }
 }
 

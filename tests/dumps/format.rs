@@ -70,7 +70,9 @@ fn every_reference_resolves_by_its_content_hash() {
 fn the_time_is_the_last_commits_in_utc_iso_8601() {
     let bench = Bench::new();
     let written = fields(bench.dump.text())["created_at_utc"].as_str().unwrap().to_owned();
-    assert_eq!(written.replace(|c: char| c.is_ascii_digit(), "0"), "0000-00-00T00:00:00.0000000Z");
+    // The fraction has up to seven digits, and leaves out the zeros at its end.
+    let shape = regex::Regex::new(r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{0,6}[1-9])?Z$").unwrap();
+    assert!(shape.is_match(&written), "{written}");
     assert_eq!(written.parse::<Timestamp>().ok(), bench.run.ended_at());
     let offset = bench.dump.text().replace(&written, &written.replace('Z', "+00:00"));
     assert_eq!(Dump::parse(offset).unwrap_err().kind(), ErrorKind::Invalid);

@@ -41,7 +41,7 @@ impl Bars {
 
     /// The bars that keep `history` out. `view` must show the archive that the bars were loaded from.
     pub(crate) fn against(&self, view: &View<'_>, history: &History) -> Result<Vec<Bar>> {
-        self.against_turns(view, history.id(), &history.origin(), &|visit| history.each_turn(visit))
+        self.against_turns(view, history.id(), &history.identity_fields(), &|visit| history.each_turn(visit))
     }
 
     /// The bars that would keep out a history with this name, these keys in its front matter and these turns.
@@ -49,10 +49,10 @@ impl Bars {
         &self,
         view: &View<'_>,
         name: &RomId,
-        origin: &HistoryOptions,
+        fields: &HistoryOptions,
         turns: EachTurn<'_>,
     ) -> Result<Vec<Bar>> {
-        let identity = Identity::new(name, origin, turns)?;
+        let identity = Identity::new(name, fields, turns)?;
         let mut sought = Vec::from_iter(identity.id_bars().chain(identity.parent_bar()));
         if self.has_bars_by_content {
             let mut looked_up = Ok(());
@@ -66,7 +66,7 @@ impl Bars {
             })?;
             looked_up?;
         }
-        let by_remains = [self.remains.find(origin, turns)?, self.remains.find_parent(origin)];
+        let by_remains = [self.remains.find(fields, turns)?, self.remains.find_parent(fields)];
         let mut found = Vec::from_iter(by_remains.into_iter().flatten().cloned());
         for bar in sought {
             if view.erasure_index(&Erasure::Series(bar.clone()))?.is_some() {

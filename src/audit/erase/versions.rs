@@ -56,7 +56,8 @@ impl Versions {
         let ids: HashSet<_> = named.iter().map(|info| info.id()).collect();
         let mut kept_relatives = Group::new();
         reader.each_history(|info, history| {
-            let (at, origin, conversation) = (versions.held.len(), history.origin(), Conversation::new(&history)?);
+            let (at, origin, conversation) =
+                (versions.held.len(), history.identity_fields(), Conversation::new(&history)?);
             if ids.contains(info.id())
                 || conversation.identity.id_bars().any(|bar| traces.bars.contains(&bar))
                 || traces.remains.find(&origin, &|visit| history.each_turn(visit))?.is_some()

@@ -7,6 +7,7 @@ use crate::base::id::RomKind;
 use crate::format::history::History;
 use crate::format::leaf::{Leaf, RomLeaf};
 use crate::format::plan::Plan;
+use crate::{replay, run};
 
 /// Checks redb's page checksums, parses each ROM in the first `size` leaves as its kind, and re-executes each run.
 pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result<()> {
@@ -17,7 +18,9 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
         let (kind, checked) = match &entry.leaf {
             _ if !entry.has_content() => continue,
             Leaf::Rom(rom) => (FindingKind::InvalidRom, parse_again(reader, entry.index(), rom)),
-            Leaf::Run(segment) if segment.seq == 0 => (FindingKind::Run, reader.reexecute(&segment.run).map(drop)),
+            Leaf::Run(segment) if segment.seq == 0 => {
+                (FindingKind::Run, run::reexecute(reader, &segment.run).map(drop))
+            }
             _ => continue,
         };
         // What rests on erased content cannot be checked, and the scan has listed a revoked key's work as distrusted.
@@ -42,7 +45,7 @@ fn parse_again(reader: &Reader, index: u64, rom: &RomLeaf) -> Result<()> {
         RomKind::Plan => Plan::parse(&bytes()?).map(|plan| plan.digest() == rom.digest),
         RomKind::History => History::from_stored(&rom.id, bytes()?, rom.turns.as_deref())
             .map(|history| Some(history.rom_hash()) == rom.rom_hash),
-        RomKind::Dump => reader.check_dump(rom, &bytes()?).map(|()| true),
+        RomKind::Dump => replay::check_dump(reader, rom, &bytes()?).map(|()| true),
         RomKind::Material => Ok(true),
     };
     match agrees {

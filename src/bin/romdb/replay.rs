@@ -14,7 +14,7 @@ use crate::audit::proofs;
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Output, Text, Unit, count, quote, size, style};
-use crate::roms::put::Receipt;
+use crate::roms::put::headline;
 
 /// How every zip begins, and so every bundle.
 const ZIP_MAGIC: &[u8] = b"PK";
@@ -81,12 +81,11 @@ impl Freeze {
         }
 
         let (info, bundle) = (reader.info(dump.id())?, self.output.map(|path| path.display().to_string()));
-        let receipt = Receipt::stored(&info, created);
         if out.is_json() {
-            let more = json!({ "bundle": bundle, "verifier_key": reader.verifier_key() });
-            return out.json(&merged([json!(receipt), json!(dump), more]));
+            let more = json!({ "created": created, "bundle": bundle, "verifier_key": reader.verifier_key() });
+            return out.json(&merged([json!(info), json!(dump), more]));
         }
-        out.line(receipt.headline())?;
+        out.line(headline(info.id(), info.size(), created))?;
         let mut fields = vec![("run", run_of(&dump)), ("outcome hash", style::plain(dump.outcome_hash()))];
         if let Some(bundle) = &bundle {
             fields.push(("bundle", bundle.clone().into()));
@@ -240,11 +239,6 @@ fn print_match(out: &Output, replay: &Replay) -> Result<()> {
         fields.extend(proofs::as_of(as_of));
     }
     out.fields(fields)
-}
-
-// FORWARD
-pub fn describe(dump: &Dump) -> Value {
-    json!(dump)
 }
 
 fn run_of(dump: &Dump) -> Text {

@@ -223,11 +223,6 @@ impl History {
         fields
     }
 
-    // FORWARD
-    pub(crate) fn origin(&self) -> HistoryOptions {
-        self.identity_fields()
-    }
-
     /// The id, the bytes to store and the boundaries for the leaf.
     pub(crate) fn into_parts(self) -> (RomId, Vec<u8>, Option<Vec<u64>>) {
         (self.id, self.markdown.into_bytes(), self.boundaries)

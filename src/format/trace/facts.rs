@@ -32,7 +32,7 @@ pub(crate) const ROM_KEYS: [&str; 7] = [
 pub(crate) type RomKeys = [Option<Arc<str>>; 7];
 
 /// The text of a plan's node, held once however often the node is logged.
-pub(crate) struct Subject {
+pub(crate) struct NodeText {
     /// The name of a step or callee, or the reason of a suspension.
     pub(crate) name: Arc<str>,
     /// A call's args, sorted by UTF-16 code unit.
@@ -41,7 +41,7 @@ pub(crate) struct Subject {
     pub(crate) bytes: u64,
 }
 
-impl Subject {
+impl NodeText {
     pub(crate) fn new(name: Arc<str>, args: Box<[(Arc<str>, Arc<str>)]>) -> Self {
         let bytes = args.iter().fold(name.len(), |sum, (key, text)| sum + ARG_BYTES + key.len() + text.len());
         Self { name, args, bytes: bytes as u64 }
@@ -50,20 +50,21 @@ impl Subject {
 
 /// Why a loop goes on or ends.
 #[derive(Clone, Copy)]
-pub(crate) enum Turn {
+pub(crate) enum LoopDecision {
     Continue,
     MaxIterations,
     Timeout,
 }
 
-/// An entry, packed into 12 bytes. `subject` is an index into the program's [`Subject`]s. `keys` and `index` refer to
+/// An entry, packed into 12 bytes. `node_text` is an index into the program's [`NodeText`]s.
+/// `keys` and `index` refer to
 /// tables of the [`Log`](super::Log).
 #[derive(Clone, Copy)]
 pub(crate) enum Entry {
-    Step { subject: u32 },
-    Call { subject: u32, keys: Option<std::num::NonZeroU32> },
-    Transition { iteration: u32, turn: Turn, timed: bool },
-    Suspend { subject: u32 },
+    Step { node_text: u32 },
+    Call { node_text: u32, keys: Option<std::num::NonZeroU32> },
+    Transition { iteration: u32, decision: LoopDecision, timed: bool },
+    Suspend { node_text: u32 },
     BadInput,
     Resume { index: u32 },
 }
@@ -73,10 +74,10 @@ pub(crate) enum Entry {
 pub(super) enum Facts<'a> {
     /// A made-up entry that is never logged. Its step id is the parent id of the first real entry.
     Seed,
-    Step(&'a Subject),
-    Call(&'a Subject, Option<&'a RomKeys>),
-    Transition(u32, Turn, Option<Timestamp>),
-    Suspend(&'a Subject),
+    Step(&'a NodeText),
+    Call(&'a NodeText, Option<&'a RomKeys>),
+    Transition(u32, LoopDecision, Option<Timestamp>),
+    Suspend(&'a NodeText),
     BadInput,
     Resume(&'a str, LogHash),
 }
@@ -103,15 +104,15 @@ impl Facts<'_> {
         }
         match self {
             Self::Seed => {}
-            Self::Step(subject) => {
-                pair("dsl.node_name", "", &subject.name);
+            Self::Step(node_text) => {
+                pair("dsl.node_name", "", &node_text.name);
                 pair("dsl.node_type", "", "step");
             }
-            Self::Call(subject, keys) => {
-                for (key, value) in &subject.args {
+            Self::Call(node_text, keys) => {
+                for (key, value) in &node_text.args {
                     pair("dsl.arg.", key, value);
                 }
-                pair("dsl.node_name", "", &subject.name);
+                pair("dsl.node_name", "", &node_text.name);
                 pair("dsl.node_type", "", "call_capability");
                 let Some(keys) = keys else { return };
                 for (key, value) in ROM_KEYS.iter().zip(keys) {
@@ -120,11 +121,11 @@ impl Facts<'_> {
                     }
                 }
             }
-            Self::Transition(iteration, turn, reading) => {
-                let decision = match turn {
-                    Turn::Continue => "continue",
-                    Turn::MaxIterations => "max_iterations_reached",
-                    Turn::Timeout => "timeout_reached",
+            Self::Transition(iteration, decision, reading) => {
+                let decision = match decision {
+                    LoopDecision::Continue => "continue",
+                    LoopDecision::MaxIterations => "max_iterations_reached",
+                    LoopDecision::Timeout => "timeout_reached",
                 };
                 pair("loop_decision", "", decision);
                 pair("loop_iteration", "", itoa::Buffer::new().format(iteration));
@@ -132,7 +133,7 @@ impl Facts<'_> {
                     pair("loop_timestamp", "", &reading.stamp());
                 }
             }
-            Self::Suspend(subject) => pair("suspend_reason", "", &subject.name),
+            Self::Suspend(node_text) => pair("suspend_reason", "", &node_text.name),
             Self::BadInput => {
                 pair("dsl.node_name", "", "execution_context");
                 pair("dsl.node_type", "", "context");
@@ -172,9 +173,9 @@ impl Chain {
         text.clear();
         text.extend_from_slice(STEP_DOMAIN);
         text.extend_from_slice(&self.id);
-        let (label, kind) = facts.label_and_kind();
+        let (node_text, kind) = facts.label_and_kind();
         let (origin_step, slot) = if matches!(facts, Facts::Seed) { ("", "") } else { (ORIGIN_STEP, SEMANTIC_SLOT) };
-        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), label, kind, origin_step, slot] {
+        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), node_text, kind, origin_step, slot] {
             text.extend_from_slice(item.as_bytes());
             text.push(b'\n');
         }
@@ -204,7 +205,7 @@ impl Chain {
     /// The public form of the newest entry. `facts` and `code` must be those that were pushed last.
     pub(super) fn describe(&self, facts: Facts<'_>, code: Option<&str>) -> LogEntry {
         let id = |text: &[u8]| String::from_utf8_lossy(&text[..STEP_PREFIX.len() + 64]).into_owned();
-        let (label, kind) = facts.label_and_kind();
+        let (node_text, kind) = facts.label_and_kind();
         let mut metadata = BTreeMap::new();
         facts.metadata(|prefix, key, value| drop(metadata.insert([prefix, key].concat(), value.to_owned())));
         LogEntry {
@@ -212,7 +213,7 @@ impl Chain {
             parent_step_id: id(&self.preimage[STEP_DOMAIN.len()..]),
             success: code.is_none(),
             error_code: code.map(str::to_owned),
-            label,
+            node_text,
             kind,
             origin_step: ORIGIN_STEP,
             semantic_slot: SEMANTIC_SLOT,
@@ -234,7 +235,7 @@ pub struct LogEntry {
     /// The error code, if the step failed.
     pub error_code: Option<String>,
     /// What was done, such as `dsl.capability.call`.
-    pub label: &'static str,
+    pub node_text: &'static str,
     /// What AIKernel calls the kind of the step's *semantic delta*, such as `execute` or `loop`.
     pub kind: &'static str,
     /// Always `KernelFacade`.

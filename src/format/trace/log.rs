@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::facts::{Chain, Entry, Facts, LogEntry, RomKeys, Subject};
+use super::facts::{Chain, Entry, Facts, LogEntry, NodeText, RomKeys};
 use crate::base::digest::Digest;
 use crate::base::time::Timestamp;
 
@@ -76,9 +76,9 @@ impl Log {
     }
 
     /// The entry for a call whose result holds `keys`.
-    pub(crate) fn call(&mut self, subject: u32, keys: RomKeys) -> Entry {
+    pub(crate) fn call(&mut self, node_text: u32, keys: RomKeys) -> Entry {
         if keys.iter().all(Option::is_none) {
-            return Entry::Call { subject, keys: None };
+            return Entry::Call { node_text, keys: None };
         }
         let number = self.key_numbers.get(&keys).copied().unwrap_or_else(|| {
             let (keys, number) = (Arc::new(keys), NonZeroU32::MIN.saturating_add(self.keys.len() as u32));
@@ -86,7 +86,7 @@ impl Log {
             self.key_numbers.insert(keys, number);
             number
         });
-        Entry::Call { subject, keys: Some(number) }
+        Entry::Call { node_text, keys: Some(number) }
     }
 
     fn rom_keys(&self, number: NonZeroU32) -> &RomKeys {
@@ -94,22 +94,22 @@ impl Log {
     }
 
     /// How many bytes of the plan's text, and of a call's result, are hashed for `entry`.
-    pub(crate) fn text_bytes(&self, entry: Entry, subjects: &[Subject]) -> u64 {
+    pub(crate) fn text_bytes(&self, entry: Entry, node_texts: &[NodeText]) -> u64 {
         match entry {
-            Entry::Step { subject } | Entry::Suspend { subject } => subjects[subject as usize].bytes,
-            Entry::Call { subject, keys } => {
+            Entry::Step { node_text } | Entry::Suspend { node_text } => node_texts[node_text as usize].bytes,
+            Entry::Call { node_text, keys } => {
                 let of_result =
                     keys.map_or(0, |number| self.rom_keys(number).iter().flatten().map(|text| text.len() as u64).sum());
-                subjects[subject as usize].bytes + of_result
+                node_texts[node_text as usize].bytes + of_result
             }
             Entry::Transition { .. } | Entry::BadInput | Entry::Resume { .. } => 0,
         }
     }
 
     /// The entry for resuming after a suspension. It records the hash of the log so far.
-    pub(crate) fn resume(&mut self, reason: &Arc<str>, subjects: &[Subject]) -> Entry {
+    pub(crate) fn resume(&mut self, reason: &Arc<str>, node_texts: &[NodeText]) -> Entry {
         let reason = if reason.trim().is_empty() { "Pipeline resumed.".into() } else { reason.clone() };
-        let previous = self.hash(subjects);
+        let previous = self.hash(node_texts);
         self.resumes.push((reason, previous));
         Entry::Resume { index: self.resumes.len() as u32 - 1 }
     }
@@ -120,7 +120,7 @@ impl Log {
         self.known = Some(hash);
     }
 
-    pub(crate) fn hash(&mut self, subjects: &[Subject]) -> LogHash {
+    pub(crate) fn hash(&mut self, node_texts: &[NodeText]) -> LogHash {
         let count = self.len();
         if let Some(known) = self.known.filter(|known| known.count == count) {
             return known;
@@ -130,7 +130,7 @@ impl Log {
         hasher.update(itoa::Buffer::new().format(count));
         hasher.update(b"\n");
         let mut chain = Chain::default();
-        for (facts, code) in self.facts(subjects, 0) {
+        for (facts, code) in self.facts(node_texts, 0) {
             chain.push(facts, code);
             chain.feed(&mut hasher);
         }
@@ -141,11 +141,11 @@ impl Log {
     /// to skip, and the digest in the step id of the last one skipped. Skipped entries are not hashed.
     pub(crate) fn entries<'a>(
         &'a self,
-        subjects: &'a [Subject],
+        node_texts: &'a [NodeText],
         after: Option<(usize, Digest)>,
     ) -> impl Iterator<Item = LogEntry> + 'a {
         let (seen, mut chain) = after.map_or_else(Default::default, |(seen, step)| (seen, Chain::after(step)));
-        self.facts(subjects, seen).map(move |(facts, code)| {
+        self.facts(node_texts, seen).map(move |(facts, code)| {
             chain.push(facts, code);
             chain.describe(facts, code)
         })
@@ -154,7 +154,7 @@ impl Log {
     /// What each entry from the position `first` on says, and its error code.
     fn facts<'a>(
         &'a self,
-        subjects: &'a [Subject],
+        node_texts: &'a [NodeText],
         first: usize,
     ) -> impl Iterator<Item = (Facts<'a>, Option<&'a str>)> {
         let mut failures = self.failures[self.failures.partition_point(|(at, _)| *at < first)..].iter().peekable();
@@ -162,14 +162,14 @@ impl Log {
         let mut readings = readings.iter().map(|(_, reading)| *reading);
         self.entries.iter().enumerate().skip(first).map(move |(position, entry)| {
             let facts = match *entry {
-                Entry::Step { subject } => Facts::Step(&subjects[subject as usize]),
-                Entry::Call { subject, keys } => {
-                    Facts::Call(&subjects[subject as usize], keys.map(|number| self.rom_keys(number)))
+                Entry::Step { node_text } => Facts::Step(&node_texts[node_text as usize]),
+                Entry::Call { node_text, keys } => {
+                    Facts::Call(&node_texts[node_text as usize], keys.map(|number| self.rom_keys(number)))
                 }
-                Entry::Transition { iteration, turn, timed } => {
-                    Facts::Transition(iteration, turn, if timed { readings.next() } else { None })
+                Entry::Transition { iteration, decision, timed } => {
+                    Facts::Transition(iteration, decision, if timed { readings.next() } else { None })
                 }
-                Entry::Suspend { subject } => Facts::Suspend(&subjects[subject as usize]),
+                Entry::Suspend { node_text } => Facts::Suspend(&node_texts[node_text as usize]),
                 Entry::BadInput => Facts::BadInput,
                 Entry::Resume { index } => {
                     let (reason, previous) = &self.resumes[index as usize];

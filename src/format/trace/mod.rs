@@ -11,6 +11,6 @@ mod facts;
 mod log;
 
 pub use facts::LogEntry;
-pub(crate) use facts::{Entry, ROM_KEYS, RomKeys, Subject, Turn};
+pub(crate) use facts::{Entry, LoopDecision, NodeText, ROM_KEYS, RomKeys};
 pub(crate) use log::Log;
 pub use log::LogHash;

@@ -115,7 +115,7 @@ impl<'a, 'd> Committer<'a, 'd> {
                 Err(error) => (new_item(item, id), Err(error)),
             },
             Work::Dump { item, id, bytes, from } => {
-                let staged = self.batch()?.add_dump_from(&id, &bytes, from);
+                let staged = crate::replay::add_dump(self.batch()?, &id, &bytes, from);
                 (new_item(item, id), staged)
             }
             Work::Erased { leaf, erasure } => {

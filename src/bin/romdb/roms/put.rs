@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use romdb::{Digest, Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomInfo, RomKind, Saved};
+use romdb::{Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
 
 use crate::context::{Capabilities, Context};
 use crate::input::Input;
@@ -131,28 +131,6 @@ fn warn(context: &Context, input: &Input, history: &History) -> Result<()> {
         context.out.warn(warning.message());
     }
     Ok(())
-}
-
-/// What `dump` says of the ROM that it saved or found. It has the fields of a [`Saved`].
-#[derive(serde::Serialize)]
-pub struct Receipt<'a> {
-    id: &'a RomId,
-    path: String,
-    digest: Digest,
-    rom_hash: String,
-    size: u64,
-    created: bool,
-}
-
-impl<'a> Receipt<'a> {
-    pub fn stored(info: &'a RomInfo, created: bool) -> Self {
-        let id = info.id();
-        Self { id, path: id.path(), digest: info.digest(), rom_hash: info.rom_hash(), size: info.size(), created }
-    }
-
-    pub fn headline(&self) -> Text {
-        headline(self.id, self.size, self.created)
-    }
 }
 
 /// The first line that people are told about a save.

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::output::{Output, Text, actor, quote, size, style, time};
-use crate::replay;
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -53,7 +52,7 @@ impl Show {
             RomKind::History => transcript(out, &info, &reader.load_history(id)?),
             RomKind::Dump => {
                 let dump = reader.load_dump(id)?;
-                heading(out, &info, replay::describe(&dump))?;
+                heading(out, &info, json!(dump))?;
                 if !out.is_json() {
                     out.lines([""].into_iter().chain(dump.text().lines()))?;
                 }
