@@ -1,5 +1,7 @@
 //! The command line's ROM commands, global options and output, through the real binary.
 
+#![cfg(feature = "cli")]
+
 #[path = "../common/mod.rs"]
 mod common;
 
