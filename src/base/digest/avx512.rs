@@ -9,7 +9,7 @@ use std::arch::x86_64::{
 
 use super::kernel::{Block, ROUND_CONSTANTS, State};
 
-/// The truth tables of three inputs that `_mm512_ternarylogic_epi32` takes.
+// Functions of three bits, each as the truth table that `_mm512_ternarylogic_epi32` takes.
 const XOR: i32 = 0x96;
 const CHOOSE: i32 = 0xCA;
 const MAJORITY: i32 = 0xE8;
@@ -26,7 +26,7 @@ pub(super) fn compress(states: &mut [State; 16], blocks: [&[Block]; 16]) {
     for at in 0..blocks[0].len() {
         for (row, blocks) in rows.iter_mut().zip(&blocks) {
             *row = load(&blocks[at]);
-            // The processor does not follow this many streams by itself.
+            // The processor's own prefetcher does not keep up with sixteen streams of memory.
             _mm_prefetch::<_MM_HINT_T0>(blocks.as_ptr().wrapping_add(at + 2).cast());
         }
         let (mut words, mut variables) = (transpose(rows), sums);
@@ -42,13 +42,15 @@ pub(super) fn compress(states: &mut [State; 16], blocks: [&[Block]; 16]) {
     rows[..8].copy_from_slice(&sums);
     for (state, row) in states.iter_mut().zip(transpose(rows)) {
         macro_rules! extract {
-            ($($word:literal)*) => { [$(_mm256_extract_epi32::<$word>(_mm512_castsi512_si256(row)).cast_unsigned()),*] };
+            ($($word:literal)*) => {
+                [$(_mm256_extract_epi32::<$word>(_mm512_castsi512_si256(row)).cast_unsigned()),*]
+            };
         }
         *state = extract!(0 1 2 3 4 5 6 7);
     }
 }
 
-/// One round of FIPS 180-4 §6.2.2. `words` holds the last sixteen words of the schedule.
+/// One round of FIPS 180-4 §6.2.2. `words` holds the last sixteen words of the message schedule.
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn round<const ROUND: usize>(variables: &mut [__m512i; 8], words: &mut [__m512i; 16]) {
@@ -79,7 +81,9 @@ fn load(block: &Block) -> __m512i {
     _mm512_shuffle_epi8(_mm512_setr_epi64(at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)), swap)
 }
 
-/// Word `j` of row `i` becomes word `i` of row `j`: first within each 4 × 4 square, and then the squares themselves.
+/// Makes word `j` of row `i` into word `i` of row `j`.
+///
+/// The first loop transposes the words within each 4 × 4 square. The second loop transposes the squares.
 #[inline]
 #[target_feature(enable = "avx512f")]
 fn transpose(mut rows: [__m512i; 16]) -> [__m512i; 16] {

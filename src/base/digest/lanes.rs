@@ -1,4 +1,7 @@
 //! Hashing many messages side by side.
+//!
+//! The caller divides its messages into queues. Each queue becomes a *lane*, which yields the 64-byte blocks of its
+//! messages one after another. The widest kernel advances the lanes together, and narrower kernels finish the last few.
 
 use std::ops::Range;
 
@@ -10,7 +13,9 @@ pub(crate) trait Messages {
     /// The next unread bytes of the current message: empty at its end, and `None` when no message is left.
     fn piece(&mut self) -> Option<&[u8]>;
 
-    /// The last piece again, which nothing has been consumed of since. It is asked for far more often than a new one.
+    /// The piece that [`piece`](Self::piece) last returned. Nothing has been consumed since that call.
+    ///
+    /// This method is called far more often than `piece`, so a queue can override it with a cheaper look-up.
     fn same_piece(&mut self) -> &[u8] {
         self.piece().unwrap_or_default()
     }
@@ -28,11 +33,12 @@ struct Lane<'a, M> {
     state: State,
     /// The bytes taken so far from the current message.
     length: u64,
-    /// Where a block that spans pieces is put together, and a message's end is padded.
+    /// Room to assemble a block that spans several pieces, and to pad the end of a message.
     buffer: [Block; 2],
-    /// The blocks that come next, in `buffer` if `is_buffered` and otherwise in the current piece.
+    /// The blocks to hash next: a range of `buffer` if `is_buffered`, and otherwise of the current piece.
     ready: Range<usize>,
     is_buffered: bool,
+    /// Whether `buffer` holds the last blocks of the current message.
     is_padded: bool,
 }
 
@@ -42,7 +48,7 @@ impl<'a, M: Messages> Lane<'a, M> {
         Self { messages, state, length: 0, buffer, ready: 0..0, is_buffered: true, is_padded: false }
     }
 
-    /// Makes sure that a block is next. False when no message is left.
+    /// Reads on until at least one block is ready. Returns false when no message is left.
     fn reach_block(&mut self) -> bool {
         while self.ready.is_empty() {
             let Some(piece) = self.messages.piece() else { return false };
@@ -62,6 +68,7 @@ impl<'a, M: Messages> Lane<'a, M> {
         true
     }
 
+    /// Ends the message as FIPS 180-4 §5.1.1 requires. The buffer already holds the message's last `filled` bytes.
     fn pad(&mut self, filled: usize) {
         let blocks = if filled < 56 { 1 } else { 2 };
         let bytes = self.buffer.as_flattened_mut();
@@ -84,8 +91,9 @@ impl<'a, M: Messages> Lane<'a, M> {
         &blocks[self.ready.clone()]
     }
 
-    /// Moves past `count` of [`blocks`](Self::blocks), which have led to `state`.
+    /// Moves past the first `count` ready blocks. `state` is the result of hashing them.
     fn advance(&mut self, count: usize, state: State) {
+        debug_assert!(count <= self.ready.len(), "a kernel hashes only blocks that are ready");
         self.state = state;
         self.ready.start += count;
         if !self.ready.is_empty() {
@@ -102,8 +110,8 @@ impl<'a, M: Messages> Lane<'a, M> {
     }
 }
 
-/// Hashes the first `N` lanes together, dropping each that ends, until too few are left for the kernel.
-fn run<M: Messages, const N: usize>(lanes: &mut Vec<Lane<'_, M>>, kernel: Kernel<N>) {
+/// Hashes up to `N` lanes at a time, and removes each lane that ends. Stops when too few lanes are left for `kernel`.
+fn hash_together<M: Messages, const N: usize>(lanes: &mut Vec<Lane<'_, M>>, kernel: Kernel<N>) {
     loop {
         let mut busy = 0;
         while let Some(lane) = lanes.get_mut(busy).filter(|_| busy < N) {
@@ -118,36 +126,45 @@ fn run<M: Messages, const N: usize>(lanes: &mut Vec<Lane<'_, M>>, kernel: Kernel
             blocks[at] = lane.blocks();
             count = count.min(blocks[at].len());
         }
-        // An idle lane repeats the first one's work.
+        // The kernel always takes `N` messages. Spare places repeat the first lane, and their results are dropped.
         (kernel.compress)(&mut states, std::array::from_fn(|at| &blocks[if at < busy { at } else { 0 }][..count]));
-        lanes[..busy].iter_mut().zip(states).for_each(|(lane, state)| lane.advance(count, state));
+        for (lane, state) in lanes[..busy].iter_mut().zip(states) {
+            lane.advance(count, state);
+        }
     }
 }
 
 fn hash_with<M: Messages>(kernels: Kernels, queues: &mut [M]) {
     let mut lanes = queues.iter_mut().map(Lane::new).collect();
-    kernels.sixteen.into_iter().for_each(|kernel| run(&mut lanes, kernel));
-    kernels.two.into_iter().for_each(|kernel| run(&mut lanes, kernel));
-    run(&mut lanes, SINGLE);
+    if let Some(kernel) = kernels.sixteen {
+        hash_together(&mut lanes, kernel);
+    }
+    if let Some(kernel) = kernels.two {
+        hash_together(&mut lanes, kernel);
+    }
+    hash_together(&mut lanes, SINGLE);
+    debug_assert!(lanes.is_empty(), "the single kernel finishes every lane");
 }
 
 /// Hashes every message of every queue. It is fastest when [`split_for_lanes`] has made the queues.
 pub(crate) fn hash_lanes(queues: &mut [impl Messages]) {
-    // Without optimisation every intrinsic is a function call, and the kernels are far slower than `sha2`.
-    hash_with(if cfg!(debug_assertions) { Kernels::default() } else { Kernels::detect() }, queues);
+    // The kernels are slow without optimisation, but debug builds use them too, so that tests run what users run.
+    hash_with(Kernels::detect(), queues);
 }
 
-/// Cuts `items` into a run for each of the processor's lanes, with about as many bytes in each. None is empty.
+/// Cuts `items` into at most one group for each lane of the widest kernel.
+///
+/// The groups keep the items' order, and hold about the same number of bytes. No group is empty.
 pub(crate) fn split_for_lanes<T>(items: &[T], size: impl Fn(&T) -> u64) -> Vec<&[T]> {
-    let mut runs = vec![items];
+    let mut groups = vec![items];
     for _ in 0..Kernels::detect().width().ilog2() {
-        runs = runs.into_iter().flat_map(|run| <[_; 2]>::from(split_evenly(run, &size))).collect();
+        groups = groups.into_iter().flat_map(|group| <[_; 2]>::from(split_evenly(group, &size))).collect();
     }
-    runs.retain(|run| !run.is_empty());
-    runs
+    groups.retain(|group| !group.is_empty());
+    groups
 }
 
-/// Cuts `items` in two where the sums of their sizes are nearest to equal.
+/// Cuts `items` into two parts whose total sizes are as near to equal as possible.
 fn split_evenly<T>(items: &[T], size: impl Fn(&T) -> u64) -> (&[T], &[T]) {
     let total: u128 = items.iter().map(|item| u128::from(size(item))).sum();
     let mut before = 0;
@@ -159,8 +176,10 @@ fn split_evenly<T>(items: &[T], size: impl Fn(&T) -> u64) -> (&[T], &[T]) {
     items.split_at(at.unwrap_or(items.len()))
 }
 
+/// A queue of messages that are whole in memory.
 struct InMemory<'a> {
     messages: &'a [&'a [u8]],
+    /// How many bytes of the current message have been consumed.
     read: usize,
     digests: Vec<Digest>,
 }
@@ -199,20 +218,31 @@ pub(crate) fn hash_all(messages: &[&[u8]], threads: usize) -> Vec<Digest> {
             digests
         });
     }
-    let runs = split_for_lanes(messages, |message| message.len() as u64);
-    let mut queues: Vec<_> = runs.into_iter().map(InMemory::new).collect();
+    let groups = split_for_lanes(messages, |message| message.len() as u64);
+    let mut queues: Vec<_> = groups.into_iter().map(InMemory::new).collect();
     hash_lanes(&mut queues);
     queues.into_iter().flat_map(|queue| queue.digests).collect()
 }
 
+/// These tests are about the lanes, and pass on any processor. Each kernel's own test is in `kernel.rs`.
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
-    /// Hands messages over in pieces of random length.
+    /// The same few cases in every run, and no file of past failures.
+    pub(in crate::base::digest) fn repeatable() -> ProptestConfig {
+        ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+    }
+
+    /// Hands messages over in pieces of the given lengths.
     struct Chopped<'a> {
         whole: InMemory<'a>,
-        random: fastrand::Rng,
+        lengths: std::iter::Cycle<std::slice::Iter<'a, usize>>,
+        /// The bytes left in the current piece.
         piece: usize,
     }
 
@@ -223,7 +253,7 @@ mod tests {
 
         fn consume(&mut self, bytes: usize) {
             self.whole.consume(bytes);
-            self.piece = if bytes < self.piece { self.piece - bytes } else { self.random.usize(1..400) };
+            self.piece = if bytes < self.piece { self.piece - bytes } else { *self.lengths.next().unwrap() };
         }
 
         fn finish(&mut self, digest: Digest) {
@@ -241,14 +271,17 @@ mod tests {
         messages.iter().map(Digest::of).collect()
     }
 
+    /// A stand-in for a kernel of `N` lanes, which runs on any processor.
     fn by_sha2<const N: usize>(fewest: usize) -> Option<Kernel<N>> {
         let compress = |states: &mut [State; N], blocks: [&[Block]; N]| {
-            states.iter_mut().zip(blocks).for_each(|(state, blocks)| sha2::block_api::compress256(state, blocks));
+            for (state, blocks) in states.iter_mut().zip(blocks) {
+                sha2::block_api::compress256(state, blocks);
+            }
         };
         Some(Kernel { compress, fewest })
     }
 
-    /// Each of this processor's kernels alone, both, neither, and the widths of any other processor.
+    /// This processor's kernels together and each alone, no vector kernel, and stand-ins for both widths.
     fn choices() -> [Kernels; 5] {
         let real = Kernels::detect();
         let any = Kernels { sixteen: by_sha2(10), two: by_sha2(2) };
@@ -257,7 +290,7 @@ mod tests {
 
     #[test]
     fn every_pairing_of_lengths_matches_sha2() {
-        let (bytes, kernels) = (noise(400), Kernels { sixteen: None, ..Kernels::detect() });
+        let (bytes, kernels) = (noise(400), Kernels { sixteen: None, two: Kernels::detect().two.or(by_sha2(2)) });
         for first in 0..200 {
             for second in 0..200 {
                 let pair = [&bytes[..first], &bytes[200..200 + second]];
@@ -270,26 +303,36 @@ mod tests {
 
     #[test]
     fn every_length_in_every_lane_matches_sha2() {
-        let bytes = noise(400);
+        let (bytes, kernels) = (noise(400), Kernels::detect());
+        let kernels = Kernels { sixteen: kernels.sixteen.or(by_sha2(10)), ..kernels };
         for shift in 0..200 {
             let messages: Vec<_> = (0..16).map(|lane| &bytes[lane..][..(shift + lane * 13) % 200]).collect();
             let mut queues: Vec<_> = messages.chunks(1).map(InMemory::new).collect();
-            hash_with(Kernels::detect(), &mut queues);
+            hash_with(kernels, &mut queues);
             assert_eq!(queues.iter().map(|queue| queue.digests[0]).collect::<Vec<_>>(), one_by_one(&messages));
         }
     }
 
     #[test]
     fn any_number_of_queues_in_ragged_pieces_matches_sha2() {
-        let (bytes, mut random) = (noise(1500), fastrand::Rng::with_seed(2));
-        for (kernels, count) in choices().into_iter().flat_map(|kernels| (0..20).map(move |count| (kernels, count))) {
-            let messages: Vec<_> =
-                (0..count * 3).map(|_| &bytes[random.usize(..500)..random.usize(500..1500)]).collect();
-            let chop = |messages| Chopped { whole: InMemory::new(messages), random: random.fork(), piece: 1 };
-            let mut queues: Vec<_> = messages.chunks(3).map(chop).collect();
-            hash_with(kernels, &mut queues);
-            let digests: Vec<_> = queues.into_iter().flat_map(|queue| queue.whole.digests).collect();
-            assert_eq!(digests, one_by_one(&messages), "{count} queues");
+        let bytes = noise(1500);
+        // A queue is the spans of `bytes` that are its three messages, and the lengths of its pieces.
+        let queue = (vec((0..500_usize, 500..1500_usize), 3), vec(1..400_usize, 1..20));
+        for count in 0..20 {
+            proptest!(ProptestConfig { cases: 3, ..repeatable() }, |(queues in vec(&queue, count))| {
+                let spans = queues.iter().flat_map(|(spans, _)| spans);
+                let messages: Vec<_> = spans.map(|&(start, end)| &bytes[start..end]).collect();
+                for kernels in choices() {
+                    let mut chopped = Vec::new();
+                    for (messages, (_, lengths)) in messages.chunks(3).zip(&queues) {
+                        let (whole, lengths) = (InMemory::new(messages), lengths.iter().cycle());
+                        chopped.push(Chopped { whole, lengths, piece: 1 });
+                    }
+                    hash_with(kernels, &mut chopped);
+                    let digests: Vec<_> = chopped.into_iter().flat_map(|queue| queue.whole.digests).collect();
+                    prop_assert_eq!(digests, one_by_one(&messages));
+                }
+            });
         }
     }
 

@@ -1,4 +1,10 @@
 //! SHA-256 digests.
+//!
+//! [`Digest::of`] hashes one message with the `sha2` crate. Many messages are hashed faster side by side: each takes a
+//! *lane*, and a *kernel* advances several lanes at once with the processor's vector instructions.
+//!
+//! Every kernel gives the same digests as `sha2`, and runs only on a processor that has its instructions. The two calls
+//! to kernels in `kernel.rs` are romdb's only `unsafe` code.
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;
@@ -35,7 +41,9 @@ impl Digest {
     /// Hashes the concatenation of `parts`.
     pub(crate) fn of_parts(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha256::new();
-        parts.iter().for_each(|part| hasher.update(part));
+        for part in parts {
+            hasher.update(part);
+        }
         Self(hasher.finalize().into())
     }
 
@@ -54,12 +62,11 @@ impl Digest {
         self.hex().iter().map(|&digit| char::from(digit)).collect()
     }
 
-    /// Lowercase hex with no prefix, on the stack.
+    /// Lowercase hex with no prefix, without allocating.
     pub(crate) fn hex(&self) -> [u8; 64] {
-        let mut digits = [0; 64];
-        // 64 digits are exactly what 32 bytes need, so this cannot fail.
-        let _ = const_hex::encode_to_slice(self.0, &mut digits);
-        digits
+        let mut digits = const_hex::Buffer::<32>::new();
+        digits.format(&self.0);
+        *digits.as_byte_array()
     }
 }
 

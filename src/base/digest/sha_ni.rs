@@ -1,7 +1,7 @@
-//! SHA-256's compression function on two messages at once.
+//! SHA-256's compression function on two messages at once, with the processor's SHA instructions (SHA-NI).
 //!
-//! Each SHA-NI round instruction waits for the one before it, so one message leaves the unit idle about half the time.
-//! A second, independent message fills those slots.
+//! Each round's instruction waits for the result of the round before. With one message, the processor's SHA unit is
+//! therefore idle about half the time. A second, independent message uses that idle time.
 
 use std::arch::x86_64::{
     __m128i, _mm_add_epi32, _mm_alignr_epi8, _mm_extract_epi32, _mm_set_epi32, _mm_set_epi64x, _mm_sha256msg1_epu32,
@@ -10,7 +10,7 @@ use std::arch::x86_64::{
 
 use super::kernel::{Block, ROUND_CONSTANTS, State};
 
-/// One message's working variables and the last sixteen words of its schedule.
+/// One message's working variables and the last sixteen words of its message schedule (FIPS 180-4 §6.2.2).
 struct Registers {
     abef: __m128i,
     cdgh: __m128i,
@@ -64,6 +64,7 @@ fn load(block: &Block) -> [__m128i; 4] {
     [quarter(0), quarter(2), quarter(4), quarter(6)]
 }
 
+/// Arranges a state as the SHA instructions take it: the variables a, b, e and f, and then c, d, g and h.
 #[inline]
 #[target_feature(enable = "sse4.1")]
 fn pack(state: &State) -> [__m128i; 2] {
