@@ -58,7 +58,9 @@ impl RomKind {
         }
     }
 
-    /// Gives a bad name, a wrong expected hash or a conflict the code that AIKernel has for this kind.
+    /// Gives `error` the code that AIKernel uses for this kind of ROM, if AIKernel has one.
+    ///
+    /// The code applies to a bad name, a wrong expected hash and a conflict.
     pub(crate) fn coded(self, error: Error) -> Error {
         match self {
             Self::Plan => error.with_code("DSL_ROM_ERROR"),
@@ -86,6 +88,7 @@ impl fmt::Display for RomKind {
 pub struct RomId {
     text: String,
     kind: RomKind,
+    /// Where in `text` the slash between the namespace and the name is.
     slash: usize,
 }
 
@@ -95,8 +98,8 @@ impl RomId {
     /// # Errors
     /// *Invalid* unless each part is one path segment with no control character; *limit* past 240 bytes.
     pub fn new(kind: RomKind, namespace: &str, name: &str) -> Result<Self> {
-        let namespace = segment("namespace", namespace).map_err(|error| kind.coded(error))?;
-        let name = segment("name", name).map_err(|error| kind.coded(error))?;
+        let namespace = normalize_part("namespace", namespace).map_err(|error| kind.coded(error))?;
+        let name = normalize_part("name", name).map_err(|error| kind.coded(error))?;
         let text = [kind.scheme(), "://", namespace, "/", name].concat();
         Ok(Self { slash: text.len() - name.len() - 1, text, kind })
     }
@@ -121,7 +124,7 @@ impl RomId {
         &self.text
     }
 
-    /// Refuses an id of another kind than `kind`.
+    /// Fails unless the id is of `kind`.
     pub(crate) fn require_kind(&self, kind: RomKind) -> Result<()> {
         if self.kind == kind {
             return Ok(());
@@ -135,7 +138,8 @@ impl RomId {
     }
 }
 
-fn segment<'a>(what: &str, text: &'a str) -> Result<&'a str> {
+/// Checks a namespace or a name. As AIKernel does, it drops white space, slashes and `.` segments around the text.
+fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     let mut pieces = text.split(['/', '\\']).map(str::trim).filter(|piece| !matches!(*piece, "" | "."));
     let fault = match (pieces.next(), pieces.next()) {
         (None, _) => "is empty",

@@ -1,4 +1,4 @@
-//! Ed25519 keys: secret, public, and public under an archive's name.
+//! Ed25519 keys: secret keys, public keys, and verifier keys, which join a public key to an archive's name.
 
 use std::fmt;
 use std::io::Write;
@@ -13,12 +13,13 @@ use ed25519_dalek::{Signature, SigningKey, VerifyingKey};
 
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::files::{Audience, DraftFile};
 use crate::base::{limits, text};
 
-/// The byte that stands for Ed25519 in a signed note's keys.
+/// The byte that marks a key as Ed25519 in C2SP's signed-note format, which checkpoints and verifier keys use.
 const ED25519: u8 = 1;
 
-/// Makes Ed25519 signatures. Implement it to keep the secret in an HSM or a key service.
+/// Makes Ed25519 signatures. Implement it to keep the secret in a hardware security module or a key service.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -73,7 +74,7 @@ impl<S: Signer + ?Sized> Signer for Arc<S> {
     }
 }
 
-/// A secret key held in memory, and kept as a PKCS#8 PEM file that OpenSSL also reads and writes.
+/// A secret key held in memory. Its file is in PKCS#8 PEM form, which OpenSSL also reads and writes.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -133,8 +134,8 @@ impl Key {
         // OpenSSL 3.0 rejects the PKCS#8 form that also holds the public key.
         let pem = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }
             .to_pkcs8_pem(LineEnding::LF)
-            .map_err(|error| Error::invalid(format!("cannot encode the key: {error}")))?;
-        let mut file = crate::base::files::DraftFile::new(path.as_ref(), crate::base::files::Audience::Owner)?;
+            .map_err(|error| Error::internal(format_args!("cannot encode the key: {error}")))?;
+        let mut file = DraftFile::new(path.as_ref(), Audience::Owner)?;
         file.write_all(pem.as_bytes()).map_err(|error| file.failed(error))?;
         file.create()
     }
@@ -176,7 +177,7 @@ impl PublicKey {
         &self.0
     }
 
-    /// Whether the bytes are a curve point under which signatures can verify.
+    /// Whether any signature can verify under this key: the bytes are a point on the curve, and not a weak one.
     pub(crate) fn is_usable(&self) -> bool {
         VerifyingKey::from_bytes(&self.0).is_ok_and(|key| !key.is_weak())
     }
@@ -208,9 +209,11 @@ impl FromStr for PublicKey {
 
 text::as_string!(PublicKey);
 
-/// An archive's origin and root key: all that an outsider needs to check it.
+/// All that an outsider needs to check an archive: its origin and its public root key.
 ///
-/// It is written as a C2SP verifier key, `ORIGIN+KEY_ID+BASE64`.
+/// The *origin* is the archive's name. The *root key* created the archive, and decides which other keys may sign.
+///
+/// A verifier key is written `ORIGIN+KEY_ID+BASE64`, as [C2SP's signed notes](https://c2sp.org/signed-note) define.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct VerifierKey {
     origin: String,
@@ -242,7 +245,7 @@ impl VerifierKey {
     }
 }
 
-/// The four bytes that tell which key made a signature in a signed note.
+/// The four bytes that precede a signature in a signed note, to tell which key made it.
 pub(crate) fn key_id(origin: &str, key: &PublicKey) -> [u8; 4] {
     let [a, b, c, d, ..] = *Digest::of_parts(&[origin.as_bytes(), &[b'\n', ED25519], &key.0]).as_bytes();
     [a, b, c, d]

@@ -10,11 +10,11 @@ pub const NAME_BYTES: usize = 240;
 pub const PLAN_BYTES: usize = 16 * MIB;
 /// Arrays and objects open at once in a plan, and levels in a history's front matter.
 pub const NESTING: usize = 64;
-/// Plans that may be inside one another's calls.
+/// Depth of plans that call other plans.
 pub const CALL_DEPTH: usize = 64;
 /// Bytes in a dump.
 pub const DUMP_BYTES: usize = 16 * MIB;
-/// Bytes that a bundle's members may expand to, together.
+/// Bytes in all of a bundle's members together, once they are decompressed.
 pub const BUNDLE_BYTES: u64 = 16 << 30;
 /// Bytes in a history or a material.
 pub const ROM_BYTES: usize = 256 * MIB;
@@ -33,7 +33,7 @@ pub const NOTE_BYTES: usize = 64 << 10;
 /// Bytes in a checkpoint, with its witnesses' signatures.
 pub const CHECKPOINT_BYTES: usize = MIB;
 
-/// Refuses `what` if its `size` in bytes is past `limit`.
+/// Fails if `size` is more than `limit`, both in bytes. `what` names the input in the error.
 pub(crate) fn check(what: impl std::fmt::Display, size: usize, limit: usize) -> Result<()> {
     if size <= limit {
         return Ok(());

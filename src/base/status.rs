@@ -19,23 +19,23 @@ use crate::base::error::{Error, Result};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StatusKind {
-    /// A living driver is advancing it.
+    /// A driver, in a process that is still alive, is advancing the run.
     Running,
-    /// It was paused, or its driver died where that is harmless.
+    /// The run was paused, or its driver died at a point from which the run can safely be resumed.
     Interrupted,
-    /// It waits for a decision on a gate.
+    /// The run waits at a gate for someone to approve or reject it.
     Suspended,
-    /// Its gate is approved.
+    /// The run's gate is approved, and the run waits to be resumed.
     Approved,
     /// A call that must not happen twice has an unknown outcome.
     InDoubt,
-    /// It reached the end of its plan.
+    /// The run reached the end of its plan.
     Succeeded,
-    /// A call failed, or it met the step limit.
+    /// A call failed, or the run reached its limit of steps.
     Failed,
     /// A gate was rejected.
     Rejected,
-    /// Someone ended it.
+    /// Someone ended the run.
     Cancelled,
 }
 
@@ -52,7 +52,7 @@ impl StatusKind {
         Self::Cancelled,
     ];
 
-    /// Its stable name, such as `in_doubt`.
+    /// The status's stable name, such as `in_doubt`.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -72,8 +72,10 @@ impl StatusKind {
         matches!(self, Self::Succeeded | Self::Failed | Self::Rejected | Self::Cancelled)
     }
 
-    /// Whether a segment with this status may have one with the status `next` after it. Nothing follows a run's end,
-    /// except that a cancelled run still records the result of a call that was in progress.
+    /// Whether a run's segment with this status may be followed by a segment with the status `next`.
+    ///
+    /// A finished run gets no more segments, with one exception: a cancelled run still records the result of a call
+    /// that was in progress.
     pub(crate) fn may_precede(self, next: Self) -> bool {
         !self.is_finished() || (self, next) == (Self::Cancelled, Self::Cancelled)
     }

@@ -1,4 +1,4 @@
-//! Turning files and values into text and back.
+//! Text at romdb's edges: reading and decoding a small file, and giving a type its form as a string.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
-/// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops the mark.
+/// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops any mark. `what` names the bytes in an error.
 pub(crate) fn decode<'a>(what: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
@@ -17,7 +17,7 @@ pub(crate) fn decode<'a>(what: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     }
 }
 
-/// Reads a whole file, but never more than one byte past `limit`.
+/// Reads a whole file of at most `limit` bytes. A larger file is refused without being read to its end.
 pub(crate) fn read_file(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)

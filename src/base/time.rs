@@ -1,4 +1,4 @@
-//! Instants with AIKernel's resolution and range.
+//! Instants, with the resolution and range of AIKernel's .NET times: *ticks* of 100 ns, in the years 1 to 9999.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,15 +13,15 @@ use crate::base::error::{Error, Result};
 /// Ticks of 100 ns in a second.
 pub(crate) const TICKS_PER_SECOND: i64 = 10_000_000;
 
-// `jiff::Timestamp` stops short of the last day of 9999, which AIKernel allows; civil times do not.
+// AIKernel allows the last day of 9999, which `jiff::Timestamp` cannot hold. jiff's civil times can hold it.
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 const FIRST_TICK: i64 = -62_135_596_800 * TICKS_PER_SECOND;
 const LAST_TICK: i64 = 253_402_300_800 * TICKS_PER_SECOND - 1;
 
 /// An instant in the years 1 to 9999, in steps of 100 ns.
 ///
-/// It displays as RFC 3339 in UTC. It parses from RFC 3339 with `T` or a space, with or without an offset (UTC), and
-/// from seconds since the Unix epoch.
+/// It displays as RFC 3339 in UTC. It parses from seconds since the Unix epoch, and from RFC 3339 with `T` or a space
+/// before the time. A time with no offset is taken as UTC.
 ///
 /// ```
 /// let time: romdb::Timestamp = "2026-06-04 18:30:00.50+09:00".parse()?;
@@ -54,15 +54,16 @@ impl Timestamp {
         self.0
     }
 
-    /// The instant `ticks` later, held within the years 1 to 9999.
+    /// The instant `ticks` later, clamped to the years 1 to 9999.
     pub(crate) fn saturating_add_ticks(self, ticks: i128) -> Self {
         Self(ticks.saturating_add(self.0.into()).clamp(FIRST_TICK.into(), LAST_TICK.into()) as i64)
     }
 
-    /// AIKernel's form: `2026-06-04T09:30:00.5000000+00:00`, always 33 bytes.
+    /// The time as AIKernel writes it: `2026-06-04T09:30:00.5000000+00:00`, always 33 bytes.
     pub(crate) fn stamp(self) -> String {
         let civil = self.civil();
         let mut stamp = *b"0000-00-00T00:00:00.0000000+00:00";
+        // Each field's value, and the offset in `stamp` at which its digits end.
         let fields = [
             (4, i32::from(civil.year())),
             (7, civil.month().into()),

@@ -1,4 +1,7 @@
 //! Who may sign what.
+//!
+//! The root key may sign anything. It can trust other keys and give each some roles. A key is trusted for a range of
+//! ledger indexes: from the leaf after the one that added it, up to the index from which it is revoked.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,23 +13,28 @@ use crate::base::status::StatusKind;
 use crate::format::leaf::{Leaf, Role, TrustedKey};
 
 /// The name under which the root key's work is listed.
-const ROOT_NAME: &str = "root";
+pub(super) const ROOT_NAME: &str = "root";
 
-/// What a signer must be for a signature to count.
+/// Which keys may sign a leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Authority {
+    /// The root key alone.
     Root,
+    /// The root key, or a trusted key with this role.
     Role(Role),
+    /// The root key, or any trusted key.
     AnyKey,
 }
 
 impl Authority {
-    /// A decision carries its decider's own signature, so any key may deliver it.
+    /// The authority needed to commit a run's segment with this status.
+    ///
+    /// A decision on a gate carries its decider's own signature, so any trusted key may commit a decision.
     pub(crate) fn of_segment(stage: StatusKind) -> Self {
         if stage.is_decision() { Self::AnyKey } else { Self::Role(Role::Write) }
     }
 
-    /// What it takes to commit `leaf`.
+    /// The authority needed to commit `leaf`.
     pub(crate) fn of(leaf: &Leaf) -> Self {
         match leaf {
             Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => Self::Root,
@@ -45,7 +53,8 @@ impl From<Role> for Authority {
 
 /// The root key and the keys that it has trusted.
 ///
-/// Keys are only added or revoked, and each says from which index, so the newest list judges the whole ledger.
+/// A key is never removed from the list, and its entry has the indexes at which it was added and revoked. The newest
+/// list is therefore enough to judge every leaf of the ledger.
 #[derive(Clone, Debug)]
 pub(crate) struct Keyring {
     root: PublicKey,
@@ -65,18 +74,18 @@ impl Keyring {
         &self.keys
     }
 
-    /// The root key and every key that it has listed, whatever their standing.
+    /// The root key and every key that it has listed, revoked keys included.
     pub(crate) fn public_keys(&self) -> impl Iterator<Item = PublicKey> {
         [self.root].into_iter().chain(self.keys.iter().map(|entry| entry.key))
     }
 
-    /// The name of `key`, whatever its standing.
+    /// The name of `key`, even if the key is revoked.
     pub(crate) fn name_of(&self, key: &PublicKey) -> Option<&str> {
         if *key == self.root { Some(ROOT_NAME) } else { self.find(key).map(|entry| &*entry.name) }
     }
 
-    /// Checks that `key` meets `need` at ledger index `index`, and gives its name.
-    pub(crate) fn require(&self, key: &PublicKey, need: impl Into<Authority>, index: u64) -> Result<&str> {
+    /// Checks that `key` has the `needed` authority at ledger index `index`, and returns the key's name.
+    pub(crate) fn require(&self, key: &PublicKey, needed: impl Into<Authority>, index: u64) -> Result<&str> {
         if *key == self.root {
             return Ok(ROOT_NAME);
         }
@@ -84,7 +93,7 @@ impl Keyring {
             return Err(Error::untrusted(format!("this archive does not trust the key {key}"))
                 .with_cause(ErrorCause::UnknownKey));
         };
-        match (need.into(), revoked) {
+        match (needed.into(), revoked) {
             (Authority::Root, _) => {
                 Err(Error::untrusted(format!("only the root key may do that, and `{name}` is not it")))
             }
@@ -99,7 +108,9 @@ impl Keyring {
         }
     }
 
-    /// Trusts `key` from the leaf at `index` on. False if it is already trusted in just this way.
+    /// Trusts `key` for the leaves after `index`, which is the index of the `keys` leaf that adds it.
+    ///
+    /// Returns whether the list changed. It does not if `key` is already trusted with this name and these roles.
     pub(crate) fn add(&mut self, name: &str, key: PublicKey, roles: &[Role], index: u64) -> Result<bool> {
         let mut roles = roles.to_vec();
         roles.sort_unstable();
@@ -127,7 +138,9 @@ impl Keyring {
         }
     }
 
-    /// Distrusts the key `name` from ledger index `since`. False if it is already distrusted from there or earlier.
+    /// Distrusts the key `name` from ledger index `since`.
+    ///
+    /// Returns whether the list changed. It does not if the key is already revoked from that index or an earlier one.
     pub(crate) fn revoke(&mut self, name: &str, since: u64) -> Result<bool> {
         if name == ROOT_NAME {
             return Err(Error::invalid("the root key cannot be revoked")

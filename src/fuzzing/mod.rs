@@ -1,6 +1,7 @@
-//! What the targets in `fuzz/` call: one function for each parser, which tells whether the bytes were accepted.
+//! The bodies of the fuzz targets in `fuzz/`: one function for each parser.
 //!
-//! Each panics if what was accepted does not survive being written and read again, or breaks a promise of its own.
+//! Each function returns whether its parser accepted the bytes. It panics if an accepted value changes when it is
+//! written and read again, or breaks the rule that the function's comment states.
 
 mod remote;
 #[cfg(test)]
@@ -22,7 +23,7 @@ use crate::{
     HistoryOptions, Key, Plan, Proof, PublicKey, Replayer, RomId, RomRef, RunId, Timestamp, Value, VerifierKey,
 };
 
-/// The seeds come from an archive with this origin, whose only ROMs, dumps apart, are this material and this plan.
+/// The origin of the archive that the seeds come from. Apart from dumps, its only ROMs are `MATERIAL` and `PLAN`.
 const ORIGIN: &str = "example.com/fuzz";
 const MATERIAL: (&str, &str) = ("material://docs/policy", "Refunds need an approval.");
 const PLAN: (&str, &str) = (
@@ -63,7 +64,7 @@ fn json_of<T: serde::Serialize + PartialEq + Debug>(read: impl Fn(&[u8]) -> crat
     read(bytes).inspect(|value| assert_eq!(read(&serde_json::to_vec(value).unwrap()).unwrap(), *value)).is_ok()
 }
 
-/// A plan. Whatever it accepts is JSON, and means the same under canonical type names.
+/// A plan. An accepted plan is valid JSON, and means the same once its type names are normalised.
 pub fn plan(bytes: &[u8]) -> bool {
     let Ok(plan) = Plan::parse(bytes) else { return false };
     serde_json::from_str::<serde::de::IgnoredAny>(plan.text()).unwrap();
@@ -75,7 +76,7 @@ pub fn plan(bytes: &[u8]) -> bool {
     true
 }
 
-/// A timeout, as a string and as a number. Its longest spelling has the same value.
+/// A timeout, as a JSON string and as a number. Written out as `DAYS.H:M:S.FRACTION`, it has the same value.
 pub fn timeout(bytes: &[u8]) -> bool {
     let ticks = |json: &str| {
         let node = format!(r#"{{"type":"LoopUntil","maxIterations":1,"body":[],"timeout":{json}}}"#);
@@ -94,7 +95,7 @@ pub fn timeout(bytes: &[u8]) -> bool {
     true
 }
 
-/// A history's Markdown, under the hash that it should have, since a fuzzer would never find that.
+/// A history's Markdown. A fuzzer would never guess the hash in the front matter, so a wrong hash is corrected first.
 pub fn markdown(bytes: &[u8]) -> bool {
     let read = |bytes: &[u8]| History::from_bytes(&history_id(), bytes, &HistoryOptions::new());
     let signed = read(bytes).or_else(|error| {
@@ -108,7 +109,7 @@ pub fn markdown(bytes: &[u8]) -> bool {
     signed.map(is_stored_as_it_is).is_ok()
 }
 
-/// A history's records. They read back exactly, and so does the Markdown that is written for them.
+/// A history's JSON records. Its turns read back exactly, and so does the Markdown that is written for them.
 pub fn records(bytes: &[u8]) -> bool {
     let options = HistoryOptions::new();
     let Ok(history) = History::from_bytes(&history_id(), bytes, &options) else { return false };
@@ -127,7 +128,7 @@ fn is_stored_as_it_is(history: History) {
     assert_eq!((stored.rom_hash(), stored.turns().unwrap()), (hash, turns));
 }
 
-/// A chat export, by itself or in a zip. Every history that it gives passes the checks of a stored one.
+/// A chat export, by itself or in a zip. Every history in it passes the checks that a stored history must pass.
 pub fn chat(bytes: &[u8]) -> bool {
     crate::transfer::parse_chats(bytes).is_ok_and(|histories| histories > 0)
 }
@@ -151,7 +152,7 @@ pub fn name(bytes: &[u8]) -> bool {
     parsers.iter().filter(|parse| parse(text)).count() > 0
 }
 
-/// A signed checkpoint. None but the archive's own has the root's signature.
+/// A signed checkpoint. Only a checkpoint with the archive's origin can have the root key's valid signature.
 pub fn note(bytes: &[u8]) -> bool {
     let Ok(checkpoint) = Checkpoint::from_bytes(bytes) else { return false };
     displays_as_itself(&checkpoint);
@@ -159,7 +160,7 @@ pub fn note(bytes: &[u8]) -> bool {
     true
 }
 
-/// A proof of either kind. One that checks shows a ROM that the archive has.
+/// A proof of either kind. A proof that passes its check is of a ROM that the archive really has.
 pub fn proof(bytes: &[u8]) -> bool {
     if let Ok(proof) = ConsistencyProof::from_bytes(bytes) {
         displays_as_itself(&proof);
@@ -173,7 +174,7 @@ pub fn proof(bytes: &[u8]) -> bool {
         assert!(is_it(MATERIAL) || is_it(PLAN) || rom.id.kind() == crate::RomKind::Dump);
         true
     };
-    // Base64 hides the structure of `extra` from the fuzzer, so that may also come in the clear, after a NUL.
+    // Base64 hides the structure of `extra` from the fuzzer, so the input may give `extra` unencoded, after a NUL.
     let Some(at) = bytes.iter().position(|byte| *byte == 0) else {
         return Proof::from_bytes(bytes).is_ok_and(|proof| checks(&proof));
     };
@@ -210,16 +211,16 @@ pub fn segment(bytes: &[u8]) -> bool {
     Reexecution::new(&linked, ORIGIN, Digest::of("")).run(segments).is_ok()
 }
 
-/// A dump's Markdown. What is accepted has one spelling, which is accepted as stored.
+/// A dump's Markdown. An accepted dump has one canonical text, which also passes the checks of a stored dump.
 pub fn dump(bytes: &[u8]) -> bool {
     let is_canonical = |dump: &Dump| assert_eq!(Dump::from_stored(dump.text().as_bytes()).unwrap().text(), dump.text());
     Dump::parse(bytes).inspect(is_canonical).is_ok()
 }
 
-/// A bundle, which is then replayed. One that matches is of the archive's plan.
+/// A bundle, which is then replayed. A bundle whose replay matches is of the archive's plan.
 ///
-/// A zip's checksums hide its members from the fuzzer, so those may also come in the clear: a name's line, the content
-/// and a NUL for each.
+/// A zip's checksums hide its members from the fuzzer, so the input may instead give the members unzipped. Each
+/// is then a line with its name, its content, and a NUL.
 pub fn bundle(bytes: &[u8]) -> bool {
     let zipped = || {
         let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));

@@ -1,6 +1,6 @@
 //! The target for a remote's objects.
 
-/// The targets are built without the `s3` feature, so they compile the layout for themselves.
+/// The targets are built without the `s3` feature, so this module compiles its own copy of the remote's layout.
 #[allow(dead_code, clippy::duplicate_mod, reason = "only its parsers and their inverses are used")]
 #[path = "../remote/layout.rs"]
 mod layout;
@@ -9,7 +9,7 @@ use layout::{Kind, Part, RemoteSegment};
 
 use crate::Digest;
 
-/// A remote's segment, object of leaves, object of content or file name. Each is written again as it was read.
+/// A remote's segment, object of leaves, object of content or file name. An accepted object survives being rewritten.
 pub fn remote(bytes: &[u8]) -> bool {
     segment(bytes) | leaves(bytes) | content(bytes) | name(bytes)
 }
@@ -17,7 +17,7 @@ pub fn remote(bytes: &[u8]) -> bool {
 fn segment(bytes: &[u8]) -> bool {
     let Ok(segment) = RemoteSegment::decode(Kind::Segment.at(0), bytes) else { return false };
     assert_eq!(segment.parts().last().unwrap().indexes.end, segment.end());
-    // Canonical JSON keeps no larger number exact.
+    // Canonical JSON writes numbers as doubles, which are exact only below 2^53.
     if segment.end() < 1 << 53 {
         let written = segment.encode().unwrap();
         assert_eq!(RemoteSegment::decode(segment.name(), &written).unwrap().encode().unwrap(), written);
@@ -30,7 +30,9 @@ fn leaves(bytes: &[u8]) -> bool {
     let part = Part { indexes: 0..count, leaves: Kind::Leaves.of(0, Digest::of(bytes)), content: None };
     let lines = part.lines(bytes).and_then(Iterator::collect::<crate::Result<Vec<_>>>);
     let (Ok(lines), mut written) = (lines, Vec::new()) else { return false };
-    lines.iter().for_each(|line| line.encode_into(&mut written).unwrap());
+    for line in &lines {
+        line.encode_into(&mut written).unwrap();
+    }
     assert_eq!(written, bytes);
     true
 }
@@ -39,7 +41,9 @@ fn content(bytes: &[u8]) -> bool {
     let (Ok(records), mut written) = (layout::records(Kind::Content.at(0), 0..u64::MAX, bytes), Vec::new()) else {
         return false;
     };
-    records.iter().for_each(|(index, record)| layout::write_record(&mut written, *index, record));
+    for (index, record) in &records {
+        layout::write_record(&mut written, *index, record);
+    }
     assert_eq!(written, bytes);
     true
 }
@@ -48,7 +52,7 @@ fn name(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|file| [Kind::Segment, Kind::Leaves].iter().any(|kind| kind.parse(file).is_some()))
 }
 
-/// One of each, for an archive with these leaves.
+/// One seed for each of the four parsers, made from an archive's checkpoint and leaves.
 #[cfg(test)]
 pub(super) fn seeds(checkpoint: crate::Checkpoint, leaves: &[Vec<u8>]) -> Vec<Vec<u8>> {
     let (mut lines, mut content) = (Vec::new(), Vec::new());

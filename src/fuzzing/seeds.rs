@@ -1,6 +1,7 @@
-//! Each target's first inputs, made from the test data and from a small archive.
+//! The *seeds*, which are the inputs that each fuzz target starts from.
 //!
-//! The test passes them through their targets, and writes them under `$ROMDB_FUZZ_CORPUS` if that is set.
+//! They are made from the test data and from a small archive. The test below passes each seed through its target, and
+//! writes the seeds under `$ROMDB_FUZZ_CORPUS` if that is set.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -19,7 +20,7 @@ fn data(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(name)
 }
 
-/// One member of each conformance case in `file`.
+/// The JSON member `member` of each conformance case in `file`.
 fn cases(file: &str, member: &str) -> Seeds {
     let lines = fs::read_to_string(data("conformance").join(file)).unwrap();
     let members = lines.lines().filter_map(|line| serde_json::from_str::<Json>(line).ok()?.get(member).cloned());
@@ -70,7 +71,7 @@ fn runs(archive: &Archive) -> crate::Result<Seeds> {
     Ok(runs.into_values().collect())
 }
 
-/// A proof as it is written, and with its `extra` in the clear.
+/// A proof as it is written, and with its `extra` unencoded, after a NUL.
 fn both_forms(proof: &Proof) -> Seeds {
     let text = proof.to_string();
     let (head, rest) = text.split_once("extra ").unwrap();
@@ -78,7 +79,7 @@ fn both_forms(proof: &Proof) -> Seeds {
     vec![[format!("{head}{tail}\0").into_bytes(), BASE64_STANDARD.decode(extra).unwrap()].concat(), text.into_bytes()]
 }
 
-/// The dumps of three runs, and their bundles both zipped and in the clear.
+/// The dumps of three runs, and their bundles both zipped and unzipped.
 fn dumps(archive: &Archive) -> crate::Result<(Seeds, Seeds)> {
     let (mut dumps, mut bundles) = (Vec::new(), Vec::new());
     for run in ["succeeded", "suspended", "failed"] {
@@ -138,6 +139,8 @@ fn every_target_accepts_seeds_and_refuses_garbage() {
             continue;
         };
         fs::create_dir_all(&corpus).unwrap();
-        (0..).zip(seeds).for_each(|(number, seed)| fs::write(corpus.join(format!("seed-{number}")), seed).unwrap());
+        for (number, seed) in seeds.iter().enumerate() {
+            fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
+        }
     }
 }

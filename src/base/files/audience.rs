@@ -6,18 +6,19 @@ use std::path::Path;
 
 /// The users who may open a new file or folder, besides its owner.
 ///
-/// A file has its audience from its first moment, since a file that was opened stays open whatever its mode becomes.
+/// A file must never be open to more than its audience, not even just after it is created. Whoever opens a file keeps
+/// that access when the file's mode is narrowed later.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Audience {
     /// Nobody else.
     Owner,
-    /// Those who may use an archive that its owner has opened up.
+    /// The users with whom an archive's owner has shared the archive, through its mode and group.
     #[cfg(unix)]
     Shared(unix::Rights),
 }
 
 impl Audience {
-    /// Those who can reach and open the archive at `path`. Where that cannot be told exactly, only the owner.
+    /// The users who can reach and open the archive at `path`. If they cannot be determined exactly, the owner alone.
     pub(crate) fn of(path: &Path) -> Self {
         #[cfg(unix)]
         if let Ok(Some(rights)) = unix::Rights::of(path) {
@@ -55,7 +56,7 @@ impl Audience {
         Ok(())
     }
 
-    /// Creates a folder and any that are missing above it. Those that exist stay as they are.
+    /// Creates a folder and any that are missing above it. Existing folders stay as they are.
     pub(crate) fn create_folders(self, path: &Path) -> io::Result<()> {
         let missing: Vec<_> =
             path.ancestors().take_while(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()).collect();
@@ -66,7 +67,7 @@ impl Audience {
         })
     }
 
-    /// Takes from an existing folder the rights that go beyond this audience, as after its archive was made private.
+    /// Removes an existing folder's rights that exceed this audience's, as is needed after an archive is made private.
     #[cfg(feature = "s3")]
     pub(crate) fn narrow_folder(self, path: &Path) -> io::Result<()> {
         #[cfg(unix)]
@@ -89,7 +90,8 @@ impl Audience {
         Ok(())
     }
 
-    /// The mode that is safe whichever group the system gives the new file.
+    /// The mode with which to create a file. The system may give a new file any group, so the group gets only the
+    /// rights that everyone has.
     #[cfg(unix)]
     fn first_mode(self, kind: unix::Kind) -> u32 {
         match self {
@@ -101,13 +103,13 @@ impl Audience {
 
 /// Gives the private file `successor` the owner, group, mode and access list of the file that it is to replace.
 ///
-/// If it cannot have the same group, it stays private: the same mode would let another group in.
+/// If `successor` cannot be given the same group, it stays private, because the same mode would let another group in.
 pub(crate) fn inherit_access(successor: &File, original: &Path) -> io::Result<()> {
     let metadata = original.metadata()?;
     #[cfg(unix)]
     {
         use std::os::unix::fs::{MetadataExt, fchown};
-        // Only a privileged user can give a file away; anyone else keeps it.
+        // Only a privileged user can change a file's owner. Any other user stays the owner, and sets only the group.
         let given = fchown(successor, Some(metadata.uid()), Some(metadata.gid()));
         let has_group = given.or_else(|_| fchown(successor, None, Some(metadata.gid()))).is_ok()
             || successor.metadata()?.gid() == metadata.gid();
@@ -126,7 +128,7 @@ mod unix {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
     use std::path::Path;
 
-    // One class of user's three bits of a mode.
+    // A mode has these three bits for each of the owner, the group and the others.
     const READ: u32 = 0o4;
     const WRITE: u32 = 0o2;
     const SEARCH: u32 = 0o1;
@@ -157,8 +159,9 @@ mod unix {
     }
 
     impl Rights {
-        /// The rights to the file at `path` that the folders above it leave. `None` if there are none, or if an
-        /// access list has a say.
+        /// The rights that the file at `path` grants, less those of users who cannot pass the folders above it.
+        ///
+        /// `None` if only the owner is left, or if the file has an access list, which a mode cannot express.
         pub(super) fn of(path: &Path) -> io::Result<Option<Self>> {
             let path = path.canonicalize()?;
             let file = path.metadata()?;
@@ -180,12 +183,12 @@ mod unix {
             Ok((group != 0).then_some(Self { group_id: file.gid(), group, others }))
         }
 
-        /// Gives the group what it may do beyond everyone. If a step fails, the file merely stays less open.
+        /// Gives `file` the group and its extra rights. A failure is ignored, as the file only stays more private.
         pub(super) fn admit_group(self, file: &File, kind: Kind) {
             if self.group == self.others {
                 return;
             }
-            // A list inherited from the folder would come into force with the group's bits.
+            // Remove any access list inherited from the folder. Setting the group's bits would bring it into force.
             let _ = set_access_list(file, None).and_then(|()| fchown(file, None, Some(self.group_id))).and_then(|()| {
                 let mode = file.metadata()?.mode() | kind.mode(self.group, 0);
                 file.set_permissions(Permissions::from_mode(mode))
@@ -200,7 +203,7 @@ mod unix {
     #[cfg(target_os = "linux")]
     pub(super) fn access_list(path: &Path) -> io::Result<Option<Vec<u8>>> {
         use rustix::io::Errno;
-        // The most that Linux keeps in one attribute.
+        // Linux keeps at most 64 KiB in one extended attribute.
         let mut list = Vec::with_capacity(64 << 10);
         match rustix::fs::getxattr(path, ACCESS_LIST, rustix::buffer::spare_capacity(&mut list)) {
             Ok(_) => Ok(Some(list)),

@@ -1,4 +1,7 @@
 //! Files that appear whole and durable, or not at all.
+//!
+//! A *draft* is written under a temporary name, synced, and only then given its real name. A draft never replaces an
+//! existing file. Its [`Audience`] says who may open it.
 
 mod audience;
 
@@ -12,7 +15,7 @@ pub(crate) use audience::{Audience, inherit_access};
 
 use crate::base::error::{Error, Result};
 
-/// A file being written under a temporary name beside its destination. Dropping it removes it.
+/// A file being written under a temporary name beside its destination. Dropping the draft removes the file.
 pub(crate) struct DraftFile {
     file: NamedTempFile,
     destination: PathBuf,
@@ -35,7 +38,7 @@ impl DraftFile {
         cannot_write(&self.destination, error)
     }
 
-    /// Syncs the file and gives it its name, unless that name is taken (*conflict*).
+    /// Syncs the file and moves it to its destination. It is a *conflict* if the destination exists.
     pub(crate) fn create(self) -> Result<()> {
         let Self { file, destination } = self;
         let done = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&destination)?));
@@ -58,7 +61,7 @@ impl Write for DraftFile {
     }
 }
 
-/// A new file in `folder` under a name of its own, which is removed when it is dropped.
+/// Creates a file with a unique name in `folder`. Dropping the result removes the file.
 pub(crate) fn temporary_in(folder: &Path, audience: Audience) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().prefix(".romdb-").suffix(".tmp").make_in(folder, |path| audience.create_file(path))
 }
@@ -85,7 +88,7 @@ pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
 }
 
-/// `path` with `suffix` added to its last segment.
+/// `path` with `suffix` added to its file name.
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);

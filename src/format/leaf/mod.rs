@@ -1,4 +1,10 @@
 //! Ledger leaves: one line of canonical JSON for every change to an archive.
+//!
+//! The *ledger* is the list of all of an archive's leaves, and only grows. A *commit* is some leaves that were added
+//! together, followed by a `commit` leaf that names the key which signed them. A leaf holds the digest of its content
+//! and never the content, so content can be erased without changing the ledger.
+//!
+//! A leaf's exact bytes are hashed into the Merkle tree, so its encoding never changes. `docs/format.md` defines it.
 
 mod signed;
 mod wire;
@@ -26,29 +32,31 @@ pub(crate) enum Leaf {
     Commit(CommitLeaf),
 }
 
-/// The first leaf.
+/// An archive's first leaf, which names the archive and its root key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ArchiveLeaf {
     pub(crate) origin: String,
     pub(crate) root: PublicKey,
-    /// Tells apart archives that share an origin and a root key, so that their call ids differ.
+    /// Random bytes. They give different call ids to two archives that share an origin and a root key.
     pub(crate) nonce: Digest,
 }
 
+/// Gives a ROM's name to some content.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RomLeaf {
     pub(crate) id: RomId,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
-    /// A history's embedded canonical hash.
+    /// For a history: AIKernel's canonical hash, which the history's front matter holds.
     pub(crate) rom_hash: Option<Digest>,
-    /// A history's turn boundaries.
+    /// For a history: the boundaries of its turns.
     pub(crate) turns: Option<Vec<u64>>,
-    /// The run that a dump freezes.
+    /// For a dump: the run that it was made from.
     pub(crate) run: Option<RunId>,
-    /// The earlier, distrusted leaf with this id and digest that this one takes over from.
+    /// The index of an earlier, distrusted leaf with the same id and digest. This leaf takes the name over from it.
     pub(crate) endorses: Option<u64>,
     pub(crate) from: Option<Provenance>,
+    /// The subject for whom the signing key says that it acted.
     pub(crate) by: Option<String>,
 }
 
@@ -64,22 +72,25 @@ pub struct Provenance {
     pub leaf: Digest,
 }
 
-/// One segment of a run's records.
+/// The leaf of one *segment*: the records that one commit added to a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct RunLeaf {
     pub(crate) run: RunId,
+    /// The segment's number in its run, from 0.
     pub(crate) seq: u64,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
+    /// The run's status after this segment.
     pub(crate) stage: StatusKind,
     /// The previous segment's leaf hash.
     pub(crate) prev: Option<Digest>,
     /// In the first segment: the plan that runs.
     pub(crate) plan: Option<RomId>,
-    /// In the first segment: the plans and materials that the run pins.
+    /// In the first segment: the digests of the plans and materials that the run is fixed to, its own plan first.
     pub(crate) uses: Vec<Digest>,
-    /// In a decision's segment: the key that signed the decision, which need not be the one that committed it.
+    /// In a decision's segment: the key that signed the decision. Another key may have committed the segment.
     pub(crate) decider: Option<PublicKey>,
+    /// The subject for whom the signing key says that it acted.
     pub(crate) by: Option<String>,
 }
 
@@ -98,28 +109,31 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TrustedKey {
-    /// The index of the ledger leaf that added it.
+    /// The index of the ledger leaf that added the key.
     pub added: u64,
     /// The key.
     pub key: PublicKey,
     /// The name under which its work is listed.
     pub name: String,
-    /// The ledger index from which it is distrusted.
+    /// If the key is revoked, the ledger index from which it is distrusted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revoked: Option<u64>,
-    /// What it may do.
+    /// What the key may do.
     pub roles: Vec<Role>,
     /// Roles that only a later romdb knows. They grant nothing, and are kept when the list is written again.
     #[serde(skip)]
     pub(crate) later_roles: Vec<String>,
 }
 
+/// Records that the root key erased something, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct EraseLeaf {
     pub(crate) target: Erasure,
     pub(crate) reason: String,
-    /// With a history's bytes, what leads to its other versions. With a bar, the history that it was made from.
+    /// If the target is a history's content: a bar or an id by which the history's other versions can be found.
+    /// If the target is a bar: the id of the history from which the bar was made.
     pub(crate) conversation: Option<String>,
+    /// The subject for whom the signing key says that it acted.
     pub(crate) by: Option<String>,
 }
 
@@ -130,11 +144,11 @@ pub(crate) enum Erasure {
     Content(Digest),
     /// Every segment of this run.
     Run(RunId),
-    /// Every later history that this bar keeps out.
+    /// Every later history that matches this *bar*, which is a rule that keeps an erased conversation from returning.
     Series(Bar),
 }
 
-/// The last leaf of a commit. Its writer signs the checkpoint of the tree that ends here.
+/// The last leaf of a commit. `key` signs the checkpoint of the tree that ends with this leaf.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CommitLeaf {
     /// The index of the commit's first leaf.
@@ -166,7 +180,7 @@ impl Leaf {
         }
     }
 
-    /// The erasure that would remove those bytes.
+    /// The erasure that would remove the leaf's [`content`](Self::content).
     pub(crate) fn erased_by(&self) -> Option<Erasure> {
         match self {
             Self::Rom(rom) => Some(Erasure::Content(rom.digest)),

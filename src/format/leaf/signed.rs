@@ -16,7 +16,7 @@ pub(crate) struct Committed {
     pub(crate) name: String,
 }
 
-/// The trusted leaf of a segment, which is the records that one commit added to a run.
+/// A run's segment whose leaf has been checked and is trusted. A segment is the records that one commit added to a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Segment {
     pub(crate) index: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Segment {
     pub(crate) erased: bool,
 }
 
-/// The last segment of a run so far, as much of it as the next segment depends on.
+/// The facts about a run's last segment so far that the next segment must agree with.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ChainEnd<'a> {
     pub(crate) run: &'a RunId,

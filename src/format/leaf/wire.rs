@@ -15,7 +15,10 @@ use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::history::Bar;
 
-/// Declares the members of every kind of leaf. In ascending order, serde_json writes them as RFC 8785 does.
+/// Declares `Wire` and `Unread`, which both have the JSON members of every kind of leaf.
+///
+/// Canonical JSON (RFC 8785) sorts members by name, and serde_json writes fields in the order of their declaration.
+/// The members must therefore be listed in ascending order, with `kind` in its place among them.
 macro_rules! wire {
     ($($before:ident: $before_type:ty),*; kind; $($after:ident: $after_type:ty),*) => {
         #[derive(Default, Serialize, Deserialize)]
@@ -26,7 +29,7 @@ macro_rules! wire {
             $(#[serde(skip_serializing_if = "Option::is_none")] $after: Option<$after_type>,)*
         }
 
-        /// The same members, whatever their types.
+        /// The same members as raw JSON, so that a member of an unexpected type is not yet an error.
         #[derive(Deserialize)]
         struct Unread<'a> {
             $(#[serde(borrow)] $before: Option<&'a RawValue>,)*
@@ -36,7 +39,7 @@ macro_rules! wire {
         }
 
         impl<'a> Unread<'a> {
-            /// Reads `members`, and leaves the others out.
+            /// Parses the members that `members` names, and drops the others.
             fn read(self, members: &[&str]) -> serde_json::Result<Wire<'a>> {
                 Ok(Wire {
                     $($before: member(members, stringify!($before), self.$before)?,)*
@@ -53,7 +56,8 @@ wire! {
     id: RomId, key: PublicKey, keys: Vec<ListedKey>, keys_at: u64;
     kind;
     nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
-    run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
+    run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>,
+    uses: Vec<Digest>
 }
 
 /// The members that a kind of leaf has, if the kind is known.
@@ -101,12 +105,13 @@ impl Leaf {
         };
         let mut bytes = Vec::with_capacity(256);
         serde_json::to_writer(&mut bytes, &wire)
-            .map_err(|error| Error::invalid("cannot encode a ledger leaf").with_source(error))?;
+            .map_err(|error| Error::internal("cannot encode a ledger leaf").with_source(error))?;
         Ok(bytes)
     }
 
-    /// Reads a leaf. Members that its kind does not have are ignored. An unknown kind, status or scheme of an id is an
-    /// *unsupported version*.
+    /// Reads a leaf, and ignores members that its kind does not have.
+    ///
+    /// An unknown kind of leaf, status of a run or scheme of an id gives the error *unsupported version*.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let text = str::from_utf8(bytes).map_err(|_| Error::corrupt("a ledger leaf is not UTF-8"))?;
         match serde_json::from_str::<Wire<'_>>(text).map(Wire::into_leaf) {
@@ -116,7 +121,9 @@ impl Leaf {
     }
 }
 
-/// Reads a leaf that a later romdb may have written, or says what is wrong with it.
+/// The slow way to decode: reads the leaf's kind first, and then only the members of that kind.
+///
+/// This tells a leaf that a later romdb may have written from a damaged leaf.
 #[cold]
 fn decode_by_kind(text: &str) -> Result<Leaf> {
     let malformed = |error| Error::corrupt("a ledger leaf is malformed").with_source(error);
@@ -164,14 +171,20 @@ impl ListedKey {
     }
 
     fn into_trusted(self) -> TrustedKey {
-        let Self { added, key, name, revoked, roles: mut later_roles } = self;
-        let mut roles = Vec::new();
-        later_roles.retain(|role| role.parse().map(|known| roles.push(known)).is_err());
+        let Self { added, key, name, revoked, roles: listed } = self;
+        let (mut roles, mut later_roles) = (Vec::new(), Vec::new());
+        for role in listed {
+            match role.parse() {
+                Ok(known) => roles.push(known),
+                Err(_) => later_roles.push(role),
+            }
+        }
         TrustedKey { added, key, name, revoked, roles, later_roles }
     }
 }
 
 impl Wire<'_> {
+    /// `None` if the kind is unknown, or if the members do not make a leaf of that kind.
     fn into_leaf(self) -> Option<Leaf> {
         let Self { by, digest, endorses, from, keys_at, plan, prev, rom_hash, run, turns, .. } = self;
         Some(match &*self.kind {

@@ -4,17 +4,18 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::evidence::{AsOf, Evidence, SignedTree, altered, require_origin};
-use super::wire::Frame;
+use super::wire::Envelope;
 use crate::base::error::{Error, Result};
 use crate::base::key::VerifierKey;
 use crate::base::{limits, text};
 use crate::format::tlog::{self, Checkpoint};
-use crate::format::trust::Keyring;
+use crate::format::trust::{Keyring, ROOT_NAME};
 
-/// Shows to someone who kept a checkpoint that a newer one has every leaf of it, unchanged.
+/// Shows that a newer checkpoint covers every leaf of an older checkpoint, unchanged.
 ///
 /// It displays and parses as the body of a C2SP tlog-witness request: `old SIZE`, the hashes, and the newer checkpoint.
-/// Once the root has trusted other keys, an `extra` line comes first and links them to it. Parsing checks nothing.
+/// If the root key has trusted other keys, an `extra` line comes first and links those keys to the root key. Parsing
+/// checks no hash or signature.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -29,7 +30,7 @@ use crate::format::trust::Keyring;
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct ConsistencyProof(Frame);
+pub struct ConsistencyProof(Envelope);
 
 impl ConsistencyProof {
     /// The proof that `tree` extends `old`.
@@ -37,19 +38,20 @@ impl ConsistencyProof {
         let new = tree.checkpoint();
         require_no_shorter(old, new.size())?;
         let path = tlog::prove_consistency(tree, old.size(), new.size())?;
-        // A fork is refused here, before evidence is gathered: in a fork, no commit need end where `old` does.
+        // Refuse a fork before gathering evidence. The evidence needs the commit that ends where `old` ends, and a
+        // forked ledger may have no such commit.
         tlog::check_consistency(&path, (old.size(), old.root()), (new.size(), new.root()))?;
         let extra = match tree.keys_at() {
             Some(_) => Some(Evidence::gather(tree, old.size().checked_sub(1))?.to_lines(None).into_bytes()),
             None => None,
         };
-        Ok(Self(Frame { extra, number: old.size(), path, checkpoint: new }))
+        Ok(Self(Envelope { extra, number: old.size(), path, checkpoint: new }))
     }
 
-    /// Reads a proof from a file's bytes, however an editor or a shell saved them.
+    /// Reads a proof from a file's bytes. It accepts the encodings and line ends that editors and shells write.
     ///
     /// # Errors
-    /// *Invalid* if they are not a consistency proof, and *limit* past [`limits::PROOF_BYTES`].
+    /// *Invalid* if the bytes are not a consistency proof, and *limit* past [`limits::PROOF_BYTES`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
         text::decode("the proof", bytes)?.parse()
@@ -61,14 +63,14 @@ impl ConsistencyProof {
     }
 
     /// Checks that the newer checkpoint is signed for the archive that `trust` names, and that it extends `old`.
-    /// A key that was revoked within `old` is refused as its signer.
+    /// The newer checkpoint's signer is refused if a leaf under `old` revoked that key.
     ///
     /// # Errors
     /// *Diverged* if it does not extend `old`, *corrupt* if the proof was altered or is for another checkpoint, and
     /// *untrusted* unless the archive's keys signed both.
     pub fn check(&self, trust: &VerifierKey, old: &Checkpoint) -> Result<AsOf> {
-        let Frame { number: old_size, path, checkpoint: new, .. } = &self.0;
-        let (keyring, as_of) = self.signers(trust)?;
+        let Envelope { number: old_size, path, checkpoint: new, .. } = &self.0;
+        let (keyring, as_of) = self.check_signer(trust)?;
         require_origin(old, trust)?;
         if old.size() != *old_size {
             return Err(altered(format_args!(
@@ -78,14 +80,15 @@ impl ConsistencyProof {
         }
         require_no_shorter(old, new.size())?;
         tlog::check_consistency(path, (old.size(), old.root()), (new.size(), new.root()))?;
-        // A revocation does not matter here: the newer checkpoint's signer vouches for these leaves too.
+        // A revoked key may have signed `old`, because the newer checkpoint's signer vouches for the same leaves.
         if !keyring.public_keys().any(|key| old.signature_by(&key).is_some()) {
             return Err(Error::untrusted("the older checkpoint is not validly signed by any of the archive's keys"));
         }
         old.require_no_bad_signature(keyring.public_keys()).map(|()| as_of)
     }
 
-    fn signers(&self, trust: &VerifierKey) -> Result<(Keyring, AsOf)> {
+    /// Checks the newer checkpoint's signature, and returns the archive's keys as the proof shows them.
+    fn check_signer(&self, trust: &VerifierKey) -> Result<(Keyring, AsOf)> {
         let (checkpoint, key) = (self.0.checkpoint.clone(), trust.public_key());
         if let Some(extra) = &self.0.extra {
             let proven = Evidence::from_lines(extra, checkpoint)?.check_since(trust, Some(self.0.number))?;
@@ -96,7 +99,7 @@ impl ConsistencyProof {
             return Err(Error::untrusted(format!("the proof's checkpoint is not validly signed by {trust}")));
         }
         let keyring = Keyring::new(key, Vec::new());
-        let signed_by = keyring.name_of(&key).unwrap_or_default().to_owned();
+        let signed_by = ROOT_NAME.to_owned();
         Ok((keyring, AsOf { root_signed_size: checkpoint.size(), checkpoint, key, signed_by }))
     }
 }
@@ -118,7 +121,7 @@ impl FromStr for ConsistencyProof {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Frame::parse(text, "old").map(Self)
+        Envelope::parse(text, "old").map(Self)
     }
 }
 

@@ -1,8 +1,11 @@
 //! Linking any set of leaves to the root key.
 //!
-//! Evidence shows some leaves of one tree, and stands in for each stretch between them with the hashes of its largest
-//! complete subtrees. One pass from left to right then yields the root at every `commit` leaf that is shown. So each
-//! leaf lies under its own commit's signature, and every signature is over a prefix of the same tree.
+//! Evidence *shows* some leaves of one tree in full. Each gap between two shown leaves is replaced by the hashes of the
+//! fewest complete subtrees that cover the gap.
+//!
+//! The checker rebuilds the tree in one pass from left to right. At each `commit` leaf it has the root of the tree so
+//! far, and checks that commit's signature over that root. Every shown leaf is thus covered by its own commit's
+//! signature, and every signature covers a prefix of the same tree.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -15,7 +18,9 @@ use crate::format::leaf::{CommitLeaf, Committed, Leaf, Segment};
 use crate::format::tlog::{self, Checkpoint, Signature, Subtrees};
 use crate::format::trust::{Authority, Keyring};
 
-/// A signed tree to make proofs from. Whoever is given a proof checks it, so a wrong answer here only spoils the proof.
+/// A signed tree to make proofs from.
+///
+/// Its answers need not be verified. A proof's receiver checks the proof, so a wrong answer only makes that check fail.
 pub(crate) trait SignedTree: Subtrees {
     /// The newest checkpoint.
     fn checkpoint(&self) -> Checkpoint;
@@ -26,17 +31,18 @@ pub(crate) trait SignedTree: Subtrees {
     /// Leaf `index`, exactly as it was hashed.
     fn leaf_bytes(&self, index: u64) -> Result<Vec<u8>>;
 
-    /// The signature that ends the commit of leaf `index`, and the size of the tree that it is over.
+    /// The size of the tree at the end of the commit that holds leaf `index`, and that commit's signature.
     fn signature_covering(&self, index: u64) -> Result<(u64, Signature)>;
 }
 
-/// Leaves with all that links them to the root key. Nothing in it is vouched for until [`check`](Self::check).
+/// Some leaves, and all that links them to the root key. Nothing here is trusted until [`check`](Self::check) succeeds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Evidence {
+    /// The shown leaves by ledger index, each exactly as it was hashed.
     pub(super) leaves: BTreeMap<u64, String>,
-    /// The subtrees between the leaves, from left to right.
+    /// The hashes of the subtrees that cover the gaps between the leaves, from left to right.
     pub(super) hashes: Vec<Digest>,
-    /// One for each `commit` leaf but the last, whose signature is the checkpoint's.
+    /// The signature of each shown `commit` leaf except the last. The last commit's signature is in the checkpoint.
     pub(super) signatures: Vec<Signature>,
     pub(super) checkpoint: Checkpoint,
 }
@@ -44,7 +50,7 @@ pub(crate) struct Evidence {
 /// What checked evidence shows.
 #[derive(Clone, Debug)]
 pub(crate) struct Proven {
-    /// Every leaf shown but the `commit` leaves, oldest first.
+    /// The shown leaves other than `commit` leaves, oldest first.
     pub(crate) leaves: Vec<ProvenLeaf>,
     pub(crate) keyring: Keyring,
     /// The hash of the archive's first leaf.
@@ -61,23 +67,28 @@ pub(crate) struct ProvenLeaf {
     pub(crate) commit: Committed,
 }
 
-/// The moment at which a proof shows its signers to be trusted. It cannot show a later revocation.
+/// The point in the ledger up to which a proof shows its signers to be trusted. A proof cannot show a later revocation.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct AsOf {
     /// The proof's newest checkpoint.
     pub checkpoint: Checkpoint,
-    /// The key that signed it.
+    /// The key that signed the checkpoint.
     pub key: PublicKey,
     /// That key's name.
     pub signed_by: String,
-    /// How many leaves lie under the root key's own newest signature in the proof. That no key was revoked between
-    /// there and the checkpoint is the word of the checkpoint's signer.
+    /// The size of the newest tree in the proof that the root key itself signed.
+    ///
+    /// The checkpoint may be newer, and signed by a service's key. Such a proof cannot rule out that the root revoked a
+    /// key after this size: it relies on the checkpoint's signer for that.
     pub root_signed_size: u64,
 }
 
 impl Evidence {
-    /// Takes the leaves at `indexes`, the first leaf, the newest `keys` leaf, the commits of all those, and the newest.
+    /// Gathers the evidence for the leaves at `indexes`.
+    ///
+    /// The evidence also shows the archive's first leaf, its newest `keys` leaf, its last leaf, and the `commit` leaf
+    /// that ends the commit of each shown leaf.
     pub(crate) fn gather(tree: &impl SignedTree, indexes: impl IntoIterator<Item = u64>) -> Result<Self> {
         let checkpoint = tree.checkpoint();
         let size = checkpoint.size();
@@ -103,13 +114,13 @@ impl Evidence {
         Ok(Self { leaves, hashes, signatures: signatures.into_values().collect(), checkpoint })
     }
 
-    /// Checks every hash, signature and role. One leaf that is not to be trusted refuses the whole.
+    /// Checks every hash, signature and role. A single untrusted leaf fails the whole evidence.
     pub(crate) fn check(&self, trust: &VerifierKey) -> Result<Proven> {
         self.check_since(trust, None)
     }
 
-    /// As [`check`](Self::check). With `old_size`, the commit that ends the tree of that size must be shown too, so
-    /// that the list of keys is no older than the one which that commit names.
+    /// Checks as [`check`](Self::check) does. With `old_size`, the evidence must also show the commit that ends the
+    /// tree of that size. That commit names the newest list of keys of its time, so no older list can be passed off.
     pub(super) fn check_since(&self, trust: &VerifierKey, old_size: Option<u64>) -> Result<Proven> {
         require_origin(&self.checkpoint, trust)?;
         let commits = self.signed_commits()?;
@@ -118,13 +129,18 @@ impl Evidence {
         }
         let first = commits.first().and_then(|commit| commit.shown.first());
         let first_leaf = match first {
-            Some((0, hash, Leaf::Archive(first))) if (&*first.origin, first.root) == named_by(trust) => *hash,
+            Some(ShownLeaf { index: 0, hash, leaf: Leaf::Archive(first) })
+                if first.origin == trust.origin() && first.root == trust.public_key() =>
+            {
+                *hash
+            }
             _ => return Err(Error::untrusted(format!("the proof is from an archive whose root is not {trust}"))),
         };
 
-        // The list is used before its signer is looked at. That is safe: no list can give a key the root's powers.
-        let mut lists = commits.iter().flat_map(|commit| &commit.shown).filter_map(|(index, _, leaf)| match leaf {
-            Leaf::Keys(keys) => Some((*index, keys)),
+        // The newest list of keys is used here before the loop below checks that the root signed it. A forged list
+        // cannot vouch for itself, because no list can give a key the root's authority.
+        let mut lists = commits.iter().flat_map(|commit| &commit.shown).filter_map(|shown| match &shown.leaf {
+            Leaf::Keys(keys) => Some((shown.index, keys)),
             _ => None,
         });
         let (keys_at, keys) = lists.next_back().unzip();
@@ -136,17 +152,18 @@ impl Evidence {
             if newest > keys_at {
                 return Err(altered("it leaves out a newer list of keys"));
             }
-            // A revocation may begin inside a commit, so only the newest is judged as a whole.
+            // A revocation may start in the middle of a commit, so an older commit's signer is judged only at the shown
+            // leaves. The newest commit's signer vouches for the whole tree, so it is also judged at its `commit` leaf.
             if index + 1 == self.checkpoint.size() {
                 let name = keyring.require(&key, Authority::AnyKey, index);
                 signer = Some((key, name.map_err(|error| distrusted(error, "the newest commit"))?.to_owned()));
             } else if shown.is_empty() && Some(index + 1) != old_size {
                 return Err(altered(format_args!("it shows nothing of the commit that ends at leaf {index}")));
             }
-            for (index, hash, leaf) in shown {
+            for ShownLeaf { index, hash, leaf } in shown {
                 let name =
                     keyring.require(&key, Authority::of(&leaf), index).map_err(|error| match leaf.subject() {
-                        Some(subject) => distrusted(error, subject),
+                        Some(id) => distrusted(error, id),
                         None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
                     })?;
                 leaves.push(ProvenLeaf { index, hash, leaf, commit: Committed { time, key, name: name.to_owned() } });
@@ -161,6 +178,8 @@ impl Evidence {
     }
 
     /// Rebuilds the tree, and checks each commit's signature under the key that the commit itself names.
+    ///
+    /// The caller decides whether those keys are trusted.
     fn signed_commits(&self) -> Result<Vec<ShownCommit>> {
         let (origin, size) = (self.checkpoint.origin(), self.checkpoint.size());
         if self.leaves.last_key_value().is_none_or(|(last, _)| last.checked_add(1) != Some(size)) {
@@ -168,8 +187,9 @@ impl Evidence {
         }
         let (mut hashes, mut signatures) = (self.hashes.iter(), self.signatures.iter());
         let (mut edge, mut next, mut shown, mut commits) = (Edge::default(), 0, Vec::new(), Vec::new());
-        // A leaf that seems to be a later romdb's is damage unless a signature covers it.
-        let mut later = None;
+        // A leaf may seem to come from a later version of romdb. It is reported as unsupported only once a signature
+        // covers it. Otherwise it is damage.
+        let mut unsupported = None;
         for (&index, line) in &self.leaves {
             for (height, _) in subtrees_of(next..index) {
                 edge.push(height, *hashes.next().ok_or_else(|| altered("it has too few hashes"))?);
@@ -180,16 +200,16 @@ impl Evidence {
             let leaf = match Leaf::decode(line.as_bytes()) {
                 Ok(Leaf::Commit(leaf)) => leaf,
                 Ok(leaf) => {
-                    shown.push((index, hash, leaf));
+                    shown.push(ShownLeaf { index, hash, leaf });
                     continue;
                 }
                 Err(error) if error.kind() == ErrorKind::UnsupportedVersion => {
-                    later.get_or_insert(error);
+                    unsupported.get_or_insert(error);
                     continue;
                 }
                 Err(error) => return Err(altered(format_args!("leaf {index} cannot be read")).with_source(error)),
             };
-            if shown.first().is_some_and(|(oldest, ..)| *oldest < leaf.first) {
+            if shown.first().is_some_and(|oldest| oldest.index < leaf.first) {
                 return Err(altered(format_args!("a leaf is not part of the commit that ends at leaf {index}")));
             }
             let root = edge.root();
@@ -202,12 +222,12 @@ impl Evidence {
             if !holds {
                 return Err(altered(format_args!("the signature over the first {next} leaves does not match them")));
             }
-            if let Some(error) = later {
+            if let Some(error) = unsupported {
                 return Err(error);
             }
             commits.push(ShownCommit { index, leaf, shown: std::mem::take(&mut shown) });
         }
-        if !shown.is_empty() || later.is_some() || hashes.next().is_some() || signatures.next().is_some() {
+        if !shown.is_empty() || unsupported.is_some() || hashes.next().is_some() || signatures.next().is_some() {
             return Err(altered("it has parts that no signature covers"));
         }
         Ok(commits)
@@ -220,7 +240,7 @@ impl Proven {
         self.leaves.binary_search_by_key(&index, |leaf| leaf.index).ok().map(|at| &self.leaves[at])
     }
 
-    /// The segments of `run` that were shown, oldest first. Whether they form one whole chain is the caller's to check.
+    /// The segments of `run` that were shown, oldest first. The caller must check that they form one whole chain.
     pub(crate) fn segments(&self, run: &RunId) -> Vec<Segment> {
         let segment = |ProvenLeaf { index, hash, leaf, commit }: &ProvenLeaf| match leaf {
             Leaf::Run(leaf) if leaf.run == *run => {
@@ -232,22 +252,32 @@ impl Proven {
     }
 }
 
-/// A commit whose signature holds, with the index and hash of each of its leaves that is shown.
+/// A commit whose signature is valid. Its signer is not yet known to be trusted.
 struct ShownCommit {
+    /// The index of the `commit` leaf.
     index: u64,
     leaf: CommitLeaf,
-    shown: Vec<(u64, Digest, Leaf)>,
+    /// The commit's other leaves that the evidence shows.
+    shown: Vec<ShownLeaf>,
 }
 
-/// The heights and hashes of the complete subtrees that a growing tree consists of, largest first.
+struct ShownLeaf {
+    index: u64,
+    hash: Digest,
+    leaf: Leaf,
+}
+
+/// A tree that is being rebuilt from the left: the height and hash of each of its complete subtrees, largest first.
 #[derive(Default)]
 struct Edge(Vec<(u32, Digest)>);
 
 impl Edge {
+    /// Appends a subtree. Two neighbours of the same height merge into their parent.
     fn push(&mut self, mut height: u32, mut hash: Digest) {
         while let Some((_, left)) = self.0.pop_if(|(last, _)| *last == height) {
             (height, hash) = (height + 1, tlog::node_hash(&left, &hash));
         }
+        debug_assert!(self.0.last().is_none_or(|(last, _)| *last > height), "subtrees are appended at aligned places");
         self.0.push((height, hash));
     }
 
@@ -267,10 +297,7 @@ fn subtrees_of(mut span: Range<u64>) -> impl Iterator<Item = (u32, u64)> {
     })
 }
 
-fn named_by(trust: &VerifierKey) -> (&str, PublicKey) {
-    (trust.origin(), trust.public_key())
-}
-
+/// Fails unless `checkpoint` has the origin of the archive that `trust` names. It checks no signature.
 pub(crate) fn require_origin(checkpoint: &Checkpoint, trust: &VerifierKey) -> Result<()> {
     if checkpoint.origin() == trust.origin() {
         return Ok(());

@@ -1,4 +1,10 @@
 //! Proofs that a stranger can check with an archive's verifier key alone.
+//!
+//! A [`Proof`] shows that a ROM is in the archive. A [`ConsistencyProof`] shows that the archive has only grown since a
+//! checkpoint. Both rest on *evidence*: some of the ledger's leaves, with the hashes and signatures that link those
+//! leaves to the root key. A replay bundle carries evidence too.
+//!
+//! Parsing a proof checks only its form. Nothing in a proof may be believed until its `check` method succeeds.
 
 mod consistency;
 mod evidence;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::evidence::{AsOf, Evidence, ProvenLeaf, SignedTree, altered};
-use super::wire::{Frame, not_a_proof};
+use super::wire::{Envelope, not_a_proof};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
@@ -16,10 +16,11 @@ use crate::format::tlog::{self, Checkpoint};
 
 const HEADER: &str = "c2sp.org/tlog-proof@v1";
 
-/// Shows to someone with only the verifier key that a ROM is in the archive, who saved it, and that they were allowed to.
+/// Shows that a ROM is in an archive, and that the key which saved it was allowed to. Checking needs only the archive's
+/// verifier key.
 ///
-/// It displays and parses as a C2SP tlog-proof. It holds the ROM's name and digest but not its content, so it
-/// outlives an erasure. Parsing checks nothing.
+/// It displays and parses as a [C2SP tlog-proof](https://c2sp.org/tlog-proof). It holds the ROM's name and digest but
+/// not its content, so it stays valid after the ROM is erased. Parsing checks no hash or signature.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -34,7 +35,7 @@ const HEADER: &str = "c2sp.org/tlog-proof@v1";
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Proof(Frame);
+pub struct Proof(Envelope);
 
 /// What a [`Proof`] has shown.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -50,13 +51,13 @@ pub struct ProvenRom {
     pub index: u64,
     /// When it was committed, by the writer's clock.
     pub saved_at: Timestamp,
-    /// The subject for whom it was saved, on the key's word, or else the key's name.
+    /// The subject for whom the key says that it saved the ROM. With no subject, the key's name.
     pub saved_by: String,
     /// The key that committed it.
     pub key: PublicKey,
     /// The name that the root gave that key.
     pub key_name: String,
-    /// When that key is shown to have been trusted.
+    /// The point in the ledger up to which the proof shows that key to be trusted.
     pub as_of: AsOf,
 }
 
@@ -64,7 +65,7 @@ impl Proof {
     /// The proof of the ROM whose leaf is at `index`.
     pub(crate) fn of(tree: &impl SignedTree, index: u64) -> Result<Self> {
         let evidence = Evidence::gather(tree, [index])?;
-        Ok(Self(Frame {
+        Ok(Self(Envelope {
             extra: Some(evidence.to_lines(Some(index)).into_bytes()),
             number: index,
             path: tlog::prove_inclusion(tree, index, evidence.checkpoint.size())?,
@@ -72,16 +73,16 @@ impl Proof {
         }))
     }
 
-    /// Reads a proof from a file's bytes, however an editor or a shell saved them.
+    /// Reads a proof from a file's bytes. It accepts the encodings and line ends that editors and shells write.
     ///
     /// # Errors
-    /// *Invalid* if they are not a proof, and *limit* past [`limits::PROOF_BYTES`].
+    /// *Invalid* if the bytes are not a proof, and *limit* past [`limits::PROOF_BYTES`].
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         limits::check("the proof", bytes.len(), limits::PROOF_BYTES)?;
         text::decode("the proof", bytes)?.parse()
     }
 
-    /// The checkpoint under which the proof says that the ROM lies.
+    /// The checkpoint of the tree that the proof claims to contain the ROM.
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.0.checkpoint
     }
@@ -101,15 +102,16 @@ impl Proof {
         Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
     }
 
-    /// As [`check`](Self::check) without the content: it shows which digest was saved under which name.
+    /// Checks the proof as [`check`](Self::check) does, but without the ROM's content. The result shows which digest
+    /// was saved under which name.
     ///
     /// # Errors
     /// As `check`.
     pub fn check_leaf(&self, trust: &VerifierKey) -> Result<ProvenRom> {
-        let Frame { extra, number: index, path, checkpoint } = &self.0;
+        let Envelope { extra, number: index, path, checkpoint } = &self.0;
         let extra = extra.as_deref().ok_or_else(|| altered("it has no `extra` line"))?;
         let evidence = Evidence::from_lines(extra, checkpoint.clone())?;
-        // Other tools take the first line for the leaf, so it must be the one that is reported here.
+        // Other tools read the first line of `extra` as the proved leaf. It must be the leaf that is reported here.
         if evidence.to_lines(Some(*index)).as_bytes() != extra {
             return Err(altered(format_args!("its `extra` is not laid out as that of leaf {index}")));
         }
@@ -144,7 +146,7 @@ impl FromStr for Proof {
 
     fn from_str(text: &str) -> Result<Self> {
         match text.trim_start().split_once('\n') {
-            Some((header, rest)) if header.trim_end() == HEADER => Frame::parse(rest, "index").map(Self),
+            Some((header, rest)) if header.trim_end() == HEADER => Envelope::parse(rest, "index").map(Self),
             _ => Err(not_a_proof(format_args!("its first line is not `{HEADER}`"))),
         }
     }

@@ -1,18 +1,18 @@
-//! The text of proofs: the lines of JSON that carry evidence, and the C2SP frame around them.
+//! The text of proofs: the lines of JSON that carry evidence, and the C2SP envelope around those lines.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::evidence::{Evidence, altered};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::tlog::Checkpoint;
 
-/// The line that follows the leaves.
-#[derive(Serialize, Deserialize)]
+/// The last line of evidence, which follows the leaves and links them to the checkpoint.
+#[derive(Deserialize)]
 struct Links {
     hashes: Vec<String>,
     /// The index of the leaf on each earlier line.
@@ -26,7 +26,8 @@ impl Evidence {
         format!("{}\n{}", self.to_lines(None), self.checkpoint).into_bytes()
     }
 
-    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Any other spelling is *corrupt*, so that every byte counts.
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Any other spelling of the same evidence is *corrupt*, so that
+    /// no byte can change unnoticed.
     pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let parts = str::from_utf8(bytes).ok().and_then(|text| text.split_once("\n\n"));
         let (lines, note) = parts.ok_or_else(malformed)?;
@@ -35,17 +36,16 @@ impl Evidence {
         if evidence.to_bytes() == bytes { Ok(evidence) } else { Err(malformed()) }
     }
 
-    /// The leaves exactly as hashed, the one at `first` before the others, and then their [`Links`].
+    /// One line for each leaf, exactly as it was hashed, and then the line of [`Links`].
+    ///
+    /// The leaves are in ledger order, except that the leaf at index `first` comes first.
     pub(super) fn to_lines(&self, first: Option<u64>) -> String {
         let mut leaves: Vec<_> = self.leaves.iter().collect();
         leaves.sort_by_key(|(index, _)| Some(**index) != first);
-        let links = Links {
-            hashes: self.hashes.iter().map(|hash| BASE64_STANDARD.encode(hash.as_bytes())).collect(),
-            indexes: leaves.iter().map(|(index, _)| **index).collect(),
-            signatures: self.signatures.iter().map(|signature| BASE64_STANDARD.encode(signature)).collect(),
-        };
-        // Lists of strings and numbers always have a JSON form.
-        let links = serde_json::to_string(&links).unwrap_or_default();
+        let hashes: Vec<_> = self.hashes.iter().map(|hash| BASE64_STANDARD.encode(hash.as_bytes())).collect();
+        let indexes: Vec<_> = leaves.iter().map(|(index, _)| **index).collect();
+        let signatures: Vec<_> = self.signatures.iter().map(|signature| BASE64_STANDARD.encode(signature)).collect();
+        let links = serde_json::json!({"hashes": hashes, "indexes": indexes, "signatures": signatures}).to_string();
         leaves.into_iter().map(|(_, leaf)| leaf).chain([&links]).flat_map(|line| [line, "\n"]).collect()
     }
 
@@ -55,7 +55,9 @@ impl Evidence {
             let Links { hashes, indexes, signatures } = serde_json::from_str(lines.next_back()?).ok()?;
             let mut leaves = BTreeMap::new();
             for index in indexes {
-                leaves.insert(index, lines.next()?.to_owned()).is_none().then_some(())?;
+                if leaves.insert(index, lines.next()?.to_owned()).is_some() {
+                    return None;
+                }
             }
             lines.next().is_none().then_some(Self {
                 leaves,
@@ -76,20 +78,27 @@ fn decode<const N: usize>(base64: &str) -> Option<[u8; N]> {
     BASE64_STANDARD.decode(base64).ok()?.try_into().ok()
 }
 
-/// What both kinds of proof consist of: perhaps an `extra` line, a labelled number, hashes, and a checkpoint.
+/// The parts that both kinds of proof have, in the order in which they are written.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Frame {
+pub(super) struct Envelope {
+    /// The lines of evidence, which are written in base64 on the `extra` line.
     pub(super) extra: Option<Vec<u8>>,
+    /// The ROM's ledger index, on the line `index NUMBER`, or the older tree's size, on the line `old NUMBER`.
     pub(super) number: u64,
+    /// The hashes of the RFC 6962 proof.
     pub(super) path: Vec<Digest>,
     pub(super) checkpoint: Checkpoint,
 }
 
-impl Frame {
+impl Envelope {
     pub(super) fn write(&self, f: &mut fmt::Formatter<'_>, label: &str) -> fmt::Result {
-        self.extra.iter().try_for_each(|extra| writeln!(f, "extra {}", BASE64_STANDARD.encode(extra)))?;
+        if let Some(extra) = &self.extra {
+            writeln!(f, "extra {}", BASE64_STANDARD.encode(extra))?;
+        }
         writeln!(f, "{label} {}", self.number)?;
-        self.path.iter().try_for_each(|hash| writeln!(f, "{}", BASE64_STANDARD.encode(hash.as_bytes())))?;
+        for hash in &self.path {
+            writeln!(f, "{}", BASE64_STANDARD.encode(hash.as_bytes()))?;
+        }
         write!(f, "\n{}", self.checkpoint)
     }
 

@@ -1,4 +1,16 @@
 //! C2SP checkpoints: a tree's size and root in a signed note.
+//!
+//! A *signed note* is some lines of text, an empty line, and one line for each signature:
+//!
+//! ```text
+//! ORIGIN
+//! SIZE
+//! BASE64(ROOT)
+//!
+//! — KEY_NAME BASE64(KEY_ID ‖ SIGNATURE)
+//! ```
+//!
+//! An archive's keys all sign under its origin as their key name. A *witness* is an outsider who adds a signature.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,7 +25,7 @@ use crate::base::{limits, text};
 /// An Ed25519 signature.
 pub(crate) type Signature = [u8; 64];
 
-/// The most signature lines in a note. C2SP asks for a limit, of 16 or more.
+/// The most signature lines in a note. C2SP asks every reader to set a limit, of at least 16.
 const MOST_SIGNATURES: usize = 100;
 
 /// The three lines that a writer signs.
@@ -23,9 +35,11 @@ pub(crate) fn signed_text(origin: &str, size: u64, root: &Digest) -> String {
 
 /// A signed statement of what an archive's ledger held at one moment.
 ///
-/// Keep one outside the archive: only against it can a later verification tell that the file was not replaced by an
-/// older one. It displays and parses as a C2SP checkpoint, with any extension lines and witnesses' signatures. Parsing
-/// checks no signature.
+/// Keep a checkpoint outside the archive. An older copy of an archive is valid too, so only a kept checkpoint lets a
+/// later verification tell that the file was replaced by such a copy.
+///
+/// It displays and parses as a [C2SP checkpoint](https://c2sp.org/tlog-checkpoint), and keeps any extension lines and
+/// witnesses' signatures. Parsing checks no signature.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Checkpoint {
     origin: String,
@@ -33,20 +47,27 @@ pub struct Checkpoint {
     root: Digest,
     /// The extension lines, each with its line end. They mean nothing to romdb, but the signatures cover them.
     extensions: String,
-    /// Each signature line's key name, and its key id followed by the signature.
-    signatures: Vec<(String, Vec<u8>)>,
+    signatures: Vec<SignatureLine>,
+}
+
+/// One signature in a signed note. A witness may use any algorithm, so the length is not fixed.
+#[derive(Clone, PartialEq, Eq)]
+struct SignatureLine {
+    key_name: String,
+    /// The four bytes of the key's id, followed by the signature.
+    bytes: Vec<u8>,
 }
 
 impl Checkpoint {
     pub(crate) fn new(origin: &str, size: u64, root: Digest, key: &PublicKey, signature: &Signature) -> Self {
-        let line = (origin.to_owned(), [&key_id(origin, key)[..], signature].concat());
+        let line = SignatureLine { key_name: origin.to_owned(), bytes: [&key_id(origin, key)[..], signature].concat() };
         Self { origin: origin.to_owned(), size, root, extensions: String::new(), signatures: vec![line] }
     }
 
-    /// Reads a checkpoint from a file's bytes, however an editor or a shell saved them.
+    /// Reads a checkpoint from a file's bytes. It accepts the encodings and line ends that editors and shells write.
     ///
     /// # Errors
-    /// *Invalid* if they are not a checkpoint.
+    /// *Invalid* if the bytes are not a checkpoint.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         limits::check("the checkpoint", bytes.len(), limits::CHECKPOINT_BYTES)?;
         text::decode("the checkpoint", bytes)?.parse()
@@ -67,12 +88,14 @@ impl Checkpoint {
         self.root
     }
 
-    /// The signature that `key` made, if every line that claims to be its own holds. Other keys' lines are ignored.
+    /// The valid signature by `key`. `None` if no line claims to be by `key`, or if any such line is invalid.
+    ///
+    /// Other keys' lines are ignored.
     pub(crate) fn signature_by(&self, key: &PublicKey) -> Option<Signature> {
         self.claimed_for(key).collect::<Option<Vec<_>>>()?.pop()
     }
 
-    /// Refuses the whole note if a signature by one of the `known` keys does not hold, whatever its others do.
+    /// Fails if a line that claims to be by one of the `known` keys is invalid, even if the note has valid signatures.
     pub(crate) fn require_no_bad_signature(&self, known: impl IntoIterator<Item = PublicKey>) -> Result<()> {
         match known.into_iter().find(|key| self.claimed_for(key).any(|signature| signature.is_none())) {
             Some(key) => Err(Error::corrupt(format!("the checkpoint has a signature by {key} that does not match it"))),
@@ -80,15 +103,17 @@ impl Checkpoint {
         }
     }
 
-    /// For each line that has the origin's name and the id of `key`, its signature if that holds.
+    /// Checks each line that claims to be by `key`, and yields its signature, or `None` if the signature is invalid.
+    ///
+    /// A line makes that claim by having the origin as its key name, and the id of `key`.
     fn claimed_for(&self, key: &PublicKey) -> impl Iterator<Item = Option<Signature>> {
         let id = key_id(&self.origin, key);
-        let ours = self.signatures.iter().filter(|(name, _)| *name == self.origin);
-        ours.filter_map(move |(_, bytes)| bytes.strip_prefix(&id))
+        let ours = self.signatures.iter().filter(|line| line.key_name == self.origin);
+        ours.filter_map(move |line| line.bytes.strip_prefix(&id))
             .map(|bytes| bytes.try_into().ok().filter(|signature| key.verifies(self.text().as_bytes(), signature)))
     }
 
-    /// What the signatures are over.
+    /// The text that the signatures cover.
     fn text(&self) -> String {
         signed_text(&self.origin, self.size, &self.root) + &self.extensions
     }
@@ -97,11 +122,15 @@ impl Checkpoint {
 impl fmt::Display for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.text())?;
-        self.signatures.iter().try_for_each(|(name, bytes)| writeln!(f, "— {name} {}", BASE64_STANDARD.encode(bytes)))
+        for SignatureLine { key_name, bytes } in &self.signatures {
+            writeln!(f, "— {key_name} {}", BASE64_STANDARD.encode(bytes))?;
+        }
+        Ok(())
     }
 }
 
-/// Takes the line ends and the margins that an editor or a shell may have added. Extension lines keep their spaces.
+/// Accepts CRLF line ends, and white space that an editor or a shell added around lines. Extension lines keep their
+/// spaces.
 impl FromStr for Checkpoint {
     type Err = Error;
 
@@ -140,18 +169,18 @@ impl FromStr for Checkpoint {
     }
 }
 
-/// Whether the text has a character that no note may have.
+/// Whether a line has an ASCII character below the space, which a signed note forbids.
 fn has_control(text: &str) -> bool {
     text.contains(|character| character < ' ')
 }
 
-/// The key name in a signature line, and its key id followed by the signature.
-fn read_signature(line: &str) -> Option<(String, Vec<u8>)> {
+fn read_signature(line: &str) -> Option<SignatureLine> {
     let (name, encoded) = line.strip_prefix("— ")?.split_once(' ')?;
     if name.is_empty() || has_control(name) || name.contains(|c: char| c.is_whitespace() || c == '+') {
         return None;
     }
-    Some((name.to_owned(), BASE64_STANDARD.decode(encoded).ok().filter(|bytes| bytes.len() > 4)?))
+    let bytes = BASE64_STANDARD.decode(encoded).ok().filter(|bytes| bytes.len() > 4)?;
+    Some(SignatureLine { key_name: name.to_owned(), bytes })
 }
 
 text::as_string!(Checkpoint);

@@ -1,4 +1,7 @@
 //! Roots and proofs of the Merkle tree of RFC 6962 §2.1, as pure functions over its complete subtrees.
+//!
+//! A *span* is the range of leaves under one node of the tree. A proof is the hashes of a list of spans. That list
+//! depends only on sizes and indexes, so the prover and the checker compute it with the same function.
 
 use std::ops::Range;
 
@@ -7,7 +10,7 @@ use crate::base::error::{Error, Result};
 
 /// A source of the hashes of complete subtrees.
 pub(crate) trait Subtrees {
-    /// The hash of the `number`th run of 2^`height` leaves.
+    /// The hash of the 2^`height` leaves that start at leaf `number` × 2^`height`.
     fn subtree(&self, height: u32, number: u64) -> Result<Digest>;
 }
 
@@ -24,21 +27,25 @@ pub(crate) fn root(tree: &impl Subtrees, size: u64) -> Result<Digest> {
     if size == 0 { Ok(Digest::of([])) } else { span_hash(tree, 0..size) }
 }
 
-/// Where RFC 6962 cuts a span of two or more leaves: after the largest power of two below its length.
+/// The first leaf of a span's right child. The left child's length is the largest power of two below the span's length.
 fn cut(span: &Range<u64>) -> u64 {
+    debug_assert!(span.end - span.start >= 2, "a single leaf has no children");
     span.start + (1 << (span.end - span.start - 1).ilog2())
 }
 
 fn span_hash(tree: &impl Subtrees, span: Range<u64>) -> Result<Digest> {
     let length = span.end - span.start;
     if length.is_power_of_two() {
+        debug_assert!(span.start.is_multiple_of(length), "a node of 2^n leaves is a complete subtree");
         return tree.subtree(length.ilog2(), span.start / length);
     }
     let cut = cut(&span);
     Ok(node_hash(&span_hash(tree, span.start..cut)?, &span_hash(tree, cut..span.end)?))
 }
 
-/// Descends from the root towards leaf `index` until `arrived`. Gives the span reached and the siblings, lowest first.
+/// Walks from the root down towards leaf `index`, and stops at the first span for which `arrived` is true.
+///
+/// Returns that span, and the sibling of each span on the way, deepest first.
 fn descend(size: u64, index: u64, arrived: impl Fn(&Range<u64>) -> bool) -> (Range<u64>, Vec<Range<u64>>) {
     let (mut span, mut siblings) = (0..size, Vec::new());
     while !arrived(&span) {
@@ -52,6 +59,7 @@ fn descend(size: u64, index: u64, arrived: impl Fn(&Range<u64>) -> bool) -> (Ran
     (span, siblings)
 }
 
+/// The spans of an inclusion proof: the siblings on the way from leaf `index` up to the root.
 fn inclusion_spans(index: u64, size: u64) -> Result<Vec<Range<u64>>> {
     if index >= size {
         return Err(Error::corrupt(format!("leaf {index} is not in a tree of {size} leaves")));
@@ -59,7 +67,9 @@ fn inclusion_spans(index: u64, size: u64) -> Result<Vec<Range<u64>>> {
     Ok(descend(size, index, |span| span.end - span.start == 1).1)
 }
 
-/// The spans of a consistency proof. The first is the old tree's last subtree, unless that is the whole old tree.
+/// The spans of a consistency proof: the old tree's last subtree, and then the siblings on the way up to the new root.
+///
+/// That subtree is left out if it is the whole old tree, because the checker already has the old root.
 fn consistency_spans(old_size: u64, size: u64) -> Result<Vec<Range<u64>>> {
     if old_size == 0 || old_size > size {
         return Err(Error::diverged(format!("a tree of {size} leaves cannot extend one of {old_size}")));
@@ -78,7 +88,7 @@ fn check_length(proof: &[Digest], spans: &[Range<u64>]) -> Result<()> {
     Err(Error::corrupt(format!("the proof has {} hashes where {} are needed", proof.len(), spans.len())))
 }
 
-/// The audit path of leaf `index` in the tree of `size` leaves (§2.1.1).
+/// The proof that leaf `index` is in the tree of `size` leaves. RFC 6962 §2.1.1 calls it an audit path.
 pub(crate) fn prove_inclusion(tree: &impl Subtrees, index: u64, size: u64) -> Result<Vec<Digest>> {
     inclusion_spans(index, size)?.into_iter().map(|span| span_hash(tree, span)).collect()
 }
@@ -98,24 +108,28 @@ pub(crate) fn prove_consistency(tree: &impl Subtrees, old_size: u64, size: u64) 
     consistency_spans(old_size, size)?.into_iter().map(|span| span_hash(tree, span)).collect()
 }
 
-/// Checks that `proof` leads to both trees, each given as its size and root.
+/// Checks that the `new` tree extends the `old` one, by computing both roots from `proof`. A tree is its size and root.
 pub(crate) fn check_consistency(proof: &[Digest], old: (u64, Digest), new: (u64, Digest)) -> Result<()> {
-    let spans = consistency_spans(old.0, new.0)?;
+    let ((old_size, old_root), (new_size, new_root)) = (old, new);
+    let spans = consistency_spans(old_size, new_size)?;
     check_length(proof, &spans)?;
-    let (mut old_root, mut new_root) = (old.1, old.1);
+    // Both hashes start from the old tree's last subtree, which is the old root unless the proof gives another.
+    let (mut old_hash, mut new_hash) = (old_root, old_root);
     for (span, hash) in spans.iter().zip(proof) {
-        if span.end == old.0 {
-            (old_root, new_root) = (*hash, *hash);
-        } else if span.end < old.0 {
-            (old_root, new_root) = (node_hash(hash, &old_root), node_hash(hash, &new_root));
+        if span.end == old_size {
+            (old_hash, new_hash) = (*hash, *hash);
+        } else if span.end < old_size {
+            // A sibling on the left is in both trees.
+            (old_hash, new_hash) = (node_hash(hash, &old_hash), node_hash(hash, &new_hash));
         } else {
-            new_root = node_hash(&new_root, hash);
+            // A sibling on the right is only in the new tree.
+            new_hash = node_hash(&new_hash, hash);
         }
     }
-    if (old_root, new_root) == (old.1, new.1) {
+    if (old_hash, new_hash) == (old_root, new_root) {
         return Ok(());
     }
-    Err(Error::diverged(format!("the tree of {} leaves does not extend the one of {}", new.0, old.0)))
+    Err(Error::diverged(format!("the tree of {new_size} leaves does not extend the one of {old_size}")))
 }
 
 #[cfg(test)]

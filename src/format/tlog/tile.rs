@@ -1,7 +1,8 @@
 //! How a tree's hashes are grouped for storage.
 //!
-//! Only every fourth level of the tree is kept. A tile is up to 16 neighbouring hashes of such a level; the root of a
-//! full tile is a hash in a tile of the level above.
+//! Only the hashes at heights 0, 4, 8 and so on are stored, and each of those heights is a *level*. A *tile* is up to
+//! 16 neighbouring hashes of one level. The root of a full tile is one hash in a tile of the next level. A hash at any
+//! other height is computed from the one tile below it.
 
 use super::{Subtrees, node_hash};
 use crate::base::digest::Digest;
@@ -10,7 +11,7 @@ use crate::base::error::{Error, Result};
 const HEIGHT: u32 = 4;
 const WIDTH: u64 = 1 << HEIGHT;
 
-/// A tile's place: level 0 holds leaf hashes.
+/// A tile's place in the tree. Level 0 holds the leaves' hashes, and each level numbers its tiles from the left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TileId {
     pub(crate) level: u8,
@@ -18,7 +19,7 @@ pub(crate) struct TileId {
 }
 
 impl TileId {
-    /// The tile from which [`Tile::subtree`] computes that subtree.
+    /// The tile from which [`Tile::subtree`] computes the hash of the subtree with this height and number.
     pub(crate) fn of_subtree(height: u32, number: u64) -> Self {
         Self { level: (height / HEIGHT) as u8, number: (number << (height % HEIGHT)) / WIDTH }
     }
@@ -31,7 +32,7 @@ impl TileId {
         })
     }
 
-    /// How many tiles that are not empty a tree of `size` leaves has.
+    /// The number of tiles in a tree of `size` leaves, not counting empty ones.
     pub(crate) fn count(size: u64) -> u64 {
         Self::edge(size).map(|id| hashes_at(id.level, size).div_ceil(WIDTH)).sum()
     }
@@ -41,7 +42,7 @@ impl TileId {
         hashes_at(self.level, size).saturating_sub(self.number.saturating_mul(WIDTH)).min(WIDTH) as usize
     }
 
-    /// The height and number of the subtree whose hash is this tile's root, once it is full.
+    /// The height and number of the subtree whose hash is the root of this tile, once the tile is full.
     pub(crate) fn as_subtree(self) -> (u32, u64) {
         ((u32::from(self.level) + 1) * HEIGHT, self.number)
     }
@@ -53,6 +54,7 @@ impl TileId {
     }
 }
 
+/// The number of hashes at `level` in a tree of `size` leaves.
 fn hashes_at(level: u8, size: u64) -> u64 {
     size.checked_shr(u32::from(level) * HEIGHT).unwrap_or(0)
 }
@@ -87,7 +89,9 @@ impl Tile {
         self.fold(0, WIDTH as usize)
     }
 
+    /// The root over `count` neighbouring hashes, from the one at `start`.
     fn fold(&self, start: usize, count: usize) -> Result<Digest> {
+        debug_assert!(count.is_power_of_two());
         if count == 1 {
             return self.0.get(start).copied().ok_or_else(|| Error::corrupt("a hash is missing from the tree"));
         }
@@ -95,7 +99,7 @@ impl Tile {
     }
 }
 
-/// The partial tiles on a tree's right edge: all that its root and its growth depend on.
+/// The partial tiles on a tree's right edge, one for each level. They are enough to compute the root and to add leaves.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Frontier {
     size: u64,
@@ -103,7 +107,7 @@ pub(crate) struct Frontier {
 }
 
 impl Frontier {
-    /// Gathers the edge of a tree of `size` leaves.
+    /// Loads the edge of a tree of `size` leaves. `tile` reads one stored tile.
     pub(crate) fn load(size: u64, mut tile: impl FnMut(TileId) -> Result<Tile>) -> Result<Self> {
         let levels = TileId::edge(size).map(|id| match tile(id)? {
             tile if tile.width() == id.width(size) => Ok(tile),
@@ -121,7 +125,7 @@ impl Frontier {
         self.levels.get(usize::from(id.level)).filter(|_| id.number == hashes_at(id.level, self.size) / WIDTH)
     }
 
-    /// Adds a leaf's hash, and hands each tile that it fills to `full`.
+    /// Adds a leaf's hash, and calls `full` with each tile that becomes full.
     pub(crate) fn push(&mut self, mut hash: Digest, mut full: impl FnMut(TileId, &Tile)) -> Result<()> {
         self.size += 1;
         let mut level = 0;
@@ -139,11 +143,11 @@ impl Frontier {
     }
 }
 
-/// Serves the subtrees that make up the root of the whole tree.
+/// A frontier has only the subtrees from which the root of the whole tree is computed. Asking for another is a bug.
 impl Subtrees for Frontier {
     fn subtree(&self, height: u32, number: u64) -> Result<Digest> {
         let tile = self.tile(TileId::of_subtree(height, number));
-        tile.ok_or_else(|| Error::corrupt("a subtree is not on the tree's edge"))?.subtree(height, number)
+        tile.ok_or_else(|| Error::internal("a subtree is not on the tree's edge"))?.subtree(height, number)
     }
 }
 
