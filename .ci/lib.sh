@@ -16,6 +16,21 @@ clean_up() {
 }
 trap clean_up EXIT
 
+# need_romdb: exports ROMDB, the path of a binary with every feature. Unless ROMDB is set, it builds the release binary.
+need_romdb() {
+    if [ -z "${ROMDB:-}" ]; then
+        cargo build --locked --release --all-features
+        ROMDB=target/release/romdb
+    fi
+    ROMDB="$(realpath "$ROMDB")"
+    export ROMDB
+}
+
+# not_tested WHAT: says that this machine cannot test something. .ci/run repeats these lines at its end.
+not_tested() {
+    echo "NOT TESTED: $1" | tee -a "${NOT_TESTED_LOG:-/dev/null}"
+}
+
 # need_debian PROGRAM_OR_PATH PACKAGE...: installs the packages unless the program or path is there.
 need_debian() {
     if command -v "$1" >/dev/null || [ -e "$1" ]; then
@@ -33,4 +48,11 @@ python_with() {
     [ -x "$TOOLS/python/bin/pip" ] || python3 -m venv "$TOOLS/python" >&2
     "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
     echo "$TOOLS/python/bin/python"
+}
+
+# passes COUNT CARGO_TEST_ARGUMENT...: runs tests, and fails unless COUNT of them pass. Cargo succeeds even when a
+# filter matches no test.
+passes() {
+    cargo test --locked "${@:2}" | tee "$SCRATCH/log"
+    grep -q "test result: ok. $1 passed" "$SCRATCH/log" || { echo "expected $1 tests to pass: ${*:2}" >&2; return 1; }
 }

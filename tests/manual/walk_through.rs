@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::README;
 use crate::common::Scratch;
 
-/// What is in each fenced block of this language.
+/// The content of each of the README's fenced blocks in this language.
 fn blocks(language: &str) -> Vec<&'static str> {
     README
         .split("```")
@@ -18,7 +18,7 @@ fn blocks(language: &str) -> Vec<&'static str> {
         .collect()
 }
 
-/// Runs a line of shell with `romdb` on the path, and gives all that it printed.
+/// Runs a line of shell with `romdb` on the path, and returns its stdout and stderr together.
 fn shell(scratch: &Scratch, line: &str) -> String {
     let romdb = scratch.command(&["--help"]);
     let folder = Path::new(romdb.get_program()).parent().unwrap().display();
@@ -34,7 +34,7 @@ fn shell(scratch: &Scratch, line: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-/// `…` stands for any text, line ends included.
+/// Whether `printed` matches `shown`, in which `…` stands for any text, line ends included.
 fn is_as_shown(printed: &str, shown: &str) -> bool {
     let pattern = shown.trim().split('…').map(regex::escape).collect::<Vec<_>>().join(".*");
     Regex::new(&format!("(?s)^{pattern}$")).unwrap().is_match(printed.trim())
@@ -62,5 +62,5 @@ fn the_test_command_is_the_one_that_ci_runs() {
         // A packaged crate has no CI.
         return assert!(Path::new(env!("CARGO_MANIFEST_DIR")).join("Cargo.toml.orig").exists());
     };
-    assert!(script.lines().any(|line| line.strip_prefix("step ") == Some(command)), "{command}");
+    assert!(script.lines().any(|line| line.trim() == command), "{command}");
 }
