@@ -29,7 +29,8 @@ fn anchor(heading: &str) -> String {
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let (link, mut followed) = (Regex::new(r"\]\(([^):#]*)(?:#([^)]+))?\)").unwrap(), 0);
-    for page in pages_in("docs").chain(pages_in("examples")).chain([top().join("README.md")]) {
+    let front_pages = ["README.md", "CONTRIBUTING.md", "SECURITY.md"].map(|name| top().join(name));
+    for page in pages_in("docs").chain(pages_in("examples")).chain(front_pages) {
         for found in link.captures_iter(&prose(&page)) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
             let is_there = target.exists()
