@@ -120,6 +120,7 @@ pub use base::id::{RomId, RomKind, RomRef, RunId};
 pub use base::key::{Key, PublicKey, Signer, VerifierKey};
 pub use base::limits;
 pub use base::status::StatusKind;
+pub use base::text::decode as decode_text;
 pub use base::time::Timestamp;
 pub use format::dump::Dump;
 pub use format::history::{History, HistoryOptions, Turn};

@@ -7,7 +7,8 @@ use super::ledger::{Ledger, misdirected, tampered};
 use super::store::NameRow;
 use super::{Reader, RomInfo};
 use crate::base::error::Result;
-use crate::base::id::RomId;
+use crate::base::id::{RomId, RomKind};
+use crate::base::limits;
 use crate::format::leaf::Leaf;
 
 /// The most rows read in one transaction. The first reads are shorter, for callers who want only a few.
@@ -35,6 +36,39 @@ impl Reader {
             ready: VecDeque::new(),
         }
     }
+
+    /// The namespaces that hold a ROM of `kind`, in path order. Each costs one look-up, however many ROMs it holds.
+    ///
+    /// The iterator ends at its first error.
+    pub fn namespaces(&self, kind: RomKind) -> impl Iterator<Item = Result<String>> + use<> {
+        let reader = self.clone();
+        each_namespace(kind, None, move |prefix, last| match last {
+            Some(last) => reader.list(prefix).after(&last).next(),
+            None => reader.list(prefix).next(),
+        })
+    }
+}
+
+/// The namespaces of `kind` that come after `after`. `first_rom` gives the first ROM under a path prefix that comes
+/// after an id.
+pub(crate) fn each_namespace(
+    kind: RomKind,
+    mut after: Option<String>,
+    mut first_rom: impl FnMut(&str, Option<RomId>) -> Option<Result<RomInfo>>,
+) -> impl Iterator<Item = Result<String>> {
+    // No name sorts after this one, so seeking past it skips the rest of a namespace.
+    let last_name = char::MAX.to_string().repeat(limits::NAME_BYTES / char::MAX.len_utf8());
+    let (prefix, mut has_failed) = (format!("rom/{}/", kind.scheme()), false);
+    let mut seek = move || {
+        let last = after.as_ref().map(|namespace| RomId::new(kind, namespace, &last_name)).transpose()?;
+        after = first_rom(&prefix, last).transpose()?.map(|rom| rom.id().namespace().to_owned());
+        Ok(after.clone())
+    };
+    let namespaces =
+        std::iter::from_fn(
+            move || if has_failed { None } else { seek().inspect_err(|_| has_failed = true).transpose() },
+        );
+    namespaces.fuse()
 }
 
 /// An iterator over ROMs, from [`Reader::list`]. It reads in short transactions, so it may show ROMs saved meanwhile.

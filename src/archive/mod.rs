@@ -59,6 +59,8 @@ pub use leaves::{Leaves, LedgerLeaf};
 #[cfg(feature = "s3")]
 pub(crate) use ledger::Ledger;
 pub use list::Roms;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use list::each_namespace;
 #[cfg(feature = "s3")]
 pub(crate) use mirrors::Mirror;
 pub use options::OpenOptions;

@@ -8,7 +8,18 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 
 /// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops any mark. `what` names the bytes in an error.
-pub(crate) fn decode<'a>(what: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
+///
+/// This is how romdb reads every text that people save, such as a plan or a proof. `what` names the text in the error.
+///
+/// ```
+/// assert_eq!(romdb::decode_text("note.txt", b"\xff\xfeh\0i\0")?, "hi");
+/// assert!(romdb::decode_text("note.txt", b"caf\xe9").is_err());
+/// # Ok::<(), romdb::Error>(())
+/// ```
+///
+/// # Errors
+/// *Invalid* if the bytes are neither.
+pub fn decode<'a>(what: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => Ok(text),
         (_, encoding, true) => {

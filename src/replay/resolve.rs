@@ -37,6 +37,17 @@ impl DumpObject {
         self.digest
     }
 
+    /// Checks that it has the digest which the caller knows from elsewhere.
+    ///
+    /// # Errors
+    /// *Corrupt* if it has another.
+    pub fn expect_digest(&self, expected: Digest) -> Result<()> {
+        if self.digest == expected {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!("{} is not the expected {expected}", self.digest)).with_code("HASH_MISMATCH"))
+    }
+
     /// Its bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Right, Subject, Worldspace};
-use crate::archive::{Archive, RomInfo};
+use crate::archive::{Archive, RomInfo, each_namespace};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
-use crate::base::limits;
 use crate::format::plan::Plan;
 use crate::run::Host;
 
@@ -130,18 +129,9 @@ impl View {
 
     /// The namespaces that hold a ROM of `kind`. Each namespace costs one seek. `kind` must not be dumps, since their
     /// namespaces would name hidden runs.
-    pub fn namespaces(&self, kind: RomKind, mut after: Option<String>) -> impl Iterator<Item = Result<String>> {
+    pub fn namespaces(&self, kind: RomKind, after: Option<String>) -> impl Iterator<Item = Result<String>> {
         debug_assert_ne!(kind, RomKind::Dump);
-        let last_name = char::MAX.to_string().repeat(limits::NAME_BYTES / char::MAX.len_utf8());
-        let prefix = format!("rom/{}/", kind.scheme());
-        std::iter::from_fn(move || {
-            let mut seek = || {
-                let last = after.as_ref().map(|namespace| RomId::new(kind, namespace, &last_name)).transpose()?;
-                after = self.roms(&prefix, last).next().transpose()?.map(|rom| rom.id().namespace().to_owned());
-                Ok(after.clone())
-            };
-            seek().transpose()
-        })
+        each_namespace(kind, after, |prefix, last| self.roms(prefix, last).next())
     }
 
     /// Refuses an id outside the subject's namespaces. The answer is the same whether or not that id is taken.

@@ -118,3 +118,14 @@ fn a_signer_that_fails_lies_or_panics_stores_nothing() {
     }
     assert_eq!(assert_verifies(&f.archive).roms(), 3);
 }
+
+#[test]
+fn each_namespace_of_a_kind_is_listed_once() {
+    let f = fixture();
+    for id in ["material://b/1", "material://a/1", "material://a/2", "material://a-b/1", "material://b/é"] {
+        f.archive.save_material(&id.parse().unwrap(), id).unwrap();
+    }
+    let namespaces = |kind| f.archive.namespaces(kind).collect::<romdb::Result<Vec<_>>>().unwrap();
+    assert_eq!(namespaces(romdb::RomKind::Material), ["a-b", "a", "b"]);
+    assert_eq!(namespaces(romdb::RomKind::Plan), [""; 0]);
+}

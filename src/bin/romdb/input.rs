@@ -55,13 +55,7 @@ impl Input {
 
     /// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops the mark.
     pub fn text(&self) -> Result<Cow<'_, str>> {
-        match encoding_rs::UTF_8.decode(&self.bytes) {
-            (text, _, false) => Ok(text),
-            (_, encoding, true) => {
-                let message = format!("{} is not valid {}", self.name, encoding.name());
-                Err(Error::new(ErrorKind::Invalid, message).with_help("save it as UTF-8"))
-            }
-        }
+        romdb::decode_text(&self.name, &self.bytes)
     }
 }
 

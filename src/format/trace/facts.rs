@@ -57,8 +57,7 @@ pub(crate) enum LoopDecision {
 }
 
 /// An entry, packed into 12 bytes. `node_text` is an index into the program's [`NodeText`]s.
-/// `keys` and `index` refer to
-/// tables of the [`Log`](super::Log).
+/// `keys` and `index` refer to tables of the [`Log`](super::Log).
 #[derive(Clone, Copy)]
 pub(crate) enum Entry {
     Step { node_text: u32 },
@@ -173,9 +172,9 @@ impl Chain {
         text.clear();
         text.extend_from_slice(STEP_DOMAIN);
         text.extend_from_slice(&self.id);
-        let (node_text, kind) = facts.label_and_kind();
+        let (label, kind) = facts.label_and_kind();
         let (origin_step, slot) = if matches!(facts, Facts::Seed) { ("", "") } else { (ORIGIN_STEP, SEMANTIC_SLOT) };
-        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), node_text, kind, origin_step, slot] {
+        for item in [code.map_or("success", |_| "failure"), code.unwrap_or(""), label, kind, origin_step, slot] {
             text.extend_from_slice(item.as_bytes());
             text.push(b'\n');
         }
@@ -205,7 +204,7 @@ impl Chain {
     /// The public form of the newest entry. `facts` and `code` must be those that were pushed last.
     pub(super) fn describe(&self, facts: Facts<'_>, code: Option<&str>) -> LogEntry {
         let id = |text: &[u8]| String::from_utf8_lossy(&text[..STEP_PREFIX.len() + 64]).into_owned();
-        let (node_text, kind) = facts.label_and_kind();
+        let (label, kind) = facts.label_and_kind();
         let mut metadata = BTreeMap::new();
         facts.metadata(|prefix, key, value| drop(metadata.insert([prefix, key].concat(), value.to_owned())));
         LogEntry {
@@ -213,7 +212,7 @@ impl Chain {
             parent_step_id: id(&self.preimage[STEP_DOMAIN.len()..]),
             success: code.is_none(),
             error_code: code.map(str::to_owned),
-            node_text,
+            label,
             kind,
             origin_step: ORIGIN_STEP,
             semantic_slot: SEMANTIC_SLOT,
@@ -235,7 +234,7 @@ pub struct LogEntry {
     /// The error code, if the step failed.
     pub error_code: Option<String>,
     /// What was done, such as `dsl.capability.call`.
-    pub node_text: &'static str,
+    pub label: &'static str,
     /// What AIKernel calls the kind of the step's *semantic delta*, such as `execute` or `loop`.
     pub kind: &'static str,
     /// Always `KernelFacade`.

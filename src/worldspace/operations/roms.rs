@@ -165,9 +165,8 @@ impl Rom for Target {
             let expected = expect.as_deref().map(str::parse::<Digest>).transpose()?;
             if let Node::DumpObject(object) = &self.node {
                 let object = object.as_ref().map_err(Error::clone)?;
-                if let Some(other) = expected.filter(|hash| *hash != object.digest()) {
-                    let message = format!("{} is not the expected {other}", object.digest());
-                    return Err(Error::corrupt(message).with_code("HASH_MISMATCH"));
+                if let Some(expected) = expected {
+                    object.expect_digest(expected)?;
                 }
                 let part = Content::of(object.bytes(), object.digest(), start, length)?;
                 cache.keep_if(object, part.next_offset.is_some());

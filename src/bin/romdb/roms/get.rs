@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Digest, Error, ErrorCause, ErrorKind, History, Reader, Result, RomRef};
+use romdb::{Digest, Error, ErrorCause, History, Reader, Result, RomRef};
 
 use crate::context::Context;
 
@@ -49,9 +49,8 @@ fn content(reader: &Reader, rom: &RomRef, expected: Option<Digest>) -> Result<Ve
     match (expected.map_or_else(|| reader.load(rom), |hash| reader.load_expecting(rom, hash)), rom) {
         (Err(error), &RomRef::Digest(digest)) if error.known_cause() == Some(&ErrorCause::RomNotFound) => {
             let object = reader.dump_object(digest, |_| Ok(true))?;
-            if let Some(hash) = expected.filter(|hash| *hash != digest) {
-                let message = format!("{digest} is not the expected {hash}");
-                return Err(Error::new(ErrorKind::Corrupt, message).with_code("HASH_MISMATCH"));
+            if let Some(expected) = expected {
+                object.expect_digest(expected)?;
             }
             Ok(object.into_bytes())
         }

@@ -92,18 +92,8 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
     details["key"] = json!(info.key());
     details["created_at"] = json!(info.saved_at());
     details["ledger_index"] = info.index().into();
-
-    // Plans and histories also get the keys under which AIKernel describes them.
-    let id_key = match id.kind() {
-        RomKind::Plan => "call",
-        RomKind::History => "id",
-        _ => return out.json(&details),
-    };
-    let (hash, path) = (info.rom_hash(), id.path());
-    let aikernel =
-        [(id_key, id.as_str()), ("hash", &hash), ("path", &path), ("namespace", id.namespace()), ("name", id.name())];
-    for (key, value) in aikernel {
-        details[format!("{}_rom_{key}", id.kind().scheme())] = value.into();
+    for (key, value) in info.aikernel_metadata() {
+        details[key] = value.into();
     }
     out.json(&details)
 }
