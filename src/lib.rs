@@ -30,19 +30,29 @@
 //! # Ok::<(), romdb::Error>(())
 //! ```
 //!
-//! # Where to start
+//! # The types, by topic
 //!
-//! | To | Use |
-//! |---|---|
-//! | Save ROMs, decide gates, manage keys, erase | [`Archive`], [`Batch`], [`OpenOptions`] |
-//! | Read, list, verify and prove, with no secret key | [`Reader`], [`VerifyOptions`], [`Proof`], [`Checkpoint`] |
-//! | Run plans | [`Host`], [`Capability`], [`Run`], [`Config`] |
-//! | Check a plan, or build a history | [`Plan`], [`History`] |
-//! | Import chat exports, trees and other archives | [`Archive::import`], [`ImportOptions`] |
-//! | Freeze a run and replay it | [`Archive::dump`], [`Replayer`], [`Bundle`] |
+//! | Topic | Start with | Also |
+//! |---|---|---|
+//! | Opening | [`Archive`], [`Reader`] | [`OpenOptions`] |
+//! | Names and hashes | [`RomId`], [`Digest`] | [`RomKind`], [`RomRef`], [`RunId`], [`Timestamp`] |
+//! | Saving and loading | [`Archive::save_material`], [`Reader::load`] | [`Batch`], [`Saved`], [`Rom`], [`RomInfo`], [`Roms`], [`Provenance`] |
+//! | Keys | [`Key`], [`VerifierKey`] | [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
+//! | Plans | [`Plan`] | [`Catalog`], [`PlanReport`], [`Warning`] |
+//! | Histories | [`History`] | [`HistoryOptions`], [`Turn`] |
+//! | Running plans | [`Host`], [`Capability`] | [`RunBuilder`], [`RunDriver`], [`ResumeAll`], [`Call`], [`CallError`], [`Value`], [`Material`], [`Effect`], [`Environment`], [`Provider`], [`Clock`], [`Pause`], [`Config`] |
+//! | Looking at runs | [`Run`], [`Status`] | [`Runs`], [`StatusKind`], [`Failure`], [`CallInDoubt`], [`Settlement`], [`Progress`], [`RunEvent`], [`RunLog`], [`LogEntry`], [`LogHash`], [`LockedProvider`] |
+//! | Approvals | [`Gate`], [`Archive::approve`] | [`GateRequest`], [`UpcomingArgs`], [`Answer`], [`Decision`], [`DecisionInfo`], [`Verdict`], [`Approval`] |
+//! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`Replay`], [`ReplayStage`] |
+//! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`] |
+//! | Proving | [`Proof`], [`Checkpoint`] | [`ProvenRom`], [`ConsistencyProof`], [`AsOf`] |
+//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`Stats`], [`Usage`] |
+//! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
+//! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
 //!
 //! Every call is synchronous. Every type is `Send + Sync`, and a [`Reader`], an [`Archive`] or a [`Host`] is cheap to
-//! clone. There is one [`Error`], with a [kind](ErrorKind) and a stable code.
+//! clone. There is one [`Error`], with a [kind](ErrorKind) and a stable code. Notable events, such as a recovery
+//! after a crash, are reported through [`tracing`].
 //!
 //! # Features
 //!

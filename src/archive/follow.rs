@@ -166,7 +166,7 @@ impl Intake<'_, '_> {
     /// The content of a leaf that is not erased. The source must have sent it exactly if the archive lacks it.
     fn content<'l>(&self, new: &ForeignLeaf<'l>) -> Result<NewContent<'l>> {
         let is_held = self.appender.has_content(new.leaf)?;
-        match (new.leaf.subject(), new.content) {
+        match (new.leaf.content_id(), new.content) {
             (None, None) => Ok(NewContent::Nothing),
             (Some(_), None) if is_held => Ok(NewContent::AsBefore),
             (Some(_), Some(bytes)) if !is_held => Ok(NewContent::Bytes(bytes)),

@@ -89,8 +89,8 @@ impl<'a, 't> Ledger<'a, 't> {
         let (row, hash) = self.row(index)?;
         let (CommitLeaf { time, key, .. }, leaf) = (self.commit_leaf(index)?, row.leaf()?);
         let standing = self.head.keyring.require(&key, Authority::of(&leaf), index).map(drop).map_err(|error| {
-            let subject = leaf.subject().map_or_else(|| format!("leaf {index}"), str::to_owned);
-            error.with_context(format_args!("{subject} is not to be trusted"))
+            let id = leaf.content_id().map_or_else(|| format!("leaf {index}"), str::to_owned);
+            error.with_context(format_args!("{id} is not to be trusted"))
         });
         let name = self.head.keyring.name_of(&key).map_or_else(|| key.to_string(), str::to_owned);
         Ok(SignedLeaf { index, hash, leaf, place: row.place, commit: Committed { time, key, name }, standing })
@@ -113,12 +113,10 @@ impl<'a, 't> Ledger<'a, 't> {
 
     /// The *erased* error that says why `leaf` has no content. It fails if no erasure accounts for that.
     pub(crate) fn absence(&self, leaf: &Leaf) -> Result<Error> {
-        let subject = leaf.subject().unwrap_or_default();
+        let id = leaf.content_id().unwrap_or_default();
         match leaf.erased_by().map(|target| self.erasure(&target)).transpose()?.flatten() {
-            Some((erase, commit)) => {
-                Ok(Error::erased(format!("{subject} was erased on {}: {}", commit.time, erase.reason)))
-            }
-            None => Err(tampered(format_args!("the content of {subject} is gone, and no erasure accounts for it"))),
+            Some((erase, commit)) => Ok(Error::erased(format!("{id} was erased on {}: {}", commit.time, erase.reason))),
+            None => Err(tampered(format_args!("the content of {id} is gone, and no erasure accounts for it"))),
         }
     }
 
@@ -175,21 +173,19 @@ pub(super) fn object_of(leaf: &Leaf, place: Place) -> Result<Option<Object>> {
     match leaf.content() {
         Some((digest, size)) if size == extent.size() => Ok(Some(Object { extent, digest })),
         _ => {
-            let subject = leaf.subject().unwrap_or_default();
-            Err(tampered(format_args!("{subject} is not stored with the size that its leaf gives")))
+            let id = leaf.content_id().unwrap_or_default();
+            Err(tampered(format_args!("{id} is not stored with the size that its leaf gives")))
         }
     }
 }
 
 /// The bytes that were read for `leaf`, or an error that names its ROM or run.
 pub(super) fn require_whole(leaf: &Leaf, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
-    let subject = || leaf.subject().unwrap_or_default();
+    let id = || leaf.content_id().unwrap_or_default();
     match read {
         Ok(Checked::Whole(bytes)) => Ok(bytes),
-        Ok(Checked::Altered) => {
-            Err(tampered(format_args!("the stored bytes of {} do not match their digest", subject())))
-        }
-        Err(error) => Err(error.with_context(subject())),
+        Ok(Checked::Altered) => Err(tampered(format_args!("the stored bytes of {} do not match their digest", id()))),
+        Err(error) => Err(error.with_context(id())),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::base::limits;
 
 /// Decodes UTF-8, or UTF-16 that has a byte order mark, and drops any mark. `what` names the bytes in an error.
 ///
-/// This is how romdb reads every text that people save, such as a plan or a proof. `what` names the text in the error.
+/// This is how romdb reads every text that people save, such as a plan or a proof.
 ///
 /// ```
 /// assert_eq!(romdb::decode_text("note.txt", b"\xff\xfeh\0i\0")?, "hi");

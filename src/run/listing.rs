@@ -56,7 +56,7 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs of this plan.
+    /// Keeps only runs of this plan. Every run is still looked at; [`Reader::runs_of`] uses an index instead.
     pub fn of_plan(mut self, plan: &RomId) -> Self {
         self.plan = Some(plan.clone());
         self

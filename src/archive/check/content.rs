@@ -70,7 +70,7 @@ impl Checker<'_, '_> {
     fn users_of(&self, index: u64, digest: &Digest) -> Vec<String> {
         let names = self.view.objects(digest, 0).into_iter().flatten().flatten().map(|(index, _)| index);
         let runs = self.view.runs_using(digest, 0).into_iter().flatten().flatten();
-        let subject = |index| Some(self.view.ledger_row(index).ok()?.leaf().ok()?.subject()?.to_owned());
-        [index].into_iter().chain(names).chain(runs).filter_map(subject).collect()
+        let id = |index| Some(self.view.ledger_row(index).ok()?.leaf().ok()?.content_id()?.to_owned());
+        [index].into_iter().chain(names).chain(runs).filter_map(id).collect()
     }
 }

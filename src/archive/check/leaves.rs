@@ -113,7 +113,7 @@ impl<'a, 't> Checker<'a, 't> {
     ) -> Result<Option<T>> {
         match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(error) => self.tally.faults.add_error(kind, Site::Leaf(index), leaf.subject(), error).map(|()| None),
+            Err(error) => self.tally.faults.add_error(kind, Site::Leaf(index), leaf.content_id(), error).map(|()| None),
         }
     }
 
@@ -175,7 +175,7 @@ impl<'a, 't> Checker<'a, 't> {
     pub(super) fn standing(&mut self, index: u64, leaf: &Leaf, standing: Result<()>) -> Result<()> {
         match standing {
             Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => {
-                if let Some(id) = leaf.subject()
+                if let Some(id) = leaf.content_id()
                     && !self.is_erased(leaf)?
                 {
                     self.tally.distrusted.add(

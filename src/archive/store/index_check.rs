@@ -168,7 +168,7 @@ fn fault_in_rows_of(view: &View<'_>, table: Table, index: u64, rows: &mut IndexR
         }
     });
     let error = present.err()?;
-    Some(IndexFault { leaf: Some(index), affects: leaf.subject().map(str::to_owned), error })
+    Some(IndexFault { leaf: Some(index), affects: leaf.content_id().map(str::to_owned), error })
 }
 
 fn require_row(view: &View<'_>, table: Table, key: &[u8], value: &[u8], index: u64) -> Result<()> {

@@ -30,7 +30,7 @@ pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result
         {
             // Bytes that cannot be read say nothing about whether they were a valid ROM or run.
             let kind = if error.has_cause(&ErrorCause::ArchiveDamaged) { FindingKind::Content } else { kind };
-            faults.add_error(kind, Site::Leaf(entry.index()), entry.leaf.subject(), error)?;
+            faults.add_error(kind, Site::Leaf(entry.index()), entry.leaf.content_id(), error)?;
         }
         if faults.is_full() {
             break;

@@ -190,7 +190,7 @@ impl Leaf {
     }
 
     /// The id of the ROM or run that the leaf is about.
-    pub(crate) fn subject(&self) -> Option<&str> {
+    pub(crate) fn content_id(&self) -> Option<&str> {
         match self {
             Self::Rom(rom) => Some(rom.id.as_str()),
             Self::Run(run) => Some(run.run.as_str()),

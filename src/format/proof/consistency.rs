@@ -57,6 +57,11 @@ impl ConsistencyProof {
         text::decode("the proof", bytes)?.parse()
     }
 
+    /// Whether `text` begins as a consistency proof does, and so is not a [`Proof`](crate::Proof) of a ROM.
+    pub fn recognizes(text: &str) -> bool {
+        ["old ", "extra "].iter().any(|start| text.trim_start().starts_with(start))
+    }
+
     /// The newer checkpoint.
     pub fn checkpoint(&self) -> &Checkpoint {
         &self.0.checkpoint

@@ -162,7 +162,7 @@ impl Evidence {
             }
             for ShownLeaf { index, hash, leaf } in shown {
                 let name =
-                    keyring.require(&key, Authority::of(&leaf), index).map_err(|error| match leaf.subject() {
+                    keyring.require(&key, Authority::of(&leaf), index).map_err(|error| match leaf.content_id() {
                         Some(id) => distrusted(error, id),
                         None => distrusted(error, format_args!("the `{}` leaf at {index}", leaf.kind())),
                     })?;

@@ -7,7 +7,7 @@ use super::evidence::{AsOf, Evidence, ProvenLeaf, SignedTree, altered};
 use super::wire::{Envelope, not_a_proof};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
-use crate::base::id::RomId;
+use crate::base::id::{RomId, RomKind};
 use crate::base::key::{PublicKey, VerifierKey};
 use crate::base::time::Timestamp;
 use crate::base::{limits, text};
@@ -93,13 +93,20 @@ impl Proof {
     /// *Corrupt* if the proof was altered or is for other bytes. *Untrusted* if it is from another archive, or a
     /// signer lacked the role or is revoked.
     pub fn check(&self, trust: &VerifierKey, bytes: &[u8]) -> Result<ProvenRom> {
-        let (rom, digest) = (self.check_leaf(trust)?, Digest::of(bytes));
-        if (digest, bytes.len() as u64) == (rom.digest, rom.size) {
-            return Ok(rom);
-        }
-        let ProvenRom { id, digest: proved, size, .. } = rom;
-        let message = format!("these {} bytes, {digest}, are not {id}, which has {size} and is {proved}", bytes.len());
-        Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
+        require_bytes(self.check_leaf(trust)?, bytes)
+    }
+
+    /// As [`check`](Self::check), for a file as an editor or a shell may have saved it.
+    ///
+    /// Plans, histories and dumps are stored as UTF-8 with no byte order mark, so such a file is decoded first. A
+    /// material's bytes are compared as they are.
+    ///
+    /// # Errors
+    /// As `check`.
+    pub fn check_file(&self, trust: &VerifierKey, file: &[u8]) -> Result<ProvenRom> {
+        let rom = self.check_leaf(trust)?;
+        let text = if rom.id.kind() == RomKind::Material { None } else { text::decode("the file", file).ok() };
+        require_bytes(rom, text.as_deref().map_or(file, str::as_bytes))
     }
 
     /// Checks the proof as [`check`](Self::check) does, but without the ROM's content. The result shows which digest
@@ -132,6 +139,16 @@ impl Proof {
             as_of: proven.as_of,
         })
     }
+}
+
+fn require_bytes(rom: ProvenRom, bytes: &[u8]) -> Result<ProvenRom> {
+    let digest = Digest::of(bytes);
+    if (digest, bytes.len() as u64) == (rom.digest, rom.size) {
+        return Ok(rom);
+    }
+    let ProvenRom { id, digest: proved, size, .. } = rom;
+    let message = format!("these {} bytes, {digest}, are not {id}, which has {size} and is {proved}", bytes.len());
+    Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
 }
 
 impl fmt::Display for Proof {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomKind, RomRef, VerifierKey, limits};
+use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
 use serde_json::json;
 
 use super::{emit, read_checkpoint};
@@ -58,7 +58,7 @@ impl CheckProof {
         }
         let input = Input::read(&self.proof, limits::PROOF_BYTES)?;
         let (text, in_proof) = (input.text()?, |error: Error| error.with_context(&input.name));
-        if ["old ", "extra "].iter().any(|start| text.trim_start().starts_with(start)) {
+        if ConsistencyProof::recognizes(&text) {
             self.consistency(context, &text.parse().map_err(in_proof)?)
         } else {
             self.rom(context, &text.parse().map_err(in_proof)?)
@@ -67,13 +67,10 @@ impl CheckProof {
 
     fn rom(&self, context: &Context, proof: &Proof) -> Result<()> {
         let trust = trust(context, proof.checkpoint().origin())?;
-        let rom = proof.check_leaf(&trust)?;
-        if let Some(file) = &self.file {
-            let input = Input::read(file, limits::ROM_BYTES)?;
-            // `put` stores every kind but a material as UTF-8 with no byte order mark, so the file is decoded likewise.
-            let text = (rom.id.kind() != RomKind::Material).then(|| input.text().ok()).flatten();
-            proof.check(&trust, text.as_deref().map_or(&input.bytes, str::as_bytes))?;
-        }
+        let rom = match &self.file {
+            Some(file) => proof.check_file(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
+            None => proof.check_leaf(&trust)?,
+        };
         let out = &context.out;
         if out.is_json() {
             let mut json = json!(rom);
