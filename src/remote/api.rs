@@ -8,13 +8,15 @@ use crate::archive::{OpenOptions, Reader};
 use crate::base::error::Result;
 
 impl Reader {
-    /// Uploads what `remote` lacks, and removes from it the bytes that were erased here. Writers may work meanwhile.
+    /// Uploads what `remote` lacks, and removes from the remote the content that was erased here. Writers may work
+    /// meanwhile.
     ///
-    /// Every leaf, signature, role and digest is checked before it is sent. After a failure or a kill the remote holds
-    /// an earlier state of the archive, whole, and another push goes on from what was uploaded.
+    /// Every leaf, signature, role and digest is checked before it is sent. After a failure or a kill, the remote holds
+    /// a whole, earlier state of the archive. The next push reuses what was already uploaded.
     ///
-    /// It then checks the names and sizes of the remote's objects, and writes again those that are wrong. Of a large
-    /// remote, each push checks the newest objects and a different page of the others. See [`Remote::check_all`].
+    /// The push then checks the names and sizes of the remote's objects, and writes again those that are wrong. On a
+    /// large remote, each push checks the newest objects and a different share of the older ones. See
+    /// [`Remote::check_all`].
     ///
     /// # Errors
     /// *Diverged*, with the index of the fork, if the remote holds another history; *untrusted* unless the reader is
@@ -26,12 +28,14 @@ impl Reader {
 }
 
 impl OpenOptions {
-    /// Creates the archive at `path` from `remote`, or adds to it what it lacks. See [`Remote`] for an example.
+    /// Creates the archive at `path` from `remote`, or adds the leaves that it lacks. See [`Remote`] for an example.
     ///
-    /// The remote is trusted for nothing: the new leaves appear together, and only once their signatures, roles and
-    /// digests hold under the trusted key and they extend what the archive has. An archive that gains a leaf becomes a
-    /// [follower](Reader::is_follower). Downloads wait in `PATH.pull/`, from which an interrupted pull goes on. Only its
-    /// owner can read a new archive.
+    /// The remote is trusted for nothing. The new leaves must extend the archive, and their signatures, roles and
+    /// digests must hold under the trusted key. They then appear all at once. An archive that gains a leaf becomes a
+    /// [follower](Reader::is_follower).
+    ///
+    /// Downloads wait in the folder `PATH.pull/`, so that a pull can reuse them after an interruption. A new archive
+    /// can be read only by its owner.
     ///
     /// # Errors
     /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
@@ -47,7 +51,7 @@ impl OpenOptions {
     /// a resumed run makes them again.
     ///
     /// # Errors
-    /// As [`pull`](Self::pull). After an error, a follower is still one.
+    /// As [`pull`](Self::pull). After an error, a follower is still a follower.
     pub fn take_over(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
         pull::pull(self, path.as_ref(), remote, Afterwards::Writer)
     }

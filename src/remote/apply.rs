@@ -1,11 +1,12 @@
-//! Handing downloaded segments to the archive, which adds them only if all of them verify.
+//! Handing downloaded remote segments to the archive, which adds their leaves only if all of them verify.
 
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::Range;
 
-use super::compare::is_ours;
+use super::compare::is_own_checkpoint;
 use super::layout::{Line, Part, RemoteSegment, altered, records};
+use super::pull::Afterwards;
 use super::spool::Spool;
 use super::{Remote, TransferPhase};
 use crate::archive::follow::{Extension, ForeignLeaf, Intake, Source};
@@ -14,12 +15,12 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::format::leaf::{Erasure, Leaf};
 use crate::format::tlog::Checkpoint;
 
-/// Segments whose objects are in the spool. Nothing has vouched for them yet.
+/// Remote segments whose objects are in the spool. No signature of theirs has been checked yet.
 pub(super) struct Download<'a> {
     pub(super) remote: &'a Remote,
     pub(super) spool: &'a Spool,
     pub(super) segments: &'a [RemoteSegment],
-    /// The leaves that the archive lacks. The first segment may start before them.
+    /// The indexes of the leaves that the archive lacks. The first remote segment may start before them.
     pub(super) indexes: Range<u64>,
     /// What those leaves erase.
     pub(super) erasures: HashSet<Erasure>,
@@ -32,17 +33,21 @@ impl Download<'_> {
         segment.parts().filter(move |part| part.indexes.end > start)
     }
 
+    /// Tells the caller's progress function that `phase` has reached the leaf at index `reached`.
     pub(super) fn report(&self, phase: TransferPhase, reached: u64) {
         let Range { start, end } = self.indexes;
         (self.remote.progress)(phase, reached.saturating_sub(start), end - start);
     }
 
-    /// Commits the leaves and the follower flag together, and gives the new checkpoint. The archive must hold none of
-    /// the content that the leaves erase.
-    pub(super) fn apply(&self, archive: &Reader, follower: bool) -> Result<Checkpoint> {
+    /// Commits the leaves and the follower flag together, and gives the new checkpoint.
+    ///
+    /// The archive must already be without the content that the leaves erase.
+    pub(super) fn apply(&self, archive: &Reader, afterwards: Afterwards) -> Result<Checkpoint> {
+        let follower = afterwards == Afterwards::Follower;
         Extension { indexes: self.indexes.clone(), erasures: &self.erasures, follower }.apply(archive, self)
     }
 
+    /// Hands each new leaf of `part` to the archive, with its content and its signature.
     fn feed_part(&self, intake: &mut Intake<'_, '_>, part: &Part) -> Result<()> {
         let leaves = self.spool.read(part.leaves)?;
         let object = part.content.map(|name| self.spool.read(name)).transpose()?;
@@ -87,7 +92,7 @@ impl Source for Download<'_> {
 
     fn confirm(&self, ledger: &Ledger<'_, '_>) -> Result<()> {
         for segment in self.segments {
-            if !is_ours(ledger, &segment.checkpoint).map_err(blame_remote)? {
+            if !is_own_checkpoint(ledger, &segment.checkpoint).map_err(blame_remote)? {
                 return Err(altered(format_args!("the checkpoint of {} is not validly signed", segment.name())));
             }
         }
@@ -99,7 +104,7 @@ impl Source for Download<'_> {
     }
 }
 
-/// Reads a leaf, which must have a signature if it ends a commit, and only then.
+/// Decodes a line's leaf. A `commit` leaf must come with a signature, and no other leaf may.
 pub(super) fn decode(line: &Line<'_>) -> Result<Leaf> {
     let leaf = Leaf::decode(line.leaf)
         .map_err(|error| blame_remote(error.with_context(format_args!("leaf {}", line.index))))?;

@@ -8,36 +8,38 @@ use std::time::Duration;
 
 use object_store::{PutMode, PutPayload, UpdateVersion};
 
-use super::bucket::{Listed, Sink, Storage, require_possible_size};
+use super::bucket::{Listed, Sink, Storage, WriteOutcome, require_possible_size};
 use super::layout::{Kind, Name};
-use super::work::lock_folder;
+use super::lock::lock_folder;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
 
-/// Files have no versions. None is needed, since pushes take turns.
+/// Files have no versions. They need none, since the folder's lock lets only one push write at a time.
 const NO_VERSION: UpdateVersion = UpdateVersion { e_tag: None, version: None };
-/// Follows an object's name in the name of its file while that is being written.
+/// While an object is being written, its file is named with the object's name, this character and a random suffix.
 const UNFINISHED_MARK: char = '#';
 
 pub(super) struct Folder {
     path: PathBuf,
     audience: Audience,
     /// The lock that keeps other pushes out.
-    _turn: Option<File>,
+    _lock: Option<File>,
 }
 
 impl Folder {
     pub(super) fn for_reading(path: &Path) -> Self {
-        Self { path: path.to_owned(), audience: Audience::Owner, _turn: None }
+        Self { path: path.to_owned(), audience: Audience::Owner, _lock: None }
     }
 
-    /// Waits up to `patience` for other pushes to end. Only `audience` may open the objects, the older ones too.
+    /// Locks the folder for a push, and waits up to `patience` for other pushes to end.
+    ///
+    /// Afterwards only `audience` may open the objects, including those that earlier pushes wrote.
     pub(super) fn for_writing(path: &Path, audience: Audience, patience: Duration) -> Result<Self> {
-        let turn = lock_folder(path, audience, patience)?;
-        let turn = turn.ok_or_else(|| Error::busy("another push is writing to the folder"))?;
-        let folder = Self { path: path.to_owned(), audience, _turn: Some(turn) };
+        let lock = lock_folder(path, audience, patience)?;
+        let lock = lock.ok_or_else(|| Error::busy("another push is writing to the folder"))?;
+        let folder = Self { path: path.to_owned(), audience, _lock: Some(lock) };
         for kind in [Kind::Segment, Kind::Leaves, Kind::Content, Kind::Purged] {
-            // The folder may not exist yet, or be another user's, or lie on a drive that has no modes.
+            // A failure is ignored: the folder may not exist yet, be another user's, or lie on a drive without modes.
             _ = audience.narrow_folder(&path.join(kind.folder()));
             let removed = folder.remove_unfinished(kind);
             removed.map_err(|error| failed(format!("cannot tidy {}/", kind.folder()), error))?;
@@ -49,12 +51,12 @@ impl Folder {
         self.path.join(name.kind.folder()).join(name.file())
     }
 
-    /// Whatever is in a kind's folder, which need not exist.
+    /// The entries of a kind's folder. A missing folder has none.
     fn entries(&self, kind: Kind) -> io::Result<impl Iterator<Item = io::Result<DirEntry>>> {
         Ok(unless_absent(fs::read_dir(self.path.join(kind.folder())))?.into_iter().flatten())
     }
 
-    /// Removes the files of writes that were killed. No listing shows them, and they may hold erased bytes.
+    /// Removes the files that killed pushes were writing. They may hold erased bytes, and no listing shows them.
     fn remove_unfinished(&self, kind: Kind) -> io::Result<()> {
         for entry in self.entries(kind)? {
             let entry = entry?;
@@ -69,15 +71,18 @@ impl Folder {
     fn list_files(&self, kind: Kind, firsts: Range<u64>, most: usize) -> io::Result<Vec<Listed>> {
         let mut names = Vec::new();
         for entry in self.entries(kind)? {
-            let name = entry?.file_name().to_str().and_then(|file| kind.parse(file));
-            names.extend(name.filter(|name| firsts.contains(&name.first)));
+            if let Some(name) = entry?.file_name().to_str().and_then(|file| kind.parse(file))
+                && firsts.contains(&name.first)
+            {
+                names.push(name);
+            }
         }
         names.sort_by_key(|name| name.first);
         let listed = |name| self.size(name).map(|size| size.map(|size| Listed { name, size })).transpose();
         names.into_iter().filter_map(listed).take(most).collect()
     }
 
-    /// The size of an object. A folder, a pipe or a link to no file is not one, whatever its name.
+    /// The size of an object. `None` if its name is missing, or belongs to a folder, a pipe or a link to no file.
     fn size(&self, name: Name) -> io::Result<Option<u64>> {
         let path = self.file(name);
         match unless_absent(path.metadata()) {
@@ -87,7 +92,7 @@ impl Folder {
         }
     }
 
-    fn write_file(&self, name: Name, payload: &PutPayload, only_create: bool) -> io::Result<bool> {
+    fn write_file(&self, name: Name, payload: &PutPayload, mode: &PutMode) -> io::Result<WriteOutcome> {
         let (folder, path) = (self.path.join(name.kind.folder()), self.file(name));
         if !folder.is_dir() {
             self.audience.create_folders(&folder)?;
@@ -96,19 +101,22 @@ impl Folder {
         let mut file = tempfile::Builder::new()
             .prefix(&format!("{}{UNFINISHED_MARK}", name.file()))
             .make_in(&folder, |path| self.audience.create_file(path))?;
-        payload.iter().try_for_each(|piece| file.write_all(piece))?;
+        for piece in payload {
+            file.write_all(piece)?;
+        }
         file.as_file().sync_all()?;
-        if only_create {
-            // Where the file system can refuse a taken name, that also stops a push from a host that shares no locks
-            // with this one. Where it cannot, as without hard links, the lock has to do.
+        if matches!(mode, PutMode::Create) {
+            // Most file systems can refuse a name that is taken. That also stops a push from a host which does not
+            // share this host's locks. A file system without hard links may be unable to refuse, and then only the
+            // folder's lock protects the name.
             file = match file.persist_noclobber(&path) {
-                Ok(_) => return files::sync_folder_of(&path).map(|()| true),
-                Err(_) if self.size(name)?.is_some() => return Ok(false),
+                Ok(_) => return files::sync_folder_of(&path).map(|()| WriteOutcome::Written),
+                Err(_) if self.size(name)?.is_some() => return Ok(WriteOutcome::Refused),
                 Err(refused) => refused.file,
             };
         }
         file.persist(&path)?;
-        files::sync_folder_of(&path).map(|()| true)
+        files::sync_folder_of(&path).map(|()| WriteOutcome::Written)
     }
 }
 
@@ -134,9 +142,8 @@ impl Storage for Folder {
         Ok(self.size(name).map_err(|error| failed(format!("cannot read {name}"), error))?.map(|_| NO_VERSION))
     }
 
-    fn write(&self, name: Name, payload: &PutPayload, mode: PutMode) -> Result<bool> {
-        let written = self.write_file(name, payload, matches!(mode, PutMode::Create));
-        written.map_err(|error| failed(format!("cannot write {name}"), error))
+    fn write(&self, name: Name, payload: &PutPayload, mode: PutMode) -> Result<WriteOutcome> {
+        self.write_file(name, payload, &mode).map_err(|error| failed(format!("cannot write {name}"), error))
     }
 
     fn delete(&self, name: Name) -> Result<()> {

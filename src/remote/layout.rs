@@ -13,17 +13,21 @@ use crate::format::tlog::{Checkpoint, Signature};
 const FORMAT: u64 = 1;
 const SIGNATURE_LINE: &[u8] = b"signature ";
 const INDEX_DIGITS: usize = 20;
-/// The index and the length before each record's bytes.
+/// The size of a record's header: the leaf's index and the content's length, eight bytes each.
 pub(super) const RECORD_HEADER_BYTES: u64 = 16;
 
 /// The kinds of object. Each has a folder of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
+    /// A [`RemoteSegment`].
     Segment,
+    /// A part's leaves and signatures.
     Leaves,
+    /// A part's content.
     Content,
-    /// An empty object which says that a segment's erasures have been carried out. Its name has the digest of the
-    /// segment's checkpoint, so it says nothing of another segment that takes a deleted one's place.
+    /// An empty object which marks that the content erased by a remote segment has been purged. Its name includes the
+    /// digest of that remote segment's checkpoint. So the mark does not apply to another remote segment that later
+    /// takes the same index.
     Purged,
 }
 
@@ -37,7 +41,7 @@ impl Kind {
         }
     }
 
-    /// The size past which an object is neither written nor read.
+    /// The largest size of an object of this kind. A larger one is neither written nor read.
     pub(super) fn most_bytes(self) -> usize {
         match self {
             Self::Segment => 64 << 20,
@@ -47,17 +51,18 @@ impl Kind {
         }
     }
 
-    /// The name of this kind's one object for the segment that starts at `first`.
+    /// The name, with no digest, for the remote segment that starts at `first`.
     pub(super) fn at(self, first: u64) -> Name {
         Name { kind: self, first, digest: None }
     }
 
-    /// The name of the object that `digest` tells from the others of the segment that starts at `first`.
+    /// The name of the object that has `digest` and belongs to the remote segment that starts at `first`.
     pub(super) fn of(self, first: u64, digest: Digest) -> Name {
+        debug_assert_ne!(self, Self::Segment, "a remote segment's name has no digest");
         Name { kind: self, first, digest: Some(digest) }
     }
 
-    /// Reads the name of a file in this kind's folder. What romdb would not have written has none.
+    /// Parses the name of a file in this kind's folder. `None` unless romdb would spell the name in exactly this way.
     pub(super) fn parse(self, file: &str) -> Option<Name> {
         let (first, rest) = file.split_at_checked(INDEX_DIGITS)?;
         let name = match self {
@@ -71,10 +76,11 @@ impl Kind {
     }
 }
 
-/// An object's name. Names in a folder sort by the first index of their segment.
+/// An object's name. The names in a folder sort by `first`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Name {
     pub(super) kind: Kind,
+    /// The index of the first leaf of the remote segment to which the object belongs.
     pub(super) first: u64,
     pub(super) digest: Option<Digest>,
 }
@@ -92,22 +98,22 @@ impl fmt::Display for Name {
     }
 }
 
-/// The error for a remote that is not as a push leaves it.
+/// The error for a remote whose objects differ from what a push writes.
 pub(super) fn altered(detail: impl fmt::Display) -> Error {
     Error::corrupt(format!("the remote is damaged or was altered: {detail}")).with_cause(ErrorCause::RemoteDamaged)
 }
 
-/// The one object whose creation publishes a run of whole commits.
+/// The object that lists the parts of some whole commits. Creating it publishes those commits.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct RemoteSegment {
     format: u64,
     pub(super) first: u64,
-    /// The signed checkpoint of the tree that ends with the segment.
+    /// The signed checkpoint of the tree that ends with this remote segment's last leaf.
     pub(super) checkpoint: Checkpoint,
     parts: Vec<PartEntry>,
 }
 
-/// How a segment lists a part.
+/// A part as its remote segment stores it: the number of its leaves, and the digests in its objects' names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct PartEntry {
     pub(super) count: u64,
@@ -115,7 +121,7 @@ pub(super) struct PartEntry {
     pub(super) content: Option<Digest>,
 }
 
-/// Consecutive leaves of a segment, and the objects that hold them and their content.
+/// Consecutive leaves of a remote segment, and the objects that hold those leaves and their content.
 #[derive(Clone, Debug)]
 pub(super) struct Part {
     pub(super) indexes: Range<u64>,
@@ -132,12 +138,12 @@ impl RemoteSegment {
         Kind::Segment.at(self.first)
     }
 
-    /// The name of the mark that its erasures have been carried out.
-    pub(super) fn purged(&self) -> Name {
+    /// The name of the object which marks that this remote segment's erasures have been purged.
+    pub(super) fn purge_mark(&self) -> Name {
         Kind::Purged.of(self.first, Digest::of(self.checkpoint.to_string()))
     }
 
-    /// The index at which the next segment starts.
+    /// The index at which the next remote segment starts.
     pub(super) fn end(&self) -> u64 {
         self.checkpoint.size()
     }
@@ -152,10 +158,11 @@ impl RemoteSegment {
 
     pub(super) fn encode(&self) -> Result<Vec<u8>> {
         let json = serde_json_canonicalizer::to_string(self)
-            .map_err(|error| Error::invalid("a segment has no canonical JSON form").with_source(error))?;
+            .map_err(|error| Error::internal("a remote segment has no canonical JSON form").with_source(error))?;
         Ok((json + "\n").into_bytes())
     }
 
+    /// Parses the object `name`. Its parts must cover exactly the leaves from the index in `name` to its checkpoint.
     pub(super) fn decode(name: Name, bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
@@ -177,7 +184,7 @@ impl RemoteSegment {
     }
 }
 
-/// A leaf as it was hashed and, if it ends a commit, the signature over the tree that ends with it.
+/// One leaf in a leaves object, exactly as it was hashed. A leaf that ends a commit comes with the commit's signature.
 pub(super) struct Line<'a> {
     pub(super) index: u64,
     pub(super) leaf: &'a [u8],
@@ -199,8 +206,9 @@ impl Line<'_> {
 }
 
 impl Part {
-    /// Reads the part's object of leaves, which must have the digest in its name. It goes a leaf at a time, since a
-    /// [`Line`] can be fifty times the size of its text.
+    /// Parses the part's leaves object, which must have the digest in its name.
+    ///
+    /// The lines are parsed one at a time, since a [`Line`] can take fifty times the memory of its text.
     pub(super) fn lines<'a>(&self, object: &'a [u8]) -> Result<impl Iterator<Item = Result<Line<'a>>> + use<'a>> {
         let (name, mut indexes) = (self.leaves, self.indexes.clone());
         let fault = move |what: &str| altered(format_args!("{name} {what}"));
@@ -232,7 +240,7 @@ pub(super) fn write_record(object: &mut Vec<u8>, index: u64, bytes: &[u8]) {
     object.extend_from_slice(bytes);
 }
 
-/// Reads a content object: each record's leaf index and bytes. The indexes ascend and lie in `indexes`.
+/// Parses a content object into each record's leaf index and bytes. The indexes must ascend and lie in `indexes`.
 pub(super) fn records(name: Name, mut indexes: Range<u64>, mut object: &[u8]) -> Result<Vec<(u64, &[u8])>> {
     let mut records = Vec::new();
     while !object.is_empty() {

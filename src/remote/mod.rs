@@ -1,4 +1,25 @@
 //! Mirroring an archive through object storage. `docs/remotes.md` has the layout and the order of writes.
+//!
+//! # Terms
+//!
+//! - An *object* is one file in a folder, or one key in an S3 bucket.
+//! - A *remote segment* is a series of whole commits, and the small object in `ledger/` that publishes them. It has
+//!   nothing to do with a run's segment. The *tip* is the last remote segment, and the remote *ends* where the tip
+//!   does.
+//! - A *part* is a series of consecutive leaves in a remote segment. It has a *leaves object*, and a *content object*
+//!   if its leaves have content. A content object holds one *record* for each leaf that has content.
+//! - A *stray* is a content object that an interrupted or overtaken push uploaded, and that no remote segment names.
+//! - To *purge* is to remove erased content from the objects that were published before the erasure.
+//! - To *mend* is to write a missing or damaged object again from the archive.
+//! - The *spool* is the folder in which a pull keeps its downloads until they are verified.
+//!
+//! # Invariants
+//!
+//! - A push uploads the parts first and creates their remote segment last, only if the name is free. So the remote is
+//!   always a whole, earlier state of the archive, and only one of two diverged copies can extend it.
+//! - A published object changes only when it is purged or mended. Only content objects are ever deleted.
+//! - A push lists the remote in `ARCHIVE.mirrors`, if it can, before it uploads content. An erasure can then name it.
+//! - A pull trusts nothing that it downloads. It adds all the new leaves in one verified transaction, or adds none.
 
 mod api;
 mod apply;
@@ -7,13 +28,14 @@ mod check;
 mod compare;
 mod folder;
 mod layout;
+mod lock;
 mod pull;
 mod purge;
 mod push;
 mod s3;
 mod spool;
+mod threads;
 mod upload;
-mod work;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -61,6 +83,7 @@ pub struct Remote {
     progress: Arc<dyn Fn(TransferPhase, u64, u64) + Send + Sync>,
 }
 
+/// Where the objects are kept, as the URL gives it.
 #[derive(Clone)]
 enum Address {
     Folder(PathBuf),
@@ -75,9 +98,9 @@ pub enum TransferPhase {
     Uploading,
     /// Fetching leaves and content.
     Downloading,
-    /// Adding what was fetched to a transaction that no one sees yet.
+    /// Adding what was fetched to a transaction that is not committed yet.
     Storing,
-    /// Checking that transaction before it is committed; or, in a push, checking the remote's objects.
+    /// In a pull, verifying that transaction before it is committed. In a push, checking the remote's objects.
     Checking,
 }
 
@@ -118,9 +141,10 @@ impl Remote {
         self
     }
 
-    /// How long the remote may stay silent before a transfer fails. The default is 30 seconds.
+    /// Sets how long the remote may stay silent before a transfer fails. The default is 30 seconds.
     ///
-    /// An upload gets as long again for every 2 MiB. It is tried three times, with twice that allowance each time.
+    /// An upload is allowed this long, and as long again for every 2 MiB. It is tried three times, and the extra time
+    /// doubles with each try.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -128,13 +152,15 @@ impl Remote {
 
     /// Makes a push compare every object on the remote with the archive, byte for byte, and mend those that differ.
     ///
-    /// That downloads the whole remote. By default a push compares names and sizes, and of a large remote only a page.
+    /// Such a push downloads the whole remote. By default a push compares only names and sizes. On a large remote it
+    /// also covers only the newest objects and one *page*, a bounded share, of the older ones.
     pub fn check_all(mut self, check_all: bool) -> Self {
         self.check_all = check_all;
         self
     }
 
-    /// Is told, from any thread, how many leaves a phase has dealt with and how many it has in all.
+    /// Sets a function that receives the phase, the number of leaves that the phase has dealt with, and the phase's
+    /// total. The function may be called from any thread.
     pub fn progress(mut self, progress: impl Fn(TransferPhase, u64, u64) + Send + Sync + 'static) -> Self {
         self.progress = Arc::new(progress);
         self

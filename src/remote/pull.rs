@@ -1,4 +1,4 @@
-//! Creating or advancing a follower: downloading what it lacks, then committing all of that or none.
+//! Pulling: downloading the leaves that an archive lacks, and then committing all of them or none.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -10,10 +10,10 @@ use tempfile::TempPath;
 
 use super::apply::{Download, decode};
 use super::bucket::Bucket;
-use super::compare::{Meeting, meet, require_adjacent, segments_from};
+use super::compare::{Overlap, find_overlap, require_adjacent, segments_from};
 use super::layout::{Kind, Name, Part, RemoteSegment, altered};
 use super::spool::Spool;
-use super::work::{LIGHT_THREADS, concurrently, on_own_thread};
+use super::threads::{LIGHT_THREADS, concurrently, on_own_thread};
 use super::{Remote, TransferPhase};
 use crate::archive::{Identity, OpenOptions, Reader, copy, follow};
 use crate::audit::copy_verified;
@@ -23,7 +23,8 @@ use crate::base::key::VerifierKey;
 use crate::format::leaf::{Erasure, Leaf};
 use crate::format::tlog::{self, Checkpoint};
 
-/// How often a pull starts over because what it refused may only have been out of date.
+/// How many times a pull may start over. What looks like damage may be a push that landed meanwhile, or a bad file that
+/// an earlier pull left in the spool.
 const RESTARTS: usize = 3;
 
 /// What a pull did.
@@ -40,7 +41,7 @@ pub struct Pulled {
     pub created: bool,
     /// Whether the archive is a follower now.
     pub follower: bool,
-    /// The ids, sorted, of the ROMs and runs that the archive held and whose content this pull erased from it.
+    /// The sorted ids of the ROMs and runs whose content the archive held until this pull erased it.
     pub erased: Vec<String>,
 }
 
@@ -52,11 +53,14 @@ pub(super) enum Afterwards {
 }
 
 pub(super) fn pull(options: &OpenOptions, path: &Path, remote: &Remote, afterwards: Afterwards) -> Result<Pulled> {
-    let take_over = afterwards == Afterwards::Writer;
     on_own_thread(|| {
         let (bucket, spool) = (Bucket::for_reading(remote)?, Spool::open(path, options.timeout())?);
-        Pull { options, path, bucket: &bucket, spool: &spool, take_over, seen: None }.run()
+        Pull { options, path, bucket: &bucket, spool: &spool, afterwards, seen_end: None }.run()
     })
+    .inspect(|Pulled { leaves, bytes, created, follower, erased, .. }| {
+        tracing::info!(%remote, leaves, bytes, created, follower, erased = erased.len(), "a pull ended");
+    })
+    .inspect_err(|error| tracing::warn!(%remote, code = error.code(), "a pull failed"))
     .map_err(|error| error.with_context(format_args!("cannot pull from {remote}")))
 }
 
@@ -65,40 +69,48 @@ struct Pull<'a> {
     path: &'a Path,
     bucket: &'a Bucket<'a>,
     spool: &'a Spool,
-    take_over: bool,
-    /// Where the remote ended when the last download began.
-    seen: Option<u64>,
+    afterwards: Afterwards,
+    /// The index at which the remote ended when the last download began.
+    seen_end: Option<u64>,
 }
 
 impl Pull<'_> {
     fn run(mut self) -> Result<Pulled> {
-        let mut restarts = 0..RESTARTS;
+        let mut restarts = 0;
         loop {
             let error = match self.attempt() {
-                Ok(pulled) => return self.spool.clear().map(|_| pulled),
+                Ok(pulled) => return self.spool.clear().map(|()| pulled),
+                // The downloads are not at fault, so they stay for the next pull.
                 Err(error) if error.is_incidental() => return Err(error),
                 Err(error) => error,
             };
-            let may_be_stale = error.kind() == ErrorKind::Corrupt && restarts.next().is_some();
-            // A push that landed meanwhile may have erased content for a reason that this attempt did not see.
+            let (remote, code) = (self.bucket.remote, error.code());
+            let may_be_stale = error.kind() == ErrorKind::Corrupt && restarts < RESTARTS;
+            restarts += 1;
+            // A push that landed meanwhile may have purged content, for an `erase` leaf that this attempt did not see.
             if may_be_stale && self.remote_has_grown()? {
-                tracing::info!(%error, "starting the pull again, because the remote has grown meanwhile");
+                tracing::info!(%remote, code, "starting the pull again, because the remote has grown");
                 continue;
             }
-            if !(self.spool.clear()? && may_be_stale) {
+            let reused_files = self.spool.has_reused_files();
+            self.spool.clear()?;
+            if !(may_be_stale && reused_files) {
                 return Err(error);
             }
+            tracing::info!(%remote, code, "starting the pull again, without the earlier downloads");
         }
     }
 
     fn remote_has_grown(&mut self) -> Result<bool> {
-        self.seen.take().map_or(Ok(false), |end| Ok(!self.bucket.list(Kind::Segment, end)?.is_empty()))
+        let Some(end) = self.seen_end.take() else { return Ok(false) };
+        Ok(!self.bucket.list(Kind::Segment, end)?.is_empty())
     }
 
     fn attempt(&mut self) -> Result<Pulled> {
         if self.path.symlink_metadata().is_ok() { self.advance() } else { self.create() }
     }
 
+    /// Builds a new archive in the spool, and moves it to its path once it is verified and durable.
     fn create(&mut self) -> Result<Pulled> {
         let segments = self.read_segments(None, &segments_from(self.bucket, 0)?)?;
         let Some(first) = segments.first().and_then(|segment| segment.parts().next()) else {
@@ -107,11 +119,12 @@ impl Pull<'_> {
         let identity = self.identify(&first)?;
         let download = self.download(&segments, 0, Some(first.leaves))?;
         let draft = self.spool.draft()?;
-        let checkpoint = download.apply(&follow::create(self.options, &draft, identity.clone())?, !self.take_over)?;
+        let checkpoint = download.apply(&follow::create(self.options, &draft, identity.clone())?, self.afterwards)?;
         let named = File::options().write(true).open(&draft).and_then(|file| {
             file.sync_all()?;
             match TempPath::try_from_path(&draft)?.persist_noclobber(self.path) {
-                // Without hard links, some file systems cannot refuse a taken name. The spool's lock has to do.
+                // Without hard links, some file systems cannot refuse a name that is taken. Only the spool's lock then
+                // keeps another pull from creating the archive.
                 Err(refused) if self.path.symlink_metadata().is_err() => refused.path.persist(self.path)?,
                 named => named?,
             }
@@ -119,16 +132,17 @@ impl Pull<'_> {
         });
         named.map_err(|error| Error::io(format!("cannot create {}", self.path.display()), error))?;
         self.note_mirror(&identity, checkpoint.size());
-        Ok(self.outcome(checkpoint, 0, !self.take_over))
+        Ok(self.outcome(checkpoint, 0, self.afterwards))
     }
 
+    /// Adds the new leaves to an archive that exists.
     fn advance(&mut self) -> Result<Pulled> {
         let reader = self.options.open_reader(self.path)?;
         reader.require_pinned()?;
-        let (held, follower) = (reader.checkpoint()?, reader.is_follower()?);
-        let size = held.size();
-        let segments = match meet(self.bucket, &reader, size)? {
-            Some(Meeting { shared, later }) => self.read_segments(Some(shared), &later)?,
+        let (old_checkpoint, follower) = (reader.checkpoint()?, reader.is_follower()?);
+        let size = old_checkpoint.size();
+        let segments = match find_overlap(self.bucket, &reader, size)? {
+            Some(Overlap { shared, later }) => self.read_segments(Some(shared), &later)?,
             None => Vec::new(),
         };
         let end = segments.last().map_or(0, RemoteSegment::end);
@@ -137,48 +151,58 @@ impl Pull<'_> {
         }
         self.note_mirror(reader.identity(), end);
         if end == size {
-            if follower && self.take_over {
+            if follower && self.afterwards == Afterwards::Writer {
                 follow::stop_following(&follow::reopen(self.options, reader)?)?;
             }
-            return Ok(self.outcome(held, size, follower && !self.take_over));
+            // A writer that gains no leaf stays a writer.
+            return Ok(self.outcome(old_checkpoint, size, if follower { self.afterwards } else { Afterwards::Writer }));
         }
-        let download = self.download(&segments[usize::from(segments[0].end() == size)..], size, None)?;
-        let follower = !self.take_over;
+        // The first remote segment is the shared one. It has nothing new if it ends where the archive does.
+        let new_segments = &segments[usize::from(segments[0].end() == size)..];
+        let download = self.download(new_segments, size, None)?;
         let erased = ids_erased_by(&reader, &download.erasures)?;
-        // Even content that no leaf here refers to may lie in free pages, where a stopped pull stored it.
+        // An erasure of content replaces the file even if no leaf here has that content. An interrupted pull may have
+        // left the bytes in the file's free pages.
         let checkpoint = if download.erasures.iter().any(|erasure| !matches!(erasure, Erasure::Series(_))) {
             copy::replace_file(&reader, |old, draft| {
                 let new = copy_verified(old, draft, &download.erasures)?;
-                let checkpoint = download.apply(&new, follower)?;
+                let checkpoint = download.apply(&new, self.afterwards)?;
                 new.verify()?.require_undamaged().map(|_| checkpoint)
             })?
         } else {
-            download.apply(&follow::reopen(self.options, reader)?, follower)?
+            download.apply(&follow::reopen(self.options, reader)?, self.afterwards)?
         };
-        Ok(Pulled { erased, ..self.outcome(checkpoint, size, follower) })
+        Ok(Pulled { erased, ..self.outcome(checkpoint, size, self.afterwards) })
     }
 
     /// Lists the remote as a mirror, so that an erasure after a take-over can name it.
     fn note_mirror(&self, archive: &Identity, leaves: u64) {
         let mirror = self.bucket.as_mirror_of(archive);
-        // A list that cannot be read does not hold back the pull's own erasures. A later erasure reports it.
+        // A failure is ignored, so that a damaged list cannot stop the pull from applying its erasures. A later erasure
+        // reports a list that cannot be read.
         let _ = mirror.note(&self.spool.archive, |mirror| mirror.leaves = leaves.max(mirror.leaves));
     }
 
-    fn outcome(&self, checkpoint: Checkpoint, before: u64, follower: bool) -> Pulled {
+    fn outcome(&self, checkpoint: Checkpoint, before: u64, afterwards: Afterwards) -> Pulled {
+        let follower = afterwards == Afterwards::Follower;
         let (leaves, bytes) = (checkpoint.size() - before, self.bucket.received());
         Pulled { checkpoint, leaves, bytes, created: before == 0, follower, erased: Vec::new() }
     }
 
-    /// `first` and then the segments named, each of which must start where the one before it ends.
+    /// Gives `first`, followed by the remote segments in `names`. Each must start where the one before it ends.
     fn read_segments(&self, first: Option<RemoteSegment>, names: &[Name]) -> Result<Vec<RemoteSegment>> {
-        let later = concurrently(LIGHT_THREADS, names.iter(), |name| self.bucket.segment(*name))?;
-        let segments: Vec<_> = first.into_iter().chain(later).collect();
-        segments.windows(2).try_for_each(|pair| require_adjacent(&pair[0], pair[1].name()))?;
+        let mut segments = concurrently(LIGHT_THREADS, names.iter(), |name| self.bucket.segment(*name))?;
+        if let Some(first) = first {
+            segments.insert(0, first);
+        }
+        for pair in segments.windows(2) {
+            require_adjacent(&pair[0], pair[1].name())?;
+        }
         Ok(segments)
     }
 
-    /// Which archive the remote says it holds, if that is the trusted one.
+    /// Reads the archive's identity from the remote's first leaf. *Untrusted* unless the trusted key names that
+    /// archive.
     fn identify(&self, first: &Part) -> Result<Identity> {
         self.spool.fetch(self.bucket, first.leaves)?;
         let object = self.spool.read(first.leaves)?;
@@ -194,13 +218,16 @@ impl Pull<'_> {
         Ok(Identity { verifier_key, first_leaf, pinned: true })
     }
 
-    /// Brings the objects of the leaves from `start` on into the spool, which has `fetched` from this attempt.
+    /// Downloads into the spool the objects for the leaves from `start` on, and collects what those leaves erase.
+    ///
+    /// `fetched` is an object that this attempt has downloaded already. It is skipped, so that the spool does not count
+    /// it as a file reused from an earlier attempt.
     fn download<'s>(&mut self, segments: &'s [RemoteSegment], start: u64, fetched: Option<Name>) -> Result<Download<'s>>
     where
         Self: 's,
     {
         let Self { bucket, spool, .. } = *self;
-        let indexes = start..*self.seen.insert(segments.last().map_or(start, RemoteSegment::end));
+        let indexes = start..*self.seen_end.insert(segments.last().map_or(start, RemoteSegment::end));
         let download = Download { remote: bucket.remote, spool, segments, indexes, erasures: HashSet::new() };
         let reached = AtomicU64::new(start);
         download.report(TransferPhase::Downloading, start);
@@ -220,7 +247,9 @@ impl Pull<'_> {
                     erasures.push(erase.target);
                 }
             }
-            part.content.iter().try_for_each(|name| spool.fetch(bucket, *name))?;
+            if let Some(name) = part.content {
+                spool.fetch(bucket, name)?;
+            }
             download.report(TransferPhase::Downloading, reached.fetch_add(count, Ordering::Relaxed) + count);
             Ok(erasures)
         })?;
@@ -242,9 +271,10 @@ fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<Str
     Ok(ids)
 }
 
-fn rolled_back(end: u64, size: u64, follower: bool) -> Error {
+/// The error for a remote that ends before the archive does.
+fn rolled_back(end: u64, size: u64, is_follower: bool) -> Error {
     let error = Error::diverged(format!("the remote has {end} leaves, fewer than the {size} that this archive holds"));
-    if follower {
+    if is_follower {
         error
             .with_code("ROLLED_BACK")
             .with_help("the remote was rolled back, or is not the one that this archive follows")

@@ -1,4 +1,4 @@
-//! Taking bytes off a remote: content that was erased, and uploads that no segment will ever name.
+//! Removing bytes from a remote: content that was erased, and strays, the uploads that no remote segment names.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,14 +7,20 @@ use object_store::PutPayload;
 use super::bucket::Bucket;
 use super::compare::segments_from;
 use super::layout::{Kind, Name, Part, RemoteSegment, altered, records, write_record};
-use super::work::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
+use super::threads::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
 use crate::archive::Reader;
 use crate::base::error::Result;
 use crate::format::leaf::Leaf;
 
-/// As [`delete_strays`], unless some of the segment's own content is not among the `stored`.
-pub(super) fn sweep(bucket: &Bucket<'_>, segment: &RemoteSegment, until: u64, stored: &[Name]) -> Result<()> {
-    // If the segment is damaged, what looks like a stray may be the only copy, until the check has mended it.
+/// Calls [`delete_strays`], but only if every content object that `segment` names is among those `stored`.
+pub(super) fn delete_strays_if_whole(
+    bucket: &Bucket<'_>,
+    segment: &RemoteSegment,
+    until: u64,
+    stored: &[Name],
+) -> Result<()> {
+    // If the remote segment is damaged, an apparent stray may be the only copy of its content. It is kept until the
+    // push's check has mended the damage.
     let listed: HashSet<_> = stored.iter().filter(|name| name.first == segment.first).collect();
     if segment.parts().filter_map(|part| part.content).all(|name| listed.contains(&name)) {
         delete_strays(bucket, segment, until, stored)?;
@@ -22,17 +28,25 @@ pub(super) fn sweep(bucket: &Bucket<'_>, segment: &RemoteSegment, until: u64, st
     Ok(())
 }
 
-/// Deletes those of the `stored` content objects that were uploaded for a segment which starts between the start of
-/// `segment` and `until`, and that `segment` does not name. No push can publish them any more.
+/// Deletes the strays among the `stored` content objects that were uploaded for an index in `segment.first..until`.
+///
+/// The published `segment` covers those indexes, so no push can publish an object there that `segment` does not name.
 pub(super) fn delete_strays(bucket: &Bucket<'_>, segment: &RemoteSegment, until: u64, stored: &[Name]) -> Result<()> {
     let named: HashSet<_> = segment.parts().filter_map(|part| part.content).collect();
     let strays = stored.iter().filter(|name| (segment.first..until).contains(&name.first) && !named.contains(name));
-    concurrently(LIGHT_THREADS, strays.collect::<Vec<_>>().into_iter(), |name| bucket.delete(*name)).map(drop)
+    let strays: Vec<_> = strays.collect();
+    concurrently(LIGHT_THREADS, strays.iter(), |name| bucket.delete(**name))?;
+    if !strays.is_empty() {
+        tracing::info!(remote = %bucket.remote, objects = strays.len(), "deleted uploads that were never published");
+    }
+    Ok(())
 }
 
-/// Removes from the earlier segments what the published `segment` erases, unless that has been done.
-pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: &RemoteSegment) -> Result<()> {
-    let (erased, mark) = (erased_by(reader, segment)?, segment.purged());
+/// Removes from the earlier remote segments the content that the published `segment` erases.
+///
+/// A mark is written at the end, so that later pushes skip the work. Until then, each push repeats it.
+pub(super) fn purge_erased(bucket: &Bucket<'_>, reader: &Reader, segment: &RemoteSegment) -> Result<()> {
+    let (erased, mark) = (erased_by(reader, segment)?, segment.purge_mark());
     let Some(&lowest) = erased.first() else { return Ok(()) };
     if bucket.get(mark)?.is_some() {
         return Ok(());
@@ -46,11 +60,17 @@ pub(super) fn carry_out_erasures(bucket: &Bucket<'_>, reader: &Reader, segment: 
     }
     concurrently(HEAVY_THREADS, parts.iter(), |part| remove_records(bucket, part, &erased))?;
     let stored = bucket.list(Kind::Content, touched.first().map_or(0, |segment| segment.first))?;
-    touched.iter().try_for_each(|segment| sweep(bucket, segment, segment.first + 1, &stored))?;
-    bucket.create(mark, &PutPayload::new()).map(drop)
+    for segment in &touched {
+        delete_strays_if_whole(bucket, segment, segment.first + 1, &stored)?;
+    }
+    bucket.create(mark, &PutPayload::new())?;
+    tracing::info!(remote = %bucket.remote, records = erased.len(), "purged erased content from the remote");
+    Ok(())
 }
 
-/// The leaves before `segment` that lose their content by it. A push publishes none with content that it erases itself.
+/// The indexes of the earlier leaves whose content `segment` erases.
+///
+/// Its own leaves need no purge, since a push never publishes a remote segment with content that the same one erases.
 fn erased_by(reader: &Reader, segment: &RemoteSegment) -> Result<BTreeSet<u64>> {
     let mut erased = BTreeSet::new();
     if segment.first == 0 || !reader.has_erasures()? {
@@ -65,6 +85,7 @@ fn erased_by(reader: &Reader, segment: &RemoteSegment) -> Result<BTreeSet<u64>> 
     Ok(erased)
 }
 
+/// Rewrites the part's content object without the records of the `erased` leaves, if it has any.
 fn remove_records(bucket: &Bucket<'_>, part: &Part, erased: &BTreeSet<u64>) -> Result<()> {
     let Some(name) = part.content.filter(|_| erased.range(part.indexes.clone()).next().is_some()) else {
         return Ok(());

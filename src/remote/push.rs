@@ -1,46 +1,48 @@
-//! Uploading what a remote lacks, a segment at a time: its parts first, and last the object that publishes them.
+//! Pushing: publishing the leaves that a remote lacks, one remote segment at a time, and then checking the remote.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use object_store::{PutMode, PutPayload};
 use serde::Serialize;
 
-use super::bucket::Bucket;
-use super::check::{Ahead, Check, Extent, Mender};
-use super::compare::{Meeting, meet};
+use super::bucket::{Bucket, Creation, WriteOutcome};
+use super::check::{Check, LaterLeaves, Mender, Scope};
+use super::compare::{Overlap, find_overlap};
 use super::layout::{Kind, Name, RemoteSegment, altered};
-use super::purge::{carry_out_erasures, sweep};
+use super::purge::{delete_strays_if_whole, purge_erased};
+use super::threads::on_own_thread;
 use super::upload::{Purpose, Upload};
-use super::work::on_own_thread;
 use super::{Remote, TransferPhase};
 use crate::archive::{Mirror, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::format::tlog::Checkpoint;
 
-/// How often a push starts over because what its check refused may only have been out of date.
+/// How many times a push may start over. Its check can fail merely because the archive or the remote changed meanwhile.
 const RESTARTS: usize = 5;
 
 /// What a push did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Pushed {
-    /// The archive's checkpoint, all of which the remote now has.
+    /// The archive's checkpoint. The remote now has every leaf that it covers.
     pub checkpoint: Checkpoint,
     /// How many leaves this push added.
     pub leaves: u64,
     /// How many bytes it uploaded.
     pub bytes: u64,
-    /// Whether the remote goes on past the checkpoint, as it does when another copy of the archive is being written.
+    /// Whether the remote has leaves beyond the checkpoint, as it does when another copy of the archive is being
+    /// written.
     pub behind: bool,
     /// How many objects it checked: their names and sizes, and with [`Remote::check_all`] their bytes.
     pub checked: u64,
     /// Whether those were all of the remote's objects. If not, the next push checks others.
     pub checked_all: bool,
-    /// The objects, sorted, that were missing or damaged or held erased bytes, and that it wrote again.
+    /// The sorted names of the objects that this push wrote again, because they were missing, damaged or held erased
+    /// bytes.
     pub mended: Vec<String>,
-    /// Whether the remote is listed in the file `ARCHIVE.mirrors`, so that a later erasure can name it. It is not if
-    /// the archive's folder is read-only.
+    /// Whether the remote is listed in the file `ARCHIVE.mirrors`, so that a later erasure can name it. This is false
+    /// if the list cannot be written, as when the archive's folder is read-only.
     pub remembered: bool,
 }
 
@@ -49,8 +51,12 @@ pub(super) fn push(reader: &Reader, remote: &Remote) -> Result<Pushed> {
     on_own_thread(|| {
         let bucket = &Bucket::for_writing(remote, reader.audience())?;
         let (checkpoint, mender) = (reader.checkpoint()?, Mender::new(bucket, reader));
-        Push { reader, bucket, mender, checkpoint, leaves: 0, noted: None, met_damage: false }.run()
+        Push { reader, bucket, mender, checkpoint, leaves: 0, mirror_entry: None, met_damage: false }.run()
     })
+    .inspect(|Pushed { leaves, bytes, behind, checked, mended, .. }| {
+        tracing::info!(%remote, leaves, bytes, behind, checked, mended = mended.len(), "a push ended");
+    })
+    .inspect_err(|error| tracing::warn!(%remote, code = error.code(), "a push failed"))
     .map_err(|error| error.with_context(format_args!("cannot push to {remote}")))
 }
 
@@ -58,37 +64,38 @@ struct Push<'a> {
     reader: &'a Reader,
     bucket: &'a Bucket<'a>,
     mender: Mender<'a>,
-    /// How far to push.
+    /// The checkpoint up to which to push. It moves forward if the push has to include later commits.
     checkpoint: Checkpoint,
-    /// How many leaves have been published.
+    /// How many leaves this push has published.
     leaves: u64,
     /// The remote's entry in the archive's list of mirrors, if the list can be written.
-    noted: Option<Mirror>,
-    /// Whether damage kept an erasure from being carried out. The check then has to reach it, wherever it is.
+    mirror_entry: Option<Mirror>,
+    /// Whether damage on the remote made a purge fail. The check must then cover the whole remote, to find the damage.
     met_damage: bool,
 }
 
-/// A remote that has all of the push's checkpoint.
+/// The state of the remote once it has every leaf of the push's checkpoint.
 struct Published {
-    /// Its last segment.
+    /// The last remote segment.
     tip: RemoteSegment,
-    /// Where the segment starts that was its last before this push.
-    found_at: u64,
-    /// What it has beyond the checkpoint, if anything.
-    ahead: Option<Ahead>,
+    /// The first index of the remote segment that was the tip before this push. The check covers everything from here
+    /// on.
+    old_tip_first: u64,
+    /// The remote's leaves beyond the checkpoint, if it has any.
+    later_leaves: Option<LaterLeaves>,
 }
 
-/// How an attempt to publish segments ended.
+/// How an attempt to publish remote segments ended.
 enum Extended {
-    /// The remote has them all, and ends with this one.
+    /// The remote has every leaf of the push's checkpoint, and this is its tip.
     Fully(RemoteSegment),
-    /// Another push came first to the segment that starts at this index.
+    /// Another push was first to publish a remote segment at this index.
     Overtaken(u64),
 }
 
 impl Push<'_> {
     fn run(mut self) -> Result<Pushed> {
-        let mut restarts = 0..RESTARTS;
+        let mut restarts = 0;
         loop {
             let published = self.publish()?;
             let error = match self.check(&published) {
@@ -96,66 +103,73 @@ impl Push<'_> {
                 Err(error) => error,
             };
             // An erasure made meanwhile, here or on the remote, changes what the objects should hold.
-            let may_be_stale =
-                matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Busy) && restarts.next().is_some();
-            if !(may_be_stale && self.catch_up(published.tip.end())?) {
+            let may_be_stale = matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Busy) && restarts < RESTARTS;
+            if !may_be_stale {
                 return Err(error);
             }
+            let newest = self.reader.checkpoint()?;
+            if newest == self.checkpoint && self.bucket.list(Kind::Segment, published.tip.end())?.is_empty() {
+                return Err(error);
+            }
+            (self.checkpoint, restarts) = (newest, restarts + 1);
+            let (remote, code) = (self.bucket.remote, error.code());
+            tracing::info!(%remote, code, "starting the push again, because the archive or the remote has grown");
         }
     }
 
-    /// Moves on to the archive's newest checkpoint. False if neither that has changed nor the remote grown past `end`.
-    fn catch_up(&mut self, end: u64) -> Result<bool> {
-        let before = std::mem::replace(&mut self.checkpoint, self.reader.checkpoint()?);
-        Ok(before != self.checkpoint || !self.bucket.list(Kind::Segment, end)?.is_empty())
-    }
-
+    /// Brings the remote up to the push's checkpoint. If another push overtakes this one, the two are compared again.
     fn publish(&mut self) -> Result<Published> {
-        let (mut lost_at, mut found_at) = (None, None);
+        let (mut overtaken_at, mut old_tip_first) = (None, None);
         loop {
-            let tip = match self.meet()? {
-                Some(Meeting { shared, later }) if shared.end() > self.checkpoint.size() || !later.is_empty() => {
-                    // Another process may have pushed what was written to this very file since the push began.
+            let tip = match self.find_overlap()? {
+                Some(Overlap { shared, later }) if shared.end() > self.checkpoint.size() || !later.is_empty() => {
+                    // The remote is longer than the checkpoint. Since this push began, another process may have written
+                    // to this same archive and pushed that. The archive is then not behind.
                     let tip = later.last().map_or(Ok(shared.clone()), |last| self.bucket.segment(*last))?;
                     let now = self.reader.checkpoint()?;
                     if tip.end() <= now.size() && now != self.checkpoint {
                         self.checkpoint = now;
                         continue;
                     }
-                    self.note_leaves(self.checkpoint.size());
-                    let ahead = Ahead::read(self.bucket, self.checkpoint.size(), &shared, &later)?;
-                    return Ok(Published { found_at: tip.first, tip, ahead: Some(ahead) });
+                    self.remember_leaves(self.checkpoint.size());
+                    let later_leaves = LaterLeaves::read(self.bucket, self.checkpoint.size(), &shared, &later)?;
+                    return Ok(Published { old_tip_first: tip.first, tip, later_leaves: Some(later_leaves) });
                 }
-                meeting => meeting.map(|meeting| meeting.shared),
+                overlap => overlap.map(|overlap| overlap.shared),
             };
-            if let Some(first) = lost_at.filter(|first| tip.as_ref().map_or(0, RemoteSegment::end) <= *first) {
+            if let Some(first) = overtaken_at.filter(|first| tip.as_ref().map_or(0, RemoteSegment::end) <= *first) {
                 return Err(altered(format_args!("{} exists, but is not listed", Kind::Segment.at(first))));
             }
-            let found_at = *found_at.get_or_insert(tip.as_ref().map_or(0, |tip| tip.first));
+            let old_tip_first = *old_tip_first.get_or_insert(tip.as_ref().map_or(0, |tip| tip.first));
             match self.extend(tip)? {
-                Extended::Fully(tip) => return Ok(Published { tip, found_at, ahead: None }),
-                Extended::Overtaken(first) => lost_at = Some(first),
+                Extended::Fully(tip) => return Ok(Published { tip, old_tip_first, later_leaves: None }),
+                Extended::Overtaken(first) => {
+                    tracing::info!(remote = %self.bucket.remote, first, "another push was first to extend the remote");
+                    overtaken_at = Some(first);
+                }
             }
         }
     }
 
-    /// Compares the remote with the archive, after mending its last segment if that is what stands in the way.
-    fn meet(&mut self) -> Result<Option<Meeting>> {
+    /// Compares the remote with the archive. If a damaged tip prevents the comparison, the tip is mended first.
+    fn find_overlap(&mut self) -> Result<Option<Overlap>> {
         let size = self.checkpoint.size();
-        match meet(self.bucket, self.reader, size) {
+        match find_overlap(self.bucket, self.reader, size) {
             Err(error) if error.kind() == ErrorKind::Corrupt => {
                 let damaged = self.mender.damaged_tip(size)?.ok_or(error)?;
-                self.note_leaves(size);
+                self.remember_leaves(size);
                 self.mender.mend_tip(damaged)?;
-                meet(self.bucket, self.reader, size)
+                find_overlap(self.bucket, self.reader, size)
             }
-            meeting => meeting,
+            overlap => overlap,
         }
     }
 
-    /// Publishes segments after `tip` until none is lacking, or another push comes first.
+    /// Publishes remote segments after `tip`, until the remote has the push's checkpoint or another push overtakes this
+    /// one.
     ///
-    /// A segment is tidied up after before the next is published, so only the last can have work left from a kill.
+    /// The strays and erasures of each remote segment are dealt with before the next one is published. So a killed push
+    /// can leave such work undone only for the tip.
     fn extend(&mut self, mut tip: Option<RemoteSegment>) -> Result<Extended> {
         let bucket = self.bucket;
         let content_from =
@@ -165,9 +179,9 @@ impl Push<'_> {
             self.require_create_only()?;
         }
         loop {
-            let held = self.reader.checkpoint()?.size();
+            let archive_size = self.reader.checkpoint()?.size();
             let first = tip.as_ref().map_or(0, RemoteSegment::end);
-            self.note_leaves(if first < self.checkpoint.size() { held } else { first });
+            self.remember_leaves(if first < self.checkpoint.size() { archive_size } else { first });
             if let Some(tip) = &tip {
                 self.tidy_after(tip, &stored)?;
                 if first >= self.checkpoint.size() {
@@ -175,13 +189,19 @@ impl Push<'_> {
                 }
             }
             let segment = self.upload_parts(first, &stored)?;
-            if segment.end() > held {
-                // It reaches an erasure made meanwhile, whose bytes its earlier parts may hold. Those become strays.
+            if segment.end() > archive_size {
+                // The remote segment had to include an erasure that was made during the upload. Its earlier parts may
+                // hold the erased bytes, so it is packed again. The parts that change become strays.
                 stored = content_from(&tip)?;
                 continue;
             }
-            if !bucket.create(segment.name(), &segment.encode()?.into())? {
-                sweep(bucket, &bucket.segment(segment.name())?, first + 1, &bucket.list(Kind::Content, first)?)?;
+            if bucket.create(segment.name(), &segment.encode()?.into())? == Creation::NameTaken {
+                delete_strays_if_whole(
+                    bucket,
+                    &bucket.segment(segment.name())?,
+                    first + 1,
+                    &bucket.list(Kind::Content, first)?,
+                )?;
                 return Ok(Extended::Overtaken(first));
             }
             self.leaves += segment.end() - first;
@@ -194,29 +214,30 @@ impl Push<'_> {
         }
     }
 
-    /// Removes the uploads that the published `segment` has no use for, and the content that it erases.
+    /// Deletes the strays that the published `segment` leaves, and purges the content that it erases.
     fn tidy_after(&mut self, segment: &RemoteSegment, stored: &[Name]) -> Result<()> {
-        sweep(self.bucket, segment, segment.end(), stored)?;
-        match carry_out_erasures(self.bucket, self.reader, segment) {
+        delete_strays_if_whole(self.bucket, segment, segment.end(), stored)?;
+        match purge_erased(self.bucket, self.reader, segment) {
             Err(error) if error.kind() == ErrorKind::Corrupt => self.met_damage = true,
             done => done?,
         }
         Ok(())
     }
 
-    /// Refuses a server that would let two histories overwrite each other. It finds out by writing twice a mark
-    /// that belongs to no segment.
+    /// Refuses a server that ignores create-only writes, since two diverged copies could overwrite each other there.
+    ///
+    /// The test is to create the same object twice. The object is a purge mark that belongs to no remote segment.
     fn require_create_only(&self) -> Result<()> {
         let (name, mark) = (Kind::Purged.of(0, Digest::of([])), PutPayload::new());
         self.bucket.create(name, &mark)?;
-        if self.bucket.try_put(name, &mark, PutMode::Create)? {
+        if self.bucket.try_put(name, &mark, PutMode::Create)? == WriteOutcome::Written {
             return Err(Error::new(ErrorKind::Io, "the server overwrites an object that it was told only to create")
                 .with_help("a remote needs a server that honours `If-None-Match: *`"));
         }
         Ok(())
     }
 
-    /// Uploads the parts of the segment that starts at `first`, apart from the content that is `stored` already.
+    /// Uploads the parts of the remote segment that starts at `first`. Content objects that are `stored` are reused.
     fn upload_parts(&self, first: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let Self { reader, bucket, .. } = *self;
         let end = self.checkpoint.size();
@@ -230,41 +251,42 @@ impl Push<'_> {
         Upload { reader, bucket, stored, purpose: Purpose::Extend }.parts(first..end, report)
     }
 
-    /// Checks and mends the remote's objects, and sums the push up.
-    fn check(&mut self, Published { tip, found_at, ahead }: &Published) -> Result<Pushed> {
-        let extent = match &self.noted {
-            _ if self.bucket.remote.check_all || self.met_damage => Extent::All,
-            Some(mirror) => Extent::PageAt(mirror.check_from),
-            None => Extent::AnyPage,
+    /// Checks and mends the remote's objects, and builds the push's result.
+    fn check(&mut self, Published { tip, old_tip_first, later_leaves }: &Published) -> Result<Pushed> {
+        let scope = match &self.mirror_entry {
+            _ if self.bucket.remote.check_all || self.met_damage => Scope::All,
+            Some(mirror) => Scope::PageAt(mirror.check_from),
+            None => Scope::AnyPage,
         };
-        let checked = Check::new(&self.mender, tip, ahead.as_ref()).run(extent, *found_at)?;
-        self.note(|mirror| mirror.check_from = checked.next_page);
+        let checked = Check::new(&self.mender, tip, later_leaves.as_ref()).run(scope, *old_tip_first)?;
+        self.update_mirror_entry(|mirror| mirror.check_from = checked.next_page);
         Ok(Pushed {
             checkpoint: self.checkpoint.clone(),
             leaves: self.leaves,
             bytes: self.bucket.sent(),
-            behind: ahead.is_some(),
+            behind: later_leaves.is_some(),
             checked: checked.objects,
             checked_all: checked.is_all,
             mended: self.mender.mended(),
-            remembered: self.noted.is_some(),
+            remembered: self.mirror_entry.is_some(),
         })
     }
 
-    /// Notes that the remote may hold the content of the first `leaves` leaves.
-    fn note_leaves(&mut self, leaves: u64) {
-        if self.noted.as_ref().is_none_or(|mirror| mirror.leaves < leaves) {
-            self.note(|mirror| mirror.leaves = leaves.max(mirror.leaves));
+    /// Records in the list of mirrors that the remote may hold the content of the first `leaves` leaves.
+    fn remember_leaves(&mut self, leaves: u64) {
+        if self.mirror_entry.as_ref().is_none_or(|mirror| mirror.leaves < leaves) {
+            self.update_mirror_entry(|mirror| mirror.leaves = leaves.max(mirror.leaves));
         }
     }
 
-    /// Changes the remote's entry in the list of mirrors. A push goes on without one, and says so in its result.
-    fn note(&mut self, change: impl FnOnce(&mut Mirror)) {
+    /// Changes the remote's entry in the list of mirrors. If the list cannot be written, the push goes on, and reports
+    /// that in [`Pushed::remembered`].
+    fn update_mirror_entry(&mut self, change: impl FnOnce(&mut Mirror)) {
         let (mirror, size) = (self.bucket.as_mirror_of(self.reader.identity()), self.checkpoint.size());
         let noted = mirror.note(self.reader.path(), |mirror| {
             mirror.leaves = size.max(mirror.leaves);
             change(mirror);
         });
-        self.noted = noted.ok();
+        self.mirror_entry = noted.ok();
     }
 }

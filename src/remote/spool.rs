@@ -1,4 +1,5 @@
-//! The folder `ARCHIVE.pull/`, in which downloads wait to be checked and outlast an interruption.
+//! The spool: the folder `ARCHIVE.pull/`, in which downloads wait to be verified. They stay there if a pull is
+//! interrupted, so that the next pull can reuse them.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -8,25 +9,29 @@ use std::time::Duration;
 
 use super::bucket::{Bucket, missing};
 use super::layout::Name;
-use super::work::{LOCK_FILE, lock_folder};
+use super::lock::{LOCK_FILE, lock_folder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
 
-/// One pull's hold on the folder. Nothing in it is trusted, so nothing in it is synced.
+/// The spool, locked for one pull. Its downloads are verified whenever they are used, so they need not be synced.
 pub(super) struct Spool {
     /// The archive's path, with links resolved.
     pub(super) archive: PathBuf,
     folder: PathBuf,
-    /// Whether a file that was there already has been used in place of a download.
+    /// Whether a file that was already in the folder has been used in place of a download.
     reused: AtomicBool,
     _lock: File,
 }
 
 impl Spool {
+    /// Creates and locks the spool of `archive`. Waits up to `patience` for another pull to end.
     pub(super) fn open(archive: &Path, patience: Duration) -> Result<Self> {
         let cannot_create = |error| Error::io(format!("cannot create {}", archive.display()), error);
         let archive = archive.canonicalize().or_else(|_| std::path::absolute(archive)).map_err(cannot_create)?;
-        archive.parent().map(fs::metadata).transpose().map_err(cannot_create)?;
+        // The archive's folder must exist. Otherwise creating the spool would create that folder too.
+        if let Some(parent) = archive.parent() {
+            fs::metadata(parent).map_err(cannot_create)?;
+        }
         let folder = files::with_suffix(&archive, ".pull");
         let lock = lock_folder(&folder, Audience::Owner, patience)?;
         let lock = lock.ok_or_else(|| Error::busy(format!("another pull is writing to {}", archive.display())))?;
@@ -41,7 +46,7 @@ impl Spool {
         Error::new(ErrorKind::Io, format!("cannot use the folder {}", self.folder.display())).with_source(error)
     }
 
-    /// Downloads an object, unless it is here.
+    /// Downloads an object, unless the spool has it already.
     pub(super) fn fetch(&self, bucket: &Bucket<'_>, name: Name) -> Result<()> {
         let path = self.path(name);
         if path.exists() {
@@ -59,33 +64,41 @@ impl Spool {
         fs::read(self.path(name)).map_err(|error| self.failed(error))
     }
 
-    /// An empty file in which to build a new archive.
+    /// Creates an empty file in which to build a new archive.
     pub(super) fn draft(&self) -> Result<PathBuf> {
         let path = self.folder.join("romdb-draft");
         self.create(&path).map(|_| path)
     }
 
-    /// A new private file. An old one is removed, not emptied: after a kill it may be a second name of the archive.
+    /// Creates an empty file that only its owner can open.
+    ///
+    /// An old file at `path` is removed, not truncated. After a kill, the old draft may be a hard link to the archive.
     fn create(&self, path: &Path) -> Result<File> {
         let removed = if path.symlink_metadata().is_ok() { fs::remove_file(path) } else { Ok(()) };
         removed.and_then(|()| Audience::Owner.create_file(path)).map_err(|error| self.failed(error))
     }
 
-    /// Removes every file that a pull put here, and tells whether one was used in place of a download.
-    pub(super) fn clear(&self) -> Result<bool> {
-        let cleared = fs::read_dir(&self.folder).and_then(|mut entries| {
-            entries.try_for_each(|entry| match entry? {
-                entry if entry.file_name().as_encoded_bytes().starts_with(b"romdb-") => fs::remove_file(entry.path()),
-                _ => Ok(()),
-            })
-        });
-        cleared.map(|()| self.reused.swap(false, Ordering::Relaxed)).map_err(|error| self.failed(error))
+    /// Whether a file that was already in the folder has been used since the spool was opened or last cleared.
+    pub(super) fn has_reused_files(&self) -> bool {
+        self.reused.load(Ordering::Relaxed)
+    }
+
+    /// Removes every file that a pull put here.
+    pub(super) fn clear(&self) -> Result<()> {
+        for entry in fs::read_dir(&self.folder).map_err(|error| self.failed(error))? {
+            let entry = entry.map_err(|error| self.failed(error))?;
+            if entry.file_name().as_encoded_bytes().starts_with(b"romdb-") {
+                fs::remove_file(entry.path()).map_err(|error| self.failed(error))?;
+            }
+        }
+        self.reused.store(false, Ordering::Relaxed);
+        Ok(())
     }
 }
 
 impl Drop for Spool {
     fn drop(&mut self) {
-        // The folder stays for as long as it holds downloads.
+        // Only an empty folder can be removed, so the spool stays for as long as it holds downloads.
         let _ = fs::remove_file(self.folder.join(LOCK_FILE)).and_then(|()| fs::remove_dir(&self.folder));
     }
 }

@@ -6,35 +6,38 @@ use std::ops::Range;
 use object_store::{PutMode, PutPayload};
 use parking_lot::Mutex;
 
-use super::outline::Outline;
+use super::expected::ExpectedPart;
 use crate::archive::{Ledger, Reader, check};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::format::tlog;
 use crate::remote::bucket::Bucket;
-use crate::remote::compare::{is_ours, segments_from};
+use crate::remote::compare::{is_own_checkpoint, segments_from};
 use crate::remote::layout::{Kind, Name, Part, RemoteSegment, altered};
 use crate::remote::upload::{Purpose, Upload};
 
-/// Mends a remote for one push, and keeps the names of what it wrote.
+/// Mends a remote during one push, and keeps the names of the objects that it wrote.
 ///
-/// Each write is made on the condition that the object has not changed since the remote was last seen to end where
-/// the archive does. So it cannot bring back bytes that another push has erased meanwhile.
+/// Mending must not bring back bytes that another push has purged meanwhile. So the mender notes the object's version,
+/// then confirms that the remote has not grown, and then writes on the condition that the version is unchanged.
 pub(in crate::remote) struct Mender<'a> {
     pub(super) bucket: &'a Bucket<'a>,
     pub(super) reader: &'a Reader,
     mended: Mutex<BTreeSet<String>>,
 }
 
-/// A last segment that is damaged, and whose objects of leaves show it to be the archive's own.
+/// A damaged tip whose leaves objects show that it was pushed from this archive.
 pub(in crate::remote) struct DamagedTip {
+    /// The leaves that the new tip must cover.
     span: Range<u64>,
+    /// The condition that the damaged object is still the one that was examined.
     unless_changed: PutMode,
 }
 
-/// An object of leaves that no segment places.
+/// A leaves object of a damaged tip. Without the tip's list of parts, the index of its first leaf is unknown.
 struct LooseLeaves {
     name: Name,
+    /// The hash of its first leaf.
     first_leaf: Digest,
     count: u64,
 }
@@ -48,15 +51,16 @@ impl<'a> Mender<'a> {
         self.mended.lock().iter().cloned().collect()
     }
 
-    /// Gives one of the objects of `part` these bytes, in a remote that ends at `end`.
+    /// Writes `payload` to `name`, which is one of the objects of `part`. The remote must still end at `end`.
     pub(super) fn mend_object(&self, name: Name, payload: &PutPayload, part: &Part, end: u64) -> Result<()> {
-        // If it is the archive that is damaged, the remote may have the only good copy.
+        // The archive's own leaves are verified first. If they are damaged, the remote may have the only good copy.
         self.reader.with_ledger(|ledger| check::require_sound(ledger, part.indexes.clone()))?;
         let mended = self.bucket.unless_changed(name).and_then(|mode| self.replace(name, payload, mode, end));
         mended.map_err(|error| unmended(name, error))
     }
 
-    /// Makes a new segment for the first leaves of `span`, or all of them, in a remote that ends at `end`.
+    /// Writes a new remote segment at the start of `span`. It covers all of `span` unless that is too large for one.
+    /// The remote must still end at `end`.
     pub(super) fn mend_segment(&self, span: Range<u64>, end: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let name = Kind::Segment.at(span.start);
         self.require_commits(&span)?;
@@ -70,32 +74,37 @@ impl<'a> Mender<'a> {
         mended.map_err(|error| unmended(name, error))
     }
 
-    /// The remote's last segment, if that is damaged and an archive of `size` leaves could have made it.
+    /// Gives the remote's tip, if the tip is damaged and an archive of `size` leaves could have pushed it.
     ///
-    /// Nothing after it vouches for it, so it may be another copy's work. It is mended only if its leaves say otherwise.
+    /// No later checkpoint shows whose leaves a tip held, so another copy of the archive may have pushed it. That is an
+    /// error, unless the tip's leaves objects show that the leaves are this archive's.
     pub(in crate::remote) fn damaged_tip(&self, size: u64) -> Result<Option<DamagedTip>> {
         let [name] = segments_from(self.bucket, size - 1)?[..] else { return Ok(None) };
         let unless_changed = self.bucket.unless_changed(name)?;
         match self.bucket.segment(name) {
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-            Ok(tip) if tip.end() > size || self.reader.with_ledger(|ledger| is_ours(ledger, &tip.checkpoint))? => {
+            Ok(tip)
+                if tip.end() > size
+                    || self.reader.with_ledger(|ledger| is_own_checkpoint(ledger, &tip.checkpoint))? =>
+            {
                 return Ok(None);
             }
             _ => {}
         }
         let loose = self.loose_leaves(name.first)?;
-        match self.reader.with_ledger(|ledger| end_of_own(ledger, name.first, loose))? {
+        match self.reader.with_ledger(|ledger| end_of_own_tip(ledger, name.first, loose))? {
             Some(end) => Ok(Some(DamagedTip { span: name.first..end, unless_changed })),
             None => Err(altered(format_args!("{name} is not sound, and may have held another copy's leaves"))
                 .with_help("push from the copy that pushed last; or, if that is this one, delete that object first")),
         }
     }
 
+    /// Replaces a damaged tip with a new remote segment.
     pub(in crate::remote) fn mend_tip(&self, DamagedTip { span, unless_changed }: DamagedTip) -> Result<()> {
-        let (first, name, held) = (span.start, Kind::Segment.at(span.start), self.reader.checkpoint()?.size());
+        let (first, name, archive_size) = (span.start, Kind::Segment.at(span.start), self.reader.checkpoint()?.size());
         self.require_commits(&span)?;
         let mended = self.upload(span, first, &self.bucket.list(Kind::Content, first)?).and_then(|segment| {
-            if segment.end() > held {
+            if segment.end() > archive_size {
                 return Err(changed_meanwhile());
             }
             self.replace(name, &segment.encode()?.into(), unless_changed, first + 1)
@@ -103,6 +112,7 @@ impl<'a> Mender<'a> {
         mended.map_err(|error| unmended(name, error))
     }
 
+    /// Reads every leaves object that was uploaded for a remote segment at the index `first`.
     fn loose_leaves(&self, first: u64) -> Result<Vec<LooseLeaves>> {
         let listed = self.bucket.list_some(Kind::Leaves, first..first + 1, usize::MAX)?;
         let read = |name| {
@@ -114,7 +124,8 @@ impl<'a> Mender<'a> {
         listed.iter().map(|object| read(object.name)).collect()
     }
 
-    /// Refuses a span that does not consist of whole commits. An object with a segment's name has then set its bound.
+    /// Refuses a span that starts or ends inside a commit. Spans come from the names in `ledger/`, so such a span means
+    /// that something other than a push created an object there.
     fn require_commits(&self, span: &Range<u64>) -> Result<()> {
         for bound in [span.start, span.end].into_iter().filter(|bound| *bound > 0) {
             if self.reader.with_ledger(|ledger| ledger.commit_end(bound - 1))? != bound {
@@ -126,37 +137,43 @@ impl<'a> Mender<'a> {
         Ok(())
     }
 
-    fn upload(&self, span: Range<u64>, published: u64, stored: &[Name]) -> Result<RemoteSegment> {
+    fn upload(&self, span: Range<u64>, published_end: u64, stored: &[Name]) -> Result<RemoteSegment> {
         let Self { bucket, reader, .. } = *self;
-        let (stored, purpose) = (stored.iter().copied().collect(), Purpose::Replace { published });
+        let (stored, purpose) = (stored.iter().copied().collect(), Purpose::Replace { published_end });
         Upload { reader, bucket, stored, purpose }.parts(span, |_| ())
     }
 
-    /// Writes an object on the condition `mode`, unless the remote has gained a segment from `end` on.
+    /// Writes an object on the condition `mode`. *Busy* if the remote has gained a remote segment at or after `end`.
     fn replace(&self, name: Name, payload: &PutPayload, mode: PutMode, end: u64) -> Result<()> {
         if !self.bucket.list(Kind::Segment, end)?.is_empty() {
             return Err(changed_meanwhile());
         }
         self.bucket.put(name, payload, mode)?;
-        tracing::warn!(object = %name, "mended a damaged object of the remote");
+        tracing::warn!(remote = %self.bucket.remote, object = %name, "mended a damaged object of the remote");
         self.mended.lock().insert(name.to_string());
         Ok(())
     }
 }
 
-/// Where the last commit ends that the `loose` objects reach into, if every one of them holds the ledger's own leaves,
-/// from `first` or from where another ends. They must also hold a signature, which speaks for all earlier leaves.
-fn end_of_own(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) -> Result<Option<u64>> {
+/// Where a damaged tip that starts at `first` should end, if its `loose` objects show that it held this ledger's
+/// leaves.
+///
+/// Each object must hold exactly the ledger's leaves, starting at `first` or where another object ends. Together they
+/// must include a commit's signature, since that also covers all the leaves before `first`. The result is the end of
+/// the last commit that the objects reach into.
+fn end_of_own_tip(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) -> Result<Option<u64>> {
     let (size, mut starts, mut reached) = (ledger.size(), vec![first], first);
     while let Some(start) = starts.pop() {
         let hash = ledger.leaf_hash(start)?;
         for LooseLeaves { name, count, .. } in loose.extract_if(.., |object| object.first_leaf == hash) {
             let end = start + count;
-            if end > size || name.digest != Some(Digest::of(Outline::of(ledger, start..end, size)?.leaves)) {
+            if end > size || name.digest != Some(Digest::of(ExpectedPart::of(ledger, start..end, size)?.leaves)) {
                 return Ok(None);
             }
             reached = reached.max(end);
-            starts.extend((end < size).then_some(end));
+            if end < size {
+                starts.push(end);
+            }
         }
     }
     if !loose.is_empty() || reached < ledger.commit_end(first)? {
@@ -165,12 +182,12 @@ fn end_of_own(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) 
     Ok(Some(ledger.commit_end(reached - 1)?))
 }
 
-/// The error on which a push starts over.
+/// The error for a change to the archive or the remote during the check. It makes the push start over.
 pub(super) fn changed_meanwhile() -> Error {
     Error::busy("the archive or the remote kept changing while the remote was checked")
 }
 
-/// Reports a failed write as the damage that it leaves.
+/// Reports a failure to write `name` as damage, since the object is still missing or wrong.
 fn unmended(name: Name, error: Error) -> Error {
     if error.kind() != ErrorKind::Io {
         return error;

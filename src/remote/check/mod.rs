@@ -1,52 +1,60 @@
-//! Checking that a remote's objects are all there and whole, a page of segments at a time.
+//! Checking, at the end of a push, that the remote's objects are all there and whole.
 //!
-//! The archive says what each object should hold, so three listings settle most of a page. Only a segment that they
-//! do not settle is read.
+//! The check goes a *page* at a time. A page is a bounded series of consecutive remote segments, so that a push to a
+//! large remote stays cheap.
+//!
+//! The archive determines what each object should hold. A small remote segment is *settled* if the listings of its
+//! three kinds of object show exactly the expected names and sizes. Only the unsettled ones are downloaded.
+//!
+//! An archive that has all of the remote's leaves mends what is wrong. An archive that is behind only reports it.
 
-mod ahead;
+mod expected;
+mod later;
 mod mend;
-mod outline;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub(super) use ahead::Ahead;
+use expected::ExpectedPart;
+pub(super) use later::LaterLeaves;
 pub(super) use mend::Mender;
 use object_store::PutPayload;
-use outline::Outline;
 
 use super::TransferPhase;
-use super::bucket::{Bucket, Listed, missing};
-use super::compare::{is_ours, require_adjacent};
+use super::bucket::{Bucket, Comparison, Listed, missing};
+use super::compare::{is_own_checkpoint, require_adjacent};
 use super::layout::{Kind, Name, Part, PartEntry, RemoteSegment, altered};
 use super::purge::delete_strays;
-use super::work::{HEAVY_THREADS, concurrently};
+use super::threads::{HEAVY_THREADS, concurrently};
 use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::random;
 use crate::format::tlog::Checkpoint;
 
-/// A page ends once it has this many segments, this many leaves, or this many segments that must be read.
+/// A page ends at the first of three limits: its remote segments, its leaves, and its unsettled remote segments.
 const PAGE_SEGMENTS: usize = 256;
 const PAGE_LEAVES: u64 = 250_000;
 const PAGE_READS: usize = 32;
-/// A segment that is larger than this is cheaper to read than to work out.
+/// A remote segment beyond either of these sizes is never settled. Downloading its list of parts is cheaper than
+/// computing its objects' names from the archive.
 const SMALL_SEGMENT_LEAVES: u64 = 1024;
 const SMALL_SEGMENT_BYTES: u64 = 256 << 10;
 
-/// How much of a remote to check, besides its newest segments.
-pub(super) enum Extent {
+/// How much of a remote to check, besides its newest remote segments.
+pub(super) enum Scope {
     All,
-    /// The page that starts with the first segment from this index on.
+    /// The page that starts with the first remote segment at or after this index.
     PageAt(u64),
-    /// The first page and one at random, for a push that cannot remember how far the last one came.
+    /// The first page and a random one. This is for a push that cannot record where the previous check stopped.
     AnyPage,
 }
 
 /// What a check has covered.
 pub(super) struct Checked {
+    /// How many objects were checked.
     pub(super) objects: u64,
+    /// Whether those were all of the remote's objects.
     pub(super) is_all: bool,
     /// The index at which the next check should start.
     pub(super) next_page: u64,
@@ -56,14 +64,24 @@ pub(super) struct Check<'a> {
     bucket: &'a Bucket<'a>,
     reader: &'a Reader,
     mender: &'a Mender<'a>,
-    /// The remote's last segment.
+    /// The last remote segment.
     tip: &'a RemoteSegment,
-    /// What the remote has beyond the archive. An archive that lacks any of it only looks, and mends nothing.
-    ahead: Option<&'a Ahead>,
+    /// The remote's leaves beyond the archive's. If there are any, the archive is behind and the check mends nothing.
+    later_leaves: Option<&'a LaterLeaves>,
+    /// How many objects have been checked so far.
     objects: AtomicU64,
 }
 
-/// The listings of a page, each in the order of the segments.
+/// The state of a remote segment's parts after an attempt to mend them.
+#[derive(PartialEq, Eq)]
+enum Parts {
+    /// Their objects are now as they should be.
+    Sound,
+    /// The remote segment does not describe the archive's leaves, so the remote segment itself must be replaced.
+    Misdescribed,
+}
+
+/// The listed objects of one page, each kind in the order of the remote segments.
 struct Page {
     segments: Vec<Listed>,
     leaves: Vec<Listed>,
@@ -71,7 +89,7 @@ struct Page {
 }
 
 impl Page {
-    /// The objects of a kind whose segment starts in `span`.
+    /// The objects of a kind whose remote segment starts in `span`.
     fn within(&self, kind: Kind, span: &Range<u64>) -> &[Listed] {
         let listed = match kind {
             Kind::Segment => &self.segments[..],
@@ -90,22 +108,22 @@ impl Page {
 }
 
 impl<'a> Check<'a> {
-    pub(super) fn new(mender: &'a Mender<'a>, tip: &'a RemoteSegment, ahead: Option<&'a Ahead>) -> Self {
-        Self { bucket: mender.bucket, reader: mender.reader, mender, tip, ahead, objects: 0.into() }
+    pub(super) fn new(mender: &'a Mender<'a>, tip: &'a RemoteSegment, later_leaves: Option<&'a LaterLeaves>) -> Self {
+        Self { bucket: mender.bucket, reader: mender.reader, mender, tip, later_leaves, objects: 0.into() }
     }
 
-    /// Checks `extent`, and the segments from the index `newest` on.
-    pub(super) fn run(self, extent: Extent, newest: u64) -> Result<Checked> {
+    /// Checks `scope`, and also the page that starts at the index `newest`.
+    pub(super) fn run(self, scope: Scope, newest: u64) -> Result<Checked> {
         let end = self.tip.end();
-        let start = if let Extent::PageAt(index) = extent { index.min(newest) } else { 0 };
+        let start = if let Scope::PageAt(index) = scope { index.min(newest) } else { 0 };
         let mut reached = self.page(start)?;
-        match extent {
-            Extent::All => {
+        match scope {
+            Scope::All => {
                 while reached < end {
                     reached = self.page(reached)?;
                 }
             }
-            Extent::AnyPage if reached < newest => {
+            Scope::AnyPage if reached < newest => {
                 self.page(reached + u64::from_le_bytes(random::bytes()?) % (newest - reached))?;
             }
             _ => {}
@@ -117,10 +135,11 @@ impl<'a> Check<'a> {
         Ok(Checked { objects: self.objects.into_inner(), is_all, next_page })
     }
 
-    /// Checks the page that starts with the first segment from `start` on, and gives the index at which it ends.
+    /// Checks the page that starts with the first remote segment at or after `start`. Gives the index at which it ends.
     fn page(&self, start: u64) -> Result<u64> {
         let end = self.tip.end();
-        // A segment is published after its parts, so the later listings have the parts of all in this one.
+        // Remote segments are listed first. Their parts were uploaded before them, so the later listings include every
+        // part of the remote segments in this listing.
         let segments = self.bucket.list_some(Kind::Segment, start..end, PAGE_SEGMENTS + 1)?;
         let mut bounds: Vec<_> = segments.iter().map(|segment| segment.name.first).collect();
         if start == 0 && bounds.first() != Some(&0) {
@@ -150,52 +169,59 @@ impl<'a> Check<'a> {
         Ok(reached)
     }
 
-    /// Whether the listings show just the objects of a small segment for `span`, so that none needs reading.
+    /// Whether `span` is a small remote segment whose listed objects have exactly the expected names and sizes.
     fn is_settled(&self, span: &Range<u64>, page: &Page) -> bool {
         if self.bucket.remote.check_all
             || span.end - span.start > SMALL_SEGMENT_LEAVES
-            || self.ahead.is_some_and(|ahead| span.end > ahead.start)
+            || self.later_leaves.is_some_and(|later_leaves| span.end > later_leaves.start)
         {
             return false;
         }
-        // Whatever keeps the archive from saying is met again when the segment is examined.
+        // An error is not lost here. The remote segment stays unsettled, and examining it meets the same error.
         let Ok(Some(expected)) = self.reader.with_ledger(|ledger| self.small_segment(ledger, span)) else {
             return false;
         };
         let has_content = expected.iter().any(|object| object.name.kind == Kind::Content);
         let settled = expected.iter().all(|object| page.size_of(object.name) == Some(object.size))
             && page.within(Kind::Content, span).len() == usize::from(has_content);
-        self.objects.fetch_add(if settled { expected.len() as u64 } else { 0 }, Ordering::Relaxed);
+        if settled {
+            self.objects.fetch_add(expected.len() as u64, Ordering::Relaxed);
+        }
         settled
     }
 
-    /// The objects that a push makes of the leaves in `span`, if their content is small.
+    /// The names and sizes of the objects that a push would write for the leaves in `span`. `None` if their content is
+    /// large.
     fn small_segment(&self, ledger: &Ledger<'_, '_>, span: &Range<u64>) -> Result<Option<Vec<Listed>>> {
-        let outline = Outline::of(ledger, span.clone(), self.tip.end())?;
-        if outline.content_size > SMALL_SEGMENT_BYTES {
+        let expected_part = ExpectedPart::of(ledger, span.clone(), self.tip.end())?;
+        if expected_part.content_size > SMALL_SEGMENT_BYTES {
             return Ok(None);
         }
-        let leaves = Digest::of(&outline.leaves);
-        let content = Some(outline.content(ledger)?).filter(|bytes| !bytes.is_empty()).map(Digest::of);
-        // Only the segment's length counts, and that is the same whatever the root, the key and the signature.
+        let leaves = Digest::of(&expected_part.leaves);
+        let content = Some(expected_part.content(ledger)?).filter(|bytes| !bytes.is_empty()).map(Digest::of);
+        // Only the size of the remote segment's object is compared. That size does not depend on the checkpoint's root,
+        // key or signature, so placeholders serve for them.
         let archive = self.reader.verifier_key();
         let stand_in = Checkpoint::new(archive.origin(), span.end, leaves, &archive.public_key(), &[0; 64]);
         let part = PartEntry { count: span.end - span.start, leaves, content };
         let segment = RemoteSegment::new(span.start, stand_in, vec![part]);
         let mut objects = vec![
             Listed { name: segment.name(), size: segment.encode()?.len() as u64 },
-            Listed { name: Kind::Leaves.of(span.start, leaves), size: outline.leaves.len() as u64 },
+            Listed { name: Kind::Leaves.of(span.start, leaves), size: expected_part.leaves.len() as u64 },
         ];
-        let size = outline.content_size;
-        objects.extend(content.map(|digest| Listed { name: Kind::Content.of(span.start, digest), size }));
+        if let Some(digest) = content {
+            objects.push(Listed { name: Kind::Content.of(span.start, digest), size: expected_part.content_size });
+        }
         Ok(Some(objects))
     }
 
-    /// Reads, checks and mends what should be one segment for the leaves in `span`. It is more if some are missing.
+    /// Reads and checks the remote segment for the leaves in `span`, and mends it unless the archive is behind.
+    ///
+    /// The listing shows at most one remote segment in `span`. If some are missing, mending may write several.
     fn examine(&self, mut span: Range<u64>, page: &Page) -> Result<()> {
         while !span.is_empty() {
-            let segment = match self.ahead {
-                Some(ahead) => self.inspect(&span, ahead, page).map_err(ahead::beyond_mending)?,
+            let segment = match self.later_leaves {
+                Some(later_leaves) => self.inspect(&span, later_leaves, page).map_err(later::beyond_mending)?,
                 None => self.mend(&span, page)?,
             };
             let parts = segment.parts().map(|part| 1 + u64::from(part.content.is_some()));
@@ -205,31 +231,34 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// The segment that starts `span`, if it and its parts are sound.
-    fn inspect(&self, span: &Range<u64>, ahead: &Ahead, page: &Page) -> Result<RemoteSegment> {
+    /// Checks the remote segment at the start of `span` and its parts, without mending, and gives the remote segment.
+    fn inspect(&self, span: &Range<u64>, later_leaves: &LaterLeaves, page: &Page) -> Result<RemoteSegment> {
         let segment = self.segment_at(span.start)?;
         if segment.end() > span.end {
             require_adjacent(&segment, Kind::Segment.at(span.end))?;
         }
-        if segment.end() <= ahead.start && !self.reader.with_ledger(|ledger| is_ours(ledger, &segment.checkpoint))? {
+        if segment.end() <= later_leaves.start
+            && !self.reader.with_ledger(|ledger| is_own_checkpoint(ledger, &segment.checkpoint))?
+        {
             return Err(altered(format_args!("{} has a checkpoint that is not this archive's", segment.name())));
         }
         for part in segment.parts() {
             let size = part.content.map(|name| page.size_of(name).ok_or_else(|| missing(name))).transpose()?;
-            ahead.inspect(self.bucket, self.reader, &part, size.unwrap_or(0))?;
+            later_leaves.inspect(self.bucket, self.reader, &part, size.unwrap_or(0))?;
         }
         Ok(segment)
     }
 
-    /// The segment that starts `span`, once it and its parts have been made sound.
+    /// Checks and mends the remote segment at the start of `span` and its parts, and gives the remote segment.
     fn mend(&self, span: &Range<u64>, page: &Page) -> Result<RemoteSegment> {
         let stored: Vec<_> = page.within(Kind::Content, span).iter().map(|object| object.name).collect();
         let segment = match self.segment_at(span.start) {
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-            Ok(segment) if segment.end() <= span.end && self.mend_parts(&segment, page)? => segment,
+            Ok(segment) if segment.end() <= span.end && self.mend_parts(&segment, page)? == Parts::Sound => segment,
             _ => self.mender.mend_segment(span.clone(), self.tip.end(), &stored)?,
         };
-        // What a backup brought back of an interrupted push may hold erased bytes.
+        // Restoring a backup of the remote can bring back the strays of an interrupted push, which may hold erased
+        // bytes.
         delete_strays(self.bucket, &segment, segment.end(), &stored).map(|()| segment)
     }
 
@@ -237,37 +266,42 @@ impl<'a> Check<'a> {
         if first == self.tip.first { Ok(self.tip.clone()) } else { self.bucket.segment(Kind::Segment.at(first)) }
     }
 
-    /// Makes the segment's parts sound. False if the segment itself does not describe the archive's leaves.
-    fn mend_parts(&self, segment: &RemoteSegment, page: &Page) -> Result<bool> {
-        if !self.reader.with_ledger(|ledger| is_ours(ledger, &segment.checkpoint))? {
-            return Ok(false);
+    /// Mends the objects of each part of `segment`.
+    fn mend_parts(&self, segment: &RemoteSegment, page: &Page) -> Result<Parts> {
+        if !self.reader.with_ledger(|ledger| is_own_checkpoint(ledger, &segment.checkpoint))? {
+            return Ok(Parts::Misdescribed);
         }
-        segment.parts().try_fold(true, |fits, part| Ok(fits && self.mend_part(&part, page)?))
+        for part in segment.parts() {
+            if self.mend_part(&part, page)? == Parts::Misdescribed {
+                return Ok(Parts::Misdescribed);
+            }
+        }
+        Ok(Parts::Sound)
     }
 
-    /// Makes a part's objects sound. False if the part does not describe the archive's leaves.
-    fn mend_part(&self, part: &Part, page: &Page) -> Result<bool> {
+    /// Mends the two objects of `part`.
+    fn mend_part(&self, part: &Part, page: &Page) -> Result<Parts> {
         let end = self.tip.end();
-        let outline = self.reader.with_ledger(|ledger| Outline::of(ledger, part.indexes.clone(), end))?;
-        if !outline.fits(part) {
-            return Ok(false);
+        let expected_part = self.reader.with_ledger(|ledger| ExpectedPart::of(ledger, part.indexes.clone(), end))?;
+        if !expected_part.fits(part) {
+            return Ok(Parts::Misdescribed);
         }
-        let leaves = || Ok(outline.leaves.clone().into());
-        if !self.is_sound(part.leaves, outline.leaves.len() as u64, page, leaves)? {
+        let leaves = || Ok(expected_part.leaves.clone().into());
+        if !self.is_sound(part.leaves, expected_part.leaves.len() as u64, page, leaves)? {
             self.mender.mend_object(part.leaves, &leaves()?, part, end)?;
         }
-        let content = || self.reader.with_ledger(|ledger| outline.content(ledger)).map(PutPayload::from);
+        let content = || self.reader.with_ledger(|ledger| expected_part.content(ledger)).map(PutPayload::from);
         if let Some(name) = part.content
-            && !self.is_sound(name, outline.content_size, page, content)?
+            && !self.is_sound(name, expected_part.content_size, page, content)?
         {
             self.mender.mend_object(name, &content()?, part, end)?;
         }
-        Ok(true)
+        Ok(Parts::Sound)
     }
 
-    /// Whether an object is listed with this size and, if bytes are checked too, has the `expected` ones.
+    /// Whether an object is listed with this size. With `check_all`, it must also have the `expected` bytes.
     fn is_sound(&self, name: Name, size: u64, page: &Page, expected: impl Fn() -> Result<PutPayload>) -> Result<bool> {
         Ok(page.size_of(name) == Some(size)
-            && (!self.bucket.remote.check_all || self.bucket.holds(name, &expected()?)? == Some(true)))
+            && (!self.bucket.remote.check_all || self.bucket.compare(name, &expected()?)? == Comparison::Same))
     }
 }

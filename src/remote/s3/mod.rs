@@ -1,11 +1,14 @@
-//! A remote on an S3 server. Nothing outside this folder makes a request or runs async code.
+//! A remote on an S3 server. The rest of `remote/` makes no request and runs no async code.
+//!
+//! Each call blocks on a runtime that belongs to this one transfer, and every wait for the server has a time limit.
 
+mod listing;
 mod settings;
-mod strays;
 
 use std::ops::Range;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::StreamExt;
 use object_store::aws::AmazonS3;
 use object_store::path::Path as ObjectPath;
@@ -14,15 +17,20 @@ use settings::Settings;
 use tokio::runtime::{Handle, Runtime};
 
 use super::Remote;
-use super::bucket::{Listed, Sink, Storage, back_off, require_possible_size};
+use super::bucket::{Listed, Sink, Storage, WriteOutcome, require_possible_size};
 use super::layout::{Kind, Name};
 use crate::base::error::{Error, ErrorKind, Result};
 
-/// An upload's first try may take the timeout once more for each so many bytes.
+/// An upload's first try is allowed the timeout, and the timeout again for each this many bytes.
 const BYTES_PER_TIMEOUT: f64 = (2 << 20) as f64;
-/// How often an upload or a download is tried. The client repeats a request too, but only within half the timeout
-/// from its start, which a slow transfer has used up when it fails.
-const TRIES: u32 = 3;
+/// How many times an upload or a download is tried.
+///
+/// The S3 client repeats failed requests too, but only within half the timeout from their start. A slow transfer has
+/// used up that time before it fails.
+const TRIES: usize = 3;
+/// The pauses between an upload's tries, which double.
+const UPLOAD_PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(TRIES - 1);
 
 pub(super) struct S3 {
     client: AmazonS3,
@@ -30,14 +38,14 @@ pub(super) struct S3 {
     endpoint: Option<String>,
     timeout: Duration,
     handle: Handle,
-    /// Taken only when this is dropped.
+    /// Always `Some` until `drop` takes it.
     runtime: Option<Runtime>,
 }
 
 impl S3 {
     pub(super) fn open(remote: &Remote, bucket: &str, prefix: &ObjectPath) -> Result<Self> {
         let settings = Settings::of(remote)?;
-        let (endpoint, client) = (settings.endpoint_origin(), settings.client(bucket, prefix, remote.timeout)?);
+        let (endpoint, client) = (settings.endpoint_address(), settings.client(bucket, prefix, remote.timeout)?);
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| Error::io("cannot start the transfer's threads", error))?;
         let handle = runtime.handle().clone();
@@ -52,17 +60,20 @@ impl S3 {
         self.folder(name.kind).join(name.file())
     }
 
-    /// Waits for an answer, or for the next piece of one.
+    /// Waits up to the timeout for an answer, or for the next piece of one.
     fn wait<T>(&self, request: impl Future<Output = T>) -> Result<T> {
         self.wait_up_to(self.timeout, request)
     }
 
     fn wait_up_to<T>(&self, patience: Duration, request: impl Future<Output = T>) -> Result<T> {
         let answer = self.handle.block_on(async { tokio::time::timeout(patience, request).await });
-        answer.map_err(|_| Error::new(ErrorKind::Io, format!("there was no answer in {patience:.0?}")).with_help(AGAIN))
+        answer.map_err(|_| {
+            Error::new(ErrorKind::Io, format!("there was no answer in {patience:.0?}")).with_help(RETRY_HELP)
+        })
     }
 
-    /// How long an upload of `size` bytes may take after `failures`. Each one halves the speed that is expected.
+    /// How long an upload of `size` bytes may take after `failures` failed tries. Each failure halves the expected
+    /// speed.
     fn upload_patience(&self, size: usize, failures: u32) -> Duration {
         let timeouts = 1.0 + size as f64 / BYTES_PER_TIMEOUT * f64::from(1 << failures);
         Duration::try_from_secs_f64(self.timeout.as_secs_f64() * timeouts).unwrap_or(Duration::MAX)
@@ -105,6 +116,7 @@ impl Storage for S3 {
             match self.wait(pieces.next()).and_then(|piece| piece.transpose().map_err(unreadable)) {
                 Ok(None) => return Ok(Some(version)),
                 Ok(Some(piece)) => received += sink(&piece).map(|()| piece.len() as u64)?,
+                // The download resumes where it broke off, provided that the object is still the same version.
                 Err(_) if version.e_tag.is_some() && retries.next().is_some() => {
                     let (if_match, range) = (version.e_tag.clone(), Some(GetRange::Offset(received)));
                     let rest = self.client.get_opts(&path, GetOptions { if_match, range, ..GetOptions::default() });
@@ -123,25 +135,24 @@ impl Storage for S3 {
         }
     }
 
-    fn write(&self, name: Name, payload: &PutPayload, mode: PutMode) -> Result<bool> {
+    fn write(&self, name: Name, payload: &PutPayload, mode: PutMode) -> Result<WriteOutcome> {
         use object_store::Error::{AlreadyExists, Generic, Precondition};
         let (path, unwritten) = (self.path(name), |error| failed(format!("cannot write {name}"), error));
-        let mut failures = 0;
+        let (mut pauses, mut failures) = (UPLOAD_PAUSES.build(), 0);
         loop {
             let request = self.client.put_opts(&path, payload.clone(), mode.clone().into());
             let failure = match self.wait_up_to(self.upload_patience(payload.content_length(), failures), request) {
-                Ok(Ok(_)) => return Ok(true),
-                // A 409, for another write in flight, comes as `AlreadyExists` too.
-                Ok(Err(AlreadyExists { .. } | Precondition { .. })) => return Ok(false),
+                Ok(Ok(_)) => return Ok(WriteOutcome::Written),
+                // The client also reports status 409, which means another write is in flight, as `AlreadyExists`.
+                Ok(Err(AlreadyExists { .. } | Precondition { .. })) => return Ok(WriteOutcome::Refused),
                 Ok(Err(error @ Generic { .. })) => unwritten(error),
                 Ok(Err(refusal)) => return Err(unwritten(refusal)),
                 Err(silence) => silence,
             };
+            let Some(pause) = pauses.next() else { return Err(failure) };
             failures += 1;
-            if failures == TRIES {
-                return Err(failure);
-            }
-            back_off(failures);
+            tracing::warn!(object = %name, failures, "an upload failed, and is tried again");
+            std::thread::sleep(pause);
         }
     }
 
@@ -159,14 +170,17 @@ impl Storage for S3 {
 
 impl Drop for S3 {
     fn drop(&mut self) {
-        // Left to itself, a runtime waits without limit for a name lookup that has timed out.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        // Dropping a runtime waits for its blocking tasks. A DNS lookup that has timed out could block that for ever.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
-const AGAIN: &str = "nothing is lost; once the remote can be reached, the same command goes on from here";
+const RETRY_HELP: &str = "nothing is lost; once the remote can be reached, the same command goes on from here";
 
 fn failed(what: String, error: object_store::Error) -> Error {
-    // Each of the library's messages repeats those of its causes.
-    Error::new(ErrorKind::Io, what).with_source(error.to_string()).with_help(AGAIN)
+    // The client's message already includes those of its causes. Only the text is kept, so that they are not shown
+    // twice.
+    Error::new(ErrorKind::Io, what).with_source(error.to_string()).with_help(RETRY_HELP)
 }

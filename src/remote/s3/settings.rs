@@ -8,13 +8,14 @@ use object_store::path::Path as ObjectPath;
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 use url::Url;
 
-use super::strays::StrayFilter;
+use super::listing::ListingFilter;
 use crate::base::error::{Error, Result};
 use crate::remote::{Remote, is_plain_name};
 
-/// Amazon's own tools heed this variable, and the client does not.
+/// Amazon's own tools obey this variable. The S3 client does not, so romdb applies it.
 const METADATA_DISABLED: &str = "AWS_EC2_METADATA_DISABLED";
-/// The domains of Amazon's own S3 servers, which are the only ones to know the role of a task or an instance.
+/// The domains of Amazon's own S3 servers. Only those servers can use the credentials of a task's or an instance's
+/// role.
 const AMAZON_DOMAINS: [&str; 4] = [".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws"];
 
 pub(super) struct Settings {
@@ -23,7 +24,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// The environment's variables, and over them the remote's own settings.
+    /// Reads the environment's variables, and overrides them with the remote's own settings.
     pub(super) fn of(remote: &Remote) -> Result<Self> {
         // The client's own limit on a whole request would cut a large upload short.
         let builder = AmazonS3Builder::from_env().with_config(Key::Client(ClientConfigKey::Timeout), "1day");
@@ -47,12 +48,12 @@ impl Settings {
         self.require_credentials()?;
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
         let builder = self.builder.with_retry(RetryConfig { backoff, max_retries: 8, retry_timeout: timeout / 2 });
-        let built = builder.with_http_connector(StrayFilter::below(prefix)).with_bucket_name(bucket).build();
+        let built = builder.with_http_connector(ListingFilter::below(prefix)).with_bucket_name(bucket).build();
         built.map_err(|error| Error::invalid("the AWS_* settings cannot be used").with_source(error.to_string()))
     }
 
-    /// The scheme, host and port of the server, if one is set. That leaves out any user and password.
-    pub(super) fn endpoint_origin(&self) -> Option<String> {
+    /// The scheme, host and port of the endpoint, if one is set. Any user and password in its URL are left out.
+    pub(super) fn endpoint_address(&self) -> Option<String> {
         Some(Url::parse(&self.endpoint()?).ok()?.origin().ascii_serialization())
     }
 
@@ -77,7 +78,8 @@ impl Settings {
         }
         let Some(endpoint) = self.endpoint() else { return Ok(()) };
         let allows_http = self.get(Key::Client(ClientConfigKey::AllowHttp)).is_some_and(|value| is_true(&value));
-        // The client reads the endpoint with two parsers, which do not accept the same texts.
+        // The client reads the endpoint with two parsers, which accept different texts. Unless both accept it, the
+        // request keeps its default URI, which has no scheme.
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         if let (Ok(uri), Ok(_)) = (endpoint.parse(), Url::parse(&endpoint)) {
             *request.uri_mut() = uri;
@@ -90,8 +92,11 @@ impl Settings {
         }
     }
 
-    /// Without credentials the client asks the cloud's metadata address for a role's, and shows them to the server.
-    /// This allows that only for Amazon's servers. The cases are in the order in which the client tries them.
+    /// Refuses settings that give no usable credentials.
+    ///
+    /// Without credentials, the client would fetch a role's credentials from the cloud's metadata address and use them
+    /// with the server. That is allowed only for Amazon's servers. The cases are in the order in which the client tries
+    /// them.
     fn require_credentials(&self) -> Result<()> {
         let is_set = |key| self.get(key).is_some();
         let has_text = |key| self.get(key).is_some_and(|value| !value.is_empty());
@@ -124,7 +129,7 @@ impl Settings {
     }
 }
 
-/// Reads a switch as the client does.
+/// Parses a boolean setting as the client does.
 fn is_true(value: &str) -> bool {
     ["1", "true", "on", "yes", "y"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }

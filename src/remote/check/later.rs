@@ -1,4 +1,7 @@
-//! Checking a remote that goes on past the archive. Its own leaves then have to say what its content should be.
+//! Checking the content of a remote that has more leaves than the archive.
+//!
+//! The archive does not know the later ROMs and erasures. So the remote's own leaves have to say what its content
+//! should be.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,16 +14,17 @@ use crate::remote::bucket::Bucket;
 use crate::remote::compare::require_adjacent;
 use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, RemoteSegment, altered, records};
 
-/// What a remote's leaves beyond the archive's say of its content. No signature of theirs is checked.
-pub(in crate::remote) struct Ahead {
+/// What the check needs from the remote's leaves beyond the archive's. Their signatures are not checked.
+pub(in crate::remote) struct LaterLeaves {
     /// The index of the first leaf that the archive lacks.
     pub(super) start: u64,
+    /// What those leaves erase.
     erasures: HashSet<Erasure>,
-    /// The index of the first `rom` leaf with each digest.
+    /// For each digest, the index of the first `rom` leaf with it in the parts that were read.
     first_roms: HashMap<Digest, u64>,
 }
 
-/// A record that a part's content has, or had until an erasure.
+/// A record that a part's content object should have, unless it is erased.
 struct Record {
     index: u64,
     digest: Digest,
@@ -28,25 +32,25 @@ struct Record {
     is_erased: bool,
 }
 
-impl Ahead {
-    /// Reads the leaves from `start` on, which are in the segment `shared` and the `later` ones.
+impl LaterLeaves {
+    /// Reads the leaves from `start` on. They lie in the remote segment `shared` and in the `later` ones.
     pub(in crate::remote) fn read(
         bucket: &Bucket<'_>,
         start: u64,
         shared: &RemoteSegment,
         later: &[Name],
     ) -> Result<Self> {
-        let mut ahead = Self { start, erasures: HashSet::new(), first_roms: HashMap::new() };
+        let mut found = Self { start, erasures: HashSet::new(), first_roms: HashMap::new() };
         let mut read_all = || {
             let mut segment = shared.clone();
             for name in later {
-                ahead.read_segment(bucket, &segment)?;
+                found.read_segment(bucket, &segment)?;
                 require_adjacent(&segment, *name)?;
                 segment = bucket.segment(*name)?;
             }
-            ahead.read_segment(bucket, &segment)
+            found.read_segment(bucket, &segment)
         };
-        read_all().map_err(beyond_mending).map(|()| ahead)
+        read_all().map_err(beyond_mending).map(|()| found)
     }
 
     fn read_segment(&mut self, bucket: &Bucket<'_>, segment: &RemoteSegment) -> Result<()> {
@@ -63,7 +67,10 @@ impl Ahead {
         Ok(())
     }
 
-    /// Checks the leaves of `part`, and that its content, which has `size` bytes, is what they stand for.
+    /// Checks the leaves object of `part`, and checks its content object against those leaves.
+    ///
+    /// `size` is the content object's listed size. If that is as expected, the object is downloaded only with
+    /// `check_all`.
     pub(super) fn inspect(&self, bucket: &Bucket<'_>, reader: &Reader, part: &Part, size: u64) -> Result<()> {
         let leaves = bucket.require(part.leaves)?;
         let expected = reader.with_ledger(|ledger| self.records_of(ledger, part, &leaves))?;
@@ -74,7 +81,8 @@ impl Ahead {
             return Ok(());
         }
         let Some(name) = part.content else { return if kept_size == 0 { Ok(()) } else { Err(wrong()) } };
-        // An erased record may still be there, since another push is the one to remove it.
+        // An erased record may still be present, because the push that published its erasure may not have purged it
+        // yet.
         let object = bucket.require(name)?;
         let mut found: HashMap<_, _> = records(name, part.indexes.clone(), &object)?.into_iter().collect();
         for Record { index, digest, is_erased, .. } in &expected {
@@ -85,6 +93,8 @@ impl Ahead {
         if found.is_empty() { Ok(()) } else { Err(wrong()) }
     }
 
+    /// The records that the leaves of `part` call for. Of the `rom` leaves with one digest, only the first has a
+    /// record.
     fn records_of(&self, ledger: &Ledger<'_, '_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for line in part.lines(leaves)? {
@@ -104,7 +114,7 @@ impl Ahead {
     }
 }
 
-/// Says who can mend the damage that an archive which is behind has found.
+/// Adds to an error about damage the advice that only an up-to-date copy of the archive can mend it.
 pub(super) fn beyond_mending(error: Error) -> Error {
     if error.kind() != ErrorKind::Corrupt {
         return error;

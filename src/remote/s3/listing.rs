@@ -1,6 +1,6 @@
-//! Taking stray keys out of a server's listings before the client reads them.
+//! Removing foreign keys, which romdb cannot have written, from a server's listings before the S3 client parses them.
 //!
-//! The client refuses a whole listing for one key with a control character or a `//`, both of which S3 allows.
+//! The client refuses a whole listing if one key has a control character or a `//`, although S3 allows both.
 
 use std::sync::LazyLock;
 
@@ -12,18 +12,19 @@ use object_store::client::{
 use object_store::path::Path as ObjectPath;
 use regex::bytes::{Captures, Regex};
 
-/// An object in a listing, and its key. No text inside an element holds a `<`.
+/// Matches one object in a listing's XML, and captures its key. XML escapes `<` in text, so the pattern needs no
+/// parser.
 static ENTRY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s-u)<Contents>.*?<Key>([^<]*)</Key>.*?</Contents>").expect("the pattern is valid"));
 
-/// Makes clients whose listings of a remote's folders have only keys that could be romdb's.
+/// Makes HTTP clients that remove the foreign keys from each listing.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct StrayFilter {
-    /// How many slashes the key of an object has.
+pub(super) struct ListingFilter {
+    /// The number of slashes in the key of one of the remote's objects.
     depth: usize,
 }
 
-impl StrayFilter {
+impl ListingFilter {
     pub(super) fn below(prefix: &ObjectPath) -> Self {
         Self { depth: prefix.parts().count() + 1 }
     }
@@ -33,13 +34,14 @@ impl StrayFilter {
         ENTRY.replace_all(listing, kept).into_owned()
     }
 
+    /// Whether `key` lies directly in one of the remote's folders, and has only the characters of an object's name.
     fn keeps(self, key: &[u8]) -> bool {
         let file = key.splitn(self.depth + 1, |byte| *byte == b'/').nth(self.depth);
         file.is_some_and(|file| file.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-'))
     }
 }
 
-impl HttpConnector for StrayFilter {
+impl HttpConnector for ListingFilter {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         Ok(HttpClient::new(Filtered { client: ReqwestConnector::default().connect(options)?, filter: *self }))
     }
@@ -48,11 +50,11 @@ impl HttpConnector for StrayFilter {
 #[derive(Debug)]
 struct Filtered {
     client: HttpClient,
-    filter: StrayFilter,
+    filter: ListingFilter,
 }
 
 impl HttpService for Filtered {
-    // This is what `async_trait` makes of an `async fn`.
+    // The trait is declared with `async_trait`, and this is the signature that the macro gives an `async fn`.
     fn call<'s: 'f, 'f>(&'s self, request: HttpRequest) -> BoxFuture<'f, Result<HttpResponse, HttpError>> {
         Box::pin(async move {
             let is_listing = request.uri().query().is_some_and(|query| query.contains("list-type=2"));

@@ -1,4 +1,4 @@
-//! What the archive says that a part's two objects should hold.
+//! Working out from the archive what a part's two objects should hold.
 
 use std::ops::Range;
 
@@ -9,27 +9,29 @@ use crate::base::error::Result;
 use crate::format::leaf::Leaf;
 use crate::remote::layout::{Kind, Line, Part, RECORD_HEADER_BYTES, write_record};
 
-/// A part's leaves and the size of its content, taken from the ledger's rows without checking them.
-pub(super) struct Outline {
+/// A part's leaves object and the size of its content object. Both come from the ledger's rows, which are not verified.
+pub(super) struct ExpectedPart {
     pub(super) leaves: Vec<u8>,
     pub(super) content_size: u64,
-    /// The leaves that have a record in the content.
-    holders: Vec<u64>,
+    /// The indexes of the leaves that have a record in the content object.
+    owners: Vec<u64>,
 }
 
-impl Outline {
-    /// The part with the leaves at `indexes`, in a remote that has every erasure before the index `published`.
+impl ExpectedPart {
+    /// The part with the leaves at `indexes`, for a remote that has every `erase` leaf before the index
+    /// `published_end`.
     ///
-    /// *Busy* if the part has lost content by a later erasure, since the remote must keep that until it has the reason.
-    pub(super) fn of(ledger: &Ledger<'_, '_>, indexes: Range<u64>, published: u64) -> Result<Self> {
-        let mut outline = Self { leaves: Vec::new(), content_size: 0, holders: Vec::new() };
+    /// *Busy* if a later erasure has taken some of the part's content from the archive. The remote must keep that
+    /// content until it has the `erase` leaf, so the push has to publish that leaf first.
+    pub(super) fn of(ledger: &Ledger<'_, '_>, indexes: Range<u64>, published_end: u64) -> Result<Self> {
+        let mut expected = Self { leaves: Vec::new(), content_size: 0, owners: Vec::new() };
         for index in indexes {
             let (entry, mut signature) = (ledger.unchecked_entry(index)?, None);
             match entry.holding() {
                 Holding::Own { size } => {
                     let record = size.saturating_add(RECORD_HEADER_BYTES);
-                    outline.content_size = outline.content_size.saturating_add(record);
-                    outline.holders.push(index);
+                    expected.content_size = expected.content_size.saturating_add(record);
+                    expected.owners.push(index);
                 }
                 Holding::Shared => {}
                 Holding::Nothing => {
@@ -38,31 +40,31 @@ impl Outline {
                         signature = Some(ledger.unchecked_signature(index)?);
                     }
                     if let Some(erasure) = leaf.erased_by()
-                        && ledger.erasure_index(&erasure)?.is_some_and(|at| at >= published)
+                        && ledger.erasure_index(&erasure)?.is_some_and(|at| at >= published_end)
                     {
                         return Err(changed_meanwhile());
                     }
                 }
             }
-            Line { index, leaf: entry.bytes(), signature }.encode_into(&mut outline.leaves)?;
-            // A damaged segment may claim any number of leaves for one part.
-            if outline.leaves.len() > Kind::Leaves.most_bytes() {
+            Line { index, leaf: entry.bytes(), signature }.encode_into(&mut expected.leaves)?;
+            // A damaged remote segment may claim any number of leaves for one part. Stopping here bounds the memory.
+            if expected.leaves.len() > Kind::Leaves.most_bytes() {
                 break;
             }
         }
-        Ok(outline)
+        Ok(expected)
     }
 
-    /// Whether `part` names these leaves, and an object for their content if they have any.
+    /// Whether `part` names this leaves object and, if the leaves have content, a content object that can hold it.
     pub(super) fn fits(&self, part: &Part) -> bool {
         let room = part.content.map_or(0, |name| name.kind.most_bytes() as u64);
         self.content_size <= room && part.leaves.digest == Some(Digest::of(&self.leaves))
     }
 
-    /// The object of content, with each record checked against its leaf.
+    /// Builds the content object. Each record is checked against its leaf.
     pub(super) fn content(&self, ledger: &Ledger<'_, '_>) -> Result<Vec<u8>> {
         let mut object = Vec::new();
-        for &index in &self.holders {
+        for &index in &self.owners {
             let entry = ledger.entry(index)?;
             if entry.holding() == Holding::Nothing {
                 return Err(changed_meanwhile());
