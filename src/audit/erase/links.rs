@@ -1,4 +1,6 @@
-//! Other hard links to an archive's file. An erasure puts a new file under the archive's name, so they keep the old one.
+//! Finding the other hard links to an archive's file.
+//!
+//! An erasure puts a new file under the archive's name. Any other link still leads to the old file and its content.
 
 use std::path::Path;
 
@@ -10,11 +12,11 @@ use crate::base::error::Result;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct HardLinks {
-    /// How many there are.
+    /// How many other names the file has.
     pub count: u64,
-    /// Those that were found near the archive.
+    /// The names that a search near the archive found. There may be fewer than `count`.
     pub paths: Vec<String>,
-    /// Where the file system that holds them all is mounted.
+    /// The mount point of the file system that holds all the names.
     pub file_system: String,
     /// The file's inode number, by which `find FILE_SYSTEM -xdev -inum INODE` finds them all.
     pub inode: u64,
@@ -22,7 +24,7 @@ pub struct HardLinks {
 
 #[cfg(unix)]
 impl HardLinks {
-    /// How many entries are looked at in each of the folders that are searched.
+    /// The most entries that one search of a folder looks at.
     const ENTRIES: usize = 10_000;
 
     pub(in crate::audit) fn of(archive: &Path) -> Result<Option<Self>> {
@@ -38,13 +40,14 @@ impl HardLinks {
         }
         let folders = archive.ancestors().skip(1);
         let folders: Vec<_> = folders.take_while(|it| it.metadata().is_ok_and(|it| it.dev() == file.dev())).collect();
-        // The nearest come first, so that a large tree does not use up the search.
+        // Each search is a number of folders to go up from the archive's folder, and a depth to go down from there. The
+        // nearest search comes first, so that a large tree cannot use up the limit before the likeliest places.
         let searches = [(0, 1), (0, 4), (1, 3)].into_iter().filter_map(|(up, depth)| Some((folders.get(up)?, depth)));
         let entries = searches.flat_map(|(folder, depth)| {
             walkdir::WalkDir::new(folder).max_depth(depth).same_file_system(true).into_iter().take(Self::ENTRIES)
         });
         let mut paths = BTreeSet::new();
-        // A folder that cannot be read hides its links, and the count still shows them.
+        // Folders that cannot be read are skipped. Their links are missing from `paths`, but are included in `count`.
         for entry in entries.flatten().filter(|entry| entry.path() != archive) {
             if entry.path().symlink_metadata().is_ok_and(|it| (it.dev(), it.ino()) == (file.dev(), file.ino())) {
                 paths.insert(entry.path().display().to_string());

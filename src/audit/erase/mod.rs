@@ -1,4 +1,25 @@
-//! Removing content from the file for good, while its names, digests and proofs stay.
+//! Erasing: removing content from the file for good, while its names, digests and proofs stay.
+//!
+//! An erasure first makes a *survey*, which works out what to erase and changes nothing. It then copies the archive
+//! without that content, adds the `erase` leaves to the copy, and replaces the file with the copy.
+//!
+//! # Terms
+//!
+//! - The *named* ROMs are the caller's targets. The *selected* ROMs are all those that the erasure would take: the
+//!   named ones, the other names of their bytes, their subagents and, on request, their other versions.
+//! - Two histories are *versions* of one conversation if their source gives them the same id, or if one *continues* the
+//!   other, which means that it begins with all of the other's messages.
+//! - A *subagent* is a conversation that another conversation, its *parent*, started.
+//! - A *bar* is a text in an `erase` leaf that keeps a conversation from being saved again.
+//! - A *trace* is the `conversation` in the `erase` leaf of a history. It lets a later erasure find the other versions.
+//! - The *remains* of an erased history are what the ledger still shows of it: its name and the lengths of its turns.
+//!
+//! # Invariants
+//!
+//! - An erasure does not guess. If it is unclear whether other names or versions are meant, nothing is erased.
+//! - Nothing is erased that a run which can still go on has used.
+//! - The survey that is carried out describes the file as it is while the erasure holds it exclusively.
+//! - The file is replaced only by a copy that verifies.
 
 mod links;
 mod report;
@@ -26,7 +47,8 @@ use crate::format::trust::Authority;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum EraseTarget {
-    /// A ROM's bytes. A digest stands for the ROM's name only if no other name has those bytes.
+    /// A ROM's bytes. If several names have those bytes, a digest counts as naming none of them, so the erasure needs
+    /// [`EraseOptions::all_names`] or the names themselves.
     Rom(RomRef),
     /// A finished run's records.
     Run(RunId),
@@ -90,19 +112,20 @@ impl EraseOptions {
         self
     }
 
-    /// Also takes the other names that have the same bytes.
+    /// Also erases the other names that have the same bytes.
     pub fn all_names(mut self, all_names: bool) -> Self {
         self.all_names = all_names;
         self
     }
 
-    /// Also takes the other versions of each conversation named, and keeps later ones out under any name.
+    /// Also erases the other versions of each named conversation, and refuses later versions under any name.
     pub fn all_versions(mut self, all_versions: bool) -> Self {
         self.all_versions = all_versions;
         self
     }
 
-    /// Leaves the other versions of each conversation named. Other names with the same bytes are still a refusal.
+    /// Keeps the other versions of each named conversation. The erasure is still refused if other names have the same
+    /// bytes.
     pub fn this_name(mut self, this_name: bool) -> Self {
         self.this_name = this_name;
         self
@@ -128,7 +151,7 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
     if options.dry_run || survey.erasures.is_empty() {
         return with_copies(survey.report, survey.oldest_leaf, archive);
     }
-    copy::replace_file(archive, |old, draft| {
+    let report = copy::replace_file(archive, |old, draft| {
         // The file is now held exclusively. If anything was written since the survey began, the survey is made again.
         let Survey { erasures, report, oldest_leaf } =
             if old.checkpoint()? == surveyed { survey } else { Survey::of(old, targets, options)? };
@@ -140,11 +163,16 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
         new.commit_all(leaves.collect())?;
         let _ = new.verify()?.require_undamaged()?;
         with_copies(report, oldest_leaf, old)
-    })
+    })?;
+    let (roms, runs, conversations) = (report.roms.len(), report.runs.len(), report.conversations.len());
+    tracing::info!(roms, runs, conversations, mirrors = report.mirrors.len(), "an erasure is done");
+    Ok(report)
 }
 
-/// Adds to the report the copies that still hold the erased content: hard links, mirrors and downloads. `oldest_leaf` is
-/// the first leaf that loses its content, so a mirror that ends before it has none.
+/// Adds to the report the copies that still hold the erased content: hard links, mirrors and downloads.
+///
+/// `oldest_leaf` is the index of the first leaf that loses its content. A mirror that ends before it holds none of the
+/// erased content.
 fn with_copies(mut report: EraseReport, oldest_leaf: Option<u64>, reader: &Reader) -> Result<EraseReport> {
     let Some(oldest_leaf) = oldest_leaf else { return Ok(report) };
     report.hard_links = HardLinks::of(reader.path())?;

@@ -1,4 +1,4 @@
-//! What an erasure tells its caller: what it took, or what the caller has yet to choose.
+//! What an erasure tells its caller: what it removed, or what the caller still has to choose.
 
 use std::fmt;
 
@@ -17,9 +17,9 @@ pub struct EraseReport {
     pub dry_run: bool,
     /// Every ROM that loses its bytes.
     pub roms: Vec<RomId>,
-    /// Those of `roms` that were not named, but have the same bytes as one that was.
+    /// The members of `roms` that were not named, but have the same bytes as a named ROM.
     pub shared: Vec<RomId>,
-    /// Those of `roms` that were not named, but are subagents of a conversation that was, at any depth.
+    /// The members of `roms` that were not named, but are subagents of a named conversation, at any depth.
     pub subagents: Vec<RomId>,
     /// The runs that lose their records.
     pub runs: Vec<RunId>,
@@ -29,23 +29,27 @@ pub struct EraseReport {
     pub conversations: Vec<String>,
     /// The ids of the targets that were erased before.
     pub already_erased: Vec<String>,
-    /// The histories that stay, and hold messages of an erased one.
+    /// The histories that are kept, and that hold messages of an erased history.
     pub kept_by: Vec<RomId>,
-    /// The subagents that stay although they began during an erased session, since nothing says whose they are.
+    /// The subagents that began during an erased session, but are kept because nothing shows which session started
+    /// them.
     pub possible_subagents: Vec<RomId>,
-    /// The plans that stay and cannot run, because they call an erased plan at some depth.
+    /// The plans that are kept but can no longer run, because they call an erased plan, directly or through others.
     pub broken_plans: Vec<RomId>,
     /// The mirrors that were given the content. Each holds it until the next push.
     pub mirrors: Vec<String>,
-    /// Why `mirrors` is empty although there may be some: the list beside the archive cannot be read.
+    /// The error, if the list of mirrors beside the archive cannot be read. `mirrors` is then empty, but there may be
+    /// some.
     pub mirrors_unknown: Option<String>,
     /// The folder in which an interrupted pull left its downloads, which may hold the content.
     pub downloads: Option<String>,
-    /// The other names of the file that holds the content, if it has any.
+    /// The other hard links to the old file, which still hold the content.
     pub hard_links: Option<HardLinks>,
 }
 
-/// The ROMs that an erasure may or may not be meant to take. It is the source of the error that refuses the erasure.
+/// The ROMs that the caller may or may not have meant to erase too.
+///
+/// An erasure with such ROMs is refused, and this value is the [source](std::error::Error::source) of the error.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -62,11 +66,11 @@ pub struct EraseReport {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct EraseChoice {
-    /// The names that were not given, and have the same bytes as one that was.
+    /// The ROMs that were not named, but have the same bytes as a named ROM.
     pub other_names: Vec<RomId>,
-    /// The versions of a named conversation that were not given.
+    /// The versions of a named conversation that were not named themselves.
     pub other_versions: Vec<RomId>,
-    /// Whether those versions go on from one opening in different ways, so that they may be different people's chats.
+    /// Whether those versions continue the same opening in different ways. They may then be different people's chats.
     pub may_be_different_chats: bool,
 }
 
@@ -89,8 +93,8 @@ impl EraseChoice {
         }
         if !self.other_versions.is_empty() {
             help.push(if self.may_be_different_chats {
-                "these go on from one opening in different ways, so they may be different people's chats; name the ones \
-                 that you mean, and set `this_name` to leave the rest"
+                "these go on from one opening in different ways, so they may be different people's chats; name the \
+                 ones that you mean, and set `this_name` to leave the rest"
             } else {
                 "`all_versions` erases every version and keeps later ones out; `this_name` leaves the other versions"
             });

@@ -1,11 +1,13 @@
-//! Finding the subagents that go with the conversations of an erasure.
+//! Finding the subagents that must be erased with their parent conversations.
 //!
-//! A subagent's history names its parent. One that the first release stored does not, so its parent is the one Claude
-//! Code session that was running when it began and that gave its prompt or its id.
+//! A subagent's history names its parent. The first release of romdb stored Claude Code subagents without that link, so
+//! the parent of such an *unlinked* subagent is inferred from *clues*: the hashes of the subagent's prompt and id. The
+//! parent is the Claude Code session that has one of those clues and was running when the subagent began. If several
+//! sessions fit, the parent is unknown.
 
 use std::collections::{HashMap, HashSet};
 
-use super::versions::{Group, Held};
+use super::versions::{HistorySet, StoredHistory};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::time::{TICKS_PER_SECOND, Timestamp};
@@ -13,53 +15,57 @@ use crate::format::history::{CLAUDE_CODE, History, series_of};
 
 /// How long after a session's last message a subagent of it may begin.
 const LATEST_START_TICKS: i128 = 60 * TICKS_PER_SECOND as i128;
-/// How the call begins that starts a subagent. Its arguments are on the next line.
+/// The first words of a tool call that starts a subagent. The call's arguments are on the next line.
 const STARTING_CALLS: [&str; 2] = ["[tool call: Task", "[tool call: Agent"];
-/// What comes before a subagent's id in the result of that call.
+/// The text before the subagent's id in the result of that call.
 const AGENT_ID: &str = "agentId: ";
 
-/// What a history's text tells of its place among sessions and subagents.
-pub(super) struct Kin {
-    /// The time of its last message.
+/// What a history's text shows about its relation to sessions and subagents.
+pub(super) struct Kinship {
+    /// The latest time of any of its messages.
     end: Option<Timestamp>,
-    place: Place,
+    kind: AgentKind,
 }
 
-enum Place {
-    /// A Claude Code session, with the hashes of the prompts and ids of the subagents that it started.
+/// Which side of an inferred link a history can be on.
+enum AgentKind {
+    /// A Claude Code session, with the clues of the subagents that it started.
     Session(Vec<Digest>),
-    /// A Claude Code subagent that names no parent, with the hashes of its prompt and id.
-    Unlinked(Vec<Digest>),
+    /// A Claude Code subagent that names no parent, with its own clues.
+    UnlinkedSubagent(Vec<Digest>),
     Other,
 }
 
-impl Kin {
+impl Kinship {
     pub(super) fn of(history: &History) -> Result<Self> {
         let is_claude_code = history.field("source") == Some(CLAUDE_CODE);
         let is_session = is_claude_code && history.field("source_id").is_some();
         let (mut end, mut clues) = (None, Vec::new());
         history.each_turn(&mut |turn| {
             if is_session {
-                clues.extend(subagents_in(turn.content));
+                clues.extend(clues_in(turn.content));
             } else if is_claude_code && end.is_none() {
+                // A subagent's first message is its prompt.
                 clues.push(Digest::of(turn.content));
             }
             end = end.max(Some(turn.timestamp));
         })?;
-        let place = if is_session {
-            Place::Session(clues)
+        let kind = if is_session {
+            AgentKind::Session(clues)
         } else if is_claude_code {
-            clues
-                .extend(series_of(history.id()).and_then(|it| it.rsplit_once("/agent-")).map(|(_, id)| Digest::of(id)));
-            Place::Unlinked(clues)
+            if let Some((_, agent_id)) = series_of(history.id()).and_then(|series| series.rsplit_once("/agent-")) {
+                clues.push(Digest::of(agent_id));
+            }
+            AgentKind::UnlinkedSubagent(clues)
         } else {
-            Place::Other
+            AgentKind::Other
         };
-        Ok(Self { end, place })
+        Ok(Self { end, kind })
     }
 }
 
-fn subagents_in(content: &str) -> impl Iterator<Item = Digest> {
+/// The clues of the subagents that one message of a session starts or reports on.
+fn clues_in(content: &str) -> impl Iterator<Item = Digest> {
     #[derive(serde::Deserialize)]
     struct Arguments {
         prompt: String,
@@ -76,105 +82,127 @@ fn subagents_in(content: &str) -> impl Iterator<Item = Digest> {
 /// What an erasure means for subagents.
 #[derive(Default)]
 pub(super) struct Subagents {
-    /// Those that go, at any depth and in all their versions.
-    pub(super) taken: Group,
-    /// Those that stay, since a version of their parent stays.
-    pub(super) kept: Group,
-    /// Those that stay, name no parent, and began while a session that goes was running.
-    pub(super) possible: Group,
+    /// The subagents to erase, at any depth and in all their versions.
+    pub(super) selected: HistorySet,
+    /// The subagents that are kept because a version of their parent is kept.
+    pub(super) kept: HistorySet,
+    /// The unlinked subagents that are kept because their parent is unknown, but that began during a selected session.
+    pub(super) possible: HistorySet,
 }
 
 impl Subagents {
-    /// `taken` are the histories that go, and `orphans` the subagents of named histories that were erased before.
-    pub(super) fn of(held: &[Held], taken: &Group, orphans: &Group) -> Self {
-        let family = Family::new(held);
-        let (mut found, mut going) = (Self::default(), taken.clone());
-        let mut next: Vec<usize> = taken.iter().flat_map(|&at| family.children(at)).chain(orphans.clone()).collect();
+    /// Follows the links down from the `selected` histories, one generation of subagents at a time.
+    ///
+    /// `orphans` are the subagents of named histories that were erased earlier. They join the first generation.
+    pub(super) fn of(histories: &[StoredHistory], selected: &HistorySet, orphans: &HistorySet) -> Self {
+        let family = Family::new(histories);
+        let (mut found, mut to_erase) = (Self::default(), selected.clone());
+        let mut next: Vec<usize> =
+            selected.iter().flat_map(|&at| family.children(at)).chain(orphans).copied().collect();
         while !next.is_empty() {
-            let mut generation = Group::new();
-            for child in next.drain(..).collect::<Group>().into_iter().filter(|child| !going.contains(child)) {
-                if family.stays(child, &going) {
+            let mut generation = HistorySet::new();
+            for child in next.drain(..).collect::<HistorySet>().into_iter().filter(|child| !to_erase.contains(child)) {
+                if family.is_kept(child, &to_erase) {
                     found.kept.insert(child);
                 } else {
-                    generation.extend(family.versions(child).filter(|version| !going.contains(version)));
+                    generation.extend(family.versions(child).filter(|version| !to_erase.contains(version)));
                 }
             }
-            going.extend(&generation);
+            to_erase.extend(&generation);
             next.extend(generation.iter().flat_map(|&at| family.children(at)));
-            found.taken.extend(generation);
+            found.selected.extend(generation);
         }
-        found.kept.retain(|at| !going.contains(at));
-        let sessions: Vec<_> =
-            going.iter().map(|&at| &held[at]).filter(|it| matches!(it.kin.place, Place::Session(_))).collect();
+        found.kept.retain(|at| !to_erase.contains(at));
+        let sessions: Vec<_> = to_erase
+            .iter()
+            .map(|&at| &histories[at])
+            .filter(|it| matches!(it.kinship.kind, AgentKind::Session(_)))
+            .collect();
         let is_possible = |&at: &usize| {
-            matches!(held[at].kin.place, Place::Unlinked(_))
-                && !going.contains(&at)
+            matches!(histories[at].kinship.kind, AgentKind::UnlinkedSubagent(_))
+                && !to_erase.contains(&at)
                 && family.versions(at).all(|version| family.parents[version].is_none())
-                && sessions.iter().any(|session| was_running(session, &held[at]))
+                && sessions.iter().any(|session| was_running(session, &histories[at]))
         };
-        found.possible = (0..held.len()).filter(is_possible).collect();
+        found.possible = (0..histories.len()).filter(is_possible).collect();
+        debug_assert!(found.selected.is_disjoint(&found.kept) && found.selected.is_disjoint(&found.possible));
         found
     }
 }
 
-/// The links between an archive's histories.
+/// The links between an archive's histories. A history is identified by its position in `histories`.
 struct Family<'a> {
-    held: &'a [Held],
-    /// For each history, the source key of its parent.
+    histories: &'a [StoredHistory],
+    /// For each history, the source key of its parent: the hash that all versions with the parent's id share.
     parents: Vec<Option<Digest>>,
+    /// The histories that have each identity key.
     by_key: HashMap<Digest, Vec<usize>>,
+    /// The subagents of each source key.
     by_parent: HashMap<Digest, Vec<usize>>,
 }
 
 impl<'a> Family<'a> {
-    fn new(held: &'a [Held]) -> Self {
+    fn new(histories: &'a [StoredHistory]) -> Self {
         let (mut by_key, mut by_clue, mut by_parent) = (HashMap::new(), HashMap::new(), HashMap::new());
         let add = |index: &mut HashMap<Digest, Vec<usize>>, key, at| index.entry(key).or_default().push(at);
-        for (at, history) in held.iter().enumerate() {
-            history.conversation.identity.keys().for_each(|key| add(&mut by_key, key, at));
-            if let (Place::Session(clues), true) = (&history.kin.place, history.is_credible) {
-                clues.iter().for_each(|&clue| add(&mut by_clue, clue, at));
+        for (at, history) in histories.iter().enumerate() {
+            for key in history.conversation.identity.keys() {
+                add(&mut by_key, key, at);
+            }
+            if history.is_credible
+                && let AgentKind::Session(clues) = &history.kinship.kind
+            {
+                for &clue in clues {
+                    add(&mut by_clue, clue, at);
+                }
             }
         }
-        let parent = |child: &Held| match &child.kin.place {
-            Place::Unlinked(clues) => {
-                let sessions = clues.iter().filter_map(|clue| by_clue.get(clue)).flatten().map(|&at| &held[at]);
+        let parent = |child: &StoredHistory| match &child.kinship.kind {
+            AgentKind::UnlinkedSubagent(clues) => {
+                let sessions = clues.iter().filter_map(|clue| by_clue.get(clue)).flatten().map(|&at| &histories[at]);
                 let sessions = sessions.filter(|session| was_running(session, child));
                 let keys: HashSet<_> = sessions.filter_map(|it| it.conversation.identity.source_key()).collect();
                 keys.iter().next().copied().filter(|_| keys.len() == 1)
             }
             _ => child.conversation.identity.parent_key(),
         };
-        let parents: Vec<_> = held.iter().map(parent).collect();
+        let parents: Vec<_> = histories.iter().map(parent).collect();
         for (at, parent) in parents.iter().enumerate() {
-            parent.iter().for_each(|&key| add(&mut by_parent, key, at));
+            if let Some(key) = *parent {
+                add(&mut by_parent, key, at);
+            }
         }
-        Self { held, parents, by_key, by_parent }
+        Self { histories, parents, by_key, by_parent }
     }
 
-    /// The history at `at`, and the others with its id.
+    /// The history at `at` and, if it is credible, the other histories with its id.
     fn versions(&self, at: usize) -> impl Iterator<Item = usize> {
-        let keys = self.held[at].conversation.identity.keys().filter(move |_| self.held[at].is_credible);
+        let keys = self.histories[at].conversation.identity.keys().filter(move |_| self.histories[at].is_credible);
         keys.filter_map(|key| self.by_key.get(&key)).flatten().copied().chain([at])
     }
 
-    fn children(&self, at: usize) -> impl Iterator<Item = usize> {
-        let key = self.held[at].conversation.identity.source_key().filter(|_| self.held[at].is_credible);
-        key.and_then(|key| self.by_parent.get(&key)).into_iter().flatten().copied()
+    /// The subagents that the history at `at` started. A history that is not credible has none.
+    fn children(&self, at: usize) -> &[usize] {
+        let key = self.histories[at].conversation.identity.source_key().filter(|_| self.histories[at].is_credible);
+        key.and_then(|key| self.by_parent.get(&key)).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a version of a subagent's parent stays, unless it ends before the subagent began and one that goes does not.
-    fn stays(&self, child: usize, going: &Group) -> bool {
-        let parents = self.parents[child].and_then(|key| self.by_key.get(&key)).into_iter().flatten();
-        let (go, stay): (Vec<usize>, Vec<usize>) = parents.partition(|at| going.contains(at));
-        let start = self.held[child].conversation.identity.start();
-        let any_reaches = |versions: &[usize]| versions.iter().any(|&at| self.held[at].kin.end >= start);
-        !stay.is_empty() && (any_reaches(&stay) || !any_reaches(&go))
+    /// Whether the subagent `child` is kept, because a version of its parent is kept.
+    ///
+    /// There is one exception. If every kept version ends before the subagent began, and a version in `to_erase` does
+    /// not, then the subagent belongs to the erased messages and is erased too.
+    fn is_kept(&self, child: usize, to_erase: &HistorySet) -> bool {
+        let Some(parents) = self.parents[child].and_then(|key| self.by_key.get(&key)) else { return false };
+        let (erased, kept): (Vec<usize>, Vec<usize>) = parents.iter().partition(|at| to_erase.contains(at));
+        let start = self.histories[child].conversation.identity.start();
+        let any_reaches = |versions: &[usize]| versions.iter().any(|&at| self.histories[at].kinship.end >= start);
+        !kept.is_empty() && (any_reaches(&kept) || !any_reaches(&erased))
     }
 }
 
-fn was_running(session: &Held, subagent: &Held) -> bool {
-    let times = (session.conversation.identity.start(), subagent.conversation.identity.start(), session.kin.end);
+/// Whether `subagent` began between the first message of `session` and shortly after its last.
+fn was_running(session: &StoredHistory, subagent: &StoredHistory) -> bool {
+    let times = (session.conversation.identity.start(), subagent.conversation.identity.start(), session.kinship.end);
     let (Some(first), Some(start), Some(last)) = times else { return false };
     (first..=last.saturating_add_ticks(LATEST_START_TICKS)).contains(&start)
 }

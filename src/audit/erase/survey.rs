@@ -1,4 +1,4 @@
-//! What an erasure comes to, worked out before anything is changed.
+//! Working out what an erasure would remove and report, before anything is changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -14,81 +14,81 @@ use crate::format::leaf::Erasure;
 /// The leaves that an erasure writes, and its report.
 #[derive(Default)]
 pub(super) struct Survey {
-    /// Each erasure that the archive lacks, with the `conversation` of its leaf.
+    /// The target of each `erase` leaf to write, with that leaf's `conversation`. Targets erased earlier are left out.
     pub(super) erasures: BTreeMap<Erasure, Option<String>>,
     pub(super) report: EraseReport,
     /// The index of the oldest leaf that loses its content, if any does.
     pub(super) oldest_leaf: Option<u64>,
 }
 
-/// The ROMs that an erasure reaches.
+/// The ROMs that an erasure would take.
 #[derive(Default)]
-struct Taken {
+struct Selection {
     roms: BTreeMap<RomId, RomInfo>,
-    /// Every name of each content that is still in the archive, oldest first.
+    /// For each selected digest that is not erased yet, every name that has those bytes, oldest first.
     names: HashMap<Digest, Vec<RomId>>,
-    /// The ROMs that the caller named, or that go with those as versions or subagents.
-    meant: HashSet<RomId>,
+    /// The ROMs that the caller named, and their selected versions and subagents. The rest only share bytes with these.
+    intended: HashSet<RomId>,
 }
 
 impl Survey {
     pub(super) fn of(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<Self> {
-        let (mut survey, mut taken) = (Self::default(), Taken::default());
+        let (mut survey, mut selection) = (Self::default(), Selection::default());
         for target in targets {
             match target {
                 EraseTarget::Run(run) => survey.add_run(reader, run)?,
-                EraseTarget::Rom(rom) => taken.add(reader, rom)?,
+                EraseTarget::Rom(rom) => selection.add(reader, rom)?,
             }
         }
-        let histories: Vec<_> = taken.roms.values().filter(|rom| rom.id().kind() == RomKind::History).collect();
+        let histories: Vec<_> = selection.roms.values().filter(|rom| rom.id().kind() == RomKind::History).collect();
         if options.all_versions && histories.is_empty() {
             return Err(Error::invalid("only a history has other versions, and none is named"));
         }
         let mut versions = Versions::of(reader, &histories)?;
-        let is_unclear = versions.may_be_of_several_people();
+        let may_be_different_chats = versions.may_be_different_chats();
         let mut other_versions = Vec::new();
         for (id, digest) in versions.all() {
-            if options.all_versions && !is_unclear {
-                taken.add(reader, &id.into())?;
-            } else if !options.this_name && !taken.names.contains_key(&digest) {
+            if options.all_versions && !may_be_different_chats {
+                selection.add(reader, &id.into())?;
+            } else if !options.this_name && !selection.names.contains_key(&digest) {
                 other_versions.push(id.clone());
             }
         }
-        survey.report.subagents = versions.find_subagents(|id| taken.roms.contains_key(id));
+        survey.report.subagents = versions.find_subagents(|id| selection.roms.contains_key(id));
         for id in &survey.report.subagents {
-            taken.add(reader, &id.into())?;
+            selection.add(reader, &id.into())?;
         }
-        other_versions.retain(|id| !taken.roms.contains_key(id));
-        // No option helps with an unfinished run, so that refusal comes before the choice.
-        survey.report.used_by = survey.runs_using(reader, &taken)?;
-        survey.report.shared = taken.roms.keys().filter(|id| !taken.meant.contains(id)).cloned().collect();
+        other_versions.retain(|id| !selection.roms.contains_key(id));
+        // No option lets an erasure past an unfinished run. So that refusal comes before the caller is asked to choose.
+        survey.report.used_by = survey.runs_using(reader, &selection)?;
+        survey.report.shared = selection.roms.keys().filter(|id| !selection.intended.contains(id)).cloned().collect();
         let other_names = if options.all_names { Vec::new() } else { survey.report.shared.clone() };
-        EraseChoice { other_names, other_versions, may_be_different_chats: is_unclear }.require_none(options)?;
+        EraseChoice { other_names, other_versions, may_be_different_chats }.require_none(options)?;
 
-        let mut outcome = versions.outcome(|id| taken.roms.contains_key(id), options.all_versions)?;
-        for (id, rom) in &taken.roms {
+        let mut consequences = versions.consequences(|id| selection.roms.contains_key(id), options)?;
+        for (id, rom) in &selection.roms {
             if rom.is_erased() {
                 survey.report.already_erased.push(id.to_string());
-            } else if let Some(names) = taken.names.remove(&rom.digest()) {
+            } else if let Some(names) = selection.names.remove(&rom.digest()) {
                 let erasure = Erasure::Content(rom.digest());
                 survey.note_loss(reader, &erasure)?;
-                survey.erasures.insert(erasure, outcome.traces.remove(&rom.digest()));
+                survey.erasures.insert(erasure, consequences.traces.remove(&rom.digest()));
                 survey.report.roms.extend(names);
             }
         }
         let without_bars = survey.erasures.len();
-        for (bar, history) in outcome.bars {
+        for (bar, history) in consequences.bars {
             let erasure = Erasure::Series(bar);
             if !is_recorded(reader, &erasure)? {
                 survey.erasures.insert(erasure, Some(history.to_string()));
             }
         }
         if survey.erasures.len() > without_bars {
-            survey.report.conversations = outcome.conversations.into_iter().collect();
+            survey.report.conversations = consequences.conversations.into_iter().collect();
         }
-        survey.report.kept_by = outcome.kept_by;
-        survey.report.possible_subagents = outcome.possible_subagents;
-        survey.report.broken_plans = callers(reader, &survey.report.roms)?;
+        survey.report.kept_by = consequences.kept_by;
+        survey.report.possible_subagents = consequences.possible_subagents;
+        survey.report.broken_plans = plans_broken_by(reader, &survey.report.roms)?;
         survey.report.dry_run = options.dry_run;
         Ok(survey)
     }
@@ -107,15 +107,19 @@ impl Survey {
 
     /// Notes that the leaves which `erasure` covers lose their content.
     fn note_loss(&mut self, reader: &Reader, erasure: &Erasure) -> Result<()> {
-        self.oldest_leaf = reader.owners_of(erasure)?.into_iter().chain(self.oldest_leaf).min();
+        if let Some(first) = reader.owners_of(erasure)?.into_iter().min() {
+            self.oldest_leaf = Some(self.oldest_leaf.map_or(first, |oldest| oldest.min(first)));
+        }
         Ok(())
     }
 
-    /// The runs that used what is taken and keep their records. One that has not ended is a refusal.
-    fn runs_using(&self, reader: &Reader, taken: &Taken) -> Result<Vec<RunId>> {
+    /// The runs that used a selected ROM and keep their records. Refuses the erasure if any run that used one has not
+    /// ended.
+    fn runs_using(&self, reader: &Reader, selection: &Selection) -> Result<Vec<RunId>> {
         let (mut seen, mut users) = (HashSet::new(), BTreeSet::new());
-        let (meant, shared): (Vec<_>, Vec<_>) = taken.roms.values().partition(|rom| taken.meant.contains(rom.id()));
-        for rom in meant.into_iter().chain(shared).filter(|rom| !rom.is_erased() && seen.insert(rom.digest())) {
+        let (intended, shared): (Vec<_>, Vec<_>) =
+            selection.roms.values().partition(|rom| selection.intended.contains(rom.id()));
+        for rom in intended.into_iter().chain(shared).filter(|rom| !rom.is_erased() && seen.insert(rom.digest())) {
             for run in reader.runs_using(rom.digest())? {
                 if users.insert(run.clone()) {
                     require_ended(reader, &run)
@@ -134,10 +138,12 @@ impl Survey {
     }
 }
 
-impl Taken {
-    /// Adds a ROM and the other names with its bytes. A digest means a name only if it has no other.
+impl Selection {
+    /// Selects a ROM, and the other names that have its bytes.
+    ///
+    /// A ROM that is given by digest counts as intended only if no other name has that digest.
     fn add(&mut self, reader: &Reader, rom: &RomRef) -> Result<()> {
-        // What a stolen key wrote must be erasable too.
+        // This look-up also finds a ROM that a revoked key signed, since what a stolen key wrote must be erasable too.
         let info = reader.info_as_signed(rom)?;
         if !info.is_erased() && !self.names.contains_key(&info.digest()) {
             let names = reader.names_of(info.digest())?;
@@ -147,19 +153,20 @@ impl Taken {
             self.names.insert(info.digest(), names);
         }
         if matches!(rom, RomRef::Id(_)) || self.names.get(&info.digest()).is_none_or(|names| names.len() == 1) {
-            self.meant.insert(info.id().clone());
+            self.intended.insert(info.id().clone());
         }
         self.roms.insert(info.id().clone(), info);
         Ok(())
     }
 }
 
+/// Whether the ledger already has an `erase` leaf for `erasure`.
 fn is_recorded(reader: &Reader, erasure: &Erasure) -> Result<bool> {
     Ok(reader.erasure(erasure)?.is_some())
 }
 
-/// The plans that stay and call one of `erased`, at any depth.
-fn callers(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
+/// The plans that are kept and that call one of the `erased` plans, directly or through others.
+fn plans_broken_by(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
     let mut lost: Vec<RomId> = erased.iter().filter(|id| id.kind() == RomKind::Plan).cloned().collect();
     if lost.is_empty() {
         return Ok(Vec::new());
@@ -181,7 +188,9 @@ fn callers(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
     Ok(broken.into_iter().collect())
 }
 
-/// Refuses a run that can still go on. One that rests on a stolen key's records or approval cannot, nor be cancelled.
+/// Refuses a run that can still go on.
+///
+/// A run that depends on a revoked key's records or approval counts as ended. It can neither go on nor be cancelled.
 fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
     let has_ended = reader.last_segment(run).and_then(|last| match last {
         Some(last) if last.leaf.stage.is_finished() => Ok(true),

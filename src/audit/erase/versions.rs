@@ -1,10 +1,14 @@
-//! Finding the other versions of the conversations that an erasure names.
+//! Finding the other versions of the conversations that an erasure names, and the bars and traces to leave for them.
 //!
-//! Every history is read once. Each question after that is one pass over what was kept of them, with look-ups by hash.
+//! Every history is read once, and reduced to a few hashes. Each later question takes one pass over those summaries.
+//!
+//! A *mark* is a hash of some messages together with one circumstance in which they were said, such as the time. A
+//! history continues another if one of its beginnings matches a mark with which the other ends.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::subagents::{Kin, Subagents};
+use super::EraseOptions;
+use super::subagents::{Kinship, Subagents};
 use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
@@ -12,34 +16,43 @@ use crate::base::id::RomId;
 use crate::format::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
 use crate::format::leaf::Erasure;
 
-/// Some of the archive's histories, by their places in [`Versions::held`].
-pub(super) type Group = BTreeSet<usize>;
+/// A set of the archive's histories, by their positions in [`Versions::histories`].
+pub(super) type HistorySet = BTreeSet<usize>;
 
-/// A history whose content is in the archive.
-pub(super) struct Held {
+/// The summary of a history whose content is still in the archive.
+pub(super) struct StoredHistory {
     id: RomId,
     digest: Digest,
     pub(super) conversation: Conversation,
-    pub(super) kin: Kin,
-    /// False if a stolen key signed it and the caller did not name it. It may then be made up to join two people's
-    /// chats, so it can be a version, but leads to no others and gives no bar.
+    pub(super) kinship: Kinship,
+    /// False if a revoked key signed the history and the caller did not name it.
+    ///
+    /// A thief may have made such a history up to connect two people's chats. So it can be found as a version, but the
+    /// search does not go on from it, and no bar is made from it.
     pub(super) is_credible: bool,
+}
+
+/// A named history whose content was erased earlier.
+struct ErasedHistory {
+    id: RomId,
+    /// The bar that can still be made from its trace or its name.
+    bar: Option<Bar>,
 }
 
 /// The versions of the conversations to which some named histories belong.
 #[derive(Default)]
 pub(super) struct Versions {
-    held: Vec<Held>,
-    /// The named histories, and those with their ids.
-    named: Group,
-    /// Those, the histories that continue them, and the histories with the ids of these.
-    onward: Group,
-    /// Those, and the histories that they continue.
-    all: Group,
-    /// The named histories that were erased before, each with the bar that can still be put on it.
-    gone: Vec<(RomId, Option<Bar>)>,
-    /// The subagents of those.
-    orphans: Group,
+    /// Every history in the archive that is not erased.
+    histories: Vec<StoredHistory>,
+    /// The named histories, the histories that match a named one that was erased earlier, and all that share their ids.
+    named: HistorySet,
+    /// `named`, the histories that continue those, and the histories that share an id with any of them.
+    onward: HistorySet,
+    /// `onward`, the kept versions that traces name, and the earlier histories that any of them continues.
+    all: HistorySet,
+    erased_earlier: Vec<ErasedHistory>,
+    /// The subagents of the histories in `erased_earlier`.
+    orphans: HistorySet,
     subagents: Subagents,
 }
 
@@ -51,57 +64,65 @@ impl Versions {
         }
         let mut traces = Traces::default();
         for info in named.iter().filter(|info| info.is_erased()) {
-            versions.gone.push((info.id().clone(), traces.add(reader, info)?));
+            versions.erased_earlier.push(ErasedHistory { id: info.id().clone(), bar: traces.add(reader, info)? });
         }
         let ids: HashSet<_> = named.iter().map(|info| info.id()).collect();
-        let mut kept_relatives = Group::new();
+        let mut kept_relatives = HistorySet::new();
         reader.each_history(|info, history| {
-            let (at, origin, conversation) =
-                (versions.held.len(), history.identity_fields(), Conversation::new(&history)?);
+            let (at, front_matter, conversation) =
+                (versions.histories.len(), history.identity_fields(), Conversation::new(&history)?);
             if ids.contains(info.id())
                 || conversation.identity.id_bars().any(|bar| traces.bars.contains(&bar))
-                || traces.remains.find(&origin, &|visit| history.each_turn(visit))?.is_some()
+                || traces.remains.find(&front_matter, &|visit| history.each_turn(visit))?.is_some()
             {
                 versions.named.insert(at);
             }
             if conversation.identity.parent_bar().is_some_and(|bar| traces.bars.contains(&bar))
-                || traces.remains.find_parent(&origin).is_some()
+                || traces.remains.find_parent(&front_matter).is_some()
             {
                 versions.orphans.insert(at);
             }
-            kept_relatives.extend(traces.relatives.contains(info.id()).then_some(at));
+            if traces.relatives.contains(info.id()) {
+                kept_relatives.insert(at);
+            }
             let is_credible = info.is_trusted() || ids.contains(info.id());
-            let (id, kin) = (info.id().clone(), Kin::of(&history)?);
-            versions.held.push(Held { id, digest: info.digest(), conversation, kin, is_credible });
+            let (id, kinship) = (info.id().clone(), Kinship::of(&history)?);
+            versions.histories.push(StoredHistory { id, digest: info.digest(), conversation, kinship, is_credible });
             Ok(())
         })?;
         versions.named = versions.with_same_id(&versions.named);
         versions.onward = versions.with_same_id(&versions.with_later(&versions.named));
         versions.all = versions.with_earlier(&(&versions.onward | &kept_relatives));
+        debug_assert!(versions.named.is_subset(&versions.onward) && versions.onward.is_subset(&versions.all));
         Ok(versions)
     }
 
     /// Every version whose content is in the archive, the named ones included.
     pub(super) fn all(&self) -> impl Iterator<Item = (&RomId, Digest)> {
-        self.all.iter().map(|&at| (&self.held[at].id, self.held[at].digest))
+        self.all.iter().map(|&at| (&self.histories[at].id, self.histories[at].digest))
     }
 
-    /// The subagents that go with the ROMs for which `is_taken` holds.
-    pub(super) fn find_subagents(&mut self, is_taken: impl Fn(&RomId) -> bool) -> Vec<RomId> {
-        let taken = (0..self.held.len()).filter(|&at| is_taken(&self.held[at].id)).collect();
-        self.subagents = Subagents::of(&self.held, &taken, &self.orphans);
-        self.ids(&self.subagents.taken)
+    /// Finds the subagents to erase with the ROMs for which `is_selected` holds. Call this before
+    /// [`Self::consequences`].
+    pub(super) fn find_subagents(&mut self, is_selected: impl Fn(&RomId) -> bool) -> Vec<RomId> {
+        let selected = (0..self.histories.len()).filter(|&at| is_selected(&self.histories[at].id)).collect();
+        self.subagents = Subagents::of(&self.histories, &selected, &self.orphans);
+        self.ids(&self.subagents.selected)
     }
 
-    fn ids(&self, group: &Group) -> Vec<RomId> {
-        group.iter().map(|&at| self.held[at].id.clone()).collect()
+    fn ids(&self, group: &HistorySet) -> Vec<RomId> {
+        group.iter().map(|&at| self.histories[at].id.clone()).collect()
     }
 
-    /// Whether a named history may be no more than how several people's chats begin: others go on from it differently.
-    pub(super) fn may_be_of_several_people(&self) -> bool {
-        let openings = self.ends(self.named.iter().copied().filter(|&at| self.at(at).could_open_any_chat()));
+    /// Whether the versions may be different people's chats that merely begin alike.
+    ///
+    /// That is so if a named history is an opening that anyone could have written, and two other histories continue it
+    /// in different ways.
+    pub(super) fn may_be_different_chats(&self) -> bool {
+        let openings =
+            self.endings(self.named.iter().copied().filter(|&at| self.conversation(at).could_open_any_chat()));
         let mut longest: HashMap<ShortHash, &Conversation> = HashMap::new();
-        for later in self.onward.difference(&self.named).map(|&at| self.at(at)) {
+        for later in self.onward.difference(&self.named).map(|&at| self.conversation(at)) {
             for (mark, _) in openings.continued_by(later) {
                 let longest = longest.entry(mark.messages).or_insert(later);
                 if later.parts_from(longest) {
@@ -115,87 +136,107 @@ impl Versions {
         false
     }
 
-    /// What erasing the ROMs for which `is_taken` holds comes to. With `bar`, they include every version.
-    pub(super) fn outcome(&self, is_taken: impl Fn(&RomId) -> bool, bar: bool) -> Result<Outcome> {
-        let (taken, kept): (Group, Group) = (0..self.held.len()).partition(|&at| is_taken(&self.held[at].id));
-        let holders = &self.with_same_id(&self.with_later(&taken)) | &self.all;
+    /// Works out the consequences of erasing the ROMs for which `is_selected` holds.
+    ///
+    /// Bars are made only with `all_versions`, and the selected ROMs then include every version.
+    pub(super) fn consequences(
+        &self,
+        is_selected: impl Fn(&RomId) -> bool,
+        options: &EraseOptions,
+    ) -> Result<Consequences> {
+        let (selected, kept): (HistorySet, HistorySet) =
+            (0..self.histories.len()).partition(|&at| is_selected(&self.histories[at].id));
+        let holders = &self.with_same_id(&self.with_later(&selected)) | &self.all;
         let kept_by = self.ids(&(&(&holders | &self.subagents.kept) & &kept));
-        let mut outcome =
-            Outcome { kept_by, possible_subagents: self.ids(&self.subagents.possible), ..Outcome::default() };
+        let mut consequences =
+            Consequences { kept_by, possible_subagents: self.ids(&self.subagents.possible), ..Consequences::default() };
 
-        let (taken_ends, kept_ends) = (self.ends(taken.iter().copied()), self.ends(kept.iter().copied()));
+        let (selected_ends, kept_ends) = (self.endings(selected.iter().copied()), self.endings(kept.iter().copied()));
+        // For each mark with which a selected history ends, the longest kept history that continues it.
         let mut continued_in: HashMap<Mark, usize> = HashMap::new();
         for &at in &kept {
-            for (mark, _) in taken_ends.continued_by(self.at(at)) {
+            for (mark, _) in selected_ends.continued_by(self.conversation(at)) {
                 let longest = continued_in.entry(mark).or_insert(at);
-                *longest = std::cmp::max_by_key(*longest, at, |&at| self.at(at).length());
+                *longest = std::cmp::max_by_key(*longest, at, |&at| self.conversation(at).length());
             }
         }
-        for &at in &taken {
-            let Held { id, digest, conversation, is_credible, .. } = &self.held[at];
+        for &at in &selected {
+            let StoredHistory { id, digest, conversation, is_credible, .. } = &self.histories[at];
             let identity = &conversation.identity;
             let kept_later = conversation.marks().find_map(|mark| continued_in.get(&mark).copied());
             let mut trace = identity.id_bars().next();
-            if bar && *is_credible {
-                // An earlier version with an id of its own is another conversation, from which this one was forked.
-                let is_own =
-                    self.onward.contains(&at) || self.subagents.taken.contains(&at) || identity.source_key().is_none();
+            if options.all_versions && *is_credible {
+                // An earlier version that has an id of its own is another conversation, from which the named one was
+                // forked. Its id is not barred, and neither are the histories that continue its messages.
+                let is_own = self.onward.contains(&at)
+                    || self.subagents.selected.contains(&at)
+                    || identity.source_key().is_none();
                 let reach = if is_own && kept_later.is_none() { Reach::Onward } else { Reach::Exact };
                 let id_bars = identity.id_bars().filter(|_| is_own);
-                outcome.add_bars(id, id_bars.chain(conversation.message_bars(reach)));
+                consequences.add_bars(id, id_bars.chain(conversation.message_bars(reach)));
                 trace = trace.or_else(|| conversation.message_bars(reach).next());
             }
             let kept_earlier = || kept_ends.continued_by(conversation).last()?.1.first().copied();
             let relative = || kept_later.or_else(kept_earlier).or(series_of(id).map(|_| at));
             let trace = trace.map(|bar| bar.as_str().to_owned());
-            let trace = trace.or_else(|| relative().map(|at| self.held[at].id.to_string()));
-            outcome.traces.extend(trace.map(|trace| (*digest, trace)));
+            let trace = trace.or_else(|| relative().map(|at| self.histories[at].id.to_string()));
+            if let Some(trace) = trace {
+                consequences.traces.insert(*digest, trace);
+            }
         }
-        if bar {
-            self.name_the_barred(&mut outcome)?;
+        if options.all_versions {
+            self.add_barred_conversations(&mut consequences)?;
         }
-        Ok(outcome)
+        Ok(consequences)
     }
 
-    fn name_the_barred(&self, outcome: &mut Outcome) -> Result<()> {
-        for Held { id, conversation, .. } in self.named.union(&self.subagents.taken).map(|&at| &self.held[at]) {
+    /// Adds the report's name for each barred conversation, and the bars of the histories that were erased earlier.
+    fn add_barred_conversations(&self, consequences: &mut Consequences) -> Result<()> {
+        for StoredHistory { id, conversation, .. } in
+            self.named.union(&self.subagents.selected).map(|&at| &self.histories[at])
+        {
             let series = conversation.identity.id_bars().next().and(series_of(id));
-            outcome.conversations.insert(series.unwrap_or(id.as_str()).to_owned());
+            consequences.conversations.insert(series.unwrap_or(id.as_str()).to_owned());
         }
-        for (id, bar) in &self.gone {
+        for ErasedHistory { id, bar } in &self.erased_earlier {
             if bar.is_none() && self.all.is_empty() {
                 return Err(Error::invalid(format!(
                     "{id} is erased, and too little is left of it to know its versions"
                 )));
             }
-            outcome.add_bars(id, bar.iter().cloned());
+            if let Some(bar) = bar {
+                consequences.bars.insert(bar.clone(), id.clone());
+            }
             let series = bar.as_ref().filter(|bar| bar.goes_by_id()).and(series_of(id));
-            outcome.conversations.insert(series.unwrap_or(id.as_str()).to_owned());
+            consequences.conversations.insert(series.unwrap_or(id.as_str()).to_owned());
         }
         Ok(())
     }
 
-    fn at(&self, at: usize) -> &Conversation {
-        &self.held[at].conversation
+    fn conversation(&self, at: usize) -> &Conversation {
+        &self.histories[at].conversation
     }
 
-    fn credible(&self, group: &Group) -> impl Iterator<Item = usize> {
-        group.iter().copied().filter(|&at| self.held[at].is_credible)
+    fn credible(&self, group: &HistorySet) -> impl Iterator<Item = usize> {
+        group.iter().copied().filter(|&at| self.histories[at].is_credible)
     }
 
-    fn with_same_id(&self, group: &Group) -> Group {
-        let keys: HashSet<_> = self.credible(group).flat_map(|at| self.at(at).identity.keys()).collect();
+    /// `group`, and the histories that share an id with one of its credible members.
+    fn with_same_id(&self, group: &HistorySet) -> HistorySet {
+        let keys: HashSet<_> = self.credible(group).flat_map(|at| self.conversation(at).identity.keys()).collect();
         self.with_those(group, |conversation| conversation.identity.keys().any(|key| keys.contains(&key)))
     }
 
-    fn with_later(&self, group: &Group) -> Group {
-        let ends = self.ends(self.credible(group));
+    /// `group`, and the histories that continue one of its credible members.
+    fn with_later(&self, group: &HistorySet) -> HistorySet {
+        let ends = self.endings(self.credible(group));
         self.with_those(group, |conversation| ends.continued_by(conversation).next().is_some())
     }
 
-    fn with_earlier(&self, group: &Group) -> Group {
-        let (ends, mut seen, mut found) = (self.ends(0..self.held.len()), HashSet::new(), group.clone());
-        for (mark, earlier) in self.credible(group).flat_map(|at| ends.continued_by(self.at(at))) {
+    /// `group`, and the histories that one of its credible members continues.
+    fn with_earlier(&self, group: &HistorySet) -> HistorySet {
+        let (ends, mut seen, mut found) = (self.endings(0..self.histories.len()), HashSet::new(), group.clone());
+        for (mark, earlier) in self.credible(group).flat_map(|at| ends.continued_by(self.conversation(at))) {
             if seen.insert(mark) {
                 found.extend(earlier);
             }
@@ -203,14 +244,15 @@ impl Versions {
         found
     }
 
-    fn with_those(&self, group: &Group, belongs: impl Fn(&Conversation) -> bool) -> Group {
-        (0..self.held.len()).filter(|at| group.contains(at) || belongs(self.at(*at))).collect()
+    /// `group`, and the histories for which `belongs` holds.
+    fn with_those(&self, group: &HistorySet, belongs: impl Fn(&Conversation) -> bool) -> HistorySet {
+        (0..self.histories.len()).filter(|at| group.contains(at) || belongs(self.conversation(*at))).collect()
     }
 
-    fn ends(&self, members: impl Iterator<Item = usize>) -> Ends {
-        let mut ends = Ends::default();
+    fn endings(&self, members: impl Iterator<Item = usize>) -> Endings {
+        let mut ends = Endings::default();
         for at in members {
-            for mark in self.at(at).marks() {
+            for mark in self.conversation(at).marks() {
                 ends.messages.insert(mark.messages);
                 ends.histories.entry(mark).or_default().push(at);
             }
@@ -219,15 +261,16 @@ impl Versions {
     }
 }
 
-/// Some histories, by the marks with which they end.
+/// An index of some histories by the marks with which they end.
 #[derive(Default)]
-struct Ends {
+struct Endings {
+    /// The hashes of messages in those marks. One look-up here rules out most beginnings of another history.
     messages: HashSet<ShortHash>,
     histories: HashMap<Mark, Vec<usize>>,
 }
 
-impl Ends {
-    /// Those that `later` continues, shortest first.
+impl Endings {
+    /// The indexed histories that `later` continues, grouped by mark, shortest first.
     fn continued_by<'a>(&'a self, later: &'a Conversation) -> impl Iterator<Item = (Mark, &'a [usize])> {
         let marks = later.marks_sought(|messages| self.messages.contains(&messages));
         marks.filter_map(|mark| Some((mark, &self.histories.get(&mark)?[..])))
@@ -236,12 +279,12 @@ impl Ends {
 
 /// What an erasure means for conversations.
 #[derive(Default)]
-pub(super) struct Outcome {
-    /// The histories that stay, and hold messages of those that go.
+pub(super) struct Consequences {
+    /// The histories that are kept, and that hold messages of a selected history.
     pub(super) kept_by: Vec<RomId>,
-    /// The subagents that stay, and may belong to a session that goes.
+    /// The subagents that are kept, but may belong to a selected session.
     pub(super) possible_subagents: Vec<RomId>,
-    /// For each history that goes, the `conversation` of its `erase` leaf: see [`Traces`].
+    /// The trace of each selected history that has one, by the digest of its bytes. See [`Traces`].
     pub(super) traces: HashMap<Digest, String>,
     /// Each bar, with a history that it was made from.
     pub(super) bars: BTreeMap<Bar, RomId>,
@@ -249,25 +292,28 @@ pub(super) struct Outcome {
     pub(super) conversations: BTreeSet<String>,
 }
 
-impl Outcome {
+impl Consequences {
     fn add_bars(&mut self, id: &RomId, bars: impl Iterator<Item = Bar>) {
         self.bars.extend(bars.map(|bar| (bar, id.clone())));
     }
 }
 
-/// What leads from erased histories to their other versions.
+/// The traces and remains of histories that were erased earlier, by which their other versions can still be found.
 ///
-/// An `erase` leaf's `conversation` is a bar that would keep the history out, else a version that was kept, else an
-/// import's own id. Without one, the stem of the history's name has to stand for its source's id.
+/// A trace is the first of these that the erased history had: a bar that would keep it out, the id of a version that
+/// was kept, or its own id if an import named it. If the `erase` leaf has no trace, the stem of the history's name is
+/// taken to be the id that its source gave it.
 #[derive(Default)]
 struct Traces {
     bars: HashSet<Bar>,
+    /// The histories that traces name by id.
     relatives: HashSet<RomId>,
     remains: Remains,
 }
 
 impl Traces {
-    /// Adds an erased history, and gives the bar that can still be put on it.
+    /// Adds an erased history's trace and remains. Gives the bar that can still be made for the history, if there is
+    /// one.
     fn add(&mut self, reader: &Reader, info: &RomInfo) -> Result<Option<Bar>> {
         let erasure = reader.erasure(&Erasure::Content(info.digest()))?;
         let bar = match erasure.and_then(|leaf| leaf.conversation) {
