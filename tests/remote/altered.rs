@@ -7,7 +7,7 @@ use crate::format::{append_commit, rom_leaf};
 use crate::site::Site;
 use crate::{Machine, follower_of, id, root};
 
-/// A remote of three segments, its writer, and a follower that has the first.
+/// A remote with three remote segments, its writer, and a follower that has pulled only the first of them.
 fn three_segments() -> (Site, Machine, Machine) {
     let (site, writer, follower) = (Site::new(), Machine::writer(), Machine::empty());
     for name in ["a", "b", "c"] {
@@ -20,7 +20,7 @@ fn three_segments() -> (Site, Machine, Machine) {
     (site, writer, follower)
 }
 
-/// Asserts that a first pull and a later one both refuse the remote, saying `why`, and that neither leaves a trace.
+/// Asserts that a first pull and a follower's pull both refuse the remote with `why`, and change nothing.
 #[track_caller]
 fn assert_refused(site: &Site, follower: &Machine, why: &str) {
     let (fresh, checkpoint) = (Machine::empty(), follower.reader().checkpoint().unwrap());
@@ -165,7 +165,9 @@ fn a_damaged_archive_is_not_pushed() {
     writer.save("a", "content that will rot");
     let mut file = writer.0.read("archive.romdb");
     let places: Vec<_> = memchr::memmem::find_iter(&file, b"will rot").collect();
-    places.into_iter().for_each(|at| file[at] ^= 1);
+    for at in places {
+        file[at] ^= 1;
+    }
     writer.0.write("archive.romdb", file);
     assert!(writer.run(&site, &["push"]).exits(4).stderr.contains("do not match their digest"));
     assert!(site.names("le").is_empty() && site.names("content").is_empty());

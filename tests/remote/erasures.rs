@@ -13,7 +13,7 @@ use crate::{Machine, follower_of, id, noise, trusting, verifier_key};
 
 pub const SECRET: &[u8] = b"the customer's home address";
 
-/// A writer that has pushed a ROM to erase, between two to keep.
+/// A writer that has pushed three ROMs. The middle one is the secret to erase.
 pub fn pushed_secret(site: &Site) -> Machine {
     let writer = Machine::writer();
     writer.push(site);
@@ -139,7 +139,9 @@ fn erased_bytes_that_a_backup_brings_back_reach_no_follower_and_leave_with_the_n
     writer.push(&site);
     writer.save("later", "later");
     writer.push(&site);
-    backup.iter().for_each(|(name, bytes)| site.set(name, Some(bytes)));
+    for (name, bytes) in &backup {
+        site.set(name, Some(bytes));
+    }
     let leftover = format!("content/{:020}-{}", 2, "0".repeat(64));
     site.set(&leftover, Some(SECRET));
     assert!(!follower_of(&site).holds(SECRET));
@@ -185,7 +187,7 @@ fn what_a_stopped_pull_left_in_free_pages_is_erased_too() {
     let (follower, stopped) = (follower_of(&site), Machine::empty());
     writer.save("secret", SECRET.repeat(100_000));
     writer.push(&site);
-    // The file as a kill leaves it, with the content stored and not committed.
+    // This copies the file as a killed pull would leave it: the content is stored, but not committed.
     let (from, to) = (follower.0.db(), stopped.0.db());
     let copying = site.remote().progress(move |phase, _, _| {
         if phase == TransferPhase::Checking {
@@ -224,7 +226,9 @@ fn an_erasure_that_lands_during_a_push_leaves_nothing_on_the_remote() {
     // Each of the four uploading threads fills a part before any of them comes to the last ROM.
     let mut batch = archive.batch();
     batch.add_material(&id("secret"), SECRET).unwrap();
-    (0..4).for_each(|number| batch.add_material(&id(&format!("m{number}")), noise(number, 16 << 20)).unwrap());
+    for number in 0..4 {
+        batch.add_material(&id(&format!("m{number}")), noise(number, 16 << 20)).unwrap();
+    }
     batch.add_material(&id("last"), "last").unwrap();
     batch.commit().unwrap();
     let (eraser, once) = (archive.clone(), Once::new());

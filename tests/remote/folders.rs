@@ -49,7 +49,9 @@ fn a_push_closes_a_mirror_whose_archive_was_made_private() {
     writer.save("a", "a");
     writer.push(&site);
     let folders = ["ledger", "leaves", "content"].map(|name| site.folder().join(name));
-    folders.iter().for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap());
+    for folder in &folders {
+        fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();
+    }
     fs::set_permissions(writer.0.db(), Permissions::from_mode(0o600)).unwrap();
     writer.push(&site);
     assert_eq!(folders.map(|folder| folder.metadata().unwrap().permissions().mode() & 0o777), [0o700; 3]);
@@ -66,7 +68,7 @@ fn stray_names_folders_and_links_are_ignored_and_kept() {
             strays.push(folder.join(OsStr::from_bytes(name)));
             strays.last().unwrap().clone()
         };
-        // Names that an object could have, though none does.
+        // These are valid names for objects, but the remote has no such objects.
         let like_an_object = |first: u64, end: &str| match folder.ends_with("ledger") {
             true => format!("{first:020}{end}").into_bytes(),
             false => format!("{first:020}-{}{end}", "0".repeat(64)).into_bytes(),

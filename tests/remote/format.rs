@@ -44,7 +44,7 @@ pub fn rom_leaf(name: &str, bytes: &[u8]) -> Value {
     json!({"digest": Digest::of(bytes), "id": id(name), "kind": "rom", "size": bytes.len()})
 }
 
-/// Adds a segment of one commit, which names the key `claimed` and is signed by `signer`.
+/// Adds a remote segment of one commit. The commit names the key `claimed`, and is signed by `signer`.
 pub fn append_commit(site: &Site, leaf: &Value, content: Option<&[u8]>, claimed: &Key, signer: &Key) {
     let (mut leaves, key) = (read(&site.objects()).0, claimed.public_key());
     let first = leaves.len();
@@ -86,7 +86,7 @@ fn another_reader_and_writer_agree_with_romdb() {
     assert_eq!(follower_of(&site).reader().load(id("d")).unwrap().bytes(), b"third");
 }
 
-/// `format-1` is never written again: it stands for the remotes that exist.
+/// The folder `format-1` is never regenerated. It stands for the remotes that earlier releases wrote.
 #[test]
 fn a_remote_of_format_1_is_pulled_and_extended() {
     let (site, heir) = (Site::new(), Machine::empty());
@@ -135,7 +135,9 @@ fn a_later_kind_of_rom_or_status_is_named_and_a_later_member_is_ignored() {
 fn files_that_romdb_did_not_write_are_ignored_and_kept() {
     let (site, writer) = (Site::new(), Machine::writer());
     let strays = ["README", "ledger/.DS_Store", "content/notes.txt", "ledger/old/00000000000000000009"];
-    strays.iter().for_each(|name| site.set(name, Some(b"stray")));
+    for name in &strays {
+        site.set(name, Some(b"stray"));
+    }
     writer.save("a", "a");
     writer.push(&site);
     follower_of(&site).assert_mirrors(&writer);

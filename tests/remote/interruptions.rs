@@ -1,4 +1,4 @@
-//! Kills, and a server that goes away, lose nothing, and the same command finishes the work.
+//! Nothing is lost when a transfer is killed or its server goes away. Repeating the command finishes the work.
 
 use std::process::Child;
 use std::time::Instant;
@@ -16,11 +16,13 @@ fn about_to_push(mebibytes: u64) -> (Site, Machine, Machine) {
     let site = Site::new();
     let (writer, follower) = (pushed_secret(&site), follower_of(&site));
     writer.erase(id("secret"));
-    (0..mebibytes).for_each(|number| writer.save(&format!("m{number}"), noise(number, 1 << 20)));
+    for number in 0..mebibytes {
+        writer.save(&format!("m{number}"), noise(number, 1 << 20));
+    }
     (site, writer, follower)
 }
 
-/// Starts a command and kills it at the given step, unless it ends first. Tells whether later steps are left.
+/// Starts a command and kills it at the given step, unless it ends first. Gives true if there are later steps to try.
 type Killer<'a> = &'a dyn Fn(&Site, &dyn Fn() -> Child, u32) -> bool;
 
 fn kill(mut child: Child) -> bool {
@@ -97,7 +99,7 @@ fn a_kill_in_the_middle_of_each_request_loses_nothing() {
 fn a_server_that_goes_away_loses_nothing_and_the_transfer_goes_on() {
     let (site, writer, follower) = about_to_push(40);
     let (server, size) = (site.server(), follower.size());
-    // What the second attempt moves, after the server was killed in the first.
+    // Kills the server during a transfer, repeats the transfer, and gives the bytes that the second attempt moved.
     let bytes_after_outage = |machine: &Machine, command: &str, method: &str, arrived: &dyn Fn() -> usize| {
         let before = arrived();
         server.hold_after_those(1, &format!("{method} /fleet/plans/content/"));
@@ -129,7 +131,9 @@ fn a_push_keeps_the_uploads_that_are_whole_and_replaces_the_others() {
     site.set(&segment, None);
     assert_eq!(writer.push(&site).bytes, objects[&segment].len() as u64);
     site.set(&segment, None);
-    ["content", "leaves"].iter().for_each(|folder| site.set(&site.names(folder)[0], Some(b"damaged")));
+    for folder in &["content", "leaves"] {
+        site.set(&site.names(folder)[0], Some(b"damaged"));
+    }
     writer.push(&site);
     assert!(site.objects() == objects);
 }

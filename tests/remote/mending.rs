@@ -8,7 +8,7 @@ use crate::{Machine, follower_of, id, noise};
 
 const FOLDERS: [&str; 3] = ["content", "leaves", "ledger"];
 
-/// A remote of three segments, and its writer.
+/// A remote with three remote segments, and its writer.
 fn three_segments() -> (Site, Machine) {
     let (site, writer) = (Site::new(), Machine::writer());
     for name in ["a", "b", "c"] {
@@ -18,7 +18,7 @@ fn three_segments() -> (Site, Machine) {
     (site, writer)
 }
 
-/// An object missing, empty, cut short and lengthened.
+/// Four ways to damage an object: missing, empty, cut short and lengthened.
 fn wrong_sizes(good: &[u8]) -> [Option<Vec<u8>>; 4] {
     [None, Some(Vec::new()), Some(good[..good.len() / 2].to_vec()), Some([good, b"x"].concat())]
 }
@@ -34,7 +34,7 @@ fn any_object_that_is_missing_or_has_the_wrong_size_is_mended() {
             site.set(&name, version.as_deref());
             let pushed = pusher.run(&site, &["push"]).exits(0).json();
             follower_of(&site).assert_mirrors(pusher);
-            // Without its last segment, a remote is merely an earlier state.
+            // Without its last remote segment, a remote is merely an earlier state, and is not damaged.
             let was_rolled_back = version.is_none() && name == format!("ledger/{:020}", 6);
             assert_eq!(pushed["mended"], if was_rolled_back { json!([]) } else { json!([name]) });
             assert_eq!(pushed["checked_all"], true);
@@ -56,7 +56,9 @@ fn whole_folders_are_mended() {
     let (site, writer) = three_segments();
     let objects = site.objects();
     for lost in [site.names("content"), site.names("leaves"), site.names("ledger")[..2].to_vec()] {
-        lost.iter().for_each(|name| site.set(name, None));
+        for name in &lost {
+            site.set(name, None);
+        }
         writer.run(&site, &["push"]).exits(0);
         follower_of(&site).assert_mirrors(&writer);
         site.restore(&objects);
@@ -99,14 +101,16 @@ fn a_segment_with_erased_content_is_mended_without_it() {
 #[test]
 fn pushes_check_a_large_remote_page_after_page_and_its_newest_segment_every_time() {
     let (site, writer) = (Site::new(), Machine::writer());
-    // A page takes 32 segments of this size.
+    // One page of a push's check covers 32 remote segments of this size.
     for number in 0..36 {
         writer.save(&format!("m{number}"), noise(number, 300_000));
         writer.push(&site);
     }
     let content = site.names("content");
     let mut mended = Vec::new();
-    [0, 33].iter().for_each(|at| site.set(&content[*at], Some(b"")));
+    for at in &[0, 33] {
+        site.set(&content[*at], Some(b""));
+    }
     for _ in 0..2 {
         site.set(&content[35], None);
         let mut pushed = writer.push(&site);
@@ -181,7 +185,9 @@ fn a_damaged_archive_does_not_mend_a_sound_remote() {
     let (site, writer) = three_segments();
     let (objects, mut file) = (site.objects(), writer.0.read("archive.romdb"));
     let places: Vec<_> = memchr::memmem::find_iter(&file, b"content of a").collect();
-    places.into_iter().for_each(|at| file[at] ^= 1);
+    for at in places {
+        file[at] ^= 1;
+    }
     writer.0.write("archive.romdb", file);
     writer.run(&site, &["push"]).exits(0);
     assert!(writer.run(&site, &["push", "--check-all"]).exits(4).stderr.contains("the archive is damaged"));

@@ -47,14 +47,18 @@ fn each_mirror_is_listed_once_with_its_server_and_no_credentials() {
 #[test]
 fn pushes_to_different_mirrors_at_once_are_all_noted() {
     let (writer, sites) = (Machine::writer(), [(); 8].map(|()| Site::in_folder()));
-    std::thread::scope(|scope| sites.iter().for_each(|site| drop(scope.spawn(|| writer.push(site)))));
+    std::thread::scope(|scope| {
+        for site in &sites {
+            scope.spawn(|| writer.push(site));
+        }
+    });
     assert_eq!(listed(&writer).len(), sites.len());
 }
 
 #[test]
 fn a_push_that_cannot_write_the_list_works_and_says_so() {
     let (site, writer) = (Site::new(), Machine::writer());
-    // Unlike a read-only folder, this stops root too.
+    // A folder in the list's place makes the write fail even for root, which a read-only folder would not.
     std::fs::create_dir(writer.0.path(LIST)).unwrap();
     let done = writer.run(&site, &["push"]).exits(0);
     assert!(done.stderr.contains(LIST), "{}", done.stderr);

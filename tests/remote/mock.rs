@@ -23,7 +23,7 @@ pub enum Fault {
     Stall,
 }
 
-/// Is given the head of each request.
+/// Receives the head of each request, and chooses the fault to answer it with, if any.
 type Faults = Box<dyn FnMut(&str) -> Option<Fault> + Send>;
 
 pub struct Mock {
@@ -32,7 +32,7 @@ pub struct Mock {
 }
 
 struct State {
-    /// By their names below `s3://fleet/plans/`.
+    /// The objects, by their names below `s3://fleet/plans/`.
     objects: Objects,
     requests: usize,
     faults: Faults,
@@ -52,7 +52,7 @@ impl Mock {
         Self { port, state }
     }
 
-    /// Meets the next `times` requests whose head `matches` with a fault.
+    /// Answers the next `times` requests whose head `matches` with a fault.
     pub fn fail(&self, mut times: usize, matches: fn(&str) -> bool, fault: fn() -> Fault) {
         self.state.lock().unwrap().faults = Box::new(move |head| {
             times = times.checked_sub(1).filter(|_| matches(head))?;
@@ -95,7 +95,7 @@ fn converse(client: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         answer.extend(if matches!(fault, Some(Fault::Stall)) { &body[..body.len() / 2] } else { &body });
     }
     client.get_mut().write_all(&answer)?;
-    // The client is the one to hang up.
+    // The connection stays open until the client hangs up.
     client.read_to_end(&mut Vec::new()).map(drop)
 }
 

@@ -1,4 +1,4 @@
-//! A segment's checkpoint is a signed note, which may have more than the writer's signature.
+//! A remote segment's checkpoint is a signed note. It may carry more than the writer's signature.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use romdb::{Digest, Key, Role, Signer};
@@ -14,7 +14,7 @@ fn signature_line(name: &str, key: &Key, text: &str) -> String {
     format!("— {name} {}\n", BASE64_STANDARD.encode([&id.as_bytes()[..4], &signature].concat()))
 }
 
-/// Replaces each segment's note with what `change` makes of it and of its text.
+/// Replaces each remote segment's note with the result of `change`, which receives the note and its text.
 fn change_notes(site: &Site, change: impl Fn(&str, &str) -> String) {
     for (name, bytes) in site.objects().into_iter().filter(|(name, _)| name.starts_with("ledger")) {
         let mut segment: Value = serde_json::from_slice(&bytes).unwrap();

@@ -1,4 +1,4 @@
-//! What a push and a pull make of a server's failures and of the keys in its listings.
+//! How a push and a pull handle a server's failures, and foreign keys in its listings.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use crate::mock::{Fault, Mock};
 use crate::site::{Site, configure, settings};
 use crate::{Machine, follower_of, noise, verifier_key};
 
-/// A mock with a remote of one segment, and its writer.
+/// A mock server that holds one remote segment, and the writer that pushed it.
 fn pushed() -> (Mock, Site, Machine) {
     let (mock, writer) = (Mock::start(), Machine::writer());
     let site = Site::on(&mock);

@@ -1,4 +1,4 @@
-//! What is pushed comes back the same, and costs what is new.
+//! A pull gives back exactly what was pushed, and the cost of a transfer depends only on what is new.
 
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -63,7 +63,9 @@ fn only_what_is_new_travels() {
 fn a_commit_larger_than_an_object_is_split_and_reports_progress() {
     let (site, writer, follower) = (Site::new(), Machine::writer(), Machine::empty());
     let mut batch = writer.archive().batch();
-    (0..20).for_each(|number| batch.add_material(&id(&format!("m{number}")), noise(number, 1 << 20)).unwrap());
+    for number in 0..20 {
+        batch.add_material(&id(&format!("m{number}")), noise(number, 1 << 20)).unwrap();
+    }
     batch.commit().unwrap();
     let told = Arc::new(Mutex::new(Vec::new()));
     let list = told.clone();
@@ -101,7 +103,9 @@ fn the_end_of_the_remote_is_found_from_far_ahead() {
     writer.save("b", "b");
     writer.push(&site);
     let mut batch = writer.archive().batch();
-    (0..1100).for_each(|number| batch.add_material(&id(&format!("m{number}")), "m").unwrap());
+    for number in 0..1100 {
+        batch.add_material(&id(&format!("m{number}")), "m").unwrap();
+    }
     batch.commit().unwrap();
     assert_eq!(writer.push(&site).leaves, 1101);
     assert_eq!(follower_of(&site).pull(&site).unwrap().leaves, 0);
@@ -186,7 +190,7 @@ fn a_hundred_thousand_roms_take_under_a_thousand_requests_and_one_more_under_twe
     assert_mirrored(100_003);
     follower.0.run(&["get", id("m500").as_str(), "--trust", &verifier_key().to_string()]).exits(6);
 
-    // No segment may end between the erased ROM and its erasure, however far apart they are.
+    // No remote segment may end between the erased ROM and its erasure, however far apart they are.
     let again = format!("{}/again", site.url());
     measured(&follower, &site, &["push", &again]);
     assert_eq!(site.names("again/ledger").len(), 1);
@@ -206,7 +210,7 @@ fn requests_do_not_grow_with_the_number_of_segments() {
         site.server().take_requests().len()
     };
     let (early, folder) = (round_trip("early"), Site::in_folder());
-    // More segments than a page of a listing has are made quickest in a folder.
+    // The test needs more remote segments than one listing request returns. They are quickest to make in a folder.
     folder.restore(&site.objects());
     for number in 0..1050 {
         archive.save_material(&id(&format!("m{number}")), "m").unwrap();
@@ -214,7 +218,7 @@ fn requests_do_not_grow_with_the_number_of_segments() {
     }
     site.restore(&folder.objects());
     assert_eq!(follower.pull(&site).unwrap().leaves, 2100);
-    // The page that is checked then lies apart from the newest segment, which takes three more listings.
+    // The page that a push checks no longer includes the tip. Checking the tip as well takes three more listings.
     assert!((0..6).map(|number| round_trip(&format!("later-{number}"))).all(|requests| requests <= early + 3));
     assert!(!writer.push(&site).checked_all);
 }

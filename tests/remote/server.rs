@@ -26,7 +26,8 @@ struct Relay {
     upstream: Option<u16>,
     /// The first line of each request passed on.
     requests: Vec<String>,
-    /// How many more requests that begin with this text to pass on, before holding every request.
+    /// A number of requests and a text. Once that many more requests that begin with the text have been passed on,
+    /// every request is held.
     allowed: Option<(usize, String)>,
     held: Vec<TcpStream>,
 }
@@ -120,7 +121,7 @@ impl Server {
         std::mem::take(&mut self.relay.lock().unwrap().requests)
     }
 
-    /// Passes on `allowed` more requests. Of each later one, MinIO gets only half.
+    /// Passes on `allowed` more requests, and holds the later ones. MinIO receives only half of a held request.
     pub fn hold_after(&self, allowed: usize) {
         self.hold_after_those(allowed, "");
     }
@@ -138,7 +139,9 @@ impl Server {
     pub fn release(&self) {
         let mut relay = self.relay.lock().unwrap();
         relay.allowed = None;
-        relay.held.drain(..).for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        for stream in relay.held.drain(..) {
+            drop(stream.shutdown(Shutdown::Both));
+        }
     }
 }
 
