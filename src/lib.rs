@@ -66,6 +66,8 @@
 //!
 //! With `default-features = false` the library has no async runtime, no C code and no terminal crate.
 
+#![cfg_attr(not(any(test, fuzzing)), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
 // The layers, lowest first. A module uses only those before it; docs/architecture.md has the map. The blank lines keep
 // rustfmt from sorting them. Only `base` may hold `unsafe` code.
 

@@ -60,5 +60,5 @@ fn not_to_be_saved(id: &RomId, found: Digest, expected: Digest) -> Error {
 }
 
 fn mismatch(kind: RomKind, message: String) -> Error {
-    kind.coded(Error::corrupt(message).with_code("HASH_MISMATCH"))
+    kind.with_aikernel_code(Error::corrupt(message).with_code("HASH_MISMATCH"))
 }

@@ -152,7 +152,7 @@ impl OpenOptions {
             let commit = CommitLeaf { first: 0, time: Timestamp::now(), key, keys_at: None };
             seal(&mut appender, commit, &origin, &signer).map(|_| Ending::Commit(()))
         })?;
-        file.create()?;
+        file.persist()?;
         Self { trust, ..self.clone() }.open(path, signer)
     }
 

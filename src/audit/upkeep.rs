@@ -30,7 +30,7 @@ pub(super) fn backup(reader: &Reader, path: &Path) -> Result<VerifyReport> {
     }
     let file = DraftFile::new(path, reader.audience())?;
     let report = copy_verified(reader, file.path(), &HashSet::new())?.verify()?.require_undamaged()?;
-    file.create().map(|()| report)
+    file.persist().map(|()| report)
 }
 
 pub(super) fn compact(reader: &Reader) -> Result<Compaction> {

@@ -61,7 +61,7 @@ impl RomKind {
     /// Gives `error` the code that AIKernel uses for this kind of ROM, if AIKernel has one.
     ///
     /// The code applies to a bad name, a wrong expected hash and a conflict.
-    pub(crate) fn coded(self, error: Error) -> Error {
+    pub(crate) fn with_aikernel_code(self, error: Error) -> Error {
         match self {
             Self::Plan => error.with_code("DSL_ROM_ERROR"),
             Self::History => error.with_code("HISTORY_ROM_ERROR"),
@@ -98,8 +98,8 @@ impl RomId {
     /// # Errors
     /// *Invalid* unless each part is one path segment with no control character; *limit* past 240 bytes.
     pub fn new(kind: RomKind, namespace: &str, name: &str) -> Result<Self> {
-        let namespace = normalize_part("namespace", namespace).map_err(|error| kind.coded(error))?;
-        let name = normalize_part("name", name).map_err(|error| kind.coded(error))?;
+        let namespace = normalize_part("namespace", namespace).map_err(|error| kind.with_aikernel_code(error))?;
+        let name = normalize_part("name", name).map_err(|error| kind.with_aikernel_code(error))?;
         let text = [kind.scheme(), "://", namespace, "/", name].concat();
         Ok(Self { slash: text.len() - name.len() - 1, text, kind })
     }
@@ -129,7 +129,10 @@ impl RomId {
         if self.kind == kind {
             return Ok(());
         }
-        Err(kind.coded(Error::invalid(format!("{self} is not a {kind}'s id, which begins with {}://", kind.scheme()))))
+        Err(kind.with_aikernel_code(Error::invalid(format!(
+            "{self} is not a {kind}'s id, which begins with {}://",
+            kind.scheme()
+        ))))
     }
 
     /// Where AIKernel keeps this ROM, such as `rom/dsl/agent/plan1.json`.

@@ -137,7 +137,7 @@ impl Key {
             .map_err(|error| Error::internal(format_args!("cannot encode the key: {error}")))?;
         let mut file = DraftFile::new(path.as_ref(), Audience::Owner)?;
         file.write_all(pem.as_bytes()).map_err(|error| file.failed(error))?;
-        file.create()
+        file.persist()
     }
 
     /// The public half.

@@ -163,5 +163,5 @@ fn unless_absent<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 fn failed(what: String, error: io::Error) -> Error {
     Error::new(ErrorKind::Io, what)
         .with_source(error)
-        .with_help("nothing is lost; once that is put right, the same command goes on from here")
+        .with_help("nothing is lost; once that is put right, another try goes on from here")
 }

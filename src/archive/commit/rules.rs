@@ -248,6 +248,6 @@ impl Claim {
             return Ok(());
         };
         let help = format!("names are written once; save this under a new one, such as {id}-v2");
-        Err(id.kind().coded(Error::conflict(message).with_help(help)))
+        Err(id.kind().with_aikernel_code(Error::conflict(message).with_help(help)))
     }
 }

@@ -39,7 +39,7 @@ impl DraftFile {
     }
 
     /// Syncs the file and moves it to its destination. It is a *conflict* if the destination exists.
-    pub(crate) fn create(self) -> Result<()> {
+    pub(crate) fn persist(self) -> Result<()> {
         let Self { file, destination } = self;
         let done = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&destination)?));
         match done.and_then(|_| sync_folder_of(&destination)) {

@@ -3,6 +3,8 @@
 //! The command line uses only the library's public API. Every command gets a [`Context`], which holds the global
 //! options and opens the archive. Results and errors are printed through [`Output`], and `exit` has the exit codes.
 
+#![cfg_attr(not(any(test, fuzzing)), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+
 mod bug;
 mod config;
 mod context;

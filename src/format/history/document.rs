@@ -84,7 +84,7 @@ impl History {
     pub fn from_bytes(id: &RomId, bytes: &[u8], options: &HistoryOptions) -> Result<Self> {
         require_history(id)?;
         limits::check("the history", bytes.len(), limits::ROM_BYTES)?;
-        let text = text::decode("the history", bytes).map_err(|error| RomKind::History.coded(error))?;
+        let text = text::decode("the history", bytes).map_err(|error| RomKind::History.with_aikernel_code(error))?;
         if text.trim_start().starts_with('[') {
             return write::history(id, |visit| records::each_turn(&text, options.generated_at, visit), options);
         }

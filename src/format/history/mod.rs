@@ -51,7 +51,7 @@ fn require_history(id: &RomId) -> Result<()> {
 
 /// The error for Markdown or an id that AIKernel would not save.
 fn refused(message: impl Into<String>) -> Error {
-    RomKind::History.coded(Error::invalid(message))
+    RomKind::History.with_aikernel_code(Error::invalid(message))
 }
 
 /// The error for records or options that AIKernel would not write as a history.

@@ -57,6 +57,8 @@ fn require_hash(front: FrontMatter, yaml: &str, body: &str) -> Result<(FrontMatt
     Err(match front.oddity {
         Some(oddity) => refused(format!("{message}; its front matter has {oddity}, which AIKernel may read otherwise"))
             .with_help("write each key and value as plain or quoted text, and sign it again"),
-        None => RomKind::History.coded(Error::corrupt(message)).with_help("it was changed after it was signed"),
+        None => {
+            RomKind::History.with_aikernel_code(Error::corrupt(message)).with_help("it was changed after it was signed")
+        }
     })
 }

@@ -64,7 +64,7 @@ impl Plan {
     fn from_text(text: String) -> Result<Self> {
         limits::check("the plan, as UTF-8,", text.len(), limits::PLAN_BYTES)?;
         if text.trim().is_empty() {
-            return Err(RomKind::Plan.coded(Error::invalid("the plan is empty")));
+            return Err(RomKind::Plan.with_aikernel_code(Error::invalid("the plan is empty")));
         }
         let parsed = parse(&text)?;
         Ok(Self(Arc::new(Shared { digest: Digest::of(&text), text, parsed })))

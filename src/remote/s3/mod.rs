@@ -177,7 +177,7 @@ impl Drop for S3 {
     }
 }
 
-const RETRY_HELP: &str = "nothing is lost; once the remote can be reached, the same command goes on from here";
+const RETRY_HELP: &str = "nothing is lost; once the remote can be reached, another try goes on from here";
 
 fn failed(what: String, error: object_store::Error) -> Error {
     // The client's message already includes those of its causes. Only the text is kept, so that they are not shown

@@ -137,7 +137,9 @@ impl<'a, 'd> Committer<'a, 'd> {
     fn checked_plan(&self, id: &RomId, plan: Plan, from: Option<Provenance>) -> Result<NewRom> {
         let missing = |message: String| Error::invalid(message).with_code("DSL_COMPILE_ERROR");
         Linked::admit(Some(id.clone()), plan.clone(), self.catalog, |callee| match self.left_out.get(callee) {
-            Some(LeftOut::Conflict) => Err(RomKind::Plan.coded(Error::conflict("it differs in this archive"))),
+            Some(LeftOut::Conflict) => {
+                Err(RomKind::Plan.with_aikernel_code(Error::conflict("it differs in this archive")))
+            }
             Some(LeftOut::Other) => Err(missing("it was not imported".into())),
             None => match &self.destination {
                 Destination::New(_) => Err(missing("the source does not have it".into())),

@@ -124,9 +124,9 @@ impl Target {
     /// that may not read gets a plainer one.
     fn receipt(&self, id: &RomId, saved: Result<archive::Saved>) -> Result<Saved> {
         match saved {
-            Err(error) if error.kind() == ErrorKind::Conflict && !self.view.subject.may(Right::Read) => {
-                Err(id.kind().coded(Error::conflict(format!("{id} is taken")).with_help("choose another name")))
-            }
+            Err(error) if error.kind() == ErrorKind::Conflict && !self.view.subject.may(Right::Read) => Err(id
+                .kind()
+                .with_aikernel_code(Error::conflict(format!("{id} is taken")).with_help("choose another name"))),
             saved => Saved::of(&saved?),
         }
     }
