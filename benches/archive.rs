@@ -19,7 +19,9 @@ fn empty() -> (Archive, TempDir) {
 fn ingest(archive: &Archive, objects: &[Object]) {
     for objects in objects.chunks(5000) {
         let mut batch = archive.batch();
-        objects.iter().for_each(|object| batch.add_material(&object.id, &object.bytes[..]).unwrap());
+        for object in &objects {
+            batch.add_material(&object.id, &object.bytes[..]).unwrap();
+        }
         batch.commit().unwrap();
     }
 }

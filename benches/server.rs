@@ -139,7 +139,9 @@ fn load(site: &Site, duration: Duration) -> Result<()> {
     let seconds = began.elapsed().as_secs_f64();
 
     let mut statuses = BTreeMap::<u16, u64>::new();
-    answers.iter().for_each(|&(status, ..)| *statuses.entry(status).or_default() += 1);
+    for &(status, ..) in &answers {
+        *statuses.entry(status).or_default() += 1;
+    }
     let server_errors: u64 = statuses.range(500..).map(|(_, count)| count).sum();
     let failed = answers.iter().filter(|(_, is_ok, ..)| !is_ok).count();
     println!("{CLIENTS} clients for {seconds:.1} s: {:.0} requests/s", answers.len() as f64 / seconds);

@@ -82,8 +82,8 @@ mod machine;
 #[forbid(unsafe_code)]
 mod archive;
 
-// Parts of `run` serve only the MCP client. A build with every feature still reports what nothing uses.
-#[cfg_attr(not(feature = "mcp"), allow(dead_code, unused_imports))]
+// A build with every feature still reports what nothing uses.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code, unused_imports, reason = "parts of it serve only the MCP client"))]
 #[forbid(unsafe_code)]
 mod run;
 

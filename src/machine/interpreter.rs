@@ -341,7 +341,7 @@ mod tests {
     #[test]
     fn giving_the_machine_what_it_does_not_await_is_reported_as_a_bug() {
         let plan = Plan::parse(r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "a"}]}"#).unwrap();
-        let linked = Linked::new("dsl://t/p".parse().unwrap(), plan, |_| unreachable!()).unwrap();
+        let linked = Linked::new("dsl://t/p".parse().unwrap(), plan, |id| panic!("the plan calls {id}")).unwrap();
         let (now, patch) = (Timestamp::UNIX_EPOCH, Patch::default());
         let mut machine = Machine::new(&linked, Value::new(), now, 9).unwrap();
         for result in [machine.answer(Ok(&patch)), machine.read(now), machine.resume("", &patch, now)] {

@@ -29,6 +29,7 @@ impl CallBody {
         let outlined;
         if let Some(arguments) = request.get("arguments") {
             let mut arguments = Members::of("`arguments`", arguments.get().as_bytes())?;
+            #[expect(clippy::expect_used, reason = "the text is a constant")]
             let empty = RawValue::from_string("\"\"".into()).expect("an empty string is JSON");
             for name in TEXTS.into_iter().chain(VALUES) {
                 let text = match arguments.get(name) {

@@ -14,6 +14,7 @@ use crate::run::Host;
 
 /// The sizes that the server and its clients allow on the wire. The largest response is a run's output in which every
 /// byte is escaped.
+#[expect(clippy::expect_used, reason = "the limits are constants")]
 pub(crate) fn wire_limits() -> Limits {
     Limits::new(limits::REQUEST_BYTES, 8 * limits::VALUE_BYTES, limits::NESTING).expect("no limit is zero")
 }

@@ -91,7 +91,9 @@ fn another_archive_is_refused_by_every_read_and_write() {
     for swap in SWAPS {
         let (f, _) = with_copy(0);
         let Fixture { archive: other, path, folder: _folder, .. } = fixture();
-        (["a", "b", "c"].iter()).for_each(|name| drop(other.save_material(&material(name), "forged").unwrap()));
+        for name in ["a", "b", "c"] {
+            other.save_material(&material(name), "forged").unwrap();
+        }
         drop(other);
         swap(&path, &f.path);
         assert_refuses_reads(&f.archive, "FORKED");

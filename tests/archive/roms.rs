@@ -74,7 +74,9 @@ fn listings_are_in_path_order_and_page_by_prefix() {
     let f = fixture();
     let mut batch = f.archive.batch();
     let mut ids: Vec<RomId> = (0..5000).map(|n| format!("material://n{}/{n}", n % 3).parse().unwrap()).collect();
-    ids.iter().for_each(|id| batch.add_material(id, id.as_str()).unwrap());
+    for id in &ids {
+        batch.add_material(id, id.as_str()).unwrap();
+    }
     batch.commit().unwrap();
     ids.sort_by_key(RomId::path);
     let listed = |roms: romdb::Roms| roms.map(|rom| rom.unwrap().id().clone()).collect::<Vec<_>>();

@@ -10,7 +10,9 @@ fn with_two_damaged_roms() -> Site {
     let site = Site::new();
     site.open(Who::Writer).save_material(&id("material://t/policy-copy"), POLICY_TEXT).unwrap();
     Tables::edit(&site.db(), |tables| {
-        [POLICY_TEXT, NOTES_TEXT].iter().for_each(|text| tables.overwrite(text, &text.to_uppercase()));
+        for text in [POLICY_TEXT, NOTES_TEXT] {
+            tables.overwrite(text, &text.to_uppercase());
+        }
     });
     site
 }

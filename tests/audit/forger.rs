@@ -41,7 +41,9 @@ impl Tables {
         for (name, rows) in &self.0 {
             transaction.delete_table(definition(name)).unwrap();
             let mut table = transaction.open_table(definition(name)).unwrap();
-            rows.iter().for_each(|(key, value)| drop(table.insert(&key[..], &value[..]).unwrap()));
+            for (key, value) in rows {
+                table.insert(&key[..], &value[..]).unwrap();
+            }
         }
         transaction.commit().unwrap();
     }
@@ -167,7 +169,9 @@ impl Forgery {
     /// Makes `key` the signer of every commit that covers leaf `first`.
     pub fn sign_from(&mut self, first: usize, key: &Key) {
         let commits: Vec<_> = (first..self.0.len()).filter(|index| self.0[*index].leaf["kind"] == "commit").collect();
-        commits.iter().for_each(|index| self.0[*index].leaf["key"] = json!(key.public_key()));
+        for index in &commits {
+            self.0[*index].leaf["key"] = json!(key.public_key());
+        }
         let hashes = self.rehash();
         for index in commits {
             let text = format!("{ORIGIN}\n{}\n{}\n", index + 1, BASE64_STANDARD.encode(root(&hashes[..=index])));

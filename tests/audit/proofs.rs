@@ -88,7 +88,9 @@ fn every_rom_is_provable_whether_it_is_erased_or_its_key_was_rotated_out() {
 fn a_roms_proof_fails_with_any_one_hash_signature_or_line_damaged() {
     let proof = Site::new().ok(&["prove", POLICY]);
     check(&proof).unwrap();
-    damaged(&proof).iter().for_each(|bad| assert!(check(bad).is_err(), "{bad}"));
+    for bad in &damaged(&proof) {
+        assert!(check(bad).is_err(), "{bad}");
+    }
 }
 
 #[test]
@@ -142,7 +144,9 @@ fn a_consistency_proof_holds_from_each_earlier_checkpoint_and_from_no_other() {
     let check = |proof: &str| proof.parse::<ConsistencyProof>()?.check(&trust(), &kept[0]);
     let proof = writer.prove_since(&kept[0]).unwrap().to_string();
     assert_eq!(check(&proof).unwrap().signed_by, "build-bot");
-    damaged(&proof).iter().for_each(|bad| assert!(check(bad).is_err(), "{bad}"));
+    for bad in &damaged(&proof) {
+        assert!(check(bad).is_err(), "{bad}");
+    }
 }
 
 #[test]

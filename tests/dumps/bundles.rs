@@ -142,7 +142,9 @@ fn declaring(members: &Members, names: impl Fn(&str) -> bool, size: u64) -> Vec<
     let field = [&[1, 0, 16, 0][..], &REAL.to_le_bytes()].concat();
     let places: Vec<_> = memchr::memmem::find_iter(&zip, &field).collect();
     assert!(places.len() >= 2);
-    places.into_iter().for_each(|at| zip[at + 4..at + 12].copy_from_slice(&size.to_le_bytes()));
+    for at in places {
+        zip[at + 4..at + 12].copy_from_slice(&size.to_le_bytes());
+    }
     zip
 }
 

@@ -50,7 +50,9 @@ fn be_a_host(prefix: &str) {
     let archive = OpenOptions::new().busy_timeout(HANG).open("archive.romdb", root()).unwrap();
     for number in 0.. {
         let mut pending = archive.batch();
-        batch(prefix, number).iter().for_each(|id| pending.add_material(id, content(id)).unwrap());
+        for id in &batch(prefix, number) {
+            pending.add_material(id, content(id)).unwrap();
+        }
         pending.commit().unwrap();
         println!("\nacknowledged");
     }

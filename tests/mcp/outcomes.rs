@@ -35,7 +35,9 @@ fn a_tool_that_says_it_failed_has_failed_with_all_that_it_said() {
     let result = json!({"isError": true, "content": content, "structuredContent": {"reason": 51}});
     let run = Bench::new(&(promising(&json!({"required": ["receipt"]})) + &giving(result))).call();
     assert_eq!(run["error_code"], "TOOL_ERROR");
-    ["declined", "bank://why", r#"{"reason":51}"#].iter().for_each(|words| stands(&run, "failed", words));
+    for words in ["declined", "bank://why", r#"{"reason":51}"#] {
+        stands(&run, "failed", words);
+    }
 }
 
 #[test]

@@ -107,7 +107,9 @@ fn a_server_of_an_unknown_revision_is_not_called() {
         r#"on_initialize() { result '{"protocolVersion":"2099-01-01"}'; }"#,
         r#"on_initialize() { error -32022; }; on_discover() { result '{"supportedVersions":["2099-01-01"]}'; }"#,
     ];
-    habits.iter().for_each(|habits| stands(&Bench::new(habits).call(), "failed", "2099-01-01"));
+    for habits in &habits {
+        stands(&Bench::new(habits).call(), "failed", "2099-01-01");
+    }
 }
 
 #[test]

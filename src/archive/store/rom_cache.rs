@@ -110,10 +110,14 @@ mod tests {
         };
         let roms: Vec<(RomId, Vec<u8>)> = (0..8).map(rom).collect();
         let archive = Archive::create(&path, key.clone()).unwrap();
-        roms.iter().for_each(|(id, bytes)| drop(archive.save_material(id, &bytes[..]).unwrap()));
+        for (id, bytes) in &roms {
+            archive.save_material(id, &bytes[..]).unwrap();
+        }
         drop(archive);
         let archive = OpenOptions::new().cache_bytes(cache_bytes).open(&path, key).unwrap();
-        roms.iter().for_each(|(id, bytes)| assert_eq!(archive.read(id).unwrap(), *bytes));
+        for (id, bytes) in &roms {
+            assert_eq!(archive.read(id).unwrap(), *bytes);
+        }
         (archive, roms)
     }
 

@@ -29,7 +29,10 @@ pub enum Command {
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  cargo install romdb --features full")]
-#[cfg_attr(all(feature = "s3", feature = "server", feature = "mcp"), allow(dead_code))]
+#[cfg_attr(
+    all(feature = "s3", feature = "server", feature = "mcp"),
+    allow(dead_code, reason = "no command is missing")
+)]
 pub struct Ignored {
     #[arg(hide = true, trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,

@@ -13,6 +13,7 @@ use crate::base::limits;
 
 /// Matches a surrogate pair as JSON escapes it. It also matches every other escape, so that the second backslash of
 /// `\\` is never taken for the start of a pair.
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\\u([dD][89abAB][[:xdigit:]]{2})\\u([dD][c-fC-F][[:xdigit:]]{2})|\\.").expect("the pattern is valid")
 });

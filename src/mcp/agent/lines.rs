@@ -197,6 +197,7 @@ fn refuse(error: ErrorData, id: Option<RequestId>) -> Line {
 /// Finds the id of a request that does not parse. The id must come before the `params`, or be the last member and
 /// follow `jsonrpc`. Anywhere else, an `id` could belong to the arguments.
 fn id_at_an_end(line: &[u8]) -> Option<RequestId> {
+    #[expect(clippy::expect_used, reason = "the patterns are made of constants")]
     static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let id = r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#;
         let first = format!(r#"^\s*\{{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,\s*)*{id}[,}}]"#);

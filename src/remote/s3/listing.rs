@@ -14,6 +14,7 @@ use regex::bytes::{Captures, Regex};
 
 /// Matches one object in a listing's XML, and captures its key. XML escapes `<` in text, so the pattern needs no
 /// parser.
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static ENTRY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s-u)<Contents>.*?<Key>([^<]*)</Key>.*?</Contents>").expect("the pattern is valid"));
 

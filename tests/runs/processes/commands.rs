@@ -128,7 +128,9 @@ fn numbers_keep_their_digits_and_nulls_clear_their_keys_through_every_door() {
     shop.exits(3, &["run", "dsl://t/p", "--run-id", "r", "--input", &input]);
     shop.exits(3, &["approve", "r:1", "--resume", "--input", &format!(r#"{{"coupon": null, {}}}"#, members("ok"))]);
     let request: Json = serde_json::from_slice(&shop.read("request")).unwrap();
-    ["in", "ok"].into_iter().for_each(|prefix| holds(&request["input"], prefix));
+    for prefix in ["in", "ok"] {
+        holds(&request["input"], prefix);
+    }
     assert_eq!((request["input"].get("coupon"), &request["input"]["account"]), (None, &json!("111")));
     let parameters = json!({"top_p": "0.950", "id": digits[1], "rate": digits[0]});
     assert_eq!(request["environment"]["parameters"], parameters);

@@ -27,7 +27,9 @@ fn begin(seed: u64) -> (Workload, Rng) {
 
 fn without_failures(seed: u64) -> (Workload, Rng) {
     let (mut workload, mut rng) = begin(seed);
-    steps(&mut rng).iter().for_each(|step| workload.perform(step, &mut rng).unwrap());
+    for step in &steps(&mut rng) {
+        workload.perform(step, &mut rng).unwrap();
+    }
     workload.close();
     (workload, rng)
 }

@@ -23,6 +23,7 @@ const ROLLOUT_FOLDERS: [&str; 2] = ["sessions", "archived_sessions"];
 /// counts as its own first ancestor.
 const ROLLOUT_ANCESTORS: usize = 5;
 
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
 static UUID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}").expect("the pattern is valid"));
 
