@@ -1,42 +1,14 @@
 //! What the engine tells a host through `tracing`.
 
-use std::io::Write;
-use std::path::Path;
-use std::sync::{Mutex, Once};
+use romdb::{Archive, EraseOptions, Reader};
 
-use romdb::{Archive, Reader};
-
+use crate::logged::events;
 use crate::{fixture, material};
-
-static LOG: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-struct ToLog;
-
-impl Write for ToLog {
-    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        LOG.lock().unwrap().write(bytes)
-    }
-
-    fn flush(&mut self) -> std::io::Result<()> {
-        Ok(())
-    }
-}
-
-/// The events about the file at `path` that `work` causes. Other tests log at the same time, about other files.
-fn events(path: &Path, work: impl FnOnce()) -> String {
-    static START: Once = Once::new();
-    START.call_once(|| tracing_subscriber::fmt().with_ansi(false).with_writer(|| ToLog).init());
-    let start = LOG.lock().unwrap().len();
-    work();
-    let folder = path.parent().unwrap().file_name().unwrap().to_str().unwrap();
-    let log = String::from_utf8(LOG.lock().unwrap()[start..].to_vec()).unwrap();
-    log.lines().filter(|line| line.contains(folder)).collect::<Vec<_>>().join("\n")
-}
 
 #[test]
 fn ordinary_work_logs_nothing() {
     let f = fixture();
-    let log = events(&f.path, || {
+    let log = events(f.folder.path(), || {
         let archive = Archive::open(&f.path, f.key.clone()).unwrap();
         archive.save_material(&material("a"), "one").unwrap();
         archive.load(material("a")).unwrap();
@@ -52,22 +24,32 @@ fn a_file_that_its_writer_did_not_close_is_reported_by_readers_and_writers() {
     let left = f.folder.path().join("left.romdb");
     std::fs::copy(&f.path, &left).unwrap();
 
-    let log = events(&left, || drop(Reader::open(&left, f.archive.verifier_key().clone()).unwrap()));
+    let log = events(f.folder.path(), || drop(Reader::open(&left, f.archive.verifier_key().clone()).unwrap()));
     assert!(log.contains("repair in memory"), "{log}");
-    let log = events(&left, || drop(Archive::open(&left, f.key.clone()).unwrap()));
+    let log = events(f.folder.path(), || drop(Archive::open(&left, f.key.clone()).unwrap()));
     assert!(log.contains("WARN") && log.contains("recovered the archive"), "{log}");
-    assert_eq!(events(&left, || drop(Archive::open(&left, f.key.clone()).unwrap())), "");
+    assert_eq!(events(f.folder.path(), || drop(Archive::open(&left, f.key.clone()).unwrap())), "");
 }
 
 #[test]
 fn replacing_the_file_and_opening_it_again_are_reported() {
     let f = fixture();
-    let log = events(&f.path, || _ = f.archive.compact().unwrap());
+    let log = events(f.folder.path(), || _ = f.archive.compact().unwrap());
     assert!(log.contains("replaced the archive's file"), "{log}");
 
     let (copy, reader) = (f.folder.path().join("copy.romdb"), f.archive.reader());
     assert!(reader.backup(&copy).unwrap().is_ok());
     std::fs::rename(&copy, &f.path).unwrap();
-    let log = events(&f.path, || drop(reader.checkpoint().unwrap()));
+    let log = events(f.folder.path(), || drop(reader.checkpoint().unwrap()));
     assert!(log.contains("opening the archive again"), "{log}");
+}
+
+#[test]
+fn an_erasure_is_reported_without_its_reason() {
+    let f = fixture();
+    f.archive.save_material(&material("a"), "one").unwrap();
+    let options = EraseOptions::new("a private reason");
+    let log = events(f.folder.path(), || _ = f.archive.erase([material("a")], &options).unwrap());
+    assert!(log.contains("an erasure is done") && log.contains("roms=1"), "{log}");
+    assert!(!log.contains("a private reason"), "{log}");
 }

@@ -6,6 +6,8 @@ mod errors;
 mod events;
 mod files;
 mod links;
+#[path = "../common/events.rs"]
+mod logged;
 mod pinning;
 mod roms;
 mod sharing;

@@ -7,11 +7,14 @@ mod altered;
 #[path = "../common/mod.rs"]
 mod common;
 mod erasures;
+mod events;
 mod folders;
 mod followers;
 mod forks;
 mod format;
 mod interruptions;
+#[path = "../common/events.rs"]
+mod logged;
 mod mending;
 mod mirrors;
 mod mock;

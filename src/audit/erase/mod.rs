@@ -165,7 +165,8 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
         with_copies(report, oldest_leaf, old)
     })?;
     let (roms, runs, conversations) = (report.roms.len(), report.runs.len(), report.conversations.len());
-    tracing::info!(roms, runs, conversations, mirrors = report.mirrors.len(), "an erasure is done");
+    let mirrors = report.mirrors.len();
+    tracing::info!(path = ?archive.path(), roms, runs, conversations, mirrors, "an erasure is done");
     Ok(report)
 }
 
