@@ -17,9 +17,9 @@ use crate::output::Output;
 pub enum Command {
     /// Import a chat export, a folder that holds rom/, or another archive
     #[command(after_help = "\
-Chat formats: ChatGPT and Claude.ai (JSON, zip or unzipped), OpenAI-style messages, ShareGPT, Claude Code, Codex and
-AIKernel's scraper. Importing again adds only what is new. If some items fail, the others are saved and the exit code
-is 5.
+Chat formats: ChatGPT and Claude.ai (JSON, zip or unzipped), OpenAI-style messages, ShareGPT, Claude Code, Codex,
+Gemini CLI, LibreChat and AIKernel's scraper. Importing again adds only what is new. If some items fail, the others are
+saved and the exit code is 5.
 
 Examples:
   romdb import chatgpt-export.zip --namespace personal
