@@ -19,7 +19,7 @@ fn empty() -> (Archive, TempDir) {
 fn ingest(archive: &Archive, objects: &[Object]) {
     for objects in objects.chunks(5000) {
         let mut batch = archive.batch();
-        for object in &objects {
+        for object in objects {
             batch.add_material(&object.id, &object.bytes[..]).unwrap();
         }
         batch.commit().unwrap();

@@ -72,10 +72,10 @@ impl Archive {
     /// ```
     ///
     /// # Errors
-    /// *Conflict*, with an [`EraseChoice`], if other names have the bytes or the conversation has other versions, and
-    /// neither `targets` nor `options` say whether they are meant. *Conflict* also for an unfinished run or a ROM that
-    /// one needs; *untrusted* without the root key; *busy* while any other handle has the file open; *corrupt* if the
-    /// archive has a fault.
+    /// *Conflict*, with an [`EraseChoice`](super::EraseChoice), if other names have the bytes or the conversation has
+    /// other versions, and neither `targets` nor `options` say whether they are meant. *Conflict* also for an
+    /// unfinished run or a ROM that one needs; *untrusted* without the root key; *busy* while any other handle has the
+    /// file open; *corrupt* if the archive has a fault.
     pub fn erase(
         &self,
         targets: impl IntoIterator<Item = impl Into<EraseTarget>>,

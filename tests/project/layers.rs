@@ -95,5 +95,5 @@ fn each_rule_can_fail() {
     let faults_in = |module: &str| faults(module.as_ref(), &paths(code.parse().unwrap(), "")).join(" ");
     assert_eq!(faults_in("format/history"), "crate::run crate::Reader super::super::audit std::fs async redb crate::*");
     assert_eq!(faults_in("archive/store"), "crate::run super::super::audit async crate::*");
-    assert_eq!(faults_in("remote/push"), "redb");
+    assert_eq!(faults_in("remote/push"), "redb crate::*");
 }
