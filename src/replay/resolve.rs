@@ -68,7 +68,7 @@ impl fmt::Debug for DumpObject {
 /// The bytes of the ROM with this digest, or else those of a dump's object.
 pub(super) fn rom_or_object(reader: &Reader, digest: Digest) -> Result<Vec<u8>> {
     match reader.load(digest) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(find_object(reader, digest, |_| Ok(true))?.bytes),
+        Err(error) if error.has_cause(&ErrorCause::RomNotFound) => Ok(find_object(reader, digest, |_| Ok(true))?.bytes),
         loaded => Ok(loaded?.into_bytes()),
     }
 }

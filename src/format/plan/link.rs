@@ -21,8 +21,8 @@ pub(crate) struct Linked {
 }
 
 impl Linked {
-    /// Links `plan`, asking `resolve` once for each plan that it can call. If `resolve` answers *not found*, the error
-    /// becomes a compile error of the call.
+    /// Links `plan`, asking `resolve` once for each plan that it can call. If `resolve` answers that there is no such
+    /// plan, the error becomes a compile error of the call.
     pub(crate) fn new(id: RomId, plan: Plan, resolve: impl FnMut(&RomId) -> Result<Plan>) -> Result<Self> {
         Self::link(Some(id), plan, resolve)
     }
@@ -144,7 +144,7 @@ impl<R: FnMut(&RomId) -> Result<Plan>> Linker<R> {
             return Err(uncompilable(format!("{id} calls itself")).with_help("repeat steps with a Loop instead"));
         }
         let plan = (self.resolve)(id).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => {
+            ErrorKind::NotFound if !error.is_incidental() => {
                 uncompilable(format!("the called plan {id} is not saved")).with_help("save it before its callers")
             }
             _ => error.with_context(format_args!("cannot call {id}")),
