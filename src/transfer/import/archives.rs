@@ -8,7 +8,7 @@ use super::pipeline::{Feed, Work};
 use super::plan_order::WaitingPlans;
 use super::stop::ReadError;
 use crate::archive::{NewRom, Reader, RomInfo};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::format::history::History;
 use crate::format::leaf::{Erasure, Provenance, RomLeaf};
@@ -39,7 +39,7 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
             match info {
                 Ok(info) if !is_new(info.id()) => {}
                 Ok(info) => copier.copy(&info, feed)?,
-                Err(error) => feed.fail(source.path().display().to_string(), error)?,
+                Err(error) => feed.fail(source.path().display().to_string(), blame(source, error))?,
             }
         }
     }
@@ -47,20 +47,22 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
         if is_new(&callee) {
             match source.info(&callee) {
                 Ok(info) => copier.copy(&info, feed)?,
-                Err(error) => feed.push(work_for_error(callee, error))?,
+                Err(error) => feed.push(work_for_error(source, callee, error))?,
             }
         }
     }
-    let leaves = bars::select(source, (!prefixes.is_empty()).then_some(&copier.erased[..]))?;
+    let only = (!prefixes.is_empty()).then_some(&copier.erased[..]);
+    let leaves = bars::select(source, only).map_err(|error| blame(source, error))?;
     if !leaves.is_empty() {
         feed.push(Work::Bars { source: source.clone(), leaves })?;
     }
     copier.waiting.feed(feed, RomId::to_string, |id| {
-        (source.load_plan(id), source.info(id).ok().map(|info| copier.provenance(&info)))
+        let plan = source.load_plan(id).map_err(|error| blame(source, error));
+        (plan, source.info(id).ok().map(|info| copier.provenance(&info)))
     })?;
     feed.flush()?;
     for id in &copier.dumps {
-        feed.push(copier.dump(id).unwrap_or_else(|error| work_for_error(id.clone(), error)))?;
+        feed.push(copier.dump(id).unwrap_or_else(|error| work_for_error(source, id.clone(), error)))?;
     }
     Ok(())
 }
@@ -84,7 +86,7 @@ impl Copier<'_> {
             Ok(Some(work)) => feed.push(work)?,
             Ok(None) => {}
             Err(error) if error.kind() == ErrorKind::Busy => return Err(error.into()),
-            Err(error) => feed.push(work_for_error(info.id().clone(), error))?,
+            Err(error) => feed.push(work_for_error(self.source, info.id().clone(), error))?,
         }
         Ok(())
     }
@@ -148,8 +150,8 @@ impl Copier<'_> {
 
 /// The work that reports a ROM which cannot be read. A plan's failure is sent as a plan, so that the committer leaves
 /// out the plan's callers too.
-fn work_for_error(id: RomId, error: Error) -> Work {
-    let item = id.to_string();
+fn work_for_error(source: &Reader, id: RomId, error: Error) -> Work {
+    let (item, error) = (id.to_string(), blame(source, error));
     match id.kind() {
         RomKind::Plan => Work::Plan { item, id, plan: Err(error), from: None },
         _ if error.kind() == ErrorKind::Erased => {
@@ -157,4 +159,14 @@ fn work_for_error(id: RomId, error: Error) -> Work {
         }
         _ => Work::Event(super::ImportEvent::Failed { item, error }),
     }
+}
+
+/// Names `source` in the advice for damage that was met while reading it. The general advice would send the user to the
+/// archive that is imported into, which is sound.
+pub(super) fn blame(source: &Reader, error: Error) -> Error {
+    if !error.has_cause(&ErrorCause::ArchiveDamaged) {
+        return error;
+    }
+    let path = source.path().display();
+    error.with_help(format!("verify the source, {path}, to list what is affected; import those from a backup of it"))
 }

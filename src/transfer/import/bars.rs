@@ -48,7 +48,9 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     if missing.is_empty() {
         return Ok(Vec::new());
     }
-    let Some(bars) = source.bars()? else { return Ok(Vec::new()) };
+    let Some(bars) = source.bars().map_err(|error| super::archives::blame(source, error))? else {
+        return Ok(Vec::new());
+    };
     // The barred conversations of which `archive` holds a version, each with that version's id.
     let mut held = BTreeMap::new();
     archive.each_history(|info, history| {
