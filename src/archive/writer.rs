@@ -135,7 +135,7 @@ impl Archive {
     /// Refuses now what a commit would refuse later: a follower, or a key that does not meet `need`.
     pub(crate) fn require_role(&self, need: impl Into<Authority>) -> Result<()> {
         self.with_ledger(|ledger| {
-            commit::require_leader(ledger.view)?;
+            commit::refuse_follower(ledger.view)?;
             ledger.head.keyring.require(&self.public_key(), need, ledger.head.size()).map(drop)
         })
     }

@@ -128,8 +128,8 @@ impl Driver {
                     self.write(&Record::Clock(now))?;
                 }
                 _ => {
-                    // Hashing this many entries at the next stop may take long, and a result should not wait for that
-                    // before it is committed.
+                    // The machine has logged a long stretch of steps with no call. The next stop hashes all those
+                    // entries, which may take long, so an effect's result is committed now and does not wait.
                     self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
                     self.notify(RunEvent::Stepping);
                 }
@@ -165,8 +165,8 @@ impl Driver {
             self.write(&attempt)?;
             self.commit_if(effect != Effect::Pure)?;
         }
-        // A driver commits before each call that is not pure. The dead driver therefore got no further than such a
-        // call.
+        // A driver commits before each call that is not pure. So if an earlier driver of this run crashed, it got no
+        // further than the next such call, and the calls after that one are new.
         self.after_crash &= frozen == Effect::Pure;
         self.notify(RunEvent::Calling { call: &call, effect });
         let result = match capability.invoke(&call) {

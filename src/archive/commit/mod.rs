@@ -79,8 +79,8 @@ enum Applied {
     Refused(Error),
 }
 
-/// Refuses a follower.
-pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
+/// *Conflict* if the archive mirrors another.
+pub(super) fn refuse_follower(view: &View<'_>) -> Result<()> {
     if !view.is_follower()? {
         return Ok(());
     }
@@ -92,7 +92,7 @@ pub(super) fn require_leader(view: &View<'_>) -> Result<()> {
 /// An error means that the whole commit failed.
 pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Result<Vec<Result<Receipt>>> {
     let (receipts, new_head) = archive.store().write(|view| {
-        require_leader(view)?;
+        refuse_follower(view)?;
         let head = archive.head(view)?;
         // The head may come from this handle's memory. If the stored tree has been altered since, a commit on top of
         // the remembered one would write over the alteration and hide it.

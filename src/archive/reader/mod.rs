@@ -1,4 +1,7 @@
-//! The handle that reads.
+//! The handle that reads, and the short transactions in which every read happens.
+//!
+//! A handle remembers the newest tree that it has seen. Each transaction first checks that the file still extends that
+//! tree, which is the job of `continuity`.
 
 mod continuity;
 

@@ -171,7 +171,8 @@ impl<'a, 't> Appender<'a, 't> {
         if !self.ledger.is_empty() {
             self.view.append(Table::Ledger, (self.flushed..).zip(self.ledger.drain(..).map(|row| &arena[row])))?;
         }
-        // The sort is stable, so of two rows for one path the endorsement is written last.
+        // An endorsement comes after the leaf whose name it takes over, and its row must replace that leaf's row. The
+        // sort is stable, so it keeps that order.
         self.rows.sort_by(|a, b| (a.0, &arena[a.1.clone()]).cmp(&(b.0, &arena[b.1.clone()])));
         for (table, key, end) in self.rows.drain(..) {
             let replaced = self.view.insert(table, &arena[key.clone()], &arena[key.end..end])?;

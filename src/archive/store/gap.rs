@@ -1,7 +1,8 @@
 //! Telling a row that an index never had from one that damage hides.
 //!
-//! A search that a damaged key sends the wrong way ends beside that key, or between two rows that do not enclose what
-//! was sought. So a miss is believed only between neighbours that are in order and that their own leaves account for.
+//! A damaged key can send a search the wrong way, so that it misses a row that exists. The search then ends beside the
+//! damaged key, or in a place where the sought key does not belong. So after a miss, the rows on both sides are checked.
+//! The sought key must sort between them, and each must match the leaf that it points to.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 

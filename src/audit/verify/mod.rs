@@ -1,4 +1,7 @@
 //! Verifying a whole archive: `archive::check` scans what is stored, and the checks here go beyond that on request.
+//!
+//! `deep` executes the runs again, `since` compares the archive with a checkpoint that someone kept, and `report` holds
+//! the result. Damage becomes a finding, and the verification goes on.
 
 mod deep;
 mod report;
