@@ -8,7 +8,7 @@ use super::capability::Reply;
 use super::stopwatch::Stopwatch;
 use super::{Call, CallError, Capability, Clock, Config, Pause, Progress, Provider};
 use crate::archive::{Archive, Saved};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
 use crate::base::time::Timestamp;
 use crate::format::plan::Catalog;
@@ -191,8 +191,7 @@ impl Toolbox {
     pub(super) fn capability(&self, name: &str) -> Result<&Capability> {
         let capability = self.capabilities.get(name).ok_or_else(|| {
             Error::invalid(format!("the run needs the capability `{name:.80}`, which this host does not have"))
-                .with_code("DSL_COMPILE_ERROR")
-                .with_help("declare it in romdb.toml, or use the host that has it")
+                .with_cause(ErrorCause::MissingCapability)
         })?;
         capability.unavailable.clone().map_or(Ok(capability), Err)
     }

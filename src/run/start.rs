@@ -11,7 +11,7 @@ use super::journal::Journal;
 use super::lock::RunLock;
 use super::{Clock, Host, Material, Run, RunDriver, material, party};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
 use crate::base::key::key_id;
 use crate::base::limits;
@@ -145,7 +145,8 @@ impl RunBuilder {
             RomRef::Digest(digest) => {
                 let names = archive.names_of(*digest)?;
                 let plan = names.into_iter().find(|id| id.kind() == RomKind::Plan);
-                plan.ok_or_else(|| Error::not_found(format!("no plan has the digest {digest}")))?
+                let absent = || Error::not_found(format!("no plan has the digest {digest}"));
+                plan.ok_or_else(|| absent().with_cause(ErrorCause::RomNotFound))?
             }
         };
         if let Some(expected) = self.expected {
@@ -164,7 +165,7 @@ impl RunBuilder {
         }
 
         let linked = archive.link(&plan)?;
-        linked.check(&host.catalog())?;
+        linked.check(&host.catalog()).map_err(|error| error.with_context(format_args!("cannot run {plan}")))?;
         let clock = host.start_clock(None);
         let mut start = self.freeze(&linked, pins, &*clock)?;
         let run = self.id.clone().map_or_else(RunId::generate, Ok)?;

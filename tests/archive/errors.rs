@@ -1,6 +1,8 @@
 //! Errors as a host sees them: typed causes, and advice that names no command.
 
-use romdb::{Archive, Checkpoint, Digest, ErrorCause, ErrorKind, Key, OpenOptions, Proof, PublicKey, Reader};
+use romdb::{
+    Archive, Catalog, Checkpoint, Digest, ErrorCause, ErrorKind, Host, Key, OpenOptions, Plan, Proof, PublicKey, Reader,
+};
 
 use crate::{fixture, material};
 
@@ -15,6 +17,47 @@ fn a_missing_file_rom_and_run_have_one_kind_and_three_causes() {
     assert!(errors.iter().all(|error| error.kind() == ErrorKind::NotFound));
     let causes = [ErrorCause::FileNotFound, ErrorCause::RomNotFound, ErrorCause::RunNotFound];
     assert_eq!(errors.map(|error| error.known_cause().cloned()), causes.map(Some));
+}
+
+fn calling(name: &str) -> String {
+    format!(r#"{{"type": "Pipeline", "steps": [{{"type": "CallCapability", "name": "{name}"}}]}}"#)
+}
+
+#[cfg(unix)]
+#[test]
+fn a_missing_file_does_not_pass_for_a_missing_called_plan() {
+    let f = fixture();
+    let catalog = Catalog::new().capability("Send");
+    f.archive.save_plan(&"dsl://t/callee".parse().unwrap(), calling("Send"), &catalog).unwrap();
+    std::fs::remove_file(&f.path).unwrap();
+    let error =
+        f.archive.save_plan(&"dsl://t/caller".parse().unwrap(), calling("dsl://t/callee"), &catalog).unwrap_err();
+    assert_eq!((error.kind(), error.known_cause()), (ErrorKind::NotFound, Some(&ErrorCause::FileNotFound)));
+}
+
+#[test]
+fn an_unknown_capability_has_its_cause_even_when_it_looks_like_a_typo() {
+    for name in ["Sand", "Zzzzzz"] {
+        let error = Plan::parse(calling(name)).unwrap().check(&Catalog::new().capability("Send")).unwrap_err();
+        assert_eq!(error.known_cause(), Some(&ErrorCause::UnknownCapability), "{name}");
+    }
+}
+
+#[test]
+fn a_host_that_lacks_a_runs_capability_gets_a_cause_and_no_word_of_a_configuration_file() {
+    let f = fixture();
+    let host = Host::new(&f.archive).capability("Send", |call| Ok(call.input().clone()));
+    let plan = host.save_plan(&"dsl://t/mail".parse().unwrap(), calling("Send")).unwrap();
+    let run = host.run(plan.id()).begin().unwrap().id().clone();
+
+    let error = Host::new(&f.archive).resume(&run).unwrap_err();
+    assert_eq!((error.code(), error.known_cause()), ("DSL_COMPILE_ERROR", Some(&ErrorCause::MissingCapability)));
+    assert!(!error.help().unwrap().contains("romdb.toml"));
+
+    let error = Host::new(&f.archive).run(plan.id()).start().unwrap_err();
+    assert!(error.message().contains("dsl://t/mail"), "{error}");
+    let error = host.run(Digest::of("absent")).start().unwrap_err();
+    assert_eq!(error.known_cause(), Some(&ErrorCause::RomNotFound));
 }
 
 #[test]

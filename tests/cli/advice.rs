@@ -53,3 +53,36 @@ fn a_stranger_to_the_archive_is_told_which_flag_or_command_gives_trust() {
         assert_advises(&scratch, command, 4, words);
     }
 }
+
+#[test]
+fn an_unknown_capability_is_told_where_to_be_declared() {
+    let scratch = stocked();
+    scratch.write("plan.json", crate::PLAN);
+    assert_advises(&scratch, "check plan.json", 5, "in romdb.toml, or with --capability NAME");
+    assert_advises(&scratch, "check plan.json --capability Observer", 5, "did you mean `Observer`?");
+    scratch.ok(&["put", "dsl://t/p", "plan.json", "--capability", "Observe"]);
+    assert_advises(&scratch, "run dsl://t/p", 5, "declared in romdb.toml)");
+}
+
+#[test]
+fn json_tells_a_missing_archive_from_a_missing_rom() {
+    let scratch = stocked();
+    let cause = |args: &[&str]| scratch.error(args, 6)["cause"]["name"].take();
+    assert_eq!(cause(&["get", "material://t/absent"]), "rom_not_found");
+    assert_eq!(cause(&["get", "material://t/m", "--db", "absent.romdb"]), "file_not_found");
+}
+
+#[test]
+fn damage_in_the_source_of_an_import_is_laid_to_the_source() {
+    let scratch = stocked();
+    let content = "a sentence that appears nowhere else";
+    scratch.pipe(&["put", "material://t/hit", "-"], content).exits(0);
+    let mut file = scratch.read("archive.romdb");
+    for at in memchr::memmem::find_iter(&file, content).collect::<Vec<_>>() {
+        file[at] ^= 1;
+    }
+    scratch.write("bad.romdb", file);
+    let stderr = scratch.run(&["import", "bad.romdb", "--db", "new.romdb"]).exits(4).stderr;
+    let help = stderr.lines().find(|line| line.contains("help:")).unwrap();
+    assert!(help.contains("verify the source") && help.contains("bad.romdb"), "{stderr}");
+}

@@ -18,7 +18,10 @@ use crate::base::id::{RomId, RunId};
 /// assert_eq!((error.kind(), error.known_cause()), (ErrorKind::NotFound, Some(&ErrorCause::RomNotFound)));
 /// # Ok::<(), romdb::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// In JSON it is `{"name": "rom_not_found"}`. A cause that carries a value also has `detail`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(tag = "name", content = "detail", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorCause {
     /// A file or folder does not exist.
@@ -79,8 +82,10 @@ pub enum ErrorCause {
     OtherBytes,
     /// A decision was signed on a request that differs from what waits at the gate.
     RequestAltered,
-    /// A plan calls a capability that is not declared, and no declared name is close to it.
+    /// A plan calls a capability that is not declared.
     UnknownCapability,
+    /// A run that has started needs a capability that this host does not have.
+    MissingCapability,
     /// The operation needs this run to have ended.
     RunNotEnded(RunId),
     /// A dump is being saved under another id than the one inside it.
@@ -117,7 +122,7 @@ impl ErrorCause {
             Self::ForkedAt(_) => "FORKED",
             Self::KeyRevoked => "KEY_REVOKED",
             Self::OtherBytes => "HASH_MISMATCH",
-            Self::UnknownCapability => "DSL_COMPILE_ERROR",
+            Self::UnknownCapability | Self::MissingCapability => "DSL_COMPILE_ERROR",
             Self::DumpIdDiffers => "INVALID_DUMP",
             Self::UnknownFormat | Self::BrokenJson => "UNKNOWN_FORMAT",
             _ => return None,
@@ -148,7 +153,7 @@ impl ErrorCause {
             Self::UnpinnedWrite => "open it with the verifier key that you got from its owner, or use its root key",
             Self::UnknownArchive => "give the verifier key that you got from the archive's owner",
             Self::UnknownKey => "the root key's holder can add it",
-            Self::MalformedSecretKey => "generate a key with romdb, or with `openssl genpkey -algorithm ed25519`",
+            Self::MalformedSecretKey => "give the file in which the key was saved, or generate a new key",
             Self::MalformedPublicKey => "ask its holder for just that text",
             Self::MalformedVerifierKey => "ask the archive's owner for its verifier key",
             Self::MalformedTokenHash => "it is the hash of the token, never the token",
@@ -160,6 +165,7 @@ impl ErrorCause {
             Self::MalformedPattern => "to look for the text as it is, search for a fixed string",
             Self::OtherBytes => "every byte counts, line ends and encoding too",
             Self::RequestAltered => "the request was altered before it was signed; decide on a new one",
+            Self::MissingCapability => "add it to this host, or use the host that has it",
             Self::RunNotEnded(_) => "let it finish, or cancel it",
             Self::DumpIdDiffers => "dump the run again under the id that you want",
             Self::DumpOfAnotherArchive => "write a bundle from that archive, which replays anywhere",

@@ -1,4 +1,7 @@
 //! The one error type.
+//!
+//! An error's *kind* is the sort of failure, and its *cause* is the particular reason. Code matches on those, and never
+//! on a message. Advice names no command or flag, because it must suit any host.
 
 mod cause;
 
@@ -173,8 +176,9 @@ impl Error {
             .with_help("please report it, with this message and what you were doing")
     }
 
-    /// Sets the cause, and the code that goes with it.
-    pub(crate) fn with_cause(mut self, cause: ErrorCause) -> Self {
+    /// Sets the [cause](Self::known_cause), and the code that goes with it.
+    #[must_use]
+    pub fn with_cause(mut self, cause: ErrorCause) -> Self {
         if let Some(code) = cause.code() {
             self.0.code = code.into();
         }

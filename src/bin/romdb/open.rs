@@ -119,6 +119,7 @@ impl Context {
             return Ok(());
         }
         Err(Error::new(ErrorKind::NotFound, format!("there is no archive at {}", self.db().display()))
+            .with_cause(ErrorCause::FileNotFound)
             .with_help("name one with --db or ROMDB_DB, or create one with `romdb init`"))
     }
 }

@@ -94,12 +94,16 @@ impl Check {
 
 /// Shows the line of the plan that `error` is about. For an unknown capability, it also says how to declare one.
 pub fn explain(context: &Context, input: &Input, error: Error) -> Error {
-    let error = match error.help() {
+    context.out.blame(input, tell_how_to_declare(error, "in romdb.toml, or with --capability NAME"))
+}
+
+/// If `error` is about an unknown capability, adds `how` to declare one to its advice.
+pub fn tell_how_to_declare(error: Error, how: &str) -> Error {
+    match error.help() {
         Some(help) if error.known_cause() == Some(&ErrorCause::UnknownCapability) => {
-            let help = format!("{help}; declare it in romdb.toml, or pass --capability NAME");
+            let help = format!("{help} (a capability is declared {how})");
             error.with_help(help)
         }
         _ => error,
-    };
-    context.out.blame(input, error)
+    }
 }

@@ -71,7 +71,7 @@ impl Catalog {
     pub(super) fn unknown(&self, name: &str) -> Error {
         const LISTED: usize = 12;
         let names = || self.capabilities.keys().map(String::as_str);
-        let error = uncompilable(format!("unknown capability `{name:.80}`"));
+        let error = uncompilable(format!("unknown capability `{name:.80}`")).with_cause(ErrorCause::UnknownCapability);
         if let Some(known) = nearest(name, names()) {
             return error.with_help(format!("did you mean `{known}`?"));
         }
@@ -82,6 +82,6 @@ impl Catalog {
                 format!("the capabilities are {}{more}", names().take(LISTED).collect::<Vec<_>>().join(", "))
             }
         };
-        error.with_cause(ErrorCause::UnknownCapability).with_help(help)
+        error.with_help(help)
     }
 }

@@ -53,6 +53,7 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
             "every byte counts, line ends and encoding too; `romdb get ROM -o FILE` writes them exactly"
         }
         ErrorCause::RequestAltered => "the request was altered before it was signed; write a new one with `romdb gate`",
+        ErrorCause::MissingCapability => "declare it in romdb.toml, or use the host that has it",
         ErrorCause::RunNotEnded(run) => &format!("let it finish, or end it with `romdb cancel {run}`"),
         ErrorCause::DumpIdDiffers => "`romdb dump RUN --id ID` makes a dump under another name",
         ErrorCause::DumpOfAnotherArchive => "`romdb dump RUN -o BUNDLE` there writes a bundle, which replays anywhere",

@@ -35,6 +35,9 @@ impl Output {
         if self.json {
             let mut fields =
                 json!({ "kind": error.kind().as_str(), "code": error.code(), "message": format!("{error:#}") });
+            if let Some(cause) = error.known_cause() {
+                fields["cause"] = json!(cause);
+            }
             if let Some(help) = error.help() {
                 fields["help"] = help.into();
             }

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::exit;
 use crate::input::Input;
 use crate::output::{Output, Unit, count, safe};
+use crate::plans::tell_how_to_declare;
 use crate::signals::Switch;
 
 #[derive(clap::Args)]
@@ -76,7 +77,7 @@ impl Start {
         if let Some(provider) = self.provider {
             run = run.provider(provider);
         }
-        let driver = run.begin()?;
+        let driver = run.begin().map_err(|error| tell_how_to_declare(error, "in romdb.toml"))?;
         if !driver.will_advance() {
             context.out.note(format_args!("run {} already exists, so nothing was called", driver.id()));
         }
