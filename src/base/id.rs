@@ -137,7 +137,12 @@ impl RomId {
 
     /// Where AIKernel keeps this ROM, such as `rom/dsl/agent/plan1.json`.
     pub fn path(&self) -> String {
-        ["rom/", self.kind.scheme(), "/", self.namespace(), "/", self.name(), self.kind.extension()].concat()
+        self.path_pieces().concat()
+    }
+
+    /// The [path](Self::path) in pieces, for a caller that has its own buffer.
+    pub(crate) fn path_pieces(&self) -> [&str; 7] {
+        ["rom/", self.kind.scheme(), "/", self.namespace(), "/", self.name(), self.kind.extension()]
     }
 }
 
@@ -166,7 +171,9 @@ impl FromStr for RomId {
                 let kind = RomKind::from_scheme(scheme)?;
                 Some((kind, rest.strip_suffix(kind.extension())?))
             }),
-            None => text.split_once("://").and_then(|(scheme, rest)| Some((RomKind::from_scheme(scheme)?, rest))),
+            None => text
+                .split_once(':')
+                .and_then(|(scheme, rest)| Some((RomKind::from_scheme(scheme)?, rest.strip_prefix("//")?))),
         };
         let (kind, rest) = parts.ok_or_else(|| {
             Error::invalid(format!("`{text:.80}` is not a ROM id"))

@@ -43,7 +43,11 @@ impl IndexRows {
                 if let Some(run) = &rom.run {
                     numbered(Table::Links, run_link(run).as_bytes(), &index);
                 }
-                emit(Table::Paths, rom.id.path().as_bytes(), &index);
+                key.clear();
+                for piece in rom.id.path_pieces() {
+                    key.extend_from_slice(piece.as_bytes());
+                }
+                emit(Table::Paths, key, &index);
             }
             Leaf::Run(run) => {
                 let distinct: std::collections::BTreeSet<_> = run.uses.iter().collect();

@@ -92,6 +92,7 @@ impl<'a, M: Messages> Lane<'a, M> {
     }
 
     /// Moves past the first `count` ready blocks. `state` is the result of hashing them.
+    #[inline(always)] // It runs for every lane after every call of a kernel.
     fn advance(&mut self, count: usize, state: State) {
         debug_assert!(count <= self.ready.len(), "a kernel hashes only blocks that are ready");
         self.state = state;
