@@ -4,9 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
-
-use parking_lot::{Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::commit::{self, Change, Job, OnRefusal, Outcome, Receipt};
 use super::{OpenOptions, Reader};
@@ -43,7 +41,16 @@ struct Writer {
     signer: Arc<dyn Signer>,
     public_key: PublicKey,
     queue: Mutex<Queue>,
+    /// The standard library's `Condvar` wakes all waiting threads at once, so they are in time for the next commit.
+    /// `parking_lot`'s wakes them one after another.
     finished: Condvar,
+}
+
+impl Writer {
+    /// Locks the queue, which stays valid even if a thread panicked while it held the lock.
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// The first thread to arrive leads: it commits every waiting job, and leaves each receipt under its ticket.
@@ -155,7 +162,7 @@ impl Archive {
         if let Some(subject) = self.subject() {
             trust::check_name("the subject", subject)?;
         }
-        let mut queue = self.writer.queue.lock();
+        let mut queue = self.writer.queue();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
         queue.waiting.push_back((ticket, Job { changes, on_refusal }));
@@ -164,7 +171,9 @@ impl Archive {
                 return receipt;
             }
             if queue.has_leader {
-                let wait = self.writer.finished.wait_for(&mut queue, self.store().settings().timeout);
+                let woken = self.writer.finished.wait_timeout(queue, self.store().settings().timeout);
+                let (relocked, wait) = woken.unwrap_or_else(PoisonError::into_inner);
+                queue = relocked;
                 if wait.timed_out() && queue.has_leader && !queue.receipts.contains_key(&ticket) {
                     return Err(queue.abandon(ticket));
                 }
@@ -173,7 +182,7 @@ impl Archive {
             queue.has_leader = true;
             drop(queue);
             let receipts = self.lead();
-            queue = self.writer.queue.lock();
+            queue = self.writer.queue();
             queue.deliver(receipts);
             queue.has_leader = false;
             self.writer.finished.notify_all();
@@ -185,7 +194,7 @@ impl Archive {
         let mut tickets = Vec::new();
         // A thread waits for its job, so a commit takes at most one from each.
         let jobs = std::iter::from_fn(|| {
-            let (ticket, job) = self.writer.queue.lock().waiting.pop_front()?;
+            let (ticket, job) = self.writer.queue().waiting.pop_front()?;
             tickets.push(ticket);
             Some(job)
         });
@@ -195,7 +204,7 @@ impl Archive {
         });
         // A commit that failed before it took any job, such as on a held lock, fails every job that waited for it.
         if tickets.is_empty() {
-            tickets.extend(self.writer.queue.lock().waiting.drain(..).map(|(ticket, _)| ticket));
+            tickets.extend(self.writer.queue().waiting.drain(..).map(|(ticket, _)| ticket));
         }
         let tickets = tickets.into_iter();
         match committed {
