@@ -75,13 +75,7 @@ fn json_tells_a_missing_archive_from_a_missing_rom() {
 #[test]
 fn damage_in_the_source_of_an_import_is_laid_to_the_source() {
     let scratch = stocked();
-    let content = "a sentence that appears nowhere else";
-    scratch.pipe(&["put", "material://t/hit", "-"], content).exits(0);
-    let mut file = scratch.read("archive.romdb");
-    for at in memchr::memmem::find_iter(&file, content).collect::<Vec<_>>() {
-        file[at] ^= 1;
-    }
-    scratch.write("bad.romdb", file);
+    scratch.write("bad.romdb", crate::with_damaged_rom(&scratch, "material://t/hit"));
     let stderr = scratch.run(&["import", "bad.romdb", "--db", "new.romdb"]).exits(4).stderr;
     let help = stderr.lines().find(|line| line.contains("help:")).unwrap();
     assert!(help.contains("verify the source") && help.contains("bad.romdb"), "{stderr}");

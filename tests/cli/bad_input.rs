@@ -109,13 +109,7 @@ fn get_writes_over_any_file_but_an_archive_or_a_key() {
 #[test]
 fn damaged_content_is_never_printed() {
     let scratch = Scratch::new();
-    let content = "a sentence that appears nowhere else";
-    scratch.pipe(&["put", "material://t/m", "-"], content).exits(0);
-    let mut file = scratch.read("archive.romdb");
-    for at in memchr::memmem::find_iter(&file, content).collect::<Vec<_>>() {
-        file[at] ^= 1;
-    }
-    scratch.write("archive.romdb", file);
+    scratch.write("archive.romdb", crate::with_damaged_rom(&scratch, "material://t/m"));
     for command in ["get", "show"] {
         assert_eq!(scratch.run(&[command, "material://t/m"]).exits(4).text(), "");
     }

@@ -43,6 +43,17 @@ fn stocked() -> common::Scratch {
     scratch
 }
 
+/// Saves a ROM as `id`, and gives the bytes of the archive with one bit of that ROM flipped.
+fn with_damaged_rom(scratch: &common::Scratch, id: &str) -> Vec<u8> {
+    let content = "a sentence that appears nowhere else";
+    scratch.pipe(&["put", id, "-"], content).exits(0);
+    let mut file = scratch.read("archive.romdb");
+    for at in memchr::memmem::find_iter(&file, content).collect::<Vec<_>>() {
+        file[at] ^= 1;
+    }
+    file
+}
+
 fn ids(scratch: &common::Scratch, args: &[&str]) -> Vec<String> {
     scratch.lines(args).iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect()
 }
