@@ -46,7 +46,7 @@
 //! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`Replay`], [`ReplayStage`] |
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`] |
 //! | Proving | [`Proof`], [`Checkpoint`] | [`ProvenRom`], [`ConsistencyProof`], [`AsOf`] |
-//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`Stats`], [`Usage`] |
+//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
 //! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
 //!
@@ -124,7 +124,7 @@ mod fuzzing;
 pub use archive::check::{Finding, FindingKind};
 pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
 pub use audit::{
-    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, VerifyOptions, VerifyReport,
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, RepairReport, VerifyOptions, VerifyReport,
 };
 pub use base::digest::Digest;
 pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};

@@ -1,106 +1,146 @@
-//! Copying an archive into a new file, leaf by leaf, and putting such a copy in its place.
-//!
-//! This is the only way that stored bytes are ever removed: the copy is made without them.
+//! Copying an archive into a new file, leaf by leaf, for a backup, a compaction or the upgrade from format 1.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
 use std::path::Path;
 
 use super::Reader;
-use super::ledger::Ledger;
-use super::store::{Access, Appender, Ending, NewContent, Store};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, Audience};
+use super::check::{self, Findings, does_not_verify, summary};
+use super::ledger::{Ledger, object_of};
+use super::store::{Appender, Checked, Ending, NewContent, Replacing, Store, unless_damaged};
+use crate::base::error::{Error, Result};
+use crate::base::files;
 use crate::format::leaf::{Erasure, Leaf};
 
-/// How much one transaction of a copy takes on.
-const LEAVES_PER_TRANSACTION: u64 = 50_000;
-const BYTES_PER_TRANSACTION: u64 = 64 << 20;
+/// What a copy is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It is kept beside the original, which goes on.
+    Backup,
+    /// It takes the original's place.
+    Replacement,
+}
 
-/// Copies the ledger, up to its present end, into the empty file at `path`, without the content that `dropped`
-/// names. Every leaf and every byte is checked on the way; the indexes are built anew.
-pub(crate) fn copy_into(reader: &Reader, path: &Path, dropped: &HashSet<Erasure>) -> Result<Reader> {
-    let copy = Store::initialise(path, reader.store().settings())?;
-    let (end, follower) = reader.with_ledger(|ledger| Ok((ledger.head.size(), ledger.view.is_follower()?)))?;
-    let mut copied = 0;
-    while copied < end {
-        copied = copy.write(|view| {
-            view.set_follower(follower)?;
-            let frontier = view.frontier(copied)?;
-            let mut appender = Appender::new(view, frontier);
-            let stop = end.min(copied + LEAVES_PER_TRANSACTION);
-            reader.with_ledger(|ledger| copy_leaves(ledger, &mut appender, stop, dropped))?;
-            appender.flush().map(|()| Ending::Commit(appender.size()))
-        })?;
+/// Copies the archive into the empty file at `path`, and gives a handle on the copy.
+///
+/// A copy has a new index, which would hide any tampering with the old one, so the archive must verify. Only damaged
+/// content is let through. It is copied as it is, and can be mended in the copy as in the original.
+pub(crate) fn copy_verified(reader: &Reader, path: &Path, purpose: Purpose) -> Result<Reader> {
+    damaged_content(reader, &|_, _| ())?;
+    copy_into(reader, path, purpose, &|_, _| ())
+}
+
+/// Verifies the archive, and gives the findings about damaged content. Any other fault is an error.
+pub(crate) fn damaged_content(reader: &Reader, progress: &check::Progress<'_>) -> Result<Findings> {
+    let tally = check::scan(&reader.afresh()?, 0, Some(progress))?.tally;
+    if tally.altered.is_full() {
+        return Err(does_not_verify("too much of its content is damaged for the rest to be checked"));
     }
-    Ok(Reader::new(copy, reader.identity().clone()))
+    summary(&tally.faults.into_sorted()).map_or(Ok(tally.altered), |summary| Err(does_not_verify(&summary)))
+}
+
+fn copy_into(reader: &Reader, path: &Path, purpose: Purpose, progress: &check::Progress<'_>) -> Result<Reader> {
+    let copy = Reader::new(Store::initialise(path, reader.store().settings())?, reader.identity().clone());
+    copy.store().write(|writer| {
+        loop {
+            let (start, mut erasures) = (writer.size(), Vec::new());
+            writer.append(|to| {
+                reader.with_ledger(|from| copy_commits(from, to, &mut erasures, progress)).map(Ending::Commit)
+            })?;
+            if start > 0 {
+                let extents = copy.with_ledger(|ledger| {
+                    erasures.iter().map(|target| ledger.stored_extents(target)).collect::<Result<Vec<_>>>()
+                })?;
+                writer.finish_erasures(&Vec::from_iter(extents.into_iter().flatten()))?;
+            }
+            // An erasure beside the copying may have taken bytes from under it. The copy then goes on to that erasure.
+            if !has_erasure_from(reader, writer.size())? {
+                break;
+            }
+        }
+        writer.append(|to| {
+            to.copy_notes(&reader.with_view(|view| view.notes())?)?;
+            if purpose == Purpose::Backup {
+                to.set_copied()?;
+            }
+            Ok(Ending::Commit(()))
+        })?;
+        writer.fold()
+    })?;
+    Ok(copy)
+}
+
+/// Copies the leaves that `to` lacks, and notes in `erasures` what they erase.
+fn copy_commits(
+    from: &Ledger<'_>,
+    to: &mut Appender<'_>,
+    erasures: &mut Vec<Erasure>,
+    progress: &check::Progress<'_>,
+) -> Result<()> {
+    let end = from.head.size();
+    for index in to.size()..end {
+        let (row, _) = from.row(index)?;
+        let leaf = row.leaf()?;
+        let bytes;
+        let content = match object_of(&leaf, row.place)? {
+            None => NewContent::Nothing,
+            Some(_) if to.has_content(&leaf)? => NewContent::AsBefore,
+            Some(object) => {
+                bytes = match unless_damaged(from.view.read(object))? {
+                    Some(Checked::Whole(bytes)) => bytes,
+                    _ => from.view.read_remains(object.extent)?,
+                };
+                NewContent::Bytes(&bytes)
+            }
+        };
+        to.append(row.bytes(), &leaf, content)?;
+        match leaf {
+            Leaf::Commit(_) => {
+                to.seal(&from.view.signature_covering(index)?.1)?;
+                to.rest()?;
+            }
+            Leaf::Erase(erase) => erasures.push(erase.target),
+            _ => {}
+        }
+        progress(index + 1, end);
+    }
+    Ok(())
+}
+
+fn has_erasure_from(reader: &Reader, start: u64) -> Result<bool> {
+    let mut leaves = reader.ledger(start);
+    let found = leaves.find(|entry| entry.as_ref().map_or(true, |entry| matches!(entry.leaf, Leaf::Erase(_))));
+    Ok(found.transpose()?.is_some())
 }
 
 /// Replaces the file with one that `build` makes, given the archive as it is and the path of an empty file.
 ///
-/// No one else has the file open meanwhile, and a kill at any point leaves the old file or the new one. `build`
-/// must have closed the new file when it returns.
+/// No one else has the file open meanwhile, and a kill at any point leaves the old file or the new one. `build` must
+/// have closed the new file when it returns.
 pub(crate) fn replace_file<T>(reader: &Reader, build: impl FnOnce(&Reader, &Path) -> Result<T>) -> Result<T> {
-    let (path, _lease) = (reader.path(), reader.store().lend()?);
-    let alone = Store::open(path, reader.store().settings()).and_then(|store| store.reopen(Access::Exclusive));
-    let alone = reader.through(alone.map_err(explain_busy)?);
-    // A killed rewrite leaves its draft behind, and that may hold what is erased next. A fixed name lets the next
-    // rewrite find the draft and remove it.
-    let draft = files::with_suffix(path, ".rewrite");
-    let failed = |error| Error::io(format!("cannot replace {}", path.display()), error);
-    let replaced = start(&draft).map_err(failed).and_then(|file| {
-        let value = build(&alone, &draft)?;
-        let renamed =
-            files::inherit_access(&file, path).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, path));
-        renamed.and_then(|()| files::sync_folder_of(path)).map_err(failed).map(|()| value)
-    });
-    match replaced {
-        Ok(_) => tracing::info!(?path, "replaced the archive's file with a verified copy"),
-        // The first failure is the one to report.
-        Err(_) => _ = fs::remove_file(&draft),
-    }
-    replaced
+    let built = reader.store().replace(Replacing::AnyFile, |old, draft| build(&reader.through(old), draft))?;
+    built.ok_or_else(|| Error::internal("a file was not replaced"))
 }
 
-fn explain_busy(error: Error) -> Error {
-    if error.kind() != ErrorKind::Busy {
-        return error;
-    }
-    error.with_help("rewriting needs the archive to itself; stop the other processes that have it open")
-}
-
-/// Makes an empty, private file at `draft`.
-fn start(draft: &Path) -> std::io::Result<File> {
-    if draft.symlink_metadata().is_ok() {
-        tracing::warn!(path = ?draft, "removing the draft that a killed rewrite left");
-        fs::remove_file(draft)?;
-    }
-    Audience::Owner.create_file(draft)
-}
-
-/// Copies leaves until the copy has `stop` of them, or the transaction has taken enough bytes.
-fn copy_leaves(from: &Ledger<'_, '_>, to: &mut Appender<'_, '_>, stop: u64, dropped: &HashSet<Erasure>) -> Result<()> {
-    let mut bytes = 0;
-    while to.size() < stop && bytes < BYTES_PER_TRANSACTION {
-        let index = to.size();
-        let (row, _) = from.row(index)?;
-        let leaf = row.leaf()?;
-        let is_dropped = leaf.erased_by().is_some_and(|erasure| dropped.contains(&erasure));
-        let read;
-        let content = if is_dropped || row.place.extent().is_none() {
-            NewContent::Nothing
-        } else if to.has_content(&leaf)? {
-            NewContent::AsBefore
-        } else {
-            read = from.content(&leaf, row.place)?;
-            bytes += read.len() as u64;
-            NewContent::Bytes(&read)
-        };
-        bytes += row.bytes().len() as u64;
-        to.append(row.bytes(), &leaf, content)?;
-        if matches!(leaf, Leaf::Commit(_)) {
-            to.seal(&from.view.signature_covering(index)?.1);
+impl Reader {
+    /// Gives a format 1 file the present format, by replacing it with a verified copy. False if the file
+    /// has that format already.
+    pub(crate) fn upgrade(&self) -> Result<bool> {
+        if !self.store().is_format1()? {
+            return Ok(false);
         }
+        // The leaves are gone through three times: to verify them, to copy them, and to verify the copy.
+        let report = &self.store().settings().on_upgrade;
+        let pass = |number: u64| move |done, total| report.tell(number * total + done, 3 * total);
+        let upgraded = self.store().replace(Replacing::OnlyFormat1, |old, draft| {
+            let old = self.through(old);
+            damaged_content(&old, &pass(0))?;
+            damaged_content(&copy_into(&old, draft, Purpose::Replacement, &pass(1))?, &pass(2)).map(drop)
+        });
+        let is_upgraded = upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?.is_some();
+        if is_upgraded {
+            tracing::warn!(path = ?self.path(), "upgraded the archive from format 1 to format 2");
+            // Format 1 kept the locks of runs there. A folder that still has files in it is left to its owner.
+            let _ = std::fs::remove_dir(files::with_suffix(self.path(), ".locks"));
+        }
+        Ok(is_upgraded)
     }
-    Ok(())
 }

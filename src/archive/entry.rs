@@ -40,7 +40,7 @@ impl Entry<'_> {
     }
 }
 
-impl<'a> Ledger<'a, '_> {
+impl<'a> Ledger<'a> {
     pub(crate) fn size(&self) -> u64 {
         self.head.size()
     }
@@ -82,6 +82,6 @@ impl<'a> Ledger<'a, '_> {
 
     /// Where the index says that the first ROM with this digest is.
     pub(crate) fn first_with_digest(&self, digest: &Digest) -> Result<Option<u64>> {
-        Ok(self.view.first_object(digest)?.map(|(index, _)| index))
+        self.view.objects(digest)?.next().transpose()
     }
 }

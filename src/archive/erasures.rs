@@ -16,13 +16,13 @@ impl Reader {
     /// Whether anything was ever erased.
     #[cfg(feature = "s3")]
     pub(crate) fn has_erasures(&self) -> Result<bool> {
-        self.with_ledger(|ledger| ledger.view.has_erasures())
+        self.with_ledger(|ledger| Ok(ledger.view.has_erasures()))
     }
 
     /// The indexes of the leaves that own the content which `target` names, oldest first.
     pub(crate) fn owners_of(&self, target: &Erasure) -> Result<Vec<u64>> {
         self.with_ledger(|ledger| match target {
-            Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.first_object(digest)?.map(|(index, _)| index))),
+            Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.objects(digest)?.next().transpose()?)),
             Erasure::Run(run) => (0..).map_while(|seq| ledger.view.segment_index(run, seq).transpose()).collect(),
             Erasure::Series(_) => Ok(Vec::new()),
         })
@@ -45,7 +45,7 @@ impl Reader {
     /// The archive's bars, ready for many histories to be checked. `None` if nothing was ever erased.
     pub(crate) fn bars(&self) -> Result<Option<ArchiveBars>> {
         self.with_ledger(|ledger| {
-            if !ledger.view.has_erasures()? {
+            if !ledger.view.has_erasures() {
                 return Ok(None);
             }
             Ok(Some(ArchiveBars { reader: self.clone(), bars: Bars::load(ledger.view)? }))

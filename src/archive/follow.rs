@@ -24,8 +24,6 @@ pub(crate) fn create(options: &OpenOptions, path: &Path, identity: Identity) -> 
 }
 
 /// Closes `reader`, and opens its file again so that it can be extended.
-///
-/// Opening for writing changes the file's bytes, so call this only once there is something to write.
 pub(crate) fn reopen(options: &OpenOptions, reader: Reader) -> Result<Reader> {
     let (path, identity) = (reader.path().to_owned(), reader.identity().clone());
     drop(reader);
@@ -34,7 +32,13 @@ pub(crate) fn reopen(options: &OpenOptions, reader: Reader) -> Result<Reader> {
 
 /// Makes a follower take writes of its own. `archive` comes from [`reopen`].
 pub(crate) fn stop_following(archive: &Reader) -> Result<()> {
-    archive.store().write(|view| view.set_follower(false).map(Ending::Commit))
+    archive.with_writer(|writer| writer.append(|appender| set_role(appender, false).map(Ending::Commit)))
+}
+
+/// An archive that takes over is a copy: its old writer may have gone on after its last push.
+fn set_role(appender: &mut Appender<'_>, is_follower: bool) -> Result<()> {
+    appender.set_follower(is_follower)?;
+    if is_follower { Ok(()) } else { appender.set_copied() }
 }
 
 /// Where the new leaves come from.
@@ -46,7 +50,7 @@ pub(crate) trait Source {
     fn verified_up_to(&self, index: u64);
 
     /// Makes the source's own last checks of the extended ledger, before it is committed.
-    fn confirm(&self, ledger: &Ledger<'_, '_>) -> Result<()>;
+    fn confirm(&self, ledger: &Ledger<'_>) -> Result<()>;
 
     /// The error for a fault in the new leaves. The archive is left without them, so it is the source that is damaged.
     fn blame(detail: &dyn Display) -> Error;
@@ -56,7 +60,7 @@ pub(crate) trait Source {
 pub(crate) struct Extension<'e> {
     /// The indexes of the leaves. The archive must end just before the first.
     pub(crate) indexes: Range<u64>,
-    /// What the leaves erase. The archive must already hold none of that content.
+    /// What the leaves erase. That content is not stored if it is new, and is removed if it is not.
     pub(crate) erasures: &'e HashSet<Erasure>,
     /// Whether the archive is a follower afterwards.
     pub(crate) follower: bool,
@@ -66,16 +70,16 @@ impl Extension<'_> {
     /// Commits the leaves and the follower flag together, and gives the new checkpoint.
     pub(crate) fn apply<S: Source>(&self, archive: &Reader, source: &S) -> Result<Checkpoint> {
         let Range { start, end } = self.indexes;
-        archive.store().write(|view| {
-            if view.ledger_size()? != start {
+        let extend = |appender: &mut Appender<'_>| {
+            if appender.size() != start {
                 return Err(Error::busy("the archive was written to during the pull"));
             }
-            let (frontier, had_erasures) = (view.frontier(start)?, view.has_erasures()?);
-            let appender = Appender::new(view, frontier);
+            let had_erasures = appender.view().has_erasures();
             let (erasures, names) = (self.erasures, HashMap::new());
             let mut intake = Intake { appender, erasures, had_erasures, names, blame: S::blame };
             source.feed(&mut intake)?;
             intake.flush()?;
+            let view = appender.view();
 
             let blamed =
                 |error: Error| if error.kind() == ErrorKind::Corrupt { S::blame(&error.message()) } else { error };
@@ -87,9 +91,10 @@ impl Extension<'_> {
             let head = view.last_signature().and_then(|(_, signature)| Head::load(view, identity, end, signature));
             let head = head.map_err(blamed)?;
             source.confirm(&Ledger::new(view, &head))?;
-            view.set_follower(self.follower)?;
+            set_role(appender, self.follower)?;
             Ok(Ending::Commit(head.checkpoint()))
-        })
+        };
+        archive.with_writer(|writer| writer.append(extend))
     }
 }
 
@@ -105,8 +110,8 @@ pub(crate) struct ForeignLeaf<'l> {
 }
 
 /// Takes the leaves of a [`Source`] into the transaction.
-pub(crate) struct Intake<'a, 't> {
-    appender: Appender<'a, 't>,
+pub(crate) struct Intake<'a, 'w> {
+    appender: &'a mut Appender<'w>,
     erasures: &'a HashSet<Erasure>,
     had_erasures: bool,
     /// The index of the leaf that holds each name which is not flushed yet.
@@ -120,12 +125,13 @@ impl Intake<'_, '_> {
         let content = if self.is_erased(new.leaf)? { NewContent::Nothing } else { self.content(new)? };
         self.appender.append(new.bytes, new.leaf, content)?;
         if let Some(signature) = &new.signature {
-            self.appender.seal(signature);
+            self.appender.seal(signature)?;
+            self.appender.rest()?;
         }
         Ok(())
     }
 
-    /// Moves the leaves so far from memory into the transaction.
+    /// Lets look-ups find the leaves so far.
     pub(crate) fn flush(&mut self) -> Result<()> {
         self.names.clear();
         self.appender.flush()

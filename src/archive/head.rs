@@ -31,6 +31,9 @@ pub(super) struct Head {
     /// The index of the newest `keys` leaf.
     pub(super) keys_at: Option<u64>,
     traced: Arc<Mutex<Traced>>,
+    /// Whether the view holds only commits whose own signature has been checked, and no tree. The head then vouches for
+    /// keys alone.
+    pub(super) is_salvaged: bool,
 }
 
 /// What has been traced to a head's root. It stays true of any tree that extends that head's.
@@ -54,28 +57,19 @@ pub(crate) struct SignedCommit {
 
 impl Head {
     /// Checks that `signature` is over the stored tree of `size` leaves, and that its key is trusted and not revoked.
-    pub(super) fn load(view: &View<'_>, identity: &Identity, size: u64, signature: Signature) -> Result<Self> {
+    pub(super) fn load(view: &View, identity: &Identity, size: u64, signature: Signature) -> Result<Self> {
         if size == 0 || view.ledger_size()? != size {
             return Err(tampered("the ledger does not end where its newest signature does"));
         }
-        let (frontier, root_key) = (view.frontier(size)?, identity.verifier_key.public_key());
-        let mut head = Self {
-            identity: identity.clone(),
-            root: tlog::root(&frontier, size)?,
-            frontier,
-            signature,
-            signer: root_key,
-            keyring: Arc::new(Keyring::new(root_key, Vec::new())),
-            keys_at: None,
-            traced: Arc::new(Mutex::new(Traced { tiles: Cache::new(REMEMBERED), commits: BTreeMap::new() })),
-        };
+        let root_key = identity.verifier_key.public_key();
+        let mut head = Self::unchecked(identity, view.frontier(size)?, signature)?;
         let ledger = Ledger::new(view, &head);
         let commit = ledger.signed_commit(size - 1)?.leaf;
         if ledger.subtree(0, 0)? != identity.first_leaf {
             return Err(tampered("the first leaf is not under the newest checkpoint"));
         }
         // A revoked key could sign a commit that names an older list of keys, so the index is asked too.
-        let keys_at = commit.keys_at.max(view.keys_leaves()?.next_back().transpose()?);
+        let keys_at = commit.keys_at.max(view.keys_leaves()?.last().transpose()?);
         if let Some(index) = keys_at {
             let Leaf::Keys(keys) = ledger.trusted(index)?.leaf else {
                 return Err(tampered(format_args!("leaf {index} is not the list of keys")));
@@ -85,6 +79,38 @@ impl Head {
         let standing = head.keyring.require(&commit.key, Authority::AnyKey, size - 1);
         standing.map_err(|error| error.with_context("the newest commit is not to be trusted"))?;
         (head.signer, head.keys_at) = (commit.key, keys_at);
+        Ok(head)
+    }
+
+    /// A head that trusts only the root key.
+    fn unchecked(identity: &Identity, frontier: Frontier, signature: Signature) -> Result<Self> {
+        let root_key = identity.verifier_key.public_key();
+        Ok(Self {
+            identity: identity.clone(),
+            root: tlog::root(&frontier, frontier.size())?,
+            frontier,
+            signature,
+            signer: root_key,
+            keyring: Arc::new(Keyring::new(root_key, Vec::new())),
+            keys_at: None,
+            traced: Arc::new(Mutex::new(Traced { tiles: Cache::new(REMEMBERED), commits: BTreeMap::new() })),
+            is_salvaged: false,
+        })
+    }
+
+    /// The head for a view that a salvage has made, whose `keys` leaves are all signed by the root.
+    pub(super) fn salvaged(view: &View, identity: &Identity) -> Result<Self> {
+        let mut head = Self { is_salvaged: true, ..Self::unchecked(identity, Frontier::default(), [0; _])? };
+        let Some(keys_at) = view.keys_leaves()?.last().transpose()? else { return Ok(head) };
+        let mut is_newest = true;
+        view.scan_ledger(keys_at, |_, row| {
+            is_newest &= !matches!(row.leaf(), Ok(Leaf::Commit(commit)) if commit.keys_at > Some(keys_at));
+            is_newest
+        })?;
+        // A newer list that is lost may have revoked any key.
+        if is_newest && let Leaf::Keys(keys) = view.ledger_row(keys_at)?.leaf()? {
+            (head.keyring, head.keys_at) = (Arc::new(head.keyring.with_keys(keys)), Some(keys_at));
+        }
         Ok(head)
     }
 

@@ -86,7 +86,7 @@ pub struct Leaves {
 }
 
 impl Leaves {
-    fn read_page(&mut self, ledger: &Ledger<'_, '_>) -> Result<()> {
+    fn read_page(&mut self, ledger: &Ledger<'_>) -> Result<()> {
         let (end, mut bytes) = (*self.end.get_or_insert(ledger.head.size()), 0);
         while self.next < end && self.ready.len() < PAGE_LEAVES && bytes < PAGE_BYTES {
             let (row, hash) = ledger.row(self.next)?;

@@ -7,7 +7,7 @@ use super::store::{Checked, LedgerRow, Object, Place, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Erasure, Leaf};
-use crate::format::tlog::{self, Checkpoint, Subtrees, TileId};
+use crate::format::tlog::{self, Checkpoint, Signature, Subtrees, TileId};
 use crate::format::trust::{Authority, Keyring};
 
 /// A leaf that lies under the newest checkpoint, and under the signature of its own commit.
@@ -22,15 +22,15 @@ pub(crate) struct SignedLeaf {
 }
 
 /// One transaction's view of the ledger, which yields only hashes and leaves that lead to a checked signature.
-pub(crate) struct Ledger<'a, 't> {
-    pub(super) view: &'a View<'t>,
+pub(crate) struct Ledger<'a> {
+    pub(super) view: &'a View,
     pub(super) head: &'a Head,
     /// False for a caller who must not be given the content of an archive that nothing pins.
     pub(super) gives_content: bool,
 }
 
-impl<'a, 't> Ledger<'a, 't> {
-    pub(super) fn new(view: &'a View<'t>, head: &'a Head) -> Self {
+impl<'a> Ledger<'a> {
+    pub(super) fn new(view: &'a View, head: &'a Head) -> Self {
         Self { view, head, gives_content: true }
     }
 
@@ -52,19 +52,24 @@ impl<'a, 't> Ledger<'a, 't> {
     pub(super) fn row(&self, index: u64) -> Result<(LedgerRow<'a>, Digest)> {
         let row = self.view.ledger_row(index)?;
         let hash = tlog::leaf_hash(row.bytes());
-        if index >= self.head.size() || self.subtree(0, index)? != hash {
+        if !self.head.is_salvaged && (index >= self.head.size() || self.subtree(0, index)? != hash) {
             return Err(tampered(format_args!("leaf {index} is not under the newest checkpoint")));
         }
         Ok((row, hash))
     }
 
+    /// The commit that leaf `index` belongs to: the ledger's size after it, its leaf, and its unchecked signature.
+    fn stored_commit(&self, index: u64) -> Result<(u64, CommitLeaf, Signature)> {
+        let (size, signature) = self.view.signature_covering(index)?;
+        match self.row(size - 1)?.0.leaf()? {
+            Leaf::Commit(leaf) if leaf.first <= index => Ok((size, leaf, signature)),
+            _ => Err(tampered(format_args!("the signature of the commit of leaf {index} is missing"))),
+        }
+    }
+
     /// The commit that leaf `index` belongs to.
     pub(crate) fn signed_commit(&self, index: u64) -> Result<SignedCommit> {
-        let (size, signature) = self.view.signature_covering(index)?;
-        let leaf = match self.row(size - 1)?.0.leaf()? {
-            Leaf::Commit(leaf) if leaf.first <= index => leaf,
-            _ => return Err(tampered(format_args!("the signature of the commit of leaf {index} is missing"))),
-        };
+        let (size, leaf, signature) = self.stored_commit(index)?;
         let root = tlog::root(self, size)?;
         if !leaf
             .key
@@ -80,6 +85,7 @@ impl<'a, 't> Ledger<'a, 't> {
     fn commit_leaf(&self, index: u64) -> Result<CommitLeaf> {
         match self.head.known_commit(index) {
             Some(leaf) => Ok(leaf),
+            None if self.head.is_salvaged => Ok(self.stored_commit(index)?.1),
             None => Ok(self.signed_commit(index)?.leaf),
         }
     }
@@ -126,7 +132,7 @@ impl<'a, 't> Ledger<'a, 't> {
             return Err(unpinned());
         }
         match object_of(leaf, place)? {
-            Some(object) => require_whole(leaf, self.view.read(object)),
+            Some(object) => require_whole(self.view, leaf, self.view.read(object)),
             None => Err(self.absence(leaf)?),
         }
     }
@@ -146,7 +152,7 @@ impl<'a, 't> Ledger<'a, 't> {
 }
 
 /// Each stored tile is checked against the tile above it, up to the signed root.
-impl Subtrees for Ledger<'_, '_> {
+impl Subtrees for Ledger<'_> {
     fn subtree(&self, height: u32, number: u64) -> Result<Digest> {
         let id = TileId::of_subtree(height, number);
         if let Some(tile) = self.head.frontier.tile(id) {
@@ -180,13 +186,20 @@ pub(super) fn object_of(leaf: &Leaf, place: Place) -> Result<Option<Object>> {
 }
 
 /// The bytes that were read for `leaf`, or an error that names its ROM or run.
-pub(super) fn require_whole(leaf: &Leaf, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
+pub(super) fn require_whole(view: &View, leaf: &Leaf, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
     let id = || leaf.content_id().unwrap_or_default();
     match read {
         Ok(Checked::Whole(bytes)) => Ok(bytes),
+        Ok(Checked::Altered) if is_erased_since(view, leaf)? => Err(Error::erased(format!("{} has just been erased", id()))),
         Ok(Checked::Altered) => Err(tampered(format_args!("the stored bytes of {} do not match their digest", id()))),
         Err(error) => Err(error.with_context(id())),
     }
+}
+
+/// Whether an erasure that is newer than `view` covers the content of `leaf`. Its bytes may then have changed under a read.
+pub(super) fn is_erased_since(view: &View, leaf: &Leaf) -> Result<bool> {
+    let Some(target) = leaf.erased_by() else { return Ok(false) };
+    Ok(view.with_newest(|newest| newest.erasure_index(&target))?.flatten().is_some())
 }
 
 pub(super) fn unpinned() -> Error {

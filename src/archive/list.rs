@@ -98,7 +98,7 @@ impl Roms {
         self
     }
 
-    fn read_page(&mut self, ledger: &Ledger<'_, '_>, start: Bound<&[u8]>) -> Result<()> {
+    fn read_page(&mut self, ledger: &Ledger<'_>, start: Bound<&[u8]>) -> Result<()> {
         if self.is_whole && self.expected.is_none() {
             self.expected = Some(ledger.view.name_count()?);
         }
@@ -138,7 +138,7 @@ impl Roms {
     }
 }
 
-fn info_at(ledger: &Ledger<'_, '_>, row: &NameRow<'_>) -> Result<RomInfo> {
+fn info_at(ledger: &Ledger<'_>, row: &NameRow<'_>) -> Result<RomInfo> {
     let path = row.path();
     let info = row.index().and_then(|index| RomInfo::new(ledger, &ledger.signed(index)?));
     let shown = || String::from_utf8_lossy(path);

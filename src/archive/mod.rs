@@ -9,7 +9,9 @@
 //! | `store` | The file. It is private, so nothing outside this folder can depend on the file's format |
 //! | `head`, `ledger` | Trace what the store returns to a trusted signature |
 //! | `commit`, `writer` | Judge changes, sign them, and share one commit among threads |
+//! | `writing` | What every change goes through: the upgrade, the write lock, and finishing erasures |
 //! | `copy`, `follow` | Append leaves that are already signed, from this archive or from a mirror |
+//! | `rebuild`, `salvage` | Make a damaged archive whole, or read what is left of it |
 //! | `check` | Verify everything that is stored |
 //! | The other files | The public methods of [`Reader`] and [`Archive`], by topic |
 //!
@@ -42,12 +44,16 @@ mod plans;
 mod proofs;
 mod read;
 mod reader;
+pub(crate) mod rebuild;
 mod records;
 mod rom;
+mod run_locks;
+mod salvage;
 mod segments;
 mod stats;
 mod store;
 mod writer;
+mod writing;
 
 pub use batch::Batch;
 pub(crate) use batch::NewRom;
@@ -70,4 +76,5 @@ pub use reader::Reader;
 pub use rom::{Rom, RomInfo, Saved};
 pub(crate) use segments::{NewSegment, no_such_run};
 pub use stats::{Stats, Usage};
+pub(crate) use store::{RunClaim, RunLocks};
 pub use writer::Archive;

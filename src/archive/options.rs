@@ -1,12 +1,14 @@
 //! Creating and opening archives.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::check::Progress;
 use super::commit::seal;
 use super::reader::Identity;
-use super::store::{Access, Appender, Ending, NewContent, Settings, Store};
+use super::store::{Access, Ending, NewContent, Settings, Store};
 use super::{Archive, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
@@ -15,7 +17,6 @@ use crate::base::key::{PublicKey, Signer, VerifierKey};
 use crate::base::random;
 use crate::base::time::Timestamp;
 use crate::format::leaf::{ArchiveLeaf, CommitLeaf, Leaf};
-use crate::format::tlog::Frontier;
 
 /// How to create or open an archive.
 ///
@@ -41,6 +42,23 @@ pub struct OpenOptions {
     unpinned: bool,
     origin: Option<String>,
     pub(super) settings: Settings,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct UpgradeProgress(Option<Arc<Progress<'static>>>);
+
+impl UpgradeProgress {
+    pub(super) fn tell(&self, done: u64, total: u64) {
+        if let Some(progress) = &self.0 {
+            progress(done, total);
+        }
+    }
+}
+
+impl fmt::Debug for UpgradeProgress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpgradeProgress").finish_non_exhaustive()
+    }
 }
 
 impl OpenOptions {
@@ -77,7 +95,7 @@ impl OpenOptions {
         self
     }
 
-    /// Keeps every other process and handle out, readers too, in return for faster commits and reads.
+    /// Keeps every other process and handle out, readers too.
     pub fn exclusive(mut self, exclusive: bool) -> Self {
         self.settings.access = if exclusive { Access::Exclusive } else { Access::Shared };
         self
@@ -89,10 +107,18 @@ impl OpenOptions {
         self
     }
 
-    /// How much memory may hold pages of the file. The default is 32 MiB. Up to about as much again remembers
-    /// where the ROMs are that [`Reader::read`] has given, at 80 bytes each.
+    /// How much memory may hold pages of the index. The default is 32 MiB.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.settings.cache_bytes = bytes;
+        self
+    }
+
+    /// Is told how far the upgrade of a format 1 file has come: how much is done, and how much there is.
+    ///
+    /// Such a file is read as it is. The first write replaces it with a verified copy in the present format, which needs
+    /// room for that copy, and is *busy* while a program that writes format 1 has the file open.
+    pub fn on_upgrade(mut self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        self.settings.on_upgrade = UpgradeProgress(Some(Arc::new(progress)));
         self
     }
 
@@ -123,7 +149,13 @@ impl OpenOptions {
             ))
             .with_cause(ErrorCause::UnknownArchive));
         }
-        Ok(Archive::new(Reader::opened(store.reopen(self.settings.access)?, identity, false), Arc::new(signer)))
+        let reader = Reader::opened(store.reopen(self.settings.access)?, identity, false);
+        // A format 1 file is open only during each call, which would keep nobody out.
+        if self.settings.access == Access::Exclusive {
+            reader.upgrade()?;
+            reader.store().is_format1()?;
+        }
+        Ok(Archive::new(reader, Arc::new(signer)))
     }
 
     /// Creates an archive whose root key is `signer`'s. The file appears whole or not at all.
@@ -146,11 +178,13 @@ impl OpenOptions {
             nonce: Digest::from_bytes(random::bytes()?),
         });
         let file = DraftFile::new(path, Audience::Owner)?;
-        Store::initialise(file.path(), &self.settings)?.write(|view| {
-            let mut appender = Appender::new(view, Frontier::default());
-            appender.append(&first.encode()?, &first, NewContent::Nothing)?;
-            let commit = CommitLeaf { first: 0, time: Timestamp::now(), key, keys_at: None };
-            seal(&mut appender, commit, &origin, &signer).map(|_| Ending::Commit(()))
+        Store::initialise(file.path(), &self.settings)?.write(|writer| {
+            writer.append(|appender| {
+                appender.append(&first.encode()?, &first, NewContent::Nothing)?;
+                let commit = CommitLeaf { first: 0, time: Timestamp::now(), key, keys_at: None };
+                seal(appender, commit, &origin, &signer).map(|_| Ending::Commit(()))
+            })?;
+            writer.fold()
         })?;
         file.persist()?;
         Self { trust, ..self.clone() }.open(path, signer)

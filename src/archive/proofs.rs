@@ -37,7 +37,7 @@ impl Reader {
     }
 }
 
-impl SignedTree for Ledger<'_, '_> {
+impl SignedTree for Ledger<'_> {
     fn checkpoint(&self) -> Checkpoint {
         Ledger::checkpoint(self)
     }

@@ -2,7 +2,7 @@
 
 use super::ledger::{Ledger, SignedLeaf, misdirected, object_of, require_whole};
 use super::reader::Seen;
-use super::store::{Checked, Object, View};
+use super::store::{Object, View};
 use super::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
@@ -19,12 +19,9 @@ impl Reader {
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
         self.require_readable()?;
         let rom = rom.into();
-        if let Some(bytes) = self.store().rom_cache().read(&rom) {
-            return Ok(bytes);
-        }
         self.with_view(|view| {
             let found = self.find(view, &rom)?;
-            found.accept(view, view.read(found.object))
+            require_whole(view, &found.leaf, view.read(found.object))
         })
     }
 
@@ -35,29 +32,26 @@ impl Reader {
     pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
         self.require_readable()?;
         let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
-        let cached = self.store().rom_cache().read_each(&roms);
-        // The cached ROMs are in any later snapshot too, so all of the results are from this one.
         self.with_view(|view| {
-            let uncached = roms.iter().zip(&cached).filter(|(_, bytes)| bytes.is_none());
-            let found: Vec<_> = uncached.map(|(rom, _)| self.find(view, rom)).collect();
+            let found: Vec<_> = roms.iter().map(|rom| self.find(view, rom)).collect();
             let mut contents = view.read_each(found.iter().flatten().map(|found| found.object)).into_iter();
             let lost = || Error::internal("a ROM that was found was not read");
-            let mut read = found.into_iter().map(|found| found?.accept(view, contents.next().ok_or_else(lost)?));
-            Ok(cached.into_iter().filter_map(|bytes| bytes.map(Ok).or_else(|| read.next())).collect())
+            let read = |found: Result<Found>| require_whole(view, &found?.leaf, contents.next().ok_or_else(lost)?);
+            Ok(found.into_iter().map(read).collect())
         })
     }
 
     /// Follows the index to a ROM's leaf and content. No signature is checked, unless the content is gone.
-    fn find<'r>(&self, view: &View<'_>, rom: &'r RomRef) -> Result<Found<'r>> {
+    fn find(&self, view: &View, rom: &RomRef) -> Result<Found> {
         let index = match rom {
             RomRef::Id(id) => view.rom_index(id)?,
-            RomRef::Digest(digest) => view.first_object(digest)?.map(|(index, _)| index),
+            RomRef::Digest(digest) => view.objects(digest)?.next().transpose()?,
         };
         let row = view.ledger_row(index.ok_or_else(|| not_found(view, rom))?)?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
         match object_of(&leaf, row.place)? {
-            Some(object) => Ok(Found { rom, leaf, object }),
+            Some(object) => Ok(Found { leaf, object }),
             None => Err(Ledger::new(view, &*self.head_after(view, Seen::first(self.identity()))?).absence(&leaf)?),
         }
     }
@@ -103,8 +97,8 @@ impl Reader {
     pub fn names_of(&self, digest: Digest) -> Result<Vec<RomId>> {
         self.with_ledger(|ledger| {
             let mut names = Vec::new();
-            for object in ledger.view.objects(&digest, 0)? {
-                match ledger.row(object?.0)?.0.leaf()? {
+            for index in ledger.view.objects(&digest)? {
+                match ledger.row(index?)?.0.leaf()? {
                     // An endorsement repeats a name that is already listed.
                     Leaf::Rom(rom) if rom.digest == digest && rom.endorses.is_some() => {}
                     Leaf::Rom(rom) if rom.digest == digest => names.push(rom.id),
@@ -116,7 +110,7 @@ impl Reader {
     }
 }
 
-impl Ledger<'_, '_> {
+impl Ledger<'_> {
     /// The trusted leaf of a ROM. For a digest, that is the oldest one.
     pub(super) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let signed = self.rom_as_signed(rom)?;
@@ -131,7 +125,7 @@ impl Ledger<'_, '_> {
     pub(super) fn rom_as_signed(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let indexes: Box<dyn Iterator<Item = Result<u64>>> = match rom {
             RomRef::Id(id) => Box::new(self.view.rom_index(id)?.into_iter().map(Ok)),
-            RomRef::Digest(digest) => Box::new(self.view.objects(digest, 0)?.map(|object| Ok(object?.0))),
+            RomRef::Digest(digest) => Box::new(self.view.objects(digest)?),
         };
         let mut distrusted = None;
         for index in indexes {
@@ -147,19 +141,9 @@ impl Ledger<'_, '_> {
 }
 
 /// A ROM that has been looked up, and not read yet.
-struct Found<'r> {
-    rom: &'r RomRef,
+struct Found {
     leaf: Leaf,
     object: Object,
-}
-
-impl Found<'_> {
-    /// Gives the bytes that were read, if they are whole, and lets the next read of the ROM skip the look-up.
-    fn accept(&self, view: &View<'_>, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
-        let bytes = require_whole(&self.leaf, read)?;
-        view.note(self.rom, self.object);
-        Ok(bytes)
-    }
 }
 
 fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
@@ -171,7 +155,7 @@ fn require_named(leaf: &Leaf, rom: &RomRef) -> Result<()> {
 }
 
 /// The error for a ROM that the index lacks: *not found*, unless damage may be hiding its row.
-fn not_found(view: &View<'_>, rom: &RomRef) -> Error {
+fn not_found(view: &View, rom: &RomRef) -> Error {
     let absent = || Error::not_found(format!("the archive has no ROM {rom}")).with_cause(ErrorCause::RomNotFound);
     view.confirm_no_rom(rom).err().unwrap_or_else(absent)
 }

@@ -32,7 +32,7 @@ pub struct RomInfo {
 }
 
 impl RomInfo {
-    pub(super) fn new(ledger: &Ledger<'_, '_>, signed: &SignedLeaf) -> Result<Self> {
+    pub(super) fn new(ledger: &Ledger<'_>, signed: &SignedLeaf) -> Result<Self> {
         let Leaf::Rom(leaf) = &signed.leaf else { return Err(misdirected("a ROM")) };
         Ok(Self {
             leaf: leaf.clone(),
@@ -191,7 +191,7 @@ impl Rom {
 
 /// The receipt for a ROM that is durably in the archive.
 ///
-/// It serializes as `id`, `path`, `digest`, `rom_hash`, `size` and `created`.
+/// It serializes as `id`, `path`, `digest`, `rom_hash`, `size` and `created`, and `mended` if that is true.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Saved {
     id: RomId,
@@ -199,11 +199,16 @@ pub struct Saved {
     embedded_hash: Option<Digest>,
     size: u64,
     created: bool,
+    mended: bool,
 }
 
 impl Saved {
     pub(super) fn new(leaf: RomLeaf, created: bool) -> Self {
-        Self { id: leaf.id, digest: leaf.digest, embedded_hash: leaf.rom_hash, size: leaf.size, created }
+        Self { id: leaf.id, digest: leaf.digest, embedded_hash: leaf.rom_hash, size: leaf.size, created, mended: false }
+    }
+
+    pub(super) fn mending(self, mended: bool) -> Self {
+        Self { mended, ..self }
     }
 
     /// The ROM's name.
@@ -226,9 +231,14 @@ impl Saved {
         self.size
     }
 
-    /// False if the archive already held these bytes under this name, so that nothing changed.
+    /// False if the archive already held these bytes under this name, so that the ledger did not change.
     pub fn created(&self) -> bool {
         self.created
+    }
+
+    /// Whether the archive had a damaged copy of these bytes, and now has them whole.
+    pub fn mended(&self) -> bool {
+        self.mended
     }
 }
 
@@ -242,10 +252,12 @@ impl Serialize for Saved {
             rom_hash: String,
             size: u64,
             created: bool,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            mended: bool,
         }
-        let Self { id, digest, size, created, .. } = self;
+        let Self { id, digest, size, created, mended, .. } = self;
         let json =
-            Json { id, path: id.path(), digest: *digest, rom_hash: self.rom_hash(), size: *size, created: *created };
+            Json { id, path: id.path(), digest: *digest, rom_hash: self.rom_hash(), size: *size, created: *created, mended: *mended };
         json.serialize(serializer)
     }
 }

@@ -31,7 +31,7 @@ impl Archive {
         let (digest, size, by) = (Digest::of(&bytes), bytes.len() as u64, self.subject().map(str::to_owned));
         let leaf = RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by };
         match self.commit_one(Change::Segment(leaf, bytes))? {
-            (Outcome { leaf: Some(Leaf::Run(leaf)), appended: Some((index, hash)) }, commit) => {
+            (Outcome { leaf: Some(Leaf::Run(leaf)), appended: Some((index, hash)), .. }, commit) => {
                 Ok(Segment { index, hash, leaf, commit, erased: false })
             }
             _ => Err(Error::internal("a segment was committed without a leaf")),
@@ -58,12 +58,13 @@ impl Reader {
         self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Run(run.clone()))?.is_some()))
     }
 
-    /// Up to `limit` run ids after `after`, in order.
-    pub(crate) fn run_ids(&self, after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
+    /// Up to `limit` run ids after `after`, in order. If `stages` has any, runs that are at none of them may be left out.
+    pub(crate) fn run_ids(&self, stages: &[StatusKind], after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
         self.with_view(|view| {
+            view.require_whole()?;
             let mut runs = Vec::new();
             while runs.len() < limit
-                && let Some(run) = view.next_run(runs.last().or(after))?
+                && let Some(run) = view.next_run_at(stages, runs.last().or(after))?
             {
                 runs.push(run);
             }
@@ -72,7 +73,7 @@ impl Reader {
     }
 }
 
-impl Ledger<'_, '_> {
+impl Ledger<'_> {
     pub(crate) fn segment(&self, run: &RunId, seq: u64) -> Result<Option<Segment>> {
         match self.view.segment_index(run, seq)? {
             Some(index) => self.segment_at(run, seq, index).map(Some),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Reader;
-use super::store::{FORMAT_VERSION, Place};
+use super::store::Place;
 use crate::base::error::{Error, Result};
 use crate::base::id::RomKind;
 use crate::format::leaf::Leaf;
@@ -28,7 +28,7 @@ pub struct Stats {
     pub leaves: Usage,
     /// Signed commits.
     pub commits: u64,
-    /// The file's length. It grows in steps, with holes that take no space.
+    /// The file's length. It may have holes, which take no space.
     pub file_bytes: u64,
     /// The space that the file takes on disk.
     pub disk_bytes: u64,
@@ -70,7 +70,7 @@ impl Reader {
     /// # Errors
     /// *Corrupt* if a leaf is not under the newest checkpoint.
     pub fn stats(&self) -> Result<Stats> {
-        let mut stats = Stats { format: FORMAT_VERSION, ..Stats::default() };
+        let mut stats = Stats { format: self.with_view(|view| Ok(view.format()))?, ..Stats::default() };
         for entry in self.ledger(0) {
             let entry = entry?;
             stats.leaves.count += 1;

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::commit::{self, Change, Job, OnRefusal, Outcome, Receipt};
-use super::{OpenOptions, Reader};
+use super::{OpenOptions, Reader, store};
 use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
-use crate::format::leaf::Committed;
+use crate::format::leaf::{Committed, EraseLeaf};
 use crate::format::trust::{self, Authority};
 
 /// A handle that writes to an archive, and signs each commit.
@@ -108,11 +108,6 @@ impl Archive {
         Self { reader, writer: Arc::new(Writer { signer, public_key, queue, finished }), subject: None }
     }
 
-    /// This handle's key and subject, on another file.
-    pub(crate) fn on(&self, reader: Reader) -> Self {
-        Self { subject: self.subject.clone(), ..Self::new(reader, self.writer.signer.clone()) }
-    }
-
     /// The reading half, to hand to code that must not write.
     pub fn reader(&self) -> &Reader {
         &self.reader
@@ -157,11 +152,28 @@ impl Archive {
         self.commit_job(changes, OnRefusal::WriteNothing).map(drop)
     }
 
+    /// Commits the `erase` leaves that `decide` gives, and removes their content from the file.
+    ///
+    /// `decide` runs under the write lock, so what it reads of the archive is still true at the commit.
+    pub(crate) fn commit_erasures<T>(&self, decide: impl FnOnce() -> Result<(Vec<EraseLeaf>, T)>) -> Result<T> {
+        self.check_subject()?;
+        self.with_writer(|writer| {
+            let (leaves, value) = decide()?;
+            // An erasure that could not find its content after the commit would hold up every later write.
+            self.with_ledger(|ledger| leaves.iter().try_for_each(|leaf| ledger.stored_extents(&leaf.target).map(drop)))?;
+            let job = Job { changes: leaves.into_iter().map(Change::Erase).collect(), on_refusal: OnRefusal::WriteNothing };
+            commit::commit(self, writer, [job].into_iter())?.into_iter().try_for_each(|receipt| receipt.map(drop))?;
+            Ok(value)
+        })
+    }
+
+    fn check_subject(&self) -> Result<()> {
+        self.subject().map_or(Ok(()), |subject| trust::check_name("the subject", subject))
+    }
+
     /// Makes `changes` durable, perhaps in one commit with other threads' changes.
     pub(super) fn commit_job(&self, changes: Vec<Change>, on_refusal: OnRefusal) -> Result<Receipt> {
-        if let Some(subject) = self.subject() {
-            trust::check_name("the subject", subject)?;
-        }
+        self.check_subject()?;
         let mut queue = self.writer.queue();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
@@ -198,8 +210,9 @@ impl Archive {
             tickets.push(ticket);
             Some(job)
         });
+        let commit = |writer: &store::Writer<'_>| writer.require_room().and_then(|()| commit::commit(self, writer, jobs));
         // The waiting threads must be answered even after a panic.
-        let committed = catch_unwind(AssertUnwindSafe(|| commit::commit(self, jobs))).unwrap_or_else(|panic| {
+        let committed = catch_unwind(AssertUnwindSafe(|| self.with_writer(commit))).unwrap_or_else(|panic| {
             Err(Error::internal(format_args!("a commit panicked: {}", panic_message(&*panic))))
         });
         // A commit that failed before it took any job, such as on a held lock, fails every job that waited for it.

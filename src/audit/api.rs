@@ -3,17 +3,17 @@
 use std::path::Path;
 
 use super::erase::{self, EraseOptions, EraseReport, EraseTarget};
+use super::repair::{self, RepairReport};
 use super::upkeep::{self, Compaction};
 use super::verify::{self, VerifyOptions, VerifyReport};
-use crate::archive::{Archive, Reader};
+use crate::archive::{Archive, OpenOptions, Reader};
 use crate::base::error::Result;
 
 impl Reader {
     /// Checks every object, run record, leaf, tree hash, signature, role and index row, on every core.
     ///
     /// It goes on past faults and never writes to the file. Writers may work meanwhile: what they add is left out.
-    /// It reads the file anew, past this handle's cache. On an [exclusive](crate::OpenOptions::exclusive) handle only a
-    /// [deep](VerifyOptions::deep) verification does.
+    /// It reads the file anew, past this handle's cache.
     ///
     /// # Errors
     /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on; *corrupt*
@@ -35,8 +35,13 @@ impl Reader {
     /// Nobody can open the copy who cannot open the archive. What a stolen key signed is copied like the rest, and the
     /// report lists it as [distrusted](VerifyReport::distrusted).
     ///
+    /// The copy knows that it is one. A run that is unfinished now stops there in doubt before each `once` call, since
+    /// the original may have made that call.
+    ///
     /// # Errors
     /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
+    /// If only some content is damaged, the rest is backed up all the same, and the error names what the copy lacks. Its
+    /// cause is then [`ContentLost`](crate::ErrorCause::ContentLost).
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<VerifyReport> {
         upkeep::backup(self, path.as_ref())
     }
@@ -53,11 +58,11 @@ impl Archive {
         upkeep::compact(self)
     }
 
-    /// Removes content from the file for good, free pages included, and records why.
+    /// Removes content from the file for good, and records why.
     ///
     /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
-    /// passes. The file is rewritten, which needs room for a second copy, and a kill at any point leaves the old file or
-    /// the new one. Backups keep the content.
+    /// passes. The bytes are overwritten where they lie, while other handles stay open. If that is cut short, the next
+    /// write finishes it. Backups keep the content.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
@@ -74,8 +79,7 @@ impl Archive {
     /// # Errors
     /// *Conflict*, with an [`EraseChoice`](super::EraseChoice), if other names have the bytes or the conversation has
     /// other versions, and neither `targets` nor `options` say whether they are meant. *Conflict* also for an
-    /// unfinished run or a ROM that one needs; *untrusted* without the root key; *busy* while any other handle has the
-    /// file open; *corrupt* if the archive has a fault.
+    /// unfinished run or a ROM that one needs; *untrusted* without the root key.
     pub fn erase(
         &self,
         targets: impl IntoIterator<Item = impl Into<EraseTarget>>,
@@ -83,5 +87,33 @@ impl Archive {
     ) -> Result<EraseReport> {
         let targets: Vec<_> = targets.into_iter().map(Into::into).collect();
         erase::erase(self, &targets, options)
+    }
+}
+
+impl OpenOptions {
+    /// Writes the archive at `path` anew, with a new index, and restores what is damaged from `copy`, such as a backup.
+    ///
+    /// It needs no secret key. Whatever comes from the copy is checked against the archive's own signed tree, and what
+    /// the archive has erased stays erased. It needs room for a second file, and a kill at any point leaves the old file
+    /// or the new one.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let (path, backup) = (folder.path().join("agent.romdb"), folder.path().join("backup.romdb"));
+    /// # let archive = romdb::Archive::create(&path, romdb::Key::generate()?)?;
+    /// # let verifier_key = archive.verifier_key().clone();
+    /// # let _ = archive.backup(&backup)?;
+    /// # drop(archive);
+    /// let options = romdb::OpenOptions::new().trust(verifier_key);
+    /// let report = options.repair(&path, Some(&options.open_reader(&backup)?))?.into_result()?;
+    /// println!("restored {:?}", report.restored);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Untrusted* unless the archive is pinned, *invalid* if `copy` is another archive, and *busy* while any other
+    /// handle has the file open. What could not be repaired is no error, but a [fault](RepairReport::faults).
+    pub fn repair(&self, path: impl AsRef<Path>, copy: Option<&Reader>) -> Result<RepairReport> {
+        repair::repair(self, path.as_ref(), copy)
     }
 }

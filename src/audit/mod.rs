@@ -1,15 +1,15 @@
-//! Verification, and the upkeep that depends on it: erasure, compaction and backups.
+//! Verification, and the upkeep that depends on it: erasure, compaction, backups and repair.
 //!
-//! Each of those three makes a copy of the archive. The archive is verified before it is copied, and the copy is verified
-//! before it gets its name. So upkeep never hides a fault, and never replaces a good file with a bad one.
+//! The last three make a copy of the archive, and the copy is verified before it gets its name. So upkeep never replaces
+//! a good file with a bad one. Only a repair takes an archive that does not verify, and it reports the faults it mends.
 
 mod api;
 mod erase;
+mod repair;
 mod upkeep;
 mod verify;
 
 pub use erase::{EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks};
+pub use repair::RepairReport;
 pub use upkeep::Compaction;
-#[cfg(feature = "s3")]
-pub(crate) use upkeep::copy_verified;
 pub use verify::{Changes, VerifyOptions, VerifyReport};

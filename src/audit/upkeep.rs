@@ -1,15 +1,16 @@
 //! Compaction and backups: verified copies of an archive.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Serialize;
 
 use super::VerifyReport;
-use crate::archive::{Reader, copy};
-use crate::base::error::{Error, Result};
+use crate::archive::Reader;
+use crate::archive::check::FindingKind;
+use crate::archive::copy::{self, Purpose, copy_verified};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::files::DraftFile;
-use crate::format::leaf::Erasure;
 
 /// The space that an archive took before and after it was compacted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -29,22 +30,27 @@ pub(super) fn backup(reader: &Reader, path: &Path) -> Result<VerifyReport> {
         return Err(Error::conflict(format!("{} already exists", path.display())));
     }
     let file = DraftFile::new(path, reader.audience())?;
-    let report = copy_verified(reader, file.path(), &HashSet::new())?.verify()?.require_undamaged()?;
-    file.persist().map(|()| report)
+    let report = copy_verified(reader, file.path(), Purpose::Backup)?.verify()?;
+    if report.faults().iter().any(|fault| fault.kind != FindingKind::Content) {
+        return report.require_undamaged();
+    }
+    file.persist()?;
+    let lacking = BTreeSet::from_iter(report.faults().iter().flat_map(|fault| &fault.affects).map(String::as_str));
+    if lacking.is_empty() {
+        return Ok(report);
+    }
+    let (path, lacking) = (path.display(), Vec::from_iter(lacking).join(", "));
+    Err(Error::corrupt(format!("{path} was written, but lacks what is damaged in the archive: {lacking}"))
+        .with_cause(ErrorCause::ContentLost))
 }
 
 pub(super) fn compact(reader: &Reader) -> Result<Compaction> {
     let bytes_before = reader.file_size()?.on_disk;
     let hard_links = super::HardLinks::of(reader.path())?.map_or(0, |links| links.count);
-    copy::replace_file(reader, |old, draft| {
-        copy_verified(old, draft, &HashSet::new())?.verify()?.require_undamaged().map(drop)
-    })?;
+    if !reader.upgrade()? {
+        copy::replace_file(reader, |old, draft| {
+            copy_verified(old, draft, Purpose::Replacement)?.verify()?.require_undamaged().map(drop)
+        })?;
+    }
     Ok(Compaction { bytes_before, bytes_after: reader.file_size()?.on_disk, hard_links })
-}
-
-/// Copies the archive to `path` without the content that `dropped` names, but only if the archive verifies. A copy has
-/// new indexes, which would hide any tampering with the old ones.
-pub(crate) fn copy_verified(reader: &Reader, path: &Path, dropped: &HashSet<Erasure>) -> Result<Reader> {
-    let _ = reader.verify()?.require_undamaged()?;
-    copy::copy_into(reader, path, dropped)
 }

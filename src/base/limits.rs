@@ -33,6 +33,9 @@ pub const NOTE_BYTES: usize = 64 << 10;
 /// Bytes in a checkpoint, with its witnesses' signatures.
 pub const CHECKPOINT_BYTES: usize = MIB;
 
+/// Bytes of content for any one leaf, such as the records that one commit adds to a run.
+pub(crate) const STORED_BYTES: u64 = 2 << 30;
+
 /// Fails if `size` is more than `limit`, both in bytes. `what` names the input in the error.
 pub(crate) fn check(what: impl std::fmt::Display, size: usize, limit: usize) -> Result<()> {
     if size <= limit {

@@ -39,16 +39,15 @@ impl OpenOptions {
     ///
     /// # Errors
     /// *Untrusted* without a trusted key, or if it is another archive's; *diverged* if the remote was rolled back or
-    /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached; *busy* if
-    /// the new leaves erase content while another handle has the file open.
+    /// has forked; *corrupt* if it was altered; *not found* if it is empty; *I/O* if it cannot be reached.
     pub fn pull(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
         pull::pull(self, path.as_ref(), remote, Afterwards::Follower)
     }
 
     /// Pulls, and makes the archive the writer: it takes writes and drives runs from then on.
     ///
-    /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, and
-    /// a resumed run makes them again.
+    /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, so
+    /// a run that was unfinished stops in doubt before each `once` call.
     ///
     /// # Errors
     /// As [`pull`](Self::pull). After an error, a follower is still a follower.

@@ -40,8 +40,6 @@ impl Download<'_> {
     }
 
     /// Commits the leaves and the follower flag together, and gives the new checkpoint.
-    ///
-    /// The archive must already be without the content that the leaves erase.
     pub(super) fn apply(&self, archive: &Reader, afterwards: Afterwards) -> Result<Checkpoint> {
         let follower = afterwards == Afterwards::Follower;
         Extension { indexes: self.indexes.clone(), erasures: &self.erasures, follower }.apply(archive, self)
@@ -90,7 +88,7 @@ impl Source for Download<'_> {
         self.report(TransferPhase::Checking, index);
     }
 
-    fn confirm(&self, ledger: &Ledger<'_, '_>) -> Result<()> {
+    fn confirm(&self, ledger: &Ledger<'_>) -> Result<()> {
         for segment in self.segments {
             if !is_own_checkpoint(ledger, &segment.checkpoint).map_err(blame_remote)? {
                 return Err(altered(format_args!("the checkpoint of {} is not validly signed", segment.name())));

@@ -70,7 +70,7 @@ pub(super) fn require_adjacent(segment: &RemoteSegment, next: Name) -> Result<()
 }
 
 /// The signed checkpoint of the commit that holds leaf `index`.
-pub(super) fn checkpoint_of_commit(ledger: &Ledger<'_, '_>, origin: &str, index: u64) -> Result<Checkpoint> {
+pub(super) fn checkpoint_of_commit(ledger: &Ledger<'_>, origin: &str, index: u64) -> Result<Checkpoint> {
     let commit = ledger.signed_commit(index)?;
     Ok(Checkpoint::new(origin, commit.index + 1, commit.root, &commit.leaf.key, &commit.signature))
 }
@@ -78,7 +78,7 @@ pub(super) fn checkpoint_of_commit(ledger: &Ledger<'_, '_>, origin: &str, index:
 /// Whether `checkpoint` describes one of the ledger's commits, and is validly signed by that commit's key.
 ///
 /// The checkpoint must be no longer than the ledger. Its extension lines and witnesses' signatures are ignored.
-pub(super) fn is_own_checkpoint(ledger: &Ledger<'_, '_>, checkpoint: &Checkpoint) -> Result<bool> {
+pub(super) fn is_own_checkpoint(ledger: &Ledger<'_>, checkpoint: &Checkpoint) -> Result<bool> {
     let commit = ledger.signed_commit(checkpoint.size().saturating_sub(1))?;
     Ok((checkpoint.origin(), checkpoint.size(), checkpoint.root())
         == (ledger.checkpoint().origin(), commit.index + 1, commit.root)

@@ -15,8 +15,7 @@ use super::layout::{Kind, Name, Part, RemoteSegment, altered};
 use super::spool::Spool;
 use super::threads::{LIGHT_THREADS, concurrently, on_own_thread};
 use super::{Remote, TransferPhase};
-use crate::archive::{Identity, OpenOptions, Reader, copy, follow};
-use crate::audit::copy_verified;
+use crate::archive::{Identity, OpenOptions, Reader, follow};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files;
 use crate::base::key::VerifierKey;
@@ -153,6 +152,8 @@ impl Pull<'_> {
         if end == size {
             if follower && self.afterwards == Afterwards::Writer {
                 follow::stop_following(&follow::reopen(self.options, reader)?)?;
+            } else if reader.has_unfinished_erasure()? {
+                follow::reopen(self.options, reader)?.finish_earlier_erasure()?;
             }
             // A writer that gains no leaf stays a writer.
             return Ok(self.outcome(old_checkpoint, size, if follower { self.afterwards } else { Afterwards::Writer }));
@@ -161,17 +162,7 @@ impl Pull<'_> {
         let new_segments = &segments[usize::from(segments[0].end() == size)..];
         let download = self.download(new_segments, size, None)?;
         let erased = ids_erased_by(&reader, &download.erasures)?;
-        // An erasure of content replaces the file even if no leaf here has that content. An interrupted pull may have
-        // left the bytes in the file's free pages.
-        let checkpoint = if download.erasures.iter().any(|erasure| !matches!(erasure, Erasure::Series(_))) {
-            copy::replace_file(&reader, |old, draft| {
-                let new = copy_verified(old, draft, &download.erasures)?;
-                let checkpoint = download.apply(&new, self.afterwards)?;
-                new.verify()?.require_undamaged().map(|_| checkpoint)
-            })?
-        } else {
-            download.apply(&follow::reopen(self.options, reader)?, self.afterwards)?
-        };
+        let checkpoint = download.apply(&follow::reopen(self.options, reader)?, self.afterwards)?;
         Ok(Pulled { erased, ..self.outcome(checkpoint, size, self.afterwards) })
     }
 

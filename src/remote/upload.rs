@@ -133,7 +133,7 @@ impl Iterator for Packer<'_> {
 }
 
 impl Packer<'_> {
-    fn pack(&mut self, ledger: &Ledger<'_, '_>) -> Result<Packed> {
+    fn pack(&mut self, ledger: &Ledger<'_>) -> Result<Packed> {
         let (start, mut packed) = (self.next, Packed::default());
         self.parts += 1;
         if self.parts > SEGMENT_PARTS {

@@ -87,13 +87,20 @@ pub(super) struct Driver {
     pub(super) attempt_is_committed: bool,
     /// Whether a crashed driver may have made pure calls of which there is no record.
     pub(super) after_crash: bool,
+    /// Whether the run was unfinished when this archive was copied from another, where it may have gone on.
+    has_original: bool,
     polled_at: Instant,
 }
 
 impl Driver {
     pub(super) fn new(host: &Host, execution: Execution, journal: Journal, clock: Arc<dyn Clock>) -> Result<Self> {
         let (host, party, polled_at) = (host.clone(), party::writer(host.archive())?, Instant::now());
-        Ok(Self { host, execution, journal, clock, party, attempt_is_committed: false, after_crash: false, polled_at })
+        let has_original = match host.archive().copied_at()? {
+            Some(size) => host.archive().segment(&execution.frozen.run, 0)?.is_some_and(|first| first.index < size),
+            None => false,
+        };
+        let (attempt_is_committed, after_crash) = (false, false);
+        Ok(Self { host, execution, journal, clock, party, attempt_is_committed, after_crash, has_original, polled_at })
     }
 
     fn drive(mut self) -> Result<Run> {
@@ -156,6 +163,10 @@ impl Driver {
             }
             if self.after_crash && frozen == Effect::Pure && effect == Effect::Once {
                 let reason = "it was pure when its driver died, so it may have been called with no record";
+                return Ok(Some(self.doubt(&call, reason.into())));
+            }
+            if self.has_original && effect == Effect::Once {
+                let reason = "this archive is a copy, and the original may have made the call after it was copied";
                 return Ok(Some(self.doubt(&call, reason.into())));
             }
             let attempt = Record::Call { capability: call.capability.clone(), effect, number: call.number };

@@ -49,8 +49,8 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs with this status. Calling it again adds another status. A run that is left out costs one index
-    /// row.
+    /// Keeps only runs with this status. Calling it again adds another status. A finished run that is left out costs
+    /// nothing.
     pub fn with_status(mut self, status: StatusKind) -> Self {
         self.statuses.push(status);
         self
@@ -101,7 +101,7 @@ impl Iterator for Runs {
                 None if self.is_last_page => return None,
                 None => {
                     self.is_last_page = true;
-                    let ids = match self.reader.run_ids(self.after.as_ref(), PAGE) {
+                    let ids = match self.reader.run_ids(&self.statuses, self.after.as_ref(), PAGE) {
                         Ok(ids) => ids,
                         Err(error) => return Some(Err(error)),
                     };

@@ -1,6 +1,49 @@
 //! Asking the operating system whether a process group is alive.
 
+use std::fmt;
 use std::sync::OnceLock;
+
+/// A process group, as a driver notes it for the next driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Group {
+    pub(super) id: u32,
+    /// When the group's leader started, or 0 where that cannot be known. It tells the group from a later one with its id.
+    started: u64,
+}
+
+impl Group {
+    /// The group that the living process `id` leads.
+    pub(super) fn of_leader(id: u32) -> Self {
+        Self { id, started: start_time(id).unwrap_or(0) }
+    }
+
+    /// Reads what `Display` wrote.
+    pub(super) fn parse(word: &str) -> Option<Self> {
+        let (id, started) = word.split_once(':')?;
+        Some(Self { id: id.parse().ok()?, started: started.parse().ok()? })
+    }
+
+    pub(super) fn is_alive(self) -> bool {
+        let is_reused = self.started != 0 && start_time(self.id).is_some_and(|started| started != self.started);
+        !is_reused && group_is_alive(self.id)
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.id, self.started)
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn start_time(process: u32) -> Option<u64> {
+    Some(procfs::process::Process::new(process.try_into().ok()?).ok()?.stat().ok()?.starttime)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn start_time(_: u32) -> Option<u64> {
+    None
+}
 
 /// A word that changes with each boot. It is empty on a system that has no such word.
 pub(super) fn boot_id() -> &'static str {
@@ -43,4 +86,21 @@ fn has_only_zombies(group: i32) -> bool {
 #[cfg(all(unix, not(target_os = "linux")))]
 fn has_only_zombies(_: i32) -> bool {
     false
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::os::unix::process::CommandExt;
+
+    use super::*;
+
+    #[test]
+    fn a_later_group_with_the_same_id_is_not_the_noted_one() {
+        let mut child = std::process::Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
+        let group = Group::of_leader(child.id());
+        let (is_alive, is_earlier_alive) = (group.is_alive(), Group { started: group.started - 1, ..group }.is_alive());
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!((is_alive, is_earlier_alive, group.is_alive()), (true, false, false));
+        assert_eq!(Group::parse(&group.to_string()), Some(group));
+    }
 }

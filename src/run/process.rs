@@ -241,11 +241,11 @@ impl Process {
         }
     }
 
-    /// Adds the program's process group to the run's lock file, or removes the group.
+    /// Adds the program's process group to the run's note in the archive, or removes the group.
     fn note(&self, at_work: bool) -> io::Result<()> {
         let workspace = self.workspace.upgrade();
         let lock = workspace.as_ref().and_then(|workspace| workspace.lock.as_ref());
-        lock.map_or(Ok(()), |lock| lock.note_group(self.child.id(), at_work))
+        lock.map_or(Ok(()), |lock| lock.note_group(self.child.id(), at_work).map_err(io::Error::other))
     }
 }
 
@@ -256,7 +256,7 @@ impl Drop for Process {
         }
         // This reaps any dead members of the group that have become this process's children.
         let _ = self.child.try_wait();
-        // A group that survives being killed stays in the lock file. A stale entry is harmless, because the next driver
+        // A group that survives being killed stays in the note. A stale entry is harmless, because the next driver
         // checks whether the group is alive.
         let _ = self.note(self.was_killed && group_is_alive(self.child.id()));
     }

@@ -2,19 +2,21 @@
 
 use super::findings::{FindingKind, Site};
 use super::leaves::Checker;
-use crate::archive::store::{Checked, Object, Place};
+use crate::archive::ledger::is_erased_since;
+use crate::archive::store::{Checked, LedgerRow, Object, Place};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
 
-impl Checker<'_, '_> {
-    pub(super) fn content(&mut self, index: u64, leaf: &Leaf, place: Place) -> Result<()> {
+impl Checker<'_> {
+    pub(super) fn content(&mut self, index: u64, leaf: &Leaf, row: &LedgerRow<'_>) -> Result<()> {
+        let place = row.place;
         let fault = |what: &str| Err(Error::corrupt(format!("the content of leaf {index} {what}")));
         let Some((digest, size)) = leaf.content() else {
             return if place == Place::Nowhere { Ok(()) } else { fault("should not exist") };
         };
         match (place, self.is_erased(leaf)?, leaf) {
-            (Place::Nowhere, true, _) => Ok(()),
+            (_, true, _) if self.is_gone(leaf, row.stored)? => Ok(()),
             (Place::Nowhere, false, _) => fault("is gone, and no erasure accounts for it"),
             (_, true, _) => fault("is still there after its erasure"),
             (Place::Own(extent) | Place::Shared(extent), ..) if extent.size() != size => fault("has another size"),
@@ -34,9 +36,17 @@ impl Checker<'_, '_> {
 
     /// Whether an `erase` leaf covers this leaf's content. That leaf's signer is checked when the scan reaches it.
     pub(super) fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
-        let Some(target) = self.has_erasures.then(|| leaf.erased_by()).flatten() else { return Ok(false) };
+        let Some(target) = self.view.has_erasures().then(|| leaf.erased_by()).flatten() else { return Ok(false) };
         let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
         Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))
+    }
+
+    /// Whether the erased content of `leaf` is out of the file, or is left to an erasure that is not finished yet.
+    fn is_gone(&self, leaf: &Leaf, stored: Place) -> Result<bool> {
+        let Place::Own(extent) = stored else { return Ok(true) };
+        let erasure = leaf.erased_by().map(|target| self.view.erasure_index(&target)).transpose()?.flatten();
+        let is_unfinished = erasure.is_some_and(|index| self.view.unfinished_erasures().binary_search(&index).is_ok());
+        Ok(is_unfinished || self.view.is_wiped(extent)?)
     }
 
     /// Hashes the ROMs of the stretch, all at once.
@@ -49,13 +59,14 @@ impl Checker<'_, '_> {
                     self.tally.bytes += extent.size();
                     continue;
                 }
+                Ok(Checked::Altered) if is_erased_since(self.view, &self.view.ledger_row(index)?.leaf()?)? => continue,
                 Ok(Checked::Altered) => "do not match their digest".to_owned(),
                 Err(error) if error.is_incidental() => return Err(error),
                 Err(error) => format!("cannot be read: {error}"),
             };
             let affects = self.users_of(index, &digest);
             let name = affects.first().cloned().unwrap_or_else(|| digest.to_string());
-            self.tally.faults.add(
+            self.tally.altered.add(
                 FindingKind::Content,
                 Site::Leaf(index),
                 format!("the stored bytes of {name} {what}"),
@@ -68,7 +79,7 @@ impl Checker<'_, '_> {
     /// The ids that damage to this content affects: the ROM at `index`, every other ROM with its digest, and the runs
     /// that pinned it. Those that cannot be read are left out.
     fn users_of(&self, index: u64, digest: &Digest) -> Vec<String> {
-        let names = self.view.objects(digest, 0).into_iter().flatten().flatten().map(|(index, _)| index);
+        let names = self.view.objects(digest).into_iter().flatten().flatten();
         let runs = self.view.runs_using(digest, 0).into_iter().flatten().flatten();
         let id = |index| Some(self.view.ledger_row(index).ok()?.leaf().ok()?.content_id()?.to_owned());
         [index].into_iter().chain(names).chain(runs).filter_map(id).collect()

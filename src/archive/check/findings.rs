@@ -46,7 +46,7 @@ pub enum FindingKind {
     Run,
     /// A plan, a history or a dump is not valid as its kind. Only a deep verification finds this.
     InvalidRom,
-    /// The file's own bookkeeping, such as the checksum of a page, is damaged.
+    /// The file's own structure, such as its header or the head of a frame, is damaged.
     File,
     /// The archive does not extend an earlier checkpoint: it is an older copy, or a fork.
     Checkpoint,
@@ -142,7 +142,7 @@ impl Findings {
         }
     }
 
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub(crate) fn absorb(&mut self, other: Self) {
         for (message, Gathered { kind, first_site, affects }) in other.by_message {
             self.add(kind, first_site, message, affects);
         }

@@ -23,7 +23,7 @@ pub(super) struct Baseline {
 }
 
 impl Baseline {
-    pub(super) fn load(view: &View<'_>, identity: &Identity) -> Result<Self> {
+    pub(super) fn load(view: &View, identity: &Identity) -> Result<Self> {
         let mut baseline = Self::root_only(identity)?;
         baseline.keys_leaves = view.keys_leaves()?.collect::<Result<_>>()?;
         if let Some(&newest) = baseline.keys_leaves.last() {
@@ -42,11 +42,10 @@ impl Baseline {
 }
 
 /// Checks the leaves of one stretch, in order.
-pub(super) struct Checker<'a, 't> {
-    pub(super) view: &'a View<'t>,
+pub(super) struct Checker<'a> {
+    pub(super) view: &'a View,
     pub(super) baseline: &'a Baseline,
     pub(super) tally: Tally,
-    pub(super) has_erasures: bool,
     /// The tile that has the current leaf's hash.
     tile: Option<(TileId, Tile)>,
     commit: Option<CurrentCommit>,
@@ -62,11 +61,9 @@ struct CurrentCommit {
     verdict: Result<CommitLeaf>,
 }
 
-impl<'a, 't> Checker<'a, 't> {
-    pub(super) fn new(view: &'a View<'t>, baseline: &'a Baseline) -> Self {
-        // If the index of erasures cannot be read, each look-up in it reports that.
-        let has_erasures = view.has_erasures().unwrap_or(true);
-        Self { view, baseline, tally: Tally::default(), has_erasures, tile: None, commit: None, unhashed: Vec::new() }
+impl<'a> Checker<'a> {
+    pub(super) fn new(view: &'a View, baseline: &'a Baseline) -> Self {
+        Self { view, baseline, tally: Tally::default(), tile: None, commit: None, unhashed: Vec::new() }
     }
 
     pub(super) fn leaf(&mut self, index: u64, row: &LedgerRow<'_>) -> Result<()> {
@@ -83,14 +80,14 @@ impl<'a, 't> Checker<'a, 't> {
                 return self.tally.faults.add_error(FindingKind::Leaf, Site::Leaf(index), None, error);
             }
         };
-        self.baseline.index_check.expect(&mut self.tally.index_sums, index, &leaf, row.place);
+        self.baseline.index_check.expect(&mut self.tally.index_sums, index, &leaf);
         self.note(FindingKind::Tree, index, &leaf, in_tree)?;
         let signer = self.signer(index, &leaf);
         if let Some(key) = self.note(FindingKind::Signature, index, &leaf, signer)? {
             let allowed = self.role(index, &leaf, &key);
             self.note(FindingKind::Role, index, &leaf, allowed)?;
         }
-        let content = self.content(index, &leaf, row.place);
+        let content = self.content(index, &leaf, row);
         self.note(FindingKind::Content, index, &leaf, content)?;
         let in_place = match &leaf {
             Leaf::Archive(_) if index == 0 && hash == self.baseline.identity.first_leaf => Ok(()),

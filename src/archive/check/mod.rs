@@ -1,7 +1,7 @@
 //! Verifying the stored structure: every leaf, tree hash, signature, role, index row and byte of content.
 //!
-//! The ledger is checked in *stretches* of consecutive leaves. Each stretch is read in one short transaction and needs
-//! nothing from the stretch before it, so threads can share the work and writers are not held up.
+//! The ledger is checked in *stretches* of consecutive leaves. A stretch needs nothing from the stretch before it, so
+//! threads can share the work. All of them read one view, so what writers add meanwhile is left out.
 //!
 //! Invariants:
 //! - Nothing here writes, and nothing rests on what a handle has cached.
@@ -26,6 +26,8 @@ use super::store::IndexSums;
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) faults: Findings,
+    /// Content that is where it should be, but does not have its digest. Unlike `faults`, this harms nothing else.
+    pub(crate) altered: Findings,
     /// What is intact, but was signed by a key that is revoked at that point of the ledger.
     pub(crate) distrusted: Findings,
     pub(crate) roms: u64,
@@ -39,6 +41,7 @@ pub(crate) struct Tally {
 impl Tally {
     fn absorb(&mut self, part: Self) {
         self.faults.absorb(part.faults);
+        self.altered.absorb(part.altered);
         self.distrusted.absorb(part.distrusted);
         self.leaves += part.leaves;
         self.roms += part.roms;

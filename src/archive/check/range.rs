@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Tally;
 use super::findings::{does_not_verify, summary};
 use super::leaves::Baseline;
 use super::stretch::Stretch;
@@ -10,7 +11,7 @@ use crate::archive::{Identity, Ledger};
 use crate::base::error::Result;
 
 /// *Corrupt* unless the leaves at `indexes`, with their signatures, roles and content, have no fault.
-pub(crate) fn require_sound(ledger: &Ledger<'_, '_>, indexes: Range<u64>) -> Result<()> {
+pub(crate) fn require_sound(ledger: &Ledger<'_>, indexes: Range<u64>) -> Result<()> {
     match first_faults(ledger.view, &ledger.head.identity, indexes, |_| ())? {
         Some(summary) => Err(does_not_verify(&summary)),
         None => Ok(()),
@@ -21,7 +22,7 @@ pub(crate) fn require_sound(ledger: &Ledger<'_, '_>, indexes: Range<u64>) -> Res
 ///
 /// It also works in a write transaction, on leaves that are not committed yet.
 pub(in crate::archive) fn first_faults(
-    view: &View<'_>,
+    view: &View,
     identity: &Identity,
     mut indexes: Range<u64>,
     reached: impl Fn(u64),
@@ -30,7 +31,9 @@ pub(in crate::archive) fn first_faults(
     while !indexes.is_empty() {
         let stretch = Stretch::read(view, indexes.clone());
         indexes.start = stretch.indexes.end;
-        if let Some(summary) = summary(&stretch.check(view, &baseline)?.faults.into_sorted()) {
+        let Tally { mut faults, altered, .. } = stretch.check(view, &baseline)?;
+        faults.absorb(altered);
+        if let Some(summary) = summary(&faults.into_sorted()) {
             return Ok(Some(summary));
         }
         reached(indexes.start);

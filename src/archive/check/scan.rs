@@ -1,5 +1,6 @@
 //! Checking a whole archive in one streaming pass, shared among threads.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use parking_lot::Mutex;
@@ -11,14 +12,15 @@ use super::stretch::Stretch;
 use crate::archive::head::Head;
 use crate::archive::reader::{Identity, Reader};
 use crate::archive::store::{Index, IndexFault, View};
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{ErrorCause, ErrorKind, Result};
+use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};
 
 /// Every leaf takes more than this many bytes of the file.
 const LEAST_LEAF_BYTES: u64 = 32;
 
 /// Is told how many leaves have been checked, and how many there are.
-pub(crate) type Progress = dyn Fn(u64, u64) + Send + Sync;
+pub(crate) type Progress<'p> = dyn Fn(u64, u64) + Send + Sync + 'p;
 
 /// The result of a scan.
 pub(crate) struct Scanned {
@@ -26,11 +28,13 @@ pub(crate) struct Scanned {
     pub(crate) size: u64,
     /// The checkpoint over those leaves, unless its signature is itself a fault.
     pub(crate) checkpoint: Option<Checkpoint>,
+    /// The ids of the ROMs and runs that are erased, but whose content may still be in the file.
+    pub(crate) unfinished_erasures: Vec<String>,
     pub(crate) tally: Tally,
 }
 
 /// Checks everything that `reader` has stored. With `threads` 0, there is one thread for each core.
-pub(crate) fn scan(reader: &Reader, threads: usize, progress: Option<&Progress>) -> Result<Scanned> {
+pub(crate) fn scan(reader: &Reader, threads: usize, progress: Option<&Progress<'_>>) -> Result<Scanned> {
     let mut faults = Findings::default();
     // Only the handle's memory can show that the file has gone back. The scan finds every other fault by itself.
     if let Err(error) = reader.checkpoint()
@@ -38,34 +42,52 @@ pub(crate) fn scan(reader: &Reader, threads: usize, progress: Option<&Progress>)
     {
         faults.add_error(FindingKind::Checkpoint, Site::First, None, error)?;
     }
-    let Start { size, checkpoint, baseline, names } = reader.store().read(|view| {
-        // This bound keeps a damaged size from making the scan endless. The file is measured after the transaction has
-        // begun, since a writer may be growing it.
-        let most_leaves = reader.file_size()?.length / LEAST_LEAF_BYTES;
-        Start::read(view, reader.identity(), most_leaves, &mut faults)
-    })?;
-    let (indexes, unread) = (Mutex::new(Index::all().collect()), Mutex::new(0..size));
-    let work = Work { reader, baseline: &baseline, progress, size, indexes, unread, total: Mutex::default() };
+    let scan = |view: &View, faults| scan_view(reader, view, faults, threads, progress);
+    reader.store().read(|view| match faults.note(FindingKind::Index, Site::First, view.check_pages())? {
+        Some(()) => scan(view, faults),
+        // The log alone says what else is damaged.
+        None => reader.store().read_without_index(|view| scan(view, faults)),
+    })
+}
+
+fn scan_view(reader: &Reader, view: &View, mut faults: Findings, threads: usize, progress: Option<&Progress<'_>>) -> Result<Scanned> {
+    // This bound keeps a damaged size from making the scan endless.
+    let most_leaves = reader.file_size()?.length / LEAST_LEAF_BYTES;
+    let Start { size, checkpoint, baseline, names } = Start::read(view, reader.identity(), most_leaves, &mut faults)?;
+    let parts = Mutex::new(Index::all().map(Part::Index).chain([Part::Stages, Part::Log]).collect());
+    let work = Work { view, baseline: &baseline, progress, size, parts, unread: Mutex::new(0..size), total: Mutex::default() };
     let mut tally = work.run(threads)?;
     faults.absorb(std::mem::take(&mut tally.faults));
 
     for index in Index::all().filter(|index| !tally.index_sums.agrees(*index)) {
-        for IndexFault { leaf, affects, error } in reader.store().index_faults(index, size, faults.room())? {
-            faults.add_error(
-                FindingKind::Index,
-                leaf.map_or(Site::AfterLeaves, Site::Leaf),
-                affects.as_deref(),
-                error,
-            )?;
+        for IndexFault { leaf, affects, error } in view.index_faults(index, size, faults.room()) {
+            faults.add_error(FindingKind::Index, leaf.map_or(Site::AfterLeaves, Site::Leaf), affects.as_deref(), error)?;
         }
     }
-    if faults.is_empty() && names != Some(tally.roms) {
+    if faults.is_empty() && !tally.altered.is_full() && names != Some(tally.roms) {
         faults.add(FindingKind::Index, Site::AfterLeaves, "the index `paths` records a wrong number of rows", None);
     }
-    Ok(Scanned { size, checkpoint, tally: Tally { faults, ..tally } })
+    Ok(Scanned { size, checkpoint, unfinished_erasures: unfinished_erasures(view), tally: Tally { faults, ..tally } })
 }
 
-/// What is fixed, in one transaction, before the scan.
+/// The ids that the unfinished erasures name. Those that cannot be read are left out, since they are faults.
+fn unfinished_erasures(view: &View) -> Vec<String> {
+    let leaf = |index| view.ledger_row(index).and_then(|row| row.leaf()).ok();
+    let mut ids = BTreeSet::new();
+    for erase in view.unfinished_erasures().iter().filter_map(|index| leaf(*index)) {
+        match erase {
+            Leaf::Erase(EraseLeaf { target: Erasure::Content(digest), .. }) => {
+                let roms = view.objects(&digest).into_iter().flatten().flatten().filter_map(leaf);
+                ids.extend(roms.filter_map(|rom| rom.content_id().map(str::to_owned)));
+            }
+            Leaf::Erase(EraseLeaf { target: Erasure::Run(run), .. }) => _ = ids.insert(run.to_string()),
+            _ => {}
+        }
+    }
+    ids.into_iter().collect()
+}
+
+/// What is read before the scan.
 struct Start {
     size: u64,
     checkpoint: Option<Checkpoint>,
@@ -75,8 +97,10 @@ struct Start {
 }
 
 impl Start {
-    fn read(view: &View<'_>, identity: &Identity, most_leaves: u64, faults: &mut Findings) -> Result<Self> {
-        let signed = faults.note(FindingKind::Signature, Site::First, view.last_signature())?;
+    fn read(view: &View, identity: &Identity, most_leaves: u64, faults: &mut Findings) -> Result<Self> {
+        let is_whole = faults.note(FindingKind::File, Site::First, view.require_whole())?.is_some();
+        let signed = is_whole.then(|| view.last_signature()).transpose();
+        let signed = faults.note(FindingKind::Signature, Site::First, signed)?.flatten();
         let stored = faults.note(FindingKind::Leaf, Site::First, view.ledger_size())?;
         let size = stored.max(signed.map(|(size, _)| size)).unwrap_or(0).min(most_leaves);
         // The head is loaded anew, because one that the handle remembers says nothing of the file as it is now.
@@ -100,14 +124,21 @@ impl Start {
     }
 }
 
-/// The work that the threads share: first each index, then each stretch of the ledger.
+/// A check that is not about a stretch of the ledger.
+enum Part {
+    Index(Index),
+    Stages,
+    Log,
+}
+
+/// The work that the threads share: first each part, then each stretch of the ledger.
 struct Work<'a> {
-    reader: &'a Reader,
+    view: &'a View,
     baseline: &'a Baseline,
-    progress: Option<&'a Progress>,
+    progress: Option<&'a Progress<'a>>,
     size: u64,
-    /// The indexes and the leaves that no thread has taken yet.
-    indexes: Mutex<Vec<Index>>,
+    /// The parts and the leaves that no thread has taken yet.
+    parts: Mutex<Vec<Part>>,
     unread: Mutex<Range<u64>>,
     total: Mutex<Tally>,
 }
@@ -137,7 +168,7 @@ impl Work<'_> {
             let mut total = self.total.lock();
             total.absorb(part);
             debug_assert!(total.leaves <= self.size, "no leaf is taken twice");
-            if total.faults.is_full() {
+            if total.faults.is_full() || total.altered.is_full() {
                 self.stop();
             }
             if let Some(progress) = self.progress {
@@ -148,25 +179,33 @@ impl Work<'_> {
     }
 
     fn next_part(&self) -> Result<Option<Tally>> {
-        let index = self.indexes.lock().pop();
-        if let Some(index) = index {
-            let mut tally = Tally::default();
-            let counted =
-                self.baseline.index_check.count_rows(&mut tally.index_sums, self.reader.store(), index, self.size);
-            tally.faults.note(FindingKind::Index, Site::AfterLeaves, counted)?;
-            return Ok(Some(tally));
+        let part = self.parts.lock().pop();
+        if let Some(part) = part {
+            return self.check(&part).map(Some);
         }
-        self.reader.store().read(|view| {
-            // Where a stretch ends is known only once it has been read, so the lock is held until then.
-            let mut unread = self.unread.lock();
-            if unread.is_empty() {
-                return Ok(None);
-            }
-            let stretch = Stretch::read(view, unread.clone());
-            let leaves = stretch.indexes.end - unread.start;
-            unread.start = stretch.indexes.end;
-            drop(unread);
-            Ok(Some(Tally { leaves, ..stretch.check(view, self.baseline)? }))
-        })
+        // Where a stretch ends is known only once it has been read, so the lock is held until then.
+        let mut unread = self.unread.lock();
+        if unread.is_empty() {
+            return Ok(None);
+        }
+        let stretch = Stretch::read(self.view, unread.clone());
+        let leaves = stretch.indexes.end - unread.start;
+        unread.start = stretch.indexes.end;
+        drop(unread);
+        Ok(Some(Tally { leaves, ..stretch.check(self.view, self.baseline)? }))
+    }
+
+    fn check(&self, part: &Part) -> Result<Tally> {
+        let mut tally = Tally::default();
+        let errors = match part {
+            Part::Index(index) => Vec::from_iter(self.baseline.index_check.count_rows(&mut tally.index_sums, self.view, *index).err()),
+            Part::Stages => Vec::from_iter(self.view.check_stages().err()),
+            Part::Log => self.view.check_log()?,
+        };
+        for error in errors {
+            let is_of_log = matches!(part, Part::Log) && !error.has_cause(&ErrorCause::IndexDamaged);
+            tally.faults.add_error(if is_of_log { FindingKind::File } else { FindingKind::Index }, Site::AfterLeaves, None, error)?;
+        }
+        Ok(tally)
     }
 }

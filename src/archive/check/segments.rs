@@ -1,14 +1,15 @@
 //! Checking that each segment continues its run, and holds the records that its leaf describes.
 
-use super::findings::FindingKind;
+use super::findings::{FindingKind, Site};
 use super::leaves::Checker;
+use crate::archive::ledger::is_erased_since;
 use crate::archive::store::{Checked, Object, Place};
 use crate::base::error::{Error, Result};
 use crate::base::status::StatusKind;
 use crate::format::leaf::{ChainEnd, Leaf, Role, RunLeaf};
 use crate::format::{record, tlog};
 
-impl Checker<'_, '_> {
+impl Checker<'_> {
     /// Checks `segment`, which is what `leaf` holds. The first fault ends its check, since the rest would follow from it.
     pub(super) fn segment(&mut self, index: u64, leaf: &Leaf, segment: &RunLeaf, place: Place) -> Result<()> {
         self.tally.runs += u64::from(segment.seq == 0);
@@ -17,12 +18,16 @@ impl Checker<'_, '_> {
 
         // Records that are erased, or stored with another size, have been dealt with as content.
         if let Some(extent) = place.extent().filter(|extent| extent.size() == segment.size) {
-            let read = match self.view.read_afresh(Object { extent, digest: segment.digest }) {
+            let read = match self.view.read(Object { extent, digest: segment.digest }) {
                 Ok(Checked::Whole(bytes)) => Ok(bytes),
+                Ok(Checked::Altered) if is_erased_since(self.view, leaf)? => return Ok(()),
                 Ok(Checked::Altered) => Err(fault(segment, "has records that do not match their digest")),
                 Err(error) => Err(error),
             };
-            let Some(bytes) = self.note(FindingKind::Content, index, leaf, read)? else { return Ok(()) };
+            let bytes = match read {
+                Ok(bytes) => bytes,
+                Err(error) => return self.tally.altered.add_error(FindingKind::Content, Site::Leaf(index), leaf.content_id(), error),
+            };
             self.tally.bytes += extent.size();
             let origin = self.baseline.identity.verifier_key.origin();
             let described = record::check_segment(origin, segment, stage_before, &bytes);

@@ -1,4 +1,4 @@
-//! Reading consecutive leaves of the ledger, as many as one short transaction should check.
+//! Reading consecutive leaves of the ledger, as many as one thread should check at a time.
 
 use std::ops::Range;
 
@@ -8,7 +8,7 @@ use super::leaves::{Baseline, Checker};
 use crate::archive::store::{LedgerRow, Place, View};
 use crate::base::error::{Error, Result};
 
-/// A stretch ends at whichever of these comes first, so that its transaction is short and its memory small.
+/// A stretch ends at whichever of these comes first, so that its memory is small.
 const STRETCH_LEAVES: usize = 4096;
 const STRETCH_LEAF_BYTES: usize = 2 << 20;
 const STRETCH_CONTENT_BYTES: u64 = 64 << 20;
@@ -24,7 +24,7 @@ pub(super) struct Stretch<'v> {
 
 impl<'v> Stretch<'v> {
     /// Reads the first stretch of `indexes`. It always covers at least one index, so a scan moves on past damage.
-    pub(super) fn read(view: &'v View<'_>, indexes: Range<u64>) -> Self {
+    pub(super) fn read(view: &'v View, indexes: Range<u64>) -> Self {
         debug_assert!(!indexes.is_empty());
         let (mut rows, mut leaf_bytes, mut content_bytes, mut end) = (Vec::new(), 0, 0_u64, indexes.end);
         let scanned = view.scan_ledger(indexes.start, |index, row| {
@@ -51,7 +51,7 @@ impl<'v> Stretch<'v> {
         Self { indexes: indexes.start..end, rows, failure: scanned.err() }
     }
 
-    pub(super) fn check(self, view: &View<'_>, baseline: &Baseline) -> Result<Tally> {
+    pub(super) fn check(self, view: &View, baseline: &Baseline) -> Result<Tally> {
         let mut checker = Checker::new(view, baseline);
         let Range { start: mut expected, end } = self.indexes;
         for (index, row) in &self.rows {

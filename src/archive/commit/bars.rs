@@ -18,7 +18,7 @@ pub(crate) struct Bars {
 }
 
 impl Bars {
-    pub(crate) fn load(view: &View<'_>) -> Result<Self> {
+    pub(crate) fn load(view: &View) -> Result<Self> {
         let mut bars = Self { has_bars_by_content: false, remains: Remains::default() };
         for start in Bar::BY_CONTENT {
             bars.has_bars_by_content |= view.bars(start)?.next().transpose()?.is_some();
@@ -40,14 +40,14 @@ impl Bars {
     }
 
     /// The bars that keep `history` out. `view` must show the archive that the bars were loaded from.
-    pub(crate) fn against(&self, view: &View<'_>, history: &History) -> Result<Vec<Bar>> {
+    pub(crate) fn against(&self, view: &View, history: &History) -> Result<Vec<Bar>> {
         self.against_turns(view, history.id(), &history.identity_fields(), &|visit| history.each_turn(visit))
     }
 
     /// The bars that would keep out a history with this name, these keys in its front matter and these turns.
     pub(crate) fn against_turns(
         &self,
-        view: &View<'_>,
+        view: &View,
         name: &RomId,
         fields: &HistoryOptions,
         turns: EachTurn<'_>,
@@ -78,7 +78,7 @@ impl Bars {
 }
 
 /// The erased histories that a bar on a name or a series covers. The bar's own leaf is at `bar_index`.
-fn covered(view: &View<'_>, bar: &Bar, bar_index: u64) -> Result<Vec<RomLeaf>> {
+fn covered(view: &View, bar: &Bar, bar_index: u64) -> Result<Vec<RomLeaf>> {
     let mut indexes = Vec::from_iter(bar.name().map(|id| view.rom_index(&id)).transpose()?.flatten());
     if let Some(series) = bar.series() {
         // The names of a series begin with `SERIES-`, and `.` is the character that sorts just after `-`.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::Archive;
 use super::head::{Head, SignedCommit};
 use super::ledger::{Ledger, tampered};
-use crate::archive::store::{Appender, Ending, NewContent, View};
+use crate::archive::store::{Appender, Ending, NewContent, View, Writer};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
@@ -36,7 +36,7 @@ pub(crate) enum Change {
         name: String,
         since: Option<u64>,
     },
-    /// Records an erasure. Any content that it names must already be out of the file.
+    /// Records an erasure. The content that it names is out of the file when the commit returns.
     Erase(EraseLeaf),
 }
 
@@ -64,6 +64,8 @@ pub(crate) struct Outcome {
     pub(super) leaf: Option<Leaf>,
     /// The new leaf's index and hash, unless the archive already had the change.
     pub(super) appended: Option<(u64, Digest)>,
+    /// Whether the change's bytes took the place of a damaged copy of them.
+    pub(super) has_mended: bool,
 }
 
 /// The answer to a job that was committed.
@@ -80,7 +82,7 @@ enum Applied {
 }
 
 /// *Conflict* if the archive mirrors another.
-pub(super) fn refuse_follower(view: &View<'_>) -> Result<()> {
+pub(super) fn refuse_follower(view: &View) -> Result<()> {
     if !view.is_follower()? {
         return Ok(());
     }
@@ -90,8 +92,9 @@ pub(super) fn refuse_follower(view: &View<'_>) -> Result<()> {
 /// Commits the jobs that arrive until none is left waiting. Each job gets its receipt or its refusal.
 ///
 /// An error means that the whole commit failed.
-pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Result<Vec<Result<Receipt>>> {
-    let (receipts, new_head) = archive.store().write(|view| {
+pub(super) fn commit(archive: &Archive, writer: &Writer<'_>, jobs: impl Iterator<Item = Job>) -> Result<Vec<Result<Receipt>>> {
+    let (receipts, new_head) = writer.append(|appender| {
+        let view = appender.view();
         refuse_follower(view)?;
         let head = archive.head(view)?;
         // The head may come from this handle's memory. If the stored tree has been altered since, a commit on top of
@@ -105,7 +108,7 @@ pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Resu
             head: &head,
             keyring: head.keyring.clone(),
             keys_at: head.keys_at,
-            appender: Appender::new(view, head.frontier.clone()),
+            appender,
         };
         let answers = jobs.map(|job| draft.apply(job, &key)).collect::<Result<Vec<_>>>()?;
         let committed = Committed { time: Timestamp::now(), key, name };
@@ -114,12 +117,12 @@ pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Resu
             Applied::Refused(refusal) => Err(refusal),
         };
         let receipts = answers.into_iter().map(receipt).collect();
-        let Draft { mut appender, keyring, keys_at, .. } = draft;
+        let Draft { appender, keyring, keys_at, .. } = draft;
         if appender.size() == head.size() {
             return Ok(Ending::Abort((receipts, None)));
         }
         let leaf = CommitLeaf { first: head.size(), time: committed.time, key, keys_at };
-        let signed = seal(&mut appender, leaf, archive.verifier_key().origin(), archive.signer())?;
+        let signed = seal(appender, leaf, archive.verifier_key().origin(), archive.signer())?;
         Ok(Ending::Commit((receipts, Some((head.clone(), appender.frontier().clone(), signed, keyring)))))
     })?;
     // The handle learns of the new head only once the commit is durable.
@@ -131,7 +134,7 @@ pub(super) fn commit(archive: &Archive, jobs: impl Iterator<Item = Job>) -> Resu
 
 /// Ends a commit with its leaf and the signature over the tree.
 pub(super) fn seal(
-    appender: &mut Appender<'_, '_>,
+    appender: &mut Appender<'_>,
     leaf: CommitLeaf,
     origin: &str,
     signer: &dyn Signer,
@@ -149,17 +152,16 @@ pub(super) fn seal(
     if !leaf.key.verifies(text.as_bytes(), &signature) {
         return Err(Error::untrusted("the signer gave a signature that does not verify under its public key"));
     }
-    appender.seal(&signature);
-    appender.flush()?;
+    appender.seal(&signature)?;
     Ok(SignedCommit { index, leaf, root, signature })
 }
 
 /// A commit that is not signed yet.
-struct Draft<'a, 't> {
+struct Draft<'a, 'w> {
     head: &'a Head,
     keyring: Arc<Keyring>,
     keys_at: Option<u64>,
-    appender: Appender<'a, 't>,
+    appender: &'a mut Appender<'w>,
 }
 
 impl Draft<'_, '_> {
@@ -188,9 +190,14 @@ impl Draft<'_, '_> {
 
     fn write(&mut self, step: Step) -> Result<Outcome> {
         match step {
-            Step::Nothing(leaf) => Ok(Outcome { leaf, appended: None }),
+            Step::Nothing(leaf) => Ok(Outcome { leaf, appended: None, has_mended: false }),
             Step::Store(leaf, bytes) => self.append(leaf, NewContent::Bytes(&bytes)),
             Step::Share(leaf) => self.append(leaf, NewContent::AsBefore),
+            Step::Mend(extent, bytes, then) => {
+                self.appender.mend(extent, &bytes)?;
+                tracing::warn!(digest = %Digest::of(&bytes), "mended damaged content with the bytes that were saved");
+                Ok(Outcome { has_mended: true, ..self.write(*then)? })
+            }
             Step::Bare(leaf, erasure) => {
                 let outcome = self.append(leaf, NewContent::Nothing)?;
                 if let Some(erasure) = erasure {
@@ -207,6 +214,6 @@ impl Draft<'_, '_> {
         if let Leaf::Keys(keys) = &leaf {
             (self.keyring, self.keys_at) = (Arc::new(self.keyring.with_keys(keys.clone())), Some(index));
         }
-        Ok(Outcome { leaf: Some(leaf), appended: Some((index, hash)) })
+        Ok(Outcome { leaf: Some(leaf), appended: Some((index, hash)), has_mended: false })
     }
 }

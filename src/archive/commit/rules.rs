@@ -24,11 +24,13 @@ pub(super) enum Step {
     Store(Leaf, Vec<u8>),
     /// A ROM whose content an earlier ROM has stored.
     Share(Leaf),
+    /// The right bytes for content that is stored but damaged, and what to write once they are in its place.
+    Mend(Extent, Vec<u8>, Box<Step>),
 }
 
 /// Judges one job's changes in order, against the tables and the job's earlier changes.
-pub(super) struct Rules<'a, 't> {
-    ledger: Ledger<'a, 't>,
+pub(super) struct Rules<'a> {
+    ledger: Ledger<'a>,
     keyring: &'a Keyring,
     key: &'a PublicKey,
     /// The index of the job's first leaf. A job that changes keys has only one leaf, so this is that leaf's index.
@@ -50,9 +52,9 @@ struct Claim {
     provenance: Option<String>,
 }
 
-impl<'a, 't> Rules<'a, 't> {
-    pub(super) fn new(ledger: Ledger<'a, 't>, keyring: &'a Keyring, key: &'a PublicKey, index: u64) -> Result<Self> {
-        let (has_erasures, (names, contents, erasures)) = (ledger.view.has_erasures()?, Default::default());
+impl<'a> Rules<'a> {
+    pub(super) fn new(ledger: Ledger<'a>, keyring: &'a Keyring, key: &'a PublicKey, index: u64) -> Result<Self> {
+        let (has_erasures, (names, contents, erasures)) = (ledger.view.has_erasures(), Default::default());
         Ok(Self { ledger, keyring, key, index, has_erasures, bars: None, names, contents, erasures })
     }
 
@@ -116,21 +118,24 @@ impl<'a, 't> Rules<'a, 't> {
             )));
         }
         let stored = self.stored(&leaf.digest)?;
-        // Saving must not report success on top of a damaged or missing copy of the same bytes.
+        // Saving must not report success on top of a missing copy of the same bytes.
         if stored.is_some_and(|extent| extent.size() != leaf.size)
-            || stored.map(|extent| self.ledger.view.extent_holds(extent, &bytes)).transpose()? == Some(false)
             || (is_held && stored.is_none() && !self.contents.contains(&leaf.digest))
         {
             return Err(tampered(format_args!("the stored copy of the bytes given for {} is not whole", leaf.id)));
         }
-        if is_held {
-            return Ok(Step::Nothing(Some(Leaf::Rom(leaf))));
+        if !is_held {
+            self.claim(&leaf);
+            self.contents.insert(leaf.digest);
         }
-        self.claim(&leaf);
-        self.contents.insert(leaf.digest);
-        Ok(match stored {
+        let step = match stored {
+            _ if is_held => Step::Nothing(Some(Leaf::Rom(leaf))),
             Some(_) => Step::Share(Leaf::Rom(leaf)),
-            None => Step::Store(Leaf::Rom(leaf), bytes),
+            None => return Ok(Step::Store(Leaf::Rom(leaf), bytes)),
+        };
+        Ok(match stored {
+            Some(extent) if !self.ledger.view.extent_holds(extent, &bytes)? => Step::Mend(extent, bytes, Box::new(step)),
+            _ => step,
         })
     }
 
@@ -171,7 +176,13 @@ impl<'a, 't> Rules<'a, 't> {
     }
 
     fn stored(&self, digest: &Digest) -> Result<Option<Extent>> {
-        Ok(self.ledger.view.first_object(digest)?.and_then(|(_, place)| place.extent()))
+        let Some(index) = self.ledger.view.objects(digest)?.next().transpose()? else { return Ok(None) };
+        // The place may be written to, so it must be that of a leaf with this digest.
+        let row = self.ledger.view.ledger_row(index)?;
+        match row.leaf()? {
+            Leaf::Rom(rom) if rom.digest == *digest => Ok(row.place.extent()),
+            _ => Err(misdirected(digest)),
+        }
     }
 
     fn claim(&mut self, leaf: &RomLeaf) {

@@ -57,6 +57,8 @@ struct Shared {
     /// The tree that the file must extend, until `head` has a newer one.
     first_seen: Seen,
     plans: PlanCache,
+    /// What a salvage has found. The handle then reads this, and not the store.
+    fixed: Option<(View, Head)>,
 }
 
 /// Which archive a file is, by its first leaf.
@@ -70,8 +72,8 @@ pub(crate) struct Identity {
 
 impl Identity {
     /// Which archive the file's first leaf says that it is. Nothing has vouched for that.
-    pub(super) fn claimed_by(view: &View<'_>) -> Result<Self> {
-        let row = view.ledger_row(0)?;
+    pub(super) fn claimed_by(view: &View) -> Result<Self> {
+        let row = view.first_row()?;
         let damaged =
             || Error::corrupt("the archive is damaged: its first leaf does not name an origin and a root key");
         let Ok(Leaf::Archive(first)) = row.leaf() else { return Err(damaged()) };
@@ -110,20 +112,22 @@ impl Reader {
         Self::extending(store, self.identity().clone(), true, self.seen())
     }
 
-    /// A handle that sees the file as it is now, and not as this handle has cached it. For an exclusive handle, whose
-    /// lock keeps a second one out, it is a clone.
+    /// A handle that sees the file as it is now, and not as this handle has cached it.
     pub(crate) fn afresh(&self) -> Result<Self> {
-        Ok(self.store().for_scan()?.map_or_else(|| self.clone(), |store| self.through(store)))
+        Ok(self.through(self.store().for_scan()?))
     }
 
-    /// Checks the checksums that the file keeps of its own pages.
-    pub(crate) fn check_pages(&self) -> Result<()> {
-        self.store().check_pages()
+    /// A handle that reads only `view`, for which `head` vouches.
+    pub(super) fn fixed_to(&self, view: View, head: Head) -> Result<Self> {
+        let (store, identity) = (self.store().for_scan()?, self.identity().clone());
+        let (newest, plans, first_seen) = (Mutex::default(), PlanCache::default(), Seen::first(&identity));
+        let (allows_unpinned, fixed) = (self.0.allows_unpinned, Some((view, head)));
+        Ok(Self(Arc::new(Shared { store, identity, allows_unpinned, head: newest, first_seen, plans, fixed })))
     }
 
     fn extending(store: Store, identity: Identity, allows_unpinned: bool, first_seen: Seen) -> Self {
         let (head, plans) = Default::default();
-        Self(Arc::new(Shared { store, identity, allows_unpinned, head, first_seen, plans }))
+        Self(Arc::new(Shared { store, identity, allows_unpinned, head, first_seen, plans, fixed: None }))
     }
 
     /// The archive's file, as an absolute path with links resolved.
@@ -206,7 +210,10 @@ impl Reader {
     }
 
     /// Runs `body` in one short read transaction, on a ledger whose newest signature has been checked.
-    pub(crate) fn with_ledger<T>(&self, body: impl FnOnce(&Ledger<'_, '_>) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_ledger<T>(&self, body: impl FnOnce(&Ledger<'_>) -> Result<T>) -> Result<T> {
+        if let Some((view, head)) = &self.0.fixed {
+            return body(&Ledger { view, head, gives_content: self.gives_content() });
+        }
         // This comes before the transaction begins. Otherwise another thread might see a newer commit in between, and the
         // transaction, which lacks that commit, would pass for a file that has gone back.
         let seen = self.seen();
@@ -218,7 +225,10 @@ impl Reader {
 
     /// Runs `body` in one short read transaction, even if the newest signature is damaged. A file that has been replaced
     /// by an older copy or a fork is still refused.
-    pub(super) fn with_view<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
+    pub(super) fn with_view<T>(&self, body: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        if let Some((view, _)) = &self.0.fixed {
+            return body(view);
+        }
         let seen = self.seen();
         self.store().read(|view| match self.head_after(view, seen) {
             Err(error) if error.kind() == ErrorKind::Diverged => Err(error),
@@ -227,12 +237,12 @@ impl Reader {
     }
 
     /// The checked state of the ledger that a write transaction shows.
-    pub(super) fn head(&self, view: &View<'_>) -> Result<Arc<Head>> {
+    pub(super) fn head(&self, view: &View) -> Result<Arc<Head>> {
         self.head_after(view, self.seen())
     }
 
     /// The checked state of the ledger that `view` shows. It must extend `seen`, a tree from before `view` began.
-    pub(super) fn head_after(&self, view: &View<'_>, seen: Seen) -> Result<Arc<Head>> {
+    pub(super) fn head_after(&self, view: &View, seen: Seen) -> Result<Arc<Head>> {
         let (size, signature) = view.last_signature()?;
         let known = self.0.head.lock().clone();
         if let Some(head) = known.filter(|head| head.is(size, &signature)) {

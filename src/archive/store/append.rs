@@ -1,24 +1,32 @@
-//! Appending to the packs, the ledger, the tree and the indexes inside one write transaction.
+//! Adding leaves, their content and notes to the log, as one write.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::commits::Notes;
 use super::fault::damaged;
-use super::index::IndexRows;
-use super::pack::PACK_BYTES;
-use super::row::{Extent, Place, number, tile_key};
-use super::table::{Table, View};
+use super::file::PAGE;
+use super::lock::{self, Deadline, Held};
+use super::log::{Kind, NoteBody, RECORD_PREFIX, Record};
+use super::output::{Counts, Output};
+use super::row::{Extent, Place};
+use super::snapshot::{Snapshot, Waiting};
+use super::tail::Seam;
+use super::view::{Note, View};
+use super::writer::Writer;
+use super::Access;
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
 use crate::format::leaf::Leaf;
-use crate::format::tlog::{self, Frontier, Signature, TileId};
+use crate::format::tlog::{self, Frontier, Peaks, Signature};
 
 /// The content that comes with a new leaf.
 #[derive(Clone, Copy)]
 pub(crate) enum NewContent<'c> {
     /// The leaf stands for no content, or its content is erased.
     Nothing,
-    /// Bytes that match the leaf, and that no flushed leaf has.
+    /// Bytes for the leaf, which no flushed leaf has.
     Bytes(&'c [u8]),
     /// An earlier ROM has the bytes, as [`Appender::has_content`] tells.
     AsBefore,
@@ -26,52 +34,62 @@ pub(crate) enum NewContent<'c> {
 
 /// Adds leaves to an archive. It checks no rule and no signature: that is its caller's job.
 ///
-/// Rows wait in memory until [`flush`](Self::flush), so that each table is written in key order. Until then the view
-/// does not show them.
-pub(crate) struct Appender<'a, 't> {
-    view: &'a mut View<'t>,
-    frontier: Frontier,
-    /// The size of the ledger that the tables hold.
-    flushed: u64,
-    tail: Option<Tail>,
-    /// The bytes of the waiting rows, which `ledger` and `rows` point into.
-    arena: Vec<u8>,
-    ledger: Vec<Range<usize>>,
-    rows: Vec<(Table, Range<usize>, usize)>,
-    /// The waiting ROMs' content.
+/// Its view shows a new leaf only after a [`flush`](Self::flush). Nobody else sees anything before the write is durable.
+pub(crate) struct Appender<'a> {
+    writer: &'a Writer<'a>,
+    /// The archive as it will be.
+    snapshot: Snapshot,
+    waiting: Waiting,
+    /// Dropped before the lock, so that a failed write is gone before anyone can read it.
+    output: Output,
+    _lock: Held<'a>,
+    commit: OpenCommit,
+    /// The content of the ROMs that the view does not show yet.
     objects: HashMap<Digest, Extent>,
-    index_rows: IndexRows,
 }
 
-/// The last pack.
-struct Tail {
-    number: u64,
-    bytes: Vec<u8>,
-    changed: bool,
+/// The leaves since the last signature.
+#[derive(Default)]
+struct OpenCommit {
+    before: Counts,
+    /// The frame's body so far. The prefixes of its records are still zeros, since they depend on its position.
+    body: Vec<u8>,
+    entries: Vec<Range<usize>>,
+    /// How many of the entries the view shows.
+    shown: usize,
 }
 
-impl<'a, 't> Appender<'a, 't> {
-    /// Continues the tree whose edge is `frontier`, which the caller has checked against the stored one.
-    pub(crate) fn new(view: &'a mut View<'t>, frontier: Frontier) -> Self {
-        let (arena, ledger, rows, objects, index_rows) = Default::default();
-        Self { view, flushed: frontier.size(), frontier, tail: None, arena, ledger, rows, objects, index_rows }
+impl<'a> Appender<'a> {
+    pub(super) fn begin(writer: &'a Writer<'a>) -> Result<Self> {
+        let connection = writer.connection;
+        let _lock = connection.file.locks.hold(lock::APPEND, Deadline::after(connection.settings.timeout))?;
+        let (snapshot, output) = Self::next_write(writer);
+        let (waiting, commit, objects) = Default::default();
+        Ok(Self { writer, snapshot, waiting, output, _lock, commit, objects })
     }
 
-    pub(crate) fn view(&self) -> &View<'t> {
-        self.view
+    fn next_write(writer: &Writer<'_>) -> (Snapshot, Output) {
+        let mut snapshot = Snapshot::clone(&writer.snapshot());
+        snapshot.begin_write();
+        let output = Output::new(snapshot.log.clone(), snapshot.view.end, snapshot.last_head);
+        (snapshot, output)
+    }
+
+    pub(crate) fn view(&self) -> &View {
+        &self.snapshot.view
     }
 
     /// The index that the next leaf gets.
     pub(crate) fn size(&self) -> u64 {
-        self.frontier.size()
+        self.frontier().size()
     }
 
     pub(crate) fn frontier(&self) -> &Frontier {
-        &self.frontier
+        &self.snapshot.frontier
     }
 
     pub(crate) fn root(&self) -> Result<Digest> {
-        tlog::root(&self.frontier, self.size())
+        tlog::root(self.frontier(), self.size())
     }
 
     /// Whether an earlier ROM, waiting or flushed, has the content of `leaf`. Only ROMs share content.
@@ -83,7 +101,7 @@ impl<'a, 't> Appender<'a, 't> {
         let Leaf::Rom(rom) = leaf else { return Ok(None) };
         match self.objects.get(&rom.digest) {
             Some(extent) => Ok(Some(*extent)),
-            None => Ok(self.view.first_object(&rom.digest)?.and_then(|(_, place)| place.extent())),
+            None => Ok(self.view().first_object(&rom.digest)?.and_then(|(_, place)| place.extent())),
         }
     }
 
@@ -107,104 +125,142 @@ impl<'a, 't> Appender<'a, 't> {
         }
     }
 
-    /// Adds `bytes` to the packs.
-    fn store(&mut self, mut bytes: &[u8]) -> Result<Extent> {
-        let tail = match &mut self.tail {
-            Some(tail) => tail,
-            empty => empty.insert(Tail::load(self.view)?),
-        };
-        let extent =
-            Extent { codec: 0, pack: tail.number, offset: tail.bytes.len() as u32, length: bytes.len() as u64 };
-        while !bytes.is_empty() {
-            let (piece, rest) = bytes.split_at(bytes.len().min(PACK_BYTES - tail.bytes.len()));
-            if piece.len() < PACK_BYTES {
-                tail.bytes.extend_from_slice(piece);
-            }
-            let pack = if piece.len() < PACK_BYTES { &tail.bytes } else { piece };
-            tail.changed = pack.len() < PACK_BYTES;
-            if !tail.changed {
-                self.view.insert(Table::Packs, &tail.number.to_be_bytes(), pack)?;
-                tail.bytes.clear();
-                tail.number = tail.number.saturating_add(1);
-            }
-            bytes = rest;
-        }
-        Ok(extent)
+    fn store(&mut self, bytes: &[u8]) -> Result<Extent> {
+        limits::check("the content of one leaf", bytes.len(), limits::STORED_BYTES as usize)?;
+        Ok(Extent { codec: 0, position: self.output.add_content(bytes)?, length: bytes.len() as u64 })
     }
 
     /// Adds `leaf`, whose hashed form is `bytes`, with its content, and gives the leaf's hash.
     ///
-    /// Every leaf of every archive is written here, whether it is saved, pulled or copied.
+    /// Every leaf of every archive is written here, whether it is saved, pulled, copied or repaired.
     pub(crate) fn append(&mut self, bytes: &[u8], leaf: &Leaf, content: NewContent<'_>) -> Result<Digest> {
         debug_assert!(leaf.content().is_some() || matches!(content, NewContent::Nothing), "this leaf takes no content");
+        if self.commit.entries.is_empty() {
+            self.begin_commit()?;
+        }
         let place = self.place(leaf, content)?;
-        let (index, hash) = (self.size(), tlog::leaf_hash(bytes));
-        let start = self.arena.len();
-        place.encode_into(&mut self.arena);
-        self.arena.extend_from_slice(bytes);
-        self.ledger.push(start..self.arena.len());
-        let (arena, rows) = (&mut self.arena, &mut self.rows);
-        self.index_rows.of(index, leaf, place, |table, key, value| queue(arena, rows, table, key, value));
-        self.frontier.push(hash, |id, tile| queue(arena, rows, Table::Tree, &tile_key(id), &tile.to_bytes()))?;
-        Ok(hash)
+        let OpenCommit { body, entries, .. } = &mut self.commit;
+        body.extend([0; RECORD_PREFIX]);
+        let start = body.len();
+        place.encode_into(body);
+        body.extend_from_slice(bytes);
+        entries.push(start..body.len());
+        self.snapshot.add_leaf(&mut self.waiting, bytes, Some(leaf))
     }
 
-    /// Adds the signature over the tree as it is now.
-    pub(crate) fn seal(&mut self, signature: &Signature) {
-        let size = self.size().to_be_bytes();
-        queue(&mut self.arena, &mut self.rows, Table::Signatures, &size, signature);
+    /// The first commit that begins in a page carries the tree so far. If a page is lost, the commits after it can
+    /// therefore still be checked against their signatures.
+    fn begin_commit(&mut self) -> Result<()> {
+        let is_first_in_page = self.output.open_frame()? / PAGE != self.snapshot.last_commit / PAGE;
+        let peaks = if is_first_in_page { Peaks::of(self.frontier(), self.size())? } else { Peaks::default() };
+        self.commit.before = self.snapshot.counts();
+        self.commit.body.push(peaks.roots().len() as u8);
+        self.commit.body.extend(peaks.roots().iter().flat_map(Digest::as_bytes));
+        Ok(())
     }
 
-    /// Writes every waiting row.
+    /// Ends a commit with the signature over the tree as it is now.
+    pub(crate) fn seal(&mut self, signature: &Signature) -> Result<()> {
+        let OpenCommit { before, mut body, entries, .. } = std::mem::take(&mut self.commit);
+        if entries.is_empty() {
+            return Err(Error::internal("a commit has no leaves"));
+        }
+        let (start, salt) = (self.output.position(), self.snapshot.log.salt);
+        for entry in &entries {
+            let prefix = record_in(&body, start, entry).prefix(salt);
+            body[entry.start - RECORD_PREFIX..entry.start].copy_from_slice(&prefix);
+        }
+        body.extend_from_slice(signature);
+        let head = self.output.close_frame(Kind::COMMIT, before, &body)?;
+        let records = entries.iter().map(|entry| record_in(&body, start, entry));
+        self.snapshot.end_commit(&mut self.waiting, &head, records, signature);
+        Ok(())
+    }
+
+    /// Makes the view show everything so far.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        let size = self.size();
-        debug_assert_eq!(self.flushed + self.ledger.len() as u64, size, "each new leaf has one waiting row");
-        for id in TileId::edge(size).filter(|id| id.width(size) != id.width(self.flushed)) {
-            let tile = self.frontier.tile(id).map(tlog::Tile::to_bytes).unwrap_or_default();
-            queue(&mut self.arena, &mut self.rows, Table::Tree, &tile_key(id), &tile);
-        }
-        if let Some(tail) = self.tail.as_mut().filter(|tail| tail.changed) {
-            self.view.insert(Table::Packs, &tail.number.to_be_bytes(), &tail.bytes)?;
-            tail.changed = false;
-        }
-        let arena = &self.arena;
-        if !self.ledger.is_empty() {
-            self.view.append(Table::Ledger, (self.flushed..).zip(self.ledger.drain(..).map(|row| &arena[row])))?;
-        }
-        // An endorsement comes after the leaf whose name it takes over, and its row must replace that leaf's row. The
-        // sort is stable, so it keeps that order.
-        self.rows.sort_by(|a, b| (a.0, &arena[a.1.clone()]).cmp(&(b.0, &arena[b.1.clone()])));
-        for (table, key, end) in self.rows.drain(..) {
-            let replaced = self.view.insert(table, &arena[key.clone()], &arena[key.end..end])?;
-            if replaced && !matches!(table, Table::Paths | Table::Tree) {
-                return Err(damaged(format_args!("the table `{}` has a row that no leaf made", table.name())));
-            }
-        }
-        self.arena.clear();
+        let OpenCommit { body, entries, shown, .. } = &mut self.commit;
+        // These rows hold their leaves, so they can be read. They get their positions when the commit is sealed.
+        let unshown = &entries[std::mem::replace(shown, entries.len())..];
+        let first = self.snapshot.frontier.size() - unshown.len() as u64;
+        self.waiting.add_records(first, unshown.iter().map(|entry| record_in(body, 0, entry)));
+        self.snapshot.show(&mut self.waiting);
         self.objects.clear();
-        self.flushed = size;
+        self.output.flush()
+    }
+
+    /// Sets a note, or with an empty `value` takes it back. No commit may be open.
+    pub(crate) fn set_note(&mut self, note: Note<'_>, value: &[u8]) -> Result<()> {
+        // What kind of archive this is must not rest on one page.
+        self.snapshot.backlog.is_urgent |= !matches!(note, Note::Processes(_));
+        self.add_frame(Kind::NOTE, &NoteBody { key: &note.key(), value }.to_bytes())
+    }
+
+    /// Says whether the archive mirrors another.
+    pub(crate) fn set_follower(&mut self, is_follower: bool) -> Result<()> {
+        if self.view().is_follower()? == is_follower {
+            return Ok(());
+        }
+        self.set_note(Note::Follower, if is_follower { &[1] } else { &[] })
+    }
+
+    /// Says that the archive is a copy, whose original may have gone on from here.
+    pub(crate) fn set_copied(&mut self) -> Result<()> {
+        self.set_note(Note::Copied, &self.size().to_be_bytes())
+    }
+
+    /// Gives this archive the notes of `original`, of which it is a new version.
+    pub(crate) fn copy_notes(&mut self, notes: &Notes) -> Result<()> {
+        notes.0.iter().try_for_each(|(key, value)| self.add_frame(Kind::NOTE, &NoteBody { key, value }.to_bytes()))?;
+        self.flush()
+    }
+
+    /// Sets aside room for `pages` more pages of the index.
+    pub(super) fn add_extent(&mut self, pages: u64) -> Result<()> {
+        self.output.open_frame()?;
+        self.output.skip_to(self.output.position().next_multiple_of(PAGE) + pages * PAGE)?;
+        self.add_frame(Kind::EXTENT, &[])
+    }
+
+    pub(super) fn add_frame(&mut self, kind: Kind, body: &[u8]) -> Result<()> {
+        if !self.commit.entries.is_empty() {
+            return Err(Error::internal("a frame was begun inside a commit"));
+        }
+        let head = self.output.close_frame(kind, self.snapshot.counts(), body)?;
+        self.snapshot.add_frame(&mut self.waiting, &head, body)
+    }
+
+    /// Puts the right bytes in the place of damaged content. That is durable at once, whatever becomes of this write.
+    pub(crate) fn mend(&self, extent: Extent, bytes: &[u8]) -> Result<()> {
+        self.writer.mend(extent, bytes)
+    }
+
+    /// Lets the archive be folded here, between two commits, if it is a draft. A long copy then needs little memory.
+    pub(crate) fn rest(&mut self) -> Result<()> {
+        if self.writer.connection.settings.access == Access::Draft && self.snapshot.backlog.is_large() {
+            self.publish()?;
+            self.writer.fold()?;
+            (self.snapshot, self.output) = Self::next_write(self.writer);
+        }
+        Ok(())
+    }
+
+    /// Makes everything so far durable, and shows it to the handle's readers.
+    pub(super) fn publish(&mut self) -> Result<()> {
+        if self.output.is_empty() {
+            return Ok(());
+        }
+        let (last, mark) = self.output.commit(self.snapshot.counts())?;
+        self.snapshot.end_write(&last);
+        self.snapshot.show(&mut self.waiting);
+        self.snapshot.seam = Seam::at_end(last.next(), &mark);
+        self.objects.clear();
+        self.writer.publish(self.snapshot.clone());
         Ok(())
     }
 }
 
-fn queue(arena: &mut Vec<u8>, rows: &mut Vec<(Table, Range<usize>, usize)>, table: Table, key: &[u8], value: &[u8]) {
-    let start = arena.len();
-    arena.extend_from_slice(key);
-    arena.extend_from_slice(value);
-    rows.push((table, start..start + key.len(), arena.len()));
-}
-
-impl Tail {
-    fn load(view: &View<'_>) -> Result<Self> {
-        let mut tail = Self { number: 0, bytes: Vec::with_capacity(PACK_BYTES), changed: false };
-        if let Some((key, pack)) = view.last(Table::Packs)? {
-            tail.number = number(&key)?;
-            if pack.len() < PACK_BYTES {
-                tail.bytes.extend_from_slice(&pack);
-            } else {
-                tail.number = tail.number.saturating_add(1);
-            }
-        }
-        Ok(tail)
-    }
+/// The record whose entry is at `entry` in `body`, which goes at `start`.
+fn record_in<'b>(body: &'b [u8], start: u64, entry: &Range<usize>) -> Record<'b> {
+    Record { position: start + (entry.start - RECORD_PREFIX) as u64, entry: &body[entry.clone()] }
 }

@@ -1,238 +1,169 @@
-//! Opening the file by the rules that let processes share it.
+//! One open of a format 2 file, and the newest snapshot that its threads share.
 
-use std::fs::{File, Metadata};
-use std::io::Read;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
-use redb::backends::FileBackend;
-use redb::{
-    Builder, ConcurrencyMode, Database, DatabaseError, ReadOnlyDatabase, ReadTransaction, ReadableDatabase,
-    StorageBackend, WriteTransaction,
-};
+use parking_lot::Mutex;
 
-use super::backend::{Backend, Deadline, Header, poll};
-use super::fault::{busy, translate, unpanicked};
-use super::overlay::{Freeze, Repaired};
-use super::overwrite::OverwriteWatch;
-use super::rom_cache::Notes;
-use super::shortcuts::Shortcuts;
+use super::fault::{cannot_open, damaged, later_format, not_an_archive};
+use super::file::ArchiveFile;
+use super::index::Pages;
+use super::lock::{self, Mode};
+use super::log::{Found, Header, Log};
+use super::snapshot::Snapshot;
+use super::writer::Writer;
 use super::{Access, Settings};
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{ErrorKind, Result};
 
-/// How every redb file begins.
-const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
-
-/// One open of the file.
-pub(super) struct Connection {
-    database: Option<Opened>,
-    /// Which file was opened. The path may come to name another.
-    file: Metadata,
-    watch: Arc<OverwriteWatch>,
-    /// The file of an exclusive open, whose header redb never reads again.
-    exclusive_file: Option<Arc<dyn StorageBackend>>,
-    /// Set after a failure that redb does not recover from; the store then opens the file again.
-    failed: AtomicBool,
-    /// The first failure of the file under redb, which refuses every later operation without saying what that was.
-    cause: OnceLock<Error>,
-    pub(super) shortcuts: Shortcuts,
-    pub(super) notes: Notes,
+pub(crate) struct Connection {
+    pub(super) file: Arc<ArchiveFile>,
+    pub(super) settings: Settings,
+    /// The file that `ARCHIVE.rewrite` would be.
+    pub(super) draft_path: std::path::PathBuf,
+    pub(super) current: Mutex<Current>,
+    /// Set once the file has turned out to hold another archive's bytes. The store then opens it again.
+    is_retired: AtomicBool,
+    /// Whether this open has written, and how many leaves.
+    pub(super) has_written: AtomicBool,
+    pub(super) leaves_written: AtomicU64,
 }
 
-enum Opened {
-    Writable(Database),
-    ReadOnly(ReadOnlyDatabase),
-    /// A killed writer's file, repaired in memory. It is good for as long as the file keeps this header.
-    Repaired(Repaired, Box<Header>),
+pub(super) struct Current {
+    pub(super) snapshot: Arc<Snapshot>,
+    /// Whether this open holds the write lock. The snapshot is then the newest, and only the writer may look past it,
+    /// because an open's locks do not keep its own threads out.
+    pub(super) is_writing: bool,
+}
+
+/// Which rows a snapshot begins with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    Index,
+    /// None. All rows are made from the log, in memory.
+    Log,
 }
 
 impl Connection {
-    /// Opens an existing file, or an empty one that is to become an archive. `check_pages` reads every page's checksum.
-    pub(super) fn open(path: &Path, settings: &Settings, check_pages: bool) -> Result<Self> {
-        let deadline = Deadline::after(settings.timeout);
-        let opened = poll(deadline, || Self::try_open(path, settings, check_pages, deadline))?;
-        opened.ok_or_else(|| busy().with_context(path.display()))
-    }
-
-    fn try_open(path: &Path, settings: &Settings, check_pages: bool, deadline: Deadline) -> Result<Option<Self>> {
-        let file = open_file(path, settings.access != Access::Read)?;
-        let identity = file.metadata().map_err(|error| cannot_open(path, error))?;
-        if identity.len() > 0 && (check_pages || settings.access != Access::Read) {
-            Freeze::new(open_file(path, false)?, deadline)?.check_bookkeeping()?;
+    /// `None` if another handle has the file to itself, or if `path` has just been given to another file.
+    pub(super) fn open(file: ArchiveFile, path: &Path, settings: &Settings) -> Result<Option<Arc<Self>>> {
+        let mode = if matches!(settings.access, Access::Exclusive | Access::Draft) { Mode::Alone } else { Mode::Shared };
+        if !settings.is_covered && !file.locks.try_keep(lock::OPEN, mode)? {
+            return Ok(None);
         }
-        let file = Arc::<dyn StorageBackend>::from(settings.wrap(FileBackend::new(file)));
-        let exclusive_file = (settings.access == Access::Exclusive).then(|| file.clone());
-        let (shortcuts, backend) = (Shortcuts::new(file.clone()), Backend::new(file, settings));
-        let (watch, mut builder) = (backend.watch.clone(), builder(settings, check_pages));
-        if settings.access != Access::Exclusive {
-            builder.set_concurrency_mode(ConcurrencyMode::MultiWriter);
+        if !file.is(&path.metadata().map_err(|error| cannot_open(path, error))?) {
+            return Ok(None);
         }
-        let opened = unpanicked(|| match settings.access {
-            Access::Read => builder.open_read_only_with_backend(backend).map(Opened::ReadOnly),
-            Access::Shared | Access::Exclusive => builder.create_with_backend(backend).map(Opened::Writable),
-        })?;
-        let opened = match opened {
-            Ok(opened) => opened,
-            Err(DatabaseError::DatabaseAlreadyOpen) => return Ok(None),
-            Err(DatabaseError::RepairAborted) => {
-                tracing::info!(?path, "reading through a repair in memory: the archive's last writer did not close it");
-                let freeze = Freeze::new(open_file(path, false)?, deadline)?;
-                Opened::Repaired(repair_in_memory(path, settings, check_pages)?, Box::new(freeze.header))
-            }
-            Err(error) => return Err(translate(error.into())),
+        let header = match Header::read(&file)? {
+            Found::Header(header) => header,
+            Found::LaterVersion(version) => return Err(later_format(path, version)),
+            Found::Damaged => return Err(damaged("both copies of its header are lost")),
+            Found::OtherFile => return Err(not_an_archive(path)),
         };
-        let (failed, cause, notes) = (AtomicBool::new(false), OnceLock::new(), Notes::within(settings.cache_bytes));
-        let connection =
-            Self { database: Some(opened), file: identity, watch, exclusive_file, failed, cause, shortcuts, notes };
-        // A file replaced between the open and the lock has no name any more, and a commit to it would be lost.
-        let current = std::fs::metadata(path).map_err(|error| cannot_open(path, error))?;
         if settings.access != Access::Read {
             // Whoever gave the file its name may not have made that durable yet, and every commit rests on it.
-            crate::base::files::sync_folder_of(path).map_err(|error| cannot_open(path, error))?;
+            file.sync_name(path).map_err(|error| cannot_open(path, error))?;
         }
-        Ok(same_file(&connection.file, &current).then_some(connection))
+        let log = Log { file: Arc::new(file), salt: header.salt };
+        let connection = Arc::new_cyclic(|connection: &Weak<Self>| Self {
+            file: log.file.clone(),
+            settings: settings.clone(),
+            draft_path: super::replace::draft_path(path),
+            current: Mutex::new(Current { snapshot: Arc::new(Snapshot::at_start(log, connection.clone())), is_writing: false }),
+            is_retired: AtomicBool::new(false),
+            has_written: AtomicBool::new(false),
+            leaves_written: AtomicU64::new(0),
+        });
+        Ok(Some(connection))
     }
 
-    /// Begins a read, with the lock that it needs beyond redb's own. `None` if this open no longer shows the file.
-    pub(super) fn begin_read(
-        &self,
-        path: &Path,
-        settings: &Settings,
-    ) -> Result<Option<(ReadTransaction, Option<Freeze>)>> {
-        let mut freeze = None;
-        let database: &dyn ReadableDatabase = match &self.database {
-            Some(Opened::Writable(database)) => database,
-            Some(Opened::ReadOnly(database)) => database,
-            Some(Opened::Repaired(repaired, header)) => {
-                let frozen = Freeze::new(open_file(path, false)?, Deadline::after(settings.timeout))?;
-                if freeze.insert(frozen).header != **header {
-                    self.failed.store(true, Ordering::Relaxed);
-                    return Ok(None);
+    pub(super) fn is_retired(&self) -> bool {
+        self.is_retired.load(Ordering::Relaxed)
+    }
+
+    /// The archive as it is now, in a file of `length` bytes. `None` if the connection is retired.
+    pub(super) fn snapshot(&self, length: u64) -> Result<Option<Arc<Snapshot>>> {
+        let known = match &*self.current.lock() {
+            Current { snapshot, is_writing: true } => return Ok(Some(snapshot.clone())),
+            Current { snapshot, .. } => snapshot.clone(),
+        };
+        if !known.has_failed() && known.read_seam(Some(length))? == known.seam {
+            return Ok(Some(known));
+        }
+        let mut current = self.current.lock();
+        let is_usable = current.is_writing || self.refresh(&mut current)?;
+        Ok(is_usable.then(|| current.snapshot.clone()))
+    }
+
+    /// Brings the snapshot up to date. False if that has retired the connection.
+    pub(super) fn refresh(&self, current: &mut Current) -> Result<bool> {
+        let known = &current.snapshot;
+        let Some(header) = self.header(&known.log)? else { return Ok(false) };
+        let newest = if known.is_continued_by(&header)? {
+            let mut snapshot = Snapshot::clone(known);
+            snapshot.catch_up(header.durable()).map(|()| Some(snapshot))
+        } else {
+            self.load(known, header, Start::Index)
+        };
+        Ok(newest?.map(|snapshot| current.snapshot = Arc::new(snapshot)).is_some())
+    }
+
+    /// The header. `None`, and the connection is retired, if it is no longer that of the file that was opened.
+    pub(super) fn header(&self, log: &Log) -> Result<Option<Header>> {
+        match Header::read(&self.file)? {
+            Found::Header(header) if header.salt == log.salt => return Ok(Some(*header)),
+            _ => self.is_retired.store(true, Ordering::Relaxed),
+        }
+        Ok(None)
+    }
+
+    /// Makes a snapshot that owes nothing to `known`.
+    pub(super) fn load(&self, known: &Snapshot, mut header: Header, start: Start) -> Result<Option<Snapshot>> {
+        let mut snapshot = Snapshot::at_start(known.log.clone(), known.view.connection.clone());
+        while let Some(record) = header.index.take().filter(|_| start == Start::Index) {
+            let pages = Pages::pin(self.file.clone(), record.top, record.length)?;
+            // A fold reuses these pages only after the header has named a newer index, and it looks for pins first.
+            let Some(again) = self.header(&snapshot.log)? else { return Ok(None) };
+            header = again;
+            if header.index.as_ref() != Some(&record) {
+                continue;
+            }
+            match snapshot.open_index(record, pages, self.settings.cache_bytes) {
+                Err(error) if error.kind() == ErrorKind::Corrupt => {
+                    return snapshot.end_at_damage(error).map(|()| Some(snapshot));
                 }
-                &repaired.database
+                opened => opened?,
             }
-            None => return Ok(None),
-        };
-        Ok(self.begin(|| database.begin_read())?.map(|transaction| (transaction, freeze)))
-    }
-
-    /// Begins a write. `None` if this open no longer shows the file.
-    pub(super) fn begin_write(&self) -> Result<Option<WriteTransaction>> {
-        let Some(Opened::Writable(database)) = &self.database else {
-            return Err(Error::invalid("the archive is open for reading only"));
-        };
-        self.look_for_overwrite();
-        self.begin(|| database.begin_write())
-    }
-
-    fn begin<T, E: Into<redb::Error>>(&self, begin: impl FnOnce() -> Result<T, E>) -> Result<Option<T>> {
-        let begun = self.run(begin);
-        if self.watch.is_overwritten() { unpanicked(|| drop(begun)).map(|()| None) } else { begun.map(Some) }
-    }
-
-    /// Shows the watch an exclusive open's header. No write may be under way.
-    fn look_for_overwrite(&self) {
-        let mut header: Header = [0; _];
-        if self.exclusive_file.as_ref().is_some_and(|file| file.read(0, &mut header).is_ok()) {
-            // The watch remembers its verdict.
-            let _ = self.watch.read(&header);
+            break;
         }
+        snapshot.catch_up(header.durable()).map(|()| Some(snapshot))
     }
+}
 
-    /// Runs one redb operation, and remembers a failure after which redb would refuse every other.
-    pub(super) fn run<T, E: Into<redb::Error>>(&self, operation: impl FnOnce() -> Result<T, E>) -> Result<T> {
-        let outcome = unpanicked(operation).and_then(|outcome| outcome.map_err(|error| self.explain(error.into())));
-        outcome.inspect_err(|error| {
-            if !self.failed.swap(true, Ordering::Relaxed) && error.kind() != ErrorKind::Busy {
-                tracing::warn!(?error, "an operation on the archive's file failed");
-            }
-        })
-    }
-
-    fn explain(&self, error: redb::Error) -> Error {
-        match error {
-            redb::Error::Io(_) => {
-                let error = translate(error);
-                self.cause.get_or_init(|| error.clone());
-                error
-            }
-            redb::Error::PreviousIo => {
-                // The thread that met the cause may not have noted it yet.
-                let _ = poll(Deadline::after(Duration::from_secs(1)), || Ok::<_, ()>(self.cause.get()));
-                self.cause.get_or_init(|| translate(error)).clone()
-            }
-            _ => translate(error),
-        }
-    }
-
-    /// Whether the file's last writer did not close it, so that it is read through a repair in memory.
-    pub(super) fn is_repaired(&self) -> bool {
-        matches!(self.database, Some(Opened::Repaired(..)))
-    }
-
-    /// Whether it works and has a lock, between transactions too, that keeps the file from being replaced.
-    pub(super) fn holds_file(&self) -> bool {
-        !self.has_failed() && matches!(self.database, Some(Opened::Writable(_) | Opened::ReadOnly(_)))
-    }
-
-    /// Whether it works, and is an open of the file that `named` describes.
-    pub(super) fn is_usable_for(&self, named: &Metadata) -> bool {
-        !self.has_failed() && same_file(&self.file, named)
-    }
-
+impl Snapshot {
     fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed) || self.watch.is_overwritten()
+        self.view.folded.as_ref().is_some_and(|folded| folded.has_failed())
+    }
+
+    /// Whether the file, which has this header, is still what the snapshot shows, perhaps with more writes after it.
+    fn is_continued_by(&self, header: &Header) -> Result<bool> {
+        if self.has_failed() || self.view.damage.is_some() || self.index.as_deref() != header.index.as_ref() {
+            return Ok(false);
+        }
+        // A fork of the file can have the same salt and index, if it was made with `cp` and then copied back.
+        let seam = self.read_seam(None)?;
+        Ok(seam.mark() == self.last_mark().seal(self.log.salt) || self.view.end == super::log::LOG_START)
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // Closing commits, and so writes, and walks pages that may be damaged.
-        self.look_for_overwrite();
-        let _ = unpanicked(|| drop(self.database.take()));
+        if self.has_written.load(Ordering::Relaxed)
+            && !self.is_retired()
+            && let Err(error) = Writer::close(self)
+        {
+            // Closing only saves later work. Every commit is durable without it.
+            tracing::info!(?error, "could not tidy the archive's file while closing it");
+        }
     }
-}
-
-fn builder(settings: &Settings, check_pages: bool) -> Builder {
-    let mut builder = Builder::new();
-    builder.set_cache_size(settings.cache_bytes).set_check_integrity_on_open(check_pages);
-    builder
-}
-
-/// Opens a private view of the file. The caller keeps writers out while it is used.
-pub(super) fn repair_in_memory(path: &Path, settings: &Settings, check_pages: bool) -> Result<Repaired> {
-    Repaired::open(settings.wrap(FileBackend::new(open_file(path, false)?)), &builder(settings, check_pages))
-}
-
-/// Whether the file begins as a redb file does.
-pub(super) fn is_redb_file(path: &Path) -> Result<bool> {
-    // Opening a named pipe would wait for its other end.
-    if !std::fs::metadata(path).map_err(|error| cannot_open(path, error))?.is_file() {
-        return Ok(false);
-    }
-    let mut start = Vec::new();
-    let read = open_file(path, false)?.take(REDB_MAGIC.len() as u64).read_to_end(&mut start);
-    read.map_err(|error| cannot_open(path, error))?;
-    Ok(start == REDB_MAGIC)
-}
-
-fn open_file(path: &Path, write: bool) -> Result<File> {
-    File::options().read(true).write(write).open(path).map_err(|error| cannot_open(path, error))
-}
-
-pub(super) fn cannot_open(path: &Path, error: std::io::Error) -> Error {
-    Error::io(format!("cannot open the archive {}", path.display()), error)
-}
-
-#[cfg(unix)]
-fn same_file(a: &Metadata, b: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
-}
-
-#[cfg(not(unix))]
-fn same_file(a: &Metadata, b: &Metadata) -> bool {
-    a.created().ok() == b.created().ok()
 }

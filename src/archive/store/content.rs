@@ -1,9 +1,15 @@
 //! The one way out for content. Bytes are given to a caller only once they have matched their digest.
 
+use super::fault::damaged;
+use super::file::{CHUNK, chunks};
 use super::row::Extent;
-use super::table::View;
-use crate::base::digest::{Digest, hash_all};
-use crate::base::error::Result;
+use super::view::View;
+use crate::base::digest::{Digest, Messages, hash_all, hash_lanes, split_for_lanes};
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+
+/// How much each lane of a verification reads at once. All lanes together should fit the processor's cache.
+const WINDOW_BYTES: u64 = 128 << 10;
 
 /// Stored content: where it is, and the digest that it must have.
 #[derive(Clone, Copy, Debug)]
@@ -24,65 +30,165 @@ impl Object {
     }
 }
 
-impl View<'_> {
-    /// An object's bytes, by the quickest way.
+impl View {
     pub(crate) fn read(&self, object: Object) -> Result<Checked<Vec<u8>>> {
-        let bytes = self.read_extent_quickly(object.extent)?;
-        self.check_or_reread(object, Digest::of(&bytes), bytes)
+        let bytes = self.read_unchecked(object.extent)?;
+        Ok(object.check(Digest::of(&bytes), bytes))
     }
 
     /// As [`read`](Self::read) for each object, in order. Several objects are hashed at once, which is faster.
-    pub(crate) fn read_each(&self, objects: impl Iterator<Item = Object>) -> Vec<Result<Checked<Vec<u8>>>> {
-        let fetched = objects.map(|object| Ok((object, self.read_extent_quickly(object.extent)?)));
-        hash_as_fetched(fetched, |one| {
-            one.and_then(|(object, found, bytes)| self.check_or_reread(object, found, bytes))
-        })
-    }
-
-    /// An object's bytes, found as a newly opened handle would find them. A verification must not rest on a shortcut.
-    pub(crate) fn read_afresh(&self, object: Object) -> Result<Checked<Vec<u8>>> {
-        let bytes = self.read_extent(object.extent)?;
-        Ok(object.check(Digest::of(&bytes), bytes))
-    }
-
-    /// Checks each object where it lies, with no copy and no shortcut. Objects in ledger order are the fastest.
-    pub(crate) fn check_each(&self, objects: &[Object]) -> Vec<Result<Checked<()>>> {
-        let extents: Vec<_> = objects.iter().map(|object| object.extent).collect();
-        objects.iter().zip(self.hash_extents(&extents)).map(|(object, found)| Ok(object.check(found?, ()))).collect()
-    }
-
-    /// A shortcut may lead to the wrong bytes, so a mismatch counts only once the tables have led to one too.
-    fn check_or_reread(&self, object: Object, found: Digest, bytes: Vec<u8>) -> Result<Checked<Vec<u8>>> {
-        if let whole @ Checked::Whole(_) = object.check(found, bytes) {
-            return Ok(whole);
+    pub(crate) fn read_each(&self, mut objects: impl Iterator<Item = Object>) -> Vec<Result<Checked<Vec<u8>>>> {
+        // Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
+        const BYTES_BETWEEN_HASHING: u64 = 4 << 20;
+        let mut results = Vec::with_capacity(objects.size_hint().0);
+        loop {
+            let (mut group, mut total) = (Vec::new(), 0_u64);
+            while total < BYTES_BETWEEN_HASHING
+                && let Some(object) = objects.next()
+            {
+                total = total.saturating_add(object.extent.length);
+                group.push((object, self.read_unchecked(object.extent)));
+            }
+            let contents: Vec<_> = group.iter().map(|(_, bytes)| bytes.as_deref().unwrap_or_default()).collect();
+            let digests = hash_all(&contents, 1);
+            results.extend(group.into_iter().zip(digests).map(|((object, bytes), found)| Ok(object.check(found, bytes?))));
+            if total < BYTES_BETWEEN_HASHING {
+                return results;
+            }
         }
-        let bytes = self.reread(object.extent)?;
-        Ok(object.check(Digest::of(&bytes), bytes))
+    }
+
+    /// Checks each object a window at a time. Objects in ledger order are the fastest.
+    pub(crate) fn check_each(&self, objects: &[Object]) -> Vec<Result<Checked<()>>> {
+        let lanes = split_for_lanes(objects, |object| object.extent.length);
+        let mut queues: Vec<_> = lanes.into_iter().map(|objects| Queue::new(self, objects)).collect();
+        hash_lanes(&mut queues);
+        queues.into_iter().flat_map(|queue| queue.results).collect()
+    }
+
+    /// Whether the stored bytes are `expected`.
+    pub(crate) fn extent_holds(&self, extent: Extent, expected: &[u8]) -> Result<bool> {
+        let mut pieces = expected.chunks(CHUNK as usize);
+        Ok(extent.length == expected.len() as u64 && self.all_chunks(extent, |chunk| pieces.next() == Some(chunk))?)
+    }
+
+    /// Whether the stored bytes are all zeros, as an erasure leaves them.
+    pub(crate) fn is_wiped(&self, extent: Extent) -> Result<bool> {
+        self.all_chunks(extent, |chunk| chunk.iter().fold(0, |any, byte| any | byte) == 0)
+    }
+
+    /// What is left of damaged content, with zeros for what cannot be read. A copy of the archive keeps it, so that the
+    /// content can still be mended there.
+    pub(crate) fn read_remains(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut bytes = room_for(extent)?;
+        super::fault::unless_damaged(self.fill(extent, 0, &mut bytes))?;
+        Ok(bytes)
+    }
+
+    fn all_chunks(&self, extent: Extent, mut holds: impl FnMut(&[u8]) -> bool) -> Result<bool> {
+        let mut bytes = Vec::new();
+        for chunk in chunks(0..extent.length) {
+            bytes.resize((chunk.end - chunk.start) as usize, 0);
+            if super::fault::unless_damaged(self.fill(extent, chunk.start, &mut bytes))?.is_none() || !holds(&bytes) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn read_unchecked(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut bytes = room_for(extent)?;
+        self.fill(extent, 0, &mut bytes).map(|()| bytes)
+    }
+
+    /// Fills `buffer` with the stored bytes that begin `skip` bytes into `extent`.
+    fn fill(&self, extent: Extent, skip: u64, buffer: &mut [u8]) -> Result<()> {
+        if self.read_up_to(extent, skip, buffer)? < buffer.len() { Err(cut_short()) } else { Ok(()) }
+    }
+
+    /// As [`fill`](Self::fill), as far as the file goes. `buffer` may reach past the end of `extent`.
+    fn read_up_to(&self, extent: Extent, skip: u64, buffer: &mut [u8]) -> Result<usize> {
+        if extent.codec != 0 {
+            return Err(Error::unsupported(format!("an object is stored with the unknown codec {}", extent.codec)));
+        }
+        let position = extent.position.saturating_add(skip);
+        match &self.log {
+            Some(log) => log.file.read_up_to(position, buffer),
+            None => self.read_packs(position, buffer),
+        }
     }
 }
 
-/// Hashes the bytes of each item of `fetched`, and collects what `each` makes of the item with that digest.
-pub(super) fn hash_as_fetched<T, E, U>(
-    mut fetched: impl Iterator<Item = Result<(T, Vec<u8>), E>>,
-    mut each: impl FnMut(Result<(T, Digest, Vec<u8>), E>) -> U,
-) -> Vec<U> {
-    // Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
-    const BYTES_BETWEEN_HASHING: usize = 4 << 20;
-    let mut results = Vec::with_capacity(fetched.size_hint().0);
-    loop {
-        let (mut group, mut total) = (Vec::new(), 0);
-        while total < BYTES_BETWEEN_HASHING
-            && let Some(one) = fetched.next()
-        {
-            group.push(one.inspect(|(_, bytes)| total += bytes.len()));
+/// Zeros, as many as `extent` has bytes.
+fn room_for(extent: Extent) -> Result<Vec<u8>> {
+    if extent.length > limits::STORED_BYTES {
+        return Err(damaged("some content is longer than any that can be saved"));
+    }
+    Ok(vec![0; extent.length as usize])
+}
+
+fn cut_short() -> Error {
+    damaged("some content is missing or cut short")
+}
+
+/// Objects on their way through one lane of the hasher.
+struct Queue<'q> {
+    view: &'q View,
+    objects: &'q [Object],
+    /// How much of the current object has been hashed.
+    hashed: u64,
+    /// Bytes of the file from `window_start` on. They may hold several objects.
+    window: Vec<u8>,
+    window_start: u64,
+    failure: Option<Error>,
+    results: Vec<Result<Checked<()>>>,
+}
+
+impl<'q> Queue<'q> {
+    fn new(view: &'q View, objects: &'q [Object]) -> Self {
+        let results = Vec::with_capacity(objects.len());
+        Self { view, objects, hashed: 0, window: Vec::new(), window_start: 0, failure: None, results }
+    }
+
+    /// Moves the window to the unhashed part of `extent`, which is the current object's.
+    fn move_window(&mut self, extent: Extent) -> Result<()> {
+        self.window_start = extent.position.saturating_add(self.hashed);
+        let last = self.objects[self.objects.len() - 1].extent;
+        let own = (extent.length - self.hashed).min(WINDOW_BYTES);
+        let to_last = last.position.saturating_add(last.length).saturating_sub(self.window_start);
+        self.window.resize(to_last.clamp(own, WINDOW_BYTES) as usize, 0);
+        // Bytes that cannot be read may belong to a later object, so this one is then tried alone.
+        let count = self.view.read_up_to(extent, self.hashed, &mut self.window);
+        let count = count.or_else(|_| self.view.read_up_to(extent, self.hashed, &mut self.window[..own as usize]));
+        self.window.truncate(*count.as_ref().unwrap_or(&0));
+        if count? == 0 { Err(cut_short()) } else { Ok(()) }
+    }
+}
+
+impl Messages for Queue<'_> {
+    fn piece(&mut self) -> Option<&[u8]> {
+        let extent = self.objects.get(self.results.len())?.extent;
+        if self.hashed < extent.length && (extent.codec != 0 || self.same_piece().is_empty()) {
+            self.failure = self.move_window(extent).err();
         }
-        let contents: Vec<_> = group.iter().map(|one| one.as_ref().map_or(&[][..], |(_, bytes)| bytes)).collect();
-        let digests = hash_all(&contents, 1);
-        results.extend(
-            group.into_iter().zip(digests).map(|(one, found)| each(one.map(|(tag, bytes)| (tag, found, bytes)))),
-        );
-        if total < BYTES_BETWEEN_HASHING {
-            return results;
-        }
+        Some(self.same_piece())
+    }
+
+    #[inline]
+    fn same_piece(&mut self) -> &[u8] {
+        let Extent { position, length, .. } = self.objects[self.results.len()].extent;
+        let skip = position.wrapping_add(self.hashed).wrapping_sub(self.window_start);
+        let bytes = self.window.get(skip as usize..).unwrap_or_default();
+        &bytes[..(length - self.hashed).min(bytes.len() as u64) as usize]
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.hashed += bytes as u64;
+    }
+
+    fn finish(&mut self, digest: Digest) {
+        let checked = self.objects[self.results.len()].check(digest, ());
+        self.results.push(self.failure.take().map_or(Ok(checked), Err));
+        self.hashed = 0;
     }
 }

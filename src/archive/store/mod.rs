@@ -1,65 +1,77 @@
 //! The archive's file. Only this module knows where and how bytes are kept, and only `archive` can see it.
 //!
-//! The rest of `archive` uses the file through what this page exports, which names no table, page or pack:
+//! The file is a *log* of frames, which is the record, and an *index*, which says where to look in the log and can be
+//! made again from it. `docs/storage.md` says why, and `docs/format.md` has the bytes.
 //!
-//! | To | Use |
+//! | To learn how | Read |
 //! |---|---|
-//! | Open the file, and begin a transaction | [`Store`], [`Settings`] |
-//! | Read leaves, signatures and tree hashes | [`View`] in `row.rs`, [`LedgerRow`] |
-//! | Find a leaf by name, digest, run or erasure | [`View`] in `index.rs` and `gap.rs` |
-//! | Read content | [`View`] in `content.rs`, [`Object`] |
-//! | Add leaves and their content | [`Appender`] |
-//! | Compare the indexes with the ledger | [`IndexCheck`] |
+//! | Bytes are laid out | `log/`, and `index/` |
+//! | A read finds the newest commit | `connection.rs`, `tail.rs`, `snapshot.rs` |
+//! | A [`View`] answers | `row.rs`, `content.rs`, `index/rows.rs` |
+//! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, with the rules named in `rule.rs` |
+//! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
+//! | Damage is found and passed | `check.rs`, `commits.rs` |
+//! | The older format is read | `format1/` |
 //!
 //! Invariants:
-//! - A write transaction is durable when [`Store::write`] returns, and a crash keeps all of it or none.
-//! - Content enters only through [`Appender::append`], and leaves only after it has matched its digest.
+//! - A write is durable when [`Writer::append`] returns, and a crash keeps all of it or none.
+//! - A frame never changes once it is durable, except that its content can be erased or mended.
+//! - A reader never changes a byte of the file.
+//! - Content enters only through [`Appender::append`], and reaches a user only after it has matched its digest.
 //! - The store checks no signature and no role. A leaf or an index row that it returns is only what the file says.
-//! - Damaged bytes give a *corrupt* error, never a panic.
+//! - Damaged bytes give a *corrupt* error, never a panic, and are never cut off the file.
 
 mod append;
-mod backend;
-mod bookkeeping;
+mod check;
+mod commits;
 mod connection;
 mod content;
-mod early_sync;
 mod fault;
-mod gap;
+mod file;
+mod format1;
 mod index;
-mod index_check;
-mod meta;
-mod overlay;
-mod overwrite;
-mod pack;
-mod repeats;
-mod rom_cache;
+mod lock;
+mod log;
+mod output;
+mod replace;
 mod row;
-mod shortcuts;
+mod rule;
+mod run_lock;
 #[cfg(test)]
 mod simulation;
-mod table;
+mod snapshot;
+mod tail;
+mod view;
+mod writer;
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
-use redb::StorageBackend;
-use redb::backends::FileBackend;
-
 pub(super) use append::{Appender, NewContent};
-use backend::{Deadline, poll};
-use connection::Connection;
+pub(super) use commits::{LogCommits, StoredCommit};
+use connection::{Connection, Start};
 pub(super) use content::{Checked, Object};
-use fault::{busy, unpanicked};
-pub(super) use index::NameRow;
-pub(super) use index_check::{Index, IndexCheck, IndexFault, IndexSums};
-pub(super) use meta::FORMAT_VERSION;
+pub(super) use fault::unless_damaged;
+use fault::{busy, cannot_open, not_an_archive};
+use file::ArchiveFile;
+use format1::Format1;
+pub(super) use index::{Index, IndexCheck, IndexFault, IndexSums, NameRow};
+use lock::{Deadline, poll};
+use log::{Header, Salt};
+use parking_lot::Mutex;
+pub(super) use replace::Replacing;
 pub(super) use row::{Extent, LedgerRow, Place};
-use table::Transaction;
-pub(super) use table::View;
+pub(crate) use run_lock::{RunClaim, RunLocks};
+pub(super) use view::{Note, View};
+pub(super) use writer::Writer;
 
-use crate::base::error::Result;
+use super::options::UpgradeProgress;
+use crate::base::error::{Error, Result};
+
+/// The version of the file format that this library writes.
+const FORMAT_VERSION: u64 = 2;
 
 /// What a handle may do, and whom it keeps out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +82,8 @@ pub(crate) enum Access {
     Shared,
     /// Writes, and keeps every other handle out.
     Exclusive,
+    /// Writes a new file that nobody else knows of yet. Nothing is synced.
+    Draft,
 }
 
 #[derive(Clone, Debug)]
@@ -78,14 +92,12 @@ pub(crate) struct Settings {
     /// How long any one wait for a lock may take.
     pub(crate) timeout: Duration,
     pub(crate) cache_bytes: usize,
-    /// Puts a simulated disk between redb and the file.
+    pub(crate) on_upgrade: UpgradeProgress,
+    /// Whether another handle of this process has the file to itself, and lets this one read it.
+    is_covered: bool,
+    /// Puts a simulated disk under the file.
     #[cfg(test)]
-    pub(crate) disk: Option<Arc<dyn Disk>>,
-}
-
-#[cfg(test)]
-pub(crate) trait Disk: std::fmt::Debug + Send + Sync {
-    fn attach(self: Arc<Self>, file: FileBackend) -> Box<dyn StorageBackend>;
+    pub(crate) disk: Option<Arc<simulation::Disk>>,
 }
 
 impl Default for Settings {
@@ -94,6 +106,8 @@ impl Default for Settings {
             access: Access::Shared,
             timeout: Duration::from_secs(10),
             cache_bytes: 32 << 20,
+            on_upgrade: UpgradeProgress::default(),
+            is_covered: false,
             #[cfg(test)]
             disk: None,
         }
@@ -102,31 +116,33 @@ impl Default for Settings {
 
 impl Settings {
     pub(crate) fn with_access(&self, access: Access) -> Self {
-        Self { access, ..self.clone() }
+        Self { access, is_covered: self.is_covered && access == Access::Read, ..self.clone() }
     }
 
-    fn wrap(&self, file: FileBackend) -> Box<dyn StorageBackend> {
+    /// After how many writes a simulation wants a fold, since it makes too few for one to be due.
+    fn most_writes(&self) -> u64 {
         #[cfg(test)]
         if let Some(disk) = &self.disk {
-            return disk.clone().attach(file);
+            return disk.writes_between_folds;
         }
-        Box::new(file)
+        u64::MAX
     }
 }
 
-/// How the body of a write transaction wants it to end, with the value for its caller.
+/// How the body of a write wants it to end, with the value for its caller.
 pub(crate) enum Ending<T> {
     Commit(T),
     Abort(T),
 }
 
-/// A handle on the file, which opens it again by itself after a failure.
+/// A handle on whichever file its path names.
 pub(crate) struct Store {
     /// The path with links resolved, so that a replacement lands on the file and not on a link to it.
     path: PathBuf,
     settings: Settings,
     state: Mutex<State>,
-    /// Held through each write transaction.
+    format1: Format1,
+    /// Held by the thread that has the write lock, or waits for it.
     writing: Mutex<()>,
 }
 
@@ -137,61 +153,56 @@ enum State {
     Lent(Weak<()>),
 }
 
-/// Keeps a store closed, so that its file can be opened exclusively and replaced.
-pub(crate) struct Lease {
+/// Keeps a store closed, so that its file can be replaced.
+struct Lease {
     _alive: Arc<()>,
+}
+
+/// The file that the path names.
+enum Opened {
+    Log(Arc<Connection>),
+    Format1(Box<ArchiveFile>),
 }
 
 impl Store {
     /// Opens an archive for reading, whatever access `settings` has, so that a refused file keeps every byte.
     pub(crate) fn open(path: &Path, settings: &Settings) -> Result<Self> {
-        if !connection::is_redb_file(path)? {
-            return Err(meta::not_an_archive(path));
-        }
-        let reader = Self::at(path, settings.with_access(Access::Read))?;
-        reader.check_format(path).map(|()| reader)
+        Self::at(path, settings.with_access(Access::Read))
     }
 
-    /// Makes the empty file at `path` an archive with no leaves. Nobody else may open it until it has a first commit.
+    /// Makes the empty file at `path` a draft of an archive, with no leaves.
     pub(crate) fn initialise(path: &Path, settings: &Settings) -> Result<Self> {
-        let store = Self::at(path, settings.with_access(Access::Exclusive))?;
-        store.write(|view| meta::initialise(view).map(Ending::Commit))?;
-        Ok(store)
+        let store = Self::at(path, settings.with_access(Access::Draft))?;
+        let salt = Salt(u64::from_be_bytes(crate::base::random::bytes()?));
+        Header::create(&ArchiveFile::open(path, &store.settings)?, salt).map(|()| store)
     }
 
     /// The file is opened when it is first used.
     fn at(path: &Path, settings: Settings) -> Result<Self> {
-        let path = path.canonicalize().map_err(|error| connection::cannot_open(path, error))?;
-        Ok(Self { path, settings, state: Mutex::new(State::Closed), writing: Mutex::new(()) })
+        let resolved = path.canonicalize().map_err(|error| cannot_open(path, error))?;
+        // Opening a named pipe would wait for its other end.
+        if !resolved.is_file() {
+            return Err(not_an_archive(path));
+        }
+        let (format1, writing) = Default::default();
+        Ok(Self { path: resolved, settings, state: Mutex::new(State::Closed), format1, writing })
     }
 
     /// A handle on the same file with other access. This one is closed first.
     pub(crate) fn reopen(self, access: Access) -> Result<Self> {
-        let was_left_open = matches!(&*self.state.lock(), State::Open(connection) if connection.is_repaired());
         let store = Self { settings: self.settings.with_access(access), state: Mutex::new(State::Closed), ..self };
         drop(self.state);
-        store.connection()?;
-        if was_left_open && access != Access::Read {
-            tracing::warn!(path = ?store.path, "recovered the archive, which its last writer did not close");
-        }
-        Ok(store)
+        store.is_format1().map(|_| store)
     }
 
-    /// A second handle with an empty cache, so that a scan sees the file as it is now.
-    ///
-    /// `None` if this handle is exclusive, since its lock keeps a second handle out.
-    pub(crate) fn for_scan(&self) -> Result<Option<Self>> {
+    /// A second handle with nothing cached, so that a scan sees the file as it is now.
+    pub(crate) fn for_scan(&self) -> Result<Self> {
         // A scan reads most pages once, and goes faster if their buffers stay in the processor's cache.
-        const CACHE_BYTES: usize = 1 << 20;
-        if self.settings.access == Access::Exclusive {
-            return Ok(None);
-        }
-        let (own, settings) = (self.connection()?, self.settings.with_access(Access::Read));
-        let settings = Settings { cache_bytes: settings.cache_bytes.min(CACHE_BYTES), ..settings };
-        let mut connection = Connection::open(&self.path, &settings, false)?;
-        connection.shortcuts.offsets = own.shortcuts.offsets.clone();
-        let state = Mutex::new(State::Open(Arc::new(connection)));
-        Ok(Some(Self { path: self.path.clone(), settings, state, writing: Mutex::new(()) }))
+        const CACHE_BYTES: usize = 2 << 20;
+        let Settings { access, cache_bytes, is_covered, .. } = self.settings;
+        let is_covered = is_covered || matches!(access, Access::Exclusive | Access::Draft);
+        let settings = self.settings.with_access(Access::Read);
+        Self::at(&self.path, Settings { cache_bytes: cache_bytes.min(CACHE_BYTES), is_covered, ..settings })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -202,78 +213,96 @@ impl Store {
         &self.settings
     }
 
-    /// A working connection to the file that the path names now. The file is opened again if need be.
-    fn connection(&self) -> Result<Arc<Connection>> {
-        let named = self.path.metadata().map_err(|error| connection::cannot_open(&self.path, error))?;
-        let deadline = Deadline::after(self.settings.timeout);
-        let attempt = || {
-            let (mut state, has_queued) =
-                self.state.try_lock().map_or_else(|| (self.state.lock(), true), |state| (state, false));
-            match &*state {
-                State::Open(connection) if connection.is_usable_for(&named) => return Ok(Some(connection.clone())),
-                State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
-                // Threads that queued behind a slow open must not each wait for the file in turn.
-                _ if has_queued && deadline.has_passed() => return Ok(None),
-                State::Open(_) => {
-                    tracing::info!(path = ?self.path, "opening the archive again: it was replaced, or an operation on it failed");
-                    *state = State::Closed;
-                }
-                State::Closed | State::Lent(_) => *state = State::Closed,
+    pub(crate) fn is_format1(&self) -> Result<bool> {
+        let opened = self.wait_for(|| self.try_open(&self.named()?))?;
+        Ok(matches!(opened, Opened::Format1(_)))
+    }
+
+    fn named(&self) -> Result<Metadata> {
+        self.path.metadata().map_err(|error| cannot_open(&self.path, error))
+    }
+
+    fn wait_for<T>(&self, attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        poll(Deadline::after(self.settings.timeout), attempt)?.ok_or_else(|| busy().with_context(self.path.display()))
+    }
+
+    /// The file that `named` describes, opened again if need be. `None` if it cannot be had just now.
+    fn try_open(&self, named: &Metadata) -> Result<Option<Opened>> {
+        let mut state = self.state.lock();
+        match &*state {
+            State::Open(connection) if connection.file.is(named) && !connection.is_retired() => {
+                return Ok(Some(Opened::Log(connection.clone())));
             }
-            let connection = Arc::new(Connection::open(&self.path, &self.settings, false)?);
-            *state = State::Open(connection.clone());
-            Ok(Some(connection))
-        };
-        poll(deadline, attempt)?.ok_or_else(busy)
-    }
-
-    /// Runs `body` in a read transaction. Keep it short: while it lasts, writers cannot reuse freed pages.
-    pub(crate) fn read<T>(&self, body: impl FnOnce(&View<'_>) -> Result<T>) -> Result<T> {
-        self.in_read(|connection, transaction| body(&View::new(connection, Transaction::Read(transaction))))
-    }
-
-    fn in_read<T>(&self, body: impl FnOnce(&Connection, &redb::ReadTransaction) -> Result<T>) -> Result<T> {
-        let begun = poll(Deadline::after(self.settings.timeout), || {
-            let connection = self.connection()?;
-            connection.begin_read(&self.path, &self.settings).map(|begun| begun.map(|begun| (connection, begun)))
-        });
-        let (connection, (transaction, _freeze)) = begun?.ok_or_else(busy)?;
-        body(&connection, &transaction)
-    }
-
-    /// Runs `body` in a write transaction, which is durable on return if `body` asks for a commit.
-    ///
-    /// After an *I/O* or *busy* error from the commit itself, the changes may or may not be there.
-    pub(crate) fn write<T>(&self, body: impl FnOnce(&mut View<'_>) -> Result<Ending<T>>) -> Result<T> {
-        let _writing = self.turn_to_write()?;
-        let begun = poll(Deadline::after(self.settings.timeout), || {
-            let connection = self.connection()?;
-            connection.begin_write().map(|begun| begun.map(|begun| (connection, begun)))
-        });
-        let (connection, transaction) = begun?.ok_or_else(busy)?;
-        let mut view = View::new(&connection, Transaction::Write(&transaction));
-        let outcome = body(&mut view);
-        let closed = connection.run(|| {
-            drop(view);
-            Ok::<_, redb::Error>(())
-        });
-        match outcome.and_then(|outcome| closed.map(|()| outcome)) {
-            Ok(Ending::Commit(value)) => connection.run(|| transaction.commit()).map(|()| value),
-            Ok(Ending::Abort(value)) => connection.run(|| transaction.abort()).map(|()| value),
-            Err(error) => {
-                // The first failure is the one to report.
-                let _ = connection.run(|| transaction.abort());
-                Err(error)
-            }
+            State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
+            State::Open(_) => tracing::info!(path = ?self.path, "opening the archive again, because it was replaced"),
+            State::Closed | State::Lent(_) => {}
         }
+        *state = State::Closed;
+        if !named.is_file() {
+            return Err(not_an_archive(&self.path));
+        }
+        let file = ArchiveFile::open(&self.path, &self.settings)?;
+        if format1::is_redb_file(&file)? {
+            return Ok(Some(Opened::Format1(Box::new(file))));
+        }
+        let connection = Connection::open(file, &self.path, &self.settings)?;
+        Ok(connection.inspect(|connection| *state = State::Open(connection.clone())).map(Opened::Log))
     }
 
-    fn turn_to_write(&self) -> Result<MutexGuard<'_, ()>> {
-        self.writing.try_lock_for(self.settings.timeout).ok_or_else(busy)
+    /// Runs `body` on the archive as it is now.
+    pub(crate) fn read<T>(&self, body: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        let mut body = Some(body);
+        let mut run = |view: &View| body.take().map(|body| body(view)).transpose();
+        self.wait_for(|| {
+            let named = self.named()?;
+            match self.try_open(&named)? {
+                Some(Opened::Log(connection)) => connection.snapshot(named.len())?.map_or(Ok(None), |it| run(&it.view)),
+                Some(Opened::Format1(file)) => {
+                    self.format1.begin(*file, &self.path, &self.settings)?.map_or(Ok(None), |it| run(&it.view))
+                }
+                None => Ok(None),
+            }
+        })
+    }
+
+    /// As [`read`](Self::read), with rows that are made from the whole log, in memory. This is for a damaged index, and
+    /// only for a handle that does not write.
+    pub(crate) fn read_without_index<T>(&self, body: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        let (_connection, snapshot) = self.wait_for(|| {
+            let Some(Opened::Log(connection)) = self.try_open(&self.named()?)? else { return Ok(None) };
+            let current = connection.current.lock();
+            let Some(header) = connection.header(&current.snapshot.log)? else { return Ok(None) };
+            Ok(connection.load(&current.snapshot, header, Start::Log)?.map(|snapshot| (connection.clone(), snapshot)))
+        })?;
+        body(&snapshot.view)
+    }
+
+    /// Runs `body` under the write lock, once the log ends with a marked write. The file must have format 2.
+    pub(crate) fn write<T>(&self, body: impl FnOnce(&Writer<'_>) -> Result<T>) -> Result<T> {
+        if self.settings.access == Access::Read {
+            return Err(Error::invalid("the archive is open for reading only"));
+        }
+        let _writing = self.writing.try_lock_for(self.settings.timeout).ok_or_else(busy)?;
+        let (mut body, deadline) = (Some(body), Deadline::after(self.settings.timeout));
+        self.wait_for(|| {
+            let connection = match self.try_open(&self.named()?)? {
+                Some(Opened::Log(connection)) => connection,
+                Some(Opened::Format1(_)) => return Err(Error::busy("the archive's file has just been replaced")),
+                None => return Ok(None),
+            };
+            let lock = Writer::wait_for_lock(&connection, deadline)?;
+            // A file that was replaced during the wait has no name any more, and a commit to it would be lost.
+            if !connection.file.is(&self.named()?) {
+                return Ok(None);
+            }
+            let Some(writer) = Writer::begin(&connection, lock)? else { return Ok(None) };
+            writer.recover()?;
+            body.take().map(|body| body(&writer)).transpose()
+        })
     }
 
     /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
-    pub(crate) fn lend(&self) -> Result<Lease> {
+    fn lend(&self) -> Result<Lease> {
         let lease = Arc::new(());
         let lent = poll(Deadline::after(self.settings.timeout), || {
             let mut state = self.state.lock();
@@ -281,16 +310,5 @@ impl Store {
             Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
         });
         lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease { _alive: lease })
-    }
-
-    /// Checks redb's checksum of every page, changing nothing.
-    pub(crate) fn check_pages(&self) -> Result<()> {
-        if self.settings.access != Access::Exclusive {
-            return Connection::open(&self.path, &self.settings.with_access(Access::Read), true).map(drop);
-        }
-        // This handle's lock keeps a second connection out. It also keeps other writers out, so a private view is safe.
-        let (_writing, _open) = (self.turn_to_write()?, self.connection()?);
-        let checked = connection::repair_in_memory(&self.path, &self.settings, true)?;
-        unpanicked(|| drop(checked))
     }
 }

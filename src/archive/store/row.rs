@@ -1,23 +1,30 @@
-//! The ledger, tree and signature tables: how their rows are laid out and read.
+//! Leaves, signatures and tree hashes: how their rows are laid out and read.
 
 use std::ops::Bound;
 
 use bincode::{Decode, Encode};
 
 use super::fault::damaged;
-use super::table::{Cell, Table, View};
+use super::format1;
+use super::index::{Cell, EVERY_KEY, Table};
+use super::log::{LOG_START, Log, RECORD_PREFIX, Record};
+use super::view::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{Frontier, Signature, Subtrees, Tile, TileId};
 
+/// A row of the ledger table begins with the position and the length of its leaf's record.
+const LOCATION_BYTES: usize = 12;
+/// How much of the log a scan of the ledger reads at once.
+const READ_AHEAD: usize = 8 << 10;
+
 /// Where some content's bytes are. Outside the store it can only be compared, measured and handed back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub(crate) struct Extent {
     /// 0 for raw bytes, the only codec.
     pub(super) codec: u8,
-    pub(super) pack: u64,
-    pub(super) offset: u32,
+    pub(super) position: u64,
     pub(super) length: u64,
 }
 
@@ -64,17 +71,40 @@ impl Place {
     }
 }
 
-/// A row of the ledger: a place, then the leaf as it was hashed.
+/// The start of the ledger table's row for `record`. In a recent row, the record's entry follows.
+pub(super) fn location(record: Record<'_>) -> [u8; LOCATION_BYTES] {
+    let mut bytes = [0; _];
+    bytes[..8].copy_from_slice(&record.position.to_be_bytes());
+    bytes[8..].copy_from_slice(&(record.entry.len() as u32).to_be_bytes());
+    bytes
+}
+
+/// What the database keeps of a recent row of the ledger table.
+///
+/// It keeps a copy of each leaf that has no content. Those are the leaves on which trust in the others rests, so no
+/// single page of the log is the only way to the root.
+pub(super) fn folded_row(row: &[u8]) -> &[u8] {
+    match row.split_at_checked(LOCATION_BYTES) {
+        Some((location, [1..=u8::MAX, ..])) => location,
+        _ => row,
+    }
+}
+
+/// A leaf as it was hashed, and the place of its content.
 pub(crate) struct LedgerRow<'v> {
+    /// [`Place::Nowhere`] if an `erase` leaf covers the content.
     pub(crate) place: Place,
+    /// Where the content was put, even if it has been erased since.
+    pub(crate) stored: Place,
     cell: Cell<'v>,
     leaf_at: usize,
 }
 
 impl<'v> LedgerRow<'v> {
-    pub(super) fn new(cell: Cell<'v>) -> Result<Self> {
-        let (place, leaf_at) = Place::decode(&cell)?;
-        Ok(Self { place, cell, leaf_at })
+    /// The row whose place begins at `start` in `cell`. No erasure is taken into account.
+    pub(super) fn new(cell: Cell<'v>, start: usize) -> Result<Self> {
+        let (place, length) = Place::decode(&cell[start..])?;
+        Ok(Self { place, stored: place, cell, leaf_at: start + length })
     }
 
     /// The leaf exactly as it was hashed.
@@ -85,6 +115,39 @@ impl<'v> LedgerRow<'v> {
     /// The leaf, which nothing has vouched for yet.
     pub(crate) fn leaf(&self) -> Result<Leaf> {
         Leaf::decode(self.bytes())
+    }
+}
+
+/// Reads records, and keeps the bytes after each for the next.
+struct RecordReader {
+    read_ahead: usize,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl RecordReader {
+    fn new(read_ahead: usize) -> Self {
+        Self { read_ahead, start: 0, bytes: Vec::new() }
+    }
+
+    /// The entry of the record at `position`. `None` unless it is whole.
+    fn entry(&mut self, log: &Log, position: u64, length: u32) -> Result<Option<Vec<u8>>> {
+        let wanted = RECORD_PREFIX + length as usize;
+        let ahead = position.checked_sub(self.start).and_then(|skip| self.bytes.get(skip as usize..));
+        if ahead.is_none_or(|ahead| ahead.len() < wanted) {
+            self.start = position;
+            if wanted < self.read_ahead {
+                self.bytes.resize(self.read_ahead, 0);
+                let count = log.file.read_up_to(position, &mut self.bytes);
+                self.bytes.truncate(count.unwrap_or(0));
+            }
+            if wanted >= self.read_ahead || self.bytes.len() < wanted {
+                self.bytes.clear();
+                self.bytes = log.file.read(position, wanted as u64)?.unwrap_or_default();
+            }
+        }
+        let record = Record::parse(log.salt, position, &self.bytes[(position - self.start) as usize..]);
+        Ok(record.map(|record| record.entry.to_vec()))
     }
 }
 
@@ -104,10 +167,46 @@ fn signature_row((size, signature): (Cell<'_>, Cell<'_>)) -> Result<(u64, Signat
     Ok((number(&size)?, signature))
 }
 
-impl View<'_> {
+impl View {
     pub(crate) fn ledger_row(&self, index: u64) -> Result<LedgerRow<'_>> {
         let cell = self.get(Table::Ledger, &index.to_be_bytes())?;
-        LedgerRow::new(cell.ok_or_else(|| damaged(format_args!("leaf {index} is missing from the ledger")))?)
+        let cell = cell.ok_or_else(|| damaged(format_args!("leaf {index} is missing from the ledger")))?;
+        self.follow_row(index, cell, &mut RecordReader::new(0))
+    }
+
+    /// The archive's first leaf, from the log if the index cannot give it.
+    pub(crate) fn first_row(&self) -> Result<LedgerRow<'_>> {
+        self.ledger_row(0).or_else(|error| {
+            let first = self.log.as_ref().map(|log| super::commits::commit_at(log, LOG_START)).transpose()?.flatten();
+            first.and_then(|commit| commit.rows.into_iter().next()).ok_or(self.damage.clone().unwrap_or(error))
+        })
+    }
+
+    /// The leaf to which `cell`, a row of the ledger table, leads.
+    fn follow_row<'v>(&self, index: u64, cell: Cell<'v>, records: &mut RecordReader) -> Result<LedgerRow<'v>> {
+        let mut row = match &self.log {
+            _ if matches!(cell, Cell::Recent(_)) => LedgerRow::new(cell, LOCATION_BYTES)?,
+            None => {
+                let (place, leaf_at) = format1::decode_place(&cell)?;
+                LedgerRow { place, stored: place, cell, leaf_at }
+            }
+            Some(_) if cell.len() > LOCATION_BYTES => LedgerRow::new(cell, LOCATION_BYTES)?,
+            Some(log) => {
+                let location = cell.split_first_chunk().and_then(|(position, length)| Some((*position, *length.first_chunk()?)));
+                let (position, length) = location.ok_or_else(|| damaged("a row of the ledger is cut short"))?;
+                let entry = records.entry(log, u64::from_be_bytes(position), u32::from_be_bytes(length))?;
+                let entry = entry.ok_or_else(|| damaged(format_args!("leaf {index} does not match its checksum")))?;
+                LedgerRow::new(Cell::Read(entry), 0)?
+            }
+        };
+        if self.has_erasures
+            && row.stored != Place::Nowhere
+            && let Some(target) = row.leaf().ok().and_then(|leaf| leaf.erased_by())
+            && self.erasure_index(&target)?.is_some()
+        {
+            row.place = Place::Nowhere;
+        }
+        Ok(row)
     }
 
     /// Visits the ledger's rows in order from index `start`, until `visit` answers false. It fails if a row that the scan
@@ -117,28 +216,28 @@ impl View<'_> {
         start: u64,
         mut visit: impl FnMut(u64, LedgerRow<'v>) -> bool,
     ) -> Result<()> {
-        let mut unreadable = Ok(());
-        let scanned =
-            self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {
-                match number(key).and_then(|index| Ok((index, LedgerRow::new(cell)?))) {
-                    Ok((index, row)) => visit(index, row),
-                    Err(error) => {
-                        unreadable = Err(error);
-                        false
-                    }
+        let (mut unreadable, mut records) = (Ok(()), RecordReader::new(READ_AHEAD));
+        let scanned = self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {
+            match number(key).and_then(|index| Ok((index, self.follow_row(index, cell, &mut records)?))) {
+                Ok((index, row)) => visit(index, row),
+                Err(error) => {
+                    unreadable = Err(error);
+                    false
                 }
-            });
+            }
+        });
         unreadable.and(scanned)
     }
 
     /// One more than the last index in the ledger table.
     pub(crate) fn ledger_size(&self) -> Result<u64> {
-        self.last(Table::Ledger)?.map_or(Ok(0), |(key, _)| Ok(number(&key)?.saturating_add(1)))
+        self.last(Table::Ledger, EVERY_KEY)?.map_or(Ok(0), |(key, _)| Ok(number(&key)?.saturating_add(1)))
     }
 
     /// The newest signature, and the size of the tree that it is over.
     pub(crate) fn last_signature(&self) -> Result<(u64, Signature)> {
-        signature_row(self.last(Table::Signatures)?.ok_or_else(|| damaged("it has no signature"))?)
+        self.require_whole()?;
+        signature_row(self.last(Table::Signatures, EVERY_KEY)?.ok_or_else(|| damaged("it has no signature"))?)
     }
 
     /// The first signature that covers leaf `index`, and the size of the tree that it is over.
@@ -157,7 +256,7 @@ impl View<'_> {
 
     /// How many tiles the tree has stored.
     pub(crate) fn tile_count(&self) -> Result<u64> {
-        self.row_count(Table::Tree)
+        self.range(Table::Tree, EVERY_KEY)?.try_fold(0, |count, row| row.map(|_| count + 1))
     }
 
     /// The stored right edge of the tree. The tree must have exactly `size` leaves.
@@ -167,7 +266,7 @@ impl View<'_> {
 }
 
 /// The stored hashes, which nothing has vouched for yet.
-impl Subtrees for View<'_> {
+impl Subtrees for View {
     fn subtree(&self, height: u32, number: u64) -> Result<Digest> {
         self.tile(TileId::of_subtree(height, number))?.subtree(height, number)
     }
@@ -179,11 +278,11 @@ mod tests {
 
     #[test]
     fn places_have_the_documented_bytes() {
-        let extent = Extent { codec: 0, pack: 300, offset: 7, length: 70_000 };
+        let extent = Extent { codec: 0, position: 9000, length: 70_000 };
         let golden: [(Place, &[u8]); 3] = [
             (Place::Nowhere, &[0]),
-            (Place::Own(extent), &[1, 0, 251, 44, 1, 7, 252, 112, 17, 1, 0]),
-            (Place::Shared(extent), &[2, 0, 251, 44, 1, 7, 252, 112, 17, 1, 0]),
+            (Place::Own(extent), &[1, 0, 251, 40, 35, 252, 112, 17, 1, 0]),
+            (Place::Shared(extent), &[2, 0, 251, 40, 35, 252, 112, 17, 1, 0]),
         ];
         for (place, bytes) in golden {
             let mut written = Vec::new();

@@ -1,7 +1,7 @@
 //! Erasing: removing content from the file for good, while its names, digests and proofs stay.
 //!
-//! An erasure first makes a *survey*, which works out what to erase and changes nothing. It then copies the archive
-//! without that content, adds the `erase` leaves to the copy, and replaces the file with the copy.
+//! An erasure first makes a *survey*, which works out what to erase and changes nothing. It then commits the `erase`
+//! leaves, and the archive overwrites their content where it lies.
 //!
 //! # Terms
 //!
@@ -18,8 +18,7 @@
 //!
 //! - An erasure does not guess. If it is unclear whether other names or versions are meant, nothing is erased.
 //! - Nothing is erased that a run which can still go on has used.
-//! - The survey that is carried out describes the file as it is while the erasure holds it exclusively.
-//! - The file is replaced only by a copy that verifies.
+//! - The survey that is carried out describes the archive as it is while the erasure holds the write lock.
 
 mod links;
 mod report;
@@ -34,8 +33,7 @@ pub use links::HardLinks;
 pub use report::{EraseChoice, EraseReport};
 use survey::Survey;
 
-use super::upkeep::copy_verified;
-use crate::archive::{Archive, Change, Reader, copy};
+use crate::archive::{Archive, Reader};
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::id::{RomRef, RunId};
@@ -148,22 +146,24 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
     archive.require_role(Authority::Root)?;
     let surveyed = archive.checkpoint()?;
     let survey = Survey::of(archive, targets, options)?;
+    if !options.dry_run {
+        // An erasure that was cut short reads as done, so repeating it must finish it.
+        archive.finish_earlier_erasure()?;
+    }
     if options.dry_run || survey.erasures.is_empty() {
         return with_copies(survey.report, survey.oldest_leaf, archive);
     }
-    let report = copy::replace_file(archive, |old, draft| {
-        // The file is now held exclusively. If anything was written since the survey began, the survey is made again.
+    let (report, oldest_leaf) = archive.commit_erasures(|| {
+        // If anything was written since the survey began, the survey is made again.
         let Survey { erasures, report, oldest_leaf } =
-            if old.checkpoint()? == surveyed { survey } else { Survey::of(old, targets, options)? };
-        let new = archive.on(copy_verified(old, draft, &erasures.keys().cloned().collect())?);
+            if archive.checkpoint()? == surveyed { survey } else { Survey::of(archive, targets, options)? };
         let (reason, by) = (&options.reason, archive.subject().map(str::to_owned));
         let leaves = erasures.into_iter().map(|(target, conversation)| {
-            Change::Erase(EraseLeaf { target, reason: reason.clone(), conversation, by: by.clone() })
+            EraseLeaf { target, reason: reason.clone(), conversation, by: by.clone() }
         });
-        new.commit_all(leaves.collect())?;
-        let _ = new.verify()?.require_undamaged()?;
-        with_copies(report, oldest_leaf, old)
+        Ok((leaves.collect(), (report, oldest_leaf)))
     })?;
+    let report = with_copies(report, oldest_leaf, archive)?;
     let (roms, runs, conversations) = (report.roms.len(), report.runs.len(), report.conversations.len());
     let mirrors = report.mirrors.len();
     tracing::info!(path = ?archive.path(), roms, runs, conversations, mirrors, "an erasure is done");

@@ -9,10 +9,8 @@ use crate::format::leaf::{Leaf, RomLeaf};
 use crate::format::plan::Plan;
 use crate::{replay, run};
 
-/// Checks redb's page checksums, parses each ROM in the first `size` leaves as its kind, and re-executes each run.
+/// Parses each ROM in the first `size` leaves as its kind, and re-executes each run.
 pub(super) fn check(reader: &Reader, size: u64, faults: &mut Findings) -> Result<()> {
-    let pages = reader.check_pages().map_err(|error| error.with_context("redb's page checksums"));
-    faults.note(FindingKind::File, Site::AfterLeaves, pages)?;
     for entry in reader.ledger(0).take(size as usize) {
         let Some(entry) = faults.note(FindingKind::Leaf, Site::AfterLeaves, entry)? else { break };
         let (kind, checked) = match &entry.leaf {

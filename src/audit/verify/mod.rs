@@ -36,7 +36,7 @@ pub struct VerifyOptions {
     unpinned: bool,
     since: Option<Checkpoint>,
     threads: usize,
-    progress: Option<Arc<Progress>>,
+    progress: Option<Arc<Progress<'static>>>,
 }
 
 impl VerifyOptions {
@@ -45,8 +45,8 @@ impl VerifyOptions {
         Self::default()
     }
 
-    /// Also checks redb's page checksums, parses every plan, history and dump again, and re-executes every run from
-    /// its records. No capability is called.
+    /// Also parses every plan, history and dump again, and re-executes every run from its records.
+    /// No capability is called.
     pub fn deep(mut self, deep: bool) -> Self {
         self.deep = deep;
         self
@@ -89,8 +89,9 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
         reader.require_readable()?;
     }
     let reader = &reader.afresh()?;
-    let Scanned { size, checkpoint, tally } = check::scan(reader, options.threads, options.progress.as_deref())?;
-    let Tally { mut faults, distrusted, roms, runs, bytes, .. } = tally;
+    let Scanned { size, checkpoint, unfinished_erasures, tally } = check::scan(reader, options.threads, options.progress.as_deref())?;
+    let Tally { mut faults, altered, distrusted, roms, runs, bytes, .. } = tally;
+    faults.absorb(altered);
     if options.deep {
         deep::check(reader, size, &mut faults)?;
     }
@@ -111,5 +112,5 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
     if !ok {
         tracing::warn!(path = ?reader.path(), faults = faults.len(), distrusted = distrusted.len(), "the archive does not verify");
     }
-    Ok(VerifyReport { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, changes })
+    Ok(VerifyReport { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, unfinished_erasures, changes })
 }

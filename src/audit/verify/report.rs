@@ -20,8 +20,10 @@ pub struct VerifyReport {
     pub(super) runs: u64,
     pub(super) bytes: u64,
     pub(super) checkpoint: Option<Checkpoint>,
-    pub(super) faults: Vec<Finding>,
+    pub(in crate::audit) faults: Vec<Finding>,
     pub(super) distrusted: Vec<Finding>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) unfinished_erasures: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) changes: Option<Changes>,
 }
@@ -48,8 +50,8 @@ impl VerifyReport {
             ))
     }
 
-    /// As [`into_result`](Self::into_result), but what a stolen key signed is no error. Backing up and erasing
-    /// must still work on such an archive, since they are how its owner deals with the theft.
+    /// As [`into_result`](Self::into_result), but what a stolen key signed is no error. Upkeep must still
+    /// work on such an archive.
     pub(crate) fn require_undamaged(self) -> Result<Self> {
         require_none(&self.faults).map(|()| self)
     }
@@ -88,6 +90,12 @@ impl VerifyReport {
     /// it is erased, or when a trusted key saves it again.
     pub fn distrusted(&self) -> &[Finding] {
         &self.distrusted
+    }
+
+    /// The ids of the ROMs and runs that are erased, but whose bytes may still be in the file, because their erasure is
+    /// under way or was cut short. That is no fault: the next write finishes it.
+    pub fn unfinished_erasures(&self) -> &[String] {
+        &self.unfinished_erasures
     }
 
     /// What happened after the checkpoint given to [`since`](super::VerifyOptions::since), if the archive extends it.

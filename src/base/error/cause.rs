@@ -36,8 +36,12 @@ pub enum ErrorCause {
     Follower,
     /// Part of the archive's file is damaged or was tampered with.
     ArchiveDamaged,
-    /// The file's record of its free space is damaged. It can still be read, but not written.
-    FreeSpaceDamaged,
+    /// The archive's index is damaged. Nothing is lost, since a repair makes the index anew.
+    IndexDamaged,
+    /// The bytes of some ROMs or runs are damaged, and the rest of the archive is whole.
+    ContentLost,
+    /// Leaves of the ledger are lost or were tampered with, and a repair could not put them back.
+    LeavesLost,
     /// An operation that verifies the archive first found faults in it.
     VerificationFailed,
     /// An object of the remote is damaged or was altered.
@@ -136,10 +140,14 @@ impl ErrorCause {
             Self::RunNotFound => "list the archive's runs to see which it has",
             Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
             Self::ArchiveDamaged => {
-                "verify the archive to list what is affected; restore those from a backup or a mirror"
+                "verify the archive to list what is affected; repair it from a backup or a mirror"
             }
-            Self::FreeSpaceDamaged => "it can be read but not written; a backup of it is a verified copy that can",
-            Self::VerificationFailed => "verify the archive to list every fault",
+            Self::IndexDamaged => "nothing is lost; repair the archive, which makes the index anew",
+            Self::ContentLost => "save the right bytes again, or repair the archive from a backup or a mirror that has them",
+            Self::LeavesLost => {
+                "repair the archive from a backup or a mirror that has those leaves, or import what is left into a new archive"
+            }
+            Self::VerificationFailed => "verify the archive to list every fault, and repair it",
             Self::RemoteDamaged => {
                 "a push that checks every object, from an up-to-date copy of the archive, mends what it can"
             }

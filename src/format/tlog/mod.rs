@@ -7,9 +7,11 @@
 
 mod checkpoint;
 mod merkle;
+mod peaks;
 mod tile;
 
 pub use checkpoint::Checkpoint;
 pub(crate) use checkpoint::{Signature, signed_text};
 pub(crate) use merkle::*;
+pub(crate) use peaks::Peaks;
 pub(crate) use tile::{Frontier, Tile, TileId};

@@ -23,7 +23,7 @@ impl ExpectedPart {
     ///
     /// *Busy* if a later erasure has taken some of the part's content from the archive. The remote must keep that
     /// content until it has the `erase` leaf, so the push has to publish that leaf first.
-    pub(super) fn of(ledger: &Ledger<'_, '_>, indexes: Range<u64>, published_end: u64) -> Result<Self> {
+    pub(super) fn of(ledger: &Ledger<'_>, indexes: Range<u64>, published_end: u64) -> Result<Self> {
         let mut expected = Self { leaves: Vec::new(), content_size: 0, owners: Vec::new() };
         for index in indexes {
             let (entry, mut signature) = (ledger.unchecked_entry(index)?, None);
@@ -62,7 +62,7 @@ impl ExpectedPart {
     }
 
     /// Builds the content object. Each record is checked against its leaf.
-    pub(super) fn content(&self, ledger: &Ledger<'_, '_>) -> Result<Vec<u8>> {
+    pub(super) fn content(&self, ledger: &Ledger<'_>) -> Result<Vec<u8>> {
         let mut object = Vec::new();
         for &index in &self.owners {
             let entry = ledger.entry(index)?;

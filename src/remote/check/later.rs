@@ -95,7 +95,7 @@ impl LaterLeaves {
 
     /// The records that the leaves of `part` call for. Of the `rom` leaves with one digest, only the first has a
     /// record.
-    fn records_of(&self, ledger: &Ledger<'_, '_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
+    fn records_of(&self, ledger: &Ledger<'_>, part: &Part, leaves: &[u8]) -> Result<Vec<Record>> {
         let mut records = Vec::new();
         for line in part.lines(leaves)? {
             let line = line?;

@@ -161,7 +161,7 @@ impl<'a> Mender<'a> {
 /// Each object must hold exactly the ledger's leaves, starting at `first` or where another object ends. Together they
 /// must include a commit's signature, since that also covers all the leaves before `first`. The result is the end of
 /// the last commit that the objects reach into.
-fn end_of_own_tip(ledger: &Ledger<'_, '_>, first: u64, mut loose: Vec<LooseLeaves>) -> Result<Option<u64>> {
+fn end_of_own_tip(ledger: &Ledger<'_>, first: u64, mut loose: Vec<LooseLeaves>) -> Result<Option<u64>> {
     let (size, mut starts, mut reached) = (ledger.size(), vec![first], first);
     while let Some(start) = starts.pop() {
         let hash = ledger.leaf_hash(start)?;

@@ -192,7 +192,7 @@ impl<'a> Check<'a> {
 
     /// The names and sizes of the objects that a push would write for the leaves in `span`. `None` if their content is
     /// large.
-    fn small_segment(&self, ledger: &Ledger<'_, '_>, span: &Range<u64>) -> Result<Option<Vec<Listed>>> {
+    fn small_segment(&self, ledger: &Ledger<'_>, span: &Range<u64>) -> Result<Option<Vec<Listed>>> {
         let expected_part = ExpectedPart::of(ledger, span.clone(), self.tip.end())?;
         if expected_part.content_size > SMALL_SEGMENT_BYTES {
             return Ok(None);

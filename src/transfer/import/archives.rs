@@ -17,6 +17,12 @@ use crate::format::plan::Plan;
 /// Feeds the ROMs under `prefixes`, or all ROMs if there is no prefix. ROMs that depend on nothing come first, then the
 /// bars, then the plans that call other plans, and then the dumps.
 pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<(), ReadError> {
+    let salvaged = source.salvage().map_err(|error| blame(source, error))?;
+    for _ in 0..salvaged.as_ref().map_or(0, |salvaged| salvaged.lost_roms) {
+        let error = Error::corrupt("a ROM is lost with its commit, and so is its name").with_cause(ErrorCause::ArchiveDamaged);
+        feed.fail(source.path().display().to_string(), blame(source, error))?;
+    }
+    let source = salvaged.as_ref().map_or(source, |salvaged| &salvaged.reader);
     let key = source.verifier_key().to_string();
     let mut copier = Copier {
         source,
@@ -164,7 +170,7 @@ fn work_for_error(source: &Reader, id: RomId, error: Error) -> Work {
 /// Names `source` in the advice for damage that was met while reading it. The general advice would send the user to the
 /// archive that is imported into, which is sound.
 pub(super) fn blame(source: &Reader, error: Error) -> Error {
-    if !error.has_cause(&ErrorCause::ArchiveDamaged) {
+    if !error.has_cause(&ErrorCause::ArchiveDamaged) && !error.has_cause(&ErrorCause::IndexDamaged) {
         return error;
     }
     let path = source.path().display();

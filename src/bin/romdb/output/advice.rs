@@ -17,11 +17,14 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
         ErrorCause::Follower => {
             "import from it into an archive of your own, or `romdb pull --take-over` once its writer is gone"
         }
-        ErrorCause::ArchiveDamaged => "`romdb verify` lists what is affected; restore those from a backup or a mirror",
-        ErrorCause::FreeSpaceDamaged => {
-            "it can be read but not written; `romdb backup FILE` makes a verified copy that can"
+        ErrorCause::ArchiveDamaged => "`romdb verify` lists what is affected; `romdb repair --from BACKUP_OR_REMOTE` restores it",
+        ErrorCause::IndexDamaged => "nothing is lost; `romdb repair` makes the index anew",
+        ErrorCause::ContentLost => "`romdb put` the right bytes again, or `romdb repair --from BACKUP_OR_REMOTE`",
+        ErrorCause::LeavesLost => {
+            "`romdb repair --from BACKUP_OR_REMOTE` restores them from a copy that has them; with no such copy, \
+             `romdb --db NEW import ARCHIVE` salvages the ROMs that are left"
         }
-        ErrorCause::VerificationFailed => "`romdb verify` lists every fault",
+        ErrorCause::VerificationFailed => "`romdb verify` lists every fault, and `romdb repair` mends damage",
         ErrorCause::RemoteDamaged => {
             "`romdb push --check-all` from an up-to-date copy of the archive mends what it can"
         }

@@ -1,47 +1,47 @@
 //! The index tables: which rows each leaf gives them, and the lookups that they serve.
 //!
-//! Every value begins with the index of the leaf that made the row. A lookup only says where to look in the ledger.
+//! In every table but `stages`, a value begins with the index of the leaf that made the row. A lookup only says where to
+//! look in the ledger.
 
 use std::ops::Bound;
 
-use super::fault::damaged;
-use super::row::Place;
-use super::table::{Cell, KeyRange, Table, View};
+use super::recent::NewRows;
+use super::table::{Cell, Direction, KeyRange, Table};
+use crate::archive::store::View;
+use crate::archive::store::fault::damaged;
+use crate::archive::store::row::Place;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
+use crate::base::status::StatusKind;
 use crate::format::history::Bar;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasure, Leaf, RunLeaf};
 
 const KEYS_MARK: &[u8] = b"keys\0";
 const BAR_MARK: &[u8] = b"erased-series\0";
 
-/// Reusable buffers in which the index rows of leaves are built.
+/// A reusable buffer in which the keys of index rows are built.
 #[derive(Default)]
-pub(super) struct IndexRows {
+pub(crate) struct IndexRows {
     key: Vec<u8>,
-    value: Vec<u8>,
 }
 
 impl IndexRows {
     /// Hands `emit` the table, key and value of every index row of the leaf at `index`.
-    pub(super) fn of(&mut self, index: u64, leaf: &Leaf, place: Place, mut emit: impl FnMut(Table, &[u8], &[u8])) {
-        let Self { key, value } = self;
+    pub(crate) fn of(&mut self, index: u64, leaf: &Leaf, mut emit: impl FnMut(Table, &[u8], &[u8])) {
+        let key = &mut self.key;
         let index = index.to_be_bytes();
-        let mut numbered = |table: Table, prefix: &[u8], value: &[u8]| {
+        let mut numbered = |table: Table, prefix: &[u8]| {
             key.clear();
             key.extend_from_slice(prefix);
             key.extend_from_slice(&index);
-            emit(table, key, value);
+            emit(table, key, &index);
         };
         match leaf {
             Leaf::Rom(rom) => {
-                value.clear();
-                value.extend_from_slice(&index);
-                place.encode_into(value);
-                numbered(Table::Objects, rom.digest.as_bytes(), value);
+                numbered(Table::Objects, rom.digest.as_bytes());
                 if let Some(run) = &rom.run {
-                    numbered(Table::Links, run_link(run).as_bytes(), &index);
+                    numbered(Table::Links, run_link(run).as_bytes());
                 }
                 key.clear();
                 for piece in rom.id.path_pieces() {
@@ -52,23 +52,39 @@ impl IndexRows {
             Leaf::Run(run) => {
                 let distinct: std::collections::BTreeSet<_> = run.uses.iter().collect();
                 for digest in distinct {
-                    numbered(Table::Links, digest.as_bytes(), &index);
+                    numbered(Table::Links, digest.as_bytes());
                 }
                 emit(Table::Replay, &replay_key(&run.run, run.seq), &index);
             }
-            Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK, &index),
-            Leaf::Erase(erase) => numbered(Table::Marks, &erasure_mark(&erase.target), &index),
+            Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK),
+            Leaf::Erase(erase) => numbered(Table::Marks, &erasure_mark(&erase.target)),
             Leaf::Archive(_) | Leaf::Commit(_) => {}
         }
     }
 }
 
+/// Moves a run to the part of the table `stages` where its new segment puts it.
+pub(crate) fn stage_rows(segment: &RunLeaf, rows: &mut NewRows) {
+    if segment.stage.is_finished() {
+        rows.remove(Table::Stages, &stage_key(StatusKind::Running, segment.run.as_str()));
+    }
+    if segment.seq == 0 || segment.stage.is_finished() {
+        rows.insert(Table::Stages, &stage_key(segment.stage, segment.run.as_str()), &[]);
+    }
+}
+
+/// A run's key in the table `stages`. All unfinished runs are together, so a run's row moves only once.
+pub(super) fn stage_key(stage: StatusKind, run: &str) -> Vec<u8> {
+    let part = if stage.is_finished() { stage.as_str() } else { "unfinished" };
+    [part.as_bytes(), b"\0", run.as_bytes()].concat()
+}
+
 /// The index of the leaf that an index row's value names.
-pub(super) fn owner(value: &[u8]) -> Result<u64> {
+pub(crate) fn owner(value: &[u8]) -> Result<u64> {
     value.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
 }
 
-pub(super) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
+pub(crate) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
     [run.as_str().as_bytes(), b"\0", &seq.to_be_bytes()].concat()
 }
 
@@ -112,27 +128,21 @@ impl NameRow<'_> {
     }
 }
 
-impl View<'_> {
+impl View {
     /// The rows whose key is `prefix` and then a number from `from` on, each read by `read`.
     fn numbered<T>(
         &self,
-        table: Table,
-        prefix: &[u8],
-        from: u64,
+        (table, prefix, from): (Table, &[u8], u64),
+        direction: Direction,
         read: fn(&[u8], &[u8]) -> Result<T>,
-    ) -> Result<impl DoubleEndedIterator<Item = Result<T>> + use<'_, T>> {
+    ) -> Result<impl Iterator<Item = Result<T>> + use<'_, T>> {
         let [first, last] = [from, u64::MAX].map(|number| [prefix, &number.to_be_bytes()].concat());
-        let rows = self.range(table, (Bound::Included(&first), Bound::Included(&last)))?;
+        let rows = self.rows(table, (Bound::Included(&first), Bound::Included(&last)), direction)?;
         Ok(rows.map(move |row| row.and_then(|(key, value)| read(&key, &value))))
     }
 
-    fn owners(
-        &self,
-        table: Table,
-        prefix: &[u8],
-        from: u64,
-    ) -> Result<impl DoubleEndedIterator<Item = Result<u64>> + use<'_>> {
-        self.numbered(table, prefix, from, |_, value| owner(value))
+    fn owners(&self, table: Table, prefix: &[u8], from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        self.numbered((table, prefix, from), Direction::Forwards, |_, value| owner(value))
     }
 
     /// The leaf that holds the name `id`.
@@ -147,23 +157,18 @@ impl View<'_> {
 
     /// How many names the index says that it has.
     pub(crate) fn name_count(&self) -> Result<u64> {
-        self.row_count(Table::Paths)
+        Ok(self.folded_count(Table::Paths)?.saturating_add(self.recent_names))
     }
 
     /// The first `rom` leaf with this digest, and its place.
     pub(crate) fn first_object(&self, digest: &Digest) -> Result<Option<(u64, Place)>> {
-        self.objects(digest, 0)?.next().transpose()
+        let first = self.objects(digest)?.next().transpose()?;
+        first.map(|index| Ok((index, self.ledger_row(index)?.place))).transpose()
     }
 
-    /// The `rom` leaves with this digest from ledger index `from` on, each with its place.
-    pub(crate) fn objects(
-        &self,
-        digest: &Digest,
-        from: u64,
-    ) -> Result<impl Iterator<Item = Result<(u64, Place)>> + use<'_>> {
-        self.numbered(Table::Objects, digest.as_bytes(), from, |_, value| {
-            Ok((owner(value)?, Place::decode(&value[8..])?.0))
-        })
+    /// The `rom` leaves with this digest, oldest first.
+    pub(crate) fn objects(&self, digest: &Digest) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        self.owners(Table::Objects, digest.as_bytes(), 0)
     }
 
     /// The leaf of a run's segment.
@@ -175,7 +180,7 @@ impl View<'_> {
     pub(crate) fn last_segment_index(&self, run: &RunId) -> Result<Option<(u64, u64)>> {
         let prefix = [run.as_str().as_bytes(), b"\0"].concat();
         let read = |key: &[u8], value: &[u8]| Ok((replay_position(key)?.1, owner(value)?));
-        self.numbered(Table::Replay, &prefix, 0, read)?.next_back().transpose()
+        self.numbered((Table::Replay, &prefix, 0), Direction::Backwards, read)?.next().transpose()
     }
 
     /// The first run whose id sorts after `after`.
@@ -189,6 +194,24 @@ impl View<'_> {
         if Some(&run) > after { Ok(Some(run)) } else { Err(damaged("the table `replay` is out of order")) }
     }
 
+    /// As [`next_run`](Self::next_run), but passing over runs whose last segment cannot be at one of `stages`.
+    pub(crate) fn next_run_at(&self, stages: &[StatusKind], after: Option<&RunId>) -> Result<Option<RunId>> {
+        if stages.is_empty() || self.log.is_none() {
+            return self.next_run(after);
+        }
+        let mut firsts = Vec::new();
+        for stage in stages {
+            let (part, start) = (stage_key(*stage, ""), stage_key(*stage, after.map_or("", RunId::as_str)));
+            let row = self.range(Table::Stages, (Bound::Excluded(&start), Bound::Unbounded))?.next().transpose()?;
+            if let Some(run) = row.as_ref().and_then(|(key, _)| key.strip_prefix(&part[..])) {
+                let run = str::from_utf8(run).ok().and_then(|run| run.parse::<RunId>().ok());
+                let run = run.filter(|run| Some(run) > after);
+                firsts.push(run.ok_or_else(|| damaged("the table `stages` is out of order"))?);
+            }
+        }
+        Ok(firsts.into_iter().min())
+    }
+
     /// The first leaves of the runs that pin `digest`, from ledger index `from` on.
     pub(crate) fn runs_using(&self, digest: &Digest, from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
         self.owners(Table::Links, digest.as_bytes(), from)
@@ -200,7 +223,7 @@ impl View<'_> {
     }
 
     /// Every `keys` leaf, oldest first.
-    pub(crate) fn keys_leaves(&self) -> Result<impl DoubleEndedIterator<Item = Result<u64>> + use<'_>> {
+    pub(crate) fn keys_leaves(&self) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
         self.owners(Table::Marks, KEYS_MARK, 0)
     }
 
@@ -222,7 +245,12 @@ impl View<'_> {
     }
 
     /// Whether anything was ever erased.
-    pub(crate) fn has_erasures(&self) -> Result<bool> {
+    pub(crate) fn has_erasures(&self) -> bool {
+        self.has_erasures
+    }
+
+    /// Asks the tables whether anything was ever erased.
+    pub(in crate::archive::store) fn find_erasures(&self) -> Result<bool> {
         let marks = (Bound::Included(&b"erased-"[..]), Bound::Excluded(&b"erased."[..]));
         Ok(self.range(Table::Marks, marks)?.next().transpose()?.is_some())
     }

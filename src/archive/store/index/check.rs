@@ -9,15 +9,12 @@ use std::ops::Bound;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::Store;
-use super::index::{IndexRows, owner, replay_position};
-use super::row::Place;
-use super::table::{Table, View};
+use super::rows::{IndexRows, owner, replay_position, stage_key};
+use super::table::{EVERY_KEY, Table};
+use crate::archive::store::View;
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::leaf::Leaf;
-
-const ROWS_PER_TRANSACTION: usize = 8192;
 
 /// One of the archive's indexes.
 #[derive(Clone, Copy, Debug)]
@@ -71,9 +68,9 @@ impl IndexCheck {
     }
 
     /// Counts the rows that the leaf at `index` should have made.
-    pub(crate) fn expect(&self, sums: &mut IndexSums, index: u64, leaf: &Leaf, place: Place) {
+    pub(crate) fn expect(&self, sums: &mut IndexSums, index: u64, leaf: &Leaf) {
         let IndexSums { balances, rows } = sums;
-        rows.of(index, leaf, place, |table, key, value| {
+        rows.of(index, leaf, |table, key, value| {
             balances[table as usize] = balances[table as usize].wrapping_add(self.fingerprint(key, value));
         });
     }
@@ -83,12 +80,10 @@ impl IndexCheck {
         sums.subtract(Table::Paths, self.fingerprint(id.path().as_bytes(), &index.to_be_bytes()));
     }
 
-    /// Counts the rows that `index` has for the ledger's first `size` leaves.
-    pub(crate) fn count_rows(&self, sums: &mut IndexSums, store: &Store, Index(table): Index, size: u64) -> Result<()> {
-        each_row(store, table, |view, key, value| {
-            if !is_later(view, value, size) {
-                sums.subtract(table, self.fingerprint(key, value));
-            }
+    /// Counts the rows that `index` has.
+    pub(crate) fn count_rows(&self, sums: &mut IndexSums, view: &View, Index(table): Index) -> Result<()> {
+        each_row(view, table, |key, value| {
+            sums.subtract(table, self.fingerprint(key, value));
             true
         })
     }
@@ -102,23 +97,14 @@ impl IndexCheck {
     }
 }
 
-impl Store {
-    /// Lists up to about `most` rows that `index` lacks or should not have, for the ledger's first `size` leaves.
-    pub(crate) fn index_faults(&self, Index(table): Index, size: u64, most: usize) -> Result<Vec<IndexFault>> {
-        let (mut faults, mut rows) = (Vec::new(), IndexRows::default());
-        for start in (0..size).step_by(ROWS_PER_TRANSACTION) {
-            if faults.len() >= most {
-                return Ok(faults);
-            }
-            self.read(|view| {
-                let indexes = (start..size).take(ROWS_PER_TRANSACTION);
-                faults.extend(indexes.filter_map(|index| fault_in_rows_of(view, table, index, &mut rows)));
-                Ok(())
-            })?;
-        }
-        let scanned = each_row(self, table, |view, key, value| {
-            if !is_later(view, value, size) && !is_made_by_its_leaf(view, table, key, value, &mut rows).unwrap_or(false)
-            {
+impl View {
+    /// Lists up to about `most` rows that `index` lacks or should not have, for a ledger of `size` leaves.
+    pub(crate) fn index_faults(&self, Index(table): Index, size: u64, most: usize) -> Vec<IndexFault> {
+        let mut rows = IndexRows::default();
+        let missing = (0..size).filter_map(|index| fault_in_rows_of(self, table, index, &mut rows));
+        let mut faults: Vec<_> = missing.take(most).collect();
+        let scanned = each_row(self, table, |key, value| {
+            if !may_be_made_by_its_leaf(self, (table, key, value), size, &mut rows) {
                 let error = Error::corrupt(format!("the index `{}` has a row that no leaf made", table.name()));
                 faults.push(IndexFault { leaf: None, affects: id_in_key(table, key), error });
             }
@@ -127,42 +113,47 @@ impl Store {
         if let Err(error) = scanned {
             faults.push(IndexFault { leaf: None, affects: None, error });
         }
-        Ok(faults)
+        faults
+    }
+
+    /// Checks that the table `stages` has each run where its last segment puts it, and nothing else.
+    pub(crate) fn check_stages(&self) -> Result<()> {
+        let (mut run, mut runs) = (None, 0);
+        while self.log.is_some()
+            && let Some(next) = self.next_run(run.as_ref())?
+        {
+            let last = self.last_segment_index(&next)?.map(|(_, index)| self.ledger_row(index)?.leaf());
+            // A leaf that cannot be read is reported by the scan of the ledger.
+            if let Some(Ok(Leaf::Run(last))) = last
+                && self.get(Table::Stages, &stage_key(last.stage, next.as_str()))?.is_none()
+            {
+                return Err(Error::corrupt(format!("the index `stages` lacks a row for run {next}")));
+            }
+            (run, runs) = (Some(next), runs + 1);
+        }
+        match self.range(Table::Stages, EVERY_KEY)?.nth(runs).transpose()? {
+            Some(_) => Err(Error::corrupt("the index `stages` has a row that no leaf made")),
+            None => Ok(()),
+        }
     }
 }
 
-/// Visits every row of `table`, in short transactions, until `visit` answers false.
-fn each_row(store: &Store, table: Table, mut visit: impl FnMut(&View<'_>, &[u8], &[u8]) -> bool) -> Result<()> {
-    let mut after = Some(Bound::Unbounded);
-    while let Some(start) = after.take() {
-        let mut rows = 0;
-        store
-            .read(|view| {
-                view.audit_rows(table, start.as_ref().map(Vec::as_slice), |key, value| {
-                    rows += 1;
-                    let go_on = visit(view, key, &value);
-                    if go_on && rows == ROWS_PER_TRANSACTION {
-                        after = Some(Bound::Excluded(key.to_vec()));
-                    }
-                    go_on && after.is_none()
-                })
-            })
-            .map_err(|error| error.with_context(format_args!("the index `{}`", table.name())))?;
-    }
-    Ok(())
+/// Visits every row of `table` until `visit` answers false. Only the start of a value counts, since format 1 has more.
+fn each_row(view: &View, table: Table, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
+    let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| visit(key, leaf_named_by(&value)));
+    scanned.map_err(|error| error.with_context(format_args!("the index `{}`", table.name())))
 }
 
-/// Whether a row was made by a commit that came after the `size` leaves being verified.
-fn is_later(view: &View<'_>, value: &[u8], size: u64) -> bool {
-    owner(value).is_ok_and(|index| index >= size && view.ledger_size().is_ok_and(|now| index < now))
+fn leaf_named_by(value: &[u8]) -> &[u8] {
+    value.get(..8).unwrap_or(value)
 }
 
 /// The first of the rows that leaf `index` should have made in `table` which is missing or wrong.
-fn fault_in_rows_of(view: &View<'_>, table: Table, index: u64, rows: &mut IndexRows) -> Option<IndexFault> {
+fn fault_in_rows_of(view: &View, table: Table, index: u64, rows: &mut IndexRows) -> Option<IndexFault> {
     // A leaf that cannot be read is reported by the scan of the ledger.
     let row = view.ledger_row(index).ok()?;
     let (leaf, mut present) = (row.leaf().ok()?, Ok(()));
-    rows.of(index, &leaf, row.place, |its_table, key, value| {
+    rows.of(index, &leaf, |its_table, key, value| {
         if its_table == table && present.is_ok() {
             present = require_row(view, table, key, value, index);
         }
@@ -171,9 +162,9 @@ fn fault_in_rows_of(view: &View<'_>, table: Table, index: u64, rows: &mut IndexR
     Some(IndexFault { leaf: Some(index), affects: leaf.content_id().map(str::to_owned), error })
 }
 
-fn require_row(view: &View<'_>, table: Table, key: &[u8], value: &[u8], index: u64) -> Result<()> {
+fn require_row(view: &View, table: Table, key: &[u8], value: &[u8], index: u64) -> Result<()> {
     let what = match view.get(table, key)? {
-        Some(found) if *found == *value => return Ok(()),
+        Some(found) if leaf_named_by(&found) == value => return Ok(()),
         Some(found) if table == Table::Paths && is_endorsed_by(view, index, owner(&found)?)? => return Ok(()),
         Some(_) => "has a row that leads elsewhere",
         None => "lacks a row",
@@ -182,7 +173,7 @@ fn require_row(view: &View<'_>, table: Table, key: &[u8], value: &[u8], index: u
 }
 
 /// Whether a chain of endorsements leads from leaf `holder` back to leaf `index`.
-fn is_endorsed_by(view: &View<'_>, index: u64, mut holder: u64) -> Result<bool> {
+fn is_endorsed_by(view: &View, index: u64, mut holder: u64) -> Result<bool> {
     while holder > index {
         let Leaf::Rom(rom) = view.ledger_row(holder)?.leaf()? else { return Ok(false) };
         match rom.endorses.filter(|endorsed| *endorsed < holder) {
@@ -194,13 +185,13 @@ fn is_endorsed_by(view: &View<'_>, index: u64, mut holder: u64) -> Result<bool> 
     Ok(false)
 }
 
-fn is_made_by_its_leaf(view: &View<'_>, table: Table, key: &[u8], value: &[u8], rows: &mut IndexRows) -> Result<bool> {
-    let (index, mut made) = (owner(value)?, false);
-    let row = view.ledger_row(index)?;
-    rows.of(index, &row.leaf()?, row.place, |its_table, its_key, its_value| {
-        made |= (its_table, its_key, its_value) == (table, key, value);
-    });
-    Ok(made)
+/// A row whose leaf cannot be read gets the benefit of the doubt, since the scan of the ledger reports that leaf.
+fn may_be_made_by_its_leaf(view: &View, row: (Table, &[u8], &[u8]), size: u64, rows: &mut IndexRows) -> bool {
+    let Some(index) = owner(row.2).ok().filter(|index| *index < size) else { return false };
+    let Ok(leaf) = view.ledger_row(index).and_then(|row| row.leaf()) else { return true };
+    let mut is_made = false;
+    rows.of(index, &leaf, |table, key, value| is_made |= (table, key, value) == row);
+    is_made
 }
 
 fn id_in_key(table: Table, key: &[u8]) -> Option<String> {

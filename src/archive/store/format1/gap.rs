@@ -1,18 +1,18 @@
 //! Telling a row that an index never had from one that damage hides.
 //!
-//! A damaged key can send a search the wrong way, so that it misses a row that exists. The search then ends beside the
+//! Format 1 reads its pages with no check. A damaged key can send a search the wrong way, so that it misses a row that exists. The search then ends beside the
 //! damaged key, or in a place where the sought key does not belong. So after a miss, the rows on both sides are checked.
 //! The sought key must sort between them, and each must match the leaf that it points to.
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use super::fault::damaged;
-use super::index::{IndexRows, owner, replay_key};
-use super::table::{Pair, Table, View};
+use crate::archive::store::View;
+use crate::archive::store::fault::damaged;
+use crate::archive::store::index::{IndexRows, Pair, Table, owner, replay_key};
 use crate::base::error::Result;
 use crate::base::id::{RomRef, RunId};
 
-impl View<'_> {
+impl View {
     /// Fails if damage may be why `rom` was not found.
     pub(crate) fn confirm_no_rom(&self, rom: &RomRef) -> Result<()> {
         match rom {
@@ -32,11 +32,17 @@ impl View<'_> {
     }
 
     fn confirm_start(&self, table: Table, start: &[u8]) -> Result<()> {
-        let before = self.range(table, (Unbounded, Excluded(start)))?.next_back().transpose()?;
+        if self.log.is_some() {
+            return self.require_whole();
+        }
+        let before = self.last(table, (Unbounded, Excluded(start)))?;
         before.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 < *start))
     }
 
     fn confirm_gap(&self, table: Table, sought: &[u8]) -> Result<()> {
+        if self.log.is_some() {
+            return self.require_whole();
+        }
         self.confirm_start(table, sought)?;
         let after = self.range(table, (Included(sought), Unbounded))?.next().transpose()?;
         after.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 > *sought))
@@ -45,7 +51,7 @@ impl View<'_> {
     fn confirm_row(&self, table: Table, (key, value): &Pair<'_>, is_in_order: bool) -> Result<()> {
         let (index, mut is_made) = (owner(value)?, false);
         let row = self.ledger_row(index)?;
-        IndexRows::default().of(index, &row.leaf()?, row.place, |of, made, _| is_made |= (of, made) == (table, key));
+        IndexRows::default().of(index, &row.leaf()?, |of, made, _| is_made |= (of, made) == (table, key));
         if is_made && is_in_order {
             return Ok(());
         }

@@ -1,0 +1,205 @@
+//! Making a whole archive out of a damaged one and, where that is not enough, a copy of it.
+//!
+//! The new ledger is put together commit by commit. A commit is taken, from wherever it can still be read, only if its
+//! signature holds over the tree so far. Each signature covers every leaf before it, so the archive's own later commits
+//! vouch for what came from the copy.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::Path;
+
+use super::Reader;
+use super::ledger::object_of;
+use super::store::{
+    Appender, Checked, Ending, LedgerRow, LogCommits, NewContent, Store, StoredCommit, View, unless_damaged,
+};
+use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::key::{PublicKey, VerifierKey};
+use crate::base::limits;
+use crate::format::leaf::{Erasure, Leaf};
+use crate::format::tlog::{self, Peaks, Signature};
+
+/// Writes the archive anew into the empty file at `draft`. Gives a handle on that file, and the ids of the ROMs and runs
+/// for which leaves or bytes came from `copy`.
+///
+/// Content that neither has whole stays damaged. Leaves that neither has are an error, since a ledger has no gaps.
+pub(crate) fn rebuild(old: &Reader, copy: Option<&Reader>, draft: &Path) -> Result<(Reader, BTreeSet<String>)> {
+    let new = Reader::new(Store::initialise(draft, old.store().settings())?, old.identity().clone());
+    let key = old.verifier_key();
+    let restored = old.store().read(|own| match copy {
+        Some(copy) => copy.store().read(|copy| Sources { own, copy: Some(copy), key }.write_to(new.store())),
+        None => Sources { own, copy: None, key }.write_to(new.store()),
+    })?;
+    Ok((new, restored))
+}
+
+/// A commit whose signature holds under the key that it names. That key may still not be trusted.
+pub(super) struct CheckedCommit<'v> {
+    pub(super) stored: StoredCommit<'v>,
+    pub(super) leaves: Vec<Leaf>,
+    pub(super) signer: PublicKey,
+    /// The tree that ends with it.
+    pub(super) tree: Peaks,
+}
+
+impl<'v> CheckedCommit<'v> {
+    /// `None` unless `stored` is a signed commit on top of `tree`.
+    pub(super) fn new(stored: StoredCommit<'v>, mut tree: Peaks, origin: &str) -> Result<Option<Self>> {
+        let Some(Ok(Leaf::Commit(commit))) = stored.rows.last().map(LedgerRow::leaf) else { return Ok(None) };
+        for row in &stored.rows {
+            tree.push(tlog::leaf_hash(row.bytes()));
+        }
+        let text = tlog::signed_text(origin, tree.size(), &tree.root());
+        if commit.first != stored.first || !commit.key.verifies(text.as_bytes(), &stored.signature) {
+            return Ok(None);
+        }
+        let leaves = unless_damaged(stored.rows.iter().map(LedgerRow::leaf).collect())?;
+        Ok(leaves.map(|leaves| Self { stored, leaves, signer: commit.key, tree }))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sources<'v> {
+    own: &'v View,
+    copy: Option<&'v View>,
+    key: &'v VerifierKey,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Own,
+    Copy,
+}
+
+impl<'v> Sources<'v> {
+    fn write_to(self, store: &Store) -> Result<BTreeSet<String>> {
+        // An erasure comes after its content, so the erasures are gathered first. A copy may still have those bytes.
+        let (mut commits, mut erased) = (Commits::new(self)?, HashSet::new());
+        while let Some((commit, _)) = commits.next()? {
+            let erasures = commit.leaves.into_iter().filter_map(|leaf| match leaf {
+                Leaf::Erase(erase) if commit.signer == self.key.public_key() => Some(erase.target),
+                _ => None,
+            });
+            erased.extend(erasures);
+        }
+        let (mut commits, mut restored) = (Commits::new(self)?, BTreeSet::new());
+        store.write(|writer| {
+            writer.append(|to| {
+                while let Some((commit, origin)) = commits.next()? {
+                    self.append(to, &commit, origin, &erased, &mut restored)?;
+                }
+                to.copy_notes(&commits.log.notes).map(Ending::Commit)
+            })?;
+            writer.fold()
+        })?;
+        Ok(restored)
+    }
+
+    fn append(
+        self,
+        to: &mut Appender<'_>,
+        commit: &CheckedCommit<'_>,
+        origin: Origin,
+        erased: &HashSet<Erasure>,
+        restored: &mut BTreeSet<String>,
+    ) -> Result<()> {
+        for (row, leaf) in commit.stored.rows.iter().zip(&commit.leaves) {
+            let (bytes, mut leaf_origin);
+            leaf_origin = origin;
+            let content = if leaf.erased_by().is_none_or(|erasure| erased.contains(&erasure)) {
+                NewContent::Nothing
+            } else if to.has_content(leaf)? {
+                NewContent::AsBefore
+            } else {
+                let found = self.content(to.size(), leaf, (origin == Origin::Own).then_some(row))?;
+                bytes = found.0;
+                leaf_origin = if found.1 == Origin::Copy { Origin::Copy } else { origin };
+                NewContent::Bytes(&bytes)
+            };
+            restored.extend(leaf.content_id().filter(|_| leaf_origin == Origin::Copy).map(str::to_owned));
+            to.append(row.bytes(), leaf, content)?;
+        }
+        to.seal(&commit.stored.signature)?;
+        to.rest()
+    }
+
+    /// The bytes for `leaf`, which is at `index`: whole if either source has them so, and otherwise what is left of them.
+    fn content(self, index: u64, leaf: &Leaf, own_row: Option<&LedgerRow<'_>>) -> Result<(Vec<u8>, Origin)> {
+        let object_at = |view: &View, index| object_of(leaf, view.ledger_row(index).ok()?.stored).ok().flatten();
+        let own = own_row.map_or_else(|| object_at(self.own, index), |row| object_of(leaf, row.stored).ok().flatten());
+        let copied = self.copy.and_then(|copy| Some((copy, object_at(copy, index)?, Origin::Copy)));
+        for (view, object, origin) in own.map(|object| (self.own, object, Origin::Own)).into_iter().chain(copied) {
+            if let Some(Checked::Whole(bytes)) = unless_damaged(view.read(object))? {
+                return Ok((bytes, origin));
+            }
+        }
+        let size = leaf.content().map_or(0, |(_, size)| size.min(limits::STORED_BYTES));
+        Ok((own.map_or(Ok(vec![0; size as usize]), |object| self.own.read_remains(object.extent))?, Origin::Own))
+    }
+}
+
+/// The commits of the whole ledger, in order.
+struct Commits<'v> {
+    sources: Sources<'v>,
+    log: LogCommits<'v>,
+    /// The log's next whole commit, which may lie beyond a gap.
+    ahead: Option<StoredCommit<'v>>,
+    tree: Peaks,
+    /// The size and root of the newest tree that the damaged file's header knows of.
+    recorded: Option<(u64, crate::base::digest::Digest)>,
+    /// The newest signature that the damaged file has, and the size that it is for, until a commit has had it.
+    unmatched: Option<(u64, Signature)>,
+}
+
+impl<'v> Commits<'v> {
+    fn new(sources: Sources<'v>) -> Result<Self> {
+        let (log, recorded) = (sources.own.log_commits()?, sources.own.recorded_tree()?);
+        let unmatched = unless_damaged(sources.own.last_signature())?;
+        Ok(Self { sources, log, ahead: None, tree: Peaks::default(), recorded, unmatched })
+    }
+
+    fn next(&mut self) -> Result<Option<(CheckedCommit<'v>, Origin)>> {
+        let (Sources { own, copy, key }, size) = (self.sources, self.tree.size());
+        while self.ahead.as_ref().is_none_or(|ahead| ahead.first < size) {
+            self.ahead = self.log.next()?;
+            let Some(ahead) = &self.ahead else { break };
+            self.unmatched = self.unmatched.max(Some((ahead.end(), ahead.signature)).filter(|_| ahead.end() > 0));
+        }
+        let known_sizes = [self.unmatched.map(|(size, _)| size), self.recorded.map(|(size, _)| size)];
+        let known_size = known_sizes.into_iter().flatten().fold(self.log.durable_leaves().max(1), u64::max);
+        if size >= known_size {
+            return if self.unmatched.is_some() { Err(forked()) } else { Ok(None) };
+        }
+        let check = |stored: Option<StoredCommit<'v>>, origin| match stored {
+            Some(stored) => Ok(CheckedCommit::new(stored, self.tree.clone(), key.origin())?.map(|it| (it, origin))),
+            None => Ok::<_, Error>(None),
+        };
+        let mut found = check(self.ahead.take_if(|ahead| ahead.first == size), Origin::Own)?;
+        if found.is_none() {
+            found = check(own.indexed_commit(size)?, Origin::Own)?;
+        }
+        if let (None, Some(copy)) = (&found, copy) {
+            found = check(copy.indexed_commit(size)?, Origin::Copy)?;
+        }
+        let Some((commit, origin)) = found else {
+            return Err(lost(size, self.ahead.as_ref().map_or(known_size, |ahead| ahead.first), copy.is_some()));
+        };
+        self.tree = commit.tree.clone();
+        self.unmatched.take_if(|unmatched| *unmatched == (commit.tree.size(), commit.stored.signature));
+        if let Some((recorded_size, root)) = self.recorded.take_if(|(size, _)| *size <= commit.tree.size())
+            && (recorded_size, root) != (commit.tree.size(), commit.tree.root())
+        {
+            return Err(forked());
+        }
+        Ok(Some((commit, origin)))
+    }
+}
+
+fn lost(start: u64, end: u64, has_copy: bool) -> Error {
+    let lacks = if has_copy { ", and the copy does not have them" } else { "" };
+    Error::corrupt(format!("leaves {start} to {} are lost{lacks}", end.max(start + 1) - 1)).with_cause(ErrorCause::LeavesLost)
+}
+
+fn forked() -> Error {
+    Error::corrupt("the leaves that can be found do not lead to the archive's newest signature")
+        .with_cause(ErrorCause::LeavesLost)
+}

@@ -1,0 +1,74 @@
+//! Reading what still checks of an archive whose index, or whose newest checkpoint, cannot be used.
+//!
+//! An ordinary read traces a leaf to the newest checkpoint. Here each commit stands on its own signature, so a lost
+//! commit costs no other.
+
+use std::ops::Bound::Unbounded;
+
+use super::Reader;
+use super::head::Head;
+use super::rebuild::CheckedCommit;
+use super::store::{StoredCommit, View, unless_damaged};
+use crate::base::error::Result;
+use crate::base::key::VerifierKey;
+use crate::format::leaf::Leaf;
+use crate::format::tlog::Peaks;
+
+/// What is left of a damaged archive.
+pub(crate) struct Salvaged {
+    /// Reads the ROMs that are left, with the usual checks of their signers and their bytes. It can prove nothing.
+    pub(crate) reader: Reader,
+    /// How many more ROMs the archive had. Not even their names are known.
+    pub(crate) lost_roms: u64,
+}
+
+impl Reader {
+    /// `None` if the archive can be listed as usual. Each ROM that is damaged then reports that by itself.
+    pub(crate) fn salvage(&self) -> Result<Option<Salvaged>> {
+        let lists = self.with_ledger(|ledger| match ledger.view.format() {
+            1 => ledger.view.names((Unbounded, Unbounded))?.try_for_each(|row| row.map(drop)),
+            _ => ledger.view.check_pages(),
+        });
+        if unless_damaged(lists)?.is_some() {
+            return Ok(None);
+        }
+        let (view, lost_roms) = self.store().read(|view| checked_commits(view, self.verifier_key()))?;
+        let head = Head::salvaged(&view, self.identity())?;
+        Ok(Some(Salvaged { reader: self.fixed_to(view, head)?, lost_roms }))
+    }
+}
+
+/// A view of the commits whose signature holds, and the number of ROMs that are in no such commit.
+fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
+    let (mut log, mut salvage) = (own.log_commits()?, own.begin_salvage());
+    let indexed = unless_damaged(own.ledger_size())?.unwrap_or(0);
+    let (mut next, mut tree, mut ahead) = (0, Peaks::default(), log.next()?);
+    while ahead.is_some() || next < indexed {
+        let stored = match ahead.take_if(|ahead| ahead.first <= next || next >= indexed) {
+            Some(stored) => log.next().map(|following| ahead = following).map(|()| Some(stored))?,
+            None => own.indexed_commit(next)?,
+        };
+        let Some(stored) = stored else {
+            let after = unless_damaged(own.signature_covering(next))?.map(|(end, _)| end);
+            next = after.into_iter().chain(ahead.as_ref().map(|ahead| ahead.first)).min().unwrap_or(indexed);
+            continue;
+        };
+        next = next.max(stored.end());
+        let Some(before) = tree_before(&stored, &tree, own) else { continue };
+        let Some(commit) = CheckedCommit::new(stored, before, key.origin())? else { continue };
+        let needs_root = commit.leaves.iter().any(|leaf| matches!(leaf, Leaf::Keys(_) | Leaf::Erase(_)));
+        if !needs_root || commit.signer == key.public_key() {
+            salvage.add(&commit.stored, &commit.leaves);
+        }
+        tree = commit.tree;
+    }
+    let (known, view) = (log.durable_names()?.max(unless_damaged(own.name_count())?.unwrap_or(0)), salvage.finish());
+    let lost = known.saturating_sub(view.name_count()?);
+    Ok((view, lost))
+}
+
+/// The tree that `commit` extends. A wrong one does no harm, since the commit's signature then does not hold.
+fn tree_before(commit: &StoredCommit<'_>, so_far: &Peaks, own: &View) -> Option<Peaks> {
+    let known = (so_far.size() == commit.first).then(|| so_far.clone());
+    known.or_else(|| commit.tree_before.clone()).or_else(|| Peaks::of(own, commit.first).ok())
+}

@@ -1,0 +1,231 @@
+//! One open of the archive's file. Every read, write and sync of the log and of the index goes through here.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+
+use super::fault::{cannot_open, damaged, io_failure};
+use super::lock::Locks;
+use super::rule::Rule;
+#[cfg(test)]
+use super::simulation::{Attached, Operation};
+use super::{Access, Settings};
+use crate::base::error::Result;
+use crate::base::files;
+
+/// The unit in which disks lose data, and the size of a page of the index.
+pub(super) const PAGE: u64 = 4096;
+/// How much is read or written at once when a long range is gone through.
+pub(super) const CHUNK: u64 = 1 << 20;
+
+#[derive(Debug)]
+pub(super) struct ArchiveFile {
+    file: File,
+    pub(super) locks: Locks,
+    /// Which file was opened. The path may come to name another.
+    identity: Metadata,
+    /// A draft needs no sync, because whoever gives it its name syncs it first.
+    is_draft: bool,
+    #[cfg(test)]
+    disk: Attached,
+}
+
+impl ArchiveFile {
+    pub(super) fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        let open = || {
+            let file = File::options().read(true).write(settings.access != Access::Read).open(path)?;
+            let (locks, identity) = (Locks::new(file.try_clone()?), file.metadata()?);
+            Ok(Self {
+                #[cfg(test)]
+                disk: Attached::new(settings, &file)?,
+                file,
+                locks,
+                identity,
+                is_draft: settings.access == Access::Draft,
+            })
+        };
+        open().map_err(|error| cannot_open(path, error))
+    }
+
+    /// Whether this is the file that `named` describes.
+    pub(super) fn is(&self, named: &Metadata) -> bool {
+        same_file(&self.identity, named)
+    }
+
+    pub(super) fn len(&self) -> Result<u64> {
+        Ok(self.file.metadata().map_err(io_failure)?.len())
+    }
+
+    /// Fills `buffer` from `position` on, as far as the file goes, and tells how many bytes that was.
+    pub(super) fn read_up_to(&self, position: u64, buffer: &mut [u8]) -> Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            match read_at(&self.file, &mut buffer[filled..], position.saturating_add(filled as u64)) {
+                Ok(0) => break,
+                Ok(count) => filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
+                Err(error) if is_bad_sector(&error) => {
+                    return Err(damaged(format_args!("the disk cannot read it at byte {position}")).with_source(error));
+                }
+                Err(error) => return Err(io_failure(error)),
+            }
+        }
+        Ok(filled)
+    }
+
+    /// The `length` bytes at `position`, or `None` if the file ends before they do.
+    pub(super) fn read(&self, position: u64, length: u64) -> Result<Option<Vec<u8>>> {
+        // A stored length must not be able to ask for more memory than the file has bytes.
+        if length > CHUNK && position.saturating_add(length) > self.len()? {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; length as usize];
+        Ok((self.read_up_to(position, &mut bytes)? == bytes.len()).then_some(bytes))
+    }
+
+    pub(super) fn write(&self, position: u64, bytes: &[u8]) -> Result<()> {
+        #[cfg(test)]
+        self.disk.before(Operation::Write(position, bytes.into()), &self.file).map_err(io_failure)?;
+        write_all_at(&self.file, bytes, position).map_err(io_failure)
+    }
+
+    pub(super) fn write_zeros(&self, range: Range<u64>) -> Result<()> {
+        let zeros = vec![0; (range.end - range.start).min(CHUNK) as usize];
+        chunks(range).try_for_each(|chunk| self.write(chunk.start, &zeros[..(chunk.end - chunk.start) as usize]))
+    }
+
+    /// Gives the disk back the whole blocks within `range`, which holds only zeros. Not every system can.
+    pub(super) fn free(&self, range: Range<u64>) {
+        let blocks = range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE;
+        if !blocks.is_empty() {
+            // The bytes are gone either way, so a failure only costs space.
+            let _ = punch_hole(&self.file, blocks);
+        }
+    }
+
+    pub(super) fn truncate(&self, length: u64) -> Result<()> {
+        #[cfg(test)]
+        self.disk.before(Operation::Truncate(length), &self.file).map_err(io_failure)?;
+        self.file.set_len(length).map_err(io_failure)
+    }
+
+    /// Makes every earlier write durable, as `rule` requires.
+    pub(super) fn sync(&self, rule: Rule) -> Result<()> {
+        if self.is_draft || !self.follows(rule) {
+            return Ok(());
+        }
+        #[cfg(test)]
+        if self.disk.is_simulated() {
+            return self.disk.before(Operation::Sync, &self.file).map_err(io_failure);
+        }
+        self.file.sync_data().map_err(io_failure)
+    }
+
+    /// Gives this file, which is at `from`, the name `to`.
+    pub(super) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        #[cfg(test)]
+        self.disk.before(Operation::Rename, &self.file)?;
+        std::fs::rename(from, to)
+    }
+
+    /// Makes this file's name durable. It is at `path`.
+    pub(super) fn sync_name(&self, path: &Path) -> io::Result<()> {
+        if self.is_draft || !self.follows(Rule::SyncFolder) {
+            return Ok(());
+        }
+        #[cfg(test)]
+        if self.disk.is_simulated() {
+            return self.disk.before(Operation::SyncFolder, &self.file);
+        }
+        files::sync_folder_of(path)
+    }
+
+    /// Always true, except in a simulation that takes `rule` out.
+    #[cfg(not(test))]
+    pub(super) fn follows(&self, _: Rule) -> bool {
+        true
+    }
+
+    #[cfg(test)]
+    pub(super) fn follows(&self, rule: Rule) -> bool {
+        self.disk.follows(rule)
+    }
+}
+
+/// `range`, in pieces of at most [`CHUNK`] bytes.
+pub(super) fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let end = range.end;
+    range.step_by(CHUNK as usize).map(move |start| start..end.min(start + CHUNK))
+}
+
+#[cfg(target_os = "linux")]
+fn punch_hole(file: &File, range: Range<u64>) -> io::Result<()> {
+    use rustix::fs::{FallocateFlags, fallocate};
+    Ok(fallocate(file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, range.start, range.end - range.start)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn punch_hole(_: &File, _: Range<u64>) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(unix)]
+use unix::{is_bad_sector, read_at, same_file, write_all_at};
+#[cfg(windows)]
+use windows::{is_bad_sector, read_at, same_file, write_all_at};
+
+#[cfg(unix)]
+mod unix {
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::os::unix::fs::{FileExt, MetadataExt};
+
+    pub(super) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        file.read_at(buffer, position)
+    }
+
+    pub(super) fn write_all_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
+        file.write_all_at(bytes, position)
+    }
+
+    pub(super) fn is_bad_sector(error: &io::Error) -> bool {
+        rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::IO)
+    }
+
+    pub(super) fn same_file(a: &Metadata, b: &Metadata) -> bool {
+        (a.dev(), a.ino()) == (b.dev(), b.ino())
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::os::windows::fs::FileExt;
+
+    pub(super) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
+        file.seek_read(buffer, position)
+    }
+
+    pub(super) fn write_all_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
+        let mut written = 0;
+        while written < bytes.len() {
+            match file.seek_write(&bytes[written..], position + written as u64)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                count => written += count,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_bad_sector(error: &io::Error) -> bool {
+        const ERROR_CRC: i32 = 23;
+        error.raw_os_error() == Some(ERROR_CRC)
+    }
+
+    pub(super) fn same_file(a: &Metadata, b: &Metadata) -> bool {
+        a.created().ok() == b.created().ok()
+    }
+}

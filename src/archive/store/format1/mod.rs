@@ -1,0 +1,77 @@
+//! Reading format 1, in which everything is a row of one redb database. Nothing here writes to the file.
+//!
+//! Its tables have the keys of format 2's index, so a [`View`] reads both alike. Only leaves and content differ: the
+//! ledger table holds the leaves, and the table `packs` holds the content. The file is open only during each read, so
+//! that an idle handle does not hold up the upgrade.
+
+mod gap;
+mod open;
+
+use bincode::Decode;
+pub(super) use open::Format1;
+
+use super::fault::damaged;
+use super::file::ArchiveFile;
+use super::index::Table;
+use super::row::{Extent, Place};
+use super::view::View;
+use crate::base::error::Result;
+
+/// How every redb file begins.
+const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
+/// The length of every pack but the last.
+const PACK_BYTES: u64 = 32_748;
+
+pub(super) fn is_redb_file(file: &ArchiveFile) -> Result<bool> {
+    Ok(super::fault::unless_damaged(file.read(0, REDB_MAGIC.len() as u64))?.flatten().as_deref() == Some(REDB_MAGIC))
+}
+
+#[derive(Decode)]
+enum PackedPlace {
+    Nowhere,
+    Own(PackedExtent),
+    Shared(PackedExtent),
+}
+
+#[derive(Decode)]
+struct PackedExtent {
+    codec: u8,
+    pack: u64,
+    offset: u32,
+    length: u64,
+}
+
+/// Reads the place at the start of a ledger row, and gives its length too. A position counts through all packs.
+pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
+    let (place, length) = bincode::decode_from_slice(row, bincode::config::standard().with_limit::<64>())
+        .map_err(|_| damaged("a row's location cannot be read"))?;
+    let extent = |PackedExtent { codec, pack, offset, length }| {
+        Extent { codec, position: pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()), length }
+    };
+    let place = match place {
+        PackedPlace::Nowhere => Place::Nowhere,
+        PackedPlace::Own(packed) => Place::Own(extent(packed)),
+        PackedPlace::Shared(packed) => Place::Shared(extent(packed)),
+    };
+    Ok((place, length))
+}
+
+impl View {
+    /// Fills `buffer` from `position` on, as far as the packs go, and tells how many bytes that was.
+    pub(super) fn read_packs(&self, position: u64, buffer: &mut [u8]) -> Result<usize> {
+        let Some(packs) = &self.packs else { return Ok(0) };
+        let mut filled = 0;
+        while filled < buffer.len() {
+            let at = position.saturating_add(filled as u64);
+            let pack = packs.get(Table::Packs, &(at / PACK_BYTES).to_be_bytes())?;
+            let rest = pack.as_deref().and_then(|pack| pack.get((at % PACK_BYTES) as usize..)).unwrap_or_default();
+            let count = rest.len().min(buffer.len() - filled);
+            if count == 0 {
+                break;
+            }
+            buffer[filled..][..count].copy_from_slice(&rest[..count]);
+            filled += count;
+        }
+        Ok(filled)
+    }
+}

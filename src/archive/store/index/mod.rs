@@ -1,0 +1,24 @@
+//! The index: tables that say where to look in the log. It holds no content, and can be made again from the log.
+//!
+//! The rows of older frames are in a redb database, whose pages lie in *extents* of the log. The rows of *recent* frames
+//! are in memory, and every handle makes them for itself. To *fold* is to move the recent rows into the database.
+//!
+//! redb never touches the file. It reads [`Pages`], which are checked and never change, and a fold writes its changes to
+//! other pages. So redb only ever sees a database that was closed properly, and a killed fold has changed nothing.
+
+mod check;
+mod fold;
+mod overlay;
+mod pages;
+mod recent;
+mod rows;
+mod table;
+
+pub(crate) use check::{Index, IndexCheck, IndexFault, IndexSums};
+pub(super) use fold::Fold;
+pub(super) use overlay::{Base, Overlay};
+pub(super) use pages::{Link, Pages};
+pub(super) use recent::{NewRows, Recent};
+pub(crate) use rows::NameRow;
+pub(super) use rows::{IndexRows, owner, replay_key, stage_rows};
+pub(super) use table::{Cell, EVERY_KEY, Folded, Pair, Table};

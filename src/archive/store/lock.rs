@@ -1,0 +1,177 @@
+//! The locks by which processes share the file.
+//!
+//! Each lock is a byte of the file far past any data. A lock belongs to one open of the file, and the system releases it
+//! when the process dies.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::{Bound, Range};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use redb::backends::FileBackend;
+use redb::{BackendError, StorageBackend};
+
+use super::fault::{busy, guarded};
+use super::file::PAGE;
+use crate::base::error::Result;
+
+const FIRST: u64 = 1 << 61;
+
+/// Shared by every open handle. A handle that needs the file to itself holds it alone.
+pub(super) const OPEN: Range<u64> = byte(FIRST);
+/// Held by the one handle that may change the file.
+pub(super) const WRITE: Range<u64> = byte(FIRST + 1);
+/// Held while waiting for [`WRITE`], so that a writer which has just released that lock cannot overtake the waiter.
+pub(super) const TURNSTILE: Range<u64> = byte(FIRST + 2);
+/// Held from the first byte of a write until its mark. A reader shares it while it judges a write that has no mark.
+pub(super) const APPEND: Range<u64> = byte(FIRST + 3);
+/// One byte for each page of the file. A reader shares the byte of the top page of the index that it reads.
+const PINS: u64 = FIRST + (1 << 59);
+/// Bytes that are held for the drivers of runs.
+pub(super) const RUNS: Range<u64> = FIRST + (1 << 60)..FIRST + (1 << 61);
+/// All of these bytes and all of redb's, so it conflicts with any program that has a format 1 file open.
+pub(super) const EVERYTHING: Range<u64> = FIRST..i64::MAX as u64;
+
+pub(super) const fn byte(at: u64) -> Range<u64> {
+    at..at + 1
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Mode {
+    Shared,
+    Alone,
+}
+
+/// The locks of one open of the file.
+#[derive(Debug)]
+pub(super) struct Locks {
+    /// Only for its locks, which redb provides on every system.
+    file: FileBackend,
+    /// How many readers of this open have pinned each page.
+    pins: Mutex<BTreeMap<u64, usize>>,
+}
+
+/// A lock, which is released when this is dropped.
+pub(super) struct Held<'l>(&'l Locks, Range<u64>);
+
+impl Locks {
+    pub(super) fn new(file: File) -> Self {
+        Self { file: FileBackend::new(file), pins: Mutex::default() }
+    }
+
+    /// Takes a lock for as long as the file is open. False if another open has it.
+    pub(super) fn try_keep(&self, range: Range<u64>, mode: Mode) -> Result<bool> {
+        let (start, end) = bounds(&range);
+        on_backend(match mode {
+            Mode::Shared => self.file.try_lock_shared_range(start, end),
+            Mode::Alone => self.file.try_lock_range(start, end),
+        })
+    }
+
+    pub(super) fn try_hold(&self, range: Range<u64>, mode: Mode) -> Result<Option<Held<'_>>> {
+        Ok(self.try_keep(range.clone(), mode)?.then(|| Held(self, range)))
+    }
+
+    /// Waits for a lock that no other open may share. *Busy* once `deadline` has passed.
+    pub(super) fn hold(&self, range: Range<u64>, deadline: Deadline) -> Result<Held<'_>> {
+        poll(deadline, || self.try_hold(range.clone(), Mode::Alone))?.ok_or_else(busy)
+    }
+
+    /// Whether another open has a lock within `range`.
+    pub(super) fn is_taken(&self, range: Range<u64>) -> Result<bool> {
+        let (start, end) = bounds(&range);
+        on_backend(self.file.query_lock_range(start, end))
+    }
+
+    fn release(&self, range: &Range<u64>) {
+        let (start, end) = bounds(range);
+        // A lock that cannot be released now is released when the file is closed.
+        let _ = self.file.unlock_range(start, end);
+    }
+
+    /// Tells every writer that the index whose top page is at `position` is being read.
+    pub(super) fn pin(&self, position: u64) -> Result<()> {
+        let mut pins = self.pins.lock();
+        if !pins.contains_key(&position) && !self.try_keep(byte(PINS + position / PAGE), Mode::Shared)? {
+            return Err(busy());
+        }
+        *pins.entry(position).or_default() += 1;
+        Ok(())
+    }
+
+    pub(super) fn unpin(&self, position: u64) {
+        let mut pins = self.pins.lock();
+        match pins.get_mut(&position) {
+            Some(readers) if *readers > 1 => *readers -= 1,
+            _ => {
+                pins.remove(&position);
+                self.release(&byte(PINS + position / PAGE));
+            }
+        }
+    }
+
+    /// The positions that any open has pinned, in a file of `length` bytes.
+    pub(super) fn pinned(&self, length: u64) -> Result<Vec<u64>> {
+        let mut found = Vec::from_iter(self.pins.lock().keys().copied());
+        // The system only says whether a range has a lock, so each range that has one is halved.
+        let mut waiting = vec![(0, length / PAGE + 1)];
+        while let Some((start, end)) = waiting.pop() {
+            if !self.is_taken(PINS + start..PINS + end)? {
+                continue;
+            }
+            match start.midpoint(end) {
+                middle if middle == start => found.push(start * PAGE),
+                middle => waiting.extend([(start, middle), (middle, end)]),
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Drop for Locks {
+    fn drop(&mut self) {
+        // A child process between fork and exec shares the descriptor, so closing it might not release the locks.
+        let _ = self.file.close();
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.0.release(&self.1);
+    }
+}
+
+fn bounds(range: &Range<u64>) -> (Bound<u64>, Bound<u64>) {
+    (Bound::Included(range.start), Bound::Excluded(range.end))
+}
+
+fn on_backend<T>(outcome: Result<T, BackendError>) -> Result<T> {
+    guarded(|| outcome.map_err(redb::StorageError::from))
+}
+
+/// When a wait gives up. A timeout too long for the clock never does.
+#[derive(Clone, Copy)]
+pub(super) struct Deadline(Option<Instant>);
+
+impl Deadline {
+    pub(super) fn after(timeout: Duration) -> Self {
+        Self(Instant::now().checked_add(timeout))
+    }
+
+    pub(super) fn has_passed(self) -> bool {
+        self.0.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+/// Repeats `attempt` until it gives a value, or `deadline` has passed.
+pub(super) fn poll<T>(deadline: Deadline, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    let mut pause = Duration::from_micros(20);
+    loop {
+        match attempt()? {
+            None if !deadline.has_passed() => std::thread::sleep(pause),
+            outcome => return Ok(outcome),
+        }
+        pause = (pause * 2).min(Duration::from_millis(1));
+    }
+}

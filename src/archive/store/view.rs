@@ -1,0 +1,104 @@
+//! The archive at one moment. The other files of this folder add its methods, by topic.
+
+use std::sync::{Arc, Weak};
+
+use super::connection::Connection;
+use super::fault::damaged;
+use super::index::{Folded, Recent, Table};
+use super::log::Log;
+use crate::base::error::{Error, Result};
+use crate::base::id::RunId;
+
+/// The archive as one read sees it. Later commits do not change it.
+#[derive(Clone)]
+pub(crate) struct View {
+    /// The log, which a format 1 file does not have.
+    pub(super) log: Option<Log>,
+    /// Where the part of the log that this view shows ends.
+    pub(super) end: u64,
+    pub(super) folded: Option<Arc<Folded>>,
+    /// The database that has the content of a format 1 file.
+    pub(super) packs: Option<Arc<Folded>>,
+    pub(super) recent: Recent,
+    /// How many names the recent rows add.
+    pub(super) recent_names: u64,
+    pub(super) has_erasures: bool,
+    /// The `erase` leaves of the last write. Their content may still be in the file.
+    pub(super) unfinished_erasures: Vec<u64>,
+    /// Why the view shows only the start of the archive.
+    pub(super) damage: Option<Error>,
+    /// Leads to newer views.
+    pub(super) connection: Weak<Connection>,
+}
+
+/// An unsigned fact about the file.
+#[derive(Clone, Copy)]
+pub(crate) enum Note<'n> {
+    /// The archive mirrors another, and so takes no writes of its own.
+    Follower,
+    /// The file is a copy, made when the ledger had this many leaves. The value is a big-endian number.
+    Copied,
+    /// The processes that a run's driver has at work.
+    Processes(&'n RunId),
+}
+
+impl Note<'_> {
+    pub(super) fn key(self) -> Vec<u8> {
+        match self {
+            Self::Follower => b"follower".to_vec(),
+            Self::Copied => b"copied".to_vec(),
+            Self::Processes(run) => [b"processes\0", run.as_str().as_bytes()].concat(),
+        }
+    }
+}
+
+impl View {
+    /// A view with no rows.
+    pub(super) fn empty(log: Option<Log>, end: u64, connection: Weak<Connection>) -> Self {
+        let (folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage) = Default::default();
+        Self { log, end, folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage, connection }
+    }
+
+    /// The version of the file's format.
+    pub(crate) fn format(&self) -> u64 {
+        if self.log.is_some() { super::FORMAT_VERSION } else { 1 }
+    }
+
+    /// Fails if damage hides the newer part of the archive, so that what the view lacks may exist all the same.
+    pub(crate) fn require_whole(&self) -> Result<()> {
+        self.damage.clone().map_or(Ok(()), Err)
+    }
+
+    /// The indexes of the `erase` leaves whose content may still be in the file.
+    pub(crate) fn unfinished_erasures(&self) -> &[u64] {
+        &self.unfinished_erasures
+    }
+
+    /// Runs `body` on the archive as it is now. `None` for a format 1 file, which cannot change under a view.
+    pub(crate) fn with_newest<T>(&self, body: impl FnOnce(&Self) -> Result<T>) -> Result<Option<T>> {
+        let Some(connection) = self.connection.upgrade() else { return Ok(None) };
+        connection.snapshot(connection.file.len()?)?.map(|snapshot| body(&snapshot.view)).transpose()
+    }
+
+    pub(crate) fn note(&self, note: Note<'_>) -> Result<Option<Vec<u8>>> {
+        self.require_whole()?;
+        Ok(self.get(Table::Notes, &note.key())?.map(|value| value.to_vec()))
+    }
+
+    /// Whether the archive mirrors another, and so takes no writes of its own.
+    pub(crate) fn is_follower(&self) -> Result<bool> {
+        if self.log.is_some() {
+            return Ok(self.note(Note::Follower)?.is_some());
+        }
+        match self.get(Table::Meta, b"follower")?.as_deref() {
+            Some([0]) => Ok(false),
+            Some([1]) => Ok(true),
+            _ => Err(damaged("it does not say whether it is a follower")),
+        }
+    }
+
+    /// If the file is a copy, the size of the ledger when it was made. The original may have gone on from there.
+    pub(crate) fn copied_at(&self) -> Result<Option<u64>> {
+        self.note(Note::Copied)?.map(|value| super::row::number(&value)).transpose()
+    }
+}

@@ -1,0 +1,241 @@
+//! What a handle may do while it holds the write lock: recover, append, overwrite content, and fold.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::append::Appender;
+use super::connection::Connection;
+use super::fault::{busy, damaged, io_failure};
+use super::file::{ArchiveFile, PAGE, chunks};
+use super::index::Fold;
+use super::lock::{self, Deadline, Held, Mode};
+use super::log::{IndexRecord, Kind, LOG_START, MOST_EXTENTS};
+use super::row::Extent;
+use super::rule::Rule;
+use super::snapshot::{Backlog, Snapshot};
+use super::view::View;
+use super::{Access, Ending};
+use crate::base::error::{Error, Result};
+
+/// The fewest pages for which an extent is added.
+const LEAST_EXTENT_PAGES: u64 = 8;
+/// A handle that has written this many leaves folds them as it closes, so that the next open is quick.
+const LEAVES_TO_FOLD_ON_CLOSING: u64 = 1024;
+
+impl Backlog {
+    /// Whether it is more than `times` what a handle should have to read when it opens the file.
+    fn exceeds(self, times: u64) -> bool {
+        self.writes > times * 512 || self.leaves > times * 32_768 || self.leaf_bytes > times * (16 << 20)
+    }
+
+    pub(super) fn is_large(self) -> bool {
+        self.exceeds(1)
+    }
+}
+
+/// The holder of the write lock.
+pub(crate) struct Writer<'c> {
+    pub(super) connection: &'c Connection,
+    _lock: Held<'c>,
+}
+
+impl<'c> Writer<'c> {
+    /// Waits for the write lock.
+    pub(super) fn wait_for_lock(connection: &'c Connection, deadline: Deadline) -> Result<Held<'c>> {
+        let _turnstile = connection.file.locks.hold(lock::TURNSTILE, deadline)?;
+        connection.file.locks.hold(lock::WRITE, deadline)
+    }
+
+    /// Reads what others have written. `None` if that has retired the connection.
+    pub(super) fn begin(connection: &'c Connection, _lock: Held<'c>) -> Result<Option<Self>> {
+        let mut current = connection.current.lock();
+        if !connection.refresh(&mut current)? {
+            return Ok(None);
+        }
+        current.snapshot.view.require_whole()?;
+        current.is_writing = true;
+        Ok(Some(Self { connection, _lock }))
+    }
+
+    fn file(&self) -> &ArchiveFile {
+        &self.connection.file
+    }
+
+    pub(super) fn snapshot(&self) -> Arc<Snapshot> {
+        self.connection.current.lock().snapshot.clone()
+    }
+
+    pub(super) fn publish(&self, snapshot: Snapshot) {
+        let size = snapshot.frontier.size();
+        let before = std::mem::replace(&mut self.connection.current.lock().snapshot, Arc::new(snapshot));
+        self.connection.has_written.store(true, Ordering::Relaxed);
+        self.connection.leaves_written.fetch_add(size - before.frontier.size(), Ordering::Relaxed);
+    }
+
+    /// The number of leaves.
+    pub(crate) fn size(&self) -> u64 {
+        self.snapshot().frontier.size()
+    }
+
+    /// Runs `body` on the archive as it is now.
+    pub(crate) fn read<T>(&self, body: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        body(&self.snapshot().view)
+    }
+
+    /// Makes the log end with a marked write, whatever the last writer left.
+    pub(super) fn recover(&self) -> Result<()> {
+        let (snapshot, file) = (self.snapshot(), self.file());
+        let (end, mark) = (snapshot.view.end, snapshot.last_mark());
+        if snapshot.seam.is_past(end) && file.follows(Rule::TruncateUnfinished) {
+            tracing::warn!(at = end, "removing a write that its writer did not finish");
+            file.truncate(end)?;
+        }
+        let sealed = mark.seal(snapshot.log.salt);
+        if end == LOG_START || snapshot.seam.mark() == sealed {
+            return Ok(());
+        }
+        // The write may have been acknowledged, or its sync may have failed. After a failed sync, Linux still shows the
+        // lost bytes to reads, but no later sync tries them again.
+        tracing::warn!(at = snapshot.last_write, "making sure of a write that has no mark");
+        let heads = snapshot.log.write_at(snapshot.last_write)?.filter(|_| file.follows(Rule::RewriteUnmarked));
+        for head in heads.into_iter().flatten() {
+            let hole = if head.kind == Kind::EXTENT { head.content() } else { head.position..head.position };
+            for chunk in chunks(head.position..hole.start).chain(chunks(hole.end..head.next())) {
+                let bytes = file.read(chunk.start, chunk.end - chunk.start)?;
+                file.write(chunk.start, &bytes.ok_or_else(|| damaged("the file is cut short"))?)?;
+            }
+        }
+        file.sync(Rule::SyncUnmarked)?;
+        file.write(mark.position, &sealed)
+    }
+
+    /// Makes one write of what `body` appends. It is durable on return if `body` asks for a commit.
+    ///
+    /// After an *I/O* error, the write may or may not be there.
+    pub(crate) fn append<T>(&self, body: impl FnOnce(&mut Appender<'_>) -> Result<Ending<T>>) -> Result<T> {
+        let mut appender = Appender::begin(self)?;
+        match body(&mut appender)? {
+            Ending::Commit(value) => appender.publish().map(|()| value),
+            Ending::Abort(value) => Ok(value),
+        }
+    }
+
+    /// The part of the file that `extent` names. It must lie within the log.
+    fn range_of(&self, Extent { position, length, .. }: Extent) -> Result<Range<u64>> {
+        let end = position.checked_add(length).filter(|end| position >= LOG_START && *end <= self.snapshot().view.end);
+        Ok(position..end.ok_or_else(|| damaged("a leaf's content is said to be outside the log"))?)
+    }
+
+    pub(super) fn mend(&self, extent: Extent, bytes: &[u8]) -> Result<()> {
+        let range = self.range_of(extent)?;
+        debug_assert_eq!(extent.length, bytes.len() as u64);
+        self.file().write(range.start, bytes)?;
+        // Bytes that a failed sync has dropped must not read as mended.
+        self.file().sync(Rule::SyncOverwrite).inspect_err(|_| _ = self.file().write_zeros(range))
+    }
+
+    /// Whether the last write has erasures that must be finished before anything else is written.
+    pub(crate) fn has_unfinished_erasures(&self) -> bool {
+        !self.snapshot().view.unfinished_erasures.is_empty()
+    }
+
+    /// Whether an erasure that an earlier writer left unfinished is repeated. Only a simulation says no.
+    pub(crate) fn repeats_erasures(&self) -> bool {
+        self.file().follows(Rule::RepeatErasure)
+    }
+
+    /// Overwrites `extents` with zeros, durably, and then appends the frame which says that the erasures are finished.
+    ///
+    /// The file has nothing past the end of the log, since [`recover`](Self::recover) has cut that off.
+    pub(crate) fn finish_erasures(&self, extents: &[Extent]) -> Result<()> {
+        let ranges = extents.iter().map(|extent| self.range_of(*extent)).collect::<Result<Vec<_>>>()?;
+        ranges.iter().try_for_each(|range| self.file().write_zeros(range.clone()))?;
+        if self.connection.settings.access != Access::Draft {
+            super::replace::remove_draft(&self.connection.draft_path).map_err(io_failure)?;
+        }
+        self.file().sync(Rule::SyncOverwrite)?;
+        for range in ranges {
+            self.file().free(range);
+        }
+        self.append(|appender| appender.add_frame(Kind::EMPTY, &[]).map(Ending::Commit))
+    }
+
+    /// Fails if so much is unfolded, and cannot be folded, that opening the archive would become slow.
+    pub(crate) fn require_room(&self) -> Result<()> {
+        if !self.snapshot().backlog.exceeds(4) {
+            return Ok(());
+        }
+        self.fold().map_err(|error| error.with_context("cannot bring the archive's index up to date"))
+    }
+
+    /// Folds if it is time to. A failure loses nothing, so it is only logged.
+    pub(crate) fn fold_if_due(&self) {
+        let backlog = self.snapshot().backlog;
+        let is_due = backlog.is_urgent || backlog.is_large() || backlog.writes > self.connection.settings.most_writes();
+        if is_due && let Err(error) = self.fold() {
+            tracing::warn!(?error, "could not bring the archive's index up to date");
+        }
+    }
+
+    /// Moves the recent rows into the database.
+    pub(crate) fn fold(&self) -> Result<()> {
+        let (snapshot, file) = (self.snapshot(), self.file());
+        if snapshot.backlog.has_unknown_leaf {
+            return Err(Error::unsupported("the ledger has a leaf that this romdb cannot read").with_help("use a later romdb"));
+        }
+        if self.has_unfinished_erasures() && self.connection.settings.access != Access::Draft {
+            return Err(Error::internal("a fold began before an erasure was finished"));
+        }
+        let (salt, old) = (snapshot.log.salt, snapshot.view.folded.as_ref().and_then(|folded| folded.pages.clone()));
+        let fold = Fold::new(old, &snapshot.view.recent)?;
+
+        // The pages of the index before the present one are free only once no crash can bring that index back.
+        if let Some(record) = snapshot.index.as_ref().filter(|_| file.follows(Rule::RewriteIndexRecord)) {
+            record.write(file, salt)?;
+        }
+        file.sync(Rule::SyncIndexRecord)?;
+        let mut free = fold.free_pages(file, &snapshot.extents)?;
+        if let lacking @ 1.. = fold.pages_needed().saturating_sub(free.len() as u64) {
+            free.extend(self.add_extent(lacking)?.step_by(PAGE as usize));
+        }
+        let (length, top) = (fold.length, fold.write(file, free)?);
+        file.sync(Rule::SyncPages)?;
+
+        let number = snapshot.index.as_ref().map_or(0, |record| record.number + 1);
+        let grown = self.snapshot();
+        IndexRecord { number, end: grown.log_end()?, length, top, extents: grown.extents.to_vec() }.write(file, salt)?;
+        self.connection.leaves_written.store(0, Ordering::Relaxed);
+        self.connection.refresh(&mut self.connection.current.lock())?.then_some(()).ok_or_else(busy)?;
+        self.snapshot().view.require_whole()
+    }
+
+    /// Adds an extent of at least `pages` pages. Each is a share of those before it, so that they stay few.
+    fn add_extent(&self, pages: u64) -> Result<Range<u64>> {
+        let extents = self.snapshot().extents.clone();
+        if extents.len() >= MOST_EXTENTS {
+            return Err(damaged("its index has too many extents"));
+        }
+        let share = extents.iter().map(|extent| extent.end.saturating_sub(extent.start)).sum::<u64>() / PAGE / 4;
+        self.append(|appender| appender.add_extent(pages.max(share).max(LEAST_EXTENT_PAGES)).map(Ending::Commit))?;
+        self.snapshot().extents.last().cloned().ok_or_else(|| Error::internal("a new extent is missing"))
+    }
+
+    /// Records where the log ends, after folding a large import. If another writer is at work, this is left to it.
+    pub(super) fn close(connection: &'c Connection) -> Result<()> {
+        let Some(lock) = connection.file.locks.try_hold(lock::WRITE, Mode::Alone)? else { return Ok(()) };
+        let Some(writer) = Self::begin(connection, lock)? else { return Ok(()) };
+        writer.recover()?;
+        let has_imported = connection.leaves_written.load(Ordering::Relaxed) >= LEAVES_TO_FOLD_ON_CLOSING;
+        let is_due = has_imported && writer.snapshot().backlog.leaves > 0 && !writer.has_unfinished_erasures();
+        let folded = if is_due { writer.fold() } else { Ok(()) };
+        let snapshot = writer.snapshot();
+        snapshot.log_end()?.write(&connection.file, snapshot.log.salt).and(folded)
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        self.connection.current.lock().is_writing = false;
+    }
+}

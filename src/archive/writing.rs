@@ -1,0 +1,80 @@
+//! What every change to the file goes through: the upgrade, the write lock, and finishing erasures.
+
+use std::collections::HashSet;
+
+use super::Reader;
+use super::ledger::{Ledger, misdirected, object_of};
+use super::store::{Extent, Writer};
+use crate::base::error::Result;
+use crate::format::leaf::{Erasure, Leaf};
+
+impl Reader {
+    /// Runs `body` under the write lock. The content that its commits erase is out of the file when this returns.
+    pub(super) fn with_writer<T>(&self, body: impl FnOnce(&Writer<'_>) -> Result<T>) -> Result<T> {
+        self.upgrade()?;
+        self.store().write(|writer| {
+            if writer.has_unfinished_erasures() && writer.repeats_erasures() {
+                tracing::warn!(path = ?self.path(), "finishing an erasure that its writer did not finish");
+                self.finish_erasures(writer)?;
+            }
+            let size_before = writer.size();
+            let value = body(writer)?;
+            if writer.has_unfinished_erasures() && writer.size() > size_before {
+                self.finish_erasures(writer)?;
+                // An erasure writes little, so it leaves folding to other commits for as long as it can.
+                let _ = writer.require_room();
+            } else {
+                writer.fold_if_due();
+            }
+            Ok(value)
+        })
+    }
+
+    /// Whether the newest commit erases content that may still be in the file.
+    pub(crate) fn has_unfinished_erasure(&self) -> Result<bool> {
+        self.with_view(|view| Ok(!view.unfinished_erasures().is_empty()))
+    }
+
+    /// Finishes an erasure that a writer has left unfinished, if there is one.
+    pub(crate) fn finish_earlier_erasure(&self) -> Result<()> {
+        if self.has_unfinished_erasure()? { self.with_writer(|_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Removes the content that the last write erases. An `erase` leaf that the root did not sign removes nothing.
+    fn finish_erasures(&self, writer: &Writer<'_>) -> Result<()> {
+        let extents = writer.read(|view| {
+            let head = self.head(view)?;
+            let (ledger, mut extents) = (Ledger::new(view, &head), Vec::new());
+            for index in view.unfinished_erasures() {
+                let signed = ledger.signed(*index)?;
+                if let (Leaf::Erase(erase), Ok(())) = (signed.leaf, signed.standing) {
+                    extents.extend(ledger.stored_extents(&erase.target)?);
+                }
+            }
+            Ok(extents)
+        })?;
+        writer.finish_erasures(&extents)
+    }
+}
+
+impl Ledger<'_> {
+    /// Where the content that `target` names was put. Each place comes from the log, beside a leaf that is under the
+    /// newest checkpoint, so a wrong row of the index cannot make an erasure hit other bytes.
+    pub(super) fn stored_extents(&self, target: &Erasure) -> Result<HashSet<Extent>> {
+        let indexes: Vec<u64> = match target {
+            Erasure::Content(digest) => self.view.objects(digest)?.collect::<Result<_>>()?,
+            Erasure::Run(run) => (0..).map_while(|seq| self.view.segment_index(run, seq).transpose()).collect::<Result<_>>()?,
+            Erasure::Series(_) => Vec::new(),
+        };
+        let mut extents = HashSet::new();
+        for index in indexes {
+            let row = self.row(index)?.0;
+            let leaf = row.leaf()?;
+            if leaf.erased_by().as_ref() != Some(target) {
+                return Err(misdirected("some erased content"));
+            }
+            extents.extend(object_of(&leaf, row.stored)?.map(|object| object.extent));
+        }
+        Ok(extents)
+    }
+}

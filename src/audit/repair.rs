@@ -1,0 +1,76 @@
+//! Repairing an archive: making its index anew, and restoring what is damaged from a copy.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use crate::archive::check::{Finding, FindingKind, Findings, Site, does_not_verify, summary};
+use crate::archive::{OpenOptions, Reader, copy, rebuild};
+use crate::base::error::{Error, ErrorCause, Result};
+
+/// What a repair did, and what is still wrong.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+#[must_use = "a repair reports the faults that remain here, not as an error"]
+pub struct RepairReport {
+    /// The faults that the archive had, and no longer has.
+    pub repaired: Vec<Finding>,
+    /// The sorted ids of the ROMs and runs for which leaves or bytes came from the copy.
+    pub restored: Vec<String>,
+    /// The faults that remain.
+    pub faults: Vec<Finding>,
+    /// Whether the file was replaced. It is left as it was if its ledger cannot be made whole.
+    pub replaced: bool,
+    /// The file's other hard links. They now name the old file, which no later erasure will reach or report.
+    pub hard_links: u64,
+}
+
+impl RepairReport {
+    /// Whether no fault remains.
+    pub fn is_ok(&self) -> bool {
+        self.faults.is_empty()
+    }
+
+    /// The report if it [is ok](Self::is_ok), for use with `?`.
+    ///
+    /// # Errors
+    /// *Corrupt*, with the first fault that remains.
+    pub fn into_result(self) -> Result<Self> {
+        let Some(summary) = summary(&self.faults) else { return Ok(self) };
+        let cause = if self.replaced { ErrorCause::ContentLost } else { ErrorCause::LeavesLost };
+        Err(does_not_verify(&summary).with_cause(cause))
+    }
+}
+
+pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>) -> Result<RepairReport> {
+    let reader = options.open_reader(path)?;
+    reader.require_pinned()?;
+    if let Some(source) = source.filter(|source| source.first_leaf_hash() != reader.first_leaf_hash()) {
+        let (source, path) = (source.path().display(), path.display());
+        return Err(Error::invalid(format!("{source} is another archive, not a copy of {path}")));
+    }
+    if source.is_some_and(|source| source.path() == reader.path()) {
+        return Err(Error::invalid(format!("{} cannot be repaired from itself", path.display())));
+    }
+    let hard_links = super::HardLinks::of(reader.path())?.map_or(0, |links| links.count);
+    let mut before = Vec::new();
+    let replaced = copy::replace_file(&reader, |old, draft| {
+        before = old.verify()?.faults;
+        let (new, restored) = rebuild::rebuild(old, source, draft)?;
+        let faults = copy::damaged_content(&new, &|_, _| ())?.into_sorted();
+        Ok((faults, Vec::from_iter(restored)))
+    });
+    match replaced {
+        Ok((faults, restored)) => {
+            before.retain(|old| !faults.iter().any(|new| new.kind == old.kind && new.affects == old.affects));
+            tracing::info!(path = ?reader.path(), repaired = before.len(), faults = faults.len(), "a repair is done");
+            Ok(RepairReport { repaired: before, restored, faults, replaced: true, hard_links })
+        }
+        Err(error) if error.has_cause(&ErrorCause::LeavesLost) || error.has_cause(&ErrorCause::VerificationFailed) => {
+            let mut why = Findings::default();
+            why.add(FindingKind::Leaf, Site::First, error.message(), None);
+            Ok(RepairReport { faults: why.into_sorted().into_iter().chain(before).collect(), ..RepairReport::default() })
+        }
+        Err(error) => Err(error),
+    }
+}
