@@ -124,7 +124,8 @@ mod fuzzing;
 pub use archive::check::{Finding, FindingKind};
 pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
 pub use audit::{
-    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, RepairReport, VerifyOptions, VerifyReport,
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, RepairReport, VerifyOptions,
+    VerifyReport,
 };
 pub use base::digest::Digest;
 pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};

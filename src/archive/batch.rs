@@ -166,7 +166,9 @@ impl Batch {
         });
         let outcomes = self.archive.commit_job(changes.collect(), on_refusal)?.outcomes;
         let receipt = |outcome: Result<Outcome>| match outcome? {
-            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended } => Ok(Saved::new(leaf, appended.is_some()).mending(has_mended)),
+            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended } => {
+                Ok(Saved::new(leaf, appended.is_some()).mending(has_mended))
+            }
             _ => Err(Error::internal("a ROM was committed without a leaf")),
         };
         Ok(outcomes.into_iter().map(receipt).collect())

@@ -135,7 +135,8 @@ impl Reader {
             damaged_content(&old, &pass(0))?;
             damaged_content(&copy_into(&old, draft, Purpose::Replacement, &pass(1))?, &pass(2)).map(drop)
         });
-        let is_upgraded = upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?.is_some();
+        let is_upgraded =
+            upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?.is_some();
         if is_upgraded {
             tracing::warn!(path = ?self.path(), "upgraded the archive from format 1 to format 2");
             // Format 1 kept the locks of runs there. A folder that still has files in it is left to its owner.

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::ledger::Ledger;
 use super::{Archive, Batch, NewRom, Reader, Rom, RomInfo, Saved};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RomRef};
 use crate::format::history::{FrontMatter, History};
 
@@ -69,16 +70,29 @@ impl Reader {
     }
 
     /// Visits each history that is not erased, whoever signed it. A ROM whose bytes are not a history is passed over.
-    pub(crate) fn each_history(&self, mut visit: impl FnMut(&RomInfo, History) -> Result<()>) -> Result<()> {
-        for info in self.list("history://") {
-            let info = info?;
-            if info.is_erased() {
-                continue;
-            }
-            let bytes = self.with_ledger(|ledger| {
+    ///
+    /// Gives the histories that are damaged, each with its error. One whose leaf is damaged has no id.
+    pub(crate) fn each_history(
+        &self,
+        mut visit: impl FnMut(&RomInfo, History) -> Result<()>,
+    ) -> Result<Vec<(Option<RomId>, Error)>> {
+        let mut damaged = Vec::new();
+        for info in self.list("history://").filter(|info| !info.as_ref().is_ok_and(RomInfo::is_erased)) {
+            let id = info.as_ref().ok().map(|info| info.id().clone());
+            let read = |ledger: &Ledger<'_>, info: RomInfo| {
                 let signed = ledger.signed(info.index())?;
-                ledger.content(&signed.leaf, signed.place)
-            })?;
+                Ok((info, ledger.content(&signed.leaf, signed.place)?))
+            };
+            let (info, bytes) = match info.and_then(|info| self.with_ledger(|ledger| read(ledger, info))) {
+                Ok(read) => read,
+                // Another process has erased it since it was listed.
+                Err(error) if error.kind() == ErrorKind::Erased => continue,
+                Err(error) if error.has_cause(&ErrorCause::ArchiveDamaged) => {
+                    damaged.push((id, error));
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
             // A stolen key can have signed anything under a history's name, and that must not stop its erasure.
             if let Ok(history) = History::from_stored(info.id(), bytes, info.turns())
                 && (info.is_trusted() || history.each_turn(&mut |_| {}).is_ok())
@@ -86,7 +100,7 @@ impl Reader {
                 visit(&info, history)?;
             }
         }
-        Ok(())
+        Ok(damaged)
     }
 
     fn load_as_history(&self, rom: RomRef) -> Result<Rom> {

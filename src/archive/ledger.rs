@@ -190,7 +190,9 @@ pub(super) fn require_whole(view: &View, leaf: &Leaf, read: Result<Checked<Vec<u
     let id = || leaf.content_id().unwrap_or_default();
     match read {
         Ok(Checked::Whole(bytes)) => Ok(bytes),
-        Ok(Checked::Altered) if is_erased_since(view, leaf)? => Err(Error::erased(format!("{} has just been erased", id()))),
+        Ok(Checked::Altered) if is_erased_since(view, leaf)? => {
+            Err(Error::erased(format!("{} has just been erased", id())))
+        }
         Ok(Checked::Altered) => Err(tampered(format_args!("the stored bytes of {} do not match their digest", id()))),
         Err(error) => Err(error.with_context(id())),
     }

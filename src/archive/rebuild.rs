@@ -196,7 +196,8 @@ impl<'v> Commits<'v> {
 
 fn lost(start: u64, end: u64, has_copy: bool) -> Error {
     let lacks = if has_copy { ", and the copy does not have them" } else { "" };
-    Error::corrupt(format!("leaves {start} to {} are lost{lacks}", end.max(start + 1) - 1)).with_cause(ErrorCause::LeavesLost)
+    Error::corrupt(format!("leaves {start} to {} are lost{lacks}", end.max(start + 1) - 1))
+        .with_cause(ErrorCause::LeavesLost)
 }
 
 fn forked() -> Error {

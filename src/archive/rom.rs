@@ -256,8 +256,15 @@ impl Serialize for Saved {
             mended: bool,
         }
         let Self { id, digest, size, created, mended, .. } = self;
-        let json =
-            Json { id, path: id.path(), digest: *digest, rom_hash: self.rom_hash(), size: *size, created: *created, mended: *mended };
+        let json = Json {
+            id,
+            path: id.path(),
+            digest: *digest,
+            rom_hash: self.rom_hash(),
+            size: *size,
+            created: *created,
+            mended: *mended,
+        };
         json.serialize(serializer)
     }
 }

@@ -70,7 +70,7 @@ impl Reader {
     /// # Errors
     /// *Corrupt* if a leaf is not under the newest checkpoint.
     pub fn stats(&self) -> Result<Stats> {
-        let mut stats = Stats { format: self.with_view(|view| Ok(view.format()))?, ..Stats::default() };
+        let mut stats = Stats { format: self.format()?, ..Stats::default() };
         for entry in self.ledger(0) {
             let entry = entry?;
             stats.leaves.count += 1;
@@ -92,6 +92,11 @@ impl Reader {
         }
         FileSize { length: stats.file_bytes, on_disk: stats.disk_bytes } = self.file_size()?;
         Ok(stats)
+    }
+
+    /// The version of the file's format.
+    pub(crate) fn format(&self) -> Result<u64> {
+        self.with_view(|view| Ok(view.format()))
     }
 
     pub(crate) fn file_size(&self) -> Result<FileSize> {

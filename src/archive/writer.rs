@@ -160,8 +160,11 @@ impl Archive {
         self.with_writer(|writer| {
             let (leaves, value) = decide()?;
             // An erasure that could not find its content after the commit would hold up every later write.
-            self.with_ledger(|ledger| leaves.iter().try_for_each(|leaf| ledger.stored_extents(&leaf.target).map(drop)))?;
-            let job = Job { changes: leaves.into_iter().map(Change::Erase).collect(), on_refusal: OnRefusal::WriteNothing };
+            self.with_ledger(|ledger| {
+                leaves.iter().try_for_each(|leaf| ledger.stored_extents(&leaf.target).map(drop))
+            })?;
+            let job =
+                Job { changes: leaves.into_iter().map(Change::Erase).collect(), on_refusal: OnRefusal::WriteNothing };
             commit::commit(self, writer, [job].into_iter())?.into_iter().try_for_each(|receipt| receipt.map(drop))?;
             Ok(value)
         })
@@ -210,7 +213,8 @@ impl Archive {
             tickets.push(ticket);
             Some(job)
         });
-        let commit = |writer: &store::Writer<'_>| writer.require_room().and_then(|()| commit::commit(self, writer, jobs));
+        let commit =
+            |writer: &store::Writer<'_>| writer.require_room().and_then(|()| commit::commit(self, writer, jobs));
         // The waiting threads must be answered even after a panic.
         let committed = catch_unwind(AssertUnwindSafe(|| self.with_writer(commit))).unwrap_or_else(|panic| {
             Err(Error::internal(format_args!("a commit panicked: {}", panic_message(&*panic))))

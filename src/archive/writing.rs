@@ -63,7 +63,9 @@ impl Ledger<'_> {
     pub(super) fn stored_extents(&self, target: &Erasure) -> Result<HashSet<Extent>> {
         let indexes: Vec<u64> = match target {
             Erasure::Content(digest) => self.view.objects(digest)?.collect::<Result<_>>()?,
-            Erasure::Run(run) => (0..).map_while(|seq| self.view.segment_index(run, seq).transpose()).collect::<Result<_>>()?,
+            Erasure::Run(run) => {
+                (0..).map_while(|seq| self.view.segment_index(run, seq).transpose()).collect::<Result<_>>()?
+            }
             Erasure::Series(_) => Vec::new(),
         };
         let mut extents = HashSet::new();

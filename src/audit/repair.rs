@@ -69,7 +69,10 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
         Err(error) if error.has_cause(&ErrorCause::LeavesLost) || error.has_cause(&ErrorCause::VerificationFailed) => {
             let mut why = Findings::default();
             why.add(FindingKind::Leaf, Site::First, error.message(), None);
-            Ok(RepairReport { faults: why.into_sorted().into_iter().chain(before).collect(), ..RepairReport::default() })
+            Ok(RepairReport {
+                faults: why.into_sorted().into_iter().chain(before).collect(),
+                ..RepairReport::default()
+            })
         }
         Err(error) => Err(error),
     }

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::pull::{self, Afterwards};
-use super::{Pulled, Pushed, Remote, push};
+use super::{Pulled, Pushed, Remote, push, repair};
 use crate::archive::{OpenOptions, Reader};
+use crate::audit::RepairReport;
 use crate::base::error::Result;
 
 impl Reader {
@@ -53,5 +54,15 @@ impl OpenOptions {
     /// As [`pull`](Self::pull). After an error, a follower is still a follower.
     pub fn take_over(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<Pulled> {
         pull::pull(self, path.as_ref(), remote, Afterwards::Writer)
+    }
+
+    /// As [`repair`](Self::repair), from a mirror.
+    ///
+    /// The whole mirror is downloaded and checked first, into the folder `PATH.pull/`, which is removed afterwards.
+    ///
+    /// # Errors
+    /// As `repair` and [`pull`](Self::pull).
+    pub fn repair_from_remote(&self, path: impl AsRef<Path>, remote: &Remote) -> Result<RepairReport> {
+        repair::repair(self, path.as_ref(), remote)
     }
 }

@@ -32,6 +32,7 @@ mod lock;
 mod pull;
 mod purge;
 mod push;
+mod repair;
 mod s3;
 mod spool;
 mod threads;

@@ -17,7 +17,7 @@ use crate::base::files::{self, Audience};
 pub(super) struct Spool {
     /// The archive's path, with links resolved.
     pub(super) archive: PathBuf,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     /// Whether a file that was already in the folder has been used in place of a download.
     reused: AtomicBool,
     _lock: File,
@@ -42,7 +42,7 @@ impl Spool {
         self.folder.join(format!("romdb-{}-{}", name.kind.folder(), name.file()))
     }
 
-    fn failed(&self, error: io::Error) -> Error {
+    pub(super) fn failed(&self, error: io::Error) -> Error {
         Error::new(ErrorKind::Io, format!("cannot use the folder {}", self.folder.display())).with_source(error)
     }
 

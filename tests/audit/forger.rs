@@ -1,51 +1,36 @@
-//! Edits an archive through redb itself. It knows the file only from docs/format.md, and shares no code with romdb.
+//! Reads an archive and writes it anew, with any change. It knows the file only from docs/format.md, and shares no code with romdb.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
 use romdb::{Key, Signer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::layout::{COMMIT, Counts, File, Rows};
 use crate::site::ORIGIN;
-
-const PACK_BYTES: usize = 32_748;
 
 type Hash = [u8; 32];
 
-/// Every row of every table.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tables(pub BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>);
-
-fn definition(name: &str) -> TableDefinition<'_, &'static [u8], &'static [u8]> {
-    TableDefinition::new(name)
+/// An archive's log, and every row that its index should have.
+#[derive(Clone)]
+pub struct Tables {
+    pub rows: Rows,
+    pub log: File,
+    pub counts: Counts,
+    root: Hash,
 }
 
 impl Tables {
     pub fn read(path: &Path) -> Self {
-        let database = Database::open(path).unwrap();
-        let transaction = database.begin_read().unwrap();
-        let rows = |name: &str| {
-            let table = transaction.open_table(definition(name)).unwrap();
-            let rows = table.iter().unwrap().map(Result::unwrap);
-            rows.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
-        };
-        Self(transaction.list_tables().unwrap().map(|table| (table.name().to_owned(), rows(table.name()))).collect())
+        Forgery::read(path).tables()
     }
 
     pub fn write(&self, path: &Path) {
-        let database = Database::open(path).unwrap();
-        let transaction = database.begin_write().unwrap();
-        for (name, rows) in &self.0 {
-            transaction.delete_table(definition(name)).unwrap();
-            let mut table = transaction.open_table(definition(name)).unwrap();
-            for (key, value) in rows {
-                table.insert(&key[..], &value[..]).unwrap();
-            }
-        }
-        transaction.commit().unwrap();
+        let mut file = self.log.clone();
+        file.append_index(&self.rows, self.counts, self.root);
+        std::fs::write(path, file.bytes).unwrap();
     }
 
     pub fn edit(path: &Path, edit: impl FnOnce(&mut Self)) {
@@ -55,31 +40,34 @@ impl Tables {
     }
 
     pub fn table(&mut self, name: &str) -> &mut BTreeMap<Vec<u8>, Vec<u8>> {
-        self.0.get_mut(name).unwrap()
+        self.rows.get_mut(name).unwrap()
     }
 
     /// Changes stored content where it lies, and nothing else.
     pub fn overwrite(&mut self, old: &str, new: &str) {
-        let mut packs = self.table("packs").values_mut();
-        let (at, pack) = packs.find_map(|pack| Some((memchr::memmem::find(pack, old.as_bytes())?, pack))).unwrap();
-        pack[at..at + old.len()].copy_from_slice(new.as_bytes());
+        let at = memchr::memmem::find(&self.log.bytes, old.as_bytes()).unwrap();
+        self.log.bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
     }
 
     fn put(&mut self, table: &str, key: &[&[u8]], value: impl Into<Vec<u8>>) {
         self.table(table).insert(key.concat(), value.into());
     }
 
-    fn index(&mut self, index: [u8; 8], leaf: &Value, place: &[u8]) {
+    fn index(&mut self, index: [u8; 8], leaf: &Value) {
         let (text, raw) = (|name: &str| leaf[name].as_str().map(str::as_bytes), raw_digest);
         match leaf["kind"].as_str().unwrap() {
             "rom" => {
                 let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
                 self.put("paths", &[id.path().as_bytes()], index);
-                self.put("objects", &[&raw(&leaf["digest"]), &index], [&index, place].concat());
+                self.put("objects", &[&raw(&leaf["digest"]), &index], index);
                 text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], index));
             }
             "run" => {
                 self.put("replay", &[text("run").unwrap(), b"\0", &leaf["seq"].as_u64().unwrap().to_be_bytes()], index);
+                let status = text("status").unwrap();
+                let is_over = [&b"succeeded"[..], b"failed", b"rejected", b"cancelled"].contains(&status);
+                self.table("stages").remove(&[b"unfinished\0", text("run").unwrap()].concat());
+                self.put("stages", &[if is_over { status } else { b"unfinished" }, b"\0", text("run").unwrap()], []);
                 let uses = leaf["uses"].as_array().into_iter().flatten();
                 uses.for_each(|digest| self.put("links", &[&raw(digest), &index], index));
             }
@@ -120,23 +108,35 @@ impl Item {
 
 /// An archive as a list of leaves, from which every digest, chain, tree hash and index row is computed anew.
 #[derive(Clone, Debug)]
-pub struct Forgery(pub Vec<Item>);
+pub struct Forgery(pub Vec<Item>, u64);
 
 impl Forgery {
     pub fn read(path: &Path) -> Self {
-        let mut tables = Tables::read(path);
-        let packs = tables.table("packs").values().flatten().copied().collect::<Vec<_>>();
-        let signatures = tables.table("signatures").clone();
-        let items = tables.table("ledger").values().zip(1_u64..).map(|(row, size)| {
-            let mut rest = &row[..];
-            let content = (take_number(&mut rest) != 0).then(|| {
-                let [_codec, pack, offset, length] = std::array::from_fn(|_| take_number(&mut rest));
-                packs[pack * PACK_BYTES + offset..][..length].to_vec()
-            });
-            let signature = signatures.get(&size.to_be_bytes()[..]).cloned();
-            Item { leaf: serde_json::from_slice(rest).unwrap(), content, signature }
-        });
-        Self(items.collect())
+        let (file, mut items) = (File::parse(std::fs::read(path).unwrap()), Vec::<Item>::new());
+        for frame in file.frames().into_iter().filter(|frame| frame.kind == COMMIT) {
+            let (records, signature) = frame.body.split_at(frame.body.len() - 64);
+            let mut at = 1 + 32 * usize::from(records[0]);
+            while at < records.len() {
+                let [length, checksum] =
+                    [at, at + 4].map(|at| u32::from_be_bytes(records[at..at + 4].try_into().unwrap()));
+                let mut rest = &records[at + 8..][..length as usize];
+                assert_eq!(checksum, file.checksum(frame.body_at + at, rest) as u32);
+                at += 8 + rest.len();
+                let content = (take_number(&mut rest) != 0).then(|| {
+                    let [_codec, position, length] = std::array::from_fn(|_| take_number(&mut rest));
+                    file.bytes[position..][..length].to_vec()
+                });
+                let signature = (at == records.len()).then(|| signature.to_vec());
+                items.push(Item { leaf: serde_json::from_slice(rest).unwrap(), content, signature });
+            }
+        }
+        let erasures: Vec<_> =
+            items.iter().map(|item| item.leaf.clone()).filter(|leaf| leaf["kind"] == "erase").collect();
+        for item in &mut items {
+            let by = if item.leaf["kind"] == "run" { "run" } else { "digest" };
+            item.content.take_if(|_| erasures.iter().any(|erasure| erasure[by] == item.leaf[by]));
+        }
+        Self(items, file.salt)
     }
 
     pub fn edit(path: &Path, edit: impl FnOnce(&mut Self)) {
@@ -211,31 +211,59 @@ impl Forgery {
         self.0.iter().map(Item::hash).collect()
     }
 
+    /// Lays the commits out as one write, as a compaction does. A missing signature becomes zeros.
     pub fn tables(&mut self) -> Tables {
-        let names = ["romdb", "packs", "ledger", "tree", "signatures", "objects", "paths", "replay", "links", "marks"];
-        let mut tables = Tables(names.into_iter().map(|name| (name.to_owned(), BTreeMap::new())).collect());
-        tables.put("romdb", &[b"magic"], *b"romdb archive");
-        tables.put("romdb", &[b"format"], 1_u64.to_be_bytes());
-        tables.put("romdb", &[b"follower"], [0]);
-
-        let (mut hashes, mut packs, mut stored) = (self.rehash(), Vec::<u8>::new(), BTreeMap::new());
-        for (item, index) in self.0.iter().zip(0_u64..) {
-            let place = item.content.as_ref().map_or(vec![0], |content| {
-                let tag = if stored.contains_key(content) { 2 } else { 1 };
-                let at = *stored.entry(content).or_insert_with(|| {
-                    packs.extend(content);
-                    packs.len() - content.len()
+        let names = ["ledger", "tree", "signatures", "objects", "paths", "replay", "links", "marks", "stages", "notes"];
+        let (rows, mut hashes) =
+            (names.into_iter().map(|name| (name.to_owned(), BTreeMap::new())).collect(), self.rehash());
+        let mut tables = Tables { rows, log: File::new(self.1), counts: Counts::default(), root: root(&hashes) };
+        let (mut stored, mut last_page) = (BTreeMap::new(), 0);
+        for commit in self.0.split_inclusive(|item| item.leaf["kind"] == "commit") {
+            let (before, mut content) = (tables.counts, Vec::<u8>::new());
+            let mut place = |item: &Item| {
+                let Some(bytes) = item.content.clone() else { return vec![0] };
+                let length = bytes.len();
+                let earlier = stored.get(&bytes).copied().filter(|_| item.leaf["kind"] == "rom");
+                let at = earlier.unwrap_or_else(|| {
+                    let at = tables.log.next_content() + content.len();
+                    content.extend(&bytes);
+                    *stored.entry(bytes).insert_entry(at).get()
                 });
-                [tag, 0, at / PACK_BYTES, at % PACK_BYTES, content.len()].map(number_bytes).concat()
-            });
-            tables.put("ledger", &[&index.to_be_bytes()], [place.clone(), item.line()].concat());
-            tables.index(index.to_be_bytes(), &item.leaf, &place);
-            item.signature.iter().for_each(|bytes| tables.put("signatures", &[&(index + 1).to_be_bytes()], &bytes[..]));
+                [if earlier.is_some() { 2 } else { 1 }, 0, at, length].map(number_bytes).concat()
+            };
+            let entries: Vec<_> = commit.iter().map(|item| [place(item), item.line()].concat()).collect();
+
+            let page = tables.log.bytes.len() / 4096;
+            let is_first_in_page = std::mem::replace(&mut last_page, page) != page;
+            let peaks = if is_first_in_page { peaks(&hashes[..before.leaves as usize]) } else { Vec::new() };
+            let mut body = [vec![peaks.len() as u8], peaks.concat()].concat();
+            for (item, entry) in commit.iter().zip(entries) {
+                let (position, index) = (tables.log.next_content() + content.len() + body.len(), tables.counts.leaves);
+                let [length, checksum] =
+                    [entry.len() as u32, tables.log.checksum(position, &entry) as u32].map(u32::to_be_bytes);
+                body.extend([&length, &checksum, &entry[..]].concat());
+                let copy = if item.content.is_none() { &entry[..] } else { &[] };
+                tables.put(
+                    "ledger",
+                    &[&index.to_be_bytes()],
+                    [&(position as u64).to_be_bytes()[..], &length, copy].concat(),
+                );
+                tables.index(index.to_be_bytes(), &item.leaf);
+                tables.counts.leaves += 1;
+                tables.counts.roms += u64::from(item.leaf["kind"] == "rom" && item.leaf["endorses"].is_null());
+            }
+            let signature = commit.last().unwrap().signature.clone().unwrap_or(vec![0; 64]);
+            body.extend(&signature);
+            let after = tables.counts;
+            tables.put("signatures", &[&after.leaves.to_be_bytes()], signature);
+            tables.log.append(
+                (COMMIT, 0),
+                &content,
+                &body,
+                before,
+                (after.leaves == hashes.len() as u64).then_some(after),
+            );
         }
-        packs
-            .chunks(PACK_BYTES)
-            .zip(0_u64..)
-            .for_each(|(pack, number)| tables.put("packs", &[&number.to_be_bytes()], pack));
         for level in 0..16 {
             for (tile, number) in hashes.chunks(16).zip(0_u64..) {
                 tables.put("tree", &[&[level], &number.to_be_bytes()], tile.concat());
@@ -260,6 +288,13 @@ fn root(hashes: &[Hash]) -> Hash {
     }
     let (left, right) = hashes.split_at(hashes.len().next_power_of_two() / 2);
     sha256(&[&[1], &root(left), &root(right)])
+}
+
+/// The roots of the fewest complete subtrees that cover the leaves, largest first.
+fn peaks(hashes: &[Hash]) -> Vec<Hash> {
+    let Some(height) = hashes.len().checked_ilog2() else { return Vec::new() };
+    let (left, right) = hashes.split_at(1 << height);
+    [vec![root(left)], peaks(right)].concat()
 }
 
 fn subproof(old: usize, hashes: &[Hash], is_known: bool) -> Vec<Hash> {

@@ -13,6 +13,7 @@ mod erasure_versions;
 mod files;
 mod findings;
 mod keys;
+mod layout;
 mod proofs;
 mod readers;
 mod since;

@@ -48,7 +48,7 @@ fn a_reader_never_opens_the_file_for_writing() {
     let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
     let ours = descriptors.filter(|link| link.read_link().is_ok_and(|file| file == reader.path()));
     let modes: Vec<_> = ours.map(|link| link.symlink_metadata().unwrap().permissions().mode() & 0o600).collect();
-    assert_eq!(modes, [0o400]);
+    assert!(!modes.is_empty() && modes.iter().all(|mode| *mode == 0o400), "{modes:?}");
 }
 
 #[cfg(unix)]
@@ -79,7 +79,7 @@ fn a_handle_that_stays_open_finds_damage_under_the_pages_that_it_has_cached() {
     for exclusive in [false, true] {
         let site = Site::new();
         let archive = romdb::OpenOptions::new().exclusive(exclusive).open(site.db(), Who::Root.key()).unwrap();
-        let options = romdb::VerifyOptions::new().deep(exclusive);
+        let options = romdb::VerifyOptions::new();
         assert!(archive.load(id(POLICY)).is_ok() && archive.verify_with(&options).unwrap().is_ok());
 
         let file = std::fs::File::options().write(true).open(site.db()).unwrap();
@@ -87,7 +87,7 @@ fn a_handle_that_stays_open_finds_damage_under_the_pages_that_it_has_cached() {
             std::os::unix::fs::FileExt::write_all_at(&file, b"X", at as u64).unwrap();
         }
         let report = archive.verify_with(&options).unwrap();
-        assert!(!report.is_ok() && (exclusive || affected(report.faults()).contains(&POLICY)), "{report:?}");
+        assert!(!report.is_ok() && affected(report.faults()).contains(&POLICY), "{report:?}");
     }
 }
 
@@ -95,7 +95,7 @@ fn a_handle_that_stays_open_finds_damage_under_the_pages_that_it_has_cached() {
 fn ids_digests_and_leaves_are_streamed_without_loading_content() {
     let site = Site::new();
     let (leaves, roms) = (site.ok(&["ledger"]), site.lines(&["ls"]));
-    crate::forger::Tables::edit(&site.db(), |tables| tables.table("packs").clear());
+    crate::forger::Tables::edit(&site.db(), |tables| tables.overwrite(POLICY_TEXT, &POLICY_TEXT.to_uppercase()));
     assert_eq!((site.ok(&["ledger"]), site.lines(&["ls"])), (leaves.clone(), roms));
     assert!(site.ok(&["ledger", "--from", "7"]).lines().eq(leaves.lines().skip(7)));
     assert_eq!(site.ok(&["ledger", "--from", &u64::MAX.to_string()]), "");

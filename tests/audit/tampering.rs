@@ -1,9 +1,10 @@
-//! Someone edits the tables through redb and recomputes every hash that needs no key.
+//! Someone edits the log or the index, and recomputes every checksum and hash that needs no key.
 
 use romdb::{Answer, EraseOptions, ErrorKind, Gate, Key, OpenOptions, Reader, Status, VerifyReport};
 use serde_json::{Value, json};
 
 use crate::forger::{Forgery, Tables};
+use crate::layout::File;
 use crate::site::*;
 
 /// The report on a tampered archive, which must go on failing whatever its honest users do next.
@@ -55,7 +56,7 @@ fn says(report: &VerifyReport, words: &str) -> bool {
 
 /// Without this, the other tests might only be catching a clumsy forger.
 #[test]
-fn the_forger_rebuilds_every_row_exactly_and_can_commit_with_a_trusted_key() {
+fn the_forger_rebuilds_every_frame_and_row_exactly_and_can_commit_with_a_trusted_key() {
     let site = Site::new();
     {
         let root = site.open(Who::Root);
@@ -70,7 +71,15 @@ fn the_forger_rebuilds_every_row_exactly_and_can_commit_with_a_trusted_key() {
         root.erase([run_id("done")], &EraseOptions::new("request 2")).unwrap();
         root.erase([id("history://t/old-0123456789ab")], &EraseOptions::new("request 3").all_versions(true)).unwrap();
     }
-    assert!(Forgery::read(&site.db()).tables() == Tables::read(&site.db()));
+    let leaves =
+        |path| Vec::from_iter(Forgery::read(path).0.into_iter().map(|item| (item.leaf, item.content, item.signature)));
+    let (db, in_place) = (site.db(), site.path("in-place.romdb"));
+    std::fs::copy(&db, &in_place).unwrap();
+    site.open(Who::Root).compact().unwrap();
+    assert!(leaves(&in_place) == leaves(&db));
+    let (tables, file) = (Tables::read(&db), File::parse(site.bytes()));
+    assert!(tables.rows == file.index());
+    assert!(tables.log.bytes[8192..] == file.bytes[8192..tables.log.bytes.len()]);
 
     let leaf = json!({"kind": "rom", "id": "material://t/outside"});
     Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Writer.key(), leaf, Some(b"by another program")));
@@ -197,11 +206,7 @@ fn each_deleted_row_is_caught(table: &str) {
         let mut tables = whole.clone();
         tables.table(table).remove(&key);
         tables.write(&site.db());
-        match Reader::open(site.db(), trust()).map(drop) {
-            Ok(()) => drop(caught(&site)),
-            // Without these rows the file does not say what it is.
-            Err(_) => assert!(table == "romdb" || (table, &key[..]) == ("ledger", &[0; 8])),
-        }
+        drop(caught(&site));
     }
 }
 
@@ -214,25 +219,26 @@ macro_rules! deleted_rows {
             })*
 
             #[test]
-            fn every_table_that_the_file_has() {
-                let tables = super::Tables::read(&super::Site::new().db());
-                assert!(tables.0.keys().eq([$(stringify!($table)),*]));
+            fn every_table_that_has_rows() {
+                let rows = super::File::parse(super::Site::new().bytes()).index().into_keys().filter(|name| name != "notes");
+                assert!(rows.eq([$(stringify!($table)),*]));
             }
         }
     };
 }
 
-deleted_rows!(ledger, links, marks, objects, packs, paths, replay, romdb, signatures, tree);
+deleted_rows!(ledger, links, marks, objects, paths, replay, signatures, stages, tree);
 
 #[test]
 fn a_row_that_no_leaf_made_is_caught_in_each_index() {
     let site = Site::new();
     let whole = Tables::read(&site.db());
-    for table in ["links", "marks", "objects", "paths", "replay"] {
+    for table in ["links", "marks", "objects", "paths", "replay", "stages"] {
         let mut tables = whole.clone();
         let (mut key, value) =
             tables.table(table).first_key_value().map(|(key, value)| (key.clone(), value.clone())).unwrap();
         *key.last_mut().unwrap() ^= 0x10;
+        key.extend((table == "stages").then_some(b'x'));
         assert_eq!(tables.table(table).insert(key, value), None);
         tables.write(&site.db());
         assert!(says(&caught(&site), &format!("the index `{table}` has a row that no leaf made")));
@@ -419,4 +425,53 @@ fn only_a_deep_verification_finds_a_writers_records_that_the_plan_does_not_bear_
     site.ok(&["verify"]);
     let report = site.reader().verify_with(&romdb::VerifyOptions::new().deep(true)).unwrap();
     assert_eq!(affected(report.faults()), ["dsl://t/broken", "waiting"]);
+}
+
+#[test]
+fn a_follower_flag_that_no_frame_set_is_caught() {
+    let site = Site::new();
+    Tables::edit(&site.db(), |tables| drop(tables.table("notes").insert(b"follower".into(), vec![1])));
+    assert!(says(&site.reader().verify().unwrap(), "the log does not give it"));
+}
+
+#[test]
+fn the_next_writer_finishes_an_erasure_only_if_the_root_signed_it() {
+    for (who, is_wiped) in [(Who::Root, true), (Who::Writer, false)] {
+        let site = Site::new();
+        let mut forgery = Forgery::read(&site.db());
+        let digest = forgery.find(json!({"id": CHAT})).leaf["digest"].clone();
+        forgery.commit(&who.key(), json!({"kind": "erase", "digest": digest, "reason": "asked"}), None);
+        site.restore(&forgery.tables().log.bytes);
+        let report = site.reader().verify().unwrap();
+        assert_eq!((report.is_ok(), report.unfinished_erasures()), (is_wiped, &[CHAT.to_owned()][..]));
+
+        site.open(Who::Writer).save_material(&id("material://t/new"), "new").unwrap();
+        assert_eq!(memchr::memmem::find(&site.bytes(), CHAT_TEXT.as_bytes()).is_none(), is_wiped);
+        assert!(site.reader().verify().unwrap().unfinished_erasures().is_empty());
+    }
+}
+
+#[test]
+fn content_that_is_still_there_after_its_erasure_is_caught() {
+    let site = Site::new();
+    Forgery::edit(&site.db(), |forgery| {
+        let digest = forgery.find(json!({"id": CHAT})).leaf["digest"].clone();
+        forgery.commit(&Who::Root.key(), json!({"kind": "erase", "digest": digest, "reason": "asked"}), None);
+    });
+    assert!(says(&caught(&site), "is still there after its erasure"));
+    assert_eq!(kind(site.reader().load(id(CHAT))), ErrorKind::Erased);
+    assert!(OpenOptions::new().trust(trust()).repair(site.db(), None).unwrap().is_ok());
+    assert!(memchr::memmem::find(&site.bytes(), CHAT_TEXT.as_bytes()).is_none());
+}
+
+#[test]
+fn a_frame_of_an_unknown_kind_is_a_later_version_unless_it_may_be_skipped() {
+    for flags in [0, 2] {
+        let site = Site::new();
+        let Tables { mut log, counts, .. } = Tables::read(&site.db());
+        log.append((99, flags), b"later", b"later", counts, Some(counts));
+        site.restore(&log.bytes);
+        let verified = Reader::open(site.db(), trust()).and_then(|reader| reader.verify()?.into_result());
+        assert_eq!(verified.err().map(|error| error.kind()), (flags == 0).then_some(ErrorKind::UnsupportedVersion));
+    }
 }

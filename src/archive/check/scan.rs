@@ -50,18 +50,30 @@ pub(crate) fn scan(reader: &Reader, threads: usize, progress: Option<&Progress<'
     })
 }
 
-fn scan_view(reader: &Reader, view: &View, mut faults: Findings, threads: usize, progress: Option<&Progress<'_>>) -> Result<Scanned> {
+fn scan_view(
+    reader: &Reader,
+    view: &View,
+    mut faults: Findings,
+    threads: usize,
+    progress: Option<&Progress<'_>>,
+) -> Result<Scanned> {
     // This bound keeps a damaged size from making the scan endless.
     let most_leaves = reader.file_size()?.length / LEAST_LEAF_BYTES;
     let Start { size, checkpoint, baseline, names } = Start::read(view, reader.identity(), most_leaves, &mut faults)?;
     let parts = Mutex::new(Index::all().map(Part::Index).chain([Part::Stages, Part::Log]).collect());
-    let work = Work { view, baseline: &baseline, progress, size, parts, unread: Mutex::new(0..size), total: Mutex::default() };
+    let work =
+        Work { view, baseline: &baseline, progress, size, parts, unread: Mutex::new(0..size), total: Mutex::default() };
     let mut tally = work.run(threads)?;
     faults.absorb(std::mem::take(&mut tally.faults));
 
     for index in Index::all().filter(|index| !tally.index_sums.agrees(*index)) {
         for IndexFault { leaf, affects, error } in view.index_faults(index, size, faults.room()) {
-            faults.add_error(FindingKind::Index, leaf.map_or(Site::AfterLeaves, Site::Leaf), affects.as_deref(), error)?;
+            faults.add_error(
+                FindingKind::Index,
+                leaf.map_or(Site::AfterLeaves, Site::Leaf),
+                affects.as_deref(),
+                error,
+            )?;
         }
     }
     if faults.is_empty() && !tally.altered.is_full() && names != Some(tally.roms) {
@@ -165,13 +177,13 @@ impl Work<'_> {
 
     fn work(&self) -> Result<()> {
         while let Some(part) = self.next_part()? {
-            let mut total = self.total.lock();
+            let (mut total, has_leaves) = (self.total.lock(), part.leaves > 0);
             total.absorb(part);
             debug_assert!(total.leaves <= self.size, "no leaf is taken twice");
             if total.faults.is_full() || total.altered.is_full() {
                 self.stop();
             }
-            if let Some(progress) = self.progress {
+            if let Some(progress) = self.progress.filter(|_| has_leaves) {
                 progress(total.leaves, self.size);
             }
         }
@@ -198,13 +210,20 @@ impl Work<'_> {
     fn check(&self, part: &Part) -> Result<Tally> {
         let mut tally = Tally::default();
         let errors = match part {
-            Part::Index(index) => Vec::from_iter(self.baseline.index_check.count_rows(&mut tally.index_sums, self.view, *index).err()),
+            Part::Index(index) => {
+                Vec::from_iter(self.baseline.index_check.count_rows(&mut tally.index_sums, self.view, *index).err())
+            }
             Part::Stages => Vec::from_iter(self.view.check_stages().err()),
             Part::Log => self.view.check_log()?,
         };
         for error in errors {
             let is_of_log = matches!(part, Part::Log) && !error.has_cause(&ErrorCause::IndexDamaged);
-            tally.faults.add_error(if is_of_log { FindingKind::File } else { FindingKind::Index }, Site::AfterLeaves, None, error)?;
+            tally.faults.add_error(
+                if is_of_log { FindingKind::File } else { FindingKind::Index },
+                Site::AfterLeaves,
+                None,
+                error,
+            )?;
         }
         Ok(tally)
     }

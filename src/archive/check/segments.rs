@@ -26,7 +26,14 @@ impl Checker<'_> {
             };
             let bytes = match read {
                 Ok(bytes) => bytes,
-                Err(error) => return self.tally.altered.add_error(FindingKind::Content, Site::Leaf(index), leaf.content_id(), error),
+                Err(error) => {
+                    return self.tally.altered.add_error(
+                        FindingKind::Content,
+                        Site::Leaf(index),
+                        leaf.content_id(),
+                        error,
+                    );
+                }
             };
             self.tally.bytes += extent.size();
             let origin = self.baseline.identity.verifier_key.origin();

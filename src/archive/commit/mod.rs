@@ -92,7 +92,11 @@ pub(super) fn refuse_follower(view: &View) -> Result<()> {
 /// Commits the jobs that arrive until none is left waiting. Each job gets its receipt or its refusal.
 ///
 /// An error means that the whole commit failed.
-pub(super) fn commit(archive: &Archive, writer: &Writer<'_>, jobs: impl Iterator<Item = Job>) -> Result<Vec<Result<Receipt>>> {
+pub(super) fn commit(
+    archive: &Archive,
+    writer: &Writer<'_>,
+    jobs: impl Iterator<Item = Job>,
+) -> Result<Vec<Result<Receipt>>> {
     let (receipts, new_head) = writer.append(|appender| {
         let view = appender.view();
         refuse_follower(view)?;
@@ -104,12 +108,7 @@ pub(super) fn commit(archive: &Archive, writer: &Writer<'_>, jobs: impl Iterator
         }
         let key = archive.public_key();
         let name = head.keyring.name_of(&key).unwrap_or_default().to_owned();
-        let mut draft = Draft {
-            head: &head,
-            keyring: head.keyring.clone(),
-            keys_at: head.keys_at,
-            appender,
-        };
+        let mut draft = Draft { head: &head, keyring: head.keyring.clone(), keys_at: head.keys_at, appender };
         let answers = jobs.map(|job| draft.apply(job, &key)).collect::<Result<Vec<_>>>()?;
         let committed = Committed { time: Timestamp::now(), key, name };
         let receipt = |answer| match answer {

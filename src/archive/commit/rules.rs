@@ -134,7 +134,9 @@ impl<'a> Rules<'a> {
             None => return Ok(Step::Store(Leaf::Rom(leaf), bytes)),
         };
         Ok(match stored {
-            Some(extent) if !self.ledger.view.extent_holds(extent, &bytes)? => Step::Mend(extent, bytes, Box::new(step)),
+            Some(extent) if !self.ledger.view.extent_holds(extent, &bytes)? => {
+                Step::Mend(extent, bytes, Box::new(step))
+            }
             _ => step,
         })
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::Access;
 use super::commits::Notes;
 use super::fault::damaged;
 use super::file::PAGE;
@@ -14,7 +15,6 @@ use super::snapshot::{Snapshot, Waiting};
 use super::tail::Seam;
 use super::view::{Note, View};
 use super::writer::Writer;
-use super::Access;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::limits;

@@ -19,7 +19,9 @@ impl View {
     pub(crate) fn check_pages(&self) -> Result<()> {
         match self.folded.as_ref().and_then(|folded| folded.pages.as_ref()) {
             Some(pages) => pages.check(),
-            None => self.require_whole().or_else(|error| if super::fault::is_of_index(&error) { Err(error) } else { Ok(()) }),
+            None => self
+                .require_whole()
+                .or_else(|error| if super::fault::is_of_index(&error) { Err(error) } else { Ok(()) }),
         }
     }
 
@@ -61,7 +63,9 @@ impl View {
         let CommitBody { roots, records, signature } = CommitBody::parse(log.salt, head, body)?;
         let end = head.first + records.len() as u64;
         (found.commits, found.leaves) = (found.commits + 1, found.leaves + records.len() as u64);
-        let differs = |what: &str| Err(index_damaged(format_args!("it differs from the log in {what} of the commit at leaf {}", head.first)));
+        let differs = |what: &str| {
+            Err(index_damaged(format_args!("it differs from the log in {what} of the commit at leaf {}", head.first)))
+        };
         let mut rows = self.range(Table::Ledger, (Bound::Included(&head.first.to_be_bytes()), Bound::Unbounded))?;
         for record in records {
             let whole = [&location(record)[..], record.entry].concat();
@@ -73,7 +77,8 @@ impl View {
             return differs("the signature");
         }
         // A tree that cannot be read is reported by the scan of the ledger.
-        if !roots.is_empty() && unless_damaged(Peaks::of(self, head.first))?.is_some_and(|peaks| peaks.roots() != roots) {
+        if !roots.is_empty() && unless_damaged(Peaks::of(self, head.first))?.is_some_and(|peaks| peaks.roots() != roots)
+        {
             return differs("the tree");
         }
         Ok(())

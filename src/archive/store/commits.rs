@@ -28,7 +28,12 @@ impl StoredCommit<'_> {
     fn parse(log: &Log, head: &Head, body: &[u8]) -> Result<Self> {
         let CommitBody { roots, records, signature } = CommitBody::parse(log.salt, head, body)?;
         let rows = records.into_iter().map(|record| LedgerRow::new(Cell::Read(record.entry.to_vec()), 0));
-        Ok(Self { first: head.first, tree_before: Peaks::new(head.first, roots), rows: rows.collect::<Result<_>>()?, signature })
+        Ok(Self {
+            first: head.first,
+            tree_before: Peaks::new(head.first, roots),
+            rows: rows.collect::<Result<_>>()?,
+            signature,
+        })
     }
 
     /// The size of the ledger after it.
@@ -129,7 +134,8 @@ impl Salvage {
 impl View {
     /// The notes that the tables have.
     pub(crate) fn notes(&self) -> Result<Notes> {
-        let rows = self.range(Table::Notes, EVERY_KEY)?.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())));
+        let rows =
+            self.range(Table::Notes, EVERY_KEY)?.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())));
         let mut notes = Notes(rows.collect::<Result<_>>()?);
         if self.log.is_none() && self.is_follower()? {
             notes.0.insert(Note::Follower.key(), vec![1]);

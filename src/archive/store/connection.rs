@@ -47,7 +47,8 @@ pub(super) enum Start {
 impl Connection {
     /// `None` if another handle has the file to itself, or if `path` has just been given to another file.
     pub(super) fn open(file: ArchiveFile, path: &Path, settings: &Settings) -> Result<Option<Arc<Self>>> {
-        let mode = if matches!(settings.access, Access::Exclusive | Access::Draft) { Mode::Alone } else { Mode::Shared };
+        let mode =
+            if matches!(settings.access, Access::Exclusive | Access::Draft) { Mode::Alone } else { Mode::Shared };
         if !settings.is_covered && !file.locks.try_keep(lock::OPEN, mode)? {
             return Ok(None);
         }
@@ -69,7 +70,10 @@ impl Connection {
             file: log.file.clone(),
             settings: settings.clone(),
             draft_path: super::replace::draft_path(path),
-            current: Mutex::new(Current { snapshot: Arc::new(Snapshot::at_start(log, connection.clone())), is_writing: false }),
+            current: Mutex::new(Current {
+                snapshot: Arc::new(Snapshot::at_start(log, connection.clone())),
+                is_writing: false,
+            }),
             is_retired: AtomicBool::new(false),
             has_written: AtomicBool::new(false),
             leaves_written: AtomicU64::new(0),

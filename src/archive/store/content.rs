@@ -51,7 +51,8 @@ impl View {
             }
             let contents: Vec<_> = group.iter().map(|(_, bytes)| bytes.as_deref().unwrap_or_default()).collect();
             let digests = hash_all(&contents, 1);
-            results.extend(group.into_iter().zip(digests).map(|((object, bytes), found)| Ok(object.check(found, bytes?))));
+            results
+                .extend(group.into_iter().zip(digests).map(|((object, bytes), found)| Ok(object.check(found, bytes?))));
             if total < BYTES_BETWEEN_HASHING {
                 return results;
             }

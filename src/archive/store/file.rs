@@ -113,6 +113,15 @@ impl ArchiveFile {
 
     /// Makes every earlier write durable, as `rule` requires.
     pub(super) fn sync(&self, rule: Rule) -> Result<()> {
+        self.sync_by(File::sync_data, rule)
+    }
+
+    /// As [`sync`](Self::sync), and also for who may open the file.
+    pub(super) fn sync_with_access(&self, rule: Rule) -> Result<()> {
+        self.sync_by(File::sync_all, rule)
+    }
+
+    fn sync_by(&self, sync: fn(&File) -> io::Result<()>, rule: Rule) -> Result<()> {
         if self.is_draft || !self.follows(rule) {
             return Ok(());
         }
@@ -120,7 +129,7 @@ impl ArchiveFile {
         if self.disk.is_simulated() {
             return self.disk.before(Operation::Sync, &self.file).map_err(io_failure);
         }
-        self.file.sync_data().map_err(io_failure)
+        sync(&self.file).map_err(io_failure)
     }
 
     /// Gives this file, which is at `from`, the name `to`.

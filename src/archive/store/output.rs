@@ -143,7 +143,8 @@ impl Output {
         let last = last.ok_or_else(|| Error::internal("a write does not end with a whole frame"))?;
         let last = self.write_head(Head { ends_write: true, ..last })?;
         let (file, blank) = (self.log.file.clone(), vec![0; MARK_BYTES as usize]);
-        let mark = Mark { position: last.end(), size: after.leaves, names: after.names, last_head: last.checksum }.seal(self.log.salt);
+        let mark = Mark { position: last.end(), size: after.leaves, names: after.names, last_head: last.checksum }
+            .seal(self.log.salt);
         // The mark's place is part of the write, so that a full disk cannot keep the mark out.
         self.buffer.extend(if file.follows(Rule::MarkAfterSync) { &blank } else { &mark });
         self.flush()?;

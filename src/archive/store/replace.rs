@@ -39,7 +39,11 @@ impl Store {
     ///
     /// No one else has the file open meanwhile, and a kill at any point leaves the old file or the new one. `build` must
     /// have closed the new file when it returns.
-    pub(crate) fn replace<T>(&self, which: Replacing, build: impl FnOnce(Self, &Path) -> Result<T>) -> Result<Option<T>> {
+    pub(crate) fn replace<T>(
+        &self,
+        which: Replacing,
+        build: impl FnOnce(Self, &Path) -> Result<T>,
+    ) -> Result<Option<T>> {
         let (path, _lease) = (self.path(), self.lend()?);
         let alone = poll(Deadline::after(self.settings.timeout), || self.try_take_file(which))?.ok_or_else(|| {
             busy().with_help("rewriting needs the archive to itself; stop the other processes that have it open")
@@ -53,9 +57,8 @@ impl Store {
         let replaced = started.map_err(failed).and_then(|created| {
             let new = ArchiveFile::open(&draft, &self.settings.with_access(Access::Shared))?;
             let value = build(old, &draft)?;
-            new.sync(Rule::SyncDraft)?;
-            // Who may open the file must be durable too, and a sync of its data does not cover that.
-            files::inherit_access(&created, path).and_then(|()| created.sync_all()).map_err(failed)?;
+            files::inherit_access(&created, path).map_err(failed)?;
+            new.sync_with_access(Rule::SyncDraft)?;
             new.rename(&draft, path).and_then(|()| new.sync_name(path)).map_err(failed).map(|()| Some(value))
         });
         match replaced {

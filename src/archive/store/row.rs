@@ -192,7 +192,8 @@ impl View {
             }
             Some(_) if cell.len() > LOCATION_BYTES => LedgerRow::new(cell, LOCATION_BYTES)?,
             Some(log) => {
-                let location = cell.split_first_chunk().and_then(|(position, length)| Some((*position, *length.first_chunk()?)));
+                let location =
+                    cell.split_first_chunk().and_then(|(position, length)| Some((*position, *length.first_chunk()?)));
                 let (position, length) = location.ok_or_else(|| damaged("a row of the ledger is cut short"))?;
                 let entry = records.entry(log, u64::from_be_bytes(position), u32::from_be_bytes(length))?;
                 let entry = entry.ok_or_else(|| damaged(format_args!("leaf {index} does not match its checksum")))?;
@@ -217,15 +218,16 @@ impl View {
         mut visit: impl FnMut(u64, LedgerRow<'v>) -> bool,
     ) -> Result<()> {
         let (mut unreadable, mut records) = (Ok(()), RecordReader::new(READ_AHEAD));
-        let scanned = self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {
-            match number(key).and_then(|index| Ok((index, self.follow_row(index, cell, &mut records)?))) {
-                Ok((index, row)) => visit(index, row),
-                Err(error) => {
-                    unreadable = Err(error);
-                    false
+        let scanned =
+            self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {
+                match number(key).and_then(|index| Ok((index, self.follow_row(index, cell, &mut records)?))) {
+                    Ok((index, row)) => visit(index, row),
+                    Err(error) => {
+                        unreadable = Err(error);
+                        false
+                    }
                 }
-            }
-        });
+            });
         unreadable.and(scanned)
     }
 

@@ -67,7 +67,20 @@ impl Snapshot {
     pub(super) fn at_start(log: Log, connection: Weak<Connection>) -> Self {
         let view = View::empty(Some(log.clone()), LOG_START, connection);
         let (frontier, names, shown, last_head, last_commit, index, extents, backlog, seam) = Default::default();
-        Self { view, log, frontier, names, shown, last_head, last_write: LOG_START, last_commit, index, extents, backlog, seam }
+        Self {
+            view,
+            log,
+            frontier,
+            names,
+            shown,
+            last_head,
+            last_write: LOG_START,
+            last_commit,
+            index,
+            extents,
+            backlog,
+            seam,
+        }
     }
 
     /// Moves a snapshot that is at the start on to where a fold ended.
@@ -87,12 +100,23 @@ impl Snapshot {
 
     pub(super) fn log_end(&self) -> Result<LogEnd> {
         let (size, position) = (self.frontier.size(), self.view.end);
-        Ok(LogEnd { position, last_head: self.last_head, names: self.names, size, root: tlog::root(&self.frontier, size)? })
+        Ok(LogEnd {
+            position,
+            last_head: self.last_head,
+            names: self.names,
+            size,
+            root: tlog::root(&self.frontier, size)?,
+        })
     }
 
     /// The mark that the last write has, or should have.
     pub(super) fn last_mark(&self) -> Mark {
-        Mark { position: self.view.end - MARK_BYTES, size: self.frontier.size(), names: self.names, last_head: self.last_head }
+        Mark {
+            position: self.view.end - MARK_BYTES,
+            size: self.frontier.size(),
+            names: self.names,
+            last_head: self.last_head,
+        }
     }
 
     pub(super) fn begin_write(&mut self) {
@@ -128,7 +152,9 @@ impl Snapshot {
             Kind::EMPTY => {}
             _ if head.is_skippable => {}
             _ => {
-                return Err(Error::unsupported("the archive has a frame of an unknown kind").with_help("use a later romdb"));
+                return Err(
+                    Error::unsupported("the archive has a frame of an unknown kind").with_help("use a later romdb")
+                );
             }
         }
         Ok(())

@@ -182,7 +182,9 @@ impl<'c> Writer<'c> {
     pub(crate) fn fold(&self) -> Result<()> {
         let (snapshot, file) = (self.snapshot(), self.file());
         if snapshot.backlog.has_unknown_leaf {
-            return Err(Error::unsupported("the ledger has a leaf that this romdb cannot read").with_help("use a later romdb"));
+            return Err(
+                Error::unsupported("the ledger has a leaf that this romdb cannot read").with_help("use a later romdb")
+            );
         }
         if self.has_unfinished_erasures() && self.connection.settings.access != Access::Draft {
             return Err(Error::internal("a fold began before an erasure was finished"));
@@ -204,7 +206,8 @@ impl<'c> Writer<'c> {
 
         let number = snapshot.index.as_ref().map_or(0, |record| record.number + 1);
         let grown = self.snapshot();
-        IndexRecord { number, end: grown.log_end()?, length, top, extents: grown.extents.to_vec() }.write(file, salt)?;
+        IndexRecord { number, end: grown.log_end()?, length, top, extents: grown.extents.to_vec() }
+            .write(file, salt)?;
         self.connection.leaves_written.store(0, Ordering::Relaxed);
         self.connection.refresh(&mut self.connection.current.lock())?.then_some(()).ok_or_else(busy)?;
         self.snapshot().view.require_whole()

@@ -146,37 +146,42 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
     archive.require_role(Authority::Root)?;
     let surveyed = archive.checkpoint()?;
     let survey = Survey::of(archive, targets, options)?;
+    // An erasure in place reaches every name of the file, but an upgrade leaves the old file to its other names.
+    let is_upgrading = survey.oldest_leaf.is_some() && archive.format()? == 1;
+    let hard_links = if is_upgrading { HardLinks::of(archive.path())? } else { None };
     if !options.dry_run {
         // An erasure that was cut short reads as done, so repeating it must finish it.
         archive.finish_earlier_erasure()?;
     }
     if options.dry_run || survey.erasures.is_empty() {
-        return with_copies(survey.report, survey.oldest_leaf, archive);
+        return with_copies(EraseReport { hard_links, ..survey.report }, survey.oldest_leaf, archive);
     }
     let (report, oldest_leaf) = archive.commit_erasures(|| {
         // If anything was written since the survey began, the survey is made again.
         let Survey { erasures, report, oldest_leaf } =
             if archive.checkpoint()? == surveyed { survey } else { Survey::of(archive, targets, options)? };
         let (reason, by) = (&options.reason, archive.subject().map(str::to_owned));
-        let leaves = erasures.into_iter().map(|(target, conversation)| {
-            EraseLeaf { target, reason: reason.clone(), conversation, by: by.clone() }
+        let leaves = erasures.into_iter().map(|(target, conversation)| EraseLeaf {
+            target,
+            reason: reason.clone(),
+            conversation,
+            by: by.clone(),
         });
         Ok((leaves.collect(), (report, oldest_leaf)))
     })?;
-    let report = with_copies(report, oldest_leaf, archive)?;
+    let report = with_copies(EraseReport { hard_links, ..report }, oldest_leaf, archive)?;
     let (roms, runs, conversations) = (report.roms.len(), report.runs.len(), report.conversations.len());
     let mirrors = report.mirrors.len();
     tracing::info!(path = ?archive.path(), roms, runs, conversations, mirrors, "an erasure is done");
     Ok(report)
 }
 
-/// Adds to the report the copies that still hold the erased content: hard links, mirrors and downloads.
+/// Adds to the report the copies that still hold the erased content: mirrors and downloads.
 ///
 /// `oldest_leaf` is the index of the first leaf that loses its content. A mirror that ends before it holds none of the
 /// erased content.
 fn with_copies(mut report: EraseReport, oldest_leaf: Option<u64>, reader: &Reader) -> Result<EraseReport> {
     let Some(oldest_leaf) = oldest_leaf else { return Ok(report) };
-    report.hard_links = HardLinks::of(reader.path())?;
     match reader.mirrors() {
         Ok(mirrors) => {
             let holding = mirrors.iter().filter(|mirror| oldest_leaf < mirror.leaves);

@@ -36,6 +36,10 @@ pub struct EraseReport {
     pub possible_subagents: Vec<RomId>,
     /// The plans that are kept but can no longer run, because they call an erased plan, directly or through others.
     pub broken_plans: Vec<RomId>,
+    /// The damaged histories and plans that could not be compared with the erased ROMs. Any of them may be a version, a
+    /// subagent or a caller that the other lists lack.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_examined: Vec<String>,
     /// The mirrors that were given the content. Each holds it until the next push.
     pub mirrors: Vec<String>,
     /// The error, if the list of mirrors beside the archive cannot be read. `mirrors` is then empty, but there may be
@@ -43,7 +47,7 @@ pub struct EraseReport {
     pub mirrors_unknown: Option<String>,
     /// The folder in which an interrupted pull left its downloads, which may hold the content.
     pub downloads: Option<String>,
-    /// The other hard links to the old file, which still hold the content.
+    /// If the erasure upgraded a format 1 file: the old file's other hard links, which still hold the content.
     pub hard_links: Option<HardLinks>,
 }
 

@@ -88,7 +88,8 @@ impl Survey {
         }
         survey.report.kept_by = consequences.kept_by;
         survey.report.possible_subagents = consequences.possible_subagents;
-        survey.report.broken_plans = plans_broken_by(reader, &survey.report.roms)?;
+        survey.report.not_examined = versions.damaged;
+        survey.report.broken_plans = plans_broken_by(reader, &survey.report.roms, &mut survey.report.not_examined)?;
         survey.report.dry_run = options.dry_run;
         Ok(survey)
     }
@@ -165,8 +166,9 @@ fn is_recorded(reader: &Reader, erasure: &Erasure) -> Result<bool> {
     Ok(reader.erasure(erasure)?.is_some())
 }
 
-/// The plans that are kept and that call one of the `erased` plans, directly or through others.
-fn plans_broken_by(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
+/// The plans that are kept and that call one of the `erased` plans, directly or through others. Plans that
+/// cannot be read are added to `damaged`.
+fn plans_broken_by(reader: &Reader, erased: &[RomId], damaged: &mut Vec<String>) -> Result<Vec<RomId>> {
     let mut lost: Vec<RomId> = erased.iter().filter(|id| id.kind() == RomKind::Plan).cloned().collect();
     if lost.is_empty() {
         return Ok(Vec::new());
@@ -174,11 +176,18 @@ fn plans_broken_by(reader: &Reader, erased: &[RomId]) -> Result<Vec<RomId>> {
     let erased: HashSet<_> = erased.iter().collect();
     let mut callers: HashMap<RomId, Vec<RomId>> = HashMap::new();
     for info in reader.list("dsl://") {
-        let info = info?;
-        if info.is_trusted() && !info.is_erased() && !erased.contains(info.id()) {
-            for callee in reader.load_plan(info.id())?.callees() {
-                callers.entry(callee.clone()).or_default().push(info.id().clone());
+        let name = info.as_ref().map_or_else(ToString::to_string, |info| info.id().to_string());
+        let noted = info.and_then(|info| {
+            if info.is_trusted() && !info.is_erased() && !erased.contains(info.id()) {
+                for callee in reader.load_plan(info.id())?.callees() {
+                    callers.entry(callee.clone()).or_default().push(info.id().clone());
+                }
             }
+            Ok(())
+        });
+        match noted {
+            Err(error) if error.has_cause(&ErrorCause::ArchiveDamaged) => damaged.push(name),
+            other => other?,
         }
     }
     let mut broken = BTreeSet::new();

@@ -11,7 +11,7 @@ use super::EraseOptions;
 use super::subagents::{Kinship, Subagents};
 use crate::archive::{Reader, RomInfo};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RomId;
 use crate::format::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
 use crate::format::leaf::Erasure;
@@ -32,7 +32,7 @@ pub(super) struct StoredHistory {
     pub(super) is_credible: bool,
 }
 
-/// A named history whose content was erased earlier.
+/// A named history whose content was erased earlier, or is damaged.
 struct ErasedHistory {
     id: RomId,
     /// The bar that can still be made from its trace or its name.
@@ -54,6 +54,8 @@ pub(super) struct Versions {
     /// The subagents of the histories in `erased_earlier`.
     orphans: HistorySet,
     subagents: Subagents,
+    /// The histories that could not be read.
+    pub(super) damaged: Vec<String>,
 }
 
 impl Versions {
@@ -63,12 +65,14 @@ impl Versions {
             return Ok(versions);
         }
         let mut traces = Traces::default();
-        for info in named.iter().filter(|info| info.is_erased()) {
+        // A damaged history cannot be compared with others, so its versions are sought as those of an erased one are.
+        let is_damaged = |info: &RomInfo| reader.read(info.id()).is_err_and(|error| error.kind() == ErrorKind::Corrupt);
+        for info in named.iter().filter(|info| info.is_erased() || is_damaged(info)) {
             versions.erased_earlier.push(ErasedHistory { id: info.id().clone(), bar: traces.add(reader, info)? });
         }
         let ids: HashSet<_> = named.iter().map(|info| info.id()).collect();
         let mut kept_relatives = HistorySet::new();
-        reader.each_history(|info, history| {
+        let damaged = reader.each_history(|info, history| {
             let (at, front_matter, conversation) =
                 (versions.histories.len(), history.identity_fields(), Conversation::new(&history)?);
             if ids.contains(info.id())
@@ -90,6 +94,8 @@ impl Versions {
             versions.histories.push(StoredHistory { id, digest: info.digest(), conversation, kinship, is_credible });
             Ok(())
         })?;
+        let name = |(id, error): (Option<RomId>, Error)| id.map_or_else(|| error.to_string(), |id| id.to_string());
+        versions.damaged = damaged.into_iter().map(name).collect();
         versions.named = versions.with_same_id(&versions.named);
         versions.onward = versions.with_same_id(&versions.with_later(&versions.named));
         versions.all = versions.with_earlier(&(&versions.onward | &kept_relatives));
@@ -201,7 +207,7 @@ impl Versions {
         for ErasedHistory { id, bar } in &self.erased_earlier {
             if bar.is_none() && self.all.is_empty() {
                 return Err(Error::invalid(format!(
-                    "{id} is erased, and too little is left of it to know its versions"
+                    "{id} is erased or damaged, and too little is left of it to know its versions"
                 )));
             }
             if let Some(bar) = bar {

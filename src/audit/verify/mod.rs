@@ -89,7 +89,8 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
         reader.require_readable()?;
     }
     let reader = &reader.afresh()?;
-    let Scanned { size, checkpoint, unfinished_erasures, tally } = check::scan(reader, options.threads, options.progress.as_deref())?;
+    let Scanned { size, checkpoint, unfinished_erasures, tally } =
+        check::scan(reader, options.threads, options.progress.as_deref())?;
     let Tally { mut faults, altered, distrusted, roms, runs, bytes, .. } = tally;
     faults.absorb(altered);
     if options.deep {
@@ -112,5 +113,17 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
     if !ok {
         tracing::warn!(path = ?reader.path(), faults = faults.len(), distrusted = distrusted.len(), "the archive does not verify");
     }
-    Ok(VerifyReport { ok, pinned, deep, roms, runs, bytes, checkpoint, faults, distrusted, unfinished_erasures, changes })
+    Ok(VerifyReport {
+        ok,
+        pinned,
+        deep,
+        roms,
+        runs,
+        bytes,
+        checkpoint,
+        faults,
+        distrusted,
+        unfinished_erasures,
+        changes,
+    })
 }

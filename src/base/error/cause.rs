@@ -139,11 +139,11 @@ impl ErrorCause {
             Self::RomNotFound => "list the archive to see what it has",
             Self::RunNotFound => "list the archive's runs to see which it has",
             Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
-            Self::ArchiveDamaged => {
-                "verify the archive to list what is affected; repair it from a backup or a mirror"
-            }
+            Self::ArchiveDamaged => "verify the archive to list what is affected; repair it from a backup or a mirror",
             Self::IndexDamaged => "nothing is lost; repair the archive, which makes the index anew",
-            Self::ContentLost => "save the right bytes again, or repair the archive from a backup or a mirror that has them",
+            Self::ContentLost => {
+                "save the right bytes again, or repair the archive from a backup or a mirror that has them"
+            }
             Self::LeavesLost => {
                 "repair the archive from a backup or a mirror that has those leaves, or import what is left into a new archive"
             }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use etcetera::BaseStrategy;
 use romdb::{Catalog, Config, Error, ErrorCause, ErrorKind, Key, Reader, Result, VerifierKey, limits};
@@ -47,7 +47,7 @@ pub struct Capabilities {
 /// What every command is given.
 pub struct Context {
     globals: Globals,
-    pub out: Output,
+    pub out: Arc<Output>,
     /// The archive, once the command has opened it.
     pub opened: OnceLock<Reader>,
 }
@@ -63,7 +63,7 @@ pub fn note_empty_variables(out: &Output) {
 
 impl Context {
     pub fn new(globals: Globals) -> Self {
-        Self { out: Output::new(globals.json), globals, opened: OnceLock::new() }
+        Self { out: Arc::new(Output::new(globals.json)), globals, opened: OnceLock::new() }
     }
 
     /// Where the archive is, or would be.

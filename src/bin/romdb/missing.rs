@@ -51,10 +51,12 @@ impl Command {
     }
 
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let feature = self.feature();
-        let error = Error::new(ErrorKind::Invalid, format!("this romdb was built without the feature `{feature}`"))
-            .with_help(format!("install it again with `--features {feature}`, or `--features full` for everything"));
-        context.out.error(&error);
+        context.out.error(&without_feature(self.feature()));
         Ok(exit::USAGE.into())
     }
+}
+
+pub fn without_feature(feature: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("this romdb was built without the feature `{feature}`"))
+        .with_help(format!("install it again with `--features {feature}`, or `--features full` for everything"))
 }

@@ -3,14 +3,37 @@
 //! An archive is *pinned* if a key from outside the file says whose archive it is. That key is the one given with
 //! `--trust`, or else the user's own key if it is the archive's root.
 
+use std::path::Path;
+
+use parking_lot::Mutex;
 use romdb::{Archive, Error, ErrorCause, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
 
+use crate::audit::warn_of_hard_links;
 use crate::context::Context;
+use crate::output::Unit;
 
 impl Context {
+    /// Options that trust no key yet, and show the upgrade of an archive that has an older format.
+    fn untrusting_options(&self) -> OpenOptions {
+        let (out, db, bar) = (self.out.clone(), self.db().to_owned(), Mutex::new(None));
+        OpenOptions::new().on_upgrade(move |done, total| {
+            let mut bar = bar.lock();
+            if done == total {
+                *bar = None;
+                return;
+            }
+            let begin = || {
+                out.note(format_args!("upgrading {} to format 2, which romdb 0.1 cannot open", db.display()));
+                warn_of_hard_links(&out, other_hard_links(&db));
+                out.progress("upgrading", Unit::Items, Some(total))
+            };
+            bar.get_or_insert_with(begin).set_position(done);
+        })
+    }
+
     /// Options that trust the key given with `--trust`, or else the user's own key as the root.
     pub fn options(&self) -> Result<OpenOptions> {
-        let options = OpenOptions::new().unpinned(self.allows_unpinned());
+        let options = self.untrusting_options().unpinned(self.allows_unpinned());
         if let Some(trust) = self.trust()? {
             return Ok(options.trust(trust));
         }
@@ -67,7 +90,7 @@ impl Context {
     pub fn archive(&self) -> Result<Archive> {
         self.require_archive()?;
         let key = self.key()?;
-        let mut options = OpenOptions::new();
+        let mut options = self.untrusting_options();
         if let Some(trust) = self.trust()? {
             options = options.trust(trust);
         }
@@ -114,7 +137,7 @@ impl Context {
         self.db().try_exists().unwrap_or(true)
     }
 
-    fn require_archive(&self) -> Result<()> {
+    pub fn require_archive(&self) -> Result<()> {
         if self.has_archive() {
             return Ok(());
         }
@@ -122,4 +145,14 @@ impl Context {
             .with_cause(ErrorCause::FileNotFound)
             .with_help("name one with --db or ROMDB_DB, or create one with `romdb init`"))
     }
+}
+
+#[cfg(unix)]
+fn other_hard_links(file: &Path) -> u64 {
+    file.metadata().map_or(0, |file| std::os::unix::fs::MetadataExt::nlink(&file).saturating_sub(1))
+}
+
+#[cfg(not(unix))]
+fn other_hard_links(_: &Path) -> u64 {
+    0
 }

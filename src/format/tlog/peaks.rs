@@ -20,7 +20,10 @@ impl Peaks {
     /// The peaks of the first `size` leaves of `tree`.
     pub(crate) fn of(tree: &impl Subtrees, size: u64) -> Result<Self> {
         let heights = (0..u64::BITS).rev().filter(|height| size >> height & 1 == 1);
-        Ok(Self { size, roots: heights.map(|height| tree.subtree(height, (size >> height) - 1)).collect::<Result<_>>()? })
+        Ok(Self {
+            size,
+            roots: heights.map(|height| tree.subtree(height, (size >> height) - 1)).collect::<Result<_>>()?,
+        })
     }
 
     pub(crate) fn size(&self) -> u64 {
@@ -39,7 +42,12 @@ impl Peaks {
     }
 
     pub(crate) fn root(&self) -> Digest {
-        self.roots.iter().rev().copied().reduce(|right, left| node_hash(&left, &right)).unwrap_or_else(|| Digest::of([]))
+        self.roots
+            .iter()
+            .rev()
+            .copied()
+            .reduce(|right, left| node_hash(&left, &right))
+            .unwrap_or_else(|| Digest::of([]))
     }
 }
 

@@ -19,10 +19,17 @@ use crate::format::plan::Plan;
 pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<(), ReadError> {
     let salvaged = source.salvage().map_err(|error| blame(source, error))?;
     for _ in 0..salvaged.as_ref().map_or(0, |salvaged| salvaged.lost_roms) {
-        let error = Error::corrupt("a ROM is lost with its commit, and so is its name").with_cause(ErrorCause::ArchiveDamaged);
+        let error =
+            Error::corrupt("a ROM is lost with its commit, and so is its name").with_cause(ErrorCause::ArchiveDamaged);
         feed.fail(source.path().display().to_string(), blame(source, error))?;
     }
     let source = salvaged.as_ref().map_or(source, |salvaged| &salvaged.reader);
+    if prefixes.is_empty() && source.run_ids(&[], None, 1).is_ok_and(|runs| !runs.is_empty()) {
+        feed.note(format!(
+            "runs and their records stay behind in {}; only ROMs are imported",
+            source.path().display()
+        ))?;
+    }
     let key = source.verifier_key().to_string();
     let mut copier = Copier {
         source,
@@ -174,5 +181,7 @@ pub(super) fn blame(source: &Reader, error: Error) -> Error {
         return error;
     }
     let path = source.path().display();
-    error.with_help(format!("verify the source, {path}, to list what is affected; import those from a backup of it"))
+    error.with_help(format!(
+        "verify the source, {path}, to list what is affected; repair it, or import those from a backup of it"
+    ))
 }

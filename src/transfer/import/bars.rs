@@ -53,7 +53,7 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
     };
     // The barred conversations of which `archive` holds a version, each with that version's id.
     let mut held = BTreeMap::new();
-    archive.each_history(|info, history| {
+    let damaged = archive.each_history(|info, history| {
         for bar in bars.against(&history)? {
             if let Some(&conversation) = missing.get(&Erasure::Series(bar)) {
                 held.insert(conversation, info.id().clone());
@@ -61,6 +61,10 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
         }
         Ok(())
     })?;
+    // A history that cannot be read may be such a version.
+    if let Some((_, error)) = damaged.into_iter().next() {
+        return Err(error);
+    }
     let adopted = leaves
         .iter()
         .filter(|leaf| missing.contains_key(&leaf.target) && !held.contains_key(barred_conversation(leaf)));

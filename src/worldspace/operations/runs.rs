@@ -254,7 +254,9 @@ impl Runs for Target {
         attempt(|| {
             let (view, archive) = (&self.view, self.view.archive());
             let status = status.as_deref().map(str::parse::<StatusKind>).transpose()?;
-            let ids = in_chunks(view.position::<RunId>(after)?, |after| archive.run_ids(status.as_slice(), after, IDS_PER_TRANSACTION));
+            let ids = in_chunks(view.position::<RunId>(after)?, |after| {
+                archive.run_ids(status.as_slice(), after, IDS_PER_TRANSACTION)
+            });
             let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.redacted(error))?;

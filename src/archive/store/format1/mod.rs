@@ -45,8 +45,10 @@ struct PackedExtent {
 pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
     let (place, length) = bincode::decode_from_slice(row, bincode::config::standard().with_limit::<64>())
         .map_err(|_| damaged("a row's location cannot be read"))?;
-    let extent = |PackedExtent { codec, pack, offset, length }| {
-        Extent { codec, position: pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()), length }
+    let extent = |PackedExtent { codec, pack, offset, length }| Extent {
+        codec,
+        position: pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()),
+        length,
     };
     let place = match place {
         PackedPlace::Nowhere => Place::Nowhere,

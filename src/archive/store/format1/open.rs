@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redb::backends::FileBackend;
-use redb::{BackendError, Builder, ConcurrencyMode, Database, DatabaseError, ReadableDatabase, StorageBackend, TableError};
+use redb::{
+    BackendError, Builder, ConcurrencyMode, Database, DatabaseError, ReadableDatabase, StorageBackend, TableError,
+};
 
 use crate::archive::store::Settings;
 use crate::archive::store::fault::{
@@ -48,7 +50,9 @@ impl Format1 {
         } else {
             let own = File::open(path).map_err(|error| cannot_open(path, error))?;
             let backend = Patient { file: FileBackend::new(own), timeout: settings.timeout };
-            unpanicked(|| builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).open_read_only_with_backend(backend))?
+            unpanicked(|| {
+                builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).open_read_only_with_backend(backend)
+            })?
         };
         let (database, _repaired): (Arc<dyn ReadableDatabase + Send + Sync>, _) = match opened {
             Ok(database) => (Arc::new(database), None),
@@ -79,7 +83,8 @@ impl Format1 {
         }
         tracing::info!(?path, "reading through a repair in memory: the archive's last writer did not close it");
         let copy = Overlay::new(Some(Arc::new(file)));
-        let database = guarded(|| Builder::new().set_cache_size(settings.cache_bytes).create_with_backend(copy.clone()))?;
+        let database =
+            guarded(|| Builder::new().set_cache_size(settings.cache_bytes).create_with_backend(copy.clone()))?;
         Ok(known.insert(Arc::new(Repaired { first_page, copy, database: Some(Arc::new(database)) })).clone())
     }
 }
@@ -159,7 +164,8 @@ type Outcome<T> = Result<T, BackendError>;
 impl Patient {
     fn wait(&self, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
         let attempt = || guarded(|| attempt().map_err(redb::StorageError::from)).map(|locked| locked.then_some(()));
-        own_code(|| poll(Deadline::after(self.timeout), attempt))?.ok_or(BackendError::Io(io::ErrorKind::WouldBlock.into()))
+        own_code(|| poll(Deadline::after(self.timeout), attempt))?
+            .ok_or(BackendError::Io(io::ErrorKind::WouldBlock.into()))
     }
 }
 

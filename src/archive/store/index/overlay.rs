@@ -113,7 +113,8 @@ impl StorageBackend for Overlay {
         own_code(|| {
             let mut changes = self.0.write();
             for Piece { page, in_page, in_buffer } in changes.pieces(offset, data.len())? {
-                let mut bytes = if in_page.len() as u64 == PAGE { vec![0; in_page.len()] } else { changes.page(page)? };
+                let mut bytes =
+                    if in_page.len() as u64 == PAGE { vec![0; in_page.len()] } else { changes.page(page)? };
                 bytes[in_page].copy_from_slice(&data[in_buffer]);
                 changes.pages.insert(page, bytes);
             }

@@ -52,8 +52,7 @@ impl Table {
     ];
 
     /// The tables in which each row is made by one leaf, and names it.
-    pub(crate) const INDEXES: [Self; 5] =
-        [Self::Objects, Self::Paths, Self::Replay, Self::Links, Self::Marks];
+    pub(crate) const INDEXES: [Self; 5] = [Self::Objects, Self::Paths, Self::Replay, Self::Links, Self::Marks];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -212,7 +211,12 @@ impl View {
         self.rows(table, keys, Direction::Backwards)?.next().transpose()
     }
 
-    pub(in crate::archive::store) fn rows(&self, table: Table, keys: KeyRange<'_>, direction: Direction) -> Result<Rows<'_>> {
+    pub(in crate::archive::store) fn rows(
+        &self,
+        table: Table,
+        keys: KeyRange<'_>,
+        direction: Direction,
+    ) -> Result<Rows<'_>> {
         let recent = self.recent.newest_first().map(|run| (run, run.within(table, keys)));
         let folded = match self.folded_table(table) {
             Some((folded, table)) => Some((folded, folded.run(|| redb::ReadableTable::range(table, keys))?)),
@@ -270,7 +274,8 @@ impl<'v> Rows<'v> {
                 })?;
                 self.folded.take_if(|_| self.next_folded.is_none());
             }
-            let fronts = self.recent.iter().filter_map(|(run, rows)| front(rows).map(|(row, _)| (run.key(row), run.value(row))));
+            let fronts =
+                self.recent.iter().filter_map(|(run, rows)| front(rows).map(|(row, _)| (run.key(row), run.value(row))));
             let first = fronts.reduce(|newer, older| if precedes(older.0, newer.0) { older } else { newer });
             let Some((key, value)) = first else { return Ok(self.next_folded.take()) };
             if let Some(row) = self.next_folded.take_if(|(folded, _)| precedes(folded, key)) {

@@ -72,8 +72,10 @@ impl Head {
 
     /// The head at the start of `bytes`, which were read from `position`.
     pub(super) fn parse(salt: Salt, position: u64, bytes: &[u8]) -> Option<Self> {
-        let ([tag, write_start, previous, first, names, content_length, body_length, content_checksum, body_checksum], checksum) =
-            salt.unseal(position, bytes)?;
+        let (
+            [tag, write_start, previous, first, names, content_length, body_length, content_checksum, body_checksum],
+            checksum,
+        ) = salt.unseal(position, bytes)?;
         let [start @ .., kind, flags] = tag.to_be_bytes();
         let is_sane = start == *TAG && kind != MARK && write_start <= position;
         (is_sane && [position, first, content_length, body_length].iter().all(|word| *word < TOO_FAR)).then_some(Self {

@@ -93,7 +93,8 @@ impl Header {
         for (page, position) in pages.iter_mut().zip([0, PAGE]) {
             unless_damaged(file.read_up_to(position, page))?;
         }
-        let identities = pages.each_ref().map(|page| Salt(0).unseal::<4>(0, page).filter(|(words, _)| words[..2] == MAGIC));
+        let identities =
+            pages.each_ref().map(|page| Salt(0).unseal::<4>(0, page).filter(|(words, _)| words[..2] == MAGIC));
         let salt = match identities.iter().flatten().next() {
             Some(([_, _, FORMAT_VERSION, salt], _)) => Salt(*salt),
             Some(([_, _, version, _], _)) if *version > FORMAT_VERSION => return Ok(Found::LaterVersion(*version)),
@@ -132,7 +133,13 @@ impl LogEnd {
 
     fn from_words([position, last_head, names, size, root @ ..]: [u64; END_WORDS]) -> Option<Self> {
         let root = Digest::from_bytes(root.map(u64::to_be_bytes).as_flattened().try_into().ok()?);
-        ((LOG_START..TOO_FAR).contains(&position) && size.max(names) < TOO_FAR).then_some(Self { position, last_head, names, size, root })
+        ((LOG_START..TOO_FAR).contains(&position) && size.max(names) < TOO_FAR).then_some(Self {
+            position,
+            last_head,
+            names,
+            size,
+            root,
+        })
     }
 }
 

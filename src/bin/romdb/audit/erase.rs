@@ -93,6 +93,7 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
         rows("kept by", &report.kept_by),
         rows("may be its subagents", &report.possible_subagents),
         rows("cannot run", &report.broken_plans),
+        rows("not examined", &report.not_examined),
         rows("mirrors", &report.mirrors),
         rows("hard links", report.hard_links.as_ref().map_or(&[][..], |links| &links.paths)),
     ];
@@ -114,6 +115,9 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
     if !report.broken_plans.is_empty() {
         out.warn("the plans under `cannot run` call an erased plan");
     }
+    if !report.not_examined.is_empty() {
+        out.warn("what is under `not examined` is damaged, and may be another version; repair it, and erase again");
+    }
     if !report.mirrors.is_empty() {
         out.warn("each mirror holds the content until you push to it, and its followers until they pull");
     }
@@ -125,7 +129,7 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
     }
     if let Some(HardLinks { count: links, file_system, inode, .. }) = &report.hard_links {
         out.warn(format_args!(
-            "the content stays under {} to the archive's file; `find {} -xdev -inum {inode}` lists every one",
+            "the content stays under {} to the archive's old file; `find {} -xdev -inum {inode}` lists every one",
             count(*links, "other hard link"),
             quote(file_system),
         ));

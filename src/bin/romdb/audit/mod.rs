@@ -4,6 +4,7 @@ mod erase;
 mod keys;
 mod ledger;
 pub mod proofs;
+mod repair;
 mod upkeep;
 mod verify;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use romdb::{Checkpoint, Result, limits};
+pub use upkeep::warn_of_hard_links;
 
 use crate::context::Context;
 use crate::input::Input;
@@ -63,9 +65,16 @@ Examples:
   romdb erase history://support/chat-17 --dry-run
   romdb erase history://support/chat-17 refund-4 --reason 'erasure request 2026-114'")]
     Erase(erase::Erase),
-    /// Give the file's free space back; every digest and proof stays the same
+    /// Rewrite the file without its free space, in the newest format; every digest and proof stays the same
     #[command(after_help = "Example:\n  romdb compact")]
     Compact,
+    /// Make the index anew, and restore what is damaged from a backup or a mirror
+    #[command(after_help = "\
+Examples:
+  romdb repair
+  romdb repair --from monday.romdb
+  romdb repair --from s3://fleet/plans")]
+    Repair(repair::Repair),
     /// Write a verified copy of the archive, while writers go on
     #[command(after_help = "Example:\n  romdb backup monday.romdb")]
     Backup {
@@ -85,6 +94,7 @@ impl Command {
             Self::Key(command) => command.run(context),
             Self::Erase(erase) => erase.run(context),
             Self::Compact => upkeep::compact(context),
+            Self::Repair(repair) => repair.run(context),
             Self::Backup { file } => upkeep::backup(context, &file),
         }
         .map(|()| ExitCode::SUCCESS)

@@ -7,17 +7,14 @@ use serde_json::json;
 
 use super::verify::extent;
 use crate::context::Context;
-use crate::output::{Unit, size, style};
+use crate::output::{Output, Unit, count, size, style};
 
 pub fn compact(context: &Context) -> Result<()> {
     let (out, archive) = (&context.out, context.archive()?);
     let working = out.progress("compacting", Unit::Items, None);
     let done = archive.compact()?;
     drop(working);
-    if done.hard_links > 0 {
-        let links = crate::output::count(done.hard_links, "other hard link");
-        out.warn(format_args!("the old file lives on under {links}, as a copy that no erasure will reach"));
-    }
+    warn_of_hard_links(out, done.hard_links);
     if out.is_json() {
         return out.json(&done);
     }
@@ -46,4 +43,12 @@ pub fn backup(context: &Context, file: &Path) -> Result<()> {
         return out.json(&json);
     }
     out.line(style::good("backed up ") + format!("{} to {}", extent(&report), file.display()))
+}
+
+/// Warns that a file which was replaced had `links` other names.
+pub fn warn_of_hard_links(out: &Output, links: u64) {
+    if links > 0 {
+        let links = count(links, "other hard link");
+        out.warn(format_args!("the old file lives on under {links}, as a copy that no erasure will reach"));
+    }
 }

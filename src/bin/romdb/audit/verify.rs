@@ -11,11 +11,11 @@ use crate::output::{Output, Text, Unit, count, size, style};
 /// How many findings, and how many ids in one list, people are shown. `--json` has them all.
 const SHOWN: usize = 50;
 
-const RESTORE: &str = "keep this file as it is, and restore the archive from a backup or a mirror";
+const RESTORE: &str = "`romdb repair` mends what it can by itself, and the rest with `--from BACKUP_OR_REMOTE`; keep a copy of this file if it may have been tampered with";
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// Also check redb's page checksums, parse every plan, history and dump again, and re-execute every run from its records
+    /// Also parse every plan, history and dump again, and re-execute every run from its records
     #[arg(long)]
     deep: bool,
     /// Require the archive to extend this checkpoint, and say what came after it
@@ -45,6 +45,9 @@ impl Verify {
         let report = reader.verify_with(&options).map_err(advise)?;
         drop(options);
         if out.is_json() { out.json(&report) } else { print(out, &report) }?;
+        if !report.unfinished_erasures().is_empty() {
+            out.warn("an erasure is not finished, so its bytes may still be in the file; the next write finishes it");
+        }
         match report.faults().len() as u64 {
             0 => report.into_result().map(drop),
             faults => Err(Error::new(
@@ -64,6 +67,7 @@ pub(super) fn extent(report: &VerifyReport) -> String {
 fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.lines(findings(style::bad("fault: "), report.faults()))?;
     out.lines(findings(style::bad("distrusted: "), report.distrusted()))?;
+    out.fields(rows("being erased", report.unfinished_erasures()))?;
     out.line(match (report.is_ok(), report.is_pinned()) {
         (true, true) => style::good("verified ") + extent(report),
         (true, false) => style::warning("undamaged but unpinned: ") + extent(report),
@@ -75,7 +79,7 @@ fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.fields(checkpoint.into_iter().chain(report.changes().map(changes).unwrap_or_default()))
 }
 
-fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
+pub(super) fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
     let mut lines = Vec::new();
     for Finding { message, affects, .. } in findings.iter().take(SHOWN) {
         lines.push(label.clone() + message.as_str());

@@ -17,7 +17,9 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
         ErrorCause::Follower => {
             "import from it into an archive of your own, or `romdb pull --take-over` once its writer is gone"
         }
-        ErrorCause::ArchiveDamaged => "`romdb verify` lists what is affected; `romdb repair --from BACKUP_OR_REMOTE` restores it",
+        ErrorCause::ArchiveDamaged => {
+            "`romdb verify` lists what is affected; `romdb repair --from BACKUP_OR_REMOTE` restores it"
+        }
         ErrorCause::IndexDamaged => "nothing is lost; `romdb repair` makes the index anew",
         ErrorCause::ContentLost => "`romdb put` the right bytes again, or `romdb repair --from BACKUP_OR_REMOTE`",
         ErrorCause::LeavesLost => {

@@ -145,6 +145,9 @@ fn print(context: &Context, saved: &Saved) -> Result<()> {
         return out.json(saved);
     }
     out.line(headline(id, saved.size(), saved.created()))?;
+    if saved.mended() {
+        out.line(style::good("mended ") + "the archive's damaged copy of these bytes")?;
+    }
     let rom_hash = (id.kind() == RomKind::History).then(|| ("ROM hash", saved.rom_hash().into()));
     out.fields([("digest", style::plain(saved.digest()))].into_iter().chain(rom_hash))?;
     if id.kind() == RomKind::Plan {

@@ -1,0 +1,147 @@
+//! Power losses, failed syncs, full disks and kills, simulated beneath both the log and the index.
+//!
+//! Everything follows from a seed except salts, origins and times, which change where a checksum lands but not what is
+//! done. The ignored test is the long run of `.ci/checks/faults`.
+
+mod disk;
+mod medium;
+mod promises;
+mod world;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use disk::{Attached, Disk, Operation};
+use fastrand::Rng;
+use promises::{Fact, Promises, Secret};
+use world::{Points, Step, World, root};
+
+use super::rule::Rule;
+use crate::{Archive, Result};
+
+const FORMAT_1: &[u8] = include_bytes!("../../../../tests/data/bars-0.1.0.romdb");
+
+/// The steps to choose from. The commonest are listed several times.
+const STEPS: [Step; 12] = {
+    use Step::*;
+    [Save, Save, Save, Save, Erase, Erase, Notes, Run, AddKey, SaveBesideRead, Close, Compact]
+};
+
+/// Takes a seed's steps, cutting the power before one in `stride` of their operations.
+fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Result<Points> {
+    let mut rng = Rng::with_seed(seed);
+    let file = if steps.contains(&Step::Upgrade) {
+        FORMAT_1.to_vec()
+    } else {
+        let folder = tempfile::tempdir().unwrap();
+        drop(Archive::create(folder.path().join("new.romdb"), root())?);
+        std::fs::read(folder.path().join("new.romdb")).unwrap()
+    };
+    let mut world = World::new(&file, Promises::default(), without, stride, rng.fork());
+    while world.is_format1()? {
+        world.take(Step::Upgrade, true)?;
+    }
+    for _ in 0..10 {
+        world.take(
+            *rng.choice(steps.iter().filter(|step| **step != Step::Upgrade).collect::<Vec<_>>()).unwrap(),
+            true,
+        )?;
+    }
+    world.end()
+}
+
+/// Simulates one seed after another, on every core, until `least` faults have been tried. One seed in eight upgrades.
+fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
+    let (next_seed, total) = (AtomicU64::new(first_seed), parking_lot::Mutex::new(Points::new()));
+    let work = || {
+        while total.lock().values().sum::<usize>() < least {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            let steps = [&STEPS[..], if seed.is_multiple_of(8) { &[Step::Upgrade] } else { &[] }].concat();
+            let points = simulate(seed, None, stride, &steps).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+            for (step, points) in points {
+                *total.lock().entry(step).or_default() += points;
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(work);
+        }
+    });
+    total.into_inner()
+}
+
+#[test]
+fn every_promise_survives_every_fault() {
+    let points = try_faults(0, 300, 3);
+    assert!([Step::Save, Step::Erase, Step::Upgrade, Step::Recover].iter().all(|step| points[step] > 0), "{points:?}");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn long_every_promise_survives_every_fault() {
+    let least = std::env::var("FAULT_POINTS").map_or(5000, |count| count.parse().unwrap());
+    let points = try_faults(1000, least, 1);
+    println!("{} fault points: {points:?}", points.values().sum::<usize>());
+    assert!(STEPS.iter().chain(&[Step::Upgrade, Step::Recover]).all(|step| points[step] > 0));
+}
+
+/// Each rule, with the steps in which its absence shows soonest.
+const RULES: [(Rule, &[Step]); 17] = {
+    use Step::*;
+    [
+        (Rule::SyncWrite, &[Save]),
+        (Rule::MarkAfterSync, &[Save]),
+        (Rule::TruncateFailedWrite, &[Save]),
+        (Rule::CheckUnmarkedContent, &[Save]),
+        (Rule::HideWriteInProgress, &[Save]),
+        (Rule::SyncBeforeShowing, &[Save]),
+        (Rule::RewriteUnmarked, &[Save]),
+        (Rule::SyncUnmarked, &[Save]),
+        (Rule::TruncateUnfinished, &[Save, Erase]),
+        (Rule::RewriteIndexRecord, &[AddKey]),
+        (Rule::SyncIndexRecord, &[AddKey]),
+        (Rule::KeepPinnedPages, &[SaveBesideRead]),
+        (Rule::SyncPages, &[AddKey]),
+        (Rule::SyncOverwrite, &[Erase]),
+        (Rule::RepeatErasure, &[Erase]),
+        (Rule::SyncDraft, &[Upgrade, Compact]),
+        (Rule::SyncFolder, &[Upgrade, Compact, Save]),
+    ]
+};
+
+#[test]
+#[ignore = "takes minutes"]
+fn long_a_promise_breaks_without_any_one_rule() {
+    let breaks = |(rule, steps): &(Rule, &[Step])| {
+        let broken = (0..300).find_map(|seed| simulate(seed, Some(*rule), 1, steps).err().map(|error| (seed, error)));
+        broken.inspect(|(seed, error)| println!("without {rule:?}, seed {seed}: {error}")).is_some()
+    };
+    let needless: Vec<_> = std::thread::scope(|scope| {
+        let halves = RULES.chunks(RULES.len().div_ceil(2));
+        let threads: Vec<_> =
+            halves.map(|rules| scope.spawn(|| Vec::from_iter(rules.iter().filter(|rule| !breaks(rule))))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    assert!(needless.is_empty(), "nothing broke without {needless:?}");
+}
+
+#[test]
+fn a_promise_breaks_without_the_sync_of_a_write() {
+    assert!(simulate(0, Some(Rule::SyncWrite), 1, &[Step::Save]).is_err());
+}
+
+#[test]
+fn a_lost_write_a_partial_one_wrong_bytes_and_a_kept_secret_are_each_caught() {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = Archive::create(folder.path().join("a.romdb"), root()).unwrap();
+    archive.save_material(&"material://t/a".parse().unwrap(), "one").unwrap();
+    let rom = |name, text: &str| Fact::Rom(format!("material://t/{name}").parse().unwrap(), text.as_bytes().into());
+    let complaint = |promises: Promises, file: &[u8]| promises.check(&archive, file).err().unwrap().to_string();
+    let acknowledged = |facts| Promises { writes: vec![(facts, true)], ..Promises::default() };
+    assert!(complaint(acknowledged(vec![rom("b", "two")]), b"").contains("is lost"));
+    assert!(complaint(acknowledged(vec![rom("a", "one"), rom("b", "two")]), b"").contains("in part"));
+    assert!(complaint(acknowledged(vec![rom("a", "uno")]), b"").contains("other bytes"));
+    let secret = Secret { is_reported_erased: true, ..Secret::new(1, 9) };
+    let erased = Promises { erasures: vec![secret.clone()], ..Promises::default() };
+    assert!(complaint(erased, &secret.bytes[5..40]).contains("is in the file"));
+}

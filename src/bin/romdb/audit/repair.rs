@@ -1,0 +1,63 @@
+//! `repair`: making the index anew, and restoring what is damaged from a backup or a mirror.
+
+use std::path::{Path, PathBuf};
+
+use romdb::{OpenOptions, RepairReport, Result};
+
+use super::upkeep::warn_of_hard_links;
+use super::verify::{findings, rows};
+use crate::context::Context;
+use crate::output::{Output, Unit, count, style};
+
+#[derive(clap::Args)]
+pub struct Repair {
+    /// A backup or a follower's file, or a mirror as s3://BUCKET/PREFIX or file:///FOLDER
+    #[arg(long, value_name = "BACKUP_OR_REMOTE")]
+    from: Option<PathBuf>,
+}
+
+impl Repair {
+    pub fn run(self, context: &Context) -> Result<()> {
+        context.require_archive()?;
+        let (out, options) = (&context.out, context.options()?);
+        let working = out.progress("repairing", Unit::Items, None);
+        let report = match &self.from {
+            None => options.repair(context.db(), None),
+            Some(from) => match from.to_str().filter(|from| from.contains("://")) {
+                Some(url) => from_remote(&options, context.db(), url),
+                None => options.open_reader(from).and_then(|copy| options.repair(context.db(), Some(&copy))),
+            },
+        }?;
+        drop(working);
+        warn_of_hard_links(out, report.hard_links);
+        if out.is_json() { out.json(&report) } else { print(out, context.db(), &report) }?;
+        report.into_result().map(drop)
+    }
+}
+
+#[cfg(feature = "s3")]
+fn from_remote(options: &OpenOptions, db: &Path, url: &str) -> Result<RepairReport> {
+    options.repair_from_remote(db, &romdb::Remote::new(url)?)
+}
+
+#[cfg(not(feature = "s3"))]
+fn from_remote(_: &OpenOptions, _: &Path, _: &str) -> Result<RepairReport> {
+    Err(crate::missing::without_feature("s3"))
+}
+
+fn print(out: &Output, db: &Path, report: &RepairReport) -> Result<()> {
+    out.lines(findings(style::good("repaired: "), &report.repaired))?;
+    out.lines(findings(style::bad("fault: "), &report.faults))?;
+    out.fields(rows("from the copy", &report.restored))?;
+    let (db, repaired) = (db.display(), count(report.repaired.len() as u64, "fault"));
+    out.line(match (report.replaced, report.is_ok()) {
+        (false, _) => style::bad("not repaired: ") + format!("{db} is unchanged"),
+        (true, false) => {
+            style::warning("partly repaired: ") + format!("{db} has a new index, and some content is still damaged")
+        }
+        (true, true) if report.repaired.is_empty() => {
+            style::good("nothing to repair: ") + format!("{db} has a new index")
+        }
+        (true, true) => style::good("repaired ") + format!("{repaired} in {db}, which now verifies"),
+    })
+}
