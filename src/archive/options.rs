@@ -190,6 +190,13 @@ impl OpenOptions {
         Self { trust, ..self.clone() }.open(path, signer)
     }
 
+    /// For fuzzing: a new file takes any frame's checksums to be 0.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn without_checksums(mut self) -> Self {
+        self.settings.is_unchecked = true;
+        self
+    }
+
     /// How long any one wait for a lock may take.
     #[cfg(feature = "s3")]
     pub(crate) fn timeout(&self) -> Duration {

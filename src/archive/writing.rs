@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Reader;
-use super::ledger::{Ledger, misdirected, object_of};
+use super::ledger::{Ledger, misdirected, object_of, tampered};
 use super::store::{Extent, Writer};
 use crate::base::error::Result;
 use crate::format::leaf::{Erasure, Leaf};
@@ -64,7 +64,9 @@ impl Ledger<'_> {
         let indexes: Vec<u64> = match target {
             Erasure::Content(digest) => self.view.objects(digest)?.collect::<Result<_>>()?,
             Erasure::Run(run) => {
-                (0..).map_while(|seq| self.view.segment_index(run, seq).transpose()).collect::<Result<_>>()?
+                let count = self.view.last_segment_index(run)?.map_or(0, |(last, _)| last.saturating_add(1));
+                let lost = || tampered(format_args!("the index lacks a segment of run {run}"));
+                (0..count).map(|seq| self.view.segment_index(run, seq)?.ok_or_else(lost)).collect::<Result<_>>()?
             }
             Erasure::Series(_) => Vec::new(),
         };

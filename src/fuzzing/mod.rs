@@ -3,6 +3,7 @@
 //! Each function returns whether its parser accepted the bytes. It panics if an accepted value changes when it is
 //! written and read again, or breaks the rule that the function's comment states.
 
+mod frames;
 mod remote;
 #[cfg(test)]
 mod seeds;
@@ -12,6 +13,7 @@ use std::io::{Cursor, Write};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+pub use frames::frames;
 pub use remote::remote;
 
 use crate::format::leaf::Leaf;

@@ -121,6 +121,7 @@ fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static s
         ("leaf", leaf, leaves),
         ("decision", decision, decisions),
         ("segment", segment, runs(archive)?),
+        ("frames", frames, vec![frames::seed(archive.path())?]),
         ("dump", dump, dumps),
         ("bundle", bundle, bundles),
     ])

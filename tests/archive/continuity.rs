@@ -65,9 +65,9 @@ fn an_older_copy_or_a_fork_is_refused_by_every_read_and_write() {
     }
 }
 
-/// Twins have the same number of redb transactions, which is all that redb compares.
+/// Twins have the same salt, index and length.
 #[test]
-fn a_write_does_not_mix_the_pages_of_a_twin_that_was_copied_over_the_file() {
+fn a_write_does_not_go_on_top_of_a_twin_that_was_copied_over_the_file() {
     for exclusive in [false, true] {
         let Fixture { archive, key, path, folder } = fixture();
         drop(archive);

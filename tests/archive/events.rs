@@ -18,17 +18,21 @@ fn ordinary_work_logs_nothing() {
 }
 
 #[test]
-fn a_file_that_its_writer_did_not_close_is_reported_by_readers_and_writers() {
+fn what_a_killed_writer_left_is_reported_by_the_writer_that_deals_with_it() {
     let f = fixture();
     f.archive.save_material(&material("a"), "one").unwrap();
-    let left = f.folder.path().join("left.romdb");
-    std::fs::copy(&f.path, &left).unwrap();
-
-    let log = events(f.folder.path(), || drop(Reader::open(&left, f.archive.verifier_key().clone()).unwrap()));
-    assert!(log.contains("repair in memory"), "{log}");
-    let log = events(f.folder.path(), || drop(Archive::open(&left, f.key.clone()).unwrap()));
-    assert!(log.contains("WARN") && log.contains("recovered the archive"), "{log}");
-    assert_eq!(events(f.folder.path(), || drop(Archive::open(&left, f.key.clone()).unwrap())), "");
+    let (left, whole) = (f.folder.path().join("left.romdb"), std::fs::read(&f.path).unwrap());
+    let unmarked = [&whole[..whole.len() - 40], &[0; 40]].concat();
+    for (file, words) in [(unmarked, "a write that has no mark"), (whole[..whole.len() - 50].into(), "did not finish")]
+    {
+        std::fs::write(&left, file).unwrap();
+        let read = || drop(Reader::open(&left, f.archive.verifier_key().clone()).unwrap());
+        let save = || drop(Archive::open(&left, f.key.clone()).unwrap().save_material(&material("b"), "two").unwrap());
+        assert_eq!(events(f.folder.path(), read), "");
+        let log = events(f.folder.path(), save);
+        assert!(log.contains("WARN") && log.contains(words), "{log}");
+        assert_eq!(events(f.folder.path(), save), "");
+    }
 }
 
 #[test]

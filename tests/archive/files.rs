@@ -15,7 +15,13 @@ fn put_row(database: &Database, table: &str, key: &[u8], value: &[u8]) {
 fn other_files_and_later_formats_are_refused_unchanged() {
     let crate::Fixture { archive, key, path, folder } = fixture();
     drop(archive);
-    put_row(&Database::open(&path).unwrap(), "romdb", b"format", &2_u64.to_be_bytes());
+    let mut later = fs::read(&path).unwrap();
+    for identity in later.chunks_mut(4096).take(2) {
+        identity[23] = 3;
+        let checksum = xxhash_rust::xxh3::xxh3_64(&identity[..32]);
+        identity[32..40].copy_from_slice(&checksum.to_be_bytes());
+    }
+    fs::write(&path, later).unwrap();
     let file = |name: &str| folder.path().join(name);
     put_row(&Database::create(file("other.redb")).unwrap(), "theirs", b"k", b"v");
     fs::write(file("notes.txt"), "my notes").unwrap();
@@ -38,6 +44,8 @@ fn compaction_and_backup_keep_the_checkpoint_and_the_content() {
     for number in 0..40 {
         f.archive.save_material(&material(number), noise(number % 30, 9000)).unwrap();
     }
+    // Each change of keys leaves an older version of the index behind.
+    f.archive.add_key("bot", romdb::Key::from_seed(&[2; 32]).public_key(), &[romdb::Role::Write]).unwrap();
     let (checkpoint, backup) = (f.archive.checkpoint().unwrap(), f.folder.path().join("backup.romdb"));
     assert_eq!(f.archive.backup(&backup).unwrap().roms(), 40);
     assert_eq!(f.archive.backup(&backup).unwrap_err().kind(), ErrorKind::Conflict);

@@ -11,6 +11,8 @@ mod logged;
 mod pinning;
 mod roms;
 mod sharing;
+#[cfg(target_os = "linux")]
+mod writes;
 
 use std::path::PathBuf;
 

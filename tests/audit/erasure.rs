@@ -1,11 +1,10 @@
 //! Erasing content for good.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use romdb::{EraseChoice, EraseOptions, ErrorKind, OpenOptions, Status};
 use serde_json::json;
 
-use crate::common::Done;
 use crate::site::*;
 
 fn reason() -> EraseOptions {
@@ -23,7 +22,9 @@ fn the_text_is_nowhere_in_the_file_while_its_name_digest_and_proofs_remain() {
     let site = Site::new();
     let (before, proof) = (site.json(&["ls", CHAT]), site.ok(&["prove", CHAT]));
     site.ok(&["checkpoint", "-o", "kept"]);
-    assert!(memchr::memmem::find_iter(&site.bytes(), CHAT_TEXT).count() > 1, "free pages should have copies too");
+    // A killed compaction leaves a draft, and a killed save leaves bytes after the end of the log.
+    site.write("archive.romdb.rewrite", site.bytes());
+    site.restore(&[&site.bytes(), &[0; 9000][..], CHAT_TEXT.as_bytes()].concat());
 
     assert_eq!(site.json(&["erase", CHAT, "--reason", "request 2"])["roms"], json!([CHAT]));
     assert!(!is_on_disk(&site, CHAT_TEXT));
@@ -133,20 +134,12 @@ fn plans_that_call_an_erased_plan_at_any_depth_are_named() {
 
 #[cfg(unix)]
 #[test]
-fn hard_links_that_keep_the_content_are_counted_and_named() {
+fn an_erasure_reaches_every_hard_link_and_a_compaction_says_that_it_parts_them() {
     let site = Site::new();
-    assert_eq!(site.json(&["erase", CHAT, "--dry-run"])["hard_links"], json!(null));
-    let (near, far) = (site.path("snapshots/monday"), site.path("a/b/c/d/e/tuesday"));
-    for link in [&near, &far] {
-        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
-        std::fs::hard_link(site.db(), link).unwrap();
-    }
-    let inode = std::os::unix::fs::MetadataExt::ino(&far.metadata().unwrap());
-    assert!(site.run(&["erase", CHAT, "--dry-run"]).exits(0).stderr.contains(&format!("-xdev -inum {inode}")));
-    let links = site.json(&["erase", CHAT, "--reason=request"])["hard_links"].take();
-    assert_eq!((&links["count"], &links["paths"]), (&json!(2), &json!([near.canonicalize().unwrap()])));
+    std::fs::hard_link(site.db(), site.path("monday")).unwrap();
+    assert_eq!(site.json(&["erase", CHAT, "--reason=request"])["hard_links"], json!(null));
+    assert!(!is_on_disk(&site, CHAT_TEXT));
 
-    std::fs::hard_link(site.db(), site.path("wednesday")).unwrap();
     let compacted = site.run_json(&["compact"]).exits(0);
     assert!(compacted.json()["hard_links"] == 1 && compacted.stderr.contains("1 other hard link"));
 }
@@ -249,55 +242,39 @@ fn all_versions_takes_every_import_of_a_conversation_past_and_future() {
 }
 
 #[test]
-fn it_is_busy_while_another_handle_is_open_and_its_own_handle_goes_on_working() {
+fn it_works_beside_other_handles_which_see_it_at_once_while_a_compaction_is_busy() {
     let site = Site::new();
     let options = OpenOptions::new().busy_timeout(Duration::from_millis(200));
-    let root = options.open(site.db(), Who::Root.key()).unwrap();
-    for other in [site.reader(), site.open(Who::Writer).reader().clone()].into_iter().rev() {
-        assert_eq!(kind(root.erase([id(CHAT)], &reason())), ErrorKind::Busy);
-        assert_eq!(kind(root.compact()), ErrorKind::Busy);
-        assert!(other.load(id(CHAT)).is_ok());
-    }
+    let (root, reader, writer) =
+        (options.open(site.db(), Who::Root.key()).unwrap(), site.reader(), site.open(Who::Writer));
+    assert!(reader.read(id(CHAT)).is_ok());
+    root.erase([id(CHAT)], &reason()).unwrap();
+    assert!(!is_on_disk(&site, CHAT_TEXT));
+    assert_eq!(
+        [kind(reader.read(id(CHAT))), kind(writer.save_history(history(CHAT, CHAT_TEXT)))],
+        [ErrorKind::Erased; 2]
+    );
+    assert_eq!(kind(root.compact()), ErrorKind::Busy);
     root.save_material(&id("material://t/new"), "new").unwrap();
     assert!(site.verified().is_ok());
 }
 
 #[test]
-fn a_kill_at_any_point_leaves_the_old_archive_or_the_new_one() {
-    let site = Site::new();
-    site.open(Who::Writer).save_material(&id("material://t/large"), vec![7; 2 << 20]).unwrap();
-    let (old, size) = (site.bytes(), site.reader().checkpoint().unwrap().size());
-    let (erase, draft) = (["erase", CHAT, "--reason", "request 2"], site.path("archive.romdb.rewrite"));
-    // Gives the command once it has begun to write the new file, or has ended.
-    let rewriting = || {
-        site.restore(&old);
-        let mut child = site.spawn(&erase);
-        while !draft.exists() && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_micros(200));
-        }
-        child
-    };
-    let (child, began) = (rewriting(), Instant::now());
-    Done::wait(child).exits(0);
-    let (duration, mut leftovers) = (began.elapsed(), 0);
+fn an_erasure_that_was_cut_short_is_listed_and_finished_by_the_next_write_or_by_erasing_again() {
+    for finish in [&["erase", CHAT, "--reason", "again"][..], &["put", "material://t/new", "new"]] {
+        let site = Site::new();
+        let before = site.bytes();
+        site.ok(&["erase", CHAT, "--reason", "request 2"]);
+        // The file as it was, and the commit of the erasure, but not the empty frame after that.
+        let after = site.bytes();
+        site.restore(&[&before, &after[before.len()..after.len() - 120]].concat());
+        assert!(is_on_disk(&site, CHAT_TEXT) && site.error(&["get", CHAT], 6)["kind"] == "erased");
+        assert_eq!(site.json(&["verify"])["unfinished_erasures"], json!([CHAT]));
 
-    for step in 0..16 {
-        let mut child = rewriting();
-        std::thread::sleep(duration * step / 12);
-        child.kill().unwrap();
-        child.wait().unwrap();
-        let grown = site.verified().checkpoint().unwrap().size() - size;
-        match site.reader().load(id(CHAT)) {
-            Ok(_) => assert_eq!(grown, 0),
-            Err(error) => {
-                assert_eq!((error.kind(), grown, is_on_disk(&site, CHAT_TEXT)), (ErrorKind::Erased, 2, false))
-            }
-        }
-        leftovers += usize::from(draft.exists());
-        site.ok(&erase);
-        assert!(!draft.exists() && !is_on_disk(&site, CHAT_TEXT));
+        site.write("new", "new");
+        site.ok(finish);
+        assert!(!is_on_disk(&site, CHAT_TEXT) && site.verified().unfinished_erasures().is_empty());
     }
-    assert!(leftovers > 0, "no kill came in the middle");
 }
 
 #[cfg(unix)]

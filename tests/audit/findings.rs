@@ -51,7 +51,10 @@ fn a_lost_row_is_a_fault_of_the_part_that_lost_it() {
     assert_eq!(fault, (FindingKind::Leaf, Some(index)));
     let (fault, index) = lose("signatures", &|index| (index + 2).to_be_bytes().into());
     assert_eq!(fault, (FindingKind::Signature, Some(index)));
-    assert_eq!(lose("romdb", &|_| b"follower".into()).0, (FindingKind::File, None));
+
+    let site = Site::new();
+    site.restore(&[&[0; 4096], &site.bytes()[4096..]].concat());
+    assert_eq!(faults(&site), [(FindingKind::File, None)]);
 }
 
 #[test]

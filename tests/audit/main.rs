@@ -16,6 +16,7 @@ mod keys;
 mod layout;
 mod proofs;
 mod readers;
+mod repair;
 mod since;
 mod tampering;
 mod upkeep;

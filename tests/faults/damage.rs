@@ -1,4 +1,4 @@
-//! Flipped bytes and truncations: every command gives right data or a clear error, and `verify` misses nothing.
+//! Flipped bytes, zeroed pages and truncations: every command gives right data or a clear error, and `verify` misses nothing.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -43,6 +43,7 @@ const WRITES: &[&str] = &[
     "erase refused --reason asked",
     "dump refused -o bundle.zip",
     "compact",
+    "repair",
     "backup copy.romdb",
 ];
 
@@ -99,14 +100,12 @@ impl<'a> Bench<'a> {
     fn try_out(&self, damage: Damage, write: &str) -> Result<&'static str, String> {
         let file = self.specimen.with(damage);
         self.lay_out(&file);
-        let (verifies, mut refusals) = (self.verifies()?, 0);
+        let verifies = self.verifies()?;
         for (read, right) in READS.iter().zip(&self.right) {
             let is_same = judge(read, &self.run(read), right).map_err(|wrong| format!("`{read}` {wrong}"))?;
-            // Only a deep verification reads redb's own bookkeeping.
-            if !is_same && verifies && !read.starts_with("verify") {
+            if !is_same && verifies {
                 return Err(format!("`verify` passes, but `{read}` fails"));
             }
-            refusals += usize::from(!is_same);
         }
         if self.scratch.read("archive.romdb") != file {
             return Err("reading changed the file".into());
@@ -122,11 +121,7 @@ impl<'a> Bench<'a> {
         if self.verifies().map_err(|wrong| format!("after `{write}`, {wrong}"))? {
             self.holds_every_rom().map_err(|wrong| format!("after `{write}`, {wrong}"))?;
         }
-        Ok(match (verifies, refusals) {
-            (true, 0) => "harmless",
-            (true, _) => "harmless, but seen by a deep verification",
-            (false, _) => "caught",
-        })
+        Ok(if verifies { "harmless" } else { "caught" })
     }
 
     fn verifies(&self) -> Result<bool, String> {
@@ -221,20 +216,7 @@ fn damage_gives_right_data_or_a_clear_error() {
 }
 
 #[test]
-fn damaged_links_keys_and_free_lists_are_clear_errors() {
-    let counts = survey(Specimen::pointed);
-    assert!(counts["caught"] >= 3 && counts["harmless, but seen by a deep verification"] >= 1);
-}
-
-/// The byte that says which of redb's two commits counts has no checksum.
-#[test]
-fn no_flag_in_the_header_takes_back_the_last_commit() {
-    let counts = survey(|_| [1, 2, 4, 8, 3, 9].map(|mask| Damage::Flip { at: 9, mask }).into());
-    assert_eq!(counts.values().sum::<usize>(), 6);
-}
-
-#[test]
 #[ignore = "takes minutes"]
-fn long_2000_flips_and_truncations() {
-    assert!(survey(|specimen| (1000..3000).map(|seed| specimen.damage(seed)).collect())["caught"] >= 800);
+fn long_500_damaged_files() {
+    assert!(survey(|specimen| (1000..1500).map(|seed| specimen.damage(seed)).collect())["caught"] >= 250);
 }

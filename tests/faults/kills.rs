@@ -1,9 +1,10 @@
-//! SIGKILLs among four writing processes, while a fifth verifies.
+//! SIGKILLs among four writing processes and an eraser, while another process verifies.
 //!
 //! Two writers are commands, killed anywhere between their start and their end. Two are hosts that commit batch after
-//! batch, and so are mostly killed inside a commit.
+//! batch, and so are mostly killed inside a commit. The eraser is a command too.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
@@ -27,9 +28,11 @@ const PLAN: (&str, &str) = ("dsl://t/plan", r#"{"type": "Pipeline", "steps": [{"
 enum Attempt {
     Roms(Vec<RomId>, bool),
     Run(String, bool),
+    /// Of a ROM that was saved.
+    Erasure(RomId, bool),
 }
 
-/// Content that follows from its name. Some of it spans packs.
+/// Content that follows from its name.
 fn content(id: &RomId) -> Vec<u8> {
     let mut rng =
         Rng::with_seed(id.as_str().bytes().fold(0, |seed: u64, byte| seed.wrapping_mul(31) ^ u64::from(byte)));
@@ -100,6 +103,32 @@ fn kill_commands(scratch: &Scratch, mut kills: usize, mut rng: Rng) -> Vec<Attem
     attempts
 }
 
+/// The content of a ROM that is to be erased. Any part of it shows in the file.
+fn secret(id: &RomId) -> String {
+    format!("<{}>", id.as_str().to_uppercase()).repeat(300)
+}
+
+fn kill_erasers(scratch: &Scratch, mut kills: usize, mut rng: Rng) -> Vec<Attempt> {
+    let (mut attempts, mut usual) = (Vec::new(), None::<Duration>);
+    let archive = OpenOptions::new().busy_timeout(HANG).open(scratch.db(), root()).unwrap();
+    while kills > 0 {
+        let id: RomId = format!("material://secret/{}", rng.u64(..)).parse().unwrap();
+        archive.save_material(&id, secret(&id)).unwrap();
+        let (started, running) =
+            (Instant::now(), Running::start(scratch, &["erase", id.as_str(), "--reason", "asked"]));
+        // An erasure writes only at its end, so that is where the kills are aimed.
+        let patience = usual.filter(|_| rng.u8(..4) > 0).map_or(HANG, |usual| usual.mul_f64(rng.f64().sqrt()));
+        let status = running.end_within(patience).status;
+        match status {
+            status if status.signal() == SIGKILL => kills -= 1,
+            status if status.success() => usual = Some(started.elapsed()),
+            status => assert_eq!(status.code(), BUSY),
+        }
+        attempts.push(Attempt::Erasure(id, status.success()));
+    }
+    attempts
+}
+
 /// Verifies the file, and that it extends what the last verification saw.
 fn verify_since_last(scratch: &Scratch) -> bool {
     let ended = romdb(scratch, &["verify", "--since", "seen"]);
@@ -112,8 +141,16 @@ fn verify_since_last(scratch: &Scratch) -> bool {
 }
 
 /// Checks that an attempt is there whole, or else is absent and was not acknowledged.
-fn check(reader: &Reader, attempt: &Attempt) -> bool {
+fn check(reader: &Reader, secrets_in_file: &HashSet<String>, attempt: &Attempt) -> bool {
     match attempt {
+        Attempt::Erasure(id, acknowledged) => {
+            match reader.load(id) {
+                Ok(rom) => assert!(!acknowledged && rom.bytes() == secret(id).as_bytes(), "{id} is not erased"),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Erased, "{id}: {error}"),
+            }
+            assert!(!acknowledged || !secrets_in_file.contains(&id.as_str().to_uppercase()), "{id} is in the file");
+            *acknowledged
+        }
         Attempt::Roms(ids, acknowledged) => {
             let held = ids.iter().filter(|id| match reader.load(*id) {
                 Ok(rom) => (rom.bytes() == content(id)) || panic!("{id} has other bytes"),
@@ -152,7 +189,7 @@ fn kill_writers(kills_each: usize) {
 
     let mut verifications = 0;
     let attempts: Vec<_> = std::thread::scope(|scope| {
-        let killers = (0..).zip([kill_hosts, kill_hosts, kill_commands, kill_commands]);
+        let killers = (0..).zip([kill_hosts, kill_hosts, kill_commands, kill_commands, kill_erasers]);
         let writers: Vec<_> =
             killers.map(|(seed, kill)| scope.spawn(move || kill(scratch, kills_each, Rng::with_seed(seed)))).collect();
         while !writers.iter().all(|writer| writer.is_finished()) {
@@ -164,12 +201,14 @@ fn kill_writers(kills_each: usize) {
     let left = scratch.read("archive.romdb");
     assert!(verify_since_last(scratch));
     let reader = Reader::open(scratch.db(), trust).unwrap();
-    let acknowledged = attempts.iter().filter(|attempt| check(&reader, attempt)).count();
+    let markers = regex::bytes::Regex::new("MATERIAL://SECRET/[0-9]+").unwrap();
+    let secrets = markers.find_iter(&left).map(|found| String::from_utf8_lossy(found.as_bytes()).into()).collect();
+    let acknowledged = attempts.iter().filter(|attempt| check(&reader, &secrets, attempt)).count();
     assert!(scratch.read("archive.romdb") == left, "reading changed the file");
     assert!(romdb(scratch, &["resume", "--all"]).status.success());
     assert!(romdb(scratch, &["put", "material://put/after", "seen"]).status.success());
     assert!(reader.verify_with(&VerifyOptions::new().deep(true)).unwrap().is_ok());
-    println!("{} kills, {acknowledged} acknowledged writes, {verifications} verifications", 4 * kills_each);
+    println!("{} kills, {acknowledged} acknowledged writes, {verifications} verifications", 5 * kills_each);
     assert!(acknowledged >= kills_each && verifications > 0);
     drop(reader);
     assert_eq!(PANICS.get(), 0, "a panic was caught while reading a whole file");
@@ -182,6 +221,6 @@ fn killed_writers_lose_nothing_acknowledged() {
 
 #[test]
 #[ignore = "takes a minute"]
-fn long_200_kills() {
-    kill_writers(50);
+fn long_kills() {
+    kill_writers(std::env::var("KILLS").map_or(250, |kills| kills.parse().unwrap()) / 5);
 }

@@ -1,4 +1,4 @@
-//! Damaged files and killed processes, met through the binary.
+//! Damaged files and killed processes, mostly met through the binary.
 //!
 //! The ignored tests are the long runs of `.ci/checks/faults`. `$ROMDB` names another binary to test.
 
@@ -10,6 +10,7 @@ mod damage;
 #[cfg(unix)]
 mod kills;
 mod specimen;
+mod sweep;
 
 use std::fs::File;
 use std::io::{Read, Seek};

@@ -7,8 +7,8 @@ use crate::common::Scratch;
 use crate::root;
 
 const PAGE: usize = 4096;
-/// redb's header, with its two commit slots.
-const HEADER: usize = 320;
+/// How every head and mark begins.
+const TAG: &[u8] = b"\xf7romdb";
 const PAYING: &str = r#"{"type": "Pipeline", "steps": [
     {"type": "CallCapability", "name": "Pay"}, {"type": "Suspend", "reason": "check"}, {"type": "Step", "name": "end"}]}"#;
 const PLAIN: &str = r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "only"}]}"#;
@@ -18,14 +18,15 @@ pub struct Specimen {
     pub roms: Vec<(RomId, Vec<u8>)>,
     /// From before the runs.
     pub checkpoint: String,
-    /// The offsets of the pages that were ever written, and of those among them that begin a node of a tree.
-    written: Vec<usize>,
-    nodes: Vec<usize>,
+    /// The offsets of the heads and marks, and of the leaves.
+    heads: Vec<usize>,
+    leaves: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Damage {
     Flip { at: usize, mask: u8 },
+    ZeroPage(usize),
     Truncate(usize),
 }
 
@@ -41,53 +42,34 @@ impl Specimen {
         drop(archive);
 
         let file = scratch.read("archive.romdb");
-        let pages = (PAGE..file.len()).step_by(PAGE);
-        let written: Vec<_> = pages.filter(|&at| file[at..at + PAGE] != [0; PAGE]).collect();
-        let nodes = written.iter().copied().filter(|&at| matches!(file[at], 1 | 2)).collect();
-        Ok(Self { file, roms, checkpoint, written, nodes })
+        let [heads, leaves] = [TAG, br#""kind":"#].map(|text| memchr::memmem::find_iter(&file, text).collect());
+        Ok(Self { file, roms, checkpoint, heads, leaves })
     }
 
-    /// Most of a file is content or unused, so the header and the starts of nodes get more than their share.
+    /// Most of a file is content or index, so the header, the heads and the leaves get more than their share.
     pub fn damage(&self, seed: u64) -> Damage {
         let mut rng = Rng::with_seed(seed);
-        let (page, node) = (*rng.choice(&self.written).unwrap(), *rng.choice(&self.nodes).unwrap());
-        let used = self.file[node..node + PAGE].iter().rposition(|byte| *byte != 0).unwrap();
-        let mask = if rng.bool() { 1 << rng.u8(..8) } else { rng.u8(1..) };
+        let (head, leaf) = (*rng.choice(&self.heads).unwrap(), *rng.choice(&self.leaves).unwrap());
+        let (anywhere, mask) = (rng.usize(..self.file.len()), if rng.bool() { 1 << rng.u8(..8) } else { rng.u8(1..) });
         let at = match seed % 10 {
             0 => {
-                let lengths = [rng.usize(..PAGE), page, page + rng.usize(..PAGE), rng.usize(..self.file.len())];
+                let lengths = [rng.usize(..PAGE), head, anywhere];
                 return Damage::Truncate(rng.choice(lengths).unwrap());
             }
-            1 => rng.usize(..HEADER),
-            2 => node + rng.usize(..8),
-            3 | 4 => node + rng.usize(..128),
-            5..=8 => node + rng.usize(..=used),
-            _ => page + rng.usize(..PAGE),
+            1 => return Damage::ZeroPage(anywhere / PAGE),
+            2 => rng.choice([0, PAGE]).unwrap() + rng.choice([0, 512, 1024]).unwrap() + rng.usize(..128),
+            3 | 4 => head + rng.usize(..40),
+            5..=7 => leaf + rng.usize(..40) - 20,
+            _ => anywhere,
         };
         Damage::Flip { at, mask }
-    }
-
-    /// Damage that few seeds hit: to a branch's link and key, to the first name under a prefix, and to the leaves with
-    /// one entry, among which are redb's lists of free pages.
-    pub fn pointed(&self) -> Vec<Damage> {
-        let (file, mut flips) = (&self.file, Vec::new());
-        for &node in &self.nodes {
-            let keys = usize::from(file[node + 2]);
-            let find = |text: &[u8]| file[node..node + PAGE].windows(text.len()).position(|bytes| bytes == text);
-            match (file[node], find(b"rom/material/"), find(b"rom/material/docs/last")) {
-                (2, Some(key), _) => flips.extend([(node + 8 + 16 * (keys + 1) + 1, 64), (node + key, 128)]),
-                (1, _, Some(key)) => flips.push((node + key + 13, 4)),
-                (1, ..) if keys == 1 => flips.push((node + 6, 16)),
-                _ => {}
-            }
-        }
-        flips.into_iter().map(|(at, mask)| Damage::Flip { at, mask }).collect()
     }
 
     pub fn with(&self, damage: Damage) -> Vec<u8> {
         let mut file = self.file.clone();
         match damage {
             Damage::Flip { at, mask } => file[at] ^= mask,
+            Damage::ZeroPage(page) => file.chunks_mut(PAGE).nth(page).unwrap().fill(0),
             Damage::Truncate(length) => file.truncate(length),
         }
         file
@@ -121,7 +103,8 @@ fn fill(archive: &Archive) -> Result<String> {
     let _ = host.resume(&"done".parse()?)?;
     let _ = archive.reject(&"refused:1".parse()?, "too much")?;
     archive.dump_as(&"done".parse()?, &"dump://runs/done".parse()?)?;
-    // Erasing rewrites the file, which leaves few free pages for damage to be wasted on.
     archive.erase([&secret], &EraseOptions::new("asked"))?;
+    // This leaves no free pages for damage to be wasted on.
+    archive.compact()?;
     Ok(checkpoint)
 }

@@ -9,6 +9,7 @@ mod answers;
 #[path = "../common/mod.rs"]
 mod common;
 mod stored;
+mod upgrade;
 
 use std::path::Path;
 

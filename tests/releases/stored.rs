@@ -48,23 +48,30 @@ fn assert_verifies(archive: &Archive) {
 }
 
 /// Takes every unfinished run to its end, and checks which calls that makes.
-fn finish_the_runs(scratch: &Scratch) {
+fn finish_the_runs(scratch: &Scratch, is_copy: bool) {
     let archive = open(scratch, "builder");
     let (host, calls) = host(&archive);
     let called = || std::mem::take(&mut *calls.lock().unwrap()).join(" ");
     // The log hashes differ, as each run has its own clock reading.
     let steps = |name| archive.run_log(&run(name)).unwrap().entries().map(|entry| entry.label).collect::<Vec<_>>();
+    // In a copy, a run stops before the `once` call that the original may have made.
+    let finish = |name| {
+        let resumed = host.resume(&run(name)).unwrap();
+        assert_eq!(resumed.call_in_doubt().is_some(), is_copy);
+        let retried = resumed.call_in_doubt().map(|call| host.settle(&run(name), &call.id, Settlement::Retry).unwrap());
+        assert_eq!(retried.unwrap_or(resumed).status().kind(), StatusKind::Succeeded);
+    };
 
     archive.submit(&Decision::from_json(&scratch.read("decision.json")).unwrap()).unwrap();
     for name in ["suspended", "approved"] {
-        assert_eq!(host.resume(&run(name)).unwrap().status().kind(), StatusKind::Succeeded);
+        finish(name);
         assert_eq!(called(), "Send");
     }
     for (name, repeated) in [("interrupted", "Draft"), ("crashed", "LookUp Draft")] {
         assert_eq!(host.resume(&run(name)).unwrap().status().kind(), StatusKind::Suspended);
         assert_eq!(called(), repeated);
         open(scratch, "reviewer").approve(&format!("{name}:1").parse().unwrap(), "reads well").unwrap();
-        assert_eq!(host.resume(&run(name)).unwrap().status().kind(), StatusKind::Succeeded);
+        finish(name);
         assert_eq!((called(), steps(name)), ("Send".into(), steps("succeeded")));
     }
     for name in ["succeeded", "settled", "failed", "rejected", "cancelled", "in-doubt"] {
@@ -96,7 +103,7 @@ fn every_rom_loads_unless_it_is_erased_or_distrusted() {
 
 #[test]
 fn unfinished_runs_go_on_and_repeat_no_recorded_call() {
-    finish_the_runs(&copy());
+    finish_the_runs(&copy(), false);
 }
 
 #[test]
@@ -141,7 +148,7 @@ fn the_remote_gives_the_same_archive_and_takes_more() {
     json(&["pull", url.as_str(), "--take-over", "--key", "builder.pem"]);
     assert_eq!(verify(), released);
 
-    finish_the_runs(&scratch);
+    finish_the_runs(&scratch, true);
     let pushed = json(&["push", url.as_str()]);
     assert_eq!(json(&["pull", url.as_str(), "--db", "follower.romdb"])["checkpoint"], pushed["checkpoint"]);
     assert_ne!(pushed["checkpoint"], released["checkpoint"]);

@@ -243,16 +243,15 @@ fn an_erasure_that_lands_during_a_push_leaves_nothing_on_the_remote() {
 }
 
 #[test]
-fn a_follower_that_is_open_elsewhere_cannot_lose_content_and_says_so() {
+fn a_follower_loses_content_while_it_is_open_elsewhere() {
     let site = Site::new();
     let (writer, follower) = (pushed_secret(&site), follower_of(&site));
     writer.erase(id("secret"));
     writer.push(&site);
     let open = follower.reader();
-    let refused = trusting().busy_timeout(Duration::from_millis(50)).pull(follower.0.db(), &site.remote());
-    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Busy);
-    drop(open);
+    assert!(open.read(id("secret")).is_ok());
     follower.pull(&site).unwrap();
+    assert_eq!(open.read(id("secret")).unwrap_err().kind(), ErrorKind::Erased);
     assert!(!follower.holds(SECRET));
 }
 

@@ -55,7 +55,10 @@ fn a_follower_makes_no_call_until_it_takes_over_and_then_repeats_none() {
     assert!(calls.lock().unwrap().is_empty());
 
     assert_eq!(follower.run(&site, &["pull", "--take-over"]).exits(0).json()["follower"], false);
-    assert_eq!(host.resume(run.id()).unwrap().status().as_str(), "succeeded");
+    // The old writer may have made the call after its last push.
+    let call = host.resume(run.id()).unwrap().call_in_doubt().unwrap().id.clone();
+    assert!(calls.lock().unwrap().is_empty());
+    assert_eq!(host.settle(run.id(), &call, romdb::Settlement::Retry).unwrap().status().as_str(), "succeeded");
     assert_eq!(*calls.lock().unwrap(), ["After"]);
     follower.push(&site);
     assert!(!follower.pull(&site).unwrap().follower);
@@ -93,4 +96,26 @@ fn a_host_with_its_own_archive_imports_from_a_follower() {
     assert_eq!(refused["code"], "FOLLOWER");
     host.ok(&["--db", "own.romdb", "import", "archive.romdb", "--source-trust", &trust]);
     assert_eq!(host.ok(&["--db", "own.romdb", "get", policy.as_str()]), "Refunds need an approval.");
+}
+
+#[test]
+fn a_damaged_archive_is_repaired_from_its_mirror_and_stays_what_it_was() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    for name in ["first", "second", "third"] {
+        writer.save(name, format!("the {name} text"));
+    }
+    writer.push(&site);
+    for (machine, is_follower) in [(follower_of(&site), true), (writer, false)] {
+        let (ledger, mut bytes) = (machine.reader().checkpoint().unwrap(), machine.0.read("archive.romdb"));
+        for text in ["the first text", id("second").as_str()] {
+            let at = memchr::memmem::find(&bytes, text.as_bytes()).unwrap();
+            bytes[at] ^= 1;
+        }
+        machine.0.write("archive.romdb", bytes);
+        let report = machine.run(&site, &["repair", "--from"]).exits(0).json();
+        assert_eq!(report["restored"], serde_json::json!([id("first"), id("second")]));
+        let reader = machine.reader();
+        assert_eq!((reader.checkpoint().unwrap(), reader.is_follower().unwrap()), (ledger, is_follower));
+        assert!(reader.verify().unwrap().is_ok() && !machine.0.path("archive.romdb.pull").exists());
+    }
 }

@@ -155,11 +155,14 @@ fn a_pull_keeps_the_downloads_that_are_whole_and_replaces_the_others() {
     let (site, writer, behind) = about_to_push(1);
     writer.push(&site);
     for damage in [false, true] {
-        // An erasure cannot be applied while the file is open, which stops the pull after its downloads.
-        let follower = behind.duplicate();
-        let (open, hasty) = (follower.reader(), crate::trusting().busy_timeout(std::time::Duration::ZERO));
+        // Another writer has the write lock, which stops the pull after its downloads.
+        let (follower, hasty) = (behind.duplicate(), crate::trusting().busy_timeout(std::time::Duration::ZERO));
+        let file =
+            redb::backends::FileBackend::new(std::fs::File::options().write(true).open(follower.0.db()).unwrap());
+        let write_lock = std::ops::Bound::Included((1 << 61) + 1);
+        assert!(redb::StorageBackend::try_lock_range(&file, write_lock, write_lock).unwrap());
         assert_eq!(hasty.pull(follower.0.db(), &site.remote()).unwrap_err().kind(), ErrorKind::Busy);
-        drop(open);
+        redb::StorageBackend::close(&file).unwrap();
         for file in std::fs::read_dir(follower.0.path("archive.romdb.pull")).unwrap().filter(|_| damage) {
             std::fs::write(file.unwrap().path(), "").unwrap();
         }

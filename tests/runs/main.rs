@@ -7,6 +7,7 @@ mod common;
 mod cancellation;
 mod config;
 mod conformance;
+mod copies;
 mod events;
 mod gates;
 mod hosting;

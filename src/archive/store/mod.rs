@@ -95,6 +95,9 @@ pub(crate) struct Settings {
     pub(crate) on_upgrade: UpgradeProgress,
     /// Whether another handle of this process has the file to itself, and lets this one read it.
     is_covered: bool,
+    /// Whether a new file gets the salt that turns its checksums off.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) is_unchecked: bool,
     /// Puts a simulated disk under the file.
     #[cfg(test)]
     pub(crate) disk: Option<Arc<simulation::Disk>>,
@@ -108,6 +111,8 @@ impl Default for Settings {
             cache_bytes: 32 << 20,
             on_upgrade: UpgradeProgress::default(),
             is_covered: false,
+            #[cfg(any(test, fuzzing))]
+            is_unchecked: false,
             #[cfg(test)]
             disk: None,
         }
@@ -174,6 +179,8 @@ impl Store {
     pub(crate) fn initialise(path: &Path, settings: &Settings) -> Result<Self> {
         let store = Self::at(path, settings.with_access(Access::Draft))?;
         let salt = Salt(u64::from_be_bytes(crate::base::random::bytes()?));
+        #[cfg(any(test, fuzzing))]
+        let salt = if settings.is_unchecked { Salt::UNCHECKED } else { salt };
         Header::create(&ArchiveFile::open(path, &store.settings)?, salt).map(|()| store)
     }
 

@@ -148,6 +148,10 @@ impl Selection {
         let info = reader.info_as_signed(rom)?;
         if !info.is_erased() && !self.names.contains_key(&info.digest()) {
             let names = reader.names_of(info.digest())?;
+            if !names.contains(info.id()) {
+                let message = format!("the archive is damaged: its index does not lead to the bytes of {}", info.id());
+                return Err(Error::corrupt(message).with_cause(ErrorCause::ArchiveDamaged));
+            }
             for other in names.iter().filter(|name| *name != info.id()) {
                 self.roms.insert(other.clone(), reader.info_as_signed(other)?);
             }

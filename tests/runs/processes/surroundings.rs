@@ -1,4 +1,4 @@
-//! Drivers in unusual surroundings: adopting orphans, at a terminal, or beside a lock that they cannot read.
+//! Drivers in unusual surroundings: adopting orphans, at a terminal, or in a file with another name.
 //!
 //! Surroundings belong to a whole process, so a test sets them up in a copy of this binary, which then becomes romdb.
 
@@ -73,18 +73,18 @@ fn a_command_that_reads_the_terminal_fails_at_once_with_the_cause() {
 }
 
 #[test]
-fn a_driver_whose_lock_cannot_be_read_is_not_called_dead() {
+fn a_live_driver_is_seen_under_every_name_of_the_file_and_leaves_nothing_beside_it() {
     let shop = Shop::new(&[("Mail", "")]);
     shop.save("p", [call("Mail")]);
     let driver = shop.held_in("Mail", &RUN[1..]);
-    // A link to itself cannot be opened even by the root user, whom no file mode would keep out.
-    let locks = shop.path("archive.romdb.locks");
-    std::fs::rename(&locks, shop.path("hidden")).unwrap();
-    std::os::unix::fs::symlink(&locks, &locks).unwrap();
-
-    let run = shop.listed("r");
-    assert_eq!((&run["status"], &run["call_in_doubt"]), (&json!("running"), &json!(null)));
-    assert_says(&run, "whether its driver is alive is unknown");
+    assert!(!shop.path("archive.romdb.locks").exists());
+    std::fs::hard_link(shop.db(), shop.path("link.romdb")).unwrap();
+    std::fs::rename(shop.db(), shop.path("moved.romdb")).unwrap();
+    for db in ["link.romdb", "moved.romdb"] {
+        assert_eq!(shop.lines(&["--db", db, "runs"])[0]["status"], "running");
+        shop.error(&["--db", db, "resume", "r", "--retry"], 7);
+    }
+    std::fs::rename(shop.path("moved.romdb"), shop.db()).unwrap();
     shop.release("Mail");
     Done::wait(driver).exits(0);
 }

@@ -10,7 +10,15 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 pub(crate) struct Salt(pub(in crate::archive::store) u64);
 
 impl Salt {
+    /// Makes every checksum 0, so that a fuzzer gets past them.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) const UNCHECKED: Self = Self(u64::MAX);
+
     pub(crate) fn checksum(self, position: u64, bytes: &[u8]) -> u64 {
+        #[cfg(any(test, fuzzing))]
+        if self == Self::UNCHECKED {
+            return 0;
+        }
         xxh3_64_with_seed(bytes, self.0.wrapping_add(position))
     }
 

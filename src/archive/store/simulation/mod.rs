@@ -97,7 +97,7 @@ const RULES: [(Rule, &[Step]); 17] = {
         (Rule::SyncBeforeShowing, &[Save]),
         (Rule::RewriteUnmarked, &[Save]),
         (Rule::SyncUnmarked, &[Save]),
-        (Rule::TruncateUnfinished, &[Save, Erase]),
+        (Rule::TruncateUnfinished, &[Save, Save, Erase]),
         (Rule::RewriteIndexRecord, &[AddKey]),
         (Rule::SyncIndexRecord, &[AddKey]),
         (Rule::KeepPinnedPages, &[SaveBesideRead]),

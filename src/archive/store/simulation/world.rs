@@ -209,7 +209,7 @@ impl World {
         write().map(|_| self.shared.lock().promises.writes[number].1 = true)
     }
 
-    /// Saves a batch. Some of its ROMs have the bytes of earlier ones, and its last may be the next secret.
+    /// Saves a batch. Some of its ROMs have the bytes of earlier ones, and one may be the next secret.
     fn save(&mut self, archive: &Archive) -> Result<()> {
         let mut contents: Vec<Arc<[u8]>> = Vec::new();
         for _ in 0..self.rng.usize(1..4) {
@@ -218,6 +218,7 @@ impl World {
             contents.push(bytes.into());
         }
         contents.extend(self.rng.bool().then(|| self.secret.bytes.clone()));
+        self.rng.shuffle(&mut contents);
         let (mut batch, mut facts) = (archive.batch(), Vec::new());
         for bytes in contents {
             let id = format!("material://simulation/{}", self.rng.u64(..)).parse()?;

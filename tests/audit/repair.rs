@@ -1,0 +1,203 @@
+//! Living with damage, and mending it.
+
+use romdb::{EraseOptions, ErrorCause, ErrorKind, OpenOptions, Reader};
+use serde_json::json;
+
+use crate::site::*;
+
+/// Changes the first byte of `text` wherever the file has it.
+fn damage(site: &Site, text: &str) {
+    let mut bytes = site.bytes();
+    let places: Vec<_> = memchr::memmem::find_iter(&bytes, text).collect();
+    assert!(!places.is_empty(), "the file has no {text}");
+    for at in places {
+        bytes[at] ^= 1;
+    }
+    site.restore(&bytes);
+}
+
+fn with_backup() -> Site {
+    let site = Site::new();
+    site.ok(&["backup", "backup.romdb"]);
+    site
+}
+
+/// Text that only the leaf of this ROM has.
+fn leaf_of(rom: &str) -> String {
+    format!(r#""id":"{rom}""#)
+}
+
+#[test]
+fn saving_the_right_bytes_again_mends_a_rom_under_any_name() {
+    for name in [POLICY, "material://t/same-bytes"] {
+        let site = Site::new();
+        damage(&site, POLICY_TEXT);
+        let saved = site.json(&["put", name, site.write("right", POLICY_TEXT)]);
+        assert_eq!((&saved["mended"], &saved["created"]), (&json!(true), &json!(name != POLICY)));
+        assert_eq!(site.ok(&["get", POLICY]), POLICY_TEXT);
+        assert!(site.verified().is_ok() && site.json(&["put", name, "right"])["mended"].is_null());
+    }
+}
+
+#[test]
+fn a_damaged_rom_stops_no_erasure_not_even_its_own() {
+    let site = Site::new();
+    let (other, plan) = ("history://t/other", "dsl://t/unused");
+    let root = site.open(Who::Root);
+    root.save_history(history(other, "Something else.")).unwrap();
+    host(&root).save_plan(&id(plan), r#"{"type": "Pipeline", "steps": []}"#).unwrap();
+    drop(root);
+    damage(&site, CHAT_TEXT);
+    damage(&site, r#""name": "Refund""#);
+
+    assert_eq!(site.json(&["erase", other, "--reason", "asked"])["not_examined"], json!([CHAT]));
+    assert_eq!(site.json(&["erase", plan, "--reason", "asked"])["not_examined"], json!([PLAN]));
+    assert_eq!(site.json(&["erase", CHAT, "--reason", "asked"])["roms"], json!([CHAT]));
+    assert!(!contains(&site.bytes(), &CHAT_TEXT[1..]) && !contains(&site.bytes(), "Something else."));
+    assert_eq!(affected(site.reader().verify().unwrap().faults()), ["done", PLAN, "waiting"]);
+}
+
+#[test]
+fn a_backup_takes_the_rest_names_what_it_lacks_and_can_be_mended_too() {
+    let site = Site::new();
+    damage(&site, CHAT_TEXT);
+    let error = site.error(&["backup", "copy.romdb"], 4);
+    assert!(error["message"].as_str().unwrap().ends_with(CHAT) && error["cause"]["name"] == "content_lost", "{error}");
+    let copy = OpenOptions::new().trust(trust()).open(site.path("copy.romdb"), Who::Writer.key()).unwrap();
+    assert_eq!(copy.read(id(POLICY)).unwrap(), POLICY_TEXT.as_bytes());
+    assert_eq!(affected(copy.verify().unwrap().faults()), [CHAT]);
+    assert!(copy.save_history(history(CHAT, CHAT_TEXT)).unwrap().mended() && copy.verify().unwrap().is_ok());
+}
+
+#[test]
+fn a_damaged_index_says_so_and_is_made_anew_with_no_copy_and_no_secret_key() {
+    let site = Site::new();
+    let (ledger, trusted) = (site.ok(&["ledger"]), trust().to_string());
+    damage(&site, &id(NOTES).path());
+    assert_eq!(site.error(&["get", NOTES], 4)["cause"]["name"], "index_damaged");
+    let faults = site.run_json(&["verify"]).exits(4).json()["faults"].take();
+    assert_eq!((faults.as_array().unwrap().len(), &faults[0]["kind"]), (1, &json!("index")));
+
+    std::fs::remove_file(site.key_path()).unwrap();
+    site.error(&["repair"], 4);
+    let report = site.json(&["repair", "--trust", &trusted]);
+    assert_eq!((&report["repaired"], &report["faults"]), (&faults, &json!([])));
+    assert!(site.verified().is_ok() && site.ok(&["ledger", "--trust", &trusted]) == ledger);
+}
+
+#[test]
+fn bytes_leaves_and_records_come_back_from_an_older_backup_and_what_was_erased_since_does_not() {
+    let site = with_backup();
+    site.ok(&["put", "material://t/later", site.write("later", "saved after the backup")]);
+    site.ok(&["erase", CHAT, "--reason", "asked"]);
+    let ledger = site.ok(&["ledger"]);
+    for text in [POLICY_TEXT, &leaf_of(NOTES), &leaf_of(CHAT), "within the policy"] {
+        damage(&site, text);
+    }
+    let report = site.json(&["repair", "--from", "backup.romdb"]);
+    assert_eq!((&report["restored"], &report["faults"]), (&json!(["done", CHAT, NOTES, POLICY]), &json!([])));
+    assert!(site.verified().is_ok() && site.ok(&["ledger"]) == ledger && !contains(&site.bytes(), CHAT_TEXT));
+}
+
+#[test]
+fn content_that_no_copy_has_stays_a_fault_and_keeps_what_is_left_of_it() {
+    let site = with_backup();
+    site.ok(&["put", "material://t/later", site.write("later", "saved after the backup")]);
+    damage(&site, "saved after the backup");
+    damage(&site, CHAT_TEXT);
+    let report = site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).json();
+    assert_eq!((&report["repaired"][0]["affects"], &report["replaced"]), (&json!([CHAT]), &json!(true)));
+    assert_eq!(report["faults"][0]["affects"], json!(["material://t/later"]));
+    assert!(contains(&site.bytes(), "aved after the backup"));
+}
+
+#[test]
+fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
+    let site = with_backup();
+    for name in ["material://t/lost", "material://t/last"] {
+        site.ok(&["put", name, site.write("later", name.to_uppercase())]);
+    }
+    damage(&site, &leaf_of("material://t/lost"));
+    let damaged = site.bytes();
+    assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
+    for repair in [&["repair"][..], &["repair", "--from", "backup.romdb"]] {
+        let done = site.run_json(repair).exits(4);
+        assert!(done.json()["replaced"] == false && done.error()["help"].as_str().unwrap().contains("import"));
+    }
+    assert!(site.bytes() == damaged && !site.path("archive.romdb.rewrite").exists());
+
+    let rescue = ["--db", "new.romdb", "import", "archive.romdb", "--capability", "Observe", "--capability", "Refund"];
+    let done = site.run(&rescue).exits(4);
+    assert!(done.stderr.contains("1 item could not") && done.stderr.contains("runs and their records stay behind"));
+    assert_eq!(site.lines(&["--db", "new.romdb", "ls"]).len(), 6);
+    assert_eq!(site.ok(&["--db", "new.romdb", "get", "material://t/last"]), "MATERIAL://T/LAST");
+    assert_eq!(site.error(&["--db", "new.romdb", "get", "material://t/gone"], 6)["kind"], "erased");
+}
+
+#[test]
+fn a_fork_or_another_archive_repairs_nothing() {
+    for later_saves in [0, 1] {
+        let site = with_backup();
+        for (db, text) in [("archive.romdb", "ours"), ("backup.romdb", "theirs")] {
+            for name in ["material://t/forked", "material://t/later"].into_iter().take(1 + later_saves) {
+                site.ok(&["--db", db, "put", name, site.write("text", format!("{text} {name}"))]);
+            }
+        }
+        damage(&site, &leaf_of("material://t/forked"));
+        let damaged = site.bytes();
+        assert_eq!(site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).json()["replaced"], false);
+        site.ok(&["--db", "other.romdb", "init"]);
+        for source in ["other.romdb", "archive.romdb"] {
+            site.error(&["repair", "--from", source], 5);
+        }
+        assert!(site.bytes() == damaged);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_not_taken_for_an_older_archive() {
+    let site = with_backup();
+    let (whole, ledger) = (site.bytes(), site.ok(&["ledger"]));
+    for length in [whole.len() - 1, whole.len() - 3000, whole.len() / 2] {
+        site.restore(&whole[..length]);
+        site.error(&["ls"], 4);
+        site.ok(&["repair", "--from", "backup.romdb"]);
+        assert_eq!(site.ok(&["ledger"]), ledger);
+    }
+}
+
+#[test]
+fn an_erasure_that_the_index_would_make_miss_is_refused() {
+    let site = Site::new();
+    let digest = romdb::Digest::of(POLICY_TEXT);
+    crate::forger::Tables::edit(&site.db(), |tables| {
+        tables.table("objects").retain(|key, _| !key.starts_with(digest.as_bytes()));
+        tables.table("replay").retain(|key, _| *key != [b"done\0", &1_u64.to_be_bytes()[..]].concat());
+    });
+    let (root, options) = (site.open(Who::Root), EraseOptions::new("asked"));
+    for refusal in [root.erase([id(POLICY)], &options), root.erase([run_id("done")], &options)] {
+        assert_eq!(refusal.unwrap_err().known_cause(), Some(&ErrorCause::ArchiveDamaged));
+    }
+}
+
+#[test]
+fn a_backup_that_an_erasure_overtakes_never_has_the_bytes_without_the_erasure_being_later() {
+    let site = Site::new();
+    let (root, reader) = (site.open(Who::Root), site.reader());
+    let secrets: Vec<_> =
+        (0..40).map(|number| (id(&format!("material://secret/{number}")), format!("<secret {number}>"))).collect();
+    for (name, text) in &secrets {
+        root.save_material(name, text.repeat(2000)).unwrap();
+    }
+    std::thread::scope(|scope| {
+        let erasing = scope.spawn(|| {
+            secrets.iter().for_each(|(name, _)| drop(root.erase([name], &EraseOptions::new("asked")).unwrap()))
+        });
+        for number in (0..).take_while(|number| *number == 0 || !erasing.is_finished()) {
+            let path = site.path(&format!("{number}.romdb"));
+            assert!(reader.backup(&path).unwrap().is_ok());
+            let (copy, bytes) = (Reader::open(&path, trust()).unwrap(), std::fs::read(&path).unwrap());
+            assert!(secrets.iter().all(|(name, text)| copy.info(name).unwrap().is_erased() != contains(&bytes, text)));
+        }
+    });
+}

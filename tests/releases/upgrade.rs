@@ -1,0 +1,108 @@
+//! The release's archive is read as it is, and upgraded by its first write.
+
+use std::time::{Duration, Instant};
+
+use crate::common::{Done, Scratch};
+use crate::copy;
+
+const PUT: [&str; 5] = ["put", "material://t/new", "reply.json", "--key", "root.pem"];
+
+fn format(scratch: &Scratch) -> u64 {
+    scratch.json(&["stats", "--key", "root.pem"])["format"].as_u64().unwrap()
+}
+
+/// The ledger, and what a verification says.
+fn contents(scratch: &Scratch) -> (String, serde_json::Value) {
+    let verified = scratch.run_json(&["verify", "--deep", "--key", "root.pem"]).exits(4).json();
+    assert_eq!(verified["faults"], serde_json::json!([]));
+    (scratch.ok(&["ledger", "--key", "root.pem"]), verified)
+}
+
+#[test]
+fn reading_changes_nothing_and_the_first_write_or_compaction_upgrades_and_says_so() {
+    for write in [&PUT[..], &["compact", "--key", "root.pem"], &["repair", "--key", "root.pem"]] {
+        let scratch = copy();
+        let (file, (ledger, verified)) = (scratch.read("archive.romdb"), contents(&scratch));
+        scratch.ok(&["backup", "copy.romdb", "--key", "root.pem"]);
+        assert!(format(&scratch) == 1 && scratch.read("archive.romdb") == file);
+
+        let said = scratch.run(write).exits(0).stderr;
+        assert_eq!(said.matches("upgrading archive.romdb to format 2").count(), usize::from(write[0] != "repair"));
+        let (new_ledger, new_verified) = contents(&scratch);
+        assert!(format(&scratch) == 2 && new_ledger.starts_with(&ledger));
+        assert_eq!(new_verified == verified, write != PUT);
+        assert!(!scratch.run(write).exits(0).stderr.contains("upgrading"));
+    }
+}
+
+#[test]
+fn a_handle_that_was_open_before_goes_on_in_the_new_file() {
+    let scratch = copy();
+    let reader =
+        romdb::OpenOptions::new().trust_root(crate::key("root").public_key()).open_reader(scratch.db()).unwrap();
+    scratch.ok(&PUT);
+    assert_eq!(reader.load(PUT[1].parse::<romdb::RomId>().unwrap()).unwrap().bytes(), scratch.read("reply.json"));
+}
+
+#[test]
+fn writers_that_race_to_upgrade_all_succeed() {
+    let scratch = copy();
+    let names = ["a", "b", "c", "d"].map(|name| format!("material://race/{name}"));
+    for writer in names.each_ref().map(|name| scratch.spawn(&["put", name, "reply.json", "--key", "root.pem"])) {
+        Done::wait(writer).exits(0);
+    }
+    assert_eq!(scratch.lines(&["ls", "material://race/", "--key", "root.pem"]).len(), 4);
+}
+
+#[test]
+fn a_kill_at_any_point_of_the_upgrade_leaves_the_old_file_or_the_new_one() {
+    let scratch = copy();
+    let (old, (ledger, _), draft) =
+        (scratch.read("archive.romdb"), contents(&scratch), scratch.path("archive.romdb.rewrite"));
+    // Gives the command once it has begun to write the new file, or has ended.
+    let upgrading = || {
+        scratch.write("archive.romdb", &old);
+        let mut child = scratch.spawn(&PUT);
+        while !draft.exists() && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        child
+    };
+    let (child, began) = (upgrading(), Instant::now());
+    Done::wait(child).exits(0);
+    let (duration, mut leftovers) = (began.elapsed(), 0);
+
+    for step in 0..14 {
+        let mut child = upgrading();
+        std::thread::sleep(duration * step / 12);
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert!(
+            scratch.read("archive.romdb") == old
+                || (format(&scratch) == 2 && contents(&scratch).0.starts_with(&ledger))
+        );
+        leftovers += usize::from(draft.exists());
+        scratch.ok(&PUT);
+        assert!(!draft.exists());
+    }
+    assert!(leftovers > 0, "no kill came in the middle");
+}
+
+#[cfg(unix)]
+#[test]
+fn hard_links_that_keep_the_old_file_are_counted_and_named() {
+    let scratch = copy();
+    let (near, far) = (scratch.path("snapshots/monday"), scratch.path("a/b/c/d/e/tuesday"));
+    for link in [&near, &far] {
+        std::fs::create_dir_all(link.parent().unwrap()).unwrap();
+        std::fs::hard_link(scratch.db(), link).unwrap();
+    }
+    let erase = ["erase", "dump://shop/succeeded", "--reason=request", "--key", "root.pem"];
+    let inode = std::os::unix::fs::MetadataExt::ino(&far.metadata().unwrap());
+    assert!(
+        scratch.run(&[&erase[..], &["--dry-run"]].concat()).exits(0).stderr.contains(&format!("-xdev -inum {inode}"))
+    );
+    let done = scratch.run_json(&erase).exits(0);
+    let links = done.json()["hard_links"].take();
+    assert_eq!((&links["count"], &links["paths"]), (&2.into(), &serde_json::json!([near.canonicalize().unwrap()])));
+    assert!(done.stderr.contains("2 other hard links"));
+}
