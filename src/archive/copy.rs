@@ -1,9 +1,10 @@
 //! Copying an archive into a new file, leaf by leaf, for a backup, a compaction or the upgrade from format 1.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::Reader;
-use super::check::{self, Findings, does_not_verify, summary};
+use super::check::{self, Finding, does_not_verify, summary};
 use super::ledger::{Ledger, object_of};
 use super::store::{Appender, Checked, Ending, NewContent, Replacing, Store, unless_damaged};
 use crate::base::error::{Error, Result};
@@ -24,17 +25,32 @@ pub(crate) enum Purpose {
 /// A copy has a new index, which would hide any tampering with the old one, so the archive must verify. Only damaged
 /// content is let through. It is copied as it is, and can be mended in the copy as in the original.
 pub(crate) fn copy_verified(reader: &Reader, path: &Path, purpose: Purpose) -> Result<Reader> {
-    damaged_content(reader, &|_, _| ())?;
+    Faults::of(reader, &|_, _| ())?.require_among(&[])?;
     copy_into(reader, path, purpose, &|_, _| ())
 }
 
-/// Verifies the archive, and gives the findings about damaged content. Any other fault is an error.
-pub(crate) fn damaged_content(reader: &Reader, progress: &check::Progress<'_>) -> Result<Findings> {
-    let tally = check::scan(&reader.afresh()?, 0, Some(progress))?.tally;
-    if tally.altered.is_full() {
-        return Err(does_not_verify("too much of its content is damaged for the rest to be checked"));
+/// What a verification finds wrong with an archive.
+pub(crate) struct Faults {
+    /// Damaged content, which harms nothing else.
+    pub(crate) altered: Vec<Finding>,
+    pub(crate) others: Vec<Finding>,
+}
+
+impl Faults {
+    pub(crate) fn of(reader: &Reader, progress: &check::Progress<'_>) -> Result<Self> {
+        let tally = check::scan(&reader.afresh()?, 0, Some(progress))?.tally;
+        if tally.altered.is_full() || tally.faults.is_full() {
+            return Err(does_not_verify("it has too many faults for the rest to be checked"));
+        }
+        Ok(Self { altered: tally.altered.into_sorted(), others: tally.faults.into_sorted() })
     }
-    summary(&tally.faults.into_sorted()).map_or(Ok(tally.altered), |summary| Err(does_not_verify(&summary)))
+
+    /// Fails if any fault but damaged content is not one of `allowed`.
+    pub(crate) fn require_among(&self, allowed: &[Finding]) -> Result<()> {
+        let allowed = HashSet::<_>::from_iter(allowed.iter().map(|fault| &fault.message));
+        let beyond = Vec::from_iter(self.others.iter().filter(|fault| !allowed.contains(&fault.message)).cloned());
+        summary(&beyond).map_or(Ok(()), |summary| Err(does_not_verify(&summary)))
+    }
 }
 
 fn copy_into(reader: &Reader, path: &Path, purpose: Purpose, progress: &check::Progress<'_>) -> Result<Reader> {
@@ -132,8 +148,10 @@ impl Reader {
         let pass = |number: u64| move |done, total| report.tell(number * total + done, 3 * total);
         let upgraded = self.store().replace(Replacing::OnlyFormat1, |old, draft| {
             let old = self.through(old);
-            damaged_content(&old, &pass(0))?;
-            damaged_content(&copy_into(&old, draft, Purpose::Replacement, &pass(1))?, &pass(2)).map(drop)
+            let before = Faults::of(&old, &pass(0))?;
+            let after = Faults::of(&copy_into(&old, draft, Purpose::Replacement, &pass(1))?, &pass(2))?;
+            // A fault of the ledger itself, such as a leaf that its signer had no right to, stays in the copy for good.
+            before.require_among(&after.others).and_then(|()| after.require_among(&before.others))
         });
         let is_upgraded =
             upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?.is_some();

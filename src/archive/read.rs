@@ -1,11 +1,10 @@
 //! Reading ROMs by id or digest.
 
 use super::ledger::{Ledger, SignedLeaf, misdirected, object_of, require_whole};
-use super::reader::Seen;
 use super::store::{Object, View};
 use super::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomRef};
 use crate::format::leaf::Leaf;
 
@@ -19,9 +18,11 @@ impl Reader {
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
         self.require_readable()?;
         let rom = rom.into();
-        self.with_view(|view| {
-            let found = self.find(view, &rom)?;
-            require_whole(view, &found.leaf, view.read(found.object))
+        self.read_past_damage(|reader| {
+            reader.with_view(|view| {
+                let found = reader.find(view, &rom)?;
+                require_whole(view, &found.leaf, view.read(found.object))
+            })
         })
     }
 
@@ -32,13 +33,18 @@ impl Reader {
     pub fn read_many(&self, roms: impl IntoIterator<Item = impl Into<RomRef>>) -> Result<Vec<Result<Vec<u8>>>> {
         self.require_readable()?;
         let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
-        self.with_view(|view| {
+        let read = self.with_view(|view| {
             let found: Vec<_> = roms.iter().map(|rom| self.find(view, rom)).collect();
             let mut contents = view.read_each(found.iter().flatten().map(|found| found.object)).into_iter();
             let lost = || Error::internal("a ROM that was found was not read");
             let read = |found: Result<Found>| require_whole(view, &found?.leaf, contents.next().ok_or_else(lost)?);
-            Ok(found.into_iter().map(read).collect())
-        })
+            Ok(found.into_iter().map(read).collect::<Vec<_>>())
+        })?;
+        let past_damage = |(rom, read): (&RomRef, Result<Vec<u8>>)| match read {
+            Err(error) if error.kind() == ErrorKind::Corrupt => self.read(rom),
+            read => read,
+        };
+        Ok(roms.iter().zip(read).map(past_damage).collect())
     }
 
     /// Follows the index to a ROM's leaf and content. No signature is checked, unless the content is gone.
@@ -52,19 +58,24 @@ impl Reader {
         require_named(&leaf, rom)?;
         match object_of(&leaf, row.place)? {
             Some(object) => Ok(Found { leaf, object }),
-            None => Err(Ledger::new(view, &*self.head_after(view, Seen::first(self.identity()))?).absence(&leaf)?),
+            None => Err(self.with_ledger(|ledger| ledger.absence(&leaf))?),
         }
     }
 
     /// A ROM whose bytes match its leaf, whose leaf is under the newest checkpoint, and whose signer had the role.
     ///
+    /// If damage elsewhere hides the newest checkpoint, the signature of the ROM's own commit counts instead.
+    ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked, or if nothing
     /// [pins](Self::is_pinned) the archive.
     pub fn load(&self, rom: impl Into<RomRef>) -> Result<Rom> {
-        self.with_ledger(|ledger| {
-            let signed = ledger.rom(&rom.into())?;
-            Ok(Rom { bytes: ledger.content(&signed.leaf, signed.place)?, info: RomInfo::new(ledger, &signed)? })
+        let rom = rom.into();
+        self.read_past_damage(|reader| {
+            reader.with_ledger(|ledger| {
+                let signed = ledger.rom(&rom)?;
+                Ok(Rom { bytes: ledger.content(&signed.leaf, signed.place)?, info: RomInfo::new(ledger, &signed)? })
+            })
         })
     }
 
@@ -82,7 +93,8 @@ impl Reader {
     /// # Errors
     /// As `load`, except that an erased ROM still answers if its signer is trusted.
     pub fn info(&self, rom: impl Into<RomRef>) -> Result<RomInfo> {
-        self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom(&rom.into())?))
+        let rom = rom.into();
+        self.read_past_damage(|reader| reader.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom(&rom)?)))
     }
 
     /// As [`info`](Self::info), but also for a ROM whose signer is not trusted.

@@ -5,14 +5,23 @@
 
 use std::ops::Bound::Unbounded;
 
+use parking_lot::Mutex;
+
 use super::Reader;
 use super::head::Head;
 use super::rebuild::CheckedCommit;
 use super::store::{StoredCommit, View, unless_damaged};
-use crate::base::error::Result;
+use crate::base::error::{ErrorCause, ErrorKind, Result};
 use crate::base::key::VerifierKey;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::Peaks;
+
+/// A salvage keeps every leaf in memory, so a plain read makes one only of an archive that has at most this many.
+const MOST_LEAVES_FOR_A_READ: u64 = 200_000;
+
+/// The salvage that a handle's reads have made, or found needless, and where the log ended then.
+#[derive(Default)]
+pub(super) struct SalvageCache(Mutex<Option<(u64, Option<Reader>)>>);
 
 /// What is left of a damaged archive.
 pub(crate) struct Salvaged {
@@ -23,6 +32,41 @@ pub(crate) struct Salvaged {
 }
 
 impl Reader {
+    /// Runs `read`, which is about one ROM. If damage to the rest of the archive is in its way, it is run again on what
+    /// is left. A ROM that is not found there may be among the lost, so the damage is then the answer.
+    pub(super) fn read_past_damage<T>(&self, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
+        let damage = match read(self) {
+            Err(error)
+                if error.has_cause(&ErrorCause::ArchiveDamaged) || error.has_cause(&ErrorCause::IndexDamaged) =>
+            {
+                error
+            }
+            outcome => return outcome,
+        };
+        match self.salvage_for_reads().ok().flatten().map(|left| read(&left)) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(erased)) if erased.kind() == ErrorKind::Erased => Err(erased),
+            _ => Err(damage),
+        }
+    }
+
+    fn salvage_for_reads(&self) -> Result<Option<Self>> {
+        let Some(cache) = self.salvage_cache() else { return Ok(None) };
+        let (end, recorded) = self.store().read(|view| Ok((view.log_end(), view.recorded_tree()?)))?;
+        let mut known = cache.0.lock();
+        if let Some((_, left)) = known.as_ref().filter(|(known_end, _)| *known_end == end) {
+            return Ok(left.clone());
+        }
+        let salvaged =
+            if recorded.is_some_and(|(size, _)| size <= MOST_LEAVES_FOR_A_READ) { self.salvage()? } else { None };
+        // A handle that has seen a key revoked does not go back to a list that still trusts it.
+        let left = salvaged.map(|salvaged| salvaged.reader).filter(|left| left.keys_seen() >= self.keys_seen());
+        if left.is_some() {
+            tracing::warn!(path = ?self.path(), "the archive is damaged; reading the commits that still check");
+        }
+        Ok(known.insert((end, left)).1.clone())
+    }
+
     /// `None` if the archive can be listed as usual. Each ROM that is damaged then reports that by itself.
     pub(crate) fn salvage(&self) -> Result<Option<Salvaged>> {
         let lists = self.with_ledger(|ledger| match ledger.view.format() {

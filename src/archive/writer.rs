@@ -177,6 +177,10 @@ impl Archive {
     /// Makes `changes` durable, perhaps in one commit with other threads' changes.
     pub(super) fn commit_job(&self, changes: Vec<Change>, on_refusal: OnRefusal) -> Result<Receipt> {
         self.check_subject()?;
+        // A key that can write nothing must not upgrade the file either.
+        if self.store().is_format1()? {
+            self.require_role(Authority::AnyKey)?;
+        }
         let mut queue = self.writer.queue();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;

@@ -1,5 +1,6 @@
 //! Repairing an archive: making its index anew, and restoring what is damaged from a copy.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
@@ -37,7 +38,8 @@ impl RepairReport {
     /// *Corrupt*, with the first fault that remains.
     pub fn into_result(self) -> Result<Self> {
         let Some(summary) = summary(&self.faults) else { return Ok(self) };
-        let cause = if self.replaced { ErrorCause::ContentLost } else { ErrorCause::LeavesLost };
+        let is_only_content = self.faults.iter().all(|fault| fault.kind == FindingKind::Content);
+        let cause = if self.replaced && is_only_content { ErrorCause::ContentLost } else { ErrorCause::LeavesLost };
         Err(does_not_verify(&summary).with_cause(cause))
     }
 }
@@ -57,12 +59,15 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
     let replaced = copy::replace_file(&reader, |old, draft| {
         before = old.verify()?.faults;
         let (new, restored) = rebuild::rebuild(old, source, draft)?;
-        let faults = copy::damaged_content(&new, &|_, _| ())?.into_sorted();
-        Ok((faults, Vec::from_iter(restored)))
+        // A fault of the ledger itself, such as a leaf that its signer had no right to, stays for good.
+        let after = copy::Faults::of(&new, &|_, _| ())?;
+        after.require_among(&before)?;
+        Ok(([after.others, after.altered].concat(), Vec::from_iter(restored)))
     });
     match replaced {
         Ok((faults, restored)) => {
-            before.retain(|old| !faults.iter().any(|new| new.kind == old.kind && new.affects == old.affects));
+            let remaining = HashSet::<_>::from_iter(faults.iter().map(|fault| (fault.kind, &fault.affects)));
+            before.retain(|fault| !remaining.contains(&(fault.kind, &fault.affects)));
             tracing::info!(path = ?reader.path(), repaired = before.len(), faults = faults.len(), "a repair is done");
             Ok(RepairReport { repaired: before, restored, faults, replaced: true, hard_links })
         }

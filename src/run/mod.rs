@@ -14,7 +14,7 @@
 //! - The plan and the records together determine a run. Drivers and readers apply records with the same code, in
 //!   `execution`.
 //! - A call that is not pure is committed before it is made, and its result is committed before the next call.
-//! - Each segment names the one before it, so of two writers only one can add the next segment. The lock files only
+//! - Each segment names the one before it, so of two writers only one can add the next segment. The locks only
 //!   prevent wasted or overlapping work.
 //!
 //! `api` has the public methods of `Reader`, `Archive` and `Host`, and is the place to start reading.

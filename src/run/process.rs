@@ -58,7 +58,7 @@ pub(super) struct Exited {
 }
 
 impl Program {
-    /// Starts the program. Its process group is noted in the run's lock file, so that the next driver notices if the
+    /// Starts the program. Its process group is noted in the archive, so that the next driver notices if the
     /// group outlives this driver.
     pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
         let is_path = self.name.contains(std::path::is_separator);

@@ -74,7 +74,8 @@ fn a_damaged_index_says_so_and_is_made_anew_with_no_copy_and_no_secret_key() {
     let site = Site::new();
     let (ledger, trusted) = (site.ok(&["ledger"]), trust().to_string());
     damage(&site, &id(NOTES).path());
-    assert_eq!(site.error(&["get", NOTES], 4)["cause"]["name"], "index_damaged");
+    assert_eq!(site.error(&["ls"], 4)["cause"]["name"], "index_damaged");
+    assert_eq!(site.ok(&["get", NOTES]), NOTES_TEXT);
     let faults = site.run_json(&["verify"]).exits(4).json()["faults"].take();
     assert_eq!((faults.as_array().unwrap().len(), &faults[0]["kind"]), (1, &json!("index")));
 
@@ -95,7 +96,10 @@ fn bytes_leaves_and_records_come_back_from_an_older_backup_and_what_was_erased_s
         damage(&site, text);
     }
     let report = site.json(&["repair", "--from", "backup.romdb"]);
-    assert_eq!((&report["restored"], &report["faults"]), (&json!(["done", CHAT, NOTES, POLICY]), &json!([])));
+    assert_eq!(
+        (&report["restored"], &report["faults"]),
+        (&json!(["done", CHAT, NOTES, POLICY, "waiting"]), &json!([]))
+    );
     assert!(site.verified().is_ok() && site.ok(&["ledger"]) == ledger && !contains(&site.bytes(), CHAT_TEXT));
 }
 
@@ -120,6 +124,10 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     damage(&site, &leaf_of("material://t/lost"));
     let damaged = site.bytes();
     assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
+    assert_eq!(site.ok(&["get", "material://t/last"]), "MATERIAL://T/LAST");
+    for unknown in ["material://t/lost", "material://t/never-saved"] {
+        site.error(&["get", unknown], 4);
+    }
     for repair in [&["repair"][..], &["repair", "--from", "backup.romdb"]] {
         let done = site.run_json(repair).exits(4);
         assert!(done.json()["replaced"] == false && done.error()["help"].as_str().unwrap().contains("import"));
@@ -128,7 +136,8 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
 
     let rescue = ["--db", "new.romdb", "import", "archive.romdb", "--capability", "Observe", "--capability", "Refund"];
     let done = site.run(&rescue).exits(4);
-    assert!(done.stderr.contains("1 item could not") && done.stderr.contains("runs and their records stay behind"));
+    let said = &done.stderr;
+    assert!(said.contains("1 item could not") && said.contains("runs and their records stay behind"), "{said}");
     assert_eq!(site.lines(&["--db", "new.romdb", "ls"]).len(), 6);
     assert_eq!(site.ok(&["--db", "new.romdb", "get", "material://t/last"]), "MATERIAL://T/LAST");
     assert_eq!(site.error(&["--db", "new.romdb", "get", "material://t/gone"], 6)["kind"], "erased");
@@ -181,7 +190,7 @@ fn an_erasure_that_the_index_would_make_miss_is_refused() {
 }
 
 #[test]
-fn a_backup_that_an_erasure_overtakes_never_has_the_bytes_without_the_erasure_being_later() {
+fn a_backup_beside_erasures_has_each_rom_whole_or_erased() {
     let site = Site::new();
     let (root, reader) = (site.open(Who::Root), site.reader());
     let secrets: Vec<_> =
@@ -200,4 +209,15 @@ fn a_backup_that_an_erasure_overtakes_never_has_the_bytes_without_the_erasure_be
             assert!(secrets.iter().all(|(name, text)| copy.info(name).unwrap().is_erased() != contains(&bytes, text)));
         }
     });
+}
+
+#[test]
+fn a_leaf_that_its_signer_had_no_right_to_stays_a_fault_and_does_not_hold_up_the_repair_of_the_rest() {
+    let (site, slipped) = (Site::new(), "material://t/slipped");
+    let leaf = json!({"kind": "rom", "id": slipped});
+    crate::forger::Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Approver.key(), leaf, Some(b"text")));
+    damage(&site, &id(NOTES).path());
+    let report = OpenOptions::new().trust(trust()).repair(site.db(), None).unwrap();
+    assert_eq!((report.replaced, report.repaired.len(), affected(&report.faults)), (true, 1, vec![slipped]));
+    assert_eq!(kind(site.reader().load(id(slipped))), ErrorKind::Untrusted);
 }

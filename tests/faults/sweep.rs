@@ -194,6 +194,9 @@ fn a_lost_page_costs_only_the_commits_that_touch_it_until_a_backup_gives_them_ba
             new.import_archive(&options().open_reader(lay_out()).unwrap(), &ImportOptions::new(), |_| Ok(())).unwrap();
         let lost: Vec<_> = sample.commits.iter().filter(|(id, _)| new.load(id).is_err()).collect();
         assert!(lost.iter().all(|(_, commit)| commit.start < page.end && page.start < commit.end), "{lost:?}");
+        let damaged = options().open_reader(lay_out()).unwrap();
+        assert!(sample.commits.iter().all(|(id, _)| damaged.load(id).is_ok() == new.load(id).is_ok()));
+        drop(damaged);
         // The archive also has a plan and an erased material.
         assert_eq!(summary.created + summary.skipped + summary.failed, sample.commits.len() as u64 + 2, "{summary:?}");
         assert!(summary.failed >= lost.len() as u64, "{summary:?}");

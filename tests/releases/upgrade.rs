@@ -23,7 +23,9 @@ fn reading_changes_nothing_and_the_first_write_or_compaction_upgrades_and_says_s
     for write in [&PUT[..], &["compact", "--key", "root.pem"], &["repair", "--key", "root.pem"]] {
         let scratch = copy();
         let (file, (ledger, verified)) = (scratch.read("archive.romdb"), contents(&scratch));
+        crate::key("retired").save(scratch.path("retired.pem")).unwrap();
         scratch.ok(&["backup", "copy.romdb", "--key", "root.pem"]);
+        scratch.error(&["put", PUT[1], "reply.json", "--key", "retired.pem", "--trust", "@verifier.key"], 4);
         assert!(format(&scratch) == 1 && scratch.read("archive.romdb") == file);
 
         let said = scratch.run(write).exits(0).stderr;
@@ -105,4 +107,33 @@ fn hard_links_that_keep_the_old_file_are_counted_and_named() {
     let links = done.json()["hard_links"].take();
     assert_eq!((&links["count"], &links["paths"]), (&2.into(), &serde_json::json!([near.canonicalize().unwrap()])));
     assert!(done.stderr.contains("2 other hard links"));
+}
+
+/// Flips a bit in every copy of `text` that the archive's file has.
+fn damage(scratch: &Scratch, text: &[u8]) {
+    let mut bytes = scratch.read("archive.romdb");
+    for at in Vec::from_iter(memchr::memmem::find_iter(&bytes, text)) {
+        bytes[at + text.len() - 1] ^= 1;
+    }
+    scratch.write("archive.romdb", bytes);
+}
+
+#[test]
+fn damaged_content_is_upgraded_with_the_rest_and_a_damaged_index_only_by_a_repair() {
+    let scratch = copy();
+    let (ledger, _) = contents(&scratch);
+    scratch.ok(&["backup", "copy.romdb", "--key", "root.pem"]);
+    let dump = scratch.ok(&["get", "dump://shop/suspended", "--key", "root.pem"]);
+    let released = scratch.read("archive.romdb");
+    damage(&scratch, &dump.as_bytes()[..300]);
+    scratch.ok(&PUT);
+    scratch.error(&["get", "dump://shop/suspended", "--key", "root.pem"], 4);
+    scratch.ok(&["repair", "--from", "copy.romdb", "--key", "root.pem"]);
+    assert!(contents(&scratch).0.starts_with(&ledger));
+
+    scratch.write("archive.romdb", released);
+    damage(&scratch, b"rom/dump/shop/suspended.md");
+    assert!(scratch.error(&PUT, 4)["help"].as_str().unwrap().contains("romdb repair"));
+    scratch.ok(&["repair", "--key", "root.pem"]);
+    assert_eq!((format(&scratch), contents(&scratch).0), (2, ledger));
 }

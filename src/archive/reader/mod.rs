@@ -1,4 +1,4 @@
-//! The handle that reads, and the short transactions in which every read happens.
+//! The handle that reads. Every read happens in a *transaction*, which sees the archive at one moment.
 //!
 //! A handle remembers the newest tree that it has seen. Each transaction first checks that the file still extends that
 //! tree, which is the job of `continuity`.
@@ -17,6 +17,7 @@ use super::OpenOptions;
 use super::head::Head;
 use super::ledger::{Ledger, unpinned};
 use super::plans::PlanCache;
+use super::salvage::SalvageCache;
 use crate::archive::store::{Store, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
@@ -57,8 +58,16 @@ struct Shared {
     /// The tree that the file must extend, until `head` has a newer one.
     first_seen: Seen,
     plans: PlanCache,
+    salvage: SalvageCache,
     /// What a salvage has found. The handle then reads this, and not the store.
     fixed: Option<(View, Head)>,
+}
+
+impl Shared {
+    fn new(store: Store, identity: Identity, allows_unpinned: bool, first_seen: Seen) -> Self {
+        let (head, plans, salvage) = Default::default();
+        Self { store, identity, allows_unpinned, head, first_seen, plans, salvage, fixed: None }
+    }
 }
 
 /// Which archive a file is, by its first leaf.
@@ -120,14 +129,12 @@ impl Reader {
     /// A handle that reads only `view`, for which `head` vouches.
     pub(super) fn fixed_to(&self, view: View, head: Head) -> Result<Self> {
         let (store, identity) = (self.store().for_scan()?, self.identity().clone());
-        let (newest, plans, first_seen) = (Mutex::default(), PlanCache::default(), Seen::first(&identity));
-        let (allows_unpinned, fixed) = (self.0.allows_unpinned, Some((view, head)));
-        Ok(Self(Arc::new(Shared { store, identity, allows_unpinned, head: newest, first_seen, plans, fixed })))
+        let shared = Shared::new(store, identity, self.0.allows_unpinned, self.seen());
+        Ok(Self(Arc::new(Shared { fixed: Some((view, head)), ..shared })))
     }
 
     fn extending(store: Store, identity: Identity, allows_unpinned: bool, first_seen: Seen) -> Self {
-        let (head, plans) = Default::default();
-        Self(Arc::new(Shared { store, identity, allows_unpinned, head, first_seen, plans, fixed: None }))
+        Self(Arc::new(Shared::new(store, identity, allows_unpinned, first_seen)))
     }
 
     /// The archive's file, as an absolute path with links resolved.
@@ -207,6 +214,19 @@ impl Reader {
 
     pub(super) fn plan_cache(&self) -> &PlanCache {
         &self.0.plans
+    }
+
+    /// `None` for a handle that is itself a salvage.
+    pub(super) fn salvage_cache(&self) -> Option<&SalvageCache> {
+        self.0.fixed.is_none().then_some(&self.0.salvage)
+    }
+
+    /// The index of the newest `keys` leaf that this handle has seen.
+    pub(super) fn keys_seen(&self) -> Option<u64> {
+        match &self.0.fixed {
+            Some((_, head)) => head.keys_at,
+            None => self.0.head.lock().as_ref()?.keys_at,
+        }
     }
 
     /// Runs `body` in one short read transaction, on a ledger whose newest signature has been checked.

@@ -197,6 +197,7 @@ impl<'a> Appender<'a> {
     }
 
     /// Says whether the archive mirrors another.
+    #[cfg(feature = "s3")]
     pub(crate) fn set_follower(&mut self, is_follower: bool) -> Result<()> {
         if self.view().is_follower()? == is_follower {
             return Ok(());

@@ -1,6 +1,6 @@
 //! One open of a format 2 file, and the newest snapshot that its threads share.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
@@ -19,8 +19,7 @@ use crate::base::error::{ErrorKind, Result};
 pub(crate) struct Connection {
     pub(super) file: Arc<ArchiveFile>,
     pub(super) settings: Settings,
-    /// The file that `ARCHIVE.rewrite` would be.
-    pub(super) draft_path: std::path::PathBuf,
+    pub(super) path: PathBuf,
     pub(super) current: Mutex<Current>,
     /// Set once the file has turned out to hold another archive's bytes. The store then opens it again.
     is_retired: AtomicBool,
@@ -69,7 +68,7 @@ impl Connection {
         let connection = Arc::new_cyclic(|connection: &Weak<Self>| Self {
             file: log.file.clone(),
             settings: settings.clone(),
-            draft_path: super::replace::draft_path(path),
+            path: path.to_owned(),
             current: Mutex::new(Current {
                 snapshot: Arc::new(Snapshot::at_start(log, connection.clone())),
                 is_writing: false,
@@ -167,7 +166,7 @@ impl Drop for Connection {
             && let Err(error) = Writer::close(self)
         {
             // Closing only saves later work. Every commit is durable without it.
-            tracing::info!(?error, "could not tidy the archive's file while closing it");
+            tracing::info!(path = ?self.path, ?error, "could not tidy the archive's file while closing it");
         }
     }
 }

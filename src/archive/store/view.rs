@@ -64,6 +64,11 @@ impl View {
         if self.log.is_some() { super::FORMAT_VERSION } else { 1 }
     }
 
+    /// Where the view's part of the log ends. It grows with every write.
+    pub(crate) fn log_end(&self) -> u64 {
+        self.end
+    }
+
     /// Fails if damage hides the newer part of the archive, so that what the view lacks may exist all the same.
     pub(crate) fn require_whole(&self) -> Result<()> {
         self.damage.clone().map_or(Ok(()), Err)

@@ -6,11 +6,12 @@ use std::sync::atomic::Ordering;
 
 use super::append::Appender;
 use super::connection::Connection;
-use super::fault::{busy, damaged, io_failure};
+use super::fault::{busy, damaged};
 use super::file::{ArchiveFile, PAGE, chunks};
 use super::index::Fold;
 use super::lock::{self, Deadline, Held, Mode};
 use super::log::{IndexRecord, Kind, LOG_START, MOST_EXTENTS};
+use super::replace::{draft_path, remove_draft};
 use super::row::Extent;
 use super::rule::Rule;
 use super::snapshot::{Backlog, Snapshot};
@@ -88,7 +89,7 @@ impl<'c> Writer<'c> {
         let (snapshot, file) = (self.snapshot(), self.file());
         let (end, mark) = (snapshot.view.end, snapshot.last_mark());
         if snapshot.seam.is_past(end) && file.follows(Rule::TruncateUnfinished) {
-            tracing::warn!(at = end, "removing a write that its writer did not finish");
+            tracing::warn!(path = ?self.connection.path, at = end, "removing a write that its writer did not finish");
             file.truncate(end)?;
         }
         let sealed = mark.seal(snapshot.log.salt);
@@ -97,7 +98,7 @@ impl<'c> Writer<'c> {
         }
         // The write may have been acknowledged, or its sync may have failed. After a failed sync, Linux still shows the
         // lost bytes to reads, but no later sync tries them again.
-        tracing::warn!(at = snapshot.last_write, "making sure of a write that has no mark");
+        tracing::warn!(path = ?self.connection.path, at = snapshot.last_write, "making sure of a write that has no mark");
         let heads = snapshot.log.write_at(snapshot.last_write)?.filter(|_| file.follows(Rule::RewriteUnmarked));
         for head in heads.into_iter().flatten() {
             let hole = if head.kind == Kind::EXTENT { head.content() } else { head.position..head.position };
@@ -152,7 +153,8 @@ impl<'c> Writer<'c> {
         let ranges = extents.iter().map(|extent| self.range_of(*extent)).collect::<Result<Vec<_>>>()?;
         ranges.iter().try_for_each(|range| self.file().write_zeros(range.clone()))?;
         if self.connection.settings.access != Access::Draft {
-            super::replace::remove_draft(&self.connection.draft_path).map_err(io_failure)?;
+            let draft = draft_path(&self.connection.path);
+            remove_draft(&draft).map_err(|error| Error::io(format!("cannot remove {}", draft.display()), error))?;
         }
         self.file().sync(Rule::SyncOverwrite)?;
         for range in ranges {
@@ -174,7 +176,7 @@ impl<'c> Writer<'c> {
         let backlog = self.snapshot().backlog;
         let is_due = backlog.is_urgent || backlog.is_large() || backlog.writes > self.connection.settings.most_writes();
         if is_due && let Err(error) = self.fold() {
-            tracing::warn!(?error, "could not bring the archive's index up to date");
+            tracing::warn!(path = ?self.connection.path, ?error, "could not bring the archive's index up to date");
         }
     }
 

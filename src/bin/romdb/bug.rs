@@ -12,7 +12,7 @@ pub fn error(what: impl Into<String>) -> Error {
 
 /// Runs a command, and turns a panic that nothing else catches into an error.
 ///
-/// No panic is printed as it happens. redb panics on a damaged page, and the library reports that as damage.
+/// No panic is printed as it happens. redb panics on a forged or format 1 page that is wrong, and the library reports that as damage.
 pub fn catch_panic<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     static LAST_PANIC: Mutex<String> = Mutex::new(String::new());
     panic::set_hook(Box::new(|panic| {

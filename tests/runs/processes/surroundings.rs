@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::shop::*;
 use crate::common::Done;

@@ -53,7 +53,7 @@ fn print(out: &Output, db: &Path, report: &RepairReport) -> Result<()> {
     out.line(match (report.replaced, report.is_ok()) {
         (false, _) => style::bad("not repaired: ") + format!("{db} is unchanged"),
         (true, false) => {
-            style::warning("partly repaired: ") + format!("{db} has a new index, and some content is still damaged")
+            style::warning("partly repaired: ") + format!("{db} has a new index, and still does not verify")
         }
         (true, true) if report.repaired.is_empty() => {
             style::good("nothing to repair: ") + format!("{db} has a new index")
