@@ -118,8 +118,9 @@ fn content_that_no_copy_has_stays_a_fault_and_keeps_what_is_left_of_it() {
 #[test]
 fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     let site = with_backup();
-    for name in ["material://t/lost", "material://t/last"] {
-        site.ok(&["put", name, site.write("later", name.to_uppercase())]);
+    // The first is long enough that the second begins in another page.
+    for (name, repeats) in [("material://t/lost", 300), ("material://t/last", 1)] {
+        site.ok(&["put", name, site.write("later", name.to_uppercase().repeat(repeats))]);
     }
     damage(&site, &leaf_of("material://t/lost"));
     let damaged = site.bytes();
