@@ -137,11 +137,11 @@ pub(crate) fn replace_file<T>(reader: &Reader, build: impl FnOnce(&Reader, &Path
 }
 
 impl Reader {
-    /// Gives a format 1 file the present format, by replacing it with a verified copy. False if the file
-    /// has that format already.
-    pub(crate) fn upgrade(&self) -> Result<bool> {
+    /// Gives a format 1 file the present format, by replacing it with a verified copy. Gives the faults
+    /// that the file had and still has, or `None` if it has that format already.
+    pub(crate) fn upgrade(&self) -> Result<Option<Vec<Finding>>> {
         if !self.store().is_format1()? {
-            return Ok(false);
+            return Ok(None);
         }
         // The leaves are gone through three times: to verify them, to copy them, and to verify the copy.
         let report = &self.store().settings().on_upgrade;
@@ -151,15 +151,15 @@ impl Reader {
             let before = Faults::of(&old, &pass(0))?;
             let after = Faults::of(&copy_into(&old, draft, Purpose::Replacement, &pass(1))?, &pass(2))?;
             // A fault of the ledger itself, such as a leaf that its signer had no right to, stays in the copy for good.
-            before.require_among(&after.others).and_then(|()| after.require_among(&before.others))
+            before.require_among(&after.others).and_then(|()| after.require_among(&before.others))?;
+            Ok([after.others, after.altered].concat())
         });
-        let is_upgraded =
-            upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?.is_some();
-        if is_upgraded {
-            tracing::warn!(path = ?self.path(), "upgraded the archive from format 1 to format 2");
+        let upgraded = upgraded.map_err(|error| error.with_context("cannot upgrade the archive from format 1"))?;
+        if let Some(faults) = &upgraded {
+            tracing::warn!(path = ?self.path(), faults = faults.len(), "upgraded the archive from format 1 to format 2");
             // Format 1 kept the locks of runs there. A folder that still has files in it is left to its owner.
             let _ = std::fs::remove_dir(files::with_suffix(self.path(), ".locks"));
         }
-        Ok(is_upgraded)
+        Ok(upgraded)
     }
 }

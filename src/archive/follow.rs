@@ -30,7 +30,7 @@ pub(crate) fn reopen(options: &OpenOptions, reader: Reader) -> Result<Reader> {
     Ok(Reader::new(Store::open(&path, &options.settings)?.reopen(options.settings.access)?, identity))
 }
 
-/// Makes a follower take writes of its own. `archive` comes from [`reopen`].
+/// Makes a follower, or a restored backup, take over as the writer. `archive` comes from [`reopen`].
 pub(crate) fn stop_following(archive: &Reader) -> Result<()> {
     archive.with_writer(|writer| writer.append(|appender| set_role(appender, false).map(Ending::Commit)))
 }

@@ -12,6 +12,7 @@ use super::ledger::object_of;
 use super::store::{
     Appender, Checked, Ending, LedgerRow, LogCommits, NewContent, Store, StoredCommit, View, unless_damaged,
 };
+use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, VerifierKey};
 use crate::base::limits;
@@ -145,16 +146,18 @@ struct Commits<'v> {
     ahead: Option<StoredCommit<'v>>,
     tree: Peaks,
     /// The size and root of the newest tree that the damaged file's header knows of.
-    recorded: Option<(u64, crate::base::digest::Digest)>,
+    recorded: Option<(u64, Digest)>,
     /// The newest signature that the damaged file has, and the size that it is for, until a commit has had it.
     unmatched: Option<(u64, Signature)>,
+    /// Whether a whole commit of the log did not fit the tree so far.
+    has_refused: bool,
 }
 
 impl<'v> Commits<'v> {
     fn new(sources: Sources<'v>) -> Result<Self> {
         let (log, recorded) = (sources.own.log_commits()?, sources.own.recorded_tree()?);
         let unmatched = unless_damaged(sources.own.last_signature())?;
-        Ok(Self { sources, log, ahead: None, tree: Peaks::default(), recorded, unmatched })
+        Ok(Self { sources, log, ahead: None, tree: Peaks::default(), recorded, unmatched, has_refused: false })
     }
 
     fn next(&mut self) -> Result<Option<(CheckedCommit<'v>, Origin)>> {
@@ -162,7 +165,7 @@ impl<'v> Commits<'v> {
         while self.ahead.as_ref().is_none_or(|ahead| ahead.first < size) {
             self.ahead = self.log.next()?;
             let Some(ahead) = &self.ahead else { break };
-            self.unmatched = self.unmatched.max(Some((ahead.end(), ahead.signature)).filter(|_| ahead.end() > 0));
+            self.unmatched = self.unmatched.max(Some((ahead.end(), ahead.signature)));
         }
         let known_sizes = [self.unmatched.map(|(size, _)| size), self.recorded.map(|(size, _)| size)];
         let known_size = known_sizes.into_iter().flatten().fold(self.log.durable_leaves().max(1), u64::max);
@@ -173,7 +176,9 @@ impl<'v> Commits<'v> {
             Some(stored) => Ok(CheckedCommit::new(stored, self.tree.clone(), key.origin())?.map(|it| (it, origin))),
             None => Ok::<_, Error>(None),
         };
-        let mut found = check(self.ahead.take_if(|ahead| ahead.first == size), Origin::Own)?;
+        let logged = self.ahead.take_if(|ahead| ahead.first == size);
+        let (is_logged, mut found) = (logged.is_some(), check(logged, Origin::Own)?);
+        self.has_refused |= is_logged && found.is_none();
         if found.is_none() {
             found = check(own.indexed_commit(size)?, Origin::Own)?;
         }
@@ -181,6 +186,9 @@ impl<'v> Commits<'v> {
             found = check(copy.indexed_commit(size)?, Origin::Copy)?;
         }
         let Some((commit, origin)) = found else {
+            if self.has_refused {
+                return Err(forked());
+            }
             return Err(lost(size, self.ahead.as_ref().map_or(known_size, |ahead| ahead.first), copy.is_some()));
         };
         self.tree = commit.tree.clone();
@@ -201,6 +209,6 @@ fn lost(start: u64, end: u64, has_copy: bool) -> Error {
 }
 
 fn forked() -> Error {
-    Error::corrupt("the leaves that can be found do not lead to the archive's newest signature")
+    Error::corrupt("the leaves that can be found do not lead to the archive's own signatures: the copy is a fork, or the archive was tampered with")
         .with_cause(ErrorCause::LeavesLost)
 }

@@ -27,6 +27,7 @@ pub(super) struct SalvageCache(Mutex<Option<(u64, Option<Reader>)>>);
 pub(crate) struct Salvaged {
     /// Reads the ROMs that are left, with the usual checks of their signers and their bytes. It can prove nothing.
     pub(crate) reader: Reader,
+    pub(crate) kept_roms: u64,
     /// How many more ROMs the archive had. Not even their names are known.
     pub(crate) lost_roms: u64,
 }
@@ -77,8 +78,8 @@ impl Reader {
             return Ok(None);
         }
         let (view, lost_roms) = self.store().read(|view| checked_commits(view, self.verifier_key()))?;
-        let head = Head::salvaged(&view, self.identity())?;
-        Ok(Some(Salvaged { reader: self.fixed_to(view, head)?, lost_roms }))
+        let (head, kept_roms) = (Head::salvaged(&view, self.identity())?, view.name_count()?);
+        Ok(Some(Salvaged { reader: self.fixed_to(view, head)?, kept_roms, lost_roms }))
     }
 }
 

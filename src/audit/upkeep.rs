@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::VerifyReport;
 use crate::archive::Reader;
-use crate::archive::check::FindingKind;
+use crate::archive::check::{FindingKind, does_not_verify, summary};
 use crate::archive::copy::{self, Purpose, copy_verified};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::files::DraftFile;
@@ -47,10 +47,14 @@ pub(super) fn backup(reader: &Reader, path: &Path) -> Result<VerifyReport> {
 pub(super) fn compact(reader: &Reader) -> Result<Compaction> {
     let bytes_before = reader.file_size()?.on_disk;
     let hard_links = super::HardLinks::of(reader.path())?.map_or(0, |links| links.count);
-    if !reader.upgrade()? {
-        copy::replace_file(reader, |old, draft| {
+    match reader.upgrade()?.as_deref().map(summary) {
+        Some(Some(faults)) => {
+            return Err(does_not_verify(&faults).with_context("upgraded to format 2, with its faults"));
+        }
+        Some(None) => {}
+        None => copy::replace_file(reader, |old, draft| {
             copy_verified(old, draft, Purpose::Replacement)?.verify()?.require_undamaged().map(drop)
-        })?;
+        })?,
     }
     Ok(Compaction { bytes_before, bytes_after: reader.file_size()?.on_disk, hard_links })
 }

@@ -150,7 +150,7 @@ impl Pull<'_> {
         }
         self.note_mirror(reader.identity(), end);
         if end == size {
-            if follower && self.afterwards == Afterwards::Writer {
+            if self.afterwards == Afterwards::Writer {
                 follow::stop_following(&follow::reopen(self.options, reader)?)?;
             } else if reader.has_unfinished_erasure()? {
                 follow::reopen(self.options, reader)?.finish_earlier_erasure()?;

@@ -239,9 +239,12 @@ impl Forgery {
             let mut body = [vec![peaks.len() as u8], peaks.concat()].concat();
             for (item, entry) in commit.iter().zip(entries) {
                 let (position, index) = (tables.log.next_content() + content.len() + body.len(), tables.counts.leaves);
-                let [length, checksum] =
-                    [entry.len() as u32, tables.log.checksum(position, &entry) as u32].map(u32::to_be_bytes);
-                body.extend([&length, &checksum, &entry[..]].concat());
+                let (length, header) = ((entry.len() as u32).to_be_bytes(), [2688, 4096 + 2688]);
+                body.extend(tables.log.record(position, &entry));
+                for at in header.into_iter().filter(|_| index == 0) {
+                    let record = tables.log.record(at, &entry);
+                    tables.log.bytes[at..][..record.len()].copy_from_slice(&record);
+                }
                 let copy = if item.content.is_none() { &entry[..] } else { &[] };
                 tables.put(
                     "ledger",

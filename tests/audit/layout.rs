@@ -100,6 +100,12 @@ impl File {
         frames
     }
 
+    /// A record for `entry`, to be stored at `position`.
+    pub fn record(&self, position: usize, entry: &[u8]) -> Vec<u8> {
+        let [length, checksum] = [entry.len() as u32, self.checksum(position, entry) as u32].map(u32::to_be_bytes);
+        [&length, &checksum, entry].concat()
+    }
+
     /// Where the content of the next frame will begin.
     pub fn next_content(&self) -> usize {
         self.bytes.len() + HEAD

@@ -126,6 +126,9 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     let damaged = site.bytes();
     assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
     assert_eq!(site.ok(&["get", "material://t/last"]), "MATERIAL://T/LAST");
+    assert!(
+        site.run(&["verify"]).exits(4).text().contains("ROMs lost with their names: 1; in commits that still check: 6")
+    );
     for unknown in ["material://t/lost", "material://t/never-saved"] {
         site.error(&["get", unknown], 4);
     }
@@ -155,9 +158,10 @@ fn a_fork_or_another_archive_repairs_nothing() {
         }
         damage(&site, &leaf_of("material://t/forked"));
         let damaged = site.bytes();
-        assert_eq!(site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).json()["replaced"], false);
+        let report = site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).json();
+        assert!(report["replaced"] == false && report["faults"][0]["message"].as_str().unwrap().contains("a fork"));
         site.ok(&["--db", "other.romdb", "init"]);
-        for source in ["other.romdb", "archive.romdb"] {
+        for source in ["other.romdb", "archive.romdb", "."] {
             site.error(&["repair", "--from", source], 5);
         }
         assert!(site.bytes() == damaged);
@@ -168,9 +172,9 @@ fn a_fork_or_another_archive_repairs_nothing() {
 fn a_file_that_is_cut_short_is_not_taken_for_an_older_archive() {
     let site = with_backup();
     let (whole, ledger) = (site.bytes(), site.ok(&["ledger"]));
-    for length in [whole.len() - 1, whole.len() - 3000, whole.len() / 2] {
+    for length in [whole.len() - 1, whole.len() - 3000, whole.len() / 2, 8192, 5000] {
         site.restore(&whole[..length]);
-        site.error(&["ls"], 4);
+        assert!(site.error(&["ls"], 4)["message"].as_str().unwrap().contains("cut short"));
         site.ok(&["repair", "--from", "backup.romdb"]);
         assert_eq!(site.ok(&["ledger"]), ledger);
     }
@@ -221,4 +225,19 @@ fn a_leaf_that_its_signer_had_no_right_to_stays_a_fault_and_does_not_hold_up_the
     let report = OpenOptions::new().trust(trust()).repair(site.db(), None).unwrap();
     assert_eq!((report.replaced, report.repaired.len(), affected(&report.faults)), (true, 1, vec![slipped]));
     assert_eq!(kind(site.reader().load(id(slipped))), ErrorKind::Untrusted);
+}
+
+#[test]
+fn the_first_commit_and_the_index_can_both_be_lost() {
+    let site = with_backup();
+    let ledger = site.ok(&["ledger"]);
+    let mut bytes = site.bytes();
+    let first_leaf = r#""kind":"archive""#;
+    for at in Vec::from_iter(memchr::memmem::find_iter(&bytes, first_leaf).filter(|at| *at >= 8192)) {
+        bytes[at / 4096 * 4096..][..4096].fill(0);
+    }
+    site.restore(&bytes);
+    assert_eq!(site.ok(&["get", POLICY]), POLICY_TEXT);
+    site.ok(&["repair", "--from", "backup.romdb"]);
+    assert_eq!(site.ok(&["ledger"]), ledger);
 }

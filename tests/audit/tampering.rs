@@ -79,7 +79,9 @@ fn the_forger_rebuilds_every_frame_and_row_exactly_and_can_commit_with_a_trusted
     assert!(leaves(&in_place) == leaves(&db));
     let (tables, file) = (Tables::read(&db), File::parse(site.bytes()));
     assert!(tables.rows == file.index());
-    assert!(tables.log.bytes[8192..] == file.bytes[8192..tables.log.bytes.len()]);
+    for part in [0..512, 2688..4096, 8192..tables.log.bytes.len()] {
+        assert!(tables.log.bytes[part.clone()] == file.bytes[part]);
+    }
 
     let leaf = json!({"kind": "rom", "id": "material://t/outside"});
     Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Writer.key(), leaf, Some(b"by another program")));

@@ -126,7 +126,8 @@ fn damaged_content_is_upgraded_with_the_rest_and_a_damaged_index_only_by_a_repai
     let dump = scratch.ok(&["get", "dump://shop/suspended", "--key", "root.pem"]);
     let released = scratch.read("archive.romdb");
     damage(&scratch, &dump.as_bytes()[..300]);
-    scratch.ok(&PUT);
+    scratch.error(&["compact", "--key", "root.pem"], 4);
+    assert_eq!(format(&scratch), 2);
     scratch.error(&["get", "dump://shop/suspended", "--key", "root.pem"], 4);
     scratch.ok(&["repair", "--from", "copy.romdb", "--key", "root.pem"]);
     assert!(contents(&scratch).0.starts_with(&ledger));

@@ -119,3 +119,14 @@ fn a_damaged_archive_is_repaired_from_its_mirror_and_stays_what_it_was() {
         assert!(reader.verify().unwrap().is_ok() && !machine.0.path("archive.romdb.pull").exists());
     }
 }
+
+#[test]
+fn a_plain_copy_that_takes_over_with_nothing_to_pull_knows_that_it_is_a_copy() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    let run = start_gated_run(&writer.archive());
+    approve(&writer.archive(), &run).unwrap();
+    writer.push(&site);
+    let copy = writer.duplicate();
+    assert_eq!(copy.run(&site, &["pull", "--take-over"]).exits(0).json()["leaves"], 0);
+    assert!(host(&copy.archive()).0.resume(run.id()).unwrap().call_in_doubt().is_some());
+}

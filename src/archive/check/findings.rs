@@ -176,7 +176,11 @@ impl Findings {
 pub(crate) fn summary(faults: &[Finding]) -> Option<String> {
     let Finding { message, affects, .. } = faults.first()?;
     let affected = affects.first().map(|id| format!(" (affects {id})")).unwrap_or_default();
-    let more = if faults.len() > 1 { format!(", and {} more faults", faults.len() - 1) } else { String::new() };
+    let more = match faults.len() - 1 {
+        0 => String::new(),
+        1 => ", and 1 more fault".into(),
+        more => format!(", and {more} more faults"),
+    };
     Some(format!("{message}{affected}{more}"))
 }
 

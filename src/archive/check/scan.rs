@@ -11,8 +11,9 @@ use super::leaves::Baseline;
 use super::stretch::Stretch;
 use crate::archive::head::Head;
 use crate::archive::reader::{Identity, Reader};
+use crate::archive::salvage::Salvaged;
 use crate::archive::store::{Index, IndexFault, View};
-use crate::base::error::{ErrorCause, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};
 
@@ -43,11 +44,19 @@ pub(crate) fn scan(reader: &Reader, threads: usize, progress: Option<&Progress<'
         faults.add_error(FindingKind::Checkpoint, Site::First, None, error)?;
     }
     let scan = |view: &View, faults| scan_view(reader, view, faults, threads, progress);
-    reader.store().read(|view| match faults.note(FindingKind::Index, Site::First, view.check_pages())? {
-        Some(()) => scan(view, faults),
-        // The log alone says what else is damaged.
-        None => reader.store().read_without_index(|view| scan(view, faults)),
+    reader.store().read(|view| match view.check_pages() {
+        Ok(()) => scan(view, faults),
+        Err(error) => {
+            faults.add_error(kind_of(&error), Site::First, None, error)?;
+            // The log alone says what else is damaged.
+            reader.store().read_without_index(|view| scan(view, faults))
+        }
     })
+}
+
+/// Whether damage to the file's structure is only in the index.
+fn kind_of(damage: &Error) -> FindingKind {
+    if damage.has_cause(&ErrorCause::IndexDamaged) { FindingKind::Index } else { FindingKind::File }
 }
 
 fn scan_view(
@@ -75,6 +84,16 @@ fn scan_view(
                 error,
             )?;
         }
+    }
+    if view.require_whole().is_err()
+        && let Some(salvaged) = reader.salvage()?
+    {
+        let Salvaged { lost_roms: lost, kept_roms: kept, .. } = salvaged;
+        let message = format!(
+            "nothing from leaf {size} on could be verified; ROMs lost with their names: {lost}; \
+             in commits that still check: {kept}"
+        );
+        faults.add(FindingKind::File, Site::Leaf(size), message, None);
     }
     if faults.is_empty() && !tally.altered.is_full() && names != Some(tally.roms) {
         faults.add(FindingKind::Index, Site::AfterLeaves, "the index `paths` records a wrong number of rows", None);
@@ -217,13 +236,8 @@ impl Work<'_> {
             Part::Log => self.view.check_log()?,
         };
         for error in errors {
-            let is_of_log = matches!(part, Part::Log) && !error.has_cause(&ErrorCause::IndexDamaged);
-            tally.faults.add_error(
-                if is_of_log { FindingKind::File } else { FindingKind::Index },
-                Site::AfterLeaves,
-                None,
-                error,
-            )?;
+            let kind = if matches!(part, Part::Log) { kind_of(&error) } else { FindingKind::Index };
+            tally.faults.add_error(kind, Site::AfterLeaves, None, error)?;
         }
         Ok(tally)
     }

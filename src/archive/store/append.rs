@@ -8,7 +8,7 @@ use super::commits::Notes;
 use super::fault::damaged;
 use super::file::PAGE;
 use super::lock::{self, Deadline, Held};
-use super::log::{Kind, NoteBody, RECORD_PREFIX, Record};
+use super::log::{Header, Kind, NoteBody, RECORD_PREFIX, Record};
 use super::output::{Counts, Output};
 use super::row::{Extent, Place};
 use super::snapshot::{Snapshot, Waiting};
@@ -145,6 +145,9 @@ impl<'a> Appender<'a> {
         place.encode_into(body);
         body.extend_from_slice(bytes);
         entries.push(start..body.len());
+        if self.snapshot.frontier.size() == 0 {
+            Header::write_first_leaf(&self.snapshot.log.file, self.snapshot.log.salt, &body[start..])?;
+        }
         self.snapshot.add_leaf(&mut self.waiting, bytes, Some(leaf))
     }
 

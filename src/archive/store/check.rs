@@ -19,9 +19,8 @@ impl View {
     pub(crate) fn check_pages(&self) -> Result<()> {
         match self.folded.as_ref().and_then(|folded| folded.pages.as_ref()) {
             Some(pages) => pages.check(),
-            None => self
-                .require_whole()
-                .or_else(|error| if super::fault::is_of_index(&error) { Err(error) } else { Ok(()) }),
+            None if self.is_index_lost => self.require_whole(),
+            None => Ok(()),
         }
     }
 

@@ -42,12 +42,6 @@ impl StoredCommit<'_> {
     }
 }
 
-/// The commit in the frame at `position`, if that frame is whole.
-pub(super) fn commit_at(log: &Log, position: u64) -> Result<Option<StoredCommit<'static>>> {
-    let Some(head) = log.head(position)?.filter(|head| head.kind == Kind::COMMIT) else { return Ok(None) };
-    log.body(&head)?.map(|body| StoredCommit::parse(log, &head, &body)).transpose()
-}
-
 /// An archive's notes, by key.
 #[derive(Default, PartialEq, Eq)]
 pub(crate) struct Notes(pub(super) BTreeMap<Vec<u8>, Vec<u8>>);
@@ -145,8 +139,7 @@ impl View {
 
     /// Goes through all of the log, also past any damage at which this view ends.
     pub(crate) fn log_commits(&self) -> Result<LogCommits<'_>> {
-        let is_readable = self.folded.is_some() || self.damage.is_none();
-        let known = unless_damaged(self.notes())?.filter(|_| is_readable);
+        let known = unless_damaged(self.notes())?.filter(|_| !self.is_index_lost);
         let notes_from = if known.is_some() { self.end } else { 0 };
         let walk = match &self.log {
             Some(log) => Some((log, Walk::new(log, if self.damage.is_some() { log.file.len()? } else { self.end }))),

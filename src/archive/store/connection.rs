@@ -133,7 +133,7 @@ impl Connection {
             }
             match snapshot.open_index(record, pages, self.settings.cache_bytes) {
                 Err(error) if error.kind() == ErrorKind::Corrupt => {
-                    return snapshot.end_at_damage(error).map(|()| Some(snapshot));
+                    return snapshot.end_at_damage(error, header.durable()).map(|()| Some(snapshot));
                 }
                 opened => opened?,
             }

@@ -13,13 +13,13 @@ pub(super) fn damaged(detail: impl Display) -> Error {
     Error::corrupt(format!("the archive is damaged: {detail}")).with_cause(ErrorCause::ArchiveDamaged)
 }
 
-/// Damage that loses nothing, since the index can be made again from the log.
+/// Damage to the index, which can be made again from the log.
 pub(super) fn index_damaged(detail: impl Display) -> Error {
     Error::corrupt(format!("the archive's index is damaged: {detail}")).with_cause(ErrorCause::IndexDamaged)
 }
 
-pub(super) fn is_of_index(error: &Error) -> bool {
-    error.has_cause(&ErrorCause::IndexDamaged)
+pub(super) fn cut_short() -> Error {
+    damaged("the file is cut short")
 }
 
 pub(super) fn busy() -> Error {

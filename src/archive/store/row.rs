@@ -7,7 +7,7 @@ use bincode::{Decode, Encode};
 use super::fault::damaged;
 use super::format1;
 use super::index::{Cell, EVERY_KEY, Table};
-use super::log::{LOG_START, Log, RECORD_PREFIX, Record};
+use super::log::{Header, Log, RECORD_PREFIX, Record};
 use super::view::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -174,11 +174,11 @@ impl View {
         self.follow_row(index, cell, &mut RecordReader::new(0))
     }
 
-    /// The archive's first leaf, from the log if the index cannot give it.
+    /// The archive's first leaf, from the header if the tables cannot give it.
     pub(crate) fn first_row(&self) -> Result<LedgerRow<'_>> {
         self.ledger_row(0).or_else(|error| {
-            let first = self.log.as_ref().map(|log| super::commits::commit_at(log, LOG_START)).transpose()?.flatten();
-            first.and_then(|commit| commit.rows.into_iter().next()).ok_or(self.damage.clone().unwrap_or(error))
+            let entry = self.log.as_ref().and_then(|log| Header::read_first_leaf(&log.file, log.salt));
+            LedgerRow::new(Cell::Read(entry.ok_or(self.damage.clone().unwrap_or(error))?), 0)
         })
     }
 

@@ -88,7 +88,8 @@ impl Snapshot {
         let LogEnd { position, last_head, names, size, .. } = record.end;
         (self.view.end, self.last_write, self.last_head) = (position, position, last_head);
         (self.extents, self.index) = (record.extents.as_slice().into(), Some(Arc::new(record)));
-        self.view.folded = Some(Arc::new(Folded::open(Arc::new(pages), cache_bytes)?));
+        let folded = Folded::open(Arc::new(pages), cache_bytes).inspect_err(|_| self.view.is_index_lost = true)?;
+        self.view.folded = Some(Arc::new(folded));
         self.view.has_erasures = self.view.find_erasures()?;
         (self.frontier, self.names, self.shown) = (self.view.frontier(size)?, names, size);
         Ok(())

@@ -2,7 +2,7 @@
 //!
 //! Nothing here changes the file. Readers and writers judge the end of the log alike.
 
-use super::fault::{damaged, unless_damaged};
+use super::fault::{cut_short, damaged, unless_damaged};
 use super::lock::{self, Mode};
 use super::log::{HEAD_BYTES, Head, MARK_BYTES};
 use super::rule::Rule;
@@ -70,14 +70,16 @@ impl Snapshot {
         let read = self.add_writes(&mut waiting, durable);
         self.show(&mut waiting);
         match read {
-            Err(error) if error.kind() == ErrorKind::Corrupt => self.end_at_damage(error),
+            Err(error) if error.kind() == ErrorKind::Corrupt => self.end_at_damage(error, durable),
             other => other,
         }
     }
 
-    pub(super) fn end_at_damage(&mut self, damage: Error) -> Result<()> {
-        (self.view.damage, self.seam) = (Some(damage), self.read_seam(Some(self.log.file.len()?))?);
-        Ok(())
+    /// Ends the view at `damage`. A file that ends before `durable` explains whatever else could not be read.
+    pub(super) fn end_at_damage(&mut self, damage: Error, durable: u64) -> Result<()> {
+        let length = self.log.file.len()?;
+        self.view.damage = Some(if length < durable.max(self.view.end) { cut_short() } else { damage });
+        self.read_seam(Some(length)).map(|seam| self.seam = seam)
     }
 
     fn add_writes(&mut self, waiting: &mut Waiting, mut durable: u64) -> Result<()> {
@@ -95,7 +97,7 @@ impl Snapshot {
             }
             let length = log.file.len()?;
             if end < durable || length < end {
-                return Err(if length < durable.max(end) { damaged("the file is cut short") } else { lost_write(end) });
+                return Err(lost_write(end));
             }
             if length == end {
                 self.seam = Seam::at_end(end, self.read_seam(None)?.mark());

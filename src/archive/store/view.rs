@@ -27,6 +27,8 @@ pub(crate) struct View {
     pub(super) unfinished_erasures: Vec<u64>,
     /// Why the view shows only the start of the archive.
     pub(super) damage: Option<Error>,
+    /// Whether that damage kept the index from opening, so that the view has no rows at all.
+    pub(super) is_index_lost: bool,
     /// Leads to newer views.
     pub(super) connection: Weak<Connection>,
 }
@@ -55,8 +57,21 @@ impl Note<'_> {
 impl View {
     /// A view with no rows.
     pub(super) fn empty(log: Option<Log>, end: u64, connection: Weak<Connection>) -> Self {
-        let (folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage) = Default::default();
-        Self { log, end, folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage, connection }
+        let (folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage, is_index_lost) =
+            Default::default();
+        Self {
+            log,
+            end,
+            folded,
+            packs,
+            recent,
+            recent_names,
+            has_erasures,
+            unfinished_erasures,
+            damage,
+            is_index_lost,
+            connection,
+        }
     }
 
     /// The version of the file's format.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use super::append::Appender;
 use super::connection::Connection;
-use super::fault::{busy, damaged};
+use super::fault::{busy, cut_short, damaged};
 use super::file::{ArchiveFile, PAGE, chunks};
 use super::index::Fold;
 use super::lock::{self, Deadline, Held, Mode};
@@ -104,7 +104,7 @@ impl<'c> Writer<'c> {
             let hole = if head.kind == Kind::EXTENT { head.content() } else { head.position..head.position };
             for chunk in chunks(head.position..hole.start).chain(chunks(hole.end..head.next())) {
                 let bytes = file.read(chunk.start, chunk.end - chunk.start)?;
-                file.write(chunk.start, &bytes.ok_or_else(|| damaged("the file is cut short"))?)?;
+                file.write(chunk.start, &bytes.ok_or_else(cut_short)?)?;
             }
         }
         file.sync(Rule::SyncUnmarked)?;

@@ -36,7 +36,7 @@ pub enum ErrorCause {
     Follower,
     /// Part of the archive's file is damaged or was tampered with.
     ArchiveDamaged,
-    /// The archive's index is damaged. Nothing is lost, since a repair makes the index anew.
+    /// The archive's index is damaged. A repair makes it anew, with no copy.
     IndexDamaged,
     /// The bytes of some ROMs or runs are damaged, and the rest of the archive is whole.
     ContentLost,
@@ -140,9 +140,9 @@ impl ErrorCause {
             Self::RunNotFound => "list the archive's runs to see which it has",
             Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
             Self::ArchiveDamaged => "verify the archive to list what is affected; repair it from a backup or a mirror",
-            Self::IndexDamaged => "nothing is lost; repair the archive, which makes the index anew",
+            Self::IndexDamaged => "repair the archive, which makes the index anew and needs no copy for that",
             Self::ContentLost => {
-                "save the right bytes again, or repair the archive from a backup or a mirror that has them"
+                "repair the archive from a backup or a mirror; a writer can also mend a ROM by saving its bytes again"
             }
             Self::LeavesLost => {
                 "repair the archive from a backup or a mirror that has those leaves, or import what is left into a new archive"

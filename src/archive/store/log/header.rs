@@ -1,18 +1,19 @@
 //! The file's first two pages, which say what the file is and where its index is.
 //!
-//! Each page has three records, which are written apart, so that a torn write costs only its own record:
+//! Each page has four records, which are written apart, so that a torn write costs only its own record:
 //!
 //! | Offset | Record | Written |
 //! |---|---|---|
 //! | 0 | The identity: magic, version and salt | Once, in both pages |
 //! | 512 | Where the log ended when a writer last closed it | In both pages |
 //! | 1024 | The index | By each fold, in the page that has the older one |
+//! | 2688 | A copy of the first leaf, which says whose archive it is | Once, in both pages |
 //!
-//! Only the identity is needed. The other records make opening quick, and tell a lost end of the log from no end.
+//! Only the identity is needed. The other records make opening quick, and let more be saved of a damaged file.
 
 use std::ops::Range;
 
-use super::Salt;
+use super::{RECORD_PREFIX, Record, Salt};
 use crate::archive::store::FORMAT_VERSION;
 use crate::archive::store::fault::unless_damaged;
 use crate::archive::store::file::{ArchiveFile, PAGE};
@@ -28,6 +29,7 @@ pub(crate) const MOST_EXTENTS: usize = 96;
 const MAGIC: [u64; 2] = [u64::from_be_bytes(*b"romdb ar"), u64::from_be_bytes(*b"chive\r\n\x1a")];
 const END_OFFSET: u64 = 512;
 const INDEX_OFFSET: u64 = 1024;
+const FIRST_LEAF_OFFSET: u64 = 2688;
 const END_WORDS: usize = 8;
 const INDEX_WORDS: usize = END_WORDS + 4 + 2 * MOST_EXTENTS;
 /// No position or length in a file is this large, so sums of a few of them cannot overflow.
@@ -111,6 +113,23 @@ impl Header {
         let index = indexes.into_iter().max_by_key(|index| index.number);
         let end = ends.into_iter().chain(index.as_ref().map(|index| index.end)).max_by_key(|end| end.position);
         Ok(Found::Header(Box::new(Self { salt, end, index, is_whole: identities[0] == identities[1] })))
+    }
+
+    /// Keeps a copy of the first leaf's entry in both pages, if it fits.
+    pub(crate) fn write_first_leaf(file: &ArchiveFile, salt: Salt, entry: &[u8]) -> Result<()> {
+        if (RECORD_PREFIX + entry.len()) as u64 > PAGE - FIRST_LEAF_OFFSET {
+            return Ok(());
+        }
+        let write = |position| file.write(position, &[&Record { position, entry }.prefix(salt), entry].concat());
+        [FIRST_LEAF_OFFSET, PAGE + FIRST_LEAF_OFFSET].into_iter().try_for_each(write)
+    }
+
+    /// The first leaf's entry, if either page has a whole copy of it.
+    pub(crate) fn read_first_leaf(file: &ArchiveFile, salt: Salt) -> Option<Vec<u8>> {
+        [FIRST_LEAF_OFFSET, PAGE + FIRST_LEAF_OFFSET].into_iter().find_map(|position| {
+            let bytes = file.read(position, PAGE - FIRST_LEAF_OFFSET).ok()??;
+            Some(Record::parse(salt, position, &bytes)?.entry.to_vec()).filter(|entry| !entry.is_empty())
+        })
     }
 
     /// The position up to which the header says that the log is durable.

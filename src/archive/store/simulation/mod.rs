@@ -29,14 +29,14 @@ const STEPS: [Step; 12] = {
 /// Takes a seed's steps, cutting the power before one in `stride` of their operations.
 fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Result<Points> {
     let mut rng = Rng::with_seed(seed);
-    let file = if steps.contains(&Step::Upgrade) {
-        FORMAT_1.to_vec()
-    } else {
-        let folder = tempfile::tempdir().unwrap();
-        drop(Archive::create(folder.path().join("new.romdb"), root())?);
-        std::fs::read(folder.path().join("new.romdb")).unwrap()
-    };
-    let mut world = World::new(&file, Promises::default(), without, stride, rng.fork());
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("start.romdb");
+    match steps.contains(&Step::Upgrade) {
+        true => std::fs::write(&path, FORMAT_1).unwrap(),
+        false => drop(Archive::create(&path, root())?),
+    }
+    let promises = Promises { shown: Some(Archive::open(&path, root())?.checkpoint()?), ..Promises::default() };
+    let mut world = World::new(&std::fs::read(&path).unwrap(), promises, without, stride, rng.fork());
     while world.is_format1()? {
         world.take(Step::Upgrade, true)?;
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{OpenOptions, RepairReport, Result};
+use romdb::{Error, ErrorKind, OpenOptions, RepairReport, Result};
 
 use super::upkeep::warn_of_hard_links;
 use super::verify::{findings, rows};
@@ -18,13 +18,16 @@ pub struct Repair {
 
 impl Repair {
     pub fn run(self, context: &Context) -> Result<()> {
-        context.require_archive()?;
+        let restore = "name it with --db; if it is gone, put a backup in its place, or `romdb pull` a mirror";
+        context.require_archive().map_err(|error| error.with_help(restore))?;
         let (out, options) = (&context.out, context.options()?);
         let working = out.progress("repairing", Unit::Items, None);
         let report = match &self.from {
             None => options.repair(context.db(), None),
             Some(from) => match from.to_str().filter(|from| from.contains("://")) {
                 Some(url) => from_remote(&options, context.db(), url),
+                None if from.is_dir() => Err(Error::new(ErrorKind::Invalid, format!("{} is a folder", from.display()))
+                    .with_help("name a backup's file, or a mirror in a folder as file:// and its absolute path")),
                 None => options.open_reader(from).and_then(|copy| options.repair(context.db(), Some(&copy))),
             },
         }?;

@@ -20,8 +20,10 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
         ErrorCause::ArchiveDamaged => {
             "`romdb verify` lists what is affected; `romdb repair --from BACKUP_OR_REMOTE` restores it"
         }
-        ErrorCause::IndexDamaged => "nothing is lost; `romdb repair` makes the index anew",
-        ErrorCause::ContentLost => "`romdb put` the right bytes again, or `romdb repair --from BACKUP_OR_REMOTE`",
+        ErrorCause::IndexDamaged => "`romdb repair` makes the index anew, and needs no copy for that",
+        ErrorCause::ContentLost => {
+            "`romdb repair --from BACKUP_OR_REMOTE` restores it; a writer can also `romdb put` a ROM's right bytes again"
+        }
         ErrorCause::LeavesLost => {
             "`romdb repair --from BACKUP_OR_REMOTE` restores them from a copy that has them; with no such copy, \
              `romdb --db NEW import ARCHIVE` salvages the ROMs that are left"
