@@ -205,7 +205,9 @@ fn a_backup_beside_erasures_has_each_rom_whole_or_erased() {
     }
     std::thread::scope(|scope| {
         let erasing = scope.spawn(|| {
-            secrets.iter().for_each(|(name, _)| drop(root.erase([name], &EraseOptions::new("asked")).unwrap()))
+            for (name, _) in &secrets {
+                root.erase([name], &EraseOptions::new("asked")).unwrap();
+            }
         });
         for number in (0..).take_while(|number| *number == 0 || !erasing.is_finished()) {
             let path = site.path(&format!("{number}.romdb"));

@@ -59,7 +59,7 @@ impl Fold {
         let mut numbers = Vec::from_iter(self.changed.keys().copied());
         let mut needed = self.changed.values().flatten().count();
         for _ in 0..LEVELS {
-            numbers.iter_mut().for_each(|number| *number /= FANOUT);
+            numbers = numbers.into_iter().map(|number| number / FANOUT).collect();
             numbers.dedup();
             needed += numbers.len();
         }
