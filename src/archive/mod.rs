@@ -52,6 +52,7 @@ mod salvage;
 mod segments;
 mod stats;
 mod store;
+mod upgrade;
 mod writer;
 mod writing;
 

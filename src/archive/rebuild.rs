@@ -104,19 +104,18 @@ impl<'v> Sources<'v> {
         restored: &mut BTreeSet<String>,
     ) -> Result<()> {
         for (row, leaf) in commit.stored.rows.iter().zip(&commit.leaves) {
-            let (bytes, mut leaf_origin);
-            leaf_origin = origin;
+            let (bytes, mut content_origin) = (&mut Vec::new(), Origin::Own);
             let content = if leaf.erased_by().is_none_or(|erasure| erased.contains(&erasure)) {
                 NewContent::Nothing
             } else if to.has_content(leaf)? {
                 NewContent::AsBefore
             } else {
-                let found = self.content(to.size(), leaf, (origin == Origin::Own).then_some(row))?;
-                bytes = found.0;
-                leaf_origin = if found.1 == Origin::Copy { Origin::Copy } else { origin };
-                NewContent::Bytes(&bytes)
+                (*bytes, content_origin) = self.content(to.size(), leaf, (origin == Origin::Own).then_some(row))?;
+                NewContent::Bytes(bytes)
             };
-            restored.extend(leaf.content_id().filter(|_| leaf_origin == Origin::Copy).map(str::to_owned));
+            if [origin, content_origin].contains(&Origin::Copy) {
+                restored.extend(leaf.content_id().map(str::to_owned));
+            }
             to.append(row.bytes(), leaf, content)?;
         }
         to.seal(&commit.stored.signature)?;
@@ -209,6 +208,9 @@ fn lost(start: u64, end: u64, has_copy: bool) -> Error {
 }
 
 fn forked() -> Error {
-    Error::corrupt("the leaves that can be found do not lead to the archive's own signatures: the copy is a fork, or the archive was tampered with")
-        .with_cause(ErrorCause::LeavesLost)
+    Error::corrupt(
+        "the leaves that can be found do not lead to the archive's own signatures: the copy is a fork, or the archive was \
+         tampered with",
+    )
+    .with_cause(ErrorCause::LeavesLost)
 }

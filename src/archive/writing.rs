@@ -21,8 +21,7 @@ impl Reader {
             let value = body(writer)?;
             if writer.has_unfinished_erasures() && writer.size() > size_before {
                 self.finish_erasures(writer)?;
-                // An erasure writes little, so it leaves folding to other commits for as long as it can.
-                let _ = writer.require_room();
+                writer.fold_if_overdue();
             } else {
                 writer.fold_if_due();
             }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::archive::check::{Finding, FindingKind, Findings, Site, does_not_verify, summary};
+use crate::archive::check::{Faults, Finding, FindingKind, Findings, Site, does_not_verify, summary};
 use crate::archive::{OpenOptions, Reader, copy, rebuild};
 use crate::base::error::{Error, ErrorCause, Result};
 
@@ -60,7 +60,7 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
         before = old.verify()?.faults;
         let (new, restored) = rebuild::rebuild(old, source, draft)?;
         // A fault of the ledger itself, such as a leaf that its signer had no right to, stays for good.
-        let after = copy::Faults::of(&new, &|_, _| ())?;
+        let after = Faults::of(&new, &|_, _| ())?;
         after.require_among(&before)?;
         Ok(([after.others, after.altered].concat(), Vec::from_iter(restored)))
     });

@@ -10,12 +10,14 @@
 //! - Memory does not grow with the archive: a stretch is bounded, and so is the number of findings.
 
 mod content;
+mod faults;
 mod findings;
 mod leaves;
 mod scan;
 mod segments;
 mod stretch;
 
+pub(crate) use faults::Faults;
 pub use findings::{Finding, FindingKind};
 pub(crate) use findings::{Findings, Site, does_not_verify, summary};
 pub(crate) use scan::{Progress, Scanned, scan};

@@ -173,7 +173,17 @@ impl<'c> Writer<'c> {
 
     /// Folds if it is time to. A failure loses nothing, so it is only logged.
     pub(crate) fn fold_if_due(&self) {
+        self.fold_if(self.snapshot().backlog);
+    }
+
+    /// As [`fold_if_due`](Self::fold_if_due), but lets four times as many writes wait. An erasure calls this, so that it
+    /// writes little more than it erases.
+    pub(crate) fn fold_if_overdue(&self) {
         let backlog = self.snapshot().backlog;
+        self.fold_if(Backlog { writes: backlog.writes / 4, ..backlog });
+    }
+
+    fn fold_if(&self, backlog: Backlog) {
         let is_due = backlog.is_urgent || backlog.is_large() || backlog.writes > self.connection.settings.most_writes();
         if is_due && let Err(error) = self.fold() {
             tracing::warn!(path = ?self.connection.path, ?error, "could not bring the archive's index up to date");

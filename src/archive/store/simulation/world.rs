@@ -43,14 +43,32 @@ pub(super) enum Step {
 /// How many faults were tried inside each kind of step.
 pub(super) type Points = BTreeMap<Step, usize>;
 
+/// What a dead writer may have left at the end of the log, until another writer recovers it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leftover {
+    Nothing,
+    Unsynced,
+    /// A write whose sync has failed. No reader can tell, so one may be shown it, and a power loss may take it back. That
+    /// is the one promise which the store does not make.
+    Dropped,
+}
+
+impl Leftover {
+    fn after(self, failure: Option<Failure>) -> Self {
+        match (self, failure) {
+            (_, Some(Failure::SyncThenKill)) | (Self::Unsynced, Some(Failure::Sync)) => Self::Dropped,
+            (Self::Nothing, Some(Failure::Kill)) => Self::Unsynced,
+            _ => self,
+        }
+    }
+}
+
 /// What the steps share with whatever happens between two of their operations.
 struct Shared {
     promises: Promises,
     reader: Option<Reader>,
     step: Step,
-    /// Whether a writer has died just after a failed sync, and no writer has succeeded since. A reader may then be shown
-    /// a write that a power loss takes back.
-    may_show_lost_write: bool,
+    leftover: Leftover,
     points: Points,
     verdict: Result<()>,
     rng: Rng,
@@ -81,7 +99,7 @@ impl World {
             promises,
             reader: None,
             step: Step::Save,
-            may_show_lost_write: false,
+            leftover: Leftover::Nothing,
             points,
             verdict,
             rng: rng.fork(),
@@ -125,8 +143,12 @@ impl World {
         self.disk.mend();
         let mut shared = self.shared.lock();
         *shared.points.entry(step).or_default() += usize::from(struck.is_some());
-        shared.may_show_lost_write &= outcome.is_err() || step == Step::Close;
-        shared.may_show_lost_write |= struck == Some(Failure::SyncThenKill);
+        let has_recovered = outcome.is_ok() && step != Step::Close;
+        shared.leftover = if has_recovered && struck != Some(Failure::Kill) {
+            Leftover::Nothing
+        } else {
+            shared.leftover.after(struck)
+        };
         let outcome = outcome
             .or_else(|error| if struck.is_some() && error.kind() == ErrorKind::Io { Ok(()) } else { Err(error) });
         shared
@@ -246,16 +268,16 @@ impl Shared {
     /// What may happen between any two operations of a writer: the reader reads, or the power is cut.
     fn interrupt(&mut self, disk: &Disk, without: Option<Rule>, stride: u32) {
         if self.verdict.is_ok() && self.rng.u8(..3) == 0 {
-            self.verdict = self.read().map_err(|error| error.with_context("reading beside a writer"));
+            self.verdict = self.read(disk).map_err(|error| error.with_context("reading beside a writer"));
         }
         if self.verdict.is_ok() && self.rng.u32(..stride) == 0 {
             self.verdict = self.lose_power(disk, without).map_err(|error| error.with_context("after a power loss"));
         }
     }
 
-    fn read(&mut self) -> Result<()> {
+    fn read(&mut self, disk: &Disk) -> Result<()> {
         let shown = self.reader.as_ref().map(Reader::checkpoint).transpose()?;
-        if shown.is_some() && !self.may_show_lost_write {
+        if shown.is_some() && self.leftover.after(disk.struck()) != Leftover::Dropped {
             self.promises.shown = shown;
         }
         Ok(())
