@@ -1,11 +1,11 @@
 //! The file's first two pages, which say what the file is and where its index is.
 //!
-//! Each page has four records, which are written apart, so that a torn write costs only its own record:
+//! Each page has up to four records, which are written apart, so that a torn write costs only its own record:
 //!
 //! | Offset | Record | Written |
 //! |---|---|---|
 //! | 0 | The identity: magic, version and salt | Once, in both pages |
-//! | 512 | Where the log ended when a writer last closed it | In both pages |
+//! | 512 | Where the log ended when a writer last closed it | In the first page |
 //! | 1024 | The index | By each fold, in the page that has the older one |
 //! | 2688 | A copy of the first leaf, which says whose archive it is | Once, in both pages |
 //!
@@ -87,7 +87,7 @@ impl Header {
     pub(crate) fn create(file: &ArchiveFile, salt: Salt) -> Result<()> {
         let mut page = Salt(0).seal(0, &[MAGIC[0], MAGIC[1], FORMAT_VERSION, salt.0]);
         page.resize(PAGE as usize, 0);
-        file.write(0, &page.repeat(2))
+        [0, PAGE].into_iter().try_for_each(|position| file.write(position, &page))
     }
 
     pub(crate) fn read(file: &ArchiveFile) -> Result<Found> {
@@ -103,15 +103,15 @@ impl Header {
             _ if pages.iter().any(|page| page[..8] == MAGIC[0].to_be_bytes()) => return Ok(Found::Damaged),
             _ => return Ok(Found::OtherFile),
         };
-        let (mut ends, mut indexes) = (Vec::new(), Vec::new());
+        let closed =
+            salt.unseal(END_OFFSET, &pages[0][END_OFFSET as usize..]).and_then(|(words, _)| LogEnd::from_words(words));
+        let mut indexes = Vec::new();
         for (page, start) in pages.iter().zip([0, PAGE]) {
-            let end = salt.unseal(start + END_OFFSET, &page[END_OFFSET as usize..]);
-            ends.extend(end.and_then(|(words, _)| LogEnd::from_words(words)));
             let index = salt.unseal(start + INDEX_OFFSET, &page[INDEX_OFFSET as usize..]);
             indexes.extend(index.and_then(|(words, _)| IndexRecord::from_words(&words)));
         }
         let index = indexes.into_iter().max_by_key(|index| index.number);
-        let end = ends.into_iter().chain(index.as_ref().map(|index| index.end)).max_by_key(|end| end.position);
+        let end = closed.into_iter().chain(index.as_ref().map(|index| index.end)).max_by_key(|end| end.position);
         Ok(Found::Header(Box::new(Self { salt, end, index, is_whole: identities[0] == identities[1] })))
     }
 
@@ -139,10 +139,10 @@ impl Header {
 }
 
 impl LogEnd {
-    /// Records this place in both pages. The log must be durable up to here.
+    /// Records this place. The log must be durable up to here. One copy is enough, because the record matters only when
+    /// the log's last page is lost.
     pub(crate) fn write(self, file: &ArchiveFile, salt: Salt) -> Result<()> {
-        let positions = [END_OFFSET, PAGE + END_OFFSET];
-        positions.into_iter().try_for_each(|position| file.write(position, &salt.seal(position, &self.words())))
+        file.write(END_OFFSET, &salt.seal(END_OFFSET, &self.words()))
     }
 
     fn words(self) -> Vec<u64> {
