@@ -82,6 +82,6 @@ impl<'a> Ledger<'a> {
 
     /// Where the index says that the first ROM with this digest is.
     pub(crate) fn first_with_digest(&self, digest: &Digest) -> Result<Option<u64>> {
-        self.view.objects(digest)?.next().transpose()
+        self.view.first_with_digest(digest)
     }
 }

@@ -22,7 +22,7 @@ impl Reader {
     /// The indexes of the leaves that own the content which `target` names, oldest first.
     pub(crate) fn owners_of(&self, target: &Erasure) -> Result<Vec<u64>> {
         self.with_ledger(|ledger| match target {
-            Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.objects(digest)?.next().transpose()?)),
+            Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.first_with_digest(digest)?)),
             Erasure::Run(run) => (0..).map_while(|seq| ledger.view.segment_index(run, seq).transpose()).collect(),
             Erasure::Series(_) => Ok(Vec::new()),
         })

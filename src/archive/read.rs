@@ -51,7 +51,7 @@ impl Reader {
     fn find(&self, view: &View, rom: &RomRef) -> Result<Found> {
         let index = match rom {
             RomRef::Id(id) => view.rom_index(id)?,
-            RomRef::Digest(digest) => view.objects(digest)?.next().transpose()?,
+            RomRef::Digest(digest) => view.first_with_digest(digest)?,
         };
         let row = view.ledger_row(index.ok_or_else(|| not_found(view, rom))?)?;
         let leaf = row.leaf()?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::archive::check::{Faults, Finding, FindingKind, Findings, Site, does_not_verify, summary};
+use crate::archive::check::{Faults, Finding, FindingKind, does_not_verify, summary};
 use crate::archive::{OpenOptions, Reader, copy, rebuild};
 use crate::base::error::{Error, ErrorCause, Result};
 
@@ -72,12 +72,9 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
             Ok(RepairReport { repaired: before, restored, faults, replaced: true, hard_links })
         }
         Err(error) if error.has_cause(&ErrorCause::LeavesLost) || error.has_cause(&ErrorCause::VerificationFailed) => {
-            let mut why = Findings::default();
-            why.add(FindingKind::Leaf, Site::First, error.message(), None);
-            Ok(RepairReport {
-                faults: why.into_sorted().into_iter().chain(before).collect(),
-                ..RepairReport::default()
-            })
+            let message = error.message().to_owned();
+            before.insert(0, Finding { kind: FindingKind::Leaf, ledger_index: None, message, affects: Vec::new() });
+            Ok(RepairReport { faults: before, ..RepairReport::default() })
         }
         Err(error) => Err(error),
     }

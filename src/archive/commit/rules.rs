@@ -178,7 +178,7 @@ impl<'a> Rules<'a> {
     }
 
     fn stored(&self, digest: &Digest) -> Result<Option<Extent>> {
-        let Some(index) = self.ledger.view.objects(digest)?.next().transpose()? else { return Ok(None) };
+        let Some(index) = self.ledger.view.first_with_digest(digest)? else { return Ok(None) };
         // The place may be written to, so it must be that of a leaf with this digest.
         let row = self.ledger.view.ledger_row(index)?;
         match row.leaf()? {

@@ -213,7 +213,7 @@ impl<'a> Appender<'a> {
         self.set_note(Note::Copied, &self.size().to_be_bytes())
     }
 
-    /// Gives this archive the notes of `original`, of which it is a new version.
+    /// Gives this archive the notes of the archive that it is a new version of.
     pub(crate) fn copy_notes(&mut self, notes: &Notes) -> Result<()> {
         notes.0.iter().try_for_each(|(key, value)| self.add_frame(Kind::NOTE, &NoteBody { key, value }.to_bytes()))?;
         self.flush()

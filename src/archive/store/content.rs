@@ -104,7 +104,7 @@ impl View {
 
     /// Fills `buffer` with the stored bytes that begin `skip` bytes into `extent`.
     fn fill(&self, extent: Extent, skip: u64, buffer: &mut [u8]) -> Result<()> {
-        if self.read_up_to(extent, skip, buffer)? < buffer.len() { Err(cut_short()) } else { Ok(()) }
+        if self.read_up_to(extent, skip, buffer)? < buffer.len() { Err(missing_content()) } else { Ok(()) }
     }
 
     /// As [`fill`](Self::fill), as far as the file goes. `buffer` may reach past the end of `extent`.
@@ -128,7 +128,7 @@ fn room_for(extent: Extent) -> Result<Vec<u8>> {
     Ok(vec![0; extent.length as usize])
 }
 
-fn cut_short() -> Error {
+fn missing_content() -> Error {
     damaged("some content is missing or cut short")
 }
 
@@ -162,7 +162,7 @@ impl<'q> Queue<'q> {
         let count = self.view.read_up_to(extent, self.hashed, &mut self.window);
         let count = count.or_else(|_| self.view.read_up_to(extent, self.hashed, &mut self.window[..own as usize]));
         self.window.truncate(*count.as_ref().unwrap_or(&0));
-        if count? == 0 { Err(cut_short()) } else { Ok(()) }
+        if count? == 0 { Err(missing_content()) } else { Ok(()) }
     }
 }
 

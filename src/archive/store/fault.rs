@@ -74,6 +74,11 @@ pub(super) fn own_code<T>(body: impl FnOnce() -> Result<T>) -> Result<T, Backend
     outcome.map_err(|error| BackendError::Io(io::Error::other(error)))
 }
 
+/// Translates the outcome of a call to one of redb's backends.
+pub(super) fn on_backend<T>(outcome: Result<T, BackendError>) -> Result<T> {
+    outcome.map_err(|error| translate(redb::StorageError::from(error).into()))
+}
+
 pub(super) fn translate(error: redb::Error) -> Error {
     use redb::Error as Redb;
     match error {

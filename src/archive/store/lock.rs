@@ -9,10 +9,10 @@ use std::ops::{Bound, Range};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use redb::StorageBackend;
 use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
 
-use super::fault::{busy, guarded};
+use super::fault::{busy, on_backend};
 use super::file::PAGE;
 use crate::base::error::Result;
 
@@ -144,10 +144,6 @@ impl Drop for Held<'_> {
 
 fn bounds(range: &Range<u64>) -> (Bound<u64>, Bound<u64>) {
     (Bound::Included(range.start), Bound::Excluded(range.end))
-}
-
-fn on_backend<T>(outcome: Result<T, BackendError>) -> Result<T> {
-    guarded(|| outcome.map_err(redb::StorageError::from))
 }
 
 /// When a wait gives up. A timeout too long for the clock never does.

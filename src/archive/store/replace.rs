@@ -72,11 +72,12 @@ impl Store {
     /// Takes every lock of the file. `None` while any other handle or driver has one.
     fn try_take_file(&self, which: Replacing) -> Result<Option<Taken>> {
         let file = ArchiveFile::open(&self.path, &self.settings.with_access(Access::Shared))?;
-        if which == Replacing::OnlyFormat1 && !format1::is_redb_file(&file)? {
+        let is_format1 = format1::is_redb_file(&file)?;
+        if which == Replacing::OnlyFormat1 && !is_format1 {
             return Ok(Some(Taken::NotNeeded));
         }
         // The old file's readers share the append lock and pin its index, so a format 2 file leaves those bytes free.
-        let ranges = if format1::is_redb_file(&file)? { &[lock::EVERYTHING][..] } else { &[lock::OPEN, lock::RUNS] };
+        let ranges = if is_format1 { &[lock::EVERYTHING][..] } else { &[lock::OPEN, lock::RUNS] };
         for range in ranges {
             if !file.locks.try_keep(range.clone(), Mode::Alone)? {
                 return Ok(None);

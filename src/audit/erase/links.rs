@@ -1,6 +1,7 @@
 //! Finding the other hard links to an archive's file.
 //!
-//! An erasure puts a new file under the archive's name. Any other link still leads to the old file and its content.
+//! A compaction, a repair or the upgrade from format 1 puts a new file under the archive's name. Any other link still
+//! leads to the old file and its content.
 
 use std::path::Path;
 
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use crate::base::error::Result;
 
-/// The other names of the file that an erasure replaces.
+/// The other names of a format 1 file that an erasure has upgraded, and so replaced.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct HardLinks {

@@ -15,7 +15,7 @@ use redb::{
 
 use crate::archive::store::Settings;
 use crate::archive::store::fault::{
-    cannot_open, damaged, guarded, later_format, not_an_archive, own_code, translate, unpanicked,
+    cannot_open, damaged, guarded, later_format, not_an_archive, on_backend, own_code, translate, unpanicked,
 };
 use crate::archive::store::file::{ArchiveFile, PAGE};
 use crate::archive::store::index::{Base, Folded, Overlay, Table};
@@ -163,7 +163,7 @@ type Outcome<T> = Result<T, BackendError>;
 
 impl Patient {
     fn wait(&self, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
-        let attempt = || guarded(|| attempt().map_err(redb::StorageError::from)).map(|locked| locked.then_some(()));
+        let attempt = || on_backend(attempt()).map(|locked| locked.then_some(()));
         own_code(|| poll(Deadline::after(self.timeout), attempt))?
             .ok_or(BackendError::Io(io::ErrorKind::WouldBlock.into()))
     }

@@ -160,10 +160,14 @@ impl View {
         Ok(self.folded_count(Table::Paths)?.saturating_add(self.recent_names))
     }
 
+    /// The first `rom` leaf with this digest.
+    pub(crate) fn first_with_digest(&self, digest: &Digest) -> Result<Option<u64>> {
+        self.objects(digest)?.next().transpose()
+    }
+
     /// The first `rom` leaf with this digest, and its place.
     pub(crate) fn first_object(&self, digest: &Digest) -> Result<Option<(u64, Place)>> {
-        let first = self.objects(digest)?.next().transpose()?;
-        first.map(|index| Ok((index, self.ledger_row(index)?.place))).transpose()
+        self.first_with_digest(digest)?.map(|index| Ok((index, self.ledger_row(index)?.place))).transpose()
     }
 
     /// The `rom` leaves with this digest, oldest first.
