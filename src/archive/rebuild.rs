@@ -3,6 +3,9 @@
 //! The new ledger is put together commit by commit. A commit is taken, from wherever it can still be read, only if its
 //! signature holds over the tree so far. Each signature covers every leaf before it, so the archive's own later commits
 //! vouch for what came from the copy.
+//!
+//! If the end of the file is lost, nothing says how far its ledger went. Every further commit of the copy is then taken
+//! too, and the new file counts as a copy, because its unfinished runs may have gone on in commits that nobody has.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -88,7 +91,11 @@ impl<'v> Sources<'v> {
                 while let Some((commit, origin)) = commits.next()? {
                     self.append(to, &commit, origin, &erased, &mut restored)?;
                 }
-                to.copy_notes(&commits.log.notes).map(Ending::Commit)
+                to.copy_notes(&commits.log.notes)?;
+                if commits.has_lost_end {
+                    to.set_copied()?;
+                }
+                Ok(Ending::Commit(()))
             })?;
             writer.fold()
         })?;
@@ -144,19 +151,28 @@ struct Commits<'v> {
     /// The log's next whole commit, which may lie beyond a gap.
     ahead: Option<StoredCommit<'v>>,
     tree: Peaks,
-    /// The size and root of the newest tree that the damaged file's header knows of.
+    /// The size and root of the newest tree that the damaged file knows of, apart from its commits.
     recorded: Option<(u64, Digest)>,
     /// The newest signature that the damaged file has, and the size that it is for, until a commit has had it.
     unmatched: Option<(u64, Signature)>,
     /// Whether a whole commit of the log did not fit the tree so far.
     has_refused: bool,
+    has_lost_end: bool,
 }
 
 impl<'v> Commits<'v> {
     fn new(sources: Sources<'v>) -> Result<Self> {
-        let (log, recorded) = (sources.own.log_commits()?, sources.own.recorded_tree()?);
-        let unmatched = unless_damaged(sources.own.last_signature())?;
-        Ok(Self { sources, log, ahead: None, tree: Peaks::default(), recorded, unmatched, has_refused: false })
+        let own = sources.own;
+        Ok(Self {
+            sources,
+            log: own.log_commits()?,
+            ahead: None,
+            tree: Peaks::default(),
+            recorded: own.recorded_tree()?.or(own.tree_past_signatures()?),
+            unmatched: unless_damaged(own.last_signature())?,
+            has_refused: false,
+            has_lost_end: own.has_lost_end()?,
+        })
     }
 
     fn next(&mut self) -> Result<Option<(CheckedCommit<'v>, Origin)>> {
@@ -168,8 +184,12 @@ impl<'v> Commits<'v> {
         }
         let known_sizes = [self.unmatched.map(|(size, _)| size), self.recorded.map(|(size, _)| size)];
         let known_size = known_sizes.into_iter().flatten().fold(self.log.durable_leaves().max(1), u64::max);
-        if size >= known_size {
-            return if self.unmatched.is_some() { Err(forked()) } else { Ok(None) };
+        let is_past_known = size >= known_size;
+        if is_past_known && self.unmatched.is_some() {
+            return Err(forked());
+        }
+        if is_past_known && !self.has_lost_end {
+            return Ok(None);
         }
         let check = |stored: Option<StoredCommit<'v>>, origin| match stored {
             Some(stored) => Ok(CheckedCommit::new(stored, self.tree.clone(), key.origin())?.map(|it| (it, origin))),
@@ -185,6 +205,9 @@ impl<'v> Commits<'v> {
             found = check(copy.indexed_commit(size)?, Origin::Copy)?;
         }
         let Some((commit, origin)) = found else {
+            if is_past_known {
+                return Ok(None);
+            }
             if self.has_refused {
                 return Err(forked());
             }

@@ -11,5 +11,7 @@ mod verify;
 
 pub use erase::{EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks};
 pub use repair::RepairReport;
+#[cfg(feature = "s3")]
+pub(crate) use repair::open_for_repair;
 pub use upkeep::Compaction;
 pub use verify::{Changes, VerifyOptions, VerifyReport};

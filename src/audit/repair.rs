@@ -44,9 +44,22 @@ impl RepairReport {
     }
 }
 
+/// Opens the archive that is to be repaired.
+pub(crate) fn open_for_repair(options: &OpenOptions, path: &Path) -> Result<Reader> {
+    let reader = options.open_reader(path).map_err(advise_restoring)?;
+    reader.require_pinned().map(|()| reader)
+}
+
+/// Damage that a repair itself fails on must not be answered with the advice to repair.
+fn advise_restoring(error: Error) -> Error {
+    if !error.has_cause(&ErrorCause::ArchiveDamaged) && !error.has_cause(&ErrorCause::NotAnArchive) {
+        return error;
+    }
+    error.with_help("this file cannot be repaired; keep it, and put a backup in its place or pull a mirror anew")
+}
+
 pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>) -> Result<RepairReport> {
-    let reader = options.open_reader(path)?;
-    reader.require_pinned()?;
+    let reader = open_for_repair(options, path)?;
     if let Some(source) = source.filter(|source| source.first_leaf_hash() != reader.first_leaf_hash()) {
         let (source, path) = (source.path().display(), path.display());
         return Err(Error::invalid(format!("{source} is another archive, not a copy of {path}")));
@@ -76,6 +89,6 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
             before.insert(0, Finding { kind: FindingKind::Leaf, ledger_index: None, message, affects: Vec::new() });
             Ok(RepairReport { faults: before, ..RepairReport::default() })
         }
-        Err(error) => Err(error),
+        Err(error) => Err(advise_restoring(error)),
     }
 }

@@ -7,12 +7,12 @@ use super::Remote;
 use super::pull::{self, Afterwards};
 use super::spool::Spool;
 use crate::archive::OpenOptions;
-use crate::audit::RepairReport;
+use crate::audit::{RepairReport, open_for_repair};
 use crate::base::error::Result;
 
 pub(super) fn repair(options: &OpenOptions, path: &Path, remote: &Remote) -> Result<RepairReport> {
     // The archive is looked at first, so that a mistaken path or key costs no download.
-    let trusted = options.open_reader(path).and_then(|it| it.require_pinned().map(|()| it.verifier_key().clone()))?;
+    let trusted = open_for_repair(options, path)?.verifier_key().clone();
     let options = options.clone().trust(trusted);
     // An erasure reports the spool, so a copy that a killed repair leaves there is not forgotten.
     let spool = Spool::open(path, options.timeout())?;

@@ -113,6 +113,16 @@ fn content_that_no_copy_has_stays_a_fault_and_keeps_what_is_left_of_it() {
     assert_eq!((&report["repaired"][0]["affects"], &report["replaced"]), (&json!([CHAT]), &json!(true)));
     assert_eq!(report["faults"][0]["affects"], json!(["material://t/later"]));
     assert!(contains(&site.bytes(), "aved after the backup"));
+    let help = site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).error()["help"].take();
+    assert!(help.as_str().unwrap().starts_with("the copy lacks these bytes too"), "{help}");
+}
+
+#[test]
+fn a_verification_names_the_rom_whose_leaf_is_damaged() {
+    let site = Site::new();
+    site.ok(&["compact"]);
+    damage(&site, &leaf_of(CHAT));
+    assert_eq!(affected(site.reader().verify().unwrap().faults()), [CHAT]);
 }
 
 #[test]
@@ -178,6 +188,55 @@ fn a_file_that_is_cut_short_is_not_taken_for_an_older_archive() {
         site.ok(&["repair", "--from", "backup.romdb"]);
         assert_eq!(site.ok(&["ledger"]), ledger);
     }
+}
+
+/// Approves the run `waiting` and resumes it. Tells whether it stopped in doubt before its `once` call.
+fn stops_in_doubt(site: &Site) -> bool {
+    site.ok(&["approve", "waiting:1"]);
+    host(&site.open(Who::Writer)).resume(&run_id("waiting")).unwrap().call_in_doubt().is_some()
+}
+
+#[test]
+fn a_backup_that_has_lost_its_notes_still_knows_that_it_is_a_copy() {
+    for is_backup in [true, false] {
+        let site = with_backup();
+        if is_backup {
+            site.restore(&site.read("backup.romdb"));
+            damage(&site, "copied");
+            // The file's end is whole, and one page of the header is enough.
+            site.restore(&[&[0; 4096], &site.bytes()[4096..]].concat());
+        } else {
+            damage(&site, &id(NOTES).path());
+        }
+        site.ok(&["repair", "--from", "backup.romdb"]);
+        assert_eq!(stops_in_doubt(&site), is_backup);
+    }
+}
+
+#[test]
+fn a_file_that_has_lost_its_end_takes_all_that_the_copy_has_and_repeats_no_call() {
+    let site = Site::new();
+    // While a writer has the file open, the header does not know of its commits.
+    let (length, root) = (site.bytes().len(), site.open(Who::Root));
+    root.save_material(&id("material://t/later"), "saved by a writer that never closed").unwrap();
+    root.erase([id(CHAT)], &EraseOptions::new("asked")).unwrap();
+    site.ok(&["backup", "backup.romdb"]);
+    let (left, ledger) = (site.bytes(), site.ok(&["ledger"]));
+    drop(root);
+
+    site.restore(&left[..length - 100]);
+    let report = site.json(&["repair", "--from", "backup.romdb"]);
+    assert!(report["restored"].as_array().unwrap().contains(&json!("material://t/later")), "{report}");
+    assert!(site.verified().is_ok() && site.ok(&["ledger"]) == ledger && !contains(&site.bytes(), CHAT_TEXT));
+    assert!(stops_in_doubt(&site));
+}
+
+#[test]
+fn a_file_that_cannot_be_repaired_says_to_restore_it() {
+    let site = with_backup();
+    site.restore(&[&[0; 8192], &site.bytes()[8192..]].concat());
+    let help = site.error(&["repair", "--from", "backup.romdb"], 5)["help"].take();
+    assert!(help.as_str().unwrap().contains("put a backup in its place"), "{help}");
 }
 
 #[test]

@@ -138,3 +138,28 @@ fn damaged_content_is_upgraded_with_the_rest_and_a_damaged_index_only_by_a_repai
     scratch.ok(&["repair", "--key", "root.pem"]);
     assert_eq!((format(&scratch), contents(&scratch).0), (2, ledger));
 }
+
+#[test]
+fn a_repair_after_the_loss_of_any_page_gives_the_whole_ledger_or_leaves_the_file() {
+    let scratch = copy();
+    let (released, options) = (scratch.read("archive.romdb"), romdb::OpenOptions::new());
+    let options = options.trust_root(crate::key("root").public_key());
+    scratch.write("copy.romdb", &released);
+    let copy = options.open_reader(scratch.path("copy.romdb")).unwrap();
+    for start in (0..released.len()).step_by(4096) {
+        let mut damaged = released.clone();
+        damaged[start..][..4096].fill(0);
+        scratch.write("archive.romdb", &damaged);
+        let opens = options.open_reader(scratch.db()).is_ok();
+        match options.repair(scratch.db(), Some(&copy)) {
+            Ok(report) => {
+                let repaired = options.open_reader(scratch.db()).unwrap().checkpoint().unwrap();
+                assert!(report.is_ok() && repaired == copy.checkpoint().unwrap(), "at {start}: {repaired}");
+            }
+            Err(error) => {
+                assert!(!opens && error.help().unwrap().contains("put a backup in its place"), "at {start}: {error:?}");
+                assert!(scratch.read("archive.romdb") == damaged);
+            }
+        }
+    }
+}

@@ -121,6 +121,20 @@ fn a_damaged_archive_is_repaired_from_its_mirror_and_stays_what_it_was() {
 }
 
 #[test]
+fn a_file_that_is_cut_short_is_still_a_follower_or_a_writer_after_its_repair() {
+    let (site, writer) = (Site::new(), Machine::writer());
+    writer.save("first", "the first text");
+    writer.push(&site);
+    let promoted = follower_of(&site);
+    promoted.run(&site, &["pull", "--take-over"]).exits(0);
+    for (machine, is_follower) in [(follower_of(&site), true), (promoted, false), (writer, false)] {
+        machine.0.write("archive.romdb", &machine.0.read("archive.romdb")[..8300]);
+        machine.run(&site, &["repair", "--from"]).exits(0);
+        assert_eq!(machine.reader().is_follower().unwrap(), is_follower);
+    }
+}
+
+#[test]
 fn a_plain_copy_that_takes_over_with_nothing_to_pull_knows_that_it_is_a_copy() {
     let (site, writer) = (Site::new(), Machine::writer());
     let run = start_gated_run(&writer.archive());

@@ -148,6 +148,14 @@ impl Findings {
         }
     }
 
+    /// The empty `affects` of each fault of a leaf that names no ROM or run, by the index of that leaf.
+    pub(super) fn unnamed_leaves(&mut self) -> BTreeMap<u64, &mut BTreeSet<String>> {
+        let unnamed = self.by_message.values_mut().filter(|it| it.kind == FindingKind::Leaf && it.affects.is_empty());
+        unnamed
+            .filter_map(|it| if let Site::Leaf(index) = it.first_site { Some((index, &mut it.affects)) } else { None })
+            .collect()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.by_message.is_empty()
     }
@@ -175,7 +183,11 @@ impl Findings {
 /// The first of `faults`, and how many more there are. `None` if there is none.
 pub(crate) fn summary(faults: &[Finding]) -> Option<String> {
     let Finding { message, affects, .. } = faults.first()?;
-    let affected = affects.first().map(|id| format!(" (affects {id})")).unwrap_or_default();
+    let affected = match &affects[..] {
+        [] => String::new(),
+        [id] => format!(" (affects {id})"),
+        [id, others @ ..] => format!(" (affects {id} and {} more)", others.len()),
+    };
     let more = match faults.len() - 1 {
         0 => String::new(),
         1 => ", and 1 more fault".into(),

@@ -1,6 +1,7 @@
 //! Checking a whole archive in one streaming pass, shared among threads.
 
 use std::collections::BTreeSet;
+use std::ops::Bound::Unbounded;
 use std::ops::Range;
 
 use parking_lot::Mutex;
@@ -14,6 +15,7 @@ use crate::archive::reader::{Identity, Reader};
 use crate::archive::salvage::Salvaged;
 use crate::archive::store::{Index, IndexFault, View};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::base::id::RomId;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};
 
@@ -74,6 +76,7 @@ fn scan_view(
         Work { view, baseline: &baseline, progress, size, parts, unread: Mutex::new(0..size), total: Mutex::default() };
     let mut tally = work.run(threads)?;
     faults.absorb(std::mem::take(&mut tally.faults));
+    name_unreadable_roms(view, &mut faults);
 
     for index in Index::all().filter(|index| !tally.index_sums.agrees(*index)) {
         for IndexFault { leaf, affects, error } in view.index_faults(index, size, faults.room()) {
@@ -86,9 +89,9 @@ fn scan_view(
         }
     }
     if view.require_whole().is_err()
-        && let Some(salvaged) = reader.salvage()?
+        && let Some(Salvaged { lost_roms: lost, kept_roms: kept, .. }) = reader.salvage()?
+        && lost + kept > tally.roms
     {
-        let Salvaged { lost_roms: lost, kept_roms: kept, .. } = salvaged;
         let message = format!(
             "nothing from leaf {size} on could be verified; ROMs lost with their names: {lost}; \
              in commits that still check: {kept}"
@@ -99,6 +102,22 @@ fn scan_view(
         faults.add(FindingKind::Index, Site::AfterLeaves, "the index `paths` records a wrong number of rows", None);
     }
     Ok(Scanned { size, checkpoint, unfinished_erasures: unfinished_erasures(view), tally: Tally { faults, ..tally } })
+}
+
+/// A leaf that cannot be read does not say which ROM it was for, but the index of names may.
+fn name_unreadable_roms(view: &View, faults: &mut Findings) {
+    let mut unnamed = faults.unnamed_leaves();
+    if unnamed.is_empty() {
+        return;
+    }
+    // Damage to this index is reported by its own check.
+    for row in view.names((Unbounded, Unbounded)).into_iter().flatten().flatten() {
+        if let Some(affects) = row.index().ok().and_then(|index| unnamed.get_mut(&index))
+            && let Some(id) = str::from_utf8(row.path()).ok().and_then(|path| path.parse::<RomId>().ok())
+        {
+            affects.insert(id.to_string());
+        }
+    }
 }
 
 /// The ids that the unfinished erasures name. Those that cannot be read are left out, since they are faults.

@@ -194,8 +194,6 @@ impl<'a> Appender<'a> {
 
     /// Sets a note, or with an empty `value` takes it back. No commit may be open.
     pub(crate) fn set_note(&mut self, note: Note<'_>, value: &[u8]) -> Result<()> {
-        // What kind of archive this is must not rest on one page.
-        self.snapshot.backlog.is_urgent |= !matches!(note, Note::Processes(_));
         self.add_frame(Kind::NOTE, &NoteBody { key: &note.key(), value }.to_bytes())
     }
 

@@ -5,7 +5,9 @@ use std::sync::Weak;
 
 use super::fault::unless_damaged;
 use super::index::{Cell, EVERY_KEY, Table};
-use super::log::{CommitBody, Found, Head, Header, Kind, Log, LogEnd, NoteBody, Passage, Record, Walk};
+use super::log::{
+    CommitBody, FileRole, Found, Head, Header, Kind, Log, LogEnd, NoteBody, Passage, Record, RoleRecord, Walk,
+};
 use super::row::LedgerRow;
 use super::snapshot::Waiting;
 use super::view::{Note, View};
@@ -53,6 +55,12 @@ impl Notes {
             value => self.0.insert(key.to_vec(), value.to_vec()),
         };
     }
+
+    fn set_role(&mut self, FileRole { is_follower, copied_at }: FileRole) {
+        let copied_at = copied_at.map(u64::to_be_bytes);
+        self.apply(NoteBody { key: &Note::Follower.key(), value: if is_follower { &[1] } else { &[] } });
+        self.apply(NoteBody { key: &Note::Copied.key(), value: copied_at.as_ref().map_or(&[], |size| size) });
+    }
 }
 
 /// The whole commits in the log, in order. A format 1 file has none.
@@ -60,6 +68,8 @@ pub(crate) struct LogCommits<'v> {
     walk: Option<(&'v Log, Walk<'v>)>,
     /// Where the frames begin whose notes `notes` does not have yet.
     notes_from: u64,
+    /// The same for the notes on the file's role, which the header keeps too.
+    role_from: u64,
     /// The notes so far.
     pub(crate) notes: Notes,
 }
@@ -75,7 +85,9 @@ impl<'v> LogCommits<'v> {
                     }
                 }
                 Passage::Frame(head, body) if head.kind == Kind::NOTE && head.position >= self.notes_from => {
-                    if let Ok(note) = NoteBody::parse(&head, &body) {
+                    if let Ok(note) = NoteBody::parse(&head, &body)
+                        && (head.position >= self.role_from || !Note::is_about_role(note.key))
+                    {
                         self.notes.apply(note);
                     }
                 }
@@ -132,7 +144,7 @@ impl View {
             self.range(Table::Notes, EVERY_KEY)?.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())));
         let mut notes = Notes(rows.collect::<Result<_>>()?);
         if self.log.is_none() && self.is_follower()? {
-            notes.0.insert(Note::Follower.key(), vec![1]);
+            notes.set_role(FileRole { is_follower: true, copied_at: None });
         }
         Ok(notes)
     }
@@ -141,11 +153,23 @@ impl View {
     pub(crate) fn log_commits(&self) -> Result<LogCommits<'_>> {
         let known = unless_damaged(self.notes())?.filter(|_| !self.is_index_lost);
         let notes_from = if known.is_some() { self.end } else { 0 };
-        let walk = match &self.log {
-            Some(log) => Some((log, Walk::new(log, if self.damage.is_some() { log.file.len()? } else { self.end }))),
-            None => None,
-        };
-        Ok(LogCommits { walk, notes_from, notes: known.unwrap_or_default() })
+        let mut commits =
+            LogCommits { walk: None, notes_from, role_from: notes_from, notes: known.unwrap_or_default() };
+        let Some(log) = &self.log else { return Ok(commits) };
+        commits.walk = Some((log, Walk::new(log, if self.damage.is_some() { log.file.len()? } else { self.end })));
+        let recorded = RoleRecord::read(&log.file, log.salt)?;
+        if recorded.position > notes_from {
+            commits.role_from = recorded.position;
+            commits.notes.set_role(recorded.role);
+        }
+        Ok(commits)
+    }
+
+    /// Whether damage has taken the end of the log. There may then have been commits of which no trace is left.
+    pub(crate) fn has_lost_end(&self) -> Result<bool> {
+        let Some(log) = self.log.as_ref().filter(|_| self.damage.is_some()) else { return Ok(false) };
+        let length = log.file.len()?;
+        Ok(!log.ends_with_mark()? || recorded_end(log)?.is_some_and(|end| length < end.position))
     }
 
     /// The commit that begins with leaf `first`, by way of the tables. `None` if they do not lead to all of it.

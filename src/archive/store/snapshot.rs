@@ -12,7 +12,7 @@ use super::log::{CommitBody, Head, IndexRecord, Kind, LOG_START, Log, LogEnd, MA
 use super::output::Counts;
 use super::row::{Place, location, tile_key};
 use super::tail::Seam;
-use super::view::View;
+use super::view::{Note, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::{Erasure, Leaf};
@@ -146,10 +146,15 @@ impl Snapshot {
                 self.end_commit(waiting, head, records, &signature);
             }
             Kind::EXTENT => self.extents = self.extents.iter().cloned().chain([head.pages()]).collect(),
-            Kind::NOTE => match NoteBody::parse(head, body)? {
-                NoteBody { key, value: [] } => waiting.rows.remove(Table::Notes, key),
-                NoteBody { key, value } => waiting.rows.insert(Table::Notes, key, &[value]),
-            },
+            Kind::NOTE => {
+                let NoteBody { key, value } = NoteBody::parse(head, body)?;
+                // The file's role must not rest on one page.
+                self.backlog.is_urgent |= Note::is_about_role(key);
+                match value {
+                    [] => waiting.rows.remove(Table::Notes, key),
+                    value => waiting.rows.insert(Table::Notes, key, &[value]),
+                }
+            }
             Kind::EMPTY => {}
             _ if head.is_skippable => {}
             _ => {

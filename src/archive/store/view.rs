@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use super::connection::Connection;
 use super::fault::damaged;
 use super::index::{Folded, Recent, Table};
-use super::log::Log;
+use super::log::{FileRole, Log};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 
@@ -45,6 +45,11 @@ pub(crate) enum Note<'n> {
 }
 
 impl Note<'_> {
+    /// Whether the note with this key is part of the [`FileRole`].
+    pub(super) fn is_about_role(key: &[u8]) -> bool {
+        [Self::Follower, Self::Copied].iter().any(|note| note.key() == key)
+    }
+
     pub(super) fn key(self) -> Vec<u8> {
         match self {
             Self::Follower => b"follower".to_vec(),
@@ -120,5 +125,9 @@ impl View {
     /// If the file is a copy, the size of the ledger when it was made. The original may have gone on from there.
     pub(crate) fn copied_at(&self) -> Result<Option<u64>> {
         self.note(Note::Copied)?.map(|value| super::row::number(&value)).transpose()
+    }
+
+    pub(super) fn role(&self) -> Result<FileRole> {
+        Ok(FileRole { is_follower: self.is_follower()?, copied_at: self.copied_at()? })
     }
 }

@@ -10,7 +10,7 @@ use super::fault::{busy, cut_short, damaged};
 use super::file::{ArchiveFile, PAGE, chunks};
 use super::index::Fold;
 use super::lock::{self, Deadline, Held, Mode};
-use super::log::{IndexRecord, Kind, LOG_START, MOST_EXTENTS};
+use super::log::{IndexRecord, Kind, LOG_START, MOST_EXTENTS, RoleRecord};
 use super::replace::{draft_path, remove_draft};
 use super::row::Extent;
 use super::rule::Rule;
@@ -203,6 +203,7 @@ impl<'c> Writer<'c> {
         }
         let (salt, old) = (snapshot.log.salt, snapshot.view.folded.as_ref().and_then(|folded| folded.pages.clone()));
         let fold = Fold::new(old, &snapshot.view.recent)?;
+        RoleRecord { position: snapshot.view.end, role: snapshot.view.role()? }.write_if_changed(file, salt)?;
 
         // The pages of the index before the present one are free only once no crash can bring that index back.
         if let Some(record) = snapshot.index.as_ref().filter(|_| file.follows(Rule::RewriteIndexRecord)) {

@@ -10,12 +10,14 @@ mod open;
 use bincode::Decode;
 pub(super) use open::Format1;
 
-use super::fault::damaged;
+use super::fault::{damaged, unless_damaged};
 use super::file::ArchiveFile;
 use super::index::Table;
 use super::row::{Extent, Place};
 use super::view::View;
+use crate::base::digest::Digest;
 use crate::base::error::Result;
+use crate::format::tlog;
 
 /// How every redb file begins.
 const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
@@ -23,7 +25,7 @@ const REDB_MAGIC: &[u8] = b"redb\x1A\x0A\xA9\x0D\x0A";
 const PACK_BYTES: u64 = 32_748;
 
 pub(super) fn is_redb_file(file: &ArchiveFile) -> Result<bool> {
-    Ok(super::fault::unless_damaged(file.read(0, REDB_MAGIC.len() as u64))?.flatten().as_deref() == Some(REDB_MAGIC))
+    Ok(unless_damaged(file.read(0, REDB_MAGIC.len() as u64))?.flatten().as_deref() == Some(REDB_MAGIC))
 }
 
 #[derive(Decode)]
@@ -59,6 +61,22 @@ pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
 }
 
 impl View {
+    /// The size and root of a format 1 file's tree, if its signatures are damaged and do not reach that far.
+    ///
+    /// Such a file has no header that says where its ledger ends. Its last key and its count of rows both do, and the
+    /// lower is taken, because neither has a checksum.
+    pub(crate) fn tree_past_signatures(&self) -> Result<Option<(u64, Digest)>> {
+        if self.log.is_some() {
+            return Ok(None);
+        }
+        let rows = self.folded_count(Table::Ledger)?;
+        let size = unless_damaged(self.ledger_size())?.map_or(rows, |size| size.min(rows));
+        if unless_damaged(self.last_signature())?.is_some_and(|(signed, _)| signed >= size) {
+            return Ok(None);
+        }
+        Ok(Some((size, tlog::root(self, size)?)))
+    }
+
     /// Fills `buffer` from `position` on, as far as the packs go, and tells how many bytes that was.
     pub(super) fn read_packs(&self, position: u64, buffer: &mut [u8]) -> Result<usize> {
         let Some(packs) = &self.packs else { return Ok(0) };

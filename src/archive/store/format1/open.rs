@@ -42,18 +42,13 @@ pub(crate) struct Reading {
 impl Format1 {
     /// Begins a read of `file`, which is at `path`. `None` while another program has the file to itself.
     pub(crate) fn begin(&self, file: ArchiveFile, path: &Path, settings: &Settings) -> Result<Option<Reading>> {
-        let mut builder = Builder::new();
-        builder.set_cache_size(settings.cache_bytes);
-        let opened = if settings.is_covered {
-            let copy = Overlay::new(Some(Arc::new(WholeFile::open(path, settings)?)));
-            unpanicked(|| builder.open_read_only_with_backend(copy))?
-        } else {
-            let own = File::open(path).map_err(|error| cannot_open(path, error))?;
-            let backend = Patient { file: FileBackend::new(own), timeout: settings.timeout };
-            unpanicked(|| {
-                builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).open_read_only_with_backend(backend)
-            })?
-        };
+        let own = FileBackend::new(File::open(path).map_err(|error| cannot_open(path, error))?);
+        let backend = Patient { file: own, timeout: settings.timeout, is_covered: settings.is_covered };
+        let opened = unpanicked(|| {
+            let mut builder = Builder::new();
+            builder.set_cache_size(settings.cache_bytes).set_concurrency_mode(ConcurrencyMode::MultiWriter);
+            builder.open_read_only_with_backend(backend)
+        })?;
         let (database, _repaired): (Arc<dyn ReadableDatabase + Send + Sync>, _) = match opened {
             Ok(database) => (Arc::new(database), None),
             Err(DatabaseError::DatabaseAlreadyOpen | DatabaseError::LockProtocolMismatch) => return Ok(None),
@@ -157,6 +152,8 @@ impl Base for WholeFile {
 struct Patient {
     file: FileBackend,
     timeout: Duration,
+    /// Whether another handle of this process holds every lock for this one, which then needs none of its own.
+    is_covered: bool,
 }
 
 type Outcome<T> = Result<T, BackendError>;
@@ -195,11 +192,11 @@ impl StorageBackend for Patient {
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.file.try_lock_range(start, end)
+        Ok(self.is_covered || self.file.try_lock_range(start, end)?)
     }
 
     fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.file.try_lock_shared_range(start, end)
+        Ok(self.is_covered || self.file.try_lock_shared_range(start, end)?)
     }
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
@@ -211,10 +208,10 @@ impl StorageBackend for Patient {
     }
 
     fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        self.file.unlock_range(start, end)
+        if self.is_covered { Ok(()) } else { self.file.unlock_range(start, end) }
     }
 
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        self.file.query_lock_range(start, end)
+        Ok(!self.is_covered && self.file.query_lock_range(start, end)?)
     }
 }

@@ -1,11 +1,12 @@
 //! The file's first two pages, which say what the file is and where its index is.
 //!
-//! Each page has up to four records, which are written apart, so that a torn write costs only its own record:
+//! Each page has up to five records, which are written apart, so that a torn write costs only its own record:
 //!
 //! | Offset | Record | Written |
 //! |---|---|---|
 //! | 0 | The identity: magic, version and salt | Once, in both pages |
 //! | 512 | Where the log ended when a writer last closed it | In the first page |
+//! | 768 | Whether the file is a follower or a copy | In both pages, by the fold after that changes |
 //! | 1024 | The index | By each fold, in the page that has the older one |
 //! | 2688 | A copy of the first leaf, which says whose archive it is | Once, in both pages |
 //!
@@ -28,6 +29,7 @@ pub(crate) const MOST_EXTENTS: usize = 96;
 
 const MAGIC: [u64; 2] = [u64::from_be_bytes(*b"romdb ar"), u64::from_be_bytes(*b"chive\r\n\x1a")];
 const END_OFFSET: u64 = 512;
+const ROLE_OFFSET: u64 = 768;
 const INDEX_OFFSET: u64 = 1024;
 const FIRST_LEAF_OFFSET: u64 = 2688;
 const END_WORDS: usize = 8;
@@ -61,6 +63,21 @@ pub(crate) struct IndexRecord {
     pub(crate) top: Link,
     /// The ranges of the file that are set aside for the index.
     pub(crate) extents: Vec<Range<u64>>,
+}
+
+/// What the notes say of the file's part among its copies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct FileRole {
+    pub(crate) is_follower: bool,
+    /// The size of the ledger when the file became a copy.
+    pub(crate) copied_at: Option<u64>,
+}
+
+/// The file's role at a position of the log. A repair needs it if the notes themselves are lost.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct RoleRecord {
+    pub(crate) position: u64,
+    pub(crate) role: FileRole,
 }
 
 #[derive(Clone, Debug)]
@@ -159,6 +176,36 @@ impl LogEnd {
             size,
             root,
         })
+    }
+}
+
+impl RoleRecord {
+    const OFFSETS: [u64; 2] = [ROLE_OFFSET, PAGE + ROLE_OFFSET];
+
+    /// The newer of the two pages' records. With none, the file has no role, as at the start of its log.
+    pub(crate) fn read(file: &ArchiveFile, salt: Salt) -> Result<Self> {
+        let [first, second] = Self::OFFSETS.map(|offset| Self::read_at(file, salt, offset));
+        Ok(std::cmp::max_by_key(first?, second?, |record| record.position))
+    }
+
+    fn read_at(file: &ArchiveFile, salt: Salt, offset: u64) -> Result<Self> {
+        let mut bytes = [0; 32];
+        unless_damaged(file.read_up_to(offset, &mut bytes))?;
+        Ok(salt.unseal(offset, &bytes).map_or_else(Self::default, |([position, is_follower, copied_at], _)| Self {
+            position,
+            role: FileRole { is_follower: is_follower != 0, copied_at: Some(copied_at).filter(|size| *size > 0) },
+        }))
+    }
+
+    /// Writes the record into each page that gives another role. The log must be durable up to its position.
+    pub(crate) fn write_if_changed(self, file: &ArchiveFile, salt: Salt) -> Result<()> {
+        let words = [self.position, self.role.is_follower.into(), self.role.copied_at.unwrap_or(0)];
+        for offset in Self::OFFSETS {
+            if Self::read_at(file, salt, offset)?.role != self.role {
+                file.write(offset, &salt.seal(offset, &words))?;
+            }
+        }
+        Ok(())
     }
 }
 

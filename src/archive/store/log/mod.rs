@@ -13,11 +13,12 @@ use std::sync::Arc;
 
 pub(super) use body::{CommitBody, NoteBody, RECORD_PREFIX, Record};
 pub(super) use frame::{HEAD_BYTES, Head, Kind, MARK_BYTES, Mark};
-pub(super) use header::{Found, Header, IndexRecord, LOG_START, LogEnd, MOST_EXTENTS};
+pub(super) use header::{FileRole, Found, Header, IndexRecord, LOG_START, LogEnd, MOST_EXTENTS, RoleRecord};
 pub(super) use salt::Salt;
 pub(super) use walk::{Passage, Walk};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::fault::unless_damaged;
 use super::file::{ArchiveFile, chunks};
 use crate::base::error::Result;
 
@@ -67,6 +68,13 @@ impl Log {
             }
         }
         Ok(None)
+    }
+
+    /// Whether the last bytes of the file are a mark, as they are unless a write is unfinished or the end is lost.
+    pub(super) fn ends_with_mark(&self) -> Result<bool> {
+        let position = self.file.len()?.saturating_sub(MARK_BYTES);
+        let bytes = unless_damaged(self.file.read(position, MARK_BYTES))?.flatten();
+        Ok(bytes.is_some_and(|bytes| Mark::parse(self.salt, position, &bytes).is_some()))
     }
 
     /// Whether the write that ends with the frame `last` has its mark, or another write after it.

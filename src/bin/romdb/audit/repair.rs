@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{Error, ErrorKind, OpenOptions, RepairReport, Result};
+use romdb::{Error, ErrorCause, ErrorKind, OpenOptions, RepairReport, Result};
 
 use super::upkeep::warn_of_hard_links;
 use super::verify::{findings, rows};
@@ -34,7 +34,12 @@ impl Repair {
         drop(working);
         warn_of_hard_links(out, report.hard_links);
         if out.is_json() { out.json(&report) } else { print(out, context.db(), &report) }?;
-        report.into_result().map(drop)
+        report.into_result().map(drop).map_err(|error| match error.known_cause() {
+            Some(ErrorCause::ContentLost) if self.from.is_some() => error.with_help(
+                "the copy lacks these bytes too; `romdb ls` there shows whether they were erased, and if not, try another copy",
+            ),
+            _ => error,
+        })
     }
 }
 
