@@ -163,6 +163,10 @@ struct Commits<'v> {
 impl<'v> Commits<'v> {
     fn new(sources: Sources<'v>) -> Result<Self> {
         let own = sources.own;
+        if own.format() == 1 {
+            // Such a file says only once whether it is a follower, and a wrong guess could give a ledger two writers.
+            own.is_follower()?;
+        }
         Ok(Self {
             sources,
             log: own.log_commits()?,

@@ -163,3 +163,11 @@ fn a_repair_after_the_loss_of_any_page_gives_the_whole_ledger_or_leaves_the_file
         }
     }
 }
+
+#[test]
+fn a_repair_does_not_guess_whether_the_file_is_a_follower() {
+    let scratch = copy();
+    damage(&scratch, b"follower");
+    let error = scratch.error(&["repair", "--key", "root.pem"], 4);
+    assert!(error["message"].as_str().unwrap().contains("whether it is a follower"), "{error}");
+}
