@@ -15,7 +15,6 @@ use crate::archive::reader::{Identity, Reader};
 use crate::archive::salvage::Salvaged;
 use crate::archive::store::{Index, IndexFault, View};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
-use crate::base::id::RomId;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};
 
@@ -113,7 +112,7 @@ fn name_unreadable_roms(view: &View, faults: &mut Findings) {
     // Damage to this index is reported by its own check.
     for row in view.names((Unbounded, Unbounded)).into_iter().flatten().flatten() {
         if let Some(affects) = row.index().ok().and_then(|index| unnamed.get_mut(&index))
-            && let Some(id) = str::from_utf8(row.path()).ok().and_then(|path| path.parse::<RomId>().ok())
+            && let Some(id) = row.id()
         {
             affects.insert(id.to_string());
         }

@@ -9,7 +9,7 @@ use std::ops::Bound;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::rows::{IndexRows, owner, replay_position, stage_key};
+use super::rows::{IndexRows, owner, replay_position, rom_at_path, stage_key};
 use super::table::{EVERY_KEY, Table};
 use crate::archive::store::View;
 use crate::base::error::{Error, Result};
@@ -196,7 +196,7 @@ fn may_be_made_by_its_leaf(view: &View, row: (Table, &[u8], &[u8]), size: u64, r
 
 fn id_in_key(table: Table, key: &[u8]) -> Option<String> {
     match table {
-        Table::Paths => Some(str::from_utf8(key).ok()?.parse::<RomId>().ok()?.to_string()),
+        Table::Paths => Some(rom_at_path(key)?.to_string()),
         Table::Replay => Some(replay_position(key).ok()?.0.to_string()),
         _ => None,
     }

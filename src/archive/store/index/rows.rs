@@ -96,6 +96,11 @@ pub(super) fn replay_position(key: &[u8]) -> Result<(RunId, u64)> {
     parsed.ok_or_else(|| damaged("a key of the replay table names no run"))
 }
 
+/// The ROM that a key of the table `paths` names. `None` if the key is no ROM's path.
+pub(super) fn rom_at_path(key: &[u8]) -> Option<RomId> {
+    str::from_utf8(key).ok()?.parse().ok()
+}
+
 /// What a run's dumps are linked under. No ROM has this digest unless it holds the same text, and lookups tell the
 /// two apart by the kind of leaf.
 fn run_link(run: &RunId) -> Digest {
@@ -120,6 +125,11 @@ impl NameRow<'_> {
     /// The ROM's path. In a damaged file it may be any bytes.
     pub(crate) fn path(&self) -> &[u8] {
         &self.path
+    }
+
+    /// The ROM's id, unless the path is damaged.
+    pub(crate) fn id(&self) -> Option<RomId> {
+        rom_at_path(&self.path)
     }
 
     /// The index of the leaf that holds the name.

@@ -70,11 +70,15 @@ impl Log {
         Ok(None)
     }
 
+    /// The mark at `position`, if a valid one can be read there.
+    fn mark(&self, position: u64) -> Result<Option<Mark>> {
+        let bytes = unless_damaged(self.file.read(position, MARK_BYTES))?.flatten();
+        Ok(bytes.and_then(|bytes| Mark::parse(self.salt, position, &bytes)))
+    }
+
     /// Whether the last bytes of the file are a mark, as they are unless a write is unfinished or the end is lost.
     pub(super) fn ends_with_mark(&self) -> Result<bool> {
-        let position = self.file.len()?.saturating_sub(MARK_BYTES);
-        let bytes = unless_damaged(self.file.read(position, MARK_BYTES))?.flatten();
-        Ok(bytes.is_some_and(|bytes| Mark::parse(self.salt, position, &bytes).is_some()))
+        Ok(self.mark(self.file.len()?.saturating_sub(MARK_BYTES))?.is_some())
     }
 
     /// Whether the write that ends with the frame `last` has its mark, or another write after it.

@@ -96,9 +96,7 @@ impl<'l> Walk<'l> {
         if let Some(body) = unless_damaged(self.log.body(&head))?.flatten() {
             return Ok(Some(Passage::Frame(head, body)));
         }
-        if let Some(bytes) = unless_damaged(self.log.file.read(head.end(), MARK_BYTES))?.flatten()
-            && let Some(mark) = Mark::parse(self.log.salt, head.end(), &bytes)
-        {
+        if let Some(mark) = self.log.mark(head.end())? {
             self.pass(mark);
         }
         Ok(Some(Passage::Damaged(start..head.next())))
