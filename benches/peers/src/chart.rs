@@ -5,7 +5,8 @@ use crate::stores::{NAMES, ROMDB};
 
 const PANELS: [Measure; 6] = [VERIFY_1, INGEST, FIRST_LOAD, LOAD, SAVE, SAVE_THREADS];
 const PANEL_WIDTH: usize = 380;
-const PANEL_HEIGHT: usize = 153;
+const ROW_HEIGHT: usize = 23;
+const PANEL_HEIGHT: usize = NAMES.len() * ROW_HEIGHT + 38;
 const LONGEST_BAR: f64 = 215.0;
 
 pub fn draw(results: &Results, caption: &str) -> String {
@@ -25,7 +26,7 @@ pub fn draw(results: &Results, caption: &str) -> String {
         let medians: Vec<_> = NAMES.iter().filter_map(|name| Some((*name, results.median(measure, name)?))).collect();
         let most = medians.iter().map(|(_, median)| *median).fold(0.0, f64::max);
         for (row, (name, median)) in medians.into_iter().enumerate() {
-            let (x, y, bar) = (left + 92, top + 10 + row * 23, (median / most * LONGEST_BAR).round() as usize);
+            let (x, y, bar) = (left + 92, top + 10 + row * ROW_HEIGHT, (median / most * LONGEST_BAR).round() as usize);
             let colour = if name == ROMDB { "#1f6feb" } else { "#b6bec8" };
             svg.push(format!(r#"<text x="{left}" y="{}">{name}</text>"#, y + 14));
             svg.push(format!(r#"<rect x="{x}" y="{y}" width="{bar}" height="18" fill="{colour}"/>"#));

@@ -1,4 +1,4 @@
-//! Measures romdb beside SQLite, LMDB and fjall on one seeded corpus, taking turns so that all meet the same machine.
+//! Measures romdb beside SQLite, LMDB, fjall and redb on one seeded corpus. They take turns on the same machine.
 
 mod chart;
 mod compare;

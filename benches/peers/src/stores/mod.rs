@@ -2,6 +2,7 @@
 
 mod fjall;
 mod lmdb;
+mod redb;
 mod romdb;
 mod sqlite;
 
@@ -30,7 +31,8 @@ pub const SQLITE: &str = "SQLite";
 pub const SQLITE_MAPPED: &str = "SQLite mmap";
 pub const LMDB: &str = "LMDB";
 pub const FJALL: &str = "fjall";
-pub const NAMES: [&str; 5] = [ROMDB, SQLITE, SQLITE_MAPPED, LMDB, FJALL];
+pub const REDB: &str = "redb";
+pub const NAMES: [&str; 6] = [ROMDB, SQLITE, SQLITE_MAPPED, LMDB, FJALL, REDB];
 
 /// Opens the store in `folder`, creating it if the folder is empty.
 pub fn open(name: &str, folder: &Path) -> Result<Box<dyn Store>> {
@@ -38,6 +40,7 @@ pub fn open(name: &str, folder: &Path) -> Result<Box<dyn Store>> {
         SQLITE | SQLITE_MAPPED => Box::new(sqlite::Sqlite::open(folder, name == SQLITE_MAPPED)?),
         LMDB => Box::new(lmdb::Lmdb::open(folder)?),
         FJALL => Box::new(fjall::Fjall::open(folder)?),
+        REDB => Box::new(redb::Redb::open(folder)?),
         _ => Box::new(Romdb(open_archive(folder, false)?)),
     })
 }
