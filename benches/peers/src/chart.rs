@@ -1,6 +1,7 @@
 //! The headline measures as an SVG bar chart.
 
-use crate::results::{FIRST_LOAD, INGEST, LOAD, Measure, Results, SAVE, SAVE_THREADS, VERIFY_1, figure};
+use crate::measures::*;
+use crate::results::{Results, figure};
 use crate::stores::{NAMES, ROMDB};
 
 const PANELS: [Measure; 6] = [VERIFY_1, INGEST, FIRST_LOAD, LOAD, SAVE, SAVE_THREADS];

@@ -10,8 +10,8 @@ use walkdir::os::unix::MetadataExt;
 
 use crate::Bench;
 use crate::corpus::{self, Object};
+use crate::measures::*;
 use crate::memory::Job;
-use crate::results::*;
 use crate::stores::{self, ROMDB, Romdb, Store, in_parallel, open_archive, open_reader};
 
 const INGEST_BATCH: usize = 5000;

@@ -4,10 +4,12 @@ mod chart;
 mod compare;
 #[path = "../../corpus/mod.rs"]
 mod corpus;
+mod measures;
 mod memory;
 mod results;
 mod services;
 mod stores;
+mod targets;
 
 use std::path::{Path, PathBuf};
 

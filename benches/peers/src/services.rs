@@ -6,8 +6,8 @@ use romdb::{Archive, Call, History, HistoryOptions, Host, LogEntry, Run};
 use crate::Bench;
 use crate::compare::{hash_each, save_singly};
 use crate::corpus;
+use crate::measures::*;
 use crate::memory::Job;
-use crate::results::*;
 use crate::stores::{ROMDB, Romdb, open_archive};
 
 fn run(archive: &Archive, name: &str, iterations: u64, node: &str, max_steps: u64) -> Result<Run> {

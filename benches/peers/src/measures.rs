@@ -1,0 +1,49 @@
+//! The name and unit of every measure, in the order of the printed table.
+
+use serde::Serialize;
+
+/// The subject that only hashes, as a yardstick for the stores.
+pub const SHA2: &str = "sha2";
+
+/// What is measured, and in which unit.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub struct Measure {
+    pub name: &'static str,
+    pub unit: &'static str,
+}
+
+macro_rules! measures {
+    ($($constant:ident: $name:literal in $unit:literal,)*) => {
+        $(pub const $constant: Measure = Measure { name: $name, unit: $unit };)*
+        pub const MEASURES: &[Measure] = &[$($constant),*];
+    };
+}
+
+measures! {
+    VERIFY_1: "Verify, 1 thread" in "MB/s",
+    VERIFY_2: "Verify, 2 threads" in "MB/s",
+    VERIFY_MEMORY: "Verify, peak memory" in "MiB",
+    FIRST_LOAD: "Load by id, first time" in "k/s",
+    LOAD: "Load by id, again" in "k/s",
+    FIRST_LOAD_BATCHED: "Load in batches, first time" in "k/s",
+    LOAD_BATCHED: "Load in batches, again" in "k/s",
+    INGEST: "Batched ingest" in "MB/s",
+    SAVE: "Single saves" in "/s",
+    SAVE_EXCLUSIVE: "Single saves, exclusive mode" in "/s",
+    SAVE_THREADS: "Single saves, 16 threads" in "/s",
+    DISK: "Disk ÷ payload" in "×",
+    STEPS: "Executor" in "MB/s",
+    STEPS_MEMORY: "Executor, peak memory" in "MiB",
+    CALLS: "Durable calls" in "/s",
+    CALLS_BASE: "Saves beside the calls" in "/s",
+    HISTORY_SAVE: "History save" in "MB/s",
+    HISTORY_LOAD: "History load" in "MB/s",
+    SMALL_INGEST: "Small objects: ingest" in "k/s",
+    SMALL_VERIFY: "Small objects: verify, 1 thread" in "k/s",
+    SMALL_LOAD: "Small objects: load by id" in "k/s",
+    SMALL_DISK: "Small objects: disk ÷ payload" in "×",
+    SMALL_OPEN: "Small objects: open and get" in "µs",
+    TENTH_INGEST: "A tenth of them: ingest" in "k/s",
+    TENTH_VERIFY: "A tenth of them: verify, 1 thread" in "k/s",
+    TENTH_OPEN: "A tenth of them: open and get" in "µs",
+}
