@@ -16,7 +16,7 @@ use crate::stores::{self, ROMDB, Romdb, Store, in_parallel, open_archive, open_r
 
 const INGEST_BATCH: usize = 5000;
 const SMALL_INGEST_BATCH: usize = 20_000;
-const LOAD_BATCH: usize = 256;
+const READ_BATCH: usize = 256;
 /// How often each short measure is repeated in a round.
 const TURNS: usize = 3;
 
@@ -41,9 +41,9 @@ pub fn save_singly(store: &dyn Store, objects: &[Object]) -> Result<u64> {
     objects.chunks(1).try_for_each(|one| store.save(one)).map(|()| objects.len() as u64)
 }
 
-fn load(store: &dyn Store, objects: &[&Object], batch: usize) -> Result<u64> {
+fn read(store: &dyn Store, objects: &[&Object], batch: usize) -> Result<u64> {
     for batch in objects.chunks(batch) {
-        let loaded = store.load(batch)?;
+        let loaded = store.read(batch)?;
         ensure!(
             loaded.iter().map(Vec::len).eq(batch.iter().map(|object| object.bytes.len())),
             "other objects came back"
@@ -103,10 +103,10 @@ impl Bench {
         let mut each_once: Vec<_> = objects.iter().collect();
         self.random.shuffle(&mut each_once);
         let (singly, batched) = each_once.split_at(objects.len() / 2);
-        for (measure, picked, batch) in [(FIRST_LOAD, singly, 1), (FIRST_LOAD_BATCHED, batched, LOAD_BATCH)] {
+        for (measure, picked, batch) in [(FIRST_READ, singly, 1), (FIRST_READ_BATCHED, batched, READ_BATCH)] {
             filled
                 .iter()
-                .try_for_each(|one| self.results.time(measure, one.name, || load(&*one.store, picked, batch)))?;
+                .try_for_each(|one| self.results.time(measure, one.name, || read(&*one.store, picked, batch)))?;
         }
         for _ in 0..TURNS {
             self.results.time(VERIFY_1, SHA2, || hash_each(objects.iter().map(|object| &object.bytes[..])))?;
@@ -115,11 +115,11 @@ impl Bench {
                     .iter()
                     .try_for_each(|one| self.results.time(measure, one.name, || scan(&*one.store, threads, objects)))?;
             }
-            for (measure, batch) in [(LOAD, 1), (LOAD_BATCHED, LOAD_BATCH)] {
+            for (measure, batch) in [(READ, 1), (READ_BATCHED, READ_BATCH)] {
                 let picked = self.pick(objects, objects.len() / 3);
                 filled
                     .iter()
-                    .try_for_each(|one| self.results.time(measure, one.name, || load(&*one.store, &picked, batch)))?;
+                    .try_for_each(|one| self.results.time(measure, one.name, || read(&*one.store, &picked, batch)))?;
             }
         }
         let saves = self.sizes.saves;
@@ -155,7 +155,7 @@ impl Bench {
             for one in &filled {
                 self.results
                     .time(SMALL_VERIFY, one.name, || scan(&*one.store, 1, objects).map(|_| objects.len() as u64))?;
-                self.results.time(SMALL_LOAD, one.name, || load(&*one.store, &picked, 1))?;
+                self.results.time(SMALL_READ, one.name, || read(&*one.store, &picked, 1))?;
                 if one.name == ROMDB {
                     self.open_and_get(SMALL_OPEN, one, objects)?;
                 }

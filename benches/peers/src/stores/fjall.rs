@@ -44,13 +44,13 @@ impl Store for Fjall {
         Ok(batch.commit()?)
     }
 
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
         let snapshot = self.database.snapshot();
-        let load = |object: &&Object| {
+        let read = |object: &&Object| {
             let digest = snapshot.get(&self.paths, object.id.as_str())?.context("a name is missing")?;
             Ok(checked(&digest, &snapshot.get(&self.objects, &digest)?.context("an object is missing")?)?.to_vec())
         };
-        objects.iter().map(load).collect()
+        objects.iter().map(read).collect()
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

@@ -43,13 +43,13 @@ impl Store for Lmdb {
         Ok(transaction.commit()?)
     }
 
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
         let snapshot = self.environment.read_txn()?;
-        let load = |object: &&Object| {
+        let read = |object: &&Object| {
             let digest = self.paths.get(&snapshot, object.id.as_str().as_bytes())?.context("a name is missing")?;
             Ok(checked(digest, self.objects.get(&snapshot, digest)?.context("an object is missing")?)?.to_vec())
         };
-        objects.iter().map(load).collect()
+        objects.iter().map(read).collect()
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

@@ -19,8 +19,8 @@ pub trait Store: Sync {
     /// Saves `objects` in one transaction, which is durable on return.
     fn save(&self, objects: &[Object]) -> Result<()>;
 
-    /// Loads `objects` by name from one snapshot. Each is copied out and checked against its digest.
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>>;
+    /// Reads `objects` by name from one snapshot. Each is copied out and checked against its digest.
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>>;
 
     /// Checks every object against its digest on `threads` threads, and gives the bytes hashed.
     fn scan(&self, threads: usize) -> Result<u64>;

@@ -38,15 +38,15 @@ impl Store for Redb {
         Ok(transaction.commit()?)
     }
 
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
         let snapshot = self.0.begin_read()?;
         let (paths, contents) = (snapshot.open_table(PATHS)?, snapshot.open_table(OBJECTS)?);
-        let load = |object: &&Object| {
+        let read = |object: &&Object| {
             let digest = paths.get(object.id.as_str().as_bytes())?.context("a name is missing")?;
             let bytes = contents.get(digest.value())?.context("an object is missing")?;
             Ok(checked(digest.value(), bytes.value())?.to_vec())
         };
-        objects.iter().map(load).collect()
+        objects.iter().map(read).collect()
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

@@ -33,7 +33,7 @@ impl Store for Romdb {
         Ok(())
     }
 
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
         Ok(match objects {
             [object] => vec![self.0.read(&object.id)?],
             _ => self.0.read_many(objects.iter().map(|object| &object.id))?.into_iter().collect::<Result<_, _>>()?,

@@ -57,18 +57,18 @@ impl Store for Sqlite {
         Ok(transaction.commit()?)
     }
 
-    fn load(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
+    fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
         let connection = self.connection.lock().expect("no reader panics");
         // One statement is a snapshot by itself.
         let _snapshot = (objects.len() > 1).then(|| connection.unchecked_transaction()).transpose()?;
         let mut select =
             connection.prepare_cached("SELECT digest, bytes FROM paths JOIN objects ON id = object WHERE path = ?")?;
-        let load = |object: &&Object| {
+        let read = |object: &&Object| {
             let (digest, bytes): ([u8; 32], Vec<u8>) = select.query_row([object.id.as_str()], |row| row.try_into())?;
             checked(&digest, &bytes)?;
             Ok(bytes)
         };
-        objects.iter().map(load).collect()
+        objects.iter().map(read).collect()
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {
