@@ -4,6 +4,7 @@ mod chart;
 mod compare;
 #[path = "../../corpus/mod.rs"]
 mod corpus;
+mod latencies;
 mod measures;
 mod memory;
 mod results;
@@ -29,6 +30,9 @@ struct Arguments {
     /// Measure only these parts.
     #[arg(long, value_delimiter = ',', default_value = "mixed,small,services")]
     only: Vec<Part>,
+    /// Leave out these groups of measures. The stores are filled all the same, so ingest is always measured.
+    #[arg(long, value_delimiter = ',')]
+    skip: Vec<Group>,
     /// Measure only these peers.
     #[arg(long, value_delimiter = ',', num_args = 0.., default_values = &stores::NAMES[1..], value_parser = stores::NAMES)]
     peers: Vec<String>,
@@ -46,20 +50,39 @@ enum Part {
     Services,
 }
 
+/// Measures that need a filled store, and that a run can leave out together.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Group {
+    /// Reads and loads with no writer, and open-and-get.
+    Reads,
+    /// Verifying with a warm cache.
+    Verify,
+    /// Verifying with a cold cache.
+    Cold,
+    /// Loads beside a writer.
+    Live,
+    /// Single saves.
+    Saves,
+}
+
 #[derive(Clone, Copy, serde::Serialize)]
 struct Sizes {
     mixed: usize,
     small: usize,
+    /// The saves in one sample. At full size they span several of romdb's folds, which come about every 512 saves.
     saves: usize,
+    calls: usize,
     entries: u64,
     conversations: usize,
 }
 
-const FULL: Sizes = Sizes { mixed: 100_000, small: 1_000_000, saves: 400, entries: 5_000_000, conversations: 2000 };
-const QUICK: Sizes = Sizes { mixed: 5000, small: 50_000, saves: 64, entries: 250_000, conversations: 100 };
+const FULL: Sizes =
+    Sizes { mixed: 100_000, small: 1_000_000, saves: 2048, calls: 400, entries: 5_000_000, conversations: 2000 };
+const QUICK: Sizes = Sizes { mixed: 5000, small: 50_000, saves: 100, calls: 64, entries: 250_000, conversations: 100 };
 
 struct Bench {
     sizes: Sizes,
+    skip: Vec<Group>,
     /// The order in which the stores take their turns. It rotates every round.
     stores: Vec<&'static str>,
     out: PathBuf,
@@ -68,6 +91,10 @@ struct Bench {
 }
 
 impl Bench {
+    fn wants(&self, group: Group) -> bool {
+        !self.skip.contains(&group)
+    }
+
     fn folder(&self) -> Result<tempfile::TempDir> {
         Ok(tempfile::tempdir_in(&self.out)?)
     }
@@ -92,7 +119,7 @@ fn write(folder: &Path, name: &str, text: String) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let Arguments { quick, rounds, only, peers, out, job } = Arguments::parse();
+    let Arguments { quick, rounds, only, skip, peers, out, job } = Arguments::parse();
     if let Some(job) = job {
         return job.run();
     }
@@ -101,7 +128,7 @@ fn main() -> Result<()> {
     let stores =
         stores::NAMES.into_iter().filter(|name| *name == stores::ROMDB || peers.iter().any(|peer| peer == name));
     let (random, results) = (fastrand::Rng::with_seed(7), Results::default());
-    let mut bench = Bench { sizes, stores: stores.collect(), out, random, results };
+    let mut bench = Bench { sizes, skip, stores: stores.collect(), out, random, results };
     let mut payload = 0;
     if only.contains(&Part::Mixed) {
         let objects = corpus::mixed(1, sizes.mixed);

@@ -1,6 +1,6 @@
 //! The samples of a run, their medians, and the ratios that romdb's targets are stated in.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -46,15 +46,36 @@ impl Results {
     /// Times `work`, which answers how many bytes or items it handled, and adds the rate in the measure's unit.
     pub fn time(&mut self, measure: Measure, subject: &'static str, work: impl FnOnce() -> Result<u64>) -> Result<()> {
         let started = Instant::now();
-        let per_second = work()? as f64 / started.elapsed().as_secs_f64();
+        let amount = work()?;
+        self.add_rate(measure, subject, amount, started.elapsed());
+        Ok(())
+    }
+
+    /// Adds the time that `work` takes, and gives its answer.
+    pub fn time_once<T>(&mut self, measure: Measure, subject: &'static str, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let answer = work();
+        self.add_duration(measure, subject, started.elapsed());
+        answer
+    }
+
+    pub fn add_duration(&mut self, measure: Measure, subject: &'static str, duration: Duration) {
+        self.add_rate(measure, subject, 1, duration);
+    }
+
+    /// Adds that `amount` bytes or items took `elapsed`. A measure whose unit is a time gets the time for each item.
+    pub fn add_rate(&mut self, measure: Measure, subject: &'static str, amount: u64, elapsed: Duration) {
+        let per_second = amount as f64 / elapsed.as_secs_f64();
         let sample = match measure.unit {
             "MB/s" => per_second / 1e6,
             "k/s" => per_second / 1e3,
+            "/s" => per_second,
+            "s" => 1.0 / per_second,
+            "ms" => 1e3 / per_second,
             "µs" => 1e6 / per_second,
-            _ => per_second,
+            unit => panic!("{unit} is neither a rate nor a time"),
         };
         self.add(measure, subject, sample);
-        Ok(())
     }
 
     pub fn median(&self, measure: Measure, subject: &str) -> Option<f64> {

@@ -60,7 +60,7 @@ impl Bench {
     }
 
     fn calls(&mut self, store: &Romdb) -> Result<()> {
-        let (objects, calls) = (corpus::small(self.random.u64(..), self.sizes.saves), self.sizes.saves as u64);
+        let (objects, calls) = (corpus::small(self.random.u64(..), self.sizes.calls), self.sizes.calls as u64);
         self.results.time(CALLS_BASE, ROMDB, || save_singly(store, &objects))?;
         self.results.time(CALLS, ROMDB, || run(&store.0, "calls", calls, corpus::CALL, 2 * calls).map(|_| calls))
     }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode, Readable};
 
-use super::{Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 pub struct Fjall {
@@ -51,6 +51,10 @@ impl Store for Fjall {
             Ok(checked(&digest, &snapshot.get(&self.objects, &digest)?.context("an object is missing")?)?.to_vec())
         };
         objects.iter().map(read).collect()
+    }
+
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        Ok(checked(digest, &self.objects.get(digest)?.context("an object is missing")?)?.to_vec())
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Database, Env, EnvOpenOptions, PutFlags};
 
-use super::{Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 pub struct Lmdb {
@@ -50,6 +50,11 @@ impl Store for Lmdb {
             Ok(checked(digest, self.objects.get(&snapshot, digest)?.context("an object is missing")?)?.to_vec())
         };
         objects.iter().map(read).collect()
+    }
+
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        let snapshot = self.environment.read_txn()?;
+        Ok(checked(digest, self.objects.get(&snapshot, digest)?.context("an object is missing")?)?.to_vec())
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

@@ -8,11 +8,13 @@ mod sqlite;
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-pub use self::romdb::{Romdb, open_archive, open_reader};
+pub use self::romdb::{Romdb, archive_path, open_archive, open_reader};
 use crate::corpus::Object;
+
+pub type Sha256Digest = [u8; 32];
 
 /// Objects kept by SHA-256 under write-once names, with a log row for each save.
 pub trait Store: Sync {
@@ -22,8 +24,31 @@ pub trait Store: Sync {
     /// Reads `objects` by name from one snapshot. Each is copied out and checked against its digest.
     fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>>;
 
+    /// Reads one object by its digest. The object is copied out and checked against that digest.
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>>;
+
+    /// Reads one object by name with every check that the store has. A peer has no more checks than a read makes.
+    fn load(&self, object: &Object) -> Result<Vec<u8>> {
+        self.read(&[object])?.pop().context("an object is missing")
+    }
+
+    /// As [`load`](Self::load), by digest.
+    fn load_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        self.read_by_digest(digest)
+    }
+
+    /// A connection for one reading thread, or `None` if threads can read through this handle at the same time.
+    fn connection_for_thread(&self) -> Result<Option<Box<dyn Store>>> {
+        Ok(None)
+    }
+
     /// Checks every object against its digest on `threads` threads, and gives the bytes hashed.
     fn scan(&self, threads: usize) -> Result<u64>;
+
+    /// As [`scan`](Self::scan), with a thread for each core.
+    fn scan_on_every_core(&self) -> Result<u64> {
+        self.scan(std::thread::available_parallelism()?.get())
+    }
 }
 
 pub const ROMDB: &str = "romdb";
@@ -45,7 +70,7 @@ pub fn open(name: &str, folder: &Path) -> Result<Box<dyn Store>> {
     })
 }
 
-fn sha256(bytes: &[u8]) -> [u8; 32] {
+pub fn sha256(bytes: &[u8]) -> Sha256Digest {
     Sha256::digest(bytes).into()
 }
 
@@ -56,7 +81,7 @@ fn checked<'a>(digest: &[u8], bytes: &'a [u8]) -> Result<&'a [u8]> {
 }
 
 /// What a peer's log says about a save.
-fn log_row(object: &Object, digest: &[u8; 32]) -> Vec<u8> {
+fn log_row(object: &Object, digest: &Sha256Digest) -> Vec<u8> {
     [digest, &(object.bytes.len() as u64).to_be_bytes()[..], object.id.as_str().as_bytes()].concat()
 }
 

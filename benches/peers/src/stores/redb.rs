@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 
-use super::{Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 const OBJECTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("objects");
@@ -47,6 +47,13 @@ impl Store for Redb {
             Ok(checked(digest.value(), bytes.value())?.to_vec())
         };
         objects.iter().map(read).collect()
+    }
+
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        let snapshot = self.0.begin_read()?;
+        let contents = snapshot.open_table(OBJECTS)?;
+        let bytes = contents.get(&digest[..])?.context("an object is missing")?;
+        Ok(checked(digest, bytes.value())?.to_vec())
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {

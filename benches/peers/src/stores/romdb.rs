@@ -1,14 +1,12 @@
 //! romdb through its public API, with its default settings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use romdb::{Archive, Key, OpenOptions, Reader, VerifyOptions};
+use romdb::{Archive, Digest, Key, OpenOptions, Reader, VerifyOptions};
 
-use super::Store;
+use super::{Sha256Digest, Store};
 use crate::corpus::Object;
-
-const FILE: &str = "bench.romdb";
 
 pub struct Romdb(pub Archive);
 
@@ -16,13 +14,17 @@ fn key() -> Key {
     Key::from_seed(&[1; 32])
 }
 
+pub fn archive_path(folder: &Path) -> PathBuf {
+    folder.join("bench.romdb")
+}
+
 pub fn open_archive(folder: &Path, exclusive: bool) -> Result<Archive> {
-    let (options, path) = (OpenOptions::new().exclusive(exclusive), folder.join(FILE));
+    let (options, path) = (OpenOptions::new().exclusive(exclusive), archive_path(folder));
     Ok(if path.exists() { options.open(path, key()) } else { options.create(path, key()) }?)
 }
 
 pub fn open_reader(folder: &Path) -> Result<Reader> {
-    Ok(OpenOptions::new().trust_root(key().public_key()).open_reader(folder.join(FILE))?)
+    Ok(OpenOptions::new().trust_root(key().public_key()).open_reader(archive_path(folder))?)
 }
 
 impl Store for Romdb {
@@ -40,8 +42,26 @@ impl Store for Romdb {
         })
     }
 
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        Ok(self.0.read(Digest::from_bytes(*digest))?)
+    }
+
+    /// Also checks the ledger's signature.
+    fn load(&self, object: &Object) -> Result<Vec<u8>> {
+        Ok(self.0.load(&object.id)?.into_bytes())
+    }
+
+    fn load_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        Ok(self.0.load(Digest::from_bytes(*digest))?.into_bytes())
+    }
+
     /// The whole of `verify`: the ledger, the tree, the signatures and the indexes as well as the content.
     fn scan(&self, threads: usize) -> Result<u64> {
         Ok(self.0.verify_with(&VerifyOptions::new().threads(threads))?.into_result()?.bytes())
+    }
+
+    /// romdb chooses the number of threads.
+    fn scan_on_every_core(&self) -> Result<u64> {
+        Ok(self.0.verify()?.into_result()?.bytes())
     }
 }

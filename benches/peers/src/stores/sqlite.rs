@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::{Store, checked, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 /// Writers queue on a mutex, which is quicker than SQLite's sleeping busy handler.
@@ -69,6 +69,19 @@ impl Store for Sqlite {
             Ok(bytes)
         };
         objects.iter().map(read).collect()
+    }
+
+    fn read_by_digest(&self, digest: &Sha256Digest) -> Result<Vec<u8>> {
+        let connection = self.connection.lock().expect("no reader panics");
+        let mut select = connection.prepare_cached("SELECT bytes FROM objects WHERE digest = ?")?;
+        let bytes: Vec<u8> = select.query_row([digest], |row| row.get(0))?;
+        checked(digest, &bytes)?;
+        Ok(bytes)
+    }
+
+    fn connection_for_thread(&self) -> Result<Option<Box<dyn Store>>> {
+        let connection = Mutex::new(connect(&self.path, self.is_mapped)?);
+        Ok(Some(Box::new(Self { path: self.path.clone(), is_mapped: self.is_mapped, connection })))
     }
 
     fn scan(&self, threads: usize) -> Result<u64> {
