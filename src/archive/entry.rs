@@ -8,7 +8,7 @@ use crate::format::leaf::{Erasure, Leaf};
 use crate::format::tlog::Signature;
 
 /// One leaf of the ledger, still in its transaction.
-pub(crate) struct Entry<'a>(LedgerRow<'a>);
+pub(crate) struct Entry(LedgerRow);
 
 /// What content a leaf has in the archive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub(crate) enum Holding {
     Shared,
 }
 
-impl Entry<'_> {
+impl Entry {
     /// The leaf exactly as it was hashed.
     pub(crate) fn bytes(&self) -> &[u8] {
         self.0.bytes()
@@ -46,12 +46,12 @@ impl<'a> Ledger<'a> {
     }
 
     /// Leaf `index`, checked to be under the newest checkpoint.
-    pub(crate) fn entry(&self, index: u64) -> Result<Entry<'a>> {
+    pub(crate) fn entry(&self, index: u64) -> Result<Entry> {
         Ok(Entry(self.row(index)?.0))
     }
 
     /// Leaf `index` as the file has it, for a quick comparison on which nothing is written.
-    pub(crate) fn unchecked_entry(&self, index: u64) -> Result<Entry<'a>> {
+    pub(crate) fn unchecked_entry(&self, index: u64) -> Result<Entry> {
         self.view.ledger_row(index).map(Entry)
     }
 
@@ -61,7 +61,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The checked content of `entry`, whose leaf is `leaf`.
-    pub(crate) fn content_of(&self, entry: &Entry<'_>, leaf: &Leaf) -> Result<Vec<u8>> {
+    pub(crate) fn content_of(&self, entry: &Entry, leaf: &Leaf) -> Result<Vec<u8>> {
         self.content(leaf, entry.0.place)
     }
 

@@ -49,7 +49,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The row of leaf `index` and the leaf's hash, checked to be under the newest checkpoint.
-    pub(super) fn row(&self, index: u64) -> Result<(LedgerRow<'a>, Digest)> {
+    pub(super) fn row(&self, index: u64) -> Result<(LedgerRow, Digest)> {
         let row = self.view.ledger_row(index)?;
         let hash = tlog::leaf_hash(row.bytes());
         if !self.head.is_salvaged && (index >= self.head.size() || self.subtree(0, index)? != hash) {

@@ -138,7 +138,7 @@ impl Roms {
     }
 }
 
-fn info_at(ledger: &Ledger<'_>, row: &NameRow<'_>) -> Result<RomInfo> {
+fn info_at(ledger: &Ledger<'_>, row: &NameRow) -> Result<RomInfo> {
     let path = row.path();
     let info = row.index().and_then(|index| RomInfo::new(ledger, &ledger.signed(index)?));
     let shown = || String::from_utf8_lossy(path);

@@ -37,17 +37,17 @@ pub(crate) fn rebuild(old: &Reader, copy: Option<&Reader>, draft: &Path) -> Resu
 }
 
 /// A commit whose signature holds under the key that it names. That key may still not be trusted.
-pub(super) struct CheckedCommit<'v> {
-    pub(super) stored: StoredCommit<'v>,
+pub(super) struct CheckedCommit {
+    pub(super) stored: StoredCommit,
     pub(super) leaves: Vec<Leaf>,
     pub(super) signer: PublicKey,
     /// The tree that ends with it.
     pub(super) tree: Peaks,
 }
 
-impl<'v> CheckedCommit<'v> {
+impl<'v> CheckedCommit {
     /// `None` unless `stored` is a signed commit on top of `tree`.
-    pub(super) fn new(stored: StoredCommit<'v>, mut tree: Peaks, origin: &str) -> Result<Option<Self>> {
+    pub(super) fn new(stored: StoredCommit, mut tree: Peaks, origin: &str) -> Result<Option<Self>> {
         let Some(Ok(Leaf::Commit(commit))) = stored.rows.last().map(LedgerRow::leaf) else { return Ok(None) };
         for row in &stored.rows {
             tree.push(tlog::leaf_hash(row.bytes()));
@@ -105,7 +105,7 @@ impl<'v> Sources<'v> {
     fn append(
         self,
         to: &mut Appender<'_>,
-        commit: &CheckedCommit<'_>,
+        commit: &CheckedCommit,
         origin: Origin,
         erased: &HashSet<Erasure>,
         restored: &mut BTreeSet<String>,
@@ -130,7 +130,7 @@ impl<'v> Sources<'v> {
     }
 
     /// The bytes for `leaf`, which is at `index`: whole if either source has them so, and otherwise what is left of them.
-    fn content(self, index: u64, leaf: &Leaf, own_row: Option<&LedgerRow<'_>>) -> Result<(Vec<u8>, Origin)> {
+    fn content(self, index: u64, leaf: &Leaf, own_row: Option<&LedgerRow>) -> Result<(Vec<u8>, Origin)> {
         let object_at = |view: &View, index| object_of(leaf, view.ledger_row(index).ok()?.stored).ok().flatten();
         let own = own_row.map_or_else(|| object_at(self.own, index), |row| object_of(leaf, row.stored).ok().flatten());
         let copied = self.copy.and_then(|copy| Some((copy, object_at(copy, index)?, Origin::Copy)));
@@ -149,7 +149,7 @@ struct Commits<'v> {
     sources: Sources<'v>,
     log: LogCommits<'v>,
     /// The log's next whole commit, which may lie beyond a gap.
-    ahead: Option<StoredCommit<'v>>,
+    ahead: Option<StoredCommit>,
     tree: Peaks,
     /// The size and root of the newest tree that the damaged file knows of, apart from its commits.
     recorded: Option<(u64, Digest)>,
@@ -179,7 +179,7 @@ impl<'v> Commits<'v> {
         })
     }
 
-    fn next(&mut self) -> Result<Option<(CheckedCommit<'v>, Origin)>> {
+    fn next(&mut self) -> Result<Option<(CheckedCommit, Origin)>> {
         let (Sources { own, copy, key }, size) = (self.sources, self.tree.size());
         while self.ahead.as_ref().is_none_or(|ahead| ahead.first < size) {
             self.ahead = self.log.next()?;
@@ -195,7 +195,7 @@ impl<'v> Commits<'v> {
         if is_past_known && !self.has_lost_end {
             return Ok(None);
         }
-        let check = |stored: Option<StoredCommit<'v>>, origin| match stored {
+        let check = |stored: Option<StoredCommit>, origin| match stored {
             Some(stored) => Ok(CheckedCommit::new(stored, self.tree.clone(), key.origin())?.map(|it| (it, origin))),
             None => Ok::<_, Error>(None),
         };

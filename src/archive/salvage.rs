@@ -113,7 +113,7 @@ fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
 }
 
 /// The tree that `commit` extends. A wrong one does no harm, since the commit's signature then does not hold.
-fn tree_before(commit: &StoredCommit<'_>, so_far: &Peaks, own: &View) -> Option<Peaks> {
+fn tree_before(commit: &StoredCommit, so_far: &Peaks, own: &View) -> Option<Peaks> {
     let known = (so_far.size() == commit.first).then(|| so_far.clone());
     known.or_else(|| commit.tree_before.clone()).or_else(|| Peaks::of(own, commit.first).ok())
 }

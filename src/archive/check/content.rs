@@ -9,7 +9,7 @@ use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
 
 impl Checker<'_> {
-    pub(super) fn content(&mut self, index: u64, leaf: &Leaf, row: &LedgerRow<'_>) -> Result<()> {
+    pub(super) fn content(&mut self, index: u64, leaf: &Leaf, row: &LedgerRow) -> Result<()> {
         let place = row.place;
         let fault = |what: &str| Err(Error::corrupt(format!("the content of leaf {index} {what}")));
         let Some((digest, size)) = leaf.content() else {

@@ -8,7 +8,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::key::PublicKey;
 use crate::format::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
-use crate::format::tlog::{self, Subtrees, Tile, TileId};
+use crate::format::tlog;
 use crate::format::trust::{Authority, Keyring};
 
 /// What every leaf is judged against: the archive's identity and its newest list of keys.
@@ -46,8 +46,6 @@ pub(super) struct Checker<'a> {
     pub(super) view: &'a View,
     pub(super) baseline: &'a Baseline,
     pub(super) tally: Tally,
-    /// The tile that has the current leaf's hash.
-    tile: Option<(TileId, Tile)>,
     commit: Option<CurrentCommit>,
     /// The index and content of each ROM so far. They are hashed together once the stretch has been read.
     pub(super) unhashed: Vec<(u64, Object)>,
@@ -63,13 +61,12 @@ struct CurrentCommit {
 
 impl<'a> Checker<'a> {
     pub(super) fn new(view: &'a View, baseline: &'a Baseline) -> Self {
-        Self { view, baseline, tally: Tally::default(), tile: None, commit: None, unhashed: Vec::new() }
+        Self { view, baseline, tally: Tally::default(), commit: None, unhashed: Vec::new() }
     }
 
-    pub(super) fn leaf(&mut self, index: u64, row: &LedgerRow<'_>) -> Result<()> {
-        let hash = tlog::leaf_hash(row.bytes());
-        let (in_tree, leaf) = (self.tree(index, hash), row.leaf());
-        let leaf = match leaf {
+    /// Checks the leaf in `row`. `in_tree` says whether the stored tree bears out its `hash`.
+    pub(super) fn leaf(&mut self, index: u64, row: &LedgerRow, hash: Digest, in_tree: Result<()>) -> Result<()> {
+        let leaf = match row.leaf() {
             Ok(leaf) => leaf,
             // A signed leaf that this romdb cannot read was written by a later romdb. That is no damage.
             Err(error) if error.kind() == ErrorKind::UnsupportedVersion && in_tree.is_ok() && self.is_signed(index) => {
@@ -80,7 +77,7 @@ impl<'a> Checker<'a> {
                 return self.tally.faults.add_error(FindingKind::Leaf, Site::Leaf(index), None, error);
             }
         };
-        self.baseline.index_check.expect(&mut self.tally.index_sums, index, &leaf);
+        self.baseline.index_check.expect(&mut self.tally.index_sums, self.view, index, &leaf);
         self.note(FindingKind::Tree, index, &leaf, in_tree)?;
         let signer = self.signer(index, &leaf);
         if let Some(key) = self.note(FindingKind::Signature, index, &leaf, signer)? {
@@ -112,28 +109,6 @@ impl<'a> Checker<'a> {
             Ok(value) => Ok(Some(value)),
             Err(error) => self.tally.faults.add_error(kind, Site::Leaf(index), leaf.content_id(), error).map(|()| None),
         }
-    }
-
-    /// Checks the leaf's hash against the tree, and each tile that the leaf completes against the level above.
-    fn tree(&mut self, index: u64, hash: Digest) -> Result<()> {
-        let id = TileId::of_subtree(0, index);
-        let (_, tile) = match &mut self.tile {
-            Some(loaded) if loaded.0 == id => loaded,
-            other => other.insert((id, self.view.tile(id)?)),
-        };
-        if tile.subtree(0, index)? != hash {
-            return Err(Error::corrupt(format!("leaf {index} does not have the hash that the tree records")));
-        }
-        for full in TileId::completed_at(index + 1) {
-            let (height, number) = full.as_subtree();
-            let root = if full == id { tile.root()? } else { self.view.tile(full)?.root()? };
-            if root != self.view.subtree(height, number)? {
-                return Err(Error::corrupt(format!(
-                    "the tree's hashes above leaf {index} do not follow from those below"
-                )));
-            }
-        }
-        Ok(())
     }
 
     /// The key whose signature covers the leaf.

@@ -16,6 +16,7 @@ mod leaves;
 mod scan;
 mod segments;
 mod stretch;
+mod tree;
 
 pub(crate) use faults::Faults;
 pub use findings::{Finding, FindingKind};

@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::Tally;
 use super::findings::{FindingKind, Site};
 use super::leaves::{Baseline, Checker};
+use super::tree::Tiles;
 use crate::archive::store::{LedgerRow, Place, View};
 use crate::base::error::{Error, Result};
+use crate::format::tlog;
 
 /// A stretch ends at whichever of these comes first, so that its memory is small.
 const STRETCH_LEAVES: usize = 4096;
@@ -14,17 +16,17 @@ const STRETCH_LEAF_BYTES: usize = 2 << 20;
 const STRETCH_CONTENT_BYTES: u64 = 64 << 20;
 
 /// Consecutive rows of the ledger.
-pub(super) struct Stretch<'v> {
+pub(super) struct Stretch {
     /// The leaves that the stretch answers for. In a damaged file, `rows` may lack some of them.
     pub(super) indexes: Range<u64>,
-    rows: Vec<(u64, LedgerRow<'v>)>,
+    rows: Vec<(u64, LedgerRow)>,
     /// Why the rows end early.
     failure: Option<Error>,
 }
 
-impl<'v> Stretch<'v> {
+impl Stretch {
     /// Reads the first stretch of `indexes`. It always covers at least one index, so a scan moves on past damage.
-    pub(super) fn read(view: &'v View, indexes: Range<u64>) -> Self {
+    pub(super) fn read(view: &View, indexes: Range<u64>) -> Self {
         debug_assert!(!indexes.is_empty());
         let (mut rows, mut leaf_bytes, mut content_bytes, mut end) = (Vec::new(), 0, 0_u64, indexes.end);
         let scanned = view.scan_ledger(indexes.start, |index, row| {
@@ -54,9 +56,11 @@ impl<'v> Stretch<'v> {
     pub(super) fn check(self, view: &View, baseline: &Baseline) -> Result<Tally> {
         let mut checker = Checker::new(view, baseline);
         let Range { start: mut expected, end } = self.indexes;
-        for (index, row) in &self.rows {
+        let mut tiles = Tiles::read(view, self.rows.iter().map(|(index, _)| *index));
+        let hashes = tlog::leaf_hashes(self.rows.iter().map(|(_, row)| row.message()));
+        for ((index, row), hash) in self.rows.iter().zip(hashes) {
             note_missing(&mut checker.tally, expected..*index);
-            checker.leaf(*index, row)?;
+            checker.leaf(*index, row, hash, tiles.check(*index, hash))?;
             expected = index + 1;
         }
         match self.failure {

@@ -10,7 +10,7 @@ use super::file::PAGE;
 use super::lock::{self, Deadline, Held};
 use super::log::{Header, Kind, NoteBody, RECORD_PREFIX, Record};
 use super::output::{Counts, Output};
-use super::row::{Extent, Place};
+use super::row::{Extent, Place, write_entry};
 use super::snapshot::{Snapshot, Waiting};
 use super::tail::Seam;
 use super::view::{Note, View};
@@ -142,8 +142,7 @@ impl<'a> Appender<'a> {
         let OpenCommit { body, entries, .. } = &mut self.commit;
         body.extend([0; RECORD_PREFIX]);
         let start = body.len();
-        place.encode_into(body);
-        body.extend_from_slice(bytes);
+        write_entry(place, bytes, body);
         entries.push(start..body.len());
         if self.snapshot.frontier.size() == 0 {
             Header::write_first_leaf(&self.snapshot.log.file, self.snapshot.log.salt, &body[start..])?;

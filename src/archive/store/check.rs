@@ -6,7 +6,7 @@ use super::commits::Notes;
 use super::fault::{damaged, index_damaged, unless_damaged};
 use super::index::{EVERY_KEY, Table};
 use super::log::{CommitBody, Found, Head, Header, Kind, Log, NoteBody, Passage, Walk};
-use super::row::{folded_row, location};
+use super::row::{is_copied, location};
 use super::view::View;
 use crate::base::error::{Error, Result};
 use crate::format::tlog::Peaks;
@@ -67,8 +67,9 @@ impl View {
         };
         let mut rows = self.range(Table::Ledger, (Bound::Included(&head.first.to_be_bytes()), Bound::Unbounded))?;
         for record in records {
-            let whole = [&location(record)[..], record.entry].concat();
-            if rows.next().transpose()?.is_none_or(|(_, row)| *row != *whole && *row != *folded_row(&whole)) {
+            // A row need not have a copy of the entry, unless the database should keep one.
+            let row = rows.lend()?.and_then(|(_, row)| row.strip_prefix(&location(record)));
+            if !row.is_some_and(|copy| copy == record.entry || (copy.is_empty() && !is_copied(record.entry))) {
                 return differs("a leaf");
             }
         }

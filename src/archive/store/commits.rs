@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Weak;
 
 use super::fault::unless_damaged;
-use super::index::{Cell, EVERY_KEY, Table};
+use super::index::{EVERY_KEY, Table};
 use super::log::{
     CommitBody, FileRole, Found, Head, Header, Kind, Log, LogEnd, NoteBody, Passage, Record, RoleRecord, Walk,
 };
-use super::row::LedgerRow;
+use super::row::{LedgerRow, write_entry};
 use super::snapshot::Waiting;
 use super::view::{Note, View};
 use crate::base::digest::Digest;
@@ -17,19 +17,19 @@ use crate::format::leaf::Leaf;
 use crate::format::tlog::{Peaks, Signature};
 
 /// A commit as it is stored. Nothing has vouched for it.
-pub(crate) struct StoredCommit<'v> {
+pub(crate) struct StoredCommit {
     /// The index of its first leaf.
     pub(crate) first: u64,
     /// The tree before it, if it says.
     pub(crate) tree_before: Option<Peaks>,
-    pub(crate) rows: Vec<LedgerRow<'v>>,
+    pub(crate) rows: Vec<LedgerRow>,
     pub(crate) signature: Signature,
 }
 
-impl StoredCommit<'_> {
+impl StoredCommit {
     fn parse(log: &Log, head: &Head, body: &[u8]) -> Result<Self> {
         let CommitBody { roots, records, signature } = CommitBody::parse(log.salt, head, body)?;
-        let rows = records.into_iter().map(|record| LedgerRow::new(Cell::Read(record.entry.to_vec()), 0));
+        let rows = records.into_iter().map(|record| LedgerRow::from_entry(record.entry));
         Ok(Self {
             first: head.first,
             tree_before: Peaks::new(head.first, roots),
@@ -75,7 +75,7 @@ pub(crate) struct LogCommits<'v> {
 }
 
 impl<'v> LogCommits<'v> {
-    pub(crate) fn next(&mut self) -> Result<Option<StoredCommit<'v>>> {
+    pub(crate) fn next(&mut self) -> Result<Option<StoredCommit>> {
         let Some((log, walk)) = &mut self.walk else { return Ok(None) };
         while let Some(passage) = walk.next()? {
             match passage {
@@ -120,11 +120,10 @@ pub(crate) struct Salvage {
 }
 
 impl Salvage {
-    pub(crate) fn add(&mut self, commit: &StoredCommit<'_>, leaves: &[Leaf]) {
+    pub(crate) fn add(&mut self, commit: &StoredCommit, leaves: &[Leaf]) {
         for ((index, row), leaf) in (commit.first..).zip(&commit.rows).zip(leaves) {
             let mut entry = Vec::new();
-            row.stored.encode_into(&mut entry);
-            entry.extend_from_slice(row.bytes());
+            write_entry(row.stored, row.bytes(), &mut entry);
             self.waiting.add_records(index, [Record { position: 0, entry: &entry }]);
             self.waiting.add_indexes(index, leaf);
         }
@@ -173,7 +172,7 @@ impl View {
     }
 
     /// The commit that begins with leaf `first`, by way of the tables. `None` if they do not lead to all of it.
-    pub(crate) fn indexed_commit(&self, first: u64) -> Result<Option<StoredCommit<'_>>> {
+    pub(crate) fn indexed_commit(&self, first: u64) -> Result<Option<StoredCommit>> {
         unless_damaged(self.signature_covering(first).and_then(|(end, signature)| {
             let rows = (first..end).map(|index| self.ledger_row(index)).collect::<Result<_>>()?;
             Ok(StoredCommit { first, tree_before: None, rows, signature })

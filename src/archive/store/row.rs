@@ -6,16 +6,18 @@ use bincode::{Decode, Encode};
 
 use super::fault::damaged;
 use super::format1;
-use super::index::{Cell, EVERY_KEY, Table};
+use super::index::{EVERY_KEY, Pair, Table};
 use super::log::{Header, Log, RECORD_PREFIX, Record};
 use super::view::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
-use crate::format::leaf::Leaf;
-use crate::format::tlog::{Frontier, Signature, Subtrees, Tile, TileId};
+use crate::format::leaf::{Leaf, PlainRom};
+use crate::format::tlog::{Frontier, LeafMessage, Signature, Subtrees, Tile, TileId};
 
 /// A row of the ledger table begins with the position and the length of its leaf's record.
 const LOCATION_BYTES: usize = 12;
+/// The first byte of a leaf in its compact form. No JSON begins with it.
+const COMPACT: u8 = 1;
 /// How much of the log a scan of the ledger reads at once.
 const READ_AHEAD: usize = 8 << 10;
 
@@ -59,16 +61,24 @@ impl Place {
         }
     }
 
-    pub(super) fn encode_into(self, bytes: &mut Vec<u8>) {
-        // Writing to a vector cannot fail.
-        let _ = bincode::encode_into_std_write(self, bytes, bincode::config::standard());
+    fn encode_into(self, bytes: &mut Vec<u8>) {
+        encode_into(self, bytes);
     }
 
     /// Reads a place from the front of `bytes`, and gives its length too.
-    pub(super) fn decode(bytes: &[u8]) -> Result<(Self, usize)> {
-        bincode::decode_from_slice(bytes, bincode::config::standard().with_limit::<64>())
-            .map_err(|_| damaged("a row's location cannot be read"))
+    fn decode(bytes: &[u8]) -> Result<(Self, usize)> {
+        decode(bytes).ok_or_else(|| damaged("a row's location cannot be read"))
     }
+}
+
+fn encode_into(value: impl Encode, bytes: &mut Vec<u8>) {
+    // Writing to a vector cannot fail.
+    let _ = bincode::encode_into_std_write(value, bytes, bincode::config::standard());
+}
+
+/// Reads a value from the front of `bytes`, and gives its length too.
+pub(super) fn decode<T: Decode<()>>(bytes: &[u8]) -> Option<(T, usize)> {
+    bincode::decode_from_slice(bytes, bincode::config::standard().with_limit::<64>()).ok()
 }
 
 /// The start of the ledger table's row for `record`. In a recent row, the record's entry follows.
@@ -79,37 +89,65 @@ pub(super) fn location(record: Record<'_>) -> [u8; LOCATION_BYTES] {
     bytes
 }
 
-/// What the database keeps of a recent row of the ledger table.
+/// Whether the database keeps a copy of this entry.
 ///
-/// It keeps a copy of each leaf that has no content. Those are the leaves on which trust in the others rests, so no
+/// It keeps one of each leaf that has no content. Those are the leaves on which trust in the others rests, so no
 /// single page of the log is the only way to the root.
+pub(super) fn is_copied(entry: &[u8]) -> bool {
+    !matches!(entry, [1..=u8::MAX, ..])
+}
+
+/// What the database keeps of a recent row of the ledger table.
 pub(super) fn folded_row(row: &[u8]) -> &[u8] {
-    match row.split_at_checked(LOCATION_BYTES) {
-        Some((location, [1..=u8::MAX, ..])) => location,
-        _ => row,
+    row.split_at_checked(LOCATION_BYTES).filter(|(_, entry)| !is_copied(entry)).map_or(row, |(location, _)| location)
+}
+
+/// Adds the entry of a record to `entry`: the place, and then the leaf whose hashed form is `leaf`.
+///
+/// A plain `rom` leaf is stored as its three members, which take half the room of its JSON.
+pub(super) fn write_entry(place: Place, leaf: &[u8], entry: &mut Vec<u8>) {
+    place.encode_into(entry);
+    match PlainRom::parse(leaf) {
+        Some(PlainRom { digest, size, id }) => {
+            encode_into((COMPACT, digest.as_bytes(), size), entry);
+            entry.extend_from_slice(id);
+        }
+        None => entry.extend_from_slice(leaf),
     }
 }
 
 /// A leaf as it was hashed, and the place of its content.
-pub(crate) struct LedgerRow<'v> {
+pub(crate) struct LedgerRow {
     /// [`Place::Nowhere`] if an `erase` leaf covers the content.
     pub(crate) place: Place,
     /// Where the content was put, even if it has been erased since.
     pub(crate) stored: Place,
-    cell: Cell<'v>,
-    leaf_at: usize,
+    leaf: LeafMessage,
 }
 
-impl<'v> LedgerRow<'v> {
-    /// The row whose place begins at `start` in `cell`. No erasure is taken into account.
-    pub(super) fn new(cell: Cell<'v>, start: usize) -> Result<Self> {
-        let (place, length) = Place::decode(&cell[start..])?;
-        Ok(Self { place, stored: place, cell, leaf_at: start + length })
+impl LedgerRow {
+    /// Reads what [`write_entry`] wrote. No erasure is taken into account.
+    pub(super) fn from_entry(entry: &[u8]) -> Result<Self> {
+        let (place, length) = Place::decode(entry)?;
+        let [COMPACT, members @ ..] = &entry[length..] else { return Ok(Self::new(place, &entry[length..])) };
+        let malformed = || damaged("a leaf's compact form cannot be read");
+        let (digest, rest) = members.split_first_chunk().ok_or_else(malformed)?;
+        let (size, length) = decode(rest).ok_or_else(malformed)?;
+        let rom = PlainRom { digest: Digest::from_bytes(*digest), size, id: &rest[length..] };
+        Ok(Self { place, stored: place, leaf: LeafMessage::new(rom.most_bytes(), |bytes| rom.write(bytes)) })
+    }
+
+    fn new(place: Place, leaf: &[u8]) -> Self {
+        Self { place, stored: place, leaf: LeafMessage::new(leaf.len(), |bytes| bytes.extend_from_slice(leaf)) }
     }
 
     /// The leaf exactly as it was hashed.
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.cell[self.leaf_at..]
+        self.leaf.bytes()
+    }
+
+    pub(crate) fn message(&self) -> &LeafMessage {
+        &self.leaf
     }
 
     /// The leaf, which nothing has vouched for yet.
@@ -131,7 +169,7 @@ impl RecordReader {
     }
 
     /// The entry of the record at `position`. `None` unless it is whole.
-    fn entry(&mut self, log: &Log, position: u64, length: u32) -> Result<Option<Vec<u8>>> {
+    fn entry(&mut self, log: &Log, position: u64, length: u32) -> Result<Option<&[u8]>> {
         let wanted = RECORD_PREFIX + length as usize;
         let ahead = position.checked_sub(self.start).and_then(|skip| self.bytes.get(skip as usize..));
         if ahead.is_none_or(|ahead| ahead.len() < wanted) {
@@ -147,7 +185,7 @@ impl RecordReader {
             }
         }
         let record = Record::parse(log.salt, position, &self.bytes[(position - self.start) as usize..]);
-        Ok(record.map(|record| record.entry.to_vec()))
+        Ok(record.map(|record| record.entry))
     }
 }
 
@@ -162,43 +200,42 @@ pub(super) fn tile_key(id: TileId) -> [u8; 9] {
     key
 }
 
-fn signature_row((size, signature): (Cell<'_>, Cell<'_>)) -> Result<(u64, Signature)> {
-    let signature = (*signature).try_into().map_err(|_| damaged("a signature does not have 64 bytes"))?;
+fn signature_row((size, signature): Pair) -> Result<(u64, Signature)> {
+    let signature = signature.try_into().map_err(|_| damaged("a signature does not have 64 bytes"))?;
     Ok((number(&size)?, signature))
 }
 
 impl View {
-    pub(crate) fn ledger_row(&self, index: u64) -> Result<LedgerRow<'_>> {
+    pub(crate) fn ledger_row(&self, index: u64) -> Result<LedgerRow> {
         let cell = self.get(Table::Ledger, &index.to_be_bytes())?;
         let cell = cell.ok_or_else(|| damaged(format_args!("leaf {index} is missing from the ledger")))?;
-        self.follow_row(index, cell, &mut RecordReader::new(0))
+        self.follow_row(index, &cell, &mut RecordReader::new(0))
     }
 
     /// The archive's first leaf, from the header if the tables cannot give it.
-    pub(crate) fn first_row(&self) -> Result<LedgerRow<'_>> {
+    pub(crate) fn first_row(&self) -> Result<LedgerRow> {
         self.ledger_row(0).or_else(|error| {
             let entry = self.log.as_ref().and_then(|log| Header::read_first_leaf(&log.file, log.salt));
-            LedgerRow::new(Cell::Read(entry.ok_or(self.damage.clone().unwrap_or(error))?), 0)
+            LedgerRow::from_entry(&entry.ok_or(self.damage.clone().unwrap_or(error))?)
         })
     }
 
     /// The leaf to which `cell`, a row of the ledger table, leads.
-    fn follow_row<'v>(&self, index: u64, cell: Cell<'v>, records: &mut RecordReader) -> Result<LedgerRow<'v>> {
+    fn follow_row(&self, index: u64, cell: &[u8], records: &mut RecordReader) -> Result<LedgerRow> {
         let mut row = match &self.log {
-            _ if matches!(cell, Cell::Recent(_)) => LedgerRow::new(cell, LOCATION_BYTES)?,
-            None => {
-                let (place, leaf_at) = format1::decode_place(&cell)?;
-                LedgerRow { place, stored: place, cell, leaf_at }
+            _ if self.has_format1_rows() => {
+                let (place, leaf_at) = format1::decode_place(cell)?;
+                LedgerRow::new(place, &cell[leaf_at..])
             }
-            Some(_) if cell.len() > LOCATION_BYTES => LedgerRow::new(cell, LOCATION_BYTES)?,
-            Some(log) => {
+            Some(log) if cell.len() <= LOCATION_BYTES => {
                 let location =
                     cell.split_first_chunk().and_then(|(position, length)| Some((*position, *length.first_chunk()?)));
                 let (position, length) = location.ok_or_else(|| damaged("a row of the ledger is cut short"))?;
                 let entry = records.entry(log, u64::from_be_bytes(position), u32::from_be_bytes(length))?;
                 let entry = entry.ok_or_else(|| damaged(format_args!("leaf {index} does not match its checksum")))?;
-                LedgerRow::new(Cell::Read(entry), 0)?
+                LedgerRow::from_entry(entry)?
             }
+            _ => LedgerRow::from_entry(cell.get(LOCATION_BYTES..).unwrap_or_default())?,
         };
         if self.has_erasures
             && row.stored != Place::Nowhere
@@ -212,11 +249,7 @@ impl View {
 
     /// Visits the ledger's rows in order from index `start`, until `visit` answers false. It fails if a row that the scan
     /// sees could not also be found by [`ledger_row`](Self::ledger_row).
-    pub(crate) fn scan_ledger<'v>(
-        &'v self,
-        start: u64,
-        mut visit: impl FnMut(u64, LedgerRow<'v>) -> bool,
-    ) -> Result<()> {
+    pub(crate) fn scan_ledger(&self, start: u64, mut visit: impl FnMut(u64, LedgerRow) -> bool) -> Result<()> {
         let (mut unreadable, mut records) = (Ok(()), RecordReader::new(READ_AHEAD));
         let scanned =
             self.audit_rows(Table::Ledger, Bound::Included(&start.to_be_bytes()), |key, cell| {

@@ -10,7 +10,7 @@ use super::fault::damaged;
 use super::index::{Folded, IndexRows, NewRows, Pages, Table, stage_rows};
 use super::log::{CommitBody, Head, IndexRecord, Kind, LOG_START, Log, LogEnd, MARK_BYTES, Mark, NoteBody, Record};
 use super::output::Counts;
-use super::row::{Place, location, tile_key};
+use super::row::{LedgerRow, location, tile_key};
 use super::tail::Seam;
 use super::view::{Note, View};
 use crate::base::digest::Digest;
@@ -89,7 +89,7 @@ impl Snapshot {
         (self.view.end, self.last_write, self.last_head) = (position, position, last_head);
         (self.extents, self.index) = (record.extents.as_slice().into(), Some(Arc::new(record)));
         let folded = Folded::open(Arc::new(pages), cache_bytes).inspect_err(|_| self.view.is_index_lost = true)?;
-        self.view.folded = Some(Arc::new(folded));
+        (self.view.folded, self.view.names) = (Some(Arc::new(folded)), names);
         self.view.has_erasures = self.view.find_erasures()?;
         (self.frontier, self.names, self.shown) = (self.view.frontier(size)?, names, size);
         Ok(())
@@ -140,8 +140,8 @@ impl Snapshot {
             Kind::COMMIT => {
                 let CommitBody { records, signature, .. } = CommitBody::parse(self.log.salt, head, body)?;
                 for record in &records {
-                    let bytes = &record.entry[Place::decode(record.entry)?.1..];
-                    self.add_leaf(waiting, bytes, Leaf::decode(bytes).ok().as_ref())?;
+                    let row = LedgerRow::from_entry(record.entry)?;
+                    self.add_leaf(waiting, row.bytes(), row.leaf().ok().as_ref())?;
                 }
                 self.end_commit(waiting, head, records, &signature);
             }
@@ -214,7 +214,7 @@ impl Snapshot {
 
 impl Waiting {
     pub(super) fn add_indexes(&mut self, index: u64, leaf: &Leaf) {
-        self.keys.of(index, leaf, |table, key, value| self.rows.insert(table, key, &[value]));
+        self.keys.add(index, leaf, &mut self.rows);
         match leaf {
             Leaf::Rom(rom) => self.names += u64::from(rom.endorses.is_none()),
             Leaf::Run(segment) => stage_rows(segment, &mut self.rows),
@@ -237,7 +237,7 @@ impl Waiting {
     pub(super) fn show_in(&mut self, view: &mut View) {
         let Self { rows, names, has_erasures, .. } = std::mem::take(self);
         view.recent.add(rows);
-        view.recent_names += names;
+        view.names += names;
         view.has_erasures |= has_erasures;
     }
 }

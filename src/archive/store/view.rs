@@ -20,8 +20,8 @@ pub(crate) struct View {
     /// The database that has the content of a format 1 file.
     pub(super) packs: Option<Arc<Folded>>,
     pub(super) recent: Recent,
-    /// How many names the recent rows add.
-    pub(super) recent_names: u64,
+    /// How many names there are, not counting those in a format 1 file's database.
+    pub(super) names: u64,
     pub(super) has_erasures: bool,
     /// The `erase` leaves of the last write. Their content may still be in the file.
     pub(super) unfinished_erasures: Vec<u64>,
@@ -62,7 +62,7 @@ impl Note<'_> {
 impl View {
     /// A view with no rows.
     pub(super) fn empty(log: Option<Log>, end: u64, connection: Weak<Connection>) -> Self {
-        let (folded, packs, recent, recent_names, has_erasures, unfinished_erasures, damage, is_index_lost) =
+        let (folded, packs, recent, names, has_erasures, unfinished_erasures, damage, is_index_lost) =
             Default::default();
         Self {
             log,
@@ -70,7 +70,7 @@ impl View {
             folded,
             packs,
             recent,
-            recent_names,
+            names,
             has_erasures,
             unfinished_erasures,
             damage,
@@ -82,6 +82,11 @@ impl View {
     /// The version of the file's format.
     pub(crate) fn format(&self) -> u64 {
         if self.log.is_some() { super::FORMAT_VERSION } else { 1 }
+    }
+
+    /// Whether the tables are those of a format 1 file. A salvage of such a file makes its rows as format 2 does.
+    pub(super) fn has_format1_rows(&self) -> bool {
+        self.log.is_none() && self.folded.is_some()
     }
 
     /// Where the view's part of the log ends. It grows with every write.

@@ -6,9 +6,11 @@
 //!
 //! A leaf's exact bytes are hashed into the Merkle tree, so its encoding never changes. `docs/format.md` defines it.
 
+mod plain;
 mod signed;
 mod wire;
 
+pub(crate) use plain::PlainRom;
 pub(crate) use signed::{ChainEnd, Committed, Segment};
 
 use serde::{Deserialize, Serialize};

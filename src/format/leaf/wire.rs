@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, Leaf, Provenance, RomLeaf, RunLeaf, TrustedKey};
+use super::{ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, Leaf, PlainRom, Provenance, RomLeaf, RunLeaf, TrustedKey};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RunId};
@@ -113,6 +113,13 @@ impl Leaf {
     ///
     /// An unknown kind of leaf, status of a run or scheme of an id gives the error *unsupported version*.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        match PlainRom::parse(bytes).and_then(PlainRom::to_leaf) {
+            Some(rom) => Ok(Self::Rom(rom)),
+            None => Self::decode_json(bytes),
+        }
+    }
+
+    pub(super) fn decode_json(bytes: &[u8]) -> Result<Self> {
         let text = str::from_utf8(bytes).map_err(|_| Error::corrupt("a ledger leaf is not UTF-8"))?;
         match serde_json::from_str::<Wire<'_>>(text).map(Wire::into_leaf) {
             Ok(Some(leaf)) => Ok(leaf),

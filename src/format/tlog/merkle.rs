@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::base::digest::Digest;
+use crate::base::digest::{Digest, hash_all};
 use crate::base::error::{Error, Result};
 
 /// A source of the hashes of complete subtrees.
@@ -16,6 +16,40 @@ pub(crate) trait Subtrees {
 
 pub(crate) fn leaf_hash(leaf: &[u8]) -> Digest {
     Digest::of_parts(&[&[0], leaf])
+}
+
+/// A leaf as SHA-256 is given it, which is after a zero byte. Many of these can be hashed side by side.
+pub(crate) struct LeafMessage(Vec<u8>);
+
+impl LeafMessage {
+    /// The leaf that `write` adds to a vector. It should have at most `room` bytes.
+    pub(crate) fn new(room: usize, write: impl FnOnce(&mut Vec<u8>)) -> Self {
+        let mut message = Vec::with_capacity(room + 1);
+        message.push(0);
+        write(&mut message);
+        Self(message)
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0[1..]
+    }
+}
+
+/// The [hash](leaf_hash) of each leaf.
+pub(crate) fn leaf_hashes<'l>(leaves: impl Iterator<Item = &'l LeafMessage>) -> Vec<Digest> {
+    hash_all(&Vec::from_iter(leaves.map(|leaf| &leaf.0[..])), 1)
+}
+
+/// The [hash](node_hash) of each pair of neighbours in `children`.
+pub(crate) fn node_hashes(children: &[Digest]) -> Vec<Digest> {
+    let message = |[left, right]: &[Digest; 2]| {
+        let mut message = [1; 65];
+        message[1..33].copy_from_slice(left.as_bytes());
+        message[33..].copy_from_slice(right.as_bytes());
+        message
+    };
+    let messages = Vec::from_iter(children.as_chunks().0.iter().map(message));
+    hash_all(&Vec::from_iter(messages.iter().map(|message| &message[..])), 1)
 }
 
 pub(crate) fn node_hash(left: &Digest, right: &Digest) -> Digest {

@@ -4,7 +4,7 @@
 //! 16 neighbouring hashes of one level. The root of a full tile is one hash in a tile of the next level. A hash at any
 //! other height is computed from the one tile below it.
 
-use super::{Subtrees, node_hash};
+use super::{Subtrees, node_hash, node_hashes};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 
@@ -87,6 +87,14 @@ impl Tile {
     /// The root of a full tile.
     pub(crate) fn root(&self) -> Result<Digest> {
         self.fold(0, WIDTH as usize)
+    }
+
+    /// The root of each of `tiles`, or `None` for one that is not full. This is faster than asking each.
+    pub(crate) fn roots<'t>(tiles: impl Iterator<Item = &'t Self> + Clone) -> Vec<Option<Digest>> {
+        let is_full = |tile: &Self| tile.width() as u64 == WIDTH;
+        let lowest = Vec::from_iter(tiles.clone().filter(|tile| is_full(tile)).flat_map(|tile| &tile.0).copied());
+        let mut roots = (0..HEIGHT).fold(lowest, |children, _| node_hashes(&children)).into_iter();
+        tiles.map(|tile| if is_full(tile) { roots.next() } else { None }).collect()
     }
 
     /// The root over `count` neighbouring hashes, from the one at `start`.

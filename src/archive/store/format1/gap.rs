@@ -8,7 +8,7 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use crate::archive::store::View;
 use crate::archive::store::fault::damaged;
-use crate::archive::store::index::{IndexRows, Pair, Table, owner, replay_key};
+use crate::archive::store::index::{IndexRows, Pair, Table, leaf_named_by, owner, replay_key};
 use crate::base::error::Result;
 use crate::base::id::{RomRef, RunId};
 
@@ -48,10 +48,10 @@ impl View {
         after.map_or(Ok(()), |row| self.confirm_row(table, &row, *row.0 > *sought))
     }
 
-    fn confirm_row(&self, table: Table, (key, value): &Pair<'_>, is_in_order: bool) -> Result<()> {
-        let (index, mut is_made) = (owner(value)?, false);
+    fn confirm_row(&self, table: Table, (key, value): &Pair, is_in_order: bool) -> Result<()> {
+        let (index, mut is_made) = (owner(leaf_named_by(table, key, value))?, false);
         let row = self.ledger_row(index)?;
-        IndexRows::default().of(index, &row.leaf()?, |of, made, _| is_made |= (of, made) == (table, key));
+        IndexRows::like(self).of(index, &row.leaf()?, |of, made, _| is_made |= (of, made) == (table, key));
         if is_made && is_in_order {
             return Ok(());
         }

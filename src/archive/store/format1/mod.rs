@@ -13,7 +13,7 @@ pub(super) use open::Format1;
 use super::fault::{damaged, unless_damaged};
 use super::file::ArchiveFile;
 use super::index::Table;
-use super::row::{Extent, Place};
+use super::row::{Extent, Place, decode};
 use super::view::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -45,8 +45,7 @@ struct PackedExtent {
 
 /// Reads the place at the start of a ledger row, and gives its length too. A position counts through all packs.
 pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
-    let (place, length) = bincode::decode_from_slice(row, bincode::config::standard().with_limit::<64>())
-        .map_err(|_| damaged("a row's location cannot be read"))?;
+    let (place, length) = decode(row).ok_or_else(|| damaged("a row's location cannot be read"))?;
     let extent = |PackedExtent { codec, pack, offset, length }| Extent {
         codec,
         position: pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()),
@@ -61,6 +60,11 @@ pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
 }
 
 impl View {
+    /// How many rows redb has recorded for a table of a format 1 file. Any other view has none there.
+    pub(super) fn format1_count(&self, table: Table) -> Result<u64> {
+        self.folded.as_ref().filter(|_| self.has_format1_rows()).map_or(Ok(0), |folded| folded.count(table))
+    }
+
     /// The size and root of a format 1 file's tree, if its signatures are damaged and do not reach that far.
     ///
     /// Such a file has no header that says where its ledger ends. Its last key and its count of rows both do, and the
@@ -69,7 +73,7 @@ impl View {
         if self.log.is_some() {
             return Ok(None);
         }
-        let rows = self.folded_count(Table::Ledger)?;
+        let rows = self.format1_count(Table::Ledger)?;
         let size = unless_damaged(self.ledger_size())?.map_or(rows, |size| size.min(rows));
         if unless_damaged(self.last_signature())?.is_some_and(|(signed, _)| signed >= size) {
             return Ok(None);

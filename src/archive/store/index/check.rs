@@ -9,7 +9,7 @@ use std::ops::Bound;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::rows::{IndexRows, owner, replay_position, rom_at_path, stage_key};
+use super::rows::{IndexRows, leaf_named_by, owner, replay_position, rom_at_path, stage_key};
 use super::table::{EVERY_KEY, Table};
 use crate::archive::store::View;
 use crate::base::error::{Error, Result};
@@ -30,7 +30,7 @@ impl Index {
 #[derive(Default)]
 pub(crate) struct IndexSums {
     balances: [u128; Table::COUNT],
-    rows: IndexRows,
+    rows: Option<IndexRows>,
 }
 
 impl IndexSums {
@@ -68,9 +68,9 @@ impl IndexCheck {
     }
 
     /// Counts the rows that the leaf at `index` should have made.
-    pub(crate) fn expect(&self, sums: &mut IndexSums, index: u64, leaf: &Leaf) {
+    pub(crate) fn expect(&self, sums: &mut IndexSums, view: &View, index: u64, leaf: &Leaf) {
         let IndexSums { balances, rows } = sums;
-        rows.of(index, leaf, |table, key, value| {
+        rows.get_or_insert_with(|| IndexRows::like(view)).of(index, leaf, |table, key, value| {
             balances[table as usize] = balances[table as usize].wrapping_add(self.fingerprint(key, value));
         });
     }
@@ -100,7 +100,7 @@ impl IndexCheck {
 impl View {
     /// Lists up to about `most` rows that `index` lacks or should not have, for a ledger of `size` leaves.
     pub(crate) fn index_faults(&self, Index(table): Index, size: u64, most: usize) -> Vec<IndexFault> {
-        let mut rows = IndexRows::default();
+        let mut rows = IndexRows::like(self);
         let missing = (0..size).filter_map(|index| fault_in_rows_of(self, table, index, &mut rows));
         let mut faults: Vec<_> = missing.take(most).collect();
         let scanned = each_row(self, table, |key, value| {
@@ -138,14 +138,10 @@ impl View {
     }
 }
 
-/// Visits every row of `table` until `visit` answers false. Only the start of a value counts, since format 1 has more.
+/// Visits every row of `table` until `visit` answers false. It is given the key, and the bytes that name the leaf.
 fn each_row(view: &View, table: Table, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
-    let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| visit(key, leaf_named_by(&value)));
+    let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| visit(key, leaf_named_by(table, key, value)));
     scanned.map_err(|error| error.with_context(format_args!("the index `{}`", table.name())))
-}
-
-fn leaf_named_by(value: &[u8]) -> &[u8] {
-    value.get(..8).unwrap_or(value)
 }
 
 /// The first of the rows that leaf `index` should have made in `table` which is missing or wrong.
@@ -164,7 +160,7 @@ fn fault_in_rows_of(view: &View, table: Table, index: u64, rows: &mut IndexRows)
 
 fn require_row(view: &View, table: Table, key: &[u8], value: &[u8], index: u64) -> Result<()> {
     let what = match view.get(table, key)? {
-        Some(found) if leaf_named_by(&found) == value => return Ok(()),
+        Some(found) if leaf_named_by(table, key, &found) == value => return Ok(()),
         Some(found) if table == Table::Paths && is_endorsed_by(view, index, owner(&found)?)? => return Ok(()),
         Some(_) => "has a row that leads elsewhere",
         None => "lacks a row",

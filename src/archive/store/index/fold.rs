@@ -1,18 +1,19 @@
 //! Adding the recent rows to the database, in memory, and then writing the changed pages to free places in the file.
 
 use std::collections::BTreeMap;
-use std::ops::{Bound, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
-use redb::{Builder, WriteTransaction};
+use redb::Builder;
 
+use super::folded::translate_index;
+use super::insert::{Failure, add_rows};
 use super::overlay::{Base, Changes, Overlay};
 use super::pages::{FANOUT, LEVELS, Link, Pages};
-use super::recent::{Recent, Run};
-use super::table::{Table, translate_index};
-use crate::archive::store::fault::{guarded, index_damaged};
+use super::recent::Recent;
+use super::table::Table;
+use crate::archive::store::fault::{translate, unpanicked};
 use crate::archive::store::file::{ArchiveFile, CHUNK, PAGE};
-use crate::archive::store::row::folded_row;
 use crate::archive::store::rule::Rule;
 use crate::base::error::{Error, Result};
 
@@ -31,21 +32,19 @@ pub(crate) struct Fold {
 impl Fold {
     pub(crate) fn new(old: Option<Arc<Pages>>, recent: &Recent) -> Result<Self> {
         let overlay = Overlay::new(old.clone().map(|pages| pages as Arc<dyn Base>));
-        let rows = recent.merged();
-        let added = guarded(|| -> Result<_, redb::Error> {
+        let add = || -> Result<(), Failure> {
             let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(overlay.clone())?;
             let transaction = database.begin_write()?;
             for table in Table::ALL {
-                if !add_rows(&transaction, table, &rows)? {
-                    return Ok(Err(table));
-                }
+                add_rows(&transaction, table, &recent.merged(table))?;
             }
             transaction.commit()?;
-            Ok(Ok(database.close()?))
-        });
-        added
-            .map_err(translate_index)?
-            .map_err(|table| index_damaged(format_args!("`{}` has a row that no leaf made", table.name())))?;
+            Ok(database.close()?)
+        };
+        unpanicked(add).map_err(translate_index)?.map_err(|failure| match failure {
+            Failure::Redb(error) => translate_index(translate(error)),
+            Failure::Own(error) => error,
+        })?;
 
         let Changes { length, visible, pages, .. } = overlay.take();
         let cut_off = visible..old.as_ref().map_or(0, |old| old.length().div_ceil(PAGE));
@@ -102,31 +101,6 @@ impl Fold {
             _ => Err(Error::internal("a fold did not end in one top page")),
         }
     }
-}
-
-/// Adds the rows of `table`. False if one of them was there already, although the table's rows never change.
-fn add_rows(transaction: &WriteTransaction, table: Table, rows: &Run) -> Result<bool, redb::Error> {
-    let mut opened = transaction.open_table(table.definition())?;
-    if matches!(table, Table::Ledger | Table::Signatures) {
-        // These keys only ascend, and appending them fills each page.
-        let mut cursor = opened.upper_bound_mut(Bound::<&[u8]>::Unbounded)?;
-        for (key, value) in rows.of(table) {
-            let value = value.unwrap_or_default();
-            cursor.insert_before(key, if table == Table::Ledger { folded_row(value) } else { value })?;
-        }
-        cursor.close()?;
-        return Ok(true);
-    }
-    for (key, value) in rows.of(table) {
-        let old = match value {
-            Some(value) => opened.insert(key, value)?,
-            None => opened.remove(key)?,
-        };
-        if old.is_some() && !table.has_changing_rows() {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }
 
 fn is_zeros(page: &[u8]) -> bool {

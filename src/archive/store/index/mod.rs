@@ -6,8 +6,12 @@
 //! redb never touches the file. It reads [`Pages`], which are checked and never change, and a fold writes its changes to
 //! other pages. So redb only ever sees a database that was closed properly, and a killed fold has changed nothing.
 
+mod block;
 mod check;
 mod fold;
+mod folded;
+mod insert;
+mod merged;
 mod overlay;
 mod pages;
 mod recent;
@@ -16,9 +20,11 @@ mod table;
 
 pub(crate) use check::{Index, IndexCheck, IndexFault, IndexSums};
 pub(super) use fold::Fold;
+pub(super) use folded::Folded;
+pub(super) use merged::Pair;
 pub(super) use overlay::{Base, Overlay};
 pub(super) use pages::{Link, Pages};
 pub(super) use recent::{NewRows, Recent};
 pub(crate) use rows::NameRow;
-pub(super) use rows::{IndexRows, owner, replay_key, stage_rows};
-pub(super) use table::{Cell, EVERY_KEY, Folded, Pair, Table};
+pub(super) use rows::{IndexRows, leaf_named_by, owner, replay_key, stage_rows};
+pub(super) use table::{EVERY_KEY, Table};

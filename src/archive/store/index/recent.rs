@@ -1,28 +1,38 @@
 //! The rows of the frames that are not folded yet, in memory.
 //!
-//! They are kept as a few sorted *runs* that never change, so a snapshot shares them and needs no lock. A new run is
+//! Each table has a few sorted *runs* that never change, so a snapshot shares them and needs no lock. A new run is
 //! merged into the one before it unless that is much larger, which keeps the number of runs logarithmic.
 
-use std::ops::Bound;
+use std::cmp::Ordering;
 use std::sync::Arc;
 
+use super::block::shared_length;
 use super::table::{KeyRange, Table};
 
 /// Where a row's key and value are in the bytes of its run.
 #[derive(Clone, Copy)]
 pub(super) struct Row {
-    table: Table,
+    /// The key's first eight bytes after those that the whole run shares. Most comparisons need nothing else.
+    lead: u64,
     start: usize,
     key_length: u32,
     /// `None` in a row that takes an older row with its key away.
     value_length: Option<u32>,
 }
 
-/// Rows sorted by table and key, with no key twice.
-#[derive(Clone, Default)]
+/// Rows of one table, sorted by key, with no key twice.
+#[derive(Default)]
 pub(super) struct Run {
     bytes: Vec<u8>,
     rows: Vec<Row>,
+    /// How many bytes all keys have in common at their start.
+    shared: usize,
+}
+
+/// The first eight of `bytes`, as a number that sorts as they do.
+fn lead_of(bytes: &[u8]) -> u64 {
+    let padded = || std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+    u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(padded))
 }
 
 impl Run {
@@ -34,34 +44,45 @@ impl Run {
         Some(&self.bytes[row.start + row.key_length as usize..][..row.value_length? as usize])
     }
 
-    /// The rows of `table` whose key is within `keys`.
-    pub(super) fn within(&self, table: Table, (start, end): KeyRange<'_>) -> &[Row] {
-        let before = |key: &[u8]| self.rows.partition_point(|row| (row.table, self.key(row)) < (table, key));
-        let through = |key: &[u8]| self.rows.partition_point(|row| (row.table, self.key(row)) <= (table, key));
-        let start = match start {
-            Bound::Included(key) => before(key),
-            Bound::Excluded(key) => through(key),
-            Bound::Unbounded => before(&[]),
-        };
-        let end = match end {
-            Bound::Included(key) => through(key),
-            Bound::Excluded(key) => before(key),
-            Bound::Unbounded => self.rows.partition_point(|row| row.table <= table),
-        };
-        self.rows.get(start..end).unwrap_or_default()
+    /// The key and value of each row.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        self.rows.iter().map(|row| (self.key(row), self.value(row)))
     }
 
-    /// The key and value of each row of `table`.
-    pub(super) fn of(&self, table: Table) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        self.within(table, super::EVERY_KEY).iter().map(|row| (self.key(row), self.value(row)))
+    /// The bytes with which every key begins.
+    fn prefix(&self) -> &[u8] {
+        self.rows.first().map_or(&[], |row| &self.key(row)[..self.shared])
     }
 
-    /// Sorts the rows. Of several with one key, the last stays.
+    /// The place of the row with this key, or else the place where that row would go.
+    fn search(&self, key: &[u8]) -> Result<usize, usize> {
+        let Some(rest) = key.strip_prefix(self.prefix()) else {
+            return Err(if key < self.prefix() { 0 } else { self.rows.len() });
+        };
+        let lead = lead_of(rest);
+        self.rows.binary_search_by(|row| row.lead.cmp(&lead).then_with(|| self.key(row).cmp(key)))
+    }
+
+    /// The rows whose key is within `keys`.
+    pub(super) fn within(&self, keys: KeyRange<'_>) -> &[Row] {
+        self.rows.get(super::table::places_within(keys, self.rows.len(), |key| self.search(key))).unwrap_or_default()
+    }
+
+    /// Gives the rows their leads, for keys that have `shared` bytes in common.
+    fn set_shared(&mut self, shared: usize, from_row: usize) {
+        self.shared = shared;
+        for row in &mut self.rows[from_row..] {
+            row.lead = lead_of(&self.bytes[row.start..][shared..row.key_length as usize]);
+        }
+    }
+
+    /// Sorts the rows, which have their leads. Of several with one key, the last stays.
     fn sorted(mut self) -> Self {
         let mut rows = std::mem::take(&mut self.rows);
-        rows.sort_by(|a, b| (a.table, self.key(a)).cmp(&(b.table, self.key(b))));
+        let order = |a: &Row, b: &Row| a.lead.cmp(&b.lead).then_with(|| self.key(a).cmp(self.key(b)));
+        rows.sort_by(order);
         rows.dedup_by(|later, kept| {
-            let is_same = later.table == kept.table && self.key(later) == self.key(kept);
+            let is_same = order(later, kept) == Ordering::Equal;
             if is_same {
                 *kept = *later;
             }
@@ -70,24 +91,37 @@ impl Run {
         Self { rows, ..self }
     }
 
-    fn followed_by(mut self, newer: &Self) -> Self {
-        let offset = self.bytes.len();
-        self.bytes.extend_from_slice(&newer.bytes);
-        self.rows.extend(newer.rows.iter().map(|row| Row { start: offset + row.start, ..*row }));
-        self.sorted()
+    /// One run with the rows of all `runs`, which are given oldest first.
+    fn merged(runs: &[Arc<Self>]) -> Self {
+        let first = runs.first().map_or(&[][..], |run| run.prefix());
+        let shared = runs.iter().map(|run| shared_length(first, run.prefix())).min().unwrap_or(0);
+        let mut merged = Self {
+            bytes: Vec::with_capacity(runs.iter().map(|run| run.bytes.len()).sum()),
+            rows: Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum()),
+            shared,
+        };
+        for run in runs {
+            let (offset, first_row) = (merged.bytes.len(), merged.rows.len());
+            merged.bytes.extend_from_slice(&run.bytes);
+            merged.rows.extend(run.rows.iter().map(|row| Row { start: offset + row.start, ..*row }));
+            if run.shared != shared {
+                merged.set_shared(shared, first_row);
+            }
+        }
+        merged.sorted()
     }
 }
 
 /// Rows on their way into [`Recent`], in the order in which they were made.
 #[derive(Default)]
-pub(crate) struct NewRows(Run);
+pub(crate) struct NewRows([Run; Table::COUNT]);
 
 impl NewRows {
     /// Adds a row whose value is all of `parts`.
     pub(crate) fn insert(&mut self, table: Table, key: &[u8], parts: &[&[u8]]) {
         self.push(table, key, Some(parts.iter().map(|part| part.len() as u32).sum()));
         for part in parts {
-            self.0.bytes.extend_from_slice(part);
+            self.0[table as usize].bytes.extend_from_slice(part);
         }
     }
 
@@ -96,41 +130,47 @@ impl NewRows {
     }
 
     fn push(&mut self, table: Table, key: &[u8], value_length: Option<u32>) {
-        self.0.rows.push(Row { table, start: self.0.bytes.len(), key_length: key.len() as u32, value_length });
-        self.0.bytes.extend_from_slice(key);
+        let run = &mut self.0[table as usize];
+        run.shared = if run.rows.is_empty() { key.len() } else { shared_length(run.prefix(), key) };
+        run.rows.push(Row { lead: 0, start: run.bytes.len(), key_length: key.len() as u32, value_length });
+        run.bytes.extend_from_slice(key);
     }
 }
 
-/// The runs, oldest first. A row hides the rows with its key in older runs and in the database.
+/// Each table's runs, oldest first. A row hides the rows with its key in older runs and in the database.
 #[derive(Clone, Default)]
-pub(crate) struct Recent(Vec<Arc<Run>>);
+pub(crate) struct Recent([Vec<Arc<Run>>; Table::COUNT]);
 
 impl Recent {
-    pub(crate) fn add(&mut self, NewRows(new): NewRows) {
-        if new.rows.is_empty() {
-            return;
+    pub(crate) fn add(&mut self, NewRows(tables): NewRows) {
+        for (runs, mut new) in self.0.iter_mut().zip(tables).filter(|(_, new)| !new.rows.is_empty()) {
+            new.set_shared(new.shared, 0);
+            let (mut kept, mut newer_rows) = (runs.len(), new.rows.len());
+            while let Some(older) = runs[..kept].last().filter(|older| older.rows.len() <= 2 * newer_rows) {
+                (kept, newer_rows) = (kept - 1, newer_rows + older.rows.len());
+            }
+            runs.push(Arc::new(new.sorted()));
+            if runs.len() > kept + 1 {
+                let merged = Run::merged(&runs[kept..]);
+                runs.splice(kept.., [Arc::new(merged)]);
+            }
         }
-        let mut run = new.sorted();
-        while let Some(older) = self.0.pop_if(|older| older.rows.len() <= 2 * run.rows.len()) {
-            run = Arc::unwrap_or_clone(older).followed_by(&run);
-        }
-        self.0.push(Arc::new(run));
     }
 
-    pub(super) fn newest_first(&self) -> impl Iterator<Item = &Run> {
-        self.0.iter().rev().map(|run| &**run)
+    pub(super) fn newest_first(&self, table: Table) -> impl Iterator<Item = &Run> {
+        self.0[table as usize].iter().rev().map(|run| &**run)
     }
 
     /// The run and the row that have the last word on `key`.
     pub(super) fn find(&self, table: Table, key: &[u8]) -> Option<(&Run, &Row)> {
-        self.newest_first().find_map(|run| {
-            let found = run.rows.binary_search_by(|row| (row.table, run.key(row)).cmp(&(table, key)));
-            Some((run, &run.rows[found.ok()?]))
-        })
+        self.newest_first(table).find_map(|run| Some((run, &run.rows[run.search(key).ok()?])))
     }
 
-    pub(super) fn merged(&self) -> Arc<Run> {
-        let merge = |newer: Arc<Run>, older: Arc<Run>| Arc::new(Run::clone(&older).followed_by(&newer));
-        self.0.iter().rev().cloned().reduce(merge).unwrap_or_default()
+    /// All rows of `table`, as one run.
+    pub(super) fn merged(&self, table: Table) -> Arc<Run> {
+        match &self.0[table as usize][..] {
+            [only] => only.clone(),
+            runs => Arc::new(Run::merged(runs)),
+        }
     }
 }

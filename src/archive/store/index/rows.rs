@@ -1,12 +1,12 @@
 //! The index tables: which rows each leaf gives them, and the lookups that they serve.
 //!
-//! In every table but `stages`, a value begins with the index of the leaf that made the row. A lookup only says where to
-//! look in the ledger.
+//! In every table but `stages`, a row names the leaf that made it: at the start of its value, or else at the end of its
+//! key. A lookup only says where to look in the ledger.
 
 use std::ops::Bound;
 
 use super::recent::NewRows;
-use super::table::{Cell, Direction, KeyRange, Table};
+use super::table::{Direction, KeyRange, Table};
 use crate::archive::store::View;
 use crate::archive::store::fault::damaged;
 use crate::archive::store::row::Place;
@@ -20,14 +20,35 @@ use crate::format::leaf::{Erasure, Leaf, RunLeaf};
 const KEYS_MARK: &[u8] = b"keys\0";
 const BAR_MARK: &[u8] = b"erased-series\0";
 
-/// A reusable buffer in which the keys of index rows are built.
+/// How much of a digest a key of the table `objects` has. Short keys keep the table small, and a look-up reads the leaves
+/// to tell digests that begin alike apart.
+const DIGEST_KEY_BYTES: usize = 6;
+
+/// Makes the index rows of leaves, in a buffer that it reuses. The default is for format 2.
 #[derive(Default)]
 pub(crate) struct IndexRows {
     key: Vec<u8>,
+    is_format1: bool,
+}
+
+fn digest_key(digest: &Digest, is_format1: bool) -> &[u8] {
+    if is_format1 { digest.as_bytes() } else { &digest.as_bytes()[..DIGEST_KEY_BYTES] }
 }
 
 impl IndexRows {
-    /// Hands `emit` the table, key and value of every index row of the leaf at `index`.
+    /// For the rows as `view` has them.
+    pub(crate) fn like(view: &View) -> Self {
+        Self { key: Vec::new(), is_format1: view.has_format1_rows() }
+    }
+
+    /// Adds the index rows of the leaf at `index` to `rows`.
+    pub(crate) fn add(&mut self, index: u64, leaf: &Leaf, rows: &mut NewRows) {
+        self.of(index, leaf, |table, key, index| {
+            rows.insert(table, key, &[if table.is_numbered() { &[] } else { index }])
+        });
+    }
+
+    /// Hands `emit` the table and the key of every index row of the leaf at `index`, and that index as rows hold it.
     pub(crate) fn of(&mut self, index: u64, leaf: &Leaf, mut emit: impl FnMut(Table, &[u8], &[u8])) {
         let key = &mut self.key;
         let index = index.to_be_bytes();
@@ -39,7 +60,7 @@ impl IndexRows {
         };
         match leaf {
             Leaf::Rom(rom) => {
-                numbered(Table::Objects, rom.digest.as_bytes());
+                numbered(Table::Objects, digest_key(&rom.digest, self.is_format1));
                 if let Some(run) = &rom.run {
                     numbered(Table::Links, run_link(run).as_bytes());
                 }
@@ -79,9 +100,17 @@ pub(super) fn stage_key(stage: StatusKind, run: &str) -> Vec<u8> {
     [part.as_bytes(), b"\0", run.as_bytes()].concat()
 }
 
-/// The index of the leaf that an index row's value names.
-pub(crate) fn owner(value: &[u8]) -> Result<u64> {
-    value.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
+/// The bytes of an index row that name its leaf. A value of format 1 may have more after them.
+pub(crate) fn leaf_named_by<'r>(table: Table, key: &'r [u8], value: &'r [u8]) -> &'r [u8] {
+    match value {
+        [] if table.is_numbered() => &key[key.len().saturating_sub(8)..],
+        _ => value.get(..8).unwrap_or(value),
+    }
+}
+
+/// The index of the leaf that these bytes of an index row name.
+pub(crate) fn owner(named: &[u8]) -> Result<u64> {
+    named.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
 }
 
 pub(crate) fn replay_key(run: &RunId, seq: u64) -> Vec<u8> {
@@ -116,12 +145,12 @@ fn erasure_mark(target: &Erasure) -> Vec<u8> {
 }
 
 /// A row of the index of names.
-pub(crate) struct NameRow<'v> {
-    path: Cell<'v>,
-    value: Cell<'v>,
+pub(crate) struct NameRow {
+    path: Vec<u8>,
+    value: Vec<u8>,
 }
 
-impl NameRow<'_> {
+impl NameRow {
     /// The ROM's path. In a damaged file it may be any bytes.
     pub(crate) fn path(&self) -> &[u8] {
         &self.path
@@ -139,16 +168,18 @@ impl NameRow<'_> {
 }
 
 impl View {
-    /// The rows whose key is `prefix` and then a number from `from` on, each read by `read`.
+    /// The rows whose key is `prefix` and then a number from `from` on, each read by `read` from its key and the
+    /// bytes that name its leaf.
     fn numbered<T>(
         &self,
         (table, prefix, from): (Table, &[u8], u64),
         direction: Direction,
         read: fn(&[u8], &[u8]) -> Result<T>,
     ) -> Result<impl Iterator<Item = Result<T>> + use<'_, T>> {
-        let [first, last] = [from, u64::MAX].map(|number| [prefix, &number.to_be_bytes()].concat());
-        let rows = self.rows(table, (Bound::Included(&first), Bound::Included(&last)), direction)?;
-        Ok(rows.map(move |row| row.and_then(|(key, value)| read(&key, &value))))
+        let both = [prefix, &from.to_be_bytes(), prefix, &u64::MAX.to_be_bytes()].concat();
+        let (first, last) = both.split_at(both.len() / 2);
+        let rows = self.rows(table, (Bound::Included(first), Bound::Included(last)), direction)?;
+        Ok(rows.map(move |row| row.and_then(|(key, value)| read(&key, leaf_named_by(table, &key, &value)))))
     }
 
     fn owners(&self, table: Table, prefix: &[u8], from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
@@ -161,13 +192,13 @@ impl View {
     }
 
     /// The names whose path is within `paths`, in path order.
-    pub(crate) fn names(&self, paths: KeyRange<'_>) -> Result<impl Iterator<Item = Result<NameRow<'_>>> + use<'_>> {
+    pub(crate) fn names(&self, paths: KeyRange<'_>) -> Result<impl Iterator<Item = Result<NameRow>> + use<'_>> {
         Ok(self.range(Table::Paths, paths)?.map(|row| row.map(|(path, value)| NameRow { path, value })))
     }
 
     /// How many names the index says that it has.
     pub(crate) fn name_count(&self) -> Result<u64> {
-        Ok(self.folded_count(Table::Paths)?.saturating_add(self.recent_names))
+        Ok(self.format1_count(Table::Paths)?.saturating_add(self.names))
     }
 
     /// The first `rom` leaf with this digest.
@@ -182,7 +213,18 @@ impl View {
 
     /// The `rom` leaves with this digest, oldest first.
     pub(crate) fn objects(&self, digest: &Digest) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
-        self.owners(Table::Objects, digest.as_bytes(), 0)
+        let (digest, is_format1) = (*digest, self.has_format1_rows());
+        // A row that leads to any other leaf, or to none, is damage. The caller finds that when it reads the leaf.
+        let only_begins_alike = move |index: &u64| match self.ledger_row(*index).and_then(|row| row.leaf()) {
+            Ok(Leaf::Rom(rom)) => {
+                Ok(rom.digest != digest && digest_key(&rom.digest, false) == digest_key(&digest, false))
+            }
+            Err(error) if error.is_incidental() => Err(error),
+            _ => Ok(false),
+        };
+        Ok(self.owners(Table::Objects, digest_key(&digest, is_format1), 0)?.filter_map(move |index| {
+            index.and_then(|index| Ok((is_format1 || !only_begins_alike(&index)?).then_some(index))).transpose()
+        }))
     }
 
     /// The leaf of a run's segment.
@@ -254,7 +296,10 @@ impl View {
             let (key, value) = row?;
             let text = key.strip_prefix(BAR_MARK).and_then(|rest| rest.split_last_chunk::<9>());
             let text = text.and_then(|(text, _)| str::from_utf8(text).ok());
-            Ok((Bar::from_text(text.ok_or_else(|| damaged("a key of the marks table names no bar"))?), owner(&value)?))
+            Ok((
+                Bar::from_text(text.ok_or_else(|| damaged("a key of the marks table names no bar"))?),
+                owner(leaf_named_by(Table::Marks, &key, &value))?,
+            ))
         }))
     }
 

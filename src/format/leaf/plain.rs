@@ -1,0 +1,82 @@
+//! The commonest leaf: a `rom` leaf with no optional member. Its JSON is a fixed text around three values.
+//!
+//! Nearly all leaves of a large archive have this form, so reading them with no JSON parser decides how fast it verifies.
+
+use super::RomLeaf;
+use crate::base::digest::Digest;
+
+const BEFORE_DIGEST: &[u8] = br#"{"digest":"sha256:"#;
+const BEFORE_ID: &[u8] = br#"","id":""#;
+const BEFORE_SIZE: &[u8] = br#"","kind":"rom","size":"#;
+const END: &[u8] = b"}";
+
+/// The values of such a leaf.
+#[derive(Clone, Copy)]
+pub(crate) struct PlainRom<'l> {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+    /// The bytes between the quotes, which nothing has checked.
+    pub(crate) id: &'l [u8],
+}
+
+impl<'l> PlainRom<'l> {
+    /// `None` unless [`write`](Self::write) gives `leaf` back, byte for byte.
+    pub(crate) fn parse(leaf: &'l [u8]) -> Option<Self> {
+        let (hex, rest) = leaf.strip_prefix(BEFORE_DIGEST)?.split_first_chunk::<64>()?;
+        let rest = rest.strip_prefix(BEFORE_ID)?.strip_suffix(END)?;
+        let (rest, digits) = rest.split_at(rest.iter().rposition(|byte| !byte.is_ascii_digit())? + 1);
+        let size =
+            digits.iter().try_fold(0_u64, |size, digit| size.checked_mul(10)?.checked_add((digit - b'0').into()))?;
+        let digest = Digest::from_bytes(const_hex::decode_to_array(hex).ok()?);
+        let is_exact = digest.hex() == *hex && matches!(digits, [_] | [b'1'..=b'9', ..]);
+        is_exact.then_some(Self { digest, size, id: rest.strip_suffix(BEFORE_SIZE)? })
+    }
+
+    /// Adds the leaf's JSON to `leaf`.
+    pub(crate) fn write(self, leaf: &mut Vec<u8>) {
+        leaf.extend_from_slice(BEFORE_DIGEST);
+        leaf.extend_from_slice(&self.digest.hex());
+        leaf.extend_from_slice(BEFORE_ID);
+        leaf.extend_from_slice(self.id);
+        leaf.extend_from_slice(BEFORE_SIZE);
+        leaf.extend_from_slice(itoa::Buffer::new().format(self.size).as_bytes());
+        leaf.extend_from_slice(END);
+    }
+
+    /// The most bytes that [`write`](Self::write) adds.
+    pub(crate) fn most_bytes(self) -> usize {
+        BEFORE_DIGEST.len() + 64 + BEFORE_ID.len() + self.id.len() + BEFORE_SIZE.len() + 20 + END.len()
+    }
+
+    /// `None` if the id is not valid, or has a character that means something else in JSON.
+    pub(super) fn to_leaf(self) -> Option<RomLeaf> {
+        let is_special = self.id.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\'));
+        let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !is_special)?);
+        let (rom_hash, turns, run, endorses, from, by) = Default::default();
+        Some(RomLeaf { id: id.parse().ok()?, digest, size, rom_hash, turns, run, endorses, from, by })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::leaf::Leaf;
+
+    #[test]
+    fn a_plain_leaf_is_written_back_exactly_and_means_what_its_json_does() {
+        let leaf = format!(r#"{{"digest":"{}","id":"material://a/b","kind":"rom","size":10}}"#, Digest::of("x"));
+        let pieces = ["0", "A", "é", " ", "\t", "\"", "\\", "\\u0041", "/", "99999999999999999999", r#"","by":"x"#, ""];
+        let (mut random, mut plain) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let (at, piece) = (random.usize(..leaf.len()), pieces[random.usize(..pieces.len())]);
+            let changed = [&leaf[..at], piece, &leaf[at + random.usize(..2)..]].concat().into_bytes();
+            assert_eq!(Leaf::decode(&changed).ok(), Leaf::decode_json(&changed).ok());
+            let Some(rom) = PlainRom::parse(&changed) else { continue };
+            let mut written = Vec::new();
+            rom.write(&mut written);
+            assert!(written == changed && written.len() <= rom.most_bytes());
+            plain += usize::from(rom.to_leaf().is_some());
+        }
+        assert!(plain > 500, "{plain}");
+    }
+}
