@@ -45,7 +45,7 @@ pub(super) struct CheckedCommit {
     pub(super) tree: Peaks,
 }
 
-impl<'v> CheckedCommit {
+impl CheckedCommit {
     /// `None` unless `stored` is a signed commit on top of `tree`.
     pub(super) fn new(stored: StoredCommit, mut tree: Peaks, origin: &str) -> Result<Option<Self>> {
         let Some(Ok(Leaf::Commit(commit))) = stored.rows.last().map(LedgerRow::leaf) else { return Ok(None) };

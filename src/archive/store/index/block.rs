@@ -199,7 +199,11 @@ mod tests {
         let (mut packer, mut blocks) = (Packer::default(), Vec::new());
         packer.push(b"abc", b"1");
         packer.push(b"abde", b"22");
-        packer.pack(|key, bytes| Ok::<_, ()>(blocks.push((key.to_vec(), bytes.to_vec())))).unwrap();
+        let packed = packer.pack(|key, bytes| {
+            blocks.push((key.to_vec(), bytes.to_vec()));
+            Ok::<_, ()>(())
+        });
+        packed.unwrap();
         assert_eq!(blocks, [(b"abde".to_vec(), b"\0\x08\0\x09\0\x0a\0\x0cc1de22".to_vec())]);
     }
 

@@ -15,6 +15,7 @@ use crate::archive::store::lock::{Deadline, poll};
 use crate::base::error::{Error, ErrorCause, Result};
 
 type Guard<'v> = AccessGuard<'v, Bytes>;
+type OwnedKeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
 /// One read transaction on a redb database, with its tables open.
 pub(crate) struct Folded {
@@ -176,7 +177,7 @@ pub(super) struct FoldedRows<'v> {
     /// `None` once no further block can have a wanted row.
     blocks: Option<redb::Range<'v, Bytes, Bytes>>,
     /// The keys that are wanted. `None` for format 1, in which redb gives no others.
-    keys: Option<(Bound<Vec<u8>>, Bound<Vec<u8>>)>,
+    keys: Option<OwnedKeyRange>,
     direction: Direction,
     block: Option<StoredBlock<'v>>,
     /// The places in `block` of the rows still to come.
