@@ -13,6 +13,9 @@ use crate::site::ORIGIN;
 
 type Hash = [u8; 32];
 
+/// The first byte of a leaf in its compact form.
+const COMPACT: u8 = 1;
+
 /// An archive's log, and every row that its index should have.
 #[derive(Clone)]
 pub struct Tables {
@@ -59,8 +62,8 @@ impl Tables {
             "rom" => {
                 let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
                 self.put("paths", &[id.path().as_bytes()], index);
-                self.put("objects", &[&raw(&leaf["digest"]), &index], index);
-                text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], index));
+                self.put("objects", &[&raw(&leaf["digest"])[..6], &index], []);
+                text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], []));
             }
             "run" => {
                 self.put("replay", &[text("run").unwrap(), b"\0", &leaf["seq"].as_u64().unwrap().to_be_bytes()], index);
@@ -69,13 +72,13 @@ impl Tables {
                 self.table("stages").remove(&[b"unfinished\0", text("run").unwrap()].concat());
                 self.put("stages", &[if is_over { status } else { b"unfinished" }, b"\0", text("run").unwrap()], []);
                 let uses = leaf["uses"].as_array().into_iter().flatten();
-                uses.for_each(|digest| self.put("links", &[&raw(digest), &index], index));
+                uses.for_each(|digest| self.put("links", &[&raw(digest), &index], []));
             }
-            "keys" => self.put("marks", &[b"keys\0", &index], index),
+            "keys" => self.put("marks", &[b"keys\0", &index], []),
             "erase" => match (text("run"), text("series")) {
-                (Some(run), _) => self.put("marks", &[b"erased-run\0", run, b"\0", &index], index),
-                (_, Some(series)) => self.put("marks", &[b"erased-series\0", series, b"\0", &index], index),
-                _ => self.put("marks", &[b"erased-content\0", &raw(&leaf["digest"]), &index], index),
+                (Some(run), _) => self.put("marks", &[b"erased-run\0", run, b"\0", &index], []),
+                (_, Some(series)) => self.put("marks", &[b"erased-series\0", series, b"\0", &index], []),
+                _ => self.put("marks", &[b"erased-content\0", &raw(&leaf["digest"]), &index], []),
             },
             _ => {}
         }
@@ -99,6 +102,14 @@ impl Item {
 
     fn line(&self) -> Vec<u8> {
         serde_json_canonicalizer::to_vec(&self.leaf).unwrap()
+    }
+
+    /// The leaf as a record holds it.
+    pub fn stored(&self) -> Vec<u8> {
+        let Some((id, size)) = self.leaf["id"].as_str().zip(self.leaf["size"].as_u64()) else { return self.line() };
+        let digest = raw_digest(&self.leaf["digest"]);
+        let compact = [&[COMPACT], &digest[..], &number_bytes(size as usize), id.as_bytes()].concat();
+        if line_of(&compact) == self.line() { compact } else { self.line() }
     }
 
     fn hash(&self) -> Hash {
@@ -127,7 +138,7 @@ impl Forgery {
                     file.bytes[position..][..length].to_vec()
                 });
                 let signature = (at == records.len()).then(|| signature.to_vec());
-                items.push(Item { leaf: serde_json::from_slice(rest).unwrap(), content, signature });
+                items.push(Item { leaf: serde_json::from_slice(&line_of(rest)).unwrap(), content, signature });
             }
         }
         let erasures: Vec<_> =
@@ -231,7 +242,7 @@ impl Forgery {
                 });
                 [if earlier.is_some() { 2 } else { 1 }, 0, at, length].map(number_bytes).concat()
             };
-            let entries: Vec<_> = commit.iter().map(|item| [place(item), item.line()].concat()).collect();
+            let entries: Vec<_> = commit.iter().map(|item| [place(item), item.stored()].concat()).collect();
 
             let page = tables.log.bytes.len() / 4096;
             let is_first_in_page = std::mem::replace(&mut last_page, page) != page;
@@ -275,6 +286,15 @@ impl Forgery {
         }
         tables
     }
+}
+
+/// The JSON of a leaf that a record holds in either form.
+fn line_of(stored: &[u8]) -> Vec<u8> {
+    let [COMPACT, members @ ..] = stored else { return stored.to_vec() };
+    let (digest, mut rest) = members.split_at(32);
+    let (hex, size) = (const_hex::encode(digest), take_number(&mut rest));
+    let id = str::from_utf8(rest).unwrap();
+    format!(r#"{{"digest":"sha256:{hex}","id":"{id}","kind":"rom","size":{size}}}"#).into_bytes()
 }
 
 fn sha256(parts: &[&[u8]]) -> Hash {

@@ -10,7 +10,11 @@ const HEAD: usize = 80;
 const MARK: usize = 40;
 pub const COMMIT: u8 = 1;
 const EXTENT: u8 = 2;
+/// Few enough that even a small table has several blocks, which end elsewhere than romdb's own do.
+const ROWS_IN_A_BLOCK: usize = 3;
 
+/// A key and its value.
+type Row = (Vec<u8>, Vec<u8>);
 /// Every row of every table.
 pub type Rows = BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>;
 
@@ -189,6 +193,27 @@ fn definition(name: &str) -> TableDefinition<'_, &'static [u8], &'static [u8]> {
     TableDefinition::new(name)
 }
 
+/// The rows of the block that is stored under `last_key`.
+fn unpack(last_key: &[u8], block: &[u8]) -> Vec<Row> {
+    let offset = |at: usize| usize::from(u16::from_be_bytes([block[at], block[at + 1]]));
+    let bounds = Vec::from_iter((0..offset(0)).step_by(2).map(offset).chain([block.len()]));
+    let parts = Vec::from_iter(bounds.windows(2).map(|bounds| &block[bounds[0]..bounds[1]]));
+    let prefix = last_key.strip_suffix(parts[parts.len() - 2]).unwrap();
+    parts.chunks(2).map(|row| ([prefix, row[0]].concat(), row[1].to_vec())).collect()
+}
+
+/// The block that holds `rows`, with the longest prefix that their keys allow.
+fn pack(rows: &[Row]) -> Vec<u8> {
+    let (first, last) = (&rows[0].0, &rows[rows.len() - 1].0);
+    let prefix_length = first.iter().zip(last).take_while(|(first, last)| first == last).count();
+    let (mut offsets, mut parts) = (Vec::new(), Vec::new());
+    for part in rows.iter().flat_map(|(key, value)| [&key[prefix_length..], value]) {
+        offsets.extend(u16::try_from(4 * rows.len() + parts.len()).unwrap().to_be_bytes());
+        parts.extend_from_slice(part);
+    }
+    [offsets, parts].concat()
+}
+
 fn rows_of(database: &[u8]) -> Rows {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(file.path(), database).unwrap();
@@ -196,8 +221,10 @@ fn rows_of(database: &[u8]) -> Rows {
     let transaction = database.begin_read().unwrap();
     let rows = |name: &str| {
         let table = transaction.open_table(definition(name)).unwrap();
-        let rows = table.iter().unwrap().map(Result::unwrap);
-        rows.map(|(key, value)| (key.value().to_vec(), value.value().to_vec())).collect()
+        let blocks = table.iter().unwrap().map(Result::unwrap);
+        let rows = Vec::from_iter(blocks.flat_map(|(key, block)| unpack(key.value(), block.value())));
+        assert!(rows.is_sorted_by(|(earlier, _), (later, _)| earlier < later));
+        rows.into_iter().collect()
     };
     transaction.list_tables().unwrap().map(|table| (table.name().to_owned(), rows(table.name()))).collect()
 }
@@ -208,8 +235,8 @@ fn database_of(rows: &Rows) -> Vec<u8> {
     let transaction = database.begin_write().unwrap();
     for (name, rows) in rows {
         let mut table = transaction.open_table(definition(name)).unwrap();
-        for (key, value) in rows {
-            table.insert(&key[..], &value[..]).unwrap();
+        for rows in Vec::from_iter(rows.clone()).chunks(ROWS_IN_A_BLOCK) {
+            table.insert(&rows.last().unwrap().0[..], &pack(rows)[..]).unwrap();
         }
     }
     transaction.commit().unwrap();

@@ -3,13 +3,17 @@
 use romdb::{EraseOptions, ErrorCause, ErrorKind, OpenOptions, Reader};
 use serde_json::json;
 
+use crate::forger::{Forgery, Tables};
 use crate::site::*;
 
+/// Text that only the table `paths` has. Its last block is stored under a material's whole path.
+const IN_THE_INDEX: &str = "rom/material/";
+
 /// Changes the first byte of `text` wherever the file has it.
-fn damage(site: &Site, text: &str) {
-    let mut bytes = site.bytes();
+fn damage(site: &Site, text: impl AsRef<[u8]>) {
+    let (mut bytes, text) = (site.bytes(), text.as_ref());
     let places: Vec<_> = memchr::memmem::find_iter(&bytes, text).collect();
-    assert!(!places.is_empty(), "the file has no {text}");
+    assert!(!places.is_empty(), "the file has no {}", text.escape_ascii());
     for at in places {
         bytes[at] ^= 1;
     }
@@ -22,9 +26,9 @@ fn with_backup() -> Site {
     site
 }
 
-/// Text that only the leaf of this ROM has.
-fn leaf_of(rom: &str) -> String {
-    format!(r#""id":"{rom}""#)
+/// The leaf of this ROM as the file holds it. The log must still be whole.
+fn leaf_of(site: &Site, rom: &str) -> Vec<u8> {
+    Forgery::read(&site.db()).find(json!({"id": rom})).stored()
 }
 
 #[test]
@@ -73,7 +77,7 @@ fn a_backup_takes_the_rest_names_what_it_lacks_and_can_be_mended_too() {
 fn a_damaged_index_says_so_and_is_made_anew_with_no_copy_and_no_secret_key() {
     let site = Site::new();
     let (ledger, trusted) = (site.ok(&["ledger"]), trust().to_string());
-    damage(&site, &id(NOTES).path());
+    damage(&site, IN_THE_INDEX);
     assert_eq!(site.error(&["ls"], 4)["cause"]["name"], "index_damaged");
     assert_eq!(site.ok(&["get", NOTES]), NOTES_TEXT);
     let faults = site.run_json(&["verify"]).exits(4).json()["faults"].take();
@@ -92,7 +96,11 @@ fn bytes_leaves_and_records_come_back_from_an_older_backup_and_what_was_erased_s
     site.ok(&["put", "material://t/later", site.write("later", "saved after the backup")]);
     site.ok(&["erase", CHAT, "--reason", "asked"]);
     let ledger = site.ok(&["ledger"]);
-    for text in [POLICY_TEXT, &leaf_of(NOTES), &leaf_of(CHAT), "within the policy"] {
+    for leaf in [NOTES, CHAT].map(|rom| leaf_of(&site, rom)) {
+        damage(&site, leaf);
+    }
+    // The last two are in the records of the runs `done` and `waiting`.
+    for text in [POLICY_TEXT, "within the policy", &format!(r#""id":"{NOTES}""#)] {
         damage(&site, text);
     }
     let report = site.json(&["repair", "--from", "backup.romdb"]);
@@ -121,7 +129,7 @@ fn content_that_no_copy_has_stays_a_fault_and_keeps_what_is_left_of_it() {
 fn a_verification_names_the_rom_whose_leaf_is_damaged() {
     let site = Site::new();
     site.ok(&["compact"]);
-    damage(&site, &leaf_of(CHAT));
+    damage(&site, leaf_of(&site, CHAT));
     assert_eq!(affected(site.reader().verify().unwrap().faults()), [CHAT]);
 }
 
@@ -132,7 +140,7 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     for (name, repeats) in [("material://t/lost", 300), ("material://t/last", 1)] {
         site.ok(&["put", name, site.write("later", name.to_uppercase().repeat(repeats))]);
     }
-    damage(&site, &leaf_of("material://t/lost"));
+    damage(&site, leaf_of(&site, "material://t/lost"));
     let damaged = site.bytes();
     assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
     assert_eq!(site.ok(&["get", "material://t/last"]), "MATERIAL://T/LAST");
@@ -166,7 +174,7 @@ fn a_fork_or_another_archive_repairs_nothing() {
                 site.ok(&["--db", db, "put", name, site.write("text", format!("{text} {name}"))]);
             }
         }
-        damage(&site, &leaf_of("material://t/forked"));
+        damage(&site, leaf_of(&site, "material://t/forked"));
         let damaged = site.bytes();
         let report = site.run_json(&["repair", "--from", "backup.romdb"]).exits(4).json();
         assert!(report["replaced"] == false && report["faults"][0]["message"].as_str().unwrap().contains("a fork"));
@@ -206,7 +214,7 @@ fn a_backup_that_has_lost_its_notes_still_knows_that_it_is_a_copy() {
             // The file's end is whole, and one page of the header is enough.
             site.restore(&[&[0; 4096], &site.bytes()[4096..]].concat());
         } else {
-            damage(&site, &id(NOTES).path());
+            damage(&site, IN_THE_INDEX);
         }
         site.ok(&["repair", "--from", "backup.romdb"]);
         assert_eq!(stops_in_doubt(&site), is_backup);
@@ -243,8 +251,8 @@ fn a_file_that_cannot_be_repaired_says_to_restore_it() {
 fn an_erasure_that_the_index_would_make_miss_is_refused() {
     let site = Site::new();
     let digest = romdb::Digest::of(POLICY_TEXT);
-    crate::forger::Tables::edit(&site.db(), |tables| {
-        tables.table("objects").retain(|key, _| !key.starts_with(digest.as_bytes()));
+    Tables::edit(&site.db(), |tables| {
+        tables.table("objects").retain(|key, _| !key.starts_with(&digest.as_bytes()[..6]));
         tables.table("replay").retain(|key, _| *key != [b"done\0", &1_u64.to_be_bytes()[..]].concat());
     });
     let (root, options) = (site.open(Who::Root), EraseOptions::new("asked"));
@@ -281,8 +289,8 @@ fn a_backup_beside_erasures_has_each_rom_whole_or_erased() {
 fn a_leaf_that_its_signer_had_no_right_to_stays_a_fault_and_does_not_hold_up_the_repair_of_the_rest() {
     let (site, slipped) = (Site::new(), "material://t/slipped");
     let leaf = json!({"kind": "rom", "id": slipped});
-    crate::forger::Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Approver.key(), leaf, Some(b"text")));
-    damage(&site, &id(NOTES).path());
+    Forgery::edit(&site.db(), |forgery| forgery.commit(&Who::Approver.key(), leaf, Some(b"text")));
+    damage(&site, IN_THE_INDEX);
     let report = OpenOptions::new().trust(trust()).repair(site.db(), None).unwrap();
     assert_eq!((report.replaced, report.repaired.len(), affected(&report.faults)), (true, 1, vec![slipped]));
     assert_eq!(kind(site.reader().load(id(slipped))), ErrorKind::Untrusted);
