@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod continuity;
+mod digests;
 mod errors;
 mod events;
 mod files;
