@@ -17,6 +17,8 @@ mod pages;
 mod recent;
 mod rows;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use check::{Index, IndexCheck, IndexFault, IndexSums};
 pub(super) use fold::Fold;
