@@ -73,12 +73,16 @@ pub fn mixed(seed: u64, count: usize) -> Vec<Object> {
 
 /// JSON of 0.3 to 1 KiB, with names in random order.
 pub fn small(seed: u64, count: usize) -> Vec<Object> {
+    endless_small(seed).take(count).collect()
+}
+
+/// As [`small`], one object at a time.
+pub fn endless_small(seed: u64) -> impl Iterator<Item = Object> {
     let mut writer = Writer::new(seed);
-    let object = |number: usize| {
+    (0..).map(move |number: usize| {
         let text = writer.json(number, 1000);
         writer.object(text)
-    };
-    (0..count).map(object).collect()
+    })
 }
 
 /// Conversations of 50 turns and about 50 KB each.

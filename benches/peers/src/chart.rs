@@ -4,7 +4,18 @@ use crate::measures::*;
 use crate::results::{Results, figure};
 use crate::stores::{NAMES, ROMDB};
 
-const PANELS: [Measure; 6] = [VERIFY_1, INGEST, FIRST_READ, READ, SAVE, SAVE_THREADS];
+const PANELS: [Measure; 10] = [
+    VERIFY_1,
+    COLD_VERIFY,
+    FIRST_READ,
+    FIRST_READ_BATCHED,
+    SAVE,
+    SAVE_THREADS,
+    INGEST,
+    SMALL_INGEST,
+    SMALL_VERIFY,
+    SMALL_READ,
+];
 const PANEL_WIDTH: usize = 380;
 const ROW_HEIGHT: usize = 23;
 const PANEL_HEIGHT: usize = NAMES.len() * ROW_HEIGHT + 38;

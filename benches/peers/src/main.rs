@@ -48,6 +48,8 @@ enum Part {
     Mixed,
     Small,
     Services,
+    /// romdb alone, with ten times as many small objects. It needs 10 GB of disk, and runs once.
+    Huge,
 }
 
 /// Measures that need a filled store, and that a run can leave out together.
@@ -141,6 +143,9 @@ fn main() -> Result<()> {
     }
     if only.contains(&Part::Services) {
         bench.repeat("executor and histories", rounds, Bench::services)?;
+    }
+    if only.contains(&Part::Huge) {
+        bench.huge()?;
     }
     let caption = format!("{} objects, {} MB; {}. Longer is faster.", sizes.mixed, payload / 1_000_000, processor());
     println!("{caption}\n\n{}", bench.results.tables());

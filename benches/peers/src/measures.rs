@@ -66,4 +66,11 @@ measures! {
     TENTH_VERIFY: "A tenth of them: verify, 1 thread" in "k/s",
     TENTH_DISK: "A tenth of them: disk ÷ payload" in "×",
     TENTH_OPEN: "A tenth of them: open and get" in "µs",
+    HUGE_INGEST: "Ten times as many: ingest, with closing" in "s",
+    HUGE_INGEST_MEMORY: "Ten times as many: ingest, peak memory" in "MiB",
+    HUGE_DISK: "Ten times as many: disk ÷ payload" in "×",
+    HUGE_VERIFY: "Ten times as many: verify, every core" in "s",
+    HUGE_VERIFY_MEMORY: "Ten times as many: verify, peak memory" in "MiB",
+    HUGE_READ: "Ten times as many: read by id, first time" in "k/s",
+    HUGE_OPEN: "Ten times as many: open and get" in "µs",
 }

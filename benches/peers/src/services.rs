@@ -42,7 +42,11 @@ impl Bench {
         let store = Romdb(open_archive(folder.path(), false)?);
         self.executor(&store.0)?;
         let entries = self.sizes.entries;
-        self.results.add(STEPS_MEMORY, ROMDB, Job::Steps { folder: folder.path().to_owned(), entries }.peak_mib()?);
+        self.results.add(
+            STEPS_MEMORY,
+            ROMDB,
+            Job::Steps { folder: folder.path().to_owned(), entries }.cost()?.peak_mib,
+        );
         for _ in 0..3 {
             self.calls(&store)?;
             self.histories(&store.0)?;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::measures::*;
-use crate::stores::{LMDB, ROMDB, SQLITE, SQLITE_MAPPED};
+use crate::stores::{FJALL, LMDB, ROMDB, SQLITE_MAPPED};
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,33 +16,30 @@ pub enum Goal {
 pub type Target = (Measure, Option<(Measure, &'static str)>, Goal);
 
 pub const TARGETS: &[Target] = &[
-    (VERIFY_1, Some((VERIFY_1, LMDB)), Goal::AtLeast(1.0)),
-    (VERIFY_1, Some((VERIFY_1, SQLITE)), Goal::AtLeast(1.5)),
-    (VERIFY_1, Some((VERIFY_1, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
-    (VERIFY_1, Some((VERIFY_1, SHA2)), Goal::AtLeast(0.85)),
-    (VERIFY_2, Some((VERIFY_2, LMDB)), Goal::AtLeast(1.0)),
-    (VERIFY_2, Some((VERIFY_2, SQLITE)), Goal::AtLeast(1.5)),
-    (VERIFY_2, Some((VERIFY_2, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
+    (VERIFY_1, Some((VERIFY_1, LMDB)), Goal::AtLeast(1.2)),
+    (VERIFY_2, Some((VERIFY_2, LMDB)), Goal::AtLeast(1.2)),
     (VERIFY_MEMORY, None, Goal::AtMost(64.0)),
-    (FIRST_READ, Some((FIRST_READ, SQLITE)), Goal::AtLeast(1.1)),
-    (FIRST_READ, Some((FIRST_READ, SQLITE_MAPPED)), Goal::AtLeast(1.1)),
-    (READ, Some((READ, SQLITE)), Goal::AtLeast(1.1)),
+    (COLD_VERIFY, Some((COLD_FILE_READ, ROMDB)), Goal::AtLeast(0.85)),
+    (FIRST_READ, Some((FIRST_READ, LMDB)), Goal::AtLeast(0.85)),
+    (FIRST_READ, Some((FIRST_READ, SQLITE_MAPPED)), Goal::AtLeast(1.3)),
+    (FIRST_READ_BATCHED, Some((FIRST_READ_BATCHED, LMDB)), Goal::AtLeast(1.2)),
+    (FIRST_LOAD, Some((FIRST_LOAD, LMDB)), Goal::AtLeast(0.6)),
     (READ, Some((READ, SQLITE_MAPPED)), Goal::AtLeast(1.1)),
-    (FIRST_READ_BATCHED, Some((FIRST_READ_BATCHED, LMDB)), Goal::AtLeast(0.8)),
     (READ_BATCHED, Some((READ_BATCHED, LMDB)), Goal::AtLeast(0.8)),
-    (INGEST, Some((INGEST, SQLITE)), Goal::AtLeast(1.5)),
-    (INGEST, Some((INGEST, SQLITE_MAPPED)), Goal::AtLeast(1.5)),
-    (INGEST, Some((INGEST, LMDB)), Goal::AtLeast(0.8)),
-    (SAVE_EXCLUSIVE, Some((SAVE, LMDB)), Goal::AtLeast(0.9)),
-    (SAVE_THREADS, Some((SAVE_THREADS, SQLITE)), Goal::AtLeast(1.0)),
-    (SAVE_THREADS, Some((SAVE_THREADS, SQLITE_MAPPED)), Goal::AtLeast(1.0)),
+    (INGEST, Some((INGEST, LMDB)), Goal::AtLeast(1.4)),
+    (SAVE, Some((SAVE, FJALL)), Goal::AtLeast(0.9)),
+    (SAVE_THREADS, Some((SAVE_THREADS, FJALL)), Goal::AtLeast(2.5)),
     (DISK, None, Goal::AtMost(1.1)),
+    (SMALL_INGEST, Some((SMALL_INGEST, FJALL)), Goal::AtLeast(1.5)),
+    (SMALL_VERIFY, Some((SMALL_VERIFY, LMDB)), Goal::AtLeast(0.7)),
+    (SMALL_READ, Some((SMALL_READ, SQLITE_MAPPED)), Goal::AtLeast(1.2)),
+    (SMALL_DISK, None, Goal::AtMost(1.6)),
+    (SMALL_INGEST, Some((TENTH_INGEST, ROMDB)), Goal::AtLeast(0.75)),
+    (SMALL_VERIFY, Some((TENTH_VERIFY, ROMDB)), Goal::AtLeast(0.7)),
+    (SMALL_OPEN, Some((TENTH_OPEN, ROMDB)), Goal::AtMost(2.0)),
     (STEPS, Some((STEPS, SHA2)), Goal::AtLeast(0.35)),
     (STEPS_MEMORY, None, Goal::AtMost(256.0)),
     (CALLS, Some((CALLS_BASE, ROMDB)), Goal::AtLeast(0.85)),
-    (HISTORY_SAVE, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.25)),
-    (HISTORY_LOAD, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.25)),
-    (SMALL_VERIFY, Some((TENTH_VERIFY, ROMDB)), Goal::AtLeast(0.7)),
-    (SMALL_INGEST, Some((TENTH_INGEST, ROMDB)), Goal::AtLeast(0.7)),
-    (SMALL_OPEN, Some((TENTH_OPEN, ROMDB)), Goal::AtMost(2.0)),
+    (HISTORY_SAVE, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.35)),
+    (HISTORY_LOAD, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.35)),
 ];

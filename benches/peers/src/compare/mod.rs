@@ -2,6 +2,7 @@
 
 mod cold;
 mod fill;
+mod huge;
 mod live;
 mod reads;
 mod saves;
@@ -12,6 +13,7 @@ use anyhow::Result;
 use sha2::{Digest, Sha256};
 
 use self::fill::Filled;
+pub use self::huge::ingest_huge;
 pub use self::saves::save_singly;
 use crate::corpus::Object;
 use crate::measures::*;
@@ -80,7 +82,7 @@ impl Bench {
         self.time_each(VERIFY_1, filled, |one| one.scan(1))?;
         self.time_each(VERIFY_2, filled, |one| one.scan(2))?;
         let folder = romdb_among(filled).folder.path().to_owned();
-        self.results.add(VERIFY_MEMORY, ROMDB, Job::Verify { folder }.peak_mib()?);
+        self.results.add(VERIFY_MEMORY, ROMDB, Job::Verify { folder }.cost()?.peak_mib);
         Ok(())
     }
 
