@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::check::Progress;
-use super::commit::seal;
+use super::commit::{CommitSigner, seal};
 use super::reader::Identity;
 use super::store::{Access, Ending, NewContent, Settings, Store};
 use super::{Archive, Reader};
@@ -107,7 +107,7 @@ impl OpenOptions {
         self
     }
 
-    /// How much memory may hold pages of the index. The default is 32 MiB.
+    /// How much memory may hold pages of the index. The default is 64 MiB.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.settings.cache_bytes = bytes;
         self
@@ -138,16 +138,15 @@ impl OpenOptions {
     /// # Errors
     /// As [`open_reader`](Self::open_reader), and *untrusted* if no trusted key pins it. A refused file is not changed.
     pub fn open(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
-        let path = path.as_ref();
-        let (store, mut identity) = self.inspect(path)?;
-        identity.pinned |= signer.public_key() == identity.verifier_key.public_key();
+        self.open_with(path.as_ref(), CommitSigner::new(signer))
+    }
+
+    fn open_with(&self, path: &Path, signer: CommitSigner) -> Result<Archive> {
+        let ((store, mut identity), key) = (self.inspect(path)?, signer.signer.public_key());
+        identity.pinned |= key == identity.verifier_key.public_key();
         if !identity.pinned {
-            return Err(Error::untrusted(format!(
-                "the key {} is not the root of {}",
-                signer.public_key(),
-                path.display()
-            ))
-            .with_cause(ErrorCause::UnknownArchive));
+            return Err(Error::untrusted(format!("the key {key} is not the root of {}", path.display()))
+                .with_cause(ErrorCause::UnknownArchive));
         }
         let reader = Reader::opened(store.reopen(self.settings.access)?, identity, false);
         // A format 1 file is open only during each call, which would keep nobody out.
@@ -155,7 +154,7 @@ impl OpenOptions {
             reader.upgrade()?;
             reader.store().is_format1()?;
         }
-        Ok(Archive::new(reader, Arc::new(signer)))
+        Ok(Archive::new(reader, signer))
     }
 
     /// Creates an archive whose root key is `signer`'s. The file appears whole or not at all.
@@ -163,7 +162,7 @@ impl OpenOptions {
     /// # Errors
     /// *Conflict* if the file exists, and *invalid* for an origin that a checkpoint cannot hold.
     pub fn create(&self, path: impl AsRef<Path>, signer: impl Signer) -> Result<Archive> {
-        let (path, key) = (path.as_ref(), signer.public_key());
+        let (path, key, signer) = (path.as_ref(), signer.public_key(), CommitSigner::new(signer));
         let origin = match &self.origin {
             Some(origin) => origin.clone(),
             None => format!("romdb/{}", const_hex::encode(random::bytes::<12>()?)),
@@ -187,7 +186,7 @@ impl OpenOptions {
             writer.fold()
         })?;
         file.persist()?;
-        Self { trust, ..self.clone() }.open(path, signer)
+        Self { trust, ..self.clone() }.open_with(path, signer)
     }
 
     /// For fuzzing: a new file takes any frame's checksums to be 0.

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::commit::{self, Change, Job, OnRefusal, Outcome, Receipt};
+use super::commit::{self, Change, CommitSigner, Job, OnRefusal, Outcome, Receipt};
 use super::{OpenOptions, Reader, store};
 use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
@@ -38,7 +38,7 @@ pub struct Archive {
 }
 
 struct Writer {
-    signer: Arc<dyn Signer>,
+    signer: CommitSigner,
     public_key: PublicKey,
     queue: Mutex<Queue>,
     /// The standard library's `Condvar` wakes all waiting threads at once, so they are in time for the next commit.
@@ -103,8 +103,8 @@ impl Archive {
         OpenOptions::new().open(path, signer)
     }
 
-    pub(super) fn new(reader: Reader, signer: Arc<dyn Signer>) -> Self {
-        let (public_key, queue, finished) = (signer.public_key(), Mutex::default(), Condvar::new());
+    pub(super) fn new(reader: Reader, signer: CommitSigner) -> Self {
+        let (public_key, queue, finished) = (signer.signer.public_key(), Mutex::default(), Condvar::new());
         Self { reader, writer: Arc::new(Writer { signer, public_key, queue, finished }), subject: None }
     }
 
@@ -131,7 +131,11 @@ impl Archive {
     }
 
     pub(crate) fn signer(&self) -> &dyn Signer {
-        &*self.writer.signer
+        &*self.writer.signer.signer
+    }
+
+    pub(super) fn commit_signer(&self) -> &CommitSigner {
+        &self.writer.signer
     }
 
     /// Refuses now what a commit would refuse later: a follower, or a key that does not meet `need`.

@@ -23,7 +23,7 @@ impl Reader {
                 self.finish_erasures(writer)?;
                 writer.fold_if_overdue();
             } else {
-                writer.fold_if_due();
+                writer.fold_if_due(writer.size() - size_before);
             }
             Ok(value)
         })

@@ -6,6 +6,7 @@
 mod bars;
 mod rules;
 
+use std::any::TypeId;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use super::ledger::{Ledger, tampered};
 use crate::archive::store::{Appender, Ending, NewContent, View, Writer};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result, panic_message};
-use crate::base::key::{PublicKey, Signer};
+use crate::base::key::{Key, PublicKey, Signer};
 use crate::base::time::Timestamp;
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
@@ -121,7 +122,7 @@ pub(super) fn commit(
             return Ok(Ending::Abort((receipts, None)));
         }
         let leaf = CommitLeaf { first: head.size(), time: committed.time, key, keys_at };
-        let signed = seal(appender, leaf, archive.verifier_key().origin(), archive.signer())?;
+        let signed = seal(appender, leaf, archive.verifier_key().origin(), archive.commit_signer())?;
         Ok(Ending::Commit((receipts, Some((head.clone(), appender.frontier().clone(), signed, keyring)))))
     })?;
     // The handle learns of the new head only once the commit is durable.
@@ -131,12 +132,25 @@ pub(super) fn commit(
     Ok(receipts)
 }
 
+/// What signs a handle's commits.
+pub(super) struct CommitSigner {
+    pub(super) signer: Arc<dyn Signer>,
+    /// Whether it is romdb's own [`Key`]. Only a host's signer has each of its signatures checked before it is stored.
+    is_built_in: bool,
+}
+
+impl CommitSigner {
+    pub(super) fn new<S: Signer>(signer: S) -> Self {
+        Self { signer: Arc::new(signer), is_built_in: TypeId::of::<S>() == TypeId::of::<Key>() }
+    }
+}
+
 /// Ends a commit with its leaf and the signature over the tree.
 pub(super) fn seal(
     appender: &mut Appender<'_>,
     leaf: CommitLeaf,
     origin: &str,
-    signer: &dyn Signer,
+    signer: &CommitSigner,
 ) -> Result<SignedCommit> {
     debug_assert!(leaf.first < appender.size(), "a commit has at least one leaf of its own");
     let (index, whole) = (appender.size(), Leaf::Commit(leaf.clone()));
@@ -144,11 +158,11 @@ pub(super) fn seal(
     let root = appender.root()?;
     let text = tlog::signed_text(origin, index + 1, &root);
     // The signer is the host's code, so its panic is no bug of romdb's.
-    let signature = catch_unwind(AssertUnwindSafe(|| signer.sign(text.as_bytes()))).unwrap_or_else(|panic| {
+    let signature = catch_unwind(AssertUnwindSafe(|| signer.signer.sign(text.as_bytes()))).unwrap_or_else(|panic| {
         Err(Error::new(ErrorKind::Io, format!("the signer panicked: {}", panic_message(&*panic))))
     })?;
     // A bad signature at the head would stop every later read and write.
-    if !leaf.key.verifies(text.as_bytes(), &signature) {
+    if !signer.is_built_in && !leaf.key.verifies(text.as_bytes(), &signature) {
         return Err(Error::untrusted("the signer gave a signature that does not verify under its public key"));
     }
     appender.seal(&signature)?;
@@ -169,7 +183,7 @@ impl Draft<'_, '_> {
         // The rules read the tables, which must show the earlier jobs of this commit.
         self.appender.flush()?;
         let ledger = Ledger::new(self.appender.view(), self.head);
-        let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size())?;
+        let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size(), &job.changes);
         let mut steps = Vec::with_capacity(job.changes.len());
         for change in job.changes {
             match rules.judge(change) {

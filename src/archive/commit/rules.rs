@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Bars, Change, RomContent};
 use crate::archive::ledger::{Ledger, misdirected, tampered};
-use crate::archive::store::Extent;
+use crate::archive::store::{Extent, Sifted};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
@@ -36,6 +36,8 @@ pub(super) struct Rules<'a> {
     /// The index of the job's first leaf. A job that changes keys has only one leaf, so this is that leaf's index.
     index: u64,
     has_erasures: bool,
+    /// What the tables may have of each ROM that is still to be judged.
+    sifted: std::vec::IntoIter<Sifted>,
     /// Loaded for the job's first new history.
     bars: Option<Bars>,
     /// The names, contents and erasures of the job's earlier changes, which the tables do not show yet.
@@ -53,16 +55,42 @@ struct Claim {
 }
 
 impl<'a> Rules<'a> {
-    pub(super) fn new(ledger: Ledger<'a>, keyring: &'a Keyring, key: &'a PublicKey, index: u64) -> Result<Self> {
-        let (has_erasures, (names, contents, erasures)) = (ledger.view.has_erasures(), Default::default());
-        Ok(Self { ledger, keyring, key, index, has_erasures, bars: None, names, contents, erasures })
+    /// The rules for `changes`, each of which must then be [judged](Self::judge) in turn.
+    pub(super) fn new(
+        ledger: Ledger<'a>,
+        keyring: &'a Keyring,
+        key: &'a PublicKey,
+        index: u64,
+        changes: &[Change],
+    ) -> Self {
+        let roms = Vec::from_iter(changes.iter().filter_map(|change| match change {
+            Change::Rom(leaf, _) => Some(leaf),
+            _ => None,
+        }));
+        Self {
+            has_erasures: ledger.view.has_erasures(),
+            sifted: ledger.view.sift_roms(&roms).into_iter(),
+            ledger,
+            keyring,
+            key,
+            index,
+            bars: None,
+            names: HashMap::with_capacity(roms.len()),
+            contents: HashSet::with_capacity(roms.len()),
+            erasures: HashSet::new(),
+        }
     }
 
     pub(super) fn judge(&mut self, change: Change) -> Result<Step> {
         let index = self.index;
         match change {
-            Change::Rom(leaf, RomContent::Bytes(bytes)) => self.rom(leaf, bytes),
-            Change::Rom(leaf, RomContent::Erased(erasure)) => self.erased_rom(leaf, *erasure),
+            Change::Rom(leaf, content) => {
+                let sifted = self.sifted.next().ok_or_else(|| Error::internal("a ROM was judged twice"))?;
+                match content {
+                    RomContent::Bytes(bytes) => self.rom(leaf, bytes, sifted),
+                    RomContent::Erased(erasure) => self.erased_rom(leaf, *erasure, sifted),
+                }
+            }
             Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
             Change::AddKey { name, key, roles } => self.keys(|keyring| keyring.add(&name, key, &roles, index)),
             Change::RevokeKey { since: Some(since), .. } if since > index => {
@@ -102,7 +130,7 @@ impl<'a> Rules<'a> {
         Ok(is_new && self.erasures.insert(target.clone()))
     }
 
-    fn rom(&mut self, mut leaf: RomLeaf, mut bytes: Vec<u8>) -> Result<Step> {
+    fn rom(&mut self, mut leaf: RomLeaf, mut bytes: Vec<u8>, sifted: Sifted) -> Result<Step> {
         self.require(Role::Write)?;
         if self.is_erased(&Erasure::Content(leaf.digest))? {
             return Err(Error::erased(format!(
@@ -110,14 +138,14 @@ impl<'a> Rules<'a> {
                 leaf.id
             )));
         }
-        let is_held = self.is_held(&mut leaf, Some(&bytes))?;
+        let is_held = self.is_held(&mut leaf, Some(&bytes), sifted)?;
         if !is_held && self.is_barred(&mut leaf, &mut bytes)? {
             return Err(Error::erased(format!(
                 "{} is a version or a subagent of a conversation that was erased from this archive for good",
                 leaf.id
             )));
         }
-        let stored = self.stored(&leaf.digest)?;
+        let stored = self.stored(&leaf.digest, sifted)?;
         // Saving must not report success on top of a missing copy of the same bytes.
         if stored.is_some_and(|extent| extent.size() != leaf.size)
             || (is_held && stored.is_none() && !self.contents.contains(&leaf.digest))
@@ -162,12 +190,12 @@ impl<'a> Rules<'a> {
     }
 
     /// Records a ROM that another archive has erased: its name and digest, with no content.
-    fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf) -> Result<Step> {
-        if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest)?.is_some() {
+    fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf, sifted: Sifted) -> Result<Step> {
+        if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest, sifted)?.is_some() {
             return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
                 .with_cause(ErrorCause::ErasedAtSource(leaf.digest)));
         }
-        if self.is_held(&mut leaf, None)? {
+        if self.is_held(&mut leaf, None, sifted)? {
             return Ok(Step::Nothing(Some(Leaf::Rom(leaf))));
         }
         self.require(Authority::Root)
@@ -177,7 +205,10 @@ impl<'a> Rules<'a> {
         Ok(Step::Bare(Leaf::Rom(leaf), erasure))
     }
 
-    fn stored(&self, digest: &Digest) -> Result<Option<Extent>> {
+    fn stored(&self, digest: &Digest, sifted: Sifted) -> Result<Option<Extent>> {
+        if !sifted.may_have_content {
+            return Ok(None);
+        }
         let Some(index) = self.ledger.view.first_with_digest(digest)? else { return Ok(None) };
         // The place may be written to, so it must be that of a leaf with this digest.
         let row = self.ledger.view.ledger_row(index)?;
@@ -194,9 +225,12 @@ impl<'a> Rules<'a> {
     /// Whether a trusted key has already saved this ROM under this name. Other content under the name is a conflict.
     ///
     /// If a key that is no longer trusted saved it, `leaf` is changed into an endorsement of that key's leaf.
-    fn is_held(&self, leaf: &mut RomLeaf, bytes: Option<&[u8]>) -> Result<bool> {
+    fn is_held(&self, leaf: &mut RomLeaf, bytes: Option<&[u8]>, sifted: Sifted) -> Result<bool> {
         if let Some(claim) = self.names.get(&leaf.id) {
             return claim.admit(leaf, bytes).map(|()| true);
+        }
+        if !sifted.may_have_name {
+            return Ok(false);
         }
         let Some(index) = self.ledger.view.rom_index(&leaf.id)? else { return Ok(false) };
         let (old, provenance, trusted) = if index < self.ledger.head.size() {

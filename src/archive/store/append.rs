@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Access;
 use super::commits::Notes;
+use super::connection::Connection;
 use super::fault::damaged;
 use super::file::PAGE;
 use super::lock::{self, Deadline, Held};
@@ -12,7 +13,6 @@ use super::log::{Header, Kind, NoteBody, RECORD_PREFIX, Record};
 use super::output::{Counts, Output};
 use super::row::{Extent, Place, write_entry};
 use super::snapshot::{Snapshot, Waiting};
-use super::tail::Seam;
 use super::view::{Note, View};
 use super::writer::Writer;
 use crate::base::digest::Digest;
@@ -238,7 +238,7 @@ impl<'a> Appender<'a> {
 
     /// Lets the archive be folded here, between two commits, if it is a draft. A long copy then needs little memory.
     pub(crate) fn rest(&mut self) -> Result<()> {
-        if self.writer.connection.settings.access == Access::Draft && self.snapshot.backlog.is_large() {
+        if self.writer.connection.settings.access == Access::Draft && self.snapshot.is_import_due() {
             self.publish()?;
             self.writer.fold()?;
             (self.snapshot, self.output) = Self::next_write(self.writer);
@@ -251,10 +251,16 @@ impl<'a> Appender<'a> {
         if self.output.is_empty() {
             return Ok(());
         }
-        let (last, mark) = self.output.commit(self.snapshot.counts())?;
+        let Connection { streak, settings, .. } = self.writer.connection;
+        let (start, spare) = (self.snapshot.view.end, streak.lock().spare_wanted(settings.writes_before_spare()));
+        let length = self.snapshot.seam.length().unwrap_or(start);
+        // A draft is never synced, so spare room would gain it nothing.
+        let spare = if settings.access == Access::Draft { 0 } else { spare };
+        let (last, seam) = self.output.commit(self.snapshot.counts(), length, spare)?;
+        streak.lock().add(last.next() - start);
         self.snapshot.end_write(&last);
         self.snapshot.show(&mut self.waiting);
-        self.snapshot.seam = Seam::at_end(last.next(), &mark);
+        self.snapshot.seam = seam;
         self.objects.clear();
         self.writer.publish(self.snapshot.clone());
         Ok(())

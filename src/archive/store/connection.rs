@@ -12,6 +12,7 @@ use super::index::Pages;
 use super::lock::{self, Mode};
 use super::log::{Found, Header, Log};
 use super::snapshot::Snapshot;
+use super::spare::Streak;
 use super::writer::Writer;
 use super::{Access, Settings};
 use crate::base::error::{ErrorKind, Result};
@@ -26,6 +27,7 @@ pub(crate) struct Connection {
     /// Whether this open has written, and how many leaves.
     pub(super) has_written: AtomicBool,
     pub(super) leaves_written: AtomicU64,
+    pub(super) streak: Mutex<Streak>,
 }
 
 pub(super) struct Current {
@@ -76,6 +78,7 @@ impl Connection {
             is_retired: AtomicBool::new(false),
             has_written: AtomicBool::new(false),
             leaves_written: AtomicU64::new(0),
+            streak: Mutex::default(),
         });
         Ok(Some(connection))
     }

@@ -8,7 +8,7 @@
 //! | Bytes are laid out | `log/`, and `index/` |
 //! | A read finds the newest commit | `connection.rs`, `tail.rs`, `snapshot.rs` |
 //! | A [`View`] answers | `row.rs`, `content.rs`, `index/rows.rs` |
-//! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, with the rules named in `rule.rs` |
+//! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
 //! | Damage is found and passed | `check.rs`, `commits.rs` |
 //! | The older format is read | `format1/` |
@@ -40,6 +40,7 @@ mod run_lock;
 #[cfg(test)]
 mod simulation;
 mod snapshot;
+mod spare;
 mod tail;
 mod view;
 mod writer;
@@ -57,7 +58,7 @@ pub(super) use fault::unless_damaged;
 use fault::{busy, cannot_open, not_an_archive};
 use file::ArchiveFile;
 use format1::Format1;
-pub(super) use index::{Index, IndexCheck, IndexFault, IndexSums, NameRow};
+pub(super) use index::{Index, IndexCheck, IndexFault, IndexSums, NameRow, Sifted};
 use lock::{Deadline, poll};
 use log::{Header, Salt};
 use parking_lot::Mutex;
@@ -108,7 +109,7 @@ impl Default for Settings {
         Self {
             access: Access::Shared,
             timeout: Duration::from_secs(10),
-            cache_bytes: 32 << 20,
+            cache_bytes: 64 << 20,
             on_upgrade: UpgradeProgress::default(),
             is_covered: false,
             #[cfg(any(test, fuzzing))]
@@ -131,6 +132,15 @@ impl Settings {
             return disk.writes_between_folds;
         }
         u64::MAX
+    }
+
+    /// After how many writes in a row a handle adds spare room. A simulation makes few, so it chooses for itself.
+    fn writes_before_spare(&self) -> u64 {
+        #[cfg(test)]
+        if let Some(disk) = &self.disk {
+            return disk.writes_before_spare;
+        }
+        spare::WRITES_BEFORE_SPARE
     }
 }
 

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::file::CHUNK;
 use super::log::{HEAD_BYTES, Head, Kind, Log, MARK_BYTES, Mark};
 use super::rule::Rule;
+use super::tail::Seam;
 use crate::base::error::{Error, Result};
 
 /// How much a ledger has.
@@ -137,8 +138,9 @@ impl Output {
 
     /// Makes the write durable and marks it. `after` is the ledger at its end.
     ///
-    /// Gives the last head, and the bytes that are now in the place of the mark.
-    pub(super) fn commit(&mut self, after: Counts) -> Result<(Head, Vec<u8>)> {
+    /// The file had `length` bytes before. If the write goes past them, it is followed by `spare` zeros.
+    /// Gives the last head and the new seam.
+    pub(super) fn commit(&mut self, after: Counts, length: u64, spare: u64) -> Result<(Head, Seam)> {
         let last = self.closed.take().filter(|_| self.open.is_none());
         let last = last.ok_or_else(|| Error::internal("a write does not end with a whole frame"))?;
         let last = self.write_head(Head { ends_write: true, ..last })?;
@@ -148,13 +150,20 @@ impl Output {
         // The mark's place is part of the write, so that a full disk cannot keep the mark out.
         self.buffer.extend(if file.follows(Rule::MarkAfterSync) { &blank } else { &mark });
         self.flush()?;
+        let length = if last.next() <= length { length } else { self.add_spare(spare)? };
         if !self.first_head.is_empty() {
             file.write(self.start, &self.first_head)?;
         }
         file.sync(Rule::SyncWrite)?;
         self.is_in_file = false;
         // The write is durable even if its mark cannot be written. The next writer then marks it.
-        Ok((last, file.write(last.end(), &mark).map_or(blank, |()| mark)))
+        Ok((last, Seam::clean(length, &file.write(last.end(), &mark).map_or(blank, |()| mark))))
+    }
+
+    /// Adds `spare` zeros to the end of the file, unless the disk has no room for them. Gives the file's length.
+    fn add_spare(&self, spare: u64) -> Result<u64> {
+        let (file, end) = (&self.log.file, self.position());
+        file.write_zeros(end..end + spare).map(|()| end + spare).or_else(|_| file.truncate(end).map(|()| end))
     }
 }
 

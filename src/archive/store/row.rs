@@ -272,7 +272,11 @@ impl View {
     /// The newest signature, and the size of the tree that it is over.
     pub(crate) fn last_signature(&self) -> Result<(u64, Signature)> {
         self.require_whole()?;
-        signature_row(self.last(Table::Signatures, EVERY_KEY)?.ok_or_else(|| damaged("it has no signature"))?)
+        if let Some(known) = self.last_signature.get() {
+            return Ok(*known);
+        }
+        let row = self.last(Table::Signatures, EVERY_KEY)?.ok_or_else(|| damaged("it has no signature"))?;
+        signature_row(row).inspect(|last| _ = self.last_signature.set(*last))
     }
 
     /// The first signature that covers leaf `index`, and the size of the tree that it is over.

@@ -39,6 +39,8 @@ pub(super) struct Snapshot {
     pub(super) extents: Arc<[Range<u64>]>,
     pub(super) backlog: Backlog,
     pub(super) seam: Seam,
+    /// Whether the file has more than spare room after the view's end.
+    pub(super) has_leftover: bool,
 }
 
 /// What is not folded yet.
@@ -80,6 +82,7 @@ impl Snapshot {
             extents,
             backlog,
             seam,
+            has_leftover: false,
         }
     }
 
@@ -237,6 +240,7 @@ impl Waiting {
     pub(super) fn show_in(&mut self, view: &mut View) {
         let Self { rows, names, has_erasures, .. } = std::mem::take(self);
         view.recent.add(rows);
+        view.last_signature.take();
         view.names += names;
         view.has_erasures |= has_erasures;
     }

@@ -27,16 +27,16 @@ impl Default for Seam {
 }
 
 impl Seam {
-    /// The seam of a file that ends with `mark`, at `end`.
-    pub(super) fn at_end(end: u64, mark: &[u8]) -> Self {
-        let mut seam = Self { length: Some(end), ..Self::default() };
+    /// The seam of a file of `length` bytes that has only spare room after `mark`.
+    pub(super) fn clean(length: u64, mark: &[u8]) -> Self {
+        let mut seam = Self { length: Some(length), ..Self::default() };
         seam.bytes[..mark.len()].copy_from_slice(mark);
         seam
     }
 
-    /// Whether the file goes on after `end`.
-    pub(super) fn is_past(&self, end: u64) -> bool {
-        self.length != Some(end)
+    /// The file's length, unless another handle was writing.
+    pub(super) fn length(&self) -> Option<u64> {
+        self.length
     }
 
     pub(super) fn mark(&self) -> &[u8] {
@@ -99,8 +99,9 @@ impl Snapshot {
             if end < durable || length < end {
                 return Err(lost_write(end));
             }
-            if length == end {
-                self.seam = Seam::at_end(end, self.read_seam(None)?.mark());
+            let seam = self.read_seam(Some(length))?;
+            if (seam == self.seam && !self.has_leftover) || log.file.is_spare(end..length)? {
+                (self.seam, self.has_leftover) = (Seam::clean(length, seam.mark()), false);
                 return Ok(());
             }
             // What follows the end has no mark. It is looked at again once it is known whether it can still change.
@@ -125,7 +126,7 @@ impl Snapshot {
                 self.add_write(waiting, write)?;
                 continue;
             }
-            self.seam = self.read_seam(is_still.then_some(length))?;
+            (self.seam, self.has_leftover) = (self.read_seam(is_still.then_some(length))?, true);
             return Ok(());
         }
     }

@@ -1,6 +1,6 @@
 //! The archive at one moment. The other files of this folder add its methods, by topic.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use super::connection::Connection;
 use super::fault::damaged;
@@ -8,6 +8,7 @@ use super::index::{Folded, Recent, Table};
 use super::log::{FileRole, Log};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
+use crate::format::tlog::Signature;
 
 /// The archive as one read sees it. Later commits do not change it.
 #[derive(Clone)]
@@ -23,6 +24,8 @@ pub(crate) struct View {
     /// How many names there are, not counting those in a format 1 file's database.
     pub(super) names: u64,
     pub(super) has_erasures: bool,
+    /// The last row of the signatures, which every read asks for. Whatever adds rows empties this.
+    pub(super) last_signature: OnceLock<(u64, Signature)>,
     /// The `erase` leaves of the last write. Their content may still be in the file.
     pub(super) unfinished_erasures: Vec<u64>,
     /// Why the view shows only the start of the archive.
@@ -72,6 +75,7 @@ impl View {
             recent,
             names,
             has_erasures,
+            last_signature: OnceLock::new(),
             unfinished_erasures,
             damage,
             is_index_lost,

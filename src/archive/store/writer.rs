@@ -15,23 +15,40 @@ use super::replace::{draft_path, remove_draft};
 use super::row::Extent;
 use super::rule::Rule;
 use super::snapshot::{Backlog, Snapshot};
+use super::spare::Streak;
+use super::tail::Seam;
 use super::view::View;
 use super::{Access, Ending};
 use crate::base::error::{Error, Result};
 
 /// The fewest pages for which an extent is added.
 const LEAST_EXTENT_PAGES: u64 = 8;
-/// A handle that has written this many leaves folds them as it closes, so that the next open is quick.
-const LEAVES_TO_FOLD_ON_CLOSING: u64 = 1024;
+/// An import may leave up to this many times the usual backlog.
+const MOST_SLACK: u64 = 8;
+/// So many leaves count as an import. A handle that has written them folds as it closes, so that the next open is quick.
+const LEAVES_OF_AN_IMPORT: u64 = 1024;
+const LEAVES_TO_FOLD: u64 = 32_768;
 
 impl Backlog {
     /// Whether it is more than `times` what a handle should have to read when it opens the file.
     fn exceeds(self, times: u64) -> bool {
-        self.writes > times * 512 || self.leaves > times * 32_768 || self.leaf_bytes > times * (16 << 20)
+        self.writes > times * 512 || self.leaves > times * LEAVES_TO_FOLD || self.leaf_bytes > times * (16 << 20)
+    }
+}
+
+impl Snapshot {
+    /// How many times the usual backlog an import may leave.
+    ///
+    /// Names and digests come in no order, so a fold of many rewrites nearly all of the index. Letting the backlog grow
+    /// with the index keeps the cost for each leaf about the same.
+    fn slack(&self) -> u64 {
+        let folded = self.frontier.size() - self.backlog.leaves;
+        (folded / 2 / LEAVES_TO_FOLD).clamp(1, MOST_SLACK)
     }
 
-    pub(super) fn is_large(self) -> bool {
-        self.exceeds(1)
+    /// Whether an import should fold now.
+    pub(super) fn is_import_due(&self) -> bool {
+        self.backlog.exceeds(self.slack())
     }
 }
 
@@ -88,9 +105,9 @@ impl<'c> Writer<'c> {
     pub(super) fn recover(&self) -> Result<()> {
         let (snapshot, file) = (self.snapshot(), self.file());
         let (end, mark) = (snapshot.view.end, snapshot.last_mark());
-        if snapshot.seam.is_past(end) && file.follows(Rule::TruncateUnfinished) {
+        if snapshot.has_leftover && file.follows(Rule::TruncateUnfinished) {
             tracing::warn!(path = ?self.connection.path, at = end, "removing a write that its writer did not finish");
-            file.truncate(end)?;
+            self.trim()?;
         }
         let sealed = mark.seal(snapshot.log.salt);
         if end == LOG_START || snapshot.seam.mark() == sealed {
@@ -109,6 +126,22 @@ impl<'c> Writer<'c> {
         }
         file.sync(Rule::SyncUnmarked)?;
         file.write(mark.position, &sealed)
+    }
+
+    /// Cuts off whatever follows the log.
+    ///
+    /// Spare room can hide content: a large write gets its first head last, so one that was killed before that leaves
+    /// the seam as it was. Such bytes must not outlast an erasure, or be kept inside an extent.
+    fn trim(&self) -> Result<()> {
+        let mut snapshot = Snapshot::clone(&self.snapshot());
+        let end = snapshot.view.end;
+        if snapshot.seam.length() != Some(end) && self.file().follows(Rule::TruncateUnfinished) {
+            self.file().truncate(end)?;
+            (snapshot.seam, snapshot.has_leftover) = (Seam::clean(end, snapshot.seam.mark()), false);
+            self.connection.current.lock().snapshot = Arc::new(snapshot);
+        }
+        *self.connection.streak.lock() = Streak::default();
+        Ok(())
     }
 
     /// Makes one write of what `body` appends. It is durable on return if `body` asks for a commit.
@@ -147,10 +180,9 @@ impl<'c> Writer<'c> {
     }
 
     /// Overwrites `extents` with zeros, durably, and then appends the frame which says that the erasures are finished.
-    ///
-    /// The file has nothing past the end of the log, since [`recover`](Self::recover) has cut that off.
     pub(crate) fn finish_erasures(&self, extents: &[Extent]) -> Result<()> {
         let ranges = extents.iter().map(|extent| self.range_of(*extent)).collect::<Result<Vec<_>>>()?;
+        self.trim()?;
         ranges.iter().try_for_each(|range| self.file().write_zeros(range.clone()))?;
         if self.connection.settings.access != Access::Draft {
             let draft = draft_path(&self.connection.path);
@@ -165,26 +197,29 @@ impl<'c> Writer<'c> {
 
     /// Fails if so much is unfolded, and cannot be folded, that opening the archive would become slow.
     pub(crate) fn require_room(&self) -> Result<()> {
-        if !self.snapshot().backlog.exceeds(4) {
+        let snapshot = self.snapshot();
+        if !snapshot.backlog.exceeds(3 + snapshot.slack()) {
             return Ok(());
         }
         self.fold().map_err(|error| error.with_context("cannot bring the archive's index up to date"))
     }
 
-    /// Folds if it is time to. A failure loses nothing, so it is only logged.
-    pub(crate) fn fold_if_due(&self) {
-        self.fold_if(self.snapshot().backlog);
+    /// Folds if it is time to, now that the ledger has grown by `leaves`. A failure loses nothing, so it is only logged.
+    pub(crate) fn fold_if_due(&self, leaves: u64) {
+        let snapshot = self.snapshot();
+        self.fold_if(snapshot.backlog, if leaves >= LEAVES_OF_AN_IMPORT { snapshot.slack() } else { 1 });
     }
 
     /// As [`fold_if_due`](Self::fold_if_due), but lets four times as many writes wait. An erasure calls this, so that it
     /// writes little more than it erases.
     pub(crate) fn fold_if_overdue(&self) {
         let backlog = self.snapshot().backlog;
-        self.fold_if(Backlog { writes: backlog.writes / 4, ..backlog });
+        self.fold_if(Backlog { writes: backlog.writes / 4, ..backlog }, 1);
     }
 
-    fn fold_if(&self, backlog: Backlog) {
-        let is_due = backlog.is_urgent || backlog.is_large() || backlog.writes > self.connection.settings.most_writes();
+    fn fold_if(&self, backlog: Backlog, slack: u64) {
+        let is_due =
+            backlog.is_urgent || backlog.exceeds(slack) || backlog.writes > self.connection.settings.most_writes();
         if is_due && let Err(error) = self.fold() {
             tracing::warn!(path = ?self.connection.path, ?error, "could not bring the archive's index up to date");
         }
@@ -233,20 +268,22 @@ impl<'c> Writer<'c> {
             return Err(damaged("its index has too many extents"));
         }
         let share = extents.iter().map(|extent| extent.end.saturating_sub(extent.start)).sum::<u64>() / PAGE / 4;
+        self.trim()?;
         self.append(|appender| appender.add_extent(pages.max(share).max(LEAST_EXTENT_PAGES)).map(Ending::Commit))?;
         self.snapshot().extents.last().cloned().ok_or_else(|| Error::internal("a new extent is missing"))
     }
 
-    /// Records where the log ends, after folding a large import. If another writer is at work, this is left to it.
+    /// Gives the spare room back and records where the log ends, after folding a large import. If another writer is at
+    /// work, this is left to it.
     pub(super) fn close(connection: &'c Connection) -> Result<()> {
         let Some(lock) = connection.file.locks.try_hold(lock::WRITE, Mode::Alone)? else { return Ok(()) };
         let Some(writer) = Self::begin(connection, lock)? else { return Ok(()) };
         writer.recover()?;
-        let has_imported = connection.leaves_written.load(Ordering::Relaxed) >= LEAVES_TO_FOLD_ON_CLOSING;
+        let has_imported = connection.leaves_written.load(Ordering::Relaxed) >= LEAVES_OF_AN_IMPORT;
         let is_due = has_imported && writer.snapshot().backlog.leaves > 0 && !writer.has_unfinished_erasures();
         let folded = if is_due { writer.fold() } else { Ok(()) };
         let snapshot = writer.snapshot();
-        snapshot.log_end()?.write(&connection.file, snapshot.log.salt).and(folded)
+        snapshot.log_end()?.write(&connection.file, snapshot.log.salt).and(writer.trim()).and(folded)
     }
 }
 

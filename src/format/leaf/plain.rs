@@ -20,6 +20,16 @@ pub(crate) struct PlainRom<'l> {
 }
 
 impl<'l> PlainRom<'l> {
+    /// `None` if the leaf has an optional member, or an id that JSON must escape.
+    pub(super) fn of(leaf: &'l RomLeaf) -> Option<Self> {
+        let RomLeaf { id, digest, size, rom_hash: None, turns: None, run: None, endorses: None, from: None, by: None } =
+            leaf
+        else {
+            return None;
+        };
+        Some(Self { digest: *digest, size: *size, id: id.as_str().as_bytes() }).filter(|rom| !rom.has_special_id())
+    }
+
     /// `None` unless [`write`](Self::write) gives `leaf` back, byte for byte.
     pub(crate) fn parse(leaf: &'l [u8]) -> Option<Self> {
         let (hex, rest) = leaf.strip_prefix(BEFORE_DIGEST)?.split_first_chunk::<64>()?;
@@ -48,10 +58,14 @@ impl<'l> PlainRom<'l> {
         BEFORE_DIGEST.len() + 64 + BEFORE_ID.len() + self.id.len() + BEFORE_SIZE.len() + 20 + END.len()
     }
 
-    /// `None` if the id is not valid, or has a character that means something else in JSON.
+    /// Whether the id has a character that means something else in JSON.
+    fn has_special_id(self) -> bool {
+        self.id.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\'))
+    }
+
+    /// `None` if the id is not valid, or is special.
     pub(super) fn to_leaf(self) -> Option<RomLeaf> {
-        let is_special = self.id.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\'));
-        let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !is_special)?);
+        let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !self.has_special_id())?);
         let (rom_hash, turns, run, endorses, from, by) = Default::default();
         Some(RomLeaf { id: id.parse().ok()?, digest, size, rom_hash, turns, run, endorses, from, by })
     }
@@ -71,6 +85,9 @@ mod tests {
             let (at, piece) = (random.usize(..leaf.len()), pieces[random.usize(..pieces.len())]);
             let changed = [&leaf[..at], piece, &leaf[at + random.usize(..2)..]].concat().into_bytes();
             assert_eq!(Leaf::decode(&changed).ok(), Leaf::decode_json(&changed).ok());
+            if let Ok(leaf) = Leaf::decode(&changed) {
+                assert_eq!(leaf.encode().unwrap(), leaf.encode_json().unwrap());
+            }
             let Some(rom) = PlainRom::parse(&changed) else { continue };
             let mut written = Vec::new();
             rom.write(&mut written);

@@ -76,6 +76,15 @@ fn members_of(kind: &str) -> Option<&'static [&'static str]> {
 impl Leaf {
     /// The bytes that are hashed.
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
+        let Some(rom) = (if let Self::Rom(rom) = self { PlainRom::of(rom) } else { None }) else {
+            return self.encode_json();
+        };
+        let mut bytes = Vec::with_capacity(rom.most_bytes());
+        rom.write(&mut bytes);
+        Ok(bytes)
+    }
+
+    pub(super) fn encode_json(&self) -> Result<Vec<u8>> {
         let blank = Wire { kind: self.kind().into(), ..Wire::default() };
         let wire = match self.clone() {
             Self::Archive(ArchiveLeaf { origin, root, nonce }) => {

@@ -93,6 +93,13 @@ impl<'b> Block<'b> {
         &self.bytes[self.value_at(row)]
     }
 
+    /// Whether the first key from `start` on begins with `start`.
+    pub(super) fn has_key_beginning(self, start: &[u8]) -> bool {
+        let (Ok(row) | Err(row)) = self.search(start);
+        let (in_prefix, in_suffix) = start.split_at(start.len().min(self.prefix.len()));
+        row < self.len() && self.prefix.starts_with(in_prefix) && self.suffix(row).starts_with(in_suffix)
+    }
+
     /// The place of the row with this key, or else the place where that row would go.
     pub(super) fn search(self, key: &[u8]) -> Result<usize, usize> {
         let Some(suffix) = key.strip_prefix(self.prefix) else {

@@ -67,6 +67,20 @@ impl Folded {
         Ok(block.search(key).ok().map(|row| block.value_at(row)).map(|at| Cell::folded((at, stored.bytes))))
     }
 
+    /// Tells whether any key of `table` begins with some bytes. It is asked in ascending order, so that it can stay
+    /// with one block for several questions. An error counts as yes.
+    pub(super) fn sieve(&self, table: Table) -> impl FnMut(&[u8]) -> bool {
+        let mut current: Option<StoredBlock<'_>> = None;
+        move |start| {
+            let Some(table) = &self.tables[table as usize] else { return false };
+            if current.as_ref().is_none_or(|block| block.key.value() < start) {
+                let Ok(block) = self.block_from(table, start) else { return true };
+                current = block;
+            }
+            current.as_ref().is_some_and(|stored| stored.block().has_key_beginning(start))
+        }
+    }
+
     /// The first block that ends at or after `key`. No other can have that key.
     fn block_from<'t>(&self, table: &'t ReadOnlyTable<Bytes, Bytes>, key: &[u8]) -> Result<Option<StoredBlock<'t>>> {
         let row = self.run(|| Ok(table.lower_bound(Bound::Included(key))?.peek_next()?.map(sliced)))?;

@@ -20,6 +20,20 @@ impl View {
         self.folded.as_ref().map_or(Ok(None), |folded| folded.get(table, key))
     }
 
+    /// For each of `starts`, false if no key of `table` begins with it.
+    ///
+    /// They are looked for in the table's own order. For many, that is several times faster than a look-up of each.
+    pub(super) fn sift(&self, table: Table, starts: &[&[u8]]) -> Vec<bool> {
+        let mut sorted = Vec::from_iter(starts.iter().copied().zip(0..));
+        sorted.sort_unstable();
+        let (mut in_folded, mut found) = (self.folded.as_ref().map(|it| it.sieve(table)), vec![false; starts.len()]);
+        for (start, place) in sorted {
+            found[place] = self.recent.newest_first(table).any(|run| run.has_key_beginning(start))
+                || in_folded.as_mut().is_some_and(|has| has(start));
+        }
+        found
+    }
+
     pub(in crate::archive::store) fn range(&self, table: Table, keys: KeyRange<'_>) -> Result<Rows<'_>> {
         self.rows(table, keys, Direction::Forwards)
     }

@@ -27,6 +27,6 @@ pub(super) use merged::Pair;
 pub(super) use overlay::{Base, Overlay};
 pub(super) use pages::{Link, Pages};
 pub(super) use recent::{NewRows, Recent};
-pub(crate) use rows::NameRow;
 pub(super) use rows::{IndexRows, leaf_named_by, owner, replay_key, stage_rows};
+pub(crate) use rows::{NameRow, Sifted};
 pub(super) use table::{EVERY_KEY, Table};

@@ -63,6 +63,15 @@ impl Run {
         self.rows.binary_search_by(|row| row.lead.cmp(&lead).then_with(|| self.key(row).cmp(key)))
     }
 
+    pub(super) fn has_key_beginning(&self, start: &[u8]) -> bool {
+        let (Ok(place) | Err(place)) = self.search(start);
+        // The leads tell nearly all keys apart, and are at hand while the keys themselves are not.
+        let lead_bytes = start.len().saturating_sub(self.shared).min(8);
+        let differs =
+            |row: &Row| lead_bytes > 0 && (row.lead ^ lead_of(&start[self.shared..])) >> (8 * (8 - lead_bytes)) != 0;
+        self.rows.get(place).is_some_and(|row| !differs(row) && self.key(row).starts_with(start))
+    }
+
     /// The rows whose key is within `keys`.
     pub(super) fn within(&self, keys: KeyRange<'_>) -> &[Row] {
         self.rows.get(super::table::places_within(keys, self.rows.len(), |key| self.search(key))).unwrap_or_default()

@@ -15,7 +15,7 @@ use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
 use crate::format::history::Bar;
-use crate::format::leaf::{Erasure, Leaf, RunLeaf};
+use crate::format::leaf::{Erasure, Leaf, RomLeaf, RunLeaf};
 
 const KEYS_MARK: &[u8] = b"keys\0";
 const BAR_MARK: &[u8] = b"erased-series\0";
@@ -144,6 +144,13 @@ fn erasure_mark(target: &Erasure) -> Vec<u8> {
     }
 }
 
+/// Whether the indexes may have a ROM's name, and its digest.
+#[derive(Clone, Copy)]
+pub(crate) struct Sifted {
+    pub(crate) may_have_name: bool,
+    pub(crate) may_have_content: bool,
+}
+
 /// A row of the index of names.
 pub(crate) struct NameRow {
     path: Vec<u8>,
@@ -189,6 +196,16 @@ impl View {
     /// The leaf that holds the name `id`.
     pub(crate) fn rom_index(&self, id: &RomId) -> Result<Option<u64>> {
         self.get(Table::Paths, id.path().as_bytes())?.map(|value| owner(&value)).transpose()
+    }
+
+    /// For each of `roms`, which of its look-ups can find anything.
+    pub(crate) fn sift_roms(&self, roms: &[&RomLeaf]) -> Vec<Sifted> {
+        let paths = Vec::from_iter(roms.iter().map(|rom| rom.id.path()));
+        let names = self.sift(Table::Paths, &Vec::from_iter(paths.iter().map(String::as_bytes)));
+        let contents =
+            self.sift(Table::Objects, &Vec::from_iter(roms.iter().map(|rom| digest_key(&rom.digest, false))));
+        let sifted = |(may_have_name, may_have_content)| Sifted { may_have_name, may_have_content };
+        names.into_iter().zip(contents).map(sifted).collect()
     }
 
     /// The names whose path is within `paths`, in path order.

@@ -20,6 +20,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::fault::unless_damaged;
 use super::file::{ArchiveFile, chunks};
+use super::spare::MOST_SPARE;
 use crate::base::error::Result;
 
 /// The frames of an open file.
@@ -76,9 +77,13 @@ impl Log {
         Ok(bytes.and_then(|bytes| Mark::parse(self.salt, position, &bytes)))
     }
 
-    /// Whether the last bytes of the file are a mark, as they are unless a write is unfinished or the end is lost.
+    /// Whether the file ends with a mark, or with spare room after one. It does unless a write is unfinished or the
+    /// end is lost.
     pub(super) fn ends_with_mark(&self) -> Result<bool> {
-        Ok(self.mark(self.file.len()?.saturating_sub(MARK_BYTES))?.is_some())
+        let length = self.file.len()?;
+        let before_spare = self.file.end_of_data(length.saturating_sub(MOST_SPARE)..length)?;
+        let is_end = |end: u64| Result::Ok(self.mark(end.saturating_sub(MARK_BYTES))?.is_some());
+        Ok(is_end(length)? || is_end(before_spare.next_multiple_of(frame::ALIGNMENT))?)
     }
 
     /// Whether the write that ends with the frame `last` has its mark, or another write after it.

@@ -43,6 +43,7 @@ pub(super) type Watcher = Box<dyn FnMut(&Disk) + Send>;
 
 pub(crate) struct Disk {
     pub(crate) writes_between_folds: u64,
+    pub(crate) writes_before_spare: u64,
     /// The rule that the store breaks.
     without: Option<Rule>,
     state: Mutex<State>,
@@ -74,6 +75,7 @@ impl Disk {
             State { files: HashMap::new(), named: None, renamed: None, planned: None, struck: None, rng: rng.fork() };
         Arc::new(Self {
             writes_between_folds: rng.u64(..6),
+            writes_before_spare: rng.u64(..4),
             without,
             state: Mutex::new(state),
             watcher: Mutex::default(),
