@@ -148,6 +148,11 @@ impl RomId {
 
 /// Checks a namespace or a name. As AIKernel does, it drops white space, slashes and `.` segments around the text.
 fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
+    // Nearly every part is like this, and a verification reads millions.
+    let is_plain = |byte: u8| byte.is_ascii_graphic() & (byte != b'/') & (byte != b'\\');
+    if (3..=limits::NAME_BYTES).contains(&text.len()) && text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+        return Ok(text);
+    }
     let mut pieces = text.split(['/', '\\']).map(str::trim).filter(|piece| !matches!(*piece, "" | "."));
     let fault = match (pieces.next(), pieces.next()) {
         (None, _) => "is empty",

@@ -192,7 +192,7 @@ mod unix {
     use std::os::unix::fs::{FileExt, MetadataExt};
 
     pub(super) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
-        file.read_at(buffer, position)
+        Ok(rustix::io::pread(file, buffer, position)?)
     }
 
     pub(super) fn write_all_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {

@@ -123,6 +123,8 @@ pub(crate) struct LedgerRow {
     /// Where the content was put, even if it has been erased since.
     pub(crate) stored: Place,
     leaf: LeafMessage,
+    /// The digest and the size, if the leaf was stored in its compact form.
+    compact: Option<(Digest, u64)>,
 }
 
 impl LedgerRow {
@@ -134,11 +136,13 @@ impl LedgerRow {
         let (digest, rest) = members.split_first_chunk().ok_or_else(malformed)?;
         let (size, length) = decode(rest).ok_or_else(malformed)?;
         let rom = PlainRom { digest: Digest::from_bytes(*digest), size, id: &rest[length..] };
-        Ok(Self { place, stored: place, leaf: LeafMessage::new(rom.most_bytes(), |bytes| rom.write(bytes)) })
+        let leaf = LeafMessage::new(rom.most_bytes(), |bytes| rom.write(bytes));
+        Ok(Self { place, stored: place, leaf, compact: Some((rom.digest, size)) })
     }
 
     fn new(place: Place, leaf: &[u8]) -> Self {
-        Self { place, stored: place, leaf: LeafMessage::new(leaf.len(), |bytes| bytes.extend_from_slice(leaf)) }
+        let leaf = LeafMessage::new(leaf.len(), |bytes| bytes.extend_from_slice(leaf));
+        Self { place, stored: place, leaf, compact: None }
     }
 
     /// The leaf exactly as it was hashed.
@@ -152,7 +156,8 @@ impl LedgerRow {
 
     /// The leaf, which nothing has vouched for yet.
     pub(crate) fn leaf(&self) -> Result<Leaf> {
-        Leaf::decode(self.bytes())
+        let plain = self.compact.and_then(|(digest, size)| PlainRom::written_as(self.bytes(), digest, size)?.to_leaf());
+        plain.map_or_else(|| Leaf::decode(self.bytes()), |rom| Ok(Leaf::Rom(rom)))
     }
 }
 

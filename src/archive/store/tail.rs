@@ -58,7 +58,10 @@ impl Snapshot {
     /// The seam of the file, whose length is `length`, at this snapshot's end.
     pub(super) fn read_seam(&self, length: Option<u64>) -> Result<Seam> {
         let mut seam = Seam { length, ..Seam::default() };
-        unless_damaged(self.log.file.read_up_to(self.view.end - MARK_BYTES, &mut seam.bytes))?;
+        let start = self.view.end - MARK_BYTES;
+        // Asking for bytes past the end of the file would cost every read a second call to the system.
+        let count = length.map_or(SEAM_BYTES, |length| length.saturating_sub(start).min(SEAM_BYTES as u64) as usize);
+        unless_damaged(self.log.file.read_up_to(start, &mut seam.bytes[..count]))?;
         Ok(seam)
     }
 

@@ -32,7 +32,7 @@ const LEAVES_TO_FOLD: u64 = 32_768;
 impl Backlog {
     /// Whether it is more than `times` what a handle should have to read when it opens the file.
     fn exceeds(self, times: u64) -> bool {
-        self.writes > times * 512 || self.leaves > times * LEAVES_TO_FOLD || self.leaf_bytes > times * (16 << 20)
+        self.writes > times * 1024 || self.leaves > times * LEAVES_TO_FOLD || self.leaf_bytes > times * (16 << 20)
     }
 }
 

@@ -9,11 +9,13 @@ use crate::base::digest::Digest;
 
 /// A *lane* is this many bytes of text, which are tested together. The compiler turns that into a few vector
 /// instructions.
-const LANE: usize = 16;
-/// The buffer is hashed in chunks of this many bytes, since SHA-256 is faster on long inputs.
-const CHUNK: usize = 2048;
-/// The most bytes that are written between two calls of `make_room`: a lane, and then an escaped surrogate pair.
-const STEP: usize = LANE + 12;
+const LANE: usize = u64::BITS as usize;
+/// The block of SHA-256.
+const BLOCK: usize = 64;
+/// The buffer is hashed once it has this many bytes. With so few, the processor escapes the next while it hashes these.
+const CHUNK: usize = 3 * BLOCK;
+/// More bytes than are written between two calls of `make_room`: six for each byte of a lane, and a spare lane.
+const STEP: usize = 8 * LANE;
 
 /// AIKernel orders text by UTF-16 code unit, which differs from `str`'s order above U+FFFF.
 pub(super) fn utf16_order(left: &str, right: &str) -> Ordering {
@@ -50,20 +52,20 @@ struct JsonHasher {
 }
 
 impl JsonHasher {
-    /// Hashes a full chunk, if there is one, so that the buffer has room for [`STEP`] bytes.
+    /// Hashes the whole blocks once there is a chunk of them, so that the buffer has room for [`STEP`] bytes.
     #[inline]
     fn make_room(&mut self) {
         if self.filled >= CHUNK {
-            self.hasher.update(&self.buffer[..CHUNK]);
-            self.buffer.copy_within(CHUNK.., 0);
-            self.filled -= CHUNK;
+            let whole = self.filled / BLOCK * BLOCK;
+            self.hasher.update(&self.buffer[..whole]);
+            self.buffer.copy_within(whole..whole + BLOCK, 0);
+            self.filled -= whole;
         }
     }
 
     #[inline]
     fn put(&mut self, bytes: &[u8]) {
-        self.buffer[self.filled..self.filled + bytes.len()].copy_from_slice(bytes);
-        self.filled += bytes.len();
+        self.put_first(bytes.len(), bytes);
     }
 
     /// Writes JSON that needs no escapes, of at most [`STEP`] bytes.
@@ -77,53 +79,78 @@ impl JsonHasher {
     fn string_after(&mut self, syntax: &'static str, text: &str) {
         self.syntax(syntax);
         self.syntax("\"");
-        let mut at = 0;
+        let (mut at, mut last) = (0, [0; 2 * LANE]);
         while at < text.len() {
-            self.make_room();
             let rest = &text.as_bytes()[at..];
-            let lane = rest.first_chunk().copied().unwrap_or_else(|| {
-                // The last lane is padded with NULs. NUL needs an escape, so copying stops at the end of the text.
-                let mut last = [0; LANE];
+            let window = rest.first_chunk().unwrap_or_else(|| {
+                // A space needs no escape, so the padding is passed over.
+                last.fill(b' ');
                 last[..rest.len()].copy_from_slice(rest);
-                last
+                &last
             });
-            self.buffer[self.filled..self.filled + LANE].copy_from_slice(&lane);
-            // This branch lets the processor start on the next lane before this one's test is done.
-            if !lane.iter().fold(false, |any, &byte| any | needs_escape(byte)) {
-                self.filled += LANE;
-                at += LANE;
-                continue;
-            }
-            let plain =
-                u128::from_le_bytes(lane.map(|byte| u8::from(needs_escape(byte)))).trailing_zeros() as usize / 8;
-            self.filled += plain;
-            at += plain;
-            for character in text[at..].chars() {
-                self.escape(character);
-                at += character.len_utf8();
-                if text.as_bytes().get(at).is_none_or(u8::is_ascii) {
-                    break;
-                }
-                self.make_room();
-            }
+            at += self.lane(&text[at..], window);
         }
         self.syntax("\"");
     }
 
+    /// Writes the first lane of `text`, and tells how many bytes that was. It is more if a character crosses its end.
+    ///
+    /// `window` is the first two lanes. Each stretch between escapes is copied from there as a whole lane, of which only
+    /// its own bytes are counted. That is quicker than a copy of the exact length.
     #[inline]
-    fn escape(&mut self, character: char) {
-        let code = u32::from(character);
-        if let Some(&[escape @ .., length]) = ASCII_ESCAPES.get(code as usize) {
-            // All six bytes are written, and then only the escape's own are counted. That avoids a branch which the
-            // processor would often mispredict.
-            self.put(&escape);
-            self.filled -= escape.len() - usize::from(length);
-        } else {
-            for &unit in character.encode_utf16(&mut [0; 2]).iter() {
-                self.put(&unit_escape(unit));
+    fn lane(&mut self, text: &str, window: &[u8; 2 * LANE]) -> usize {
+        let (mut escapes, mut done) = (escapes_in(window), 0);
+        self.make_room();
+        loop {
+            let next = (escapes.trailing_zeros() as usize).min(text.len()).min(LANE);
+            self.put_first(next - done, &window[done..][..LANE]);
+            if escapes == 0 {
+                return next;
             }
+            done = next + self.escape(text, next);
+            while done < LANE && !window[done].is_ascii() {
+                done += self.escape(text, done);
+            }
+            if done >= LANE {
+                return done;
+            }
+            escapes &= u64::MAX << done;
         }
     }
+
+    /// Writes all of `bytes`, and counts only the first `count`.
+    #[inline]
+    fn put_first(&mut self, count: usize, bytes: &[u8]) {
+        self.buffer[self.filled..][..bytes.len()].copy_from_slice(bytes);
+        self.filled += count;
+    }
+
+    /// Writes the escape of the character at `at` in `text`, and gives that character's length.
+    #[inline]
+    fn escape(&mut self, text: &str, at: usize) -> usize {
+        if let Some([escape @ .., length]) = ASCII_ESCAPES.get(usize::from(text.as_bytes()[at])) {
+            self.put_first(usize::from(*length), escape);
+            return 1;
+        }
+        let character = text[at..].chars().next().unwrap_or_default();
+        for &unit in character.encode_utf16(&mut [0; 2]).iter() {
+            self.put(&unit_escape(unit));
+        }
+        character.len_utf8()
+    }
+}
+
+/// One bit for each byte of the first lane, from the lowest up. It is set if the byte needs an escape.
+#[inline]
+fn escapes_in(window: &[u8; 2 * LANE]) -> u64 {
+    /// Multiplying by this moves the lowest bit of each byte into the highest byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    let mut flags = [0; LANE];
+    for (flag, byte) in flags.iter_mut().zip(window) {
+        *flag = u8::from(needs_escape(*byte));
+    }
+    let words = flags.as_chunks().0.iter().rev();
+    words.fold(0, |bits, word| bits << 8 | u64::from_le_bytes(*word).wrapping_mul(GATHER) >> 56)
 }
 
 /// For each ASCII character, its escape padded to six bytes, and then the escape's length.
@@ -183,11 +210,11 @@ mod tests {
         text.chars().map(escape).collect()
     }
 
-    /// Texts of up to a few chunks, in which characters that may need an escape range from rare to adjacent.
+    /// Texts of many chunks, in which characters that may need an escape range from rare to adjacent.
     fn bodies() -> impl Strategy<Value = String> {
         let stretches = (1..60_usize).prop_flat_map(|rarity| {
             let character = prop_oneof![any::<char>(), prop::char::range('\0', '\u{ff}')];
-            prop::collection::vec((0..rarity, character), 0..6 * CHUNK / (rarity + 1))
+            prop::collection::vec((0..rarity, character), 0..60 * CHUNK / (rarity + 1))
         });
         stretches.prop_map(|stretches| {
             let mut plain = ('0'..='9').chain('A'..='Z').chain('a'..='z').cycle();

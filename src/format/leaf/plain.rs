@@ -9,6 +9,7 @@ const BEFORE_DIGEST: &[u8] = br#"{"digest":"sha256:"#;
 const BEFORE_ID: &[u8] = br#"","id":""#;
 const BEFORE_SIZE: &[u8] = br#"","kind":"rom","size":"#;
 const END: &[u8] = b"}";
+const BEFORE_ID_BYTES: usize = BEFORE_DIGEST.len() + 64 + BEFORE_ID.len();
 
 /// The values of such a leaf.
 #[derive(Clone, Copy)]
@@ -42,6 +43,12 @@ impl<'l> PlainRom<'l> {
         is_exact.then_some(Self { digest, size, id: rest.strip_suffix(BEFORE_SIZE)? })
     }
 
+    /// As [`parse`](Self::parse), for a `leaf` that [`write`](Self::write) has made with this digest and size.
+    pub(crate) fn written_as(leaf: &'l [u8], digest: Digest, size: u64) -> Option<Self> {
+        let after_id = BEFORE_SIZE.len() + size.checked_ilog10().unwrap_or(0) as usize + 1 + END.len();
+        Some(Self { digest, size, id: leaf.get(BEFORE_ID_BYTES..leaf.len().checked_sub(after_id)?)? })
+    }
+
     /// Adds the leaf's JSON to `leaf`.
     pub(crate) fn write(self, leaf: &mut Vec<u8>) {
         leaf.extend_from_slice(BEFORE_DIGEST);
@@ -55,7 +62,7 @@ impl<'l> PlainRom<'l> {
 
     /// The most bytes that [`write`](Self::write) adds.
     pub(crate) fn most_bytes(self) -> usize {
-        BEFORE_DIGEST.len() + 64 + BEFORE_ID.len() + self.id.len() + BEFORE_SIZE.len() + 20 + END.len()
+        BEFORE_ID_BYTES + self.id.len() + BEFORE_SIZE.len() + 20 + END.len()
     }
 
     /// Whether the id has a character that means something else in JSON.
@@ -64,7 +71,7 @@ impl<'l> PlainRom<'l> {
     }
 
     /// `None` if the id is not valid, or is special.
-    pub(super) fn to_leaf(self) -> Option<RomLeaf> {
+    pub(crate) fn to_leaf(self) -> Option<RomLeaf> {
         let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !self.has_special_id())?);
         let (rom_hash, turns, run, endorses, from, by) = Default::default();
         Some(RomLeaf { id: id.parse().ok()?, digest, size, rom_hash, turns, run, endorses, from, by })
@@ -92,6 +99,7 @@ mod tests {
             let mut written = Vec::new();
             rom.write(&mut written);
             assert!(written == changed && written.len() <= rom.most_bytes());
+            assert_eq!(PlainRom::written_as(&written, rom.digest, rom.size).unwrap().id, rom.id);
             plain += usize::from(rom.to_leaf().is_some());
         }
         assert!(plain > 500, "{plain}");

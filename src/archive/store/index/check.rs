@@ -90,9 +90,13 @@ impl IndexCheck {
 
     fn fingerprint(&self, key: &[u8], value: &[u8]) -> u128 {
         let mut hasher = self.0;
-        hasher.write_usize(key.len());
         hasher.write(key);
-        hasher.write(value);
+        // Nearly every value is one number, which is quicker to hash as such. Its length keeps the two parts apart.
+        match <[u8; 8]>::try_from(value) {
+            Ok(number) => hasher.write_u64(u64::from_le_bytes(number)),
+            Err(_) => hasher.write(value),
+        }
+        hasher.write_u8(value.len() as u8);
         hasher.finish128().as_u128()
     }
 }

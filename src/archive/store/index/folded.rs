@@ -84,7 +84,7 @@ impl Folded {
     /// The first block that ends at or after `key`. No other can have that key.
     fn block_from<'t>(&self, table: &'t ReadOnlyTable<Bytes, Bytes>, key: &[u8]) -> Result<Option<StoredBlock<'t>>> {
         let row = self.run(|| Ok(table.lower_bound(Bound::Included(key))?.peek_next()?.map(sliced)))?;
-        row.map(|row| self.block_of(row)).transpose()
+        row.inspect(|(_, bytes)| prefetch(bytes.value())).map(|row| self.block_of(row)).transpose()
     }
 
     fn block_of<'t>(&self, (key, bytes): (Guard<'t>, Guard<'t>)) -> Result<StoredBlock<'t>> {
@@ -145,6 +145,12 @@ pub(super) fn out_of_order(table: Table) -> Error {
 fn sliced<'v>(row: (Guard<'v>, Guard<'v>)) -> (Guard<'v>, Guard<'v>) {
     std::hint::black_box((row.0.value(), row.1.value()));
     row
+}
+
+/// Brings `bytes` into the processor's cache all at once. A search would wait for one part of them after another.
+fn prefetch(bytes: &[u8]) {
+    const CACHE_LINE: usize = 64;
+    std::hint::black_box(bytes.iter().step_by(CACHE_LINE).fold(0, |any, byte| any | byte));
 }
 
 /// A row's value.
