@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use rustix::fs::{Advice, fadvise};
 
+use super::TURNS;
 use super::fill::{Filled, whole};
 use crate::Bench;
 use crate::measures::{COLD_FILE_READ, COLD_VERIFY};
@@ -37,16 +38,19 @@ impl Bench {
     pub(super) fn verify_cold(&mut self, filled: Filled) -> Result<Filled> {
         let (name, payload) = (filled.name, filled.payload);
         let reopened = filled.while_closed(|folder| {
-            evict(folder)?;
-            // Opening is timed because a store may read much of itself then. Closing is not timed.
-            let mut opened = None;
-            self.results.time(COLD_VERIFY, name, || {
-                whole(opened.insert(stores::open(name, folder)?).scan_on_every_core()?, payload)
-            })?;
-            drop(opened);
-            if name == ROMDB {
+            for _ in 0..TURNS {
                 evict(folder)?;
-                self.results.time(COLD_FILE_READ, name, || read_through(&archive_path(folder)).map(|()| payload))?;
+                // Opening is timed because a store may read much of itself then. Closing is not timed.
+                let mut opened = None;
+                self.results.time(COLD_VERIFY, name, || {
+                    whole(opened.insert(stores::open(name, folder)?).scan_on_every_core()?, payload)
+                })?;
+                drop(opened);
+                if name == ROMDB {
+                    evict(folder)?;
+                    self.results
+                        .time(COLD_FILE_READ, name, || read_through(&archive_path(folder)).map(|()| payload))?;
+                }
             }
             Ok(())
         })?;

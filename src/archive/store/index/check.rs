@@ -142,9 +142,14 @@ impl View {
     }
 }
 
-/// Visits every row of `table` until `visit` answers false. It is given the key, and the bytes that name the leaf.
+/// Visits every row of `table` until `visit` answers false. It is given the key, and the bytes that name the leaf,
+/// which a value of the wrong length does not have.
 fn each_row(view: &View, table: Table, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
-    let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| visit(key, leaf_named_by(table, key, value)));
+    let is_well_formed =
+        |value: &[u8]| view.has_format1_rows() || value.len() == if table.is_numbered() { 0 } else { 8 };
+    let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| {
+        visit(key, if is_well_formed(value) { leaf_named_by(table, key, value) } else { &[] })
+    });
     scanned.map_err(|error| error.with_context(format_args!("the index `{}`", table.name())))
 }
 
