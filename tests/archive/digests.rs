@@ -2,7 +2,7 @@
 
 use romdb::{Archive, Digest, EraseOptions, ErrorKind, RomId};
 
-use crate::{Fixture, assert_verifies, fixture, material};
+use crate::{Fixture, assert_verifies, fixture, folds, material};
 
 /// The SHA-256 of each begins with `281b19517f2c`. They have the same size too.
 const TWINS: [&str; 2] = ["fbbb1c9ea05d", "f6c8b58d1ae6"];
@@ -15,11 +15,9 @@ fn folded(f: Fixture) -> Fixture {
     }
     batch.commit().unwrap();
     let Fixture { archive, key, path, folder } = f;
-    // Each page of the header has an index record at this offset.
-    let index_records = |bytes: Vec<u8>| [1024, 4096 + 1024].map(|at| bytes[at..][..8].to_vec());
-    let before = index_records(std::fs::read(&path).unwrap());
+    let before = folds(&path);
     drop(archive);
-    assert_ne!(index_records(std::fs::read(&path).unwrap()), before, "closing did not fold");
+    assert_eq!(folds(&path), before + 1);
     Fixture { archive: Archive::open(&path, key.clone()).unwrap(), key, path, folder }
 }
 

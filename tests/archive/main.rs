@@ -12,6 +12,7 @@ mod logged;
 mod pinning;
 mod roms;
 mod sharing;
+mod spare;
 #[cfg(target_os = "linux")]
 mod writes;
 
@@ -40,6 +41,13 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes
+}
+
+/// How many times the archive at `path` has been folded since it was created. Each page of the header has an index record.
+fn folds(path: &std::path::Path) -> u64 {
+    let mut header = [0; 8192];
+    std::io::Read::read_exact(&mut std::fs::File::open(path).unwrap(), &mut header).unwrap();
+    header.chunks(4096).map(|page| u64::from_be_bytes(*page[1024 + 8 * 8..].first_chunk().unwrap())).max().unwrap()
 }
 
 fn assert_verifies(reader: &romdb::Reader) -> romdb::VerifyReport {

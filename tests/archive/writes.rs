@@ -2,7 +2,7 @@
 
 use romdb::{Archive, EraseOptions, Reader};
 
-use crate::{assert_verifies, fixture, material, noise};
+use crate::{assert_verifies, fixture, folds, material, noise};
 
 /// How many bytes this thread passes to the system's write calls during `body`.
 fn written_by(body: impl FnOnce()) -> u64 {
@@ -45,11 +45,11 @@ fn erasing_gives_whole_blocks_back() {
 fn single_saves_are_folded_and_the_room_of_older_indexes_is_used_again() {
     let f = fixture();
     let idle = Reader::open(&f.path, f.archive.verifier_key().clone()).unwrap();
-    let save =
-        |number: u64| written_by(|| drop(f.archive.save_material(&material(number), number.to_string()).unwrap()));
-    let folds: Vec<_> = (0..1600).filter(|number| save(*number) > 32 << 10).collect();
-    assert_eq!(folds.len(), 3, "{folds:?}");
-    assert_eq!((idle.list("").count(), assert_verifies(&idle).roms()), (1600, 1600));
+    for number in 0..2100 {
+        f.archive.save_material(&material(number), number.to_string()).unwrap();
+    }
+    assert_eq!(folds(&f.path), 2);
+    assert_eq!((idle.list("").count(), assert_verifies(&idle).roms()), (2100, 2100));
 
     let keys = |seeds: std::ops::Range<u8>| {
         for seed in seeds {
@@ -60,4 +60,21 @@ fn single_saves_are_folded_and_the_room_of_older_indexes_is_used_again() {
     };
     let (after_three, after_thirteen) = (keys(10..13), keys(13..23));
     assert!(after_thirteen < after_three * 5 / 4, "{after_three} and then {after_thirteen}");
+}
+
+#[test]
+fn a_long_import_folds_less_often_and_the_next_small_write_catches_up() {
+    let f = fixture();
+    let import = |numbers: std::ops::Range<u64>| {
+        let mut batch = f.archive.batch();
+        for number in numbers {
+            batch.add_material(&material(number), number.to_string()).unwrap();
+        }
+        batch.commit().unwrap();
+        folds(&f.path)
+    };
+    assert_eq!(import(0..132_000), 1);
+    assert_eq!(import(132_000..166_000), 1);
+    assert_eq!(import(166_000..166_001), 2);
+    assert_eq!(f.archive.read(material(150_000)).unwrap(), b"150000");
 }

@@ -42,7 +42,9 @@ impl Specimen {
         drop(archive);
 
         let file = scratch.read("archive.romdb");
-        let [heads, leaves] = [TAG, br#""kind":"#].map(|text| memchr::memmem::find_iter(&file, text).collect());
+        let find = |text: &[u8]| Vec::from_iter(memchr::memmem::find_iter(&file, text));
+        // A leaf in its compact form has no JSON, only an id.
+        let (heads, leaves) = (find(TAG), [find(br#""kind":"#), find(b"material://")].concat());
         Ok(Self { file, roms, checkpoint, heads, leaves })
     }
 

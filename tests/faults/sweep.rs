@@ -39,12 +39,13 @@ impl Sample {
         let archive = Archive::create(scratch.db(), root())?;
         archive.add_key("service", service.public_key(), &[Role::Write])?;
         let (writer, mut commits) = (options().open(scratch.db(), service)?, Vec::new());
-        let length = || scratch.db().metadata().unwrap().len() as usize;
+        // The log ends with a mark at a multiple of eight. Any zeros after that are spare room.
+        let log_end = || scratch.read("archive.romdb").chunks(8).rposition(|word| word != [0; 8]).unwrap() * 8 + 8;
         let mut save = |archive: &Archive, numbers: Range<usize>| {
             numbers.into_iter().try_for_each(|number| {
-                let (id, start) = (material(number), length());
+                let (id, start) = (material(number), log_end());
                 archive.save_material(&id, format!("<{number}>").repeat([5, 60, 400, 30][number % 4]))?;
-                commits.push((id, start..length()));
+                commits.push((id, start..log_end()));
                 Ok::<_, romdb::Error>(())
             })
         };
