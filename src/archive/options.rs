@@ -107,7 +107,8 @@ impl OpenOptions {
         self
     }
 
-    /// How much memory may hold pages of the index. The default is 64 MiB.
+    /// How much memory may hold pages of the index. The default is 64 MiB. Up to half as much again
+    /// remembers where the ROMs are that have been read.
     pub fn cache_bytes(mut self, bytes: usize) -> Self {
         self.settings.cache_bytes = bytes;
         self

@@ -1,7 +1,7 @@
 //! Reading ROMs by id or digest.
 
 use super::ledger::{Ledger, SignedLeaf, misdirected, object_of, require_whole};
-use super::store::{Object, View};
+use super::store::{Checked, Object, View};
 use super::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
@@ -19,10 +19,7 @@ impl Reader {
         self.require_readable()?;
         let rom = rom.into();
         self.read_past_damage(|reader| {
-            reader.with_view(|view| {
-                let found = reader.find(view, &rom)?;
-                require_whole(view, &found.leaf, view.read(found.object))
-            })
+            reader.with_view(|view| reader.bytes_of(view, &rom, view.read(reader.locate(view, &rom)?)))
         })
     }
 
@@ -34,11 +31,13 @@ impl Reader {
         self.require_readable()?;
         let roms: Vec<RomRef> = roms.into_iter().map(Into::into).collect();
         let read = self.with_view(|view| {
-            let found: Vec<_> = roms.iter().map(|rom| self.find(view, rom)).collect();
-            let mut contents = view.read_each(found.iter().flatten().map(|found| found.object)).into_iter();
+            let objects: Vec<_> = roms.iter().map(|rom| self.locate(view, rom)).collect();
+            let mut contents = view.read_each(objects.iter().flatten().copied()).into_iter();
             let lost = || Error::internal("a ROM that was found was not read");
-            let read = |found: Result<Found>| require_whole(view, &found?.leaf, contents.next().ok_or_else(lost)?);
-            Ok(found.into_iter().map(read).collect::<Vec<_>>())
+            let read = |(rom, object): (&RomRef, Result<Object>)| {
+                object.and_then(|_| self.bytes_of(view, rom, contents.next().ok_or_else(lost)?))
+            };
+            Ok(roms.iter().zip(objects).map(read).collect::<Vec<_>>())
         })?;
         let past_damage = |(rom, read): (&RomRef, Result<Vec<u8>>)| match read {
             Err(error) if error.kind() == ErrorKind::Corrupt => self.read(rom),
@@ -47,13 +46,25 @@ impl Reader {
         Ok(roms.iter().zip(read).map(past_damage).collect())
     }
 
+    fn locate(&self, view: &View, rom: &RomRef) -> Result<Object> {
+        view.remembered(rom, || Ok(self.find(view, rom)?.object))
+    }
+
+    /// The bytes that were `read` for `rom`. If they are not whole, its leaf is needed to say why.
+    fn bytes_of(&self, view: &View, rom: &RomRef, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
+        match read {
+            Ok(Checked::Whole(bytes)) => Ok(bytes),
+            failed => require_whole(view, &self.find(view, rom)?.leaf, failed),
+        }
+    }
+
     /// Follows the index to a ROM's leaf and content. No signature is checked, unless the content is gone.
     fn find(&self, view: &View, rom: &RomRef) -> Result<Found> {
-        let index = match rom {
-            RomRef::Id(id) => view.rom_index(id)?,
-            RomRef::Digest(digest) => view.first_with_digest(digest)?,
+        let row = match rom {
+            RomRef::Id(id) => view.rom_row(id)?,
+            RomRef::Digest(digest) => view.first_row_with_digest(digest)?,
         };
-        let row = view.ledger_row(index.ok_or_else(|| not_found(view, rom))?)?;
+        let row = row.ok_or_else(|| not_found(view, rom))?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
         match object_of(&leaf, row.place)? {

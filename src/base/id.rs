@@ -141,8 +141,9 @@ impl RomId {
     }
 
     /// The [path](Self::path) in pieces, for a caller that has its own buffer.
-    pub(crate) fn path_pieces(&self) -> [&str; 7] {
-        ["rom/", self.kind.scheme(), "/", self.namespace(), "/", self.name(), self.kind.extension()]
+    pub(crate) fn path_pieces(&self) -> [&str; 4] {
+        let scheme = self.kind.scheme();
+        ["rom/", scheme, &self.text[scheme.len() + ":/".len()..], self.kind.extension()]
     }
 }
 

@@ -10,6 +10,7 @@ mod links;
 #[path = "../common/events.rs"]
 mod logged;
 mod pinning;
+mod repeats;
 mod roms;
 mod sharing;
 mod spare;

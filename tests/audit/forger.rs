@@ -56,12 +56,12 @@ impl Tables {
         self.table(table).insert(key.concat(), value.into());
     }
 
-    fn index(&mut self, index: [u8; 8], leaf: &Value) {
+    fn index(&mut self, index: [u8; 8], location: &[u8], leaf: &Value) {
         let (text, raw) = (|name: &str| leaf[name].as_str().map(str::as_bytes), raw_digest);
         match leaf["kind"].as_str().unwrap() {
             "rom" => {
                 let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
-                self.put("paths", &[id.path().as_bytes()], index);
+                self.put("paths", &[id.path().as_bytes()], [&index, location].concat());
                 self.put("objects", &[&raw(&leaf["digest"])[..6], &index], []);
                 text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], []));
             }
@@ -257,12 +257,9 @@ impl Forgery {
                     tables.log.bytes[at..][..record.len()].copy_from_slice(&record);
                 }
                 let copy = if item.content.is_none() { &entry[..] } else { &[] };
-                tables.put(
-                    "ledger",
-                    &[&index.to_be_bytes()],
-                    [&(position as u64).to_be_bytes()[..], &length, copy].concat(),
-                );
-                tables.index(index.to_be_bytes(), &item.leaf);
+                let location = [&(position as u64).to_be_bytes()[..], &length].concat();
+                tables.put("ledger", &[&index.to_be_bytes()], [&location, copy].concat());
+                tables.index(index.to_be_bytes(), &location, &item.leaf);
                 tables.counts.leaves += 1;
                 tables.counts.roms += u64::from(item.leaf["kind"] == "rom" && item.leaf["endorses"].is_null());
             }

@@ -131,6 +131,29 @@ fn a_path_pointed_at_another_rom_is_caught_and_never_yields_its_bytes() {
 }
 
 #[test]
+fn a_path_that_names_its_own_leaf_but_another_record_is_caught_and_never_yields_other_bytes() {
+    let site = Site::new();
+    Tables::edit(&site.db(), |tables| {
+        let other = tables.table("paths")[id(NOTES).path().as_bytes()].clone();
+        tables.table("paths").get_mut(id(POLICY).path().as_bytes()).unwrap()[8..].copy_from_slice(&other[8..]);
+    });
+    assert_eq!(affected(caught(&site).faults()), [POLICY]);
+    assert_eq!(kind(site.reader().read(id(POLICY))), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_value_of_the_wrong_length_is_caught_in_every_index() {
+    for table in ["links", "marks", "objects", "paths", "replay"] {
+        let site = Site::new();
+        Tables::edit(&site.db(), |tables| {
+            let (key, value) = tables.table(table).iter_mut().next().unwrap();
+            value.extend(key.last_chunk::<8>().unwrap());
+        });
+        assert!(!site.reader().verify().unwrap().is_ok(), "{table}");
+    }
+}
+
+#[test]
 fn two_leaves_with_their_names_swapped_are_caught() {
     let site = Site::new();
     Forgery::edit(&site.db(), |forgery| {

@@ -71,7 +71,7 @@ enum Group {
 struct Sizes {
     mixed: usize,
     small: usize,
-    /// The saves in one sample. At full size they span several of romdb's folds, which come about every 512 saves.
+    /// The saves in one sample. At full size they span two of romdb's folds, which come every 1,024 saves.
     saves: usize,
     calls: usize,
     entries: u64,

@@ -77,7 +77,7 @@ impl<'a> Checker<'a> {
                 return self.tally.faults.add_error(FindingKind::Leaf, Site::Leaf(index), None, error);
             }
         };
-        self.baseline.index_check.expect(&mut self.tally.index_sums, self.view, index, &leaf);
+        self.baseline.index_check.expect(&mut self.tally.index_sums, self.view, (index, row), &leaf);
         self.note(FindingKind::Tree, index, &leaf, in_tree)?;
         let signer = self.signer(index, &leaf);
         if let Some(key) = self.note(FindingKind::Signature, index, &leaf, signer)? {
@@ -207,9 +207,10 @@ impl<'a> Checker<'a> {
             self.tally.roms += 1;
             return Ok(());
         };
-        match self.view.ledger_row(endorsed)?.leaf()? {
+        let row = self.view.ledger_row(endorsed)?;
+        match row.leaf()? {
             Leaf::Rom(old) if endorsed < index && old.id == rom.id && old.digest == rom.digest => {
-                self.baseline.index_check.expect_replaced(&mut self.tally.index_sums, &rom.id, endorsed);
+                self.baseline.index_check.expect_replaced(&mut self.tally.index_sums, &rom.id, (endorsed, &row));
                 // An endorsement brings its own signer and turn boundaries, which must not displace a trusted leaf's.
                 let keyring = &self.baseline.keyring;
                 match self.commit_from(endorsed).verdict {

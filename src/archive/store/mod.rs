@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Bytes are laid out | `log/`, and `index/` |
 //! | A read finds the newest commit | `connection.rs`, `tail.rs`, `snapshot.rs` |
-//! | A [`View`] answers | `row.rs`, `content.rs`, `index/rows.rs` |
+//! | A [`View`] answers | `row.rs`, `content.rs`, `index/rows.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
 //! | Damage is found and passed | `check.rs`, `commits.rs` |
@@ -33,6 +33,7 @@ mod index;
 mod lock;
 mod log;
 mod output;
+mod places;
 mod replace;
 mod row;
 mod rule;

@@ -16,6 +16,7 @@ use crate::format::tlog::{Frontier, LeafMessage, Signature, Subtrees, Tile, Tile
 
 /// A row of the ledger table begins with the position and the length of its leaf's record.
 const LOCATION_BYTES: usize = 12;
+pub(super) type Location = [u8; LOCATION_BYTES];
 /// The first byte of a leaf in its compact form. No JSON begins with it.
 const COMPACT: u8 = 1;
 /// How much of the log a scan of the ledger reads at once.
@@ -82,7 +83,7 @@ pub(super) fn decode<T: Decode<()>>(bytes: &[u8]) -> Option<(T, usize)> {
 }
 
 /// The start of the ledger table's row for `record`. In a recent row, the record's entry follows.
-pub(super) fn location(record: Record<'_>) -> [u8; LOCATION_BYTES] {
+pub(super) fn location(record: Record<'_>) -> Location {
     let mut bytes = [0; _];
     bytes[..8].copy_from_slice(&record.position.to_be_bytes());
     bytes[8..].copy_from_slice(&(record.entry.len() as u32).to_be_bytes());
@@ -122,6 +123,8 @@ pub(crate) struct LedgerRow {
     pub(crate) place: Place,
     /// Where the content was put, even if it has been erased since.
     pub(crate) stored: Place,
+    /// Where the index says that its record is.
+    pub(super) location: Option<Location>,
     leaf: LeafMessage,
     /// The digest and the size, if the leaf was stored in its compact form.
     compact: Option<(Digest, u64)>,
@@ -137,12 +140,12 @@ impl LedgerRow {
         let (size, length) = decode(rest).ok_or_else(malformed)?;
         let rom = PlainRom { digest: Digest::from_bytes(*digest), size, id: &rest[length..] };
         let leaf = LeafMessage::new(rom.most_bytes(), |bytes| rom.write(bytes));
-        Ok(Self { place, stored: place, leaf, compact: Some((rom.digest, size)) })
+        Ok(Self { place, stored: place, location: None, leaf, compact: Some((rom.digest, size)) })
     }
 
     fn new(place: Place, leaf: &[u8]) -> Self {
         let leaf = LeafMessage::new(leaf.len(), |bytes| bytes.extend_from_slice(leaf));
-        Self { place, stored: place, leaf, compact: None }
+        Self { place, stored: place, location: None, leaf, compact: None }
     }
 
     /// The leaf exactly as it was hashed.
@@ -217,6 +220,17 @@ impl View {
         self.follow_row(index, &cell, &mut RecordReader::new(0))
     }
 
+    /// As [`ledger_row`](Self::ledger_row), for a caller that knows where the leaf's record is.
+    pub(super) fn row_at(&self, index: u64, location: &Location) -> Result<LedgerRow> {
+        self.follow_row(index, location, &mut RecordReader::new(0))
+    }
+
+    /// Where the ledger table says that the record of leaf `index` is. Format 1 has no records.
+    pub(super) fn location_of(&self, index: u64) -> Result<Option<Location>> {
+        let cell = self.get(Table::Ledger, &index.to_be_bytes())?.filter(|_| !self.has_format1_rows());
+        Ok(cell.and_then(|cell| cell.first_chunk().copied()))
+    }
+
     /// The archive's first leaf, from the header if the tables cannot give it.
     pub(crate) fn first_row(&self) -> Result<LedgerRow> {
         self.ledger_row(0).or_else(|error| {
@@ -242,6 +256,7 @@ impl View {
             }
             _ => LedgerRow::from_entry(cell.get(LOCATION_BYTES..).unwrap_or_default())?,
         };
+        row.location = cell.first_chunk().copied().filter(|_| !self.has_format1_rows());
         if self.has_erasures
             && row.stored != Place::Nowhere
             && let Some(target) = row.leaf().ok().and_then(|leaf| leaf.erased_by())

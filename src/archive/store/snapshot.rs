@@ -10,6 +10,7 @@ use super::fault::damaged;
 use super::index::{Folded, IndexRows, NewRows, Pages, Table, stage_rows};
 use super::log::{CommitBody, Head, IndexRecord, Kind, LOG_START, Log, LogEnd, MARK_BYTES, Mark, NoteBody, Record};
 use super::output::Counts;
+use super::places::Places;
 use super::row::{LedgerRow, location, tile_key};
 use super::tail::Seam;
 use super::view::{Note, View};
@@ -93,7 +94,7 @@ impl Snapshot {
         (self.extents, self.index) = (record.extents.as_slice().into(), Some(Arc::new(record)));
         let folded = Folded::open(Arc::new(pages), cache_bytes).inspect_err(|_| self.view.is_index_lost = true)?;
         (self.view.folded, self.view.names) = (Some(Arc::new(folded)), names);
-        self.view.has_erasures = self.view.find_erasures()?;
+        (self.view.has_erasures, self.view.places) = (self.view.find_erasures()?, Places::new(cache_bytes / 2)?);
         (self.frontier, self.names, self.shown) = (self.view.frontier(size)?, names, size);
         Ok(())
     }
@@ -242,6 +243,9 @@ impl Waiting {
         view.recent.add(rows);
         view.last_signature.take();
         view.names += names;
-        view.has_erasures |= has_erasures;
+        if has_erasures {
+            view.has_erasures = true;
+            view.places.forget();
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::connection::Connection;
 use super::fault::damaged;
 use super::index::{Folded, Recent, Table};
 use super::log::{FileRole, Log};
+use super::places::Places;
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::format::tlog::Signature;
@@ -24,6 +25,7 @@ pub(crate) struct View {
     /// How many names there are, not counting those in a format 1 file's database.
     pub(super) names: u64,
     pub(super) has_erasures: bool,
+    pub(super) places: Places,
     /// The last row of the signatures, which every read asks for. Whatever adds rows empties this.
     pub(super) last_signature: OnceLock<(u64, Signature)>,
     /// The `erase` leaves of the last write. Their content may still be in the file.
@@ -75,6 +77,7 @@ impl View {
             recent,
             names,
             has_erasures,
+            places: Places::default(),
             last_signature: OnceLock::new(),
             unfinished_erasures,
             damage,

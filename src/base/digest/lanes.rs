@@ -27,14 +27,17 @@ pub(crate) trait Messages {
     fn finish(&mut self, digest: Digest);
 }
 
+/// Shorter pieces are copied together. A short message and its padding then take one call of a kernel, and not two.
+const GATHERED_BYTES: usize = 1024;
+
 /// A queue of messages, seen as one stream of whole, padded blocks.
 struct Lane<'a, M> {
     messages: &'a mut M,
     state: State,
     /// The bytes taken so far from the current message.
     length: u64,
-    /// Room to assemble a block that spans several pieces, and to pad the end of a message.
-    buffer: [Block; 2],
+    /// Room to gather short pieces, and to pad the end of a message.
+    buffer: [Block; GATHERED_BYTES / 64 + 1],
     /// The blocks to hash next: a range of `buffer` if `is_buffered`, and otherwise of the current piece.
     ready: Range<usize>,
     is_buffered: bool,
@@ -44,24 +47,25 @@ struct Lane<'a, M> {
 
 impl<'a, M: Messages> Lane<'a, M> {
     fn new(messages: &'a mut M) -> Self {
-        let (state, buffer) = (INITIAL_STATE, [[0; 64]; 2]);
+        let (state, buffer) = (INITIAL_STATE, [[0; 64]; _]);
         Self { messages, state, length: 0, buffer, ready: 0..0, is_buffered: true, is_padded: false }
     }
 
     /// Reads on until at least one block is ready. Returns false when no message is left.
     fn reach_block(&mut self) -> bool {
+        let mut filled = 0;
         while self.ready.is_empty() {
             let Some(piece) = self.messages.piece() else { return false };
-            let filled = (self.length % 64) as usize;
-            self.is_buffered = filled > 0 || piece.len() < 64;
+            self.is_buffered = filled > 0 || piece.len() < GATHERED_BYTES;
             if piece.is_empty() {
                 self.pad(filled);
             } else if !self.is_buffered {
                 self.ready = 0..piece.len() / 64;
             } else {
-                let taken = piece.len().min(64 - filled);
-                self.buffer[0][filled..filled + taken].copy_from_slice(&piece[..taken]);
-                self.ready = 0..(filled + taken) / 64;
+                let taken = piece.len().min(GATHERED_BYTES - filled);
+                self.buffer.as_flattened_mut()[filled..filled + taken].copy_from_slice(&piece[..taken]);
+                filled += taken;
+                self.ready = 0..if filled == GATHERED_BYTES { filled / 64 } else { 0 };
                 self.take(taken);
             }
         }
@@ -70,11 +74,11 @@ impl<'a, M: Messages> Lane<'a, M> {
 
     /// Ends the message as FIPS 180-4 §5.1.1 requires. The buffer already holds the message's last `filled` bytes.
     fn pad(&mut self, filled: usize) {
-        let blocks = if filled < 56 { 1 } else { 2 };
-        let bytes = self.buffer.as_flattened_mut();
+        let blocks = (filled + 1 + 8).div_ceil(64);
+        let bytes = &mut self.buffer.as_flattened_mut()[..blocks * 64];
         bytes[filled..].fill(0);
         bytes[filled] = 0x80;
-        bytes[blocks * 64 - 8..][..8].copy_from_slice(&(self.length * 8).to_be_bytes());
+        bytes[blocks * 64 - 8..].copy_from_slice(&(self.length * 8).to_be_bytes());
         (self.ready, self.is_padded) = (0..blocks, true);
     }
 
@@ -315,10 +319,17 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn lengths_around_what_is_gathered_match_sha2() {
+        let bytes = noise(GATHERED_BYTES + 130);
+        let messages: Vec<_> = (GATHERED_BYTES - 130..bytes.len()).map(|length| &bytes[..length]).collect();
+        assert_eq!(hash_all(&messages, 1), one_by_one(&messages));
+    }
+
+    #[test]
     fn any_number_of_queues_in_ragged_pieces_matches_sha2() {
-        let bytes = noise(1500);
+        let bytes = noise(5000);
         // A queue is the spans of `bytes` that are its three messages, and the lengths of its pieces.
-        let queue = (vec((0..500_usize, 500..1500_usize), 3), vec(1..400_usize, 1..20));
+        let queue = (vec((0..500_usize, 500..5000_usize), 3), vec(prop_oneof![1..400_usize, 900..2000_usize], 1..20));
         for count in 0..20 {
             proptest!(ProptestConfig { cases: 3, ..repeatable() }, |(queues in vec(&queue, count))| {
                 let spans = queues.iter().flat_map(|(spans, _)| spans);

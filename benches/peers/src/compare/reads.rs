@@ -66,13 +66,13 @@ impl Bench {
             by_digest(&to_read, |digest| one.store.read_by_digest(digest))
         })?;
         let romdb = &romdb_among(filled).store;
-        self.results
-            .time(FIRST_LOAD_BY_DIGEST, ROMDB, || by_digest(&to_load, |digest| romdb.load_by_digest(digest)))?;
-        // The peers read the last share too, so that every handle has met every object.
-        filled.iter().filter(|one| one.name != ROMDB).try_for_each(|one| read(&*one.store, share(4), 1).map(drop))
+        self.results.time(FIRST_LOAD_BY_DIGEST, ROMDB, || by_digest(&to_load, |digest| romdb.load_by_digest(digest)))
     }
 
+    /// Every store first reads every object once, which is not timed.
     pub(super) fn repeated_reads(&mut self, filled: &[Filled], objects: &[Object]) -> Result<()> {
+        let each_once = self.shuffled(objects);
+        filled.iter().try_for_each(|one| read(&*one.store, &each_once, READ_BATCH).map(drop))?;
         for _ in 0..TURNS {
             for (measure, batch) in [(READ, 1), (READ_BATCHED, READ_BATCH)] {
                 let picked = self.pick(objects, objects.len() / 3);

@@ -121,22 +121,27 @@ pub(super) struct Packer {
 }
 
 impl Packer {
-    pub(super) fn push(&mut self, key: &[u8], value: &[u8]) {
-        self.push_parts([&[], key, value]);
+    /// Adds a row whose value is all of `value`.
+    pub(super) fn push(&mut self, key: &[u8], value: &[&[u8]]) {
+        self.push_parts(&[key], value);
     }
 
     pub(super) fn push_from(&mut self, block: Block<'_>, rows: Range<usize>) {
         for row in rows {
-            self.push_parts([block.prefix, block.suffix(row), block.value(row)]);
+            self.push_parts(&[block.prefix, block.suffix(row)], &[block.value(row)]);
         }
     }
 
-    fn push_parts(&mut self, [prefix, suffix, value]: [&[u8]; 3]) {
-        let start = self.bytes.len();
-        for part in [prefix, suffix, value] {
-            self.bytes.extend_from_slice(part);
-        }
-        self.rows.push([start, self.bytes.len() - value.len(), self.bytes.len()]);
+    #[inline]
+    fn push_parts(&mut self, key: &[&[u8]], value: &[&[u8]]) {
+        let mut add = |parts: &[&[u8]]| {
+            for part in parts {
+                self.bytes.extend_from_slice(part);
+            }
+            self.bytes.len()
+        };
+        let row = [add(&[]), add(key), add(value)];
+        self.rows.push(row);
     }
 
     /// Whether the rows make no more than a few blocks.
@@ -204,8 +209,8 @@ mod tests {
     #[test]
     fn a_block_has_the_documented_bytes() {
         let (mut packer, mut blocks) = (Packer::default(), Vec::new());
-        packer.push(b"abc", b"1");
-        packer.push(b"abde", b"22");
+        packer.push(b"abc", &[b"1"]);
+        packer.push(b"abde", &[b"22"]);
         let packed = packer.pack(|key, bytes| {
             blocks.push((key.to_vec(), bytes.to_vec()));
             Ok::<_, ()>(())

@@ -9,9 +9,10 @@ use std::ops::Bound;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::rows::{IndexRows, leaf_named_by, owner, replay_position, rom_at_path, stage_key};
+use super::rows::{IndexRows, leaf_named_by, location_in_name_row, owner, replay_position, rom_at_path, stage_key};
 use super::table::{EVERY_KEY, Table};
 use crate::archive::store::View;
+use crate::archive::store::row::{LedgerRow, Location};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::leaf::Leaf;
@@ -67,38 +68,53 @@ impl IndexCheck {
         Ok(Self(SipHasher13::new_with_key(&crate::base::random::bytes()?)))
     }
 
-    /// Counts the rows that the leaf at `index` should have made.
-    pub(crate) fn expect(&self, sums: &mut IndexSums, view: &View, index: u64, leaf: &Leaf) {
+    /// Counts the rows that `leaf` should have made. It is at `index`, and was read from `row`.
+    pub(crate) fn expect(&self, sums: &mut IndexSums, view: &View, (index, row): (u64, &LedgerRow), leaf: &Leaf) {
         let IndexSums { balances, rows } = sums;
-        rows.get_or_insert_with(|| IndexRows::like(view)).of(index, leaf, |table, key, value| {
-            balances[table as usize] = balances[table as usize].wrapping_add(self.fingerprint(key, value));
+        rows.get_or_insert_with(|| IndexRows::like(view)).of(index, leaf, |table, key, named| {
+            let location = row.location.filter(|_| table == Table::Paths);
+            let fingerprint = self.fingerprint(&Claim { key, named, location });
+            balances[table as usize] = balances[table as usize].wrapping_add(fingerprint);
         });
     }
 
     /// Takes back the row for the name `id` that the leaf at `index` made, because an endorsement has replaced it.
-    pub(crate) fn expect_replaced(&self, sums: &mut IndexSums, id: &RomId, index: u64) {
-        sums.subtract(Table::Paths, self.fingerprint(id.path().as_bytes(), &index.to_be_bytes()));
+    pub(crate) fn expect_replaced(&self, sums: &mut IndexSums, id: &RomId, (index, row): (u64, &LedgerRow)) {
+        let (path, index) = (id.path(), index.to_be_bytes());
+        let claim = Claim { key: path.as_bytes(), named: &index, location: row.location };
+        sums.subtract(Table::Paths, self.fingerprint(&claim));
     }
 
     /// Counts the rows that `index` has.
     pub(crate) fn count_rows(&self, sums: &mut IndexSums, view: &View, Index(table): Index) -> Result<()> {
-        each_row(view, table, |key, value| {
-            sums.subtract(table, self.fingerprint(key, value));
+        each_row(view, table, |claim| {
+            sums.subtract(table, self.fingerprint(claim));
             true
         })
     }
 
-    fn fingerprint(&self, key: &[u8], value: &[u8]) -> u128 {
+    fn fingerprint(&self, Claim { key, named, location }: &Claim<'_>) -> u128 {
+        // Numbers are quicker to hash than bytes. The last one says which of the others are there.
+        let index = <[u8; 8]>::try_from(*named).ok().map(u64::from_be_bytes);
         let mut hasher = self.0;
-        hasher.write(key);
-        // Nearly every value is one number, which is quicker to hash as such. Its length keeps the two parts apart.
-        match <[u8; 8]>::try_from(value) {
-            Ok(number) => hasher.write_u64(u64::from_le_bytes(number)),
-            Err(_) => hasher.write(value),
+        hasher.write_u64(index.unwrap_or(0));
+        if let Some([position @ .., a, b, c, d]) = *location {
+            hasher.write_u64(u64::from_be_bytes(position));
+            hasher.write_u64(u32::from_be_bytes([a, b, c, d]).into());
         }
-        hasher.write_u8(value.len() as u8);
+        hasher.write(key);
+        hasher.write_u8(u8::from(index.is_some()) + 2 * u8::from(location.is_some()));
         hasher.finish128().as_u128()
     }
+}
+
+/// What a row of an index says.
+struct Claim<'r> {
+    key: &'r [u8],
+    /// The bytes that name the leaf. A value of the wrong length has none.
+    named: &'r [u8],
+    /// For a name, where its look-up reads the leaf.
+    location: Option<Location>,
 }
 
 impl View {
@@ -107,10 +123,10 @@ impl View {
         let mut rows = IndexRows::like(self);
         let missing = (0..size).filter_map(|index| fault_in_rows_of(self, table, index, &mut rows));
         let mut faults: Vec<_> = missing.take(most).collect();
-        let scanned = each_row(self, table, |key, value| {
-            if !may_be_made_by_its_leaf(self, (table, key, value), size, &mut rows) {
+        let scanned = each_row(self, table, |claim| {
+            if !may_be_made_by_its_leaf(self, table, claim, size, &mut rows) {
                 let error = Error::corrupt(format!("the index `{}` has a row that no leaf made", table.name()));
-                faults.push(IndexFault { leaf: None, affects: id_in_key(table, key), error });
+                faults.push(IndexFault { leaf: None, affects: id_in_key(table, claim.key), error });
             }
             faults.len() < most
         });
@@ -142,13 +158,17 @@ impl View {
     }
 }
 
-/// Visits every row of `table` until `visit` answers false. It is given the key, and the bytes that name the leaf,
-/// which a value of the wrong length does not have.
-fn each_row(view: &View, table: Table, mut visit: impl FnMut(&[u8], &[u8]) -> bool) -> Result<()> {
-    let is_well_formed =
-        |value: &[u8]| view.has_format1_rows() || value.len() == if table.is_numbered() { 0 } else { 8 };
+/// Visits every row of `table` until `visit` answers false.
+fn each_row(view: &View, table: Table, mut visit: impl FnMut(&Claim<'_>) -> bool) -> Result<()> {
+    let (length, has_locations) =
+        (if table.is_numbered() { 0 } else { 8 }, table == Table::Paths && !view.has_format1_rows());
     let scanned = view.audit_rows(table, Bound::Unbounded, |key, value| {
-        visit(key, if is_well_formed(value) { leaf_named_by(table, key, value) } else { &[] })
+        let own = location_in_name_row(value).filter(|_| has_locations).copied();
+        let is_well_formed = view.has_format1_rows() || value.len() == length || own.is_some();
+        let named = if is_well_formed { leaf_named_by(table, key, value) } else { &[] };
+        // A ledger that cannot be read is reported by its own scan.
+        let in_ledger = || view.location_of(owner(named).ok()?).ok()?;
+        visit(&Claim { key, named, location: if has_locations { own.or_else(in_ledger) } else { None } })
     });
     scanned.map_err(|error| error.with_context(format_args!("the index `{}`", table.name())))
 }
@@ -191,12 +211,12 @@ fn is_endorsed_by(view: &View, index: u64, mut holder: u64) -> Result<bool> {
 }
 
 /// A row whose leaf cannot be read gets the benefit of the doubt, since the scan of the ledger reports that leaf.
-fn may_be_made_by_its_leaf(view: &View, row: (Table, &[u8], &[u8]), size: u64, rows: &mut IndexRows) -> bool {
-    let Some(index) = owner(row.2).ok().filter(|index| *index < size) else { return false };
-    let Ok(leaf) = view.ledger_row(index).and_then(|row| row.leaf()) else { return true };
+fn may_be_made_by_its_leaf(view: &View, table: Table, claim: &Claim<'_>, size: u64, rows: &mut IndexRows) -> bool {
+    let Some(index) = owner(claim.named).ok().filter(|index| *index < size) else { return false };
+    let Ok((leaf, row)) = view.ledger_row(index).and_then(|row| Ok((row.leaf()?, row))) else { return true };
     let mut is_made = false;
-    rows.of(index, &leaf, |table, key, value| is_made |= (table, key, value) == row);
-    is_made
+    rows.of(index, &leaf, |of, key, named| is_made |= (of, key, named) == (table, claim.key, claim.named));
+    is_made && (table != Table::Paths || claim.location == row.location)
 }
 
 fn id_in_key(table: Table, key: &[u8]) -> Option<String> {

@@ -36,7 +36,7 @@ impl Fold {
             let database = Builder::new().set_cache_size(CACHE_BYTES).create_with_backend(overlay.clone())?;
             let transaction = database.begin_write()?;
             for table in Table::ALL {
-                add_rows(&transaction, table, &recent.merged(table))?;
+                add_rows(&transaction, table, recent)?;
             }
             transaction.commit()?;
             Ok(database.close()?)

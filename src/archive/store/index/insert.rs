@@ -5,10 +5,10 @@ use std::ops::Bound;
 use redb::{ReadableTable, WriteTransaction};
 
 use super::block::{Packer, Shape};
-use super::recent::Run;
+use super::recent::Recent;
 use super::table::{Bytes, Table};
 use crate::archive::store::fault::index_damaged;
-use crate::archive::store::row::folded_row;
+use crate::archive::store::row::{Location, folded_row};
 use crate::base::error::Error;
 
 /// Why rows could not be added.
@@ -23,8 +23,9 @@ impl<E: Into<redb::Error>> From<E> for Failure {
     }
 }
 
-/// Adds `rows` to `table`. Each block that they touch is read once, and replaced by the blocks that it grows into.
-pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, rows: &Run) -> Result<(), Failure> {
+/// Adds the recent rows of `table`. Each block that they touch is read once, and replaced by the blocks that it grows into.
+pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, recent: &Recent) -> Result<(), Failure> {
+    let rows = recent.merged(table);
     let mut blocks = transaction.open_table(table.definition())?;
     let (mut rows, mut packer, mut old_key) = (rows.iter().peekable(), Packer::default(), Vec::new());
     while let Some(&(first, _)) = rows.peek() {
@@ -51,8 +52,11 @@ pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, rows: &Run)
                 packer.push_from(block, kept..before);
                 kept = before + usize::from(place.is_ok());
             }
-            if let Some(value) = value {
-                packer.push(key, if table == Table::Ledger { folded_row(value) } else { value });
+            match (table, value) {
+                (_, None) => {}
+                (Table::Ledger, Some(row)) => packer.push(key, &[folded_row(row)]),
+                (Table::Paths, Some(index)) => packer.push(key, &[index, location_among(recent, index)]),
+                (_, Some(value)) => packer.push(key, &[value]),
             }
         }
         if let Some(block) = old_block {
@@ -63,6 +67,12 @@ pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, rows: &Run)
         replace(&mut blocks, had_block.then_some(&old_key), &mut packer)?;
     }
     Ok(())
+}
+
+/// Where the record of the recent leaf with this index is.
+fn location_among<'r>(recent: &'r Recent, index: &[u8]) -> &'r [u8] {
+    let row = recent.find(Table::Ledger, index).and_then(|(run, row)| run.value(row));
+    row.and_then(|row| row.get(..size_of::<Location>())).unwrap_or_default()
 }
 
 /// Puts the packer's rows in the place of the block that is stored under `old_key`.

@@ -9,7 +9,7 @@ use super::recent::NewRows;
 use super::table::{Direction, KeyRange, Table};
 use crate::archive::store::View;
 use crate::archive::store::fault::damaged;
-use crate::archive::store::row::Place;
+use crate::archive::store::row::{LedgerRow, Location, Place};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
@@ -108,6 +108,11 @@ pub(crate) fn leaf_named_by<'r>(table: Table, key: &'r [u8], value: &'r [u8]) ->
     }
 }
 
+/// Where the leaf's record is, if this value of the table `paths` says so. A fold adds that, to save reads a look-up.
+pub(super) fn location_in_name_row(value: &[u8]) -> Option<&Location> {
+    value.get(8..)?.try_into().ok()
+}
+
 /// The index of the leaf that these bytes of an index row name.
 pub(crate) fn owner(named: &[u8]) -> Result<u64> {
     named.first_chunk().copied().map(u64::from_be_bytes).ok_or_else(|| damaged("an index row names no leaf"))
@@ -198,6 +203,15 @@ impl View {
         self.get(Table::Paths, id.path().as_bytes())?.map(|value| owner(&value)).transpose()
     }
 
+    /// The ledger's row for the leaf that holds the name `id`.
+    pub(crate) fn rom_row(&self, id: &RomId) -> Result<Option<LedgerRow>> {
+        let Some(value) = self.get(Table::Paths, id.path().as_bytes())? else { return Ok(None) };
+        match location_in_name_row(&value).filter(|_| !self.has_format1_rows()) {
+            Some(location) => self.row_at(owner(&value)?, location).map(Some),
+            None => self.ledger_row(owner(&value)?).map(Some),
+        }
+    }
+
     /// For each of `roms`, which of its look-ups can find anything.
     pub(crate) fn sift_roms(&self, roms: &[&RomLeaf]) -> Vec<Sifted> {
         let paths = Vec::from_iter(roms.iter().map(|rom| rom.id.path()));
@@ -223,25 +237,38 @@ impl View {
         self.objects(digest)?.next().transpose()
     }
 
+    /// The ledger's row for that leaf.
+    pub(crate) fn first_row_with_digest(&self, digest: &Digest) -> Result<Option<LedgerRow>> {
+        self.object_rows(digest)?.next().transpose()?.map(|(_, row)| row).transpose()
+    }
+
     /// The first `rom` leaf with this digest, and its place.
     pub(crate) fn first_object(&self, digest: &Digest) -> Result<Option<(u64, Place)>> {
-        self.first_with_digest(digest)?.map(|index| Ok((index, self.ledger_row(index)?.place))).transpose()
+        self.object_rows(digest)?.next().transpose()?.map(|(index, row)| Ok((index, row?.place))).transpose()
     }
 
     /// The `rom` leaves with this digest, oldest first.
     pub(crate) fn objects(&self, digest: &Digest) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
-        let (digest, is_format1) = (*digest, self.has_format1_rows());
-        // A row that leads to any other leaf, or to none, is damage. The caller finds that when it reads the leaf.
-        let only_begins_alike = move |index: &u64| match self.ledger_row(*index).and_then(|row| row.leaf()) {
-            Ok(Leaf::Rom(rom)) => {
-                Ok(rom.digest != digest && digest_key(&rom.digest, false) == digest_key(&digest, false))
-            }
-            Err(error) if error.is_incidental() => Err(error),
-            _ => Ok(false),
-        };
-        Ok(self.owners(Table::Objects, digest_key(&digest, is_format1), 0)?.filter_map(move |index| {
-            index.and_then(|index| Ok((is_format1 || !only_begins_alike(&index)?).then_some(index))).transpose()
+        Ok(self.object_rows(digest)?.map(|found| match found? {
+            (_, Err(error)) if error.is_incidental() => Err(error),
+            (index, _) => Ok(index),
         }))
+    }
+
+    /// As [`objects`](Self::objects), each with its row of the ledger. Leaves whose digest only begins alike are left out.
+    ///
+    /// An index row that leads to any other leaf, or to none, is damage. The caller finds that when it reads the leaf.
+    fn object_rows(&self, digest: &Digest) -> Result<impl Iterator<Item = Result<(u64, Result<LedgerRow>)>> + use<'_>> {
+        let (digest, is_format1) = (*digest, self.has_format1_rows());
+        let only_begins_alike = move |row: &LedgerRow| match row.leaf() {
+            Ok(Leaf::Rom(rom)) => {
+                rom.digest != digest && digest_key(&rom.digest, is_format1) == digest_key(&digest, is_format1)
+            }
+            _ => false,
+        };
+        let indexes = self.owners(Table::Objects, digest_key(&digest, is_format1), 0)?;
+        let rows = indexes.map(|index| index.map(|index| (index, self.ledger_row(index))));
+        Ok(rows.filter(move |found| !matches!(found, Ok((_, Ok(row))) if only_begins_alike(row))))
     }
 
     /// The leaf of a run's segment.
