@@ -44,7 +44,8 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
     bytes
 }
 
-/// How many times the archive at `path` has been folded since it was created. Each page of the header has an index record.
+/// How many times the archive at `path` has been folded since its creation.
+/// Each page of the header has an index record.
 fn folds(path: &std::path::Path) -> u64 {
     let mut header = [0; 8192];
     std::io::Read::read_exact(&mut std::fs::File::open(path).unwrap(), &mut header).unwrap();

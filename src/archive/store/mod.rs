@@ -5,10 +5,11 @@
 //!
 //! | To learn how | Read |
 //! |---|---|
-//! | Bytes are laid out | `log/`, and `index/` |
+//! | Bytes are laid out | `log/`, `row.rs` and `index/` |
 //! | A read finds the newest commit | `connection.rs`, `tail.rs`, `snapshot.rs` |
-//! | A [`View`] answers | `row.rs`, `content.rs`, `index/rows.rs`, `places.rs` |
+//! | A [`View`] answers | `tables.rs`, `content.rs`, `index/lookups.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
+//! | Rows reach the index | `backlog.rs`, `index/fold.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
 //! | Damage is found and passed | `check.rs`, `commits.rs` |
 //! | The older format is read | `format1/` |
@@ -22,6 +23,7 @@
 //! - Damaged bytes give a *corrupt* error, never a panic, and are never cut off the file.
 
 mod append;
+mod backlog;
 mod check;
 mod commits;
 mod connection;
@@ -42,6 +44,7 @@ mod run_lock;
 mod simulation;
 mod snapshot;
 mod spare;
+mod tables;
 mod tail;
 mod view;
 mod writer;

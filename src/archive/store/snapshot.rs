@@ -5,13 +5,15 @@
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use super::backlog::Backlog;
 use super::connection::Connection;
 use super::fault::damaged;
 use super::index::{Folded, IndexRows, NewRows, Pages, Table, stage_rows};
 use super::log::{CommitBody, Head, IndexRecord, Kind, LOG_START, Log, LogEnd, MARK_BYTES, Mark, NoteBody, Record};
 use super::output::Counts;
 use super::places::Places;
-use super::row::{LedgerRow, location, tile_key};
+use super::row::{LedgerRow, location};
+use super::tables::tile_key;
 use super::tail::Seam;
 use super::view::{Note, View};
 use crate::base::digest::Digest;
@@ -42,18 +44,6 @@ pub(super) struct Snapshot {
     pub(super) seam: Seam,
     /// Whether the file has more than spare room after the view's end.
     pub(super) has_leftover: bool,
-}
-
-/// What is not folded yet.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Backlog {
-    pub(super) writes: u64,
-    pub(super) leaves: u64,
-    pub(super) leaf_bytes: u64,
-    /// Whether it has something that the index should have a copy of at once.
-    pub(super) is_urgent: bool,
-    /// Whether it has a leaf that this romdb cannot read, and so cannot make the rows of.
-    pub(super) has_unknown_leaf: bool,
 }
 
 /// The rows that a snapshot's view does not show yet.

@@ -136,7 +136,7 @@ impl View {
 
     /// If the file is a copy, the size of the ledger when it was made. The original may have gone on from there.
     pub(crate) fn copied_at(&self) -> Result<Option<u64>> {
-        self.note(Note::Copied)?.map(|value| super::row::number(&value)).transpose()
+        self.note(Note::Copied)?.map(|value| super::tables::number(&value)).transpose()
     }
 
     pub(super) fn role(&self) -> Result<FileRole> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::append::Appender;
+use super::backlog::{Backlog, LEAVES_OF_AN_IMPORT};
 use super::connection::Connection;
 use super::fault::{busy, cut_short, damaged};
 use super::file::{ArchiveFile, PAGE, chunks};
@@ -14,7 +15,7 @@ use super::log::{IndexRecord, Kind, LOG_START, MOST_EXTENTS, RoleRecord};
 use super::replace::{draft_path, remove_draft};
 use super::row::Extent;
 use super::rule::Rule;
-use super::snapshot::{Backlog, Snapshot};
+use super::snapshot::Snapshot;
 use super::spare::Streak;
 use super::tail::Seam;
 use super::view::View;
@@ -23,35 +24,6 @@ use crate::base::error::{Error, Result};
 
 /// The fewest pages for which an extent is added.
 const LEAST_EXTENT_PAGES: u64 = 8;
-/// An import may leave up to this many times the usual backlog.
-const MOST_SLACK: u64 = 8;
-/// So many leaves count as an import. A handle that has written them folds as it closes, so that the next open is quick.
-const LEAVES_OF_AN_IMPORT: u64 = 1024;
-const LEAVES_TO_FOLD: u64 = 32_768;
-
-impl Backlog {
-    /// Whether it is more than `times` what a handle should have to read when it opens the file.
-    fn exceeds(self, times: u64) -> bool {
-        self.writes > times * 1024 || self.leaves > times * LEAVES_TO_FOLD || self.leaf_bytes > times * (16 << 20)
-    }
-}
-
-impl Snapshot {
-    /// How many times the usual backlog an import may leave.
-    ///
-    /// Names and digests come in no order, so a fold of many rewrites nearly all of the index. Letting the backlog grow
-    /// with the index keeps the cost for each leaf about the same.
-    fn slack(&self) -> u64 {
-        let folded = self.frontier.size() - self.backlog.leaves;
-        (folded / 2 / LEAVES_TO_FOLD).clamp(1, MOST_SLACK)
-    }
-
-    /// Whether an import should fold now.
-    pub(super) fn is_import_due(&self) -> bool {
-        self.backlog.exceeds(self.slack())
-    }
-}
-
 /// The holder of the write lock.
 pub(crate) struct Writer<'c> {
     pub(super) connection: &'c Connection,
@@ -204,7 +176,7 @@ impl<'c> Writer<'c> {
         self.fold().map_err(|error| error.with_context("cannot bring the archive's index up to date"))
     }
 
-    /// Folds if it is time to, now that the ledger has grown by `leaves`. A failure loses nothing, so it is only logged.
+    /// Folds if it is time to, now that `leaves` were added. A failure loses nothing, so it is only logged.
     pub(crate) fn fold_if_due(&self, leaves: u64) {
         let snapshot = self.snapshot();
         self.fold_if(snapshot.backlog, if leaves >= LEAVES_OF_AN_IMPORT { snapshot.slack() } else { 1 });

@@ -95,8 +95,8 @@ impl JsonHasher {
 
     /// Writes the first lane of `text`, and tells how many bytes that was. It is more if a character crosses its end.
     ///
-    /// `window` is the first two lanes. Each stretch between escapes is copied from there as a whole lane, of which only
-    /// its own bytes are counted. That is quicker than a copy of the exact length.
+    /// `window` is the first two lanes. Each stretch between escapes is copied from there as a whole lane, of which
+    /// only its own bytes are counted. That is quicker than a copy of the exact length.
     #[inline]
     fn lane(&mut self, text: &str, window: &[u8; 2 * LANE]) -> usize {
         let (mut escapes, mut done) = (escapes_in(window), 0);

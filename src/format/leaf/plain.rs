@@ -1,6 +1,6 @@
 //! The commonest leaf: a `rom` leaf with no optional member. Its JSON is a fixed text around three values.
 //!
-//! Nearly all leaves of a large archive have this form, so reading them with no JSON parser decides how fast it verifies.
+//! Nearly all leaves of a large archive have this form, so it pays to read and write them with no JSON parser.
 
 use super::RomLeaf;
 use crate::base::digest::Digest;

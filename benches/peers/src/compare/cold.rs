@@ -13,8 +13,8 @@ use crate::Bench;
 use crate::measures::{COLD_FILE_READ, COLD_VERIFY};
 use crate::stores::{self, ROMDB, archive_path};
 
-/// Drops every file under `folder` from the page cache. The kernel keeps pages that are dirty or mapped, so each file is
-/// synced first, and the store must be closed.
+/// Drops every file under `folder` from the page cache. The kernel keeps pages that are dirty or mapped, so each
+/// file is synced first, and the store must be closed.
 fn evict(folder: &Path) -> Result<()> {
     for entry in walkdir::WalkDir::new(folder) {
         let entry = entry?;

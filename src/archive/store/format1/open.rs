@@ -20,7 +20,7 @@ use crate::archive::store::fault::{
 use crate::archive::store::file::{ArchiveFile, PAGE};
 use crate::archive::store::index::{Base, Folded, Overlay, Table};
 use crate::archive::store::lock::{self, Deadline, Mode, poll};
-use crate::archive::store::row::number;
+use crate::archive::store::tables::number;
 use crate::archive::store::view::View;
 use crate::base::error::Result;
 

@@ -3,8 +3,8 @@
 //! A *block* is stored under the key of its last row. It leaves out the bytes with which all of its keys begin. The
 //! index is therefore about half as large, and scanning or folding it takes one call to redb for dozens of rows.
 //!
-//! A block is two `u16` offsets for each row, and then each row's *suffix*, which is the rest of its key, and its value.
-//! The offsets say where in the block the suffix and the value begin.
+//! A block is two `u16` offsets for each row, and then each row's *suffix*, which is the rest of its key, and its
+//! value. The offsets say where in the block the suffix and the value begin.
 
 use std::ops::Range;
 

@@ -23,7 +23,7 @@ impl<E: Into<redb::Error>> From<E> for Failure {
     }
 }
 
-/// Adds the recent rows of `table`. Each block that they touch is read once, and replaced by the blocks that it grows into.
+/// Adds the recent rows of `table`. Each block that they touch is read once, and replaced by those it grows into.
 pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, recent: &Recent) -> Result<(), Failure> {
     let rows = recent.merged(table);
     let mut blocks = transaction.open_table(table.definition())?;
