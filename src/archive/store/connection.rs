@@ -53,7 +53,7 @@ impl Connection {
         if !settings.is_covered && !file.locks.try_keep(lock::OPEN, mode)? {
             return Ok(None);
         }
-        if !file.is(&path.metadata().map_err(|error| cannot_open(path, error))?) {
+        if !file.is_at(path)? {
             return Ok(None);
         }
         let header = match Header::read(&file)? {

@@ -1,6 +1,6 @@
 //! One open of the archive's file. Every read, write and sync of the log and of the index goes through here.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -10,6 +10,7 @@ use super::lock::Locks;
 use super::rule::Rule;
 #[cfg(test)]
 use super::simulation::{Attached, Operation};
+use super::status::Status;
 use super::{Access, Settings};
 use crate::base::error::Result;
 use crate::base::files;
@@ -24,7 +25,7 @@ pub(super) struct ArchiveFile {
     file: File,
     pub(super) locks: Locks,
     /// Which file was opened. The path may come to name another.
-    identity: Metadata,
+    opened: Status,
     /// A draft needs no sync, because whoever gives it its name syncs it first.
     is_draft: bool,
     #[cfg(test)]
@@ -35,13 +36,13 @@ impl ArchiveFile {
     pub(super) fn open(path: &Path, settings: &Settings) -> Result<Self> {
         let open = || {
             let file = File::options().read(true).write(settings.access != Access::Read).open(path)?;
-            let (locks, identity) = (Locks::new(file.try_clone()?), file.metadata()?);
+            let (locks, opened) = (Locks::new(file.try_clone()?), Status::of_file(&file)?);
             Ok(Self {
                 #[cfg(test)]
                 disk: Attached::new(settings, &file)?,
                 file,
                 locks,
-                identity,
+                opened,
                 is_draft: settings.access == Access::Draft,
             })
         };
@@ -49,12 +50,17 @@ impl ArchiveFile {
     }
 
     /// Whether this is the file that `named` describes.
-    pub(super) fn is(&self, named: &Metadata) -> bool {
-        same_file(&self.identity, named)
+    pub(super) fn is(&self, named: &Status) -> bool {
+        self.opened.identity == named.identity
+    }
+
+    /// Whether `path` names this file.
+    pub(super) fn is_at(&self, path: &Path) -> Result<bool> {
+        Ok(self.is(&Status::of_path(path).map_err(|error| cannot_open(path, error))?))
     }
 
     pub(super) fn len(&self) -> Result<u64> {
-        Ok(self.file.metadata().map_err(io_failure)?.len())
+        Ok(Status::of_file(&self.file).map_err(io_failure)?.length)
     }
 
     /// Fills `buffer` from `position` on, as far as the file goes, and tells how many bytes that was.
@@ -181,15 +187,15 @@ fn punch_hole(_: &File, _: Range<u64>) -> io::Result<()> {
 }
 
 #[cfg(unix)]
-use unix::{is_bad_sector, read_at, same_file, write_all_at};
+use unix::{is_bad_sector, read_at, write_all_at};
 #[cfg(windows)]
-use windows::{is_bad_sector, read_at, same_file, write_all_at};
+use windows::{is_bad_sector, read_at, write_all_at};
 
 #[cfg(unix)]
 mod unix {
-    use std::fs::{File, Metadata};
+    use std::fs::File;
     use std::io;
-    use std::os::unix::fs::{FileExt, MetadataExt};
+    use std::os::unix::fs::FileExt;
 
     pub(super) fn read_at(file: &File, buffer: &mut [u8], position: u64) -> io::Result<usize> {
         Ok(rustix::io::pread(file, buffer, position)?)
@@ -202,15 +208,11 @@ mod unix {
     pub(super) fn is_bad_sector(error: &io::Error) -> bool {
         rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::IO)
     }
-
-    pub(super) fn same_file(a: &Metadata, b: &Metadata) -> bool {
-        (a.dev(), a.ino()) == (b.dev(), b.ino())
-    }
 }
 
 #[cfg(windows)]
 mod windows {
-    use std::fs::{File, Metadata};
+    use std::fs::File;
     use std::io;
     use std::os::windows::fs::FileExt;
 
@@ -232,9 +234,5 @@ mod windows {
     pub(super) fn is_bad_sector(error: &io::Error) -> bool {
         const ERROR_CRC: i32 = 23;
         error.raw_os_error() == Some(ERROR_CRC)
-    }
-
-    pub(super) fn same_file(a: &Metadata, b: &Metadata) -> bool {
-        a.created().ok() == b.created().ok()
     }
 }

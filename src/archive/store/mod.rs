@@ -6,7 +6,7 @@
 //! | To learn how | Read |
 //! |---|---|
 //! | Bytes are laid out | `log/`, `row.rs` and `index/` |
-//! | A read finds the newest commit | `connection.rs`, `tail.rs`, `snapshot.rs` |
+//! | A read finds the newest commit | `status.rs`, `connection.rs`, `tail.rs`, `snapshot.rs` |
 //! | A [`View`] answers | `tables.rs`, `content.rs`, `index/lookups.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
 //! | Rows reach the index | `backlog.rs`, `index/fold.rs` |
@@ -44,12 +44,12 @@ mod run_lock;
 mod simulation;
 mod snapshot;
 mod spare;
+mod status;
 mod tables;
 mod tail;
 mod view;
 mod writer;
 
-use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -69,6 +69,7 @@ use parking_lot::Mutex;
 pub(super) use replace::Replacing;
 pub(super) use row::{Extent, LedgerRow, Place};
 pub(crate) use run_lock::{RunClaim, RunLocks};
+use status::Status;
 pub(super) use view::{Note, View};
 pub(super) use writer::Writer;
 
@@ -239,8 +240,8 @@ impl Store {
         Ok(matches!(opened, Opened::Format1(_)))
     }
 
-    fn named(&self) -> Result<Metadata> {
-        self.path.metadata().map_err(|error| cannot_open(&self.path, error))
+    fn named(&self) -> Result<Status> {
+        Status::of_path(&self.path).map_err(|error| cannot_open(&self.path, error))
     }
 
     fn wait_for<T>(&self, attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
@@ -248,7 +249,7 @@ impl Store {
     }
 
     /// The file that `named` describes, opened again if need be. `None` if it cannot be had just now.
-    fn try_open(&self, named: &Metadata) -> Result<Option<Opened>> {
+    fn try_open(&self, named: &Status) -> Result<Option<Opened>> {
         let mut state = self.state.lock();
         match &*state {
             State::Open(connection) if connection.file.is(named) && !connection.is_retired() => {
@@ -259,7 +260,7 @@ impl Store {
             State::Closed | State::Lent(_) => {}
         }
         *state = State::Closed;
-        if !named.is_file() {
+        if !named.is_file {
             return Err(not_an_archive(&self.path));
         }
         let file = ArchiveFile::open(&self.path, &self.settings)?;
@@ -277,7 +278,9 @@ impl Store {
         self.wait_for(|| {
             let named = self.named()?;
             match self.try_open(&named)? {
-                Some(Opened::Log(connection)) => connection.snapshot(named.len())?.map_or(Ok(None), |it| run(&it.view)),
+                Some(Opened::Log(connection)) => {
+                    connection.snapshot(named.length)?.map_or(Ok(None), |it| run(&it.view))
+                }
                 Some(Opened::Format1(file)) => {
                     self.format1.begin(*file, &self.path, &self.settings)?.map_or(Ok(None), |it| run(&it.view))
                 }
@@ -313,7 +316,7 @@ impl Store {
             };
             let lock = Writer::wait_for_lock(&connection, deadline)?;
             // A file that was replaced during the wait has no name any more, and a commit to it would be lost.
-            if !connection.file.is(&self.named()?) {
+            if !connection.file.is_at(&self.path)? {
                 return Ok(None);
             }
             let Some(writer) = Writer::begin(&connection, lock)? else { return Ok(None) };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::fault::{busy, cannot_open};
+use super::fault::busy;
 use super::file::ArchiveFile;
 use super::lock::{self, Deadline, Mode, poll};
 use super::rule::Rule;
@@ -83,8 +83,7 @@ impl Store {
                 return Ok(None);
             }
         }
-        let named = self.path.metadata().map_err(|error| cannot_open(&self.path, error))?;
-        Ok(file.is(&named).then(|| Taken::Alone(Box::new(file))))
+        Ok(file.is_at(&self.path)?.then(|| Taken::Alone(Box::new(file))))
     }
 }
 

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use super::fault::cannot_open;
 use super::file::ArchiveFile;
 use super::lock::{self, Mode};
 use super::{Access, Store, format1};
@@ -39,7 +38,7 @@ impl Store {
 
     /// Whether `locks` are those of the file that the path names now.
     pub(crate) fn still_has(&self, locks: &RunLocks) -> Result<bool> {
-        Ok(locks.file.is(&self.path.metadata().map_err(|error| cannot_open(&self.path, error))?))
+        locks.file.is_at(&self.path)
     }
 }
 

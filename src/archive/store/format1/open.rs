@@ -62,7 +62,7 @@ impl Format1 {
             }
             Err(error) => return Err(translate(error.into())),
         };
-        if !file.is(&path.metadata().map_err(|error| cannot_open(path, error))?) {
+        if !file.is_at(path)? {
             return Ok(None);
         }
         Ok(Some(Reading { view: view_of(database, path)?, _repaired, _locks: file }))

@@ -67,11 +67,19 @@ impl Pages {
             page.fill(0);
             return Ok(());
         }
-        let read = unless_damaged(self.file.read_up_to(link.position, page))?;
-        if read == Some(page.len()) && Link::to(link.position, page) == link {
-            return Ok(());
+        self.read_pages(&[link], page)
+    }
+
+    /// Fills `pages` with those that `links` lead to, which lie one after another in the file.
+    fn read_pages(&self, links: &[Link], pages: &mut [u8]) -> Result<()> {
+        let read = unless_damaged(self.file.read_up_to(links[0].position, pages))?.unwrap_or(0);
+        let mut whole = pages[..read].chunks_exact(PAGE as usize);
+        match links.iter().find(|link| whole.next().is_none_or(|page| Link::to(link.position, page) != **link)) {
+            Some(link) => {
+                Err(index_damaged(format_args!("the page at byte {} does not match its checksum", link.position)))
+            }
+            None => Ok(()),
         }
-        Err(index_damaged(format_args!("the page at byte {} does not match its checksum", link.position)))
     }
 
     /// The links in a page of the map.
@@ -101,10 +109,18 @@ impl Pages {
 
     /// Reads every page, and compares it with its checksum.
     pub(crate) fn check(&self) -> Result<()> {
-        let (mut page, mut seen) = ([0; PAGE as usize], HashSet::new());
-        self.descend(self.top, LEVELS, &mut |level, link| match level {
-            0 => self.read_page(link, &mut page).map(|()| true),
-            _ => Ok(seen.insert(link)),
+        const PAGES_AT_ONCE: usize = 32;
+        let (mut pages, mut seen) = (vec![0; PAGES_AT_ONCE * PAGE as usize], HashSet::new());
+        self.descend(self.top, LEVELS, &mut |level, link| {
+            let is_new = seen.insert(link);
+            if is_new && level == 1 {
+                let stored = Vec::from_iter(self.links(link)?.iter().copied().filter(|link| !link.is_zeros()));
+                let neighbours = stored.chunk_by(|a, b| a.position.checked_add(PAGE) == Some(b.position));
+                for links in neighbours.flat_map(|links| links.chunks(PAGES_AT_ONCE)) {
+                    self.read_pages(links, &mut pages[..links.len() * PAGE as usize])?;
+                }
+            }
+            Ok(is_new && level > 1)
         })
     }
 
