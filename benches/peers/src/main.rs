@@ -48,7 +48,7 @@ enum Part {
     Mixed,
     Small,
     Services,
-    /// romdb alone, with ten times as many small objects. It needs 10 GB of disk, and runs once.
+    /// romdb alone, with ten times as many small objects. It needs 11 GB of disk, and runs once.
     Huge,
 }
 
