@@ -21,15 +21,20 @@ const ROW_HEIGHT: usize = 23;
 const PANEL_HEIGHT: usize = NAMES.len() * ROW_HEIGHT + 38;
 const LONGEST_BAR: f64 = 215.0;
 
-pub fn draw(results: &Results, caption: &str) -> String {
-    let (width, height) = (2 * PANEL_WIDTH + 20, PANELS.len().div_ceil(2) * PANEL_HEIGHT + 40);
+/// `None` if the run had none of the measures.
+pub fn draw(results: &Results, caption: &str) -> Option<String> {
+    let panels = Vec::from_iter(PANELS.into_iter().filter(|measure| results.median(*measure, ROMDB).is_some()));
+    if panels.is_empty() {
+        return None;
+    }
+    let (width, height) = (2 * PANEL_WIDTH + 20, panels.len().div_ceil(2) * PANEL_HEIGHT + 40);
     let mut svg = vec![
         format!(
             r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" font-family="sans-serif" font-size="13">"#
         ),
         format!(r#"<rect width="{width}" height="{height}" fill="white"/>"#),
     ];
-    for (number, measure) in PANELS.into_iter().enumerate() {
+    for (number, measure) in panels.into_iter().enumerate() {
         let (left, top) = (20 + number % 2 * PANEL_WIDTH, 26 + number / 2 * PANEL_HEIGHT);
         svg.push(format!(
             r#"<text x="{left}" y="{top}" font-weight="bold">{} ({})</text>"#,
@@ -45,6 +50,6 @@ pub fn draw(results: &Results, caption: &str) -> String {
             svg.push(format!(r#"<text x="{}" y="{}">{}</text>"#, x + bar + 6, y + 14, figure(median)));
         }
     }
-    svg.push(format!(r##"<text x="20" y="{}" fill="#57606a">{caption}</text>"##, height - 14));
-    svg.join("\n") + "\n</svg>\n"
+    svg.push(format!(r##"<text x="20" y="{}" fill="#57606a">{caption}. Longer is faster.</text>"##, height - 14));
+    Some(svg.join("\n") + "\n</svg>\n")
 }

@@ -12,6 +12,7 @@ mod services;
 mod stores;
 mod targets;
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -25,8 +26,8 @@ struct Arguments {
     #[arg(long)]
     quick: bool,
     /// How many times every store is filled and measured.
-    #[arg(long, default_value_t = 3, default_value_if("quick", "true", "1"))]
-    rounds: usize,
+    #[arg(long, default_value = "3", default_value_if("quick", "true", "1"))]
+    rounds: NonZeroUsize,
     /// Measure only these parts.
     #[arg(long, value_delimiter = ',', default_value = "mixed,small,services")]
     only: Vec<Part>,
@@ -34,7 +35,7 @@ struct Arguments {
     #[arg(long, value_delimiter = ',')]
     skip: Vec<Group>,
     /// Measure only these peers.
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_values = &stores::NAMES[1..], value_parser = stores::NAMES)]
+    #[arg(long, value_delimiter = ',', num_args = 0.., ignore_case = true, default_values = &stores::NAMES[1..], value_parser = stores::NAMES)]
     peers: Vec<String>,
     /// The folder for the results, and for the stores while they are measured.
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results"))]
@@ -45,8 +46,11 @@ struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
+    /// Objects of about 12 KB on average.
     Mixed,
+    /// Objects of 0.3 to 1 KiB.
     Small,
+    /// What only romdb has: its executor, durable calls and histories.
     Services,
     /// romdb alone, with ten times as many small objects. It needs 11 GB of disk, and runs once.
     Huge,
@@ -101,8 +105,13 @@ impl Bench {
         Ok(tempfile::tempdir_in(&self.out)?)
     }
 
-    fn repeat(&mut self, what: &str, rounds: usize, mut round: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        (1..=rounds).try_for_each(|number| {
+    fn repeat(
+        &mut self,
+        what: &str,
+        rounds: NonZeroUsize,
+        mut round: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        (1..=rounds.get()).try_for_each(|number| {
             eprintln!("{what}: round {number} of {rounds}");
             round(self)
         })
@@ -127,29 +136,31 @@ fn main() -> Result<()> {
     }
     std::fs::create_dir_all(&out)?;
     let sizes = if quick { QUICK } else { FULL };
-    let stores =
-        stores::NAMES.into_iter().filter(|name| *name == stores::ROMDB || peers.iter().any(|peer| peer == name));
+    let stores = stores::NAMES
+        .into_iter()
+        .filter(|name| *name == stores::ROMDB || peers.iter().any(|peer| peer.eq_ignore_ascii_case(name)));
     let (random, results) = (fastrand::Rng::with_seed(7), Results::default());
     let mut bench = Bench { sizes, skip, stores: stores.collect(), out, random, results };
-    let mut payload = 0;
+    let mut caption = Vec::new();
     if only.contains(&Part::Mixed) {
         let objects = corpus::mixed(1, sizes.mixed);
-        payload = compare::payload(&objects);
+        caption.push(format!("{} objects of {} MB", sizes.mixed, compare::payload(&objects) / 1_000_000));
         bench.repeat("mixed objects", rounds, |bench| bench.mixed(&objects))?;
     }
     if only.contains(&Part::Small) {
         let objects = corpus::small(2, sizes.small);
+        caption.push(format!("{} small objects", sizes.small));
         bench.repeat("small objects", rounds, |bench| bench.small(&objects))?;
     }
     if only.contains(&Part::Services) {
         bench.repeat("executor and histories", rounds, Bench::services)?;
     }
     if only.contains(&Part::Huge) {
-        bench.huge()?;
+        bench.repeat("ten times as many small objects", NonZeroUsize::MIN, Bench::huge)?;
     }
-    let caption = format!("{} objects, {} MB; {}. Longer is faster.", sizes.mixed, payload / 1_000_000, processor());
+    let caption = [caption, vec![processor()]].concat().join("; ");
     println!("{caption}\n\n{}", bench.results.tables());
     let json = serde_json::json!({ "processor": processor(), "sizes": sizes, "rounds": rounds, "results": bench.results.json() });
     write(&bench.out, "results.json", format!("{json:#}\n"))?;
-    write(&bench.out, "chart.svg", chart::draw(&bench.results, &caption))
+    chart::draw(&bench.results, &caption).map_or(Ok(()), |chart| write(&bench.out, "chart.svg", chart))
 }

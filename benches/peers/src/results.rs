@@ -102,7 +102,8 @@ impl Results {
 
     /// The medians and the targets as Markdown tables.
     pub fn tables(&self) -> String {
-        let subjects = [&crate::stores::NAMES[..], &[SHA2]].concat();
+        let mut subjects = [&crate::stores::NAMES[..], &[SHA2]].concat();
+        subjects.retain(|subject| self.0.iter().any(|series| series.subject == *subject));
         let mut lines = vec![
             format!("| Median | Unit | {} |", subjects.join(" | ")),
             format!("|---|---|{}", "--:|".repeat(subjects.len())),
@@ -112,17 +113,18 @@ impl Results {
                 subjects.iter().map(|subject| self.median(measure, subject).map(figure).unwrap_or_default()).collect();
             lines.push(format!("| {} | {} | {} |", measure.name, measure.unit, cells.join(" | ")));
         }
-        lines.extend(["", "| romdb | As | Measured | Target | Met |", "|---|---|--:|--:|---|"].map(String::from));
-        for Verdict { measure, against, value, goal, met } in self.verdicts() {
+        let verdicts = self.verdicts();
+        if !verdicts.is_empty() {
+            lines.extend(["", "| romdb | As | Measured | Target | Met |", "|---|---|--:|--:|---|"].map(String::from));
+        }
+        for Verdict { measure, against, value, goal, met } in verdicts {
             let goal = match goal {
                 Goal::AtLeast(least) => format!("≥ {least}"),
                 Goal::AtMost(most) => format!("≤ {most}"),
             };
-            lines.push(format!(
-                "| {measure} | {against} | {} | {goal} | {} |",
-                figure(value),
-                if met { "yes" } else { "**no**" }
-            ));
+            // A miss gets more digits, so that a near one does not look like its target.
+            let (value, met) = if met { (figure(value), "yes") } else { (format!("{value:.3}"), "**no**") };
+            lines.push(format!("| {measure} | {against} | {value} | {goal} | {met} |"));
         }
         lines.join("\n")
     }
