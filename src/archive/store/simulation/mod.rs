@@ -21,9 +21,9 @@ use crate::{Archive, Result};
 const FORMAT_1: &[u8] = include_bytes!("../../../../tests/data/bars-0.1.0.romdb");
 
 /// The steps to choose from. The commonest are listed several times.
-const STEPS: [Step; 12] = {
+const STEPS: [Step; 13] = {
     use Step::*;
-    [Save, Save, Save, Save, Erase, Erase, Notes, Run, AddKey, SaveBesideRead, Close, Compact]
+    [Save, Save, Save, Save, KilledSave, Erase, Erase, Notes, Run, AddKey, SaveBesideRead, Close, Compact]
 };
 
 /// Takes a seed's steps, cutting the power before one in `stride` of their operations.
@@ -97,7 +97,7 @@ const RULES: [(Rule, &[Step]); 17] = {
         (Rule::SyncBeforeShowing, &[Save]),
         (Rule::RewriteUnmarked, &[Save]),
         (Rule::SyncUnmarked, &[Save]),
-        (Rule::TruncateUnfinished, &[Save, Save, Erase]),
+        (Rule::TruncateUnfinished, &[KilledSave, KilledSave, Erase]),
         (Rule::RewriteIndexRecord, &[AddKey]),
         (Rule::SyncIndexRecord, &[AddKey]),
         (Rule::KeepPinnedPages, &[SaveBesideRead]),

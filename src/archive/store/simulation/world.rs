@@ -25,6 +25,8 @@ pub(super) fn root() -> Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Step {
     Save,
+    /// A save whose writer is killed at its first operation, which mostly tears the write.
+    KilledSave,
     /// A write of several frames, as a pull makes.
     Notes,
     Run,
@@ -219,6 +221,10 @@ impl World {
                     (0..3).try_for_each(|_| self.save(&archive).and_then(|()| archive.with_writer(|it| it.fold())))?;
                     view.check_pages()
                 })
+            }
+            Step::KilledSave => {
+                self.disk.plan(Failure::Kill, 0);
+                self.save(&archive)
             }
             Step::Compact => archive.compact().map(drop),
             Step::Save | Step::Upgrade | Step::Recover | Step::Close => self.save(&archive),
