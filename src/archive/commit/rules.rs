@@ -209,9 +209,8 @@ impl<'a> Rules<'a> {
         if !sifted.may_have_content {
             return Ok(None);
         }
-        let Some(index) = self.ledger.view.first_with_digest(digest)? else { return Ok(None) };
+        let Some(row) = self.ledger.view.first_row_with_digest(digest)? else { return Ok(None) };
         // The place may be written to, so it must be that of a leaf with this digest.
-        let row = self.ledger.view.ledger_row(index)?;
         match row.leaf()? {
             Leaf::Rom(rom) if rom.digest == *digest => Ok(row.place.extent()),
             _ => Err(misdirected(digest)),

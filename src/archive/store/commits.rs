@@ -139,9 +139,7 @@ impl Salvage {
 impl View {
     /// The notes that the tables have.
     pub(crate) fn notes(&self) -> Result<Notes> {
-        let rows =
-            self.range(Table::Notes, EVERY_KEY)?.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())));
-        let mut notes = Notes(rows.collect::<Result<_>>()?);
+        let mut notes = Notes(self.range(Table::Notes, EVERY_KEY)?.collect::<Result<_>>()?);
         if self.log.is_none() && self.is_follower()? {
             notes.set_role(FileRole { is_follower: true, copied_at: None });
         }

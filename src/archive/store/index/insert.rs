@@ -8,7 +8,7 @@ use super::block::{Packer, Shape};
 use super::recent::Recent;
 use super::table::{Bytes, Table};
 use crate::archive::store::fault::index_damaged;
-use crate::archive::store::row::{Location, folded_row};
+use crate::archive::store::row::{LOCATION_BYTES, folded_row};
 use crate::base::error::Error;
 
 /// Why rows could not be added.
@@ -72,7 +72,7 @@ pub(super) fn add_rows(transaction: &WriteTransaction, table: Table, recent: &Re
 /// Where the record of the recent leaf with this index is.
 fn location_among<'r>(recent: &'r Recent, index: &[u8]) -> &'r [u8] {
     let row = recent.find(Table::Ledger, index).and_then(|(run, row)| run.value(row));
-    row.and_then(|row| row.get(..size_of::<Location>())).unwrap_or_default()
+    row.and_then(|row| row.get(..LOCATION_BYTES)).unwrap_or_default()
 }
 
 /// Puts the packer's rows in the place of the block that is stored under `old_key`.
