@@ -35,7 +35,7 @@
 //! | Topic | Start with | Also |
 //! |---|---|---|
 //! | Opening | [`Archive`], [`Reader`] | [`OpenOptions`] |
-//! | Names and hashes | [`RomId`], [`Digest`] | [`RomKind`], [`RomRef`], [`RunId`], [`Timestamp`] |
+//! | Names and hashes | [`RomId`], [`Digest`] | [`RomKind`], [`RomPrefix`], [`RomRef`], [`RunId`], [`Timestamp`] |
 //! | Saving and loading | [`Archive::save_material`], [`Reader::load`] | [`Batch`], [`Saved`], [`Rom`], [`RomInfo`], [`Roms`], [`Provenance`] |
 //! | Keys | [`Key`], [`VerifierKey`] | [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
 //! | Plans | [`Plan`] | [`Catalog`], [`PlanReport`], [`Warning`] |
@@ -132,6 +132,7 @@ pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};
 pub use base::id::{RomId, RomKind, RomRef, RunId};
 pub use base::key::{Key, PublicKey, Signer, VerifierKey};
 pub use base::limits;
+pub use base::prefix::RomPrefix;
 pub use base::status::StatusKind;
 pub use base::text::decode as decode_text;
 pub use base::time::Timestamp;

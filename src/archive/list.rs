@@ -8,7 +8,6 @@ use super::store::NameRow;
 use super::{Reader, RomInfo};
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomKind};
-use crate::base::limits;
 use crate::format::leaf::Leaf;
 
 /// The most rows read in one transaction. The first reads are shorter, for callers who want only a few.
@@ -43,24 +42,24 @@ impl Reader {
     pub fn namespaces(&self, kind: RomKind) -> impl Iterator<Item = Result<String>> + use<> {
         let reader = self.clone();
         each_namespace(kind, None, move |prefix, last| match last {
-            Some(last) => reader.list(prefix).after(&last).next(),
+            Some(last) => reader.list(prefix).after_path(last).next(),
             None => reader.list(prefix).next(),
         })
     }
 }
 
 /// The namespaces of `kind` that come after `after`. `first_rom` gives the first ROM under a path prefix that comes
-/// after an id.
+/// after a path.
 pub(crate) fn each_namespace(
     kind: RomKind,
     mut after: Option<String>,
-    mut first_rom: impl FnMut(&str, Option<RomId>) -> Option<Result<RomInfo>>,
+    mut first_rom: impl FnMut(&str, Option<String>) -> Option<Result<RomInfo>>,
 ) -> impl Iterator<Item = Result<String>> {
-    // No name sorts after this one, so seeking past it skips the rest of a namespace.
-    let last_name = char::MAX.to_string().repeat(limits::NAME_BYTES / char::MAX.len_utf8());
     let (prefix, mut has_failed) = (format!("rom/{}/", kind.scheme()), false);
     let mut seek = move || {
-        let last = after.as_ref().map(|namespace| RomId::new(kind, namespace, &last_name)).transpose()?;
+        let inside = after.as_ref().map(|namespace| RomId::new(kind, namespace, "name")).transpose()?;
+        // `0` is the byte after `/`, so this sorts just after every path of the namespace. It is no ROM's path itself.
+        let last = inside.map(|id| format!("{prefix}{}0", id.namespace()));
         after = first_rom(&prefix, last).transpose()?.map(|rom| rom.id().namespace().to_owned());
         Ok(after.clone())
     };
@@ -90,8 +89,12 @@ pub struct Roms {
 
 impl Roms {
     /// Starts after `id`, which need not exist. This is how to page.
-    pub fn after(mut self, id: &RomId) -> Self {
-        let path = id.path();
+    pub fn after(self, id: &RomId) -> Self {
+        self.after_path(id.path())
+    }
+
+    /// Starts after `path`, which may be any text.
+    pub(crate) fn after_path(mut self, path: String) -> Self {
         if path >= self.path_prefix {
             (self.next, self.is_whole) = (Some(Bound::Excluded(path.into_bytes())), false);
         }

@@ -19,7 +19,7 @@ pub enum RomKind {
     Dump,
     /// A chat history: `history://NS/NAME`.
     History,
-    /// Any bytes: `material://NS/NAME`.
+    /// Any bytes: `material://NS/NAME`. The name may be a path, such as `2026/a/b.txt`.
     Material,
 }
 
@@ -82,6 +82,9 @@ impl fmt::Display for RomKind {
 /// let id: romdb::RomId = "dsl://agent/plan1".parse()?;
 /// assert_eq!(id.path(), "rom/dsl/agent/plan1.json");
 /// assert_eq!(id.path().parse::<romdb::RomId>()?, id);
+///
+/// let nested: romdb::RomId = "material://docs/2026/a b.txt".parse()?;
+/// assert_eq!((nested.namespace(), nested.name()), ("docs", "2026/a b.txt"));
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -95,11 +98,18 @@ pub struct RomId {
 impl RomId {
     /// Makes an id, normalising both parts as AIKernel does.
     ///
+    /// Only a material's name may have several segments. Such a name is kept exactly, with its spaces and backslashes.
+    ///
     /// # Errors
-    /// *Invalid* unless each part is one path segment with no control character; *limit* past 240 bytes.
+    /// *Invalid* for a control character, for a segment that is empty, `.` or `..`, and for several segments in any
+    /// other part. *Limit* past [`limits::NAME_BYTES`], or for a material's name past [`limits::SEGMENT_CHARS`] or
+    /// [`limits::MATERIAL_NAME_BYTES`].
     pub fn new(kind: RomKind, namespace: &str, name: &str) -> Result<Self> {
         let namespace = normalize_part("namespace", namespace).map_err(|error| kind.with_aikernel_code(error))?;
-        let name = normalize_part("name", name).map_err(|error| kind.with_aikernel_code(error))?;
+        let name = match kind {
+            RomKind::Material => material_name(name)?,
+            _ => normalize_part("name", name).map_err(|error| kind.with_aikernel_code(error))?,
+        };
         let text = [kind.scheme(), "://", namespace, "/", name].concat();
         Ok(Self { slash: text.len() - name.len() - 1, text, kind })
     }
@@ -109,12 +119,12 @@ impl RomId {
         self.kind
     }
 
-    /// The part before the slash.
+    /// The part before the first slash.
     pub fn namespace(&self) -> &str {
         &self.text[self.kind.scheme().len() + 3..self.slash]
     }
 
-    /// The part after the slash.
+    /// The part after the first slash.
     pub fn name(&self) -> &str {
         &self.text[self.slash + 1..]
     }
@@ -147,23 +157,68 @@ impl RomId {
     }
 }
 
-/// Checks a namespace or a name. As AIKernel does, it drops white space, slashes and `.` segments around the text.
+/// Checks a namespace, or a name of one segment. As AIKernel does, it drops white space, slashes and `.` segments around
+/// the text.
 fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
-    // Nearly every part is like this, and a verification reads millions.
-    let is_plain = |byte: u8| byte.is_ascii_graphic() & (byte != b'/') & (byte != b'\\');
-    if (3..=limits::NAME_BYTES).contains(&text.len()) && text.bytes().fold(true, |all, byte| all & is_plain(byte)) {
+    if is_plain(text) {
         return Ok(text);
     }
-    let mut pieces = text.split(['/', '\\']).map(str::trim).filter(|piece| !matches!(*piece, "" | "."));
+    let part = only_piece(what, text)?;
+    limits::check(format_args!("the {what}"), part.len(), limits::NAME_BYTES)?;
+    Ok(part)
+}
+
+/// Checks a material's name. A name in which AIKernel finds one piece is normalised as any other name is. A longer name
+/// is kept exactly.
+fn material_name(text: &str) -> Result<&str> {
+    // An empty segment is not plain, so a name that passes here has nothing to drop.
+    if text.len() <= limits::NAME_BYTES && text.split('/').all(is_plain) {
+        return Ok(text);
+    }
+    let name = if pieces(text).nth(1).is_some() { text } else { only_piece("name", text)? };
+    limits::check("the name", name.len(), limits::MATERIAL_NAME_BYTES)?;
+    if name.split('/').any(|segment| segment.chars().count() > limits::SEGMENT_CHARS) {
+        let limit = limits::SEGMENT_CHARS;
+        return Err(Error::limit(format!("a segment of the name is longer than the limit of {limit} characters")));
+    }
+    let fault = if name.contains(char::is_control) {
+        "has a control character"
+    } else if name.split('/').any(str::is_empty) {
+        "has an empty segment"
+    } else if name.split('/').any(|segment| segment == ".") {
+        "has the segment `.`"
+    } else if pieces(name).any(|piece| piece == "..") {
+        // Windows also climbs out of a folder at `\..\`, so no name may have that either.
+        "has the segment `..`"
+    } else {
+        return Ok(name);
+    };
+    Err(Error::invalid(format!("the name `{text:.80}` {fault}"))
+        .with_help("a material's id looks like material://NAMESPACE/NAME or material://NAMESPACE/FOLDER/NAME"))
+}
+
+/// Whether `segment` needs no closer look. Nearly every segment is like this, and a verification reads millions.
+fn is_plain(segment: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_graphic() & (byte != b'/') & (byte != b'\\');
+    !matches!(segment, "" | "." | "..")
+        && segment.len() <= limits::NAME_BYTES
+        && segment.bytes().fold(true, |all, byte| all & is_plain(byte))
+}
+
+/// What AIKernel takes for the segments of `text`: it splits at either slash, trims, and drops what is empty or `.`.
+fn pieces(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['/', '\\']).map(str::trim).filter(|piece| !matches!(*piece, "" | "."))
+}
+
+/// The one [piece](pieces) that `text` must have.
+fn only_piece<'a>(what: &str, text: &'a str) -> Result<&'a str> {
+    let mut pieces = pieces(text);
     let fault = match (pieces.next(), pieces.next()) {
         (None, _) => "is empty",
         (Some(".."), _) => "is `..`",
         (Some(_), Some(_)) => "has more than one path segment",
         (Some(piece), None) if piece.contains(char::is_control) => "has a control character",
-        (Some(piece), None) => {
-            limits::check(format_args!("the {what}"), piece.len(), limits::NAME_BYTES)?;
-            return Ok(piece);
-        }
+        (Some(piece), None) => return Ok(piece),
     };
     Err(Error::invalid(format!("the {what} `{text:.80}` {fault}")).with_help("an id looks like dsl://NAMESPACE/NAME"))
 }

@@ -4,8 +4,12 @@ use crate::base::error::{Error, Result};
 
 const MIB: usize = 1 << 20;
 
-/// Bytes in a namespace, a name or a run id.
+/// Bytes in a namespace, a run id, or the name of any ROM but a material.
 pub const NAME_BYTES: usize = 240;
+/// Bytes in a material's name, with all its segments.
+pub const MATERIAL_NAME_BYTES: usize = 4096;
+/// Characters in one segment of a material's name. No common file system has longer file names.
+pub const SEGMENT_CHARS: usize = 255;
 /// Bytes in a plan.
 pub const PLAN_BYTES: usize = 16 * MIB;
 /// Arrays and objects open at once in a plan, and levels in a history's front matter.

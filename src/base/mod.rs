@@ -9,6 +9,7 @@ pub(crate) mod files;
 pub(crate) mod id;
 pub(crate) mod key;
 pub mod limits;
+pub(crate) mod prefix;
 pub(crate) mod random;
 pub(crate) mod status;
 pub(crate) mod text;

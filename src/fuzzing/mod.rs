@@ -139,10 +139,18 @@ pub fn chat(bytes: &[u8]) -> bool {
 pub fn name(bytes: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(bytes) else { return false };
     if let Ok(id) = text.parse::<RomId>() {
-        assert!(id.path().split(['/', '\\']).all(|segment| !["", ".", ".."].contains(&segment)));
+        assert!(id.path().split('/').all(|segment| !["", ".", ".."].contains(&segment)));
+        assert!(id.path().split(['/', '\\']).all(|segment| segment.trim() != ".."));
+        assert_eq!(id.path().parse::<RomId>().unwrap(), id);
+    }
+    if let Ok(prefix) = text.parse::<crate::RomPrefix>()
+        && let Ok(id) = prefix.join("a/b")
+    {
+        assert_eq!(prefix.strip(&id), Some("a/b"));
     }
     let parsers = [
         text_of::<RomId>,
+        text_of::<crate::RomPrefix>,
         text_of::<RomRef>,
         text_of::<RunId>,
         text_of::<Gate>,

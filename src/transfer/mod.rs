@@ -9,6 +9,7 @@
 
 mod api;
 mod export;
+pub(crate) mod folder;
 mod import;
 mod search;
 

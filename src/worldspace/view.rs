@@ -106,6 +106,10 @@ impl View {
     /// Namespaces that the subject may not read are skipped at no cost. Dumps are not sorted by who may see them, so
     /// all are included, and the caller must check each ROM with [`shows`](Self::shows).
     pub fn roms(&self, prefix: &str, after: Option<RomId>) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
+        self.roms_after_path(prefix, after.map(|id| id.path()))
+    }
+
+    fn roms_after_path(&self, prefix: &str, after: Option<String>) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
         let mut ranges = Vec::new();
         for &kind in RomKind::ALL.iter().filter(|_| self.subject.may(Right::Read)) {
             match &self.subject.namespaces {
@@ -121,7 +125,7 @@ impl View {
             if range.starts_with(&prefix) { Some(range) } else { prefix.starts_with(&range).then(|| prefix.clone()) }
         });
         let list = move |range: String| match &after {
-            Some(id) => self.archive().list(&range).after(id),
+            Some(path) => self.archive().list(&range).after_path(path.clone()),
             None => self.archive().list(&range),
         };
         narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.redacted(error)))
@@ -131,7 +135,7 @@ impl View {
     /// namespaces would name hidden runs.
     pub fn namespaces(&self, kind: RomKind, after: Option<String>) -> impl Iterator<Item = Result<String>> {
         debug_assert_ne!(kind, RomKind::Dump);
-        each_namespace(kind, after, |prefix, last| self.roms(prefix, last).next())
+        each_namespace(kind, after, |prefix, last| self.roms_after_path(prefix, last).next())
     }
 
     /// Refuses an id outside the subject's namespaces. The answer is the same whether or not that id is taken.

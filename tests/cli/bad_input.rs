@@ -38,7 +38,9 @@ fn each_limit_is_named_when_it_is_passed() {
     let wide_front = format!("---\nx: {}\n---\n", "y".repeat(limits::FRONT_MATTER_BYTES));
     let deep_front = format!("---\nx: {}{}\n---\n", "[".repeat(65), "]".repeat(65));
     let cases = [
-        (&*format!("material://t/{long}n"), "m", "240 bytes"),
+        (&*format!("dsl://t/{long}n"), "m", "240 bytes"),
+        (&*format!("material://t/{}", "n".repeat(256)), "m", "255 characters"),
+        (&*format!("material://t/{}n", "n/".repeat(2048)), "m", "4096 bytes"),
         (&*format!("material://{long}n/m"), "m", "240 bytes"),
         ("dsl://t/p", sparse("big.json", limits::PLAN_BYTES), "16 MiB"),
         ("dsl://t/p", scratch.write("deep.json", deep), "64 levels"),

@@ -1,0 +1,108 @@
+//! Reading one file of a folder that others may be changing.
+//!
+//! No error here names the file. The caller knows the name that people should see.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use sha2::{Digest as _, Sha256};
+
+use crate::base::digest::Digest;
+use crate::base::error::{Error, Result};
+
+const BUFFER_BYTES: u64 = 256 << 10;
+
+/// What tells one content from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fingerprint {
+    pub(crate) digest: Digest,
+    pub(crate) size: u64,
+}
+
+/// Hashes the regular file at `location`, in constant memory. A link is not followed.
+///
+/// # Errors
+/// *I/O* if it cannot be read, and *conflict* if it changes meanwhile.
+pub(crate) fn fingerprint(location: &Path) -> Result<Fingerprint> {
+    OpenFile::open(location)?.fingerprint()
+}
+
+/// A regular file, with its state at the time that it was opened.
+pub(crate) struct OpenFile {
+    pub(crate) file: File,
+    pub(crate) metadata: Metadata,
+}
+
+impl OpenFile {
+    /// Opens a file that a listing showed. If a link or a pipe has taken its place since, that is neither followed nor
+    /// waited for.
+    pub(crate) fn open(location: &Path) -> Result<Self> {
+        let mut options = File::options();
+        #[cfg(unix)]
+        {
+            use rustix::fs::OFlags;
+            let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+            std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, flags);
+        }
+        let file = options.read(true).open(location).map_err(cannot_read)?;
+        let metadata = file.metadata().map_err(cannot_read)?;
+        if metadata.is_file() { Ok(Self { file, metadata }) } else { Err(changed()) }
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.metadata.len()
+    }
+
+    /// Reads the whole file into memory. The caller has checked its [`size`](Self::size).
+    pub(crate) fn read(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(self.size() as usize + 1);
+        self.content().read_to_end(&mut bytes).map_err(cannot_read)?;
+        self.require_unchanged(bytes.len() as u64)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn fingerprint(&self) -> Result<Fingerprint> {
+        let mut content = BufReader::with_capacity(BUFFER_BYTES.min(self.size() + 1) as usize, self.content());
+        let (mut hasher, mut size) = (Sha256::new(), 0);
+        loop {
+            let length = match content.fill_buf() {
+                Ok([]) => break,
+                Ok(bytes) => {
+                    hasher.update(bytes);
+                    bytes.len()
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+                Err(error) => return Err(cannot_read(error)),
+            };
+            content.consume(length);
+            size += length as u64;
+        }
+        self.require_unchanged(size)?;
+        Ok(Fingerprint { digest: Digest::from_bytes(hasher.finalize().into()), size })
+    }
+
+    /// The file's bytes. One byte more shows that the file has grown, so a file that keeps growing is not read for ever.
+    fn content(&self) -> impl Read {
+        (&self.file).take(self.size().saturating_add(1))
+    }
+
+    fn require_unchanged(&self, bytes_read: u64) -> Result<()> {
+        let now = self.file.metadata().map_err(cannot_read)?;
+        if bytes_read == self.size() && version(&now) == version(&self.metadata) { Ok(()) } else { Err(changed()) }
+    }
+}
+
+/// What a write to a file changes.
+fn version(metadata: &Metadata) -> (u64, Option<SystemTime>) {
+    (metadata.len(), metadata.modified().ok())
+}
+
+fn cannot_read(error: io::Error) -> Error {
+    Error::io("cannot read it", error)
+}
+
+fn changed() -> Error {
+    Error::conflict("it changed while it was being read").with_help("try again once nothing writes to it")
+}
