@@ -43,8 +43,9 @@
 //! | Running plans | [`Host`], [`Capability`] | [`RunBuilder`], [`RunDriver`], [`ResumeAll`], [`Call`], [`CallError`], [`Value`], [`Material`], [`Effect`], [`Environment`], [`Provider`], [`Clock`], [`Pause`], [`Config`] |
 //! | Looking at runs | [`Run`], [`Status`] | [`Runs`], [`StatusKind`], [`Failure`], [`CallInDoubt`], [`Settlement`], [`Progress`], [`RunEvent`], [`RunLog`], [`LogEntry`], [`LogHash`], [`LockedProvider`] |
 //! | Approvals | [`Gate`], [`Archive::approve`] | [`GateRequest`], [`UpcomingArgs`], [`Answer`], [`Decision`], [`DecisionInfo`], [`Verdict`], [`Approval`] |
-//! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`Replay`], [`ReplayStage`] |
-//! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`] |
+//! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`BundledRun`], [`Replay`], [`ReplayStage`] |
+//! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
+//! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
 //! | Proving | [`Proof`], [`Checkpoint`] | [`ProvenRom`], [`ConsistencyProof`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
@@ -123,6 +124,8 @@ mod fuzzing;
 
 pub use archive::check::{Finding, FindingKind};
 pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
+pub use archive::{Filter, Lookup, Presence};
+pub use audit::{BenchOptions, BenchReport, Inventory, InventoryFormat, parse_digest_list};
 pub use audit::{
     Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, RepairReport, VerifyOptions,
     VerifyReport,
@@ -151,7 +154,7 @@ pub use format::trace::{LogEntry, LogHash};
 pub use mcp::McpServer;
 #[cfg(feature = "s3")]
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};
-pub use replay::{Bundle, DumpObject, Replay, ReplayStage, Replayer};
+pub use replay::{Bundle, BundledRun, DumpObject, Replay, ReplayStage, Replayer};
 pub use run::{
     Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Pause, Progress, Provider,
     ResumeAll, Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,

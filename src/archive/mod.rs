@@ -29,6 +29,7 @@ pub(crate) mod copy;
 mod entry;
 mod erasures;
 mod expected;
+mod filter;
 #[cfg(feature = "s3")]
 pub(crate) mod follow;
 mod head;
@@ -38,6 +39,7 @@ mod leaves;
 mod ledger;
 mod links;
 mod list;
+mod lookup;
 mod mirrors;
 mod options;
 mod plans;
@@ -62,12 +64,14 @@ pub(crate) use commit::Change;
 #[cfg(feature = "s3")]
 pub(crate) use entry::Holding;
 pub(crate) use erasures::ArchiveBars;
+pub use filter::Filter;
 pub use leaves::{Leaves, LedgerLeaf};
 #[cfg(feature = "s3")]
 pub(crate) use ledger::Ledger;
 pub use list::Roms;
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) use list::each_namespace;
+pub use lookup::{Lookup, Presence};
 #[cfg(feature = "s3")]
 pub(crate) use mirrors::Mirror;
 pub use options::OpenOptions;

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use super::bench::{self, BenchOptions, BenchReport};
 use super::erase::{self, EraseOptions, EraseReport, EraseTarget};
+use super::inventory::{Inventory, InventoryFormat};
 use super::repair::{self, RepairReport};
 use super::upkeep::{self, Compaction};
 use super::verify::{self, VerifyOptions, VerifyReport};
@@ -28,6 +30,37 @@ impl Reader {
     /// As `verify`.
     pub fn verify_with(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         verify::verify(self, options)
+    }
+
+    /// Begins an inventory of this archive's ROMs. [`Inventory`] has an example.
+    ///
+    /// # Errors
+    /// *Untrusted* for [`InventoryFormat::Sha256sum`] if nothing [pins](Self::is_pinned) the archive, since that format
+    /// cannot say so.
+    pub fn inventory(&self, format: InventoryFormat) -> Result<Inventory> {
+        Inventory::new(self, format)
+    }
+
+    /// Measures how fast this archive verifies, and how fast its ROMs [load](Self::load). It writes nothing.
+    ///
+    /// It times one whole verification. It then draws a random sample of ROMs with distinct bytes, and loads each once
+    /// through a new handle, so that no load is a cached repeat. ROMs that are erased or have more than 16 MiB are not
+    /// drawn. The operating system's file cache is not emptied, and the verification fills it for the loads.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// archive.save_material(&"material://docs/policy".parse()?, "Refunds need an approval.")?;
+    /// let report = archive.bench(&romdb::BenchOptions::new())?;
+    /// println!("{:.0} loads a second", report.loads_per_second);
+    /// assert_eq!((report.verify_bytes, report.loads), (25, 1));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`verify`](Self::verify) and [`VerifyReport::into_result`]: an archive that does not verify is not measured.
+    pub fn bench(&self, options: &BenchOptions) -> Result<BenchReport> {
+        bench::bench(self, options)
     }
 
     /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.

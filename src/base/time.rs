@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::SignedDuration;
-use jiff::civil::{DateTime, datetime};
+use jiff::civil::{DateTime, Time, datetime};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 
 use crate::base::error::{Error, Result};
@@ -52,6 +52,48 @@ impl Timestamp {
     /// Steps of 100 ns since the Unix epoch.
     pub fn unix_ticks(self) -> i64 {
         self.0
+    }
+
+    /// The first instant of `text`, which is a time in RFC 3339 or a date. A date, or a time with no offset, is in UTC.
+    ///
+    /// This is for the start of a span that a person typed. Unlike parsing, it refuses a bare number, since `2026` and
+    /// `20260101` are not meant as seconds since 1970.
+    ///
+    /// ```
+    /// use romdb::Timestamp;
+    ///
+    /// assert_eq!(Timestamp::start_of("2026-03-31")?.to_string(), "2026-03-31T00:00:00Z");
+    /// assert_eq!(Timestamp::end_of("2026-03-31")?.to_string(), "2026-03-31T23:59:59.9999999Z");
+    /// assert_eq!(Timestamp::end_of("2026-03-31T18:30:00+09:00")?.to_string(), "2026-03-31T09:30:00Z");
+    /// assert!(Timestamp::start_of("2026").is_err());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Invalid* for any other text.
+    pub fn start_of(text: &str) -> Result<Self> {
+        Self::of_date_or_time(text, Time::MIN)
+    }
+
+    /// As [`start_of`](Self::start_of), but a date gives the last instant of that day.
+    ///
+    /// # Errors
+    /// As `start_of`.
+    pub fn end_of(text: &str) -> Result<Self> {
+        Self::of_date_or_time(text, Time::MAX)
+    }
+
+    /// Reads a time, or a date that stands for `time_of_day` on that day.
+    fn of_date_or_time(text: &str, time_of_day: Time) -> Result<Self> {
+        let text = text.trim();
+        // A zone's name, as in `[Asia/Tokyo]`, would be passed over, and the time taken as UTC.
+        let is_plain = text.as_bytes().get(4) == Some(&b'-') && !text.contains('[');
+        let pieces = DateTimeParser::new().parse_pieces(text).ok().filter(|_| is_plain).ok_or_else(|| {
+            Error::invalid(format!("`{text:.80}` is neither a date nor a time"))
+                .with_help("write a date as 2026-06-04, or a time as 2026-06-04T09:30:00Z")
+        })?;
+        let time = pieces.time().unwrap_or(time_of_day);
+        Self::checked(since_epoch(&pieces.with_time(time)).as_nanos().div_euclid(100))
     }
 
     /// The instant `ticks` later, clamped to the years 1 to 9999.

@@ -12,6 +12,7 @@
 
 mod api;
 mod bundle;
+mod bundled_run;
 mod freeze;
 mod layout;
 mod outcome;
@@ -25,6 +26,7 @@ mod stored;
 mod tests;
 
 pub use bundle::Bundle;
+pub use bundled_run::BundledRun;
 pub use outcome::Replay;
 pub use replayer::Replayer;
 pub use resolve::DumpObject;

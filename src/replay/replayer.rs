@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::bundle::ProvenBundle;
 use super::freeze::{Ending, Survey};
 use super::source::{Source, StoredRun};
 use super::{Bundle, Replay, ReplayStage, stored};
@@ -14,7 +15,7 @@ use crate::base::status::StatusKind;
 use crate::format::dump::Dump;
 use crate::format::plan::{Linked, Plan};
 use crate::format::record::Start;
-use crate::run::{Call, Capability, Config, Material, Provider, Reexecution, Toolbox};
+use crate::run::{Call, Capability, Config, Material, Provider, Reexecuted, Reexecution, Toolbox};
 
 /// Re-executes dumps. It writes nothing, and calls only capabilities that were pure in the run and still are.
 ///
@@ -101,7 +102,7 @@ impl Replayer {
             archive.require_pinned()?;
             stored::last_covered(archive, &dump)
         })?;
-        self.stages(&dump, archive.verifier_key(), &StoredRun { archive, last })
+        self.stages(&dump, archive.verifier_key(), &StoredRun { archive, last }).map(|matched| matched.replay)
     }
 
     /// Replays a bundle, trusting only `verifier_key`.
@@ -109,13 +110,23 @@ impl Replayer {
     /// # Errors
     /// As [`replay`](Self::replay). A bundle of another archive is *untrusted*.
     pub fn replay_bundle(&self, bundle: &Bundle, verifier_key: &VerifierKey) -> Result<Replay> {
+        self.match_bundle(bundle, verifier_key).map(|(_, matched)| matched.replay)
+    }
+
+    /// As [`replay_bundle`](Self::replay_bundle), for a caller that goes on to read the run.
+    pub(super) fn match_bundle<'a>(
+        &self,
+        bundle: &'a Bundle,
+        verifier_key: &VerifierKey,
+    ) -> Result<(ProvenBundle<'a>, Matched)> {
         let source = ReplayStage::Integrity.run(|| bundle.check_proof(verifier_key))?;
-        let replay = self.stages(bundle.claimed_dump(), verifier_key, &source)?;
-        Ok(Replay { as_of: Some(source.as_of), ..replay })
+        let mut matched = self.stages(bundle.claimed_dump(), verifier_key, &source)?;
+        matched.replay.as_of = Some(source.as_of.clone());
+        Ok((source, matched))
     }
 
     /// Takes `dump` through the four stages, reading its content from `source`.
-    fn stages(&self, dump: &Dump, verifier_key: &VerifierKey, source: &impl Source) -> Result<Replay> {
+    fn stages(&self, dump: &Dump, verifier_key: &VerifierKey, source: &impl Source) -> Result<Matched> {
         let first_leaf = dump.fields().first_leaf;
         let survey = ReplayStage::Integrity.run(|| {
             let survey = source.with_segments(|segments| Survey::of(verifier_key, first_leaf, segments))?;
@@ -132,7 +143,7 @@ impl Replayer {
         }
         let calls_again = !self.offline && !survey.pure_capabilities.is_empty();
         let (linked, materials) = ReplayStage::Unfreezing.run(|| unfreeze(&survey.start, source, calls_again))?;
-        ReplayStage::ShadowExecution.run(|| {
+        let (replay, state) = ReplayStage::ShadowExecution.run(|| {
             let mut again = |call: &Call| self.toolbox.call_pure(call);
             let mut shadow = Reexecution::new(&linked, verifier_key.origin(), first_leaf);
             if calls_again {
@@ -143,9 +154,17 @@ impl Replayer {
             dump.require_same(&replayed, ErrorKind::Diverged)?;
             let output = (state.stage == StatusKind::Succeeded).then(|| state.execution.value().clone());
             let (offline, calls, repeated) = (self.offline, survey.calls, state.repeated);
-            Ok(Replay { dump: replayed, offline, output, calls, repeated, as_of: None })
-        })
+            Ok((Replay { dump: replayed, offline, output, calls, repeated, as_of: None }, state))
+        })?;
+        Ok(Matched { replay, linked, state })
     }
+}
+
+/// A replay that matched, with the run's compiled plans and its last state.
+pub(super) struct Matched {
+    pub(super) replay: Replay,
+    pub(super) linked: Linked,
+    pub(super) state: Reexecuted,
 }
 
 /// Compiles the run's plans and loads its materials. Every material must load, but they are returned only with

@@ -5,6 +5,7 @@ use std::fmt;
 use super::Progress;
 use super::execution::Execution;
 use super::recaps::Belief;
+use super::reexecute::{Reexecuted, Reexecution};
 use super::restore::{reexecution, restore};
 use crate::archive::Reader;
 use crate::base::digest::Digest;
@@ -48,17 +49,31 @@ pub(super) fn run_log(reader: &Reader, run: &RunId) -> Result<RunLog> {
     Ok(RunLog { hash: execution.log_hash(), execution })
 }
 
-pub(super) fn timeline(reader: &Reader, run: &RunId, mut each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
+pub(super) fn timeline(reader: &Reader, run: &RunId, each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
     let last = reader.newest_segment(run)?;
     let linked = reader.link_run(&reader.numbered_segment(run, 0)?)?;
-    let mut observer = |segment: &SegmentFacts, execution: &Execution, record: &Record| {
-        let Some(event) = execution.event(record) else { return Ok(()) };
-        let (signed_by, steps) = (&*segment.signer, execution.machine.steps());
-        let by = segment.leaf.signers_subject(segment.key).unwrap_or(signed_by);
-        each(&Progress { run, time: segment.time, by, signed_by, steps, event })
-    };
-    let mut reexecution = reexecution(reader, &linked);
-    reexecution.observer = Some(&mut observer);
-    reexecution.trusts_hashes = true;
-    reexecution.run(reader.segments(&last)).map(drop)
+    reexecution(reader, &linked).timeline(reader.segments(&last), each)
+}
+
+impl Reexecuted {
+    pub(crate) fn into_log(mut self) -> RunLog {
+        RunLog { hash: self.execution.log_hash(), execution: self.execution }
+    }
+}
+
+impl Reexecution<'_> {
+    /// Goes through a run's `segments`, and tells `each` of every event.
+    pub(crate) fn timeline(
+        self,
+        segments: impl IntoIterator<Item = Result<SegmentFacts>>,
+        mut each: impl FnMut(&Progress<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut observer = |segment: &SegmentFacts, execution: &Execution, record: &Record| {
+            let Some(event) = execution.event(record) else { return Ok(()) };
+            let (signed_by, steps) = (&*segment.signer, execution.machine.steps());
+            let by = segment.leaf.signers_subject(segment.key).unwrap_or(signed_by);
+            each(&Progress { run: &segment.leaf.run, time: segment.time, by, signed_by, steps, event })
+        };
+        self.run_observed(segments, &mut observer).map(drop)
+    }
 }

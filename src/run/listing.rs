@@ -1,10 +1,11 @@
-//! Listing runs, by status and by plan.
+//! Listing runs, by status, plan, time and starter.
 
 use super::{Run, summarize};
-use crate::archive::Reader;
+use crate::archive::{Filter, Reader};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
+use crate::format::leaf::Segment;
 
 const PAGE: usize = 256;
 
@@ -35,12 +36,13 @@ pub struct Runs {
     is_last_page: bool,
     statuses: Vec<StatusKind>,
     plan: Option<RomId>,
+    filter: Option<Filter>,
 }
 
 impl Runs {
     pub(super) fn new(reader: &Reader) -> Self {
-        let (after, page, statuses, plan) = Default::default();
-        Self { reader: reader.clone(), after, page, is_last_page: false, statuses, plan }
+        let (after, page, statuses, plan, filter) = Default::default();
+        Self { reader: reader.clone(), after, page, is_last_page: false, statuses, plan, filter }
     }
 
     /// Begins after this id, for paging.
@@ -62,6 +64,24 @@ impl Runs {
         self
     }
 
+    /// Keeps only runs whose start `filter` keeps: by [`started_at`](Run::started_at), and by
+    /// [`signed_by`](Run::signed_by) or [`started_by`](Run::started_by). Who decided a gate does not count.
+    pub fn matching(mut self, filter: Filter) -> Self {
+        self.filter = Some(filter).filter(|filter| *filter != Filter::new());
+        self
+    }
+
+    /// Whether the run's first leaf has the plan, the time and the starter that are asked for. No record is read.
+    fn has_wanted_start(&self, id: &RunId) -> Result<bool> {
+        if self.plan.is_none() && self.filter.is_none() {
+            return Ok(true);
+        }
+        let Segment { leaf, commit, .. } = self.reader.numbered_segment(id, 0)?;
+        let subject = leaf.by.as_deref().unwrap_or(&commit.name);
+        Ok((self.plan.is_none() || leaf.plan == self.plan)
+            && self.filter.as_ref().is_none_or(|filter| filter.keeps_write(commit.time, &commit.name, subject)))
+    }
+
     fn read(&self, id: &RunId) -> Result<Option<Run>> {
         match self.read_if_wanted(id) {
             Err(error) if error.kind() == ErrorKind::Untrusted && self.reader.is_run_erased(id)? => Ok(None),
@@ -79,7 +99,7 @@ impl Runs {
             }
             stage => wanted(stage),
         };
-        if !may_be_wanted || (self.plan.is_some() && self.reader.numbered_segment(id, 0)?.leaf.plan != self.plan) {
+        if !may_be_wanted || !self.has_wanted_start(id)? {
             return Ok(None);
         }
         Ok(Some(summarize::current(&self.reader, last)?).filter(|run| wanted(run.status.kind())))

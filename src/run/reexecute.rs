@@ -29,7 +29,7 @@ pub(crate) struct Reexecution<'a> {
     first_leaf: Digest,
     materials: Vec<Material>,
     again: Option<Again<'a>>,
-    pub(super) observer: Option<Observer<'a>>,
+    observer: Option<Observer<'a>>,
     pub(super) workspace: Arc<Workspace>,
     /// Whether to accept the log hash that each stop's record states. Checking a hash takes a pass over the whole log.
     pub(super) trusts_hashes: bool,
@@ -92,6 +92,18 @@ impl<'a> Reexecution<'a> {
     /// step and both sides.
     pub(crate) fn run(self, segments: impl IntoIterator<Item = Result<SegmentFacts>>) -> Result<Reexecuted> {
         self.run_on(None, segments)
+    }
+
+    /// As [`run`](Self::run), but tells `observer` of each record, and accepts the log hashes that the records state.
+    pub(super) fn run_observed(
+        self,
+        segments: impl IntoIterator<Item = Result<SegmentFacts>>,
+        observer: Observer<'_>,
+    ) -> Result<Reexecuted> {
+        let Self { linked, origin, first_leaf, workspace, .. } = self;
+        let plain = Reexecution::new(linked, origin, first_leaf);
+        let observer: Observer<'_> = &mut |segment, execution, record| observer(segment, execution, record);
+        Reexecution { observer: Some(observer), trusts_hashes: true, workspace, ..plain }.run(segments)
     }
 
     /// The state at the gate that `recaps` lead to, reached without reading the segments between. `value` is the run's

@@ -9,6 +9,7 @@ mod bug;
 mod config;
 mod context;
 mod exit;
+mod filter;
 mod input;
 #[cfg(any(feature = "server", feature = "mcp"))]
 mod log;

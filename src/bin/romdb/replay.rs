@@ -194,7 +194,7 @@ impl Rerun {
 
 /// Opens `path`, or standard input for `-`. A pipe is copied to a temporary file, because a zip has its index at the
 /// end. The copy stops just past the size limit of a dump or a bundle.
-fn seekable(path: &Path) -> io::Result<File> {
+pub fn seekable(path: &Path) -> io::Result<File> {
     let stream: Box<dyn Read> = match (path != Path::new("-")).then(|| File::open(path)).transpose()? {
         Some(file) if file.metadata()?.is_file() => return Ok(file),
         Some(file) => Box::new(file),

@@ -8,6 +8,7 @@
 
 mod block;
 mod check;
+mod digests;
 mod fold;
 mod folded;
 mod insert;

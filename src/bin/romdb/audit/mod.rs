@@ -1,6 +1,8 @@
 //! Commands that verify, prove and keep up an archive.
 
+mod bench;
 mod erase;
+mod has;
 mod keys;
 mod ledger;
 pub mod proofs;
@@ -25,6 +27,17 @@ Examples:
   romdb verify --trust @verifier.key
   romdb verify --deep --since march.checkpoint")]
     Verify(verify::Verify),
+    /// Say of each digest in a list whether the archive has it, and under which names
+    #[command(after_help = "\
+Examples:
+  sha256sum *.pdf | romdb has
+  romdb has SHA256SUMS --json --trust @verifier.key
+
+Exits 0 if all are present, 6 if any is absent or erased, and 4 if only a distrusted key vouches for one.")]
+    Has(has::Has),
+    /// Measure how fast this archive verifies and loads; never writes to the file
+    #[command(after_help = "Example:\n  romdb bench --json")]
+    Bench(bench::Bench),
     /// Print the newest signed checkpoint, to keep somewhere else
     #[command(after_help = "Example:\n  romdb checkpoint -o march.checkpoint")]
     Checkpoint {
@@ -87,6 +100,8 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
             Self::Verify(verify) => verify.run(context),
+            Self::Has(has) => has.run(context),
+            Self::Bench(bench) => bench.run(context),
             Self::Checkpoint { output } => ledger::checkpoint(context, output.as_deref()),
             Self::Ledger { from } => ledger::leaves(context, from),
             Self::Prove(prove) => prove.run(context),

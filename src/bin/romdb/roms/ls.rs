@@ -1,24 +1,48 @@
 //! `ls`: listing ROMs. The list is streamed, so its memory does not grow with the archive.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use romdb::{Error, ErrorKind, Result, RomInfo, RomKind};
+use romdb::{Digest, Error, ErrorKind, Inventory, InventoryFormat, Reader, Result, RomInfo, RomKind, RomPrefix};
 
 use crate::context::Context;
 use crate::exit;
-use crate::output::{Text, actor, size, style, time};
+use crate::filter::Filters;
+use crate::output::{Output, Text, actor, count, size, style, time};
 
 /// Terminal columns for a title.
 const TITLE_WIDTH: usize = 60;
+/// How much of an inventory is written together.
+const BATCH_BYTES: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub struct Ls {
-    /// The start of an id or a path, such as dsl://agent/
+    /// The start of an id or a path, such as dsl://agent/; or sha256:HEX, for the names of those bytes
     prefix: Option<String>,
     /// Also give each ROM's digest, and each history's title and start
     #[arg(short, long)]
     long: bool,
+    /// Print an inventory, whose paths are relative to a PREFIX that ends in a slash
+    #[arg(long, conflicts_with = "long")]
+    format: Option<Format>,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Sha256sum,
+    Csv,
+}
+
+impl From<Format> for InventoryFormat {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Sha256sum => Self::Sha256sum,
+            Format::Csv => Self::Csv,
+        }
+    }
 }
 
 #[derive(serde::Serialize)]
@@ -39,36 +63,120 @@ struct About {
 
 impl Ls {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let (out, reader) = (&context.out, if self.long { context.reader() } else { context.ledger_reader() }?);
-        let mut code = ExitCode::SUCCESS;
-        // One damaged ROM does not hide the others.
-        let mut report = |error: Error| {
-            out.error(&error);
-            code = exit::of(&error);
+        let (out, filter) = (&context.out, self.filters.parse()?);
+        if self.format.is_some() && out.is_json() {
+            return Err(Error::new(ErrorKind::Invalid, "--format and --json each choose the output; give only one"));
+        }
+        let needs_pin = self.long || self.format == Some(Format::Sha256sum);
+        let reader = if needs_pin { context.reader() } else { context.ledger_reader() }?;
+        let scope = Scope::parse(self.prefix.as_deref().unwrap_or_default())?;
+        let problems = Problems { out, code: Cell::new(ExitCode::SUCCESS) };
+        let roms = scope.list(&reader)?.filter_map(|rom| rom.map_err(|error| problems.report(&error)).ok());
+        let roms = roms.filter(|rom| filter.keeps(rom));
+        let listed = match self.format {
+            Some(format) => print_inventory(out, reader.inventory(format.into())?, &scope, roms)?,
+            None => self.print_rows(&reader, &problems, roms)?,
         };
-        let rows = reader.list(self.prefix.as_deref().unwrap_or_default()).filter_map(|info| {
-            let info = info.map_err(&mut report).ok()?;
+        if listed == 0 && problems.code.get() == ExitCode::SUCCESS && !out.is_json() {
+            match (&scope, &self.prefix) {
+                _ if self.filters.are_given() => out.note("no ROM matches"),
+                (Scope::Digest(digest), _) => out.note(format_args!("no ROM has the digest {digest}")),
+                (_, Some(prefix)) => out.note(format_args!("no ROM's id or path starts with `{prefix}`")),
+                (_, None) => out.note("the archive has no ROMs"),
+            }
+        }
+        Ok(problems.code.get())
+    }
+
+    /// Prints a table or JSON, and returns how many ROMs that was.
+    fn print_rows(
+        &self,
+        reader: &Reader,
+        problems: &Problems<'_>,
+        roms: impl Iterator<Item = RomInfo>,
+    ) -> Result<usize> {
+        let rows = roms.map(|info| {
             let about = (self.long && info.id().kind() == RomKind::History).then(|| {
                 About::of(reader.history_fields(info.id()).unwrap_or_else(|error| {
                     // The row itself says that a ROM is erased or untrusted.
                     if !matches!(error.kind(), ErrorKind::Erased | ErrorKind::Untrusted) {
-                        report(error);
+                        problems.report(&error);
                     }
                     BTreeMap::new()
                 }))
             });
-            Some(Ok(Row { info, about }))
+            Ok(Row { info, about })
         });
         let headers = ["ID", ">SIZE", "SAVED", "BY", "DIGEST", "STARTED", "TITLE"];
-        let listed = out.list(&headers[..if self.long { 7 } else { 4 }], rows, Row::cells)?;
-        if listed == 0 && code == ExitCode::SUCCESS && !out.is_json() {
-            match &self.prefix {
-                Some(prefix) => out.note(format_args!("no ROM's id or path starts with `{prefix}`")),
-                None => out.note("the archive has no ROMs"),
-            }
-        }
-        Ok(code)
+        problems.out.list(&headers[..if self.long { 7 } else { 4 }], rows, Row::cells)
     }
+}
+
+/// What the argument selects.
+enum Scope<'a> {
+    /// The names of some bytes.
+    Digest(Digest),
+    /// The ROMs under a prefix that ends in a slash.
+    Folder(RomPrefix),
+    /// The ROMs whose id or path starts with any other text.
+    Start(&'a str),
+}
+
+impl<'a> Scope<'a> {
+    fn parse(text: &'a str) -> Result<Self> {
+        if text.get(.."sha256:".len()).is_some_and(|start| start.eq_ignore_ascii_case("sha256:")) {
+            return text.parse().map(Self::Digest);
+        }
+        Ok(text.parse().map_or(Self::Start(text), Self::Folder))
+    }
+
+    fn list(&self, reader: &Reader) -> Result<Box<dyn Iterator<Item = Result<RomInfo>>>> {
+        Ok(match self {
+            Self::Digest(digest) => Box::new(reader.list_digest(*digest)?.into_iter().map(Ok)),
+            Self::Folder(prefix) => Box::new(reader.list(prefix.as_str())),
+            Self::Start(start) => Box::new(reader.list(start)),
+        })
+    }
+}
+
+/// Reports errors as the listing goes on, so that one damaged ROM does not hide the others.
+struct Problems<'a> {
+    out: &'a Output,
+    code: Cell<ExitCode>,
+}
+
+impl Problems<'_> {
+    fn report(&self, error: &Error) {
+        self.out.error(error);
+        self.code.set(exit::of(error));
+    }
+}
+
+/// Prints an inventory, and returns how many ROMs it has.
+fn print_inventory(
+    out: &Output,
+    mut inventory: Inventory,
+    scope: &Scope<'_>,
+    roms: impl Iterator<Item = RomInfo>,
+) -> Result<usize> {
+    if let Scope::Folder(prefix) = scope {
+        inventory = inventory.relative_to(prefix.clone());
+    }
+    let (mut text, mut listed) = (inventory.header()?, 0);
+    for rom in roms.take_while(|_| !out.is_closed()) {
+        text += &inventory.line(&rom)?;
+        listed += 1;
+        if text.len() >= BATCH_BYTES {
+            out.document(std::mem::take(&mut text).as_bytes())?;
+        }
+    }
+    out.document(text.as_bytes())?;
+    let erased = inventory.finish().map_err(|error| error.with_help("`romdb verify` lists them"))?;
+    if erased > 0 {
+        let erased = count(erased, "erased ROM");
+        out.warn(format_args!("the inventory has {erased} only in comments, which `sha256sum -c` skips"));
+    }
+    Ok(listed)
 }
 
 impl About {

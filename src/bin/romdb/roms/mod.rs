@@ -37,7 +37,11 @@ Examples:
   romdb get history://agent/kickoff --records")]
     Get(get::Get),
     /// List ROMs in path order
-    #[command(after_help = "Example:\n  romdb ls history://agent/ --long")]
+    #[command(after_help = "\
+Examples:
+  romdb ls history://agent/ --long
+  romdb ls --since 2026-03-01 --until 2026-03-31 --by build-bot
+  romdb ls material://docs/2026/ --format sha256sum > SHA256SUMS")]
     Ls(ls::Ls),
     /// Show who saved a ROM and when, and a plan as a tree or a history as a transcript
     #[command(after_help = "Example:\n  romdb show dsl://agent/plan1 --mermaid")]

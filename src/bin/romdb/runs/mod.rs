@@ -5,8 +5,10 @@
 
 mod decide;
 mod drive;
-mod inspect;
+mod list;
+mod log;
 mod report;
+mod timeline;
 
 use std::process::ExitCode;
 
@@ -27,11 +29,17 @@ Ctrl-C, SIGTERM or SIGHUP finishes the current call and leaves the run interrupt
 Exits 0 if the run succeeded, 1 if it failed, and 3 if it is not over.")]
     Run(drive::Start),
     /// List runs
-    #[command(after_help = "Example:\n  romdb runs --status suspended")]
-    Runs(inspect::List),
-    /// Show what happened in a run; with --json, its AIKernel replay log
-    #[command(after_help = "Example:\n  romdb log order-A-17")]
-    Log(inspect::Log),
+    #[command(
+        after_help = "Examples:\n  romdb runs --status suspended\n  romdb runs --since 2026-03-01 --until 2026-03-31 --by build-bot"
+    )]
+    Runs(list::List),
+    /// Show what happened in a run or a bundle; with --json, its AIKernel replay log
+    #[command(after_help = "\
+Examples:
+  romdb log order-A-17
+  romdb log order-A-17 --events --json
+  romdb log order-A-17.zip --trust @verifier.key    # needs no archive")]
+    Log(log::Log),
     /// Show what is being approved at a gate
     #[command(after_help = "Examples:\n  romdb gate order-A-17:1\n  romdb gate order-A-17:1 -o request.json")]
     Gate(decide::Show),

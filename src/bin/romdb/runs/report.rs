@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use romdb::{Result, Run, Status, Value};
+use romdb::{Result, Run, Status, StatusKind, Value};
 
 use crate::context::Context;
 use crate::exit;
@@ -19,11 +19,11 @@ pub fn exit_code(run: &Run) -> u8 {
     }
 }
 
-pub fn status(status: &Status) -> Text {
+pub fn status(status: StatusKind) -> Text {
     let name = status.as_str().replace('_', " ");
     match status {
-        Status::Succeeded => style::good(name),
-        Status::InDoubt => style::bad(name),
+        StatusKind::Succeeded => style::good(name),
+        StatusKind::InDoubt => style::bad(name),
         _ if status.is_finished() => style::bad(name),
         _ => style::warning(name),
     }
@@ -55,7 +55,7 @@ pub fn detail(run: &Run) -> String {
 }
 
 fn headline(run: &Run) -> Text {
-    status(run.status()) + " " + style::bold(run.id())
+    status(run.status().kind()) + " " + style::bold(run.id())
 }
 
 /// Prints a run, and what to type next.
