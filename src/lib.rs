@@ -37,6 +37,7 @@
 //! | Opening | [`Archive`], [`Reader`] | [`OpenOptions`] |
 //! | Names and hashes | [`RomId`], [`Digest`] | [`RomKind`], [`RomPrefix`], [`RomRef`], [`RunId`], [`Timestamp`] |
 //! | Saving and loading | [`Archive::save_material`], [`Reader::load`] | [`Batch`], [`Saved`], [`Rom`], [`RomInfo`], [`Roms`], [`Provenance`] |
+//! | Large files | [`Archive::save_file`], [`Reader::open_rom`] | [`Saving`], [`RomReader`], [`Archive::compressing`] |
 //! | Keys | [`Key`], [`VerifierKey`] | [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
 //! | Plans | [`Plan`] | [`Catalog`], [`PlanReport`], [`Warning`] |
 //! | Histories | [`History`] | [`HistoryOptions`], [`Turn`] |
@@ -60,6 +61,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `cli` (default) | The `romdb` command |
+//! | `zstd` (default) | Compression by the reference library, in C. Without it, slower pure Rust reads and writes the same format |
 //! | `server` | `Server`, which serves an archive over HTTP |
 //! | `mcp` | MCP tools as capabilities, and `McpServer` for agents |
 //! | `s3` | `Remote`, which mirrors an archive through object storage |
@@ -123,7 +125,9 @@ pub mod fuzzing;
 mod fuzzing;
 
 pub use archive::check::{Finding, FindingKind};
-pub use archive::{Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, Roms, Saved, Stats, Usage};
+pub use archive::{
+    Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, RomReader, Roms, Saved, Saving, Stats, Usage,
+};
 pub use archive::{Filter, Lookup, Presence};
 pub use audit::{BenchOptions, BenchReport, Inventory, InventoryFormat, parse_digest_list};
 pub use audit::{

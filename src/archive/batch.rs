@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use super::commit::{Change, OnRefusal, Outcome, RomContent};
+use super::commit::{Change, OnRefusal, RomContent};
+use super::store::{Compression, Packing};
 use super::{Archive, Saved};
 use crate::base::digest::{Digest, hash_all};
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RunId};
-use crate::base::limits;
-use crate::format::leaf::{EraseLeaf, Leaf, Provenance, RomLeaf};
+use crate::base::{limits, threads};
+use crate::format::chunks::Hashed;
+use crate::format::leaf::{EraseLeaf, Provenance, RomLeaf};
 
 /// A ROM that has passed the checks of its kind.
 pub(crate) struct NewRom {
@@ -64,7 +66,7 @@ impl Archive {
         Batch { archive: self.clone(), roms: Vec::new(), plans: HashMap::new(), bytes: 0 }
     }
 
-    /// Saves any bytes, untouched, under a `material://` id.
+    /// Saves any bytes, untouched, under a `material://` id. [`save_from`](Self::save_from) takes more than fits in memory.
     ///
     /// # Errors
     /// *Conflict* if the name holds other bytes, *erased* if these were erased, and *limit* past 256 MiB.
@@ -142,21 +144,23 @@ impl Batch {
     }
 
     fn submit(self, on_refusal: OnRefusal) -> Result<Vec<Result<Saved>>> {
-        let unhashed = self.roms.iter().map(|rom| match rom {
-            Member::Whole(NewRom { digest: None, bytes, .. }) => &bytes[..],
-            _ => &[],
-        });
         // Asking for the number of cores reads files, which a single small save should not pay for.
         let threads =
             if self.bytes > 1 << 20 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let packings = self.packings(threads);
+        let unhashed = self.roms.iter().zip(&packings).map(|(rom, packing)| match rom {
+            Member::Whole(NewRom { digest: None, bytes, .. }) if packing.hashed().is_none() => &bytes[..],
+            _ => &[],
+        });
         let digests = hash_all(&unhashed.collect::<Vec<_>>(), threads);
-        let changes = self.roms.into_iter().zip(digests).map(|(rom, computed)| {
+        let changes = self.roms.into_iter().zip(packings).zip(digests).map(|((rom, packing), computed)| {
             let by = self.archive.subject().map(str::to_owned);
             match rom {
                 Member::Whole(NewRom { id, bytes, digest, rom_hash, turns, from, run }) => {
-                    let (digest, size) = (digest.unwrap_or(computed), bytes.len() as u64);
-                    let leaf = RomLeaf { id, digest, size, rom_hash, turns, run, endorses: None, from, by };
-                    Change::Rom(leaf, RomContent::Bytes(bytes))
+                    let digest = packing.hashed().map(|hashed| hashed.digest).or(digest).unwrap_or(computed);
+                    let (size, states) = (bytes.len() as u64, packing.hashed().map(Hashed::hash_of_states));
+                    let leaf = RomLeaf { id, digest, size, states, rom_hash, turns, run, endorses: None, from, by };
+                    Change::Rom(leaf, RomContent::Bytes(bytes, packing))
                 }
                 Member::Erased(leaf, mut erasure) => {
                     erasure.by.clone_from(&by);
@@ -165,13 +169,19 @@ impl Batch {
             }
         });
         let outcomes = self.archive.commit_job(changes.collect(), on_refusal)?.outcomes;
-        let receipt = |outcome: Result<Outcome>| match outcome? {
-            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended } => {
-                Ok(Saved::new(leaf, appended.is_some()).mending(has_mended))
-            }
-            _ => Err(Error::internal("a ROM was committed without a leaf")),
-        };
-        Ok(outcomes.into_iter().map(receipt).collect())
+        Ok(outcomes.into_iter().map(|outcome| Saved::of(outcome?)).collect())
+    }
+
+    /// How each member is to be stored. Compressing, and hashing large ROMs, is shared among `threads`.
+    fn packings(&self, threads: usize) -> Vec<Packing> {
+        let compression = self.archive.compression();
+        let plain = Vec::from_iter(self.roms.iter().map(|rom| match rom {
+            Member::Whole(rom) => &rom.bytes[..],
+            Member::Erased(..) => &[],
+        }));
+        let is_work = compression == Compression::On || plain.iter().any(|bytes| bytes.len() > limits::CHUNKED_BYTES);
+        let pack = |bytes: &&[u8]| Packing::of(bytes, compression);
+        threads::map(&plain, if is_work { threads } else { 1 }, pack)
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Reader;
 use super::check::{self, Faults};
 use super::ledger::{Ledger, object_of};
-use super::store::{Appender, Checked, Ending, NewContent, Replacing, Store, unless_damaged};
+use super::store::{Appender, Ending, NewContent, Replacing, Store};
 use crate::base::error::{Error, Result};
 use crate::format::leaf::{Erasure, Leaf};
 
@@ -75,17 +75,10 @@ fn copy_commits(
     for index in to.size()..end {
         let (row, _) = from.row(index)?;
         let leaf = row.leaf()?;
-        let bytes;
         let content = match object_of(&leaf, row.place)? {
             None => NewContent::Nothing,
             Some(_) if to.has_content(&leaf)? => NewContent::AsBefore,
-            Some(object) => {
-                bytes = match unless_damaged(from.view.read(object))? {
-                    Some(Checked::Whole(bytes)) => bytes,
-                    _ => from.view.read_remains(object.extent)?,
-                };
-                NewContent::Bytes(&bytes)
-            }
+            Some(object) => from.view.remains(object, leaf.states())?,
         };
         to.append(row.bytes(), &leaf, content)?;
         match leaf {

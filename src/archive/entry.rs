@@ -1,5 +1,7 @@
 //! The ledger as a mirror needs it: each leaf's exact bytes, its signature, and whether content goes with it.
 
+use std::ops::Range;
+
 use super::ledger::Ledger;
 use super::store::{LedgerRow, Place};
 use crate::base::digest::Digest;
@@ -78,6 +80,14 @@ impl<'a> Ledger<'a> {
     /// Where the index says that the `erase` leaf for `target` is.
     pub(crate) fn erasure_index(&self, target: &Erasure) -> Result<Option<u64>> {
         self.view.erasure_index(target)
+    }
+
+    /// Where the index says that the large ROMs among the leaves at `indexes` are, in order.
+    pub(crate) fn large_roms(&self, indexes: &Range<u64>) -> Result<Vec<u64>> {
+        let within = self.view.large_roms()?.filter(|index| index.as_ref().map_or(true, |it| indexes.contains(it)));
+        let mut found = within.collect::<Result<Vec<_>>>()?;
+        found.sort_unstable();
+        Ok(found)
     }
 
     /// Where the index says that the first ROM with this digest is.

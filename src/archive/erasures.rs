@@ -1,7 +1,7 @@
 //! Looking up what the root key has erased.
 
-use super::Reader;
 use super::commit::Bars;
+use super::{Reader, RomInfo};
 use crate::base::error::Result;
 use crate::base::id::RomId;
 use crate::format::history::{Bar, EachTurn, History, HistoryOptions};
@@ -11,6 +11,14 @@ impl Reader {
     /// The root key's order to erase `target`, if there is one.
     pub(crate) fn erasure(&self, target: &Erasure) -> Result<Option<EraseLeaf>> {
         self.with_ledger(|ledger| Ok(ledger.erasure(target)?.map(|(leaf, _)| leaf)))
+    }
+
+    /// The root key's order that took the content of `rom`: the one for its bytes, or else the one for its name alone.
+    pub(crate) fn erasure_of(&self, rom: &RomInfo) -> Result<Option<EraseLeaf>> {
+        match self.erasure(&Erasure::Content(rom.digest()))? {
+            None => self.erasure(&Erasure::Name(rom.id().clone())),
+            of_bytes => Ok(of_bytes),
+        }
     }
 
     /// Whether anything was ever erased.
@@ -24,7 +32,7 @@ impl Reader {
         self.with_ledger(|ledger| match target {
             Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.first_with_digest(digest)?)),
             Erasure::Run(run) => (0..).map_while(|seq| ledger.view.segment_index(run, seq).transpose()).collect(),
-            Erasure::Series(_) => Ok(Vec::new()),
+            Erasure::Name(_) | Erasure::Series(_) => Ok(Vec::new()),
         })
     }
 

@@ -54,7 +54,7 @@ impl RomInfo {
     }
 }
 
-fn not_to_be_saved(id: &RomId, found: Digest, expected: Digest) -> Error {
+pub(super) fn not_to_be_saved(id: &RomId, found: Digest, expected: Digest) -> Error {
     mismatch(id.kind(), format!("{id} would have the hash {found}, not the expected {expected}"))
         .with_help("nothing was saved")
 }

@@ -10,12 +10,13 @@ use std::path::Path;
 use super::check;
 use super::head::Head;
 use super::ledger::Ledger;
-use super::store::{Appender, Ending, NewContent, Store};
+use super::store::{Appender, Compression, Ending, NewContent, Packing, Store};
 use super::{Identity, OpenOptions, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::id::RomId;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::base::id::{RomId, RomKind};
+use crate::base::limits::CHUNKED_BYTES;
+use crate::format::leaf::{Erasure, Leaf, RomLeaf};
 use crate::format::tlog::{Checkpoint, Signature};
 
 /// Makes the empty file at `path` an archive with no leaves yet, for [`Extension::apply`] to fill.
@@ -105,6 +106,8 @@ pub(crate) struct ForeignLeaf<'l> {
     pub(crate) leaf: &'l Leaf,
     /// The content, which comes only with the first leaf that has those bytes.
     pub(crate) content: Option<&'l [u8]>,
+    /// For content that is too large to come that way: gives the bytes of one chunk.
+    pub(crate) large_content: Option<&'l dyn Fn(Range<u64>) -> Result<Vec<u8>>>,
     /// The signature, if the leaf ends a commit.
     pub(crate) signature: Option<Signature>,
 }
@@ -175,7 +178,10 @@ impl Intake<'_, '_> {
         match (new.leaf.content_id(), new.content) {
             (None, None) => Ok(NewContent::Nothing),
             (Some(_), None) if is_held => Ok(NewContent::AsBefore),
-            (Some(_), Some(bytes)) if !is_held => Ok(NewContent::Bytes(bytes)),
+            (Some(_), None) if let (Leaf::Rom(rom), Some(read)) = (new.leaf, new.large_content) => {
+                Ok(NewContent::chunks_from(rom.size, compression_for(rom), move |range| read(range).map(Into::into)))
+            }
+            (Some(_), Some(bytes)) if !is_held => Ok(packing_for(new.leaf, bytes).content(bytes)),
             (Some(id), None) => {
                 Err((self.blame)(&format_args!("the content of {id} is missing, and no erasure accounts for it")))
             }
@@ -183,5 +189,21 @@ impl Intake<'_, '_> {
                 Err((self.blame)(&format_args!("leaf {} has content that it should not have", self.size())))
             }
         }
+    }
+}
+
+/// A mirror has plain bytes, and does not say how they were stored. So a follower compresses what a writer does by
+/// default: histories, and the files of folders.
+fn compression_for(rom: &RomLeaf) -> Compression {
+    if rom.id.kind() == RomKind::History || rom.id.name().contains('/') { Compression::On } else { Compression::Off }
+}
+
+fn packing_for(leaf: &Leaf, bytes: &[u8]) -> Packing {
+    match leaf {
+        // Only a leaf that gives the states of its chunks can have chunks, and romdb 0.1 gave none.
+        Leaf::Rom(rom) if rom.size == bytes.len() as u64 && (rom.states.is_some() || bytes.len() <= CHUNKED_BYTES) => {
+            Packing::of(bytes, compression_for(rom))
+        }
+        _ => Packing::Raw,
     }
 }

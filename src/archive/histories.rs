@@ -107,7 +107,7 @@ impl Reader {
         let mut loaded = self.load(&rom)?;
         if let (RomRef::Digest(digest), false) = (rom, loaded.info().id().kind() == RomKind::History) {
             // The same bytes may have been saved as a material first.
-            let history = self.names_of(digest)?.into_iter().find(|id| id.kind() == RomKind::History);
+            let history = self.name_of_kind(digest, RomKind::History)?;
             loaded = history.map_or(Ok(loaded), |id| self.load(id))?;
         }
         loaded.info().id().require_kind(RomKind::History).map(|()| loaded)

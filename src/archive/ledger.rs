@@ -15,6 +15,7 @@ pub(crate) struct SignedLeaf {
     pub(crate) index: u64,
     pub(crate) hash: Digest,
     pub(crate) leaf: Leaf,
+    /// [`Place::Nowhere`] if the content or the name is erased.
     pub(super) place: Place,
     pub(crate) commit: Committed,
     /// An error if the commit's signer was not allowed to write the leaf.
@@ -99,7 +100,9 @@ impl<'a> Ledger<'a> {
             error.with_context(format_args!("{id} is not to be trusted"))
         });
         let name = self.head.keyring.name_of(&key).map_or_else(|| key.to_string(), str::to_owned);
-        Ok(SignedLeaf { index, hash, leaf, place: row.place, commit: Committed { time, key, name }, standing })
+        let is_name_erased = matches!(&leaf, Leaf::Rom(rom) if self.view.is_name_erased(&rom.id)?);
+        let place = if is_name_erased { Place::Nowhere } else { row.place };
+        Ok(SignedLeaf { index, hash, leaf, place, commit: Committed { time, key, name }, standing })
     }
 
     /// Leaf `index`, only if it may be acted on.
@@ -117,10 +120,19 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// The root's order that took `leaf` its content: one for its name alone, or else one for that content.
+    fn erasure_of(&self, leaf: &Leaf) -> Result<Option<(EraseLeaf, Committed)>> {
+        let target = match leaf {
+            Leaf::Rom(rom) if self.view.is_name_erased(&rom.id)? => Some(Erasure::Name(rom.id.clone())),
+            _ => leaf.erased_by(),
+        };
+        Ok(target.map(|target| self.erasure(&target)).transpose()?.flatten())
+    }
+
     /// The *erased* error that says why `leaf` has no content. It fails if no erasure accounts for that.
     pub(crate) fn absence(&self, leaf: &Leaf) -> Result<Error> {
         let id = leaf.content_id().unwrap_or_default();
-        match leaf.erased_by().map(|target| self.erasure(&target)).transpose()?.flatten() {
+        match self.erasure_of(leaf)? {
             Some((erase, commit)) => Ok(Error::erased(format!("{id} was erased on {}: {}", commit.time, erase.reason))),
             None => Err(tampered(format_args!("the content of {id} is gone, and no erasure accounts for it"))),
         }
@@ -186,7 +198,7 @@ pub(super) fn object_of(leaf: &Leaf, place: Place) -> Result<Option<Object>> {
 }
 
 /// The bytes that were read for `leaf`, or an error that names its ROM or run.
-pub(super) fn require_whole(view: &View, leaf: &Leaf, read: Result<Checked<Vec<u8>>>) -> Result<Vec<u8>> {
+pub(super) fn require_whole<T>(view: &View, leaf: &Leaf, read: Result<Checked<T>>) -> Result<T> {
     let id = || leaf.content_id().unwrap_or_default();
     match read {
         Ok(Checked::Whole(bytes)) => Ok(bytes),

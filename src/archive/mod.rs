@@ -10,6 +10,7 @@
 //! | `head`, `ledger` | Trace what the store returns to a trusted signature |
 //! | `commit`, `writer` | Judge changes, sign them, and share one commit among threads |
 //! | `writing` | What every change goes through: the upgrade, the write lock, and finishing erasures |
+//! | `saving`, `rom_reader` | Save and read ROMs of any size, as streams |
 //! | `copy`, `follow` | Append leaves that are already signed, from this archive or from a mirror |
 //! | `rebuild`, `salvage` | Make a damaged archive whole, or read what is left of it |
 //! | `check` | Verify everything that is stored |
@@ -49,8 +50,10 @@ mod reader;
 pub(crate) mod rebuild;
 mod records;
 mod rom;
+mod rom_reader;
 mod run_locks;
 mod salvage;
+mod saving;
 mod segments;
 mod stats;
 mod store;
@@ -79,6 +82,8 @@ pub use options::OpenOptions;
 pub(crate) use reader::Identity;
 pub use reader::Reader;
 pub use rom::{Rom, RomInfo, Saved};
+pub use rom_reader::RomReader;
+pub use saving::Saving;
 pub(crate) use segments::{NewSegment, no_such_run};
 pub use stats::{Stats, Usage};
 pub(crate) use store::{RunClaim, RunLocks};

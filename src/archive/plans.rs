@@ -87,7 +87,7 @@ impl Reader {
         let mut info = self.info(&rom)?;
         if let (RomRef::Digest(digest), false) = (rom, info.id().kind() == RomKind::Plan) {
             // The same bytes may have been saved as a material first.
-            let plan = self.names_of(digest)?.into_iter().find(|id| id.kind() == RomKind::Plan);
+            let plan = self.name_of_kind(digest, RomKind::Plan)?;
             info = plan.map_or(Ok(info), |id| self.info(id))?;
         }
         let id = info.id();

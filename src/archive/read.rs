@@ -5,7 +5,7 @@ use super::store::{Checked, Object, View};
 use super::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
-use crate::base::id::{RomId, RomRef};
+use crate::base::id::{RomId, RomKind, RomRef};
 use crate::format::leaf::Leaf;
 
 impl Reader {
@@ -14,7 +14,7 @@ impl Reader {
     ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt* if the bytes do not match their digest, or *untrusted* if nothing
-    /// [pins](Self::is_pinned) the archive.
+    /// [pins](Self::is_pinned) the archive. *Limit* past 256 MiB, as for `load`.
     pub fn read(&self, rom: impl Into<RomRef>) -> Result<Vec<u8>> {
         self.require_readable()?;
         let rom = rom.into();
@@ -67,7 +67,8 @@ impl Reader {
         let row = row.ok_or_else(|| not_found(view, rom))?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
-        match object_of(&leaf, row.place)? {
+        let is_erased = matches!(rom, RomRef::Id(id) if view.is_name_erased(id)?);
+        match object_of(&leaf, row.place)?.filter(|_| !is_erased) {
             Some(object) => Ok(Found { leaf, object }),
             None => Err(self.with_ledger(|ledger| ledger.absence(&leaf))?),
         }
@@ -79,7 +80,7 @@ impl Reader {
     ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked, or if nothing
-    /// [pins](Self::is_pinned) the archive.
+    /// [pins](Self::is_pinned) the archive. *Limit* past 256 MiB: [`open_rom`](Self::open_rom) reads any size.
     pub fn load(&self, rom: impl Into<RomRef>) -> Result<Rom> {
         let rom = rom.into();
         self.read_past_damage(|reader| {
@@ -113,7 +114,18 @@ impl Reader {
         self.with_ledger(|ledger| RomInfo::new(ledger, &ledger.rom_as_signed(&rom.into())?))
     }
 
-    /// Every name under which these bytes were saved, oldest first.
+    /// The oldest name of `kind` that has these bytes. A name that was erased alone counts only if there is no other.
+    pub(crate) fn name_of_kind(&self, digest: Digest, kind: RomKind) -> Result<Option<RomId>> {
+        let names = Vec::from_iter(self.names_of(digest)?.into_iter().filter(|id| id.kind() == kind));
+        for id in &names {
+            if !self.with_view(|view| view.is_name_erased(id))? {
+                return Ok(Some(id.clone()));
+            }
+        }
+        Ok(names.into_iter().next())
+    }
+
+    /// Every name under which these bytes were saved, oldest first. Erased names are among them.
     ///
     /// # Errors
     /// *Corrupt* if the ledger does not bear out the index.
@@ -134,7 +146,7 @@ impl Reader {
 }
 
 impl Ledger<'_> {
-    /// The trusted leaf of a ROM. For a digest, that is the oldest one.
+    /// The trusted leaf of a ROM. For a digest, that is the oldest one whose name is not erased, if there is one.
     pub(super) fn rom(&self, rom: &RomRef) -> Result<SignedLeaf> {
         let signed = self.rom_as_signed(rom)?;
         // Erasing a forged ROM is how its owner deals with it, so it then reads as erased and no longer as untrusted.
@@ -150,16 +162,19 @@ impl Ledger<'_> {
             RomRef::Id(id) => Box::new(self.view.rom_index(id)?.into_iter().map(Ok)),
             RomRef::Digest(digest) => Box::new(self.view.objects(digest)?),
         };
-        let mut distrusted = None;
+        let (mut erased_name, mut distrusted) = (None, None);
         for index in indexes {
             let signed = self.signed(index?)?;
             require_named(&signed.leaf, rom)?;
-            if signed.standing.is_ok() {
-                return Ok(signed);
+            match &signed.leaf {
+                _ if signed.standing.is_err() => distrusted = Some(signed),
+                Leaf::Rom(leaf) if self.view.is_name_erased(&leaf.id)? => _ = erased_name.get_or_insert(signed),
+                _ => return Ok(signed),
             }
-            distrusted = Some(signed);
         }
-        distrusted.ok_or_else(|| not_found(self.view, rom))
+        // Bytes that only an untrusted name still has are not erased, and must be found in order to be.
+        let is_kept = distrusted.as_ref().is_some_and(|signed| signed.place.extent().is_some());
+        erased_name.filter(|_| !is_kept).or(distrusted).ok_or_else(|| not_found(self.view, rom))
     }
 }
 

@@ -7,18 +7,20 @@
 //! If the end of the file is lost, nothing says how far its ledger went. Every further commit of the copy is then taken
 //! too, and the new file counts as a copy, because its unfinished runs may have gone on in commits that nobody has.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::Reader;
 use super::ledger::object_of;
 use super::store::{
-    Appender, Checked, Ending, LedgerRow, LogCommits, NewContent, Store, StoredCommit, View, unless_damaged,
+    Appender, Chunks, Ending, LedgerRow, LogCommits, NewChunk, NewContent, Store, StoredCommit, View, unless_damaged,
 };
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, VerifierKey};
 use crate::base::limits;
+use crate::format::chunks::chunk_count;
 use crate::format::leaf::{Erasure, Leaf};
 use crate::format::tlog::{self, Peaks, Signature};
 
@@ -111,37 +113,72 @@ impl<'v> Sources<'v> {
         restored: &mut BTreeSet<String>,
     ) -> Result<()> {
         for (row, leaf) in commit.stored.rows.iter().zip(&commit.leaves) {
-            let (bytes, mut content_origin) = (&mut Vec::new(), Origin::Own);
+            let uses_copy = Cell::new(origin == Origin::Copy);
             let content = if leaf.erased_by().is_none_or(|erasure| erased.contains(&erasure)) {
                 NewContent::Nothing
             } else if to.has_content(leaf)? {
                 NewContent::AsBefore
             } else {
-                (*bytes, content_origin) = self.content(to.size(), leaf, (origin == Origin::Own).then_some(row))?;
-                NewContent::Bytes(bytes)
+                self.content(to.size(), leaf, (origin == Origin::Own).then_some(row), &uses_copy)?
             };
-            if [origin, content_origin].contains(&Origin::Copy) {
+            to.append(row.bytes(), leaf, content)?;
+            if uses_copy.get() {
                 restored.extend(leaf.content_id().map(str::to_owned));
             }
-            to.append(row.bytes(), leaf, content)?;
         }
         to.seal(&commit.stored.signature)?;
         to.rest()
     }
 
-    /// The bytes for `leaf`, which is at `index`: whole if either source has them so, and otherwise what is left of them.
-    fn content(self, index: u64, leaf: &Leaf, own_row: Option<&LedgerRow>) -> Result<(Vec<u8>, Origin)> {
+    /// The content for `leaf`, which is at `index`: whole if either source has it so, and otherwise what is left of it.
+    /// Large content is put together chunk by chunk. `uses_copy` is set if anything comes from the copy.
+    fn content<'c>(
+        self,
+        index: u64,
+        leaf: &Leaf,
+        own_row: Option<&LedgerRow>,
+        uses_copy: &'c Cell<bool>,
+    ) -> Result<NewContent<'c>> {
         let object_at = |view: &View, index| object_of(leaf, view.ledger_row(index).ok()?.stored).ok().flatten();
         let own = own_row.map_or_else(|| object_at(self.own, index), |row| object_of(leaf, row.stored).ok().flatten());
         let copied = self.copy.and_then(|copy| Some((copy, object_at(copy, index)?, Origin::Copy)));
+        let (size, states, mut chunked) = (leaf.content().map_or(0, |(_, size)| size), leaf.states(), Vec::new());
         for (view, object, origin) in own.map(|object| (self.own, object, Origin::Own)).into_iter().chain(copied) {
-            if let Some(Checked::Whole(bytes)) = unless_damaged(view.read(object))? {
-                return Ok((bytes, origin));
+            if object.extent.is_chunked() {
+                chunked.extend(unless_damaged(view.chunks(object, states))?.flatten().map(|chunks| (chunks, origin)));
+            } else if view.is_whole(object, states)? {
+                uses_copy.update(|uses| uses || origin == Origin::Copy);
+                return view.remains(object, states);
             }
         }
-        let size = leaf.content().map_or(0, |(_, size)| size.min(limits::STORED_BYTES));
-        Ok((own.map_or(Ok(vec![0; size as usize]), |object| self.own.read_remains(object.extent))?, Origin::Own))
+        match own.filter(|object| !object.extent.is_chunked()) {
+            Some(object) if chunked.is_empty() => self.own.remains(object, states),
+            _ if states.is_none() => Ok(NewContent::Bytes(vec![0; size.min(limits::STORED_BYTES) as usize].into())),
+            _ => {
+                let (numbers, file_length) = (0..chunk_count(size.min(limits::MATERIAL_BYTES)), self.own.log_end());
+                Ok(NewContent::Chunks(Box::new(numbers.map(move |number| {
+                    let best = best_chunk(&mut chunked, number, uses_copy)?;
+                    Ok(best.unwrap_or_else(|| NewChunk::lost(number, size, file_length)))
+                }))))
+            }
+        }
     }
+}
+
+/// Chunk `number` from the first of `sources` that has it whole, and otherwise what the first has left of it.
+fn best_chunk<'c>(
+    sources: &mut [(Chunks, Origin)],
+    number: u64,
+    uses_copy: &Cell<bool>,
+) -> Result<Option<NewChunk<'c>>> {
+    let has_choice = sources.len() > 1;
+    for (chunks, origin) in &mut *sources {
+        if !has_choice || chunks.has_whole(number)? {
+            uses_copy.update(|uses| uses || *origin == Origin::Copy);
+            return chunks.remains(number).map(Some);
+        }
+    }
+    sources.first_mut().map(|(chunks, _)| chunks.remains(number)).transpose()
 }
 
 /// The commits of the whole ledger, in order.

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
+use super::commit::Outcome;
 use super::ledger::{Ledger, SignedLeaf, misdirected};
 use crate::base::digest::Digest;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
@@ -203,6 +204,16 @@ pub struct Saved {
 }
 
 impl Saved {
+    /// The receipt for a ROM's change.
+    pub(super) fn of(outcome: Outcome) -> Result<Self> {
+        match outcome {
+            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended } => {
+                Ok(Self::new(leaf, appended.is_some()).mending(has_mended))
+            }
+            _ => Err(Error::internal("a ROM was committed without a leaf")),
+        }
+    }
+
     pub(super) fn new(leaf: RomLeaf, created: bool) -> Self {
         Self { id: leaf.id, digest: leaf.digest, embedded_hash: leaf.rom_hash, size: leaf.size, created, mended: false }
     }

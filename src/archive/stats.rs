@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Reader;
 use super::store::Place;
+use super::{LedgerLeaf, Reader};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomKind;
 use crate::format::leaf::Leaf;
@@ -42,8 +42,12 @@ pub struct Usage {
     pub count: u64,
     /// How many are erased.
     pub erased: u64,
-    /// The bytes stored. Equal content counts once, for the first ROM that had it.
+    /// The sizes of all that are not erased, added up.
+    pub plain_bytes: u64,
+    /// As `plain_bytes`, but equal content counts once, for the first ROM that had it.
     pub bytes: u64,
+    /// The room that those bytes take in the file, after compression.
+    pub stored_bytes: u64,
 }
 
 /// The size of the archive's file.
@@ -54,13 +58,26 @@ pub(crate) struct FileSize {
 }
 
 impl Usage {
-    fn add(&mut self, is_new: bool, place: Place) {
+    /// Counts the leaf of a ROM or of a run's segment. An endorsement adds nothing, and a later segment only its bytes.
+    fn add(&mut self, reader: &Reader, entry: &LedgerLeaf) -> Result<()> {
+        let (is_new, is_more_content) = match &entry.leaf {
+            Leaf::Rom(rom) => (rom.endorses.is_none(), rom.endorses.is_none()),
+            Leaf::Run(run) => (run.seq == 0, true),
+            _ => return Ok(()),
+        };
         self.count += u64::from(is_new);
-        match place {
-            Place::Nowhere => self.erased += u64::from(is_new),
-            Place::Own(extent) => self.bytes = self.bytes.saturating_add(extent.stored_bytes()),
-            Place::Shared(_) => {}
+        match entry.place.extent() {
+            None => self.erased += u64::from(is_new),
+            Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(extent.size()),
+            Some(_) => {}
         }
+        if let Place::Own(extent) = entry.place {
+            let stored =
+                extent.stored_bytes().map_or_else(|| reader.with_view(|view| view.stored_bytes(extent)), Ok)?;
+            self.bytes = self.bytes.saturating_add(extent.size());
+            self.stored_bytes = self.stored_bytes.saturating_add(stored);
+        }
+        Ok(())
     }
 }
 
@@ -83,13 +100,14 @@ impl Reader {
                         RomKind::Material => &mut stats.materials,
                         RomKind::Dump => &mut stats.dumps,
                     };
-                    usage.add(rom.endorses.is_none(), entry.place);
+                    usage.add(self, &entry)?;
                 }
-                Leaf::Run(run) => stats.runs.add(run.seq == 0, entry.place),
+                Leaf::Run(_) => stats.runs.add(self, &entry)?,
                 Leaf::Commit(_) => stats.commits += 1,
                 Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => {}
             }
         }
+        (stats.leaves.plain_bytes, stats.leaves.stored_bytes) = (stats.leaves.bytes, stats.leaves.bytes);
         FileSize { length: stats.file_bytes, on_disk: stats.disk_bytes } = self.file_size()?;
         Ok(stats)
     }

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::commit::{self, Change, CommitSigner, Job, OnRefusal, Outcome, Receipt};
-use super::{OpenOptions, Reader, store};
+use super::store::{self, Compression};
+use super::{OpenOptions, Reader};
 use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
 use crate::format::leaf::{Committed, EraseLeaf};
@@ -35,6 +36,8 @@ pub struct Archive {
     reader: Reader,
     writer: Arc<Writer>,
     subject: Option<Arc<str>>,
+    /// What the host has chosen, if anything.
+    compression: Option<Compression>,
 }
 
 struct Writer {
@@ -105,7 +108,12 @@ impl Archive {
 
     pub(super) fn new(reader: Reader, signer: CommitSigner) -> Self {
         let (public_key, queue, finished) = (signer.signer.public_key(), Mutex::default(), Condvar::new());
-        Self { reader, writer: Arc::new(Writer { signer, public_key, queue, finished }), subject: None }
+        Self {
+            reader,
+            writer: Arc::new(Writer { signer, public_key, queue, finished }),
+            subject: None,
+            compression: None,
+        }
     }
 
     /// The reading half, to hand to code that must not write.
@@ -124,6 +132,33 @@ impl Archive {
     #[must_use]
     pub fn acting_as(&self, subject: &str) -> Self {
         Self { subject: Some(subject.into()), ..self.clone() }
+    }
+
+    /// A handle that compresses the ROMs that it saves, or that never does.
+    ///
+    /// Without this choice, folders and imported conversations are compressed, and nothing else is. Bytes that do not
+    /// shrink are stored as they are. Compression changes no digest and no proof, and every reader undoes it.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// archive.compressing(true).save_material(&"material://logs/today".parse()?, "GET / 200\n".repeat(1000))?;
+    /// let materials = archive.stats()?.materials;
+    /// assert!(materials.stored_bytes < materials.plain_bytes / 10);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    #[must_use]
+    pub fn compressing(&self, compress: bool) -> Self {
+        Self { compression: Some(if compress { Compression::On } else { Compression::Off }), ..self.clone() }
+    }
+
+    /// A handle that compresses unless the host has chosen otherwise.
+    pub(crate) fn compressing_by_default(&self) -> Self {
+        Self { compression: self.compression.or(Some(Compression::On)), ..self.clone() }
+    }
+
+    pub(super) fn compression(&self) -> Compression {
+        self.compression.unwrap_or(Compression::Off)
     }
 
     pub(crate) fn subject(&self) -> Option<&str> {
@@ -174,7 +209,7 @@ impl Archive {
         })
     }
 
-    fn check_subject(&self) -> Result<()> {
+    pub(super) fn check_subject(&self) -> Result<()> {
         self.subject().map_or(Ok(()), |subject| trust::check_name("the subject", subject))
     }
 

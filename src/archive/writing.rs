@@ -1,4 +1,4 @@
-//! What every change to the file goes through: the upgrade, the write lock, and finishing erasures.
+//! What every change to the file goes through: the upgrade, the write lock, and finishing what others left undone.
 
 use std::collections::HashSet;
 
@@ -17,6 +17,7 @@ impl Reader {
                 tracing::warn!(path = ?self.path(), "finishing an erasure that its writer did not finish");
                 self.finish_erasures(writer)?;
             }
+            writer.free_abandoned_uploads()?;
             let size_before = writer.size();
             let value = body(writer)?;
             if writer.has_unfinished_erasures() && writer.size() > size_before {
@@ -67,7 +68,7 @@ impl Ledger<'_> {
                 let lost = || tampered(format_args!("the index lacks a segment of run {run}"));
                 (0..count).map(|seq| self.view.segment_index(run, seq)?.ok_or_else(lost)).collect::<Result<_>>()?
             }
-            Erasure::Series(_) => Vec::new(),
+            Erasure::Name(_) | Erasure::Series(_) => Vec::new(),
         };
         let mut extents = HashSet::new();
         for index in indexes {
@@ -78,6 +79,7 @@ impl Ledger<'_> {
             }
             extents.extend(object_of(&leaf, row.stored)?.map(|object| object.extent));
         }
+        extents.iter().try_for_each(|extent| self.view.ranges_of(*extent).map(drop))?;
         Ok(extents)
     }
 }

@@ -20,8 +20,12 @@ pub const CALL_DEPTH: usize = 64;
 pub const DUMP_BYTES: usize = 16 * MIB;
 /// Bytes in all of a bundle's members together, once they are decompressed.
 pub const BUNDLE_BYTES: u64 = 16 << 30;
-/// Bytes in a history or a material.
+/// Bytes in a history, and in a material that is saved or loaded whole, in memory.
 pub const ROM_BYTES: usize = 256 * MIB;
+/// Bytes in a material that is saved and read as a stream.
+pub const MATERIAL_BYTES: u64 = 1 << 40;
+/// A ROM with more bytes than this is stored in chunks of one MiB, each of which can be read and checked alone.
+pub const CHUNKED_BYTES: usize = 4 * MIB;
 /// Bytes in a history's front matter.
 pub const FRONT_MATTER_BYTES: usize = MIB;
 /// Bytes in a pipeline value or a capability's output.

@@ -13,4 +13,5 @@ pub(crate) mod prefix;
 pub(crate) mod random;
 pub(crate) mod status;
 pub(crate) mod text;
+pub(crate) mod threads;
 pub(crate) mod time;

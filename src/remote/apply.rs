@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use super::compare::is_own_checkpoint;
-use super::layout::{Line, Part, RemoteSegment, altered, records};
+use super::layout::{Line, Part, Pieces, RemoteSegment, altered, records};
 use super::pull::Afterwards;
 use super::spool::Spool;
 use super::{Remote, TransferPhase};
@@ -58,10 +58,18 @@ impl Download<'_> {
             let line = line?;
             let content = content.next_if(|(index, _)| *index == line.index).map(|(_, bytes)| bytes);
             if line.index >= self.indexes.start {
+                let leaf = &decode(&line)?;
+                let read_chunk =
+                    Pieces::of(line.index, leaf).map(|pieces| move |range| self.spool.read_chunk(pieces, range));
+                if read_chunk.is_some() && content.is_some() {
+                    return Err(altered(format_args!("leaf {} has a record in place of its pieces", line.index)));
+                }
+                let large_content = read_chunk.as_ref().map(|read| read as _);
                 intake.append(&ForeignLeaf {
                     bytes: line.leaf,
-                    leaf: &decode(&line)?,
+                    leaf,
                     content,
+                    large_content,
                     signature: line.signature,
                 })?;
             }

@@ -242,7 +242,7 @@ impl<'r> Bucket<'r> {
     }
 
     pub(super) fn delete(&self, name: Name) -> Result<()> {
-        debug_assert_eq!(name.kind, Kind::Content, "only content objects are deleted");
+        debug_assert!(matches!(name.kind, Kind::Content | Kind::Piece), "only content is deleted");
         self.storage.delete(name)
     }
 }

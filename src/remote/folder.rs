@@ -38,7 +38,7 @@ impl Folder {
         let lock = lock_folder(path, audience, patience)?;
         let lock = lock.ok_or_else(|| Error::busy("another push is writing to the folder"))?;
         let folder = Self { path: path.to_owned(), audience, _lock: Some(lock) };
-        for kind in [Kind::Segment, Kind::Leaves, Kind::Content, Kind::Purged] {
+        for kind in [Kind::Segment, Kind::Leaves, Kind::Content, Kind::Piece, Kind::Purged] {
             // A failure is ignored: the folder may not exist yet, be another user's, or lie on a drive without modes.
             _ = audience.narrow_folder(&path.join(kind.folder()));
             let removed = folder.remove_unfinished(kind);

@@ -1,4 +1,4 @@
-//! The names and bytes of a remote's objects, format 1. Nothing here does any I/O or checks a signature.
+//! The names and bytes of a remote's objects. Nothing here does any I/O or checks a signature.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,13 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::limits;
+use crate::format::leaf::{Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, Signature};
 
-const FORMAT: u64 = 1;
+/// The newest format of a remote segment. One that needs nothing of it is written as format 1, which romdb 0.1 reads.
+const FORMAT: u64 = 2;
 const SIGNATURE_LINE: &[u8] = b"signature ";
 const INDEX_DIGITS: usize = 20;
 /// The size of a record's header: the leaf's index and the content's length, eight bytes each.
 pub(super) const RECORD_HEADER_BYTES: u64 = 16;
+/// The size of each piece of a ROM but the last. A ROM that is no larger has no pieces.
+pub(super) const PIECE_BYTES: u64 = 16 << 20;
 
 /// The kinds of object. Each has a folder of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,6 +30,8 @@ pub(super) enum Kind {
     Leaves,
     /// A part's content.
     Content,
+    /// Some of the content of one very large ROM. The index in its name is that of the ROM's leaf.
+    Piece,
     /// An empty object which marks that the content erased by a remote segment has been purged. Its name includes the
     /// digest of that remote segment's checkpoint. So the mark does not apply to another remote segment that later
     /// takes the same index.
@@ -37,6 +44,7 @@ impl Kind {
             Self::Segment => "ledger",
             Self::Leaves => "leaves",
             Self::Content => "content",
+            Self::Piece => "pieces",
             Self::Purged => "purged",
         }
     }
@@ -47,6 +55,7 @@ impl Kind {
             Self::Segment => 64 << 20,
             Self::Leaves => 128 << 20,
             Self::Content => 1 << 30,
+            Self::Piece => PIECE_BYTES as usize,
             Self::Purged => 0,
         }
     }
@@ -67,7 +76,7 @@ impl Kind {
         let (first, rest) = file.split_at_checked(INDEX_DIGITS)?;
         let name = match self {
             Self::Segment => self.at(first.parse().ok()?),
-            Self::Leaves | Self::Content | Self::Purged => {
+            Self::Leaves | Self::Content | Self::Piece | Self::Purged => {
                 let digest = const_hex::decode_to_array(rest.strip_prefix('-')?).ok()?;
                 self.of(first.parse().ok()?, Digest::from_bytes(digest))
             }
@@ -96,6 +105,49 @@ impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.folder(), self.file())
     }
+}
+
+/// The pieces of one ROM.
+#[derive(Clone, Copy)]
+pub(super) struct Pieces {
+    /// The index of the ROM's leaf.
+    pub(super) index: u64,
+    pub(super) digest: Digest,
+    pub(super) size: u64,
+}
+
+impl Pieces {
+    /// `None` unless the content of `leaf` goes into pieces. That of romdb 0.1 never does, since it gave no states.
+    pub(super) fn of(index: u64, leaf: &Leaf) -> Option<Self> {
+        let (digest, size) = leaf.states().and(leaf.content())?;
+        (size > PIECE_BYTES && size <= limits::MATERIAL_BYTES).then_some(Self { index, digest, size })
+    }
+
+    /// The name of the piece that has the ROM's byte at `offset`, and all the bytes that it has.
+    pub(super) fn around(self, offset: u64) -> (Name, Range<u64>) {
+        let number = offset / PIECE_BYTES;
+        let name = Kind::Piece.of(self.index, Digest::of_parts(&[self.digest.as_bytes(), &number.to_be_bytes()]));
+        (name, number * PIECE_BYTES..self.size.min((number + 1) * PIECE_BYTES))
+    }
+
+    /// Each piece, as [`around`](Self::around) gives it.
+    pub(super) fn each(self) -> impl Iterator<Item = (Name, Range<u64>)> + Send {
+        (0..self.size).step_by(PIECE_BYTES as usize).map(move |offset| self.around(offset))
+    }
+}
+
+/// The oldest format of a remote segment that can have `leaf`. A reader of an older one would take it for damage.
+pub(super) fn format_for(leaf: &Leaf) -> u64 {
+    let is_new = match leaf {
+        Leaf::Rom(rom) => {
+            rom.id.name().contains(['/', '\\'])
+                || rom.id.name().len() > limits::NAME_BYTES
+                || Pieces::of(0, leaf).is_some()
+        }
+        Leaf::Erase(erase) => matches!(erase.target, Erasure::Name(_)),
+        _ => false,
+    };
+    if is_new { 2 } else { 1 }
 }
 
 /// The error for a remote whose objects differ from what a push writes.
@@ -131,7 +183,12 @@ pub(super) struct Part {
 
 impl RemoteSegment {
     pub(super) fn new(first: u64, checkpoint: Checkpoint, parts: Vec<PartEntry>) -> Self {
-        Self { format: FORMAT, first, checkpoint, parts }
+        Self { format: 1, first, checkpoint, parts }
+    }
+
+    /// Gives it the format that its leaves need, as [`format_for`] tells.
+    pub(super) fn in_format(self, format: u64) -> Self {
+        Self { format, ..self }
     }
 
     pub(super) fn name(&self) -> Name {
@@ -171,13 +228,13 @@ impl RemoteSegment {
         let unreadable = |error| altered(format_args!("{name} is not a ledger segment")).with_source(error);
         let Version { format } = serde_json::from_slice(bytes).map_err(unreadable)?;
         if format > FORMAT {
-            let message = format!("{name} has format version {format}, and this romdb reads version {FORMAT}");
+            let message = format!("{name} has format version {format}, and this romdb reads up to version {FORMAT}");
             return Err(Error::unsupported(message).with_help("use a later romdb"));
         }
         let segment: Self = serde_json::from_slice(bytes).map_err(unreadable)?;
         let mut counts = segment.parts.iter().map(|part| part.count);
         let end = counts.try_fold(name.first, |at, count| at.checked_add(count).filter(|_| count > 0));
-        if format != FORMAT || segment.first != name.first || segment.parts.is_empty() || end != Some(segment.end()) {
+        if format == 0 || segment.first != name.first || segment.parts.is_empty() || end != Some(segment.end()) {
             return Err(altered(format_args!("{name} does not lead from the index in its name to its checkpoint")));
         }
         Ok(segment)

@@ -8,6 +8,7 @@
 //!   does.
 //! - A *part* is a series of consecutive leaves in a remote segment. It has a *leaves object*, and a *content object*
 //!   if its leaves have content. A content object holds one *record* for each leaf that has content.
+//! - A ROM above 16 MiB has no record. Its content is in *pieces*, which are objects of their own.
 //! - A *stray* is a content object that an interrupted or overtaken push uploaded, and that no remote segment names.
 //! - To *purge* is to remove erased content from the objects that were published before the erasure.
 //! - To *mend* is to write a missing or damaged object again from the archive.
@@ -15,9 +16,9 @@
 //!
 //! # Invariants
 //!
-//! - A push uploads the parts first and creates their remote segment last, only if the name is free. So the remote is
+//! - A push uploads the parts and pieces first and creates their remote segment last, only if the name is free. So the remote is
 //!   always a whole, earlier state of the archive, and only one of two diverged copies can extend it.
-//! - A published object changes only when it is purged or mended. Only content objects are ever deleted.
+//! - A published object changes only when it is purged or mended. Only content objects and pieces are ever deleted.
 //! - A push lists the remote in `ARCHIVE.mirrors`, if it can, before it uploads content. An erasure can then name it.
 //! - A pull trusts nothing that it downloads. It adds all the new leaves in one verified transaction, or adds none.
 
@@ -29,6 +30,7 @@ mod compare;
 mod folder;
 mod layout;
 mod lock;
+mod pieces;
 mod pull;
 mod purge;
 mod push;

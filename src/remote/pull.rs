@@ -11,7 +11,8 @@ use tempfile::TempPath;
 use super::apply::{Download, decode};
 use super::bucket::Bucket;
 use super::compare::{Overlap, find_overlap, require_adjacent, segments_from};
-use super::layout::{Kind, Name, Part, RemoteSegment, altered};
+use super::layout::{Kind, Name, Part, Pieces, RemoteSegment, altered};
+use super::pieces;
 use super::spool::Spool;
 use super::threads::{LIGHT_THREADS, concurrently, on_own_thread};
 use super::{Remote, TransferPhase};
@@ -223,28 +224,43 @@ impl Pull<'_> {
         let reached = AtomicU64::new(start);
         download.report(TransferPhase::Downloading, start);
         let parts = segments.iter().flat_map(|segment| download.new_parts(segment));
-        let erasures = concurrently(LIGHT_THREADS, parts, |part| {
+        let found = concurrently(LIGHT_THREADS, parts, |part| {
             if fetched != Some(part.leaves) {
                 spool.fetch(bucket, part.leaves)?;
             }
-            let (mut erasures, mut count) = (Vec::new(), 0);
+            let (mut erasures, mut pieced, mut count) = (Vec::new(), Vec::new(), 0);
             for line in part.lines(&spool.read(part.leaves)?)? {
                 let line = line?;
                 if line.index < start {
                     continue;
                 }
                 count += 1;
-                if let Leaf::Erase(erase) = decode(&line)? {
-                    erasures.push(erase.target);
+                match decode(&line)? {
+                    Leaf::Erase(erase) => erasures.push(erase.target),
+                    leaf => pieced.extend(Pieces::of(line.index, &leaf)),
                 }
             }
             if let Some(name) = part.content {
                 spool.fetch(bucket, name)?;
             }
             download.report(TransferPhase::Downloading, reached.fetch_add(count, Ordering::Relaxed) + count);
-            Ok(erasures)
+            Ok((erasures, pieced))
         })?;
-        Ok(Download { erasures: erasures.into_iter().flatten().collect(), ..download })
+        let (erasures, pieced): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let erasures = HashSet::from_iter(erasures.into_iter().flatten());
+        let kept = pieced.into_iter().flatten().filter(|it| !erasures.contains(&Erasure::Content(it.digest)));
+        self.download_pieces(&Vec::from_iter(kept))?;
+        Ok(Download { erasures, ..download })
+    }
+
+    /// Downloads the pieces that the remote lists for `roms`, which are in ledger order. A ROM that repeats an earlier
+    /// one's bytes has none, and any others that are missing show when the leaves are added.
+    fn download_pieces(&self, roms: &[Pieces]) -> Result<()> {
+        let Some((first, last)) = roms.first().zip(roms.last()) else { return Ok(()) };
+        let stored = pieces::listed(self.bucket, &(first.index..last.index + 1))?;
+        let names =
+            roms.iter().flat_map(|rom| rom.each().map(|(name, _)| name).take_while(|name| stored.contains_key(name)));
+        concurrently(LIGHT_THREADS, names, |name| self.spool.fetch(self.bucket, name)).map(drop)
     }
 }
 
@@ -254,6 +270,10 @@ fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<Str
     for erasure in erasures {
         match erasure {
             Erasure::Content(digest) => ids.extend(reader.names_of(*digest)?.iter().map(ToString::to_string)),
+            Erasure::Name(id) => match reader.info_as_signed(id) {
+                Err(error) if error.has_cause(&ErrorCause::RomNotFound) => {}
+                held => ids.push(held?.id().to_string()),
+            },
             Erasure::Run(run) if !reader.owners_of(erasure)?.is_empty() => ids.push(run.to_string()),
             Erasure::Run(_) | Erasure::Series(_) => {}
         }

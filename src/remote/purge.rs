@@ -7,6 +7,7 @@ use object_store::PutPayload;
 use super::bucket::Bucket;
 use super::compare::segments_from;
 use super::layout::{Kind, Name, Part, RemoteSegment, altered, records, write_record};
+use super::pieces;
 use super::threads::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
 use crate::archive::Reader;
 use crate::base::error::Result;
@@ -50,6 +51,10 @@ pub(super) fn purge_erased(bucket: &Bucket<'_>, reader: &Reader, segment: &Remot
     let Some(&lowest) = erased.first() else { return Ok(()) };
     if bucket.get(mark)?.is_some() {
         return Ok(());
+    }
+    let span = lowest..segment.first;
+    for rom in pieces::pieced_roms(reader, &span)?.iter().filter(|rom| erased.contains(&rom.pieces.index)) {
+        pieces::delete_unwanted(bucket, reader, &(rom.pieces.index..rom.pieces.index + 1), segment.end())?;
     }
     let names = segments_from(bucket, lowest)?;
     let touched = names.windows(2).filter(|pair| erased.range(pair[0].first..pair[1].first).next().is_some());

@@ -9,6 +9,7 @@ use super::bucket::{Bucket, Creation, WriteOutcome};
 use super::check::{Check, LaterLeaves, Mender, Scope};
 use super::compare::{Overlap, find_overlap};
 use super::layout::{Kind, Name, RemoteSegment, altered};
+use super::pieces::{self, Uploaded};
 use super::purge::{delete_strays_if_whole, purge_erased};
 use super::threads::on_own_thread;
 use super::upload::{Purpose, Upload};
@@ -189,7 +190,9 @@ impl Push<'_> {
                 }
             }
             let segment = self.upload_parts(first, &stored)?;
-            if segment.end() > archive_size {
+            if segment.end() > archive_size
+                || pieces::upload(bucket, self.reader, &(first..segment.end()))? == Uploaded::ErasedMeanwhile
+            {
                 // The remote segment had to include an erasure that was made during the upload. Its earlier parts may
                 // hold the erased bytes, so it is packed again. The parts that change become strays.
                 stored = content_from(&tip)?;
@@ -217,6 +220,7 @@ impl Push<'_> {
     /// Deletes the strays that the published `segment` leaves, and purges the content that it erases.
     fn tidy_after(&mut self, segment: &RemoteSegment, stored: &[Name]) -> Result<()> {
         delete_strays_if_whole(self.bucket, segment, segment.end(), stored)?;
+        pieces::delete_unwanted(self.bucket, self.reader, &(segment.first..segment.end()), segment.end())?;
         match purge_erased(self.bucket, self.reader, segment) {
             Err(error) if error.kind() == ErrorKind::Corrupt => self.met_damage = true,
             done => done?,

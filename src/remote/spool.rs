@@ -2,13 +2,14 @@
 //! interrupted, so that the next pull can reuse them.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use super::bucket::{Bucket, missing};
-use super::layout::Name;
+use super::layout::{Name, Pieces, altered};
 use super::lock::{LOCK_FILE, lock_folder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
@@ -62,6 +63,23 @@ impl Spool {
 
     pub(super) fn read(&self, name: Name) -> Result<Vec<u8>> {
         fs::read(self.path(name)).map_err(|error| self.failed(error))
+    }
+
+    /// The bytes in `range` of the ROM that has these `pieces`. They lie within one piece.
+    pub(super) fn read_chunk(&self, pieces: Pieces, range: Range<u64>) -> Result<Vec<u8>> {
+        let ((name, whole), mut bytes) = (pieces.around(range.start), vec![0; (range.end - range.start) as usize]);
+        let mut read = || {
+            let mut file = File::open(self.path(name))?;
+            let has_size = file.metadata()?.len() == whole.end - whole.start;
+            file.seek(SeekFrom::Start(range.start - whole.start))?;
+            if has_size { file.read_exact(&mut bytes).map(|()| true) } else { Ok(false) }
+        };
+        match read() {
+            Ok(true) => Ok(bytes),
+            Ok(false) => Err(altered(format_args!("{name} does not have the size that its leaf gives it"))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(missing(name)),
+            Err(error) => Err(self.failed(error)),
+        }
     }
 
     /// Creates an empty file in which to build a new archive.

@@ -7,7 +7,7 @@ use object_store::{PutMode, PutPayload};
 
 use super::bucket::{Bucket, Comparison, Creation};
 use super::compare::checkpoint_of_commit;
-use super::layout::{Kind, Line, Name, PartEntry, RemoteSegment, write_record};
+use super::layout::{Kind, Line, Name, PartEntry, Pieces, RemoteSegment, format_for, write_record};
 use super::threads::{HEAVY_THREADS, concurrently};
 use crate::archive::{Holding, Ledger, Reader, check};
 use crate::base::digest::Digest;
@@ -54,6 +54,7 @@ impl Upload<'_> {
             wanted_end: span.end,
             published_end,
             required_end: 0,
+            format: 1,
             parts: 0,
             finished: false,
         };
@@ -72,7 +73,7 @@ impl Upload<'_> {
         debug_assert_eq!(first + parts.iter().map(|part| part.count).sum::<u64>(), packer.next);
         let origin = reader.verifier_key().origin();
         let checkpoint = reader.with_ledger(|ledger| checkpoint_of_commit(ledger, origin, packer.next - 1))?;
-        Ok(RemoteSegment::new(first, checkpoint, parts))
+        Ok(RemoteSegment::new(first, checkpoint, parts).in_format(packer.format))
     }
 
     /// Ensures that the object has these bytes, unless another push has already published a remote segment at its
@@ -115,6 +116,8 @@ struct Packer<'a> {
     /// The index after the last unpublished `erase` leaf that explains content missing from the parts so far. The
     /// remote segment must reach this index, or a pull would take the missing content for damage.
     required_end: u64,
+    /// The format that the leaves so far need.
+    format: u64,
     parts: usize,
     finished: bool,
 }
@@ -142,8 +145,9 @@ impl Packer<'_> {
         while !self.finished && packed.content.len() < PART_CONTENT_BYTES && packed.leaves.len() < PART_LEAF_BYTES {
             let (index, entry) = (self.next, ledger.entry(self.next)?);
             let (leaf, mut signature) = (entry.leaf()?, None);
+            self.format = self.format.max(format_for(&leaf));
             match (entry.holding(), leaf.erased_by()) {
-                (Holding::Own { .. }, _) => {
+                (Holding::Own { .. }, _) if Pieces::of(index, &leaf).is_none() => {
                     write_record(&mut packed.content, index, &ledger.content_of(&entry, &leaf)?)
                 }
                 (Holding::Nothing, Some(erasure)) => {

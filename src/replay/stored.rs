@@ -49,7 +49,7 @@ pub(super) fn load_dump(reader: &Reader, rom: RomRef) -> Result<Dump> {
     // The same bytes may have been saved as a material first, and a digest leads to their first name.
     if let RomRef::Digest(digest) = rom
         && info.id().kind() != RomKind::Dump
-        && let Some(id) = reader.names_of(digest)?.into_iter().find(|id| id.kind() == RomKind::Dump)
+        && let Some(id) = reader.name_of_kind(digest, RomKind::Dump)?
     {
         info = reader.info(id)?;
     }

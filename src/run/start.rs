@@ -143,8 +143,7 @@ impl RunBuilder {
         let plan = match &self.plan {
             RomRef::Id(id) => id.clone(),
             RomRef::Digest(digest) => {
-                let names = archive.names_of(*digest)?;
-                let plan = names.into_iter().find(|id| id.kind() == RomKind::Plan);
+                let plan = archive.name_of_kind(*digest, RomKind::Plan)?;
                 let absent = || Error::not_found(format!("no plan has the digest {digest}"));
                 plan.ok_or_else(|| absent().with_cause(ErrorCause::RomNotFound))?
             }

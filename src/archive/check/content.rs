@@ -1,9 +1,11 @@
 //! Checking that each leaf's bytes are there and whole, or erased by the root's order.
 
+use super::Tally;
 use super::findings::{FindingKind, Site};
+use super::large::LargeRom;
 use super::leaves::Checker;
 use crate::archive::ledger::is_erased_since;
-use crate::archive::store::{Checked, LedgerRow, Object, Place};
+use crate::archive::store::{Checked, LedgerRow, Object, Place, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
@@ -22,13 +24,24 @@ impl Checker<'_> {
             (Place::Own(extent) | Place::Shared(extent), ..) if extent.size() != size => fault("has another size"),
             // Records are read whole where their segment is checked.
             (_, _, Leaf::Run(_)) => Ok(()),
+            (Place::Own(extent), ..) if extent.is_chunked() => match leaf.states() {
+                Some(states) => {
+                    self.tally.large.push(LargeRom { index, object: Object { extent, digest }, states });
+                    Ok(())
+                }
+                None => fault("is in chunks, but the leaf gives no states"),
+            },
             (Place::Own(extent), ..) => {
                 self.unhashed.push((index, Object { extent, digest }));
                 Ok(())
             }
             // Shared bytes are hashed once, for the leaf that owns them.
             (Place::Shared(extent), ..) => match self.view.first_object(&digest)? {
-                Some((owner, Place::Own(owned))) if owner < index && owned == extent => Ok(()),
+                Some((owner, Place::Own(owned))) if owner < index && owned == extent => {
+                    let has_states = extent.is_chunked() && leaf.states().is_some();
+                    let differs = has_states && leaf.states() != self.view.ledger_row(owner)?.leaf()?.states();
+                    if differs { fault("has other states than the leaf gives") } else { Ok(()) }
+                }
                 _ => fault("is not where the first ROM with its digest has it"),
             },
         }
@@ -53,35 +66,49 @@ impl Checker<'_> {
     pub(super) fn hash_contents(&mut self) -> Result<()> {
         let unhashed = std::mem::take(&mut self.unhashed);
         let objects: Vec<_> = unhashed.iter().map(|(_, object)| *object).collect();
-        for ((index, Object { extent, digest }), checked) in unhashed.into_iter().zip(self.view.check_each(&objects)) {
-            let what = match checked {
-                Ok(Checked::Whole(())) => {
-                    self.tally.bytes += extent.size();
-                    continue;
-                }
-                Ok(Checked::Altered) if is_erased_since(self.view, &self.view.ledger_row(index)?.leaf()?)? => continue,
-                Ok(Checked::Altered) => "do not match their digest".to_owned(),
-                Err(error) if error.is_incidental() => return Err(error),
-                Err(error) => format!("cannot be read: {error}"),
-            };
-            let affects = self.users_of(index, &digest);
-            let name = affects.first().cloned().unwrap_or_else(|| digest.to_string());
-            self.tally.altered.add(
-                FindingKind::Content,
-                Site::Leaf(index),
-                format!("the stored bytes of {name} {what}"),
-                affects,
-            );
+        for ((index, object), checked) in unhashed.into_iter().zip(self.view.check_each(&objects)) {
+            self.tally.add_hashed(self.view, index, object, checked)?;
         }
         Ok(())
     }
+}
 
-    /// The ids that damage to this content affects: the ROM at `index`, every other ROM with its digest, and the runs
-    /// that pinned it. Those that cannot be read are left out.
-    fn users_of(&self, index: u64, digest: &Digest) -> Vec<String> {
-        let names = self.view.objects(digest).into_iter().flatten().flatten();
-        let runs = self.view.runs_using(digest, 0).into_iter().flatten().flatten();
-        let id = |index| Some(self.view.ledger_row(index).ok()?.leaf().ok()?.content_id()?.to_owned());
-        [index].into_iter().chain(names).chain(runs).filter_map(id).collect()
+impl Tally {
+    /// Notes how the check of `object`, which is the content of the ROM at `index`, came out.
+    pub(super) fn add_hashed(
+        &mut self,
+        view: &View,
+        index: u64,
+        object: Object,
+        checked: Result<Checked<()>>,
+    ) -> Result<()> {
+        let what = match checked {
+            Ok(Checked::Whole(())) => {
+                self.bytes += object.extent.size();
+                return Ok(());
+            }
+            Ok(Checked::Altered) if is_erased_since(view, &view.ledger_row(index)?.leaf()?)? => return Ok(()),
+            Ok(Checked::Altered) => "do not match their digest".to_owned(),
+            Err(error) if error.is_incidental() => return Err(error),
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        let affects = users_of(view, index, &object.digest);
+        let name = affects.first().cloned().unwrap_or_else(|| object.digest.to_string());
+        self.altered.add(
+            FindingKind::Content,
+            Site::Leaf(index),
+            format!("the stored bytes of {name} {what}"),
+            affects,
+        );
+        Ok(())
     }
+}
+
+/// The ids that damage to this content affects: the ROM at `index`, every other ROM with its digest, and the runs
+/// that pinned it. Those that cannot be read are left out.
+fn users_of(view: &View, index: u64, digest: &Digest) -> Vec<String> {
+    let names = view.objects(digest).into_iter().flatten().flatten();
+    let runs = view.runs_using(digest, 0).into_iter().flatten().flatten();
+    let id = |index| Some(view.ledger_row(index).ok()?.leaf().ok()?.content_id()?.to_owned());
+    [index].into_iter().chain(names).chain(runs).filter_map(id).collect()
 }

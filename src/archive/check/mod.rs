@@ -7,11 +7,12 @@
 //! - Nothing here writes, and nothing rests on what a handle has cached.
 //! - A fault in the file becomes a [`Finding`], and the check goes on. Only an error that says nothing about the file,
 //!   such as an I/O error, ends it.
-//! - Memory does not grow with the archive: a stretch is bounded, and so is the number of findings.
+//! - Memory grows only by a few words for each large ROM: a stretch is bounded, and so is the number of findings.
 
 mod content;
 mod faults;
 mod findings;
+mod large;
 mod leaves;
 mod scan;
 mod segments;
@@ -37,6 +38,8 @@ pub(crate) struct Tally {
     pub(crate) runs: u64,
     /// Bytes of content that were hashed.
     pub(crate) bytes: u64,
+    /// The large ROMs that have been met, whose chunks are still to be checked.
+    large: Vec<large::LargeRom>,
     leaves: u64,
     index_sums: IndexSums,
 }
@@ -46,6 +49,7 @@ impl Tally {
         self.faults.absorb(part.faults);
         self.altered.absorb(part.altered);
         self.distrusted.absorb(part.distrusted);
+        self.large.extend(part.large);
         self.leaves += part.leaves;
         self.roms += part.roms;
         self.runs += part.runs;

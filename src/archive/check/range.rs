@@ -31,7 +31,9 @@ pub(in crate::archive) fn first_faults(
     while !indexes.is_empty() {
         let stretch = Stretch::read(view, indexes.clone());
         indexes.start = stretch.indexes.end;
-        let Tally { mut faults, altered, .. } = stretch.check(view, &baseline)?;
+        let mut tally = stretch.check(view, &baseline)?;
+        tally.check_large_roms(view, 1, || ())?;
+        let Tally { mut faults, altered, .. } = tally;
         faults.absorb(altered);
         if let Some(summary) = summary(&faults.into_sorted()) {
             return Ok(Some(summary));

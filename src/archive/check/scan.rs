@@ -15,6 +15,7 @@ use crate::archive::reader::{Identity, Reader};
 use crate::archive::salvage::Salvaged;
 use crate::archive::store::{Index, IndexFault, View};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::base::threads;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};
 
@@ -180,7 +181,7 @@ enum Part {
     Log,
 }
 
-/// The work that the threads share: first each part, then each stretch of the ledger.
+/// The work that the threads share: first each part, then each stretch of the ledger, and then the large ROMs.
 struct Work<'a> {
     view: &'a View,
     baseline: &'a Baseline,
@@ -196,16 +197,15 @@ impl Work<'_> {
     fn run(self, threads: usize) -> Result<Tally> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = if threads == 0 { cores } else { threads.min(cores * 4) };
-        std::thread::scope(|scope| {
-            let work = || self.work().inspect_err(|_| self.stop());
-            // If the system gives fewer threads, those there are do all the work.
-            let spawned = (1..threads).filter_map(|_| std::thread::Builder::new().spawn_scoped(scope, work).ok());
-            let helpers: Vec<_> = spawned.collect();
-            helpers.into_iter().fold(work(), |outcome, helper| {
-                outcome.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            })
+        threads::run(threads, || self.work().inspect_err(|_| self.stop())).into_iter().collect::<Result<()>>()?;
+        let mut total = self.total.into_inner();
+        let done = Mutex::new(total.leaves - total.large.len() as u64);
+        total.check_large_roms(self.view, threads, || {
+            let mut done = done.lock();
+            *done += 1;
+            self.progress.inspect(|progress| progress(*done, self.size));
         })?;
-        Ok(self.total.into_inner())
+        Ok(total)
     }
 
     fn stop(&self) {
@@ -221,7 +221,7 @@ impl Work<'_> {
                 self.stop();
             }
             if let Some(progress) = self.progress.filter(|_| has_leaves) {
-                progress(total.leaves, self.size);
+                progress(total.leaves - total.large.len() as u64, self.size);
             }
         }
         Ok(())

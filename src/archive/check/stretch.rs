@@ -34,7 +34,9 @@ impl Stretch {
                 return false;
             }
             leaf_bytes += row.bytes().len();
-            if let Place::Own(extent) = row.place {
+            if let Place::Own(extent) = row.place
+                && !extent.is_chunked()
+            {
                 content_bytes = content_bytes.saturating_add(extent.size());
             }
             rows.push((index, row));

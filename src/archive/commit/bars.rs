@@ -91,7 +91,7 @@ fn covered(view: &View, bar: &Bar, bar_index: u64) -> Result<Vec<RomLeaf>> {
     for index in indexes.into_iter().filter(|&index| index < bar_index) {
         let row = view.ledger_row(index)?;
         if let Leaf::Rom(rom) = row.leaf()?
-            && row.place.extent().is_none()
+            && (row.place.extent().is_none() || view.is_name_erased(&rom.id)?)
             && bar.series().is_none_or(|series| series_of(&rom.id) == Some(series))
         {
             roms.push(rom);

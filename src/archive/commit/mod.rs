@@ -7,17 +7,19 @@ mod bars;
 mod rules;
 
 use std::any::TypeId;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Archive;
 use super::head::{Head, SignedCommit};
 use super::ledger::{Ledger, tampered};
-use crate::archive::store::{Appender, Ending, NewContent, View, Writer};
+use crate::archive::store::{Appender, Ending, NewContent, Packing, RightBytes, Upload, View, Writer};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result, panic_message};
 use crate::base::key::{Key, PublicKey, Signer};
 use crate::base::time::Timestamp;
+use crate::format::chunks::Hashed;
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
 use crate::format::trust::Keyring;
@@ -25,6 +27,7 @@ pub(crate) use bars::Bars;
 use rules::{Rules, Step};
 
 /// Something to write.
+#[allow(private_interfaces, reason = "only `archive` makes the change for a ROM")]
 pub(crate) enum Change {
     Rom(RomLeaf, RomContent),
     Segment(RunLeaf, Vec<u8>),
@@ -41,8 +44,13 @@ pub(crate) enum Change {
     Erase(EraseLeaf),
 }
 
-pub(crate) enum RomContent {
-    Bytes(Vec<u8>),
+pub(in crate::archive) enum RomContent {
+    /// The bytes, and how they are to be stored.
+    Bytes(Vec<u8>, Packing),
+    /// Chunks that are in the log already, and their states.
+    Uploaded(Box<(Upload, Hashed)>),
+    /// Nothing was kept, because the archive was seen to have the bytes whole, or to refuse the name.
+    OnlyHashed,
     /// The bytes were erased in the archive that the ROM comes from, by this erasure.
     Erased(Box<EraseLeaf>),
 }
@@ -204,10 +212,13 @@ impl Draft<'_, '_> {
     fn write(&mut self, step: Step) -> Result<Outcome> {
         match step {
             Step::Nothing(leaf) => Ok(Outcome { leaf, appended: None, has_mended: false }),
-            Step::Store(leaf, bytes) => self.append(leaf, NewContent::Bytes(&bytes)),
+            Step::Store(leaf, bytes, packing) => self.append(leaf, packing.content(&bytes)),
+            Step::Take(leaf, uploaded) => self.append(leaf, NewContent::Uploaded(&uploaded.0, &uploaded.1.states)),
             Step::Share(leaf) => self.append(leaf, NewContent::AsBefore),
-            Step::Mend(extent, bytes, then) => {
-                self.appender.mend(extent, &bytes)?;
+            Step::Mend(extent, bytes, packing, then) => {
+                let read = |range: Range<u64>| Ok(bytes[range.start as usize..range.end as usize].into());
+                let states = packing.hashed().map_or(&[][..], |hashed| &hashed.states);
+                self.appender.mend(extent, &RightBytes { read: &read, states })?;
                 tracing::warn!(digest = %Digest::of(&bytes), "mended damaged content with the bytes that were saved");
                 Ok(Outcome { has_mended: true, ..self.write(*then)? })
             }

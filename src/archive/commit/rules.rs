@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use super::{Bars, Change, RomContent};
 use crate::archive::ledger::{Ledger, misdirected, tampered};
-use crate::archive::store::{Extent, Sifted};
+use crate::archive::store::{Extent, Object, Packing, Sifted, Upload};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::key::PublicKey;
+use crate::format::chunks::Hashed;
 use crate::format::history::History;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
@@ -21,11 +22,13 @@ pub(super) enum Step {
     /// A leaf with no content, and perhaps the erasure that accounts for that.
     Bare(Leaf, Option<EraseLeaf>),
     /// A leaf, and content that the tables do not have yet.
-    Store(Leaf, Vec<u8>),
+    Store(Leaf, Vec<u8>, Packing),
+    /// A ROM whose content is an upload, with the states of its chunks.
+    Take(Leaf, Box<(Upload, Hashed)>),
     /// A ROM whose content an earlier ROM has stored.
     Share(Leaf),
     /// The right bytes for content that is stored but damaged, and what to write once they are in its place.
-    Mend(Extent, Vec<u8>, Box<Step>),
+    Mend(Extent, Vec<u8>, Packing, Box<Step>),
 }
 
 /// Judges one job's changes in order, against the tables and the job's earlier changes.
@@ -87,8 +90,8 @@ impl<'a> Rules<'a> {
             Change::Rom(leaf, content) => {
                 let sifted = self.sifted.next().ok_or_else(|| Error::internal("a ROM was judged twice"))?;
                 match content {
-                    RomContent::Bytes(bytes) => self.rom(leaf, bytes, sifted),
                     RomContent::Erased(erasure) => self.erased_rom(leaf, *erasure, sifted),
+                    content => self.rom(leaf, content, sifted),
                 }
             }
             Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
@@ -130,7 +133,7 @@ impl<'a> Rules<'a> {
         Ok(is_new && self.erasures.insert(target.clone()))
     }
 
-    fn rom(&mut self, mut leaf: RomLeaf, mut bytes: Vec<u8>, sifted: Sifted) -> Result<Step> {
+    fn rom(&mut self, mut leaf: RomLeaf, mut content: RomContent, sifted: Sifted) -> Result<Step> {
         self.require(Role::Write)?;
         if self.is_erased(&Erasure::Content(leaf.digest))? {
             return Err(Error::erased(format!(
@@ -138,8 +141,16 @@ impl<'a> Rules<'a> {
                 leaf.id
             )));
         }
-        let is_held = self.is_held(&mut leaf, Some(&bytes), sifted)?;
-        if !is_held && self.is_barred(&mut leaf, &mut bytes)? {
+        if self.has_erasures && self.is_erased(&Erasure::Name(leaf.id.clone()))? {
+            return Err(Error::erased(format!("the name {} was erased from this archive for good", leaf.id))
+                .with_help("save this under another name"));
+        }
+        let bytes = if let RomContent::Bytes(bytes, _) = &mut content { Some(bytes) } else { None };
+        let is_held = self.is_held(&mut leaf, bytes.as_deref().map(Vec::as_slice), sifted)?;
+        if !is_held
+            && let Some(bytes) = bytes
+            && self.is_barred(&mut leaf, bytes)?
+        {
             return Err(Error::erased(format!(
                 "{} is a version or a subagent of a conversation that was erased from this archive for good",
                 leaf.id
@@ -152,19 +163,27 @@ impl<'a> Rules<'a> {
         {
             return Err(tampered(format_args!("the stored copy of the bytes given for {} is not whole", leaf.id)));
         }
+        if let (None, RomContent::Uploaded(uploaded)) = (stored, &content) {
+            uploaded.0.open_in(self.ledger.view)?;
+        }
         if !is_held {
             self.claim(&leaf);
             self.contents.insert(leaf.digest);
         }
-        let step = match stored {
-            _ if is_held => Step::Nothing(Some(Leaf::Rom(leaf))),
-            Some(_) => Step::Share(Leaf::Rom(leaf)),
-            None => return Ok(Step::Store(Leaf::Rom(leaf), bytes)),
+        let (digest, states, leaf) = (leaf.digest, leaf.states, Leaf::Rom(leaf));
+        let (step, extent) = match (stored, is_held) {
+            (None, true) => return Ok(Step::Nothing(Some(leaf))),
+            (None, false) => return content.into_step(leaf),
+            (Some(extent), true) => (Step::Nothing(Some(leaf)), extent),
+            (Some(extent), false) => (Step::Share(leaf), extent),
         };
-        Ok(match stored {
-            Some(extent) if !self.ledger.view.extent_holds(extent, &bytes)? => {
-                Step::Mend(extent, bytes, Box::new(step))
+        Ok(match content {
+            RomContent::Bytes(bytes, packing)
+                if !self.ledger.view.holds(Object { extent, digest }, states, &bytes)? =>
+            {
+                Step::Mend(extent, bytes, packing, Box::new(step))
             }
+            // A streamed save has checked the stored copy itself, so that no other writer had to wait for that.
             _ => step,
         })
     }
@@ -191,6 +210,16 @@ impl<'a> Rules<'a> {
 
     /// Records a ROM that another archive has erased: its name and digest, with no content.
     fn erased_rom(&mut self, mut leaf: RomLeaf, erasure: EraseLeaf, sifted: Sifted) -> Result<Step> {
+        if let Erasure::Name(id) = &erasure.target {
+            // The source keeps the bytes for another name, so they must not be recorded as erased here.
+            return Err(match self.is_held(&mut leaf, None, sifted)? && !self.is_erased(&erasure.target)? {
+                true if self.stored(&leaf.digest, sifted)?.is_some() => {
+                    Error::conflict(format!("the name {id} is erased at its source, but not here"))
+                        .with_help("erase that name here too")
+                }
+                _ => Error::erased("this name is erased at the source"),
+            });
+        }
         if self.contents.contains(&leaf.digest) || self.stored(&leaf.digest, sifted)?.is_some() {
             return Err(Error::conflict(format!("{} is erased at its source, but its bytes are held here", leaf.id))
                 .with_cause(ErrorCause::ErasedAtSource(leaf.digest)));
@@ -273,7 +302,20 @@ impl<'a> Rules<'a> {
                 return Err(Error::erased(format!("run {run} needs {digest}, which was erased")));
             }
         }
-        Ok(Step::Store(Leaf::Run(leaf), bytes))
+        Ok(Step::Store(Leaf::Run(leaf), bytes, Packing::Raw))
+    }
+}
+
+impl RomContent {
+    /// The step that stores this content for `leaf`.
+    fn into_step(self, leaf: Leaf) -> Result<Step> {
+        match self {
+            Self::Bytes(bytes, packing) => Ok(Step::Store(leaf, bytes, packing)),
+            Self::Uploaded(uploaded) => Ok(Step::Take(leaf, uploaded)),
+            Self::OnlyHashed | Self::Erased(_) => {
+                Err(Error::busy("the archive's file was replaced during the save").with_help("save it again"))
+            }
+        }
     }
 }
 

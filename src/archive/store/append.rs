@@ -4,14 +4,17 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Access;
+use super::chunk_table::{self, Slot};
 use super::commits::Notes;
 use super::connection::Connection;
 use super::fault::damaged;
-use super::file::PAGE;
+use super::file::{CHUNK, PAGE};
 use super::lock::{self, Deadline, Held};
 use super::log::{Header, Kind, NoteBody, RECORD_PREFIX, Record};
+use super::mend::RightBytes;
 use super::output::{Counts, Output};
-use super::row::{Extent, Place, write_entry};
+use super::packing::{NewChunk, NewContent};
+use super::row::{Codec, Extent, Place, write_entry};
 use super::snapshot::{Snapshot, Waiting};
 use super::view::{Note, View};
 use super::writer::Writer;
@@ -20,17 +23,6 @@ use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{self, Frontier, Peaks, Signature};
-
-/// The content that comes with a new leaf.
-#[derive(Clone, Copy)]
-pub(crate) enum NewContent<'c> {
-    /// The leaf stands for no content, or its content is erased.
-    Nothing,
-    /// Bytes for the leaf, which no flushed leaf has.
-    Bytes(&'c [u8]),
-    /// An earlier ROM has the bytes, as [`Appender::has_content`] tells.
-    AsBefore,
-}
 
 /// Adds leaves to an archive. It checks no rule and no signature: that is its caller's job.
 ///
@@ -113,21 +105,57 @@ impl<'a> Appender<'a> {
                 Some(extent) => Ok(Place::Shared(extent)),
                 None => Err(damaged("the index has lost content that it had a moment ago")),
             },
-            (NewContent::Bytes(bytes), Leaf::Rom(rom)) => {
+            (content, Leaf::Rom(rom)) => {
                 if let Some(extent) = self.objects.get(&rom.digest) {
                     return Ok(Place::Shared(*extent));
                 }
-                let extent = self.store(bytes)?;
+                let extent = self.store(content, rom.size)?;
                 self.objects.insert(rom.digest, extent);
                 Ok(Place::Own(extent))
             }
-            (NewContent::Bytes(bytes), _) => self.store(bytes).map(Place::Own),
+            (content, _) => self.store(content, leaf.content().map_or(0, |(_, size)| size)).map(Place::Own),
         }
     }
 
-    fn store(&mut self, bytes: &[u8]) -> Result<Extent> {
-        limits::check("the content of one leaf", bytes.len(), limits::STORED_BYTES as usize)?;
-        Ok(Extent { codec: 0, position: self.output.add_content(bytes)?, length: bytes.len() as u64 })
+    /// Adds content of `size` bytes to the commit's frame.
+    fn store(&mut self, content: NewContent<'_>, size: u64) -> Result<Extent> {
+        let position = self.output.position();
+        let (codec, link, last_bytes) = match content {
+            NewContent::Bytes(bytes) => {
+                limits::check("the content of one leaf", bytes.len(), limits::STORED_BYTES as usize)?;
+                return Ok(Extent::raw(self.output.add_content(&bytes)?, bytes.len() as u64));
+            }
+            NewContent::Compressed(frames) => (Codec::ZSTD, 0, frames),
+            NewContent::Chunks(chunks) => {
+                let (mut slots, mut states) = (Vec::new(), Vec::new());
+                for chunk in chunks {
+                    let NewChunk { stored, state } = chunk?;
+                    slots.push(self.add_chunk(&stored)?);
+                    states.push(state);
+                }
+                (Codec::CHUNKED, 0, chunk_table::encode(&slots, &states).into())
+            }
+            NewContent::Uploaded(upload, states) => {
+                (Codec::CHUNKED, upload.open_in(self.view())?, chunk_table::encode(&upload.slots, states).into())
+            }
+            NewContent::Nothing | NewContent::AsBefore => return Err(Error::internal("there is nothing to store")),
+        };
+        self.output.add_content(&last_bytes)?;
+        Ok(Extent { codec, position, length: self.output.position() - position, size, link })
+    }
+
+    fn add_chunk(&mut self, stored: &[u8]) -> Result<Slot> {
+        let slot = Slot { position: self.output.add_content(stored)?, length: stored.len() as u32 };
+        if stored.len() as u64 >= CHUNK {
+            self.snapshot.log.file.begin_writing_back(slot.position..slot.end());
+        }
+        Ok(slot)
+    }
+
+    /// Adds a piece that holds `chunks` and follows the piece at `previous`. Gives the chunks' slots.
+    pub(super) fn add_piece(&mut self, previous: u64, chunks: &[impl AsRef<[u8]>]) -> Result<Vec<Slot>> {
+        let slots = chunks.iter().map(|chunk| self.add_chunk(chunk.as_ref())).collect::<Result<_>>()?;
+        self.add_frame(Kind::PIECE, &previous.to_be_bytes()).map(|()| slots)
     }
 
     /// Adds `leaf`, whose hashed form is `bytes`, with its content, and gives the leaf's hash.
@@ -232,8 +260,8 @@ impl<'a> Appender<'a> {
     }
 
     /// Puts the right bytes in the place of damaged content. That is durable at once, whatever becomes of this write.
-    pub(crate) fn mend(&self, extent: Extent, bytes: &[u8]) -> Result<()> {
-        self.writer.mend(extent, bytes)
+    pub(crate) fn mend(&self, extent: Extent, right: &RightBytes<'_>) -> Result<()> {
+        self.writer.mend(extent, right)
     }
 
     /// Lets the archive be folded here, between two commits, if it is a draft. A long copy then needs little memory.

@@ -7,6 +7,7 @@ use super::fault::{damaged, index_damaged, unless_damaged};
 use super::index::{EVERY_KEY, Table};
 use super::log::{CommitBody, Found, Head, Header, Kind, Log, NoteBody, Passage, Walk};
 use super::row::{is_copied, location};
+use super::upload::{OpenUploads, UploadChange};
 use super::view::View;
 use crate::base::error::{Error, Result};
 use crate::format::tlog::Peaks;
@@ -54,6 +55,7 @@ impl View {
             Kind::COMMIT => {}
             Kind::NOTE => return NoteBody::parse(head, body).map(|note| found.notes.apply(note)),
             Kind::EXTENT => found.extents.push(head.pages()),
+            Kind::PIECE | Kind::FREED => found.change_uploads(UploadChange::of_frame(head.kind, head.position, body)?),
             _ => {}
         }
         if head.kind != Kind::COMMIT {
@@ -62,6 +64,7 @@ impl View {
         let CommitBody { roots, records, signature } = CommitBody::parse(log.salt, head, body)?;
         let end = head.first + records.len() as u64;
         (found.commits, found.leaves) = (found.commits + 1, found.leaves + records.len() as u64);
+        found.change_uploads(records.iter().filter_map(|record| UploadChange::of_entry(record.entry)));
         let differs = |what: &str| {
             Err(index_damaged(format_args!("it differs from the log in {what} of the commit at leaf {}", head.first)))
         };
@@ -86,10 +89,14 @@ impl View {
 
     /// Checks that the index has nothing that a whole log lacks.
     fn check_totals(&self, found: &Totals, header: &Header) -> Result<()> {
+        if found.has_stray_piece {
+            return Err(damaged("a frame names a piece of a large ROM that is missing, or belongs to another"));
+        }
         let extents = header.index.iter().flat_map(|index| &index.extents).filter(|extent| extent.end <= self.end);
         let has_more = self.ledger_size()? != found.leaves
             || self.range(Table::Signatures, EVERY_KEY)?.nth(found.commits).is_some()
             || self.notes()? != found.notes
+            || self.indexed_uploads()? != found.uploads
             || extents.into_iter().any(|extent| !found.extents.contains(extent));
         if has_more { Err(index_damaged("it has rows or pages that the log does not give it")) } else { Ok(()) }
     }
@@ -102,4 +109,15 @@ struct Totals {
     leaves: u64,
     notes: Notes,
     extents: Vec<std::ops::Range<u64>>,
+    uploads: OpenUploads,
+    /// Whether a frame has closed an upload that was not open.
+    has_stray_piece: bool,
+}
+
+impl Totals {
+    fn change_uploads(&mut self, changes: impl Iterator<Item = UploadChange>) {
+        for change in changes {
+            self.has_stray_piece |= !self.uploads.apply(change);
+        }
+    }
 }

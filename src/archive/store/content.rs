@@ -1,15 +1,21 @@
 //! The one way out for content. Bytes are given to a caller only once they have matched their digest.
 
-use super::fault::damaged;
+use std::ops::Range;
+
+use super::compression::decompress;
+use super::fault::{damaged, missing_content, unless_damaged};
 use super::file::{CHUNK, chunks};
-use super::row::Extent;
+use super::packing::NewContent;
+use super::row::{Codec, Extent};
 use super::view::View;
 use crate::base::digest::{Digest, Messages, hash_all, hash_lanes, split_for_lanes};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
 
 /// How much each lane of a verification reads at once. All lanes together should fit the processor's cache.
-const WINDOW_BYTES: u64 = 128 << 10;
+pub(super) const WINDOW_BYTES: u64 = 128 << 10;
+/// Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
+const BYTES_BETWEEN_HASHING: u64 = 4 << 20;
 
 /// Stored content: where it is, and the digest that it must have.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +28,12 @@ pub(crate) struct Object {
 pub(crate) enum Checked<T> {
     Whole(T),
     Altered,
+}
+
+impl<T> Checked<T> {
+    fn without_value(self) -> Checked<()> {
+        if matches!(self, Self::Whole(_)) { Checked::Whole(()) } else { Checked::Altered }
+    }
 }
 
 impl Object {
@@ -38,81 +50,137 @@ impl View {
 
     /// As [`read`](Self::read) for each object, in order. Several objects are hashed at once, which is faster.
     pub(crate) fn read_each(&self, mut objects: impl Iterator<Item = Object>) -> Vec<Result<Checked<Vec<u8>>>> {
-        // Enough to keep the hasher's lanes busy, and little enough to be still in the processor's cache.
-        const BYTES_BETWEEN_HASHING: u64 = 4 << 20;
         let mut results = Vec::with_capacity(objects.size_hint().0);
-        loop {
-            let (mut group, mut total) = (Vec::new(), 0_u64);
-            while total < BYTES_BETWEEN_HASHING
-                && let Some(object) = objects.next()
-            {
-                total = total.saturating_add(object.extent.length);
-                group.push((object, self.read_unchecked(object.extent)));
-            }
-            let contents: Vec<_> = group.iter().map(|(_, bytes)| bytes.as_deref().unwrap_or_default()).collect();
-            let digests = hash_all(&contents, 1);
-            results
-                .extend(group.into_iter().zip(digests).map(|((object, bytes), found)| Ok(object.check(found, bytes?))));
-            if total < BYTES_BETWEEN_HASHING {
-                return results;
-            }
+        while let Some(group) = self.read_some(&mut objects) {
+            results.extend(group);
         }
+        results
     }
 
-    /// Checks each object a window at a time. Objects in ledger order are the fastest.
+    /// Reads as many of `objects` as are worth hashing at once. `None` if none is left.
+    fn read_some(
+        &self,
+        objects: &mut impl Iterator<Item = Object>,
+    ) -> Option<impl Iterator<Item = Result<Checked<Vec<u8>>>>> {
+        let (mut group, mut total) = (Vec::new(), 0_u64);
+        while total < BYTES_BETWEEN_HASHING
+            && let Some(object) = objects.next()
+        {
+            total = total.saturating_add(object.extent.size);
+            group.push((object, self.read_unchecked(object.extent)));
+        }
+        let contents: Vec<_> = group.iter().map(|(_, bytes)| bytes.as_deref().unwrap_or_default()).collect();
+        let digests = Some(contents).filter(|contents| !contents.is_empty()).map(|contents| hash_all(&contents, 1))?;
+        Some(group.into_iter().zip(digests).map(|((object, bytes), found)| Ok(object.check(found, bytes?))))
+    }
+
+    /// Checks each object in little memory. Objects in ledger order are the fastest. Chunked ones are for
+    /// [`Chunks::check`](super::Chunks::check).
     pub(crate) fn check_each(&self, objects: &[Object]) -> Vec<Result<Checked<()>>> {
-        let lanes = split_for_lanes(objects, |object| object.extent.length);
+        let is_raw = |object: &Object| object.extent.codec == Codec::RAW;
+        let (raw, encoded): (Vec<_>, Vec<_>) = objects.iter().copied().partition(is_raw);
+        let lanes = split_for_lanes(&raw, |object| object.extent.length);
         let mut queues: Vec<_> = lanes.into_iter().map(|objects| Queue::new(self, objects)).collect();
         hash_lanes(&mut queues);
-        queues.into_iter().flat_map(|queue| queue.results).collect()
+        let mut of_raw = queues.into_iter().flat_map(|queue| queue.results);
+
+        let (mut unread, mut of_encoded) = (encoded.into_iter(), Vec::new());
+        while let Some(group) = self.read_some(&mut unread) {
+            of_encoded.extend(group.map(|read| read.map(Checked::without_value)));
+        }
+        let mut of_encoded = of_encoded.into_iter();
+        objects.iter().filter_map(|object| if is_raw(object) { of_raw.next() } else { of_encoded.next() }).collect()
     }
 
-    /// Whether the stored bytes are `expected`.
-    pub(crate) fn extent_holds(&self, extent: Extent, expected: &[u8]) -> Result<bool> {
-        let mut pieces = expected.chunks(CHUNK as usize);
-        Ok(extent.length == expected.len() as u64 && self.all_chunks(extent, |chunk| pieces.next() == Some(chunk))?)
+    /// Whether all of `object` can be read, and is as it should be. `states` is the member of its leaf.
+    pub(crate) fn is_whole(&self, object: Object, states: Option<Digest>) -> Result<bool> {
+        let checked = self.chunks(object, states).and_then(|chunks| match chunks {
+            Some(mut chunks) => chunks.check(0..chunks.count()),
+            None => self.check_each(&[object]).pop().unwrap_or(Ok(Checked::Altered)),
+        });
+        Ok(matches!(unless_damaged(checked)?, Some(Checked::Whole(()))))
+    }
+
+    /// As [`is_whole`](Self::is_whole), for a caller that has the `expected` bytes. Comparing is faster than hashing.
+    pub(crate) fn holds(&self, object: Object, states: Option<Digest>, expected: &[u8]) -> Result<bool> {
+        if object.extent.codec != Codec::RAW {
+            return self.is_whole(object, states);
+        }
+        let (Extent { position, length, .. }, mut pieces) = (object.extent, expected.chunks(CHUNK as usize));
+        let stored = position..position.saturating_add(length);
+        Ok(length == expected.len() as u64 && self.all_parts(stored, |part| pieces.next() == Some(part))?)
     }
 
     /// Whether the stored bytes are all zeros, as an erasure leaves them.
     pub(crate) fn is_wiped(&self, extent: Extent) -> Result<bool> {
-        self.all_chunks(extent, |chunk| chunk.iter().fold(0, |any, byte| any | byte) == 0)
-    }
-
-    /// What is left of damaged content, with zeros for what cannot be read. A copy of the archive keeps it, so that the
-    /// content can still be mended there.
-    pub(crate) fn read_remains(&self, extent: Extent) -> Result<Vec<u8>> {
-        let mut bytes = room_for(extent)?;
-        super::fault::unless_damaged(self.fill(extent, 0, &mut bytes))?;
-        Ok(bytes)
-    }
-
-    fn all_chunks(&self, extent: Extent, mut holds: impl FnMut(&[u8]) -> bool) -> Result<bool> {
-        let mut bytes = Vec::new();
-        for chunk in chunks(0..extent.length) {
-            bytes.resize((chunk.end - chunk.start) as usize, 0);
-            if super::fault::unless_damaged(self.fill(extent, chunk.start, &mut bytes))?.is_none() || !holds(&bytes) {
+        for range in self.ranges_of(extent)? {
+            if !self.all_parts(range, |part| part.iter().fold(0, |any, byte| any | byte) == 0)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    fn read_unchecked(&self, extent: Extent) -> Result<Vec<u8>> {
-        let mut bytes = room_for(extent)?;
-        self.fill(extent, 0, &mut bytes).map(|()| bytes)
-    }
-
-    /// Fills `buffer` with the stored bytes that begin `skip` bytes into `extent`.
-    fn fill(&self, extent: Extent, skip: u64, buffer: &mut [u8]) -> Result<()> {
-        if self.read_up_to(extent, skip, buffer)? < buffer.len() { Err(missing_content()) } else { Ok(()) }
-    }
-
-    /// As [`fill`](Self::fill), as far as the file goes. `buffer` may reach past the end of `extent`.
-    fn read_up_to(&self, extent: Extent, skip: u64, buffer: &mut [u8]) -> Result<usize> {
-        if extent.codec != 0 {
-            return Err(Error::unsupported(format!("an object is stored with the unknown codec {}", extent.codec)));
+    /// The content as it is stored, unchecked, for a copy of the archive. `states` is the member of its leaf.
+    ///
+    /// Zeros stand for what cannot be read. So damaged content keeps its room, and can still be mended in the copy.
+    pub(crate) fn remains<'c>(&self, object: Object, states: Option<Digest>) -> Result<NewContent<'c>> {
+        if let Some(mut chunks) = self.chunks(object, states)? {
+            return Ok(NewContent::Chunks(Box::new((0..chunks.count()).map(move |number| chunks.remains(number)))));
         }
-        let position = extent.position.saturating_add(skip);
+        let extent = object.extent;
+        let mut bytes = room_for(extent.length, limits::STORED_BYTES)?;
+        unless_damaged(self.fill(extent.position, &mut bytes))?;
+        match extent.codec {
+            Codec::RAW => Ok(NewContent::Bytes(bytes.into())),
+            Codec::ZSTD => Ok(NewContent::Compressed(bytes.into())),
+            Codec::CHUNKED => Err(damaged("some content is in chunks, but its leaf gives no states")),
+            codec => Err(unknown(codec)),
+        }
+    }
+
+    fn all_parts(&self, range: Range<u64>, mut holds: impl FnMut(&[u8]) -> bool) -> Result<bool> {
+        let mut bytes = Vec::new();
+        for part in chunks(range) {
+            bytes.resize((part.end - part.start) as usize, 0);
+            if unless_damaged(self.fill(part.start, &mut bytes))?.is_none() || !holds(&bytes) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The content's own bytes. If they cannot be decoded, there are none, which then fails the check of their digest.
+    fn read_unchecked(&self, extent: Extent) -> Result<Vec<u8>> {
+        let (mut plain, most_in_a_frame) = (Vec::new(), limits::CHUNKED_BYTES as u64);
+        let is_decoded = match extent.codec {
+            Codec::RAW => {
+                plain = room_for(extent.length, limits::STORED_BYTES)?;
+                self.fill(extent.position, &mut plain).map(|()| true)?
+            }
+            Codec::ZSTD => {
+                let mut frames = room_for(extent.length, most_in_a_frame)?;
+                self.fill(extent.position, &mut frames)?;
+                plain = room_for(extent.size, most_in_a_frame)?;
+                decompress(&frames, &mut plain)
+            }
+            Codec::CHUNKED if extent.size > limits::ROM_BYTES as u64 => return Err(too_large_for_memory()),
+            Codec::CHUNKED => {
+                plain.resize(extent.size as usize, 0);
+                self.join_chunks(extent, &mut plain)?
+            }
+            codec => return Err(unknown(codec)),
+        };
+        Ok(if is_decoded { plain } else { Vec::new() })
+    }
+
+    /// Fills `buffer` with the stored bytes from `position` on.
+    fn fill(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        if self.read_up_to(position, buffer)? < buffer.len() { Err(missing_content()) } else { Ok(()) }
+    }
+
+    /// As [`fill`](Self::fill), as far as the file goes.
+    fn read_up_to(&self, position: u64, buffer: &mut [u8]) -> Result<usize> {
         match &self.log {
             Some(log) => log.file.read_up_to(position, buffer),
             None => self.read_packs(position, buffer),
@@ -120,19 +188,24 @@ impl View {
     }
 }
 
-/// Zeros, as many as `extent` has bytes.
-fn room_for(extent: Extent) -> Result<Vec<u8>> {
-    if extent.length > limits::STORED_BYTES {
+/// `length` zeros. A stored length that is more than `most` is damage.
+fn room_for(length: u64, most: u64) -> Result<Vec<u8>> {
+    if length > most {
         return Err(damaged("some content is longer than any that can be saved"));
     }
-    Ok(vec![0; extent.length as usize])
+    Ok(vec![0; length as usize])
 }
 
-fn missing_content() -> Error {
-    damaged("some content is missing or cut short")
+fn unknown(Codec(codec): Codec) -> Error {
+    Error::unsupported(format!("an object is stored with the unknown codec {codec}")).with_help("use a later romdb")
 }
 
-/// Objects on their way through one lane of the hasher.
+fn too_large_for_memory() -> Error {
+    Error::limit(format!("it is larger than the {} MiB that are loaded at once", limits::ROM_BYTES >> 20))
+        .with_cause(ErrorCause::TooLargeToLoad)
+}
+
+/// Raw objects on their way through one lane of the hasher.
 struct Queue<'q> {
     view: &'q View,
     objects: &'q [Object],
@@ -159,8 +232,8 @@ impl<'q> Queue<'q> {
         let to_last = last.position.saturating_add(last.length).saturating_sub(self.window_start);
         self.window.resize(to_last.clamp(own, WINDOW_BYTES) as usize, 0);
         // Bytes that cannot be read may belong to a later object, so this one is then tried alone.
-        let count = self.view.read_up_to(extent, self.hashed, &mut self.window);
-        let count = count.or_else(|_| self.view.read_up_to(extent, self.hashed, &mut self.window[..own as usize]));
+        let count = self.view.read_up_to(self.window_start, &mut self.window);
+        let count = count.or_else(|_| self.view.read_up_to(self.window_start, &mut self.window[..own as usize]));
         self.window.truncate(*count.as_ref().unwrap_or(&0));
         if count? == 0 { Err(missing_content()) } else { Ok(()) }
     }
@@ -169,7 +242,7 @@ impl<'q> Queue<'q> {
 impl Messages for Queue<'_> {
     fn piece(&mut self) -> Option<&[u8]> {
         let extent = self.objects.get(self.results.len())?.extent;
-        if self.hashed < extent.length && (extent.codec != 0 || self.same_piece().is_empty()) {
+        if self.hashed < extent.length && self.same_piece().is_empty() {
             self.failure = self.move_window(extent).err();
         }
         Some(self.same_piece())

@@ -22,6 +22,10 @@ pub(super) fn cut_short() -> Error {
     damaged("the file is cut short")
 }
 
+pub(super) fn missing_content() -> Error {
+    damaged("some content is missing or cut short")
+}
+
 pub(super) fn busy() -> Error {
     Error::busy("another process or handle holds a lock on the archive").with_help("try again when it has finished")
 }

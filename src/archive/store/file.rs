@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::path::Path;
 
-use super::fault::{cannot_open, damaged, io_failure};
+use super::fault::{cannot_open, damaged, io_failure, missing_content};
 use super::lock::Locks;
 use super::rule::Rule;
 #[cfg(test)]
@@ -91,6 +91,16 @@ impl ArchiveFile {
         Ok((self.read_up_to(position, &mut bytes)? == bytes.len()).then_some(bytes))
     }
 
+    /// Fills `buffer` with content from `position` on.
+    pub(super) fn fill(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        if self.read_up_to(position, buffer)? < buffer.len() { Err(missing_content()) } else { Ok(()) }
+    }
+
+    /// The content in `range`.
+    pub(super) fn read_whole(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        self.read(range.start, range.end - range.start)?.ok_or_else(missing_content)
+    }
+
     pub(super) fn write(&self, position: u64, bytes: &[u8]) -> Result<()> {
         #[cfg(test)]
         self.disk.before(Operation::Write(position, bytes.into()), &self.file).map_err(io_failure)?;
@@ -109,6 +119,21 @@ impl ArchiveFile {
             // The bytes are gone either way, so a failure only costs space.
             let _ = punch_hole(&self.file, blocks);
         }
+    }
+
+    /// Makes `range` read as zeros. Where the system can, the disk gets the space back and nothing is written.
+    pub(super) fn discard(&self, range: Range<u64>) -> Result<()> {
+        #[cfg(test)]
+        if self.disk.is_simulated() {
+            return self.write_zeros(range);
+        }
+        punch_hole(&self.file, range.clone()).or_else(|_| self.write_zeros(range))
+    }
+
+    /// Lets the disk begin on `range`, which was just written, so that the next sync has less to wait for.
+    pub(super) fn begin_writing_back(&self, range: Range<u64>) {
+        // It is only a hint, and the sync reports any failure.
+        let _ = begin_writing_back(&self.file, range);
     }
 
     pub(super) fn truncate(&self, length: u64) -> Result<()> {
@@ -184,6 +209,18 @@ fn punch_hole(file: &File, range: Range<u64>) -> io::Result<()> {
 #[cfg(not(target_os = "linux"))]
 fn punch_hole(_: &File, _: Range<u64>) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// On this advice, Linux starts to write the dirty pages, and keeps them in its cache.
+#[cfg(target_os = "linux")]
+fn begin_writing_back(file: &File, range: Range<u64>) -> io::Result<()> {
+    let Some(length) = std::num::NonZero::new(range.end - range.start) else { return Ok(()) };
+    Ok(rustix::fs::fadvise(file, range.start, Some(length), rustix::fs::Advice::DontNeed)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn begin_writing_back(_: &File, _: Range<u64>) -> io::Result<()> {
+    Ok(())
 }
 
 #[cfg(unix)]

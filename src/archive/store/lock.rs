@@ -3,7 +3,7 @@
 //! Each lock is a byte of the file far past any data. A lock belongs to one open of the file, and the system releases it
 //! when the process dies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::{Bound, Range};
 use std::time::{Duration, Instant};
@@ -26,6 +26,8 @@ pub(super) const WRITE: Range<u64> = byte(FIRST + 1);
 pub(super) const TURNSTILE: Range<u64> = byte(FIRST + 2);
 /// Held from the first byte of a write until its mark. A reader shares it while it judges a write that has no mark.
 pub(super) const APPEND: Range<u64> = byte(FIRST + 3);
+/// One byte for each position in the file. The writer of an upload shares the byte of that upload's last piece.
+const CLAIMS: u64 = FIRST + (1 << 58);
 /// One byte for each page of the file. A reader shares the byte of the top page of the index that it reads.
 const PINS: u64 = FIRST + (1 << 59);
 /// Bytes that are held for the drivers of runs.
@@ -50,6 +52,8 @@ pub(super) struct Locks {
     file: FileBackend,
     /// How many readers of this open have pinned each page.
     pins: Mutex<BTreeMap<u64, usize>>,
+    /// The pieces that this open has claimed. The system shows an open only the locks of others.
+    claims: Mutex<BTreeSet<u64>>,
 }
 
 /// A lock, which is released when this is dropped.
@@ -57,7 +61,7 @@ pub(super) struct Held<'l>(&'l Locks, Range<u64>);
 
 impl Locks {
     pub(super) fn new(file: File) -> Self {
-        Self { file: FileBackend::new(file), pins: Mutex::default() }
+        Self { file: FileBackend::new(file), pins: Mutex::default(), claims: Mutex::default() }
     }
 
     /// Takes a lock for as long as the file is open. False if another open has it.
@@ -88,6 +92,25 @@ impl Locks {
         let (start, end) = bounds(range);
         // A lock that cannot be released now is released when the file is closed.
         let _ = self.file.unlock_range(start, end);
+    }
+
+    /// Tells every writer that the upload whose last piece is at `position` is still going on.
+    pub(super) fn claim(&self, position: u64) -> Result<()> {
+        if !self.try_keep(byte(CLAIMS + position), Mode::Shared)? {
+            return Err(busy());
+        }
+        self.claims.lock().insert(position);
+        Ok(())
+    }
+
+    pub(super) fn release_claim(&self, position: u64) {
+        self.release(&byte(CLAIMS + position));
+        self.claims.lock().remove(&position);
+    }
+
+    /// Whether any open has claimed the piece at `position`.
+    pub(super) fn is_claimed(&self, position: u64) -> Result<bool> {
+        Ok(self.claims.lock().contains(&position) || self.is_taken(byte(CLAIMS + position % (PINS - CLAIMS)))?)
     }
 
     /// Tells every writer that the index whose top page is at `position` is being read.

@@ -9,14 +9,15 @@
 //! | A read finds the newest commit | `status.rs`, `connection.rs`, `tail.rs`, `snapshot.rs` |
 //! | A [`View`] answers | `tables.rs`, `content.rs`, `index/lookups.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
+//! | Content is compressed, and large content is kept | `packing.rs`, `compression.rs`, `upload.rs`, `chunk_table.rs`, `chunks.rs` |
 //! | Rows reach the index | `backlog.rs`, `index/fold.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
-//! | Damage is found and passed | `check.rs`, `commits.rs` |
+//! | Damage is found, passed and mended | `check.rs`, `commits.rs`, `mend.rs` |
 //! | The older format is read | `format1/` |
 //!
 //! Invariants:
 //! - A write is durable when [`Writer::append`] returns, and a crash keeps all of it or none.
-//! - A frame never changes once it is durable, except that its content can be erased or mended.
+//! - A frame never changes once it is durable, except that its content can be erased, freed or mended.
 //! - A reader never changes a byte of the file.
 //! - Content enters only through [`Appender::append`], and reaches a user only after it has matched its digest.
 //! - The store checks no signature and no role. A leaf or an index row that it returns is only what the file says.
@@ -25,7 +26,10 @@
 mod append;
 mod backlog;
 mod check;
+mod chunk_table;
+mod chunks;
 mod commits;
+mod compression;
 mod connection;
 mod content;
 mod fault;
@@ -34,7 +38,9 @@ mod format1;
 mod index;
 mod lock;
 mod log;
+mod mend;
 mod output;
+mod packing;
 mod places;
 mod replace;
 mod row;
@@ -47,6 +53,7 @@ mod spare;
 mod status;
 mod tables;
 mod tail;
+mod upload;
 mod view;
 mod writer;
 
@@ -54,7 +61,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-pub(super) use append::{Appender, NewContent};
+pub(super) use append::Appender;
+pub(super) use chunks::Chunks;
 pub(super) use commits::{LogCommits, StoredCommit};
 use connection::{Connection, Start};
 pub(super) use content::{Checked, Object};
@@ -65,11 +73,14 @@ use format1::Format1;
 pub(super) use index::{Index, IndexCheck, IndexFault, IndexSums, NameRow, Sifted};
 use lock::{Deadline, poll};
 use log::{Header, Salt};
+pub(super) use mend::RightBytes;
+pub(super) use packing::{Compression, NewChunk, NewContent, Packing};
 use parking_lot::Mutex;
 pub(super) use replace::Replacing;
 pub(super) use row::{Extent, LedgerRow, Place};
 pub(crate) use run_lock::{RunClaim, RunLocks};
 use status::Status;
+pub(super) use upload::{Piece, Upload};
 pub(super) use view::{Note, View};
 pub(super) use writer::Writer;
 
@@ -137,6 +148,15 @@ impl Settings {
             return disk.writes_between_folds;
         }
         u64::MAX
+    }
+
+    /// How many plain bytes a piece of an upload has. Other writers wait while one piece is written and synced.
+    pub(crate) fn piece_bytes(&self) -> usize {
+        #[cfg(test)]
+        if self.disk.is_some() {
+            return 2 << 20;
+        }
+        16 << 20
     }
 
     /// After how many writes in a row a handle adds spare room. A simulation makes few, so it chooses for itself.

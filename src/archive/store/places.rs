@@ -16,7 +16,7 @@ use crate::base::id::RomRef;
 use crate::base::random;
 
 /// About how much memory one answer takes, with the room that a hash table keeps free.
-const ANSWER_BYTES: usize = 160;
+const ANSWER_BYTES: usize = 200;
 
 #[derive(Clone, Copy)]
 struct Answer {

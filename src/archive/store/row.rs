@@ -1,5 +1,8 @@
 //! How a leaf and the place of its content are laid out, in the log and in the ledger table.
 
+use bincode::de::Decoder;
+use bincode::enc::Encoder;
+use bincode::error::{DecodeError, EncodeError};
 use bincode::{Decode, Encode};
 
 use super::fault::damaged;
@@ -15,26 +18,72 @@ pub(super) type Location = [u8; LOCATION_BYTES];
 /// The first byte of a leaf in its compact form. No JSON begins with it.
 const COMPACT: u8 = 1;
 
-/// Where some content's bytes are. Outside the store it can only be compared, measured and handed back.
+/// How some content is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub(super) struct Codec(pub(super) u8);
+
+impl Codec {
+    /// The bytes as they are.
+    pub(super) const RAW: Self = Self(0);
+    /// Zstandard frames.
+    pub(super) const ZSTD: Self = Self(1);
+    /// Chunks, each raw or compressed, and their table.
+    pub(super) const CHUNKED: Self = Self(2);
+}
+
+/// Where some content's bytes are. Outside the store it can only be compared, measured and handed back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Extent {
-    /// 0 for raw bytes, the only codec.
-    pub(super) codec: u8,
+    pub(super) codec: Codec,
     pub(super) position: u64,
     pub(super) length: u64,
+    /// The size of the content itself.
+    pub(super) size: u64,
+    /// For chunks that were uploaded, the position of their last piece. Otherwise 0.
+    pub(super) link: u64,
 }
 
 impl Extent {
-    /// The size of the content itself, as its leaf should give it.
-    pub(crate) fn size(self) -> u64 {
-        self.length
+    pub(super) fn raw(position: u64, length: u64) -> Self {
+        Self { codec: Codec::RAW, position, length, size: length, link: 0 }
     }
 
-    /// The room that the content takes in the file.
-    pub(crate) fn stored_bytes(self) -> u64 {
-        self.length
+    /// The size of the content itself, as its leaf should give it.
+    pub(crate) fn size(self) -> u64 {
+        self.size
+    }
+
+    /// The room that the content takes in the file. `None` if it has pieces, which only a view can measure.
+    pub(crate) fn stored_bytes(self) -> Option<u64> {
+        self.last_piece().is_none().then_some(self.length)
+    }
+
+    pub(crate) fn is_chunked(self) -> bool {
+        self.codec == Codec::CHUNKED
+    }
+
+    pub(super) fn last_piece(self) -> Option<u64> {
+        (self.is_chunked() && self.link != 0).then_some(self.link)
     }
 }
+
+/// Raw content, which is the commonest, needs no size and no link.
+impl Encode for Extent {
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        (self.codec, self.position, self.length).encode(encoder)?;
+        if self.codec == Codec::RAW { Ok(()) } else { (self.size, self.link).encode(encoder) }
+    }
+}
+
+impl<C> Decode<C> for Extent {
+    fn decode<D: Decoder<Context = C>>(decoder: &mut D) -> Result<Self, DecodeError> {
+        let (codec, position, length) = Decode::decode(decoder)?;
+        let (size, link) = if codec == Codec::RAW { (length, 0) } else { Decode::decode(decoder)? };
+        Ok(Self { codec, position, length, size, link })
+    }
+}
+
+bincode::impl_borrow_decode!(Extent);
 
 /// Where a leaf's content is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -136,6 +185,11 @@ impl LedgerRow {
         Ok(Self { place, stored: place, location: None, leaf, compact: Some((rom.digest, size)) })
     }
 
+    /// The place at the start of an entry.
+    pub(super) fn place_in(entry: &[u8]) -> Result<Place> {
+        Place::decode(entry).map(|(place, _)| place)
+    }
+
     pub(super) fn new(place: Place, leaf: &[u8]) -> Self {
         let leaf = LeafMessage::new(leaf.len(), |bytes| bytes.extend_from_slice(leaf));
         Self { place, stored: place, location: None, leaf, compact: None }
@@ -163,8 +217,10 @@ mod tests {
 
     #[test]
     fn places_have_the_documented_bytes() {
-        let extent = Extent { codec: 0, position: 9000, length: 70_000 };
-        let golden: [(Place, &[u8]); 3] = [
+        let extent = Extent::raw(9000, 70_000);
+        let compressed = Extent { codec: Codec::ZSTD, length: 200, ..extent };
+        let golden: [(Place, &[u8]); 4] = [
+            (Place::Own(compressed), &[1, 1, 251, 40, 35, 200, 252, 112, 17, 1, 0, 0]),
             (Place::Nowhere, &[0]),
             (Place::Own(extent), &[1, 0, 251, 40, 35, 252, 112, 17, 1, 0]),
             (Place::Shared(extent), &[2, 0, 251, 40, 35, 252, 112, 17, 1, 0]),

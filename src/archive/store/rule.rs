@@ -32,7 +32,9 @@ pub(crate) enum Rule {
     KeepPinnedPages,
     /// A fold syncs its pages before the header names them.
     SyncPages,
-    /// Bytes that are erased or mended in place are synced before that is reported.
+    /// A failed commit is durably gone before the pieces that it took are freed.
+    SyncBeforeFreeing,
+    /// Bytes that are erased, freed or mended in place are synced before that is reported.
     SyncOverwrite,
     /// The next writer repeats an erasure that has no frame after it.
     RepeatErasure,

@@ -15,6 +15,7 @@ use super::places::Places;
 use super::row::{LedgerRow, location};
 use super::tables::tile_key;
 use super::tail::Seam;
+use super::upload::UploadChange;
 use super::view::{Note, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
@@ -85,6 +86,7 @@ impl Snapshot {
         let folded = Folded::open(Arc::new(pages), cache_bytes).inspect_err(|_| self.view.is_index_lost = true)?;
         (self.view.folded, self.view.names) = (Some(Arc::new(folded)), names);
         (self.view.has_erasures, self.view.places) = (self.view.find_erasures()?, Places::new(cache_bytes / 2)?);
+        self.view.uploads = self.view.indexed_uploads()?;
         (self.frontier, self.names, self.shown) = (self.view.frontier(size)?, names, size);
         Ok(())
     }
@@ -137,7 +139,7 @@ impl Snapshot {
                     let row = LedgerRow::from_entry(record.entry)?;
                     self.add_leaf(waiting, row.bytes(), row.leaf().ok().as_ref())?;
                 }
-                self.end_commit(waiting, head, records, &signature);
+                self.end_commit(waiting, head, records.iter().copied(), &signature);
             }
             Kind::EXTENT => self.extents = self.extents.iter().cloned().chain([head.pages()]).collect(),
             Kind::NOTE => {
@@ -147,6 +149,11 @@ impl Snapshot {
                 match value {
                     [] => waiting.rows.remove(Table::Notes, key),
                     value => waiting.rows.insert(Table::Notes, key, &[value]),
+                }
+            }
+            Kind::PIECE | Kind::FREED => {
+                for change in UploadChange::of_frame(head.kind, head.position, body)? {
+                    self.change_uploads(waiting, change);
                 }
             }
             Kind::EMPTY => {}
@@ -169,7 +176,7 @@ impl Snapshot {
         match leaf {
             None => self.backlog.has_unknown_leaf = true,
             Some(Leaf::Archive(_) | Leaf::Keys(_)) => self.backlog.is_urgent = true,
-            Some(Leaf::Erase(erase)) if !matches!(erase.target, Erasure::Series(_)) => {
+            Some(Leaf::Erase(erase)) if matches!(erase.target, Erasure::Content(_) | Erasure::Run(_)) => {
                 self.view.unfinished_erasures.push(index);
             }
             Some(Leaf::Rom(rom)) => self.names += u64::from(rom.endorses.is_none()),
@@ -186,12 +193,26 @@ impl Snapshot {
         &mut self,
         waiting: &mut Waiting,
         head: &Head,
-        records: impl IntoIterator<Item = Record<'r>>,
+        records: impl Iterator<Item = Record<'r>> + Clone,
         signature: &Signature,
     ) {
+        if !self.view.uploads.0.is_empty() {
+            for change in records.clone().filter_map(|record| UploadChange::of_entry(record.entry)) {
+                self.change_uploads(waiting, change);
+            }
+        }
         waiting.add_records(head.first, records);
         waiting.add_signature(self.frontier.size(), signature);
         self.last_commit = head.position;
+    }
+
+    /// A frame that closes an upload which is not open changes nothing here. Verification reports it.
+    fn change_uploads(&mut self, waiting: &mut Waiting, change: UploadChange) {
+        match (self.view.uploads.apply(change), change) {
+            (true, UploadChange::Open(piece)) => waiting.rows.insert(Table::Uploads, &piece.to_be_bytes(), &[]),
+            (true, UploadChange::Close(piece)) => waiting.rows.remove(Table::Uploads, &piece.to_be_bytes()),
+            (false, _) => {}
+        }
     }
 
     /// Makes the view show the waiting rows.

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::connection::Connection;
 use super::fault::damaged;
-use super::index::{Folded, Recent, Table};
+use super::index::{EVERY_KEY, Folded, Recent, Table};
 use super::log::{FileRole, Log};
 use super::places::Places;
+use super::upload::OpenUploads;
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::format::tlog::Signature;
@@ -30,6 +31,7 @@ pub(crate) struct View {
     pub(super) last_signature: OnceLock<(u64, Signature)>,
     /// The `erase` leaves of the last write. Their content may still be in the file.
     pub(super) unfinished_erasures: Vec<u64>,
+    pub(super) uploads: OpenUploads,
     /// Why the view shows only the start of the archive.
     pub(super) damage: Option<Error>,
     /// Whether that damage kept the index from opening, so that the view has no rows at all.
@@ -80,6 +82,7 @@ impl View {
             places: Places::default(),
             last_signature: OnceLock::new(),
             unfinished_erasures,
+            uploads: OpenUploads::default(),
             damage,
             is_index_lost,
             connection,
@@ -137,6 +140,12 @@ impl View {
     /// If the file is a copy, the size of the ledger when it was made. The original may have gone on from there.
     pub(crate) fn copied_at(&self) -> Result<Option<u64>> {
         self.note(Note::Copied)?.map(|value| super::tables::number(&value)).transpose()
+    }
+
+    /// The open uploads that the tables have.
+    pub(super) fn indexed_uploads(&self) -> Result<OpenUploads> {
+        let rows = self.range(Table::Uploads, EVERY_KEY)?;
+        rows.map(|row| super::tables::number(&row?.0)).collect::<Result<_>>().map(OpenUploads)
     }
 
     pub(super) fn role(&self) -> Result<FileRole> {

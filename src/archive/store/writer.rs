@@ -24,6 +24,7 @@ use crate::base::error::{Error, Result};
 
 /// The fewest pages for which an extent is added.
 const LEAST_EXTENT_PAGES: u64 = 8;
+
 /// The holder of the write lock.
 pub(crate) struct Writer<'c> {
     pub(super) connection: &'c Connection,
@@ -48,7 +49,7 @@ impl<'c> Writer<'c> {
         Ok(Some(Self { connection, _lock }))
     }
 
-    fn file(&self) -> &ArchiveFile {
+    pub(super) fn file(&self) -> &ArchiveFile {
         &self.connection.file
     }
 
@@ -104,7 +105,7 @@ impl<'c> Writer<'c> {
     ///
     /// Spare room can hide content: a large write gets its first head last, so one that was killed before that leaves
     /// the seam as it was. Such bytes must not outlast an erasure, or be kept inside an extent.
-    fn trim(&self) -> Result<()> {
+    pub(super) fn trim(&self) -> Result<()> {
         let mut snapshot = Snapshot::clone(&self.snapshot());
         let end = snapshot.view.end;
         if snapshot.seam.length() != Some(end) && self.file().follows(Rule::TruncateUnfinished) {
@@ -127,18 +128,10 @@ impl<'c> Writer<'c> {
         }
     }
 
-    /// The part of the file that `extent` names. It must lie within the log.
-    fn range_of(&self, Extent { position, length, .. }: Extent) -> Result<Range<u64>> {
-        let end = position.checked_add(length).filter(|end| position >= LOG_START && *end <= self.snapshot().view.end);
-        Ok(position..end.ok_or_else(|| damaged("a leaf's content is said to be outside the log"))?)
-    }
-
-    pub(super) fn mend(&self, extent: Extent, bytes: &[u8]) -> Result<()> {
-        let range = self.range_of(extent)?;
-        debug_assert_eq!(extent.length, bytes.len() as u64);
-        self.file().write(range.start, bytes)?;
-        // Bytes that a failed sync has dropped must not read as mended.
-        self.file().sync(Rule::SyncOverwrite).inspect_err(|_| _ = self.file().write_zeros(range))
+    /// Gives `range` back if it lies within the log, and so may be overwritten as content.
+    pub(super) fn within_log(&self, range: Range<u64>) -> Result<Range<u64>> {
+        let is_within = range.start >= LOG_START && range.end <= self.snapshot().view.end;
+        if is_within { Ok(range) } else { Err(damaged("a leaf's content is said to be outside the log")) }
     }
 
     /// Whether the last write has erasures that must be finished before anything else is written.
@@ -153,7 +146,12 @@ impl<'c> Writer<'c> {
 
     /// Overwrites `extents` with zeros, durably, and then appends the frame which says that the erasures are finished.
     pub(crate) fn finish_erasures(&self, extents: &[Extent]) -> Result<()> {
-        let ranges = extents.iter().map(|extent| self.range_of(*extent)).collect::<Result<Vec<_>>>()?;
+        let (snapshot, mut ranges) = (self.snapshot(), Vec::new());
+        for extent in extents {
+            for range in snapshot.view.ranges_of(*extent)? {
+                ranges.push(self.within_log(range)?);
+            }
+        }
         self.trim()?;
         ranges.iter().try_for_each(|range| self.file().write_zeros(range.clone()))?;
         if self.connection.settings.access != Access::Draft {

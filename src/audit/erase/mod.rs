@@ -122,8 +122,10 @@ impl EraseOptions {
         self
     }
 
-    /// Keeps the other versions of each named conversation. The erasure is still refused if other names have the same
-    /// bytes.
+    /// Erases only the names that are given, and keeps the other versions of each named conversation.
+    ///
+    /// Bytes that another name has too stay in the file, and [`EraseReport::kept_by`] lists those names. They go with
+    /// the last name that has them.
     pub fn this_name(mut self, this_name: bool) -> Self {
         self.this_name = this_name;
         self

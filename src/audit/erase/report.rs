@@ -29,7 +29,7 @@ pub struct EraseReport {
     pub conversations: Vec<String>,
     /// The ids of the targets that were erased before.
     pub already_erased: Vec<String>,
-    /// The histories that are kept, and that hold messages of an erased history.
+    /// The ROMs that are kept, and that still hold the bytes of an erased name or messages of an erased history.
     pub kept_by: Vec<RomId>,
     /// The subagents that began during an erased session, but are kept because nothing shows which session started
     /// them.
@@ -89,10 +89,10 @@ impl EraseChoice {
         let mut help = Vec::new();
         if !self.other_names.is_empty() {
             help.push(if options.this_name {
-                "bytes are stored once, so `this_name` cannot erase them under one name only; `all_names` erases them \
-                 under every name"
+                "a digest does not say which name is meant; give the name, or set `all_names` in place of `this_name`"
             } else {
-                "to erase the bytes under every name, give those names too or set `all_names`"
+                "to erase the bytes under every name, give those names too or set `all_names`; `this_name` leaves them \
+                 the bytes"
             });
         }
         if !self.other_versions.is_empty() {

@@ -25,8 +25,10 @@ pub(super) struct Survey {
 #[derive(Default)]
 struct Selection {
     roms: BTreeMap<RomId, RomInfo>,
-    /// For each selected digest that is not erased yet, every name that has those bytes, oldest first.
+    /// For each selected digest that is not erased yet, every name that still has those bytes, oldest first.
     names: HashMap<Digest, Vec<RomId>>,
+    /// The digests of which every name is selected.
+    whole: HashSet<Digest>,
     /// The ROMs that the caller named, and their selected versions and subagents. The rest only share bytes with these.
     intended: HashSet<RomId>,
 }
@@ -37,7 +39,7 @@ impl Survey {
         for target in targets {
             match target {
                 EraseTarget::Run(run) => survey.add_run(reader, run)?,
-                EraseTarget::Rom(rom) => selection.add(reader, rom)?,
+                EraseTarget::Rom(rom) => selection.add(reader, rom, options)?,
             }
         }
         let histories: Vec<_> = selection.roms.values().filter(|rom| rom.id().kind() == RomKind::History).collect();
@@ -49,14 +51,14 @@ impl Survey {
         let mut other_versions = Vec::new();
         for (id, digest) in versions.all() {
             if options.all_versions && !may_be_different_chats {
-                selection.add(reader, &id.into())?;
+                selection.add(reader, &id.into(), options)?;
             } else if !options.this_name && !selection.names.contains_key(&digest) {
                 other_versions.push(id.clone());
             }
         }
         survey.report.subagents = versions.find_subagents(|id| selection.roms.contains_key(id));
         for id in &survey.report.subagents {
-            selection.add(reader, &id.into())?;
+            selection.add(reader, &id.into(), options)?;
         }
         other_versions.retain(|id| !selection.roms.contains_key(id));
         // No option lets an erasure past an unfinished run. So that refusal comes before the caller is asked to choose.
@@ -66,9 +68,17 @@ impl Survey {
         EraseChoice { other_names, other_versions, may_be_different_chats }.require_none(options)?;
 
         let mut consequences = versions.consequences(|id| selection.roms.contains_key(id), options)?;
+        let mut kept_by = BTreeSet::from_iter(consequences.kept_by);
         for (id, rom) in &selection.roms {
+            let names = selection.names.get(&rom.digest()).into_iter().flatten();
+            let other_names = Vec::from_iter(names.filter(|name| !selection.roms.contains_key(name)).cloned());
+            let is_kept = !other_names.is_empty();
+            kept_by.extend(other_names);
             if rom.is_erased() {
                 survey.report.already_erased.push(id.to_string());
+            } else if is_kept {
+                survey.erasures.insert(Erasure::Name(id.clone()), consequences.traces.remove(&rom.digest()));
+                survey.report.roms.push(id.clone());
             } else if let Some(names) = selection.names.remove(&rom.digest()) {
                 let erasure = Erasure::Content(rom.digest());
                 survey.note_loss(reader, &erasure)?;
@@ -86,7 +96,7 @@ impl Survey {
         if survey.erasures.len() > without_bars {
             survey.report.conversations = consequences.conversations.into_iter().collect();
         }
-        survey.report.kept_by = consequences.kept_by;
+        survey.report.kept_by = kept_by.into_iter().collect();
         survey.report.possible_subagents = consequences.possible_subagents;
         survey.report.not_examined = versions.damaged;
         survey.report.broken_plans = plans_broken_by(reader, &survey.report.roms, &mut survey.report.not_examined)?;
@@ -140,22 +150,31 @@ impl Survey {
 }
 
 impl Selection {
-    /// Selects a ROM, and the other names that have its bytes.
+    /// Selects a ROM, and the other names that have its bytes unless `options` says to leave them.
     ///
     /// A ROM that is given by digest counts as intended only if no other name has that digest.
-    fn add(&mut self, reader: &Reader, rom: &RomRef) -> Result<()> {
+    fn add(&mut self, reader: &Reader, rom: &RomRef, options: &EraseOptions) -> Result<()> {
         // This look-up also finds a ROM that a revoked key signed, since what a stolen key wrote must be erasable too.
         let info = reader.info_as_signed(rom)?;
-        if !info.is_erased() && !self.names.contains_key(&info.digest()) {
-            let names = reader.names_of(info.digest())?;
-            if !names.contains(info.id()) {
+        let has_bytes = !info.is_erased() || !is_recorded(reader, &Erasure::Content(info.digest()))?;
+        // Repeating the erasure of one name does not ask about the others again.
+        let leaves_others =
+            matches!(rom, RomRef::Id(_)) && !options.all_names && (options.this_name || info.is_erased());
+        if has_bytes
+            && !(self.names.contains_key(&info.digest()) && (leaves_others || self.whole.contains(&info.digest())))
+        {
+            let all_names = reader.names_of(info.digest())?;
+            if !all_names.contains(info.id()) {
                 let message = format!("the archive is damaged: its index does not lead to the bytes of {}", info.id());
                 return Err(Error::corrupt(message).with_cause(ErrorCause::ArchiveDamaged));
             }
-            for other in names.iter().filter(|name| *name != info.id()) {
-                self.roms.insert(other.clone(), reader.info_as_signed(other)?);
+            let mut holders = all_names.iter().map(|name| reader.info_as_signed(name)).collect::<Result<Vec<_>>>()?;
+            holders.retain(|holder| !holder.is_erased());
+            self.names.insert(info.digest(), holders.iter().map(|holder| holder.id().clone()).collect());
+            if !leaves_others {
+                self.whole.insert(info.digest());
+                self.roms.extend(holders.into_iter().map(|holder| (holder.id().clone(), holder)));
             }
-            self.names.insert(info.digest(), names);
         }
         if matches!(rom, RomRef::Id(_)) || self.names.get(&info.digest()).is_none_or(|names| names.len() == 1) {
             self.intended.insert(info.id().clone());

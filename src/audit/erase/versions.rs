@@ -14,7 +14,6 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RomId;
 use crate::format::history::{Bar, Conversation, Mark, Reach, Remains, ShortHash, series_of};
-use crate::format::leaf::Erasure;
 
 /// A set of the archive's histories, by their positions in [`Versions::histories`].
 pub(super) type HistorySet = BTreeSet<usize>;
@@ -321,7 +320,7 @@ impl Traces {
     /// Adds an erased history's trace and remains. Gives the bar that can still be made for the history, if there is
     /// one.
     fn add(&mut self, reader: &Reader, info: &RomInfo) -> Result<Option<Bar>> {
-        let erasure = reader.erasure(&Erasure::Content(info.digest()))?;
+        let erasure = reader.erasure_of(info)?;
         let bar = match erasure.and_then(|leaf| leaf.conversation) {
             None => Bar::on_series(info.id()),
             Some(trace) => match trace.parse() {

@@ -24,6 +24,7 @@ pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Ch
                 Erasure::Content(digest) => {
                     changes.erased.extend(reader.names_of(digest)?.iter().map(ToString::to_string))
                 }
+                Erasure::Name(id) => changes.erased.push(id.to_string()),
                 Erasure::Run(run) => changes.erased.push(run.to_string()),
                 Erasure::Series(_) => {}
             },

@@ -10,6 +10,7 @@
 mod avx512;
 mod kernel;
 mod lanes;
+mod midstate;
 #[cfg(target_arch = "x86_64")]
 mod sha_ni;
 
@@ -20,6 +21,7 @@ use sha2::{Digest as _, Sha256};
 
 use crate::base::error::{Error, Result};
 pub(crate) use lanes::{Messages, hash_all, hash_lanes, split_for_lanes};
+pub(crate) use midstate::Midstate;
 
 /// A SHA-256 hash, written `sha256:HEX`. It parses in any letter case, with or without the prefix.
 ///

@@ -28,6 +28,10 @@ pub enum ErrorCause {
     FileNotFound,
     /// The archive has no ROM with that id or digest.
     RomNotFound,
+    /// The ROM is too large to be loaded whole. It can be read as a stream.
+    TooLargeToLoad,
+    /// A file changed while it was being read.
+    FileChanged,
     /// The archive has no run with that id.
     RunNotFound,
     /// The file exists, but is not a romdb archive.
@@ -137,6 +141,8 @@ impl ErrorCause {
     pub(super) fn help(&self) -> Option<&'static str> {
         Some(match self {
             Self::RomNotFound => "list the archive to see what it has",
+            Self::TooLargeToLoad => "read it as a stream, or in ranges",
+            Self::FileChanged => "nothing was saved; try again once nothing writes to the file, or save a copy of it",
             Self::RunNotFound => "list the archive's runs to see which it has",
             Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
             Self::ArchiveDamaged => "verify the archive to list what is affected; repair it from a backup or a mirror",

@@ -49,6 +49,8 @@ pub(crate) struct RomLeaf {
     pub(crate) id: RomId,
     pub(crate) digest: Digest,
     pub(crate) size: u64,
+    /// For a large ROM: the hash of its chunks' states, as [`chunks`](crate::format::chunks) defines it.
+    pub(crate) states: Option<Digest>,
     /// For a history: AIKernel's canonical hash, which the history's front matter holds.
     pub(crate) rom_hash: Option<Digest>,
     /// For a history: the boundaries of its turns.
@@ -144,6 +146,8 @@ pub(crate) struct EraseLeaf {
 pub(crate) enum Erasure {
     /// These bytes, under every name.
     Content(Digest),
+    /// This name alone. Its bytes stay in the file, for the other names that have them.
+    Name(RomId),
     /// Every segment of this run.
     Run(RunId),
     /// Every later history that matches this *bar*, which is a rule that keeps an erased conversation from returning.
@@ -180,6 +184,11 @@ impl Leaf {
             Self::Rom(RomLeaf { digest, size, .. }) | Self::Run(RunLeaf { digest, size, .. }) => Some((*digest, *size)),
             _ => None,
         }
+    }
+
+    /// The hash of the states of a large ROM's chunks.
+    pub(crate) fn states(&self) -> Option<Digest> {
+        if let Self::Rom(rom) = self { rom.states } else { None }
     }
 
     /// The erasure that would remove the leaf's [`content`](Self::content).

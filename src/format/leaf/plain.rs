@@ -23,8 +23,18 @@ pub(crate) struct PlainRom<'l> {
 impl<'l> PlainRom<'l> {
     /// `None` if the leaf has an optional member, or an id that JSON must escape.
     pub(super) fn of(leaf: &'l RomLeaf) -> Option<Self> {
-        let RomLeaf { id, digest, size, rom_hash: None, turns: None, run: None, endorses: None, from: None, by: None } =
-            leaf
+        let RomLeaf {
+            id,
+            digest,
+            size,
+            states: None,
+            rom_hash: None,
+            turns: None,
+            run: None,
+            endorses: None,
+            from: None,
+            by: None,
+        } = leaf
         else {
             return None;
         };
@@ -73,8 +83,8 @@ impl<'l> PlainRom<'l> {
     /// `None` if the id is not valid, or is special.
     pub(crate) fn to_leaf(self) -> Option<RomLeaf> {
         let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !self.has_special_id())?);
-        let (rom_hash, turns, run, endorses, from, by) = Default::default();
-        Some(RomLeaf { id: id.parse().ok()?, digest, size, rom_hash, turns, run, endorses, from, by })
+        let (states, rom_hash, turns, run, endorses, from, by) = Default::default();
+        Some(RomLeaf { id: id.parse().ok()?, digest, size, states, rom_hash, turns, run, endorses, from, by })
     }
 }
 

@@ -56,18 +56,18 @@ wire! {
     id: RomId, key: PublicKey, keys: Vec<ListedKey>, keys_at: u64;
     kind;
     nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
-    run: RunId, seq: u64, series: String, size: u64, status: StatusKind, time: Timestamp, turns: Vec<u64>,
-    uses: Vec<Digest>
+    run: RunId, seq: u64, series: String, size: u64, states: Digest, status: StatusKind, time: Timestamp,
+    turns: Vec<u64>, uses: Vec<Digest>
 }
 
 /// The members that a kind of leaf has, if the kind is known.
 fn members_of(kind: &str) -> Option<&'static [&'static str]> {
     Some(match kind {
         "archive" => &["nonce", "origin", "root"],
-        "rom" => &["by", "digest", "endorses", "from", "id", "rom_hash", "run", "size", "turns"],
+        "rom" => &["by", "digest", "endorses", "from", "id", "rom_hash", "run", "size", "states", "turns"],
         "run" => &["by", "decider", "digest", "plan", "prev", "run", "seq", "size", "status", "uses"],
         "keys" => &["keys"],
-        "erase" => &["by", "conversation", "digest", "reason", "run", "series"],
+        "erase" => &["by", "conversation", "digest", "id", "reason", "run", "series"],
         "commit" => &["first", "key", "keys_at", "time"],
         _ => return None,
     })
@@ -90,9 +90,9 @@ impl Leaf {
             Self::Archive(ArchiveLeaf { origin, root, nonce }) => {
                 Wire { origin: Some(origin), root: Some(root), nonce: Some(nonce), ..blank }
             }
-            Self::Rom(RomLeaf { id, digest, size, rom_hash, turns, run, endorses, from, by }) => {
+            Self::Rom(RomLeaf { id, digest, size, states, rom_hash, turns, run, endorses, from, by }) => {
                 let (id, digest, size) = (Some(id), Some(digest), Some(size));
-                Wire { id, digest, size, rom_hash, turns, run, endorses, from, by, ..blank }
+                Wire { id, digest, size, states, rom_hash, turns, run, endorses, from, by, ..blank }
             }
             Self::Run(RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by }) => {
                 let (run, seq, digest, size) = (Some(run), Some(seq), Some(digest), Some(size));
@@ -104,6 +104,7 @@ impl Leaf {
                 let blank = Wire { reason: Some(reason), conversation, by, ..blank };
                 match target {
                     Erasure::Content(digest) => Wire { digest: Some(digest), ..blank },
+                    Erasure::Name(id) => Wire { id: Some(id), ..blank },
                     Erasure::Run(run) => Wire { run: Some(run), ..blank },
                     Erasure::Series(bar) => Wire { series: Some(bar.as_str().to_owned()), ..blank },
                 }
@@ -202,12 +203,12 @@ impl ListedKey {
 impl Wire<'_> {
     /// `None` if the kind is unknown, or if the members do not make a leaf of that kind.
     fn into_leaf(self) -> Option<Leaf> {
-        let Self { by, digest, endorses, from, keys_at, plan, prev, rom_hash, run, turns, .. } = self;
+        let Self { by, digest, endorses, from, keys_at, plan, prev, rom_hash, run, states, turns, .. } = self;
         Some(match &*self.kind {
             "archive" => Leaf::Archive(ArchiveLeaf { origin: self.origin?, root: self.root?, nonce: self.nonce? }),
             "rom" => {
                 let (id, digest, size) = (self.id?, digest?, self.size?);
-                Leaf::Rom(RomLeaf { id, digest, size, rom_hash, turns, run, endorses, from, by })
+                Leaf::Rom(RomLeaf { id, digest, size, states, rom_hash, turns, run, endorses, from, by })
             }
             "run" => {
                 let (run, seq, digest, size, stage) = (run?, self.seq?, digest?, self.size?, self.status?);
@@ -216,10 +217,11 @@ impl Wire<'_> {
             }
             "keys" => Leaf::Keys(self.keys?.into_iter().map(ListedKey::into_trusted).collect()),
             "erase" => {
-                let target = match (digest, run, self.series) {
-                    (Some(digest), None, None) => Erasure::Content(digest),
-                    (None, Some(run), None) => Erasure::Run(run),
-                    (None, None, Some(series)) => Erasure::Series(Bar::from_text(series)),
+                let target = match (digest, run, self.series, self.id) {
+                    (Some(digest), None, None, _) => Erasure::Content(digest),
+                    (None, Some(run), None, _) => Erasure::Run(run),
+                    (None, None, Some(series), _) => Erasure::Series(Bar::from_text(series)),
+                    (None, None, None, Some(id)) => Erasure::Name(id),
                     _ => return None,
                 };
                 Leaf::Erase(EraseLeaf { target, reason: self.reason?, conversation: self.conversation, by })
@@ -249,6 +251,7 @@ mod tests {
                 id: id.clone(),
                 digest,
                 size: 1,
+                states: Some(digest),
                 rom_hash: Some(digest),
                 turns: Some(vec![1, 2]),
                 run: Some(run.clone()),
@@ -277,6 +280,7 @@ mod tests {
                 later_roles: vec!["audit".into()],
             }]),
             erase(Erasure::Content(digest)),
+            erase(Erasure::Name("material://a/b".parse().unwrap())),
             erase(Erasure::Run(run)),
             erase(Erasure::Series(Bar::from_text("history://a/b"))),
             Leaf::Commit(CommitLeaf { first: 1, time: Timestamp::UNIX_EPOCH, key, keys_at: Some(2) }),

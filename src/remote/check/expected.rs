@@ -7,7 +7,7 @@ use crate::archive::{Holding, Ledger};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::format::leaf::Leaf;
-use crate::remote::layout::{Kind, Line, Part, RECORD_HEADER_BYTES, write_record};
+use crate::remote::layout::{Kind, Line, PIECE_BYTES, Part, Pieces, RECORD_HEADER_BYTES, write_record};
 
 /// A part's leaves object and the size of its content object. Both come from the ledger's rows, which are not verified.
 pub(super) struct ExpectedPart {
@@ -28,6 +28,7 @@ impl ExpectedPart {
         for index in indexes {
             let (entry, mut signature) = (ledger.unchecked_entry(index)?, None);
             match entry.holding() {
+                Holding::Own { size } if size > PIECE_BYTES && Pieces::of(index, &entry.leaf()?).is_some() => {}
                 Holding::Own { size } => {
                     let record = size.saturating_add(RECORD_HEADER_BYTES);
                     expected.content_size = expected.content_size.saturating_add(record);

@@ -5,6 +5,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use sha2::{Digest as _, Sha256};
+
 use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
@@ -12,7 +14,8 @@ use crate::format::leaf::{Erasure, Leaf};
 use crate::remote::apply::decode;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::require_adjacent;
-use crate::remote::layout::{Name, Part, RECORD_HEADER_BYTES, RemoteSegment, altered, records};
+use crate::remote::layout::{Name, Part, Pieces, RECORD_HEADER_BYTES, RemoteSegment, altered, records};
+use crate::remote::pieces::listed;
 
 /// What the check needs from the remote's leaves beyond the archive's. Their signatures are not checked.
 pub(in crate::remote) struct LaterLeaves {
@@ -30,6 +33,8 @@ struct Record {
     digest: Digest,
     size: u64,
     is_erased: bool,
+    /// If the content is in pieces, it has no record after all.
+    pieces: Option<Pieces>,
 }
 
 impl LaterLeaves {
@@ -67,13 +72,23 @@ impl LaterLeaves {
         Ok(())
     }
 
+    /// Whether the later leaves erase the content with this digest.
+    pub(super) fn erases(&self, digest: Digest) -> bool {
+        self.erasures.contains(&Erasure::Content(digest))
+    }
+
     /// Checks the leaves object of `part`, and checks its content object against those leaves.
     ///
     /// `size` is the content object's listed size. If that is as expected, the object is downloaded only with
     /// `check_all`.
     pub(super) fn inspect(&self, bucket: &Bucket<'_>, reader: &Reader, part: &Part, size: u64) -> Result<()> {
         let leaves = bucket.require(part.leaves)?;
-        let expected = reader.with_ledger(|ledger| self.records_of(ledger, part, &leaves))?;
+        let mut expected = reader.with_ledger(|ledger| self.records_of(ledger, part, &leaves))?;
+        // The pieces of the archive's own ROMs are compared with the archive.
+        for record in expected.extract_if(.., |record| record.pieces.is_some()) {
+            let pieces = record.pieces.filter(|_| !record.is_erased && record.index >= self.start);
+            pieces.map_or(Ok(()), |pieces| inspect_pieces(bucket, pieces))?;
+        }
         let wrong = || altered(format_args!("the content for {} is not what its leaves stand for", part.leaves));
         let kept = || expected.iter().filter(|record| !record.is_erased);
         let kept_size = kept().fold(0_u64, |sum, it| sum.saturating_add(it.size).saturating_add(RECORD_HEADER_BYTES));
@@ -108,10 +123,27 @@ impl LaterLeaves {
                 }
             }
             let is_erased = self.erasures.contains(&erasure) || ledger.erasure_index(&erasure)?.is_some();
-            records.push(Record { index, digest, size, is_erased });
+            records.push(Record { index, digest, size, is_erased, pieces: Pieces::of(index, &leaf) });
         }
         Ok(records)
     }
+}
+
+/// Checks that the remote lists each of `pieces` with its size. With `check_all`, they must also give the ROM's digest.
+fn inspect_pieces(bucket: &Bucket<'_>, pieces: Pieces) -> Result<()> {
+    let (stored, mut hasher) = (listed(bucket, &(pieces.index..pieces.index + 1))?, Sha256::new());
+    for (name, range) in pieces.each() {
+        if stored.get(&name) != Some(&(range.end - range.start)) {
+            return Err(altered(format_args!("{name} is missing or wrong")));
+        }
+        if bucket.remote.check_all {
+            hasher.update(bucket.require(name)?);
+        }
+    }
+    if bucket.remote.check_all && Digest::from_bytes(hasher.finalize().into()) != pieces.digest {
+        return Err(altered(format_args!("the pieces of leaf {} do not match its digest", pieces.index)));
+    }
+    Ok(())
 }
 
 /// Adds to an error about damage the advice that only an up-to-date copy of the archive can mend it.

@@ -55,6 +55,11 @@ impl<'a> Mender<'a> {
     pub(super) fn mend_object(&self, name: Name, payload: &PutPayload, part: &Part, end: u64) -> Result<()> {
         // The archive's own leaves are verified first. If they are damaged, the remote may have the only good copy.
         self.reader.with_ledger(|ledger| check::require_sound(ledger, part.indexes.clone()))?;
+        self.mend_checked(name, payload, end)
+    }
+
+    /// As [`mend_object`](Self::mend_object), for a `payload` that is known to be right.
+    pub(super) fn mend_checked(&self, name: Name, payload: &PutPayload, end: u64) -> Result<()> {
         let mended = self.bucket.unless_changed(name).and_then(|mode| self.replace(name, payload, mode, end));
         mended.map_err(|error| unmended(name, error))
     }

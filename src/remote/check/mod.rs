@@ -12,6 +12,7 @@ mod expected;
 mod later;
 mod mend;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -24,11 +25,12 @@ use super::TransferPhase;
 use super::bucket::{Bucket, Comparison, Listed, missing};
 use super::compare::{is_own_checkpoint, require_adjacent};
 use super::layout::{Kind, Name, Part, PartEntry, RemoteSegment, altered};
+use super::pieces;
 use super::purge::delete_strays;
 use super::threads::{HEAVY_THREADS, concurrently};
 use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::random;
 use crate::format::tlog::Checkpoint;
 
@@ -95,7 +97,7 @@ impl Page {
             Kind::Segment => &self.segments[..],
             Kind::Leaves => &self.leaves,
             Kind::Content => &self.content,
-            Kind::Purged => &[],
+            Kind::Piece | Kind::Purged => &[],
         };
         let [start, end] = [span.start, span.end].map(|index| listed.partition_point(|it| it.name.first < index));
         &listed[start..end]
@@ -165,8 +167,38 @@ impl<'a> Check<'a> {
             }
         }
         concurrently(HEAVY_THREADS, unsettled.into_iter(), |span| self.examine(span, &page))?;
+        self.check_pieces(whole.start..reached)?;
         (self.bucket.remote.progress)(TransferPhase::Checking, reached, end);
         Ok(reached)
+    }
+
+    /// Checks the pieces of the archive's ROMs at `indexes`, and mends them unless the archive is behind.
+    fn check_pieces(&self, mut indexes: Range<u64>) -> Result<()> {
+        let Self { bucket, reader, later_leaves, .. } = *self;
+        indexes.end = indexes.end.min(later_leaves.map_or(u64::MAX, |later| later.start));
+        let (mut roms, end) = (pieces::pieced_roms(reader, &indexes)?, self.tip.end());
+        if roms.iter().any(|rom| rom.erased_at.is_some_and(|at| at >= end)) {
+            return Err(mend::changed_meanwhile());
+        }
+        roms.retain(|rom| rom.erased_at.is_none() && later_leaves.is_none_or(|later| !later.erases(rom.pieces.digest)));
+        let stored = if roms.is_empty() { HashMap::new() } else { pieces::listed(bucket, &indexes)? };
+        let all = roms.iter().flat_map(|rom| rom.pieces.each().map(|(name, range)| (rom.pieces, name, range)));
+        concurrently(HEAVY_THREADS, all, |(of_rom, name, range)| {
+            self.objects.fetch_add(1, Ordering::Relaxed);
+            let expected = || {
+                let erased =
+                    |error: Error| if error.kind() == ErrorKind::Erased { mend::changed_meanwhile() } else { error };
+                pieces::payload(reader, of_rom, range.clone()).map_err(erased)
+            };
+            match later_leaves {
+                _ if self.is_as_expected(name, stored.get(&name).copied(), range.end - range.start, expected)? => {
+                    Ok(())
+                }
+                Some(_) => Err(later::beyond_mending(altered(format_args!("{name} is missing or wrong")))),
+                None => self.mender.mend_checked(name, &expected()?, end),
+            }
+        })?;
+        if later_leaves.is_some() { Ok(()) } else { pieces::delete_unwanted(bucket, reader, &indexes, end) }
     }
 
     /// Whether `span` is a small remote segment whose listed objects have exactly the expected names and sizes.
@@ -287,21 +319,27 @@ impl<'a> Check<'a> {
             return Ok(Parts::Misdescribed);
         }
         let leaves = || Ok(expected_part.leaves.clone().into());
-        if !self.is_sound(part.leaves, expected_part.leaves.len() as u64, page, leaves)? {
+        if !self.is_as_expected(part.leaves, page.size_of(part.leaves), expected_part.leaves.len() as u64, leaves)? {
             self.mender.mend_object(part.leaves, &leaves()?, part, end)?;
         }
         let content = || self.reader.with_ledger(|ledger| expected_part.content(ledger)).map(PutPayload::from);
         if let Some(name) = part.content
-            && !self.is_sound(name, expected_part.content_size, page, content)?
+            && !self.is_as_expected(name, page.size_of(name), expected_part.content_size, content)?
         {
             self.mender.mend_object(name, &content()?, part, end)?;
         }
         Ok(Parts::Sound)
     }
 
-    /// Whether an object is listed with this size. With `check_all`, it must also have the `expected` bytes.
-    fn is_sound(&self, name: Name, size: u64, page: &Page, expected: impl Fn() -> Result<PutPayload>) -> Result<bool> {
-        Ok(page.size_of(name) == Some(size)
+    /// Whether an object is `listed` with this `size`. With `check_all`, it must also have the `expected` bytes.
+    fn is_as_expected(
+        &self,
+        name: Name,
+        listed: Option<u64>,
+        size: u64,
+        expected: impl Fn() -> Result<PutPayload>,
+    ) -> Result<bool> {
+        Ok(listed == Some(size)
             && (!self.bucket.remote.check_all || self.bucket.compare(name, &expected()?)? == Comparison::Same))
     }
 }

@@ -10,8 +10,9 @@ use super::stop::ReadError;
 use crate::archive::{NewRom, Reader, RomInfo};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
+use crate::base::limits;
 use crate::format::history::History;
-use crate::format::leaf::{Erasure, Provenance, RomLeaf};
+use crate::format::leaf::{Provenance, RomLeaf};
 use crate::format::plan::Plan;
 
 /// Feeds the ROMs under `prefixes`, or all ROMs if there is no prefix. ROMs that depend on nothing come first, then the
@@ -120,6 +121,9 @@ impl Copier<'_> {
                 return Ok(None);
             }
             RomKind::History => History::try_from(self.source.load(&id)?)?.into(),
+            RomKind::Material if info.size() > limits::CHUNKED_BYTES as u64 => {
+                return Ok(Some(Work::Large { rom: Box::new(self.source.open_rom(&id)?), from }));
+            }
             RomKind::Material => NewRom::new(id.clone(), self.source.load(&id)?.into_bytes()),
         };
         Ok(Some(Work::Rom {
@@ -147,7 +151,7 @@ impl Copier<'_> {
     fn erased(&mut self, id: &RomId) -> Result<Work> {
         // Unlike a listing, `info` refuses a ROM whose signer is distrusted.
         let info = self.source.info(id)?;
-        let erasure = self.source.erasure(&Erasure::Content(info.digest()))?;
+        let erasure = self.source.erasure_of(&info)?;
         let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
         if id.kind() == RomKind::History {
             self.erased.push(ErasedHistory { id: id.clone(), conversation: erasure.conversation.clone() });

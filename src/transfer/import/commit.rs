@@ -75,7 +75,7 @@ impl<'a, 'd> Committer<'a, 'd> {
 
     fn batch(&mut self) -> Result<&mut Batch> {
         let archive = self.archive()?;
-        Ok(self.batch.get_or_insert_with(|| archive.batch()))
+        Ok(self.batch.get_or_insert_with(|| archive.compressing_by_default().batch()))
     }
 
     /// Commits one batch, and gives its events in the order of `work`. An error ends the whole import.
@@ -107,6 +107,12 @@ impl<'a, 'd> Committer<'a, 'd> {
         let (item, staged) = match work {
             Work::Event(event) => return Ok(Slot::Decided(event)),
             Work::Bars { source, leaves } => return Ok(Slot::Bars { source, leaves }),
+            Work::Large { rom, from } => {
+                let (id, digest) = (rom.info().id().clone(), rom.info().digest());
+                let archive = self.archive()?.compressing_by_default();
+                let saved = archive.saving(&id).expect(digest).imported(from).read_from(rom);
+                return self.event_for(new_item(id.to_string(), id), saved).map(Slot::Decided);
+            }
             Work::Rom { item, rom, dropped } => {
                 (Item { dropped, ..new_item(item, rom.id.clone()) }, self.batch()?.stage(rom))
             }

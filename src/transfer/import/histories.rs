@@ -13,7 +13,6 @@ use crate::format::history::{
     EachTurn, History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
     series_of,
 };
-use crate::format::leaf::Erasure;
 
 /// The formats of which romdb 0.1 missed whole messages.
 const MISREAD_SOURCES: [&str; 2] = [crate::format::history::CLAUDE_CODE, "codex"];
@@ -139,7 +138,7 @@ impl<'a> HistoryMaker<'a> {
         let Some(erased) = self.erased_since(archive, id, end)? else { return Ok(()) };
         // An erasure with no `conversation` was made by romdb 0.1. Later versions set that field for every imported
         // history.
-        match archive.erasure(&Erasure::Content(erased.digest()))? {
+        match archive.erasure_of(&erased)? {
             Some(leaf) if leaf.conversation.is_none() => Err(erased_as(erased.id())),
             _ => Ok(()),
         }

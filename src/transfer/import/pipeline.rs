@@ -10,7 +10,7 @@ use std::{io, thread};
 use super::commit::{Committer, Destination};
 use super::report::{Dropped, ImportEvent, ImportSummary};
 use super::stop::{ReadError, Stopped};
-use crate::archive::{NewRom, Reader};
+use crate::archive::{NewRom, Reader, RomReader};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::format::leaf::{EraseLeaf, Provenance, RomLeaf};
@@ -24,6 +24,8 @@ const BATCH_ITEMS: usize = 8192;
 pub(super) enum Work {
     /// A history or a material, which depends on nothing else.
     Rom { item: String, rom: NewRom, dropped: Dropped },
+    /// A material of another archive that is too large to hold in memory.
+    Large { rom: Box<RomReader>, from: Option<Provenance> },
     /// A plan. The plans of the source that it calls were sent in earlier batches.
     Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
     /// A replay dump. It may refer to other ROMs, so all of the source's other kinds were sent in earlier batches.

@@ -13,7 +13,7 @@ pub(super) use open::Format1;
 use super::fault::{damaged, unless_damaged};
 use super::file::ArchiveFile;
 use super::index::Table;
-use super::row::{Extent, Place, decode};
+use super::row::{Codec, Extent, Place, decode};
 use super::view::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
@@ -47,9 +47,8 @@ struct PackedExtent {
 pub(super) fn decode_place(row: &[u8]) -> Result<(Place, usize)> {
     let (place, length) = decode(row).ok_or_else(|| damaged("a row's location cannot be read"))?;
     let extent = |PackedExtent { codec, pack, offset, length }| Extent {
-        codec,
-        position: pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()),
-        length,
+        codec: Codec(codec),
+        ..Extent::raw(pack.saturating_mul(PACK_BYTES).saturating_add(offset.into()), length)
     };
     let place = match place {
         PackedPlace::Nowhere => Place::Nowhere,

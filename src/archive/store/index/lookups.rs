@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use super::rows::{
     BAR_MARK, KEYS_MARK, digest_key, erasure_mark, leaf_named_by, location_in_name_row, owner, replay_key,
-    replay_position, rom_at_path, run_link, stage_key,
+    replay_position, rom_at_path, run_link, size_mark, stage_key,
 };
 use super::table::{Direction, KeyRange, Table};
 use crate::archive::store::View;
@@ -139,6 +139,19 @@ impl View {
         Ok(rows.filter(move |found| !matches!(found, Ok((_, Ok(row))) if only_begins_alike(row))))
     }
 
+    /// Whether any large ROM has exactly `size` bytes.
+    pub(crate) fn has_large_rom_of(&self, size: u64) -> Result<bool> {
+        Ok(self.owners(Table::Marks, &size_mark(size), 0)?.next().transpose()?.is_some())
+    }
+
+    /// The leaves of all large ROMs, in the order of their sizes.
+    #[cfg(feature = "s3")]
+    pub(crate) fn large_roms(&self) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        let last = size_mark(u64::MAX);
+        let rows = self.range(Table::Marks, (Bound::Included(&size_mark(0)), Bound::Excluded(&last)))?;
+        Ok(rows.map(|row| row.and_then(|(key, value)| owner(leaf_named_by(Table::Marks, &key, &value)))))
+    }
+
     /// The leaf of a run's segment.
     pub(crate) fn segment_index(&self, run: &RunId, seq: u64) -> Result<Option<u64>> {
         self.get(Table::Replay, &replay_key(run, seq))?.map(|value| owner(&value)).transpose()
@@ -198,6 +211,11 @@ impl View {
     /// The `erase` leaf for `target`.
     pub(crate) fn erasure_index(&self, target: &Erasure) -> Result<Option<u64>> {
         self.owners(Table::Marks, &erasure_mark(target), 0)?.next().transpose()
+    }
+
+    /// Whether the index says that the name `id` was erased alone.
+    pub(crate) fn is_name_erased(&self, id: &RomId) -> Result<bool> {
+        Ok(self.has_erasures && self.erasure_index(&Erasure::Name(id.clone()))?.is_some())
     }
 
     /// The bars whose text begins with `start`, each with its `erase` leaf.

@@ -15,6 +15,7 @@ use crate::base::status::StatusKind;
 use crate::format::leaf::{Erasure, Leaf, RunLeaf};
 
 pub(super) const KEYS_MARK: &[u8] = b"keys\0";
+const SIZE_MARK: &[u8] = b"size\0";
 pub(super) const BAR_MARK: &[u8] = b"erased-series\0";
 
 /// How much of a digest a key of the table `objects` has. Short keys keep the table small, and a look-up reads the
@@ -58,6 +59,9 @@ impl IndexRows {
         match leaf {
             Leaf::Rom(rom) => {
                 numbered(Table::Objects, digest_key(&rom.digest, self.is_format1));
+                if rom.states.is_some() && !self.is_format1 {
+                    numbered(Table::Marks, &size_mark(rom.size));
+                }
                 if let Some(run) = &rom.run {
                     numbered(Table::Links, run_link(run).as_bytes());
                 }
@@ -138,9 +142,15 @@ pub(super) fn run_link(run: &RunId) -> Digest {
     Digest::of_parts(&[b"run\0", run.as_str().as_bytes()])
 }
 
+/// What the large ROMs of one size are marked with.
+pub(super) fn size_mark(size: u64) -> Vec<u8> {
+    [SIZE_MARK, &size.to_be_bytes()].concat()
+}
+
 pub(super) fn erasure_mark(target: &Erasure) -> Vec<u8> {
     match target {
         Erasure::Content(digest) => [b"erased-content\0", &digest.as_bytes()[..]].concat(),
+        Erasure::Name(id) => [b"erased-name\0", id.as_str().as_bytes(), b"\0"].concat(),
         Erasure::Run(run) => [b"erased-run\0", run.as_str().as_bytes(), b"\0"].concat(),
         Erasure::Series(bar) => [BAR_MARK, bar.as_str().as_bytes(), b"\0"].concat(),
     }

@@ -19,16 +19,17 @@ pub(crate) enum Table {
     Marks,
     Stages,
     Notes,
+    Uploads,
     /// Only format 1 has this table and the next.
     Meta,
     Packs,
 }
 
 impl Table {
-    pub(super) const COUNT: usize = 12;
+    pub(super) const COUNT: usize = 13;
 
     /// The tables of format 2.
-    pub(super) const ALL: [Self; 10] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Ledger,
         Self::Tree,
         Self::Signatures,
@@ -39,6 +40,7 @@ impl Table {
         Self::Marks,
         Self::Stages,
         Self::Notes,
+        Self::Uploads,
     ];
 
     /// The tables in which each row is made by one leaf, and names it.
@@ -56,6 +58,7 @@ impl Table {
             Self::Marks => "marks",
             Self::Stages => "stages",
             Self::Notes => "notes",
+            Self::Uploads => "uploads",
             Self::Meta => "romdb",
             Self::Packs => "packs",
         }
@@ -63,7 +66,7 @@ impl Table {
 
     /// Whether a later frame may replace or remove a row.
     pub(super) fn has_changing_rows(self) -> bool {
-        matches!(self, Self::Tree | Self::Paths | Self::Stages | Self::Notes)
+        matches!(self, Self::Tree | Self::Paths | Self::Stages | Self::Notes | Self::Uploads)
     }
 
     /// Whether a key ends with the index of the leaf that made the row. The value need not repeat it then.

@@ -34,6 +34,10 @@ impl Kind {
     pub(crate) const NOTE: Self = Self(3);
     /// Nothing. It shows that the erasure before it is finished.
     pub(crate) const EMPTY: Self = Self(4);
+    /// Some chunks of an upload, as its content. Its body is the position of the piece before it, or 0.
+    pub(crate) const PIECE: Self = Self(5);
+    /// It shows that an abandoned upload was freed. Its body is the position of that upload's last piece.
+    pub(crate) const FREED: Self = Self(6);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -23,7 +23,7 @@ pub struct Erase {
     /// Also erase the other versions of each conversation named, and keep later ones out
     #[arg(long)]
     all_versions: bool,
-    /// Erase only what is named, and leave a conversation's other versions
+    /// Erase only what is named; leave other names their bytes, and a conversation its other versions
     #[arg(long, conflicts_with_all = ["all_names", "all_versions"])]
     this_name: bool,
 }
@@ -58,10 +58,9 @@ impl Erase {
         let mut help = Vec::new();
         if !choice.other_names.is_empty() {
             help.push(if self.this_name {
-                "bytes are stored once, so --this-name cannot erase them under one name only; --all-names erases them \
-                 under every name"
+                "a digest does not say which name is meant; give the name, or use --all-names in place of --this-name"
             } else {
-                "to erase the bytes under every name, give those names too or add --all-names"
+                "to erase the bytes under every name, give those names too or add --all-names; --this-name leaves them the bytes"
             });
         }
         if !choice.other_versions.is_empty() {
@@ -105,7 +104,7 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
         out.warn("the runs that used this content keep their records, which may hold copies; erase them too");
     }
     if !report.kept_by.is_empty() {
-        out.warn("the histories under `kept by` hold messages of an erased one");
+        out.warn("the ROMs under `kept by` still hold the bytes or the messages of an erased one");
     }
     if !report.possible_subagents.is_empty() {
         out.warn(

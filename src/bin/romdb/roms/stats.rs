@@ -21,9 +21,10 @@ pub fn run(context: &Context) -> Result<()> {
     ];
     let rows = kinds.map(|(kind, usage)| {
         let [all, erased] = [usage.count, usage.erased].map(|number| style::plain(HumanCount(number)));
-        vec![kind.into(), all, erased, size(usage.bytes).into()]
+        let [plain, distinct, stored] = [usage.plain_bytes, usage.bytes, usage.stored_bytes].map(|it| size(it).into());
+        vec![kind.into(), all, erased, plain, distinct, stored]
     });
-    out.table(&["KIND", ">COUNT", ">ERASED", ">STORED"], rows)?;
+    out.table(&["KIND", ">COUNT", ">ERASED", ">PLAIN", ">DEDUPLICATED", ">STORED"], rows)?;
     let (disk, commits) = (size(stats.disk_bytes), count(stats.commits, "signed commit"));
     out.lines([Text::default(), format!("{disk} on disk, {commits}, format {}", stats.format).into()])
 }
