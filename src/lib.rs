@@ -50,6 +50,7 @@
 //! | Proving | [`Proof`], [`Checkpoint`] | [`ProvenRom`], [`ConsistencyProof`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
+//! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
 //! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
 //!
 //! Every call is synchronous. Every type is `Send + Sync`, and a [`Reader`], an [`Archive`] or a [`Host`] is cheap to
@@ -166,7 +167,8 @@ pub use run::{
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};
 pub use transfer::{
-    Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource, ImportSummary, Search, SearchHit,
+    Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource,
+    ImportSummary, PathChange, Search, SearchHit,
 };
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub use worldspace::{Right, Subject};

@@ -44,6 +44,14 @@ impl History {
 }
 
 impl RomInfo {
+    /// Checks that `expected` is the ROM's digest or its ROM hash, without reading its bytes.
+    ///
+    /// # Errors
+    /// *Corrupt* if it is neither.
+    pub fn expect_hash(&self, expected: Digest) -> Result<()> {
+        self.require_hash(expected)
+    }
+
     /// *Corrupt* unless `expected` is the ROM's digest or its ROM hash.
     pub(crate) fn require_hash(&self, expected: Digest) -> Result<()> {
         if self.has_hash(expected) {

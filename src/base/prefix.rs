@@ -65,6 +65,23 @@ impl RomPrefix {
     pub fn strip<'a>(&self, id: &'a RomId) -> Option<&'a str> {
         id.as_str().strip_prefix(&self.text)
     }
+
+    /// Where the file of `id` is in a folder that stands for the prefix. Only a material's file has no extension added.
+    pub(crate) fn file_path(&self, id: &RomId) -> Option<String> {
+        Some([self.strip(id)?, id.kind().extension()].concat())
+    }
+
+    /// Checks that a folder's files can be [saved](crate::Archive::save_folder) under the prefix.
+    ///
+    /// # Errors
+    /// *Invalid* unless the prefix is of materials and has a namespace.
+    pub fn check_for_files(&self) -> Result<()> {
+        if self.kind == RomKind::Material && self.namespace().is_some() {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("a folder cannot be saved under {self}"))
+            .with_help("files are materials, so use a prefix such as material://NAMESPACE/"))
+    }
 }
 
 impl FromStr for RomPrefix {

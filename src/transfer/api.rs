@@ -1,15 +1,56 @@
-//! The public methods of [`Archive`] and [`Reader`] that import, export and search. Each only delegates.
+//! The public methods of [`Archive`] and [`Reader`] that import, export, compare and search. Each only delegates.
 
 use std::io::Read;
 use std::path::Path;
 
-use super::export::{self, ExportEvent, ExportSummary};
+use super::diff::Diff;
+use super::export::{self, ExportEvent, ExportSummary, Layout};
 use super::import::{self, Destination, ImportEvent, ImportOptions, ImportSource, ImportSummary};
 use super::search::{self, Search, SearchHit};
 use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
+use crate::base::prefix::RomPrefix;
 
 impl Archive {
+    /// Saves every file of `folder`, at any depth, as the material whose id is `prefix` followed by the file's path.
+    ///
+    /// Small files are committed in batches, and each file is passed to `report` once it is durable. Bytes that the
+    /// archive already holds are not stored again, and the rest are compressed unless this handle
+    /// [says otherwise](Self::compressing). Saving again after an interruption adds only what is missing.
+    ///
+    /// Links, special files, empty folders, erased content, the archive itself and its secret keys are reported as
+    /// *skipped*. A file *fails* if it cannot be read, if it changes while it is read, if its path cannot be kept as a
+    /// name, or if that name holds other bytes. That does not stop the others, so check the summary's `failed`.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(scratch.path().join("a.romdb"), romdb::Key::generate()?)?;
+    /// # let (site, copy) = (scratch.path().join("site"), scratch.path().join("copy"));
+    /// # std::fs::create_dir_all(site.join("img")).unwrap();
+    /// # std::fs::write(site.join("img/logo.svg"), "<svg/>").unwrap();
+    /// let prefix: romdb::RomPrefix = "material://site/v1/".parse()?;
+    /// let saved = archive.save_folder(&prefix, &site, |_| Ok(()))?;
+    /// assert_eq!((saved.created, saved.failed), (1, 0));
+    /// assert_eq!(archive.load(prefix.join("img/logo.svg")?)?.bytes(), b"<svg/>");
+    ///
+    /// let written = archive.write_folder(&prefix, &copy, |_| Ok(()))?;
+    /// assert_eq!((written.written, written.failed), (1, 0));
+    /// assert_eq!(archive.diff_folder(&prefix, &copy)?.count(), 0);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Invalid* unless the prefix is [fit for files](RomPrefix::check_for_files); any failure to list `folder` itself
+    /// or to commit; and any error that `report` returns to stop. Files that were already committed stay.
+    pub fn save_folder(
+        &self,
+        prefix: &RomPrefix,
+        folder: impl AsRef<Path>,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        import::folder::save(self, prefix, folder.as_ref(), &mut report)
+    }
+
     /// Imports a folder that holds `rom/`, or a chat export: a file, a zip, an unzipped export or a folder of files.
     ///
     /// Items are committed in batches, and each item is passed to `report` after its batch is committed. An item that
@@ -109,7 +150,57 @@ impl Reader {
         prefix: &str,
         mut report: impl FnMut(ExportEvent) -> Result<()>,
     ) -> Result<ExportSummary> {
-        export::run(self, folder.as_ref(), prefix, &mut report)
+        export::run(self, folder.as_ref(), Layout::RomTree(prefix), &mut report)
+    }
+
+    /// Writes each ROM under `prefix` to `folder`, at the path that follows the prefix in its id. This undoes
+    /// [`Archive::save_folder`], which has an example. A plan, a history or a dump also gets its extension.
+    ///
+    /// Files are checked, written and reported as by [`export`](Self::export): no link is followed, no file is
+    /// replaced, and a ROM that fails does not stop the others. A file that is already there with the same bytes is
+    /// accepted, so writing again after an interruption adds only what is missing.
+    ///
+    /// # Errors
+    /// *Not found* if no ROM has the prefix. Otherwise as for [`export`](Self::export).
+    pub fn write_folder(
+        &self,
+        prefix: &RomPrefix,
+        folder: impl AsRef<Path>,
+        mut report: impl FnMut(ExportEvent) -> Result<()>,
+    ) -> Result<ExportSummary> {
+        export::run(self, folder.as_ref(), Layout::Folder(prefix), &mut report)
+    }
+
+    /// Compares the ROMs under two prefixes, by the paths that follow the prefixes. It reads no content.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(scratch.path().join("a.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{DiffEvent, PathChange, RomPrefix};
+    ///
+    /// let (old, new): (RomPrefix, RomPrefix) = ("material://site/v1/".parse()?, "material://site/v2/".parse()?);
+    /// archive.save_material(&old.join("index.html")?, "Soon")?;
+    /// archive.save_material(&new.join("index.html")?, "Welcome")?;
+    /// let events = archive.diff(&old, &new).collect::<romdb::Result<Vec<_>>>()?;
+    /// let [DiffEvent::Differs(difference)] = &events[..] else { panic!("{events:?}") };
+    /// assert_eq!((&*difference.path, difference.change), ("index.html", PathChange::Changed));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    pub fn diff(&self, first: &RomPrefix, second: &RomPrefix) -> Diff {
+        Diff::of_prefixes(self, first, second)
+    }
+
+    /// Compares the ROMs under `prefix` with the files of `folder`. A file that only the folder has counts as added.
+    ///
+    /// # Errors
+    /// *Not found* or *I/O* if `folder` cannot be listed.
+    pub fn diff_folder(&self, prefix: &RomPrefix, folder: impl AsRef<Path>) -> Result<Diff> {
+        Diff::of_folder(self, prefix, folder.as_ref())
+    }
+
+    /// Compares every ROM with those of `other`. A ROM that only `other` has counts as added. Runs are not compared.
+    pub fn diff_archive(&self, other: &Self) -> Diff {
+        Diff::of_archives(self, other)
     }
 
     /// Finds the matching lines. ROMs are searched one at a time, in path order. Erased ROMs are skipped.

@@ -1,18 +1,23 @@
-//! Moving ROMs into and out of an archive in bulk, and searching them.
+//! Moving ROMs into and out of an archive in bulk, and comparing and searching them.
 //!
-//! - [`import`] saves the conversations of a chat export, the files of a `rom/` tree, or the ROMs of another archive.
-//! - [`export`] writes ROMs out as a `rom/` tree, which is the layout of files that AIKernel reads.
+//! - [`import`] saves the conversations of a chat export, the files of a folder or a `rom/` tree, or the ROMs of another
+//!   archive.
+//! - [`export`] writes ROMs out as a folder, or as a `rom/` tree, which is the layout of files that AIKernel reads.
+//! - [`diff`] compares prefixes, folders and archives.
 //! - [`search`] finds the lines of ROMs that match a pattern.
-//! - [`api`] has the public methods, which delegate to those three.
+//! - [`folder`] lists and reads a folder's files, for all of these.
+//! - [`api`] has the public methods, which only delegate.
 //!
 //! Each works through one item at a time. An item that fails is reported, and the work goes on with the next.
 
 mod api;
+mod diff;
 mod export;
 pub(crate) mod folder;
 mod import;
 mod search;
 
+pub use diff::{Diff, DiffEvent, Difference, PathChange};
 pub use export::{ExportEvent, ExportSummary};
 #[cfg(any(test, fuzzing))]
 pub(crate) use import::parse_chats;

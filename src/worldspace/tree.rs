@@ -20,6 +20,8 @@ pub enum Node {
     Roms,
     Kind(RomKind),
     Namespace(RomKind),
+    /// A path that no material has, but with which the paths of some begin.
+    Folder,
     Rom(Box<RomInfo>),
     /// Bytes of a run that the run's dump refers to by digest, or the error that says why they cannot be read.
     DumpObject(Result<Lease<DumpObject>>),
@@ -45,11 +47,17 @@ pub fn run_entry(id: &RunId) -> Result<Entry> {
     entry(format!("/runs/{id}"))
 }
 
+/// Whether the subject may see any ROM below the object at `path`.
+fn has_roms_under(view: &View, path: &str) -> Result<bool> {
+    let mut roms = view.roms(&format!("{}/", path.trim_start_matches('/')), None);
+    Ok(roms.find(|rom| rom.as_ref().map_or(true, |rom| view.shows(rom))).transpose()?.is_some())
+}
+
 impl Node {
     /// What the subject finds at a canonical path.
     pub fn at(view: &View, path: &str) -> Result<Option<Self>> {
         // Parsing an id accepts several spellings, but only the stored spelling names an object.
-        let id = |scheme, namespace, name| {
+        let id = |scheme, namespace, name: &str| {
             let id = RomId::new(RomKind::from_scheme(scheme)?, namespace, name).ok()?;
             ((id.namespace(), id.name()) == (namespace, name)).then_some(id)
         };
@@ -57,7 +65,7 @@ impl Node {
             Err(error) if error.has_cause(&ErrorCause::RomNotFound) => Ok(None),
             found => found.map(|info| Some(Self::Rom(Box::new(info)))),
         };
-        Ok(match path.split('/').skip(1).take(5).collect::<Vec<_>>()[..] {
+        Ok(match path.splitn(5, '/').skip(1).collect::<Vec<_>>()[..] {
             [""] => Some(Self::Root),
             ["rom"] => Some(Self::Roms),
             ["rom", digest] if digest.starts_with("sha256:") => {
@@ -65,13 +73,18 @@ impl Node {
                 rom(digest.into())?.map_or_else(|| Self::dump_object(view, digest), |rom| Ok(Some(rom)))?
             }
             ["rom", scheme] => RomKind::from_scheme(scheme).map(Self::Kind),
-            ["rom", scheme, namespace] => {
-                let Some(id) = id(scheme, namespace, "name") else { return Ok(None) };
-                let mut roms = view.roms(&format!("rom/{scheme}/{namespace}/"), None);
-                let first = roms.find(|rom| rom.as_ref().map_or(true, |rom| view.shows(rom))).transpose()?;
-                first.map(|_| Self::Namespace(id.kind()))
+            ["rom", scheme, namespace] => match id(scheme, namespace, "name") {
+                Some(id) if has_roms_under(view, path)? => Some(Self::Namespace(id.kind())),
+                _ => None,
+            },
+            ["rom", scheme, namespace, name] => {
+                match id(scheme, namespace, name).map_or(Ok(None), |id| rom(id.into()))? {
+                    None if id(scheme, namespace, &format!("{name}/x")).is_some() && has_roms_under(view, path)? => {
+                        Some(Self::Folder)
+                    }
+                    found => found,
+                }
             }
-            ["rom", scheme, namespace, name] => id(scheme, namespace, name).map_or(Ok(None), |id| rom(id.into()))?,
             ["runs"] => Some(Self::Runs),
             ["runs", run] => match run.parse() {
                 Ok(run) if view.has_run(&run)? => Some(Self::Run(run)),
@@ -127,6 +140,7 @@ impl Node {
             Self::Kind(RomKind::History) => "Chat histories".into(),
             Self::Kind(RomKind::Material) => "Materials: any bytes that runs can pin".into(),
             Self::Namespace(kind) => format!("A namespace of {kind} ROMs; `list` gives them"),
+            Self::Folder => "A folder of materials; `list` gives them".into(),
             Self::Rom(rom) if rom.is_erased() => format!("An erased {}, {}", rom.id().kind(), rom.digest()),
             Self::Rom(rom) => format!("A {} of {} bytes, {}", rom.id().kind(), rom.size(), rom.digest()),
             Self::DumpObject(Ok(object)) => format!("{} bytes that {} refers to", object.bytes().len(), object.dump()),

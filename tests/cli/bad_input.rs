@@ -44,8 +44,7 @@ fn each_limit_is_named_when_it_is_passed() {
         (&*format!("material://{long}n/m"), "m", "240 bytes"),
         ("dsl://t/p", sparse("big.json", limits::PLAN_BYTES), "16 MiB"),
         ("dsl://t/p", scratch.write("deep.json", deep), "64 levels"),
-        ("material://t/big", sparse("big", limits::ROM_BYTES), "256 MiB"),
-        ("history://t/big", "big", "256 MiB"),
+        ("history://t/big", sparse("big", limits::ROM_BYTES), "256 MiB"),
         ("history://t/h", scratch.write("wide.md", wide_front), "1 MiB"),
         ("history://t/h", scratch.write("deep.md", deep_front), "64"),
     ];

@@ -288,3 +288,15 @@ fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
     let runs = scratch.lines(&["runs", "--status", "interrupted"]);
     assert_eq!(runs.iter().map(|run| &run["replay_log_count"]).collect::<Vec<_>>(), vec![1; signals.len()]);
 }
+
+#[test]
+fn an_agent_reaches_a_nested_material_by_its_id_or_its_path() {
+    let scratch = Scratch::new();
+    scratch.ok(&["init"]);
+    let mut agent = Agent::start(scratch.command(&["mcp"]));
+    agent.invoke("/rom/material", "save", json!({"id": "material://n/a/b ", "content": "nested"})).unwrap();
+    for path in ["material://n/a/b ", "/rom/material/n/a/b "] {
+        assert_eq!(agent.invoke(path, "read", json!({})).unwrap()["text"], "nested");
+    }
+    assert_eq!(agent.invoke("/rom/material/n/a/", "list", json!({})).unwrap()["items"][0]["id"], "material://n/a/b ");
+}

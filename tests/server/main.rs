@@ -14,6 +14,8 @@ mod memory;
 #[cfg(feature = "server")]
 mod failures;
 #[cfg(feature = "server")]
+mod folders;
+#[cfg(feature = "server")]
 mod namespaces;
 #[cfg(feature = "server")]
 mod reading;

@@ -59,6 +59,6 @@ impl Input {
     }
 }
 
-fn cannot_read(name: &str, error: io::Error) -> Error {
+pub fn cannot_read(name: &str, error: io::Error) -> Error {
     Error::io(format!("cannot read {name}"), error)
 }

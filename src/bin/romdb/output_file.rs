@@ -53,7 +53,7 @@ impl Context {
     }
 }
 
-fn cannot_write(path: &Path, error: io::Error) -> Error {
+pub fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::io(format!("cannot write {}", path.display()), error)
 }
 

@@ -108,8 +108,9 @@ impl Session {
 
 /// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's id instead.
 fn canonical(path: &str) -> String {
-    match path.parse::<RomId>() {
-        Ok(id) if path.contains("://") => path_of(&id),
+    match path.trim_start_matches('/').parse::<RomId>() {
+        // A nested name may end in a space, which must not be trimmed.
+        Ok(id) if path.contains("://") || id.name().contains('/') => path_of(&id),
         _ => format!("/{}", path.trim().trim_matches('/')),
     }
 }

@@ -1,4 +1,4 @@
-//! Exporting ROMs as the `rom/` tree that AIKernel reads.
+//! Writing ROMs out as files: as the `rom/` tree that AIKernel reads, or as the folder that a prefix stands for.
 //!
 //! This file decides what becomes of each ROM, and [`tree`] writes the files. An export replaces no file and follows no
 //! link inside its folder. A file gets its name only once it is whole.
@@ -9,9 +9,11 @@ use std::path::Path;
 
 use tree::{Placed, Tree};
 
+use super::folder::Fingerprint;
 use crate::archive::{Reader, RomInfo};
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
+use crate::base::prefix::RomPrefix;
 
 /// What became of one ROM in an export.
 #[derive(Clone, Debug)]
@@ -44,8 +46,8 @@ pub enum ExportEvent {
     },
 }
 
-/// The totals of an export, one for each kind of [`ExportEvent`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+/// The totals of an export, one for each kind of [`ExportEvent`]. It serializes as its fields and `files`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use = "an export succeeds even if some ROMs failed"]
 #[non_exhaustive]
 pub struct ExportSummary {
@@ -59,18 +61,66 @@ pub struct ExportSummary {
     pub failed: u64,
 }
 
-/// Writes the ROMs that `reader` lists for `prefix` under `root/rom/`, and passes each outcome to `report`.
+impl ExportSummary {
+    /// How many of the ROMs now have their file, whether or not it is new.
+    pub fn files(&self) -> u64 {
+        self.written + self.unchanged
+    }
+}
+
+impl serde::Serialize for ExportSummary {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(serde::Serialize)]
+        struct Json {
+            written: u64,
+            unchanged: u64,
+            erased: u64,
+            failed: u64,
+            files: u64,
+        }
+        let Self { written, unchanged, erased, failed } = *self;
+        Json { written, unchanged, erased, failed, files: self.files() }.serialize(serializer)
+    }
+}
+
+/// Which ROMs are written, and at which paths.
+#[derive(Clone, Copy)]
+pub(super) enum Layout<'a> {
+    /// Those whose id or path begins with this text, each at its own path.
+    RomTree(&'a str),
+    /// Those under this prefix, each at the path that follows the prefix.
+    Folder(&'a RomPrefix),
+}
+
+impl Layout<'_> {
+    fn path_of(self, id: &RomId) -> Result<String> {
+        match self {
+            Self::RomTree(_) => Ok(id.path()),
+            Self::Folder(prefix) => prefix.file_path(id).ok_or_else(|| Error::internal("a listing left its prefix")),
+        }
+    }
+}
+
+/// Writes the ROMs of `layout` into `root`, and passes each outcome to `report`.
 pub(super) fn run(
     reader: &Reader,
     root: &Path,
-    prefix: &str,
+    layout: Layout<'_>,
     report: &mut dyn FnMut(ExportEvent) -> Result<()>,
 ) -> Result<ExportSummary> {
     reader.require_readable()?;
+    let roms = match layout {
+        Layout::RomTree(prefix) => reader.list(prefix),
+        Layout::Folder(prefix) if reader.list(prefix.as_str()).next().is_none() => {
+            let message = format!("the archive has no ROM under {prefix}");
+            return Err(Error::not_found(message).with_cause(ErrorCause::RomNotFound));
+        }
+        Layout::Folder(prefix) => reader.list(prefix.as_str()),
+    };
     let mut tree = Tree::create(root, reader.audience())?;
     let mut summary = ExportSummary::default();
-    for rom in reader.list(prefix) {
-        let event = match rom.and_then(|rom| export_rom(reader, &rom, &mut tree)) {
+    for rom in roms {
+        let event = match rom.and_then(|rom| export_rom(reader, &rom, layout, &mut tree)) {
             Ok(event) => event,
             Err(error) if error.is_incidental() => return Err(error),
             Err(error) => ExportEvent::Failed { error },
@@ -89,7 +139,7 @@ pub(super) fn run(
     Ok(summary)
 }
 
-fn export_rom(reader: &Reader, rom: &RomInfo, tree: &mut Tree) -> Result<ExportEvent> {
+fn export_rom(reader: &Reader, rom: &RomInfo, layout: Layout<'_>, tree: &mut Tree) -> Result<ExportEvent> {
     let id = rom.id().clone();
     if rom.is_erased() {
         return Ok(ExportEvent::Erased { id });
@@ -99,7 +149,7 @@ fn export_rom(reader: &Reader, rom: &RomInfo, tree: &mut Tree) -> Result<ExportE
     if !rom.is_trusted() {
         reader.info(&id)?;
     }
-    let placed = tree.place(rom, || reader.load(&id).map(|rom| rom.into_bytes()));
+    let placed = tree.place(&layout.path_of(&id)?, Fingerprint::of(rom), || reader.open_rom(&id));
     Ok(match placed.map_err(|error| error.with_context(&id))? {
         Placed::Written => ExportEvent::Written { id },
         Placed::AlreadyThere => ExportEvent::Unchanged { id },

@@ -1,4 +1,4 @@
-//! Writing the files and folders of a `rom/` tree, without replacing a file or following a link.
+//! Writing the files and folders of an export, without replacing a file or following a link.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -6,10 +6,10 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::archive::RomInfo;
-use crate::base::digest::Digest;
+use crate::archive::RomReader;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
+use crate::transfer::folder::{Fingerprint, OpenFile};
 
 /// How a ROM's file came to be in the tree.
 pub(super) enum Placed {
@@ -17,11 +17,10 @@ pub(super) enum Placed {
     AlreadyThere,
 }
 
-/// The folder that an export writes `rom/` into.
+/// The folder that an export writes into.
 pub(super) struct Tree {
     root: Folder,
-    /// The folders `rom`, `rom/KIND` and `rom/KIND/NAMESPACE` of the last file. ROMs come in path order, so each folder
-    /// is entered once.
+    /// The folders on the way from the root to the last file. ROMs come in path order, so each folder is entered once.
     open: Vec<Folder>,
     audience: Audience,
 }
@@ -38,40 +37,65 @@ impl Tree {
         sync_file_system(&self.root.path).map_err(|error| cannot_write(&self.root.path, error))
     }
 
-    /// Writes the ROM's file, unless a file with the same bytes is already there. Anything else in its place is a
-    /// conflict.
-    pub(super) fn place(&mut self, rom: &RomInfo, load: impl FnOnce() -> Result<Vec<u8>>) -> Result<Placed> {
-        let id = rom.id();
-        for (depth, name) in ["rom", id.kind().scheme(), id.namespace()].into_iter().enumerate() {
-            if self.open.get(depth).is_none_or(|folder| folder.path.file_name() != Some(name.as_ref())) {
-                self.open.truncate(depth);
-                let entered = self.open.last_mut().unwrap_or(&mut self.root).enter(name, self.audience)?;
-                self.open.push(entered);
-            }
-        }
-        let (path, existing) = self.open[2].look_up(&[id.name(), id.kind().extension()].concat())?;
+    /// Writes a ROM's file at `path`, which has `/` between its segments, unless a file with this `content` is already
+    /// there. Anything else in its place is a conflict.
+    pub(super) fn place(
+        &mut self,
+        path: &str,
+        content: Fingerprint,
+        open: impl FnOnce() -> Result<RomReader>,
+    ) -> Result<Placed> {
+        let mut segments = path.split('/');
+        let name = segments.next_back().unwrap_or(path);
+        self.enter(segments)?;
+        let (path, existing) = self.innermost().look_up(name)?;
         let Some(existing) = existing else {
-            self.write_file(&path, &load()?).map_err(|error| cannot_write(&path, error))?;
+            self.write_file(&path, open()?)?;
+            self.innermost().add(name);
             return Ok(Placed::Written);
         };
-        let read = || fs::read(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error));
-        if existing.is_file() && existing.len() == rom.size() && Digest::of(read()?) == rom.digest() {
+        let matches = || OpenFile::open(&path)?.matches(content);
+        if existing.is_file()
+            && existing.len() == content.size
+            && matches().map_err(|error| error.with_context(path.display()))?
+        {
             return Ok(Placed::AlreadyThere);
         }
         Err(Error::conflict(format!("{} exists and is not this ROM", path.display()))
-            .with_help("move it away, or export to an empty folder"))
+            .with_help("move it away, or write to an empty folder"))
     }
 
-    /// Writes a temporary file and then renames it. The temporary file lies outside `rom/`, so that one left by a
-    /// killed process is never taken for a ROM.
-    fn write_file(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = files::temporary_in(&self.root.path, self.audience)?;
-        file.as_file_mut().write_all(bytes)?;
-        if !cfg!(target_os = "linux") {
-            file.as_file().sync_data()?;
+    /// Makes `names` the open folders, and creates those that are missing.
+    fn enter<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
+        let (audience, mut depth) = (self.audience, 0);
+        for name in names {
+            if self.open.get(depth).is_none_or(|folder| folder.path.file_name() != Some(name.as_ref())) {
+                self.open.truncate(depth);
+                let entered = self.innermost().enter(name, audience)?;
+                self.open.push(entered);
+            }
+            depth += 1;
         }
-        file.persist_noclobber(path)?;
+        self.open.truncate(depth);
         Ok(())
+    }
+
+    fn innermost(&mut self) -> &mut Folder {
+        self.open.last_mut().unwrap_or(&mut self.root)
+    }
+
+    /// Writes a temporary file and then renames it. The temporary file lies in the root, which is outside `rom/`, so
+    /// that one left by a killed process is never taken for a ROM.
+    fn write_file(&self, path: &Path, mut rom: RomReader) -> Result<()> {
+        let failed = |error| cannot_write(path, error);
+        let mut file = files::temporary_in(&self.root.path, self.audience).map_err(failed)?;
+        while let bytes @ [_, ..] = rom.next_bytes()? {
+            file.as_file_mut().write_all(bytes).map_err(failed)?;
+        }
+        if !cfg!(target_os = "linux") {
+            file.as_file().sync_data().map_err(failed)?;
+        }
+        file.persist_noclobber(path).map(drop).map_err(|error| failed(error.into()))
     }
 }
 
@@ -91,11 +115,28 @@ impl Folder {
     fn enter(&mut self, name: &str, audience: Audience) -> Result<Self> {
         let (path, existing) = self.look_up(name)?;
         match existing {
-            None => audience.create_folder(&path).map_err(|error| cannot_write(&path, error))?,
+            None => {
+                audience.create_folder(&path).map_err(|error| cannot_write(&path, error))?;
+                self.add(name);
+            }
             Some(existing) if existing.is_dir() => {}
-            Some(_) => return Err(Error::conflict(format!("{} is a link or a file, not a folder", path.display()))),
+            // An archive can hold both `a/b` and `a/b/c`. The shorter name is listed first, so it gets the path.
+            Some(existing) if existing.is_file() => {
+                return Err(Error::conflict(format!("{} is a file, so it cannot also be a folder", path.display()))
+                    .with_help("move that file away, or write this ROM somewhere else"));
+            }
+            Some(_) => {
+                return Err(Error::conflict(format!("{} is a link or a special file, not a folder", path.display())));
+            }
         }
         Ok(Self::at(path))
+    }
+
+    /// Notes an entry that has just been created.
+    fn add(&mut self, name: &str) {
+        if let Some(names) = &mut self.names {
+            names.insert(name.into());
+        }
     }
 
     /// The path of `name`, and the metadata of whatever is there. A link is not followed.
@@ -112,7 +153,7 @@ impl Folder {
             Err(error) => Err(cannot_write(&path, error)),
             Ok(existing) if self.lists(name.as_ref())? => Ok((path, Some(existing))),
             Ok(_) => Err(Error::conflict(format!("this file system cannot tell {} from another name", path.display()))
-                .with_help("export to a file system that heeds letter case and accents")),
+                .with_help("write to a file system that heeds letter case and accents")),
         }
     }
 
@@ -135,6 +176,7 @@ fn sync_file_system(root: &Path) -> io::Result<()> {
 
 #[cfg(not(target_os = "linux"))]
 fn sync_file_system(root: &Path) -> io::Result<()> {
+    // This syncs the folder that holds the given path, which is the root.
     files::sync_folder_of(&root.join("rom"))
 }
 
@@ -149,12 +191,13 @@ fn cannot_write(path: &Path, error: io::Error) -> Error {
     Error::new(kind, format!("{message} {}", path.display())).with_source(error)
 }
 
-/// Whether Windows can use `name` for a file. It reads some names as drives, streams or devices, and drops a final dot.
+/// Whether Windows can use `name` for a file. It reads some names as paths, drives, streams or devices, and drops a
+/// final dot or space.
 fn windows_can_hold(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or(name).trim_end().to_ascii_uppercase();
     let port = stem.strip_prefix("COM").or_else(|| stem.strip_prefix("LPT"));
-    !(name.contains([':', '*', '?', '"', '<', '>', '|'])
-        || name.ends_with('.')
+    !(name.contains(['\\', ':', '*', '?', '"', '<', '>', '|'])
+        || name.ends_with(['.', ' '])
         || matches!(&*stem, "CON" | "PRN" | "AUX" | "NUL" | "CONIN$" | "CONOUT$")
         || port.is_some_and(|number| number.chars().count() == 1 && number.chars().all(char::is_numeric)))
 }
@@ -165,7 +208,7 @@ mod tests {
 
     #[test]
     fn drives_streams_and_devices_are_not_windows_names() {
-        for name in ["C:", "a:b.json", "end.", "nul", "Con.json", "com1.md", "what?"] {
+        for name in ["C:", "a:b.json", "end.", "end ", "a\\b", "nul", "Con.json", "com1.md", "what?"] {
             assert!(!windows_can_hold(name), "{name}");
         }
         for name in ["plan.json", "console.md", "com10", "会話"] {

@@ -9,8 +9,9 @@ use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
 
+use crate::archive::RomInfo;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 
 const BUFFER_BYTES: u64 = 256 << 10;
 
@@ -21,12 +22,10 @@ pub(crate) struct Fingerprint {
     pub(crate) size: u64,
 }
 
-/// Hashes the regular file at `location`, in constant memory. A link is not followed.
-///
-/// # Errors
-/// *I/O* if it cannot be read, and *conflict* if it changes meanwhile.
-pub(crate) fn fingerprint(location: &Path) -> Result<Fingerprint> {
-    OpenFile::open(location)?.fingerprint()
+impl Fingerprint {
+    pub(crate) fn of(rom: &RomInfo) -> Self {
+        Self { digest: rom.digest(), size: rom.size() }
+    }
 }
 
 /// A regular file, with its state at the time that it was opened.
@@ -63,6 +62,12 @@ impl OpenFile {
         Ok(bytes)
     }
 
+    /// Whether the file has this content. A file of another size is not read.
+    pub(crate) fn matches(&self, content: Fingerprint) -> Result<bool> {
+        Ok(self.size() == content.size && self.fingerprint()? == content)
+    }
+
+    /// Hashes the whole file, in constant memory. It is a *conflict* if the file changes meanwhile.
     pub(crate) fn fingerprint(&self) -> Result<Fingerprint> {
         let mut content = BufReader::with_capacity(BUFFER_BYTES.min(self.size() + 1) as usize, self.content());
         let (mut hasher, mut size) = (Sha256::new(), 0);
@@ -104,5 +109,5 @@ fn cannot_read(error: io::Error) -> Error {
 }
 
 fn changed() -> Error {
-    Error::conflict("it changed while it was being read").with_help("try again once nothing writes to it")
+    Error::conflict("it changed while it was being read").with_cause(ErrorCause::FileChanged)
 }

@@ -2,10 +2,12 @@
 //!
 //! - [`walk`] lists a folder in the order in which an archive lists a prefix.
 //! - [`file`] opens and hashes one of its files.
-#![allow(dead_code, unused_imports, reason = "its users follow")]
+//! - [`own`] recognises the archive's own files among them.
 
 mod file;
+mod own;
 mod walk;
 
-pub(crate) use file::{Fingerprint, fingerprint};
-pub(crate) use walk::{Entry, Found, Omission, Walk};
+pub(crate) use file::{Fingerprint, OpenFile};
+pub(crate) use own::OwnFiles;
+pub(crate) use walk::{Entry, Found, Walk};

@@ -113,6 +113,10 @@ impl<'a, 'd> Committer<'a, 'd> {
                 let saved = archive.saving(&id).expect(digest).imported(from).read_from(rom);
                 return self.event_for(new_item(id.to_string(), id), saved).map(Slot::Decided);
             }
+            Work::LargeFile { item, id, file } => {
+                let saved = self.archive()?.compressing_by_default().saving(&id).read_file(&file);
+                return self.event_for(new_item(item, id), saved).map(Slot::Decided);
+            }
             Work::Rom { item, rom, dropped } => {
                 (Item { dropped, ..new_item(item, rom.id.clone()) }, self.batch()?.stage(rom))
             }

@@ -15,6 +15,7 @@ mod chat;
 mod chats;
 mod commit;
 mod files;
+pub(super) mod folder;
 mod histories;
 mod options;
 mod pipeline;

@@ -26,6 +26,8 @@ pub(super) enum Work {
     Rom { item: String, rom: NewRom, dropped: Dropped },
     /// A material of another archive that is too large to hold in memory.
     Large { rom: Box<RomReader>, from: Option<Provenance> },
+    /// A material's file that is too large to hold in memory.
+    LargeFile { item: String, id: RomId, file: std::fs::File },
     /// A plan. The plans of the source that it calls were sent in earlier batches.
     Plan { item: String, id: RomId, plan: Result<Plan>, from: Option<Provenance> },
     /// A replay dump. It may refer to other ROMs, so all of the source's other kinds were sent in earlier batches.

@@ -12,12 +12,13 @@ use super::stop::Stopped;
 use crate::archive::NewRom;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomKind};
-use crate::base::text;
+use crate::base::{limits, text};
 use crate::format::history::History;
 use crate::format::plan::Plan;
+use crate::transfer::folder::OpenFile;
 
 const LAYOUT: &str =
-    "it is not at rom/dsl/NS/NAME.json, rom/history/NS/NAME.md, rom/material/NS/NAME or rom/dump/NS/NAME.md";
+    "it is not at rom/dsl/NS/NAME.json, rom/history/NS/NAME.md, rom/material/NS/PATH or rom/dump/NS/NAME.md";
 
 /// Finds the `rom` folder, which is either inside `source` or `source` itself.
 pub(super) fn find(source: &Path) -> Option<PathBuf> {
@@ -56,7 +57,8 @@ pub(super) fn read(source: &Path, rom_folder: &Path, feed: &mut Feed<'_>) -> Res
                 Ok(plan) if !plan.callees().is_empty() => waiting.add(id, &plan),
                 plan => feed.push(Work::Plan { item, id, plan, from: None })?,
             },
-            Ok(id) => match load(&id).and_then(|bytes| checked_rom(id, bytes)) {
+            Ok(id) if id.kind() == RomKind::Material => feed_material(item, id, entry.path(), feed)?,
+            Ok(id) => match load(&id).and_then(|bytes| checked_history(&id, &bytes)) {
                 Ok(rom) => feed.push(Work::Rom { item, rom, dropped: Dropped::default() })?,
                 Err(error) => feed.fail(item, error)?,
             },
@@ -92,7 +94,7 @@ fn item_name(rom_folder: &Path, entry: &DirEntry) -> String {
 /// The id of the ROM that a file holds, or else the reason to skip the file. `path` is the file's [`item_name`].
 fn identify(rom_folder: &Path, entry: &DirEntry, path: &str) -> Result<RomId, String> {
     let inside = path_inside(rom_folder, entry);
-    let has_layout = entry.depth() == 3
+    let has_layout = (entry.depth() == 3 || (entry.depth() > 3 && inside.starts_with(RomKind::Material.scheme())))
         && RomKind::ALL.iter().any(|kind| inside.starts_with(kind.scheme()) && path.ends_with(kind.extension()));
     if let Some(reason) = folders::skip_reason(entry) {
         return Err(reason.to_owned());
@@ -105,9 +107,20 @@ fn identify(rom_folder: &Path, entry: &DirEntry, path: &str) -> Result<RomId, St
     }
 }
 
-fn checked_rom(id: RomId, bytes: Vec<u8>) -> Result<NewRom> {
-    if id.kind() == RomKind::History {
-        return History::from_markdown(&id, text::decode("the history", &bytes)?).map(NewRom::from);
+fn feed_material(item: String, id: RomId, location: &Path, feed: &mut Feed<'_>) -> Result<(), Stopped> {
+    match OpenFile::open(location) {
+        Ok(opened) if opened.size() > limits::CHUNKED_BYTES as u64 => {
+            feed.push(Work::LargeFile { item, id, file: opened.file })?;
+            // A batch must not hold many open files.
+            feed.flush()
+        }
+        opened => match opened.and_then(|file| file.read()) {
+            Ok(bytes) => feed.push(Work::Rom { item, rom: NewRom::new(id, bytes), dropped: Dropped::default() }),
+            Err(error) => feed.fail(item, error),
+        },
     }
-    Ok(NewRom::new(id, bytes))
+}
+
+fn checked_history(id: &RomId, bytes: &[u8]) -> Result<NewRom> {
+    History::from_markdown(id, text::decode("the history", bytes)?).map(NewRom::from)
 }

@@ -108,7 +108,7 @@ impl Interfaces {
             [Right::Read, Right::Propose, Right::Run, Right::Approve].map(AccessRule::Right);
         interfaces.add("archive", ledger::ArchiveDefinition, AccessRule::Anyone, |node| matches!(node, Node::Root))?;
         interfaces.add("collection", collections::CollectionDefinition, read, |node| {
-            matches!(node, Node::Roms | Node::Kind(_) | Node::Namespace(..))
+            matches!(node, Node::Roms | Node::Kind(_) | Node::Namespace(..) | Node::Folder)
         })?;
         interfaces.add(
             "kind",
@@ -120,6 +120,9 @@ impl Interfaces {
             .add("plans", proposals::PlansDefinition, propose, |node| matches!(node, Node::Kind(RomKind::Plan)))?;
         interfaces.add("histories", proposals::HistoriesDefinition, propose, |node| {
             matches!(node, Node::Kind(RomKind::History))
+        })?;
+        interfaces.add("materials", proposals::MaterialsDefinition, propose, |node| {
+            matches!(node, Node::Kind(RomKind::Material))
         })?;
         interfaces.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
         interfaces.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;

@@ -23,18 +23,21 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         origin: Option<String>,
     },
-    /// Save a plan, a history or a material under a name, once
+    /// Save a plan, a history or a material under a name, once, or a folder under a prefix
     #[command(after_help = "\
 Examples:
   romdb put dsl://agent/plan1 plan.json --strict
   romdb put history://agent/kickoff records.json --tag planning
-  romdb put material://agent/handbook handbook.pdf")]
+  romdb put material://agent/handbook handbook.pdf
+  romdb put material://site/v1/ ./public")]
     Put(put::Put),
-    /// Print a ROM's exact bytes, once they and their signature check
+    /// Print a ROM's exact bytes, once they and their signature check, or write a prefix to a folder
     #[command(after_help = "\
 Examples:
   romdb get dsl://agent/plan1 -o plan.json
-  romdb get history://agent/kickoff --records")]
+  romdb get history://agent/kickoff --records
+  romdb get material://data/big.bin --range 1000..1100
+  romdb get material://site/v1/ -o ./public")]
     Get(get::Get),
     /// List ROMs in path order
     #[command(after_help = "\

@@ -1,19 +1,29 @@
-//! `put`: saving a ROM. The input is checked before the archive is opened, so a refusal leaves no new archive or key.
+//! `put`: saving a ROM or a folder.
+//!
+//! The input is checked before the archive is opened, so a refusal leaves no new archive or key. The exception is a
+//! large material, whose bytes are checked as they are saved.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use romdb::{Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, Saved};
+use romdb::{
+    Archive, Digest, Dump, Error, ErrorKind, History, HistoryOptions, Plan, Result, RomId, RomKind, RomPrefix, Saved,
+    limits,
+};
 
 use crate::context::{Capabilities, Context};
-use crate::input::Input;
-use crate::output::{Text, quote, size, style};
+use crate::input::{Input, cannot_read};
+use crate::output::{Text, Unit, quote, size, style};
 use crate::plans::explain;
+use crate::transfer::folder;
 
 #[derive(clap::Args)]
 pub struct Put {
-    /// dsl://NAMESPACE/NAME, history://NAMESPACE/NAME, material://NAMESPACE/NAME or dump://NAMESPACE/NAME
+    /// dsl://NAMESPACE/NAME, history://NAMESPACE/NAME, material://NAMESPACE/NAME or dump://NAMESPACE/NAME. For a
+    /// folder, a prefix that ends in a slash, such as material://NAMESPACE/
     id: String,
-    /// The content, or - for standard input. A history is signed Markdown or a JSON array of {role, content, timestamp}
+    /// The content, a folder, or - for standard input. A history is signed Markdown or a JSON array of {role, content, timestamp}
     file: PathBuf,
     /// Save nothing unless the ROM has this digest or ROM hash
     #[arg(long, value_name = "HASH")]
@@ -21,6 +31,12 @@ pub struct Put {
     /// Refuse a plan or a history that has warnings
     #[arg(long)]
     strict: bool,
+    /// Compress the stored bytes [default: only for a folder]
+    #[arg(long)]
+    compress: bool,
+    /// Store the bytes as they are
+    #[arg(long, conflicts_with = "compress")]
+    no_compress: bool,
     #[command(flatten)]
     capabilities: Capabilities,
     #[command(flatten)]
@@ -65,10 +81,20 @@ impl FrontMatter {
 
 impl Put {
     pub fn run(self, context: &Context) -> Result<()> {
+        if self.file != Path::new("-") && self.file.is_dir() {
+            return self.folder(context);
+        }
+        if self.id.ends_with('/') && self.file != Path::new("-") {
+            // A folder that is missing would otherwise be reported as a fault of its prefix.
+            self.file.metadata().map_err(|error| cannot_read(&self.file.display().to_string(), error))?;
+        }
         let id: RomId = self.id.parse()?;
         if id.kind() != RomKind::History && self.front_matter != FrontMatter::default() {
             let message = format!("{id} is not a history, so it has no time, entity type, version or tags");
             return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        if id.kind() == RomKind::Material {
+            return print(context, &self.material(context, &id)?);
         }
         let input = Input::read(&self.file, id.kind().max_bytes())?;
         let saved = match id.kind() {
@@ -82,21 +108,84 @@ impl Put {
                 if let Some(expected) = &self.expect {
                     history.expect_hash(expected.parse()?)?;
                 }
-                context.archive_or_create()?.save_history(history)?
-            }
-            RomKind::Material => {
-                self.check_expected(&id, &input.bytes)?;
-                context.archive_or_create()?.save_material(&id, input.bytes)?
+                self.archive(context)?.save_history(history)?
             }
             RomKind::Dump => {
                 let dump = Dump::parse(&input.bytes).map_err(|error| context.out.blame(&input, error))?;
                 self.check_expected(&id, dump.text().as_bytes())?;
                 // A dump needs its run to be in the archive already, so no archive is created for it.
-                context.archive()?.save_dump(&id, dump.text())?
+                self.compression(context.archive()?).save_dump(&id, dump.text())?
             }
             kind => return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))),
         };
         print(context, &saved)
+    }
+
+    fn archive(&self, context: &Context) -> Result<Archive> {
+        Ok(self.compression(context.archive_or_create()?))
+    }
+
+    /// Applies `--compress` or `--no-compress`. With neither, the library chooses.
+    fn compression(&self, archive: Archive) -> Archive {
+        if self.compress || self.no_compress { archive.compressing(self.compress) } else { archive }
+    }
+
+    fn folder(&self, context: &Context) -> Result<()> {
+        let name = self.file.display().to_string();
+        let refusal = |help: String| Error::new(ErrorKind::Invalid, format!("{name} is a folder")).with_help(help);
+        if !self.id.ends_with('/') {
+            return Err(refusal("to save its files, give a prefix that ends in a slash: material://NAMESPACE/".into()));
+        }
+        if self.expect.is_some() || self.front_matter != FrontMatter::default() {
+            return Err(refusal("leave out --expect and the options for a history".into()));
+        }
+        let prefix: RomPrefix = self.id.parse()?;
+        prefix.check_for_files()?;
+        self.file.read_dir().map_err(|error| cannot_read(&name, error))?;
+        folder::save(context, &self.archive(context)?, &prefix, &self.file)
+    }
+
+    fn material(&self, context: &Context, id: &RomId) -> Result<Saved> {
+        if self.file == Path::new("-") {
+            return self.stream(context, id, "standard input", io::stdin().lock());
+        }
+        let name = self.file.display().to_string();
+        let file = File::open(&self.file).map_err(|error| cannot_read(&name, error))?;
+        let metadata = file.metadata().map_err(|error| cannot_read(&name, error))?;
+        if !metadata.is_file() || metadata.len() <= limits::CHUNKED_BYTES as u64 {
+            return self.stream(context, id, &name, file);
+        }
+        if metadata.len() > limits::MATERIAL_BYTES {
+            let message = format!("{name} is larger than the limit of {}", size(limits::MATERIAL_BYTES));
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        // Saving makes the archive longer, so reading it would never end.
+        if self.file.canonicalize().is_ok_and(|file| context.db().canonicalize().is_ok_and(|db| db == file)) {
+            return Err(Error::new(ErrorKind::Invalid, format!("{name} is the archive itself"))
+                .with_help("save a copy that `romdb backup` has written"));
+        }
+        let expected = self.expected()?;
+        let archive = self.archive(context)?;
+        let bar = context.out.progress("saving", Unit::Bytes, Some(metadata.len()));
+        let saving = archive.saving(id).progress(|bytes_read| bar.set_position(bytes_read));
+        expected.into_iter().fold(saving, |saving, digest| saving.expect(digest)).read_file(&file)
+    }
+
+    /// Saves a material whose size shows only as it is read.
+    fn stream(&self, context: &Context, id: &RomId, name: &str, mut content: impl Read) -> Result<Saved> {
+        let (expected, mut start) = (self.expected()?, Vec::new());
+        let read = content.by_ref().take(limits::CHUNKED_BYTES as u64 + 1).read_to_end(&mut start);
+        if read.map_err(|error| cannot_read(name, error))? <= limits::CHUNKED_BYTES {
+            self.check_expected(id, &start)?;
+            return self.archive(context)?.save_material(id, start);
+        }
+        let archive = self.archive(context)?;
+        let bar = context.out.progress("saving", Unit::Bytes, None);
+        let saving = archive.saving(id).progress(|bytes_read| bar.set_position(bytes_read));
+        expected
+            .into_iter()
+            .fold(saving, |saving, digest| saving.expect(digest))
+            .read_from(start.as_slice().chain(content))
     }
 
     fn plan(&self, context: &Context, id: &RomId, input: &Input) -> Result<Saved> {
@@ -107,16 +196,17 @@ impl Put {
         if !context.has_archive() && context.trust()?.is_none() {
             plan.check(&catalog).map_err(explained)?;
         }
-        let saved = context.archive_or_create()?.save_plan(id, plan.text(), &catalog).map_err(explained)?;
+        let saved = self.archive(context)?.save_plan(id, plan.text(), &catalog).map_err(explained)?;
         context.out.warnings(&input.name, plan.text(), plan.warnings());
         Ok(saved)
     }
 
+    fn expected(&self) -> Result<Option<Digest>> {
+        self.expect.as_deref().map(str::parse).transpose()
+    }
+
     fn check_expected(&self, id: &RomId, bytes: &[u8]) -> Result<()> {
-        match &self.expect {
-            Some(expected) => id.expect_digest(bytes, expected.parse()?),
-            None => Ok(()),
-        }
+        self.expected()?.map_or(Ok(()), |expected| id.expect_digest(bytes, expected))
     }
 }
 

@@ -1,13 +1,12 @@
 //! `romdb export`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use romdb::{ExportEvent, Result};
-use serde_json::json;
+use romdb::{ExportEvent, ExportSummary, Result};
 
 use super::Failures;
 use crate::context::Context;
-use crate::output::{Unit, count, style};
+use crate::output::{Output, Unit, count, style};
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -19,33 +18,45 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, context: &Context) -> Result<()> {
-        let (reader, out) = (context.reader()?, &context.out);
-        let prefix = self.prefix.unwrap_or_default();
-        let bar = out.progress("exporting", Unit::Items, None);
-        let mut failures = Failures::default();
-        let summary = reader.export(&self.folder, &prefix, |event| {
-            if let ExportEvent::Failed { error, .. } = event {
-                failures.report(out, &error);
-            }
-            bar.inc(1);
-            Ok(())
-        })?;
-        drop(bar);
-
-        let files = summary.written + summary.unchanged;
-        if summary.erased > 0 {
-            out.note(format_args!("left out {}", count(summary.erased, "erased ROM")));
-        }
-        if out.is_json() {
-            let mut totals = json!(summary);
-            totals["files"] = files.into();
-            out.json(&totals)?;
-        } else {
-            let already =
-                if summary.unchanged > 0 { format!(" ({} already there)", summary.unchanged) } else { String::new() };
-            let place = self.folder.join("rom");
-            out.line(style::good("exported") + format!(" {} to {}{already}", count(files, "file"), place.display()))?;
-        }
-        failures.into_result("ROM", "exported")
+        let (reader, prefix) = (context.reader()?, self.prefix.unwrap_or_default());
+        let export = |report: Report<'_>| reader.export(&self.folder, &prefix, report);
+        write_files(&context.out, "exporting", "exported", &self.folder.join("rom"), export)?
+            .into_result("ROM", "exported")
     }
+}
+
+type Report<'a> = &'a mut dyn FnMut(ExportEvent) -> Result<()>;
+
+/// Has `write` write files to `place`, and prints its progress, failures and totals. `doing` and `done` are the verbs.
+pub(super) fn write_files(
+    out: &Output,
+    doing: &'static str,
+    done: &str,
+    place: &Path,
+    write: impl FnOnce(Report<'_>) -> Result<ExportSummary>,
+) -> Result<Failures> {
+    let bar = out.progress(doing, Unit::Items, None);
+    let mut failures = Failures::default();
+    let summary = write(&mut |event| {
+        match event {
+            ExportEvent::Failed { error, .. } => failures.report(out, &error),
+            ExportEvent::Erased { id, .. } => out.note(format_args!("{id} is erased")),
+            _ => {}
+        }
+        bar.inc(1);
+        Ok(())
+    })?;
+    drop(bar);
+
+    if summary.erased > 0 {
+        out.note(format_args!("left out {}", count(summary.erased, "erased ROM")));
+    }
+    if out.is_json() {
+        out.json(&summary)?;
+    } else {
+        let already =
+            if summary.unchanged > 0 { format!(" ({} already there)", summary.unchanged) } else { String::new() };
+        out.line(style::good(done) + format!(" {} to {}{already}", count(summary.files(), "file"), place.display()))?;
+    }
+    Ok(failures)
 }

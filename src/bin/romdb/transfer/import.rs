@@ -45,8 +45,7 @@ impl Import {
         let archive = has_archive.then(|| context.archive()).transpose()?;
         let counts_roms = other.is_some() || self.source.join("rom").is_dir() || self.source.ends_with("rom");
         let unit = if counts_roms { Unit::Items } else { Unit::Bytes };
-        let bar = context.out.progress("importing", unit, None);
-        let mut printer = Printer { out: &context.out, unit, bar, created: 0, failures: Failures::default() };
+        let mut printer = Printer::new(&context.out, "importing", unit);
         let report = |event| printer.print(event);
         let is_stdin = self.source == Path::new("-");
         let summary = match (&archive, &other) {
@@ -67,8 +66,7 @@ impl Import {
             context.archive_or_create()?;
         }
 
-        let Printer { bar, mut failures, .. } = printer;
-        drop(bar);
+        let mut failures = printer.finish();
         summarise(context, &summary)?;
         // A file that fails its own hash is just bad input. The exit code for damage or distrust is only for archives.
         if other.is_none() {
@@ -121,16 +119,27 @@ impl Import {
 }
 
 /// Prints the events of an import as they come.
-struct Printer<'a> {
+pub(super) struct Printer<'a> {
     out: &'a Output,
+    doing: &'static str,
     unit: Unit,
     bar: ProgressBar,
     created: u64,
     failures: Failures,
 }
 
-impl Printer<'_> {
-    fn print(&mut self, event: ImportEvent) -> Result<()> {
+impl<'a> Printer<'a> {
+    /// Starts a progress bar, which `doing` labels.
+    pub(super) fn new(out: &'a Output, doing: &'static str, unit: Unit) -> Self {
+        Self { out, doing, unit, bar: out.progress(doing, unit, None), created: 0, failures: Failures::default() }
+    }
+
+    /// Clears the progress bar.
+    pub(super) fn finish(self) -> Failures {
+        self.failures
+    }
+
+    pub(super) fn print(&mut self, event: ImportEvent) -> Result<()> {
         let out = self.out;
         match event {
             ImportEvent::Saved { saved, dropped, .. } => self.saved(&saved, dropped)?,
@@ -151,7 +160,7 @@ impl Printer<'_> {
             ImportEvent::Note(note) => out.note(note),
             ImportEvent::Progress { done, total, .. } => {
                 if total.is_some() && self.bar.length().is_none() {
-                    self.bar = out.progress("importing", self.unit, total);
+                    self.bar = out.progress(self.doing, self.unit, total);
                 }
                 self.bar.set_position(done);
             }
@@ -177,14 +186,17 @@ impl Printer<'_> {
     }
 }
 
+/// What follows the number of new ROMs in the last line, such as ", 3 already there, 1 skipped".
+pub(super) fn totals(summary: &ImportSummary) -> String {
+    let others = [(summary.unchanged, "already there"), (summary.skipped, "skipped"), (summary.failed, "failed")];
+    let others = others.iter().filter(|(number, _)| *number > 0);
+    others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect()
+}
+
 fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
     let out = &context.out;
     if !out.is_json() {
-        let others = [(summary.unchanged, "already there"), (summary.skipped, "skipped"), (summary.failed, "failed")];
-        let others = others.iter().filter(|(number, _)| *number > 0);
-        let others: String =
-            others.map(|(number, what)| format!(", {} {what}", indicatif::HumanCount(*number))).collect();
-        out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + others)?;
+        out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + totals(summary))?;
     }
     let Dropped { branches, files, not_shown, .. } = summary.dropped;
     let lost = [

@@ -1,8 +1,10 @@
-//! The commands `import`, `export` and `grep`.
+//! The commands `import`, `export`, `diff` and `grep`, and what `put` and `get` do with a folder.
 //!
 //! Each reports an item that fails and goes on with the others. The failures decide the exit code at the end.
 
+mod diff;
 mod export;
+pub mod folder;
 mod grep;
 mod import;
 
@@ -29,6 +31,13 @@ Examples:
     /// Write ROMs out as the rom/ tree that AIKernel reads
     #[command(after_help = "Example:\n  romdb export ./aikernel-data dsl://agent/")]
     Export(export::Export),
+    /// Compare two prefixes, a prefix and a folder, or two archives. Exits 1 if they differ
+    #[command(after_help = "\
+Examples:
+  romdb diff material://site/v1/ material://site/v2/
+  romdb diff material://site/v2/ ./public
+  romdb diff archive.romdb backup.romdb")]
+    Diff(diff::Diff),
     /// Search the content of ROMs, line by line
     #[command(after_help = "Example:\n  romdb grep -i 'refund|chargeback' history://support/")]
     Grep(grep::Grep),
@@ -39,6 +48,7 @@ impl Command {
         match self {
             Self::Import(import) => import.run(context),
             Self::Export(export) => export.run(context),
+            Self::Diff(diff) => return diff.run(context),
             Self::Grep(grep) => grep.run(context),
         }
         .map(|()| ExitCode::SUCCESS)
