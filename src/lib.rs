@@ -47,7 +47,7 @@
 //! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`BundledRun`], [`Replay`], [`ReplayStage`] |
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
-//! | Proving | [`Proof`], [`Checkpoint`] | [`ProvenRom`], [`ConsistencyProof`], [`AsOf`] |
+//! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
@@ -148,7 +148,7 @@ pub use format::dump::Dump;
 pub use format::history::{History, HistoryOptions, Turn};
 pub use format::leaf::{Provenance, Role, TrustedKey};
 pub use format::plan::{Catalog, Plan, PlanReport, Warning};
-pub use format::proof::{AsOf, ConsistencyProof, Proof, ProvenRom};
+pub use format::proof::{AsOf, ConsistencyProof, PrefixProof, Proof, ProvenFile, ProvenPrefix, ProvenRom};
 pub use format::record::{
     Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, UpcomingArgs, Value,
     Verdict,
@@ -166,6 +166,7 @@ pub use run::{
 };
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};
+pub use transfer::FolderComparison;
 pub use transfer::{
     Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource,
     ImportSummary, PathChange, Search, SearchHit,

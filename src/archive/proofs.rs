@@ -1,10 +1,15 @@
 //! Making proofs from the ledger. Each proof is checked before it is returned, so a damaged archive gives none.
 
-use super::Reader;
+use std::collections::BTreeSet;
+
 use super::ledger::Ledger;
-use crate::base::error::Result;
+use super::{Reader, RomInfo};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomRef;
-use crate::format::proof::{ConsistencyProof, Evidence, Proof, SignedTree, require_origin};
+use crate::base::limits;
+use crate::base::prefix::RomPrefix;
+use crate::format::leaf::Leaf;
+use crate::format::proof::{ConsistencyProof, Evidence, PrefixProof, Proof, SignedTree, require_origin};
 use crate::format::tlog::{Checkpoint, Signature};
 
 impl Reader {
@@ -15,6 +20,42 @@ impl Reader {
     pub fn prove(&self, rom: impl Into<RomRef>) -> Result<Proof> {
         let proof = self.with_ledger(|ledger| Proof::of(ledger, ledger.rom(&rom.into())?.index))?;
         proof.check_leaf(self.verifier_key())?;
+        Ok(proof)
+    }
+
+    /// Proves every ROM under `prefix`, erased or not, under the newest checkpoint. [`PrefixProof`] has an example, and
+    /// says what such a proof cannot show.
+    ///
+    /// A ROM that a distrusted key saved is left out once it is erased.
+    ///
+    /// # Errors
+    /// *Not found* if there is no such ROM; *limit* past [`limits::PROOF_ROMS`] or [`limits::PROOF_BYTES`]; otherwise as
+    /// [`info`](Self::info) for any of the ROMs.
+    pub fn prove_prefix(&self, prefix: &RomPrefix) -> Result<PrefixProof> {
+        let listed_from = self.checkpoint()?.size();
+        let mut roms = BTreeSet::new();
+        for rom in self.list(prefix.as_str()) {
+            roms.insert(rom?.index);
+            require_few_enough(&roms, prefix)?;
+        }
+        let proof = self.with_ledger(|ledger| {
+            // The listing took many transactions, so it may lack a ROM that this checkpoint covers.
+            for index in listed_from..ledger.head.size() {
+                if matches!(ledger.row(index)?.0.leaf()?, Leaf::Rom(rom) if prefix.strip(&rom.id).is_some()) {
+                    roms.insert(index);
+                    require_few_enough(&roms, prefix)?;
+                }
+            }
+            let shown = ledger.leaves_to_show(&roms)?;
+            if shown.is_empty() {
+                let message = format!("the archive has no ROM under {prefix}");
+                return Err(Error::not_found(message).with_cause(ErrorCause::RomNotFound));
+            }
+            PrefixProof::of(ledger, prefix, shown)
+        })?;
+        limits::check(format_args!("the proof of {prefix}"), proof.to_string().len(), limits::PROOF_BYTES)
+            .map_err(|error| error.with_help(SPLIT))?;
+        proof.check_leaves(self.verifier_key())?;
         Ok(proof)
     }
 
@@ -34,6 +75,39 @@ impl Reader {
         let evidence = self.with_ledger(|ledger| Evidence::gather(ledger, indexes))?;
         evidence.check(self.verifier_key())?;
         Ok(evidence)
+    }
+}
+
+const SPLIT: &str = "prove each of its subfolders by itself";
+
+fn require_few_enough(roms: &BTreeSet<u64>, prefix: &RomPrefix) -> Result<()> {
+    if roms.len() <= limits::PROOF_ROMS {
+        return Ok(());
+    }
+    let message = format!("{prefix} has more ROMs than the limit of {} for one proof", limits::PROOF_ROMS);
+    Err(Error::limit(message).with_help(SPLIT))
+}
+
+impl Ledger<'_> {
+    /// The leaves that prove the ROMs at `roms`: their own, and the erasure of each that is erased.
+    fn leaves_to_show(&self, roms: &BTreeSet<u64>) -> Result<Vec<u64>> {
+        let mut shown = Vec::with_capacity(roms.len());
+        for &index in roms {
+            let signed = self.signed(index)?;
+            let rom = RomInfo::new(self, &signed)?;
+            match (rom.is_erased(), signed.standing) {
+                (false, standing) => shown.push(standing.map(|()| index)?),
+                (true, Ok(())) => {
+                    shown.push(index);
+                    for erasure in &PrefixProof::erasures_of(&rom.leaf) {
+                        shown.extend(self.view.erasure_index(erasure)?);
+                    }
+                }
+                // Erasing a forged ROM is how its owner deals with it. No proof can show its leaf.
+                (true, Err(_)) => {}
+            }
+        }
+        Ok(shown)
     }
 }
 

@@ -36,6 +36,8 @@ pub const DEFAULT_MAX_STEPS: u64 = 10_000_000;
 pub const REQUEST_BYTES: usize = 32 * MIB;
 /// Bytes in a proof. The leaf of a history lists its turns, so it can be large.
 pub const PROOF_BYTES: usize = 64 * MIB;
+/// ROMs in the proof of a prefix.
+pub const PROOF_ROMS: usize = 200_000;
 /// Bytes in a list of digests.
 pub const DIGEST_LIST_BYTES: usize = 512 * MIB;
 /// Bytes in a small document: a key file, or the reason for an erasure.

@@ -22,7 +22,8 @@ use crate::format::record::{Record, SegmentFacts, SegmentText};
 use crate::run::Reexecution;
 use crate::{
     Bundle, Catalog, Checkpoint, ConsistencyProof, Decision, Digest, Dump, Error, Gate, GateRequest, History,
-    HistoryOptions, Key, Plan, Proof, PublicKey, Replayer, RomId, RomRef, RunId, Timestamp, Value, VerifierKey,
+    HistoryOptions, Key, Plan, PrefixProof, Proof, PublicKey, Replayer, RomId, RomRef, RunId, Timestamp, Value,
+    VerifierKey,
 };
 
 /// The origin of the archive that the seeds come from. Apart from dumps, its only ROMs are `MATERIAL` and `PLAN`.
@@ -175,6 +176,16 @@ pub fn proof(bytes: &[u8]) -> bool {
     if let Ok(proof) = ConsistencyProof::from_bytes(bytes) {
         displays_as_itself(&proof);
         let _ = proof.check(&trust(), proof.checkpoint());
+        return true;
+    }
+    if let Ok(proof) = PrefixProof::from_bytes(bytes) {
+        displays_as_itself(&proof);
+        let Ok(proven) = proof.check_leaves(&trust()) else { return false };
+        for file in proven.files {
+            let is_it = |(id, text): (&str, &str)| file.id.as_str() == id && file.digest == Digest::of(text);
+            assert!(is_it(MATERIAL) || is_it(PLAN) || file.id.kind() == crate::RomKind::Dump);
+            assert!(!file.erased && [proven.prefix.as_str(), &file.path].concat().starts_with(file.id.as_str()));
+        }
         return true;
     }
     let checks = |proof: &Proof| {

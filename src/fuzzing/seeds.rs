@@ -101,6 +101,7 @@ fn dumps(archive: &Archive) -> crate::Result<(Seeds, Seeds)> {
 fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static str, Target, Seeds)>> {
     let (material, plan_id): (RomId, RomId) = (MATERIAL.0.parse()?, PLAN.0.parse()?);
     let proofs = [both_forms(&archive.prove(&material)?), both_forms(&archive.prove(&plan_id)?)].concat();
+    let of_prefix = archive.prove_prefix(&"material://docs/".parse()?)?;
     let request = archive.gate(&"suspended:1".parse()?)?;
     let signed = request.sign(Answer::approve_with("fine", Value::new().with("limit", "5")), &root())?;
     let decisions = vec![serde_json::to_vec(&request).unwrap(), serde_json::to_vec(&signed).unwrap()];
@@ -116,7 +117,7 @@ fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static s
         ("chat", chat, chats()),
         ("name", name, names),
         ("note", note, texts(&[old, &archive.checkpoint()?])),
-        ("proof", proof, [proofs, texts(&[&archive.prove_since(old)?])].concat()),
+        ("proof", proof, [proofs, texts(&[&archive.prove_since(old)?, &of_prefix])].concat()),
         ("remote", remote, remote::seeds(old.clone(), &leaves)),
         ("leaf", leaf, leaves),
         ("decision", decision, decisions),

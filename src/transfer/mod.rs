@@ -5,6 +5,7 @@
 //! - [`export`] writes ROMs out as a folder, or as a `rom/` tree, which is the layout of files that AIKernel reads.
 //! - [`diff`] compares prefixes, folders and archives.
 //! - [`search`] finds the lines of ROMs that match a pattern.
+//! - [`proofs`] holds a file or a folder to a proof.
 //! - [`folder`] lists and reads a folder's files, for all of these.
 //! - [`api`] has the public methods, which only delegate.
 //!
@@ -15,6 +16,7 @@ mod diff;
 mod export;
 pub(crate) mod folder;
 mod import;
+mod proofs;
 mod search;
 
 pub use diff::{Diff, DiffEvent, Difference, PathChange};
@@ -22,6 +24,7 @@ pub use export::{ExportEvent, ExportSummary};
 #[cfg(any(test, fuzzing))]
 pub(crate) use import::parse_chats;
 pub use import::{Dropped, ImportEvent, ImportOptions, ImportSource, ImportSummary};
+pub use proofs::FolderComparison;
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) use search::Lines;
 pub use search::{Search, SearchHit};

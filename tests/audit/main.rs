@@ -7,13 +7,18 @@ mod common;
 mod forger;
 mod site;
 
+mod bench;
 mod damage;
+mod digest_lists;
 mod erasure;
 mod erasure_versions;
 mod files;
 mod findings;
+mod inventories;
 mod keys;
 mod layout;
+mod lookups;
+mod prefix_proofs;
 mod proofs;
 mod readers;
 mod repair;

@@ -7,6 +7,8 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod format;
+#[cfg(all(feature = "cli", unix))]
+mod logs;
 mod references;
 mod replays;
 mod storage;

@@ -1,7 +1,5 @@
 //! Writing an inventory: a line for each ROM, for `sha256sum -c` or for a spreadsheet.
 
-use std::borrow::Cow;
-
 use crate::archive::{Reader, RomInfo};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::prefix::RomPrefix;
@@ -67,7 +65,8 @@ impl Inventory {
         Ok(Self { reader: reader.clone(), format, prefix: None, erased: 0, untrusted: 0 })
     }
 
-    /// Gives each ROM by what follows `prefix` in its id, which is its path in the folder that was saved there.
+    /// Gives each ROM by its path in a folder that stands for `prefix`. That is the rest of its id, with the extension of
+    /// its kind unless it is a material.
     pub fn relative_to(mut self, prefix: RomPrefix) -> Self {
         self.prefix = Some(prefix);
         self
@@ -90,11 +89,11 @@ impl Inventory {
     /// *Invalid* if the inventory is relative to a prefix that `rom` is not under.
     pub fn line(&mut self, rom: &RomInfo) -> Result<String> {
         let id = rom.id();
-        let path: Cow<'_, str> = match &self.prefix {
+        let path = match &self.prefix {
             Some(prefix) => {
-                prefix.strip(id).ok_or_else(|| Error::invalid(format!("{id} is not under {prefix}")))?.into()
+                prefix.file_path(id).ok_or_else(|| Error::invalid(format!("{id} is not under {prefix}")))?
             }
-            None => id.path().into(),
+            None => id.path(),
         };
         match self.format {
             InventoryFormat::Sha256sum => Ok(sha256sum_line(self.comment_for(rom)?, rom, &path)),

@@ -93,7 +93,7 @@ impl Proof {
     /// *Corrupt* if the proof was altered or is for other bytes. *Untrusted* if it is from another archive, or a
     /// signer lacked the role or is revoked.
     pub fn check(&self, trust: &VerifierKey, bytes: &[u8]) -> Result<ProvenRom> {
-        require_bytes(self.check_leaf(trust)?, bytes)
+        self.check_leaf(trust)?.require_content(Digest::of(bytes), bytes.len() as u64)
     }
 
     /// As [`check`](Self::check), for a file as an editor or a shell may have saved it.
@@ -104,9 +104,7 @@ impl Proof {
     /// # Errors
     /// As `check`.
     pub fn check_file(&self, trust: &VerifierKey, file: &[u8]) -> Result<ProvenRom> {
-        let rom = self.check_leaf(trust)?;
-        let text = if rom.id.kind() == RomKind::Material { None } else { text::decode("the file", file).ok() };
-        require_bytes(rom, text.as_deref().map_or(file, str::as_bytes))
+        self.check_leaf(trust)?.require_file(file)
     }
 
     /// Checks the proof as [`check`](Self::check) does, but without the ROM's content. The result shows which digest
@@ -141,14 +139,23 @@ impl Proof {
     }
 }
 
-fn require_bytes(rom: ProvenRom, bytes: &[u8]) -> Result<ProvenRom> {
-    let digest = Digest::of(bytes);
-    if (digest, bytes.len() as u64) == (rom.digest, rom.size) {
-        return Ok(rom);
+impl ProvenRom {
+    /// Fails unless `file` is this ROM, as [`Proof::check_file`] judges that.
+    pub(crate) fn require_file(self, file: &[u8]) -> Result<Self> {
+        let text = if self.id.kind() == RomKind::Material { None } else { text::decode("the file", file).ok() };
+        let bytes = text.as_deref().map_or(file, str::as_bytes);
+        self.require_content(Digest::of(bytes), bytes.len() as u64)
     }
-    let ProvenRom { id, digest: proved, size, .. } = rom;
-    let message = format!("these {} bytes, {digest}, are not {id}, which has {size} and is {proved}", bytes.len());
-    Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
+
+    /// Fails unless this ROM has `size` bytes, with `digest`.
+    pub(crate) fn require_content(self, digest: Digest, size: u64) -> Result<Self> {
+        if (digest, size) == (self.digest, self.size) {
+            return Ok(self);
+        }
+        let Self { id, digest: proved, size: proved_size, .. } = self;
+        let message = format!("these {size} bytes, {digest}, are not {id}, which has {proved_size} and is {proved}");
+        Err(Error::corrupt(message).with_cause(ErrorCause::OtherBytes))
+    }
 }
 
 impl fmt::Display for Proof {

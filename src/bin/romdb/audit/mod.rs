@@ -5,6 +5,7 @@ mod erase;
 mod has;
 mod keys;
 mod ledger;
+mod prefix_proof;
 pub mod proofs;
 mod repair;
 mod upkeep;
@@ -52,16 +53,18 @@ Exits 0 if all are present, 6 if any is absent or erased, and 4 if only a distru
         #[arg(long, value_name = "N", default_value_t = 0)]
         from: u64,
     },
-    /// Print a proof that a ROM is in the archive, or that the archive has only grown
+    /// Print a proof that a ROM or all under a prefix is in the archive, or that the archive has only grown
     #[command(after_help = "\
 Examples:
   romdb prove dsl://agent/plan1 -o plan1.proof
+  romdb prove material://docs/2026/ -o docs.proof
   romdb prove --since march.checkpoint -o april.proof")]
     Prove(proofs::Prove),
     /// Check a proof with only the verifier key, and no archive
     #[command(after_help = "\
 Examples:
   romdb check-proof plan1.proof plan1.json --trust @verifier.key
+  romdb check-proof docs.proof ./docs --prefix material://docs/2026/ --trust @verifier.key
   romdb check-proof april.proof march.checkpoint --trust @verifier.key")]
     CheckProof(proofs::CheckProof),
     /// Make or show your key, and change or list who is trusted

@@ -1,19 +1,24 @@
 //! `prove` and `check-proof`: writing a proof, and checking one with no archive.
 
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use romdb::{AsOf, ConsistencyProof, Error, ErrorKind, Proof, Result, RomRef, VerifierKey, limits};
+use romdb::{
+    AsOf, ConsistencyProof, Error, ErrorKind, PrefixProof, Proof, ProvenRom, Reader, Result, RomPrefix, RomRef,
+    VerifierKey, limits,
+};
 use serde_json::json;
 
-use super::{emit, read_checkpoint};
+use super::{emit, prefix_proof, read_checkpoint};
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Text, style, time};
 
 #[derive(clap::Args)]
 pub struct Prove {
-    /// Its id, its path or sha256:HEX
-    #[arg(required_unless_present = "since", conflicts_with = "since")]
+    /// Its id, its path or sha256:HEX; or a prefix that ends in a slash, for every ROM under it
+    #[arg(value_name = "ROM_OR_PREFIX", required_unless_present = "since", conflicts_with = "since")]
     rom: Option<String>,
     /// Prove instead that the archive has every leaf of this checkpoint, unchanged
     #[arg(long, value_name = "CHECKPOINT_FILE")]
@@ -31,11 +36,31 @@ impl Prove {
                 context.ledger_reader()?.prove_since(&old)?.to_string()
             }
             None => {
-                let rom: RomRef = self.rom.unwrap_or_default().parse()?;
-                context.ledger_reader()?.prove(rom)?.to_string()
+                let text = self.rom.unwrap_or_default();
+                match (text.parse::<RomPrefix>(), text.parse::<RomRef>()) {
+                    (Ok(prefix), rom) => prove_prefix(&context.ledger_reader()?, &prefix, rom.ok())?,
+                    (Err(error), Err(_)) if text.ends_with('/') => return Err(error),
+                    (Err(_), rom) => {
+                        let rom = rom?;
+                        context.ledger_reader()?.prove(rom)?.to_string()
+                    }
+                }
             }
         };
         emit(context, self.output.as_deref(), &proof, &json!({ "proof": proof }))
+    }
+}
+
+/// Proves what is under `prefix`. An id may also be written with a slash after it, so if nothing is under the prefix,
+/// the same text read as `rom` is proved.
+fn prove_prefix(reader: &Reader, prefix: &RomPrefix, rom: Option<RomRef>) -> Result<String> {
+    let is_absent = |error: &Error| error.kind() == ErrorKind::NotFound;
+    match (reader.prove_prefix(prefix), rom) {
+        (Err(absent), Some(rom)) if is_absent(&absent) => reader
+            .prove(rom)
+            .map(|proof| proof.to_string())
+            .map_err(|error| if is_absent(&error) { absent } else { error }),
+        (proof, _) => Ok(proof?.to_string()),
     }
 }
 
@@ -43,12 +68,15 @@ impl Prove {
 pub struct CheckProof {
     /// What `romdb prove` printed
     proof: PathBuf,
-    /// The ROM's bytes; or, for a proof made with --since, that checkpoint
-    #[arg(required_unless_present = "no_content")]
+    /// The ROM's bytes; for the proof of a prefix, the folder; for a proof made with --since, that checkpoint
+    #[arg(value_name = "FILE_OR_FOLDER", required_unless_present = "no_content")]
     file: Option<PathBuf>,
     /// Check only which digest was saved under which name, as for an erased ROM
     #[arg(long, conflicts_with = "file")]
     no_content: bool,
+    /// Require the proof to be of exactly this prefix
+    #[arg(long, value_name = "PREFIX")]
+    prefix: Option<String>,
 }
 
 impl CheckProof {
@@ -58,7 +86,12 @@ impl CheckProof {
         }
         let input = Input::read(&self.proof, limits::PROOF_BYTES)?;
         let (text, in_proof) = (input.text()?, |error: Error| error.with_context(&input.name));
-        if ConsistencyProof::recognizes(&text) {
+        if PrefixProof::recognizes(&text) {
+            let expected = self.prefix.as_deref().map(str::parse).transpose()?;
+            prefix_proof::check(context, &text.parse().map_err(in_proof)?, expected, self.file.as_deref())
+        } else if self.prefix.is_some() {
+            Err(Error::new(ErrorKind::Invalid, format!("{} is not the proof of a prefix", input.name)))
+        } else if ConsistencyProof::recognizes(&text) {
             self.consistency(context, &text.parse().map_err(in_proof)?)
         } else {
             self.rom(context, &text.parse().map_err(in_proof)?)
@@ -68,7 +101,7 @@ impl CheckProof {
     fn rom(&self, context: &Context, proof: &Proof) -> Result<()> {
         let trust = trust(context, proof.checkpoint().origin())?;
         let rom = match &self.file {
-            Some(file) => proof.check_file(&trust, &Input::read(file, limits::ROM_BYTES)?.bytes)?,
+            Some(file) => check_file(proof, &trust, file)?,
             None => proof.check_leaf(&trust)?,
         };
         let out = &context.out;
@@ -98,6 +131,20 @@ impl CheckProof {
         out.line(style::good("proved ") + format!("that the ledger only grew, from {old_size} to {size} leaves"))?;
         out.fields(as_of(&shown))
     }
+}
+
+fn check_file(proof: &Proof, trust: &VerifierKey, path: &Path) -> Result<ProvenRom> {
+    if path == Path::new("-") {
+        return proof.check_reader(trust, io::stdin().lock());
+    }
+    if path.is_dir() {
+        let message = format!("this is the proof of one ROM, and {} is a folder", path.display());
+        return Err(
+            Error::new(ErrorKind::Invalid, message).with_help("`romdb prove PREFIX/` makes a proof for a folder")
+        );
+    }
+    let file = File::open(path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
+    proof.check_reader(trust, file)
 }
 
 /// The verifier key to check a proof against: the one given with `--trust`, or else the user's own key. The user's key
