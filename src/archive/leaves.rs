@@ -30,6 +30,8 @@ pub struct LedgerLeaf {
     json: String,
     pub(crate) leaf: Leaf,
     pub(super) place: Place,
+    /// Whether it is a ROM whose name was erased alone, so that its content is still in its place.
+    pub(super) is_name_erased: bool,
 }
 
 impl LedgerLeaf {
@@ -93,7 +95,15 @@ impl Leaves {
             let leaf = row.leaf()?;
             let json = String::from_utf8(row.bytes().to_vec()).map_err(|_| Error::corrupt("a leaf is not UTF-8"))?;
             bytes += json.len();
-            self.ready.push_back(Ok(LedgerLeaf { index: self.next, hash, json, leaf, place: row.place }));
+            let is_name_erased = matches!(&leaf, Leaf::Rom(rom) if ledger.view.is_name_erased(&rom.id)?);
+            self.ready.push_back(Ok(LedgerLeaf {
+                index: self.next,
+                hash,
+                json,
+                leaf,
+                place: row.place,
+                is_name_erased,
+            }));
             self.next += 1;
         }
         Ok(())

@@ -55,8 +55,8 @@ impl Reader {
     }
 
     /// Opens the content of the ROM whose leaf is at `index`, whoever signed it and even if its name alone is erased.
-    #[cfg(feature = "s3")]
     pub(crate) fn open_leaf(&self, index: u64) -> Result<RomReader> {
+        self.require_readable()?;
         self.with_ledger(|ledger| {
             self.open_signed(ledger, &SignedLeaf { place: ledger.row(index)?.0.place, ..ledger.signed(index)? })
         })
@@ -87,6 +87,20 @@ impl RomReader {
         let count = self.ahead()?.len();
         self.position += count as u64;
         Ok(&self.checked[self.checked.len() - count..])
+    }
+
+    /// The bytes in `range`, as far as the ROM goes.
+    #[cfg(any(feature = "server", feature = "mcp", feature = "s3"))]
+    pub(crate) fn read_range(mut self, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
+        let wanted = range.end.min(self.info.size()).saturating_sub(range.start) as usize;
+        let mut bytes = Vec::with_capacity(wanted);
+        self.position = range.start;
+        while bytes.len() < wanted
+            && let more @ [_, ..] = self.next_bytes()?
+        {
+            bytes.extend_from_slice(&more[..more.len().min(wanted - bytes.len())]);
+        }
+        Ok(bytes)
     }
 
     /// The checked bytes from the position on. If there are none, the chunk at that position is read.

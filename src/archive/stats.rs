@@ -66,7 +66,7 @@ impl Usage {
             _ => return Ok(()),
         };
         self.count += u64::from(is_new);
-        match entry.place.extent() {
+        match entry.place.extent().filter(|_| !entry.is_name_erased) {
             None => self.erased += u64::from(is_new),
             Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(extent.size()),
             Some(_) => {}

@@ -3,16 +3,15 @@
 //! A piece's name follows from the ROM's leaf, so no object lists the pieces, and one name never stands for other bytes.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
 
 use object_store::{PutMode, PutPayload};
 
 use super::bucket::{Bucket, Creation};
-use super::layout::{Kind, Name, PIECE_BYTES, Pieces};
+use super::layout::{Kind, Name, Pieces};
 use super::threads::{HEAVY_THREADS, LIGHT_THREADS, concurrently};
 use crate::archive::Reader;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{ErrorKind, Result};
 use crate::format::leaf::Erasure;
 
 /// A ROM of the archive whose content goes into pieces.
@@ -44,11 +43,7 @@ pub(super) fn listed(bucket: &Bucket<'_>, indexes: &Range<u64>) -> Result<HashMa
 
 /// The checked bytes of one piece.
 pub(super) fn payload(reader: &Reader, pieces: Pieces, range: Range<u64>) -> Result<PutPayload> {
-    let (mut rom, mut bytes) = (reader.open_leaf(pieces.index)?, Vec::with_capacity(PIECE_BYTES as usize));
-    let read =
-        rom.seek(SeekFrom::Start(range.start)).and_then(|_| rom.take(range.end - range.start).read_to_end(&mut bytes));
-    read.map_err(|error| error.downcast().unwrap_or_else(|error| Error::io("cannot read the archive", error)))?;
-    Ok(bytes.into())
+    reader.open_leaf(pieces.index)?.read_range(range).map(PutPayload::from)
 }
 
 /// How an attempt to upload the pieces of a remote segment ended.

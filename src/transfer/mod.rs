@@ -16,6 +16,7 @@ mod diff;
 mod export;
 pub(crate) mod folder;
 mod import;
+mod lines;
 mod proofs;
 mod search;
 
@@ -24,7 +25,7 @@ pub use export::{ExportEvent, ExportSummary};
 #[cfg(any(test, fuzzing))]
 pub(crate) use import::parse_chats;
 pub use import::{Dropped, ImportEvent, ImportOptions, ImportSource, ImportSummary};
-pub use proofs::FolderComparison;
 #[cfg(any(feature = "server", feature = "mcp"))]
-pub(crate) use search::Lines;
+pub(crate) use lines::Lines;
+pub use proofs::FolderComparison;
 pub use search::{Search, SearchHit};

@@ -1,21 +1,13 @@
 //! Searching the content of ROMs, line by line. There is no index, so every ROM under the prefix is read.
 
-use std::borrow::Cow;
-use std::io::Read;
 use std::ops::Range;
-use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytes;
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::archive::{Reader, RomInfo, Roms};
+use super::lines::Lines;
+use crate::archive::{Reader, Roms};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
-
-/// A hit in a line longer than this gives only the match and the text around it.
-const LINE_BYTES: usize = 64 << 10;
-/// How much of such a long line is given on each side of the match.
-const NEAR_BYTES: usize = 256;
 
 /// What to look for in each line of each ROM.
 ///
@@ -103,66 +95,14 @@ impl Iterator for Hits {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             if let Some(hit) = self.current.as_mut().and_then(|lines| lines.next_hit(&self.regex)) {
-                return Some(Ok(hit));
+                return Some(hit);
             }
             self.current = None;
             let rom = self.roms.find(|rom| !rom.as_ref().is_ok_and(|rom| rom.is_erased()))?;
-            match rom.and_then(|rom| Ok(Lines::new(&rom, self.reader.read(rom.id())?))) {
+            match rom.and_then(|rom| Lines::new(&self.reader, &rom)) {
                 Ok(lines) => self.current = Some(lines),
                 Err(error) => return Some(Err(error)),
             }
         }
     }
-}
-
-/// A search's position in the lines of one ROM. A clone shares the bytes, and goes on from the same line.
-#[derive(Clone)]
-pub(crate) struct Lines {
-    id: RomId,
-    trusted: bool,
-    bytes: Arc<Vec<u8>>,
-    /// Where the next line begins.
-    offset: usize,
-    /// The number of the last line that was searched.
-    number: u64,
-}
-
-impl Lines {
-    pub(crate) fn new(rom: &RomInfo, stored: Vec<u8>) -> Self {
-        // A material is stored as it came, so it may be UTF-16 with a byte order mark, or no text at all. This reader
-        // converts the former to UTF-8, and leaves bytes with no mark as they are.
-        let mut bytes = Vec::with_capacity(stored.len());
-        let read = DecodeReaderBytes::new(&stored[..]).read_to_end(&mut bytes);
-        debug_assert!(read.is_ok(), "reading from memory cannot fail");
-        Self { id: rom.id().clone(), trusted: rom.is_trusted(), bytes: Arc::new(bytes), offset: 0, number: 0 }
-    }
-
-    pub(crate) fn next_hit(&mut self, regex: &Regex) -> Option<SearchHit> {
-        while let Some(rest @ [_, ..]) = self.bytes.get(self.offset..) {
-            let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
-            self.offset += line.len() + 1;
-            self.number += 1;
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
-            if let Some(found) = regex.find(line) {
-                let [before, matched, after] = around(line, found.range());
-                let range = before.len()..before.len() + matched.len();
-                return Some(SearchHit {
-                    id: self.id.clone(),
-                    line: self.number,
-                    text: [before, matched, after].concat(),
-                    trusted: self.trusted,
-                    range,
-                });
-            }
-        }
-        None
-    }
-}
-
-/// The text before, in and after a match.
-fn around(line: &[u8], found: Range<usize>) -> [Cow<'_, str>; 3] {
-    let near = if line.len() > LINE_BYTES { NEAR_BYTES } else { LINE_BYTES };
-    let end = found.end.min(found.start + LINE_BYTES);
-    [found.start.saturating_sub(near)..found.start, found.start..end, end..line.len().min(end + near)]
-        .map(|part| String::from_utf8_lossy(&line[part]))
 }

@@ -100,13 +100,14 @@ impl ReadCache {
         let key = CacheKey::Search(rom.id().clone(), rom.digest(), line);
         match self.remove(&key).and_then(|lines| lines.downcast_ref::<Lines>().cloned()) {
             Some(lines) => Ok(lines),
-            None => Ok(Lines::new(rom, reader.read(rom.id())?)),
+            None => Lines::new(reader, rom),
         }
     }
 
     /// Caches `lines` for the page that begins after `line`. They must not have been read past that line.
     pub fn keep_lines(&self, rom: &RomInfo, line: u64, lines: Lines) {
-        self.insert(CacheKey::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), rom.size() as usize);
+        let bytes = lines.held_bytes();
+        self.insert(CacheKey::Search(rom.id().clone(), rom.digest(), line), Arc::new(lines), bytes);
     }
 
     /// The bytes that a dump refers to by `digest`. Only the runs that `may_read` accepts count.

@@ -1,11 +1,14 @@
 //! Saving, reading and listing through the library, and sharing the file.
 
+mod compression;
 #[cfg(unix)]
 mod continuity;
 mod digests;
 mod errors;
 mod events;
 mod files;
+mod large;
+mod large_damage;
 mod links;
 #[path = "../common/events.rs"]
 mod logged;
@@ -52,7 +55,8 @@ fn folds(path: &std::path::Path) -> u64 {
     header.chunks(4096).map(|page| u64::from_be_bytes(*page[1024 + 8 * 8..].first_chunk().unwrap())).max().unwrap()
 }
 
-fn assert_verifies(reader: &romdb::Reader) -> romdb::VerifyReport {
+/// Gives the bytes that were hashed.
+fn assert_verifies(reader: &romdb::Reader) -> u64 {
     let report = reader.verify_with(&romdb::VerifyOptions::new().deep(true)).unwrap();
     assert_eq!(report.faults(), []);
     report

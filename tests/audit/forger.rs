@@ -8,6 +8,7 @@ use romdb::{Key, Signer};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::codecs;
 use crate::layout::{COMMIT, Counts, File, Rows};
 use crate::site::ORIGIN;
 
@@ -63,6 +64,9 @@ impl Tables {
                 let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
                 self.put("paths", &[id.path().as_bytes()], [&index, location].concat());
                 self.put("objects", &[&raw(&leaf["digest"])[..6], &index], []);
+                text("states").inspect(|_| {
+                    self.put("marks", &[b"size\0", &leaf["size"].as_u64().unwrap().to_be_bytes(), &index], [])
+                });
                 text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], []));
             }
             "run" => {
@@ -75,9 +79,10 @@ impl Tables {
                 uses.for_each(|digest| self.put("links", &[&raw(digest), &index], []));
             }
             "keys" => self.put("marks", &[b"keys\0", &index], []),
-            "erase" => match (text("run"), text("series")) {
-                (Some(run), _) => self.put("marks", &[b"erased-run\0", run, b"\0", &index], []),
-                (_, Some(series)) => self.put("marks", &[b"erased-series\0", series, b"\0", &index], []),
+            "erase" => match (text("run"), text("series"), text("id")) {
+                (.., Some(id)) => self.put("marks", &[b"erased-name\0", id, b"\0", &index], []),
+                (Some(run), ..) => self.put("marks", &[b"erased-run\0", run, b"\0", &index], []),
+                (_, Some(series), _) => self.put("marks", &[b"erased-series\0", series, b"\0", &index], []),
                 _ => self.put("marks", &[b"erased-content\0", &raw(&leaf["digest"]), &index], []),
             },
             _ => {}
@@ -133,12 +138,17 @@ impl Forgery {
                 let mut rest = &records[at + 8..][..length as usize];
                 assert_eq!(checksum, file.checksum(frame.body_at + at, rest) as u32);
                 at += 8 + rest.len();
-                let content = (take_number(&mut rest) != 0).then(|| {
-                    let [_codec, position, length] = std::array::from_fn(|_| take_number(&mut rest));
-                    file.bytes[position..][..length].to_vec()
+                let place = (take_number(&mut rest) != 0).then(|| {
+                    let [codec, position, length] = std::array::from_fn(|_| take_number(&mut rest));
+                    let [size, _link] =
+                        std::array::from_fn(|_| if codec == 0 { length } else { take_number(&mut rest) });
+                    (codec, &file.bytes[position..][..length], size)
                 });
+                let leaf = serde_json::from_slice(&line_of(rest)).unwrap();
+                let content =
+                    place.and_then(|(codec, stored, size)| codecs::decode(&file.bytes, codec, stored, size, &leaf));
                 let signature = (at == records.len()).then(|| signature.to_vec());
-                items.push(Item { leaf: serde_json::from_slice(&line_of(rest)).unwrap(), content, signature });
+                items.push(Item { leaf, content, signature });
             }
         }
         let erasures: Vec<_> =
@@ -224,7 +234,19 @@ impl Forgery {
 
     /// Lays the commits out as one write, as a compaction does. A missing signature becomes zeros.
     pub fn tables(&mut self) -> Tables {
-        let names = ["ledger", "tree", "signatures", "objects", "paths", "replay", "links", "marks", "stages", "notes"];
+        let names = [
+            "ledger",
+            "tree",
+            "signatures",
+            "objects",
+            "paths",
+            "replay",
+            "links",
+            "marks",
+            "stages",
+            "notes",
+            "uploads",
+        ];
         let (rows, mut hashes) =
             (names.into_iter().map(|name| (name.to_owned(), BTreeMap::new())).collect(), self.rehash());
         let mut tables = Tables { rows, log: File::new(self.1), counts: Counts::default(), root: root(&hashes) };

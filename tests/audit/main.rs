@@ -8,9 +8,11 @@ mod forger;
 mod site;
 
 mod bench;
+mod codecs;
 mod damage;
 mod digest_lists;
 mod erasure;
+mod erasure_names;
 mod erasure_versions;
 mod files;
 mod findings;

@@ -34,3 +34,19 @@ fn huge_line_gives_only_the_part_around_the_match() {
     assert!(hit.text.len() < 1000);
     assert_eq!(&hit.text[hit.range], "needle");
 }
+
+#[test]
+fn a_large_rom_is_searched_to_its_end_in_each_encoding_with_its_line_numbers() {
+    let bench = Bench::new();
+    // U+0A00 and U+000A have the same two bytes, in different order.
+    let line = format!("{}\u{100}\u{a00}\u{100}\n", "x".repeat(10_000));
+    let text = format!("first needle\n{0}middle needle\n{0}last needle", line.repeat(900));
+    let utf16 = |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect();
+    for (name, bytes) in
+        [("a", text.clone().into_bytes()), ("b", utf16(u16::to_le_bytes)), ("c", utf16(u16::to_be_bytes))]
+    {
+        bench.archive.save_material(&id(&format!("material://n/{name}")), bytes).unwrap();
+        let expected = ["1:first", "902:middle", "1803:last"].map(|hit| format!("{name}:{hit} needle"));
+        assert_eq!(hits(&bench, Search::regex("^[a-z]+ needle$").prefix(format!("material://n/{name}"))), expected);
+    }
+}

@@ -13,6 +13,7 @@ mod followers;
 mod forks;
 mod format;
 mod interruptions;
+mod large;
 #[path = "../common/events.rs"]
 mod logged;
 mod mending;

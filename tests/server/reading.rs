@@ -184,3 +184,18 @@ fn a_saved_history_reads_back_as_its_records() {
     let altered = json!({"id": "history://team/chat", "content": text(&markdown["text"]).replace("Hello", "Goodbye")});
     assert_eq!(user.problem("/rom/history", "histories.save", altered)["kind"], "corrupt");
 }
+
+#[test]
+fn any_part_of_a_rom_that_is_too_large_to_load_is_read() {
+    let (world, size) = (World::new(), romdb::limits::ROM_BYTES + 5);
+    let source = std::io::Read::chain(std::io::Read::take(std::io::repeat(b'x'), size as u64 - 5), "é end".as_bytes());
+    world.archive.compressing(true).save_from(&id("material://team/large"), source).unwrap();
+    let server = world.serve("");
+    let read = |offset, length| {
+        server.user("admin").ok("/rom/material/team/large", "rom.read", json!({"offset": offset, "length": length}))
+    };
+    let part = read(size - 7, 3);
+    assert_eq!((text(&part["text"]), &part["next_offset"], &part["size"]), ("xx", &json!(size - 5), &json!(size + 1)));
+    let rest = read(size - 5, 100);
+    assert_eq!((text(&rest["text"]), &rest["next_offset"]), ("é end", &Value::Null));
+}

@@ -142,12 +142,13 @@ impl Collection for Target {
                             before_hit.set(Some((rom.clone(), before)));
                             Some(hit)
                         };
-                        hits = Some(std::iter::from_fn(next_hit).skip_while(move |hit| hit.line <= seen));
+                        let is_seen = move |hit: &Result<SearchHit>| hit.as_ref().is_ok_and(|hit| hit.line <= seen);
+                        hits = Some(std::iter::from_fn(next_hit).skip_while(is_seen));
                     }
                     Ok(Row::shown(position, None))
                 });
                 let row = |hit: SearchHit| Ok(Row::shown(format!("{}:{}", hit.line, hit.id), Some(Hit::of(hit)?)));
-                hits.into_iter().flatten().map(row).chain([end])
+                hits.into_iter().flatten().map(move |hit| hit.and_then(row)).chain([end])
             });
             let (items, next) = view.page(limit, rows)?;
             let inside =

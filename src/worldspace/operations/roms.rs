@@ -111,12 +111,17 @@ pub struct Content {
 impl Content {
     /// Up to `length` bytes of `whole`, from `start`.
     fn of(whole: &[u8], digest: Digest, start: usize, length: usize) -> Result<Self> {
-        let past_end = || Error::invalid(format!("`offset` is past the end of the {} bytes", whole.len()));
-        let rest = whole.get(start..).ok_or_else(past_end)?;
-        let part = &rest[..length.min(rest.len())];
+        let rest = whole.get(start..).unwrap_or_default();
+        Self::of_part(&rest[..length.min(rest.len())], digest, start, whole.len() as u64)
+    }
+
+    /// `part` is at `start` in content of `size` bytes.
+    fn of_part(part: &[u8], digest: Digest, start: usize, size: u64) -> Result<Self> {
+        let past_end = || Error::invalid(format!("`offset` is past the end of the {size} bytes"));
+        let rest = size.checked_sub(start as u64).ok_or_else(past_end)?;
         let text = match str::from_utf8(part) {
             // `length` cuts a character in two. This part ends before that character, and the next part begins with it.
-            Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && part.len() < rest.len() => {
+            Err(cut) if cut.error_len().is_none() && cut.valid_up_to() > 0 && (part.len() as u64) < rest => {
                 str::from_utf8(&part[..cut.valid_up_to()]).ok()
             }
             text => text.ok(),
@@ -126,8 +131,8 @@ impl Content {
             bytes: text.is_none().then(|| Bytes(part.to_vec())),
             text: text.map(str::to_owned),
             digest: digest.to_string(),
-            size: whole.len() as u64,
-            next_offset: (given < rest.len()).then_some(start + given),
+            size,
+            next_offset: ((given as u64) < rest).then_some(start + given),
         })
     }
 }
@@ -175,6 +180,12 @@ impl Rom for Target {
             let info = self.rom()?;
             if let Some(hash) = expected {
                 info.require_hash(hash)?;
+            }
+            // Any part of a ROM in chunks is quick to reach, so it needs no cache.
+            if info.leaf.states.is_some() {
+                let range = start as u64..(start as u64).saturating_add(length as u64);
+                let part = self.view.archive().open_rom(info.id())?.read_range(range)?;
+                return Content::of_part(&part, info.digest(), start, info.size());
             }
             let rom = cache.rom(self.view.archive(), info.id())?;
             Content::of(rom.bytes(), info.digest(), start, length)

@@ -26,6 +26,12 @@ const STEPS: [Step; 13] = {
     [Save, Save, Save, Save, KilledSave, Erase, Erase, Notes, Run, AddKey, SaveBesideRead, Close, Compact]
 };
 
+/// The steps of the seeds that save large content. They have seeds of their own, since each check must hash all of it.
+const LARGE_STEPS: [Step; 6] = {
+    use Step::*;
+    [LargeSave, LargeSave, LargeErase, Save, Close, Compact]
+};
+
 /// Takes a seed's steps, cutting the power before one in `stride` of their operations.
 fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Result<Points> {
     let mut rng = Rng::with_seed(seed);
@@ -40,7 +46,7 @@ fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Re
     while world.is_format1()? {
         world.take(Step::Upgrade, true)?;
     }
-    for _ in 0..10 {
+    for _ in 0..if steps.contains(&Step::LargeSave) { 4 } else { 10 } {
         world.take(
             *rng.choice(steps.iter().filter(|step| **step != Step::Upgrade).collect::<Vec<_>>()).unwrap(),
             true,
@@ -49,13 +55,18 @@ fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Re
     world.end()
 }
 
-/// Simulates one seed after another, on every core, until `least` faults have been tried. One seed in eight upgrades.
+/// Simulates one seed after another, on every core, until `least` faults have been tried. One seed in eight upgrades,
+/// and another saves large content.
 fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
     let (next_seed, total) = (AtomicU64::new(first_seed), parking_lot::Mutex::new(Points::new()));
     let work = || {
         while total.lock().values().sum::<usize>() < least {
             let seed = next_seed.fetch_add(1, Ordering::Relaxed);
-            let steps = [&STEPS[..], if seed.is_multiple_of(8) { &[Step::Upgrade] } else { &[] }].concat();
+            let steps = match seed % 8 {
+                0 => [&STEPS[..], &[Step::Upgrade]].concat(),
+                1 => LARGE_STEPS.to_vec(),
+                _ => STEPS.to_vec(),
+            };
             let points = simulate(seed, None, stride, &steps).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
             for (step, points) in points {
                 *total.lock().entry(step).or_default() += points;
@@ -73,7 +84,10 @@ fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
 #[test]
 fn every_promise_survives_every_fault() {
     let points = try_faults(0, 300, 3);
-    assert!([Step::Save, Step::Erase, Step::Upgrade, Step::Recover].iter().all(|step| points[step] > 0), "{points:?}");
+    assert!(
+        [Step::Save, Step::LargeSave, Step::Erase, Step::Upgrade, Step::Recover].iter().all(|step| points[step] > 0),
+        "{points:?}"
+    );
 }
 
 #[test]
@@ -82,11 +96,11 @@ fn long_every_promise_survives_every_fault() {
     let least = std::env::var("FAULT_POINTS").map_or(5000, |count| count.parse().unwrap());
     let points = try_faults(1000, least, 1);
     println!("{} fault points: {points:?}", points.values().sum::<usize>());
-    assert!(STEPS.iter().chain(&[Step::Upgrade, Step::Recover]).all(|step| points[step] > 0));
+    assert!(STEPS.iter().chain(&LARGE_STEPS).chain(&[Step::Upgrade, Step::Recover]).all(|step| points[step] > 0));
 }
 
 /// Each rule, with the steps in which its absence shows soonest.
-const RULES: [(Rule, &[Step]); 17] = {
+const RULES: [(Rule, &[Step]); 18] = {
     use Step::*;
     [
         (Rule::SyncWrite, &[Save]),
@@ -102,6 +116,7 @@ const RULES: [(Rule, &[Step]); 17] = {
         (Rule::SyncIndexRecord, &[AddKey]),
         (Rule::KeepPinnedPages, &[SaveBesideRead]),
         (Rule::SyncPages, &[AddKey]),
+        (Rule::SyncBeforeFreeing, &[LargeSave]),
         (Rule::SyncOverwrite, &[Erase]),
         (Rule::RepeatErasure, &[Erase]),
         (Rule::SyncDraft, &[Upgrade, Compact]),

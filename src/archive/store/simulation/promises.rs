@@ -27,6 +27,11 @@ impl Secret {
         Self { bytes: format!("<secret {number:07}>").repeat(repeats).into_bytes().into(), is_reported_erased: false }
     }
 
+    /// One that is stored in chunks. Compression leaves its marker whole at the start of each.
+    pub(super) fn large(number: u32) -> Self {
+        Self::new(number, crate::limits::CHUNKED_BYTES / Self::MARKER_BYTES + 1000)
+    }
+
     pub(super) fn is_in(&self, file: &[u8]) -> bool {
         memchr::memmem::find(file, &self.bytes[..Self::MARKER_BYTES]).is_some()
     }
@@ -68,6 +73,24 @@ impl Promises {
             }
         }
         Ok(seen)
+    }
+
+    /// Checks an archive that a writer has recovered: a large save that left no ROM must have left no bytes either.
+    pub(super) fn check_freed(&self, reader: &Reader, file: &[u8]) -> Result<()> {
+        if reader.with_view(|view| Ok(view.has_open_uploads()))? {
+            return Err(broken("an upload is still open".into()));
+        }
+        let contents = self.writes.iter().flat_map(|(facts, _)| facts).filter_map(|fact| match fact {
+            Fact::Rom(_, bytes) if bytes.len() > crate::limits::CHUNKED_BYTES => Some(bytes),
+            _ => None,
+        });
+        for bytes in contents {
+            let is_in_file = memchr::memmem::find(file, &bytes[..Secret::MARKER_BYTES]).is_some();
+            if is_in_file && reader.names_of(crate::Digest::of(bytes))?.is_empty() {
+                return Err(broken("the pieces of a save that left no ROM are in the file".into()));
+            }
+        }
+        Ok(())
     }
 
     fn holds(&self, reader: &Reader, fact: &Fact) -> Result<bool> {

@@ -27,6 +27,10 @@ pub(super) enum Step {
     Save,
     /// A save whose writer is killed at its first operation, which mostly tears the write.
     KilledSave,
+    /// A save from a stream, in pieces.
+    LargeSave,
+    /// Erases content that is in pieces.
+    LargeErase,
     /// A write of several frames, as a pull makes.
     Notes,
     Run,
@@ -134,6 +138,7 @@ impl World {
         if may_fail && self.rng.u8(..5) < 2 {
             let failure = self.rng.choice(FAILURES).unwrap();
             let most = if matches!(failure, Failure::Sync | Failure::SyncThenKill) { 4 } else { 14 };
+            let most = if matches!(step, Step::LargeSave | Step::LargeErase) { 3 * most } else { most };
             let most = self.rng.usize(1..=most);
             self.disk.plan(failure, self.rng.usize(..most));
         }
@@ -215,6 +220,16 @@ impl World {
                 self.write(vec![Fact::Key(name.clone())], || archive.add_key(&name, key, &[Role::Write]))
             }
             Step::Erase => self.erase(&archive, &name),
+            Step::LargeSave => {
+                // Few different ones, so that some repeat bytes that the archive has.
+                let large = Secret::large(self.rng.u32(..3));
+                self.save_large(&archive, &name, &large.bytes).map(drop)
+            }
+            Step::LargeErase => {
+                let secret = Secret::large(self.rng.u32(3..9_999_999));
+                let id = self.save_large(&archive, &name, &secret.bytes)?;
+                self.erase_saved(&archive, &id, secret)
+            }
             Step::SaveBesideRead => {
                 let reader = self.unwatched(|world| world.options.open_reader(&world.path))?;
                 reader.with_view(|view| {
@@ -260,9 +275,21 @@ impl World {
         let (id, bytes): (RomId, _) = (format!("material://simulation/{name}").parse()?, self.secret.bytes.clone());
         self.write(vec![Fact::Rom(id.clone(), bytes.clone())], || archive.save_material(&id, &*bytes))?;
         let next = Secret::new(self.rng.u32(..9_999_999), self.rng.choice([40, 600]).unwrap());
+        let secret = std::mem::replace(&mut self.secret, next);
+        self.erase_saved(archive, &id, secret)
+    }
+
+    /// Saves `bytes` from a stream. They are compressed, which keeps the file small.
+    fn save_large(&mut self, archive: &Archive, name: &str, bytes: &Arc<[u8]>) -> Result<RomId> {
+        let id: RomId = format!("material://simulation/{name}").parse()?;
+        let save = || archive.compressing(true).save_from(&id, &bytes[..]);
+        self.write(vec![Fact::Rom(id.clone(), bytes.clone())], save).map(|()| id)
+    }
+
+    fn erase_saved(&mut self, archive: &Archive, id: &RomId, secret: Secret) -> Result<()> {
         let number = self.shared.lock().promises.erasures.len();
-        self.shared.lock().promises.erasures.push(std::mem::replace(&mut self.secret, next));
-        let erase = || archive.erase([&id], &EraseOptions::new("asked").all_names(true));
+        self.shared.lock().promises.erasures.push(secret);
+        let erase = || archive.erase([id], &EraseOptions::new("asked").all_names(true));
         // After a failure that the process survives, its user tries again.
         erase().or_else(|error| if self.disk.struck() == Some(Failure::Sync) { erase() } else { Err(error) })?;
         self.shared.lock().promises.erasures[number].is_reported_erased = true;
@@ -306,6 +333,9 @@ impl Shared {
         world.take(Step::Recover, false)?;
         let promises = world.shared.lock().promises.clone();
         world.unwatched(|world| check(world, &promises)).map_err(|error| error.with_context("after the recovery"))?;
+        world.unwatched(|world| {
+            promises.check_freed(&world.options.open_reader(&world.path)?, &std::fs::read(&world.path).unwrap())
+        })?;
         for (step, points) in world.end()? {
             *self.points.entry(step).or_default() += points;
         }

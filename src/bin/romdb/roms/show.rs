@@ -60,7 +60,8 @@ impl Show {
                 Ok(())
             }
             _ => {
-                reader.load(id)?;
+                // A large ROM's first chunk is checked, and the rest is left to `get` and `verify`.
+                reader.open_rom(id)?.next_bytes()?;
                 heading(out, &info, json!({}))?;
                 out.next(format_args!("{} get {}", context.program(), quote(id)));
                 Ok(())
