@@ -80,6 +80,25 @@ pub struct Saving<'a> {
 /// A check, made just before the commit, that the source has not changed.
 type Unchanged<'u> = &'u dyn Fn() -> Result<()>;
 
+/// Reads a file, and fails as soon as the file turns out to have grown. Reading it might otherwise never end.
+struct WatchedFile<'w> {
+    file: &'w File,
+    /// How much of the file's size at the start is left. Some files, such as those in `/proc`, have more than their size.
+    unread: u64,
+    unchanged: Unchanged<'w>,
+}
+
+impl Read for WatchedFile<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        if count as u64 > self.unread {
+            (self.unchanged)().map_err(io::Error::other)?;
+        }
+        self.unread = self.unread.saturating_sub(count as u64);
+        Ok(count)
+    }
+}
+
 impl<'a> Saving<'a> {
     /// Saves nothing, and fails as *corrupt*, unless the bytes have this digest.
     pub fn expect(self, digest: Digest) -> Self {
@@ -126,16 +145,17 @@ impl<'a> Saving<'a> {
                     .with_cause(ErrorCause::FileChanged)),
             }
         };
+        let watched = || WatchedFile { file, unread: size, unchanged };
         // Hashing first costs a second reading, so it is done only if the archive may have these bytes.
         if size > limits::CHUNKED_BYTES as u64 && self.archive.with_view(|view| view.has_large_rom_of(size))? {
-            let hashed = self.hash(file, Ok)?;
+            let hashed = self.hash(watched(), Ok)?;
             unchanged().and_then(|()| self.require_expected(hashed.digest))?;
             if self.needs_no_bytes(&hashed)? {
                 return self.commit(self.leaf(&hashed), RomContent::OnlyHashed);
             }
             file.seek(SeekFrom::Start(start)).map_err(|error| self.unreadable(error))?;
         }
-        self.save(file, unchanged)
+        self.save(watched(), unchanged)
     }
 
     /// Refuses now what the commit would refuse after all the reading.
@@ -206,21 +226,20 @@ impl<'a> Saving<'a> {
         let (mut chain, mut piece, mut size) = (Chain::default(), Vec::new(), 0);
         let piece_bytes = self.archive.store().settings().piece_bytes();
         loop {
-            piece.clear();
-            piece.reserve_exact(piece_bytes);
-            while piece.len() < piece_bytes {
-                // Each chunk is hashed as soon as it is read, while it is in the processor's cache.
-                let start = piece.len();
-                let read = source.by_ref().take(CHUNK_BYTES).read_to_end(&mut piece);
-                let count = read.map_err(|error| self.unreadable(error))? as u64;
-                size += count;
+            piece.resize(piece_bytes, 0);
+            // Each chunk is hashed as soon as it is read, while it is in the processor's cache.
+            for start in (0..piece_bytes).step_by(CHUNK_BYTES as usize) {
+                let chunk = &mut piece[start..][..CHUNK_BYTES as usize];
+                let count = read_up_to(&mut source, chunk).map_err(|error| self.unreadable(error))?;
+                size += count as u64;
                 self.require_within_limit(size)?;
                 (self.progress)(size);
-                if count < CHUNK_BYTES {
-                    let hashed = chain.finish(&piece[start..]);
+                if count < chunk.len() {
+                    let hashed = chain.finish(&chunk[..count]);
+                    piece.truncate(start + count);
                     return if piece.is_empty() { Ok(hashed) } else { take(piece).map(|_| hashed) };
                 }
-                chain.push(&piece[start..]);
+                chain.push(chunk);
             }
             piece = take(piece)?;
         }
@@ -291,6 +310,20 @@ impl<'a> Saving<'a> {
     fn unreadable(&self, error: io::Error) -> Error {
         error.downcast().unwrap_or_else(|error| Error::io(format!("cannot read the bytes for {}", self.id), error))
     }
+}
+
+/// Fills `buffer` as far as `source` goes, and tells how many bytes that was.
+fn read_up_to(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match source.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
 }
 
 /// The content that the archive has under this digest, unless it has none or has erased it.

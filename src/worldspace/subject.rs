@@ -15,7 +15,7 @@ use crate::format::trust;
 pub enum Right {
     /// See ROMs and runs. A subject needs this right to find a plan to run or a gate to decide.
     Read,
-    /// Validate and save plans, and save histories and materials.
+    /// Validate and save plans, and save histories.
     Propose,
     /// Start, resume, cancel and dump runs.
     Run,

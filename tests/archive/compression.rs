@@ -52,7 +52,7 @@ fn a_damaged_frame_gives_no_bytes_and_is_mended_by_a_save_or_a_repair_and_erased
     let crate::Fixture { archive, key, path, folder } = fixture();
     let (id, bytes, backup) = (material("text"), prose(1, 30_000), folder.path().join("backup"));
     archive.compressing(true).save_material(&id, &bytes[..]).unwrap();
-    archive.backup(&backup).unwrap().into_result().unwrap();
+    assert!(archive.backup(&backup).unwrap().is_ok());
     let stored = archive.stats().unwrap().materials.stored_bytes as usize;
     let frame_start = || memchr::memmem::find(&std::fs::read(&path).unwrap(), b"\x28\xb5\x2f\xfd").unwrap();
     let start = frame_start();
@@ -61,7 +61,7 @@ fn a_damaged_frame_gives_no_bytes_and_is_mended_by_a_save_or_a_repair_and_erased
         assert_eq!(archive.load(&id).unwrap_err().kind(), ErrorKind::Corrupt);
         assert_eq!(archive.verify().unwrap().faults()[0].affects, [id.to_string()]);
         assert!(archive.save_material(&id, &bytes[..]).unwrap().mended());
-        assert_verifies(&archive);
+        _ = assert_verifies(&archive);
     }
     crate::large_damage::flip(&path, start as u64 + 100);
     drop(archive);
@@ -73,5 +73,5 @@ fn a_damaged_frame_gives_no_bytes_and_is_mended_by_a_save_or_a_repair_and_erased
     assert!(archive.read(&id).unwrap() == bytes);
     archive.erase([&id], &EraseOptions::new("asked")).unwrap();
     assert!(std::fs::read(&path).unwrap()[start..][..stored].iter().all(|byte| *byte == 0));
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 }

@@ -46,7 +46,7 @@ fn every_size_around_a_chunk_and_a_piece_has_its_digest_and_gives_any_part() {
         assert!(!archive.save_material(&id, bytes).unwrap().created());
         archive.prove(&id).unwrap().check(archive.verifier_key(), bytes).unwrap();
     }
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 }
 
 #[test]
@@ -99,12 +99,12 @@ fn other_writers_commit_and_erase_while_a_save_waits_for_its_input() {
         }
         assert_eq!(other.info(material("large")).unwrap_err().kind(), ErrorKind::NotFound);
         assert!(has_any_of(&other, &bytes[..MIB]));
-        assert_verifies(&other);
+        _ = assert_verifies(&other);
         Ok(())
     });
     archive.save_from(&material("large"), bytes[..33 * MIB].chain(meanwhile).chain(&bytes[33 * MIB..])).unwrap();
     assert!(other.read(material("large")).unwrap() == bytes);
-    assert_verifies(&other);
+    _ = assert_verifies(&other);
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_save_that_fails_or_is_refused_leaves_no_rom_and_no_bytes() {
     assert!(!has_any_of(&archive, &bytes));
     #[cfg(target_os = "linux")]
     assert!(archive.stats().unwrap().disk_bytes < MIB as u64);
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 }
 
 #[test]
@@ -163,6 +163,10 @@ fn a_file_that_changes_while_it_is_read_is_refused() {
         assert_eq!(refusal.known_cause(), Some(&ErrorCause::FileChanged));
     }
     assert_eq!(archive.list("").count(), 0);
+    // This file grows as fast as it is read.
+    archive.save_material(&material("filling"), noise(2, 40 * MIB)).unwrap();
+    let refusal = archive.save_file(&material("itself"), archive.path()).unwrap_err();
+    assert_eq!(refusal.known_cause(), Some(&ErrorCause::FileChanged));
 }
 
 #[test]
@@ -190,5 +194,5 @@ fn erasing_removes_every_piece_also_from_under_a_reader_and_keeps_the_bytes_out(
     }
     assert!(!has_any_of(&archive, &bytes));
     assert_eq!(archive.read(material("after")).unwrap(), b"kept");
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 }

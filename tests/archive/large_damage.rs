@@ -47,7 +47,7 @@ fn a_flipped_bit_in_any_chunk_is_found_and_stops_only_the_reads_of_that_chunk() 
         assert_eq!(part(&archive, &id, 3 * MIB, 9).unwrap(), bytes[3 * MIB..][..9]);
         flip(&path, position);
     }
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn damage_to_any_field_of_the_table_is_found_and_gives_no_wrong_byte() {
         assert_eq!(affected(&archive, 2), [id.to_string()], "{}", end + 32 - position);
         assert_eq!(part(&archive, &id, 0, bytes.len()).unwrap_err().kind(), ErrorKind::Corrupt);
         assert!(archive.save_from(&id, &bytes[..]).unwrap().mended());
-        assert_verifies(&archive);
+        _ = assert_verifies(&archive);
     }
 }
 
@@ -82,7 +82,7 @@ fn saving_the_bytes_again_mends_them_from_memory_a_stream_or_a_file() {
             flip(&path, start + 1000);
             assert!(!archive.verify().unwrap().is_ok());
             assert!(save().unwrap().mended());
-            assert_verifies(&archive);
+            _ = assert_verifies(&archive);
         }
     }
 }
@@ -115,7 +115,7 @@ fn an_erasure_does_not_rest_on_the_table_and_refuses_a_lost_piece_until_a_repair
     flip(&path, end_of_rows(&path, &first) - 5 * 44 + 5);
     archive.erase([material("first")], &EraseOptions::new("asked")).unwrap();
     assert!(!has_any_of(&archive, &first));
-    assert_verifies(&archive);
+    _ = assert_verifies(&archive);
 
     flip(&path, position_of(&path, &second[..32]) - 20);
     let erase = |archive: &Archive| archive.erase([material("second")], &EraseOptions::new("asked"));

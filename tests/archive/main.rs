@@ -55,8 +55,7 @@ fn folds(path: &std::path::Path) -> u64 {
     header.chunks(4096).map(|page| u64::from_be_bytes(*page[1024 + 8 * 8..].first_chunk().unwrap())).max().unwrap()
 }
 
-/// Gives the bytes that were hashed.
-fn assert_verifies(reader: &romdb::Reader) -> u64 {
+fn assert_verifies(reader: &romdb::Reader) -> romdb::VerifyReport {
     let report = reader.verify_with(&romdb::VerifyOptions::new().deep(true)).unwrap();
     assert_eq!(report.faults(), []);
     report

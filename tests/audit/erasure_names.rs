@@ -36,7 +36,7 @@ fn an_erased_name_gives_nothing_by_any_way_and_the_others_keep_the_bytes() {
     assert_eq!(archive.read(&alice).unwrap(), FORM);
     let report = archive.erase([&alice], &this_name()).unwrap();
     assert_eq!((report.roms, report.kept_by), (vec![alice.clone()], vec![bob.clone(), carol]));
-    archive.backup(folder.path().join("backup.romdb")).unwrap().into_result().unwrap();
+    assert!(archive.backup(folder.path().join("backup.romdb")).unwrap().is_ok());
     let backup = Archive::open(folder.path().join("backup.romdb"), Key::from_seed(&[1; 32])).unwrap();
     for archive in [&archive, &backup] {
         let refusals = [
@@ -111,7 +111,7 @@ fn an_import_leaves_an_erased_name_out_and_says_so_if_it_has_that_name_already()
     let [early, late] =
         ["early", "late"].map(|it| Archive::create(folder.path().join(it), Key::generate().unwrap()).unwrap());
     let import = |into: &Archive| into.import_archive(&archive, &romdb::ImportOptions::new(), |_| Ok(())).unwrap();
-    import(&early);
+    assert_eq!(import(&early).failed, 0);
     archive.erase([&alice], &this_name()).unwrap();
     assert_eq!((import(&early).failed, import(&late).failed), (1, 0));
     assert_eq!(late.load(&alice).unwrap_err().kind(), ErrorKind::NotFound);

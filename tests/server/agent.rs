@@ -292,9 +292,8 @@ fn a_signal_lets_the_current_call_finish_and_leaves_the_run_resumable() {
 #[test]
 fn an_agent_reaches_a_nested_material_by_its_id_or_its_path() {
     let scratch = Scratch::new();
-    scratch.ok(&["init"]);
+    scratch.pipe(&["put", "material://n/a/b ", "-"], "nested").exits(0);
     let mut agent = Agent::start(scratch.command(&["mcp"]));
-    agent.invoke("/rom/material", "save", json!({"id": "material://n/a/b ", "content": "nested"})).unwrap();
     for path in ["material://n/a/b ", "/rom/material/n/a/b "] {
         assert_eq!(agent.invoke(path, "read", json!({})).unwrap()["text"], "nested");
     }

@@ -85,12 +85,6 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
             json!({"id": format!("history://{ns}/new"), "content": RECORDS}),
             "propose",
         ),
-        case(
-            "/rom/material",
-            "materials.save",
-            json!({"id": format!("material://{ns}/a/new"), "content": "x"}),
-            "propose",
-        ),
         case(main, "launch.start", json!({"wait_ms": 10_000}), "read run"),
         case(&run("look"), "control.resume", json!({}), "read run"),
         case(&run("look"), "control.dump", json!({}), "read run"),

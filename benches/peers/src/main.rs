@@ -4,6 +4,7 @@ mod chart;
 mod compare;
 #[path = "../../corpus/mod.rs"]
 mod corpus;
+mod files;
 mod latencies;
 mod measures;
 mod memory;
@@ -29,7 +30,7 @@ struct Arguments {
     #[arg(long, default_value = "3", default_value_if("quick", "true", "1"))]
     rounds: NonZeroUsize,
     /// Measure only these parts.
-    #[arg(long, value_delimiter = ',', default_value = "mixed,small,services")]
+    #[arg(long, value_delimiter = ',', default_value = "mixed,small,services,files")]
     only: Vec<Part>,
     /// Leave out these groups of measures. The stores are filled all the same, so ingest is always measured.
     #[arg(long, value_delimiter = ',')]
@@ -37,6 +38,9 @@ struct Arguments {
     /// Measure only these peers.
     #[arg(long, value_delimiter = ',', num_args = 0.., ignore_case = true, default_values = &stores::NAMES[1..], value_parser = stores::NAMES)]
     peers: Vec<String>,
+    /// The source tree to save and write back [default: the crates that Cargo has unpacked]
+    #[arg(long)]
+    tree: Option<PathBuf>,
     /// The folder for the results, and for the stores while they are measured.
     #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/target/results"))]
     out: PathBuf,
@@ -52,6 +56,8 @@ enum Part {
     Small,
     /// What only romdb has: its executor, durable calls and histories.
     Services,
+    /// One file of 4 GB, and a source tree.
+    Files,
     /// romdb alone, with ten times as many small objects. It needs 11 GB of disk, and runs once.
     Huge,
 }
@@ -80,11 +86,27 @@ struct Sizes {
     calls: usize,
     entries: u64,
     conversations: usize,
+    file_bytes: u64,
 }
 
-const FULL: Sizes =
-    Sizes { mixed: 100_000, small: 1_000_000, saves: 2048, calls: 400, entries: 5_000_000, conversations: 2000 };
-const QUICK: Sizes = Sizes { mixed: 5000, small: 50_000, saves: 100, calls: 64, entries: 250_000, conversations: 100 };
+const FULL: Sizes = Sizes {
+    mixed: 100_000,
+    small: 1_000_000,
+    saves: 2048,
+    calls: 400,
+    entries: 5_000_000,
+    conversations: 2000,
+    file_bytes: 4_000_000_000,
+};
+const QUICK: Sizes = Sizes {
+    mixed: 5000,
+    small: 50_000,
+    saves: 100,
+    calls: 64,
+    entries: 250_000,
+    conversations: 100,
+    file_bytes: 200_000_000,
+};
 
 struct Bench {
     sizes: Sizes,
@@ -130,7 +152,7 @@ fn write(folder: &Path, name: &str, text: String) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let Arguments { quick, rounds, only, skip, peers, out, job } = Arguments::parse();
+    let Arguments { quick, rounds, only, skip, peers, tree, out, job } = Arguments::parse();
     if let Some(job) = job {
         return job.run();
     }
@@ -154,6 +176,11 @@ fn main() -> Result<()> {
     }
     if only.contains(&Part::Services) {
         bench.repeat("executor and histories", rounds, Bench::services)?;
+    }
+    if only.contains(&Part::Files) {
+        let (file, tree) = (bench.large_file()?, tree.map_or_else(files::unpacked_crates, Ok)?);
+        bench.repeat("a large file", rounds, |bench| bench.large(file.path()))?;
+        bench.repeat("a source tree", rounds, |bench| bench.tree(&tree))?;
     }
     if only.contains(&Part::Huge) {
         bench.repeat("ten times as many small objects", NonZeroUsize::MIN, Bench::huge)?;

@@ -16,6 +16,8 @@ pub enum Job {
     Steps { folder: PathBuf, entries: u64 },
     #[command(hide = true)]
     Ingest { folder: PathBuf, count: usize },
+    #[command(hide = true)]
+    SaveFile { folder: PathBuf, file: PathBuf },
 }
 
 /// What a job took.
@@ -34,6 +36,7 @@ impl Job {
             Self::Verify { folder } => command.arg("verify").arg(folder),
             Self::Steps { folder, entries } => command.arg("steps").arg(folder).arg(entries.to_string()),
             Self::Ingest { folder, count } => command.arg("ingest").arg(folder).arg(count.to_string()),
+            Self::SaveFile { folder, file } => command.arg("save-file").arg(folder).arg(file),
         };
         let output = command.output()?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -49,6 +52,7 @@ impl Job {
                 crate::services::run_steps(&open_archive(folder, false)?, *entries).map(|_| started.elapsed())?
             }
             Self::Ingest { folder, count } => crate::compare::ingest_huge(folder, *count)?,
+            Self::SaveFile { folder, file } => crate::files::save_large(folder, file).map(|()| started.elapsed())?,
         };
         let status = std::fs::read_to_string("/proc/self/status")?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));

@@ -42,4 +42,13 @@ pub const TARGETS: &[Target] = &[
     (CALLS, Some((CALLS_BASE, ROMDB)), Goal::AtLeast(0.85)),
     (HISTORY_SAVE, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.35)),
     (HISTORY_LOAD, Some((HISTORY_SAVE, SHA2)), Goal::AtLeast(0.35)),
+    (SMALL_HAS, Some((SMALL_LIST, ROMDB)), Goal::AtMost(0.1)),
+    (LARGE_SAVE, Some((LARGE_SAVE_BASE, ROMDB)), Goal::AtLeast(0.7)),
+    (LARGE_SAVE_MEMORY, None, Goal::AtMost(128.0)),
+    (LARGE_WAIT, None, Goal::AtMost(1000.0)),
+    (LARGE_VERIFY_1, Some((LARGE_SAVE, SHA2)), Goal::AtLeast(1.2)),
+    (LARGE_VERIFY_EACH, Some((LARGE_SAVE, SHA2)), Goal::AtLeast(1.2)),
+    (LARGE_VERIFY_MEMORY, None, Goal::AtMost(64.0)),
+    (LARGE_PART, Some((MIB_LOAD, ROMDB)), Goal::AtMost(3.0)),
+    (TREE_DISK, None, Goal::AtMost(0.5)),
 ];

@@ -62,3 +62,23 @@ impl Input {
 pub fn cannot_read(name: &str, error: io::Error) -> Error {
     Error::io(format!("cannot read {name}"), error)
 }
+
+/// Opens a file, or standard input for `-`, and gives its name for messages. Standard input may be a file too.
+pub fn open(path: &Path) -> Result<(String, File)> {
+    let (name, file) = match path == Path::new("-") {
+        true => ("standard input".to_owned(), standard_input()),
+        false => (path.display().to_string(), File::open(path)),
+    };
+    let file = file.map_err(|error| cannot_read(&name, error))?;
+    Ok((name, file))
+}
+
+#[cfg(unix)]
+fn standard_input() -> io::Result<File> {
+    std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned().map(File::from)
+}
+
+#[cfg(windows)]
+fn standard_input() -> io::Result<File> {
+    std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned().map(File::from)
+}

@@ -121,9 +121,6 @@ impl Interfaces {
         interfaces.add("histories", proposals::HistoriesDefinition, propose, |node| {
             matches!(node, Node::Kind(RomKind::History))
         })?;
-        interfaces.add("materials", proposals::MaterialsDefinition, propose, |node| {
-            matches!(node, Node::Kind(RomKind::Material))
-        })?;
         interfaces.add("rom", roms::RomDefinition, read, |node| matches!(node, Node::Rom(_) | Node::DumpObject(_)))?;
         interfaces.add("plan", roms::PlanDefinition, read, |node| node.is_rom(RomKind::Plan))?;
         interfaces.add("history", roms::HistoryDefinition, read, |node| node.is_rom(RomKind::History))?;

@@ -1,6 +1,5 @@
-//! Taking in plans, histories and materials, each checked before it is saved.
+//! Taking in plans and histories, each validated before it is saved.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
@@ -54,20 +53,6 @@ pub trait Histories {
         generated_at: Option<String>,
         /// For records: the security tags.
         tags: Option<Vec<String>>,
-    ) -> OperationResult<Outcome<Saved>>;
-}
-
-/// Saving materials.
-#[interface]
-pub trait Materials {
-    /// Saves a material. A name is written once: the same content again changes nothing, another is a conflict.
-    fn save(
-        &self,
-        /// `material://NAMESPACE/NAME`. The name may be a path, such as `2026/a/b.txt`.
-        id: String,
-        content: String,
-        /// Whether `content` is the standard Base64 of the bytes, and not the text itself.
-        base64: Option<bool>,
     ) -> OperationResult<Outcome<Saved>>;
 }
 
@@ -206,21 +191,6 @@ impl Histories for Target {
             let history = History::from_bytes(&id, content.as_bytes(), &options)?.strict()?;
             drop(content);
             self.receipt(&id, self.view.archive().save_history(history))
-        })
-    }
-}
-
-impl Materials for Target {
-    fn save(&self, id: String, content: String, base64: Option<bool>) -> OperationResult<Outcome<Saved>> {
-        attempt(|| {
-            let id = self.new_id(RomKind::Material, &id)?;
-            let content = match base64 {
-                Some(true) => BASE64_STANDARD
-                    .decode(content)
-                    .map_err(|error| Error::invalid("`content` is not Base64").with_source(error))?,
-                _ => content.into_bytes(),
-            };
-            self.receipt(&id, self.view.archive().save_material(&id, content))
         })
     }
 }

@@ -66,6 +66,7 @@ impl Bench {
             for _ in 0..TURNS {
                 self.open_and_get(SMALL_OPEN, romdb_among(&filled).folder.path(), objects)?;
                 self.open_and_get(TENTH_OPEN, tenth.folder.path(), few)?;
+                self.look_up_and_list(romdb_among(&filled).folder.path(), objects)?;
             }
         }
         if self.wants(Group::Verify) {

@@ -3,8 +3,7 @@
 //! The input is checked before the archive is opened, so a refusal leaves no new archive or key. The exception is a
 //! large material, whose bytes are checked as they are saved.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use romdb::{
@@ -13,7 +12,7 @@ use romdb::{
 };
 
 use crate::context::{Capabilities, Context};
-use crate::input::{Input, cannot_read};
+use crate::input::{self, Input, cannot_read};
 use crate::output::{Text, Unit, quote, size, style};
 use crate::plans::explain;
 use crate::transfer::folder;
@@ -146,11 +145,7 @@ impl Put {
     }
 
     fn material(&self, context: &Context, id: &RomId) -> Result<Saved> {
-        if self.file == Path::new("-") {
-            return self.stream(context, id, "standard input", io::stdin().lock());
-        }
-        let name = self.file.display().to_string();
-        let file = File::open(&self.file).map_err(|error| cannot_read(&name, error))?;
+        let (name, file) = input::open(&self.file)?;
         let metadata = file.metadata().map_err(|error| cannot_read(&name, error))?;
         if !metadata.is_file() || metadata.len() <= limits::CHUNKED_BYTES as u64 {
             return self.stream(context, id, &name, file);
@@ -159,7 +154,7 @@ impl Put {
             let message = format!("{name} is larger than the limit of {}", size(limits::MATERIAL_BYTES));
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        // Saving makes the archive longer, so reading it would never end.
+        // Saving would change the file that is being read.
         if self.file.canonicalize().is_ok_and(|file| context.db().canonicalize().is_ok_and(|db| db == file)) {
             return Err(Error::new(ErrorKind::Invalid, format!("{name} is the archive itself"))
                 .with_help("save a copy that `romdb backup` has written"));
