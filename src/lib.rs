@@ -166,10 +166,9 @@ pub use run::{
 };
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};
-pub use transfer::FolderComparison;
 pub use transfer::{
-    Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, ImportEvent, ImportOptions, ImportSource,
-    ImportSummary, PathChange, Search, SearchHit,
+    Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, FolderComparison, ImportEvent, ImportOptions,
+    ImportSource, ImportSummary, PathChange, Search, SearchHit,
 };
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub use worldspace::{Right, Subject};
@@ -177,3 +176,7 @@ pub use worldspace::{Right, Subject};
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
 struct EmbeddingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/key-value.md")]
+struct KeyValueGuide;

@@ -81,8 +81,9 @@ fn other_names_with_the_bytes_are_listed_and_nothing_is_erased_until_they_are_me
         assert!(site.run(&["erase", POLICY, option]).exits(5).stderr.contains(copy));
     }
     assert_eq!(site.error(&["erase", &digest, "--reason=request"], 5)["other_names"], json!([copy, POLICY]));
-    let error = site.error(&["erase", POLICY, "--this-name", "--reason=request"], 5);
-    assert!(error["help"].as_str().unwrap().contains("stored once"), "{error}");
+    let error = site.error(&["erase", &digest, "--this-name", "--reason=request"], 5);
+    assert!(error["help"].as_str().unwrap().contains("which name is meant"), "{error}");
+    assert_eq!(site.json(&["erase", POLICY, "--this-name", "--dry-run"])["kept_by"], json!([copy]));
     site.error(&["erase", POLICY, "--this-name", "--all-names", "--reason=request"], 2);
     assert_eq!(
         kind(site.open(Who::Root).erase([id(CHAT)], &reason().this_name(true).all_versions(true))),

@@ -245,7 +245,8 @@ macro_rules! deleted_rows {
 
             #[test]
             fn every_table_that_has_rows() {
-                let rows = super::File::parse(super::Site::new().bytes()).index().into_keys().filter(|name| name != "notes");
+                let rows = super::File::parse(super::Site::new().bytes()).index().into_keys();
+                let rows = rows.filter(|name| name != "notes" && name != "uploads");
                 assert!(rows.eq([$(stringify!($table)),*]));
             }
         }

@@ -135,9 +135,14 @@ fn stats_counts_each_kind_and_equal_bytes_once() {
     scratch.ok(&["put", "material://t/copy", "m"]);
     scratch.pipe(&["put", "dsl://t/p", "-"], EMPTY).exits(0);
     let stats = scratch.json(&["stats"]);
-    assert_eq!(stats["materials"], json!({ "count": 2, "erased": 0, "bytes": 5 }));
+    assert_eq!(
+        stats["materials"],
+        json!({ "count": 2, "erased": 0, "plain_bytes": 10, "bytes": 5, "stored_bytes": 5 })
+    );
     assert_eq!(stats["plans"]["bytes"], EMPTY.len());
-    assert!(scratch.ok(&["stats"]).lines().any(|line| line.split_whitespace().eq(["materials", "2", "0", "5", "B"])));
+    assert!(
+        scratch.ok(&["stats"]).lines().any(|line| line.split_whitespace().eq("materials 2 0 10 B 5 B 5 B".split(' ')))
+    );
 }
 
 #[test]

@@ -96,3 +96,24 @@ fn a_large_archive_is_not_saved_into_itself() {
     let error = scratch.error(&["put", "material://n/itself", "./archive.romdb"], 5);
     assert!(error["message"].to_string().contains("the archive itself"), "{error}");
 }
+
+#[test]
+fn a_killed_save_leaves_no_rom_and_the_next_write_frees_its_pieces() {
+    let (scratch, bytes) = (Scratch::new(), noise(1, 40 * MIB));
+    scratch.ok(&["init"]);
+    let mut put = scratch.command(&["put", ID, "-"]).stdin(std::process::Stdio::piped()).spawn().unwrap();
+    // A third piece is read only once the first is durable.
+    put.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
+    let has_piece = || memchr::memmem::find(&scratch.read("archive.romdb"), &bytes[..32]).is_some();
+    scratch.pipe(&["put", "material://n/beside", "-"], "while it lives").exits(0);
+    assert!(has_piece());
+    put.kill().and_then(|()| put.wait()).unwrap();
+    scratch.ok(&["verify"]);
+    scratch.error(&["get", ID], 6);
+
+    scratch.pipe(&["put", "material://n/after", "-"], "once it is dead").exits(0);
+    assert!(!has_piece());
+    #[cfg(target_os = "linux")]
+    assert!(scratch.json(&["stats"])["disk_bytes"].as_u64().unwrap() < MIB as u64);
+    assert_eq!(scratch.json(&["verify"])["roms"], 2);
+}

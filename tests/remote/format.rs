@@ -104,7 +104,7 @@ fn a_remote_of_format_1_is_pulled_and_extended() {
 #[test]
 fn a_later_format_is_named_and_left_alone() {
     let (site, writer) = (Site::new(), Machine::writer());
-    site.set(&format!("ledger/{:020}", 0), Some(br#"{"format": 2}"#));
+    site.set(&format!("ledger/{:020}", 0), Some(br#"{"format": 3}"#));
     for (machine, command) in [(&writer, "push"), (&Machine::empty(), "pull")] {
         assert_eq!(machine.run(&site, &[command]).exits(5).error()["kind"], "unsupported_version");
     }
