@@ -139,7 +139,7 @@ impl Bench {
         let once = share()?;
         self.results.time(TREE_WRITE, ROMDB, || {
             let summary = open_reader(folder.path())?.write_folder(&first, folder.path().join("back"), |_| Ok(()))?;
-            ensure!(summary.files == sizes.len() as u64, "not every file came back");
+            ensure!(summary.files() == sizes.len() as u64, "not every file came back");
             Ok(bytes)
         })?;
         save(&second)?;
