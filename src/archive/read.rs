@@ -67,7 +67,14 @@ impl Reader {
         let row = row.ok_or_else(|| not_found(view, rom))?;
         let leaf = row.leaf()?;
         require_named(&leaf, rom)?;
-        let is_erased = matches!(rom, RomRef::Id(id) if view.is_name_erased(id)?);
+        let is_erased = match (rom, &leaf) {
+            (RomRef::Id(id), _) => view.is_name_erased(id)?,
+            // Only empty content outlives its last name.
+            (RomRef::Digest(_), Leaf::Rom(first)) if first.size == 0 && view.is_name_erased(&first.id)? => {
+                self.with_ledger(|ledger| ledger.rom_as_signed(rom))?.place.extent().is_none()
+            }
+            (RomRef::Digest(_), _) => false,
+        };
         match object_of(&leaf, row.place)?.filter(|_| !is_erased) {
             Some(object) => Ok(Found { leaf, object }),
             None => Err(self.with_ledger(|ledger| ledger.absence(&leaf))?),

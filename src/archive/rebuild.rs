@@ -155,30 +155,29 @@ impl<'v> Sources<'v> {
             Some(object) if chunked.is_empty() => self.own.remains(object, states),
             _ if states.is_none() => Ok(NewContent::Bytes(vec![0; size.min(limits::STORED_BYTES) as usize].into())),
             _ => {
-                let (numbers, file_length) = (0..chunk_count(size.min(limits::MATERIAL_BYTES)), self.own.log_end());
-                Ok(NewContent::Chunks(Box::new(numbers.map(move |number| {
-                    let best = best_chunk(&mut chunked, number, uses_copy)?;
-                    Ok(best.unwrap_or_else(|| NewChunk::lost(number, size, file_length)))
-                }))))
+                let (count, file_length) = (chunk_count(size.min(limits::MATERIAL_BYTES)), self.own.log_end());
+                Ok(NewContent::copied_chunks(count, move |number, before| match best_source(&mut chunked, number)? {
+                    Some((chunks, origin)) => {
+                        uses_copy.update(|uses| uses || *origin == Origin::Copy);
+                        chunks.remains(number, before)
+                    }
+                    None => Ok(NewChunk::lost(number, size, file_length)),
+                }))
             }
         }
     }
 }
 
-/// Chunk `number` from the first of `sources` that has it whole, and otherwise what the first has left of it.
-fn best_chunk<'c>(
-    sources: &mut [(Chunks, Origin)],
-    number: u64,
-    uses_copy: &Cell<bool>,
-) -> Result<Option<NewChunk<'c>>> {
-    let has_choice = sources.len() > 1;
-    for (chunks, origin) in &mut *sources {
-        if !has_choice || chunks.has_whole(number)? {
-            uses_copy.update(|uses| uses || *origin == Origin::Copy);
-            return chunks.remains(number).map(Some);
+/// The first of `sources` that has chunk `number` whole, or else the first of all.
+fn best_source(sources: &mut [(Chunks, Origin)], number: u64) -> Result<Option<&mut (Chunks, Origin)>> {
+    if sources.len() > 1 {
+        for at in 0..sources.len() {
+            if sources[at].0.has_whole(number)? {
+                return Ok(sources.get_mut(at));
+            }
         }
     }
-    sources.first_mut().map(|(chunks, _)| chunks.remains(number)).transpose()
+    Ok(sources.first_mut())
 }
 
 /// The commits of the whole ledger, in order.

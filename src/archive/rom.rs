@@ -30,6 +30,8 @@ pub struct RomInfo {
     commit: Committed,
     erased: bool,
     trusted: bool,
+    /// Whether its content is stored so that any part can be read alone.
+    pub(crate) is_chunked: bool,
 }
 
 impl RomInfo {
@@ -42,6 +44,7 @@ impl RomInfo {
             commit: signed.commit.clone(),
             erased: ledger.is_erased(signed)?,
             trusted: signed.standing.is_ok() && ledger.is_pinned(),
+            is_chunked: leaf.states.is_some() && signed.place.extent().is_some_and(|extent| extent.is_chunked()),
         })
     }
 

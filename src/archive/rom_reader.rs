@@ -39,6 +39,8 @@ pub struct RomReader {
     checked: Vec<u8>,
     checked_from: u64,
     position: u64,
+    /// Whether it stops once the ROM's name alone is erased.
+    heeds_name: bool,
 }
 
 impl Reader {
@@ -54,12 +56,19 @@ impl Reader {
         self.read_past_damage(|reader| reader.with_ledger(|ledger| self.open_signed(ledger, &ledger.rom(&rom)?)))
     }
 
-    /// Opens the content of the ROM whose leaf is at `index`, whoever signed it and even if its name alone is erased.
+    /// As [`open_rom`](Self::open_rom) for the ROM whose leaf is at `index`, whoever signed it.
     pub(crate) fn open_leaf(&self, index: u64) -> Result<RomReader> {
         self.require_readable()?;
-        self.with_ledger(|ledger| {
+        self.with_ledger(|ledger| self.open_signed(ledger, &ledger.signed(index)?))
+    }
+
+    /// As [`open_leaf`](Self::open_leaf), even if that name alone is erased. A mirror needs the bytes for the others.
+    #[cfg(feature = "s3")]
+    pub(crate) fn open_content(&self, index: u64) -> Result<RomReader> {
+        let opened = self.with_ledger(|ledger| {
             self.open_signed(ledger, &SignedLeaf { place: ledger.row(index)?.0.place, ..ledger.signed(index)? })
-        })
+        });
+        Ok(RomReader { heeds_name: false, ..opened? })
     }
 
     fn open_signed(&self, ledger: &Ledger<'_>, signed: &SignedLeaf) -> Result<RomReader> {
@@ -67,7 +76,7 @@ impl Reader {
         let chunks = object.map(|it| ledger.view.chunks(it, signed.leaf.states())).transpose()?.flatten();
         let checked = if chunks.is_some() { Vec::new() } else { ledger.content(&signed.leaf, signed.place)? };
         let (archive, info) = (self.clone(), RomInfo::new(ledger, signed)?);
-        Ok(RomReader { archive, info, chunks, checked, checked_from: 0, position: 0 })
+        Ok(RomReader { archive, info, chunks, checked, checked_from: 0, position: 0, heeds_name: true })
     }
 }
 
@@ -82,7 +91,7 @@ impl RomReader {
     /// This is [`BufRead`] with romdb's own errors.
     ///
     /// # Errors
-    /// *Corrupt* if those bytes are damaged, and *erased* if the ROM has been erased since it was opened.
+    /// *Corrupt* if those bytes are damaged, and *erased* if they had not been read yet when the ROM was erased.
     pub fn next_bytes(&mut self) -> Result<&[u8]> {
         let count = self.ahead()?.len();
         self.position += count as u64;
@@ -110,6 +119,10 @@ impl RomReader {
         }
         let is_at_hand = (self.checked_from..self.checked_from + self.checked.len() as u64).contains(&self.position);
         if let Some(chunks) = self.chunks.as_mut().filter(|_| !is_at_hand) {
+            let id = self.info.id();
+            if self.heeds_name && self.archive.with_view(|view| view.is_name_erased(id))? {
+                return Err(Error::erased(format!("{id} has just been erased")));
+            }
             let (number, mut chunk) = (self.position / CHUNK_BYTES, std::mem::take(&mut self.checked));
             match chunks.read(number, &mut chunk) {
                 Ok(Checked::Whole(())) => (self.checked, self.checked_from) = (chunk, number * CHUNK_BYTES),

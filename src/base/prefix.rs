@@ -50,7 +50,7 @@ impl RomPrefix {
     /// Those of [`RomId::new`], and *invalid* if the id would not keep `path` exactly. That happens directly under a
     /// namespace, where a name loses the white space and backslashes around it.
     pub fn join(&self, path: &str) -> Result<RomId> {
-        let id: RomId = [&self.text, path].concat().parse()?;
+        let id: RomId = [&self.text, path].concat().parse().map_err(|error: Error| error.with_help("rename it"))?;
         if self.strip(&id) == Some(path) {
             return Ok(id);
         }

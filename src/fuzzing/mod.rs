@@ -26,9 +26,12 @@ use crate::{
     VerifierKey,
 };
 
-/// The origin of the archive that the seeds come from. Apart from dumps, its only ROMs are `MATERIAL` and `PLAN`.
+/// The origin of the archive that the seeds come from. Its ROMs are `MATERIAL`, `PACKED`, `PLAN` and dumps.
 const ORIGIN: &str = "example.com/fuzz";
 const MATERIAL: (&str, &str) = ("material://docs/policy", "Refunds need an approval.");
+/// Compressed materials, one whole and one in chunks, with the length of each. Every byte is 7.
+const PACKED: [(&str, usize); 2] =
+    [("material://packed/small", 300), ("material://packed/large", crate::limits::CHUNKED_BYTES + 1)];
 const PLAN: (&str, &str) = (
     "dsl://agent/refund",
     r#"{"type": "Pipeline", "steps": [
@@ -171,6 +174,13 @@ pub fn note(bytes: &[u8]) -> bool {
     true
 }
 
+/// Whether the seeds' archive has that ROM.
+fn is_seeded(id: &crate::RomId, digest: Digest) -> bool {
+    let is_text = |(seeded, text): (&str, &str)| id.as_str() == seeded && digest == Digest::of(text);
+    let is_packed = |(seeded, length): (&str, usize)| id.as_str() == seeded && digest == Digest::of(vec![7; length]);
+    is_text(MATERIAL) || is_text(PLAN) || PACKED.into_iter().any(is_packed) || id.kind() == crate::RomKind::Dump
+}
+
 /// A proof of either kind. A proof that passes its check is of a ROM that the archive really has.
 pub fn proof(bytes: &[u8]) -> bool {
     if let Ok(proof) = ConsistencyProof::from_bytes(bytes) {
@@ -182,8 +192,7 @@ pub fn proof(bytes: &[u8]) -> bool {
         displays_as_itself(&proof);
         let Ok(proven) = proof.check_leaves(&trust()) else { return false };
         for file in proven.files {
-            let is_it = |(id, text): (&str, &str)| file.id.as_str() == id && file.digest == Digest::of(text);
-            assert!(is_it(MATERIAL) || is_it(PLAN) || file.id.kind() == crate::RomKind::Dump);
+            assert!(is_seeded(&file.id, file.digest));
             assert!(!file.erased && [proven.prefix.as_str(), &file.path].concat().starts_with(file.id.as_str()));
         }
         return true;
@@ -191,8 +200,7 @@ pub fn proof(bytes: &[u8]) -> bool {
     let checks = |proof: &Proof| {
         displays_as_itself(proof);
         let Ok(rom) = proof.check_leaf(&trust()) else { return false };
-        let is_it = |(id, text): (&str, &str)| rom.id.as_str() == id && rom.digest == Digest::of(text);
-        assert!(is_it(MATERIAL) || is_it(PLAN) || rom.id.kind() == crate::RomKind::Dump);
+        assert!(is_seeded(&rom.id, rom.digest));
         true
     };
     // Base64 hides the structure of `extra` from the fuzzer, so the input may give `extra` unencoded, after a NUL.

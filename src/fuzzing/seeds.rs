@@ -49,6 +49,9 @@ fn archive(path: &Path) -> crate::Result<(Archive, Checkpoint)> {
     });
     let plan = host.save_plan(&PLAN.0.parse()?, PLAN.1)?;
     owner.save_material(&MATERIAL.0.parse()?, MATERIAL.1)?;
+    for (id, length) in PACKED {
+        owner.compressing(true).save_material(&id.parse()?, vec![7; length])?;
+    }
     let old = archive.checkpoint()?;
     for id in ["succeeded", "rejected", "cancelled", "suspended", "failed", "doubted"] {
         let _ = host.run(plan.id()).id(id.parse()?).input(Value::new().with("order", "7")).start()?;

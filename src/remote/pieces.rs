@@ -43,7 +43,7 @@ pub(super) fn listed(bucket: &Bucket<'_>, indexes: &Range<u64>) -> Result<HashMa
 
 /// The checked bytes of one piece.
 pub(super) fn payload(reader: &Reader, pieces: Pieces, range: Range<u64>) -> Result<PutPayload> {
-    reader.open_leaf(pieces.index)?.read_range(range).map(PutPayload::from)
+    reader.open_content(pieces.index)?.read_range(range).map(PutPayload::from)
 }
 
 /// How an attempt to upload the pieces of a remote segment ended.

@@ -269,7 +269,10 @@ fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<Str
     let mut ids = Vec::new();
     for erasure in erasures {
         match erasure {
-            Erasure::Content(digest) => ids.extend(reader.names_of(*digest)?.iter().map(ToString::to_string)),
+            Erasure::Content(digest) => {
+                let names = reader.list_digest(*digest)?.into_iter().filter(|rom| !rom.is_erased());
+                ids.extend(names.map(|rom| rom.id().to_string()));
+            }
             Erasure::Name(id) => match reader.info_as_signed(id) {
                 Err(error) if error.has_cause(&ErrorCause::RomNotFound) => {}
                 held => ids.push(held?.id().to_string()),
@@ -279,6 +282,7 @@ fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<Str
         }
     }
     ids.sort_unstable();
+    ids.dedup();
     Ok(ids)
 }
 

@@ -42,9 +42,9 @@ impl Lines {
         let (window, next_window, offset, number) = Default::default();
         let (reader, rom) = (reader.clone(), Arc::new(rom.clone()));
         let mut lines = Self { reader, rom, encoding: None, window, next_window, offset, number };
-        match lines.rom.leaf.states {
-            Some(_) => lines.read_window()?,
-            None => lines.show(lines.reader.read(lines.rom.id())?),
+        match lines.rom.is_chunked {
+            true => lines.read_window()?,
+            false => lines.show(lines.reader.read(lines.rom.id())?),
         }
         Ok(lines)
     }

@@ -196,3 +196,39 @@ fn erasing_removes_every_piece_also_from_under_a_reader_and_keeps_the_bytes_out(
     assert_eq!(archive.read(material("after")).unwrap(), b"kept");
     _ = assert_verifies(&archive);
 }
+
+#[test]
+fn erased_bytes_whose_digest_is_given_are_refused_before_they_are_read() {
+    let Fixture { archive, folder: _folder, .. } = fixture();
+    let saved = archive.save_material(&material("a"), "secret").unwrap();
+    archive.erase([saved.id()], &EraseOptions::new("asked")).unwrap();
+    let refusal = archive.saving(&material("b")).expect(saved.digest()).read_from(Then(|| panic!("it was read")));
+    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Erased);
+}
+
+#[test]
+fn a_reader_stops_once_its_name_alone_is_erased() {
+    let Fixture { archive, folder: _folder, .. } = fixture();
+    let mut roms = ["gone", "kept"].map(|name| {
+        archive.save_material(&material(name), noise(1, 5 * MIB)).unwrap();
+        archive.open_rom(material(name)).unwrap()
+    });
+    archive.erase([material("gone")], &EraseOptions::new("asked").this_name(true)).unwrap();
+    assert_eq!(roms[0].next_bytes().unwrap_err().kind(), ErrorKind::Erased);
+    assert_eq!(roms[1].next_bytes().unwrap().len(), MIB);
+}
+
+#[test]
+fn an_open_rom_makes_a_compaction_busy_and_both_it_and_its_exclusive_handle_go_on() {
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), noise(1, 5 * MIB));
+    let options = romdb::OpenOptions::new().exclusive(true).busy_timeout(std::time::Duration::from_secs(1));
+    let archive = options.create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap();
+    archive.save_from(&material("a"), &bytes[..]).unwrap();
+    let mut rom = archive.open_rom(material("a")).unwrap();
+    assert_eq!(archive.compact().unwrap_err().kind(), ErrorKind::Busy);
+    archive.save_material(&material("b"), "later").unwrap();
+    assert!(rom.next_bytes().unwrap() == &bytes[..MIB]);
+    drop(rom);
+    archive.compact().unwrap();
+    assert_eq!(assert_verifies(&archive).roms(), 2);
+}

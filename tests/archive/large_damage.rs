@@ -106,6 +106,21 @@ fn a_repair_takes_each_chunk_from_whichever_copy_has_it_whole() {
 }
 
 #[test]
+fn a_repair_needs_no_copy_for_a_lost_table_of_raw_chunks_or_the_states_of_compressed_ones() {
+    let Fixture { archive, key, path, folder: _folder } = fixture();
+    let (raw, compressed) = (noise(1, 5 * MIB), prose(1, 5 * MIB));
+    archive.save_from(&material("raw"), &raw[..]).unwrap();
+    archive.compressing(true).save_from(&material("compressed"), &compressed[..]).unwrap();
+    drop(archive);
+    let (raw_end, compressed_end) = (end_of_rows(&path, &raw), end_of_rows(&path, &compressed));
+    (raw_end - 5 * 44..raw_end + 32).chain([compressed_end - 50]).for_each(|position| flip(&path, position));
+    let options = OpenOptions::new().trust_root(key.public_key());
+    let report = options.repair(&path, None).unwrap();
+    assert_eq!((report.repaired.len(), report.faults), (2, vec![]));
+    assert!(options.open_reader(&path).unwrap().read(material("raw")).unwrap() == raw);
+}
+
+#[test]
 fn an_erasure_does_not_rest_on_the_table_and_refuses_a_lost_piece_until_a_repair() {
     let Fixture { archive, key, path, folder: _folder } = fixture();
     let [first, second] = [1, 2].map(|seed| noise(seed, 5 * MIB));

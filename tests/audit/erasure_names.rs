@@ -117,3 +117,14 @@ fn an_import_leaves_an_erased_name_out_and_says_so_if_it_has_that_name_already()
     assert_eq!(late.load(&alice).unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(late.read(&bob).unwrap(), FORM);
 }
+
+#[test]
+fn erasing_an_empty_file_keeps_no_other_empty_file_out() {
+    let Shared { archive, folder: _folder, .. } = shared();
+    let [erased, later] = ["__init__.py", ".gitkeep"].map(|name| format!("material://p/v1/{name}").parse().unwrap());
+    archive.save_material(&erased, "").unwrap();
+    assert_eq!(archive.erase([&erased], &EraseOptions::new("asked")).unwrap().roms, std::slice::from_ref(&erased));
+    assert!(archive.save_material(&later, "").unwrap().created());
+    assert_eq!((archive.load(&erased).unwrap_err().kind(), archive.read(&later).unwrap()), (ErrorKind::Erased, vec![]));
+    assert_eq!(archive.read(romdb::Digest::of("")).unwrap(), b"");
+}

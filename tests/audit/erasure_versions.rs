@@ -41,7 +41,8 @@ struct Desk {
 impl Desk {
     fn new() -> Self {
         let site = Site::new();
-        Self { root: site.open(Who::Root), site }
+        // Some tests search the file for plain text.
+        Self { root: site.open(Who::Root).compressing(false), site }
     }
 
     /// The history, unless the chat is barred.

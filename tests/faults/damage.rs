@@ -15,6 +15,8 @@ const READS: &[&str] = &[
     "ls material://docs/",
     "get material://docs/long",
     "get material://docs/last",
+    "get material://docs/compressed",
+    "get material://docs/uploaded --range 2097000..2098000",
     "get material://docs/secret",
     "get material://notes/n060",
     "get history://chats/one --records",

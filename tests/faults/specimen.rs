@@ -108,5 +108,9 @@ fn fill(archive: &Archive) -> Result<String> {
     archive.erase([&secret], &EraseOptions::new("asked"))?;
     // This leaves no free pages for damage to be wasted on.
     archive.compact()?;
+    // A compaction leaves no pieces, so these come after it.
+    let compressing = archive.compressing(true);
+    compressing.save_material(&"material://docs/compressed".parse()?, "a line that repeats\n".repeat(100))?;
+    compressing.save_from(&"material://docs/uploaded".parse()?, "0123456789".repeat(420_000).as_bytes())?;
     Ok(checkpoint)
 }

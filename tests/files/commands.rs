@@ -138,4 +138,24 @@ fn diff_holds_each_archive_to_its_own_key() {
     assert_eq!(pinned.lines()[0], json!({"path": "rom/material/n/v1/a/b.txt", "change": "removed"}));
     assert_eq!(pinned.stderr, "");
     scratch.error(&["diff", "archive.romdb", "backup.romdb", "--other-trust", &key], 4);
+    let one_key = scratch.run(&["diff", &theirs, "archive.romdb", "--trust", &key]).exits(4);
+    assert!(one_key.stderr.contains("--other-trust"), "{}", one_key.stderr);
+}
+
+#[test]
+fn a_slash_too_many_or_too_few_and_a_bare_digest_get_the_answer_that_was_meant() {
+    let scratch = Scratch::new();
+    scratch.write("tree/a", "text");
+    scratch.ok(&["put", "material://n/v1/", "tree"]);
+    for args in [&["get", "material://n/v1/"][..], &["put", "material://n/v1/", "tree/a"]] {
+        assert!(scratch.error(args, 5)["message"].as_str().unwrap().contains("is a prefix"));
+    }
+    for command in ["get", "prove"] {
+        assert!(scratch.error(&[command, "material://n/v1"], 6)["help"].as_str().unwrap().contains("material://n/v1/"));
+    }
+    let digest = romdb::Digest::of("text").to_hex();
+    assert_eq!(scratch.json(&["ls", &digest])["id"], "material://n/v1/a");
+    assert_eq!(scratch.json(&["has", &digest])["status"], "present");
+    scratch.write("tree/a", "edited");
+    assert!(scratch.run(&["put", "material://n/v1/", "tree"]).exits(5).stderr.contains("under a new prefix"));
 }

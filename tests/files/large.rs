@@ -117,3 +117,21 @@ fn a_killed_save_leaves_no_rom_and_the_next_write_frees_its_pieces() {
     assert!(scratch.json(&["stats"])["disk_bytes"].as_u64().unwrap() < MIB as u64);
     assert_eq!(scratch.json(&["verify"])["roms"], 2);
 }
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_get_leaves_no_part_of_a_file() {
+    use std::os::unix::process::ExitStatusExt;
+    let scratch = Scratch::new();
+    File::create(scratch.path("zeros")).unwrap().set_len(400 * MIB as u64).unwrap();
+    scratch.ok(&["put", ID, "zeros", "--compress"]);
+    std::fs::create_dir(scratch.path("out")).unwrap();
+    for args in [["get", ID, "-o", "out/file"], ["get", "material://n/", "-o", "out"]] {
+        let (mut get, entries) = (scratch.spawn(&args), || scratch.path("out").read_dir().unwrap().count());
+        while entries() == 0 {
+            assert_eq!(get.try_wait().unwrap(), None);
+        }
+        rustix::process::kill_process(rustix::process::Pid::from_child(&get), rustix::process::Signal::TERM).unwrap();
+        assert_eq!((get.wait().unwrap().signal(), entries()), (Some(15), 0));
+    }
+}

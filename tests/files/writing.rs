@@ -133,3 +133,24 @@ fn a_large_material_passes_through_a_rom_tree() {
     assert_eq!(other.archive.import(bench.path("out"), &ImportOptions::new(), |_| Ok(())).unwrap().created, 3);
     assert_eq!(bench.archive.diff_archive(&other.archive).count(), 0);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_folder_that_is_swapped_for_a_link_meanwhile_leads_nowhere_else() {
+    let bench = Bench::new();
+    for name in ["a/1", "a/2", "a/b/3", "a/c/4"] {
+        bench.material(&format!("material://n/{name}"), name);
+    }
+    fs::create_dir(bench.path("outside")).unwrap();
+    let mut has_swapped = false;
+    let swap = |_| {
+        if !std::mem::replace(&mut has_swapped, true) {
+            fs::rename(bench.path("out/a"), bench.path("out/moved")).unwrap();
+            std::os::unix::fs::symlink(bench.path("outside"), bench.path("out/a")).unwrap();
+        }
+        Ok(())
+    };
+    let summary = bench.archive.write_folder(&prefix("material://n/"), bench.path("out"), swap).unwrap();
+    assert_eq!((summary.written, summary.failed), (3, 1));
+    assert_eq!(fs::read_dir(bench.path("outside")).unwrap().count(), 0);
+}

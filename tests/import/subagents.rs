@@ -41,7 +41,9 @@ impl Bench {
 
 #[test]
 fn subagent_in_its_own_file_is_linked_to_its_session_and_erased_with_it() {
-    let bench = Bench::new();
+    let mut bench = Bench::new();
+    // The file is searched for plain text.
+    bench.archive = bench.archive.compressing(false);
     let stranger = bench.import_one(session("s-2", Some("a2"), &[0]));
     let report = bench.import(source("claude-code-subagent-folder"));
     let [subagent, session] = [0, 1].map(|at| bench.archive.load_history(&report.saved[at].0).unwrap());

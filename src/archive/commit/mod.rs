@@ -24,6 +24,7 @@ use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf,
 use crate::format::tlog;
 use crate::format::trust::Keyring;
 pub(crate) use bars::Bars;
+pub(super) use rules::erased_for_good;
 use rules::{Rules, Step};
 
 /// Something to write.

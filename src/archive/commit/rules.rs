@@ -136,10 +136,7 @@ impl<'a> Rules<'a> {
     fn rom(&mut self, mut leaf: RomLeaf, mut content: RomContent, sifted: Sifted) -> Result<Step> {
         self.require(Role::Write)?;
         if self.is_erased(&Erasure::Content(leaf.digest))? {
-            return Err(Error::erased(format!(
-                "the bytes given for {} were erased from this archive for good",
-                leaf.id
-            )));
+            return Err(erased_for_good(&leaf.id));
         }
         if self.has_erasures && self.is_erased(&Erasure::Name(leaf.id.clone()))? {
             return Err(Error::erased(format!("the name {} was erased from this archive for good", leaf.id))
@@ -338,4 +335,8 @@ impl Claim {
         let help = format!("names are written once; save this under a new one, such as {id}-v2");
         Err(id.kind().with_aikernel_code(Error::conflict(message).with_help(help)))
     }
+}
+
+pub(in crate::archive) fn erased_for_good(id: &RomId) -> Error {
+    Error::erased(format!("the bytes given for {id} were erased from this archive for good"))
 }

@@ -71,7 +71,7 @@ impl StoredTable {
         self.start..self.hashes_start() + self.chunks.div_ceil(GROUP_CHUNKS) * HASH_BYTES as u64
     }
 
-    fn hashes_start(self) -> u64 {
+    pub(super) fn hashes_start(self) -> u64 {
         self.start + self.chunks * ROW_BYTES as u64
     }
 

@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use super::chunk_table::{Row, Slot, StoredTable};
 use super::compression::decompress;
+use super::connection::Connection;
 use super::content::{Checked, Object, WINDOW_BYTES};
 use super::fault::{damaged, unless_damaged};
 use super::file::ArchiveFile;
+use super::log::Log;
 use super::packing::NewChunk;
 use super::row::Extent;
 use super::view::View;
@@ -18,13 +20,17 @@ use crate::format::chunks::{CHUNK_BYTES, GROUP_CHUNKS, chunk_range, first_state,
 
 /// Chunked content, and the hash of its states that a leaf gives. It needs no view, so it can be kept for long.
 pub(crate) struct Chunks {
-    file: Arc<ArchiveFile>,
+    log: Log,
+    /// Lets the store take this open of the file up again, if it has let go of it.
+    _connection: Option<Arc<Connection>>,
     object: Object,
     states: Digest,
     table: StoredTable,
     /// The hash of each group's states, once they have matched the leaf.
     group_hashes: Option<Vec<Digest>>,
     group: Option<Group>,
+    /// Where the frames say that the chunks are, once a copy has asked. It is empty if they do not say.
+    slots: Option<Vec<Slot>>,
 }
 
 /// The rows that were read last.
@@ -46,17 +52,18 @@ impl View {
     /// The chunks of `object`, whose leaf has the member `states`. `None` if it is not stored in chunks.
     pub(crate) fn chunks(&self, object: Object, states: Option<Digest>) -> Result<Option<Chunks>> {
         let Some(states) = states.filter(|_| object.extent.is_chunked()) else { return Ok(None) };
-        let (file, table) = (self.file_of_chunks()?.clone(), StoredTable::of(object.extent)?);
-        Ok(Some(Chunks { file, object, states, table, group_hashes: None, group: None }))
+        let (log, table) = (self.log_of_chunks()?.clone(), StoredTable::of(object.extent)?);
+        let (_connection, (group_hashes, group, slots)) = (self.connection.upgrade(), Default::default());
+        Ok(Some(Chunks { log, _connection, object, states, table, group_hashes, group, slots }))
     }
 
-    pub(super) fn file_of_chunks(&self) -> Result<&Arc<ArchiveFile>> {
-        self.log.as_ref().map(|log| &log.file).ok_or_else(|| damaged("a format 1 file is said to have chunks"))
+    fn log_of_chunks(&self) -> Result<&Log> {
+        self.log.as_ref().ok_or_else(|| damaged("a format 1 file is said to have chunks"))
     }
 
     /// Fills `plain` with all of some chunked content, unchecked. False if a chunk cannot be decoded.
     pub(super) fn join_chunks(&self, extent: Extent, plain: &mut [u8]) -> Result<bool> {
-        let (file, table) = (self.file_of_chunks()?, StoredTable::of(extent)?);
+        let (file, table) = (&self.log_of_chunks()?.file, StoredTable::of(extent)?);
         for (group, plain) in (0..).zip(plain.chunks_mut((GROUP_CHUNKS * CHUNK_BYTES) as usize)) {
             for (row, plain) in table.rows(file, group)?.into_iter().zip(plain.chunks_mut(CHUNK_BYTES as usize)) {
                 if !file.read_slot(row.slot, plain)? {
@@ -89,7 +96,8 @@ impl Chunks {
         let Some(Link { before, row }) = self.link(number)? else { return Ok(Checked::Altered) };
         plain.resize(self.length_of(number), 0);
         let size = self.object.extent.size;
-        let is_whole = self.file.read_slot(row.slot, plain)? && state_after(before, plain, number, size) == row.state;
+        let is_whole =
+            self.log.file.read_slot(row.slot, plain)? && state_after(before, plain, number, size) == row.state;
         Ok(if is_whole { Checked::Whole(()) } else { Checked::Altered })
     }
 
@@ -117,7 +125,7 @@ impl Chunks {
         buffer.resize(links.len() * WINDOW_BYTES as usize, 0);
         for skip in (0..CHUNK_BYTES).step_by(WINDOW_BYTES as usize) {
             for (link, window) in links.iter().zip(buffer.chunks_mut(WINDOW_BYTES as usize)) {
-                self.file.fill(link.row.slot.position.saturating_add(skip), window)?;
+                self.log.file.fill(link.row.slot.position.saturating_add(skip), window)?;
             }
             Midstate::advance_all(&mut states, &Vec::from_iter(buffer.chunks(WINDOW_BYTES as usize)));
         }
@@ -130,13 +138,29 @@ impl Chunks {
     }
 
     /// Chunk `number` as it is stored, unchecked, for a copy of the archive. Zeros stand for what cannot be read.
-    pub(crate) fn remains<'c>(&mut self, number: u64) -> Result<NewChunk<'c>> {
-        let (length, row) = (self.length_of(number), unless_damaged(self.row(number))?);
-        let Some(Row { slot, state }) = row.filter(|row| (1..=length).contains(&(row.slot.length as usize))) else {
-            return Ok(NewChunk::lost(number, self.object.extent.size, self.file.len()?));
+    ///
+    /// Where only the table is damaged, the copy is whole: the chunk is found from its frames, and its state is worked
+    /// out from the state `before` it.
+    pub(crate) fn remains<'c>(&mut self, number: u64, before: Digest) -> Result<NewChunk<'c>> {
+        let (length, size) = (self.length_of(number), self.object.extent.size);
+        if self.slots.is_none() {
+            self.slots = Some(unless_damaged(self.log.slots_of(self.object.extent))?.flatten().unwrap_or_default());
+        }
+        let found = self.slots.as_ref().and_then(|slots| slots.get(number as usize)).copied();
+        let slot = found.or(unless_damaged(self.row(number))?.map(|row| row.slot));
+        let Some(slot) = slot.filter(|slot| (1..=length).contains(&(slot.length as usize))) else {
+            return Ok(NewChunk::lost(number, size, self.log.file.len()?));
         };
         let mut stored = vec![0; slot.length as usize];
-        unless_damaged(self.file.fill(slot.position, &mut stored))?;
+        unless_damaged(self.log.file.fill(slot.position, &mut stored))?;
+        let state = match unless_damaged(self.sound_row(number))?.flatten() {
+            Some(row) => row.state,
+            None => {
+                let mut plain = vec![0; length];
+                unless_damaged(self.log.file.read_slot(slot, &mut plain))?;
+                state_after(before, &plain, number, size)
+            }
+        };
         Ok(NewChunk { stored: stored.into(), state })
     }
 
@@ -174,10 +198,10 @@ impl Chunks {
 
     fn read_group(&mut self, number: u64) -> Result<Group> {
         if self.group_hashes.is_none() {
-            let hashes = self.table.group_hashes(&self.file)?;
+            let hashes = self.table.group_hashes(&self.log.file)?;
             self.group_hashes = (hash_of_list(&hashes) == self.states).then_some(hashes);
         }
-        let rows = self.table.rows(&self.file, number)?;
+        let rows = self.table.rows(&self.log.file, number)?;
         let expected = self.group_hashes.as_ref().and_then(|hashes| hashes.get(number as usize));
         Ok(Group { number, is_sound: expected == Some(&hash_of_list(rows.iter().map(|row| &row.state))), rows })
     }

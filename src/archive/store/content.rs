@@ -106,9 +106,9 @@ impl View {
         if object.extent.codec != Codec::RAW {
             return self.is_whole(object, states);
         }
-        let (Extent { position, length, .. }, mut pieces) = (object.extent, expected.chunks(CHUNK as usize));
-        let stored = position..position.saturating_add(length);
-        Ok(length == expected.len() as u64 && self.all_parts(stored, |part| pieces.next() == Some(part))?)
+        let (extent, mut parts) = (object.extent, expected.chunks(CHUNK as usize));
+        Ok(extent.length == expected.len() as u64
+            && self.all_parts(extent.range(), |part| parts.next() == Some(part))?)
     }
 
     /// Whether the stored bytes are all zeros, as an erasure leaves them.
@@ -126,7 +126,7 @@ impl View {
     /// Zeros stand for what cannot be read. So damaged content keeps its room, and can still be mended in the copy.
     pub(crate) fn remains<'c>(&self, object: Object, states: Option<Digest>) -> Result<NewContent<'c>> {
         if let Some(mut chunks) = self.chunks(object, states)? {
-            return Ok(NewContent::Chunks(Box::new((0..chunks.count()).map(move |number| chunks.remains(number)))));
+            return Ok(NewContent::copied_chunks(chunks.count(), move |number, before| chunks.remains(number, before)));
         }
         let extent = object.extent;
         let mut bytes = room_for(extent.length, limits::STORED_BYTES)?;

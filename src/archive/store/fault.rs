@@ -45,7 +45,13 @@ pub(super) fn cannot_open(path: &Path, error: io::Error) -> Error {
 }
 
 pub(super) fn io_failure(error: io::Error) -> Error {
-    Error::new(ErrorKind::Io, "cannot read or write the archive").with_source(error)
+    let is_full =
+        matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded | io::ErrorKind::FileTooLarge);
+    let failure = Error::new(ErrorKind::Io, "cannot read or write the archive").with_source(error);
+    if !is_full {
+        return failure;
+    }
+    failure.with_help("make room or compact the archive, and then try again; what was saved before this is kept")
 }
 
 /// Turns damage into `None`, for a caller that can do without the value. Any other error stays one.

@@ -197,7 +197,7 @@ impl ArchiveFile {
 /// `range`, in pieces of at most [`CHUNK`] bytes.
 pub(super) fn chunks(range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let end = range.end;
-    range.step_by(CHUNK as usize).map(move |start| start..end.min(start + CHUNK))
+    range.step_by(CHUNK as usize).map(move |start| start..end.min(start.saturating_add(CHUNK)))
 }
 
 #[cfg(target_os = "linux")]

@@ -3,15 +3,15 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::chunk_table::{self, Slot, StoredTable};
+use super::chunk_table::{self, StoredTable};
 use super::compression::compress_to_fit;
-use super::fault::{damaged, unless_damaged};
+use super::fault::unless_damaged;
 use super::row::{Codec, Extent};
 use super::rule::Rule;
 use super::writer::Writer;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
-use crate::format::chunks::{CHUNK_BYTES, GROUP_CHUNKS, chunk_count, chunk_range};
+use crate::format::chunks::chunk_range;
 
 /// Content that is known to be right.
 pub(crate) struct RightBytes<'r> {
@@ -34,8 +34,9 @@ impl Writer<'_> {
         })
     }
 
+    /// Adds to `written` what must be undone if the sync fails.
     fn overwrite(&self, extent: Extent, right: &RightBytes<'_>, written: &mut Vec<Range<u64>>) -> Result<()> {
-        let (file, slots) = (self.file(), self.slots_of(extent)?);
+        let (file, slots) = (self.file(), self.snapshot().log.slots_of(extent)?.ok_or_else(beyond_mending)?);
         let mut write = |position: u64, bytes: &[u8]| {
             written.push(self.within_log(position..position.saturating_add(bytes.len() as u64))?);
             file.write(position, bytes)
@@ -57,48 +58,15 @@ impl Writer<'_> {
             if right.states.len() != slots.len() {
                 return Err(beyond_mending());
             }
-            write(StoredTable::of(extent)?.start, &chunk_table::encode(&slots, right.states))?;
+            let (table, right_table) = (StoredTable::of(extent)?, chunk_table::encode(&slots, right.states));
+            if unless_damaged(file.read_whole(table.range()))?.as_ref() != Some(&right_table) {
+                self.within_log(table.range()).and_then(|range| file.write(range.start, &right_table))?;
+                // Without its rows, compressed chunks could not be found again. Its hashes are enough to undo.
+                written.push(table.hashes_start()..table.range().end);
+            }
         }
         Ok(())
     }
-
-    /// Where the parts of the content are. Together they fill exactly its room, so writing to them harms nothing else.
-    fn slots_of(&self, extent: Extent) -> Result<Vec<Slot>> {
-        let mut room = self.snapshot().view.ranges_of(extent)?;
-        let full_lengths = (0..chunk_count(extent.size)).map(|at| (extent.size - at * CHUNK_BYTES).min(CHUNK_BYTES));
-        let slots = match extent.codec {
-            Codec::RAW => laid_out(&room, full_lengths),
-            Codec::ZSTD => laid_out(&room, [extent.length]),
-            Codec::CHUNKED => {
-                let table = StoredTable::of(extent)?;
-                room.pop();
-                room.push(extent.position..table.start);
-                let mut lengths = Vec::new();
-                for group in 0..table.chunks.div_ceil(GROUP_CHUNKS) {
-                    let rows = unless_damaged(table.rows(self.file(), group))?.unwrap_or_default();
-                    lengths.extend(rows.iter().map(|row| u64::from(row.slot.length)));
-                }
-                // Raw chunks can be found without the table, which may be what is damaged.
-                let from_table = || laid_out(&room, lengths).filter(|slots| slots.len() as u64 == table.chunks);
-                laid_out(&room, full_lengths).or_else(from_table)
-            }
-            _ => return Err(damaged("some content has an unknown codec")),
-        };
-        slots.ok_or_else(beyond_mending)
-    }
-}
-
-/// Slots of these `lengths`, one after another in `room`. `None` unless they fill it exactly.
-fn laid_out(room: &[Range<u64>], lengths: impl IntoIterator<Item = u64>) -> Option<Vec<Slot>> {
-    let (mut lengths, mut slots) = (lengths.into_iter(), Vec::new());
-    for Range { start: mut position, end } in room.iter().cloned() {
-        while position < end {
-            let length = u32::try_from(lengths.next()?).ok().filter(|length| *length > 0)?;
-            slots.push(Slot { position, length });
-            position = position.checked_add(length.into()).filter(|next| *next <= end)?;
-        }
-    }
-    lengths.next().is_none().then_some(slots)
 }
 
 fn beyond_mending() -> Error {

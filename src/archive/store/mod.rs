@@ -9,7 +9,7 @@
 //! | A read finds the newest commit | `status.rs`, `connection.rs`, `tail.rs`, `snapshot.rs` |
 //! | A [`View`] answers | `tables.rs`, `content.rs`, `index/lookups.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
-//! | Content is compressed, and large content is kept | `packing.rs`, `compression.rs`, `upload.rs`, `chunk_table.rs`, `chunks.rs` |
+//! | Content is compressed, and large content is kept | `packing.rs`, `compression.rs`, `upload.rs`, `chunk_table.rs`, `chunks.rs`, `slots.rs` |
 //! | Rows reach the index | `backlog.rs`, `index/fold.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
 //! | Damage is found, passed and mended | `check.rs`, `commits.rs`, `mend.rs` |
@@ -48,6 +48,7 @@ mod rule;
 mod run_lock;
 #[cfg(test)]
 mod simulation;
+mod slots;
 mod snapshot;
 mod spare;
 mod status;
@@ -189,8 +190,11 @@ pub(crate) struct Store {
 enum State {
     Open(Arc<Connection>),
     Closed,
-    /// Closed for as long as a [`Lease`] lives.
-    Lent(Weak<()>),
+    /// Closed for as long as a [`Lease`] lives. A stream may still hold the earlier open, and with it that open's locks.
+    Lent {
+        lease: Weak<()>,
+        earlier: Weak<Connection>,
+    },
 }
 
 /// Keeps a store closed, so that its file can be replaced.
@@ -271,13 +275,18 @@ impl Store {
     /// The file that `named` describes, opened again if need be. `None` if it cannot be had just now.
     fn try_open(&self, named: &Status) -> Result<Option<Opened>> {
         let mut state = self.state.lock();
+        if let State::Lent { lease, earlier } = &*state {
+            if lease.strong_count() > 0 {
+                return Ok(None);
+            }
+            *state = earlier.upgrade().map_or(State::Closed, State::Open);
+        }
         match &*state {
             State::Open(connection) if connection.file.is(named) && !connection.is_retired() => {
                 return Ok(Some(Opened::Log(connection.clone())));
             }
-            State::Lent(lease) if lease.strong_count() > 0 => return Ok(None),
             State::Open(_) => tracing::info!(path = ?self.path, "opening the archive again, because it was replaced"),
-            State::Closed | State::Lent(_) => {}
+            State::Closed | State::Lent { .. } => {}
         }
         *state = State::Closed;
         if !named.is_file {
@@ -350,8 +359,14 @@ impl Store {
         let lease = Arc::new(());
         let lent = poll(Deadline::after(self.settings.timeout), || {
             let mut state = self.state.lock();
-            let free = !matches!(&*state, State::Lent(other) if other.strong_count() > 0);
-            Ok(free.then(|| *state = State::Lent(Arc::downgrade(&lease))))
+            let earlier = match &*state {
+                State::Lent { lease: other, .. } if other.strong_count() > 0 => return Ok(None),
+                State::Lent { earlier, .. } => earlier.clone(),
+                State::Open(connection) => Arc::downgrade(connection),
+                State::Closed => Weak::new(),
+            };
+            *state = State::Lent { lease: Arc::downgrade(&lease), earlier };
+            Ok(Some(()))
         });
         lent.and_then(|lent| lent.ok_or_else(busy)).map(|()| Lease { _alive: lease })
     }

@@ -54,12 +54,17 @@ impl<'c> NewContent<'c> {
         compression: Compression,
         mut read: impl FnMut(Range<u64>) -> Result<Cow<'c, [u8]>> + 'c,
     ) -> Self {
-        let mut state = first_state();
-        Self::Chunks(Box::new((0..chunk_count(size)).map(move |number| {
+        Self::copied_chunks(chunk_count(size), move |number, before| {
             let plain = read(chunk_range(number, size))?;
-            state = state_after(state, &plain, number, size);
+            let state = state_after(before, &plain, number, size);
             Ok(NewChunk { stored: compression.frame(&plain).map_or(plain, Cow::Owned), state })
-        })))
+        })
+    }
+
+    /// Content of `count` chunks that `copy` gives in turn. It is told each one's number, and the state before it.
+    pub(crate) fn copied_chunks(count: u64, mut copy: impl FnMut(u64, Digest) -> Result<NewChunk<'c>> + 'c) -> Self {
+        let mut state = first_state();
+        Self::Chunks(Box::new((0..count).map(move |number| copy(number, state).inspect(|chunk| state = chunk.state))))
     }
 }
 

@@ -62,6 +62,11 @@ impl Extent {
         self.codec == Codec::CHUNKED
     }
 
+    /// The stored bytes, without any pieces.
+    pub(super) fn range(self) -> std::ops::Range<u64> {
+        self.position..self.position.saturating_add(self.length)
+    }
+
     pub(super) fn last_piece(self) -> Option<u64> {
         (self.is_chunked() && self.link != 0).then_some(self.link)
     }

@@ -12,12 +12,14 @@ use std::sync::Arc;
 
 use super::Ending;
 use super::chunk_table::Slot;
+use super::connection::Connection;
 use super::fault::{damaged, unless_damaged};
 use super::file::ArchiveFile;
 use super::log::{Kind, Log, Salt};
 use super::packing::Compression;
 use super::row::{Extent, LedgerRow, Place};
 use super::rule::Rule;
+use super::snapshot::Snapshot;
 use super::tables::number;
 use super::view::View;
 use super::writer::Writer;
@@ -36,11 +38,15 @@ struct Claim {
     file: Arc<ArchiveFile>,
     salt: Salt,
     piece: u64,
+    /// Lets the store take this open of the file up again, if it has let go of it.
+    _connection: Option<Arc<Connection>>,
 }
 
 impl Claim {
-    fn new(Log { file, salt }: Log, piece: u64) -> Result<Self> {
-        file.locks.claim(piece).map(|()| Self { file, salt, piece })
+    /// Claims the piece that is about to be written after `snapshot`.
+    fn new(snapshot: &Snapshot) -> Result<Self> {
+        let (Log { file, salt }, piece) = (snapshot.log.clone(), snapshot.view.end);
+        file.locks.claim(piece).map(|()| Self { file, salt, piece, _connection: snapshot.view.connection.upgrade() })
     }
 }
 
@@ -123,6 +129,14 @@ impl OpenUploads {
 }
 
 impl Log {
+    /// Every part of the file that holds the content at `extent`, in order. They come from frames, and not from the
+    /// content's own table, which an erasure may have overwritten in part.
+    pub(super) fn ranges_of(&self, extent: Extent) -> Result<Vec<Range<u64>>> {
+        let mut ranges = vec![Ok(extent.range())];
+        ranges.extend(extent.last_piece().into_iter().flat_map(|last| self.pieces(last)));
+        ranges.into_iter().rev().collect()
+    }
+
     /// The content of each piece, from the one at `last` back to the first. A damaged piece ends them with an error.
     fn pieces(&self, last: u64) -> impl Iterator<Item = Result<Range<u64>>> {
         let mut next = Some(last);
@@ -145,14 +159,9 @@ impl Log {
 }
 
 impl View {
-    /// Every part of the file that holds the content at `extent`, in order. They come from frames, and not from the
-    /// content's own table, which an erasure may have overwritten in part.
+    /// As [`Log::ranges_of`], in a file of either format.
     pub(crate) fn ranges_of(&self, extent: Extent) -> Result<Vec<Range<u64>>> {
-        let mut ranges = vec![Ok(extent.position..extent.position.saturating_add(extent.length))];
-        if let Some((log, last)) = self.log.as_ref().zip(extent.last_piece()) {
-            ranges.extend(log.pieces(last));
-        }
-        ranges.into_iter().rev().collect()
+        self.log.as_ref().map_or_else(|| Ok(vec![extent.range()]), |log| log.ranges_of(extent))
     }
 
     pub(crate) fn has_open_uploads(&self) -> bool {
@@ -170,7 +179,7 @@ impl Writer<'_> {
     pub(crate) fn add_piece(&self, upload: &mut Upload, Piece(chunks): &Piece<'_>) -> Result<()> {
         let snapshot = self.snapshot();
         let previous = upload.claim.as_ref().map(|_| upload.open_in(&snapshot.view)).transpose()?;
-        let claim = Claim::new(snapshot.log.clone(), snapshot.view.end)?;
+        let claim = Claim::new(&snapshot)?;
         let slots = self.append(|appender| appender.add_piece(previous.unwrap_or(0), chunks).map(Ending::Commit))?;
         upload.slots.extend(slots);
         upload.claim = Some(claim);

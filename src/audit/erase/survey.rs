@@ -72,7 +72,8 @@ impl Survey {
         for (id, rom) in &selection.roms {
             let names = selection.names.get(&rom.digest()).into_iter().flatten();
             let other_names = Vec::from_iter(names.filter(|name| !selection.roms.contains_key(name)).cloned());
-            let is_kept = !other_names.is_empty();
+            // Empty content has nothing to remove, and erasing it would keep every empty file out for good.
+            let is_kept = !other_names.is_empty() || rom.size() == 0;
             kept_by.extend(other_names);
             if rom.is_erased() {
                 survey.report.already_erased.push(id.to_string());

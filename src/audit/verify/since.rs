@@ -43,6 +43,9 @@ pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Ch
             Leaf::Archive(_) | Leaf::Commit(_) => {}
         }
     }
+    // A name that was erased alone comes up again when its bytes are.
+    let mut listed = BTreeSet::new();
+    changes.erased.retain(|id| listed.insert(id.clone()));
     Ok(changes)
 }
 

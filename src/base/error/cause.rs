@@ -30,6 +30,8 @@ pub enum ErrorCause {
     RomNotFound,
     /// The ROM is too large to be loaded whole. It can be read as a stream.
     TooLargeToLoad,
+    /// The stream or file that was being saved could not be read. The archive is not at fault.
+    SourceUnreadable,
     /// A file changed while it was being read.
     FileChanged,
     /// The archive has no run with that id.
@@ -197,7 +199,12 @@ impl ErrorCause {
             Self::UnknownFormat | Self::BrokenJson => {
                 "an import also takes a folder that holds `rom/`, and another archive"
             }
-            Self::FileNotFound | Self::OtherRoot | Self::NotAnArchive | Self::KeyRevoked | Self::UnknownCapability => {
+            Self::SourceUnreadable
+            | Self::FileNotFound
+            | Self::OtherRoot
+            | Self::NotAnArchive
+            | Self::KeyRevoked
+            | Self::UnknownCapability => {
                 return None;
             }
         })

@@ -56,6 +56,16 @@ impl Audience {
         Ok(())
     }
 
+    /// As [`create_folder`](Self::create_folder). `create` makes the folder with the mode that it is given, and opens it.
+    #[cfg(unix)]
+    pub(super) fn create_folder_by(self, create: impl FnOnce(u32) -> io::Result<File>) -> io::Result<File> {
+        let folder = create(self.first_mode(unix::Kind::Folder))?;
+        if let Self::Shared(rights) = self {
+            rights.admit_group(&folder, unix::Kind::Folder);
+        }
+        Ok(folder)
+    }
+
     /// Creates a folder and any that are missing above it. Existing folders stay as they are.
     pub(crate) fn create_folders(self, path: &Path) -> io::Result<()> {
         let missing: Vec<_> =

@@ -4,6 +4,7 @@
 //! existing file. Its [`Audience`] says who may open it.
 
 mod audience;
+mod open_folder;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 pub(crate) use audience::{Audience, inherit_access};
+pub(crate) use open_folder::{EntryKind, OpenFolder};
 
 use crate::base::error::{Error, Result};
 

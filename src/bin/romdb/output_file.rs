@@ -79,9 +79,10 @@ fn replace(
 fn create_beside(path: &Path, source: Option<&Reader>, old: Option<fs::Metadata>) -> io::Result<NamedTempFile> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut builder = tempfile::Builder::new();
+    builder.prefix(".romdb-").suffix(".tmp");
     let file = match source {
-        Some(archive) => builder.prefix(".romdb-").make_in(folder, |path| archive.create_file(path))?,
-        None => builder.prefix(".romdb-").tempfile_in(folder)?,
+        Some(archive) => builder.make_in(folder, |path| archive.create_file(path))?,
+        None => builder.tempfile_in(folder)?,
     };
     if let Some(old) = old {
         file.as_file().set_permissions(no_more_open(old.permissions(), &file.as_file().metadata()?))?;

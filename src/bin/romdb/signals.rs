@@ -1,10 +1,10 @@
-//! What signals mean to the commands that drive runs or serve.
+//! What signals mean to the commands that drive runs, serve or write files.
 
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use romdb::{Error, Pause, Result};
+use romdb::{Error, ErrorKind, Pause, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -13,6 +13,20 @@ use signal_hook::flag;
 pub fn shutdown() -> Result<Pause> {
     let switch = Switch::default();
     switch.connect(&[SIGINT, SIGTERM]).map(|()| switch.pause())
+}
+
+/// Runs `work`, which has temporary files. The function that it is given fails once SIGTERM, Ctrl-C or a hang-up has
+/// come, so that `work` returns and removes them. The process then ends as that signal would have ended it.
+pub fn tidily<T>(work: impl FnOnce(&dyn Fn() -> Result<()>) -> Result<T>) -> Result<T> {
+    let (failed, received) = (|error| Error::io("cannot handle signals", error), Arc::new(AtomicUsize::new(0)));
+    Switch::default().connect(&[SIGINT, SIGTERM])?;
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up()) {
+        flag::register_usize(signal, received.clone(), signal as usize).map_err(failed)?;
+    }
+    let signal = || Some(received.load(Ordering::Relaxed) as c_int).filter(|signal| *signal != 0);
+    let outcome = work(&|| signal().map_or(Ok(()), |_| Err(Error::new(ErrorKind::Io, "interrupted"))));
+    signal().map_or(Ok(()), signal_hook::low_level::emulate_default_handler).map_err(failed)?;
+    outcome
 }
 
 /// A switch that signals turn on, once it is connected to them.

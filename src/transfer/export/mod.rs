@@ -7,7 +7,7 @@ mod tree;
 
 use std::path::Path;
 
-use tree::{Placed, Tree};
+use tree::{Placed, Progress, Tree};
 
 use super::folder::Fingerprint;
 use crate::archive::{Reader, RomInfo};
@@ -37,6 +37,12 @@ pub enum ExportEvent {
         /// The ROM.
         id: RomId,
     },
+    /// Another MiB of a large ROM's file was written. One of the other events follows.
+    #[non_exhaustive]
+    Progress {
+        /// The bytes of that file so far.
+        written: u64,
+    },
     /// It is damaged or distrusted, another file is in its place, or the file system cannot hold its name. The other
     /// ROMs are not affected.
     #[non_exhaustive]
@@ -46,7 +52,7 @@ pub enum ExportEvent {
     },
 }
 
-/// The totals of an export, one for each kind of [`ExportEvent`]. It serializes as its fields and `files`.
+/// The totals of an export, by how each ROM's [`ExportEvent`] came out. It serializes as its fields and `files`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[must_use = "an export succeeds even if some ROMs failed"]
 #[non_exhaustive]
@@ -120,9 +126,11 @@ pub(super) fn run(
     let mut tree = Tree::create(root, reader.audience())?;
     let mut summary = ExportSummary::default();
     for rom in roms {
-        let event = match rom.and_then(|rom| export_rom(reader, &rom, layout, &mut tree)) {
+        let mut is_stopped = false;
+        let mut progress = |written| report(ExportEvent::Progress { written }).inspect_err(|_| is_stopped = true);
+        let event = match rom.and_then(|rom| export_rom(reader, &rom, layout, &mut tree, &mut progress)) {
             Ok(event) => event,
-            Err(error) if error.is_incidental() => return Err(error),
+            Err(error) if is_stopped || error.is_incidental() => return Err(error),
             Err(error) => ExportEvent::Failed { error },
         };
         match event {
@@ -130,6 +138,7 @@ pub(super) fn run(
             ExportEvent::Unchanged { .. } => summary.unchanged += 1,
             ExportEvent::Erased { .. } => summary.erased += 1,
             ExportEvent::Failed { .. } => summary.failed += 1,
+            ExportEvent::Progress { .. } => {}
         }
         report(event)?;
     }
@@ -139,7 +148,13 @@ pub(super) fn run(
     Ok(summary)
 }
 
-fn export_rom(reader: &Reader, rom: &RomInfo, layout: Layout<'_>, tree: &mut Tree) -> Result<ExportEvent> {
+fn export_rom(
+    reader: &Reader,
+    rom: &RomInfo,
+    layout: Layout<'_>,
+    tree: &mut Tree,
+    progress: Progress<'_>,
+) -> Result<ExportEvent> {
     let id = rom.id().clone();
     if rom.is_erased() {
         return Ok(ExportEvent::Erased { id });
@@ -149,7 +164,7 @@ fn export_rom(reader: &Reader, rom: &RomInfo, layout: Layout<'_>, tree: &mut Tre
     if !rom.is_trusted() {
         reader.info(&id)?;
     }
-    let placed = tree.place(&layout.path_of(&id)?, Fingerprint::of(rom), || reader.open_rom(&id));
+    let placed = tree.place(&layout.path_of(&id)?, Fingerprint::of(rom), || reader.open_rom(&id), progress);
     Ok(match placed.map_err(|error| error.with_context(&id))? {
         Placed::Written => ExportEvent::Written { id },
         Placed::AlreadyThere => ExportEvent::Unchanged { id },

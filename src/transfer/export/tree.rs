@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::archive::RomReader;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files::{self, Audience};
+use crate::base::files::{self, Audience, EntryKind, OpenFolder};
 use crate::transfer::folder::{Fingerprint, OpenFile};
 
 /// How a ROM's file came to be in the tree.
@@ -17,24 +16,47 @@ pub(super) enum Placed {
     AlreadyThere,
 }
 
+/// Is told how much of a large file is written. An error stops that file, and leaves nothing of it.
+pub(super) type Progress<'p> = &'p mut dyn FnMut(u64) -> Result<()>;
+
 /// The folder that an export writes into.
 pub(super) struct Tree {
-    root: Folder,
-    /// The folders on the way from the root to the last file. ROMs come in path order, so each folder is entered once.
-    open: Vec<Folder>,
+    root: OpenFolder,
+    /// The root, and then the folders on the way to the last file. ROMs come in path order, so each is entered once.
+    way: Vec<Listing>,
+    /// The last of those. The others are not held open, since a path can have more folders than a process has handles.
+    innermost: OpenFolder,
     audience: Audience,
+}
+
+/// What is known of a folder on the way.
+struct Listing {
+    /// For messages only.
+    path: PathBuf,
+    name: String,
+    /// The names of its entries, as the file system spells them. They are read the first time that a name turns out to
+    /// be taken.
+    entries: Option<HashSet<OsString>>,
 }
 
 impl Tree {
     /// Creates `root` if it is missing. Only `audience` may open the new files and folders.
     pub(super) fn create(root: &Path, audience: Audience) -> Result<Self> {
-        audience.create_folders(root).map_err(|error| cannot_write(root, error))?;
-        Ok(Self { root: Folder::at(root.to_owned()), open: Vec::new(), audience })
+        let open = || {
+            let opened = audience.create_folders(root).and_then(|()| OpenFolder::open(root))?;
+            let way = vec![Listing { path: root.to_owned(), name: String::new(), entries: None }];
+            Ok(Self { innermost: opened.try_clone()?, root: opened, way, audience })
+        };
+        open().map_err(|error| cannot_write(root, error))
+    }
+
+    fn root_path(&self) -> &Path {
+        &self.way[0].path
     }
 
     /// Makes every file that was written durable.
     pub(super) fn sync(&self) -> Result<()> {
-        sync_file_system(&self.root.path).map_err(|error| cannot_write(&self.root.path, error))
+        sync_file_system(self.root_path()).map_err(|error| cannot_write(self.root_path(), error))
     }
 
     /// Writes a ROM's file at `path`, which has `/` between its segments, unless a file with this `content` is already
@@ -44,134 +66,112 @@ impl Tree {
         path: &str,
         content: Fingerprint,
         open: impl FnOnce() -> Result<RomReader>,
+        progress: Progress<'_>,
     ) -> Result<Placed> {
-        let mut segments = path.split('/');
-        let name = segments.next_back().unwrap_or(path);
-        self.enter(segments)?;
-        let (path, existing) = self.innermost().look_up(name)?;
-        let Some(existing) = existing else {
-            self.write_file(&path, open()?)?;
-            self.innermost().add(name);
-            return Ok(Placed::Written);
-        };
-        let matches = || OpenFile::open(&path)?.matches(content);
-        if existing.is_file()
-            && existing.len() == content.size
-            && matches().map_err(|error| error.with_context(path.display()))?
-        {
-            return Ok(Placed::AlreadyThere);
-        }
-        Err(Error::conflict(format!("{} exists and is not this ROM", path.display()))
-            .with_help("move it away, or write to an empty folder"))
-    }
-
-    /// Makes `names` the open folders, and creates those that are missing.
-    fn enter<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
-        let (audience, mut depth) = (self.audience, 0);
-        for name in names {
-            if self.open.get(depth).is_none_or(|folder| folder.path.file_name() != Some(name.as_ref())) {
-                self.open.truncate(depth);
-                let entered = self.innermost().enter(name, audience)?;
-                self.open.push(entered);
+        let mut folders = Vec::from_iter(path.split('/'));
+        let name = folders.pop().unwrap_or(path);
+        self.go_to(&folders)?;
+        let (path, existing) = self.look_up(name)?;
+        let matches = || OpenFile::of(self.innermost.open_file(name))?.matches(content);
+        match existing {
+            None => self.write_file(&path, name, open()?, progress).map(|()| Placed::Written),
+            Some(EntryKind::File) if matches().map_err(|error| error.with_context(path.display()))? => {
+                Ok(Placed::AlreadyThere)
             }
-            depth += 1;
+            Some(_) => Err(Error::conflict(format!("{} exists and is not this ROM", path.display()))
+                .with_help("move it away, or write to an empty folder")),
         }
-        self.open.truncate(depth);
-        Ok(())
     }
 
-    fn innermost(&mut self) -> &mut Folder {
-        self.open.last_mut().unwrap_or(&mut self.root)
+    /// Makes `folders` the way from the root, and creates those that are missing.
+    fn go_to(&mut self, folders: &[&str]) -> Result<()> {
+        let shared = self.way[1..].iter().zip(folders).take_while(|(known, name)| known.name == **name).count();
+        if shared + 1 < self.way.len() {
+            let reopened = self
+                .root
+                .try_clone()
+                .and_then(|root| folders[..shared].iter().try_fold(root, |folder, name| folder.enter(name)));
+            self.innermost = reopened.map_err(|error| cannot_write(&self.way[shared].path, error))?;
+            self.way.truncate(shared + 1);
+        }
+        folders[shared..].iter().try_for_each(|name| self.enter(name))
+    }
+
+    /// Goes into the subfolder `name`, and creates it if it is missing.
+    fn enter(&mut self, name: &str) -> Result<()> {
+        let (path, existing) = self.look_up(name)?;
+        let entered = match existing {
+            None => self.innermost.create_folder(name, self.audience).inspect(|_| self.note_created(name)),
+            Some(EntryKind::Folder) => self.innermost.enter(name),
+            // An archive can hold both `a/b` and `a/b/c`. The shorter name is listed first, so it gets the path.
+            Some(EntryKind::File) => {
+                return Err(Error::conflict(format!("{} is a file, so it cannot also be a folder", path.display()))
+                    .with_help("move that file away, or write this ROM somewhere else"));
+            }
+            Some(EntryKind::Other) => {
+                return Err(Error::conflict(format!("{} is a link or a special file, not a folder", path.display())));
+            }
+        };
+        self.innermost = entered.map_err(|error| cannot_write(&path, error))?;
+        self.way.push(Listing { path, name: name.to_owned(), entries: None });
+        Ok(())
     }
 
     /// Writes a temporary file and then renames it. The temporary file lies in the root, which is outside `rom/`, so
     /// that one left by a killed process is never taken for a ROM.
-    fn write_file(&self, path: &Path, mut rom: RomReader) -> Result<()> {
+    fn write_file(&mut self, path: &Path, name: &str, mut rom: RomReader, progress: Progress<'_>) -> Result<()> {
         let failed = |error| cannot_write(path, error);
-        let mut file = files::temporary_in(&self.root.path, self.audience).map_err(failed)?;
+        let mut file = files::temporary_in(self.root_path(), self.audience).map_err(failed)?;
+        let (is_large, mut written) = (rom.info().is_chunked, 0);
         while let bytes @ [_, ..] = rom.next_bytes()? {
             file.as_file_mut().write_all(bytes).map_err(failed)?;
+            written += bytes.len() as u64;
+            if is_large {
+                progress(written)?;
+            }
         }
         if !cfg!(target_os = "linux") {
             file.as_file().sync_data().map_err(failed)?;
         }
-        file.persist_noclobber(path).map(drop).map_err(|error| failed(error.into()))
-    }
-}
-
-struct Folder {
-    path: PathBuf,
-    /// The names of its entries, as the file system spells them. They are read the first time that a name turns out to
-    /// be taken.
-    names: Option<HashSet<OsString>>,
-}
-
-impl Folder {
-    fn at(path: PathBuf) -> Self {
-        Self { path, names: None }
+        self.innermost.take(file, name).map(|()| self.note_created(name)).map_err(failed)
     }
 
-    /// Gives the subfolder `name`, and creates it if it is missing.
-    fn enter(&mut self, name: &str, audience: Audience) -> Result<Self> {
-        let (path, existing) = self.look_up(name)?;
-        match existing {
-            None => {
-                audience.create_folder(&path).map_err(|error| cannot_write(&path, error))?;
-                self.add(name);
-            }
-            Some(existing) if existing.is_dir() => {}
-            // An archive can hold both `a/b` and `a/b/c`. The shorter name is listed first, so it gets the path.
-            Some(existing) if existing.is_file() => {
-                return Err(Error::conflict(format!("{} is a file, so it cannot also be a folder", path.display()))
-                    .with_help("move that file away, or write this ROM somewhere else"));
-            }
-            Some(_) => {
-                return Err(Error::conflict(format!("{} is a link or a special file, not a folder", path.display())));
-            }
-        }
-        Ok(Self::at(path))
-    }
-
-    /// Notes an entry that has just been created.
-    fn add(&mut self, name: &str) {
-        if let Some(names) = &mut self.names {
-            names.insert(name.into());
+    fn note_created(&mut self, name: &str) {
+        if let Some(entries) = self.way.last_mut().and_then(|listing| listing.entries.as_mut()) {
+            entries.insert(name.into());
         }
     }
 
-    /// The path of `name`, and the metadata of whatever is there. A link is not followed.
+    /// The path of `name` in the innermost folder, and what is there.
     ///
     /// A file system that ignores case or accents may resolve `name` to an entry with another spelling. That is a
     /// conflict.
-    fn look_up(&mut self, name: &str) -> Result<(PathBuf, Option<fs::Metadata>)> {
+    fn look_up(&mut self, name: &str) -> Result<(PathBuf, Option<EntryKind>)> {
         if cfg!(windows) && !windows_can_hold(name) {
             return Err(Error::invalid(format!("this file system cannot hold the name `{name}`")));
         }
-        let path = self.path.join(name);
-        match fs::symlink_metadata(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((path, None)),
-            Err(error) => Err(cannot_write(&path, error)),
-            Ok(existing) if self.lists(name.as_ref())? => Ok((path, Some(existing))),
-            Ok(_) => Err(Error::conflict(format!("this file system cannot tell {} from another name", path.display()))
-                .with_help("write to a file system that heeds letter case and accents")),
+        let listing = self.way.last_mut().ok_or_else(|| Error::internal("an export has left its root"))?;
+        let path = listing.path.join(name);
+        let Some(existing) = self.innermost.kind_of(name).map_err(|error| cannot_write(&path, error))? else {
+            return Ok((path, None));
+        };
+        if listing.entries.is_none() {
+            let names = self.innermost.names().map(HashSet::from_iter);
+            listing.entries =
+                Some(names.map_err(|error| Error::io(format!("cannot list {}", listing.path.display()), error))?);
         }
-    }
-
-    /// Whether the folder has an entry with exactly this spelling.
-    fn lists(&mut self, name: &OsStr) -> Result<bool> {
-        if self.names.is_none() {
-            let names =
-                fs::read_dir(&self.path).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-            self.names = Some(names.map_err(|error| Error::io(format!("cannot list {}", self.path.display()), error))?);
+        if listing.entries.as_ref().is_some_and(|entries| entries.contains(OsStr::new(name))) {
+            return Ok((path, Some(existing)));
         }
-        Ok(self.names.as_ref().is_some_and(|names| names.contains(name)))
+        Err(Error::conflict(format!("this file system cannot tell {} from another name", path.display()))
+            .with_help("write to a file system that heeds letter case and accents"))
     }
 }
 
 /// One call makes every file durable, in a fraction of the time that a sync for each would take.
 #[cfg(target_os = "linux")]
 fn sync_file_system(root: &Path) -> io::Result<()> {
-    Ok(rustix::fs::syncfs(fs::File::open(root)?)?)
+    Ok(rustix::fs::syncfs(std::fs::File::open(root)?)?)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -185,7 +185,7 @@ fn cannot_write(path: &Path, error: io::Error) -> Error {
         io::ErrorKind::InvalidFilename | io::ErrorKind::InvalidInput => {
             (ErrorKind::Invalid, "this file system cannot hold")
         }
-        io::ErrorKind::AlreadyExists => (ErrorKind::Conflict, "something else is at"),
+        io::ErrorKind::AlreadyExists | io::ErrorKind::NotADirectory => (ErrorKind::Conflict, "something else is at"),
         _ => (ErrorKind::Io, "cannot write"),
     };
     Error::new(kind, format!("{message} {}", path.display())).with_source(error)
@@ -219,10 +219,11 @@ mod tests {
     #[test]
     fn name_that_is_taken_under_another_spelling_is_a_conflict() {
         let scratch = tempfile::tempdir().unwrap();
-        fs::write(scratch.path().join("Plan"), "").unwrap();
-        assert!(Folder::at(scratch.path().into()).look_up("Plan").unwrap().1.is_some());
+        std::fs::write(scratch.path().join("Plan"), "").unwrap();
+        let mut tree = Tree::create(scratch.path(), Audience::Owner).unwrap();
+        assert_eq!(tree.look_up("Plan").unwrap().1, Some(EntryKind::File));
         // This is what a file system that ignores case shows: the name resolves, and the listing spells it otherwise.
-        let mut folder = Folder { path: scratch.path().into(), names: Some(["plan".into()].into()) };
-        assert!(folder.look_up("Plan").unwrap_err().message().contains("cannot tell"));
+        tree.way[0].entries = Some(["plan".into()].into());
+        assert!(tree.look_up("Plan").unwrap_err().message().contains("cannot tell"));
     }
 }

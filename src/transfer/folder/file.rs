@@ -45,7 +45,12 @@ impl OpenFile {
             let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
             std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, flags);
         }
-        let file = options.read(true).open(location).map_err(cannot_read)?;
+        Self::of(options.read(true).open(location))
+    }
+
+    /// As [`open`](Self::open), for the result of opening the file some other way.
+    pub(crate) fn of(opened: io::Result<File>) -> Result<Self> {
+        let file = opened.map_err(cannot_read)?;
         let metadata = file.metadata().map_err(cannot_read)?;
         if metadata.is_file() { Ok(Self { file, metadata }) } else { Err(changed()) }
     }

@@ -10,4 +10,4 @@ mod walk;
 
 pub(crate) use file::{Fingerprint, OpenFile};
 pub(crate) use own::OwnFiles;
-pub(crate) use walk::{Entry, Found, Walk};
+pub(crate) use walk::{Entry, Found, Omission, Walk};

@@ -111,11 +111,11 @@ impl<'a, 'd> Committer<'a, 'd> {
                 let (id, digest) = (rom.info().id().clone(), rom.info().digest());
                 let archive = self.archive()?.compressing_by_default();
                 let saved = archive.saving(&id).expect(digest).imported(from).read_from(rom);
-                return self.event_for(new_item(id.to_string(), id), saved).map(Slot::Decided);
+                return self.slot_for_large(new_item(id.to_string(), id), saved);
             }
             Work::LargeFile { item, id, file } => {
                 let saved = self.archive()?.compressing_by_default().saving(&id).read_file(&file);
-                return self.event_for(new_item(item, id), saved).map(Slot::Decided);
+                return self.slot_for_large(new_item(item, id), saved);
             }
             Work::Rom { item, rom, dropped } => {
                 (Item { dropped, ..new_item(item, rom.id.clone()) }, self.batch()?.stage(rom))
@@ -137,6 +137,14 @@ impl<'a, 'd> Committer<'a, 'd> {
         match staged {
             Ok(()) => Ok(Slot::Staged(item)),
             Err(error) => self.event_for(item, Err(error)).map(Slot::Decided),
+        }
+    }
+
+    /// A large ROM has a commit of its own, so its outcome is known at once.
+    fn slot_for_large(&mut self, item: Item, saved: Result<Saved>) -> Result<Slot> {
+        match saved {
+            Err(error) if ends_import(&error) => Err(error),
+            saved => self.event_for(item, saved).map(Slot::Decided),
         }
     }
 
@@ -189,4 +197,10 @@ impl<'a, 'd> Committer<'a, 'd> {
         };
         Ok(ImportEvent::Skipped { item, reason })
     }
+}
+
+/// Whether a large ROM's save failed because of the archive, as when its disk is full. The next ROM would fail too.
+pub(super) fn ends_import(error: &Error) -> bool {
+    error.kind() == ErrorKind::Busy
+        || (error.kind() == ErrorKind::Io && !error.has_cause(&ErrorCause::SourceUnreadable))
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::thread;
 
+use super::commit::ends_import;
 use super::pipeline::{self, Feed, Work};
 use super::stop::ReadError;
 use super::{Destination, Dropped, ImportEvent, ImportSummary};
@@ -13,7 +14,7 @@ use crate::base::id::RomId;
 use crate::base::limits;
 use crate::base::prefix::RomPrefix;
 use crate::format::plan::Catalog;
-use crate::transfer::folder::{Entry, Found, OpenFile, OwnFiles, Walk};
+use crate::transfer::folder::{Entry, Found, Omission, OpenFile, OwnFiles, Walk};
 
 /// A large file's progress is reported at steps of this many bytes.
 const PROGRESS_BYTES: u64 = 16 << 20;
@@ -26,9 +27,13 @@ pub(in crate::transfer) fn save(
     report: &mut dyn FnMut(ImportEvent) -> Result<()>,
 ) -> Result<ImportSummary> {
     prefix.check_for_files()?;
-    let walk = Walk::new(folder, prefix)?;
+    let mut walk = Walk::new(folder, prefix)?.peekable();
     let source = Source { archive: archive.compressing_by_default(), own: OwnFiles::of(archive)? };
+    let report = &mut |event| report(advise_new_prefix(event));
     let summary = pipeline::run(Destination::Existing(source.archive.clone()), &Catalog::default(), report, |feed| {
+        if walk.peek().is_none() {
+            feed.skip(".", Omission::EmptyFolder.reason())?;
+        }
         for Entry { path, location, found } in walk {
             match found {
                 Found::File(id) => source.feed_file(path, &location, id, feed)?,
@@ -41,6 +46,19 @@ pub(in crate::transfer) fn save(
     let ImportSummary { created, unchanged, skipped, failed, .. } = summary;
     tracing::info!(%prefix, created, unchanged, skipped, failed, "a folder was saved");
     Ok(summary)
+}
+
+/// A file whose name holds other bytes belongs to an edited folder, which needs a prefix of its own.
+fn advise_new_prefix(event: ImportEvent) -> ImportEvent {
+    match event {
+        ImportEvent::Failed { item, error } if error.kind() == ErrorKind::Conflict && error.known_cause().is_none() => {
+            ImportEvent::Failed {
+                item,
+                error: error.with_help("names are written once; save an edited folder under a new prefix"),
+            }
+        }
+        other => other,
+    }
 }
 
 struct Source {
@@ -77,7 +95,7 @@ impl Source {
         match saved {
             Ok(saved) => feed.push(Work::Event(ImportEvent::Saved { saved, dropped: Dropped::default() }))?,
             Err(error) if error.kind() == ErrorKind::Erased => feed.skip(item, error.to_string())?,
-            Err(error) if error.kind() == ErrorKind::Busy => return Err(error.into()),
+            Err(error) if ends_import(&error) => return Err(error.into()),
             Err(error) => feed.fail(item, error)?,
         }
         Ok(feed.flush()?)

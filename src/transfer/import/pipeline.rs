@@ -60,6 +60,8 @@ impl<'a> Feed<'a> {
     pub(super) fn push(&mut self, work: Work) -> Result<(), Stopped> {
         self.bytes += match &work {
             Work::Rom { rom: NewRom { bytes, .. }, .. } | Work::Dump { bytes, .. } => bytes.len(),
+            // A large ROM of romdb 0.1 has no chunks, so all of it is in memory.
+            Work::Large { rom, .. } => rom.info().size().min(BATCH_BYTES as u64) as usize,
             // A plan is held both as text and as nodes.
             Work::Plan { plan: Ok(plan), .. } => 4 * plan.text().len(),
             _ => 0,

@@ -182,7 +182,7 @@ impl Rom for Target {
                 info.require_hash(hash)?;
             }
             // Any part of a ROM in chunks is quick to reach, so it needs no cache.
-            if info.leaf.states.is_some() {
+            if info.is_chunked {
                 let range = start as u64..(start as u64).saturating_add(length as u64);
                 let part = self.view.archive().open_rom(info.id())?.read_range(range)?;
                 return Content::of_part(&part, info.digest(), start, info.size());

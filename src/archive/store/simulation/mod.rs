@@ -27,9 +27,9 @@ const STEPS: [Step; 13] = {
 };
 
 /// The steps of the seeds that save large content. They have seeds of their own, since each check must hash all of it.
-const LARGE_STEPS: [Step; 6] = {
+const LARGE_STEPS: [Step; 7] = {
     use Step::*;
-    [LargeSave, LargeSave, LargeErase, Save, Close, Compact]
+    [LargeSave, LargeSave, FailedLargeSave, LargeErase, Save, Close, Compact]
 };
 
 /// Takes a seed's steps, cutting the power before one in `stride` of their operations.
@@ -46,7 +46,7 @@ fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Re
     while world.is_format1()? {
         world.take(Step::Upgrade, true)?;
     }
-    for _ in 0..if steps.contains(&Step::LargeSave) { 4 } else { 10 } {
+    for _ in 0..if steps.contains(&Step::FailedLargeSave) { 4 } else { 10 } {
         world.take(
             *rng.choice(steps.iter().filter(|step| **step != Step::Upgrade).collect::<Vec<_>>()).unwrap(),
             true,
@@ -116,7 +116,7 @@ const RULES: [(Rule, &[Step]); 18] = {
         (Rule::SyncIndexRecord, &[AddKey]),
         (Rule::KeepPinnedPages, &[SaveBesideRead]),
         (Rule::SyncPages, &[AddKey]),
-        (Rule::SyncBeforeFreeing, &[LargeSave]),
+        (Rule::SyncBeforeFreeing, &[FailedLargeSave]),
         (Rule::SyncOverwrite, &[Erase]),
         (Rule::RepeatErasure, &[Erase]),
         (Rule::SyncDraft, &[Upgrade, Compact]),
@@ -159,4 +159,27 @@ fn a_lost_write_a_partial_one_wrong_bytes_and_a_kept_secret_are_each_caught() {
     let secret = Secret { is_reported_erased: true, ..Secret::new(1, 9) };
     let erased = Promises { erasures: vec![secret.clone()], ..Promises::default() };
     assert!(complaint(erased, &secret.bytes[5..40]).contains("is in the file"));
+}
+
+#[test]
+fn a_mend_whose_sync_fails_can_be_repeated() {
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), Secret::large(1).bytes);
+    let (path, id) = (folder.path().join("a.romdb"), "material://t/a".parse().unwrap());
+    Archive::create(&path, root()).unwrap().compressing(true).save_from(&id, &bytes[..]).unwrap();
+    let mut file = std::fs::read(&path).unwrap();
+    // The first chunk's frame, and the last state in the table.
+    for needle in [&b"\x28\xb5\x2f\xfd"[..], crate::Digest::of(&bytes).as_bytes()] {
+        let at = memchr::memmem::find(&file, needle).unwrap();
+        file[at] ^= 1;
+    }
+    std::fs::write(&path, file).unwrap();
+    let (mut options, disk) = (crate::OpenOptions::new(), Disk::new(None, &mut Rng::with_seed(1)));
+    options.settings.disk = Some(disk.clone());
+    let archive = options.open(&path, root()).unwrap();
+    // Only a watched disk fails.
+    *disk.watcher.lock() = Some(Box::new(|_| ()));
+    disk.plan(disk::Failure::Sync, 0);
+    assert!(archive.save_material(&id, &bytes[..]).is_err() && !archive.verify().unwrap().is_ok());
+    disk.mend();
+    assert!(archive.save_material(&id, &bytes[..]).unwrap().mended() && archive.verify().unwrap().is_ok());
 }

@@ -29,6 +29,8 @@ pub(super) enum Step {
     KilledSave,
     /// A save from a stream, in pieces.
     LargeSave,
+    /// A large save with a sync that fails, often that of its commit.
+    FailedLargeSave,
     /// Erases content that is in pieces.
     LargeErase,
     /// A write of several frames, as a pull makes.
@@ -223,6 +225,12 @@ impl World {
             Step::LargeSave => {
                 // Few different ones, so that some repeat bytes that the archive has.
                 let large = Secret::large(self.rng.u32(..3));
+                self.save_large(&archive, &name, &large.bytes).map(drop)
+            }
+            Step::FailedLargeSave => {
+                // Its three pieces take a sync each, and a fold between them takes two more.
+                self.disk.plan(Failure::Sync, self.rng.choice([3, 3, 5]).unwrap());
+                let large = Secret::large(self.rng.u32(3..9_999_999));
                 self.save_large(&archive, &name, &large.bytes).map(drop)
             }
             Step::LargeErase => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use romdb::{Error, ErrorCause, ErrorKind, Lookup, Presence, Result, limits};
+use romdb::{Digest, Error, ErrorCause, ErrorKind, Lookup, Presence, Result, limits};
 
 use crate::context::Context;
 use crate::input::Input;
@@ -12,7 +12,7 @@ use crate::output::{Text, count, style};
 
 #[derive(clap::Args)]
 pub struct Has {
-    /// The digests, one a line, bare or as sha256sum prints them; or a CSV file with a digest or sha256 column
+    /// The digests, one a line, bare or as sha256sum prints them; or a CSV file with a digest or sha256 column; or one digest
     #[arg(default_value = "-")]
     file: PathBuf,
 }
@@ -23,9 +23,7 @@ impl Has {
         if self.file == Path::new("-") && io::stdin().is_terminal() {
             out.note("reading digests from the terminal, one a line, until the end of input");
         }
-        let Input { name, bytes } = Input::read(&self.file, limits::DIGEST_LIST_BYTES)?;
-        let digests = romdb::parse_digest_list(&bytes).map_err(|error| error.with_context(name))?;
-        drop(bytes);
+        let digests = self.digests()?;
 
         let (asked, mut tally, mut failures) = (digests.len() as u64, BTreeMap::new(), Failures::default());
         let mut answers = reader.look_up(digests).filter_map(|answer| {
@@ -50,6 +48,15 @@ impl Has {
                 .with_cause(ErrorCause::RomNotFound)
                 .with_help("the output gives each digest's status"),
         })
+    }
+
+    /// The digests in the file, or the one that was given in its place. A file may be named for its own digest.
+    fn digests(&self) -> Result<Vec<Digest>> {
+        if let Some(Ok(digest)) = self.file.to_str().filter(|_| !self.file.exists()).map(str::parse) {
+            return Ok(vec![digest]);
+        }
+        let Input { name, bytes } = Input::read(&self.file, limits::DIGEST_LIST_BYTES)?;
+        romdb::parse_digest_list(&bytes).map_err(|error| error.with_context(name))
     }
 }
 

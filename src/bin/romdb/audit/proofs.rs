@@ -14,6 +14,7 @@ use super::{emit, prefix_proof, read_checkpoint};
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Text, style, time};
+use crate::roms::suggest_prefix;
 
 #[derive(clap::Args)]
 pub struct Prove {
@@ -41,8 +42,8 @@ impl Prove {
                     (Ok(prefix), rom) => prove_prefix(&context.ledger_reader()?, &prefix, rom.ok())?,
                     (Err(error), Err(_)) if text.ends_with('/') => return Err(error),
                     (Err(_), rom) => {
-                        let rom = rom?;
-                        context.ledger_reader()?.prove(rom)?.to_string()
+                        let (rom, reader) = (rom?, context.ledger_reader()?);
+                        reader.prove(&rom).map_err(|error| suggest_prefix(&reader, &rom, error))?.to_string()
                     }
                 }
             }

@@ -11,9 +11,11 @@ use romdb::{
     Digest, Error, ErrorCause, ErrorKind, History, Reader, Result, RomId, RomPrefix, RomReader, RomRef, limits,
 };
 
+use super::suggest_prefix;
 use crate::context::Context;
 use crate::output::{Unit, size};
 use crate::output_file::cannot_write;
+use crate::signals;
 use crate::transfer::folder;
 
 /// The most bytes that are held back until all have been checked.
@@ -41,7 +43,7 @@ impl Get {
     pub fn run(self, context: &Context) -> Result<()> {
         let output = self.output.as_deref().unwrap_or(Path::new("-"));
         if let Ok(prefix) = self.rom.parse::<RomPrefix>()
-            && self.means_prefix(context, &prefix, output)?
+            && self.means_prefix(context, &prefix)?
         {
             return self.write_folder(context, &prefix, output);
         }
@@ -62,7 +64,7 @@ impl Get {
                 context.write_file(output, &object.bytes()[range.start as usize..range.end as usize])
             }
             (opened, _) => {
-                let mut content = opened?;
+                let mut content = opened.map_err(|error| suggest_prefix(&reader, &rom, error))?;
                 if let Some(expected) = expected {
                     content.info().expect_hash(expected)?;
                 }
@@ -74,10 +76,9 @@ impl Get {
     }
 
     /// Whether the argument, which ends in a slash, is meant as a prefix. `material://a/b/` is also a way to write the
-    /// id `material://a/b`, and means that unless it is to be written to a folder and has ROMs under it.
-    fn means_prefix(&self, context: &Context, prefix: &RomPrefix, output: &Path) -> Result<bool> {
-        Ok(self.rom.parse::<RomId>().is_err()
-            || (output != Path::new("-") && context.reader_quiet()?.list(prefix.as_str()).next().is_some()))
+    /// id `material://a/b`, and means that unless it has ROMs under it.
+    fn means_prefix(&self, context: &Context, prefix: &RomPrefix) -> Result<bool> {
+        Ok(self.rom.parse::<RomId>().is_err() || context.reader_quiet()?.list(prefix.as_str()).next().is_some())
     }
 
     fn write_folder(&self, context: &Context, prefix: &RomPrefix, output: &Path) -> Result<()> {
@@ -121,8 +122,11 @@ fn write(context: &Context, output: &Path, content: RomReader, length: u64) -> R
         return context.write_file(output, &held);
     }
     if !is_stdout {
-        return context.write_file_with(output, |file| {
-            copy(context, content, length, |bytes| file.write_all(bytes).map_err(|error| cannot_write(output, error)))
+        return signals::tidily(|go_on| {
+            context.write_file_with(output, |file| {
+                let mut write = |bytes: &[u8]| file.write_all(bytes).map_err(|error| cannot_write(output, error));
+                copy(context, content, length, |bytes| go_on().and_then(|()| write(bytes)))
+            })
         });
     }
     if io::stdout().is_terminal() {

@@ -127,7 +127,9 @@ impl<'a> Scope<'a> {
         if text.get(.."sha256:".len()).is_some_and(|start| start.eq_ignore_ascii_case("sha256:")) {
             return text.parse().map(Self::Digest);
         }
-        Ok(text.parse().map_or(Self::Start(text), Self::Folder))
+        // No id or path starts with 64 hex digits.
+        let digest = text.parse().map(Self::Digest);
+        Ok(digest.or_else(|_| text.parse().map(Self::Folder)).unwrap_or(Self::Start(text)))
     }
 
     fn list(&self, reader: &Reader) -> Result<Box<dyn Iterator<Item = Result<RomInfo>>>> {

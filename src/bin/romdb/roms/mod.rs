@@ -8,11 +8,11 @@ mod stats;
 
 use std::process::ExitCode;
 
-use romdb::{Error, ErrorKind, Result};
+use romdb::{Error, ErrorKind, Reader, Result, RomRef};
 use serde_json::json;
 
 use crate::context::Context;
-use crate::output::style;
+use crate::output::{quote, style};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -85,4 +85,13 @@ fn init(context: &Context, origin: Option<&str>) -> Result<()> {
     out.fields([("origin", key.origin().into()), ("verifier key", style::plain(key))])?;
     out.next(format_args!("{} put dsl://NAMESPACE/NAME plan.json", context.program()));
     Ok(())
+}
+
+/// If `rom` was not found but is a folder of ROMs, says so in `error`.
+pub fn suggest_prefix(reader: &Reader, rom: &RomRef, error: Error) -> Error {
+    let prefix = format!("{rom}/");
+    match error.kind() == ErrorKind::NotFound && reader.list(&prefix).next().is_some() {
+        true => error.with_help(format!("there are ROMs under {}; end it with that slash to mean them", quote(prefix))),
+        false => error,
+    }
 }

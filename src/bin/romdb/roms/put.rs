@@ -93,6 +93,7 @@ impl Put {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         if id.kind() == RomKind::Material {
+            self.refuse_prefix(context, &id)?;
             return print(context, &self.material(context, &id)?);
         }
         let input = Input::read(&self.file, id.kind().max_bytes())?;
@@ -118,6 +119,22 @@ impl Put {
             kind => return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))),
         };
         print(context, &saved)
+    }
+
+    /// An id may be written with a slash after it. But once ROMs are under that text, it is a prefix.
+    fn refuse_prefix(&self, context: &Context, id: &RomId) -> Result<()> {
+        if !self.id.ends_with('/') {
+            return Ok(());
+        }
+        if context.has_archive() && context.reader_quiet()?.list(&self.id).next().is_some() {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format!("{} is a prefix, and only a folder is saved under one", self.id),
+            )
+            .with_help("give the file's whole name after the slash"));
+        }
+        context.out.note(format_args!("this is one file, so its name is {id}, without the last slash"));
+        Ok(())
     }
 
     fn archive(&self, context: &Context) -> Result<Archive> {

@@ -74,7 +74,14 @@ impl Diff {
         match (Side::of(&self.first)?, Side::of(&self.second)?) {
             (Side::Archive(first), Side::Archive(second)) => {
                 let first = open(context, first, context.options()?)?;
-                Ok(first.diff_archive(&open(context, second, self.other_options(context)?)?))
+                let second = open(context, second, self.other_options(context)?).map_err(|error| {
+                    if error.kind() == ErrorKind::Untrusted && self.other_trust.is_none() {
+                        error.with_help("give the second archive's verifier key with --other-trust")
+                    } else {
+                        error
+                    }
+                })?;
+                Ok(first.diff_archive(&second))
             }
             _ if self.other_trust.is_some() => {
                 Err(Error::new(ErrorKind::Invalid, "--other-trust is only for comparing two archives"))

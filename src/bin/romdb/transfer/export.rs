@@ -6,7 +6,8 @@ use romdb::{ExportEvent, ExportSummary, Result};
 
 use super::Failures;
 use crate::context::Context;
-use crate::output::{Output, Unit, count, style};
+use crate::output::{Output, Unit, count, size, style};
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Export {
@@ -37,14 +38,22 @@ pub(super) fn write_files(
 ) -> Result<Failures> {
     let bar = out.progress(doing, Unit::Items, None);
     let mut failures = Failures::default();
-    let summary = write(&mut |event| {
-        match event {
-            ExportEvent::Failed { error, .. } => failures.report(out, &error),
-            ExportEvent::Erased { id, .. } => out.note(format_args!("{id} is erased")),
-            _ => {}
-        }
-        bar.inc(1);
-        Ok(())
+    let summary = signals::tidily(|go_on| {
+        write(&mut |event| {
+            match event {
+                ExportEvent::Progress { written, .. } => bar.set_message(format!("and {} of the next", size(written))),
+                finished => {
+                    match finished {
+                        ExportEvent::Failed { error, .. } => failures.report(out, &error),
+                        ExportEvent::Erased { id, .. } => out.note(format_args!("{id} is erased")),
+                        _ => {}
+                    }
+                    bar.set_message("");
+                    bar.inc(1);
+                }
+            }
+            go_on()
+        })
     })?;
     drop(bar);
 

@@ -1,25 +1,27 @@
 //! Saving a material of any size from a stream or a file.
 //!
-//! One thread reads and hashes a piece while another writes the piece before it. No lock is held while input is awaited.
-//! What is hashed is what is written, so a source that changes cannot be stored under a wrong digest.
+//! This file decides what to do with a source. [`pieces`] reads, hashes and writes it, [`stored`] deals with bytes that
+//! the archive has already, and [`watched`] notices a file that changes.
+
+mod pieces;
+mod stored;
+mod watched;
 
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::path::Path;
-use std::sync::mpsc::{channel, sync_channel};
 
-use super::commit::{Change, RomContent};
+use watched::{Unchanged, WatchedFile};
+
+use super::commit::{Change, RomContent, erased_for_good};
 use super::expected::not_to_be_saved;
-use super::ledger::{Ledger, object_of};
-use super::store::{Object, Piece, RightBytes, Upload};
 use super::{Archive, NewRom, Saved};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::limits;
-use crate::format::chunks::{CHUNK_BYTES, Chain, Hashed, chunk_count, chunk_range, first_state, state_after};
+use crate::format::chunks::Hashed;
 use crate::format::leaf::{Erasure, Provenance, Role, RomLeaf};
 
 impl Archive {
@@ -75,28 +77,6 @@ pub struct Saving<'a> {
     expected: Option<Digest>,
     from: Option<Provenance>,
     progress: Box<dyn Fn(u64) + Send + Sync + 'a>,
-}
-
-/// A check, made just before the commit, that the source has not changed.
-type Unchanged<'u> = &'u dyn Fn() -> Result<()>;
-
-/// Reads a file, and fails as soon as the file turns out to have grown. Reading it might otherwise never end.
-struct WatchedFile<'w> {
-    file: &'w File,
-    /// How much of the file's size at the start is left. Some files, such as those in `/proc`, have more than their size.
-    unread: u64,
-    unchanged: Unchanged<'w>,
-}
-
-impl Read for WatchedFile<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        if count as u64 > self.unread {
-            (self.unchanged)().map_err(io::Error::other)?;
-        }
-        self.unread = self.unread.saturating_sub(count as u64);
-        Ok(count)
-    }
 }
 
 impl<'a> Saving<'a> {
@@ -162,7 +142,12 @@ impl<'a> Saving<'a> {
     fn require_allowed(&self) -> Result<()> {
         self.id.require_kind(RomKind::Material)?;
         self.archive.check_subject()?;
-        self.archive.require_role(Role::Write)
+        self.archive.require_role(Role::Write)?;
+        // Erased bytes are kept out of the file even for a moment, if they are known beforehand.
+        match self.expected.map(|digest| self.archive.erasure(&Erasure::Content(digest))).transpose()?.flatten() {
+            Some(_) => Err(erased_for_good(&self.id)),
+            None => Ok(()),
+        }
     }
 
     fn save(&self, mut source: impl Read, unchanged: Unchanged<'_>) -> Result<Saved> {
@@ -193,96 +178,6 @@ impl<'a> Saving<'a> {
         saved
     }
 
-    /// Writes `source` into the log in pieces.
-    fn upload(&self, source: impl Read) -> Result<(Upload, Hashed)> {
-        let (archive, compression) = (self.archive, self.archive.compression());
-        // Two buffers go round between the threads.
-        let ((to_write, pieces), (to_refill, written)) = (sync_channel::<Vec<u8>>(0), channel());
-        _ = to_refill.send(Vec::new());
-        let write_pieces = move || {
-            let mut upload = Upload::default();
-            for plain in pieces {
-                let piece = Piece::new(&plain, compression);
-                archive
-                    .with_writer(|writer| writer.require_room().and_then(|()| writer.add_piece(&mut upload, &piece)))?;
-                _ = to_refill.send(plain);
-            }
-            Result::Ok(upload)
-        };
-        std::thread::scope(|scope| {
-            let writer = std::thread::Builder::new().spawn_scoped(scope, write_pieces);
-            let writer = writer.map_err(|error| Error::io("cannot start a thread", error))?;
-            let hashed = self.hash(source, move |piece| {
-                let empty = to_write.send(piece).ok().and_then(|()| written.recv().ok());
-                empty.ok_or_else(|| Error::internal("the thread that writes pieces has ended"))
-            });
-            // If writing has failed, that is why hashing has.
-            Ok((writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, hashed?))
-        })
-    }
-
-    /// Reads and hashes `source`. `take` gets each piece, and gives a buffer for the next.
-    fn hash(&self, mut source: impl Read, mut take: impl FnMut(Vec<u8>) -> Result<Vec<u8>>) -> Result<Hashed> {
-        let (mut chain, mut piece, mut size) = (Chain::default(), Vec::new(), 0);
-        let piece_bytes = self.archive.store().settings().piece_bytes();
-        loop {
-            piece.resize(piece_bytes, 0);
-            // Each chunk is hashed as soon as it is read, while it is in the processor's cache.
-            for start in (0..piece_bytes).step_by(CHUNK_BYTES as usize) {
-                let chunk = &mut piece[start..][..CHUNK_BYTES as usize];
-                let count = read_up_to(&mut source, chunk).map_err(|error| self.unreadable(error))?;
-                size += count as u64;
-                self.require_within_limit(size)?;
-                (self.progress)(size);
-                if count < chunk.len() {
-                    let hashed = chain.finish(&chunk[..count]);
-                    piece.truncate(start + count);
-                    return if piece.is_empty() { Ok(hashed) } else { take(piece).map(|_| hashed) };
-                }
-                chain.push(chunk);
-            }
-            piece = take(piece)?;
-        }
-    }
-
-    /// Whether the name is taken, and its bytes need no mending. Saving can then only repeat that ROM, or be refused.
-    fn is_name_settled(&self) -> Result<bool> {
-        self.archive.with_view(|view| {
-            let Some(row) = view.rom_row(&self.id)? else { return Ok(false) };
-            let leaf = row.leaf()?;
-            object_of(&leaf, row.place)?.map_or(Ok(true), |object| view.is_whole(object, leaf.states()))
-        })
-    }
-
-    /// Whether the archive has these bytes whole, or has erased them.
-    fn needs_no_bytes(&self, hashed: &Hashed) -> Result<bool> {
-        self.archive.with_ledger(|ledger| match stored_copy(ledger, hashed)? {
-            Some(object) => ledger.view.is_whole(object, Some(hashed.hash_of_states())),
-            None => Ok(ledger.erasure(&Erasure::Content(hashed.digest))?.is_some()),
-        })
-    }
-
-    /// If the archive has a damaged copy of the uploaded bytes, mends that copy. Tells whether it did.
-    fn mend_stored_copy(&self, upload: &Upload, hashed: &Hashed) -> Result<bool> {
-        let is_damaged = self.archive.with_ledger(|ledger| match stored_copy(ledger, hashed)? {
-            Some(object) => Ok(!ledger.view.is_whole(object, Some(hashed.hash_of_states()))?),
-            None => Ok(false),
-        })?;
-        if !is_damaged {
-            return Ok(false);
-        }
-        let read = |range: Range<u64>| read_back(upload, hashed, range.start / CHUNK_BYTES).map(Into::into);
-        self.archive.with_writer(|writer| {
-            // It is looked up again under the lock, so that bytes which were erased meanwhile are not brought back.
-            let Some(object) = self.archive.with_ledger(|ledger| stored_copy(ledger, hashed))? else {
-                return Ok(false);
-            };
-            writer.mend(object.extent, &RightBytes { read: &read, states: &hashed.states })?;
-            tracing::warn!(digest = %hashed.digest, "mended damaged content with the bytes that were saved");
-            Ok(true)
-        })
-    }
-
     fn leaf(&self, hashed: &Hashed) -> RomLeaf {
         let (id, digest, size, states) = (self.id.clone(), hashed.digest, hashed.size, Some(hashed.hash_of_states()));
         let (from, by) = (self.from.clone(), self.archive.subject().map(str::to_owned));
@@ -308,39 +203,9 @@ impl<'a> Saving<'a> {
 
     /// A source that is itself a ROM fails with an error of romdb's, which is kept.
     fn unreadable(&self, error: io::Error) -> Error {
-        error.downcast().unwrap_or_else(|error| Error::io(format!("cannot read the bytes for {}", self.id), error))
+        let unreadable = Error::new(ErrorKind::Io, format!("cannot read the bytes for {}", self.id));
+        error.downcast().unwrap_or_else(|error| unreadable.with_source(error).with_cause(ErrorCause::SourceUnreadable))
     }
-}
-
-/// Fills `buffer` as far as `source` goes, and tells how many bytes that was.
-fn read_up_to(source: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match source.read(&mut buffer[filled..]) {
-            Ok(0) => break,
-            Ok(count) => filled += count,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
-}
-
-/// The content that the archive has under this digest, unless it has none or has erased it.
-fn stored_copy(ledger: &Ledger<'_>, hashed: &Hashed) -> Result<Option<Object>> {
-    let Some(index) = ledger.view.first_with_digest(&hashed.digest)? else { return Ok(None) };
-    let (row, _) = ledger.row(index)?;
-    let object = object_of(&row.leaf()?, row.place)?;
-    Ok(object.filter(|object| (object.digest, object.extent.size()) == (hashed.digest, hashed.size)))
-}
-
-/// Chunk `number` of `upload`, checked against the state that it had on its way in.
-fn read_back(upload: &Upload, Hashed { size, states, .. }: &Hashed, number: u64) -> Result<Vec<u8>> {
-    debug_assert!(number < chunk_count(*size));
-    let chunk = upload.read(chunk_range(number, *size))?;
-    let before = number.checked_sub(1).map_or_else(first_state, |previous| states[previous as usize]);
-    let is_whole = state_after(before, &chunk, number, *size) == states[number as usize];
-    if is_whole { Ok(chunk) } else { Err(Error::corrupt("the disk does not give back what was just written to it")) }
 }
 
 impl fmt::Debug for Saving<'_> {
