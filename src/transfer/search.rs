@@ -64,7 +64,7 @@ pub struct SearchHit {
     /// The line, without its line ending. Of a line longer than 64 KiB, only the part around the match is given. Escape
     /// the text before it reaches a terminal.
     pub text: String,
-    /// False if the ROM's signer has been revoked or the archive is unpinned, as for [`RomInfo::is_trusted`].
+    /// False if the ROM's signer has been revoked or the archive is unpinned, as for [`crate::RomInfo::is_trusted`].
     pub trusted: bool,
     /// Where in `text` the first match is.
     #[serde(skip)]
