@@ -229,7 +229,7 @@ impl<'q> Queue<'q> {
         self.window_start = extent.position.saturating_add(self.hashed);
         let last = self.objects[self.objects.len() - 1].extent;
         let own = (extent.length - self.hashed).min(WINDOW_BYTES);
-        let to_last = last.position.saturating_add(last.length).saturating_sub(self.window_start);
+        let to_last = last.range().end.saturating_sub(self.window_start);
         self.window.resize(to_last.clamp(own, WINDOW_BYTES) as usize, 0);
         // Bytes that cannot be read may belong to a later object, so this one is then tried alone.
         let count = self.view.read_up_to(self.window_start, &mut self.window);

@@ -41,17 +41,16 @@ pub(super) fn write_files(
     let summary = signals::tidily(|go_on| {
         write(&mut |event| {
             match event {
-                ExportEvent::Progress { written, .. } => bar.set_message(format!("and {} of the next", size(written))),
-                finished => {
-                    match finished {
-                        ExportEvent::Failed { error, .. } => failures.report(out, &error),
-                        ExportEvent::Erased { id, .. } => out.note(format_args!("{id} is erased")),
-                        _ => {}
-                    }
-                    bar.set_message("");
-                    bar.inc(1);
+                ExportEvent::Progress { written, .. } => {
+                    bar.set_message(format!("and {} of the next", size(written)));
+                    return go_on();
                 }
+                ExportEvent::Failed { error, .. } => failures.report(out, &error),
+                ExportEvent::Erased { id, .. } => out.note(format_args!("{id} is erased")),
+                _ => {}
             }
+            bar.set_message("");
+            bar.inc(1);
             go_on()
         })
     })?;
