@@ -38,6 +38,8 @@
 //! | Names and hashes | [`RomId`], [`Digest`] | [`RomKind`], [`RomPrefix`], [`RomRef`], [`RunId`], [`Timestamp`] |
 //! | Saving and loading | [`Archive::save_material`], [`Reader::load`] | [`Batch`], [`Saved`], [`Rom`], [`RomInfo`], [`Roms`], [`Provenance`] |
 //! | Large files | [`Archive::save_file`], [`Reader::open_rom`] | [`Saving`], [`RomReader`], [`Archive::compressing`] |
+//! | Streams | [`Archive::append`], [`Reader::events`] | [`StreamId`], [`Appended`], [`BatchReceipt`], [`Event`], [`Events`], [`EventRange`], [`Streams`], [`StreamInfo`], [`EventProof`], [`ProvenEvent`], [`Original`] |
+//! | Labels and retention | [`Archive::labelling`], [`Archive::hold`] | [`Label`], [`AnyId`], [`Age`], [`Hold`], [`HoldTarget`] |
 //! | Keys | [`Key`], [`VerifierKey`] | [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
 //! | Plans | [`Plan`] | [`Catalog`], [`PlanReport`], [`Warning`] |
 //! | Histories | [`History`] | [`HistoryOptions`], [`Turn`] |
@@ -48,7 +50,7 @@
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
 //! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`AsOf`] |
-//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
+//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Left`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
 //! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
@@ -126,29 +128,35 @@ pub mod fuzzing;
 mod fuzzing;
 
 pub use archive::check::{Finding, FindingKind};
+pub use archive::{Appended, BatchReceipt, Event, Events, Hold, Original, StreamInfo, Streams};
 pub use archive::{
     Archive, Batch, Leaves, LedgerLeaf, OpenOptions, Reader, Rom, RomInfo, RomReader, Roms, Saved, Saving, Stats, Usage,
 };
 pub use archive::{Filter, Lookup, Presence};
 pub use audit::{BenchOptions, BenchReport, Inventory, InventoryFormat, parse_digest_list};
 pub use audit::{
-    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, RepairReport, VerifyOptions,
-    VerifyReport,
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, Left, RepairReport,
+    VerifyOptions, VerifyReport,
 };
+pub use base::age::Age;
 pub use base::digest::Digest;
 pub use base::error::{Error, ErrorCause, ErrorKind, Location, Result};
 pub use base::id::{RomId, RomKind, RomRef, RunId};
 pub use base::key::{Key, PublicKey, Signer, VerifierKey};
+pub use base::label::Label;
 pub use base::limits;
 pub use base::prefix::RomPrefix;
 pub use base::status::StatusKind;
+pub use base::stream_id::{AnyId, StreamId};
 pub use base::text::decode as decode_text;
 pub use base::time::Timestamp;
 pub use format::dump::Dump;
 pub use format::history::{History, HistoryOptions, Turn};
-pub use format::leaf::{Provenance, Role, TrustedKey};
+pub use format::leaf::{EventRange, HoldTarget, Provenance, Role, TrustedKey};
 pub use format::plan::{Catalog, Plan, PlanReport, Warning};
-pub use format::proof::{AsOf, ConsistencyProof, PrefixProof, Proof, ProvenFile, ProvenPrefix, ProvenRom};
+pub use format::proof::{
+    AsOf, ConsistencyProof, EventProof, PrefixProof, Proof, ProvenEvent, ProvenFile, ProvenPrefix, ProvenRom,
+};
 pub use format::record::{
     Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, UpcomingArgs, Value,
     Verdict,

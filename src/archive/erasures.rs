@@ -1,4 +1,4 @@
-//! Looking up what the root key has erased.
+//! Looking up what has been erased.
 
 use super::commit::Bars;
 use super::{Reader, RomInfo};
@@ -8,12 +8,12 @@ use crate::format::history::{Bar, EachTurn, History, HistoryOptions};
 use crate::format::leaf::{EraseLeaf, Erasure};
 
 impl Reader {
-    /// The root key's order to erase `target`, if there is one.
+    /// The order to erase `target`, if there is one.
     pub(crate) fn erasure(&self, target: &Erasure) -> Result<Option<EraseLeaf>> {
         self.with_ledger(|ledger| Ok(ledger.erasure(target)?.map(|(leaf, _)| leaf)))
     }
 
-    /// The root key's order that took the content of `rom`: the one for its bytes, or else the one for its name alone.
+    /// The order that took the content of `rom`: the one for its bytes, or else the one for its name alone.
     pub(crate) fn erasure_of(&self, rom: &RomInfo) -> Result<Option<EraseLeaf>> {
         match self.erasure(&Erasure::Content(rom.digest()))? {
             None => self.erasure(&Erasure::Name(rom.id().clone())),
@@ -32,6 +32,7 @@ impl Reader {
         self.with_ledger(|ledger| match target {
             Erasure::Content(digest) => Ok(Vec::from_iter(ledger.view.first_with_digest(digest)?)),
             Erasure::Run(run) => (0..).map_while(|seq| ledger.view.segment_index(run, seq).transpose()).collect(),
+            Erasure::Events(events) => ledger.event_leaves(events),
             Erasure::Name(_) | Erasure::Series(_) => Ok(Vec::new()),
         })
     }

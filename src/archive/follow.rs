@@ -2,7 +2,7 @@
 //!
 //! The leaves are trusted for nothing. They are appended in one transaction, which commits only if all of them verify.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::Path;
@@ -15,8 +15,8 @@ use super::{Identity, OpenOptions, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
-use crate::base::limits::CHUNKED_BYTES;
-use crate::format::leaf::{Erasure, Leaf, RomLeaf};
+use crate::base::limits::{CHUNKED_BYTES, EVENT_BYTES};
+use crate::format::leaf::{Erasures, Leaf, RomLeaf, SALT_BYTES};
 use crate::format::tlog::{Checkpoint, Signature};
 
 /// Makes the empty file at `path` an archive with no leaves yet, for [`Extension::apply`] to fill.
@@ -62,7 +62,7 @@ pub(crate) struct Extension<'e> {
     /// The indexes of the leaves. The archive must end just before the first.
     pub(crate) indexes: Range<u64>,
     /// What the leaves erase. That content is not stored if it is new, and is removed if it is not.
-    pub(crate) erasures: &'e HashSet<Erasure>,
+    pub(crate) erasures: &'e Erasures,
     /// Whether the archive is a follower afterwards.
     pub(crate) follower: bool,
 }
@@ -92,6 +92,7 @@ impl Extension<'_> {
             let head = view.last_signature().and_then(|(_, signature)| Head::load(view, identity, end, signature));
             let head = head.map_err(blamed)?;
             source.confirm(&Ledger::new(view, &head))?;
+            Ledger::new(view, &head).require_proper_erasures(start..end)?;
             set_role(appender, self.follower)?;
             Ok(Ending::Commit(head.checkpoint()))
         };
@@ -115,7 +116,7 @@ pub(crate) struct ForeignLeaf<'l> {
 /// Takes the leaves of a [`Source`] into the transaction.
 pub(crate) struct Intake<'a, 'w> {
     appender: &'a mut Appender<'w>,
-    erasures: &'a HashSet<Erasure>,
+    erasures: &'a Erasures,
     had_erasures: bool,
     /// The index of the leaf that holds each name which is not flushed yet.
     names: HashMap<RomId, u64>,
@@ -168,8 +169,7 @@ impl Intake<'_, '_> {
 
     fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
         let Some(target) = leaf.erased_by() else { return Ok(false) };
-        Ok(self.erasures.contains(&target)
-            || self.had_erasures && self.appender.view().erasure_index(&target)?.is_some())
+        Ok(self.erasures.covers(&target) || self.had_erasures && self.appender.view().erasure_index(&target)?.is_some())
     }
 
     /// The content of a leaf that is not erased. The source must have sent it exactly if the archive lacks it.
@@ -193,7 +193,7 @@ impl Intake<'_, '_> {
 }
 
 /// A mirror has plain bytes, and does not say how they were stored. So a follower compresses what a writer does by
-/// default: histories, and the files of folders.
+/// default: events, histories, and the files of folders.
 fn compression_for(rom: &RomLeaf) -> Compression {
     if rom.id.kind() == RomKind::History || rom.id.name().contains('/') { Compression::On } else { Compression::Off }
 }
@@ -204,6 +204,10 @@ fn packing_for(leaf: &Leaf, bytes: &[u8]) -> Packing {
         Leaf::Rom(rom) if rom.size == bytes.len() as u64 && (rom.states.is_some() || bytes.len() <= CHUNKED_BYTES) => {
             Packing::of(bytes, compression_for(rom))
         }
+        Leaf::Event(event) if bytes.len() <= EVENT_BYTES + SALT_BYTES => match event.repeats {
+            Some(_) => Packing::Repeating,
+            None => Packing::unchunked(bytes, Compression::On),
+        },
         _ => Packing::Raw,
     }
 }

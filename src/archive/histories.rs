@@ -74,10 +74,19 @@ impl Reader {
     /// Gives the histories that are damaged, each with its error. One whose leaf is damaged has no id.
     pub(crate) fn each_history(
         &self,
+        visit: impl FnMut(&RomInfo, History) -> Result<()>,
+    ) -> Result<Vec<(Option<RomId>, Error)>> {
+        self.each_history_among(self.list("history://"), visit)
+    }
+
+    /// As [`each_history`](Self::each_history), for `histories` alone.
+    pub(crate) fn each_history_among(
+        &self,
+        histories: impl Iterator<Item = Result<RomInfo>>,
         mut visit: impl FnMut(&RomInfo, History) -> Result<()>,
     ) -> Result<Vec<(Option<RomId>, Error)>> {
         let mut damaged = Vec::new();
-        for info in self.list("history://").filter(|info| !info.as_ref().is_ok_and(RomInfo::is_erased)) {
+        for info in histories.filter(|info| !info.as_ref().is_ok_and(RomInfo::is_erased)) {
             let id = info.as_ref().ok().map(|info| info.id().clone());
             let read = |ledger: &Ledger<'_>, info: RomInfo| {
                 let signed = ledger.signed(info.index())?;

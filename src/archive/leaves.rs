@@ -1,6 +1,7 @@
 //! Streaming the ledger's leaves.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::Reader;
 use super::ledger::Ledger;
@@ -8,6 +9,7 @@ use super::store::Place;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RunId};
+use crate::base::stream_id::StreamId;
 use crate::format::leaf::Leaf;
 
 const PAGE_LEAVES: usize = 1024;
@@ -50,7 +52,7 @@ impl LedgerLeaf {
         &self.json
     }
 
-    /// `archive`, `rom`, `run`, `keys`, `erase` or `commit`.
+    /// `archive`, `rom`, `run`, `event`, `original`, `label`, `hold`, `release`, `keys`, `erase` or `commit`.
     pub fn kind(&self) -> &str {
         self.leaf.kind()
     }
@@ -65,12 +67,17 @@ impl LedgerLeaf {
         if let Leaf::Run(run) = &self.leaf { Some(&run.run) } else { None }
     }
 
+    /// The stream that it adds an event to.
+    pub fn stream(&self) -> Option<&StreamId> {
+        if let Leaf::Event(event) = &self.leaf { Some(&event.stream) } else { None }
+    }
+
     /// Whether the archive has content for it. It has none for an erased leaf, or for one that stands for no content.
     pub(crate) fn has_content(&self) -> bool {
         self.place != Place::Nowhere
     }
 
-    /// The digest of the ROM or of the records.
+    /// The digest of the ROM, of the records, or of the event and its salt.
     pub fn digest(&self) -> Option<Digest> {
         self.leaf.content().map(|(digest, _)| digest)
     }
@@ -88,6 +95,17 @@ pub struct Leaves {
 }
 
 impl Leaves {
+    /// Waits until there is another leaf to give, which the iterator then goes on with. False if `timeout` has passed.
+    ///
+    /// # Errors
+    /// If the archive cannot be read.
+    pub fn wait(&mut self, timeout: Duration) -> Result<bool> {
+        self.reader.clone().wait_until(timeout, |ledger| {
+            self.end = Some(ledger.head.size());
+            Ok(!self.ready.is_empty() || self.next < ledger.head.size())
+        })
+    }
+
     fn read_page(&mut self, ledger: &Ledger<'_>) -> Result<()> {
         let (end, mut bytes) = (*self.end.get_or_insert(ledger.head.size()), 0);
         while self.next < end && self.ready.len() < PAGE_LEAVES && bytes < PAGE_BYTES {

@@ -60,7 +60,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The commit that leaf `index` belongs to: the ledger's size after it, its leaf, and its unchecked signature.
-    fn stored_commit(&self, index: u64) -> Result<(u64, CommitLeaf, Signature)> {
+    pub(super) fn stored_commit(&self, index: u64) -> Result<(u64, CommitLeaf, Signature)> {
         let (size, signature) = self.view.signature_covering(index)?;
         match self.row(size - 1)?.0.leaf()? {
             Leaf::Commit(leaf) if leaf.first <= index => Ok((size, leaf, signature)),
@@ -83,7 +83,7 @@ impl<'a> Ledger<'a> {
         Ok(commit)
     }
 
-    fn commit_leaf(&self, index: u64) -> Result<CommitLeaf> {
+    pub(super) fn commit_leaf(&self, index: u64) -> Result<CommitLeaf> {
         match self.head.known_commit(index) {
             Some(leaf) => Ok(leaf),
             None if self.head.is_salvaged => Ok(self.stored_commit(index)?.1),
@@ -94,15 +94,35 @@ impl<'a> Ledger<'a> {
     /// Leaf `index`, with who signed it and whether they were allowed to.
     pub(crate) fn signed(&self, index: u64) -> Result<SignedLeaf> {
         let (row, hash) = self.row(index)?;
-        let (CommitLeaf { time, key, .. }, leaf) = (self.commit_leaf(index)?, row.leaf()?);
-        let standing = self.head.keyring.require(&key, Authority::of(&leaf), index).map(drop).map_err(|error| {
-            let id = leaf.content_id().map_or_else(|| format!("leaf {index}"), str::to_owned);
+        let (commit, leaf) = (self.committed(&self.commit_leaf(index)?), row.leaf()?);
+        let standing = self.head.keyring.require(&commit.key, Authority::of(&leaf), index).map(drop).map_err(|error| {
+            let id = leaf.content_name().unwrap_or_else(|| format!("leaf {index}"));
             error.with_context(format_args!("{id} is not to be trusted"))
         });
-        let name = self.head.keyring.name_of(&key).map_or_else(|| key.to_string(), str::to_owned);
         let is_name_erased = matches!(&leaf, Leaf::Rom(rom) if self.view.is_name_erased(&rom.id)?);
         let place = if is_name_erased { Place::Nowhere } else { row.place };
-        Ok(SignedLeaf { index, hash, leaf, place, commit: Committed { time, key, name }, standing })
+        Ok(SignedLeaf { index, hash, leaf, place, commit, standing })
+    }
+
+    /// Who made `commit`, and when.
+    pub(super) fn committed(&self, &CommitLeaf { time, key, .. }: &CommitLeaf) -> Committed {
+        Committed { time, key, name: self.head.keyring.name_of(&key).map_or_else(|| key.to_string(), str::to_owned) }
+    }
+
+    /// Those of the leaves at `indexes` that come before the leaf at `before`, and may be acted on.
+    ///
+    /// While a commit is being made, its own leaves count too. The rules have judged them, though nothing is signed yet.
+    pub(super) fn trusted_among(
+        &self,
+        indexes: impl Iterator<Item = Result<u64>>,
+        before: u64,
+    ) -> impl Iterator<Item = Result<Leaf>> {
+        let read = move |index: u64| match index {
+            _ if index >= before => Ok(None),
+            _ if index >= self.head.size() && !self.head.is_salvaged => self.view.ledger_row(index)?.leaf().map(Some),
+            _ => self.signed(index).map(|signed| signed.standing.is_ok().then_some(signed.leaf)),
+        };
+        indexes.filter_map(move |index| index.and_then(read).transpose())
     }
 
     /// Leaf `index`, only if it may be acted on.
@@ -111,16 +131,19 @@ impl<'a> Ledger<'a> {
         signed.standing.clone().map(|()| signed)
     }
 
-    /// The root's order to erase `target`, if there is one.
+    /// The order to erase `target`, if there is one. It counts even if its key was stolen, since the content is gone.
     pub(crate) fn erasure(&self, target: &Erasure) -> Result<Option<(EraseLeaf, Committed)>> {
         let Some(index) = self.view.erasure_index(target)? else { return Ok(None) };
-        match self.trusted(index)? {
-            SignedLeaf { leaf: Leaf::Erase(leaf), commit, .. } if leaf.target == *target => Ok(Some((leaf, commit))),
+        match self.signed(index)? {
+            SignedLeaf { standing: Err(error), .. } if !error.has_cause(&ErrorCause::KeyRevoked) => Err(error),
+            SignedLeaf { leaf: Leaf::Erase(leaf), commit, .. } if leaf.target.covers(target) => {
+                Ok(Some((leaf, commit)))
+            }
             _ => Err(misdirected("an erasure")),
         }
     }
 
-    /// The root's order that took `leaf` its content: one for its name alone, or else one for that content.
+    /// The order that took `leaf` its content: one for its name alone, or else one for that content.
     fn erasure_of(&self, leaf: &Leaf) -> Result<Option<(EraseLeaf, Committed)>> {
         let target = match leaf {
             Leaf::Rom(rom) if self.view.is_name_erased(&rom.id)? => Some(Erasure::Name(rom.id.clone())),
@@ -131,18 +154,21 @@ impl<'a> Ledger<'a> {
 
     /// The *erased* error that says why `leaf` has no content. It fails if no erasure accounts for that.
     pub(crate) fn absence(&self, leaf: &Leaf) -> Result<Error> {
-        let id = leaf.content_id().unwrap_or_default();
+        let id = leaf.content_name().unwrap_or_default();
         match self.erasure_of(leaf)? {
             Some((erase, commit)) => Ok(Error::erased(format!("{id} was erased on {}: {}", commit.time, erase.reason))),
             None => Err(tampered(format_args!("the content of {id} is gone, and no erasure accounts for it"))),
         }
     }
 
+    /// Refuses a caller who must not be given content.
+    pub(super) fn require_content(&self) -> Result<()> {
+        if self.gives_content { Ok(()) } else { Err(unpinned()) }
+    }
+
     /// The bytes that `leaf` stands for, checked against its digest.
     pub(super) fn content(&self, leaf: &Leaf, place: Place) -> Result<Vec<u8>> {
-        if !self.gives_content {
-            return Err(unpinned());
-        }
+        self.require_content()?;
         match object_of(leaf, place)? {
             Some(object) => require_whole(self.view, leaf, self.view.read(object)),
             None => Err(self.absence(leaf)?),
@@ -191,15 +217,15 @@ pub(super) fn object_of(leaf: &Leaf, place: Place) -> Result<Option<Object>> {
     match leaf.content() {
         Some((digest, size)) if size == extent.size() => Ok(Some(Object { extent, digest })),
         _ => {
-            let id = leaf.content_id().unwrap_or_default();
+            let id = leaf.content_name().unwrap_or_default();
             Err(tampered(format_args!("{id} is not stored with the size that its leaf gives")))
         }
     }
 }
 
-/// The bytes that were read for `leaf`, or an error that names its ROM or run.
+/// The bytes that were read for `leaf`, or an error that names its ROM, run or event.
 pub(super) fn require_whole<T>(view: &View, leaf: &Leaf, read: Result<Checked<T>>) -> Result<T> {
-    let id = || leaf.content_id().unwrap_or_default();
+    let id = || leaf.content_name().unwrap_or_default();
     match read {
         Ok(Checked::Whole(bytes)) => Ok(bytes),
         Ok(Checked::Altered) if is_erased_since(view, leaf)? => {

@@ -1,13 +1,14 @@
 //! Listing ROMs in path order.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Bound, RangeBounds};
 
 use super::ledger::{Ledger, misdirected, tampered};
 use super::store::NameRow;
-use super::{Reader, RomInfo};
+use super::{Filter, Reader, RomInfo};
 use crate::base::error::Result;
 use crate::base::id::{RomId, RomKind};
+use crate::base::stream_id::AnyId;
 use crate::format::leaf::Leaf;
 
 /// The most rows read in one transaction. The first reads are shorter, for callers who want only a few.
@@ -32,6 +33,8 @@ impl Reader {
             path_prefix,
             id_prefix: id_prefix.to_owned(),
             page_rows: 2,
+            filter: Filter::new(),
+            labelled: None,
             ready: VecDeque::new(),
         }
     }
@@ -84,6 +87,9 @@ pub struct Roms {
     /// In a listing of everything, how many more rows there must at least be.
     expected: Option<u64>,
     page_rows: usize,
+    filter: Filter,
+    /// If the filter has labels, the ROMs that have them and are still to come.
+    labelled: Option<std::vec::IntoIter<RomId>>,
     ready: VecDeque<Result<RomInfo>>,
 }
 
@@ -99,6 +105,40 @@ impl Roms {
             (self.next, self.is_whole) = (Some(Bound::Excluded(path.into_bytes())), false);
         }
         self
+    }
+
+    /// Keeps only the ROMs that `filter` keeps. With a label, no other ROM is looked at.
+    pub fn matching(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// The ROMs from `start` on that have the filter's labels, in path order. `None` if it has none.
+    fn labelled_from(&self, start: Bound<&[u8]>) -> Result<Option<Vec<RomId>>> {
+        let Some(ids) = self.filter.labelled_ids(&self.reader, &self.id_prefix)? else { return Ok(None) };
+        let roms = ids.into_iter().filter_map(|id| if let AnyId::Rom(id) = id { Some((id.path(), id)) } else { None });
+        let is_listed = |path: &str| {
+            path.starts_with(&self.path_prefix)
+                && RangeBounds::<[u8]>::contains(&(start, Bound::Unbounded), path.as_bytes())
+        };
+        Ok(Some(BTreeMap::from_iter(roms.filter(|(path, _)| is_listed(path))).into_values().collect()))
+    }
+
+    /// The next ROM, whatever its time and its writer.
+    fn next_of_any_time(&mut self) -> Option<Result<RomInfo>> {
+        while self.ready.is_empty() && self.labelled.is_none() {
+            let (start, reader) = (self.next.take()?, self.reader.clone());
+            let start = start.as_ref().map(Vec::as_slice);
+            let read = self.labelled_from(start).and_then(|labelled| {
+                self.labelled = labelled.map(Vec::into_iter);
+                if self.labelled.is_some() {
+                    Ok(())
+                } else {
+                    reader.with_ledger(|ledger| self.read_page(ledger, start))
+                }
+            });
+            self.ready.extend(read.err().map(Err));
+        }
+        self.ready.pop_front().or_else(|| Some(self.reader.info_as_signed(self.labelled.as_mut()?.next()?)))
     }
 
     fn read_page(&mut self, ledger: &Ledger<'_>, start: Bound<&[u8]>) -> Result<()> {
@@ -156,12 +196,11 @@ impl Iterator for Roms {
     type Item = Result<RomInfo>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        while self.ready.is_empty() {
-            let (start, reader) = (self.next.take()?, self.reader.clone());
-            if let Err(error) = reader.with_ledger(|ledger| self.read_page(ledger, start.as_ref().map(Vec::as_slice))) {
-                self.ready.push_back(Err(error));
+        loop {
+            let rom = self.next_of_any_time()?;
+            if rom.as_ref().map_or(true, |rom| self.filter.keeps_save(rom)) {
+                return Some(rom);
             }
         }
-        self.ready.pop_front()
     }
 }

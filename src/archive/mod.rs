@@ -1,7 +1,7 @@
-//! The archive: write-once ROMs, the records of runs, and keys, over a signed ledger.
+//! The archive: write-once ROMs, streams, the records of runs, and keys, over a signed ledger.
 //!
 //! The *ledger* is the list of everything that was ever written. Each entry is a *leaf* of a Merkle tree. A *commit* is
-//! some leaves, a `commit` leaf, and a signature over the whole tree so far. A leaf for a ROM or for a run's records
+//! some leaves, a `commit` leaf, and a signature over the whole tree so far. A leaf for a ROM, an event or a run's records
 //! gives the digest of its *content*, which is stored beside the ledger and can be erased.
 //!
 //! | Part | Job |
@@ -11,6 +11,8 @@
 //! | `commit`, `writer` | Judge changes, sign them, and share one commit among threads |
 //! | `writing` | What every change goes through: the upgrade, the write lock, and finishing erasures |
 //! | `saving`, `rom_reader` | Save and read ROMs of any size, as streams |
+//! | `streams` | Append, read and list events |
+//! | `retention` | Labels and holds, and judging an erasure by them |
 //! | `copy`, `follow` | Append leaves that are already signed, from this archive or from a mirror |
 //! | `rebuild`, `salvage` | Make a damaged archive whole, or read what is left of it |
 //! | `check` | Verify everything that is stored |
@@ -20,7 +22,7 @@
 //! - The ledger only grows, and a handle refuses a file that does not extend the newest tree it has seen.
 //! - A name is written once. Only an *endorsement*, which is the same bytes under a trusted key, takes a name over.
 //! - An index only says where to look. The leaf that it leads to is checked to be the one that was asked for.
-//! - A leaf lacks its content only if the root key has signed an erasure for that content.
+//! - A leaf lacks its content only if a key with the role `erase` has signed an erasure for that content.
 
 mod batch;
 pub(crate) mod check;
@@ -49,6 +51,7 @@ mod read;
 mod reader;
 pub(crate) mod rebuild;
 mod records;
+mod retention;
 mod rom;
 mod rom_reader;
 mod run_locks;
@@ -57,19 +60,19 @@ mod saving;
 mod segments;
 mod stats;
 mod store;
+mod streams;
 mod upgrade;
 mod writer;
 mod writing;
 
-pub use batch::Batch;
 pub(crate) use batch::NewRom;
+pub use batch::{Batch, BatchReceipt};
 pub(crate) use commit::Change;
 #[cfg(feature = "s3")]
 pub(crate) use entry::Holding;
 pub(crate) use erasures::ArchiveBars;
 pub use filter::Filter;
 pub use leaves::{Leaves, LedgerLeaf};
-#[cfg(feature = "s3")]
 pub(crate) use ledger::Ledger;
 pub use list::Roms;
 #[cfg(any(feature = "server", feature = "mcp"))]
@@ -81,10 +84,14 @@ pub use options::OpenOptions;
 #[cfg(feature = "s3")]
 pub(crate) use reader::Identity;
 pub use reader::Reader;
+pub use retention::Hold;
+pub(crate) use retention::{Holds, check_reason};
 pub use rom::{Rom, RomInfo, Saved};
 pub use rom_reader::RomReader;
 pub use saving::Saving;
 pub(crate) use segments::{NewSegment, no_such_run};
 pub use stats::{Stats, Usage};
 pub(crate) use store::{RunClaim, RunLocks};
+pub(crate) use streams::no_such_stream;
+pub use streams::{Appended, Event, Events, Original, StreamInfo, Streams};
 pub use writer::Archive;

@@ -100,7 +100,8 @@ impl Ledger<'_> {
                 (true, Ok(())) => {
                     shown.push(index);
                     for erasure in &PrefixProof::erasures_of(&rom.leaf) {
-                        shown.extend(self.view.erasure_index(erasure)?);
+                        // If a stolen key signed the first erasure, only the root's acknowledgement can be shown.
+                        shown.extend(self.view.erasure_indexes(erasure)?.last().transpose()?);
                     }
                 }
                 // Erasing a forged ROM is how its owner deals with it. No proof can show its leaf.

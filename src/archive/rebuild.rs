@@ -8,7 +8,7 @@
 //! too, and the new file counts as a copy, because its unfinished runs may have gone on in commits that nobody has.
 
 use std::cell::Cell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::Reader;
@@ -21,10 +21,11 @@ use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::key::{PublicKey, VerifierKey};
 use crate::base::limits;
 use crate::format::chunks::chunk_count;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasures, Leaf};
 use crate::format::tlog::{self, Peaks, Signature};
+use crate::format::trust::{Authority, Keyring};
 
-/// Writes the archive anew into the empty file at `draft`. Gives a handle on that file, and the ids of the ROMs and runs
+/// Writes the archive anew into the empty file at `draft`. Gives a handle on that file, and the ids of the ROMs, runs and streams
 /// for which leaves or bytes came from `copy`.
 ///
 /// Content that neither has whole stays damaged. Leaves that neither has are an error, since a ledger has no gaps.
@@ -61,6 +62,21 @@ impl CheckedCommit {
         let leaves = unless_damaged(stored.rows.iter().map(LedgerRow::leaf).collect())?;
         Ok(leaves.map(|leaves| Self { stored, leaves, signer: commit.key, tree }))
     }
+
+    /// Whether its signer had the right, at the time, to make its erasures and its changes to keys.
+    ///
+    /// `keyring` is the list of keys before the commit, and becomes the list after it.
+    pub(super) fn may_erase_and_trust(&self, keyring: &mut Keyring) -> bool {
+        let mut grave =
+            (self.stored.first..).zip(&self.leaves).filter(|(_, leaf)| matches!(leaf, Leaf::Keys(_) | Leaf::Erase(_)));
+        grave.all(|(index, leaf)| {
+            let is_allowed = keyring.require(&self.signer, Authority::of(leaf), index).is_ok();
+            if let (true, Leaf::Keys(keys)) = (is_allowed, leaf) {
+                *keyring = keyring.with_keys(keys.clone());
+            }
+            is_allowed
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -79,10 +95,12 @@ enum Origin {
 impl<'v> Sources<'v> {
     fn write_to(self, store: &Store) -> Result<BTreeSet<String>> {
         // An erasure comes after its content, so the erasures are gathered first. A copy may still have those bytes.
-        let (mut commits, mut erased) = (Commits::new(self)?, HashSet::new());
+        let (mut commits, mut erased) = (Commits::new(self)?, Erasures::default());
+        let mut keyring = Keyring::new(self.key.public_key(), Vec::new());
         while let Some((commit, _)) = commits.next()? {
+            let is_allowed = commit.may_erase_and_trust(&mut keyring);
             let erasures = commit.leaves.into_iter().filter_map(|leaf| match leaf {
-                Leaf::Erase(erase) if commit.signer == self.key.public_key() => Some(erase.target),
+                Leaf::Erase(erase) if is_allowed => Some(erase.target),
                 _ => None,
             });
             erased.extend(erasures);
@@ -109,12 +127,12 @@ impl<'v> Sources<'v> {
         to: &mut Appender<'_>,
         commit: &CheckedCommit,
         origin: Origin,
-        erased: &HashSet<Erasure>,
+        erased: &Erasures,
         restored: &mut BTreeSet<String>,
     ) -> Result<()> {
         for (row, leaf) in commit.stored.rows.iter().zip(&commit.leaves) {
             let uses_copy = Cell::new(origin == Origin::Copy);
-            let content = if leaf.erased_by().is_none_or(|erasure| erased.contains(&erasure)) {
+            let content = if leaf.erased_by().is_none_or(|erasure| erased.covers(&erasure)) {
                 NewContent::Nothing
             } else if to.has_content(leaf)? {
                 NewContent::AsBefore

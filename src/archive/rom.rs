@@ -210,7 +210,7 @@ impl Saved {
     /// The receipt for a ROM's change.
     pub(super) fn of(outcome: Outcome) -> Result<Self> {
         match outcome {
-            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended } => {
+            Outcome { leaf: Some(Leaf::Rom(leaf)), appended, has_mended, .. } => {
                 Ok(Self::new(leaf, appended.is_some()).mending(has_mended))
             }
             _ => Err(Error::internal("a ROM was committed without a leaf")),

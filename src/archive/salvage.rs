@@ -13,8 +13,8 @@ use super::rebuild::CheckedCommit;
 use super::store::{StoredCommit, View, unless_damaged};
 use crate::base::error::{ErrorCause, ErrorKind, Result};
 use crate::base::key::VerifierKey;
-use crate::format::leaf::Leaf;
 use crate::format::tlog::Peaks;
+use crate::format::trust::Keyring;
 
 /// A salvage keeps every leaf in memory, so a plain read makes one only of an archive that has at most this many.
 const MOST_LEAVES_FOR_A_READ: u64 = 200_000;
@@ -88,6 +88,7 @@ fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
     let (mut log, mut salvage) = (own.log_commits()?, own.begin_salvage());
     let indexed = unless_damaged(own.ledger_size())?.unwrap_or(0);
     let (mut next, mut tree, mut ahead) = (0, Peaks::default(), log.next()?);
+    let mut keyring = Keyring::new(key.public_key(), Vec::new());
     while ahead.is_some() || next < indexed {
         let stored = match ahead.take_if(|ahead| ahead.first <= next || next >= indexed) {
             Some(stored) => log.next().map(|following| ahead = following).map(|()| Some(stored))?,
@@ -101,8 +102,7 @@ fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
         next = next.max(stored.end());
         let Some(before) = tree_before(&stored, &tree, own) else { continue };
         let Some(commit) = CheckedCommit::new(stored, before, key.origin())? else { continue };
-        let needs_root = commit.leaves.iter().any(|leaf| matches!(leaf, Leaf::Keys(_) | Leaf::Erase(_)));
-        if !needs_root || commit.signer == key.public_key() {
+        if commit.may_erase_and_trust(&mut keyring) {
             salvage.add(&commit.stored, &commit.leaves);
         }
         tree = commit.tree;

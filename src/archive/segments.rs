@@ -53,7 +53,7 @@ impl Reader {
         self.with_ledger(|ledger| ledger.segment_bytes(segment))
     }
 
-    /// Whether the root key has erased the run, even if the keys that wrote it are no longer trusted.
+    /// Whether the run is erased, even if the keys that wrote it are no longer trusted.
     pub(crate) fn is_run_erased(&self, run: &RunId) -> Result<bool> {
         self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Run(run.clone()))?.is_some()))
     }
@@ -85,6 +85,15 @@ impl Ledger<'_> {
         let last = self.view.last_segment_index(run)?;
         self.view.confirm_no_segment(run, last.map_or(0, |(seq, _)| seq.saturating_add(1)))?;
         last.map(|(seq, index)| self.segment_at(run, seq, index)).transpose()
+    }
+
+    /// The first and the last leaf of a run, whoever signed them.
+    pub(crate) fn ends_of_run(&self, run: &RunId) -> Result<[SignedLeaf; 2]> {
+        let (first, last) = (self.view.segment_index(run, 0)?, self.view.last_segment_index(run)?);
+        let (first, (_, last)) = first.zip(last).ok_or_else(|| no_such_run(run))?;
+        let ends = [self.signed(first)?, self.signed(last)?];
+        let is_its_own = |end: &SignedLeaf| matches!(&end.leaf, Leaf::Run(leaf) if leaf.run == *run);
+        if ends.iter().all(is_its_own) { Ok(ends) } else { Err(misdirected(format_args!("run {run}"))) }
     }
 
     pub(crate) fn segment_bytes(&self, segment: &Segment) -> Result<Vec<u8>> {

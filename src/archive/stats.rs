@@ -2,11 +2,11 @@
 
 use serde::Serialize;
 
-use super::store::Place;
+use super::store::{Extent, Place};
 use super::{LedgerLeaf, Reader};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomKind;
-use crate::format::leaf::Leaf;
+use crate::format::leaf::{Leaf, SALT_BYTES};
 
 /// Counts and sizes for a whole archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -24,6 +24,10 @@ pub struct Stats {
     pub dumps: Usage,
     /// Runs, and the bytes of their records.
     pub runs: Usage,
+    /// How many streams there are.
+    pub streams: u64,
+    /// The events of all streams.
+    pub events: Usage,
     /// Leaves in the ledger, and their bytes.
     pub leaves: Usage,
     /// Signed commits.
@@ -58,23 +62,26 @@ pub(crate) struct FileSize {
 }
 
 impl Usage {
-    /// Counts the leaf of a ROM or of a run's segment. An endorsement adds nothing, and a later segment only its bytes.
+    /// Counts the leaf of a ROM, an event or a run's segment. An endorsement adds nothing, and a later segment only its bytes.
     fn add(&mut self, reader: &Reader, entry: &LedgerLeaf) -> Result<()> {
         let (is_new, is_more_content) = match &entry.leaf {
             Leaf::Rom(rom) => (rom.endorses.is_none(), rom.endorses.is_none()),
             Leaf::Run(run) => (run.seq == 0, true),
+            Leaf::Event(_) => (true, true),
             _ => return Ok(()),
         };
+        let salt = if matches!(entry.leaf, Leaf::Event(_)) { SALT_BYTES as u64 } else { 0 };
+        let size_of = |extent: Extent| extent.size().saturating_sub(salt);
         self.count += u64::from(is_new);
         match entry.place.extent().filter(|_| !entry.is_name_erased) {
             None => self.erased += u64::from(is_new),
-            Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(extent.size()),
+            Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(size_of(extent)),
             Some(_) => {}
         }
         if let Place::Own(extent) = entry.place {
             let stored =
                 extent.stored_bytes().map_or_else(|| reader.with_view(|view| view.stored_bytes(extent)), Ok)?;
-            self.bytes = self.bytes.saturating_add(extent.size());
+            self.bytes = self.bytes.saturating_add(size_of(extent));
             self.stored_bytes = self.stored_bytes.saturating_add(stored);
         }
         Ok(())
@@ -104,7 +111,11 @@ impl Reader {
                 }
                 Leaf::Run(_) => stats.runs.add(self, &entry)?,
                 Leaf::Commit(_) => stats.commits += 1,
-                Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => {}
+                Leaf::Event(event) => {
+                    stats.streams += u64::from(event.seq == 0);
+                    stats.events.add(self, &entry)?;
+                }
+                _ => {}
             }
         }
         (stats.leaves.plain_bytes, stats.leaves.stored_bytes) = (stats.leaves.bytes, stats.leaves.bytes);

@@ -11,6 +11,7 @@ use super::store::{self, Compression};
 use super::{OpenOptions, Reader};
 use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
+use crate::base::label::Label;
 use crate::format::leaf::{Committed, EraseLeaf};
 use crate::format::trust::{self, Authority};
 
@@ -36,6 +37,7 @@ pub struct Archive {
     reader: Reader,
     writer: Arc<Writer>,
     subject: Option<Arc<str>>,
+    labels: Arc<[Label]>,
     /// What the host has chosen, if anything.
     compression: Option<Compression>,
 }
@@ -112,6 +114,7 @@ impl Archive {
             reader,
             writer: Arc::new(Writer { signer, public_key, queue, finished }),
             subject: None,
+            labels: Arc::default(),
             compression: None,
         }
     }
@@ -134,9 +137,27 @@ impl Archive {
         Self { subject: Some(subject.into()), ..self.clone() }
     }
 
-    /// A handle that compresses the ROMs that it saves, or that never does.
+    /// A handle that gives `labels`, and those of this handle, to every ROM that it saves, every stream that it appends
+    /// to and every run that it starts. The labels are in the same commit, so nothing is ever there without them.
     ///
-    /// Without this choice, folders and imported conversations are compressed, and nothing else is. Bytes that do not
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let customer: romdb::Label = "customer=4711".parse()?;
+    /// let for_customer = archive.labelling([customer.clone()]);
+    /// for_customer.save_material(&"material://support/letter".parse()?, "Dear Sir or Madam…")?;
+    /// for_customer.append(&"stream://support/ticket-17".parse()?, "opened")?;
+    /// assert_eq!(archive.labelled(&customer)?.len(), 2);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    #[must_use]
+    pub fn labelling(&self, labels: impl IntoIterator<Item = Label>) -> Self {
+        Self { labels: self.labels.iter().cloned().chain(labels).collect(), ..self.clone() }
+    }
+
+    /// A handle that compresses the ROMs and events that it writes, or that never does.
+    ///
+    /// Without this choice, streams, folders and imported conversations are compressed, and nothing else is. Bytes that do not
     /// shrink are stored as they are. Compression changes no digest and no proof, and every reader undoes it.
     ///
     /// ```
@@ -157,8 +178,13 @@ impl Archive {
         Self { compression: self.compression.or(Some(Compression::On)), ..self.clone() }
     }
 
+    /// How the handle stores ROMs.
     pub(super) fn compression(&self) -> Compression {
-        self.compression.unwrap_or(Compression::Off)
+        self.compression_or(Compression::Off)
+    }
+
+    pub(super) fn compression_or(&self, default: Compression) -> Compression {
+        self.compression.unwrap_or(default)
     }
 
     pub(crate) fn subject(&self) -> Option<&str> {
@@ -195,18 +221,29 @@ impl Archive {
     ///
     /// `decide` runs under the write lock, so what it reads of the archive is still true at the commit.
     pub(crate) fn commit_erasures<T>(&self, decide: impl FnOnce() -> Result<(Vec<EraseLeaf>, T)>) -> Result<T> {
-        self.check_subject()?;
-        self.with_writer(|writer| {
+        self.commit_alone(|| {
             let (leaves, value) = decide()?;
             // An erasure that could not find its content after the commit would hold up every later write.
             self.with_ledger(|ledger| {
                 leaves.iter().try_for_each(|leaf| ledger.stored_extents(&leaf.target).map(drop))
             })?;
-            let job =
-                Job { changes: leaves.into_iter().map(Change::Erase).collect(), on_refusal: OnRefusal::WriteNothing };
+            Ok((leaves.into_iter().map(Change::Erase).collect(), value))
+        })
+    }
+
+    /// Commits the changes that `decide` gives, with no other thread's. `decide` runs under the write lock.
+    pub(super) fn commit_alone<T>(&self, decide: impl FnOnce() -> Result<(Vec<Change>, T)>) -> Result<T> {
+        self.check_subject()?;
+        self.with_writer(|writer| {
+            let (changes, value) = decide()?;
+            let job = self.job(changes, OnRefusal::WriteNothing);
             commit::commit(self, writer, [job].into_iter())?.into_iter().try_for_each(|receipt| receipt.map(drop))?;
             Ok(value)
         })
+    }
+
+    fn job(&self, changes: Vec<Change>, on_refusal: OnRefusal) -> Job {
+        Job { changes, on_refusal, subject: self.subject.clone(), labels: self.labels.clone() }
     }
 
     pub(super) fn check_subject(&self) -> Result<()> {
@@ -223,7 +260,7 @@ impl Archive {
         let mut queue = self.writer.queue();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
-        queue.waiting.push_back((ticket, Job { changes, on_refusal }));
+        queue.waiting.push_back((ticket, self.job(changes, on_refusal)));
         loop {
             if let Some(receipt) = queue.receipts.remove(&ticket) {
                 return receipt;

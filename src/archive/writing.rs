@@ -6,7 +6,7 @@ use super::Reader;
 use super::ledger::{Ledger, misdirected, object_of, tampered};
 use super::store::{Extent, Writer};
 use crate::base::error::Result;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasure, EventRange, Leaf};
 
 impl Reader {
     /// Runs `body` under the write lock. The content that its commits erase is out of the file when this returns.
@@ -40,7 +40,7 @@ impl Reader {
         if self.has_unfinished_erasure()? { self.with_writer(|_| Ok(())) } else { Ok(()) }
     }
 
-    /// Removes the content that the last write erases. An `erase` leaf that the root did not sign removes nothing.
+    /// Removes the content that the last write erases. An `erase` leaf whose signer lacks the role removes nothing.
     fn finish_erasures(&self, writer: &Writer<'_>) -> Result<()> {
         let extents = writer.read(|view| {
             let head = self.head(view)?;
@@ -58,6 +58,15 @@ impl Reader {
 }
 
 impl Ledger<'_> {
+    /// Where the index says that the leaves of `events` are. It fails if it lacks one that the stream has.
+    pub(super) fn event_leaves(&self, events: &EventRange) -> Result<Vec<u64>> {
+        let numbers = events.start..events.end.min(self.view.stream_end(&events.stream)?);
+        let found = self.view.event_indexes(&events.stream, numbers.clone())?.map(|row| row.map(|(_, index)| index));
+        let found = found.collect::<Result<Vec<_>>>()?;
+        let is_whole = found.len() as u64 == numbers.end.saturating_sub(numbers.start);
+        if is_whole { Ok(found) } else { Err(tampered(format_args!("the index lacks some of {events}"))) }
+    }
+
     /// Where the content that `target` names was put. Each place comes from the log, beside a leaf that is under the
     /// newest checkpoint, so a wrong row of the index cannot make an erasure hit other bytes.
     pub(super) fn stored_extents(&self, target: &Erasure) -> Result<HashSet<Extent>> {
@@ -68,13 +77,14 @@ impl Ledger<'_> {
                 let lost = || tampered(format_args!("the index lacks a segment of run {run}"));
                 (0..count).map(|seq| self.view.segment_index(run, seq)?.ok_or_else(lost)).collect::<Result<_>>()?
             }
+            Erasure::Events(events) => self.event_leaves(events)?,
             Erasure::Name(_) | Erasure::Series(_) => Vec::new(),
         };
         let mut extents = HashSet::new();
         for index in indexes {
             let row = self.row(index)?.0;
             let leaf = row.leaf()?;
-            if leaf.erased_by().as_ref() != Some(target) {
+            if !leaf.erased_by().is_some_and(|own| target.covers(&own)) {
                 return Err(misdirected("some erased content"));
             }
             extents.extend(object_of(&leaf, row.stored)?.map(|object| object.extent));

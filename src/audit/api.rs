@@ -63,6 +63,18 @@ impl Reader {
         bench::bench(self, options)
     }
 
+    /// What [`Archive::erase`] would remove, or its refusal. It needs no key and no reason, and writes nothing.
+    ///
+    /// # Errors
+    /// As `Archive::erase`.
+    pub fn preview_erasure(
+        &self,
+        targets: impl IntoIterator<Item = impl Into<EraseTarget>>,
+        options: &EraseOptions,
+    ) -> Result<EraseReport> {
+        erase::preview(self, &Vec::from_iter(targets.into_iter().map(Into::into)), options)
+    }
+
     /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.
     ///
     /// Nobody can open the copy who cannot open the archive. What a stolen key signed is copied like the rest, and the
@@ -93,7 +105,7 @@ impl Archive {
 
     /// Removes content from the file for good, and records why.
     ///
-    /// A conversation's subagents go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
+    /// A conversation's subagents and its original go with it. Names, digests, times and proofs stay; reads answer *erased*; verification
     /// passes. The bytes are overwritten where they lie, while other handles stay open. If that is cut short, the next
     /// write finishes it. Backups keep the content.
     ///
@@ -112,7 +124,8 @@ impl Archive {
     /// # Errors
     /// *Conflict*, with an [`EraseChoice`](super::EraseChoice), if other names have the bytes or the conversation has
     /// other versions, and neither `targets` nor `options` say whether they are meant. *Conflict* also for an
-    /// unfinished run or a ROM that one needs; *untrusted* without the root key.
+    /// unfinished run or a ROM that one needs, for anything that is [held](Self::hold), and for events that later ones
+    /// repeat. *Untrusted* unless the key is the root or has the role `erase`.
     pub fn erase(
         &self,
         targets: impl IntoIterator<Item = impl Into<EraseTarget>>,

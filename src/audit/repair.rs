@@ -16,7 +16,7 @@ use crate::base::error::{Error, ErrorCause, Result};
 pub struct RepairReport {
     /// The faults that the archive had, and no longer has.
     pub repaired: Vec<Finding>,
-    /// The sorted ids of the ROMs and runs for which leaves or bytes came from the copy.
+    /// The sorted ids of the ROMs, runs and streams for which leaves or bytes came from the copy.
     pub restored: Vec<String>,
     /// The faults that remain.
     pub faults: Vec<Finding>,
@@ -70,7 +70,7 @@ pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>
     let hard_links = super::HardLinks::of(reader.path())?.map_or(0, |links| links.count);
     let mut before = Vec::new();
     let replaced = copy::replace_file(&reader, |old, draft| {
-        before = old.verify()?.faults;
+        before = old.verify()?.damage();
         let (new, restored) = rebuild::rebuild(old, source, draft)?;
         // A fault of the ledger itself, such as a leaf that its signer had no right to, stays for good.
         let after = Faults::of(&new, &|_, _| ())?;

@@ -31,11 +31,12 @@ pub(super) fn backup(reader: &Reader, path: &Path) -> Result<VerifyReport> {
     }
     let file = DraftFile::new(path, reader.audience())?;
     let report = copy_verified(reader, file.path(), Purpose::Backup)?.verify()?;
-    if report.faults().iter().any(|fault| fault.kind != FindingKind::Content) {
+    let damage = report.damage();
+    if damage.iter().any(|fault| fault.kind != FindingKind::Content) {
         return report.require_undamaged();
     }
     file.persist()?;
-    let lacking = BTreeSet::from_iter(report.faults().iter().flat_map(|fault| &fault.affects).map(String::as_str));
+    let lacking = BTreeSet::from_iter(damage.iter().flat_map(|fault| &fault.affects).map(String::as_str));
     if lacking.is_empty() {
         return Ok(report);
     }

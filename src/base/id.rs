@@ -159,7 +159,7 @@ impl RomId {
 
 /// Checks a namespace, or a name of one segment. As AIKernel does, it drops white space, slashes and `.` segments around
 /// the text.
-fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
+pub(super) fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
     if is_plain(text) {
         return Ok(text);
     }
@@ -170,7 +170,7 @@ fn normalize_part<'a>(what: &str, text: &'a str) -> Result<&'a str> {
 
 /// Checks a material's name. A name in which AIKernel finds one piece is normalised as any other name is. A longer name
 /// is kept exactly.
-fn material_name(text: &str) -> Result<&str> {
+pub(super) fn material_name(text: &str) -> Result<&str> {
     // An empty segment is not plain, so a name that passes here has nothing to drop.
     if text.len() <= limits::NAME_BYTES && text.split('/').all(is_plain) {
         return Ok(text);

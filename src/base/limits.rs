@@ -6,9 +6,9 @@ const MIB: usize = 1 << 20;
 
 /// Bytes in a namespace, a run id, or the name of any ROM but a material.
 pub const NAME_BYTES: usize = 240;
-/// Bytes in a material's name, with all its segments.
+/// Bytes in the name of a material or a stream, with all its segments.
 pub const MATERIAL_NAME_BYTES: usize = 4096;
-/// Characters in one segment of a material's name. No common file system has longer file names.
+/// Characters in one segment of such a name. No common file system has longer file names.
 pub const SEGMENT_CHARS: usize = 255;
 /// Bytes in a plan.
 pub const PLAN_BYTES: usize = 16 * MIB;
@@ -26,6 +26,10 @@ pub const ROM_BYTES: usize = 256 * MIB;
 pub const MATERIAL_BYTES: u64 = 1 << 40;
 /// A ROM with more bytes than this is stored in chunks of one MiB, each of which can be read and checked alone.
 pub const CHUNKED_BYTES: usize = 4 * MIB;
+/// Bytes in one event of a stream.
+pub const EVENT_BYTES: usize = 64 * MIB;
+/// Bytes in a label, with its key and its value.
+pub const LABEL_BYTES: usize = 240;
 /// Bytes in a history's front matter.
 pub const FRONT_MATTER_BYTES: usize = MIB;
 /// Bytes in a pipeline value or a capability's output.

@@ -37,9 +37,10 @@ impl Authority {
     /// The authority needed to commit `leaf`.
     pub(crate) fn of(leaf: &Leaf) -> Self {
         match leaf {
-            Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Erase(_) => Self::Root,
+            Leaf::Erase(erase) if erase.acknowledges.is_none() => Self::Role(Role::Erase),
+            Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Hold(_) | Leaf::Release(_) | Leaf::Erase(_) => Self::Root,
             Leaf::Run(run) => Self::of_segment(run.stage),
-            Leaf::Rom(_) => Self::Role(Role::Write),
+            Leaf::Rom(_) | Leaf::Event(_) | Leaf::Original(_) | Leaf::Label(_) => Self::Role(Role::Write),
             Leaf::Commit(_) => Self::AnyKey,
         }
     }
@@ -174,6 +175,7 @@ impl fmt::Display for Role {
         f.pad(match self {
             Self::Write => "write",
             Self::Approve => "approve",
+            Self::Erase => "erase",
         })
     }
 }
@@ -185,7 +187,8 @@ impl FromStr for Role {
         match text {
             "write" => Ok(Self::Write),
             "approve" => Ok(Self::Approve),
-            _ => Err(Error::invalid(format!("`{text}` is not a role; the roles are `write` and `approve`"))),
+            "erase" => Ok(Self::Erase),
+            _ => Err(Error::invalid(format!("`{text}` is not a role; the roles are `write`, `approve` and `erase`"))),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Handing downloaded remote segments to the archive, which adds their leaves only if all of them verify.
 
-use std::collections::HashSet;
 use std::fmt::Display;
 use std::ops::Range;
 
@@ -12,7 +11,7 @@ use super::{Remote, TransferPhase};
 use crate::archive::follow::{Extension, ForeignLeaf, Intake, Source};
 use crate::archive::{Ledger, Reader};
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasures, Leaf};
 use crate::format::tlog::Checkpoint;
 
 /// Remote segments whose objects are in the spool. No signature of theirs has been checked yet.
@@ -23,7 +22,7 @@ pub(super) struct Download<'a> {
     /// The indexes of the leaves that the archive lacks. The first remote segment may start before them.
     pub(super) indexes: Range<u64>,
     /// What those leaves erase.
-    pub(super) erasures: HashSet<Erasure>,
+    pub(super) erasures: Erasures,
 }
 
 impl Download<'_> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasure, Leaf, Role};
 use crate::format::tlog::{Checkpoint, Signature};
 
 /// The newest format of a remote segment. One that needs nothing of it is written as format 1, which romdb 0.1 reads.
@@ -144,8 +144,10 @@ pub(super) fn format_for(leaf: &Leaf) -> u64 {
                 || rom.id.name().len() > limits::NAME_BYTES
                 || Pieces::of(0, leaf).is_some()
         }
-        Leaf::Erase(erase) => matches!(erase.target, Erasure::Name(_)),
-        _ => false,
+        Leaf::Erase(erase) => matches!(erase.target, Erasure::Name(_) | Erasure::Events(_)),
+        Leaf::Keys(keys) => keys.iter().any(|key| key.roles.contains(&Role::Erase)),
+        Leaf::Event(_) | Leaf::Original(_) | Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) => true,
+        Leaf::Archive(_) | Leaf::Run(_) | Leaf::Commit(_) => false,
     };
     if is_new { 2 } else { 1 }
 }

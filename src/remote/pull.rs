@@ -1,6 +1,5 @@
 //! Pulling: downloading the leaves that an archive lacks, and then committing all of them or none.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,7 +19,7 @@ use crate::archive::{Identity, OpenOptions, Reader, follow};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files;
 use crate::base::key::VerifierKey;
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasure, Erasures, Leaf};
 use crate::format::tlog::{self, Checkpoint};
 
 /// How many times a pull may start over. What looks like damage may be a push that landed meanwhile, or a bad file that
@@ -220,7 +219,7 @@ impl Pull<'_> {
     {
         let Self { bucket, spool, .. } = *self;
         let indexes = start..*self.seen_end.insert(segments.last().map_or(start, RemoteSegment::end));
-        let download = Download { remote: bucket.remote, spool, segments, indexes, erasures: HashSet::new() };
+        let download = Download { remote: bucket.remote, spool, segments, indexes, erasures: Erasures::default() };
         let reached = AtomicU64::new(start);
         download.report(TransferPhase::Downloading, start);
         let parts = segments.iter().flat_map(|segment| download.new_parts(segment));
@@ -246,9 +245,10 @@ impl Pull<'_> {
             download.report(TransferPhase::Downloading, reached.fetch_add(count, Ordering::Relaxed) + count);
             Ok((erasures, pieced))
         })?;
-        let (erasures, pieced): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        let erasures = HashSet::from_iter(erasures.into_iter().flatten());
-        let kept = pieced.into_iter().flatten().filter(|it| !erasures.contains(&Erasure::Content(it.digest)));
+        let (erased, pieced): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        let mut erasures = Erasures::default();
+        erasures.extend(erased.into_iter().flatten());
+        let kept = pieced.into_iter().flatten().filter(|it| !erasures.covers(&Erasure::Content(it.digest)));
         self.download_pieces(&Vec::from_iter(kept))?;
         Ok(Download { erasures, ..download })
     }
@@ -264,10 +264,10 @@ impl Pull<'_> {
     }
 }
 
-/// The ids of the archive's ROMs and runs that lose their content by `erasures`.
-fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<String>> {
+/// The ids of the archive's ROMs, runs and streams that lose their content by `erasures`.
+fn ids_erased_by(reader: &Reader, erasures: &Erasures) -> Result<Vec<String>> {
     let mut ids = Vec::new();
-    for erasure in erasures {
+    for erasure in erasures.iter() {
         match erasure {
             Erasure::Content(digest) => {
                 let names = reader.list_digest(*digest)?.into_iter().filter(|rom| !rom.is_erased());
@@ -278,7 +278,8 @@ fn ids_erased_by(reader: &Reader, erasures: &HashSet<Erasure>) -> Result<Vec<Str
                 held => ids.push(held?.id().to_string()),
             },
             Erasure::Run(run) if !reader.owners_of(erasure)?.is_empty() => ids.push(run.to_string()),
-            Erasure::Run(_) | Erasure::Series(_) => {}
+            Erasure::Events(events) if !reader.owners_of(erasure)?.is_empty() => ids.push(events.stream.to_string()),
+            Erasure::Run(_) | Erasure::Events(_) | Erasure::Series(_) => {}
         }
     }
     ids.sort_unstable();

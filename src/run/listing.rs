@@ -1,10 +1,11 @@
-//! Listing runs, by status, plan, time and starter.
+//! Listing runs, by status, plan, label, time and starter.
 
 use super::{Run, summarize};
 use crate::archive::{Filter, Reader};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
+use crate::base::stream_id::AnyId;
 use crate::format::leaf::Segment;
 
 const PAGE: usize = 256;
@@ -64,7 +65,7 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs whose start `filter` keeps: by [`started_at`](Run::started_at), and by
+    /// Keeps only runs that `filter` keeps: by their labels, by [`started_at`](Run::started_at), and by
     /// [`signed_by`](Run::signed_by) or [`started_by`](Run::started_by). Who decided a gate does not count.
     pub fn matching(mut self, filter: Filter) -> Self {
         self.filter = Some(filter).filter(|filter| *filter != Filter::new());
@@ -80,6 +81,21 @@ impl Runs {
         let subject = leaf.by.as_deref().unwrap_or(&commit.name);
         Ok((self.plan.is_none() || leaf.plan == self.plan)
             && self.filter.as_ref().is_none_or(|filter| filter.keeps_write(commit.time, &commit.name, subject)))
+    }
+
+    /// Finds the next ids. If the filter has labels, all the runs that have those make one page.
+    fn turn_page(&mut self) -> Result<()> {
+        let labelled = self.filter.as_ref().map(|filter| filter.labelled_ids(&self.reader, "")).transpose()?.flatten();
+        let ids = if let Some(labelled) = labelled {
+            let runs = labelled.into_iter().filter_map(|id| if let AnyId::Run(run) = id { Some(run) } else { None });
+            runs.filter(|run| Some(run) > self.after.as_ref()).collect()
+        } else {
+            let ids = self.reader.run_ids(&self.statuses, self.after.as_ref(), PAGE)?;
+            (self.is_last_page, self.after) = (ids.len() < PAGE, ids.last().cloned());
+            ids
+        };
+        self.page = ids.into_iter();
+        Ok(())
     }
 
     fn read(&self, id: &RunId) -> Result<Option<Run>> {
@@ -121,12 +137,9 @@ impl Iterator for Runs {
                 None if self.is_last_page => return None,
                 None => {
                     self.is_last_page = true;
-                    let ids = match self.reader.run_ids(&self.statuses, self.after.as_ref(), PAGE) {
-                        Ok(ids) => ids,
-                        Err(error) => return Some(Err(error)),
-                    };
-                    (self.is_last_page, self.after) = (ids.len() < PAGE, ids.last().cloned());
-                    self.page = ids.into_iter();
+                    if let Err(error) = self.turn_page() {
+                        return Some(Err(error));
+                    }
                 }
             }
         }

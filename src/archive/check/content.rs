@@ -1,4 +1,4 @@
-//! Checking that each leaf's bytes are there and whole, or erased by the root's order.
+//! Checking that each leaf's bytes are there and whole, or erased by an `erase` leaf.
 
 use super::Tally;
 use super::findings::{FindingKind, Site};
@@ -51,7 +51,7 @@ impl Checker<'_> {
     pub(super) fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
         let Some(target) = self.view.has_erasures().then(|| leaf.erased_by()).flatten() else { return Ok(false) };
         let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
-        Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target == target))
+        Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target.covers(&target)))
     }
 
     /// Whether the erased content of `leaf` is out of the file, or is left to an erasure that is not finished yet.
@@ -62,7 +62,7 @@ impl Checker<'_> {
         Ok(is_unfinished || self.view.is_wiped(extent)?)
     }
 
-    /// Hashes the ROMs of the stretch, all at once.
+    /// Hashes the ROMs and events of the stretch, all at once.
     pub(super) fn hash_contents(&mut self) -> Result<()> {
         let unhashed = std::mem::take(&mut self.unhashed);
         let objects: Vec<_> = unhashed.iter().map(|(_, object)| *object).collect();
@@ -74,7 +74,7 @@ impl Checker<'_> {
 }
 
 impl Tally {
-    /// Notes how the check of `object`, which is the content of the ROM at `index`, came out.
+    /// Notes how the check of `object`, which is the content of the leaf at `index`, came out.
     pub(super) fn add_hashed(
         &mut self,
         view: &View,
@@ -93,7 +93,10 @@ impl Tally {
             Err(error) => format!("cannot be read: {error}"),
         };
         let affects = users_of(view, index, &object.digest);
-        let name = affects.first().cloned().unwrap_or_else(|| object.digest.to_string());
+        let name = match view.ledger_row(index).and_then(|row| row.leaf()) {
+            Ok(leaf) => leaf.content_name().unwrap_or_default(),
+            Err(_) => affects.first().cloned().unwrap_or_else(|| object.digest.to_string()),
+        };
         self.altered.add(
             FindingKind::Content,
             Site::Leaf(index),

@@ -19,7 +19,7 @@ pub struct Finding {
     pub ledger_index: Option<u64>,
     /// What is wrong.
     pub message: String,
-    /// The ids of the ROMs and runs that it bears on.
+    /// The ids of the ROMs, runs and streams that it bears on.
     pub affects: Vec<String>,
 }
 
@@ -28,7 +28,7 @@ pub struct Finding {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// The bytes of a ROM or of a run's records are altered, unreadable, missing, or still there after an erasure.
+    /// The bytes of a ROM, an event or a run's records are altered, unreadable, missing, or still there after an erasure.
     Content,
     /// A leaf is missing or unreadable, or says something that no leaf may say in its place.
     Leaf,
@@ -40,6 +40,8 @@ pub enum FindingKind {
     Role,
     /// A key signed something at a point of the ledger where it is revoked.
     Revoked,
+    /// An erasure broke a hold or the least age, or a stolen key signed it. The root key can acknowledge that.
+    Erasure,
     /// An index lacks a row, or has one that no leaf made.
     Index,
     /// A run's segments do not form a chain, or its records are not what its plan would have made.
@@ -64,6 +66,7 @@ impl FindingKind {
             Self::Signature => "signature",
             Self::Role => "role",
             Self::Revoked => "revoked",
+            Self::Erasure => "erasure",
             Self::Index => "index",
             Self::Run => "run",
             Self::InvalidRom => "invalid_rom",

@@ -7,7 +7,8 @@ use crate::archive::store::{IndexCheck, LedgerRow, Object, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::key::PublicKey;
-use crate::format::leaf::{CommitLeaf, Leaf, Role, RomLeaf};
+use crate::base::stream_id::StreamId;
+use crate::format::leaf::{CommitLeaf, EraseLeaf, Erasure, Leaf, Role, RomLeaf};
 use crate::format::tlog;
 use crate::format::trust::{Authority, Keyring};
 
@@ -47,7 +48,9 @@ pub(super) struct Checker<'a> {
     pub(super) baseline: &'a Baseline,
     pub(super) tally: Tally,
     commit: Option<CurrentCommit>,
-    /// The index and content of each ROM so far. They are hashed together once the stretch has been read.
+    /// The stream and the number of the last event so far, if that was in its place.
+    pub(super) last_event: Option<(StreamId, u64)>,
+    /// The index and content of each ROM and event so far. They are hashed together once the stretch has been read.
     pub(super) unhashed: Vec<(u64, Object)>,
 }
 
@@ -61,7 +64,7 @@ struct CurrentCommit {
 
 impl<'a> Checker<'a> {
     pub(super) fn new(view: &'a View, baseline: &'a Baseline) -> Self {
-        Self { view, baseline, tally: Tally::default(), commit: None, unhashed: Vec::new() }
+        Self { view, baseline, tally: Tally::default(), commit: None, last_event: None, unhashed: Vec::new() }
     }
 
     /// Checks the leaf in `row`. `in_tree` says whether the stored tree bears out its `hash`.
@@ -92,7 +95,16 @@ impl<'a> Checker<'a> {
             Leaf::Archive(_) => Err(Error::corrupt(format!("leaf {index} names the archive a second time"))),
             Leaf::Rom(rom) => self.rom(index, rom),
             Leaf::Run(segment) => return self.segment(index, &leaf, segment, row.place),
-            Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => Ok(()),
+            Leaf::Event(event) => self.event(index, event),
+            Leaf::Original(original) => {
+                original.events.iter().try_for_each(|range| self.require_earlier(index, &original.stream, range))
+            }
+            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), .. }) => {
+                self.require_earlier(index, &events.stream, &events.numbers())
+            }
+            Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) | Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => {
+                Ok(())
+            }
         };
         self.note(FindingKind::Leaf, index, &leaf, in_place).map(drop)
     }

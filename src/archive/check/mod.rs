@@ -10,6 +10,7 @@
 //! - Memory grows only by a few words for each large ROM: a stretch is bounded, and so is the number of findings.
 
 mod content;
+mod events;
 mod faults;
 mod findings;
 mod large;
@@ -36,6 +37,8 @@ pub(crate) struct Tally {
     pub(crate) distrusted: Findings,
     pub(crate) roms: u64,
     pub(crate) runs: u64,
+    pub(crate) streams: u64,
+    pub(crate) events: u64,
     /// Bytes of content that were hashed.
     pub(crate) bytes: u64,
     /// The large ROMs that have been met, whose chunks are still to be checked.
@@ -53,6 +56,8 @@ impl Tally {
         self.leaves += part.leaves;
         self.roms += part.roms;
         self.runs += part.runs;
+        self.streams += part.streams;
+        self.events += part.events;
         self.bytes += part.bytes;
         self.index_sums.absorb(&part.index_sums);
     }

@@ -10,11 +10,11 @@ use crate::archive::store::View;
 use crate::archive::{Identity, Ledger};
 use crate::base::error::Result;
 
-/// *Corrupt* unless the leaves at `indexes`, with their signatures, roles and content, have no fault.
+/// Fails unless the leaves at `indexes`, with their signatures, roles and content, have no fault.
 pub(crate) fn require_sound(ledger: &Ledger<'_>, indexes: Range<u64>) -> Result<()> {
-    match first_faults(ledger.view, &ledger.head.identity, indexes, |_| ())? {
+    match first_faults(ledger.view, &ledger.head.identity, indexes.clone(), |_| ())? {
         Some(summary) => Err(does_not_verify(&summary)),
-        None => Ok(()),
+        None => ledger.require_proper_erasures(indexes),
     }
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Scanned {
     pub(crate) size: u64,
     /// The checkpoint over those leaves, unless its signature is itself a fault.
     pub(crate) checkpoint: Option<Checkpoint>,
-    /// The ids of the ROMs and runs that are erased, but whose content may still be in the file.
+    /// The ids of the ROMs, runs and streams that are erased, but whose content may still be in the file.
     pub(crate) unfinished_erasures: Vec<String>,
     pub(crate) tally: Tally,
 }
@@ -131,6 +131,7 @@ fn unfinished_erasures(view: &View) -> Vec<String> {
                 ids.extend(roms.filter_map(|rom| rom.content_id().map(str::to_owned)));
             }
             Leaf::Erase(EraseLeaf { target: Erasure::Run(run), .. }) => _ = ids.insert(run.to_string()),
+            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), .. }) => _ = ids.insert(events.stream.to_string()),
             _ => {}
         }
     }

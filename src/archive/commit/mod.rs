@@ -5,19 +5,23 @@
 
 mod bars;
 mod rules;
+mod streams;
 
 use std::any::TypeId;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use super::Archive;
 use super::head::{Head, SignedCommit};
 use super::ledger::{Ledger, tampered};
+use super::streams::{NewAppend, NewOriginal};
+use super::{Appended, Archive};
 use crate::archive::store::{Appender, Ending, NewContent, Packing, RightBytes, Upload, View, Writer};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result, panic_message};
 use crate::base::key::{Key, PublicKey, Signer};
+use crate::base::label::Label;
+use crate::base::stream_id::AnyId;
 use crate::base::time::Timestamp;
 use crate::format::chunks::Hashed;
 use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
@@ -31,7 +35,13 @@ use rules::{Rules, Step};
 #[allow(private_interfaces, reason = "only `archive` makes the change for a ROM")]
 pub(crate) enum Change {
     Rom(RomLeaf, RomContent),
+    /// A history and its original. If either is refused, so is the other.
+    Imported(RomLeaf, RomContent, Box<NewOriginal>),
     Segment(RunLeaf, Vec<u8>),
+    Append(NewAppend),
+    Label(AnyId, Label),
+    /// A leaf that only the root may write, and that its caller has judged under the write lock.
+    Order(Leaf),
     AddKey {
         name: String,
         key: PublicKey,
@@ -60,6 +70,9 @@ pub(in crate::archive) enum RomContent {
 pub(super) struct Job {
     pub(super) changes: Vec<Change>,
     pub(super) on_refusal: OnRefusal,
+    pub(super) subject: Option<Arc<str>>,
+    /// Given to every ROM, stream and new run among the changes.
+    pub(super) labels: Arc<[Label]>,
 }
 
 /// What becomes of a job's other changes when one is refused.
@@ -70,12 +83,22 @@ pub(super) enum OnRefusal {
 }
 
 /// What became of a change that was not refused.
+#[derive(Default)]
 pub(crate) struct Outcome {
     pub(super) leaf: Option<Leaf>,
     /// The new leaf's index and hash, unless the archive already had the change.
     pub(super) appended: Option<(u64, Digest)>,
     /// Whether the change's bytes took the place of a damaged copy of them.
     pub(super) has_mended: bool,
+    /// The receipt, if the change was an append.
+    pub(super) events: Option<Appended>,
+}
+
+impl Outcome {
+    /// Whether the ledger has grown by the change's own leaf.
+    pub(super) fn has_leaf(&self) -> bool {
+        self.appended.is_some()
+    }
 }
 
 /// The answer to a job that was committed.
@@ -192,10 +215,10 @@ impl Draft<'_, '_> {
         // The rules read the tables, which must show the earlier jobs of this commit.
         self.appender.flush()?;
         let ledger = Ledger::new(self.appender.view(), self.head);
-        let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size(), &job.changes);
+        let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size(), &job);
         let mut steps = Vec::with_capacity(job.changes.len());
         for change in job.changes {
-            match rules.judge(change) {
+            match rules.judge_with_labels(change, &job.labels) {
                 Err(refusal) if job.on_refusal == OnRefusal::WriteNothing => return Ok(Applied::Refused(refusal)),
                 step => steps.push(step),
             }
@@ -212,7 +235,12 @@ impl Draft<'_, '_> {
 
     fn write(&mut self, step: Step) -> Result<Outcome> {
         match step {
-            Step::Nothing(leaf) => Ok(Outcome { leaf, appended: None, has_mended: false }),
+            Step::Nothing(leaf) => Ok(Outcome { leaf, ..Outcome::default() }),
+            Step::Receipt(appended) => Ok(Outcome { events: Some(appended), ..Outcome::default() }),
+            Step::Then(first, rest) => {
+                let outcome = self.write(*first)?;
+                rest.into_iter().try_for_each(|step| self.write(step).map(drop)).map(|()| outcome)
+            }
             Step::Store(leaf, bytes, packing) => self.append(leaf, packing.content(&bytes)),
             Step::Take(leaf, uploaded) => self.append(leaf, NewContent::Uploaded(&uploaded.0, &uploaded.1.states)),
             Step::Share(leaf) => self.append(leaf, NewContent::AsBefore),
@@ -239,6 +267,6 @@ impl Draft<'_, '_> {
         if let Leaf::Keys(keys) = &leaf {
             (self.keyring, self.keys_at) = (Arc::new(self.keyring.with_keys(keys.clone())), Some(index));
         }
-        Ok(Outcome { leaf: Some(leaf), appended: Some((index, hash)), has_mended: false })
+        Ok(Outcome { leaf: Some(leaf), appended: Some((index, hash)), ..Outcome::default() })
     }
 }

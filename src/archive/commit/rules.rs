@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Bars, Change, RomContent};
+use super::streams::Written;
+use super::{Bars, Change, Job, RomContent};
+use crate::archive::Appended;
 use crate::archive::ledger::{Ledger, misdirected, tampered};
 use crate::archive::store::{Extent, Object, Packing, Sifted, Upload};
 use crate::base::digest::Digest;
@@ -29,11 +31,21 @@ pub(super) enum Step {
     Share(Leaf),
     /// The right bytes for content that is stored but damaged, and what to write once they are in its place.
     Mend(Extent, Vec<u8>, Packing, Box<Step>),
+    /// Nothing to write, but the outcome of an append.
+    Receipt(Appended),
+    /// A step whose outcome is the change's, and the steps that go with it.
+    Then(Box<Step>, Vec<Step>),
+}
+
+impl Step {
+    pub(super) fn then(self, rest: Vec<Self>) -> Self {
+        if rest.is_empty() { self } else { Self::Then(Box::new(self), rest) }
+    }
 }
 
 /// Judges one job's changes in order, against the tables and the job's earlier changes.
 pub(super) struct Rules<'a> {
-    ledger: Ledger<'a>,
+    pub(super) ledger: Ledger<'a>,
     keyring: &'a Keyring,
     key: &'a PublicKey,
     /// The index of the job's first leaf. A job that changes keys has only one leaf, so this is that leaf's index.
@@ -47,6 +59,8 @@ pub(super) struct Rules<'a> {
     names: HashMap<RomId, Claim>,
     contents: HashSet<Digest>,
     erasures: HashSet<Erasure>,
+    pub(super) written: Written,
+    pub(super) subject: Option<String>,
 }
 
 /// What a name holds.
@@ -58,16 +72,10 @@ struct Claim {
 }
 
 impl<'a> Rules<'a> {
-    /// The rules for `changes`, each of which must then be [judged](Self::judge) in turn.
-    pub(super) fn new(
-        ledger: Ledger<'a>,
-        keyring: &'a Keyring,
-        key: &'a PublicKey,
-        index: u64,
-        changes: &[Change],
-    ) -> Self {
-        let roms = Vec::from_iter(changes.iter().filter_map(|change| match change {
-            Change::Rom(leaf, _) => Some(leaf),
+    /// The rules for the changes of `job`, each of which must then be [judged](Self::judge) in turn.
+    pub(super) fn new(ledger: Ledger<'a>, keyring: &'a Keyring, key: &'a PublicKey, index: u64, job: &Job) -> Self {
+        let roms = Vec::from_iter(job.changes.iter().filter_map(|change| match change {
+            Change::Rom(leaf, _) | Change::Imported(leaf, ..) => Some(leaf),
             _ => None,
         }));
         Self {
@@ -81,6 +89,8 @@ impl<'a> Rules<'a> {
             names: HashMap::with_capacity(roms.len()),
             contents: HashSet::with_capacity(roms.len()),
             erasures: HashSet::new(),
+            written: Written::default(),
+            subject: job.subject.as_deref().map(str::to_owned),
         }
     }
 
@@ -88,27 +98,38 @@ impl<'a> Rules<'a> {
         let index = self.index;
         match change {
             Change::Rom(leaf, content) => {
-                let sifted = self.sifted.next().ok_or_else(|| Error::internal("a ROM was judged twice"))?;
+                let sifted = self.next_sifted()?;
                 match content {
                     RomContent::Erased(erasure) => self.erased_rom(leaf, *erasure, sifted),
                     content => self.rom(leaf, content, sifted),
                 }
             }
+            Change::Imported(leaf, content, original) => {
+                let sifted = self.next_sifted()?;
+                self.with_original(leaf.id.clone(), *original, |rules| rules.rom(leaf, content, sifted))
+            }
             Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
+            Change::Append(append) => self.append(append),
+            Change::Label(id, label) => self.later_label(&id, &label),
+            Change::Order(leaf) => self.require(Authority::Root).map(|()| Step::Bare(leaf, None)),
             Change::AddKey { name, key, roles } => self.keys(|keyring| keyring.add(&name, key, &roles, index)),
             Change::RevokeKey { since: Some(since), .. } if since > index => {
                 Err(Error::invalid(format!("the ledger has {index} leaves, so nothing is revoked from index {since}")))
             }
             Change::RevokeKey { name, since } => self.keys(|keyring| keyring.revoke(&name, since.unwrap_or(index))),
             Change::Erase(leaf) => {
-                self.require(Authority::Root)?;
+                self.require(Role::Erase)?;
                 let is_new = self.note_erasure(&leaf.target)?;
                 Ok(if is_new { Step::Bare(Leaf::Erase(leaf), None) } else { Step::Nothing(None) })
             }
         }
     }
 
-    fn require(&self, need: impl Into<Authority>) -> Result<()> {
+    fn next_sifted(&mut self) -> Result<Sifted> {
+        self.sifted.next().ok_or_else(|| Error::internal("a ROM was judged twice"))
+    }
+
+    pub(super) fn require(&self, need: impl Into<Authority>) -> Result<()> {
         self.keyring.require(self.key, need, self.index).map(drop)
     }
 
@@ -122,7 +143,7 @@ impl<'a> Rules<'a> {
         })
     }
 
-    fn is_erased(&self, target: &Erasure) -> Result<bool> {
+    pub(super) fn is_erased(&self, target: &Erasure) -> Result<bool> {
         Ok(self.has_erasures && (self.erasures.contains(target) || self.ledger.view.erasure_index(target)?.is_some()))
     }
 

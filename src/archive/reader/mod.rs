@@ -9,6 +9,7 @@ use std::fmt;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub(super) use continuity::Seen;
 use parking_lot::Mutex;
@@ -254,6 +255,22 @@ impl Reader {
             Err(error) if error.kind() == ErrorKind::Diverged => Err(error),
             _ => body(view),
         })
+    }
+
+    /// Asks `is_ready` about the archive again and again, until it says yes. False if `timeout` has passed first.
+    pub(super) fn wait_until(
+        &self,
+        timeout: Duration,
+        mut is_ready: impl FnMut(&Ledger<'_>) -> Result<bool>,
+    ) -> Result<bool> {
+        const LONGEST_PAUSE: Duration = Duration::from_millis(25);
+        let (start, mut pause) = (Instant::now(), Duration::from_micros(500));
+        while !self.with_ledger(&mut is_ready)? {
+            let Some(left) = timeout.checked_sub(start.elapsed()) else { return Ok(false) };
+            std::thread::sleep(pause.min(left));
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+        Ok(true)
     }
 
     /// The checked state of the ledger that a write transaction shows.

@@ -105,6 +105,11 @@ impl<'a> Appender<'a> {
                 Some(extent) => Ok(Place::Shared(extent)),
                 None => Err(damaged("the index has lost content that it had a moment ago")),
             },
+            (NewContent::Repeating(bytes), Leaf::Event(event)) => {
+                self.flush()?;
+                let content = self.view().pack_repeating(event, bytes)?;
+                self.place(leaf, content)
+            }
             (content, Leaf::Rom(rom)) => {
                 if let Some(extent) = self.objects.get(&rom.digest) {
                     return Ok(Place::Shared(*extent));
@@ -126,6 +131,7 @@ impl<'a> Appender<'a> {
                 return Ok(Extent::raw(self.output.add_content(&bytes)?, bytes.len() as u64));
             }
             NewContent::Compressed(frames) => (Codec::ZSTD, 0, frames),
+            NewContent::Prefixed(frame, prefix_leaf) => (Codec::PREFIXED, prefix_leaf, frame.into()),
             NewContent::Chunks(chunks) => {
                 let (mut slots, mut states) = (Vec::new(), Vec::new());
                 for chunk in chunks {
@@ -138,7 +144,9 @@ impl<'a> Appender<'a> {
             NewContent::Uploaded(upload, states) => {
                 (Codec::CHUNKED, upload.open_in(self.view())?, chunk_table::encode(&upload.slots, states).into())
             }
-            NewContent::Nothing | NewContent::AsBefore => return Err(Error::internal("there is nothing to store")),
+            NewContent::Nothing | NewContent::AsBefore | NewContent::Repeating(_) => {
+                return Err(Error::internal("there is nothing to store"));
+            }
         };
         self.output.add_content(&last_bytes)?;
         Ok(Extent { codec, position, length: self.output.position() - position, size, link })

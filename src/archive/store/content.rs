@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::compression::decompress;
+use super::compression::{MOST_FRAME_BYTES, decompress};
 use super::fault::{damaged, missing_content, unless_damaged};
 use super::file::{CHUNK, chunks};
 use super::packing::NewContent;
@@ -134,6 +134,7 @@ impl View {
         match extent.codec {
             Codec::RAW => Ok(NewContent::Bytes(bytes.into())),
             Codec::ZSTD => Ok(NewContent::Compressed(bytes.into())),
+            Codec::PREFIXED => Ok(NewContent::Prefixed(bytes, extent.link)),
             Codec::CHUNKED => Err(damaged("some content is in chunks, but its leaf gives no states")),
             codec => Err(unknown(codec)),
         }
@@ -151,19 +152,20 @@ impl View {
     }
 
     /// The content's own bytes. If they cannot be decoded, there are none, which then fails the check of their digest.
-    fn read_unchecked(&self, extent: Extent) -> Result<Vec<u8>> {
-        let (mut plain, most_in_a_frame) = (Vec::new(), limits::CHUNKED_BYTES as u64);
+    pub(super) fn read_unchecked(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut plain = Vec::new();
         let is_decoded = match extent.codec {
             Codec::RAW => {
                 plain = room_for(extent.length, limits::STORED_BYTES)?;
                 self.fill(extent.position, &mut plain).map(|()| true)?
             }
             Codec::ZSTD => {
-                let mut frames = room_for(extent.length, most_in_a_frame)?;
+                let mut frames = room_for(extent.length, MOST_FRAME_BYTES)?;
                 self.fill(extent.position, &mut frames)?;
-                plain = room_for(extent.size, most_in_a_frame)?;
+                plain = room_for(extent.size, MOST_FRAME_BYTES)?;
                 decompress(&frames, &mut plain)
             }
+            Codec::PREFIXED => return self.read_prefixed(extent),
             Codec::CHUNKED if extent.size > limits::ROM_BYTES as u64 => return Err(too_large_for_memory()),
             Codec::CHUNKED => {
                 plain.resize(extent.size as usize, 0);
@@ -175,7 +177,7 @@ impl View {
     }
 
     /// Fills `buffer` with the stored bytes from `position` on.
-    fn fill(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+    pub(super) fn fill(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         if self.read_up_to(position, buffer)? < buffer.len() { Err(missing_content()) } else { Ok(()) }
     }
 
@@ -189,7 +191,7 @@ impl View {
 }
 
 /// `length` zeros. A stored length that is more than `most` is damage.
-fn room_for(length: u64, most: u64) -> Result<Vec<u8>> {
+pub(super) fn room_for(length: u64, most: u64) -> Result<Vec<u8>> {
     if length > most {
         return Err(damaged("some content is longer than any that can be saved"));
     }

@@ -9,7 +9,7 @@
 //! | A read finds the newest commit | `status.rs`, `connection.rs`, `tail.rs`, `snapshot.rs` |
 //! | A [`View`] answers | `tables.rs`, `content.rs`, `index/lookups.rs`, `places.rs` |
 //! | A write becomes durable | `writer.rs`, `append.rs`, `output.rs`, `spare.rs`, with the rules named in `rule.rs` |
-//! | Content is compressed, and large content is kept | `packing.rs`, `compression.rs`, `upload.rs`, `chunk_table.rs`, `chunks.rs`, `slots.rs` |
+//! | Content is compressed, and large content is kept | `packing.rs`, `compression.rs`, `prefixes.rs`, `upload.rs`, `chunk_table.rs`, `chunks.rs`, `slots.rs` |
 //! | Rows reach the index | `backlog.rs`, `index/fold.rs` |
 //! | Processes share the file | `lock.rs`, `run_lock.rs`, `replace.rs` |
 //! | Damage is found, passed and mended | `check.rs`, `commits.rs`, `mend.rs` |
@@ -42,6 +42,7 @@ mod mend;
 mod output;
 mod packing;
 mod places;
+mod prefixes;
 mod replace;
 mod row;
 mod rule;
@@ -77,6 +78,7 @@ use log::{Header, Salt};
 pub(super) use mend::RightBytes;
 pub(super) use packing::{Compression, NewChunk, NewContent, Packing};
 use parking_lot::Mutex;
+pub(super) use prefixes::may_have_prefix;
 pub(super) use replace::Replacing;
 pub(super) use row::{Extent, LedgerRow, Place};
 pub(crate) use run_lock::{RunClaim, RunLocks};

@@ -34,6 +34,10 @@ pub(crate) enum NewContent<'c> {
     Bytes(Cow<'c, [u8]>),
     /// The bytes as Zstandard frames.
     Compressed(Cow<'c, [u8]>),
+    /// The bytes of an event that repeats an earlier one. They are compressed once the earlier one can be read.
+    Repeating(&'c [u8]),
+    /// A Zstandard frame, and the index of the leaf whose content is its prefix.
+    Prefixed(Vec<u8>, u64),
     /// Every chunk, in order. Each is written as it arrives.
     Chunks(Box<dyn Iterator<Item = Result<NewChunk<'c>>> + 'c>),
     /// Chunks that are in the log already, and their states.
@@ -74,6 +78,8 @@ pub(crate) enum Packing {
     #[default]
     Raw,
     Compressed(Vec<u8>),
+    /// As a frame whose prefix is an earlier event.
+    Repeating,
     /// The frame of each chunk that has one, and the states.
     Chunked(Vec<Option<Vec<u8>>>, Box<Hashed>),
 }
@@ -82,10 +88,15 @@ impl Packing {
     /// For a ROM's bytes. Large ones are hashed here too.
     pub(crate) fn of(plain: &[u8], compression: Compression) -> Self {
         if plain.len() <= limits::CHUNKED_BYTES {
-            return compression.frame(plain).map_or(Self::Raw, Self::Compressed);
+            return Self::unchunked(plain, compression);
         }
         let frames = plain.chunks(CHUNK_BYTES as usize).map(|chunk| compression.frame(chunk));
         Self::Chunked(frames.collect(), Box::new(Hashed::of(plain)))
+    }
+
+    /// For bytes that stay in one piece, as an event's do.
+    pub(crate) fn unchunked(plain: &[u8], compression: Compression) -> Self {
+        compression.frame(plain).map_or(Self::Raw, Self::Compressed)
     }
 
     /// The hashes of large content.
@@ -98,6 +109,7 @@ impl Packing {
         match self {
             Self::Raw => NewContent::Bytes(plain.into()),
             Self::Compressed(frame) => NewContent::Compressed(frame.into()),
+            Self::Repeating => NewContent::Repeating(plain),
             Self::Chunked(frames, hashed) => {
                 let chunks = plain.chunks(CHUNK_BYTES as usize).zip(frames).zip(hashed.states);
                 NewContent::Chunks(Box::new(chunks.map(|((plain, frame), state)| {

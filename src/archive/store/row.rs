@@ -9,14 +9,15 @@ use super::fault::damaged;
 use super::log::Record;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
-use crate::format::leaf::{Leaf, PlainRom};
+use crate::format::leaf::{Leaf, PlainEvent, PlainRom};
 use crate::format::tlog::LeafMessage;
 
 /// A row of the ledger table begins with the position and the length of its leaf's record.
 pub(super) const LOCATION_BYTES: usize = 12;
 pub(super) type Location = [u8; LOCATION_BYTES];
-/// The first byte of a leaf in its compact form. No JSON begins with it.
-const COMPACT: u8 = 1;
+/// The first byte of a `rom` leaf and of an `event` leaf in its compact form. No JSON begins with either.
+const COMPACT_ROM: u8 = 1;
+const COMPACT_EVENT: u8 = 2;
 
 /// How some content is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -29,6 +30,8 @@ impl Codec {
     pub(super) const ZSTD: Self = Self(1);
     /// Chunks, each raw or compressed, and their table.
     pub(super) const CHUNKED: Self = Self(2);
+    /// A Zstandard frame whose prefix is the content of an earlier event.
+    pub(super) const PREFIXED: Self = Self(3);
 }
 
 /// Where some content's bytes are. Outside the store it can only be compared, measured and handed back.
@@ -39,7 +42,8 @@ pub(crate) struct Extent {
     pub(super) length: u64,
     /// The size of the content itself.
     pub(super) size: u64,
-    /// For chunks that were uploaded, the position of their last piece. Otherwise 0.
+    /// For chunks that were uploaded, the position of their last piece. For a prefixed frame, the index of the leaf
+    /// whose content is the prefix. Otherwise 0.
     pub(super) link: u64,
 }
 
@@ -65,6 +69,11 @@ impl Extent {
     /// The stored bytes, without any pieces.
     pub(super) fn range(self) -> std::ops::Range<u64> {
         self.position..self.position.saturating_add(self.length)
+    }
+
+    /// The index of the leaf whose content this was compressed against.
+    pub(crate) fn prefix_leaf(self) -> Option<u64> {
+        (self.codec == Codec::PREFIXED).then_some(self.link)
     }
 
     pub(super) fn last_piece(self) -> Option<u64> {
@@ -152,16 +161,19 @@ pub(super) fn folded_row(row: &[u8]) -> &[u8] {
 
 /// Adds the entry of a record to `entry`: the place, and then the leaf whose hashed form is `leaf`.
 ///
-/// A plain `rom` leaf is stored as its three members, which take half the room of its JSON.
+/// A plain `rom` or `event` leaf is stored as its values, which take half the room of its JSON.
 pub(super) fn write_entry(place: Place, leaf: &[u8], entry: &mut Vec<u8>) {
     place.encode_into(entry);
-    match PlainRom::parse(leaf) {
-        Some(PlainRom { digest, size, id }) => {
-            encode_into((COMPACT, digest.as_bytes(), size), entry);
-            entry.extend_from_slice(id);
-        }
-        None => entry.extend_from_slice(leaf),
-    }
+    let rest = if let Some(PlainRom { digest, size, id }) = PlainRom::parse(leaf) {
+        encode_into((COMPACT_ROM, digest.as_bytes(), size), entry);
+        id
+    } else if let Some(PlainEvent { digest, seq, size, stream }) = PlainEvent::parse(leaf) {
+        encode_into((COMPACT_EVENT, digest.as_bytes(), size, seq), entry);
+        stream
+    } else {
+        leaf
+    };
+    entry.extend_from_slice(rest);
 }
 
 /// A leaf as it was hashed, and the place of its content.
@@ -173,7 +185,7 @@ pub(crate) struct LedgerRow {
     /// Where the index says that its record is.
     pub(super) location: Option<Location>,
     leaf: LeafMessage,
-    /// The digest and the size, if the leaf was stored in its compact form.
+    /// The digest and the size, if the leaf is a ROM's and was stored in its compact form.
     compact: Option<(Digest, u64)>,
 }
 
@@ -181,11 +193,20 @@ impl LedgerRow {
     /// Reads what [`write_entry`] wrote. No erasure is taken into account.
     pub(super) fn from_entry(entry: &[u8]) -> Result<Self> {
         let (place, length) = Place::decode(entry)?;
-        let [COMPACT, members @ ..] = &entry[length..] else { return Ok(Self::new(place, &entry[length..])) };
+        let [form @ (COMPACT_ROM | COMPACT_EVENT), members @ ..] = &entry[length..] else {
+            return Ok(Self::new(place, &entry[length..]));
+        };
         let malformed = || damaged("a leaf's compact form cannot be read");
         let (digest, rest) = members.split_first_chunk().ok_or_else(malformed)?;
         let (size, length) = decode(rest).ok_or_else(malformed)?;
-        let rom = PlainRom { digest: Digest::from_bytes(*digest), size, id: &rest[length..] };
+        let (digest, rest) = (Digest::from_bytes(*digest), &rest[length..]);
+        if *form == COMPACT_EVENT {
+            let (seq, length) = decode(rest).ok_or_else(malformed)?;
+            let event = PlainEvent { digest, seq, size, stream: &rest[length..] };
+            let leaf = LeafMessage::new(event.most_bytes(), |bytes| event.write(bytes));
+            return Ok(Self { place, stored: place, location: None, leaf, compact: None });
+        }
+        let rom = PlainRom { digest, size, id: rest };
         let leaf = LeafMessage::new(rom.most_bytes(), |bytes| rom.write(bytes));
         Ok(Self { place, stored: place, location: None, leaf, compact: Some((rom.digest, size)) })
     }

@@ -19,7 +19,7 @@ use super::upload::UploadChange;
 use super::view::{Note, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::Leaf;
 use crate::format::tlog::{self, Frontier, Signature, TileId};
 
 #[derive(Clone)]
@@ -176,7 +176,7 @@ impl Snapshot {
         match leaf {
             None => self.backlog.has_unknown_leaf = true,
             Some(Leaf::Archive(_) | Leaf::Keys(_)) => self.backlog.is_urgent = true,
-            Some(Leaf::Erase(erase)) if matches!(erase.target, Erasure::Content(_) | Erasure::Run(_)) => {
+            Some(Leaf::Erase(erase)) if erase.target.removes_content() => {
                 self.view.unfinished_erasures.push(index);
             }
             Some(Leaf::Rom(rom)) => self.names += u64::from(rom.endorses.is_none()),
@@ -234,7 +234,7 @@ impl Waiting {
             Leaf::Rom(rom) => self.names += u64::from(rom.endorses.is_none()),
             Leaf::Run(segment) => stage_rows(segment, &mut self.rows),
             Leaf::Erase(_) => self.has_erasures = true,
-            Leaf::Archive(_) | Leaf::Keys(_) | Leaf::Commit(_) => {}
+            _ => {}
         }
     }
 

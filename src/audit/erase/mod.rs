@@ -18,74 +18,28 @@
 //!
 //! - An erasure does not guess. If it is unclear whether other names or versions are meant, nothing is erased.
 //! - Nothing is erased that a run which can still go on has used.
+//! - Nothing is erased that a hold or the least age keeps.
+//! - An erasure by label or age takes no name that does not match.
 //! - The survey that is carried out describes the archive as it is while the erasure holds the write lock.
 
+mod events;
 mod links;
+mod matching;
 mod report;
 mod subagents;
 mod survey;
+mod target;
 mod versions;
 
-use std::fmt;
-use std::str::FromStr;
-
 pub use links::HardLinks;
-pub use report::{EraseChoice, EraseReport};
+pub use report::{EraseChoice, EraseReport, Left};
 use survey::Survey;
+pub use target::EraseTarget;
 
-use crate::archive::{Archive, Reader};
+use crate::archive::{Archive, Reader, check_reason};
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::base::id::{RomRef, RunId};
-use crate::base::limits;
-use crate::format::leaf::EraseLeaf;
-use crate::format::trust::Authority;
-
-/// Something to erase. It parses from a ROM's id, path or `sha256:HEX`, or from a run's id.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum EraseTarget {
-    /// A ROM's bytes. If several names have those bytes, a digest counts as naming none of them, so the erasure needs
-    /// [`EraseOptions::all_names`] or the names themselves.
-    Rom(RomRef),
-    /// A finished run's records.
-    Run(RunId),
-}
-
-impl<T: Into<RomRef>> From<T> for EraseTarget {
-    fn from(rom: T) -> Self {
-        Self::Rom(rom.into())
-    }
-}
-
-impl From<RunId> for EraseTarget {
-    fn from(run: RunId) -> Self {
-        Self::Run(run)
-    }
-}
-
-impl From<&RunId> for EraseTarget {
-    fn from(run: &RunId) -> Self {
-        Self::Run(run.clone())
-    }
-}
-
-impl fmt::Display for EraseTarget {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rom(rom) => rom.fmt(f),
-            Self::Run(run) => run.fmt(f),
-        }
-    }
-}
-
-impl FromStr for EraseTarget {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        if text.contains([':', '/']) { text.parse().map(Self::Rom) } else { text.parse().map(Self::Run) }
-    }
-}
+use crate::format::leaf::{EraseLeaf, Role};
 
 /// Why and how to erase.
 #[derive(Clone, Debug)]
@@ -96,12 +50,20 @@ pub struct EraseOptions {
     all_names: bool,
     all_versions: bool,
     this_name: bool,
+    skip_held: bool,
 }
 
 impl EraseOptions {
     /// Erases for `reason`, which goes into the ledger and can never be erased itself.
     pub fn new(reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), dry_run: false, all_names: false, all_versions: false, this_name: false }
+        Self {
+            reason: reason.into(),
+            dry_run: false,
+            all_names: false,
+            all_versions: false,
+            this_name: false,
+            skip_held: false,
+        }
     }
 
     /// Only reports what would be erased.
@@ -131,10 +93,21 @@ impl EraseOptions {
         self
     }
 
-    fn check(&self) -> Result<()> {
-        limits::check("the reason", self.reason.len(), limits::NOTE_BYTES)?;
-        if self.reason.trim().is_empty() {
-            return Err(Error::invalid("an erasure needs a reason"));
+    /// In an erasure of [whatever matches](EraseTarget::Matching), leaves what a hold or the least age keeps, and erases
+    /// the rest. [`EraseReport::left`] lists what was left. Without this, one hold stops the whole erasure.
+    pub fn skip_held(mut self, skip_held: bool) -> Self {
+        self.skip_held = skip_held;
+        self
+    }
+
+    fn check(&self, targets: &[EraseTarget]) -> Result<()> {
+        let matching = targets.iter().filter(|target| matches!(target, EraseTarget::Matching { .. })).count();
+        if matching > 0 && (matching < targets.len() || self.all_names || self.all_versions) {
+            return Err(Error::invalid("an erasure by label, age or prefix takes only what matches")
+                .with_help("erase other ids, all names or all versions separately"));
+        }
+        if self.skip_held && matching < targets.len() {
+            return Err(Error::invalid("only an erasure by label, age or prefix can skip what is held"));
         }
         if self.this_name && (self.all_names || self.all_versions) {
             return Err(Error::invalid("an erasure of this name only cannot also take all names or all versions"));
@@ -144,18 +117,18 @@ impl EraseOptions {
 }
 
 pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseOptions) -> Result<EraseReport> {
-    options.check()?;
-    archive.require_role(Authority::Root)?;
+    check_reason("an erasure", &options.reason)?;
+    options.check(targets)?;
+    archive.require_role(Role::Erase)?;
+    if options.dry_run {
+        return preview(archive, targets, options);
+    }
     let surveyed = archive.checkpoint()?;
     let survey = Survey::of(archive, targets, options)?;
-    // An erasure in place reaches every name of the file, but an upgrade leaves the old file to its other names.
-    let is_upgrading = survey.oldest_leaf.is_some() && archive.format()? == 1;
-    let hard_links = if is_upgrading { HardLinks::of(archive.path())? } else { None };
-    if !options.dry_run {
-        // An erasure that was cut short reads as done, so repeating it must finish it.
-        archive.finish_earlier_erasure()?;
-    }
-    if options.dry_run || survey.erasures.is_empty() {
+    let hard_links = links_left_behind(archive, &survey)?;
+    // An erasure that was cut short reads as done, so repeating it must finish it.
+    archive.finish_earlier_erasure()?;
+    if survey.erasures.is_empty() {
         return with_copies(EraseReport { hard_links, ..survey.report }, survey.oldest_leaf, archive);
     }
     let (report, oldest_leaf) = archive.commit_erasures(|| {
@@ -167,15 +140,29 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
             target,
             reason: reason.clone(),
             conversation,
+            acknowledges: None,
             by: by.clone(),
         });
         Ok((leaves.collect(), (report, oldest_leaf)))
     })?;
     let report = with_copies(EraseReport { hard_links, ..report }, oldest_leaf, archive)?;
     let (roms, runs, conversations) = (report.roms.len(), report.runs.len(), report.conversations.len());
-    let mirrors = report.mirrors.len();
-    tracing::info!(path = ?archive.path(), roms, runs, conversations, mirrors, "an erasure is done");
+    let (streams, mirrors) = (report.streams.len(), report.mirrors.len());
+    tracing::info!(path = ?archive.path(), roms, runs, streams, conversations, mirrors, "an erasure is done");
     Ok(report)
+}
+
+pub(super) fn preview(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<EraseReport> {
+    options.check(targets)?;
+    let survey = Survey::of(reader, targets, options)?;
+    let hard_links = links_left_behind(reader, &survey)?;
+    with_copies(EraseReport { dry_run: true, hard_links, ..survey.report }, survey.oldest_leaf, reader)
+}
+
+/// An erasure in place reaches every name of the file, but an upgrade leaves the old file to its other names.
+fn links_left_behind(reader: &Reader, survey: &Survey) -> Result<Option<HardLinks>> {
+    let is_upgrading = survey.oldest_leaf.is_some() && reader.format()? == 1;
+    if is_upgrading { HardLinks::of(reader.path()) } else { Ok(None) }
 }
 
 /// Adds to the report the copies that still hold the erased content: mirrors and downloads.

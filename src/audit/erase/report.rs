@@ -8,6 +8,8 @@ use super::EraseOptions;
 use super::links::HardLinks;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RunId};
+use crate::base::stream_id::{AnyId, StreamId};
+use crate::format::leaf::EventRange;
 
 /// What an erasure removed, or in a dry run would remove.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -23,13 +25,20 @@ pub struct EraseReport {
     pub subagents: Vec<RomId>,
     /// The runs that lose their records.
     pub runs: Vec<RunId>,
+    /// The streams that lose events. The originals of erased histories are among them.
+    pub streams: Vec<StreamId>,
+    /// Which events those are.
+    pub events: Vec<EventRange>,
+    /// What matches, but is not erased yet, each with the reason.
+    pub left: Vec<Left>,
     /// The runs that used an erased ROM and keep their records, which may hold copies of its content.
     pub used_by: Vec<RunId>,
     /// The conversations of which no version can be saved any more.
     pub conversations: Vec<String>,
     /// The ids of the targets that were erased before.
     pub already_erased: Vec<String>,
-    /// The ROMs that are kept, and that still hold the bytes of an erased name or messages of an erased history.
+    /// The ROMs that are kept, and that still hold the bytes of an erased name, messages of an erased history or of
+    /// erased events, or a dump of an erased run.
     pub kept_by: Vec<RomId>,
     /// The subagents that began during an erased session, but are kept because nothing shows which session started
     /// them.
@@ -49,6 +58,16 @@ pub struct EraseReport {
     pub downloads: Option<String>,
     /// If the erasure upgraded a format 1 file: the old file's other hard links, which still hold the content.
     pub hard_links: Option<HardLinks>,
+}
+
+/// Something that an erasure by label or age has left, although it matches.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Left {
+    /// The ROM or the run, or the stream that keeps some events.
+    pub id: AnyId,
+    /// Why, in words for people.
+    pub reason: String,
 }
 
 /// The ROMs that the caller may or may not have meant to erase too.

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::events::{EventChoice, Reach};
+use super::matching::{self, Matched};
 use super::report::{EraseChoice, EraseReport};
 use super::versions::Versions;
 use super::{EraseOptions, EraseTarget};
-use crate::archive::{Reader, RomInfo};
+use crate::archive::{Holds, Reader, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
@@ -35,18 +37,84 @@ struct Selection {
 
 impl Survey {
     pub(super) fn of(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<Self> {
-        let (mut survey, mut selection) = (Self::default(), Selection::default());
+        let (mut survey, mut selection, mut events) = (Self::default(), Selection::default(), EventChoice::default());
+        let is_matching = matches!(targets.first(), Some(EraseTarget::Matching { .. }));
+        let options = &options.clone().this_name(options.this_name || is_matching);
         for target in targets {
             match target {
                 EraseTarget::Run(run) => survey.add_run(reader, run)?,
                 EraseTarget::Rom(rom) => selection.add(reader, rom, options)?,
+                EraseTarget::Stream(stream) => events.add_named(reader, stream, None, &mut survey.report)?,
+                EraseTarget::Events(range) => {
+                    events.add_named(reader, &range.stream, Some(range.numbers()), &mut survey.report)?
+                }
+                EraseTarget::Matching { scope, filter } => {
+                    let Matched { roms, runs, events: matched } =
+                        matching::find(reader, scope, filter, options, &mut survey.report)?;
+                    roms.into_iter().try_for_each(|rom| selection.add(reader, &rom.into(), options))?;
+                    runs.iter().try_for_each(|run| survey.add_run(reader, run))?;
+                    events.absorb(matched);
+                }
             }
         }
+        survey.add_roms(reader, &mut selection, options, is_matching)?;
+        let reach = if is_matching { Reach::OwnEvents } else { Reach::WholeStream };
+        let mut kept_by = events.add_originals(reader, &selection.roms, reach)?;
+        survey.add_events(reader, &events)?;
+        for run in &survey.report.runs {
+            let dumps = reader.dumps_of(run, None, usize::MAX)?.into_iter().filter(|dump| !dump.is_erased());
+            kept_by.extend(dumps.map(|dump| dump.id().clone()).filter(|id| !selection.roms.contains_key(id)));
+        }
+        kept_by.extend(std::mem::take(&mut survey.report.kept_by));
+        survey.report.kept_by = kept_by.into_iter().collect();
+        survey.require_unheld(reader).map(|()| survey)
+    }
+
+    fn add_events(&mut self, reader: &Reader, events: &EventChoice) -> Result<()> {
+        for range in events.unerased(reader)? {
+            let first = reader.with_ledger(|ledger| ledger.numbered_event(&range.stream, range.start))?.index;
+            self.oldest_leaf = Some(self.oldest_leaf.map_or(first, |oldest| oldest.min(first)));
+            self.erasures.insert(Erasure::Events(range.clone()), None);
+            self.report.streams.push(range.stream.clone());
+            self.report.events.push(range);
+        }
+        self.report.streams.dedup();
+        Ok(())
+    }
+
+    /// Refuses the whole erasure if a hold or the least age keeps any of it.
+    fn require_unheld(&self, reader: &Reader) -> Result<()> {
+        reader.with_ledger(|ledger| {
+            let (holds, now) = (Holds::load(ledger)?, ledger.now());
+            match self.erasures.keys().find_map(|erasure| ledger.obstacle(&holds, erasure, now).transpose()) {
+                Some(obstacle) => {
+                    Err(Error::conflict(format!("nothing was erased, because {}", obstacle?))
+                        .with_cause(ErrorCause::Held))
+                }
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Selects the versions and subagents that go with the selected ROMs, and adds the erasures of all of them.
+    ///
+    /// With `is_matching` nothing more is selected, and only the histories that an index leads to are read.
+    fn add_roms(
+        &mut self,
+        reader: &Reader,
+        selection: &mut Selection,
+        options: &EraseOptions,
+        is_matching: bool,
+    ) -> Result<()> {
         let histories: Vec<_> = selection.roms.values().filter(|rom| rom.id().kind() == RomKind::History).collect();
         if options.all_versions && histories.is_empty() {
             return Err(Error::invalid("only a history has other versions, and none is named"));
         }
-        let mut versions = Versions::of(reader, &histories)?;
+        let mut versions = if is_matching {
+            Versions::of(reader, &histories, matching::relatives(reader, &histories)?.into_values().map(Ok))?
+        } else {
+            Versions::of(reader, &histories, reader.list("history://"))?
+        };
         let may_be_different_chats = versions.may_be_different_chats();
         let mut other_versions = Vec::new();
         for (id, digest) in versions.all() {
@@ -56,15 +124,17 @@ impl Survey {
                 other_versions.push(id.clone());
             }
         }
-        survey.report.subagents = versions.find_subagents(|id| selection.roms.contains_key(id));
-        for id in &survey.report.subagents {
+        if !is_matching {
+            self.report.subagents = versions.find_subagents(|id| selection.roms.contains_key(id));
+        }
+        for id in &self.report.subagents {
             selection.add(reader, &id.into(), options)?;
         }
         other_versions.retain(|id| !selection.roms.contains_key(id));
         // No option lets an erasure past an unfinished run. So that refusal comes before the caller is asked to choose.
-        survey.report.used_by = survey.runs_using(reader, &selection)?;
-        survey.report.shared = selection.roms.keys().filter(|id| !selection.intended.contains(id)).cloned().collect();
-        let other_names = if options.all_names { Vec::new() } else { survey.report.shared.clone() };
+        self.report.used_by = self.runs_using(reader, selection)?;
+        self.report.shared = selection.roms.keys().filter(|id| !selection.intended.contains(id)).cloned().collect();
+        let other_names = if options.all_names { Vec::new() } else { self.report.shared.clone() };
         EraseChoice { other_names, other_versions, may_be_different_chats }.require_none(options)?;
 
         let mut consequences = versions.consequences(|id| selection.roms.contains_key(id), options)?;
@@ -76,33 +146,32 @@ impl Survey {
             let is_kept = !other_names.is_empty() || rom.size() == 0;
             kept_by.extend(other_names);
             if rom.is_erased() {
-                survey.report.already_erased.push(id.to_string());
+                self.report.already_erased.push(id.to_string());
             } else if is_kept {
-                survey.erasures.insert(Erasure::Name(id.clone()), consequences.traces.remove(&rom.digest()));
-                survey.report.roms.push(id.clone());
+                self.erasures.insert(Erasure::Name(id.clone()), consequences.traces.remove(&rom.digest()));
+                self.report.roms.push(id.clone());
             } else if let Some(names) = selection.names.remove(&rom.digest()) {
                 let erasure = Erasure::Content(rom.digest());
-                survey.note_loss(reader, &erasure)?;
-                survey.erasures.insert(erasure, consequences.traces.remove(&rom.digest()));
-                survey.report.roms.extend(names);
+                self.note_loss(reader, &erasure)?;
+                self.erasures.insert(erasure, consequences.traces.remove(&rom.digest()));
+                self.report.roms.extend(names);
             }
         }
-        let without_bars = survey.erasures.len();
+        let without_bars = self.erasures.len();
         for (bar, history) in consequences.bars {
             let erasure = Erasure::Series(bar);
             if !is_recorded(reader, &erasure)? {
-                survey.erasures.insert(erasure, Some(history.to_string()));
+                self.erasures.insert(erasure, Some(history.to_string()));
             }
         }
-        if survey.erasures.len() > without_bars {
-            survey.report.conversations = consequences.conversations.into_iter().collect();
+        if self.erasures.len() > without_bars {
+            self.report.conversations = consequences.conversations.into_iter().collect();
         }
-        survey.report.kept_by = kept_by.into_iter().collect();
-        survey.report.possible_subagents = consequences.possible_subagents;
-        survey.report.not_examined = versions.damaged;
-        survey.report.broken_plans = plans_broken_by(reader, &survey.report.roms, &mut survey.report.not_examined)?;
-        survey.report.dry_run = options.dry_run;
-        Ok(survey)
+        self.report.kept_by = kept_by.into_iter().collect();
+        self.report.possible_subagents = consequences.possible_subagents;
+        self.report.not_examined = versions.damaged;
+        self.report.broken_plans = plans_broken_by(reader, &self.report.roms, &mut self.report.not_examined)?;
+        Ok(())
     }
 
     fn add_run(&mut self, reader: &Reader, run: &RunId) -> Result<()> {
@@ -224,7 +293,7 @@ fn plans_broken_by(reader: &Reader, erased: &[RomId], damaged: &mut Vec<String>)
 /// Refuses a run that can still go on.
 ///
 /// A run that depends on a revoked key's records or approval counts as ended. It can neither go on nor be cancelled.
-fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
+pub(super) fn require_ended(reader: &Reader, run: &RunId) -> Result<()> {
     let has_ended = reader.last_segment(run).and_then(|last| match last {
         Some(last) if last.leaf.stage.is_finished() => Ok(true),
         Some(_) => reader.run(run).map(|run| run.status().is_finished()),

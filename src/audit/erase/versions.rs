@@ -41,7 +41,7 @@ struct ErasedHistory {
 /// The versions of the conversations to which some named histories belong.
 #[derive(Default)]
 pub(super) struct Versions {
-    /// Every history in the archive that is not erased.
+    /// Every candidate that is not erased.
     histories: Vec<StoredHistory>,
     /// The named histories, the histories that match a named one that was erased earlier, and all that share their ids.
     named: HistorySet,
@@ -58,7 +58,12 @@ pub(super) struct Versions {
 }
 
 impl Versions {
-    pub(super) fn of(reader: &Reader, named: &[&RomInfo]) -> Result<Self> {
+    /// Looks for the versions of `named` among `candidates`, which include them.
+    pub(super) fn of(
+        reader: &Reader,
+        named: &[&RomInfo],
+        candidates: impl Iterator<Item = Result<RomInfo>>,
+    ) -> Result<Self> {
         let mut versions = Self::default();
         if named.is_empty() {
             return Ok(versions);
@@ -71,7 +76,7 @@ impl Versions {
         }
         let ids: HashSet<_> = named.iter().map(|info| info.id()).collect();
         let mut kept_relatives = HistorySet::new();
-        let damaged = reader.each_history(|info, history| {
+        let damaged = reader.each_history_among(candidates, |info, history| {
             let (at, front_matter, conversation) =
                 (versions.histories.len(), history.identity_fields(), Conversation::new(&history)?);
             if ids.contains(info.id())

@@ -91,8 +91,16 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
     let reader = &reader.afresh()?;
     let Scanned { size, checkpoint, unfinished_erasures, tally } =
         check::scan(reader, options.threads, options.progress.as_deref())?;
-    let Tally { mut faults, altered, distrusted, roms, runs, bytes, .. } = tally;
+    let Tally { mut faults, altered, distrusted, roms, runs, streams, events, bytes, .. } = tally;
+    let is_ledger_sound = faults.is_empty();
     faults.absorb(altered);
+    // Only a sound ledger can say which holds were in force.
+    if is_ledger_sound {
+        let improper = reader.with_ledger(|ledger| ledger.improper_erasures(0..size));
+        for finding in faults.note(FindingKind::Leaf, Site::AfterLeaves, improper)?.into_iter().flatten() {
+            faults.add(finding.kind, Site::Leaf(finding.ledger_index.unwrap_or(0)), finding.message, finding.affects);
+        }
+    }
     if options.deep {
         deep::check(reader, size, &mut faults)?;
     }
@@ -119,6 +127,8 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
         deep,
         roms,
         runs,
+        streams,
+        events,
         bytes,
         checkpoint,
         faults,

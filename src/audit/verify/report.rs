@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::archive::check::{Finding, does_not_verify, summary};
+use crate::archive::check::{Finding, FindingKind, does_not_verify, summary};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId};
+use crate::base::stream_id::StreamId;
+use crate::format::leaf::HoldTarget;
 use crate::format::tlog::Checkpoint;
 
 /// The result of verifying an archive.
@@ -18,9 +20,11 @@ pub struct VerifyReport {
     pub(super) deep: bool,
     pub(super) roms: u64,
     pub(super) runs: u64,
+    pub(super) streams: u64,
+    pub(super) events: u64,
     pub(super) bytes: u64,
     pub(super) checkpoint: Option<Checkpoint>,
-    pub(in crate::audit) faults: Vec<Finding>,
+    pub(super) faults: Vec<Finding>,
     pub(super) distrusted: Vec<Finding>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) unfinished_erasures: Vec<String>,
@@ -50,10 +54,15 @@ impl VerifyReport {
             ))
     }
 
-    /// As [`into_result`](Self::into_result), but what a stolen key signed is no error. Upkeep must still
-    /// work on such an archive.
+    /// As [`into_result`](Self::into_result), but what a stolen key signed is no error, and neither is an improper
+    /// erasure. Upkeep must still work on such an archive.
     pub(crate) fn require_undamaged(self) -> Result<Self> {
-        require_none(&self.faults).map(|()| self)
+        require_none(&self.damage()).map(|()| self)
+    }
+
+    /// The faults other than improper erasures.
+    pub(crate) fn damage(&self) -> Vec<Finding> {
+        self.faults.iter().filter(|fault| fault.kind != FindingKind::Erasure).cloned().collect()
     }
 
     /// Whether the root key came from outside the file. If not, the file was only found to agree with itself.
@@ -69,6 +78,16 @@ impl VerifyReport {
     /// How many runs the ledger names.
     pub fn runs(&self) -> u64 {
         self.runs
+    }
+
+    /// How many streams the ledger names.
+    pub fn streams(&self) -> u64 {
+        self.streams
+    }
+
+    /// How many events those have, erased ones included.
+    pub fn events(&self) -> u64 {
+        self.events
     }
 
     /// How many bytes of content were hashed.
@@ -92,7 +111,7 @@ impl VerifyReport {
         &self.distrusted
     }
 
-    /// The ids of the ROMs and runs that are erased, but whose bytes may still be in the file, because their erasure is
+    /// The ids of the ROMs, runs and streams that are erased, but whose bytes may still be in the file, because their erasure is
     /// under way or was cut short. That is no fault: the next write finishes it.
     pub fn unfinished_erasures(&self) -> &[String] {
         &self.unfinished_erasures
@@ -112,8 +131,14 @@ pub struct Changes {
     pub roms: Vec<RomId>,
     /// Runs that started or went on.
     pub runs: Vec<RunId>,
-    /// The ids of the ROMs and runs erased.
+    /// Streams that were appended to.
+    pub streams: Vec<StreamId>,
+    /// The ids of the ROMs and runs erased, and of the streams that lost events.
     pub erased: Vec<String>,
+    /// What holds were placed on.
+    pub held: Vec<HoldTarget>,
+    /// What holds were released from.
+    pub released: Vec<HoldTarget>,
     /// The names of the keys added.
     pub keys_added: Vec<String>,
     /// The names of the keys revoked.
@@ -121,5 +146,7 @@ pub struct Changes {
 }
 
 fn require_none(faults: &[Finding]) -> Result<()> {
-    summary(faults).map_or(Ok(()), |summary| Err(does_not_verify(&summary)))
+    let is_undamaged = faults.iter().all(|fault| fault.kind == FindingKind::Erasure);
+    let cause = if is_undamaged { ErrorCause::ImproperErasure } else { ErrorCause::VerificationFailed };
+    summary(faults).map_or(Ok(()), |summary| Err(does_not_verify(&summary).with_cause(cause)))
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::Changes;
 use crate::archive::Reader;
 use crate::base::error::{Error, Result};
-use crate::format::leaf::{Erasure, Leaf, TrustedKey};
+use crate::format::leaf::{Leaf, TrustedKey};
 use crate::format::tlog::{self, Checkpoint};
 
 /// What the first `size` leaves added after the checkpoint `old`. *Diverged* unless the archive extends `old`.
 pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Changes> {
     let mut keys = require_extension(reader, old, size)?;
-    let (mut changes, mut runs) = (Changes::default(), BTreeSet::new());
+    let (mut changes, mut runs, mut streams) = (Changes::default(), BTreeSet::new(), BTreeSet::new());
     for entry in reader.ledger(old.size()).take((size - old.size()) as usize) {
         match entry?.leaf {
             Leaf::Rom(rom) => changes.roms.push(rom.id),
@@ -20,14 +20,16 @@ pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Ch
                     changes.runs.push(segment.run);
                 }
             }
-            Leaf::Erase(erase) => match erase.target {
-                Erasure::Content(digest) => {
-                    changes.erased.extend(reader.names_of(digest)?.iter().map(ToString::to_string))
+            Leaf::Event(event) => {
+                if streams.insert(event.stream.clone()) {
+                    changes.streams.push(event.stream);
                 }
-                Erasure::Name(id) => changes.erased.push(id.to_string()),
-                Erasure::Run(run) => changes.erased.push(run.to_string()),
-                Erasure::Series(_) => {}
-            },
+            }
+            Leaf::Erase(erase) => {
+                changes.erased.extend(reader.with_ledger(|ledger| ledger.ids_erased_by(&erase.target))?)
+            }
+            Leaf::Hold(hold) => changes.held.push(hold.target),
+            Leaf::Release(hold) => changes.released.push(hold.target),
             Leaf::Keys(newer) => {
                 for key in &newer {
                     let before = keys.iter().find(|old| old.key == key.key);
@@ -40,7 +42,7 @@ pub(super) fn changes(reader: &Reader, old: &Checkpoint, size: u64) -> Result<Ch
                 }
                 keys = newer;
             }
-            Leaf::Archive(_) | Leaf::Commit(_) => {}
+            Leaf::Archive(_) | Leaf::Original(_) | Leaf::Label(_) | Leaf::Commit(_) => {}
         }
     }
     // A name that was erased alone comes up again when its bytes are.

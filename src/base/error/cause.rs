@@ -36,6 +36,25 @@ pub enum ErrorCause {
     FileChanged,
     /// The archive has no run with that id.
     RunNotFound,
+    /// The archive has no stream with that id, or the stream has no event with that number.
+    StreamNotFound,
+    /// Nothing in the archive has that label.
+    LabelNotFound,
+    /// The history was not imported, or was imported without its original.
+    NoOriginal,
+    /// An append expected another number. The stream's next event gets this one.
+    NextEvent(u64),
+    /// Later events repeat the ones that were to be erased. Only this range of numbers can be erased together.
+    EventsRepeated {
+        /// The first number.
+        start: u64,
+        /// The number after the last.
+        end: u64,
+    },
+    /// A hold or the least age keeps something from being erased.
+    Held,
+    /// An erasure broke a hold or the least age, or a stolen key signed it, and the root has not acknowledged that.
+    ImproperErasure,
     /// The file exists, but is not a romdb archive.
     NotAnArchive,
     /// The archive mirrors another, so it takes no writes of its own.
@@ -131,6 +150,8 @@ impl ErrorCause {
             Self::RemoteBehind => "ROLLED_BACK",
             Self::ForkedAt(_) => "FORKED",
             Self::KeyRevoked => "KEY_REVOKED",
+            Self::Held => "HELD",
+            Self::EventsRepeated { .. } => "EVENTS_REPEATED",
             Self::OtherBytes => "HASH_MISMATCH",
             Self::UnknownCapability | Self::MissingCapability => "DSL_COMPILE_ERROR",
             Self::DumpIdDiffers => "INVALID_DUMP",
@@ -146,6 +167,17 @@ impl ErrorCause {
             Self::TooLargeToLoad => "read it as a stream, or in ranges",
             Self::FileChanged => "nothing was saved; try again once nothing writes to the file, or save a copy of it",
             Self::RunNotFound => "list the archive's runs to see which it has",
+            Self::StreamNotFound => "list the archive's streams to see which it has, and where each ends",
+            Self::LabelNotFound => "a label must match exactly, in case too",
+            Self::NoOriginal => "importing the conversation's file again keeps its original",
+            Self::NextEvent(_) => {
+                "read what the stream has from the expected number on, and then append at the next one"
+            }
+            Self::EventsRepeated { .. } => "erase that whole range, or the whole stream",
+            Self::Held => "only the root key can release a hold or lower the least age",
+            Self::ImproperErasure => {
+                "keep any backup or follower that still has the content, and then acknowledge the erasure with the root key"
+            }
             Self::Follower => "import from it into an archive of your own, or take it over once its writer is gone",
             Self::ArchiveDamaged => "verify the archive to list what is affected; repair it from a backup or a mirror",
             Self::IndexDamaged => "repair the archive, which makes the index anew and needs no copy for that",

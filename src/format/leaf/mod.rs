@@ -6,11 +6,19 @@
 //!
 //! A leaf's exact bytes are hashed into the Merkle tree, so its encoding never changes. `docs/format.md` defines it.
 
+mod erasure;
+mod event;
 mod plain;
+mod retention;
 mod signed;
 mod wire;
 
+pub(crate) use erasure::{EraseLeaf, Erasure, Erasures};
+pub use event::EventRange;
+pub(crate) use event::{EventLeaf, OriginalLeaf, PlainEvent, SALT_BYTES};
 pub(crate) use plain::PlainRom;
+pub use retention::HoldTarget;
+pub(crate) use retention::{HoldLeaf, LabelLeaf};
 pub(crate) use signed::{ChainEnd, Committed, Segment};
 
 use serde::{Deserialize, Serialize};
@@ -20,7 +28,6 @@ use crate::base::id::{RomId, RunId};
 use crate::base::key::PublicKey;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
-use crate::format::history::Bar;
 
 /// One entry of the ledger.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +35,12 @@ pub(crate) enum Leaf {
     Archive(ArchiveLeaf),
     Rom(RomLeaf),
     Run(RunLeaf),
+    Event(EventLeaf),
+    Original(OriginalLeaf),
+    Label(LabelLeaf),
+    Hold(HoldLeaf),
+    /// Ends the holds that its target has.
+    Release(HoldLeaf),
     /// Every key that the root has ever trusted.
     Keys(Vec<TrustedKey>),
     Erase(EraseLeaf),
@@ -103,10 +116,12 @@ pub(crate) struct RunLeaf {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// Save ROMs and run plans.
+    /// Save ROMs, append to streams, add labels and run plans.
     Write,
     /// Decide gates.
     Approve,
+    /// Erase whatever no hold and no least age keeps.
+    Erase,
 }
 
 /// A key that the root has trusted. Its name and roles never change.
@@ -129,31 +144,6 @@ pub struct TrustedKey {
     pub(crate) later_roles: Vec<String>,
 }
 
-/// Records that the root key erased something, and why.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct EraseLeaf {
-    pub(crate) target: Erasure,
-    pub(crate) reason: String,
-    /// If the target is a history's content: a bar or an id by which the history's other versions can be found.
-    /// If the target is a bar: the id of the history from which the bar was made.
-    pub(crate) conversation: Option<String>,
-    /// The subject for whom the signing key says that it acted.
-    pub(crate) by: Option<String>,
-}
-
-/// What an `erase` leaf removes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Erasure {
-    /// These bytes, under every name.
-    Content(Digest),
-    /// This name alone. Its bytes stay in the file, for the other names that have them.
-    Name(RomId),
-    /// Every segment of this run.
-    Run(RunId),
-    /// Every later history that matches this *bar*, which is a rule that keeps an erased conversation from returning.
-    Series(Bar),
-}
-
 /// The last leaf of a commit. `key` signs the checkpoint of the tree that ends with this leaf.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct CommitLeaf {
@@ -172,16 +162,22 @@ impl Leaf {
             Self::Archive(_) => "archive",
             Self::Rom(_) => "rom",
             Self::Run(_) => "run",
+            Self::Event(_) => "event",
+            Self::Original(_) => "original",
+            Self::Label(_) => "label",
+            Self::Hold(_) => "hold",
+            Self::Release(_) => "release",
             Self::Keys(_) => "keys",
             Self::Erase(_) => "erase",
             Self::Commit(_) => "commit",
         }
     }
 
-    /// The digest and size of the bytes that the leaf stands for.
+    /// The digest and size of the bytes that the leaf stands for. An event's salt is part of those.
     pub(crate) fn content(&self) -> Option<(Digest, u64)> {
         match self {
             Self::Rom(RomLeaf { digest, size, .. }) | Self::Run(RunLeaf { digest, size, .. }) => Some((*digest, *size)),
+            Self::Event(event) => Some((event.digest, event.size.saturating_add(SALT_BYTES as u64))),
             _ => None,
         }
     }
@@ -196,16 +192,26 @@ impl Leaf {
         match self {
             Self::Rom(rom) => Some(Erasure::Content(rom.digest)),
             Self::Run(run) => Some(Erasure::Run(run.run.clone())),
+            Self::Event(event) => Some(Erasure::Events(EventRange::of_one(&event.stream, event.seq))),
             _ => None,
         }
     }
 
-    /// The id of the ROM or run that the leaf is about.
+    /// The id of the ROM, run or stream whose content the leaf stands for.
     pub(crate) fn content_id(&self) -> Option<&str> {
         match self {
             Self::Rom(rom) => Some(rom.id.as_str()),
             Self::Run(run) => Some(run.run.as_str()),
+            Self::Event(event) => Some(event.stream.as_str()),
             _ => None,
+        }
+    }
+
+    /// What a message calls the leaf's content.
+    pub(crate) fn content_name(&self) -> Option<String> {
+        match self {
+            Self::Event(event) => Some(EventRange::of_one(&event.stream, event.seq).to_string()),
+            _ => self.content_id().map(str::to_owned),
         }
     }
 }

@@ -5,7 +5,7 @@
 use super::RomLeaf;
 use crate::base::digest::Digest;
 
-const BEFORE_DIGEST: &[u8] = br#"{"digest":"sha256:"#;
+pub(super) const BEFORE_DIGEST: &[u8] = br#"{"digest":"sha256:"#;
 const BEFORE_ID: &[u8] = br#"","id":""#;
 const BEFORE_SIZE: &[u8] = br#"","kind":"rom","size":"#;
 const END: &[u8] = b"}";
@@ -38,7 +38,7 @@ impl<'l> PlainRom<'l> {
         else {
             return None;
         };
-        Some(Self { digest: *digest, size: *size, id: id.as_str().as_bytes() }).filter(|rom| !rom.has_special_id())
+        Some(Self { digest: *digest, size: *size, id: id.as_str().as_bytes() }).filter(|rom| !has_special_byte(rom.id))
     }
 
     /// `None` unless [`write`](Self::write) gives `leaf` back, byte for byte.
@@ -75,36 +75,45 @@ impl<'l> PlainRom<'l> {
         BEFORE_ID_BYTES + self.id.len() + BEFORE_SIZE.len() + 20 + END.len()
     }
 
-    /// Whether the id has a character that means something else in JSON.
-    fn has_special_id(self) -> bool {
-        self.id.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\'))
-    }
-
-    /// `None` if the id is not valid, or is special.
+    /// `None` if the id is not valid, or has a character that means something else in JSON.
     pub(crate) fn to_leaf(self) -> Option<RomLeaf> {
-        let (Self { digest, size, .. }, id) = (self, str::from_utf8(self.id).ok().filter(|_| !self.has_special_id())?);
+        let (Self { digest, size, .. }, id) =
+            (self, str::from_utf8(self.id).ok().filter(|_| !has_special_byte(self.id))?);
         let (states, rom_hash, turns, run, endorses, from, by) = Default::default();
         Some(RomLeaf { id: id.parse().ok()?, digest, size, states, rom_hash, turns, run, endorses, from, by })
     }
 }
 
+/// Whether `text` has a character that means something else in JSON.
+pub(super) fn has_special_byte(text: &[u8]) -> bool {
+    text.iter().fold(false, |any, byte| any | matches!(byte, ..b' ' | b'"' | b'\\'))
+}
+
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
     use crate::format::leaf::Leaf;
 
-    #[test]
-    fn a_plain_leaf_is_written_back_exactly_and_means_what_its_json_does() {
-        let leaf = format!(r#"{{"digest":"{}","id":"material://a/b","kind":"rom","size":10}}"#, Digest::of("x"));
+    /// Many copies of `leaf` with one change each. The quick way to read and write each agrees with the JSON parser.
+    pub(in crate::format::leaf) fn changed_leaves(leaf: &str) -> impl Iterator<Item = Vec<u8>> {
         let pieces = ["0", "A", "é", " ", "\t", "\"", "\\", "\\u0041", "/", "99999999999999999999", r#"","by":"x"#, ""];
-        let (mut random, mut plain) = (fastrand::Rng::with_seed(1), 0);
-        for _ in 0..20_000 {
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..20_000).map(move |_| {
             let (at, piece) = (random.usize(..leaf.len()), pieces[random.usize(..pieces.len())]);
             let changed = [&leaf[..at], piece, &leaf[at + random.usize(..2)..]].concat().into_bytes();
             assert_eq!(Leaf::decode(&changed).ok(), Leaf::decode_json(&changed).ok());
             if let Ok(leaf) = Leaf::decode(&changed) {
                 assert_eq!(leaf.encode().unwrap(), leaf.encode_json().unwrap());
             }
+            changed
+        })
+    }
+
+    #[test]
+    fn a_plain_leaf_is_written_back_exactly_and_means_what_its_json_does() {
+        let leaf = format!(r#"{{"digest":"{}","id":"material://a/b","kind":"rom","size":10}}"#, Digest::of("x"));
+        let mut plain = 0;
+        for changed in changed_leaves(&leaf) {
             let Some(rom) = PlainRom::parse(&changed) else { continue };
             let mut written = Vec::new();
             rom.write(&mut written);

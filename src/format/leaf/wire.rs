@@ -6,12 +6,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, Leaf, PlainRom, Provenance, RomLeaf, RunLeaf, TrustedKey};
+use super::{
+    ArchiveLeaf, CommitLeaf, EraseLeaf, Erasure, EventLeaf, EventRange, HoldLeaf, HoldTarget, LabelLeaf, Leaf,
+    OriginalLeaf, PlainEvent, PlainRom, Provenance, RomLeaf, RunLeaf, TrustedKey,
+};
+use crate::base::age::Age;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RunId};
 use crate::base::key::PublicKey;
+use crate::base::label::Label;
 use crate::base::status::StatusKind;
+use crate::base::stream_id::{AnyId, StreamId};
 use crate::base::time::Timestamp;
 use crate::format::history::Bar;
 
@@ -52,12 +58,12 @@ macro_rules! wire {
 }
 
 wire! {
-    by: String, conversation: String, decider: PublicKey, digest: Digest, endorses: u64, first: u64, from: Provenance,
-    id: RomId, key: PublicKey, keys: Vec<ListedKey>, keys_at: u64;
+    acknowledges: u64, by: String, conversation: String, decider: PublicKey, digest: Digest, end: u64, endorses: u64,
+    events: Vec<(u64, u64)>, first: u64, from: Provenance, id: RomId, key: PublicKey, keys: Vec<ListedKey>, keys_at: u64;
     kind;
-    nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String, rom_hash: Digest, root: PublicKey,
-    run: RunId, seq: u64, series: String, size: u64, states: Digest, status: StatusKind, time: Timestamp,
-    turns: Vec<u64>, uses: Vec<Digest>
+    label: Label, least_age: u64, line: u64, nonce: Digest, origin: String, plan: RomId, prev: Digest, reason: String,
+    repeats: u64, rom_hash: Digest, root: PublicKey, run: RunId, seq: u64, series: String, size: u64, start: u64,
+    states: Digest, status: StatusKind, stream: StreamId, time: Timestamp, turns: Vec<u64>, uses: Vec<Digest>
 }
 
 /// The members that a kind of leaf has, if the kind is known.
@@ -66,8 +72,14 @@ fn members_of(kind: &str) -> Option<&'static [&'static str]> {
         "archive" => &["nonce", "origin", "root"],
         "rom" => &["by", "digest", "endorses", "from", "id", "rom_hash", "run", "size", "states", "turns"],
         "run" => &["by", "decider", "digest", "plan", "prev", "run", "seq", "size", "status", "uses"],
+        "event" => &["by", "digest", "line", "repeats", "seq", "size", "stream"],
+        "original" => &["events", "id", "stream"],
+        "label" => &["by", "id", "label", "run", "stream"],
+        "hold" | "release" => &["by", "id", "label", "least_age", "reason", "run", "stream"],
         "keys" => &["keys"],
-        "erase" => &["by", "conversation", "digest", "id", "reason", "run", "series"],
+        "erase" => {
+            &["acknowledges", "by", "conversation", "digest", "end", "id", "reason", "run", "series", "start", "stream"]
+        }
         "commit" => &["first", "key", "keys_at", "time"],
         _ => return None,
     })
@@ -76,11 +88,18 @@ fn members_of(kind: &str) -> Option<&'static [&'static str]> {
 impl Leaf {
     /// The bytes that are hashed.
     pub(crate) fn encode(&self) -> Result<Vec<u8>> {
-        let Some(rom) = (if let Self::Rom(rom) = self { PlainRom::of(rom) } else { None }) else {
-            return self.encode_json();
-        };
-        let mut bytes = Vec::with_capacity(rom.most_bytes());
-        rom.write(&mut bytes);
+        let mut bytes = Vec::new();
+        match self {
+            Self::Rom(rom) if let Some(rom) = PlainRom::of(rom) => {
+                bytes.reserve_exact(rom.most_bytes());
+                rom.write(&mut bytes);
+            }
+            Self::Event(event) if let Some(event) = PlainEvent::of(event) => {
+                bytes.reserve_exact(event.most_bytes());
+                event.write(&mut bytes);
+            }
+            _ => return self.encode_json(),
+        }
         Ok(bytes)
     }
 
@@ -99,13 +118,33 @@ impl Leaf {
                 let uses = (!uses.is_empty()).then_some(uses);
                 Wire { run, seq, digest, size, status: Some(stage), prev, plan, uses, decider, by, ..blank }
             }
+            Self::Event(EventLeaf { stream, seq, digest, size, repeats, line, by }) => {
+                let (stream, seq, digest, size) = (Some(stream), Some(seq), Some(digest), Some(size));
+                Wire { stream, seq, digest, size, repeats, line, by, ..blank }
+            }
+            Self::Original(OriginalLeaf { id, stream, events }) => {
+                let events = Some(events.into_iter().map(|range| (range.start, range.end)).collect());
+                Wire { id: Some(id), stream: Some(stream), events, ..blank }
+            }
+            Self::Label(LabelLeaf { id, label, by }) => Wire { label: Some(label), by, ..blank }.about(id),
+            Self::Hold(HoldLeaf { target, reason, by }) | Self::Release(HoldLeaf { target, reason, by }) => {
+                let blank = Wire { reason: Some(reason), by, ..blank };
+                match target {
+                    HoldTarget::Id(id) => blank.about(id),
+                    HoldTarget::Label(label) => Wire { label: Some(label), ..blank },
+                    HoldTarget::LeastAge(age) => Wire { least_age: Some(age.seconds()), ..blank },
+                }
+            }
             Self::Keys(keys) => Wire { keys: Some(keys.into_iter().map(ListedKey::new).collect()), ..blank },
-            Self::Erase(EraseLeaf { target, reason, conversation, by }) => {
-                let blank = Wire { reason: Some(reason), conversation, by, ..blank };
+            Self::Erase(EraseLeaf { target, reason, conversation, acknowledges, by }) => {
+                let blank = Wire { reason: Some(reason), conversation, acknowledges, by, ..blank };
                 match target {
                     Erasure::Content(digest) => Wire { digest: Some(digest), ..blank },
                     Erasure::Name(id) => Wire { id: Some(id), ..blank },
                     Erasure::Run(run) => Wire { run: Some(run), ..blank },
+                    Erasure::Events(EventRange { stream, start, end }) => {
+                        Wire { stream: Some(stream), start: Some(start), end: Some(end), ..blank }
+                    }
                     Erasure::Series(bar) => Wire { series: Some(bar.as_str().to_owned()), ..blank },
                 }
             }
@@ -123,10 +162,9 @@ impl Leaf {
     ///
     /// An unknown kind of leaf, status of a run or scheme of an id gives the error *unsupported version*.
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
-        match PlainRom::parse(bytes).and_then(PlainRom::to_leaf) {
-            Some(rom) => Ok(Self::Rom(rom)),
-            None => Self::decode_json(bytes),
-        }
+        let event = || PlainEvent::parse(bytes)?.to_leaf().map(Self::Event);
+        let plain = PlainRom::parse(bytes).and_then(PlainRom::to_leaf).map(Self::Rom).or_else(event);
+        plain.map_or_else(|| Self::decode_json(bytes), Ok)
     }
 
     pub(super) fn decode_json(bytes: &[u8]) -> Result<Self> {
@@ -200,7 +238,22 @@ impl ListedKey {
     }
 }
 
+/// The id that one of the members `id`, `run` and `stream` gives. `None` unless the leaf has exactly one of them.
+fn only_id(id: Option<RomId>, run: Option<RunId>, stream: Option<StreamId>) -> Option<AnyId> {
+    let mut ids = [id.map(AnyId::Rom), run.map(AnyId::Run), stream.map(AnyId::Stream)].into_iter().flatten();
+    ids.next().filter(|_| ids.next().is_none())
+}
+
 impl Wire<'_> {
+    /// Puts `id` into the member for its kind.
+    fn about(self, id: AnyId) -> Self {
+        match id {
+            AnyId::Rom(id) => Self { id: Some(id), ..self },
+            AnyId::Run(run) => Self { run: Some(run), ..self },
+            AnyId::Stream(stream) => Self { stream: Some(stream), ..self },
+        }
+    }
+
     /// `None` if the kind is unknown, or if the members do not make a leaf of that kind.
     fn into_leaf(self) -> Option<Leaf> {
         let Self { by, digest, endorses, from, keys_at, plan, prev, rom_hash, run, states, turns, .. } = self;
@@ -215,6 +268,26 @@ impl Wire<'_> {
                 let (uses, decider) = (self.uses.unwrap_or_default(), self.decider);
                 Leaf::Run(RunLeaf { run, seq, digest, size, stage, prev, plan, uses, decider, by })
             }
+            "event" => {
+                let (stream, seq, digest, size) = (self.stream?, self.seq?, digest?, self.size?);
+                Leaf::Event(EventLeaf { stream, seq, digest, size, repeats: self.repeats, line: self.line, by })
+            }
+            "original" => {
+                let events = self.events?.into_iter().map(|(start, end)| start..end).collect();
+                Leaf::Original(OriginalLeaf { id: self.id?, stream: self.stream?, events })
+            }
+            "label" => Leaf::Label(LabelLeaf { id: only_id(self.id, run, self.stream)?, label: self.label?, by }),
+            kind @ ("hold" | "release") => {
+                let has_id = self.id.is_some() || run.is_some() || self.stream.is_some();
+                let target = match (has_id, self.label, self.least_age) {
+                    (true, None, None) => HoldTarget::Id(only_id(self.id, run, self.stream)?),
+                    (false, Some(label), None) => HoldTarget::Label(label),
+                    (false, None, Some(seconds)) => HoldTarget::LeastAge(Age::from_seconds(seconds)),
+                    _ => return None,
+                };
+                let leaf = HoldLeaf { target, reason: self.reason?, by };
+                if kind == "hold" { Leaf::Hold(leaf) } else { Leaf::Release(leaf) }
+            }
             "keys" => Leaf::Keys(self.keys?.into_iter().map(ListedKey::into_trusted).collect()),
             "erase" => {
                 let target = match (digest, run, self.series, self.id) {
@@ -222,9 +295,13 @@ impl Wire<'_> {
                     (None, Some(run), None, _) => Erasure::Run(run),
                     (None, None, Some(series), _) => Erasure::Series(Bar::from_text(series)),
                     (None, None, None, Some(id)) => Erasure::Name(id),
+                    (None, None, None, None) => {
+                        Erasure::Events(EventRange { stream: self.stream?, start: self.start?, end: self.end? })
+                    }
                     _ => return None,
                 };
-                Leaf::Erase(EraseLeaf { target, reason: self.reason?, conversation: self.conversation, by })
+                let (conversation, acknowledges) = (self.conversation, self.acknowledges);
+                Leaf::Erase(EraseLeaf { target, reason: self.reason?, conversation, acknowledges, by })
             }
             "commit" => Leaf::Commit(CommitLeaf { first: self.first?, time: self.time?, key: self.key?, keys_at }),
             _ => return None,
@@ -243,9 +320,22 @@ mod tests {
             (Digest::of("x"), PublicKey::from_bytes([7; 32]), Some("\"é\u{7f}\u{1f}😀\n".to_owned()));
         let (id, run): (RomId, RunId) = ("history://a/b".parse().unwrap(), "r1".parse().unwrap());
         let erase = |target| {
-            Leaf::Erase(EraseLeaf { target, reason: "asked".into(), conversation: by.clone(), by: by.clone() })
+            let (conversation, acknowledges) = (by.clone(), Some(3));
+            Leaf::Erase(EraseLeaf { target, reason: "asked".into(), conversation, acknowledges, by: by.clone() })
         };
+        let (stream, label): (StreamId, Label) = ("stream://a/b".parse().unwrap(), "k=é".parse().unwrap());
+        let hold = |target| HoldLeaf { target, reason: "sued".into(), by: by.clone() };
+        let event = EventLeaf { stream: stream.clone(), seq: 2, digest, size: 1, repeats: None, line: None, by: None };
         vec![
+            Leaf::Event(EventLeaf { repeats: Some(1), line: Some(0), by: by.clone(), ..event.clone() }),
+            Leaf::Event(event),
+            Leaf::Original(OriginalLeaf { id: id.clone(), stream: stream.clone(), events: vec![0..2, 5..6] }),
+            Leaf::Label(LabelLeaf { id: (&id).into(), label: label.clone(), by: by.clone() }),
+            Leaf::Label(LabelLeaf { id: (&stream).into(), label: label.clone(), by: None }),
+            Leaf::Hold(hold((&run).into())),
+            Leaf::Hold(hold(HoldTarget::LeastAge(Age::from_seconds(9)))),
+            Leaf::Release(hold(label.into())),
+            erase(Erasure::Events(EventRange::new(&stream, 1..3))),
             Leaf::Archive(ArchiveLeaf { origin: "example.com/a".into(), root: key, nonce: digest }),
             Leaf::Rom(RomLeaf {
                 id: id.clone(),

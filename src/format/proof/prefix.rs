@@ -87,7 +87,7 @@ pub struct ProvenFile {
     pub saved_by: String,
     /// The name of the key that committed it.
     pub signed_by: String,
-    /// Whether the proof shows that the root key has erased it.
+    /// Whether the proof shows that it was erased.
     pub erased: bool,
 }
 

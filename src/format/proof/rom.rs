@@ -35,7 +35,7 @@ const HEADER: &str = "c2sp.org/tlog-proof@v1";
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Proof(Envelope);
+pub struct Proof(pub(super) Envelope);
 
 /// What a [`Proof`] has shown.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -62,7 +62,7 @@ pub struct ProvenRom {
 }
 
 impl Proof {
-    /// The proof of the ROM whose leaf is at `index`.
+    /// The proof of the leaf at `index`.
     pub(crate) fn of(tree: &impl SignedTree, index: u64) -> Result<Self> {
         let evidence = Evidence::gather(tree, [index])?;
         Ok(Self(Envelope {
@@ -113,6 +113,23 @@ impl Proof {
     /// # Errors
     /// As `check`.
     pub fn check_leaf(&self, trust: &VerifierKey) -> Result<ProvenRom> {
+        let (ProvenLeaf { index, leaf, commit, .. }, as_of) = self.proven_leaf(trust)?;
+        let Leaf::Rom(rom) = leaf else { return Err(altered(format_args!("leaf {index} is not a ROM"))) };
+        Ok(ProvenRom {
+            id: rom.id,
+            digest: rom.digest,
+            size: rom.size,
+            index,
+            saved_at: commit.time,
+            saved_by: rom.by.unwrap_or_else(|| commit.name.clone()),
+            key: commit.key,
+            key_name: commit.name,
+            as_of,
+        })
+    }
+
+    /// Checks the proof, whatever kind of leaf it is about.
+    pub(super) fn proven_leaf(&self, trust: &VerifierKey) -> Result<(ProvenLeaf, AsOf)> {
         let Envelope { extra, number: index, path, checkpoint } = &self.0;
         let extra = extra.as_deref().ok_or_else(|| altered("it has no `extra` line"))?;
         let evidence = Evidence::from_lines(extra, checkpoint.clone())?;
@@ -121,21 +138,9 @@ impl Proof {
             return Err(altered(format_args!("its `extra` is not laid out as that of leaf {index}")));
         }
         let proven = evidence.check(trust)?;
-        let Some(ProvenLeaf { hash, leaf: Leaf::Rom(rom), commit, .. }) = proven.leaf(*index).cloned() else {
-            return Err(altered(format_args!("leaf {index} is not a ROM that it shows")));
-        };
-        tlog::check_inclusion(path, hash, *index, checkpoint.size(), checkpoint.root()).map_err(altered)?;
-        Ok(ProvenRom {
-            id: rom.id,
-            digest: rom.digest,
-            size: rom.size,
-            index: *index,
-            saved_at: commit.time,
-            saved_by: rom.by.unwrap_or_else(|| commit.name.clone()),
-            key: commit.key,
-            key_name: commit.name,
-            as_of: proven.as_of,
-        })
+        let leaf = proven.leaf(*index).ok_or_else(|| altered(format_args!("it does not show leaf {index}")))?;
+        tlog::check_inclusion(path, leaf.hash, *index, checkpoint.size(), checkpoint.root()).map_err(altered)?;
+        Ok((leaf.clone(), proven.as_of))
     }
 }
 

@@ -3,14 +3,14 @@
 //! The archive does not know the later ROMs and erasures. So the remote's own leaves have to say what its content
 //! should be.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use sha2::{Digest as _, Sha256};
 
 use crate::archive::{Ledger, Reader};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::format::leaf::{Erasure, Leaf};
+use crate::format::leaf::{Erasure, Erasures, Leaf};
 use crate::remote::apply::decode;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::require_adjacent;
@@ -22,7 +22,7 @@ pub(in crate::remote) struct LaterLeaves {
     /// The index of the first leaf that the archive lacks.
     pub(super) start: u64,
     /// What those leaves erase.
-    erasures: HashSet<Erasure>,
+    erasures: Erasures,
     /// For each digest, the index of the first `rom` leaf with it in the parts that were read.
     first_roms: HashMap<Digest, u64>,
 }
@@ -45,7 +45,7 @@ impl LaterLeaves {
         shared: &RemoteSegment,
         later: &[Name],
     ) -> Result<Self> {
-        let mut found = Self { start, erasures: HashSet::new(), first_roms: HashMap::new() };
+        let mut found = Self { start, erasures: Erasures::default(), first_roms: HashMap::new() };
         let mut read_all = || {
             let mut segment = shared.clone();
             for name in later {
@@ -63,7 +63,7 @@ impl LaterLeaves {
             for line in part.lines(&bucket.require(part.leaves)?)? {
                 let line = line?;
                 match decode(&line)? {
-                    Leaf::Erase(erase) => _ = self.erasures.insert(erase.target),
+                    Leaf::Erase(erase) => self.erasures.extend([erase.target]),
                     Leaf::Rom(rom) => _ = self.first_roms.entry(rom.digest).or_insert(line.index),
                     _ => {}
                 }
@@ -74,7 +74,7 @@ impl LaterLeaves {
 
     /// Whether the later leaves erase the content with this digest.
     pub(super) fn erases(&self, digest: Digest) -> bool {
-        self.erasures.contains(&Erasure::Content(digest))
+        self.erasures.covers(&Erasure::Content(digest))
     }
 
     /// Checks the leaves object of `part`, and checks its content object against those leaves.
@@ -122,7 +122,7 @@ impl LaterLeaves {
                     continue;
                 }
             }
-            let is_erased = self.erasures.contains(&erasure) || ledger.erasure_index(&erasure)?.is_some();
+            let is_erased = self.erasures.covers(&erasure) || ledger.erasure_index(&erasure)?.is_some();
             records.push(Record { index, digest, size, is_erased, pieces: Pieces::of(index, &leaf) });
         }
         Ok(records)

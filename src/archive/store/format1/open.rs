@@ -103,7 +103,10 @@ fn view_of(database: Arc<dyn ReadableDatabase + Send + Sync>, path: &Path) -> Re
         None | Some(0) => return Err(damaged("it has no format version")),
         Some(version) => return Err(later_format(path, version)),
     }
-    view.folded = Some(Arc::new(Folded::read(database, TABLES.into_iter().chain(Table::INDEXES))?));
+    view.folded = Some(Arc::new(Folded::read(
+        database,
+        TABLES.into_iter().chain(Table::INDEXES).filter(|table| *table != Table::Events),
+    )?));
     view.packs.clone_from(&view.folded);
     // If the index of erasures cannot be read, each look-up in it reports that.
     view.has_erasures = view.find_erasures().unwrap_or(true);

@@ -10,6 +10,7 @@ use std::ops::Bound;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::rows::{IndexRows, leaf_named_by, location_in_name_row, owner, replay_position, rom_at_path, stage_key};
+use super::streams::stream_in_key;
 use super::table::{EVERY_KEY, Table};
 use crate::archive::store::View;
 use crate::archive::store::row::{LedgerRow, Location};
@@ -223,6 +224,7 @@ fn id_in_key(table: Table, key: &[u8]) -> Option<String> {
     match table {
         Table::Paths => Some(rom_at_path(key)?.to_string()),
         Table::Replay => Some(replay_position(key).ok()?.0.to_string()),
+        Table::Events => Some(stream_in_key(key)?.to_string()),
         _ => None,
     }
 }

@@ -62,7 +62,12 @@ impl View {
         Ok(rows.map(move |row| row.and_then(|(key, value)| read(&key, leaf_named_by(table, &key, &value)))))
     }
 
-    fn owners(&self, table: Table, prefix: &[u8], from: u64) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+    pub(super) fn owners(
+        &self,
+        table: Table,
+        prefix: &[u8],
+        from: u64,
+    ) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
         self.numbered((table, prefix, from), Direction::Forwards, |_, value| owner(value))
     }
 
@@ -208,9 +213,17 @@ impl View {
         self.owners(Table::Marks, KEYS_MARK, 0)
     }
 
-    /// The `erase` leaf for `target`.
+    /// The first `erase` leaf that covers `target`.
     pub(crate) fn erasure_index(&self, target: &Erasure) -> Result<Option<u64>> {
-        self.owners(Table::Marks, &erasure_mark(target), 0)?.next().transpose()
+        match target {
+            Erasure::Events(events) => self.erasure_of_events(events),
+            _ => self.erasure_indexes(target)?.next().transpose(),
+        }
+    }
+
+    /// The `erase` leaves for exactly `target`, oldest first. Any but the first acknowledges an earlier one.
+    pub(crate) fn erasure_indexes(&self, target: &Erasure) -> Result<impl Iterator<Item = Result<u64>> + use<'_>> {
+        self.owners(Table::Marks, &erasure_mark(target), 0)
     }
 
     /// Whether the index says that the name `id` was erased alone.
@@ -240,7 +253,6 @@ impl View {
 
     /// Asks the tables whether anything was ever erased.
     pub(in crate::archive::store) fn find_erasures(&self) -> Result<bool> {
-        let marks = (Bound::Included(&b"erased-"[..]), Bound::Excluded(&b"erased."[..]));
-        Ok(self.range(Table::Marks, marks)?.next().transpose()?.is_some())
+        Ok(self.erase_leaves()?.next().transpose()?.is_some())
     }
 }

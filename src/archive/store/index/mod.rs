@@ -17,7 +17,9 @@ mod merged;
 mod overlay;
 mod pages;
 mod recent;
+mod retention;
 mod rows;
+mod streams;
 mod table;
 #[cfg(test)]
 mod tests;

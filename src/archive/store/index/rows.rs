@@ -11,10 +11,13 @@ use crate::archive::store::row::Location;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
+use crate::base::label::Label;
 use crate::base::status::StatusKind;
-use crate::format::leaf::{Erasure, Leaf, RunLeaf};
+use crate::base::stream_id::{AnyId, StreamId};
+use crate::format::leaf::{Erasure, EventRange, Leaf, RunLeaf};
 
 pub(super) const KEYS_MARK: &[u8] = b"keys\0";
+pub(super) const HOLD_MARK: &[u8] = b"hold\0";
 const SIZE_MARK: &[u8] = b"size\0";
 pub(super) const BAR_MARK: &[u8] = b"erased-series\0";
 
@@ -78,6 +81,21 @@ impl IndexRows {
                 }
                 emit(Table::Replay, &replay_key(&run.run, run.seq), &index);
             }
+            Leaf::Event(event) => {
+                numbered(Table::Events, &with_numbers(stream_key(&event.stream), &[event.seq]));
+                if let Some(repeated) = event.repeats {
+                    numbered(Table::Marks, &with_numbers(repeats_mark(&event.stream), &[repeated, event.seq]));
+                }
+            }
+            Leaf::Original(original) => {
+                numbered(Table::Marks, &original_mark(&original.id));
+                numbered(Table::Marks, &made_from_mark(&original.stream));
+            }
+            Leaf::Label(leaf) => {
+                numbered(Table::Marks, &[label_mark(&leaf.label), text_key(&[leaf.id.as_str()])].concat());
+                numbered(Table::Marks, &[labels_of_mark(&leaf.id), text_key(&[leaf.label.as_str()])].concat());
+            }
+            Leaf::Hold(_) | Leaf::Release(_) => numbered(Table::Marks, HOLD_MARK),
             Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK),
             Leaf::Erase(erase) => numbered(Table::Marks, &erasure_mark(&erase.target)),
             Leaf::Archive(_) | Leaf::Commit(_) => {}
@@ -152,6 +170,55 @@ pub(super) fn erasure_mark(target: &Erasure) -> Vec<u8> {
         Erasure::Content(digest) => [b"erased-content\0", &digest.as_bytes()[..]].concat(),
         Erasure::Name(id) => [b"erased-name\0", id.as_str().as_bytes(), b"\0"].concat(),
         Erasure::Run(run) => [b"erased-run\0", run.as_str().as_bytes(), b"\0"].concat(),
+        // The end comes first, so that the first row from an event's number on is the only one that can cover it.
+        Erasure::Events(EventRange { stream, start, end }) => with_numbers(erased_events_mark(stream), &[*end, *start]),
         Erasure::Series(bar) => [BAR_MARK, bar.as_str().as_bytes(), b"\0"].concat(),
     }
+}
+
+/// Each of `texts` with a zero byte after it. No id and no label has such a byte.
+pub(super) fn text_key(texts: &[&str]) -> Vec<u8> {
+    let mut key = Vec::with_capacity(128);
+    for text in texts {
+        key.extend_from_slice(text.as_bytes());
+        key.push(0);
+    }
+    key
+}
+
+pub(super) fn with_numbers(mut key: Vec<u8>, numbers: &[u64]) -> Vec<u8> {
+    key.extend(numbers.iter().flat_map(|number| number.to_be_bytes()));
+    key
+}
+
+/// How a stream's keys begin in the table `events`. An event's number follows.
+pub(super) fn stream_key(stream: &StreamId) -> Vec<u8> {
+    text_key(&[stream.as_str()])
+}
+
+/// The number of the repeated event follows this, and then the number of the event that repeats it.
+pub(super) fn repeats_mark(stream: &StreamId) -> Vec<u8> {
+    text_key(&["repeats", stream.as_str()])
+}
+
+pub(super) fn erased_events_mark(stream: &StreamId) -> Vec<u8> {
+    text_key(&["erased-events", stream.as_str()])
+}
+
+pub(super) fn original_mark(history: &RomId) -> Vec<u8> {
+    text_key(&["original", history.as_str()])
+}
+
+pub(super) fn made_from_mark(stream: &StreamId) -> Vec<u8> {
+    text_key(&["made-from", stream.as_str()])
+}
+
+/// The id that has the label follows this.
+pub(super) fn label_mark(label: &Label) -> Vec<u8> {
+    text_key(&["label", label.as_str()])
+}
+
+/// A label of the id follows this.
+pub(super) fn labels_of_mark(id: &AnyId) -> Vec<u8> {
+    text_key(&["labels-of", id.as_str()])
 }

@@ -15,6 +15,7 @@ pub(crate) enum Table {
     Objects,
     Paths,
     Replay,
+    Events,
     Links,
     Marks,
     Stages,
@@ -26,16 +27,17 @@ pub(crate) enum Table {
 }
 
 impl Table {
-    pub(super) const COUNT: usize = 13;
+    pub(super) const COUNT: usize = 14;
 
     /// The tables of format 2.
-    pub(super) const ALL: [Self; 11] = [
+    pub(super) const ALL: [Self; 12] = [
         Self::Ledger,
         Self::Tree,
         Self::Signatures,
         Self::Objects,
         Self::Paths,
         Self::Replay,
+        Self::Events,
         Self::Links,
         Self::Marks,
         Self::Stages,
@@ -44,7 +46,8 @@ impl Table {
     ];
 
     /// The tables in which each row is made by one leaf, and names it.
-    pub(crate) const INDEXES: [Self; 5] = [Self::Objects, Self::Paths, Self::Replay, Self::Links, Self::Marks];
+    pub(crate) const INDEXES: [Self; 6] =
+        [Self::Objects, Self::Paths, Self::Replay, Self::Events, Self::Links, Self::Marks];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -54,6 +57,7 @@ impl Table {
             Self::Objects => "objects",
             Self::Paths => "paths",
             Self::Replay => "replay",
+            Self::Events => "events",
             Self::Links => "links",
             Self::Marks => "marks",
             Self::Stages => "stages",
@@ -71,7 +75,7 @@ impl Table {
 
     /// Whether a key ends with the index of the leaf that made the row. The value need not repeat it then.
     pub(super) fn is_numbered(self) -> bool {
-        matches!(self, Self::Objects | Self::Links | Self::Marks)
+        matches!(self, Self::Objects | Self::Events | Self::Links | Self::Marks)
     }
 
     pub(crate) fn definition(self) -> TableDefinition<'static, Bytes, Bytes> {

@@ -72,7 +72,7 @@ impl Ls {
         let scope = Scope::parse(self.prefix.as_deref().unwrap_or_default())?;
         let problems = Problems { out, code: Cell::new(ExitCode::SUCCESS) };
         let roms = scope.list(&reader)?.filter_map(|rom| rom.map_err(|error| problems.report(&error)).ok());
-        let roms = roms.filter(|rom| filter.keeps(rom));
+        let roms = roms.filter(|rom| filter.keeps(&reader, rom).map_err(|error| problems.report(&error)) == Ok(true));
         let listed = match self.format {
             Some(format) => print_inventory(out, reader.inventory(format.into())?, &scope, roms)?,
             None => self.print_rows(&reader, &problems, roms)?,

@@ -1,0 +1,43 @@
+//! Checking that each event continues its stream, and that other leaves name only events which exist.
+
+use std::ops::Range;
+
+use super::leaves::Checker;
+use crate::base::error::{Error, Result};
+use crate::base::limits;
+use crate::base::stream_id::StreamId;
+use crate::format::leaf::EventLeaf;
+
+impl Checker<'_> {
+    pub(super) fn event(&mut self, index: u64, event: &EventLeaf) -> Result<()> {
+        let EventLeaf { stream, seq, .. } = event;
+        let fault = |what: &str| Err(Error::corrupt(format!("event {seq} of {stream}, at leaf {index}, {what}")));
+        self.tally.streams += u64::from(*seq == 0);
+        self.tally.events += 1;
+        // Most events follow one of the same stream, and then need no look-up.
+        let last =
+            self.last_event.take().filter(|(last, last_seq)| last == stream && seq.checked_sub(1) == Some(*last_seq));
+        if last.is_none() {
+            if self.view.event_index(stream, *seq)?.is_some_and(|first| first < index) {
+                return fault("has the number of an earlier event");
+            }
+            if *seq > 0 && self.view.event_index(stream, seq - 1)?.is_none_or(|before| before > index) {
+                return fault("does not follow the one before it");
+            }
+        }
+        self.last_event = Some((last.map_or_else(|| stream.clone(), |(stream, _)| stream), *seq));
+        if event.repeats.is_some_and(|earlier| earlier >= *seq) {
+            return fault("repeats an event that is not earlier");
+        }
+        if event.size > limits::EVENT_BYTES as u64 { fault("is larger than any event may be") } else { Ok(()) }
+    }
+
+    /// Checks that the leaf at `index`, which names these events, comes after all of them.
+    pub(super) fn require_earlier(&self, index: u64, stream: &StreamId, numbers: &Range<u64>) -> Result<()> {
+        let last = numbers.clone().next_back().map(|seq| self.view.event_index(stream, seq)).transpose()?.flatten();
+        if last.is_some_and(|last| last < index) {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!("leaf {index} names events that {stream} did not have")))
+    }
+}

@@ -1,0 +1,141 @@
+//! Erasures that a key was able to sign, but should not have, and the root's acknowledgement of them.
+//!
+//! Nothing can bring the content back. But it may still be in a follower or a mirror, so such an erasure is neither
+//! pushed nor pulled until the root has acknowledged it.
+
+use std::ops::Range;
+
+use super::{Holds, Moment, check_reason};
+use crate::archive::check::{Finding, FindingKind};
+use crate::archive::commit::Change;
+use crate::archive::ledger::{Ledger, SignedLeaf, misdirected};
+use crate::archive::{Archive, Reader};
+use crate::base::error::{Error, ErrorCause, Result};
+use crate::format::leaf::{EraseLeaf, Erasure, EventRange, Leaf};
+use crate::format::trust::Authority;
+
+impl Reader {
+    /// The erasures that broke a hold or the least age, or that a stolen key signed, oldest first. Each is a fault in a
+    /// [verification](Self::verify) until the root key [acknowledges](Archive::acknowledge) it.
+    ///
+    /// # Errors
+    /// *Corrupt* if the ledger does not bear out the index.
+    pub fn improper_erasures(&self) -> Result<Vec<Finding>> {
+        self.with_ledger(|ledger| ledger.improper_erasures(0..u64::MAX))
+    }
+}
+
+impl Archive {
+    /// Accepts [improper erasures](Reader::improper_erasures), by the ledger indexes of their leaves, and records why.
+    ///
+    /// They are then no longer faults, and they reach mirrors and followers, which lose the content too.
+    ///
+    /// # Errors
+    /// *Untrusted* unless this handle has the root key, and *not found* if an index is not that of such an erasure.
+    pub fn acknowledge(&self, indexes: impl IntoIterator<Item = u64>, reason: &str) -> Result<()> {
+        check_reason("an acknowledgement", reason)?;
+        self.require_role(Authority::Root)?;
+        let indexes = std::collections::BTreeSet::from_iter(indexes);
+        let acknowledgement = |ledger: &Ledger<'_>, holds: &Holds, index: u64| {
+            let signed = (index < ledger.head.size()).then(|| ledger.signed(index)).transpose()?;
+            match &signed {
+                Some(signed @ SignedLeaf { leaf: Leaf::Erase(erase), .. })
+                    if ledger.impropriety(holds, signed, erase)?.is_some() =>
+                {
+                    let (reason, by) = (reason.to_owned(), self.subject().map(str::to_owned));
+                    Ok(Change::Order(Leaf::Erase(EraseLeaf { reason, acknowledges: Some(index), by, ..erase.clone() })))
+                }
+                _ => Err(Error::not_found(format!("leaf {index} is not an erasure that waits to be acknowledged"))),
+            }
+        };
+        self.commit_alone(|| {
+            self.with_ledger(|ledger| {
+                let holds = Holds::load(ledger)?;
+                Ok((indexes.iter().map(|index| acknowledgement(ledger, &holds, *index)).collect::<Result<_>>()?, ()))
+            })
+        })
+    }
+}
+
+impl Ledger<'_> {
+    /// The improper erasures among the leaves at `indexes`.
+    pub(crate) fn improper_erasures(&self, indexes: Range<u64>) -> Result<Vec<Finding>> {
+        let mut erasures = self.view.erase_leaves()?.collect::<Result<Vec<_>>>()?;
+        erasures.retain(|index| indexes.contains(index));
+        if erasures.is_empty() {
+            return Ok(Vec::new());
+        }
+        erasures.sort_unstable();
+        let (holds, mut findings) = (Holds::load(self)?, Vec::new());
+        for index in erasures {
+            let signed = self.signed(index)?;
+            let Leaf::Erase(erase) = &signed.leaf else { return Err(misdirected("an erasure")) };
+            if let Some(why) = self.impropriety(&holds, &signed, erase)? {
+                let (message, affects) =
+                    (format!("the erasure at leaf {index} {why}"), self.ids_erased_by(&erase.target)?);
+                findings.push(Finding { kind: FindingKind::Erasure, ledger_index: Some(index), message, affects });
+            }
+        }
+        Ok(findings)
+    }
+
+    /// Fails if any of the leaves at `indexes` is an improper erasure.
+    #[cfg(feature = "s3")]
+    pub(crate) fn require_proper_erasures(&self, indexes: Range<u64>) -> Result<()> {
+        crate::archive::check::summary(&self.improper_erasures(indexes)?).map_or(Ok(()), |summary| {
+            let message = format!("an erasure is not passed on until the root key acknowledges it: {summary}");
+            Err(Error::untrusted(message).with_cause(ErrorCause::ImproperErasure))
+        })
+    }
+
+    /// What is wrong with `erase`, which is the leaf of `signed`, unless the root has acknowledged it.
+    fn impropriety(&self, holds: &Holds, signed: &SignedLeaf, erase: &EraseLeaf) -> Result<Option<String>> {
+        let why = match &signed.standing {
+            Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => {
+                Some(format!("was signed by `{}`, a key that was stolen", signed.commit.name))
+            }
+            Ok(()) if erase.acknowledges.is_none() => {
+                let moment = Moment { index: self.commit_leaf(signed.index)?.first, time: signed.commit.time };
+                let obstacle = self.obstacle(holds, &erase.target, moment)?;
+                obstacle.map(|obstacle| format!("broke a hold: {obstacle}")).or(self.orphan_of(&erase.target)?)
+            }
+            // A key that never had the role is a fault of another kind, which no acknowledgement ends.
+            _ => None,
+        };
+        if why.is_some() {
+            for later in self.trusted_among(self.view.erasure_indexes(&erase.target)?, u64::MAX) {
+                if matches!(later?, Leaf::Erase(later) if later.acknowledges == Some(signed.index)) {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(why)
+    }
+
+    /// Says so if `erasure` has taken an event that one which is kept repeats, and may be stored against.
+    fn orphan_of(&self, erasure: &Erasure) -> Result<Option<String>> {
+        let Erasure::Events(events) = erasure else { return Ok(None) };
+        for repetition in self.view.repetitions(&events.stream, events.numbers())? {
+            let (repeated, seq) = repetition?;
+            let later = EventRange::of_one(&events.stream, seq);
+            if seq >= events.end && self.view.erasure_index(&Erasure::Events(later))?.is_none() {
+                return Ok(Some(format!("took event {repeated}, and left event {seq}, which repeats it")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The ids of the ROMs, runs and streams that lose content by `erasure`.
+    pub(crate) fn ids_erased_by(&self, erasure: &Erasure) -> Result<Vec<String>> {
+        Ok(match erasure {
+            Erasure::Content(digest) => {
+                let id = |index: Result<u64>| Ok(self.row(index?)?.0.leaf()?.content_id().map(str::to_owned));
+                self.view.objects(digest)?.filter_map(|index| id(index).transpose()).collect::<Result<_>>()?
+            }
+            Erasure::Name(id) => vec![id.to_string()],
+            Erasure::Run(run) => vec![run.to_string()],
+            Erasure::Events(events) => vec![events.stream.to_string()],
+            Erasure::Series(_) => Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Events that are compressed against earlier ones, as the versions of a growing state are.
+//!
+//! The *chain* of such an event is the event, the one that is its prefix, and so on down to one that is stored whole.
+//! Reading the event decodes all of its chain, so chains are kept short. A new version skips the links at the top of the
+//! chain for as long as they are no larger than what it adds to them. The links then at least double in size towards
+//! the bottom, and `n` versions have chains of about log₂ `n` links.
+
+use super::compression::{MOST_PREFIXED_BYTES, compress_after, decompress_after};
+use super::content::{Checked, Object, room_for};
+use super::fault::unless_damaged;
+use super::packing::{Compression, NewContent, Packing};
+use super::row::{Codec, Extent};
+use super::view::View;
+use crate::base::error::Result;
+use crate::format::leaf::{EventLeaf, Leaf};
+
+/// The most links that a new chain has. Twice as many are read, since a repair may join the chains of two files.
+const MOST_LINKS: usize = 24;
+/// Smaller content is compressed alone. A prefix would save little, and would cost every append a read.
+const LEAST_PREFIXED_BYTES: u64 = 2048;
+
+/// Whether this build would give a prefix to content of this size.
+pub(crate) fn may_have_prefix(size: u64) -> bool {
+    cfg!(feature = "zstd") && (LEAST_PREFIXED_BYTES..=MOST_PREFIXED_BYTES as u64).contains(&size)
+}
+
+impl View {
+    /// The chain that begins at `top`. `None` if damage has broken it.
+    fn chain(&self, top: Extent) -> Result<Option<Vec<Extent>>> {
+        let mut chain = vec![top];
+        while let Some(index) = chain[chain.len() - 1].prefix_leaf() {
+            let below = self.ledger_row(index)?.stored.extent();
+            match below.filter(|below| below.size <= MOST_PREFIXED_BYTES as u64 && chain.len() < 2 * MOST_LINKS) {
+                Some(below) => chain.push(below),
+                None => return Ok(None),
+            }
+        }
+        Ok(Some(chain))
+    }
+
+    /// The index of the leaf at the bottom of the chain that begins at `top`. `None` if `top` is stored whole.
+    pub(crate) fn chain_bottom(&self, top: Extent) -> Result<Option<u64>> {
+        Ok(self.chain(top)?.and_then(|chain| chain.iter().rev().find_map(|link| link.prefix_leaf())))
+    }
+
+    /// As [`read_unchecked`](Self::read_unchecked), for a frame that has a prefix.
+    pub(super) fn read_prefixed(&self, extent: Extent) -> Result<Vec<u8>> {
+        let mut chain = self.chain(extent)?.unwrap_or_default();
+        let Some(bottom) = chain.pop() else { return Ok(Vec::new()) };
+        // Two buffers take turns, so that a link costs no allocation.
+        let mut prefix = self.read_unchecked(bottom)?;
+        let mut plain = room_for(extent.size, MOST_PREFIXED_BYTES as u64)?;
+        for link in chain.into_iter().rev() {
+            let mut frame = room_for(link.length, 2 * MOST_PREFIXED_BYTES as u64)?;
+            self.fill(link.position, &mut frame)?;
+            plain.resize(link.size as usize, 0);
+            if !decompress_after(&prefix, &frame, &mut plain) {
+                return Ok(Vec::new());
+            }
+            std::mem::swap(&mut prefix, &mut plain);
+        }
+        Ok(prefix)
+    }
+
+    /// How to store `plain`, the content of `event`. The view must show the event that it repeats.
+    pub(super) fn pack_repeating<'c>(&self, event: &EventLeaf, plain: &'c [u8]) -> Result<NewContent<'c>> {
+        let prefixed = unless_damaged(self.prefixed(event, plain))?.flatten();
+        Ok(prefixed.unwrap_or_else(|| Packing::unchunked(plain, Compression::On).content(plain)))
+    }
+
+    /// `None` if no earlier event can serve as the prefix.
+    fn prefixed<'c>(&self, event: &EventLeaf, plain: &[u8]) -> Result<Option<NewContent<'c>>> {
+        let Some(repeated) = event.repeats.filter(|_| may_have_prefix(plain.len() as u64)) else { return Ok(None) };
+        let Some(previous) = self.event_index(&event.stream, repeated)? else { return Ok(None) };
+        let Some((frame, top)) = self.frame_after(previous, plain)? else { return Ok(None) };
+        let Some(chain) = self.chain(top)? else { return Ok(None) };
+        let (mut base, mut added) = (previous, frame.len() as u64);
+        for (skipped, link) in chain.iter().enumerate().take_while(|(_, link)| link.codec == Codec::PREFIXED) {
+            if link.length > added + added / 2 && chain.len() - skipped < MOST_LINKS {
+                break;
+            }
+            (base, added) = (link.link, added + link.length);
+        }
+        let frame = if base == previous { Some(frame) } else { self.frame_after(base, plain)?.map(|(frame, _)| frame) };
+        Ok(frame.map(|frame| NewContent::Prefixed(frame, base)))
+    }
+
+    /// The frame for `plain` whose prefix is the event at `index`, and where that event is. `None` unless it is whole.
+    fn frame_after(&self, index: u64, plain: &[u8]) -> Result<Option<(Vec<u8>, Extent)>> {
+        let row = self.ledger_row(index)?;
+        let extent = row.place.extent().filter(|extent| extent.size <= MOST_PREFIXED_BYTES as u64);
+        let (Leaf::Event(event), Some(extent)) = (row.leaf()?, extent) else { return Ok(None) };
+        let Checked::Whole(prefix) = self.read(Object { extent, digest: event.digest })? else { return Ok(None) };
+        Ok(compress_after(&prefix, plain).map(|frame| (frame, extent)))
+    }
+}
