@@ -7,6 +7,7 @@ mod digests;
 mod errors;
 mod events;
 mod files;
+mod labels;
 mod large;
 mod large_damage;
 mod links;
@@ -14,15 +15,19 @@ mod links;
 mod logged;
 mod pinning;
 mod repeats;
+mod retention;
 mod roms;
 mod sharing;
 mod spare;
+#[cfg(feature = "zstd")]
+mod states;
+mod streams;
 #[cfg(target_os = "linux")]
 mod writes;
 
 use std::path::PathBuf;
 
-use romdb::{Archive, Key, RomId};
+use romdb::{Archive, Key, Label, OpenOptions, Reader, Role, RomId, StreamId};
 
 struct Fixture {
     archive: Archive,
@@ -39,6 +44,33 @@ fn fixture() -> Fixture {
 
 fn material(name: impl std::fmt::Display) -> RomId {
     format!("material://t/{name}").parse().unwrap()
+}
+
+fn stream(name: impl std::fmt::Display) -> StreamId {
+    format!("stream://t/{name}").parse().unwrap()
+}
+
+fn label(text: &str) -> Label {
+    text.parse().unwrap()
+}
+
+/// Each event of the stream as text, with `-` for one that is erased.
+fn texts(reader: &Reader, stream: &StreamId) -> Vec<String> {
+    let text = |event: romdb::Event| event.into_bytes().map_or("-".into(), |bytes| String::from_utf8(bytes).unwrap());
+    reader.events(stream).map(|event| text(event.unwrap())).collect()
+}
+
+impl Fixture {
+    /// A handle with a new key that has these roles.
+    fn service(&self, name: &str, roles: &[Role]) -> Archive {
+        let key = Key::generate().unwrap();
+        self.archive.add_key(name, key.public_key(), roles).unwrap();
+        OpenOptions::new().trust(self.archive.verifier_key().clone()).open(&self.path, key).unwrap()
+    }
+
+    fn file_has(&self, bytes: &[u8]) -> bool {
+        memchr::memmem::find(&std::fs::read(&self.path).unwrap(), bytes).is_some()
+    }
 }
 
 fn noise(seed: u64, length: usize) -> Vec<u8> {
