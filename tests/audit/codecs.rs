@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use ruzstd::decoding::{BlockDecodingStrategy, Dictionary, FrameDecoder};
 use serde_json::Value;
 use sha2::digest::common::hazmat::SerializableState;
 use sha2::{Digest, Sha256};
@@ -9,6 +10,8 @@ use sha2::{Digest, Sha256};
 use crate::forger::Forgery;
 
 const CHUNK: usize = 1 << 20;
+/// The codec of a frame whose prefix is an earlier event.
+pub const PREFIXED: usize = 3;
 
 /// The `size` bytes that `stored` stands for in `file`. `None` if an erasure has left zeros that cannot be decoded.
 pub fn decode(file: &[u8], codec: usize, stored: &[u8], size: usize, leaf: &Value) -> Option<Vec<u8>> {
@@ -19,6 +22,15 @@ pub fn decode(file: &[u8], codec: usize, stored: &[u8], size: usize, leaf: &Valu
         2 => Some(join_chunks(file, stored, size, leaf["states"].as_str().unwrap())),
         _ => panic!("there is no codec {codec}"),
     }
+}
+
+/// As [`decode`], for a frame whose prefix is `prefix`.
+pub fn decode_after(prefix: &[u8], mut frame: &[u8]) -> Option<Vec<u8>> {
+    let (id, fse, huf, mut decoder) = (1, Default::default(), Default::default(), FrameDecoder::new());
+    decoder.add_dict(Dictionary { id, fse, huf, dict_content: prefix.to_vec(), offset_hist: [1, 4, 8] }).unwrap();
+    decoder.init(&mut frame).and_then(|()| decoder.force_dict(id)).ok()?;
+    decoder.decode_blocks(&mut frame, BlockDecodingStrategy::All).ok()?;
+    decoder.collect()
 }
 
 fn decompress(frame: &[u8]) -> Vec<u8> {

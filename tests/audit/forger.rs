@@ -14,8 +14,11 @@ use crate::site::ORIGIN;
 
 type Hash = [u8; 32];
 
-/// The first byte of a leaf in its compact form.
-const COMPACT: u8 = 1;
+/// The first byte of a `rom` leaf and of an `event` leaf in its compact form.
+const COMPACT_ROM: u8 = 1;
+const COMPACT_EVENT: u8 = 2;
+/// How many bytes of salt end an event's content.
+pub const SALT_BYTES: usize = 16;
 
 /// An archive's log, and every row that its index should have.
 #[derive(Clone)]
@@ -52,42 +55,6 @@ impl Tables {
         let at = memchr::memmem::find(&self.log.bytes, old.as_bytes()).unwrap();
         self.log.bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
     }
-
-    fn put(&mut self, table: &str, key: &[&[u8]], value: impl Into<Vec<u8>>) {
-        self.table(table).insert(key.concat(), value.into());
-    }
-
-    fn index(&mut self, index: [u8; 8], location: &[u8], leaf: &Value) {
-        let (text, raw) = (|name: &str| leaf[name].as_str().map(str::as_bytes), raw_digest);
-        match leaf["kind"].as_str().unwrap() {
-            "rom" => {
-                let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
-                self.put("paths", &[id.path().as_bytes()], [&index, location].concat());
-                self.put("objects", &[&raw(&leaf["digest"])[..6], &index], []);
-                text("states").inspect(|_| {
-                    self.put("marks", &[b"size\0", &leaf["size"].as_u64().unwrap().to_be_bytes(), &index], [])
-                });
-                text("run").inspect(|run| self.put("links", &[&sha256(&[b"run\0", run]), &index], []));
-            }
-            "run" => {
-                self.put("replay", &[text("run").unwrap(), b"\0", &leaf["seq"].as_u64().unwrap().to_be_bytes()], index);
-                let status = text("status").unwrap();
-                let is_over = [&b"succeeded"[..], b"failed", b"rejected", b"cancelled"].contains(&status);
-                self.table("stages").remove(&[b"unfinished\0", text("run").unwrap()].concat());
-                self.put("stages", &[if is_over { status } else { b"unfinished" }, b"\0", text("run").unwrap()], []);
-                let uses = leaf["uses"].as_array().into_iter().flatten();
-                uses.for_each(|digest| self.put("links", &[&raw(digest), &index], []));
-            }
-            "keys" => self.put("marks", &[b"keys\0", &index], []),
-            "erase" => match (text("run"), text("series"), text("id")) {
-                (.., Some(id)) => self.put("marks", &[b"erased-name\0", id, b"\0", &index], []),
-                (Some(run), ..) => self.put("marks", &[b"erased-run\0", run, b"\0", &index], []),
-                (_, Some(series), _) => self.put("marks", &[b"erased-series\0", series, b"\0", &index], []),
-                _ => self.put("marks", &[b"erased-content\0", &raw(&leaf["digest"]), &index], []),
-            },
-            _ => {}
-        }
-    }
 }
 
 /// A leaf, the bytes that it stands for, and for a commit its signature.
@@ -96,24 +63,64 @@ pub struct Item {
     pub leaf: Value,
     pub content: Option<Vec<u8>>,
     pub signature: Option<Vec<u8>>,
+    /// How an event's content is stored, unless that is raw.
+    pub packed: Option<Packed>,
+}
+
+/// Compressed content.
+#[derive(Clone, Debug)]
+pub struct Packed {
+    pub codec: usize,
+    pub frame: Vec<u8>,
+    /// For a frame that has a prefix, the index of the leaf whose content that is.
+    pub link: usize,
 }
 
 impl Item {
+    pub fn new(leaf: Value, content: Option<&[u8]>) -> Self {
+        Self { leaf, content: content.map(Vec::from), signature: None, packed: None }
+    }
+
+    /// Whether the `erase` leaf `erasure` takes this leaf's content.
+    pub fn is_erased_by(&self, erasure: &Value) -> bool {
+        let is_same = |member: &str| erasure[member] == self.leaf[member];
+        match self.leaf["kind"].as_str().unwrap() {
+            "rom" => is_same("digest"),
+            "run" => is_same("run"),
+            "event" => {
+                is_same("stream")
+                    && (erasure["start"].as_u64()..erasure["end"].as_u64()).contains(&self.leaf["seq"].as_u64())
+            }
+            _ => false,
+        }
+    }
+
     pub fn replace(&mut self, old: &str, new: &str) {
         let text = String::from_utf8(self.content.take().unwrap()).unwrap();
         assert!(text.contains(old), "no {old} in {text}");
-        self.content = Some(text.replace(old, new).into_bytes());
+        (self.content, self.packed) = (Some(text.replace(old, new).into_bytes()), None);
     }
 
     fn line(&self) -> Vec<u8> {
-        serde_json_canonicalizer::to_vec(&self.leaf).unwrap()
+        let mut leaf = self.leaf.clone();
+        if leaf["seq"].as_u64() < Some(1 << 53) {
+            return serde_json_canonicalizer::to_vec(&leaf).unwrap();
+        }
+        // Canonical JSON would round this number.
+        leaf.sort_all_objects();
+        serde_json::to_vec(&leaf).unwrap()
     }
 
     /// The leaf as a record holds it.
     pub fn stored(&self) -> Vec<u8> {
-        let Some((id, size)) = self.leaf["id"].as_str().zip(self.leaf["size"].as_u64()) else { return self.line() };
-        let digest = raw_digest(&self.leaf["digest"]);
-        let compact = [&[COMPACT], &digest[..], &number_bytes(size as usize), id.as_bytes()].concat();
+        let number = |member: &str| self.leaf[member].as_u64().map(|number| number_bytes(number as usize));
+        let (form, rest) = match (number("size"), number("seq"), self.leaf["id"].as_str(), self.leaf["stream"].as_str())
+        {
+            (Some(size), _, Some(id), _) => (COMPACT_ROM, [size, id.into()].concat()),
+            (Some(size), Some(seq), _, Some(stream)) => (COMPACT_EVENT, [size, seq, stream.into()].concat()),
+            _ => return self.line(),
+        };
+        let compact = [vec![form], raw_digest(&self.leaf["digest"]), rest].concat();
         if line_of(&compact) == self.line() { compact } else { self.line() }
     }
 
@@ -140,22 +147,27 @@ impl Forgery {
                 at += 8 + rest.len();
                 let place = (take_number(&mut rest) != 0).then(|| {
                     let [codec, position, length] = std::array::from_fn(|_| take_number(&mut rest));
-                    let [size, _link] =
+                    let [size, link] =
                         std::array::from_fn(|_| if codec == 0 { length } else { take_number(&mut rest) });
-                    (codec, &file.bytes[position..][..length], size)
+                    (codec, &file.bytes[position..][..length], size, link)
                 });
-                let leaf = serde_json::from_slice(&line_of(rest)).unwrap();
-                let content =
-                    place.and_then(|(codec, stored, size)| codecs::decode(&file.bytes, codec, stored, size, &leaf));
+                let leaf: Value = serde_json::from_slice(&line_of(rest)).unwrap();
+                let content = place.and_then(|(codec, stored, size, link)| match codec {
+                    codecs::PREFIXED => codecs::decode_after(items.get(link)?.content.as_ref()?, stored),
+                    _ => codecs::decode(&file.bytes, codec, stored, size, &leaf),
+                });
+                let packed = place.filter(|(codec, ..)| *codec != 0 && leaf["kind"] == "event");
+                let packed = packed.map(|(codec, frame, _, link)| Packed { codec, frame: frame.to_vec(), link });
                 let signature = (at == records.len()).then(|| signature.to_vec());
-                items.push(Item { leaf, content, signature });
+                items.push(Item { leaf, content, signature, packed });
             }
         }
         let erasures: Vec<_> =
             items.iter().map(|item| item.leaf.clone()).filter(|leaf| leaf["kind"] == "erase").collect();
         for item in &mut items {
-            let by = if item.leaf["kind"] == "run" { "run" } else { "digest" };
-            item.content.take_if(|_| erasures.iter().any(|erasure| erasure[by] == item.leaf[by]));
+            if erasures.iter().any(|erasure| item.is_erased_by(erasure)) {
+                item.content = None;
+            }
         }
         Self(items, file.salt)
     }
@@ -179,11 +191,16 @@ impl Forgery {
 
     /// Appends a commit of one leaf, as the holder of `key` could with no regard for the rules.
     pub fn commit(&mut self, key: &Key, leaf: Value, content: Option<&[u8]>) {
+        self.commit_all(key, vec![Item::new(leaf, content)]);
+    }
+
+    /// As [`commit`](Self::commit), for several leaves.
+    pub fn commit_all(&mut self, key: &Key, items: Vec<Item>) {
         let first = self.0.len();
-        self.0.push(Item { leaf, content: content.map(Vec::from), signature: None });
+        self.0.extend(items);
         let (keys_at, time) = (self.position(json!({"kind": "keys"})), "2026-01-01T00:00:00Z");
         let leaf = json!({"kind": "commit", "first": first, "keys_at": keys_at, "time": time});
-        self.0.push(Item { leaf, content: None, signature: None });
+        self.0.push(Item::new(leaf, None));
         self.sign_from(first, key);
     }
 
@@ -221,7 +238,8 @@ impl Forgery {
         let written = |hash: Hash| json!(format!("sha256:{}", const_hex::encode(hash)));
         for item in &mut self.0 {
             if let Some(content) = &item.content {
-                (item.leaf["digest"], item.leaf["size"]) = (written(sha256(&[content])), content.len().into());
+                let size = content.len() - if item.leaf["kind"] == "event" { SALT_BYTES } else { 0 };
+                (item.leaf["digest"], item.leaf["size"]) = (written(sha256(&[content])), size.into());
             }
             if item.leaf["kind"] == "run" {
                 let run = item.leaf["run"].to_string();
@@ -241,6 +259,7 @@ impl Forgery {
             "objects",
             "paths",
             "replay",
+            "events",
             "links",
             "marks",
             "stages",
@@ -256,6 +275,11 @@ impl Forgery {
             let mut place = |item: &Item| {
                 let Some(bytes) = item.content.clone() else { return vec![0] };
                 let length = bytes.len();
+                if let Some(Packed { codec, frame, link }) = &item.packed {
+                    let at = tables.log.next_content() + content.len();
+                    content.extend(frame);
+                    return [1, *codec, at, frame.len(), length, *link].map(number_bytes).concat();
+                }
                 let earlier = stored.get(&bytes).copied().filter(|_| item.leaf["kind"] == "rom");
                 let at = earlier.unwrap_or_else(|| {
                     let at = tables.log.next_content() + content.len();
@@ -309,18 +333,23 @@ impl Forgery {
 
 /// The JSON of a leaf that a record holds in either form.
 fn line_of(stored: &[u8]) -> Vec<u8> {
-    let [COMPACT, members @ ..] = stored else { return stored.to_vec() };
+    let [form @ (COMPACT_ROM | COMPACT_EVENT), members @ ..] = stored else { return stored.to_vec() };
     let (digest, mut rest) = members.split_at(32);
     let (hex, size) = (const_hex::encode(digest), take_number(&mut rest));
+    let seq = (*form == COMPACT_EVENT).then(|| take_number(&mut rest));
     let id = str::from_utf8(rest).unwrap();
-    format!(r#"{{"digest":"sha256:{hex}","id":"{id}","kind":"rom","size":{size}}}"#).into_bytes()
+    let line = match seq {
+        Some(seq) => format!(r#"{{"digest":"sha256:{hex}","kind":"event","seq":{seq},"size":{size},"stream":"{id}"}}"#),
+        None => format!(r#"{{"digest":"sha256:{hex}","id":"{id}","kind":"rom","size":{size}}}"#),
+    };
+    line.into_bytes()
 }
 
-fn sha256(parts: &[&[u8]]) -> Hash {
+pub fn sha256(parts: &[&[u8]]) -> Hash {
     Sha256::digest(parts.concat()).into()
 }
 
-fn raw_digest(written: &Value) -> Vec<u8> {
+pub fn raw_digest(written: &Value) -> Vec<u8> {
     const_hex::decode(written.as_str().unwrap().strip_prefix("sha256:").unwrap()).unwrap()
 }
 
@@ -367,6 +396,7 @@ fn number_bytes(number: usize) -> Vec<u8> {
     match number {
         ..251 => vec![bytes[0]],
         251..65_536 => [&[251], &bytes[..2]].concat(),
-        _ => [&[252], &bytes[..4]].concat(),
+        _ if u32::try_from(number).is_ok() => [&[252], &bytes[..4]].concat(),
+        _ => [&[253], &bytes[..]].concat(),
     }
 }

@@ -4,8 +4,12 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod forged_rows;
 mod forger;
 mod site;
+#[path = "../common/states.rs"]
+mod states;
+mod stream_site;
 
 mod bench;
 mod codecs;
@@ -16,6 +20,8 @@ mod erasure_names;
 mod erasure_versions;
 mod files;
 mod findings;
+mod forged_erasures;
+mod forged_events;
 mod inventories;
 mod keys;
 mod layout;
@@ -24,6 +30,7 @@ mod prefix_proofs;
 mod proofs;
 mod readers;
 mod repair;
+mod repair_streams;
 mod since;
 mod tampering;
 mod upkeep;

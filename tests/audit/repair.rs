@@ -10,7 +10,7 @@ use crate::site::*;
 const IN_THE_INDEX: &str = "rom/material/";
 
 /// Changes the first byte of `text` wherever the file has it.
-fn damage(site: &Site, text: impl AsRef<[u8]>) {
+pub fn damage(site: &Site, text: impl AsRef<[u8]>) {
     let (mut bytes, text) = (site.bytes(), text.as_ref());
     let places: Vec<_> = memchr::memmem::find_iter(&bytes, text).collect();
     assert!(!places.is_empty(), "the file has no {}", text.escape_ascii());

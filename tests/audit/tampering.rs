@@ -9,7 +9,7 @@ use crate::site::*;
 
 /// The report on a tampered archive, which must go on failing whatever its honest users do next.
 #[track_caller]
-fn caught(site: &Site) -> VerifyReport {
+pub fn caught(site: &Site) -> VerifyReport {
     let report = site.reader().verify().unwrap();
     assert!(!report.is_ok(), "the tampering was missed");
     let tampered = site.bytes();
@@ -50,7 +50,7 @@ fn forge(leaf: Value, old: &str, new: &str, check: impl Fn(&Site, &VerifyReport)
     }
 }
 
-fn says(report: &VerifyReport, words: &str) -> bool {
+pub fn says(report: &VerifyReport, words: &str) -> bool {
     report.faults().iter().any(|fault| fault.message.contains(words))
 }
 
@@ -246,7 +246,8 @@ macro_rules! deleted_rows {
             #[test]
             fn every_table_that_has_rows() {
                 let rows = super::File::parse(super::Site::new().bytes()).index().into_keys();
-                let rows = rows.filter(|name| name != "notes" && name != "uploads");
+                // `forged_events.rs` has the rows of streams.
+                let rows = rows.filter(|name| !["events", "notes", "uploads"].contains(&name.as_str()));
                 assert!(rows.eq([$(stringify!($table)),*]));
             }
         }
@@ -388,7 +389,12 @@ fn a_write_key_cannot_do_what_is_the_roots() {
     let outcome = |edit: &dyn Fn(&mut Forgery, &Key)| {
         let site = Site::new();
         Forgery::edit(&site.db(), |forgery| edit(forgery, &Who::Writer.key()));
-        assert!(says(&caught(&site), "only the root key") || site.reader().keys().is_err());
+        let report = caught(&site);
+        assert!(
+            says(&report, "lacks the role `erase`")
+                || says(&report, "only the root key")
+                || site.reader().keys().is_err()
+        );
         site.reader().load(id(POLICY)).unwrap_err().kind()
     };
     let erase = |forgery: &mut Forgery, key: &Key| {
@@ -461,7 +467,7 @@ fn a_follower_flag_that_no_frame_set_is_caught() {
 }
 
 #[test]
-fn the_next_writer_finishes_an_erasure_only_if_the_root_signed_it() {
+fn the_next_writer_finishes_an_erasure_only_if_its_signer_may_erase() {
     for (who, is_wiped) in [(Who::Root, true), (Who::Writer, false)] {
         let site = Site::new();
         let mut forgery = Forgery::read(&site.db());

@@ -1,0 +1,127 @@
+//! Someone signs erasures, holds and acknowledgements that romdb would have refused.
+
+use romdb::{ErrorCause, ErrorKind, FindingKind, HoldTarget, Role};
+use serde_json::{Value, json};
+
+use crate::forger::{Forgery, Item};
+use crate::site::*;
+use crate::states::{events_of, stream};
+use crate::stream_site::*;
+use crate::tampering::caught;
+
+fn acknowledgement(mut erasure: Value, index: u64) -> Value {
+    erasure["acknowledges"] = index.into();
+    erasure
+}
+
+/// The erasure at `index` must be the only fault, must stop no upkeep, and must stay until the root acknowledges it.
+#[track_caller]
+fn assert_improper(site: &Site, index: u64, words: &str, affects: &str) {
+    let root = site.open(Who::Root);
+    let report = root.verify().unwrap();
+    let found = fault(&report, FindingKind::Erasure, words).clone();
+    assert_eq!((found.ledger_index, affected(report.faults())), (Some(index), vec![affects]));
+    assert_eq!(report.into_result().unwrap_err().known_cause(), Some(&ErrorCause::ImproperErasure));
+    root.compact().unwrap();
+    assert_eq!(root.backup(site.path("backup.romdb")).unwrap().faults(), [found]);
+    assert_eq!(kind(as_janitor(site).acknowledge([index], "it was me")), ErrorKind::Untrusted);
+    root.acknowledge([index], "nothing brings it back").unwrap();
+    assert!(root.verify().unwrap().is_ok());
+}
+
+#[test]
+fn an_erasure_of_events_by_a_key_without_the_role_is_caught_and_does_not_read_as_erased() {
+    for who in [Who::Writer, Who::Approver] {
+        let site = forged(|forgery| _ = forgery.erase(&who.key(), erasure(TICKET, 1..3)));
+        fault(&caught(&site), FindingKind::Role, "lacks the role `erase`");
+        assert_eq!(unreadable_streams(&site), [TICKET]);
+    }
+}
+
+#[test]
+fn the_next_writer_finishes_an_erasure_of_events_only_if_its_signer_may_erase() {
+    for (key, is_wiped) in [(janitor(), true), (Who::Writer.key(), false)] {
+        let site = site_with_streams();
+        let mut forgery = Forgery::read(&site.db());
+        forgery.commit(&key, erasure(TICKET, 1..2), None);
+        site.restore(&forgery.tables().log.bytes);
+        site.open(Who::Writer).append(&stream(TICKET), "reopened").unwrap();
+        assert_eq!(TICKET_TEXTS.map(|text| contains(&site.bytes(), text)), [true, !is_wiped, true, true]);
+        assert_eq!(site.reader().verify().unwrap().is_ok(), is_wiped);
+    }
+}
+
+#[test]
+fn an_erasure_of_events_that_did_not_exist_is_caught_even_once_they_do() {
+    for (name, start, end) in [(TICKET, 2, 5), (TICKET, 4, 5), (TICKET, 2, 2), (TICKET, 3, 1), ("stream://t/new", 0, 1)]
+    {
+        let site = forged(|forgery| _ = forgery.erase(&janitor(), erasure(name, start..end)));
+        fault(&caught(&site), FindingKind::Leaf, &format!("names events that {name} did not have"));
+        site.open(Who::Writer).append(&stream(name), "later").unwrap();
+        fault(&site.reader().verify().unwrap(), FindingKind::Leaf, &format!("names events that {name} did not have"));
+    }
+}
+
+#[test]
+fn an_erasure_that_broke_a_hold_is_a_fault_even_after_the_release_and_whoever_signed_it() {
+    for key in [janitor(), Who::Root.key()] {
+        let mut index = 0;
+        let site = forged(|forgery| index = forgery.erase(&key, erasure(HELD, 0..1)));
+        site.open(Who::Root).release(label(CASE), "settled").unwrap();
+        assert_improper(&site, index, "is held by its label case=9", HELD);
+    }
+}
+
+#[test]
+fn a_held_rom_is_guarded_by_its_digest_and_by_its_name() {
+    for member in ["digest", "id"] {
+        let (site, mut index) = (site_with_streams(), 0);
+        site.open(Who::Root).hold(id(CHAT), "sued").unwrap();
+        Forgery::edit(&site.db(), |forgery| {
+            let value = forgery.find(json!({"kind": "rom", "id": CHAT})).leaf[member].clone();
+            index = forgery.erase(&janitor(), json!({"kind": "erase", member: value, "reason": "inconvenient"}));
+        });
+        assert_improper(&site, index, "history://t/chat is held", CHAT);
+    }
+}
+
+#[test]
+fn an_erasure_that_broke_the_least_age_is_a_fault() {
+    let (site, mut index) = (site_with_streams(), 0);
+    site.open(Who::Root).hold(HoldTarget::LeastAge("7y".parse().unwrap()), "tax law").unwrap();
+    Forgery::edit(&site.db(), |forgery| index = forgery.erase(&janitor(), erasure(TICKET, 1..3)));
+    assert_improper(&site, index, "event 1 of stream://t/ticket is younger than the least age", TICKET);
+}
+
+#[test]
+fn an_erasure_by_a_stolen_key_is_a_fault_and_still_reads_as_erased() {
+    let site = site_with_streams();
+    let index = Forgery::read(&site.db()).position(json!({"kind": "erase"})) as u64;
+    site.open(Who::Root).revoke_key_since("janitor", index).unwrap();
+    assert!(unreadable_streams(&site).is_empty());
+    assert_improper(&site, index, "`janitor`, a key that was stolen", OLD);
+}
+
+#[test]
+fn a_hold_or_a_release_that_the_root_did_not_sign_is_caught_and_changes_nothing() {
+    let leaves = [("hold", CUSTOMER), ("release", CASE)];
+    for (key, (what, text)) in [Who::Writer.key(), janitor()].iter().flat_map(|key| leaves.map(|leaf| (key, leaf))) {
+        let site = forged(|forgery| forgery.commit(key, json!({"kind": what, "label": text, "reason": "mine"}), None));
+        fault(&caught(&site), FindingKind::Role, "only the root key");
+        let janitor = as_janitor(&site);
+        assert_eq!(Vec::from_iter(janitor.holds().unwrap().into_iter().map(|hold| hold.target)), [label(CASE).into()]);
+        assert_eq!(erase_events(&janitor, HELD, 0..1).unwrap_err().known_cause(), Some(&ErrorCause::Held));
+        erase_events(&janitor, TICKET, 0..4).unwrap();
+        assert_eq!(events_of(&janitor, TICKET).unwrap(), [None, None, None, None]);
+    }
+}
+
+#[test]
+fn an_acknowledgement_that_the_root_did_not_sign_is_caught_and_excuses_nothing() {
+    let site = forged(|forgery| {
+        let index = forgery.erase(&janitor(), erasure(HELD, 0..1));
+        forgery.erase(&janitor(), acknowledgement(erasure(HELD, 0..1), index));
+    });
+    fault(&caught(&site), FindingKind::Role, "only the root key");
+    assert_eq!(affected(&site.reader().improper_erasures().unwrap()), [HELD]);
+}
