@@ -216,6 +216,19 @@ fn each_row_that_is_pointed_at_another_leaf_is_caught_and_gives_no_wrong_answer(
 }
 
 #[test]
+fn an_erasure_that_only_the_index_has_is_not_reported_as_done() {
+    let site = site_with_streams();
+    let real = Forgery::read(&site.db()).position(json!({"kind": "erase"})) as u64;
+    Tables::edit(&site.db(), |tables| {
+        tables.put("marks", &[&key_of(&["erased-events", TICKET]), &[4, 0, real].map(u64::to_be_bytes).concat()], []);
+    });
+    assert!(says(&caught(&site), "has a row that no leaf made"));
+    assert_eq!(unreadable_streams(&site), [TICKET]);
+    assert_eq!(kind(site.reader().stream_info(&stream(TICKET))), ErrorKind::Corrupt);
+    assert_eq!(kind(site.open(Who::Root).erase([label(CUSTOMER)], &EraseOptions::new("asked"))), ErrorKind::Corrupt);
+}
+
+#[test]
 fn an_altered_proof_of_an_event_proves_nothing() {
     let (site, right) = (site_with_streams(), TICKET_TEXTS[1].as_bytes());
     let text = site.reader().prove_event(&stream(TICKET), 1).unwrap().to_string();

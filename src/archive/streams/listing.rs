@@ -5,14 +5,14 @@ use std::ops::{Bound, Range};
 use serde::Serialize;
 
 use super::no_such_stream;
-use crate::archive::ledger::Ledger;
+use crate::archive::ledger::{Ledger, misdirected};
 use crate::archive::{Filter, Reader};
 use crate::base::error::Result;
 use crate::base::label::Label;
 use crate::base::ranges::Ranges;
 use crate::base::stream_id::{AnyId, StreamId};
 use crate::base::time::Timestamp;
-use crate::format::leaf::Leaf;
+use crate::format::leaf::{EraseLeaf, Erasure, EventRange, Leaf};
 
 /// What the signed ledger says about a stream.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -71,7 +71,17 @@ impl Ledger<'_> {
 
     /// The numbers of the stream's erased events.
     pub(crate) fn erased_events(&self, stream: &StreamId) -> Result<Ranges> {
-        self.view.erased_events(stream)
+        if !self.view.has_erasures() {
+            return Ok(Ranges::default());
+        }
+        let confirmed = |(numbers, index): (Range<u64>, u64)| {
+            let events = EventRange::new(stream, numbers.clone());
+            match self.row(index)?.0.leaf()? {
+                Leaf::Erase(EraseLeaf { target: Erasure::Events(erased), .. }) if erased == events => Ok(numbers),
+                _ => Err(misdirected(format_args!("the erasure of {events}"))),
+            }
+        };
+        self.view.event_erasures(stream, 0)?.map(|row| row.and_then(confirmed)).collect()
     }
 
     /// For each event that repeats one within `numbers`: the repeated event's number and its own, in that order.
@@ -87,7 +97,7 @@ impl Ledger<'_> {
         Ok(StreamInfo {
             stream: stream.clone(),
             next,
-            erased: self.view.erased_events(stream)?.iter().map(|range| range.end - range.start).sum(),
+            erased: self.erased_events(stream)?.iter().map(|range| range.end - range.start).sum(),
             labels: self.labels_of(&stream.into(), u64::MAX)?,
             first_at: first.commit.time,
             last_at: last.commit.time,

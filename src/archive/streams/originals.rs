@@ -46,7 +46,7 @@ impl Reader {
             }
             let absent = || Error::not_found(format!("{} has no original", rom.id)).with_cause(ErrorCause::NoOriginal);
             let OriginalLeaf { stream, events, .. } = ledger.originals_of(&rom.id)?.pop().ok_or_else(absent)?;
-            let erased = ledger.view.erased_events(&stream)?;
+            let erased = ledger.erased_events(&stream)?;
             if events.iter().any(|range| erased.overlaps(range)) {
                 return Err(Error::erased(format!("events of {stream}, the original of {}, were erased", rom.id)));
             }

@@ -8,7 +8,6 @@ use crate::archive::store::View;
 use crate::archive::store::fault::damaged;
 use crate::base::error::Result;
 use crate::base::id::RomId;
-use crate::base::ranges::Ranges;
 use crate::base::stream_id::StreamId;
 use crate::format::leaf::EventRange;
 
@@ -76,13 +75,15 @@ impl View {
         Ok(first.filter(|[_, start, _]| *start <= events.start).map(|[_, _, index]| index))
     }
 
-    /// The numbers of the stream's erased events.
-    pub(crate) fn erased_events(&self, stream: &StreamId) -> Result<Ranges> {
-        if !self.has_erasures {
-            return Ok(Ranges::default());
-        }
-        let rows = self.numbers((Table::Marks, erased_events_mark(stream)), 0..u64::MAX, Direction::Forwards)?;
-        rows.map(|row| row.map(|[end, start, _]| start..end)).collect()
+    /// The numbers and the leaf of each erasure in `stream` that ends after event `seq`, in the order of their ends.
+    pub(crate) fn event_erasures(
+        &self,
+        stream: &StreamId,
+        seq: u64,
+    ) -> Result<impl Iterator<Item = Result<(Range<u64>, u64)>> + use<'_>> {
+        let ends = seq.saturating_add(1)..u64::MAX;
+        let rows = self.numbers((Table::Marks, erased_events_mark(stream)), ends, Direction::Forwards)?;
+        Ok(rows.map(|row| row.map(|[end, start, index]| (start..end, index))))
     }
 
     /// For each event that repeats one within `numbers`: the repeated event's number and its own, in that order.
