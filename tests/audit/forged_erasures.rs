@@ -63,6 +63,18 @@ fn an_erasure_of_events_that_did_not_exist_is_caught_even_once_they_do() {
 }
 
 #[test]
+fn an_erasure_that_overlaps_another_is_caught_and_brings_no_event_back() {
+    for numbers in [0..3, 0..1, 1..2, 2..4, 0..4] {
+        let mut index = 0;
+        let site = forged(|forgery| index = forgery.erase(&janitor(), erasure(OLD, numbers)));
+        assert_eq!(fault(&caught(&site), FindingKind::Leaf, "erases events that leaf").ledger_index, Some(index));
+        assert!(site.reader().events(&stream(OLD)).take(3).flatten().all(|event| event.bytes().is_none()));
+    }
+    let site = forged(|forgery| _ = forgery.erase(&janitor(), erasure(OLD, 3..4)));
+    assert!(site.verified().is_ok(), "ranges may touch");
+}
+
+#[test]
 fn an_erasure_that_broke_a_hold_is_a_fault_even_after_the_release_and_whoever_signed_it() {
     for key in [janitor(), Who::Root.key()] {
         let mut index = 0;

@@ -6,7 +6,7 @@ use super::leaves::Checker;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::base::stream_id::StreamId;
-use crate::format::leaf::EventLeaf;
+use crate::format::leaf::{EventLeaf, EventRange};
 
 impl Checker<'_> {
     pub(super) fn event(&mut self, index: u64, event: &EventLeaf) -> Result<()> {
@@ -30,6 +30,21 @@ impl Checker<'_> {
             return fault("repeats an event that is not earlier");
         }
         if event.size > limits::EVENT_BYTES as u64 { fault("is larger than any event may be") } else { Ok(()) }
+    }
+
+    /// Checks that the `erase` leaf at `index` names events which existed, and which no earlier leaf has erased.
+    pub(super) fn erased_events(&self, index: u64, events: &EventRange) -> Result<()> {
+        self.require_earlier(index, &events.stream, &events.numbers())?;
+        for other in self.view.event_erasures(&events.stream, events.start)? {
+            match other? {
+                (numbers, _) if numbers.start >= events.end => break,
+                (_, other) if other < index => {
+                    return Err(Error::corrupt(format!("leaf {index} erases events that leaf {other} has erased")));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Checks that the leaf at `index`, which names these events, comes after all of them.

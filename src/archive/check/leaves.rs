@@ -99,8 +99,8 @@ impl<'a> Checker<'a> {
             Leaf::Original(original) => {
                 original.events.iter().try_for_each(|range| self.require_earlier(index, &original.stream, range))
             }
-            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), .. }) => {
-                self.require_earlier(index, &events.stream, &events.numbers())
+            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), acknowledges: None, .. }) => {
+                self.erased_events(index, events)
             }
             Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) | Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => {
                 Ok(())
