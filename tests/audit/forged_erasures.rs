@@ -137,3 +137,14 @@ fn an_acknowledgement_that_the_root_did_not_sign_is_caught_and_excuses_nothing()
     fault(&caught(&site), FindingKind::Role, "only the root key");
     assert_eq!(affected(&site.reader().improper_erasures().unwrap()), [HELD]);
 }
+
+/// An acknowledgement is exempt from holds, so it must not be able to erase anything by itself.
+#[test]
+fn an_acknowledgement_of_no_earlier_erasure_with_its_target_is_caught() {
+    let honest = Forgery::read(&site_with_streams().db());
+    let (other_erasure, own_index) = (honest.position(json!({"kind": "erase"})), honest.0.len());
+    for index in [0, other_erasure, own_index, own_index + 100] {
+        let site = forged(|it| _ = it.erase(&Who::Root.key(), acknowledgement(erasure(HELD, 0..1), index as u64)));
+        fault(&caught(&site), FindingKind::Leaf, "which is no earlier erasure of the same");
+    }
+}

@@ -99,9 +99,10 @@ impl<'a> Checker<'a> {
             Leaf::Original(original) => {
                 original.events.iter().try_for_each(|range| self.require_earlier(index, &original.stream, range))
             }
-            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), acknowledges: None, .. }) => {
-                self.erased_events(index, events)
+            Leaf::Erase(EraseLeaf { target, acknowledges: Some(earlier), .. }) => {
+                self.acknowledgement(index, target, *earlier)
             }
+            Leaf::Erase(EraseLeaf { target: Erasure::Events(events), .. }) => self.erased_events(index, events),
             Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) | Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => {
                 Ok(())
             }
@@ -211,6 +212,16 @@ impl<'a> Checker<'a> {
         // A `commit` leaf ends a faulty commit, whatever the signatures say, so the fault does not spread to later leaves.
         let last = if checked.is_err() && matches!(is_commit(index), Ok(true)) { index } else { last };
         CurrentCommit { last, verdict: checked }
+    }
+
+    /// Checks that the leaf at `index` erases nothing but what the leaf at `earlier` did, since no hold binds it.
+    fn acknowledgement(&self, index: u64, target: &Erasure, earlier: u64) -> Result<()> {
+        match (earlier < index).then(|| self.view.ledger_row(earlier)?.leaf()).transpose()? {
+            Some(Leaf::Erase(erase)) if erase.target == *target => Ok(()),
+            _ => Err(Error::corrupt(format!(
+                "leaf {index} acknowledges leaf {earlier}, which is no earlier erasure of the same content"
+            ))),
+        }
     }
 
     /// Counts a new name, or checks an endorsement against the leaf that it endorses.
