@@ -98,6 +98,26 @@ fn a_held_rom_is_guarded_by_its_digest_and_by_its_name() {
 }
 
 #[test]
+fn a_later_leaf_of_a_held_run_or_name_does_not_hide_that_its_erasure_broke_the_hold() {
+    let (site, both) = (site_with_streams(), romdb::Key::from_seed(&[10; 32]));
+    let root = site.open(Who::Root);
+    root.add_key("both", both.public_key(), &[Role::Write, Role::Erase]).unwrap();
+    root.hold(run_id("waiting"), "sued").and(root.hold(id(NOTES), "sued")).unwrap();
+    // The notes can now be endorsed.
+    root.revoke_key_since("retired", 0).unwrap();
+    drop(root);
+    Forgery::edit(&site.db(), |forgery| {
+        let mut segment = forgery.find(json!({"kind": "run", "run": "waiting"})).clone();
+        (segment.leaf["seq"], segment.content) = ((segment.leaf["seq"].as_u64().unwrap() + 1).into(), None);
+        forgery.erase_after(&both, vec![segment], json!({"kind": "erase", "run": "waiting", "reason": "x"}));
+        let endorses = forgery.position(json!({"kind": "rom", "id": NOTES}));
+        let again = Item::new(json!({"kind": "rom", "id": NOTES, "endorses": endorses}), Some(NOTES_TEXT.as_bytes()));
+        forgery.erase_after(&both, vec![again], json!({"kind": "erase", "id": NOTES, "reason": "x"}));
+    });
+    assert_eq!(affected(&site.reader().improper_erasures().unwrap()), [NOTES, "waiting"]);
+}
+
+#[test]
 fn an_erasure_that_broke_the_least_age_is_a_fault() {
     let (site, mut index) = (site_with_streams(), 0);
     site.open(Who::Root).hold(HoldTarget::LeastAge("7y".parse().unwrap()), "tax law").unwrap();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Holds;
 use crate::archive::ledger::{Ledger, misdirected};
 use crate::base::error::Result;
-use crate::base::id::RomId;
+use crate::base::id::{RomId, RunId};
 use crate::base::stream_id::{AnyId, StreamId};
 use crate::base::time::Timestamp;
 use crate::format::leaf::{Committed, Erasure, EventRange, HoldTarget, Leaf};
@@ -33,8 +33,8 @@ impl Ledger<'_> {
         match erasure {
             Erasure::Events(events) => return self.obstacle_to_events(holds, events, moment),
             Erasure::Content(digest) => leaves = self.view.objects(digest)?.collect::<Result<_>>()?,
-            Erasure::Name(id) => leaves.extend(self.view.rom_index(id)?),
-            Erasure::Run(run) => leaves.extend(self.view.last_segment_index(run)?.map(|(_, index)| index)),
+            Erasure::Name(id) => leaves.extend(self.holder_before(id, moment)?),
+            Erasure::Run(run) => leaves.extend(self.last_segment_before(run, moment)?),
             Erasure::Series(_) => {}
         }
         for index in leaves.into_iter().filter(|index| *index < moment.index) {
@@ -52,6 +52,22 @@ impl Ledger<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// The leaf that had the name `id` at `moment`. An endorsement may have taken the name over since.
+    fn holder_before(&self, id: &RomId, moment: Moment) -> Result<Option<u64>> {
+        let mut holder = self.view.rom_index(id)?;
+        while let Some(index) = holder.filter(|index| *index >= moment.index) {
+            let Leaf::Rom(rom) = self.row(index)?.0.leaf()? else { return Err(misdirected(id)) };
+            holder = rom.endorses.filter(|endorsed| *endorsed < index);
+        }
+        Ok(holder)
+    }
+
+    /// The leaf of the newest segment that `run` had at `moment`.
+    fn last_segment_before(&self, run: &RunId, moment: Moment) -> Result<Option<u64>> {
+        let mut segments = (0..).map_while(|seq| self.view.segment_index(run, seq).transpose());
+        segments.try_fold(None, |last, index| Ok(Some(index?).filter(|index| *index < moment.index).or(last)))
     }
 
     fn obstacle_to_events(&self, holds: &Holds, events: &EventRange, moment: Moment) -> Result<Option<String>> {
