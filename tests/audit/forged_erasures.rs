@@ -134,6 +134,32 @@ fn an_erasure_by_a_stolen_key_is_a_fault_and_still_reads_as_erased() {
     assert_improper(&site, index, "`janitor`, a key that was stolen", OLD);
 }
 
+/// A follower may have stored those events against the erased one, and would lose them by pulling the erasure.
+#[test]
+#[cfg(feature = "zstd")]
+fn an_erasure_that_leaves_a_repeating_event_is_a_fault_until_that_is_erased_too() {
+    let mut index = 0;
+    let site = forged(|forgery| index = forgery.erase(&janitor(), erasure(STATE, 0..2)));
+    let words = "took event 1, and left event 2, which repeats it";
+    assert_eq!(fault(&site.reader().verify().unwrap(), FindingKind::Erasure, words).affects, [STATE]);
+    assert_eq!(kind(site.reader().event(&stream(STATE), 2)), ErrorKind::Corrupt);
+    assert_eq!(kind(site.open(Who::Root).acknowledge([index], "so be it")), ErrorKind::Conflict);
+
+    Forgery::edit(&site.db(), |forgery| {
+        _ = forgery.erase(&Who::Root.key(), acknowledgement(erasure(STATE, 0..2), index))
+    });
+    assert_eq!(affected(&site.reader().improper_erasures().unwrap()), [STATE]);
+    erase_events(&site.open(Who::Root), STATE, 2..VERSIONS as u64).unwrap();
+    assert!(site.verified().is_ok());
+}
+
+#[test]
+fn an_event_that_claims_to_repeat_an_erased_one_does_not_make_that_erasure_improper() {
+    let leaf = json!({"kind": "event", "stream": OLD, "seq": 4, "repeats": 0});
+    let site = forged(|forgery| forgery.commit(&Who::Writer.key(), leaf, Some(&salted("stored whole"))));
+    assert!(site.verified().is_ok());
+}
+
 #[test]
 fn a_hold_or_a_release_that_the_root_did_not_sign_is_caught_and_changes_nothing() {
     let leaves = [("hold", CUSTOMER), ("release", CASE)];

@@ -32,6 +32,7 @@ impl Archive {
     ///
     /// # Errors
     /// *Untrusted* unless this handle has the root key, and *not found* if an index is not that of such an erasure.
+    /// *Conflict* if the erasure has left events that repeat those which it took. Those must be erased first.
     pub fn acknowledge(&self, indexes: impl IntoIterator<Item = u64>, reason: &str) -> Result<()> {
         check_reason("an acknowledgement", reason)?;
         self.require_role(Authority::Root)?;
@@ -42,6 +43,11 @@ impl Archive {
                 Some(signed @ SignedLeaf { leaf: Leaf::Erase(erase), .. })
                     if ledger.impropriety(holds, signed, erase)?.is_some() =>
                 {
+                    if let Some(why) = ledger.orphan_of(index, &erase.target)? {
+                        return Err(Error::conflict(format!("the erasure at leaf {index} {why}")).with_help(
+                            "read the events that it left from a backup or a follower, and then erase them here",
+                        ));
+                    }
                     let (reason, by) = (reason.to_owned(), self.subject().map(str::to_owned));
                     Ok(Change::Order(Leaf::Erase(EraseLeaf { reason, acknowledges: Some(index), by, ..erase.clone() })))
                 }
@@ -88,19 +94,22 @@ impl Ledger<'_> {
         })
     }
 
-    /// What is wrong with `erase`, which is the leaf of `signed`, unless the root has acknowledged it.
+    /// What is wrong with `erase`, which is the leaf of `signed`, if anything still is.
     fn impropriety(&self, holds: &Holds, signed: &SignedLeaf, erase: &EraseLeaf) -> Result<Option<String>> {
-        let why = match &signed.standing {
-            Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => {
-                Some(format!("was signed by `{}`, a key that was stolen", signed.commit.name))
-            }
-            Ok(()) if erase.acknowledges.is_none() => {
-                let moment = Moment { index: self.commit_leaf(signed.index)?.first, time: signed.commit.time };
-                let obstacle = self.obstacle(holds, &erase.target, moment)?;
-                obstacle.map(|obstacle| format!("broke a hold: {obstacle}")).or(self.orphan_of(&erase.target)?)
-            }
+        let is_stolen = match &signed.standing {
+            Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => true,
+            Ok(()) if erase.acknowledges.is_none() => false,
             // A key that never had the role is a fault of another kind, which no acknowledgement ends.
-            _ => None,
+            _ => return Ok(None),
+        };
+        if let Some(why) = self.orphan_of(signed.index, &erase.target)? {
+            return Ok(Some(why));
+        }
+        let why = if is_stolen {
+            Some(format!("was signed by `{}`, a key that was stolen", signed.commit.name))
+        } else {
+            let moment = Moment { index: self.commit_leaf(signed.index)?.first, time: signed.commit.time };
+            self.obstacle(holds, &erase.target, moment)?.map(|obstacle| format!("broke a hold: {obstacle}"))
         };
         if why.is_some() {
             for later in self.trusted_among(self.view.erasure_indexes(&erase.target)?, u64::MAX) {
@@ -112,14 +121,20 @@ impl Ledger<'_> {
         Ok(why)
     }
 
-    /// Says so if `erasure` has taken an event that one which is kept repeats, and may be stored against.
-    fn orphan_of(&self, erasure: &Erasure) -> Result<Option<String>> {
+    /// Says so if `erasure`, whose leaf is at `index`, has left an event that repeats one which it took.
+    ///
+    /// No acknowledgement ends this. A follower may have stored the one event against the other, and would lose both.
+    fn orphan_of(&self, index: u64, erasure: &Erasure) -> Result<Option<String>> {
         let Erasure::Events(events) = erasure else { return Ok(None) };
         for repetition in self.view.repetitions(&events.stream, events.numbers())? {
             let (repeated, seq) = repetition?;
-            let later = EventRange::of_one(&events.stream, seq);
-            if seq >= events.end && self.view.erasure_index(&Erasure::Events(later))?.is_none() {
-                return Ok(Some(format!("took event {repeated}, and left event {seq}, which repeats it")));
+            if seq >= events.end
+                && self.view.erasure_index(&Erasure::Events(EventRange::of_one(&events.stream, seq)))?.is_none()
+                && self.view.event_index(&events.stream, seq)?.is_some_and(|event| event < index)
+            {
+                return Ok(Some(format!(
+                    "took event {repeated}, and left event {seq}, which repeats it and must go too"
+                )));
             }
         }
         Ok(None)
