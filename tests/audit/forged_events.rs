@@ -137,6 +137,21 @@ fn an_original_that_names_events_which_are_not_there_or_lacks_the_role_is_caught
     assert_eq!(site.reader().original(id(CHAT)).unwrap_err().known_cause(), Some(&ErrorCause::NoOriginal));
 }
 
+/// Such a leaf makes an erasure of that label, or of those events, fail.
+#[test]
+fn a_label_or_an_original_of_something_that_the_archive_lacks_is_caught() {
+    let leaves = [
+        json!({"kind": "label", "label": CUSTOMER, "id": "material://t/absent"}),
+        json!({"kind": "label", "label": CUSTOMER, "run": "absent"}),
+        json!({"kind": "label", "label": CUSTOMER, "stream": "stream://t/absent"}),
+        json!({"kind": "original", "id": "history://t/absent", "stream": TICKET, "events": [[0, 1]]}),
+    ];
+    for leaf in leaves {
+        let site = forged(|forgery| forgery.commit(&Who::Writer.key(), leaf, None));
+        fault(&caught(&site), FindingKind::Leaf, "absent, which the archive does not have");
+    }
+}
+
 #[test]
 fn a_label_by_a_key_that_lacks_the_role_or_was_stolen_takes_nothing_into_an_erasure() {
     for who in [Who::Approver, Who::Writer] {

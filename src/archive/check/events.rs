@@ -1,12 +1,12 @@
-//! Checking that each event continues its stream, and that other leaves name only events which exist.
+//! Checking that each event continues its stream, and that other leaves name only what exists.
 
 use std::ops::Range;
 
 use super::leaves::Checker;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
-use crate::base::stream_id::StreamId;
-use crate::format::leaf::{EventLeaf, EventRange};
+use crate::base::stream_id::{AnyId, StreamId};
+use crate::format::leaf::{EventLeaf, EventRange, OriginalLeaf};
 
 impl Checker<'_> {
     pub(super) fn event(&mut self, index: u64, event: &EventLeaf) -> Result<()> {
@@ -47,8 +47,21 @@ impl Checker<'_> {
         Ok(())
     }
 
+    pub(super) fn original(&self, index: u64, original: &OriginalLeaf) -> Result<()> {
+        self.require_known(index, &(&original.id).into())?;
+        original.events.iter().try_for_each(|range| self.require_earlier(index, &original.stream, range))
+    }
+
+    /// Checks that the archive has `id`, which the leaf at `index` is about.
+    pub(super) fn require_known(&self, index: u64, id: &AnyId) -> Result<()> {
+        if self.view.has_id(id)? {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!("leaf {index} is about {id}, which the archive does not have")))
+    }
+
     /// Checks that the leaf at `index`, which names these events, comes after all of them.
-    pub(super) fn require_earlier(&self, index: u64, stream: &StreamId, numbers: &Range<u64>) -> Result<()> {
+    fn require_earlier(&self, index: u64, stream: &StreamId, numbers: &Range<u64>) -> Result<()> {
         let last = numbers.clone().next_back().map(|seq| self.view.event_index(stream, seq)).transpose()?.flatten();
         if last.is_some_and(|last| last < index) {
             return Ok(());

@@ -96,16 +96,13 @@ impl<'a> Checker<'a> {
             Leaf::Rom(rom) => self.rom(index, rom),
             Leaf::Run(segment) => return self.segment(index, &leaf, segment, row.place),
             Leaf::Event(event) => self.event(index, event),
-            Leaf::Original(original) => {
-                original.events.iter().try_for_each(|range| self.require_earlier(index, &original.stream, range))
-            }
+            Leaf::Original(original) => self.original(index, original),
+            Leaf::Label(label) => self.require_known(index, &label.id),
             Leaf::Erase(EraseLeaf { target, acknowledges: Some(earlier), .. }) => {
                 self.acknowledgement(index, target, *earlier)
             }
             Leaf::Erase(EraseLeaf { target: Erasure::Events(events), .. }) => self.erased_events(index, events),
-            Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) | Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => {
-                Ok(())
-            }
+            Leaf::Hold(_) | Leaf::Release(_) | Leaf::Keys(_) | Leaf::Erase(_) | Leaf::Commit(_) => Ok(()),
         };
         self.note(FindingKind::Leaf, index, &leaf, in_place).map(drop)
     }

@@ -74,12 +74,12 @@ impl Ledger<'_> {
     /// *Not found* unless the archive has, or has erased, something with this id.
     pub(crate) fn require_existing(&self, id: &AnyId) -> Result<()> {
         match id {
-            AnyId::Rom(rom) if self.view.rom_index(rom)?.is_none() => {
+            _ if self.view.has_id(id)? => Ok(()),
+            AnyId::Rom(rom) => {
                 Err(Error::not_found(format!("the archive has no ROM {rom}")).with_cause(ErrorCause::RomNotFound))
             }
-            AnyId::Run(run) if self.view.segment_index(run, 0)?.is_none() => Err(no_such_run(run)),
-            AnyId::Stream(stream) if self.view.stream_end(stream)? == 0 => Err(no_such_stream(stream)),
-            _ => Ok(()),
+            AnyId::Run(run) => Err(no_such_run(run)),
+            AnyId::Stream(stream) => Err(no_such_stream(stream)),
         }
     }
 }

@@ -18,6 +18,15 @@ impl View {
         Ok(rows.map(|row| row.and_then(|(key, value)| owner(leaf_named_by(Table::Marks, &key, &value)))))
     }
 
+    /// Whether the archive has, or has erased, something with this id.
+    pub(crate) fn has_id(&self, id: &AnyId) -> Result<bool> {
+        Ok(match id {
+            AnyId::Rom(rom) => self.rom_index(rom)?.is_some(),
+            AnyId::Run(run) => self.segment_index(run, 0)?.is_some(),
+            AnyId::Stream(stream) => self.stream_end(stream)? > 0,
+        })
+    }
+
     /// The `label` leaves that give `label` to an id which begins with `prefix`, by that id.
     pub(crate) fn leaves_with_label(
         &self,
