@@ -51,6 +51,15 @@ fn a_gap_in_a_stream_is_caught_and_never_passed_in_silence() {
 }
 
 #[test]
+fn a_number_near_the_largest_neither_overflows_nor_makes_a_read_endless() {
+    let site = with_event(Who::Writer, event(TICKET, u64::MAX - 1));
+    fault(&caught(&site), FindingKind::Leaf, "does not follow the one before it");
+    assert_eq!(kind(site.open(Who::Writer).append(&stream(TICKET), "next")), ErrorKind::Limit);
+    assert_eq!(site.reader().events(&stream(TICKET)).rev().take(100).count(), 2);
+    assert_eq!(kind(site.open(Who::Root).erase([stream(TICKET)], &EraseOptions::new("asked"))), ErrorKind::Corrupt);
+}
+
+#[test]
 fn a_number_that_is_given_twice_is_caught_and_the_first_event_stands() {
     for (name, seq) in [(TICKET, 1), (TICKET, 3), (HELD, 0)] {
         let site = with_event(Who::Writer, event(name, seq));

@@ -105,15 +105,16 @@ impl Rules<'_> {
         if first > end {
             return Err(conflict(format!("{stream} has not reached number {first}")));
         }
+        let after = first.checked_add(count).ok_or_else(|| Error::limit(format!("{stream} has no more numbers")))?;
         let mut steps = Vec::with_capacity(events.len());
-        for (seq, event) in (first..).zip(events) {
+        for (seq, event) in (first..after).zip(events) {
             if seq >= end {
                 steps.push(self.new_event(&stream, seq, event)?);
             } else if let Some(what) = self.difference(&stream, seq, &event)? {
                 return Err(conflict(format!("event {seq} of {stream} {what}")));
             }
         }
-        Ok((Appended { stream, first, count, next: end.max(first + count), created: !steps.is_empty() }, steps))
+        Ok((Appended { stream, first, count, next: end.max(after), created: !steps.is_empty() }, steps))
     }
 
     fn new_event(&self, stream: &StreamId, seq: u64, event: NewEvent) -> Result<Step> {

@@ -293,7 +293,9 @@ impl Events {
     fn read_last(&mut self, ledger: &Ledger<'_>) -> Result<Option<Result<Event>>> {
         let Some(seq) = self.unread(ledger)?.next_back() else { return Ok(self.ready.pop_back()) };
         self.wanted.end = seq;
-        Ok(Some(ledger.numbered_event(&self.stream, seq).and_then(|signed| ledger.event(signed))))
+        // A gap ends the iterator, since a forged one may be of any length.
+        let index = ledger.view.event_index(&self.stream, seq)?.ok_or_else(|| missing(&self.stream, seq))?;
+        Ok(Some(ledger.event_at(&self.stream, seq, index).and_then(|signed| ledger.event(signed))))
     }
 
     /// Whether no later look at the archive can find more.
