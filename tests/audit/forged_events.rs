@@ -135,6 +135,20 @@ fn a_prefix_link_that_loops_or_leads_elsewhere_is_caught_and_gives_no_wrong_byte
     }
 }
 
+/// An erasure of that prefix would be allowed, and would destroy the event.
+#[test]
+#[cfg(feature = "zstd")]
+fn a_prefix_that_has_the_right_bytes_but_is_not_repeated_is_caught() {
+    let site = forged(|forgery| {
+        let (mut twin, at) = (forgery.find(event(STATE, 0)).clone(), forgery.0.len());
+        twin.leaf["stream"] = "stream://t/twin".into();
+        forgery.commit_all(&Who::Writer.key(), vec![twin]);
+        forgery.find(event(STATE, 1)).packed.as_mut().unwrap().link = at;
+    });
+    assert!(unreadable_streams(&site).is_empty());
+    assert_eq!(fault(&caught(&site), FindingKind::Content, "against a leaf that it does not repeat").affects, [STATE]);
+}
+
 #[test]
 fn an_original_that_names_events_which_are_not_there_or_lacks_the_role_is_caught() {
     for events in [json!([[0, 5]]), json!([[2, 2]]), json!([[0, 1], [3, 1]])] {

@@ -5,7 +5,7 @@ use super::findings::{FindingKind, Site};
 use super::large::LargeRom;
 use super::leaves::Checker;
 use crate::archive::ledger::is_erased_since;
-use crate::archive::store::{Checked, LedgerRow, Object, Place, View};
+use crate::archive::store::{Checked, Extent, LedgerRow, Object, Place, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
@@ -22,6 +22,9 @@ impl Checker<'_> {
             (Place::Nowhere, false, _) => fault("is gone, and no erasure accounts for it"),
             (_, true, _) => fault("is still there after its erasure"),
             (Place::Own(extent) | Place::Shared(extent), ..) if extent.size() != size => fault("has another size"),
+            (Place::Own(extent) | Place::Shared(extent), ..) if !self.may_have_its_prefix(leaf, extent)? => {
+                fault("is compressed against a leaf that it does not repeat")
+            }
             // Records are read whole where their segment is checked.
             (_, _, Leaf::Run(_)) => Ok(()),
             (Place::Own(extent), ..) if extent.is_chunked() => match leaf.states() {
@@ -44,6 +47,14 @@ impl Checker<'_> {
                 }
                 _ => fault("is not where the first ROM with its digest has it"),
             },
+        }
+    }
+
+    /// False if `extent`, where the content of `leaf` is, has a prefix that could be erased without it.
+    fn may_have_its_prefix(&self, leaf: &Leaf, extent: Extent) -> Result<bool> {
+        match (extent.prefix_leaf(), leaf) {
+            (Some(prefix), Leaf::Event(event)) => self.view.repeats(event, prefix),
+            (prefix, _) => Ok(prefix.is_none()),
         }
     }
 

@@ -43,6 +43,24 @@ impl View {
         Ok(self.chain(top)?.and_then(|chain| chain.iter().rev().find_map(|link| link.prefix_leaf())))
     }
 
+    /// Whether `event` repeats the leaf at `prefix`, directly or through other events. Only such a leaf cannot be
+    /// erased without it.
+    pub(crate) fn repeats(&self, event: &EventLeaf, prefix: u64) -> Result<bool> {
+        let repeated = |event: &EventLeaf| event.repeats.map_or(Ok(None), |seq| self.event_index(&event.stream, seq));
+        let mut next = repeated(event)?;
+        while let Some(index) = next.filter(|index| *index > prefix) {
+            let row = self.ledger_row(index)?;
+            // An earlier event's own link is checked in its turn. Following it keeps this walk as short as a chain.
+            let link = row.stored.extent().and_then(Extent::prefix_leaf).filter(|link| *link >= prefix);
+            next = match (link, row.leaf()?) {
+                (None, Leaf::Event(earlier)) => repeated(&earlier)?,
+                (link, _) => link,
+            };
+            next = next.filter(|next| *next < index);
+        }
+        Ok(next == Some(prefix))
+    }
+
     /// As [`read_unchecked`](Self::read_unchecked), for a frame that has a prefix.
     pub(super) fn read_prefixed(&self, extent: Extent) -> Result<Vec<u8>> {
         let mut chain = self.chain(extent)?.unwrap_or_default();
