@@ -137,7 +137,7 @@ impl<'v> Sources<'v> {
             } else if to.has_content(leaf)? {
                 NewContent::AsBefore
             } else {
-                self.content(to.size(), leaf, (origin == Origin::Own).then_some(row), &uses_copy)?
+                self.content(to, leaf, (origin == Origin::Own).then_some(row), &uses_copy)?
             };
             to.append(row.bytes(), leaf, content)?;
             if uses_copy.get() {
@@ -148,15 +148,16 @@ impl<'v> Sources<'v> {
         to.rest()
     }
 
-    /// The content for `leaf`, which is at `index`: whole if either source has it so, and otherwise what is left of it.
+    /// The content for `leaf`, which `to` takes next: whole if either source has it so, and otherwise what is left of it.
     /// Large content is put together chunk by chunk. `uses_copy` is set if anything comes from the copy.
     fn content<'c>(
         self,
-        index: u64,
+        to: &mut Appender<'_>,
         leaf: &Leaf,
         own_row: Option<&LedgerRow>,
         uses_copy: &'c Cell<bool>,
     ) -> Result<NewContent<'c>> {
+        let index = to.size();
         let object_at = |view: &View, index| object_of(leaf, view.ledger_row(index).ok()?.stored).ok().flatten();
         let own = own_row.map_or_else(|| object_at(self.own, index), |row| object_of(leaf, row.stored).ok().flatten());
         let copied = self.copy.and_then(|copy| Some((copy, object_at(copy, index)?, Origin::Copy)));
@@ -164,6 +165,12 @@ impl<'v> Sources<'v> {
         for (view, object, origin) in own.map(|object| (self.own, object, Origin::Own)).into_iter().chain(copied) {
             if object.extent.is_chunked() {
                 chunked.extend(unless_damaged(view.chunks(object, states))?.flatten().map(|chunks| (chunks, origin)));
+            } else if let (Leaf::Event(event), Some(_)) = (leaf, object.extent.prefix_leaf()) {
+                to.flush()?;
+                if let Some(content) = to.view().take_over(event, view, object.extent)? {
+                    uses_copy.update(|uses| uses || origin == Origin::Copy);
+                    return Ok(content);
+                }
             } else if view.is_whole(object, states)? {
                 uses_copy.update(|uses| uses || origin == Origin::Copy);
                 return view.remains(object, states);

@@ -79,6 +79,37 @@ fn the_bottom_of_a_chain_from_an_older_backup_brings_back_the_versions_that_the_
 }
 
 #[test]
+#[cfg(feature = "zstd")]
+fn a_chain_is_put_together_from_two_files_that_are_each_damaged_in_another_link() {
+    let site = with_backup();
+    let mut backup = site.read("backup.romdb");
+    let at = memchr::memmem::find(&backup, &news_in(0)).unwrap();
+    backup[at] ^= 1;
+    site.write("backup.romdb", backup);
+    damage(&site, news_in(3));
+    assert_eq!(repair(&site, Some(backup_of(&site))).faults, []);
+    assert!(unreadable_streams(&site).is_empty());
+}
+
+#[test]
+#[cfg(feature = "zstd")]
+fn an_event_whose_prefix_may_not_or_cannot_be_used_is_stored_anew() {
+    let site = with_backup();
+    Forgery::edit(&site.db(), |forgery| {
+        let (mut twin, at) = (forgery.find(event(STATE, 0)).clone(), forgery.0.len());
+        twin.leaf["stream"] = "stream://t/twin".into();
+        forgery.commit_all(&Who::Writer.key(), vec![twin]);
+        forgery.find(event(STATE, 1)).packed.as_mut().unwrap().link = at;
+    });
+    assert_eq!(repair(&site, None).faults, []);
+    assert!(unreadable_streams(&site).is_empty());
+
+    Forgery::edit(&site.db(), |forgery| _ = forgery.erase(&janitor(), erasure(STATE, 0..2)));
+    assert_eq!(repair(&site, Some(backup_of(&site))).faults, []);
+    assert!(events_of(&site.reader(), STATE).unwrap() == [&[None, None], &states(VERSIONS)[2..]].concat());
+}
+
+#[test]
 fn events_that_were_erased_after_the_backup_stay_erased_whichever_key_took_them() {
     let site = with_backup();
     erase_events(&as_janitor(&site), TICKET, 1..2).unwrap();

@@ -11,11 +11,14 @@ use super::fault::unless_damaged;
 use super::packing::{Compression, NewContent, Packing};
 use super::row::{Codec, Extent};
 use super::view::View;
+use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::format::leaf::{EventLeaf, Leaf};
 
 /// The most links that a new chain has. Twice as many are read, since a repair may join the chains of two files.
 const MOST_LINKS: usize = 24;
+/// No frame with a prefix is longer, even if it saves nothing.
+const MOST_STORED_BYTES: u64 = 2 * MOST_PREFIXED_BYTES as u64;
 /// Smaller content is compressed alone. A prefix would save little, and would cost every append a read.
 const LEAST_PREFIXED_BYTES: u64 = 2048;
 
@@ -69,7 +72,7 @@ impl View {
         let mut prefix = self.read_unchecked(bottom)?;
         let mut plain = room_for(extent.size, MOST_PREFIXED_BYTES as u64)?;
         for link in chain.into_iter().rev() {
-            let mut frame = room_for(link.length, 2 * MOST_PREFIXED_BYTES as u64)?;
+            let mut frame = room_for(link.length, MOST_STORED_BYTES)?;
             self.fill(link.position, &mut frame)?;
             plain.resize(link.size as usize, 0);
             if !decompress_after(&prefix, &frame, &mut plain) {
@@ -84,6 +87,43 @@ impl View {
     pub(super) fn pack_repeating<'c>(&self, event: &EventLeaf, plain: &'c [u8]) -> Result<NewContent<'c>> {
         let prefixed = unless_damaged(self.prefixed(event, plain))?.flatten();
         Ok(prefixed.unwrap_or_else(|| Packing::unchunked(plain, Compression::On).content(plain)))
+    }
+
+    /// The content of `event`, for a new file whose earlier leaves this view shows. `source` has it at `extent`, as a
+    /// frame with a prefix. `None` if it can be made whole in neither file.
+    ///
+    /// The frame is tried on the new file's prefix, which may be whole although that of `source` is not.
+    pub(crate) fn take_over<'c>(
+        &self,
+        event: &EventLeaf,
+        source: &View,
+        extent: Extent,
+    ) -> Result<Option<NewContent<'c>>> {
+        if let Some(Some(frame)) = unless_damaged(self.fitting_frame(event, source, extent))? {
+            return Ok(Some(NewContent::Prefixed(frame, extent.link)));
+        }
+        let Some(Checked::Whole(plain)) = unless_damaged(source.read(Object { extent, digest: event.digest }))? else {
+            return Ok(None);
+        };
+        Ok(Some(match self.pack_repeating(event, &plain)? {
+            NewContent::Prefixed(frame, prefix_leaf) => NewContent::Prefixed(frame, prefix_leaf),
+            NewContent::Compressed(frame) => NewContent::Compressed(frame.into_owned().into()),
+            _ => NewContent::Bytes(plain.clone().into()),
+        }))
+    }
+
+    /// The frame at `extent` in `source`, if it gives `event` when it is stored here.
+    fn fitting_frame(&self, event: &EventLeaf, source: &View, extent: Extent) -> Result<Option<Vec<u8>>> {
+        let Some(prefix) = self.ledger_row(extent.link)?.stored.extent() else { return Ok(None) };
+        if !self.repeats(event, extent.link)? || self.chain(extent)?.is_none() {
+            return Ok(None);
+        }
+        let mut frame = room_for(extent.length, MOST_STORED_BYTES)?;
+        source.fill(extent.position, &mut frame)?;
+        let mut plain = room_for(extent.size, MOST_PREFIXED_BYTES as u64)?;
+        let fits =
+            decompress_after(&self.read_unchecked(prefix)?, &frame, &mut plain) && Digest::of(plain) == event.digest;
+        Ok(fits.then_some(frame))
     }
 
     /// `None` if no earlier event can serve as the prefix.
