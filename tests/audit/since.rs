@@ -21,11 +21,19 @@ fn since_says_what_changed() {
     let site = Site::new();
     site.ok(&["checkpoint", "-o", "kept"]);
     let changes = || site.json(&["verify", "--since", "kept"])["changes"].take();
-    assert_eq!(changes(), json!({"roms": [], "runs": [], "erased": [], "keys_added": [], "keys_revoked": []}));
+    assert_eq!(
+        changes(),
+        json!({
+            "roms": [], "runs": [], "streams": [], "erased": [], "held": [], "released": [], "keys_added": [], "keys_revoked": [],
+        })
+    );
     {
         let root = site.open(Who::Root);
         root.save_material(&id("material://t/new"), "new").unwrap();
         root.cancel(&run_id("waiting"), "too late").unwrap();
+        root.append_all(&"stream://t/ticket".parse().unwrap(), ["opened", "closed"]).unwrap();
+        root.hold(id(POLICY), "audited").and(root.hold(id(NOTES), "audited")).unwrap();
+        root.release(id(NOTES), "it was not").unwrap();
         root.add_key("second-bot", Who::Stranger.key().public_key(), &[Role::Write]).unwrap();
         root.revoke_key("build-bot").unwrap();
     }
@@ -33,7 +41,10 @@ fn since_says_what_changed() {
     let expected = json!({
         "roms": ["material://t/new"],
         "runs": ["waiting"],
+        "streams": ["stream://t/ticket"],
         "erased": [CHAT, "done"],
+        "held": [{"id": POLICY}, {"id": NOTES}],
+        "released": [{"id": NOTES}],
         "keys_added": ["second-bot"],
         "keys_revoked": ["build-bot"],
     });
