@@ -107,7 +107,7 @@ impl Filter {
     }
 
     /// The same for a stream.
-    pub(super) fn keeps_stream(&self, stream: &StreamInfo) -> bool {
+    pub(crate) fn keeps_stream(&self, stream: &StreamInfo) -> bool {
         let nearest = self.since.map_or(stream.first_at, |since| since.max(stream.first_at).min(stream.last_at));
         self.keeps_write(nearest, &stream.signed_by, &stream.saved_by)
     }

@@ -92,6 +92,8 @@ pub use saving::Saving;
 pub(crate) use segments::{NewSegment, no_such_run};
 pub use stats::{Stats, Usage};
 pub(crate) use store::{RunClaim, RunLocks};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use streams::no_original;
 pub(crate) use streams::no_such_stream;
 pub use streams::{Appended, Event, Events, Original, StreamInfo, Streams};
 pub use writer::Archive;

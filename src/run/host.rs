@@ -140,6 +140,12 @@ impl Host {
         Self { archive: self.archive.acting_as(subject), ..self.clone() }
     }
 
+    /// A clone that gives `labels` to what it saves and starts, as [`Archive::labelling`] does.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(crate) fn labelling(&self, labels: Vec<crate::base::label::Label>) -> Self {
+        Self { archive: self.archive.labelling(labels), ..self.clone() }
+    }
+
     /// The archive.
     pub fn archive(&self) -> &Archive {
         &self.archive

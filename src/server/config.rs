@@ -87,7 +87,7 @@ impl Default for ServerConfig {
             read_timeout: Duration::from_secs(5),
             request_timeout: Duration::from_secs(30),
             max_request_bytes: limits::REQUEST_BYTES,
-            max_requests: 64,
+            max_requests: Worldspace::DEFAULT_MAX_REQUESTS,
             max_connections: 512,
             max_runs: Worldspace::DEFAULT_MAX_RUNS,
         }

@@ -66,7 +66,7 @@ impl Server {
         if !config.has_subjects() {
             return Err(Error::invalid("the server has no subject, so it could answer nobody"));
         }
-        let space = Worldspace::new(host, config.max_runs)?;
+        let space = Worldspace::new(host, config.max_runs, config.max_requests)?;
         let (service, pause) = (request::router(space.clone(), config)?, space.drivers.pause.clone());
         let unusable = |error: std::io::Error| {
             let kind =

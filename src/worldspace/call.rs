@@ -12,8 +12,8 @@ use crate::base::error::{Error, Result};
 
 /// The arguments that may be large, and are strings.
 const TEXTS: [&str; 4] = ["plan", "content", "decision", "prompt"];
-/// The arguments that may be large, and are either a JSON object or a string that holds one.
-const VALUES: [&str; 2] = ["input", "result"];
+/// The arguments that may be large, and are either JSON or a string that holds it.
+const VALUES: [&str; 3] = ["input", "result", "events"];
 
 /// A call's body, in two parts.
 pub(super) struct CallBody {

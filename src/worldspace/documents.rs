@@ -1,17 +1,28 @@
-//! Limits on the values, decisions and histories in a request. They keep a request's memory in proportion to its size.
+//! Limits on the values, events, decisions and histories in a request. They keep its memory in proportion to its size.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::value::RawValue;
 use wip_interface::{CodecError, TypeDeclaration, TypeExpr, WipType};
 
-use super::raw_json::{Members, count_members};
+use super::raw_json::{Members, count_members, is_string, items_of};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::record::Decision;
 
 /// The most keys in a run's value that comes in a request. Each key costs some hundred bytes, however short it is.
 const MOST_KEYS: usize = 10_000;
+/// The most events in one append. Each costs a leaf, however short it is.
+const MOST_EVENTS: usize = 10_000;
 
-/// An argument of WIP's type `json`. The client sends an object, or a string that holds one. Either way, the operation
-/// gets the object's text.
+/// What a string among an append's events stands for.
+#[derive(Clone, Copy)]
+pub enum EventEncoding {
+    Text,
+    Base64,
+}
+
+/// An argument of WIP's type `json`. The client sends an object or an array, or a string that holds one. Either way, the
+/// operation gets its text.
 pub struct ValueText(String);
 
 impl ValueText {
@@ -19,6 +30,27 @@ impl ValueText {
     pub fn read<T>(self, argument: &str, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let json = without_byte_order_mark(&self.0);
         require_few_keys(json).and_then(|()| parse(json)).map_err(|error| error.with_context(argument))
+    }
+
+    /// Reads the text as an array of events, and gives the bytes of each.
+    pub fn events(self, encoding: EventEncoding) -> Result<Vec<Vec<u8>>> {
+        let items = items_of("`events`", without_byte_order_mark(&self.0), MOST_EVENTS)?;
+        if items.is_empty() {
+            return Err(Error::invalid("`events` is empty").with_help("give at least one event"));
+        }
+        let bytes_of = |item: &RawValue| {
+            let text = || serde_json::from_str::<String>(item.get()).ok();
+            match encoding {
+                EventEncoding::Text if !is_string(item) => Ok(item.get().into()),
+                EventEncoding::Text => text().map(String::into_bytes).ok_or("has half of a surrogate pair"),
+                EventEncoding::Base64 => is_string(item)
+                    .then(|| BASE64_STANDARD.decode(text()?).ok())
+                    .flatten()
+                    .ok_or("is not a string of standard base64, with its padding"),
+            }
+        };
+        let event = |(at, item)| bytes_of(item).map_err(|fault| Error::invalid(format!("`events[{at}]` {fault}")));
+        items.into_iter().enumerate().map(event).collect()
     }
 }
 

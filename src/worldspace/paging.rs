@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::view::View;
+use crate::archive::Filter;
 use crate::base::error::{Error, Result};
 use crate::base::random;
 
@@ -20,7 +21,7 @@ const MAX_LIMIT: usize = 1000;
 const SCAN_ROWS: usize = 4096;
 const SCAN_TIME: Duration = Duration::from_secs(2);
 /// A page ends early once its items hold this much text.
-const PAGE_BYTES: usize = 8 << 20;
+pub const PAGE_BYTES: usize = 8 << 20;
 const MOST_BOOKMARKS: usize = 4096;
 /// Begins every bookmark. No id or number begins with this character.
 const BOOKMARK: char = '~';
@@ -80,6 +81,17 @@ impl View {
         let Some(after) = after else { return Ok(None) };
         let position = if after.starts_with(BOOKMARK) { self.space.bookmarks.position_of(&after) } else { Some(after) };
         position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(unknown_position)
+    }
+
+    /// As [`page`](Self::page), for rows that `filter` has chosen. If it chose them by label, hidden rows cannot end the
+    /// page. A page that ended early would show that the label is in use in another namespace.
+    pub fn filtered_page<T>(
+        &self,
+        filter: &Filter,
+        limit: Option<usize>,
+        rows: impl Iterator<Item = Result<Row<T>>>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        self.page(limit, rows.filter(|row| filter.labels.is_empty() || !row.as_ref().is_ok_and(|row| row.is_hidden)))
     }
 
     /// The items of one page of `rows`, and the page's `next` unless the rows have ended.
@@ -153,7 +165,7 @@ mod tests {
     fn a_page_that_ends_among_hidden_rows_does_not_name_one() {
         let folder = tempfile::tempdir().unwrap();
         let host = Host::new(&Archive::create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap());
-        let (space, subject) = (Worldspace::new(&host, 1).unwrap(), Arc::new(Subject::new("member").unwrap()));
+        let (space, subject) = (Worldspace::new(&host, 1, 1).unwrap(), Arc::new(Subject::new("member").unwrap()));
         let view = View { space, subject, host, deadline: Instant::now() + Duration::from_secs(600) };
         let last = 2 * SCAN_ROWS + 10;
         let page = |after| {
@@ -171,5 +183,8 @@ mod tests {
             items.extend(more);
         }
         assert_eq!(items, [1, last]);
+
+        let (labelled, rows) = (Filter::new().label("a=b".parse().unwrap()), (0..last).map(Row::<()>::hidden).map(Ok));
+        assert_eq!(view.filtered_page(&labelled, None, rows).unwrap(), (Vec::new(), None));
     }
 }

@@ -113,6 +113,40 @@ pub(super) fn count_members(what: &str, json: &[u8]) -> Result<usize> {
     read_object(what, json, Count)
 }
 
+/// Splits a JSON array, which errors call `what`, into the text of each item. More than `most` items are refused.
+pub(super) fn items_of<'a>(what: &str, json: &'a [u8], most: usize) -> Result<Vec<&'a RawValue>> {
+    struct Items(usize);
+
+    impl<'de> Visitor<'de> for Items {
+        /// `None` if there are too many.
+        type Value = Option<Vec<&'de RawValue>>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut array: A) -> Result<Self::Value, A::Error> {
+            let mut items = Vec::new();
+            while let Some(item) = array.next_element()? {
+                if items.len() == self.0 {
+                    while array.next_element::<IgnoredAny>()?.is_some() {}
+                    return Ok(None);
+                }
+                items.push(item);
+            }
+            Ok(Some(items))
+        }
+    }
+
+    if !json.trim_ascii_start().starts_with(b"[") {
+        return Err(Error::invalid(format!("{what} must be a JSON array")));
+    }
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let items = reader.deserialize_seq(Items(most)).and_then(|items| reader.end().map(|()| items));
+    let too_many = || Error::limit(format!("{what} is past the limit of {most} items"));
+    items.map_err(|error| unreadable(what, &error))?.ok_or_else(too_many)
+}
+
 fn read_object<'a, V: Visitor<'a>>(what: &str, json: &'a [u8], visitor: V) -> Result<V::Value> {
     // If a string stands where an object is due, serde's own error quotes the whole string, at up to six times its
     // size.

@@ -142,6 +142,11 @@ impl ReadCache {
         while items.pop_back_if(|item| item.used_at.elapsed() > IDLE_LIFE).is_some() {}
     }
 
+    /// Drops every item.
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     /// Gives the cached value, or loads it. If the value `is_gone` from the archive, its cached copy is dropped, and
     /// `load` then gives the error that says why.
     fn lease<T: Any + Send + Sync>(

@@ -8,6 +8,7 @@ use super::drivers::Drivers;
 use super::operations::{Interfaces, Verification};
 use super::paging::Bookmarks;
 use super::read_cache::ReadCache;
+use super::waiters::Waiters;
 use crate::base::error::Result;
 use crate::base::limits;
 use crate::run::Host;
@@ -24,6 +25,7 @@ pub struct Worldspace {
     pub(super) host: Host,
     pub(super) interfaces: Interfaces,
     pub(crate) drivers: Drivers,
+    pub(super) waiters: Waiters,
     pub(super) bookmarks: Bookmarks,
     pub(super) read_cache: ReadCache,
     pub(super) verification: Verification,
@@ -31,8 +33,10 @@ pub struct Worldspace {
 
 impl Worldspace {
     pub(crate) const DEFAULT_MAX_RUNS: usize = 16;
+    pub(crate) const DEFAULT_MAX_REQUESTS: usize = 64;
 
-    pub(crate) fn new(host: &Host, max_runs: usize) -> Result<Arc<Self>> {
+    /// `max_requests` is how many requests the caller lets be at work at once.
+    pub(crate) fn new(host: &Host, max_runs: usize, max_requests: usize) -> Result<Arc<Self>> {
         host.archive().require_pinned()?;
         let drivers = Drivers::new(max_runs);
         let host = host.clone().pause_on(&drivers.pause);
@@ -40,13 +44,14 @@ impl Worldspace {
             host,
             interfaces: Interfaces::new()?,
             drivers,
+            waiters: Waiters::among(max_requests),
             bookmarks: Bookmarks::default(),
             read_cache: ReadCache::default(),
             verification: Verification::default(),
         }))
     }
 
-    /// Pauses the runs that are being driven, and waits for their current calls.
+    /// Pauses the runs that are being driven, and waits for their current calls. Every wait for an event ends too.
     pub(crate) fn stop(&self) {
         self.drivers.stop();
     }

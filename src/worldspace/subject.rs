@@ -13,7 +13,8 @@ use crate::format::trust;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Right {
-    /// See ROMs and runs. A subject needs this right to find a plan to run or a gate to decide.
+    /// See ROMs, runs and streams. A subject needs this right to find a plan to run, a gate to decide, or anything to
+    /// label later, erase or hold.
     Read,
     /// Validate and save plans, and save histories.
     Propose,
@@ -21,11 +22,20 @@ pub enum Right {
     Run,
     /// Decide gates.
     Approve,
+    /// Append events to streams, and so make streams.
+    Append,
+    /// Give labels, with a write or later. A label can get something erased by whoever erases by that label, or held.
+    Label,
+    /// Erase for good, if the server's key has the role `erase`. Without every namespace, only streams can be erased.
+    Erase,
+    /// Place and release holds, if the server's key is the root. It takes every namespace.
+    Hold,
 }
 
 impl Right {
-    /// Every right.
-    pub const ALL: &[Self] = &[Self::Read, Self::Propose, Self::Run, Self::Approve];
+    /// Every right, including those that erase and that release holds.
+    pub const ALL: &[Self] =
+        &[Self::Read, Self::Propose, Self::Run, Self::Approve, Self::Append, Self::Label, Self::Erase, Self::Hold];
 }
 
 impl fmt::Display for Right {
@@ -35,6 +45,10 @@ impl fmt::Display for Right {
             Self::Propose => "propose",
             Self::Run => "run",
             Self::Approve => "approve",
+            Self::Append => "append",
+            Self::Label => "label",
+            Self::Erase => "erase",
+            Self::Hold => "hold",
         })
     }
 }
@@ -44,7 +58,8 @@ impl FromStr for Right {
 
     fn from_str(text: &str) -> Result<Self> {
         Self::ALL.iter().copied().find(|right| right.to_string() == text).ok_or_else(|| {
-            Error::invalid(format!("`{text:.80}` is not a right")).with_help("use read, propose, run or approve")
+            Error::invalid(format!("`{text:.80}` is not a right"))
+                .with_help("use read, propose, run, approve, append, label, erase or hold")
         })
     }
 }
@@ -86,7 +101,7 @@ impl Subject {
         self
     }
 
-    /// Adds a namespace, for plans, histories and materials alike. `*` adds every namespace, present and future.
+    /// Adds a namespace, for plans, histories, materials and streams alike. `*` adds every namespace, present and future.
     ///
     /// # Errors
     /// *Invalid* or *limit* if no ROM could have this namespace, or if it has a `*` among other characters.

@@ -5,14 +5,17 @@ use wip_interface::Entry;
 use super::Right;
 use super::read_cache::Lease;
 use super::view::View;
-use crate::archive::RomInfo;
+use crate::archive::{Filter, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
+use crate::base::stream_id::StreamId;
 use crate::replay::DumpObject;
 
 /// WIP requires a list of children to be complete. A kind with more namespaces than this therefore lists none.
 const INDEXED_NAMESPACES: usize = 64;
+/// In a stream's path, this stands for the start of its id.
+pub const STREAMS_PATH: &str = "/streams/";
 
 /// The object at a path.
 pub enum Node {
@@ -28,11 +31,20 @@ pub enum Node {
     Runs,
     Run(RunId),
     Ledger,
+    Streams,
+    /// A namespace of streams, or a path that no stream has but with which the paths of some begin.
+    StreamFolder,
+    Stream(StreamId),
 }
 
 /// Where a ROM is in the tree.
 pub(crate) fn path_of(id: &RomId) -> String {
     format!("/rom/{}/{}/{}", id.kind().scheme(), id.namespace(), id.name())
+}
+
+/// Where a stream is in the tree.
+pub(crate) fn path_of_stream(id: &StreamId) -> String {
+    format!("{STREAMS_PATH}{}/{}", id.namespace(), id.name())
 }
 
 pub fn entry(path: String) -> Result<Entry> {
@@ -47,10 +59,20 @@ pub fn run_entry(id: &RunId) -> Result<Entry> {
     entry(format!("/runs/{id}"))
 }
 
+pub fn stream_entry(id: &StreamId) -> Result<Entry> {
+    entry(path_of_stream(id))
+}
+
 /// Whether the subject may see any ROM below the object at `path`.
 fn has_roms_under(view: &View, path: &str) -> Result<bool> {
-    let mut roms = view.roms(&format!("{}/", path.trim_start_matches('/')), None);
+    let mut roms = view.roms(&format!("{}/", path.trim_start_matches('/')), None, Filter::new());
     Ok(roms.find(|rom| rom.as_ref().map_or(true, |rom| view.shows(rom))).transpose()?.is_some())
+}
+
+/// All of `namespaces`, or none if there are too many to be children.
+fn all_if_few(namespaces: impl Iterator<Item = Result<String>>) -> Result<std::vec::IntoIter<String>> {
+    let names = namespaces.take(INDEXED_NAMESPACES + 1).collect::<Result<Vec<_>>>()?;
+    Ok(if names.len() > INDEXED_NAMESPACES { Vec::new() } else { names }.into_iter())
 }
 
 impl Node {
@@ -91,8 +113,20 @@ impl Node {
                 _ => None,
             },
             ["ledger"] => Some(Self::Ledger),
+            ["streams"] => Some(Self::Streams),
+            ["streams", ..] => Self::among_streams(view, &path.replacen(STREAMS_PATH, StreamId::PREFIX, 1))?,
             _ => None,
         })
+    }
+
+    /// The stream whose id is exactly `text`, or else the folder of the streams below that.
+    fn among_streams(view: &View, text: &str) -> Result<Option<Self>> {
+        if let Some(id) = text.parse::<StreamId>().ok().filter(|id| id.as_str() == text)
+            && view.stream_end(&id)? > 0
+        {
+            return Ok(Some(Self::Stream(id)));
+        }
+        Ok(view.streams(&format!("{text}/"), None, Filter::new()).next().transpose()?.map(|_| Self::StreamFolder))
     }
 
     /// The bytes that a dump refers to by `digest`. They are a run's content, so they exist only for a subject that may
@@ -111,26 +145,30 @@ impl Node {
         Ok(Some(Self::DumpObject(found)))
     }
 
-    /// The children that observing this object lists, by name. ROMs and runs are never listed as children.
+    /// The children that observing this object lists, by name. ROMs, runs and streams are never listed as children.
     pub fn children(&self, view: &View) -> Result<Vec<(String, Self)>> {
         Ok(match *self {
             Self::Root => {
-                vec![("rom".into(), Self::Roms), ("runs".into(), Self::Runs), ("ledger".into(), Self::Ledger)]
+                vec![
+                    ("rom".into(), Self::Roms),
+                    ("runs".into(), Self::Runs),
+                    ("ledger".into(), Self::Ledger),
+                    ("streams".into(), Self::Streams),
+                ]
             }
             Self::Roms => RomKind::ALL.iter().map(|&kind| (kind.scheme().into(), Self::Kind(kind))).collect(),
             // Dumps have a namespace for each run.
             Self::Kind(kind) if kind != RomKind::Dump => {
-                let names = view.namespaces(kind, None).take(INDEXED_NAMESPACES + 1).collect::<Result<Vec<_>>>()?;
-                let names = if names.len() > INDEXED_NAMESPACES { Vec::new() } else { names };
-                names.into_iter().map(|name| (name, Self::Namespace(kind))).collect()
+                all_if_few(view.namespaces(kind, None))?.map(|name| (name, Self::Namespace(kind))).collect()
             }
+            Self::Streams => all_if_few(view.stream_namespaces(None))?.map(|name| (name, Self::StreamFolder)).collect(),
             _ => Vec::new(),
         })
     }
 
     pub fn description(&self) -> String {
         match self {
-            Self::Root => "A signed archive of an AI agent's plans, histories and runs".into(),
+            Self::Root => "A signed archive of an AI agent's plans, histories, runs and streams".into(),
             Self::Roms => {
                 "Content under write-once names. /rom/sha256:HEX finds a ROM, or what a dump refers to, by its digest"
                     .into()
@@ -148,6 +186,9 @@ impl Node {
             Self::Runs => "Runs of plans; `list` gives them".into(),
             Self::Run(_) => "A run of a plan; `inspect` tells where it stands".into(),
             Self::Ledger => "The signed log of every change".into(),
+            Self::Streams => "Streams: append-only logs of events, in which any agent records what happens".into(),
+            Self::StreamFolder => "A namespace or a folder of streams; `list` gives them".into(),
+            Self::Stream(_) => "A stream; `events` reads it, and `append` on /streams adds to it".into(),
         }
     }
 
@@ -156,8 +197,14 @@ impl Node {
         match self {
             Self::Rom(rom) => Some(rom.id().to_string()),
             Self::Run(run) => Some(format!("run:{run}")),
+            Self::Stream(stream) => Some(stream.to_string()),
             _ => None,
         }
+    }
+
+    /// Whether the object has an id, and so can have labels.
+    pub fn has_id(&self) -> bool {
+        matches!(self, Self::Rom(_) | Self::Run(_) | Self::Stream(_))
     }
 
     pub fn is_rom(&self, kind: RomKind) -> bool {

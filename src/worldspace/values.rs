@@ -56,11 +56,13 @@ struct Problem {
     line: Option<usize>,
     column: Option<usize>,
     path: Option<String>,
+    /// If an append expected another number: the one that the stream's next event gets.
+    next: Option<u64>,
 }
 
 impl Problem {
     fn of(error: &Error) -> Self {
-        // A file that the server cannot find is the server's failure. To a client, *not found* means a ROM or a run.
+        // A file that the server cannot find is the server's failure. To a client, *not found* is about the archive.
         if error.has_cause(&ErrorCause::FileNotFound) {
             return Self::of(&Error::new(ErrorKind::Io, format!("{error:#}")));
         }
@@ -73,7 +75,16 @@ impl Problem {
         };
         if let Some(message) = stand_in {
             tracing::error!(?error, "an operation failed");
-            return Self { kind, code, message: message.into(), help: None, line: None, column: None, path: None };
+            return Self {
+                kind,
+                code,
+                message: message.into(),
+                help: None,
+                line: None,
+                column: None,
+                path: None,
+                next: None,
+            };
         }
         let location = error.location();
         Self {
@@ -84,6 +95,7 @@ impl Problem {
             line: location.map(|location| location.line),
             column: location.map(|location| location.column),
             path: location.and_then(|location| location.path.clone()),
+            next: if let Some(ErrorCause::NextEvent(next)) = error.known_cause() { Some(*next) } else { None },
         }
     }
 }

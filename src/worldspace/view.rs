@@ -1,4 +1,4 @@
-//! The archive as one subject may see it. Every operation finds its ROMs and runs here.
+//! The archive as one subject may see it. Every operation finds its ROMs, runs and streams here.
 //!
 //! A request for something hidden gets exactly the answer that it would get if the thing did not exist.
 
@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Right, Subject, Worldspace};
-use crate::archive::{Archive, RomInfo, each_namespace};
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::archive::{Archive, Filter, RomInfo, StreamInfo, each_namespace};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RomRef, RunId};
+use crate::base::stream_id::{AnyId, StreamId};
 use crate::format::plan::Plan;
+use crate::format::trust::Authority;
 use crate::run::Host;
 
 /// One request's subject, host and deadline.
@@ -32,7 +34,7 @@ impl View {
         wish.min(self.deadline.saturating_duration_since(Instant::now()) / 2)
     }
 
-    fn reads(&self, namespace: &str) -> bool {
+    pub fn reads(&self, namespace: &str) -> bool {
         self.subject.may(Right::Read) && self.subject.has_namespace(namespace)
     }
 
@@ -101,15 +103,75 @@ impl View {
         })
     }
 
-    /// The ROMs whose path begins with `prefix`, in path order.
+    /// Whether the subject may see `id`, which the archive is known to have.
+    pub fn has(&self, id: &AnyId) -> Result<bool> {
+        match id {
+            _ if self.subject.reads_everything() => Ok(true),
+            AnyId::Rom(dump) if dump.kind() == RomKind::Dump => {
+                Ok(self.shows(&self.archive().info_as_signed(dump).map_err(|error| self.redacted(error))?))
+            }
+            AnyId::Rom(rom) => Ok(self.reads(rom.namespace())),
+            AnyId::Run(run) => self.has_run(run),
+            AnyId::Stream(stream) => Ok(self.reads(stream.namespace())),
+        }
+    }
+
+    /// The number that the stream's next event gets. It is 0 if there is no such stream, or the subject may not read it.
+    pub fn stream_end(&self, stream: &StreamId) -> Result<u64> {
+        if !self.reads(stream.namespace()) {
+            return Ok(0);
+        }
+        self.archive().with_ledger(|ledger| ledger.stream_end(stream)).map_err(|error| self.redacted(error))
+    }
+
+    /// The streams whose id begins with `prefix` and comes after the text `after`, and that `filter` keeps, in order.
+    /// Namespaces that the subject may not read are never looked at.
+    pub fn streams(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        filter: Filter,
+    ) -> impl Iterator<Item = Result<StreamInfo>> + use<'_> {
+        let ranges = match &self.subject.namespaces {
+            _ if !self.subject.may(Right::Read) => Vec::new(),
+            Some(names) => names.iter().map(|name| format!("{}{name}/", StreamId::PREFIX)).collect(),
+            None => vec![StreamId::PREFIX.to_owned()],
+        };
+        let list = move |range: String| {
+            self.archive().streams(&range).matching(filter.clone()).after_text(after.clone().unwrap_or_default())
+        };
+        narrowed(ranges, prefix).flat_map(list).map(|stream| stream.map_err(|error| self.redacted(error)))
+    }
+
+    /// The namespaces that hold a stream. Each costs one seek.
+    pub fn stream_namespaces(&self, mut after: Option<String>) -> impl Iterator<Item = Result<String>> {
+        std::iter::from_fn(move || {
+            // `0` is the byte after `/`, so this sorts just after every id of the namespace.
+            let last = after.as_ref().map(|namespace| format!("{}{namespace}0", StreamId::PREFIX));
+            let first = self.streams(StreamId::PREFIX, last, Filter::new()).next()?;
+            Some(first.map(|info| after.insert(info.stream.namespace().to_owned()).clone()))
+        })
+    }
+
+    /// The ROMs whose path begins with `prefix`, and that `filter` keeps, in path order.
     ///
     /// Namespaces that the subject may not read are skipped at no cost. Dumps are not sorted by who may see them, so
     /// all are included, and the caller must check each ROM with [`shows`](Self::shows).
-    pub fn roms(&self, prefix: &str, after: Option<RomId>) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
-        self.roms_after_path(prefix, after.map(|id| id.path()))
+    pub fn roms(
+        &self,
+        prefix: &str,
+        after: Option<RomId>,
+        filter: Filter,
+    ) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
+        self.roms_after_path(prefix, after.map(|id| id.path()), filter)
     }
 
-    fn roms_after_path(&self, prefix: &str, after: Option<String>) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
+    fn roms_after_path(
+        &self,
+        prefix: &str,
+        after: Option<String>,
+        filter: Filter,
+    ) -> impl Iterator<Item = Result<RomInfo>> + use<'_> {
         let mut ranges = Vec::new();
         for &kind in RomKind::ALL.iter().filter(|_| self.subject.may(Right::Read)) {
             match &self.subject.namespaces {
@@ -119,33 +181,33 @@ impl View {
                 _ => ranges.push(format!("rom/{}/", kind.scheme())),
             }
         }
-        ranges.sort();
-        let prefix = prefix.to_owned();
-        let narrowed = ranges.into_iter().filter_map(move |range| {
-            if range.starts_with(&prefix) { Some(range) } else { prefix.starts_with(&range).then(|| prefix.clone()) }
-        });
-        let list = move |range: String| match &after {
-            Some(path) => self.archive().list(&range).after_path(path.clone()),
-            None => self.archive().list(&range),
+        let list = move |range: String| {
+            self.archive().list(&range).matching(filter.clone()).after_path(after.clone().unwrap_or_default())
         };
-        narrowed.flat_map(list).map(|rom| rom.map_err(|error| self.redacted(error)))
+        narrowed(ranges, prefix).flat_map(list).map(|rom| rom.map_err(|error| self.redacted(error)))
     }
 
     /// The namespaces that hold a ROM of `kind`. Each namespace costs one seek. `kind` must not be dumps, since their
     /// namespaces would name hidden runs.
     pub fn namespaces(&self, kind: RomKind, after: Option<String>) -> impl Iterator<Item = Result<String>> {
         debug_assert_ne!(kind, RomKind::Dump);
-        each_namespace(kind, after, |prefix, last| self.roms_after_path(prefix, last).next())
+        each_namespace(kind, after, |prefix, last| self.roms_after_path(prefix, last, Filter::new()).next())
     }
 
-    /// Refuses an id outside the subject's namespaces. The answer is the same whether or not that id is taken.
-    pub fn require_namespace(&self, id: &RomId) -> Result<()> {
-        if self.subject.has_namespace(id.namespace()) {
+    /// Refuses a write outside the subject's namespaces. The answer is the same whatever that namespace holds.
+    pub fn require_namespace(&self, namespace: &str) -> Result<()> {
+        if self.subject.has_namespace(namespace) {
             return Ok(());
         }
         Err(self
-            .forbidden(format_args!("save in the namespace `{}`", id.namespace()))
+            .forbidden(format_args!("save in the namespace `{namespace}`"))
             .with_help(format!("its namespaces are: {}", self.subject.namespace_names().join(", "))))
+    }
+
+    /// Refuses to do `what` unless the server's own key may. A subject's right cannot stand in for the key's role.
+    pub fn require_server_key(&self, need: Authority, what: &str) -> Result<()> {
+        let refused = |error| self.redacted_if_damage(error).with_context(format_args!("this server cannot {what}"));
+        self.archive().require_role(need).map_err(refused)
     }
 
     pub fn forbidden(&self, what: impl std::fmt::Display) -> Error {
@@ -161,4 +223,18 @@ impl View {
         tracing::error!(?error, "the archive cannot be read");
         Error::new(error.kind(), "a part of the archive cannot be read; the server's log has the cause")
     }
+
+    /// As [`redacted`](Self::redacted), for a call whose errors name only what the subject gave, unless it meets damage.
+    pub fn redacted_if_damage(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Corrupt { self.redacted(error) } else { error }
+    }
+}
+
+/// The parts of `ranges` that begin with `prefix`, in order. Each range is itself a prefix, and none includes another.
+fn narrowed(mut ranges: Vec<String>, prefix: &str) -> impl Iterator<Item = String> + use<> {
+    ranges.sort();
+    let prefix = prefix.to_owned();
+    ranges.into_iter().filter_map(move |range| {
+        if range.starts_with(&prefix) { Some(range) } else { prefix.starts_with(&range).then(|| prefix.clone()) }
+    })
 }

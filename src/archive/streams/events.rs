@@ -72,6 +72,20 @@ impl Event {
     pub fn signed_by(&self) -> &str {
         &self.commit.name
     }
+
+    /// The members of its JSON that do not depend on its bytes.
+    pub(crate) fn heading(&self) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Heading<'a> {
+            seq: u64,
+            saved_at: Timestamp,
+            saved_by: &'a str,
+            signed_by: &'a str,
+            size: u64,
+        }
+        let (saved_at, saved_by, signed_by) = (self.saved_at(), self.saved_by(), self.signed_by());
+        Heading { seq: self.seq(), saved_at, saved_by, signed_by, size: self.size() }
+    }
 }
 
 impl Serialize for Event {
@@ -84,12 +98,9 @@ impl Serialize for Event {
             Erased(bool),
         }
         #[derive(Serialize)]
-        struct Json<'a> {
-            seq: u64,
-            saved_at: Timestamp,
-            saved_by: &'a str,
-            signed_by: &'a str,
-            size: u64,
+        struct Json<'a, H> {
+            #[serde(flatten)]
+            heading: H,
             #[serde(flatten)]
             data: Data<'a>,
         }
@@ -99,8 +110,7 @@ impl Serialize for Event {
             }
             None => Data::Erased(true),
         };
-        let (saved_at, saved_by, signed_by) = (self.saved_at(), self.saved_by(), self.signed_by());
-        Json { seq: self.seq(), saved_at, saved_by, signed_by, size: self.size(), data }.serialize(serializer)
+        Json { heading: self.heading(), data }.serialize(serializer)
     }
 }
 

@@ -18,6 +18,8 @@ pub use events::{Event, Events};
 pub use listing::{StreamInfo, Streams};
 pub(crate) use originals::NewOriginal;
 pub use originals::Original;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use originals::no_original;
 pub(super) use repeats::Repeated;
 
 use crate::base::error::{Error, ErrorCause};

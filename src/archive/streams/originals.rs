@@ -44,7 +44,7 @@ impl Reader {
             if signed.place.extent().is_none() {
                 return Err(ledger.absence(&signed.leaf)?);
             }
-            let absent = || Error::not_found(format!("{} has no original", rom.id)).with_cause(ErrorCause::NoOriginal);
+            let absent = || no_original(&rom.id);
             let OriginalLeaf { stream, events, .. } = ledger.originals_of(&rom.id)?.pop().ok_or_else(absent)?;
             let erased = ledger.erased_events(&stream)?;
             if events.iter().any(|range| erased.overlaps(range)) {
@@ -54,6 +54,10 @@ impl Reader {
             Ok(Original { reader: self.clone(), ranges, begun: 0, current: None })
         })
     }
+}
+
+pub(crate) fn no_original(history: &RomId) -> Error {
+    Error::not_found(format!("{history} has no original")).with_cause(ErrorCause::NoOriginal)
 }
 
 impl Original {

@@ -21,11 +21,17 @@ Examples:
   ROMDB_TOKEN=romdb_... romdb mcp --url http://127.0.0.1:7668")]
     Mcp {
         /// Use this `romdb serve`, with the token in ROMDB_TOKEN, in place of the local archive
-        #[arg(long, conflicts_with_all = ["allow_run", "namespaces", "subject"])]
+        #[arg(long, conflicts_with_all = ["allow_run", "allow_append", "allow_label", "namespaces", "subject"])]
         url: Option<String>,
         /// Let the agent start, resume, cancel and dump runs, beside reading and proposing
         #[arg(long)]
         allow_run: bool,
+        /// Let the agent append events to streams
+        #[arg(long)]
+        allow_append: bool,
+        /// Let the agent give labels, by which things can later be erased or held
+        #[arg(long)]
+        allow_label: bool,
         /// Keep the agent to this namespace (repeats)
         #[arg(long = "namespace", value_name = "NS", default_value = "*")]
         namespaces: Vec<String>,
@@ -37,7 +43,7 @@ Examples:
 
 impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let Self::Mcp { url, allow_run, namespaces, subject } = self;
+        let Self::Mcp { url, allow_run, allow_append, allow_label, namespaces, subject } = self;
         let shutdown = crate::signals::shutdown()?;
         let _log = Log::start(LevelFilter::WARN);
         let server = match url {
@@ -48,10 +54,9 @@ impl Command {
                 McpServer::remote(&url, &token)?
             }
             None => {
-                let mut subject = Subject::new(subject)?.rights([Right::Read, Right::Propose]);
-                if allow_run {
-                    subject = subject.rights([Right::Run]);
-                }
+                let optional = [(Right::Run, allow_run), (Right::Append, allow_append), (Right::Label, allow_label)];
+                let allowed = optional.into_iter().filter_map(|(right, is_allowed)| is_allowed.then_some(right));
+                let subject = Subject::new(subject)?.rights([Right::Read, Right::Propose]).rights(allowed);
                 let subject = namespaces.iter().try_fold(subject, |subject, name| subject.namespace(name))?;
                 McpServer::local(
                     &Host::new(&context.archive()?).config(&context.config()?).pause_on(&shutdown),

@@ -16,6 +16,9 @@ use crate::output::style;
 /// With no subject configured, `serve` makes a token that lasts until it stops. This is the name of that token's
 /// subject.
 const DEFAULT_SUBJECT: &str = "operator";
+/// That subject's rights. Only a token in romdb.toml can erase, or release a hold.
+const DEFAULT_RIGHTS: [Right; 6] =
+    [Right::Read, Right::Propose, Right::Run, Right::Approve, Right::Append, Right::Label];
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -34,7 +37,7 @@ pub enum Command {
     Token {
         /// The subject's name, which is recorded in what it saves, starts and decides
         subject: String,
-        /// read, propose, run or approve (repeats)
+        /// read, propose, run, approve, append, label, erase or hold (repeats)
         #[arg(long = "right", value_name = "RIGHT", value_delimiter = ',', default_value = "read")]
         rights: Vec<String>,
         /// A namespace in which it has those rights, or * for all (repeats)
@@ -63,7 +66,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
     let host = Host::new(&context.archive()?).config(&capabilities);
     let token = (!config.has_subjects()).then(Token::generate).transpose()?;
     if let Some(token) = &token {
-        let subject = Subject::new(DEFAULT_SUBJECT)?.rights(Right::ALL.iter().copied()).namespace("*")?;
+        let subject = Subject::new(DEFAULT_SUBJECT)?.rights(DEFAULT_RIGHTS).namespace("*")?;
         config = config.subject(subject, token.hash())?;
     }
 
@@ -81,7 +84,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
         }
     }
     if token.is_some() && !out.is_json() {
-        out.note("this token has every right and lasts until the server stops; `romdb token` makes lasting ones");
+        out.note("this token has every right but `erase` and `hold`, until the server stops; `romdb token` makes lasting ones");
     }
     while !shutdown.is_requested() {
         std::thread::sleep(Duration::from_millis(50));

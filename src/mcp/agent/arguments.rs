@@ -10,7 +10,7 @@ use wip_protocol::{OperationDeclaration, TypeExpr, Value};
 use super::session::ToolError;
 use crate::worldspace::{Members, from_json, is_string, require_small, write_json};
 
-/// The `length` that `read` is given if the agent gives none, so that a large ROM comes in parts.
+/// The `length` that `read` and `events` are given if the agent gives none, so that large content comes in parts.
 const READ_BYTES: i64 = 32_000;
 
 /// The arguments of one call.
@@ -49,7 +49,7 @@ impl<'a> Arguments<'a> {
         if let Some(missing) = operation.parameters.iter().find(|it| it.required && is_missing(&it.name)) {
             return Err(wrong(format!("the argument `{}` is missing", missing.name)));
         }
-        if operation.name == "read" {
+        if matches!(operation.name.as_str(), "read" | "events") {
             arguments.outline.entry("length".into()).or_insert(Value::Integer(READ_BYTES));
         }
         Ok(arguments)

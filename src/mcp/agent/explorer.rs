@@ -9,7 +9,8 @@ use wip_protocol::{InterfaceDescriptor, InterfaceReference, Object};
 use super::arguments::Arguments;
 use super::session::{PreparedCall, Session, ToolError};
 use crate::base::id::RomId;
-use crate::worldspace::{APPROVAL, Members, path_of};
+use crate::base::stream_id::StreamId;
+use crate::worldspace::{APPROVAL, Members, path_of, path_of_stream};
 
 /// How many of the objects that earlier calls reached `tree` shows below the tree.
 const KNOWN_SHOWN: usize = 50;
@@ -29,7 +30,7 @@ impl Session {
             shown.insert(path);
         }
 
-        // ROMs and runs are not children in the tree. Those that earlier calls reached are listed after it.
+        // ROMs, runs and streams are not children in the tree. Those that earlier calls reached are listed after it.
         let below = format!("{}/", path.trim_end_matches('/'));
         let known = self.client.known_space(&self.id).unwrap_or_default().into_iter().filter(|known| {
             let is_entry = known.object.as_ref().is_some_and(|object| object.r#ref.is_some());
@@ -94,6 +95,9 @@ impl Session {
             let note = match operation {
                 "approve" | "reject" | "submit" | "settle" => " That decision is a person's: ask one.".to_owned(),
                 "start" | "resume" | "cancel" | "dump" => format!(" {}", self.run_help),
+                "append" => " Appending is on /streams, and takes the right `append`.".to_owned(),
+                "label" => " Labelling a ROM, a run or a stream takes the right `label`.".to_owned(),
+                "erase" => " Erasing is on /, and takes the right `erase`.".to_owned(),
                 _ => String::new(),
             };
             let names = operation_names(&interfaces);
@@ -106,8 +110,13 @@ impl Session {
     }
 }
 
-/// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's id instead.
+/// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's or a stream's id instead.
 fn canonical(path: &str) -> String {
+    let below_streams = path.trim_start_matches('/').strip_prefix("streams/");
+    let stream = below_streams.map_or_else(|| path.to_owned(), |rest| format!("{}{rest}", StreamId::PREFIX));
+    if let Ok(stream) = stream.parse::<StreamId>() {
+        return path_of_stream(&stream);
+    }
     match path.trim_start_matches('/').parse::<RomId>() {
         // A nested name may end in a space, which must not be trimmed.
         Ok(id) if path.contains("://") || id.name().contains('/') => path_of(&id),

@@ -58,8 +58,8 @@ impl McpServer {
     /// # Errors
     /// *Untrusted* if the archive is unpinned.
     pub fn local(host: &Host, subject: Subject) -> Result<Self> {
-        let link = Link::Local(Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS)?, Arc::new(subject));
-        Ok(Self::new(link))
+        let space = Worldspace::new(host, Worldspace::DEFAULT_MAX_RUNS, Worldspace::DEFAULT_MAX_REQUESTS)?;
+        Ok(Self::new(Link::Local(space, Arc::new(subject))))
     }
 
     /// Serves what the romdb server at `url` shows to the holder of `token`. Nothing is sent before the first tool call.

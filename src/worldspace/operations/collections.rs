@@ -8,8 +8,9 @@ use regex::bytes::RegexBuilder;
 use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
+use super::labels::filter_of;
 use super::roms::RomSummary;
-use crate::archive::RomInfo;
+use crate::archive::{Filter, RomInfo};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::base::limits;
@@ -30,6 +31,8 @@ pub trait Collection {
         &self,
         /// Only those whose path, from this object on, begins with this.
         prefix: Option<String>,
+        /// Only those with all of these labels, each `key=value`.
+        labels: Option<Vec<String>>,
         after: Option<String>,
         limit: Option<usize>,
     ) -> OperationResult<Outcome<RomPage>>;
@@ -45,7 +48,7 @@ pub trait Collection {
     ) -> OperationResult<Outcome<HitPage>>;
 }
 
-/// One kind of ROM.
+/// One kind of ROM, or the streams.
 #[interface]
 pub trait Kind {
     /// Lists the namespaces. Up to 64 are also this object's children; of more, none is.
@@ -83,14 +86,15 @@ impl Collection for Target {
     fn list(
         &self,
         prefix: Option<String>,
+        labels: Option<Vec<String>>,
         after: Option<String>,
         limit: Option<usize>,
     ) -> OperationResult<Outcome<RomPage>> {
         attempt(|| {
             let (view, prefix) = (&self.view, prefix.unwrap_or_default());
             limits::check("`prefix`", prefix.len(), limits::NOTE_BYTES)?;
-            let prefix = format!("{}/{prefix}", self.path);
-            let rows = view.roms(&prefix[1..], view.position(after)?).map(|rom| {
+            let (prefix, filter) = (format!("{}/{prefix}", self.path), filter_of(labels)?);
+            let rows = view.roms(&prefix[1..], view.position(after)?, filter.clone()).map(|rom| {
                 let rom = rom?;
                 if !view.shows(&rom) {
                     return Ok(Row::hidden(rom.id()));
@@ -99,7 +103,7 @@ impl Collection for Target {
                 let summary = path_of(rom.id()).starts_with(&prefix).then(|| RomSummary::of(&rom));
                 Ok(Row::shown(rom.id(), summary.transpose()?))
             });
-            view.page(limit, rows).map(|(items, next)| RomPage { items, next })
+            view.filtered_page(&filter, limit, rows).map(|(items, next)| RomPage { items, next })
         })
     }
 
@@ -122,7 +126,7 @@ impl Collection for Target {
                 unfinished.filter(|position| path_of(&position.id).starts_with(&format!("{}/", self.path)));
             let unfinished =
                 unfinished.map(|position| Ok(Scan { rom: view.rom(&(&position.id).into())?, seen: position.line }));
-            let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|position| position.id));
+            let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|position| position.id), Filter::new());
             let scans = unfinished.into_iter().chain(rest.map(|rom| Ok(Scan { rom: rom?, seen: 0 })));
             // The ROM of the latest hit, and the state of its lines just before that hit. If the page ends in that ROM,
             // this state is cached for the next page.
@@ -196,12 +200,12 @@ impl Hit {
 impl Kind for Target {
     fn namespaces(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<EntryPage>> {
         attempt(|| {
-            let Node::Kind(kind) = self.node else {
-                return Err(Error::internal("the interface of kinds is exposed on another object"));
+            let names: Box<dyn Iterator<Item = Result<String>>> = match self.node {
+                Node::Kind(kind) => Box::new(self.view.namespaces(kind, after)),
+                Node::Streams => Box::new(self.view.stream_namespaces(after)),
+                _ => return Err(Error::internal("the interface of kinds is exposed on another object")),
             };
-            let rows = self
-                .view
-                .namespaces(kind, after)
+            let rows = names
                 .map(|name| name.and_then(|name| Ok(Row::shown(&name, Some(entry(format!("{}/{name}", self.path))?)))));
             self.view.page(limit, rows).map(|(items, next)| EntryPage { items, next })
         })

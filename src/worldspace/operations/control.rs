@@ -39,6 +39,8 @@ pub trait Launch {
         materials: Option<Vec<String>>,
         provider: Option<String>,
         max_steps: Option<u64>,
+        /// Labels for the run, each `key=value`. They take the right `label`, and stay for good.
+        labels: Option<Vec<String>>,
         /// How long to wait for the run to stop: 1 second unless given, and at most 10.
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>>;
@@ -206,6 +208,7 @@ impl Launch for Target {
         materials: Option<Vec<String>>,
         provider: Option<String>,
         max_steps: Option<u64>,
+        labels: Option<Vec<String>>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
@@ -216,7 +219,7 @@ impl Launch for Target {
             if max_steps > limits::DEFAULT_MAX_STEPS {
                 return Err(Error::limit(format!("`max_steps` is past the limit of {}", limits::DEFAULT_MAX_STEPS)));
             }
-            let mut run = view.host.run(plan).max_steps(max_steps);
+            let mut run = self.labelling(labels)?.run(plan).max_steps(max_steps);
             if let Some(input) = input {
                 run = run.input(input.read("input", Value::from_json)?);
             }

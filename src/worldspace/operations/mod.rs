@@ -5,10 +5,15 @@
 
 mod collections;
 mod control;
+mod erasure;
+mod events;
+mod holds;
+mod labels;
 mod ledger;
 mod proposals;
 mod roms;
 mod runs;
+mod streams;
 
 use wip_host::{
     InterfaceImplementation, InterfaceObservation, InterfaceRegistry, PublicationError, PublishedObject, Scope,
@@ -22,6 +27,7 @@ use super::{Right, Subject};
 use crate::archive::RomInfo;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomKind, RunId};
+use crate::base::stream_id::{AnyId, StreamId};
 
 pub use ledger::Verification;
 
@@ -63,6 +69,22 @@ impl Target {
             Err(Error::internal("an interface of runs is exposed on another object"))
         }
     }
+
+    fn stream_id(&self) -> Result<&StreamId> {
+        if let Node::Stream(stream) = &self.node {
+            Ok(stream)
+        } else {
+            Err(Error::internal("an interface of streams is exposed on another object"))
+        }
+    }
+
+    fn any_id(&self) -> Result<AnyId> {
+        match &self.node {
+            Node::Run(run) => Ok(run.into()),
+            Node::Stream(stream) => Ok(stream.into()),
+            _ => Ok(self.rom()?.id().into()),
+        }
+    }
 }
 
 /// Which subjects may call an interface.
@@ -70,8 +92,8 @@ impl Target {
 enum AccessRule {
     Anyone,
     Right(Right),
-    /// `read` in every namespace.
-    ReadsEverything,
+    /// This right, and `read` in every namespace.
+    Everywhere(Right),
 }
 
 type Published = PublishedObject<Target>;
@@ -106,16 +128,15 @@ impl Interfaces {
         let mut interfaces = Self { registry: InterfaceRegistry::new(), root, all: Vec::new() };
         let [read, propose, run, approve] =
             [Right::Read, Right::Propose, Right::Run, Right::Approve].map(AccessRule::Right);
+        let [append, label, erase] = [Right::Append, Right::Label, Right::Erase].map(AccessRule::Right);
+        let [read_all, hold] = [Right::Read, Right::Hold].map(AccessRule::Everywhere);
         interfaces.add("archive", ledger::ArchiveDefinition, AccessRule::Anyone, |node| matches!(node, Node::Root))?;
         interfaces.add("collection", collections::CollectionDefinition, read, |node| {
             matches!(node, Node::Roms | Node::Kind(_) | Node::Namespace(..) | Node::Folder)
         })?;
-        interfaces.add(
-            "kind",
-            collections::KindDefinition,
-            read,
-            |node| matches!(node, Node::Kind(kind) if *kind != RomKind::Dump),
-        )?;
+        interfaces.add("kind", collections::KindDefinition, read, |node| {
+            matches!(node, Node::Streams) || matches!(node, Node::Kind(kind) if *kind != RomKind::Dump)
+        })?;
         interfaces
             .add("plans", proposals::PlansDefinition, propose, |node| matches!(node, Node::Kind(RomKind::Plan)))?;
         interfaces.add("histories", proposals::HistoriesDefinition, propose, |node| {
@@ -131,8 +152,18 @@ impl Interfaces {
         interfaces.add("control", control::ControlDefinition, run, |node| matches!(node, Node::Run(_)))?;
         interfaces.add(APPROVAL, control::ApprovalDefinition, approve, |node| matches!(node, Node::Run(_)))?;
         interfaces.add("ledger", ledger::LedgerDefinition, read, |node| matches!(node, Node::Ledger))?;
-        interfaces
-            .add("audit", ledger::AuditDefinition, AccessRule::ReadsEverything, |node| matches!(node, Node::Ledger))?;
+        interfaces.add("audit", ledger::AuditDefinition, read_all, |node| matches!(node, Node::Ledger))?;
+        interfaces.add("streams", streams::StreamsDefinition, read, |node| {
+            matches!(node, Node::Streams | Node::StreamFolder)
+        })?;
+        interfaces.add("appending", streams::AppendingDefinition, append, |node| matches!(node, Node::Streams))?;
+        interfaces.add("stream", events::StreamDefinition, read, |node| matches!(node, Node::Stream(_)))?;
+        interfaces.add("labels", labels::LabelsDefinition, read, Node::has_id)?;
+        interfaces.add("labelling", labels::LabellingDefinition, label, Node::has_id)?;
+        interfaces.add("finding", labels::FindingDefinition, read, |node| matches!(node, Node::Root))?;
+        interfaces.add("erasure", erasure::ErasureDefinition, erase, |node| matches!(node, Node::Root))?;
+        interfaces.add("holds", holds::HoldsDefinition, read_all, |node| matches!(node, Node::Root))?;
+        interfaces.add("holding", holds::HoldingDefinition, hold, |node| matches!(node, Node::Root))?;
         Ok(interfaces)
     }
 
@@ -160,9 +191,9 @@ impl Interfaces {
     pub fn lacking(&self, subject: &Subject, name: &str) -> Option<String> {
         match self.all.iter().find(|interface| interface.name == name).map(|interface| interface.access) {
             Some(AccessRule::Anyone) => None,
-            Some(AccessRule::Right(right)) => (!subject.may(right)).then(|| format!("the right `{right}`")),
-            Some(AccessRule::ReadsEverything) => {
-                (!subject.reads_everything()).then(|| "`read` in every namespace".into())
+            Some(AccessRule::Everywhere(_)) if !subject.reads_everything() => Some("`read` in every namespace".into()),
+            Some(AccessRule::Right(right) | AccessRule::Everywhere(right)) => {
+                (!subject.may(right)).then(|| format!("the right `{right}`"))
             }
             None => Some("this interface".into()),
         }

@@ -36,6 +36,8 @@ pub trait Plans {
         id: String,
         /// The plan's JSON, as text. Exactly this is stored and hashed.
         plan: String,
+        /// Labels for it, each `key=value`. They take the right `label`, and stay for good.
+        labels: Option<Vec<String>>,
     ) -> OperationResult<Outcome<Saved>>;
 }
 
@@ -53,6 +55,8 @@ pub trait Histories {
         generated_at: Option<String>,
         /// For records: the security tags.
         tags: Option<Vec<String>>,
+        /// Labels for it, each `key=value`. They take the right `label`, and stay for good.
+        labels: Option<Vec<String>>,
     ) -> OperationResult<Outcome<Saved>>;
 }
 
@@ -117,7 +121,7 @@ impl Target {
     fn new_id(&self, kind: RomKind, id: &str) -> Result<RomId> {
         let id: RomId = id.parse()?;
         id.require_kind(kind)?;
-        self.view.require_namespace(&id).map(|()| id)
+        self.view.require_namespace(id.namespace()).map(|()| id)
     }
 
     /// The answer to a save. The archive's error for a conflict describes what the name already holds, so a subject
@@ -127,7 +131,7 @@ impl Target {
             Err(error) if error.kind() == ErrorKind::Conflict && !self.view.subject.may(Right::Read) => Err(id
                 .kind()
                 .with_aikernel_code(Error::conflict(format!("{id} is taken")).with_help("choose another name"))),
-            saved => Saved::of(&saved?),
+            saved => Saved::of(&saved.map_err(|error| self.view.redacted_if_damage(error))?),
         }
     }
 }
@@ -161,11 +165,11 @@ impl Plans for Target {
         })
     }
 
-    fn propose(&self, id: String, plan: String) -> OperationResult<Outcome<Saved>> {
+    fn propose(&self, id: String, plan: String, labels: Option<Vec<String>>) -> OperationResult<Outcome<Saved>> {
         attempt(|| {
-            let id = self.new_id(RomKind::Plan, &id)?;
+            let (id, host) = (self.new_id(RomKind::Plan, &id)?, self.labelling(labels)?);
             let (plan, catalog) = (self.admit(Some(id.clone()), plan)?.root().clone(), self.view.host.catalog());
-            self.receipt(&id, self.view.archive().save_one(|batch| batch.add_parsed_plan(&id, plan, &catalog)))
+            self.receipt(&id, host.archive().save_one(|batch| batch.add_parsed_plan(&id, plan, &catalog)))
         })
     }
 }
@@ -177,9 +181,10 @@ impl Histories for Target {
         content: String,
         generated_at: Option<String>,
         tags: Option<Vec<String>>,
+        labels: Option<Vec<String>>,
     ) -> OperationResult<Outcome<Saved>> {
         attempt(|| {
-            let id = self.new_id(RomKind::History, &id)?;
+            let (id, host) = (self.new_id(RomKind::History, &id)?, self.labelling(labels)?);
             let mut options = HistoryOptions::new();
             if let Some(tags) = tags {
                 options = options.tags(tags);
@@ -190,7 +195,7 @@ impl Histories for Target {
             require_short_front_matter(&content)?;
             let history = History::from_bytes(&id, content.as_bytes(), &options)?.strict()?;
             drop(content);
-            self.receipt(&id, self.view.archive().save_history(history))
+            self.receipt(&id, host.archive().save_history(history))
         })
     }
 }

@@ -4,17 +4,17 @@ use wip_interface::{Bytes, Entry, OperationResult, WipType, interface};
 
 use super::Target;
 use super::runs::RunPage;
-use crate::archive::RomInfo;
+use crate::archive::{RomInfo, no_original};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::worldspace::paging::{Row, in_chunks};
-use crate::worldspace::tree::{Node, rom_entry, run_entry};
-use crate::worldspace::values::{Outcome, attempt};
+use crate::worldspace::tree::{Node, rom_entry, run_entry, stream_entry};
+use crate::worldspace::values::{Json, Outcome, attempt};
 
 /// The most that one `read` gives.
-const READ_BYTES: usize = limits::REQUEST_BYTES;
+pub(super) const READ_BYTES: usize = limits::REQUEST_BYTES;
 
 /// Immutable content under a write-once name.
 #[interface]
@@ -52,6 +52,9 @@ pub trait Plan {
 pub trait History {
     /// Lists its messages.
     fn records(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RecordPage>>;
+
+    /// For an imported history, tells which events hold the file that it was made from.
+    fn original(&self) -> OperationResult<Outcome<Original>>;
 }
 
 /// A saved replay dump.
@@ -101,7 +104,7 @@ impl RomSummary {
 pub struct Content {
     text: Option<String>,
     bytes: Option<Bytes>,
-    /// Of the whole ROM.
+    /// Of the whole content.
     digest: String,
     size: u64,
     /// The `offset` of the rest, if there is more.
@@ -110,7 +113,7 @@ pub struct Content {
 
 impl Content {
     /// Up to `length` bytes of `whole`, from `start`.
-    fn of(whole: &[u8], digest: Digest, start: usize, length: usize) -> Result<Self> {
+    pub(super) fn of(whole: &[u8], digest: Digest, start: usize, length: usize) -> Result<Self> {
         let rest = whole.get(start..).unwrap_or_default();
         Self::of_part(&rest[..length.min(rest.len())], digest, start, whole.len() as u64)
     }
@@ -150,6 +153,15 @@ pub struct Record {
     role: String,
     content: String,
     timestamp: String,
+}
+
+#[derive(WipType)]
+pub struct Original {
+    /// The stream that has the events.
+    entry: Entry,
+    /// Each has `stream`, `start` and `end`. Call `events` with `from` and `end` for each range in turn. The bytes of
+    /// those events, joined, are the file.
+    ranges: Json,
 }
 
 impl Rom for Target {
@@ -251,6 +263,21 @@ impl History for Target {
             let (items, next) = self.view.page(limit, rows)?;
             self.view.space.read_cache.keep_if(&history, next.is_some());
             Ok(RecordPage { items, next, inferred: history.are_inferred })
+        })
+    }
+
+    fn original(&self) -> OperationResult<Outcome<Original>> {
+        attempt(|| {
+            let (view, id) = (&self.view, self.rom()?.id());
+            // The library's errors name the stream. So a history whose stream is hidden has none, even if that is erased.
+            let leaves = view.archive().with_ledger(|ledger| ledger.originals_of(id));
+            let stream = leaves.map_err(|error| view.redacted(error))?.pop().map(|leaf| leaf.stream);
+            let stream = stream.filter(|stream| view.reads(stream.namespace())).ok_or_else(|| no_original(id))?;
+            let original = view.archive().original(id).map_err(|error| view.redacted_if_damage(error))?;
+            if original.ranges().iter().any(|range| range.stream != stream) {
+                return Err(Error::busy(format!("{id} has just been imported again")).with_help("ask again"));
+            }
+            Ok(Original { entry: stream_entry(&stream)?, ranges: Json::of(&original.ranges())? })
         })
     }
 }

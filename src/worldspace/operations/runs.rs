@@ -6,11 +6,13 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
 use super::collections::EntryPage;
+use super::labels::filter_of;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
+use crate::base::stream_id::AnyId;
 use crate::run::{self, RunDescription, Status};
 use crate::worldspace::paging::{Row, in_chunks, unknown_position};
 use crate::worldspace::tree::{rom_entry, run_entry};
@@ -29,6 +31,8 @@ pub trait Runs {
         &self,
         /// Only runs with this status, such as `suspended`.
         status: Option<String>,
+        /// Only runs with all of these labels, each `key=value`.
+        labels: Option<Vec<String>>,
         after: Option<String>,
         limit: Option<usize>,
     ) -> OperationResult<Outcome<RunPage>>;
@@ -238,7 +242,7 @@ fn read_log_position(run: &RunId, position: &str) -> Option<(usize, Digest)> {
 }
 
 impl Target {
-    /// How long to wait for a run to stop.
+    /// How long to wait for a run to stop, or for an event.
     pub(super) fn wait(&self, milliseconds: u64) -> Duration {
         self.view.time_to_wait(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
     }
@@ -248,14 +252,21 @@ impl Runs for Target {
     fn list(
         &self,
         status: Option<String>,
+        labels: Option<Vec<String>>,
         after: Option<String>,
         limit: Option<usize>,
     ) -> OperationResult<Outcome<RunPage>> {
         attempt(|| {
             let (view, archive) = (&self.view, self.view.archive());
             let status = status.as_deref().map(str::parse::<StatusKind>).transpose()?;
-            let ids = in_chunks(view.position::<RunId>(after)?, |after| {
-                archive.run_ids(status.as_slice(), after, IDS_PER_TRANSACTION)
+            let filter = filter_of(labels)?;
+            let labelled = filter.labelled_ids(archive, "").map_err(|error| view.redacted(error))?;
+            let ids = in_chunks(view.position::<RunId>(after)?, |after| match &labelled {
+                Some(ids) => {
+                    let runs = ids.iter().filter_map(|id| if let AnyId::Run(run) = id { Some(run) } else { None });
+                    Ok(runs.filter(|run| Some(*run) > after).cloned().collect())
+                }
+                None => archive.run_ids(status.as_slice(), after, IDS_PER_TRANSACTION),
             });
             let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
@@ -273,7 +284,7 @@ impl Runs for Target {
                 let row = if is_wanted { listed.row(&id)? } else { None };
                 Ok(Row::shown(id, row))
             });
-            let (items, next) = view.page(limit, rows)?;
+            let (items, next) = view.filtered_page(&filter, limit, rows)?;
             Ok(RunPage { items, next, unreadable: Some(unreadable).filter(|runs| !runs.is_empty()) })
         })
     }
