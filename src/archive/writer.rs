@@ -12,6 +12,7 @@ use super::{OpenOptions, Reader};
 use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
 use crate::base::label::Label;
+use crate::base::stream_id::AnyId;
 use crate::format::leaf::{Committed, EraseLeaf};
 use crate::format::trust::{self, Authority};
 
@@ -153,6 +154,14 @@ impl Archive {
     #[must_use]
     pub fn labelling(&self, labels: impl IntoIterator<Item = Label>) -> Self {
         Self { labels: self.labels.iter().cloned().chain(labels).collect(), ..self.clone() }
+    }
+
+    /// Gives the labels of this handle to something that exists.
+    pub(crate) fn give_own_labels(&self, id: &AnyId) -> Result<()> {
+        if self.labels.is_empty() {
+            return Ok(());
+        }
+        self.commit_all(self.labels.iter().map(|label| Change::Label(id.clone(), label.clone())).collect())
     }
 
     /// A handle that compresses the ROMs and events that it writes, or that never does.

@@ -190,6 +190,8 @@ impl RunBuilder {
     }
 
     /// The run that already has the chosen id, if there is one. *Conflict* if that run was started with anything else.
+    ///
+    /// The run gets the handle's labels, as a ROM does when its save is repeated.
     fn existing(&self, plan: &RomId, materials: &[Pin]) -> Result<Option<Run>> {
         let archive = self.host.archive();
         let Some(id) = &self.id else { return Ok(None) };
@@ -204,7 +206,7 @@ impl RunBuilder {
         match differences.into_iter().find(|(differs, _)| *differs) {
             Some((_, what)) => Err(Error::conflict(format!("run {id} already exists, with {what}"))
                 .with_help("run ids are used once; choose a new one")),
-            None => archive.run(id).map(Some),
+            None => archive.run(id).and_then(|run| archive.give_own_labels(&id.into()).map(|()| Some(run))),
         }
     }
 
