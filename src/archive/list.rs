@@ -114,7 +114,13 @@ impl Roms {
 
     /// The ROMs from `start` on that have the filter's labels, in path order. `None` if it has none.
     fn labelled_from(&self, start: Bound<&[u8]>) -> Result<Option<Vec<RomId>>> {
-        let Some(ids) = self.filter.labelled_ids(&self.reader, &self.id_prefix)? else { return Ok(None) };
+        // The index of labels goes by ids. Up to its last slash, a path tells how the id begins.
+        let folder = self.path_prefix.strip_prefix("rom/").and_then(|path| path[..=path.rfind('/')?].split_once('/'));
+        let id_prefix = match folder {
+            Some((scheme, rest)) if self.id_prefix.is_empty() => format!("{scheme}://{rest}"),
+            _ => self.id_prefix.clone(),
+        };
+        let Some(ids) = self.filter.labelled_ids(&self.reader, &id_prefix)? else { return Ok(None) };
         let roms = ids.into_iter().filter_map(|id| if let AnyId::Rom(id) = id { Some((id.path(), id)) } else { None });
         let is_listed = |path: &str| {
             path.starts_with(&self.path_prefix)
