@@ -168,6 +168,31 @@ fn with_the_flag_it_runs_and_still_never_decides() {
 }
 
 #[test]
+fn with_the_flags_it_appends_and_labels_and_still_cannot_erase() {
+    let scratch = archive();
+    let large = "x".repeat(40_000);
+    let append = format!(r#"{{"id": "stream://team/a/b ", "events": [{{"z": 0.10}}, "{large}"], "labels": ["a=1"]}}"#);
+    let appending = |flags: &[&str]| {
+        let mut agent = Agent::start(scratch.command(&[&["mcp"], flags].concat()));
+        agent.invoke_as_written("/streams", "append", &append).map(|_| agent)
+    };
+    assert!(appending(&[]).err().unwrap().contains("takes the right `append`"));
+    assert!(appending(&["--allow-append"]).err().unwrap().contains("without the right `label`"));
+    let mut agent = appending(&["--allow-append", "--allow-label"]).unwrap();
+
+    for path in ["stream://team/a/b ", "/streams/team/a/b "] {
+        let items = agent.invoke(path, "events", json!({})).unwrap()["items"].take();
+        assert_eq!((&items[0]["text"], &items[1]["too_large"]), (&json!(r#"{"z": 0.10}"#), &json!(true)));
+    }
+    let found = agent.invoke("/", "labelled", json!({"label": "a=1"})).unwrap()["items"][0]["entry"].take();
+    assert_eq!(agent.invoke(found.as_str().unwrap(), "read", json!({"seq": 1})).unwrap()["next_offset"], 32_000);
+    assert!(agent.tool("inspect", json!({"path": found})).unwrap().contains("pass `next_from` as `from`"));
+    assert!(agent.tool("tree", json!({})).unwrap().contains("\"/streams/team\""));
+    let erasure = json!({"labels": ["a=1"], "reason": "asked to"});
+    assert!(agent.invoke("/", "erase", erasure).unwrap_err().contains("takes the right `erase`"));
+}
+
+#[test]
 fn mistakes_are_explained_and_large_content_comes_in_parts() {
     let scratch = archive();
     scratch.ok(&["put", "material://docs/long", scratch.write("long", "é".repeat(100_000))]);
@@ -180,7 +205,7 @@ fn mistakes_are_explained_and_large_content_comes_in_parts() {
         (
             "invoke",
             json!({"path": "/rom", "operation": "list", "arguments": {"max": 1}}),
-            "list(prefix?, after?, limit?)",
+            "list(prefix?, labels?, after?, limit?)",
         ),
         ("invoke", json!({"path": "/rom", "operation": "list", "arguments": {"limit": "1"}}), "a whole number"),
     ] {

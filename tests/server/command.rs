@@ -54,6 +54,8 @@ fn with_no_subject_it_makes_a_token_logs_without_it_and_stops_on_a_signal() {
     let mut serving = Serving::start(&scratch);
     let token = text(&serving.announced["token"]).to_owned();
     serving.user(&token).ok("/rom/dsl", "plans.propose", json!({"id": "dsl://team/plan", "plan": plan(&[])}));
+    let rights = serving.user(&token).ok("/", "archive.about", json!({}))["rights"].take();
+    assert_eq!(rights, json!(["read", "propose", "run", "approve", "append", "label"]));
     serving.user(&token).observe("/\u{1b}[2J\nforged", 0);
     assert_eq!(scratch.lines(&["ls"])[0]["saved_by"], "operator");
 

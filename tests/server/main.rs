@@ -12,9 +12,13 @@ mod command;
 mod memory;
 
 #[cfg(feature = "server")]
+mod erasure;
+#[cfg(feature = "server")]
 mod failures;
 #[cfg(feature = "server")]
 mod folders;
+#[cfg(feature = "server")]
+mod labels;
 #[cfg(feature = "server")]
 mod namespaces;
 #[cfg(feature = "server")]
@@ -27,6 +31,8 @@ mod rights;
 mod runs;
 #[cfg(feature = "server")]
 mod story;
+#[cfg(feature = "server")]
+mod streams;
 #[cfg(feature = "server")]
 mod support;
 #[cfg(feature = "server")]

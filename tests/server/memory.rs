@@ -44,6 +44,7 @@ fn cases() -> Vec<Case> {
     let propose = ("/rom/dsl", "plans.propose", r#"{"id": "dsl://team/large", "plan": @}"#, true);
     let save =
         ("/rom/history", "histories.save", r#"{"id": "history://team/a", "generated_at": "0", "content": @}"#, true);
+    let append = ("/streams", "appending.append", r#"{"id": "stream://team/a", "events": @}"#, false);
     let call = r#"{"type":"Pipeline","steps":[{"type":"CallCapability","name":"dsl://team/empty","args":{@"z":0}}]}"#;
     vec![
         case(about, "[@0]", r#"{"a":0},"#, "rror"),
@@ -59,6 +60,8 @@ fn cases() -> Vec<Case> {
         case(propose, call, r##""#":0,"##, "created"),
         case(save, r#"[@{"role":"a","content":""}]"#, r#"{"role":"user","content":"Hi"},"#, "created"),
         case(save, r#"[{"role":"a","content":"","timestamp":[@0]}]"#, r#"{"a":0},"#, "not a timestamp"),
+        case(append, r#"["@"]"#, "x", "created"),
+        case(append, "[@0]", "0,", "limit of 10000 items"),
     ]
 }
 
@@ -109,7 +112,7 @@ fn a_request_takes_memory_in_proportion_to_its_size() {
 fn a_line_of_an_agent_takes_memory_in_proportion_to_its_size() {
     for case in cases() {
         let scratch = archive();
-        let mut agent = crate::agent::Agent::start(scratch.command(&["mcp", "--allow-run"]));
+        let mut agent = crate::agent::Agent::start(scratch.command(&["mcp", "--allow-run", "--allow-append"]));
         agent.invoke_as_written("/rom/dsl/team/empty", "start", "{}").unwrap();
         let (arguments, operation) =
             (case.arguments.replace('@', &case.document), case.operation.split_once('.').unwrap().1);

@@ -10,6 +10,10 @@ fn member() -> String {
     subject("member", ALL, &["team"])
 }
 
+fn takes_every_namespace(operation: &str) -> bool {
+    ["audit.", "holds.", "holding."].iter().any(|interface| operation.starts_with(interface))
+}
+
 #[test]
 fn every_operation_answers_as_if_another_namespace_did_not_exist() {
     let (world, other) = (world(), world());
@@ -24,7 +28,8 @@ fn every_operation_answers_as_if_another_namespace_did_not_exist() {
         if format!("{path}{arguments}").contains("secret") {
             let answer = user.call(&path, operation, arguments.clone());
             assert_eq!(answer, unaware.call(&path, operation, arguments), "{operation} on {path}");
-            assert!(answer.0 == 404 || answer.1["result"]["value"]["code"] == "PERMISSION_DENIED", "{answer:?}");
+            let refusal = if takes_every_namespace(operation) { 403 } else { 404 };
+            assert!(answer.0 == refusal || answer.1["result"]["value"]["code"] == "PERMISSION_DENIED", "{answer:?}");
             assert_eq!(user.observe(&path, 3), unaware.observe(&path, 3));
             aimed += 1;
         }
@@ -34,12 +39,16 @@ fn every_operation_answers_as_if_another_namespace_did_not_exist() {
     assert_eq!(world.archive.checkpoint().unwrap(), before);
 
     for Case { path, operation, arguments, .. } in own {
-        if operation.starts_with("audit.") {
+        if takes_every_namespace(operation) {
             assert_eq!(user.call(&path, operation, arguments).0, 403);
         } else {
             let answer = user.ok(&path, operation, arguments);
             assert!(!answer.to_string().contains("secret"), "{operation} gave {answer}");
         }
+    }
+    assert_eq!(user.ok("/streams", "kind.namespaces", json!({})), json!({"items": ["/streams/team"]}));
+    for prefix in ["s", "secret/", "team/../secret/"] {
+        assert_eq!(user.ok("/streams", "streams.list", json!({"prefix": prefix})), json!({"items": []}));
     }
     let listed = user.all("/rom", "collection.list", json!({"limit": 1}));
     assert!(column(&listed, "id").iter().all(|id| id.contains("://team")), "{listed:?}");

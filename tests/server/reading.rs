@@ -22,7 +22,7 @@ fn up_to_64_namespaces_are_children_and_any_number_page() {
     let world = World::new();
     let server = world.serve("");
     let user = server.user("admin");
-    assert_eq!(children(&user.observe("/", 1).1), ["rom", "runs", "ledger"]);
+    assert_eq!(children(&user.observe("/", 1).1), ["rom", "runs", "ledger", "streams"]);
     assert_eq!(children(&user.observe("/rom", 1).1), ["dsl", "dump", "history", "material"]);
 
     let last_name = char::MAX.to_string().repeat(60);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use romdb::{Answer, Call, CallError, History, HistoryOptions, Key, Role};
 use serde_json::{Value, json};
 
-use crate::support::{ALL, RECORDS, User, World, assert_says, id, plan, subject, text};
+use crate::support::{ALL, RECORDS, User, World, assert_says, id, plan, stream, subject, text};
 use crate::wire::parsed;
 
 /// A call that succeeds for a subject with `rights` in the fixture's namespace.
@@ -36,6 +36,10 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
     let doubted = world.run(&format!("dsl://{ns}/pay"), &format!("{ns}-settle"));
     let settlement = json!({"call": doubted.call_in_doubt().unwrap().id, "fail": "LOST", "wait_ms": 10_000});
     let dump = archive.dump(looked.id()).unwrap();
+    let labelled = archive.labelling(["customer=1".parse().unwrap()]);
+    let [log, gone, held] =
+        ["log", "gone", "held"].map(|name| labelled.append(&stream(&format!("{ns}/{name}")), ns).unwrap().stream);
+    archive.hold(&held, ns).unwrap();
     let key = Key::generate().unwrap();
     archive
         .add_key(&format!("offline-{}", archive.checkpoint().unwrap().size()), key.public_key(), &[Role::Approve])
@@ -44,6 +48,7 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
 
     let (main, run) = (&format!("/rom/dsl/{ns}/main"), |name: &str| format!("/runs/{ns}-{name}"));
     let dump = &format!("/rom/dump/{}/{}", dump.id().namespace(), dump.id().name());
+    let log_path = &format!("/streams/{ns}/log");
     let case = |path: &str, operation, arguments, rights: &'static str| Case {
         path: path.into(),
         operation,
@@ -67,6 +72,11 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         (&run("look"), "run.log"),
         (&run("look"), "run.plan"),
         (&run("look"), "run.dumps"),
+        (&format!("/streams/{ns}"), "streams.list"),
+        (log_path, "stream.info"),
+        (log_path, "stream.events"),
+        (log_path, "labels.labels"),
+        ("/", "holds.holds"),
         ("/ledger", "ledger.checkpoint"),
         ("/ledger", "audit.verify"),
         ("/ledger", "audit.leaves"),
@@ -93,6 +103,14 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         case(&run("reject"), "approval.reject", json!({"gate": format!("{ns}-reject:1")}), "read approve"),
         case(&run("submit"), "approval.submit", json!({"decision": json!(decision).to_string()}), "read approve"),
         case(&run("settle"), "approval.settle", settlement, "read run approve"),
+        case("/streams", "appending.append", json!({"id": log, "events": ["more"]}), "append"),
+        case(log_path, "stream.read", json!({"seq": 0}), "read"),
+        case(log_path, "stream.prove", json!({"seq": 0}), "read"),
+        case(log_path, "labelling.label", json!({"label": "a=1"}), "read label"),
+        case("/", "finding.labelled", json!({"label": "customer=1"}), "read"),
+        case("/", "erasure.erase", json!({"ids": [gone], "reason": "asked to"}), "read erase"),
+        case("/", "holding.hold", json!({"id": log, "reason": "case 9"}), "read hold"),
+        case("/", "holding.release", json!({"id": held, "reason": "case closed"}), "read hold"),
     ];
     reading.into_iter().chain(others).collect()
 }
@@ -131,8 +149,9 @@ fn the_cases_cover_every_published_operation_and_the_manual_has_each() {
 fn each_operation_takes_exactly_its_rights() {
     let world = world();
     let cases = cases(&world, "team");
-    let sets: Vec<Vec<&str>> =
-        (0..16).map(|bits| (0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| ALL[bit]).collect()).collect();
+    // What each case takes, and every right but one.
+    let all_but = |missing: &&str| Vec::from_iter(ALL.iter().copied().filter(|right| right != missing));
+    let sets = BTreeSet::from_iter(cases.iter().map(|case| case.rights.clone()).chain(ALL.iter().map(all_but)));
     let name = |rights: &[&str]| format!("may-{}", rights.join("-"));
     let server = world.serve(&sets.iter().map(|rights| subject(&name(rights), rights, &["*"])).collect::<String>());
 

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
-use romdb::{Archive, Call, Digest, Host, Key, RomId, Run, Server, ServerConfig};
+use romdb::{Archive, Call, Digest, Host, Key, RomId, Run, Server, ServerConfig, StreamId};
 use serde_json::{Value, json};
 
 use crate::wire::Connection;
 
-pub const ALL: &[&str] = &["read", "propose", "run", "approve"];
+pub const ALL: &[&str] = &["read", "propose", "run", "approve", "append", "label", "erase", "hold"];
 pub const RECORDS: &str = r#"[{"role": "user", "content": "Hello", "timestamp": "2026-06-04T09:30:00Z"},
     {"role": "assistant", "content": "Hi", "timestamp": "2026-06-04T09:30:05Z"}]"#;
 
@@ -46,6 +46,11 @@ impl World {
 
 pub fn id(text: &str) -> RomId {
     text.parse().unwrap()
+}
+
+/// The stream `NAMESPACE/NAME`.
+pub fn stream(name: &str) -> StreamId {
+    format!("stream://{name}").parse().unwrap()
 }
 
 /// A plan of calls, in which `gate` stands for a `Suspend`.

@@ -3,7 +3,7 @@
 use romdb::{Archive, Digest, EraseOptions, Host, Key, OpenOptions, Role};
 use serde_json::json;
 
-use crate::support::{World, assert_says, id, subject, text};
+use crate::support::{World, assert_says, id, stream, subject, text};
 
 /// A handle with a new key of this name, and the ledger index from which it signs.
 fn with_key(world: &World, name: &str) -> (Archive, u64) {
@@ -35,6 +35,25 @@ fn the_signing_key_is_shown_wherever_a_subject_is() {
         (&summary["decisions"][0], "by"),
     ] {
         assert_eq!([&shown[field], &shown["signed_by"]], ["root", "bot"], "{shown}");
+    }
+}
+
+#[test]
+fn an_event_that_a_stolen_key_signed_is_withheld_and_those_after_it_are_given() {
+    let (world, log) = (World::new(), stream("team/log"));
+    let (thief, since) = with_key(&world, "stolen");
+    thief.append(&log, "forged").unwrap();
+    world.archive.append(&log, "true").unwrap();
+    let server = world.serve(&subject("member", &["read"], &["team"]));
+    let (user, path) = (server.user("member"), "/streams/team/log");
+    assert_eq!(user.ok(path, "stream.read", json!({"seq": 0, "length": 1}))["text"], "f");
+
+    world.archive.revoke_key_since("stolen", since).unwrap();
+    let items = user.ok(path, "stream.events", json!({}))["items"].take();
+    assert_says(&items[0]["problem"], "revoked");
+    assert_eq!((items[0].get("text"), text(&items[1]["text"])), (None, "true"));
+    for operation in ["stream.read", "stream.prove"] {
+        assert_eq!(user.problem(path, operation, json!({"seq": 0}))["kind"], "untrusted");
     }
 }
 
