@@ -114,6 +114,15 @@ fn a_line_of_an_agent_takes_memory_in_proportion_to_its_size() {
         let scratch = archive();
         let mut agent = crate::agent::Agent::start(scratch.command(&["mcp", "--allow-run", "--allow-append"]));
         agent.invoke_as_written("/rom/dsl/team/empty", "start", "{}").unwrap();
+        // A first call fetches interfaces and brings in code, which takes the same memory for a line of any size.
+        agent.invoke_as_written(case.path, "none", "{}").unwrap_err();
+        agent
+            .invoke_as_written(
+                "/rom/dsl",
+                "propose",
+                &format!(r#"{{"id": "dsl://team/small", "plan": {}}}"#, plan(&[])),
+            )
+            .unwrap();
         let (arguments, operation) =
             (case.arguments.replace('@', &case.document), case.operation.split_once('.').unwrap().1);
         case.check(agent.process(), &arguments, || {

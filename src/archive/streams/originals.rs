@@ -60,6 +60,17 @@ pub(crate) fn no_original(history: &RomId) -> Error {
     Error::not_found(format!("{history} has no original")).with_cause(ErrorCause::NoOriginal)
 }
 
+#[cfg(all(test, any(feature = "server", feature = "mcp")))]
+impl crate::Archive {
+    /// Saves `history` with `events` as its original, in a new stream of any namespace.
+    pub(crate) fn save_with_original(&self, history: crate::History, stream: &StreamId, events: &[&str]) -> Result<()> {
+        let append = NewAppend::new(stream, Some(0), events.iter().copied())?;
+        let original = NewOriginal { append, events: std::iter::once(0..events.len() as u64).collect() };
+        let rom = crate::archive::NewRom { original: Some(Box::new(original)), ..history.into() };
+        self.save_one(|batch| batch.stage(rom)).map(drop)
+    }
+}
+
 impl Original {
     /// The events that hold the source, in order.
     pub fn ranges(&self) -> &[EventRange] {

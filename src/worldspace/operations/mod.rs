@@ -14,6 +14,8 @@ mod proposals;
 mod roms;
 mod runs;
 mod streams;
+#[cfg(test)]
+mod tests;
 
 use wip_host::{
     InterfaceImplementation, InterfaceObservation, InterfaceRegistry, PublicationError, PublishedObject, Scope,
