@@ -21,8 +21,8 @@ pub enum EventEncoding {
     Base64,
 }
 
-/// An argument of WIP's type `json`. The client sends an object or an array, or a string that holds one. Either way, the
-/// operation gets its text.
+/// An argument of WIP's type `json`. The client sends an object or an array, or a string that holds one. Either way,
+/// the operation gets its text.
 pub struct ValueText(String);
 
 impl ValueText {

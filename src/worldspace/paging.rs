@@ -83,8 +83,8 @@ impl View {
         position.and_then(|position| position.parse().ok()).map(Some).ok_or_else(unknown_position)
     }
 
-    /// As [`page`](Self::page), for rows that `filter` has chosen. If it chose them by label, hidden rows cannot end the
-    /// page. A page that ended early would show that the label is in use in another namespace.
+    /// As [`page`](Self::page), for rows that `filter` has chosen. If it chose them by label, hidden rows cannot end
+    /// the page. A page that ended early would show that the label is in use in another namespace.
     pub fn filtered_page<T>(
         &self,
         filter: &Filter,

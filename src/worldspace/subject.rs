@@ -101,7 +101,8 @@ impl Subject {
         self
     }
 
-    /// Adds a namespace, for plans, histories, materials and streams alike. `*` adds every namespace, present and future.
+    /// Adds a namespace, for plans, histories, materials and streams alike. `*` adds every namespace, present and
+    /// future.
     ///
     /// # Errors
     /// *Invalid* or *limit* if no ROM could have this namespace, or if it has a `*` among other characters.

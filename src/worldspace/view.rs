@@ -116,7 +116,8 @@ impl View {
         }
     }
 
-    /// The number that the stream's next event gets. It is 0 if there is no such stream, or the subject may not read it.
+    /// The number that the stream's next event gets. It is 0 if there is no such stream, or the subject may not read
+    /// it.
     pub fn stream_end(&self, stream: &StreamId) -> Result<u64> {
         if !self.reads(stream.namespace()) {
             return Ok(0);
@@ -224,7 +225,8 @@ impl View {
         Error::new(error.kind(), "a part of the archive cannot be read; the server's log has the cause")
     }
 
-    /// As [`redacted`](Self::redacted), for a call whose errors name only what the subject gave, unless it meets damage.
+    /// As [`redacted`](Self::redacted), for a call whose errors name only what the subject gave, unless it meets
+    /// damage.
     pub fn redacted_if_damage(&self, error: Error) -> Error {
         if error.kind() == ErrorKind::Corrupt { self.redacted(error) } else { error }
     }

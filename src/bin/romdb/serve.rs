@@ -84,7 +84,7 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
         }
     }
     if token.is_some() && !out.is_json() {
-        out.note("this token has every right but `erase` and `hold`, until the server stops; `romdb token` makes lasting ones");
+        out.note("this token cannot erase or hold, and lasts until the server stops; `romdb token` makes lasting ones");
     }
     while !shutdown.is_requested() {
         std::thread::sleep(Duration::from_millis(50));

@@ -110,7 +110,8 @@ impl Session {
     }
 }
 
-/// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's or a stream's id instead.
+/// The canonical form of a path. A model may write a slash too many or too few, or give a ROM's or a stream's id
+/// instead.
 fn canonical(path: &str) -> String {
     let below_streams = path.trim_start_matches('/').strip_prefix("streams/");
     let stream = below_streams.map_or_else(|| path.to_owned(), |rest| format!("{}{rest}", StreamId::PREFIX));

@@ -1,9 +1,9 @@
 //! Erasing, and keeping an erasure and its report within a subject's namespaces.
 //!
 //! A subject that lacks some namespace erases only streams. An event is stored for one stream alone, but a ROM's bytes
-//! are shared by all namespaces. Erasing a ROM would bar those bytes from every namespace, and could break a hidden plan.
-//! Its outcome would also show whether a hidden name or run has those bytes. A run belongs to no one namespace, and such
-//! a subject cannot see a run once it is erased.
+//! are shared by all namespaces. Erasing a ROM would bar those bytes from every namespace, and could break a hidden
+//! plan. Its outcome would also show whether a hidden name or run has those bytes. A run belongs to no one namespace,
+//! and such a subject cannot see a run once it is erased.
 
 #![allow(clippy::too_many_arguments, reason = "an operation's arguments are named on the wire")]
 
@@ -25,8 +25,8 @@ use crate::worldspace::view::View;
 pub trait Erasure {
     /// Erases either `ids`, or whatever matches `labels` and `older_than`. It cannot be undone: call it with `dry_run`
     /// first. If a hold keeps any of it, nothing is erased. Without every namespace, you can erase only streams. The
-    /// report lists the erased `roms`, `runs`, `streams` and `events`, what matches but was `left`, and in `kept_by` the
-    /// ROMs that still hold some of the content.
+    /// report lists the erased `roms`, `runs`, `streams` and `events`, what matches but was `left`, and in `kept_by`
+    /// the ROMs that still hold some of the content.
     fn erase(
         &self,
         /// Why. It stays in the ledger for good, so it should hold no personal data.

@@ -15,8 +15,8 @@ use crate::worldspace::values::{Json, Outcome, attempt};
 /// What must be kept. A hold keeps an id, whatever has a label, or whatever is younger than an age from being erased.
 #[interface]
 pub trait Holds {
-    /// Lists the holds that are in force, oldest first. Each has one of `id`, `label` and `least_age`, and then `reason`,
-    /// `placed_at`, `placed_by` and `index`. While a page has `next`, pass that as `after` to get more.
+    /// Lists the holds that are in force, oldest first. Each has one of `id`, `label` and `least_age`, and then
+    /// `reason`, `placed_at`, `placed_by` and `index`. While a page has `next`, pass that as `after` to get more.
     fn holds(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<HoldPage>>;
 }
 

@@ -43,8 +43,8 @@ pub trait Labels {
 /// Adding labels.
 #[interface]
 pub trait Labelling {
-    /// Adds a label, and gives false if it had that one already. A label cannot be taken off, and a later erasure by that
-    /// label erases this too. It outlasts the erasure, so it should hold an opaque id and no personal data.
+    /// Adds a label, and gives false if it had that one already. A label cannot be taken off, and a later erasure by
+    /// that label erases this too. It outlasts the erasure, so it should hold an opaque id and no personal data.
     fn label(
         &self,
         /// `key=value`, such as `customer=4711`.

@@ -269,7 +269,8 @@ impl History for Target {
     fn original(&self) -> OperationResult<Outcome<Original>> {
         attempt(|| {
             let (view, id) = (&self.view, self.rom()?.id());
-            // The library's errors name the stream. So a history whose stream is hidden has none, even if that is erased.
+            // The library's errors name the stream. So a history whose stream is hidden has none, even if that is
+            // erased.
             let leaves = view.archive().with_ledger(|ledger| ledger.originals_of(id));
             let stream = leaves.map_err(|error| view.redacted(error))?.pop().map(|leaf| leaf.stream);
             let stream = stream.filter(|stream| view.reads(stream.namespace())).ok_or_else(|| no_original(id))?;

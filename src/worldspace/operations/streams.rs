@@ -138,8 +138,8 @@ impl Appending for Target {
 }
 
 impl Target {
-    /// An append at a number that is taken succeeds only with the same bytes, so it can confirm a guess of them. A subject
-    /// that may not read may therefore repeat only its own events.
+    /// An append at a number that is taken succeeds only with the same bytes, so it can confirm a guess of them. A
+    /// subject that may not read may therefore repeat only its own events.
     fn require_no_guess(&self, stream: &StreamId, first: u64, count: u64) -> Result<()> {
         if self.view.subject.may(Right::Read) {
             return Ok(());
