@@ -6,13 +6,14 @@
 mod disk;
 mod medium;
 mod promises;
+mod streams;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use disk::{Attached, Disk, Operation};
 use fastrand::Rng;
-use promises::{Fact, Promises, Secret};
+use promises::{ErasedEvent, Fact, Promises, Secret};
 use world::{Points, Step, World, root};
 
 use super::rule::Rule;
@@ -30,6 +31,12 @@ const STEPS: [Step; 13] = {
 const LARGE_STEPS: [Step; 7] = {
     use Step::*;
     [LargeSave, LargeSave, FailedLargeSave, LargeErase, Save, Close, Compact]
+};
+
+/// The steps of the seeds that write streams.
+const STREAM_STEPS: [Step; 10] = {
+    use Step::*;
+    [Append, Append, Grow, LabelledBatch, Hold, EraseEvents, EraseLabel, KilledSave, Close, Compact]
 };
 
 /// Takes a seed's steps, cutting the power before one in `stride` of their operations.
@@ -55,8 +62,8 @@ fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Re
     world.end()
 }
 
-/// Simulates one seed after another, on every core, until `least` faults have been tried. One seed in eight upgrades,
-/// and another saves large content.
+/// Simulates one seed after another, on every core, until `least` faults have been tried. Of eight seeds, one upgrades,
+/// one saves large content, and two write streams.
 fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
     let (next_seed, total) = (AtomicU64::new(first_seed), parking_lot::Mutex::new(Points::new()));
     let work = || {
@@ -65,6 +72,7 @@ fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
             let steps = match seed % 8 {
                 0 => [&STEPS[..], &[Step::Upgrade]].concat(),
                 1 => LARGE_STEPS.to_vec(),
+                6 | 7 => STREAM_STEPS.to_vec(),
                 _ => STEPS.to_vec(),
             };
             let points = simulate(seed, None, stride, &steps).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
@@ -91,16 +99,31 @@ fn every_promise_survives_every_fault() {
 }
 
 #[test]
+fn every_promise_about_streams_survives_every_fault() {
+    use Step::*;
+    let mut untried = vec![Append, Grow, LabelledBatch, Hold, EraseEvents, EraseLabel];
+    for seed in 0..20 {
+        let points = simulate(seed, None, 5, &STREAM_STEPS).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        untried.retain(|step| points.get(step).is_none_or(|count| *count == 0));
+        if untried.is_empty() {
+            return;
+        }
+    }
+    panic!("no fault was tried in {untried:?}");
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn long_every_promise_survives_every_fault() {
     let least = std::env::var("FAULT_POINTS").map_or(5000, |count| count.parse().unwrap());
     let points = try_faults(1000, least, 1);
     println!("{} fault points: {points:?}", points.values().sum::<usize>());
-    assert!(STEPS.iter().chain(&LARGE_STEPS).chain(&[Step::Upgrade, Step::Recover]).all(|step| points[step] > 0));
+    let steps = [&STEPS[..], &LARGE_STEPS, &STREAM_STEPS, &[Step::Upgrade, Step::Recover]].concat();
+    assert!(steps.iter().all(|step| points[step] > 0));
 }
 
-/// Each rule, with the steps in which its absence shows soonest.
-const RULES: [(Rule, &[Step]); 18] = {
+/// Each rule, with the steps in which its absence shows soonest. Those on which erased events rest come twice.
+const RULES: [(Rule, &[Step]); 20] = {
     use Step::*;
     [
         (Rule::SyncWrite, &[Save]),
@@ -118,7 +141,9 @@ const RULES: [(Rule, &[Step]); 18] = {
         (Rule::SyncPages, &[AddKey]),
         (Rule::SyncBeforeFreeing, &[FailedLargeSave]),
         (Rule::SyncOverwrite, &[Erase]),
+        (Rule::SyncOverwrite, &[EraseEvents]),
         (Rule::RepeatErasure, &[Erase]),
+        (Rule::RepeatErasure, &[EraseEvents]),
         (Rule::SyncDraft, &[Upgrade, Compact]),
         (Rule::SyncFolder, &[Upgrade, Compact, Save]),
     ]
@@ -142,7 +167,9 @@ fn long_a_promise_breaks_without_any_one_rule() {
 
 #[test]
 fn a_promise_breaks_without_the_sync_of_a_write() {
-    assert!(simulate(0, Some(Rule::SyncWrite), 1, &[Step::Save]).is_err());
+    for step in [Step::Save, Step::Append] {
+        assert!(simulate(0, Some(Rule::SyncWrite), 1, &[step]).is_err(), "{step:?}");
+    }
 }
 
 #[test]
@@ -159,6 +186,28 @@ fn a_lost_write_a_partial_one_wrong_bytes_and_a_kept_secret_are_each_caught() {
     let secret = Secret { is_reported_erased: true, ..Secret::new(1, 9) };
     let erased = Promises { erasures: vec![secret.clone()], ..Promises::default() };
     assert!(complaint(erased, &secret.bytes[5..40]).contains("is in the file"));
+}
+
+#[test]
+fn a_lost_event_a_repeated_one_an_unasked_erasure_and_a_kept_salt_are_each_caught() {
+    let (folder, stream) = (tempfile::tempdir().unwrap(), "stream://t/a".parse().unwrap());
+    let archive = Archive::create(folder.path().join("a.romdb"), root()).unwrap();
+    archive.append_all(&stream, ["a", "bb"]).unwrap();
+    archive.erase([crate::EventRange::new(&stream, 1..2)], &crate::EraseOptions::new("asked")).unwrap();
+    let complaint = |promises: Promises, file: &[u8]| promises.check(&archive, file).err().unwrap().to_string();
+    let acknowledged = |text: &str| Promises {
+        writes: vec![(vec![Fact::Event(stream.clone(), text.as_bytes().into())], true)],
+        ..Promises::default()
+    };
+    for (text, words) in [("ccc", "is lost"), ("x", "other bytes"), ("bb", "nobody asked")] {
+        assert!(complaint(acknowledged(text), b"").contains(words), "{text}");
+    }
+    let erased_events = vec![ErasedEvent { content: b"a<sixteen of salt".as_slice().into(), is_reported_erased: true }];
+    let erased = Promises { erased_events, ..acknowledged("a") };
+    assert!(complaint(erased.clone(), b"..<sixteen of salt..").contains("is in the file"));
+    assert!(complaint(erased, b"").contains("no longer erased"));
+    archive.append(&stream, "bb").unwrap();
+    assert!(complaint(Promises::default(), b"").contains("is repeated"));
 }
 
 #[test]

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::disk::{Disk, Failure};
 use super::promises::{Fact, Promises, Secret};
+use super::streams::Events;
 use crate::archive::store::rule::Rule;
 use crate::archive::store::{Ending, Note};
 use crate::{Archive, EraseOptions, Error, ErrorKind, Host, Key, OpenOptions, Reader, Result, Role, RomId, RunId};
@@ -38,6 +39,16 @@ pub(super) enum Step {
     Run,
     AddKey,
     Erase,
+    /// One event or several, appended again if the first try fails.
+    Append,
+    /// Events that are stored against earlier ones.
+    Grow,
+    /// Events for two streams, a ROM and their labels, in one batch.
+    LabelledBatch,
+    Hold,
+    /// Erases a range of events.
+    EraseEvents,
+    EraseLabel,
     /// Saves while the reader is in the middle of one read.
     SaveBesideRead,
     Close,
@@ -72,8 +83,8 @@ impl Leftover {
 }
 
 /// What the steps share with whatever happens between two of their operations.
-struct Shared {
-    promises: Promises,
+pub(super) struct Shared {
+    pub(super) promises: Promises,
     reader: Option<Reader>,
     step: Step,
     leftover: Leftover,
@@ -83,14 +94,15 @@ struct Shared {
 }
 
 pub(super) struct World {
-    disk: Arc<Disk>,
-    shared: Arc<Mutex<Shared>>,
-    path: PathBuf,
+    pub(super) disk: Arc<Disk>,
+    pub(super) shared: Arc<Mutex<Shared>>,
+    pub(super) path: PathBuf,
     options: OpenOptions,
     writers: [Option<Archive>; 2],
     /// The content that the next erasure is for.
     secret: Secret,
-    rng: Rng,
+    pub(super) events: Events,
+    pub(super) rng: Rng,
     _folder: tempfile::TempDir,
 }
 
@@ -120,7 +132,17 @@ impl World {
             }
         }));
         let secret = Secret::new(rng.u32(..9_999_999), 40);
-        Self { disk, shared, path, options, writers: [None, None], secret, rng, _folder: folder }
+        Self {
+            disk,
+            shared,
+            path,
+            options,
+            writers: [None, None],
+            secret,
+            events: Events::default(),
+            rng,
+            _folder: folder,
+        }
     }
 
     /// Takes a step, in which the disk fails if `may_fail` and chance will have it.
@@ -140,7 +162,8 @@ impl World {
         if may_fail && self.rng.u8(..5) < 2 {
             let failure = self.rng.choice(FAILURES).unwrap();
             let most = if matches!(failure, Failure::Sync | Failure::SyncThenKill) { 4 } else { 14 };
-            let most = if matches!(step, Step::LargeSave | Step::LargeErase) { 3 * most } else { most };
+            let is_long = matches!(step, Step::LargeSave | Step::LargeErase | Step::EraseEvents | Step::EraseLabel);
+            let most = if is_long { 3 * most } else { most };
             let most = self.rng.usize(1..=most);
             self.disk.plan(failure, self.rng.usize(..most));
         }
@@ -222,6 +245,12 @@ impl World {
                 self.write(vec![Fact::Key(name.clone())], || archive.add_key(&name, key, &[Role::Write]))
             }
             Step::Erase => self.erase(&archive, &name),
+            Step::Append => self.append(&archive),
+            Step::Grow => self.grow(&archive).map(drop),
+            Step::LabelledBatch => self.labelled_batch(&archive, &name).map(drop),
+            Step::Hold => self.hold(&archive, &name),
+            Step::EraseEvents => self.erase_events(&archive),
+            Step::EraseLabel => self.erase_label(&archive, &name),
             Step::LargeSave => {
                 // Few different ones, so that some repeat bytes that the archive has.
                 let large = Secret::large(self.rng.u32(..3));
@@ -254,7 +283,7 @@ impl World {
         }
     }
 
-    fn write<T>(&self, facts: Vec<Fact>, write: impl FnOnce() -> Result<T>) -> Result<()> {
+    pub(super) fn write<T>(&self, facts: Vec<Fact>, write: impl FnOnce() -> Result<T>) -> Result<()> {
         let number = self.shared.lock().promises.writes.len();
         self.shared.lock().promises.writes.push((facts, false));
         write().map(|_| self.shared.lock().promises.writes[number].1 = true)
@@ -294,12 +323,16 @@ impl World {
         self.write(vec![Fact::Rom(id.clone(), bytes.clone())], save).map(|()| id)
     }
 
-    fn erase_saved(&mut self, archive: &Archive, id: &RomId, secret: Secret) -> Result<()> {
+    fn erase_saved(&self, archive: &Archive, id: &RomId, secret: Secret) -> Result<()> {
+        let erase = || archive.erase([id], &EraseOptions::new("asked").all_names(true));
+        self.erasing(secret, |world| world.try_twice(erase).map(drop))
+    }
+
+    /// Runs `erase`, which is to take `secret`.
+    pub(super) fn erasing(&self, secret: Secret, erase: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let number = self.shared.lock().promises.erasures.len();
         self.shared.lock().promises.erasures.push(secret);
-        let erase = || archive.erase([id], &EraseOptions::new("asked").all_names(true));
-        // After a failure that the process survives, its user tries again.
-        erase().or_else(|error| if self.disk.struck() == Some(Failure::Sync) { erase() } else { Err(error) })?;
+        erase(self)?;
         self.shared.lock().promises.erasures[number].is_reported_erased = true;
         Ok(())
     }
