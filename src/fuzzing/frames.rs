@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use super::{MATERIAL, root, trust};
+use super::{MATERIAL, root, streams, trust};
 use crate::{Archive, ErrorKind, OpenOptions, Reader, Result, RomId, VerifyOptions};
 
 const PAGE: usize = 4096;
@@ -38,6 +38,7 @@ fn use_archive(archive: &Archive) -> Result<bool> {
         return Ok(false);
     }
     archive.save_material(&"material://docs/new".parse()?, "new")?;
+    streams::append(archive)?;
     assert!(verifies()?);
     Ok(true)
 }
@@ -45,7 +46,7 @@ fn use_archive(archive: &Archive) -> Result<bool> {
 fn read(reader: &Reader) -> Result<()> {
     assert!(reader.load(MATERIAL.0.parse::<RomId>()?).map_or(true, |rom| rom.bytes() == MATERIAL.1.as_bytes()));
     let errors = reader.list("").filter_map(Result::err).chain(reader.runs().filter_map(Result::err));
-    errors.filter(|error| error.kind() == ErrorKind::Internal).try_for_each(Err)
+    errors.chain(streams::read(reader)).filter(|error| error.kind() == ErrorKind::Internal).try_for_each(Err)
 }
 
 /// The log of a copy of the archive at `path`, without its index.

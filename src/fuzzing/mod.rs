@@ -7,6 +7,7 @@ mod frames;
 mod remote;
 #[cfg(test)]
 mod seeds;
+mod streams;
 
 use std::fmt::{Debug, Display};
 use std::io::{Cursor, Write};
@@ -16,7 +17,7 @@ use std::sync::LazyLock;
 pub use frames::frames;
 pub use remote::remote;
 
-use crate::format::leaf::Leaf;
+use crate::format::leaf::{Leaf, PlainEvent, PlainRom};
 use crate::format::plan::{Linked, Node};
 use crate::format::record::{Record, SegmentFacts, SegmentText};
 use crate::run::Reexecution;
@@ -139,7 +140,7 @@ pub fn chat(bytes: &[u8]) -> bool {
     crate::transfer::parse_chats(bytes).is_ok_and(|histories| histories > 0)
 }
 
-/// Ids, digests, public keys and times.
+/// Ids, labels, ages, digests, public keys and times.
 pub fn name(bytes: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(bytes) else { return false };
     if let Ok(id) = text.parse::<RomId>() {
@@ -152,11 +153,23 @@ pub fn name(bytes: &[u8]) -> bool {
     {
         assert_eq!(prefix.strip(&id), Some("a/b"));
     }
+    if let Ok(stream) = text.parse::<crate::StreamId>() {
+        assert_eq!(crate::StreamId::new(stream.namespace(), stream.name()).unwrap(), stream);
+    }
+    // A zero byte ends an id or a label in a key of the index.
+    assert!(text.parse::<crate::AnyId>().map_or(true, |id| !id.as_str().contains('\0')));
+    if let Ok(label) = text.parse::<crate::Label>() {
+        assert!(!label.as_str().contains('\0') && crate::Label::new(label.key(), label.value()).unwrap() == label);
+    }
     let parsers = [
         text_of::<RomId>,
         text_of::<crate::RomPrefix>,
         text_of::<RomRef>,
         text_of::<RunId>,
+        text_of::<crate::StreamId>,
+        text_of::<crate::AnyId>,
+        text_of::<crate::Label>,
+        text_of::<crate::Age>,
         text_of::<Gate>,
         text_of::<Digest>,
         text_of::<PublicKey>,
@@ -181,7 +194,7 @@ fn is_seeded(id: &crate::RomId, digest: Digest) -> bool {
     is_text(MATERIAL) || is_text(PLAN) || PACKED.into_iter().any(is_packed) || id.kind() == crate::RomKind::Dump
 }
 
-/// A proof of either kind. A proof that passes its check is of a ROM that the archive really has.
+/// A proof of any kind. A proof that passes its check is of a ROM or an event that the archive really has.
 pub fn proof(bytes: &[u8]) -> bool {
     if let Ok(proof) = ConsistencyProof::from_bytes(bytes) {
         displays_as_itself(&proof);
@@ -199,7 +212,7 @@ pub fn proof(bytes: &[u8]) -> bool {
     }
     let checks = |proof: &Proof| {
         displays_as_itself(proof);
-        let Ok(rom) = proof.check_leaf(&trust()) else { return false };
+        let Ok(rom) = proof.check_leaf(&trust()) else { return streams::event_proof(&proof.to_string()) };
         assert!(is_seeded(&rom.id, rom.digest));
         true
     };
@@ -212,8 +225,15 @@ pub fn proof(bytes: &[u8]) -> bool {
     text.parse().is_ok_and(|proof| checks(&proof))
 }
 
-/// A ledger leaf.
+/// A ledger leaf. One that would be stored in a compact form comes back from that form byte for byte.
 pub fn leaf(bytes: &[u8]) -> bool {
+    let mut written = Vec::new();
+    match (PlainRom::parse(bytes), PlainEvent::parse(bytes)) {
+        (Some(rom), _) => rom.write(&mut written),
+        (_, Some(event)) => event.write(&mut written),
+        (None, None) => written.extend(bytes),
+    }
+    assert_eq!(written, bytes);
     Leaf::decode(bytes).inspect(|leaf| assert_eq!(Leaf::decode(&leaf.encode().unwrap()).unwrap(), *leaf)).is_ok()
 }
 

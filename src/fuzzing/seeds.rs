@@ -52,6 +52,7 @@ fn archive(path: &Path) -> crate::Result<(Archive, Checkpoint)> {
     for (id, length) in PACKED {
         owner.compressing(true).save_material(&id.parse()?, vec![7; length])?;
     }
+    streams::write(&owner)?;
     let old = archive.checkpoint()?;
     for id in ["succeeded", "rejected", "cancelled", "suspended", "failed", "doubted"] {
         let _ = host.run(plan.id()).id(id.parse()?).input(Value::new().with("order", "7")).start()?;
@@ -61,6 +62,12 @@ fn archive(path: &Path) -> crate::Result<(Archive, Checkpoint)> {
     let _ = archive.reject(&"rejected:1".parse()?, "too much")?;
     let _ = archive.cancel(&"cancelled".parse()?, "withdrawn")?;
     Ok((archive, old))
+}
+
+/// A short log that has little but streams, labels and holds.
+fn log_of_streams(path: &Path) -> crate::Result<Vec<u8>> {
+    streams::write(&OpenOptions::new().origin(ORIGIN).create(path, root())?)?;
+    frames::seed(path)
 }
 
 fn runs(archive: &Archive) -> crate::Result<Seeds> {
@@ -75,7 +82,7 @@ fn runs(archive: &Archive) -> crate::Result<Seeds> {
 }
 
 /// A proof as it is written, and with its `extra` unencoded, after a NUL.
-fn both_forms(proof: &Proof) -> Seeds {
+fn both_forms(proof: &impl Display) -> Seeds {
     let text = proof.to_string();
     let (head, rest) = text.split_once("extra ").unwrap();
     let (extra, tail) = rest.split_once('\n').unwrap();
@@ -103,14 +110,17 @@ fn dumps(archive: &Archive) -> crate::Result<(Seeds, Seeds)> {
 
 fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static str, Target, Seeds)>> {
     let (material, plan_id): (RomId, RomId) = (MATERIAL.0.parse()?, PLAN.0.parse()?);
-    let proofs = [both_forms(&archive.prove(&material)?), both_forms(&archive.prove(&plan_id)?)].concat();
+    let of_event = both_forms(&archive.prove_event(&streams::LOG.parse()?, 1)?);
+    let proofs = [both_forms(&archive.prove(&material)?), both_forms(&archive.prove(&plan_id)?), of_event].concat();
     let of_prefix = archive.prove_prefix(&"material://docs/".parse()?)?;
     let request = archive.gate(&"suspended:1".parse()?)?;
     let signed = request.sign(Answer::approve_with("fine", Value::new().with("limit", "5")), &root())?;
     let decisions = vec![serde_json::to_vec(&request).unwrap(), serde_json::to_vec(&signed).unwrap()];
     let leaves: Seeds = archive.ledger(0).map(|entry| Ok(entry?.json().into())).collect::<crate::Result<_>>()?;
+    let leaves = [leaves, texts(&[&streams::ORIGINAL_LEAF, &streams::LINE_LEAF])].concat();
     let (key, time) = (root().public_key(), "2026-06-04T09:30:00.5+09:00");
     let names = texts(&[&material, &plan_id.path(), &"run-1", request.gate(), &old.root(), &key, &trust(), &time]);
+    let names = [names, texts(&[&streams::LOG, &"stream://a/b/c d", &"customer = 47=11", &"90d", &"2 Weeks"])].concat();
     let (dumps, bundles) = dumps(archive)?;
     Ok(vec![
         ("plan", plan, [cases("documents.jsonl", "text"), texts(&[&PLAN.1])].concat()),
@@ -125,7 +135,11 @@ fn targets(archive: &Archive, old: &Checkpoint) -> crate::Result<Vec<(&'static s
         ("leaf", leaf, leaves),
         ("decision", decision, decisions),
         ("segment", segment, runs(archive)?),
-        ("frames", frames, vec![frames::seed(archive.path())?]),
+        (
+            "frames",
+            frames,
+            vec![frames::seed(archive.path())?, log_of_streams(&archive.path().with_file_name("streams.romdb"))?],
+        ),
         ("dump", dump, dumps),
         ("bundle", bundle, bundles),
     ])
@@ -147,5 +161,47 @@ fn every_target_accepts_seeds_and_refuses_garbage() {
         for (number, seed) in seeds.iter().enumerate() {
             fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
         }
+    }
+}
+
+/// `seed` with one byte changed, added or taken out, or with a piece of it repeated.
+fn mutated(seed: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+    let (at, byte) = (random.usize(..seed.len()), *random.choice(b"\0\x01\x03\xfd\xff 019a/.=\"\\").unwrap());
+    let (before, after) = seed.split_at(at);
+    match random.u8(..6) {
+        0 => [before, &[byte], after].concat(),
+        1 => [before, &after[1..]].concat(),
+        2 => [before, &after[..after.len().min(8)], after].concat(),
+        3 => [before, &[byte], &after[1..]].concat(),
+        _ => [before, &[after[0] ^ 1 << random.u8(..8)], &after[1..]].concat(),
+    }
+}
+
+/// A short run of what the fuzzer does, on the targets that meet events, labels and holds.
+#[test]
+fn the_seeds_of_streams_are_accepted_and_their_mutations_break_no_rule() {
+    let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(19));
+    let path = folder.path().join("streams.romdb");
+    let log = log_of_streams(&path).unwrap();
+    let reader = crate::Reader::open(&path, trust()).unwrap();
+    let leaves = reader.ledger(0).map(|entry| entry.unwrap().json().into());
+    let leaves = Vec::from_iter(leaves.chain(texts(&[&streams::ORIGINAL_LEAF, &streams::LINE_LEAF])));
+    let kinds = std::collections::BTreeSet::from_iter(leaves.iter().map(|leaf| Leaf::decode(leaf).unwrap().kind()));
+    assert!(["event", "original", "label", "hold", "release", "erase"].iter().all(|kind| kinds.contains(kind)));
+    let cases: [(Target, Seeds, usize); 4] = [
+        (leaf, leaves, 100),
+        (
+            name,
+            texts(&[&streams::LOG, &"stream://a/./b", &"stream://a/b/c d", &"customer = 47=11", &"90d", &"2 Weeks"]),
+            500,
+        ),
+        (proof, both_forms(&reader.prove_event(&streams::LOG.parse().unwrap(), 1).unwrap()), 100),
+        (frames, vec![log], 100),
+    ];
+    for (target, seeds, rounds) in cases {
+        assert!(seeds.iter().all(|seed| target(seed)));
+        let accepted =
+            seeds.iter().cycle().take(rounds * seeds.len()).filter(|seed| target(&mutated(seed, &mut random)));
+        assert!(accepted.count() < rounds * seeds.len());
     }
 }
