@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::common::Scratch;
 use crate::specimen::{Damage, Specimen};
-use crate::{Ended, romdb, root, scratch_with};
+use crate::{Ended, romdb, root, scratch_with, streams};
 
 const READS: &[&str] = &[
     "ls --long",
@@ -109,6 +109,7 @@ impl<'a> Bench<'a> {
                 return Err(format!("`verify` passes, but `{read}` fails"));
             }
         }
+        self.reads_streams(verifies)?;
         if self.scratch.read("archive.romdb") != file {
             return Err("reading changed the file".into());
         }
@@ -121,7 +122,8 @@ impl<'a> Bench<'a> {
             clear_error(&written).map_err(|wrong| format!("`{write}` {wrong}"))?;
         }
         if self.verifies().map_err(|wrong| format!("after `{write}`, {wrong}"))? {
-            self.holds_every_rom().map_err(|wrong| format!("after `{write}`, {wrong}"))?;
+            let is_whole = self.holds_every_rom().and_then(|()| self.reads_streams(true));
+            is_whole.map_err(|wrong| format!("after `{write}`, {wrong}"))?;
         }
         Ok(if verifies { "harmless" } else { "caught" })
     }
@@ -132,6 +134,23 @@ impl<'a> Bench<'a> {
             return Ok(true);
         }
         clear_error(&ended).map(|_| false).map_err(|wrong| format!("`verify` {wrong}"))
+    }
+
+    /// Each answer must be right. Unless the file `verifies`, it may instead say that the file is damaged.
+    fn reads_streams(&self, verifies: bool) -> Result<(), String> {
+        let answers = match OpenOptions::new().trust_root(root().public_key()).open_reader(self.scratch.db()) {
+            Ok(reader) => streams::answers(&reader),
+            Err(_) if !verifies => return Ok(()),
+            Err(error) => vec![Err(error)],
+        };
+        let is_wrong = |(answer, right): &(romdb::Result<String>, &String)| match answer {
+            Ok(answer) => answer != *right,
+            Err(error) => verifies || error.kind() != romdb::ErrorKind::Corrupt,
+        };
+        let wrong = answers.into_iter().zip(&self.specimen.of_streams).find(is_wrong);
+        wrong.map_or(Ok(()), |(answer, right)| {
+            Err(format!("{:.300} is read in place of {right:.300}", format!("{answer:?}")))
+        })
     }
 
     fn holds_every_rom(&self) -> Result<(), String> {

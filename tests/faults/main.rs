@@ -10,6 +10,9 @@ mod damage;
 #[cfg(unix)]
 mod kills;
 mod specimen;
+#[path = "../common/states.rs"]
+mod states;
+mod streams;
 mod sweep;
 
 use std::fs::File;

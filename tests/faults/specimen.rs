@@ -4,7 +4,7 @@ use fastrand::Rng;
 use romdb::{Archive, Call, EraseOptions, History, HistoryOptions, Host, Key, Result, Role, RomId, Timestamp, Turn};
 
 use crate::common::Scratch;
-use crate::root;
+use crate::{root, streams};
 
 const PAGE: usize = 4096;
 /// How every head and mark begins.
@@ -16,6 +16,8 @@ const PLAIN: &str = r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "
 pub struct Specimen {
     pub file: Vec<u8>,
     pub roms: Vec<(RomId, Vec<u8>)>,
+    /// What [`streams::answers`] gives.
+    pub of_streams: Vec<String>,
     /// From before the runs.
     pub checkpoint: String,
     /// The offsets of the heads and marks, and of the leaves.
@@ -39,13 +41,14 @@ impl Specimen {
         archive.save_material(&"material://docs/last".parse()?, "the last word")?;
         let kept = archive.list("").collect::<Result<Vec<_>>>()?.into_iter().filter(|rom| !rom.is_erased());
         let roms = kept.map(|rom| Ok((rom.id().clone(), archive.read(rom.id())?))).collect::<Result<_>>()?;
+        let of_streams = streams::answers(&archive).into_iter().collect::<Result<_>>()?;
         drop(archive);
 
         let file = scratch.read("archive.romdb");
         let find = |text: &[u8]| Vec::from_iter(memchr::memmem::find_iter(&file, text));
         // A leaf in its compact form has no JSON, only an id.
-        let (heads, leaves) = (find(TAG), [find(br#""kind":"#), find(b"material://")].concat());
-        Ok(Self { file, roms, checkpoint, heads, leaves })
+        let (heads, leaves) = (find(TAG), [find(br#""kind":"#), find(b"material://"), find(b"stream://")].concat());
+        Ok(Self { file, roms, of_streams, checkpoint, heads, leaves })
     }
 
     /// Most of a file is content or index, so the header, the heads and the leaves get more than their share.
@@ -106,11 +109,12 @@ fn fill(archive: &Archive) -> Result<String> {
     let _ = archive.reject(&"refused:1".parse()?, "too much")?;
     archive.dump_as(&"done".parse()?, &"dump://runs/done".parse()?)?;
     archive.erase([&secret], &EraseOptions::new("asked"))?;
+    streams::write_older(archive)?;
     // This leaves no free pages for damage to be wasted on.
     archive.compact()?;
     // A compaction leaves no pieces, so these come after it.
     let compressing = archive.compressing(true);
     compressing.save_material(&"material://docs/compressed".parse()?, "a line that repeats\n".repeat(100))?;
     compressing.save_from(&"material://docs/uploaded".parse()?, "0123456789".repeat(420_000).as_bytes())?;
-    Ok(checkpoint)
+    streams::write_newer(archive).map(|()| checkpoint)
 }

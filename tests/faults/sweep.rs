@@ -9,7 +9,7 @@ use romdb::{
 };
 
 use crate::common::Scratch;
-use crate::root;
+use crate::{root, streams};
 
 const PAGE: usize = 4096;
 const PLAN: &str = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "check"}]}"#;
@@ -55,9 +55,11 @@ impl Sample {
         let _ = host.run(host.save_plan(&"dsl://t/plan".parse()?, PLAN)?.id()).id("waiting".parse()?).start()?;
         archive
             .erase([archive.save_material(&material("secret"), "to be erased")?.id()], &EraseOptions::new("asked"))?;
+        streams::write_older(&archive)?;
         // Either of these brings the index up to date.
         if compacts { archive.compact().map(drop) } else { archive.revoke_key("service") }?;
         save(&archive, saves / 2..saves)?;
+        streams::write_newer(&archive)?;
         let _ = archive.approve(&"waiting:1".parse()?, "fine")?;
         let _ = archive.backup(scratch.path("backup.romdb"))?;
         let ledger = leaves(&archive)?;
@@ -93,12 +95,15 @@ impl Sample {
         assert!(self.reads_whole(&reader, usize::MAX) || !verifies, "it verifies, but cannot be read");
         drop(reader);
         let archive = Archive::open(path, root()).unwrap();
-        let written = match write % 4 {
+        let written = match write % 7 {
             0 => archive.save_material(&material("new"), "new").map(drop),
             1 => archive.add_key("another", Key::from_seed(&[3; 32]).public_key(), &[Role::Write]),
             2 => archive
                 .save_material(&material("new"), "new")
                 .and_then(|new| archive.erase([new.id()], &EraseOptions::new("asked")).map(drop)),
+            3 => streams::grow(&archive),
+            4 => streams::erase_by_label(&archive),
+            5 => archive.hold(material(0), "sued").map(drop),
             _ => archive.cancel(&"waiting".parse().unwrap(), "asked").map(drop),
         };
         assert!(
@@ -140,7 +145,7 @@ fn answers(reader: &Reader, materials: usize) -> Vec<Result<String>> {
         reader.prove(material(0)).map(|proof| proof.to_string()),
         leaves(reader).map(|leaves| leaves.concat()),
     ];
-    loads.chain(reads).chain(others).collect()
+    loads.chain(reads).chain(others).chain(streams::answers(reader)).collect()
 }
 
 /// Flips one bit in every `stride`th byte.
