@@ -17,7 +17,7 @@ fn pushed_large(site: &Site) -> (Machine, Vec<u8>) {
     (writer, bytes)
 }
 
-fn formats(site: &Site) -> Vec<u64> {
+pub fn formats(site: &Site) -> Vec<u64> {
     let segments = site.objects().into_iter().filter(|(name, _)| name.starts_with("ledger/"));
     segments
         .map(|(_, json)| serde_json::from_slice::<serde_json::Value>(&json).unwrap()["format"].as_u64().unwrap())

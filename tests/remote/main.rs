@@ -25,6 +25,9 @@ mod round_trip;
 mod server;
 mod settings;
 mod site;
+#[path = "../common/states.rs"]
+mod states;
+mod streams;
 
 use std::process::Child;
 
