@@ -269,6 +269,8 @@ fn ids_erased_by(reader: &Reader, erasures: &Erasures) -> Result<Vec<String>> {
     let mut ids = Vec::new();
     for erasure in erasures.iter() {
         match erasure {
+            // An acknowledgement names again what the archive may have lost long ago.
+            _ if reader.erasure(erasure)?.is_some() => {}
             Erasure::Content(digest) => {
                 let names = reader.list_digest(*digest)?.into_iter().filter(|rom| !rom.is_erased());
                 ids.extend(names.map(|rom| rom.id().to_string()));

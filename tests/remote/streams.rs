@@ -258,3 +258,17 @@ fn an_improper_erasure_that_is_on_the_remote_is_not_pulled_until_the_root_acknow
         assert!(!follower.holds(TEXTS[1].as_bytes()));
     }
 }
+
+#[test]
+fn a_pull_of_an_acknowledgement_does_not_name_what_the_follower_had_lost_before() {
+    let site = Site::new();
+    let writer = pushed_streams(&site);
+    let index = erase_as_janitor(&writer, TICKET, 1..2);
+    writer.push(&site);
+    let follower = follower_of(&site);
+    writer.archive().revoke_key_since("janitor", index).unwrap();
+    writer.archive().acknowledge([index], "it was due").unwrap();
+    writer.push(&site);
+    assert_eq!(follower.pull(&site).unwrap().erased, [""; 0]);
+    follower.assert_mirrors(&writer);
+}
