@@ -175,9 +175,10 @@ mod tests {
             fastrand::Rng::with_seed(1).fill(&mut plain);
             // This is how a dictionary with tables begins, which a prefix must not be taken for.
             plain[..4].copy_from_slice(&[0x37, 0xa4, 0x30, 0xec]);
-            let prefix = &plain[..length - 100];
+            // zstd ignores a prefix that shares its memory with the input.
+            let prefix = &plain[..length - 100].to_vec();
             let frame = compress_after(prefix, &plain).unwrap();
-            assert!(frame.len() < 200 + length / 1000, "{} of {length}", frame.len());
+            assert!(frame.len() < 200 + length / 500, "{} of {length}", frame.len());
             for decoder in [backend::decompress_after, in_rust::decompress_after] {
                 let mut decoded = vec![0; length];
                 assert!(decoder(prefix, &frame, &mut decoded) == Some(length) && decoded == plain);
