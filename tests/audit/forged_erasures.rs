@@ -126,6 +126,18 @@ fn an_erasure_that_broke_the_least_age_is_a_fault() {
 }
 
 #[test]
+fn a_date_in_the_future_does_not_take_an_erasure_past_the_least_age() {
+    let (site, mut index) = (site_with_streams(), 0);
+    site.open(Who::Root).hold(HoldTarget::LeastAge("7y".parse().unwrap()), "tax law").unwrap();
+    Forgery::edit(&site.db(), |forgery| {
+        index = forgery.erase(&janitor(), erasure(TICKET, 1..3));
+        forgery.find(json!({"kind": "commit"})).leaf["time"] = "9000-01-01T00:00:00Z".into();
+        forgery.sign_from(index as usize, &janitor());
+    });
+    assert_improper(&site, index, "is younger than the least age", TICKET);
+}
+
+#[test]
 fn an_erasure_by_a_stolen_key_is_a_fault_and_still_reads_as_erased() {
     let site = site_with_streams();
     let index = Forgery::read(&site.db()).position(json!({"kind": "erase"})) as u64;

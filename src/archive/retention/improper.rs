@@ -11,8 +11,12 @@ use crate::archive::commit::Change;
 use crate::archive::ledger::{Ledger, SignedLeaf, misdirected};
 use crate::archive::{Archive, Reader};
 use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::time::{TICKS_PER_SECOND, Timestamp};
 use crate::format::leaf::{EraseLeaf, Erasure, EventRange, Leaf};
 use crate::format::trust::Authority;
+
+/// How far the clock of an honest writer may be ahead of this machine's: one day.
+const MOST_TICKS_AHEAD: i128 = 86_400 * TICKS_PER_SECOND as i128;
 
 impl Reader {
     /// The erasures that broke a hold or the least age, or that a stolen key signed, oldest first. Each is a fault in a
@@ -108,7 +112,9 @@ impl Ledger<'_> {
         let why = if is_stolen {
             Some(format!("was signed by `{}`, a key that was stolen", signed.commit.name))
         } else {
-            let moment = Moment { index: self.commit_leaf(signed.index)?.first, time: signed.commit.time };
+            // The signer chooses the time, and a later one would make anything old enough.
+            let time = signed.commit.time.min(Timestamp::now().saturating_add_ticks(MOST_TICKS_AHEAD));
+            let moment = Moment { index: self.commit_leaf(signed.index)?.first, time };
             self.obstacle(holds, &erase.target, moment)?.map(|obstacle| format!("broke a hold: {obstacle}"))
         };
         if why.is_some() {
