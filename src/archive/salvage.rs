@@ -11,7 +11,7 @@ use super::Reader;
 use super::head::Head;
 use super::rebuild::CheckedCommit;
 use super::store::{StoredCommit, View, unless_damaged};
-use crate::base::error::{ErrorCause, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::key::VerifierKey;
 use crate::format::tlog::Peaks;
 use crate::format::trust::Keyring;
@@ -33,22 +33,24 @@ pub(crate) struct Salvaged {
 }
 
 impl Reader {
-    /// Runs `read`, which is about one ROM. If damage to the rest of the archive is in its way, it is run again on what
+    /// Runs `read`, which is about one ROM or event. If damage to the rest of the archive is in its way, it is run again on what
     /// is left. A ROM that is not found there may be among the lost, so the damage is then the answer.
     pub(super) fn read_past_damage<T>(&self, read: impl Fn(&Self) -> Result<T>) -> Result<T> {
         let damage = match read(self) {
-            Err(error)
-                if error.has_cause(&ErrorCause::ArchiveDamaged) || error.has_cause(&ErrorCause::IndexDamaged) =>
-            {
-                error
-            }
+            Err(error) => error,
             outcome => return outcome,
         };
-        match self.salvage_for_reads().ok().flatten().map(|left| read(&left)) {
+        match self.left_despite(&damage).map(|left| read(&left)) {
             Some(Ok(value)) => Ok(value),
             Some(Err(erased)) if erased.kind() == ErrorKind::Erased => Err(erased),
             _ => Err(damage),
         }
+    }
+
+    /// A handle on what is left of the archive, if `error` is damage that such a handle may get past.
+    pub(super) fn left_despite(&self, error: &Error) -> Option<Self> {
+        let is_damage = error.has_cause(&ErrorCause::ArchiveDamaged) || error.has_cause(&ErrorCause::IndexDamaged);
+        is_damage.then(|| self.salvage_for_reads().ok()?)?
     }
 
     fn salvage_for_reads(&self) -> Result<Option<Self>> {

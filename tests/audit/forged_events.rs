@@ -44,7 +44,9 @@ fn a_gap_in_a_stream_is_caught_and_never_passed_in_silence() {
     for (name, seq) in [(TICKET, 5), ("stream://t/new", 1)] {
         let site = with_event(Who::Writer, event(name, seq));
         assert_eq!(fault(&caught(&site), FindingKind::Leaf, "does not follow the one before it").affects, [name]);
-        assert_eq!(kind(site.reader().events(&stream(name)).last().unwrap()), ErrorKind::Corrupt);
+        let read =
+            site.reader().events(&stream(name)).tail(2).map(|event| event.map(|it| it.seq()).map_err(|it| it.kind()));
+        assert!(read.eq([Err(ErrorKind::Corrupt), Ok(seq)]));
         assert_eq!(kind(site.reader().event(&stream(name), seq - 1)), ErrorKind::Corrupt);
         assert!(unreadable_streams(&site).is_empty());
     }
@@ -55,6 +57,7 @@ fn a_number_near_the_largest_neither_overflows_nor_makes_a_read_endless() {
     let site = with_event(Who::Writer, event(TICKET, u64::MAX - 1));
     fault(&caught(&site), FindingKind::Leaf, "does not follow the one before it");
     assert_eq!(kind(site.open(Who::Writer).append(&stream(TICKET), "next")), ErrorKind::Limit);
+    assert_eq!(site.reader().events(&stream(TICKET)).take(100).count(), 6);
     assert_eq!(site.reader().events(&stream(TICKET)).rev().take(100).count(), 2);
     assert_eq!(kind(site.open(Who::Root).erase([stream(TICKET)], &EraseOptions::new("asked"))), ErrorKind::Corrupt);
 }

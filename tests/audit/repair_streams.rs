@@ -165,6 +165,32 @@ fn single_events_are_read_past_a_damaged_index_which_is_made_anew_with_no_copy()
 }
 
 #[test]
+fn with_no_copy_a_stream_gives_the_events_of_the_commits_that_still_check_and_then_the_damage() {
+    let (site, name) = (site_with_streams(), "stream://t/later");
+    let writer = site.open(Who::Writer).compressing(false);
+    // Each is long enough that the next begins in another page.
+    let texts = ["first", "second", "third", "fourth"].map(|text| text.repeat(1000));
+    for text in &texts {
+        writer.append(&stream(name), &**text).unwrap();
+    }
+    drop(writer);
+    let leaves = [1, 3].map(|seq| Forgery::read(&site.db()).find(event(name, seq)).stored());
+    for leaf in leaves {
+        damage(&site, leaf);
+    }
+    assert!(!repair(&site, None).replaced);
+    let read = |events: romdb::Events| {
+        Vec::from_iter(events.map(|event| event.map(|it| it.into_bytes().unwrap()).map_err(|error| error.kind())))
+    };
+    let (reader, lost) = (site.reader(), || Err(ErrorKind::Corrupt));
+    let kept = |seq: usize| Ok(texts[seq].clone().into_bytes());
+    assert!(read(reader.events(&stream(name))) == [kept(0), lost(), kept(2), lost()]);
+    assert!(read(reader.events(&stream(name)).ending_before(1)) == [kept(0)]);
+    assert!(read(reader.events(&stream("stream://t/unknown"))) == [lost()]);
+    assert!(read(reader.events(&stream(STATE)))[..VERSIONS] == Vec::from_iter((0..VERSIONS).map(state).map(Ok)));
+}
+
+#[test]
 fn a_backup_and_a_compaction_keep_streams_labels_and_holds_and_store_no_event_larger() {
     let site = site_with_streams();
     let root = site.open(Who::Root);

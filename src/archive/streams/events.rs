@@ -118,7 +118,8 @@ impl Reader {
     /// A stream's events, oldest first, up to where it ends when the first is read. [`Events`] has the other ways.
     ///
     /// An erased event is given without its bytes. One that is damaged, or that a stolen key signed, is an error in its
-    /// place, and the others still follow. A stream that does not exist gives one *not found* error.
+    /// place, and the others still follow. A stream that does not exist gives one *not found* error. In an archive
+    /// that has lost commits, the events that still check come first, and then the damage, since later ones may be lost.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
@@ -131,7 +132,8 @@ impl Reader {
     /// ```
     pub fn events(&self, stream: &StreamId) -> Events {
         let (reader, stream, ready) = (self.clone(), stream.clone(), VecDeque::new());
-        Events { reader, stream, wanted: 0..u64::MAX, tail: None, end: None, is_live: false, page_events: 8, ready }
+        let (tail, end, damage) = (None, None, None);
+        Events { reader, stream, wanted: 0..u64::MAX, tail, end, is_live: false, page_events: 8, ready, damage }
     }
 
     /// One event, which may be erased.
@@ -213,6 +215,8 @@ pub struct Events {
     is_live: bool,
     page_events: u64,
     ready: VecDeque<Result<Event>>,
+    /// The damage because of which `reader` reads only what is left of the archive.
+    damage: Option<Error>,
 }
 
 impl Events {
@@ -288,7 +292,13 @@ impl Events {
         let (mut indexes, mut bytes) = (ledger.view.event_indexes(&self.stream, numbers.clone())?, 0);
         for seq in numbers {
             let found = indexes.next().transpose()?.filter(|(found, _)| *found == seq);
-            let (_, index) = found.ok_or_else(|| missing(&self.stream, seq))?;
+            let Some((_, index)) = found else {
+                // One error stands for a whole gap, which may be of any length.
+                let after_gap = ledger.view.event_indexes(&self.stream, seq + 1..unread.end)?.next().transpose()?;
+                self.wanted.start = after_gap.map_or(unread.end, |(seq, _)| seq);
+                self.ready.push_back(Err(missing(&self.stream, seq)));
+                break;
+            };
             let event = ledger.event_at(&self.stream, seq, index).and_then(|signed| ledger.event(signed));
             bytes += event.as_ref().map_or(0, |event| event.bytes().map_or(0, <[u8]>::len)) as u64;
             self.ready.push_back(event);
@@ -317,7 +327,7 @@ impl Events {
     /// Ends the iterator with an error that is about more than one event.
     fn stop(&mut self, error: Error) -> Result<Event> {
         self.wanted = 0..0;
-        Err(error)
+        Err(self.damage.take().unwrap_or(error))
     }
 }
 
@@ -329,10 +339,14 @@ impl Iterator for Events {
             && !self.has_ended()
             && let Err(error) = self.reader.clone().with_ledger(|ledger| self.read_page(ledger))
         {
+            if let Some(left) = self.reader.left_despite(&error).filter(|_| !self.is_live) {
+                (self.reader, self.damage) = (left, Some(error));
+                return self.next();
+            }
             let error = self.stop(error);
             self.ready.push_back(error);
         }
-        self.ready.pop_front()
+        self.ready.pop_front().or_else(|| self.damage.take().filter(|_| !self.wanted.is_empty()).map(Err))
     }
 }
 
