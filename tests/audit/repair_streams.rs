@@ -206,3 +206,23 @@ fn a_backup_and_a_compaction_keep_streams_labels_and_holds_and_store_no_event_la
         assert!(events_of(&copy, STATE).unwrap() == states(61) && copy.verify().unwrap().is_ok());
     }
 }
+
+#[test]
+fn a_backup_beside_erasures_has_each_version_whole_or_erased() {
+    let site = site_with_streams();
+    let (janitor, reader) = (as_janitor(&site), site.reader());
+    grow(&site.open(Who::Writer), VERSIONS..30);
+    std::thread::scope(|scope| {
+        let erasing =
+            scope.spawn(|| (0..30).rev().try_for_each(|seq| erase_events(&janitor, STATE, seq..seq + 1).map(drop)));
+        for number in (0..).take_while(|number| *number == 0 || !erasing.is_finished()) {
+            let path = site.path(&format!("{number}.romdb"));
+            assert!(reader.backup(&path).unwrap().is_ok());
+            let (copy, file) = (Reader::open(&path, trust()).unwrap(), std::fs::read(&path).unwrap());
+            for (version, bytes) in events_of(&copy, STATE).unwrap().into_iter().enumerate() {
+                assert!(bytes == memchr::memmem::find(&file, &news_in(version)).map(|_| state(version)), "{version}");
+            }
+        }
+        erasing.join().unwrap().unwrap();
+    });
+}
