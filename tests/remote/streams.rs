@@ -1,10 +1,10 @@
 //! Streams, labels and holds travel through a remote, and so do their erasures.
 
-use romdb::{Archive, EraseOptions, ErrorCause, ErrorKind, EventRange, Key, Label, Reader, Role, limits};
+use romdb::{Archive, EraseOptions, ErrorCause, ErrorKind, EventRange, Key, Label, Reader, Role};
 
 use crate::site::Site;
 use crate::states::{events_of, news_in, state, states, stream};
-use crate::{Machine, follower_of, id, noise, trusting};
+use crate::{Machine, follower_of, id, trusting};
 
 const TICKET: &str = "stream://support/ticket";
 const TEXTS: [&str; 3] = ["ticket: opened", "ticket: the customer's address", "ticket: closed"];
@@ -96,11 +96,12 @@ fn each_new_kind_of_leaf_makes_its_segment_one_that_an_older_romdb_refuses() {
     assert_eq!(crate::large::formats(&site), writes.map(|(_, format)| format));
 }
 
+/// Without the feature, compressing that much is slow unless the build is optimised.
 #[test]
+#[cfg(feature = "zstd")]
 fn an_event_of_the_largest_size_travels() {
-    let (site, writer, bytes) = (Site::new(), Machine::writer(), noise(1, limits::EVENT_BYTES));
-    // Compressing that much in Rust is slow unless the build is optimised.
-    writer.archive().compressing(cfg!(feature = "zstd")).append(&stream(TICKET), &*bytes).unwrap();
+    let (site, writer, bytes) = (Site::new(), Machine::writer(), crate::noise(1, romdb::limits::EVENT_BYTES));
+    writer.archive().append(&stream(TICKET), &*bytes).unwrap();
     writer.push(&site);
     let follower = Machine::empty();
     follower.pull(&site).unwrap();
