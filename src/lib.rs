@@ -51,7 +51,7 @@
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
 //! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Left`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
-//! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`] |
+//! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`], [`AnyHit`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
 //! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
 //!
@@ -175,8 +175,8 @@ pub use run::{
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};
 pub use transfer::{
-    Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, FolderComparison, ImportEvent, ImportOptions,
-    ImportSource, ImportSummary, PathChange, Search, SearchHit,
+    AnyHit, Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, FolderComparison, ImportEvent,
+    ImportOptions, ImportSource, ImportSummary, PathChange, Search, SearchHit,
 };
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub use worldspace::{Right, Subject};

@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
+use crate::base::stream_id::StreamId;
 use crate::base::text::as_string;
 
 /// What a ROM holds.
@@ -227,6 +228,10 @@ impl FromStr for RomId {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text.starts_with(StreamId::PREFIX) {
+            let message = format!("`{text:.80}` is a stream's id, and not a ROM's");
+            return Err(Error::invalid(message).with_cause(ErrorCause::StreamGivenAsRom));
+        }
         let parts = match text.strip_prefix("rom/") {
             Some(path) => path.split_once('/').and_then(|(scheme, rest)| {
                 let kind = RomKind::from_scheme(scheme)?;

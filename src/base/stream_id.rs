@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId, material_name, normalize_part};
 use crate::base::text::as_string;
 
@@ -62,7 +62,11 @@ impl FromStr for StreamId {
 
     fn from_str(text: &str) -> Result<Self> {
         let rest = text.strip_prefix(Self::PREFIX);
-        let rest = rest.ok_or_else(|| Error::invalid(format!("`{text:.80}` is not a stream's id")).with_help(HELP))?;
+        let rest = rest.ok_or_else(|| match text.parse::<RomId>() {
+            Ok(rom) => Error::invalid(format!("`{rom:.80}` is a ROM's id, and not a stream's"))
+                .with_cause(ErrorCause::RomGivenAsStream),
+            Err(_) => Error::invalid(format!("`{text:.80}` is not a stream's id")).with_help(HELP),
+        })?;
         let (namespace, name) = rest.split_once('/').unwrap_or((rest, ""));
         Self::new(namespace, name)
     }

@@ -7,6 +7,7 @@ use super::diff::Diff;
 use super::export::{self, ExportEvent, ExportSummary, Layout};
 use super::import::{self, Destination, ImportEvent, ImportOptions, ImportSource, ImportSummary};
 use super::search::{self, Search, SearchHit};
+use super::search_all::{self, AnyHit};
 use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
 use crate::base::prefix::RomPrefix;
@@ -210,5 +211,30 @@ impl Reader {
     /// read, the iterator gives an error and then goes on with the next ROM.
     pub fn grep(&self, search: &Search) -> Result<impl Iterator<Item = Result<SearchHit>> + Send + use<>> {
         search::hits(self, search)
+    }
+
+    /// As [`grep`](Self::grep), and then searches the events of streams and the records of runs.
+    ///
+    /// A run's records are searched as the JSON in which they are stored, so a `"` or a `\` in their text is escaped.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// archive.append_all(&"stream://support/ticket-17".parse()?, ["Hello", "May I have a refund?"])?;
+    /// let hits = archive.grep_all(&romdb::Search::literal("refund"))?.collect::<romdb::Result<Vec<_>>>()?;
+    /// assert_eq!((hits[0].id.as_str(), hits[0].seq), ("stream://support/ticket-17", Some(1)));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As `grep`. An event or a run's segment that cannot be read is an error in its place too.
+    pub fn grep_all(&self, search: &Search) -> Result<impl Iterator<Item = Result<AnyHit>> + Send + use<>> {
+        search_all::hits(self, search)
+    }
+
+    /// Whether the id of any stream or run begins with `prefix`. If so, [`grep`](Self::grep) leaves out something that
+    /// [`grep_all`](Self::grep_all) searches.
+    pub fn has_streams_or_runs(&self, prefix: &str) -> bool {
+        search_all::has_streams_or_runs(self, prefix)
     }
 }

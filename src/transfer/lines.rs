@@ -76,14 +76,11 @@ impl Lines {
             let line = &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())];
             self.offset += line.len() + 1;
             self.number += 1;
-            let line = line.strip_suffix(b"\r").unwrap_or(line);
-            if let Some(found) = regex.find(line) {
-                let [before, matched, after] = around(line, found.range());
-                let range = before.len()..before.len() + matched.len();
+            if let Some((text, range)) = matching_part(line, regex) {
                 return Some(SearchHit {
                     id: self.rom.id().clone(),
                     line: self.number,
-                    text: [before, matched, after].concat(),
+                    text,
                     trusted: self.rom.is_trusted(),
                     range,
                 });
@@ -135,6 +132,14 @@ impl Lines {
         };
         (self.window, self.next_window, self.offset) = (Arc::new(window), self.next_window + length, 0);
     }
+}
+
+/// If `line` matches: the text to show of it, and where in that text the first match is.
+pub(super) fn matching_part(line: &[u8], regex: &Regex) -> Option<(String, Range<usize>)> {
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
+    let [before, matched, after] = around(line, regex.find(line)?.range());
+    let range = before.len()..before.len() + matched.len();
+    Some(([before, matched, after].concat(), range))
 }
 
 /// The text before, in and after a match.

@@ -19,6 +19,7 @@ mod import;
 mod lines;
 mod proofs;
 mod search;
+mod search_all;
 
 pub use diff::{Diff, DiffEvent, Difference, PathChange};
 pub use export::{ExportEvent, ExportSummary};
@@ -29,3 +30,4 @@ pub use import::{Dropped, ImportEvent, ImportOptions, ImportSource, ImportSummar
 pub(crate) use lines::Lines;
 pub use proofs::FolderComparison;
 pub use search::{Search, SearchHit};
+pub use search_all::AnyHit;

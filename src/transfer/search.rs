@@ -25,7 +25,7 @@ use crate::base::id::RomId;
 #[must_use]
 pub struct Search {
     pattern: String,
-    prefix: String,
+    pub(super) prefix: String,
     ignore_case: bool,
 }
 
@@ -46,10 +46,19 @@ impl Search {
         self
     }
 
-    /// Looks only in the ROMs that [`Reader::list`] gives for `prefix`.
+    /// Looks only in the ROMs that [`Reader::list`] gives for `prefix`, and for [`Reader::grep_all`] in the streams and
+    /// runs whose ids begin with it.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefix = prefix.into();
         self
+    }
+
+    pub(super) fn compile(&self) -> Result<Regex> {
+        RegexBuilder::new(&self.pattern).case_insensitive(self.ignore_case).build().map_err(|error| {
+            Error::invalid("the pattern is not a regular expression")
+                .with_source(error)
+                .with_cause(ErrorCause::MalformedPattern)
+        })
     }
 }
 
@@ -74,11 +83,7 @@ pub struct SearchHit {
 /// The lines that match `search`. Each ROM is read when the iterator reaches it.
 pub(super) fn hits(reader: &Reader, search: &Search) -> Result<impl Iterator<Item = Result<SearchHit>> + Send + use<>> {
     reader.require_readable()?;
-    let regex = RegexBuilder::new(&search.pattern).case_insensitive(search.ignore_case).build().map_err(|error| {
-        Error::invalid("the pattern is not a regular expression")
-            .with_source(error)
-            .with_cause(ErrorCause::MalformedPattern)
-    })?;
+    let regex = search.compile()?;
     Ok(Hits { reader: reader.clone(), roms: reader.list(&search.prefix), regex, current: None })
 }
 

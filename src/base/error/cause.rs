@@ -38,6 +38,10 @@ pub enum ErrorCause {
     RunNotFound,
     /// The archive has no stream with that id, or the stream has no event with that number.
     StreamNotFound,
+    /// A stream's id was given where a ROM's is needed.
+    StreamGivenAsRom,
+    /// A ROM's id was given where a stream's is needed.
+    RomGivenAsStream,
     /// Nothing in the archive has that label.
     LabelNotFound,
     /// The history was not imported, or was imported without its original.
@@ -168,6 +172,10 @@ impl ErrorCause {
             Self::FileChanged => "nothing was saved; try again once nothing writes to the file, or save a copy of it",
             Self::RunNotFound => "list the archive's runs to see which it has",
             Self::StreamNotFound => "list the archive's streams to see which it has, and where each ends",
+            Self::StreamGivenAsRom => "a stream is read as events, and written by appending to it",
+            Self::RomGivenAsStream => {
+                "a ROM is saved once and read whole; a stream's id looks like stream://NAMESPACE/NAME"
+            }
             Self::LabelNotFound => "a label must match exactly, in case too",
             Self::NoOriginal => "importing the conversation's file again keeps its original",
             Self::NextEvent(_) => {

@@ -1,23 +1,28 @@
-//! The options with which a listing is narrowed to a span of time or to a signer.
+//! The options with which a listing is narrowed to a span of time, a signer or some labels.
 
 use romdb::{Error, ErrorKind, Filter, Result, Timestamp};
 
+use crate::retention::parse_labels;
+
 #[derive(clap::Args)]
 pub struct Filters {
-    /// Only what was saved or started at this time or later: RFC 3339, or a date from the start of that day in UTC
+    /// Only what was saved, started or appended to at this time or later: RFC 3339, or a date from the start of that day in UTC
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Only what was saved or started at this time or earlier; a date includes all of that day
+    /// Only what was saved, started or appended to at this time or earlier; a date includes all of that day
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
     /// Only what the key of this name signed, or what any key signed for this subject
     #[arg(long, value_name = "NAME")]
     by: Option<String>,
+    /// Only what has this label (repeats, and all must be there)
+    #[arg(long = "label", value_name = "KEY=VALUE")]
+    labels: Vec<String>,
 }
 
 impl Filters {
     pub fn are_given(&self) -> bool {
-        self.since.is_some() || self.until.is_some() || self.by.is_some()
+        self.since.is_some() || self.until.is_some() || self.by.is_some() || !self.labels.is_empty()
     }
 
     pub fn parse(&self) -> Result<Filter> {
@@ -30,6 +35,7 @@ impl Filters {
         }
         let filter = since.into_iter().fold(Filter::new(), Filter::since);
         let filter = until.into_iter().fold(filter, Filter::until);
+        let filter = parse_labels(&self.labels)?.into_iter().fold(filter, Filter::label);
         Ok(self.by.iter().fold(filter, Filter::by))
     }
 }

@@ -26,12 +26,14 @@ mod plans;
 #[cfg(feature = "s3")]
 mod remote;
 mod replay;
+mod retention;
 mod roms;
 mod runs;
 #[cfg(feature = "server")]
 mod serve;
 mod setup;
 mod signals;
+mod streams;
 mod transfer;
 
 use std::process::ExitCode;
@@ -52,6 +54,7 @@ Examples:
   romdb demo
   romdb put dsl://agent/plan1 plan.json
   romdb run dsl://agent/plan1
+  ./agent | romdb append stream://agent/monday --lines
   romdb verify"
 )]
 struct Cli {
@@ -69,6 +72,8 @@ enum Command {
     #[command(flatten)]
     Roms(roms::Command),
     #[command(flatten)]
+    Streams(streams::Command),
+    #[command(flatten)]
     Plans(plans::Command),
     #[command(flatten)]
     Transfer(transfer::Command),
@@ -78,6 +83,8 @@ enum Command {
     Replay(replay::Command),
     #[command(flatten)]
     Audit(audit::Command),
+    #[command(flatten)]
+    Retention(retention::Command),
     #[cfg(feature = "s3")]
     #[command(flatten)]
     Remote(remote::Command),
@@ -98,11 +105,13 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(context),
             Self::Roms(command) => command.run(context),
+            Self::Streams(command) => command.run(context),
             Self::Plans(command) => command.run(context),
             Self::Transfer(command) => command.run(context),
             Self::Runs(command) => command.run(context),
             Self::Replay(command) => command.run(context),
             Self::Audit(command) => command.run(context),
+            Self::Retention(command) => command.run(context),
             #[cfg(feature = "s3")]
             Self::Remote(command) => command.run(context),
             #[cfg(feature = "server")]

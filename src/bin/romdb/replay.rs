@@ -14,6 +14,7 @@ use crate::audit::proofs;
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Output, Text, Unit, count, quote, size, style};
+use crate::retention::Labels;
 use crate::roms::put::headline;
 
 /// How every zip begins, and so every bundle.
@@ -51,6 +52,8 @@ pub struct Freeze {
     /// Write the bundle, a zip of everything that the run read and wrote, to this file or to - for standard output
     #[arg(short, long, value_name = "BUNDLE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 /// A dump and the archive that holds it.
@@ -100,13 +103,19 @@ impl Freeze {
         Ok(())
     }
 
-    /// Finds the dump that the argument names, or saves one if it names a run. Only saving needs a key that may write.
+    /// Finds the dump that the argument names, or saves one if it names a run. Only saving and labelling need a key that may write.
     fn find_or_save(&self, context: &Context) -> Result<SavedDump> {
+        let labels = self.labels.parse()?;
         if let (Ok(rom), None) = (self.run.parse::<RomId>(), &self.id) {
+            if !labels.is_empty() {
+                let archive = context.archive()?;
+                archive.load_dump(&rom)?;
+                labels.iter().try_for_each(|label| archive.label(&rom, label).map(drop))?;
+            }
             return Ok(SavedDump { reader: context.reader()?, rom: rom.into(), created: false });
         }
         let (run, id) = (self.run.parse::<RunId>()?, self.id.as_deref().map(str::parse::<RomId>).transpose()?);
-        let archive = context.archive()?;
+        let archive = context.archive()?.labelling(labels);
         let _working = context.out.progress("dumping", Unit::Items, None);
         let saved = id.map_or_else(|| archive.dump(&run), |id| archive.dump_as(&run, &id))?;
         Ok(SavedDump { reader: archive.reader().clone(), rom: saved.id().into(), created: saved.created() })

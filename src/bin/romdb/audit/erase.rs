@@ -1,27 +1,30 @@
 //! `erase`: removing content for good, and saying where copies of it may remain.
 
-use romdb::{EraseChoice, EraseOptions, EraseReport, EraseTarget, Error, HardLinks, Result, RomKind};
+use romdb::{EraseChoice, EraseOptions, EraseReport, Error, HardLinks, Result, RomKind};
 
+use super::erase_selection::Selection;
 use super::verify::rows;
 use crate::context::Context;
 use crate::output::{Output, Unit, count, quote, style};
 
 #[derive(clap::Args)]
 pub struct Erase {
-    /// A ROM's id, path or sha256:HEX, or a finished run's id
-    #[arg(required = true, value_name = "ROM_OR_RUN")]
-    targets: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+    /// With --label or --older-than: leave what a hold or the least age keeps, and erase the rest
+    #[arg(long, requires = "matching")]
+    skip_held: bool,
     /// Why. It stays in the ledger for good, so keep out of it whatever must be erased
     #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
     reason: Option<String>,
-    /// Only say what would be erased
+    /// Only say what would be erased. It needs no secret key, and works on a read-only file
     #[arg(long)]
     dry_run: bool,
     /// Also erase the other names that have these bytes
-    #[arg(long)]
+    #[arg(long, conflicts_with = "matching")]
     all_names: bool,
     /// Also erase the other versions of each conversation named, and keep later ones out
-    #[arg(long)]
+    #[arg(long, conflicts_with = "matching")]
     all_versions: bool,
     /// Erase only what is named; leave other names their bytes, and a conversation its other versions
     #[arg(long, conflicts_with_all = ["all_names", "all_versions"])]
@@ -30,24 +33,30 @@ pub struct Erase {
 
 impl Erase {
     pub fn run(self, context: &Context) -> Result<()> {
-        let targets = self.targets.iter().map(|target| target.parse()).collect::<Result<Vec<EraseTarget>>>()?;
+        let targets = self.selection.targets(context)?;
         // Only a dry run may lack a reason, and it records none.
         let options = EraseOptions::new(self.reason.as_deref().unwrap_or("dry run"))
-            .dry_run(self.dry_run)
             .all_names(self.all_names)
             .all_versions(self.all_versions)
-            .this_name(self.this_name);
-        let (out, archive) = (&context.out, context.archive()?);
+            .this_name(self.this_name)
+            .skip_held(self.skip_held);
+        let out = &context.out;
         let working = out.progress("erasing", Unit::Items, None);
-        let report = archive.erase(targets, &options).map_err(|error| self.with_flags_to_choose(error))?;
+        let report = match self.dry_run {
+            true => context.reader()?.preview_erasure(targets, &options),
+            false => context.archive()?.erase(targets, &options),
+        };
         drop(working);
+        let report = report.map_err(|error| self.with_flags_to_choose(self.selection.advise(context, error)))?;
         if out.is_json() {
             return out.json(&report);
         }
         print(out, &report)?;
         warn_of_what_stays(out, &report);
         if !self.all_versions && report.roms.iter().any(|id| id.kind() == RomKind::History) {
-            out.note("only these bytes are kept out of later imports; --all-versions keeps out the conversation");
+            let how =
+                if self.selection.is_by_match() { "`romdb erase HISTORY --all-versions`" } else { "--all-versions" };
+            out.note(format_args!("only these bytes are kept out of later imports; {how} keeps out the conversation"));
         }
         Ok(())
     }
@@ -78,7 +87,14 @@ impl Erase {
 fn print(out: &Output, report: &EraseReport) -> Result<()> {
     let EraseReport { dry_run, roms, shared, runs, used_by, conversations, already_erased, .. } = report;
     let verb = if *dry_run { style::warning("would erase ") } else { style::good("erased ") };
-    out.line(verb + format!("{} and {}", count(roms.len() as u64, "ROM"), count(runs.len() as u64, "run")))?;
+    let (rom_count, run_count) = (count(roms.len() as u64, "ROM"), count(runs.len() as u64, "run"));
+    out.line(
+        verb + match report.events.iter().map(|range| range.end - range.start).sum() {
+            0 => format!("{rom_count} and {run_count}"),
+            events => format!("{rom_count}, {run_count} and {}", count(events, "event")),
+        },
+    )?;
+    let left = Vec::from_iter(report.left.iter().map(|left| format!("{}: {}", left.id, left.reason)));
     let unnamed: std::collections::HashSet<_> = shared.iter().chain(&report.subagents).collect();
     let named: Vec<_> = roms.iter().filter(|id| !unnamed.contains(id)).collect();
     let fields = [
@@ -86,6 +102,8 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
         rows("same bytes", shared),
         rows("subagents", &report.subagents),
         rows("runs", runs),
+        rows("streams", &report.events),
+        rows("left", &left),
         rows("barred for good", conversations),
         rows("erased before", already_erased),
         rows("used by", used_by),
@@ -100,11 +118,14 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
 }
 
 fn warn_of_what_stays(out: &Output, report: &EraseReport) {
+    if !report.left.is_empty() {
+        out.warn("what is under `left` matches, but is not erased; erase again once its reason has passed");
+    }
     if !report.used_by.is_empty() {
         out.warn("the runs that used this content keep their records, which may hold copies; erase them too");
     }
     if !report.kept_by.is_empty() {
-        out.warn("the ROMs under `kept by` still hold the bytes or the messages of an erased one");
+        out.warn("the ROMs under `kept by` still hold erased bytes or messages, or are dumps of an erased run");
     }
     if !report.possible_subagents.is_empty() {
         out.warn(
@@ -133,7 +154,7 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
             quote(file_system),
         ));
     }
-    if !report.dry_run && report.roms.len() + report.runs.len() > 0 {
+    if !report.dry_run && report.roms.len() + report.runs.len() + report.events.len() > 0 {
         out.note("backups and bundles made before now still have the content");
     }
 }

@@ -29,7 +29,7 @@ pub enum Command {
         /// The name under which its work is listed, for good
         #[arg(long)]
         name: String,
-        /// `write` to save ROMs and run plans, `approve` to decide gates (repeats)
+        /// `write` to save, append, label and run; `approve` to decide gates; `erase` to erase what is not held (repeats)
         #[arg(long = "role", value_name = "ROLE", required = true, value_delimiter = ',')]
         roles: Vec<String>,
     },
@@ -146,6 +146,7 @@ impl Row {
             name: "root".to_owned(),
             public_key: trust.public_key(),
             root: true,
+            // Scripts may compare this list, so it does not grow with new roles. `root` says that the key has them all.
             roles: vec![Role::Write, Role::Approve],
             added: 0,
             revoked: None,

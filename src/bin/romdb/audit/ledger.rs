@@ -7,9 +7,6 @@ use serde_json::json;
 
 use crate::context::Context;
 
-/// How much of the ledger is printed in one write.
-const WRITE_BYTES: usize = 64 << 10;
-
 pub fn checkpoint(context: &Context, output: Option<&Path>) -> Result<()> {
     let note = context.ledger_reader()?.checkpoint()?;
     let json = json!({ "origin": note.origin(), "size": note.size(), "root": note.root(), "checkpoint": note });
@@ -17,11 +14,16 @@ pub fn checkpoint(context: &Context, output: Option<&Path>) -> Result<()> {
 }
 
 /// Leaves are JSON already and must stay exact, so `--json` changes nothing.
-pub fn leaves(context: &Context, from: u64) -> Result<()> {
-    let (out, mut text) = (&context.out, String::new());
-    let read = context.ledger_reader()?.ledger(from).take_while(|_| !out.is_closed()).try_for_each(|entry| {
-        text.extend([entry?.json(), "\n"]);
-        if text.len() < WRITE_BYTES { Ok(()) } else { out.document(std::mem::take(&mut text).as_bytes()) }
-    });
-    out.document(text.as_bytes()).and(read)
+pub fn leaves(context: &Context, from: u64, follow: bool) -> Result<()> {
+    let (out, mut leaves) = (&context.out, context.ledger_reader()?.ledger(from));
+    let mut buffer = out.buffered();
+    loop {
+        let mut unread = leaves.by_ref().take_while(|_| !out.is_closed());
+        let read = unread.try_for_each(|leaf| buffer.document([leaf?.json(), "\n"].concat().as_bytes()));
+        buffer.flush().and(read)?;
+        if !follow || out.is_closed() {
+            return Ok(());
+        }
+        out.wait_while_open(|patience| leaves.wait(patience))?;
+    }
 }

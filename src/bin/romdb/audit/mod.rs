@@ -2,6 +2,8 @@
 
 mod bench;
 mod erase;
+mod erase_selection;
+mod event_proof;
 mod has;
 mod keys;
 mod ledger;
@@ -16,13 +18,14 @@ use std::process::ExitCode;
 
 use romdb::{Checkpoint, Result, limits};
 pub use upkeep::warn_of_hard_links;
+pub use verify::findings;
 
 use crate::context::Context;
 use crate::input::Input;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check every ROM, record, signature and index; never writes to the file
+    /// Check every ROM, event, record, signature and index; never writes to the file
     #[command(after_help = "\
 Examples:
   romdb verify --trust @verifier.key
@@ -52,12 +55,16 @@ Exits 0 if all are present, 6 if any is absent or erased, and 4 if only a distru
         /// The index of the first leaf to print
         #[arg(long, value_name = "N", default_value_t = 0)]
         from: u64,
+        /// Go on printing leaves as they are committed
+        #[arg(short, long)]
+        follow: bool,
     },
-    /// Print a proof that a ROM or all under a prefix is in the archive, or that the archive has only grown
+    /// Print a proof that a ROM, an event or all under a prefix is in the archive, or that the archive has only grown
     #[command(after_help = "\
 Examples:
   romdb prove dsl://agent/plan1 -o plan1.proof
   romdb prove material://docs/2026/ -o docs.proof
+  romdb prove stream://support/ticket-17 --event 12 -o reply.proof
   romdb prove --since march.checkpoint -o april.proof")]
     Prove(proofs::Prove),
     /// Check a proof with only the verifier key, and no archive
@@ -75,11 +82,16 @@ Examples:
   romdb key add ed25519:HEX --name alice --role approve
   romdb key ls")]
     Key(keys::Command),
-    /// Remove ROMs' or runs' content from the file for good; names, digests and proofs stay
+    /// Remove the content of ROMs, runs or events from the file for good; names, digests and proofs stay
     #[command(after_help = "\
 Examples:
   romdb erase history://support/chat-17 --dry-run
-  romdb erase history://support/chat-17 refund-4 --reason 'erasure request 2026-114'")]
+  romdb erase history://support/chat-17 refund-4 --reason 'erasure request 2026-114'
+  romdb erase stream://support/ticket-17 --events 3..5 --reason 'a pasted password'
+  romdb erase --label customer=4711 --reason 'erasure request 2026-114'
+  romdb erase stream://support/ --older-than 90d --skip-held --reason 'kept for 90 days'
+
+An erasure that meets a hold erases nothing, and exits 5.")]
     Erase(erase::Erase),
     /// Rewrite the file without its free space, in the newest format; every digest and proof stays the same
     #[command(after_help = "Example:\n  romdb compact")]
@@ -106,7 +118,7 @@ impl Command {
             Self::Has(has) => has.run(context),
             Self::Bench(bench) => bench.run(context),
             Self::Checkpoint { output } => ledger::checkpoint(context, output.as_deref()),
-            Self::Ledger { from } => ledger::leaves(context, from),
+            Self::Ledger { from, follow } => ledger::leaves(context, from, follow),
             Self::Prove(prove) => prove.run(context),
             Self::CheckProof(check) => check.run(context),
             Self::Key(command) => command.run(context),

@@ -5,12 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use romdb::{
-    AsOf, ConsistencyProof, Error, ErrorKind, PrefixProof, Proof, ProvenRom, Reader, Result, RomPrefix, RomRef,
-    VerifierKey, limits,
+    AsOf, ConsistencyProof, Error, ErrorKind, EventProof, PrefixProof, Proof, ProvenRom, Reader, Result, RomPrefix,
+    RomRef, StreamId, VerifierKey, limits,
 };
 use serde_json::json;
 
-use super::{emit, prefix_proof, read_checkpoint};
+use super::{emit, event_proof, prefix_proof, read_checkpoint};
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Text, style, time};
@@ -18,9 +18,12 @@ use crate::roms::suggest_prefix;
 
 #[derive(clap::Args)]
 pub struct Prove {
-    /// Its id, its path or sha256:HEX; or a prefix that ends in a slash, for every ROM under it
-    #[arg(value_name = "ROM_OR_PREFIX", required_unless_present = "since", conflicts_with = "since")]
+    /// Its id, its path or sha256:HEX; or a prefix that ends in a slash, for every ROM under it; or a stream, with --event
+    #[arg(value_name = "TARGET", required_unless_present = "since", conflicts_with = "since")]
     rom: Option<String>,
+    /// The number of the stream's event to prove. The proof shows nothing of any other event
+    #[arg(long, value_name = "N", conflicts_with = "since")]
+    event: Option<u64>,
     /// Prove instead that the archive has every leaf of this checkpoint, unchanged
     #[arg(long, value_name = "CHECKPOINT_FILE")]
     since: Option<PathBuf>,
@@ -31,13 +34,22 @@ pub struct Prove {
 
 impl Prove {
     pub fn run(self, context: &Context) -> Result<()> {
-        let proof = match &self.since {
-            Some(path) => {
+        let proof = match (&self.since, self.event) {
+            (Some(path), _) => {
                 let old = read_checkpoint(path)?;
                 context.ledger_reader()?.prove_since(&old)?.to_string()
             }
-            None => {
+            (None, Some(seq)) => {
+                let stream = self.rom.unwrap_or_default().parse()?;
+                // The proof has the event's salt, which is part of its content.
+                context.reader()?.prove_event(&stream, seq)?.to_string()
+            }
+            (None, None) => {
                 let text = self.rom.unwrap_or_default();
+                if text.starts_with(StreamId::PREFIX) {
+                    return Err(Error::new(ErrorKind::Invalid, "a stream is proved one event at a time")
+                        .with_help("give the event's number with --event N"));
+                }
                 match (text.parse::<RomPrefix>(), text.parse::<RomRef>()) {
                     (Ok(prefix), rom) => prove_prefix(&context.ledger_reader()?, &prefix, rom.ok())?,
                     (Err(error), Err(_)) if text.ends_with('/') => return Err(error),
@@ -69,7 +81,7 @@ fn prove_prefix(reader: &Reader, prefix: &RomPrefix, rom: Option<RomRef>) -> Res
 pub struct CheckProof {
     /// What `romdb prove` printed
     proof: PathBuf,
-    /// The ROM's bytes; for the proof of a prefix, the folder; for a proof made with --since, that checkpoint
+    /// The ROM's or the event's bytes; for the proof of a prefix, the folder; for a proof made with --since, that checkpoint
     #[arg(value_name = "FILE_OR_FOLDER", required_unless_present = "no_content")]
     file: Option<PathBuf>,
     /// Check only which digest was saved under which name, as for an erased ROM
@@ -92,6 +104,8 @@ impl CheckProof {
             prefix_proof::check(context, &text.parse().map_err(in_proof)?, expected, self.file.as_deref())
         } else if self.prefix.is_some() {
             Err(Error::new(ErrorKind::Invalid, format!("{} is not the proof of a prefix", input.name)))
+        } else if EventProof::recognizes(&text) {
+            event_proof::check(context, &text.parse().map_err(in_proof)?, self.file.as_deref())
         } else if ConsistencyProof::recognizes(&text) {
             self.consistency(context, &text.parse().map_err(in_proof)?)
         } else {

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
-use romdb::{Changes, Error, ErrorKind, Finding, Result, VerifyOptions, VerifyReport};
+use romdb::{Changes, Error, ErrorCause, ErrorKind, Finding, FindingKind, Result, VerifyOptions, VerifyReport};
 
 use crate::context::Context;
 use crate::output::{Output, Text, Unit, count, size, style};
@@ -50,6 +50,12 @@ impl Verify {
         }
         match report.faults().len() as u64 {
             0 => report.into_result().map(drop),
+            // No repair helps with these, so they get other advice.
+            faults if report.faults().iter().all(|fault| fault.kind == FindingKind::Erasure) => Err(Error::new(
+                ErrorKind::Corrupt,
+                format!("{} does not verify: {}", context.db().display(), count(faults, "improper erasure")),
+            )
+            .with_cause(ErrorCause::ImproperErasure)),
             faults => Err(Error::new(
                 ErrorKind::Corrupt,
                 format!("{} does not verify: {}", context.db().display(), count(faults, "fault")),
@@ -61,7 +67,11 @@ impl Verify {
 
 /// What was verified, in a few words.
 pub(super) fn extent(report: &VerifyReport) -> String {
-    format!("{}, {}, {}", count(report.roms(), "ROM"), count(report.runs(), "run"), size(report.bytes()))
+    let streams = match report.streams() {
+        0 => String::new(),
+        streams => format!("{} with {}, ", count(streams, "stream"), count(report.events(), "event")),
+    };
+    format!("{}, {}, {streams}{}", count(report.roms(), "ROM"), count(report.runs(), "run"), size(report.bytes()))
 }
 
 fn print(out: &Output, report: &VerifyReport) -> Result<()> {
@@ -79,7 +89,7 @@ fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.fields(checkpoint.into_iter().chain(report.changes().map(changes).unwrap_or_default()))
 }
 
-pub(super) fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
+pub fn findings(label: Text, findings: &[Finding]) -> Vec<Text> {
     let mut lines = Vec::new();
     for Finding { message, affects, .. } in findings.iter().take(SHOWN) {
         lines.push(label.clone() + message.as_str());
@@ -95,7 +105,10 @@ fn changes(changes: &Changes) -> Vec<(&'static str, Text)> {
     let all = [
         rows("saved since", &changes.roms),
         rows("ran since", &changes.runs),
+        rows("appended to", &changes.streams),
         rows("erased since", &changes.erased),
+        rows("held since", &changes.held),
+        rows("released since", &changes.released),
         rows("keys added", &changes.keys_added),
         rows("keys revoked", &changes.keys_revoked),
     ]

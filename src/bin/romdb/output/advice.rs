@@ -14,6 +14,28 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
     let advice = match cause {
         ErrorCause::RomNotFound => "`romdb ls` lists what it has",
         ErrorCause::RunNotFound => "`romdb runs` lists them",
+        ErrorCause::StreamNotFound => "`romdb streams` lists the streams, and how many events each has",
+        ErrorCause::StreamGivenAsRom => "`romdb events` reads a stream, and `romdb append` adds to one",
+        ErrorCause::RomGivenAsStream => {
+            "`romdb get` reads a ROM, and `romdb put` saves one; a stream's id looks like stream://NAMESPACE/NAME"
+        }
+        ErrorCause::LabelNotFound => {
+            "a label must match exactly, in case too; `romdb label ID` lists the labels of an id"
+        }
+        ErrorCause::NoOriginal => {
+            "`romdb import` of the conversation's file keeps its original, also if the history is there already"
+        }
+        ErrorCause::NextEvent(next) => &format!(
+            "`romdb events STREAM --from N` shows what the stream has from number N on; `--at {next}` appends after its last event"
+        ),
+        ErrorCause::EventsRepeated { start, end } => {
+            &format!("`romdb erase STREAM --events {start}..{end}` erases them together")
+        }
+        ErrorCause::Held => "`romdb holds` lists the holds, and the root key can end one with `romdb release`",
+        ErrorCause::ImproperErasure => {
+            "keep a copy of any backup, mirror or follower that still has the content; then the root key accepts the \
+             erasure with `romdb acknowledge INDEX --reason TEXT`, for each leaf that `romdb verify` lists"
+        }
         ErrorCause::Follower => {
             "import from it into an archive of your own, or `romdb pull --take-over` once its writer is gone"
         }

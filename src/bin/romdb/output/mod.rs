@@ -4,6 +4,7 @@
 //! Every error is printed by [`Output::error`], which adds the command line's advice.
 
 mod advice;
+mod buffered;
 mod errors;
 mod excerpt;
 mod table;
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
+pub use buffered::Buffered;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use parking_lot::Mutex;
 use romdb::{Error, ErrorKind, Result};

@@ -39,7 +39,7 @@ impl Text {
     }
 
     /// Terminal columns.
-    pub(super) fn width(&self) -> usize {
+    pub fn width(&self) -> usize {
         self.0.iter().map(|(_, piece)| piece.width()).sum()
     }
 

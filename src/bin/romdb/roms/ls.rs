@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use romdb::{Digest, Error, ErrorKind, Inventory, InventoryFormat, Reader, Result, RomInfo, RomKind, RomPrefix};
+use romdb::{
+    Digest, Error, ErrorKind, Filter, Inventory, InventoryFormat, Reader, Result, RomInfo, RomKind, RomPrefix,
+};
 
 use crate::context::Context;
 use crate::exit;
@@ -71,17 +73,22 @@ impl Ls {
         let reader = if needs_pin { context.reader() } else { context.ledger_reader() }?;
         let scope = Scope::parse(self.prefix.as_deref().unwrap_or_default())?;
         let problems = Problems { out, code: Cell::new(ExitCode::SUCCESS) };
-        let roms = scope.list(&reader)?.filter_map(|rom| rom.map_err(|error| problems.report(&error)).ok());
-        let roms = roms.filter(|rom| filter.keeps(&reader, rom).map_err(|error| problems.report(&error)) == Ok(true));
+        let roms = scope.list(&reader, filter)?.filter_map(|rom| rom.map_err(|error| problems.report(&error)).ok());
         let listed = match self.format {
             Some(format) => print_inventory(out, reader.inventory(format.into())?, &scope, roms)?,
             None => self.print_rows(&reader, &problems, roms)?,
         };
         if listed == 0 && problems.code.get() == ExitCode::SUCCESS && !out.is_json() {
             match (&scope, &self.prefix) {
+                (_, Some(prefix)) if prefix.starts_with("stream:") => {
+                    out.note("a stream is not a ROM; `romdb streams` lists those")
+                }
                 _ if self.filters.are_given() => out.note("no ROM matches"),
                 (Scope::Digest(digest), _) => out.note(format_args!("no ROM has the digest {digest}")),
                 (_, Some(prefix)) => out.note(format_args!("no ROM's id or path starts with `{prefix}`")),
+                (_, None) if reader.streams("").next().is_some() => {
+                    out.note("the archive has no ROMs; `romdb streams` lists its streams")
+                }
                 (_, None) => out.note("the archive has no ROMs"),
             }
         }
@@ -132,11 +139,16 @@ impl<'a> Scope<'a> {
         Ok(digest.or_else(|_| text.parse().map(Self::Folder)).unwrap_or(Self::Start(text)))
     }
 
-    fn list(&self, reader: &Reader) -> Result<Box<dyn Iterator<Item = Result<RomInfo>>>> {
+    fn list(&self, reader: &Reader, filter: Filter) -> Result<Box<dyn Iterator<Item = Result<RomInfo>>>> {
         Ok(match self {
-            Self::Digest(digest) => Box::new(reader.list_digest(*digest)?.into_iter().map(Ok)),
-            Self::Folder(prefix) => Box::new(reader.list(prefix.as_str())),
-            Self::Start(start) => Box::new(reader.list(start)),
+            Self::Digest(digest) => {
+                let (names, reader) = (reader.list_digest(*digest)?.into_iter(), reader.clone());
+                Box::new(names.filter_map(move |rom| {
+                    filter.keeps(&reader, &rom).map(|is_kept| is_kept.then_some(rom)).transpose()
+                }))
+            }
+            Self::Folder(prefix) => Box::new(reader.list(prefix.as_str()).matching(filter)),
+            Self::Start(start) => Box::new(reader.list(start).matching(filter)),
         })
     }
 }

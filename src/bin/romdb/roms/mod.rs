@@ -46,7 +46,7 @@ Examples:
   romdb ls --since 2026-03-01 --until 2026-03-31 --by build-bot
   romdb ls material://docs/2026/ --format sha256sum > SHA256SUMS")]
     Ls(ls::Ls),
-    /// Show who saved a ROM and when, and a plan as a tree or a history as a transcript
+    /// Show who saved a ROM or a stream and when, its labels, and a plan as a tree or a history as a transcript
     #[command(after_help = "Example:\n  romdb show dsl://agent/plan1 --mermaid")]
     Show(show::Show),
     /// Show the space used by each kind of record

@@ -15,6 +15,7 @@ use crate::context::{Capabilities, Context};
 use crate::input::{self, Input, cannot_read};
 use crate::output::{Text, Unit, quote, size, style};
 use crate::plans::explain;
+use crate::retention::Labels;
 use crate::transfer::folder;
 
 #[derive(clap::Args)]
@@ -36,6 +37,8 @@ pub struct Put {
     /// Store the bytes as they are
     #[arg(long, conflicts_with = "compress")]
     no_compress: bool,
+    #[command(flatten)]
+    labels: Labels,
     #[command(flatten)]
     capabilities: Capabilities,
     #[command(flatten)]
@@ -80,6 +83,7 @@ impl FrontMatter {
 
 impl Put {
     pub fn run(self, context: &Context) -> Result<()> {
+        self.labels.parse()?;
         if self.file != Path::new("-") && self.file.is_dir() {
             return self.folder(context);
         }
@@ -114,7 +118,7 @@ impl Put {
                 let dump = Dump::parse(&input.bytes).map_err(|error| context.out.blame(&input, error))?;
                 self.check_expected(&id, dump.text().as_bytes())?;
                 // A dump needs its run to be in the archive already, so no archive is created for it.
-                self.compression(context.archive()?).save_dump(&id, dump.text())?
+                self.configured(context.archive()?)?.save_dump(&id, dump.text())?
             }
             kind => return Err(Error::new(ErrorKind::Invalid, format!("a {kind} cannot be saved from a file"))),
         };
@@ -138,12 +142,13 @@ impl Put {
     }
 
     fn archive(&self, context: &Context) -> Result<Archive> {
-        Ok(self.compression(context.archive_or_create()?))
+        self.configured(context.archive_or_create()?)
     }
 
-    /// Applies `--compress` or `--no-compress`. With neither, the library chooses.
-    fn compression(&self, archive: Archive) -> Archive {
-        if self.compress || self.no_compress { archive.compressing(self.compress) } else { archive }
+    /// Applies `--label`, and `--compress` or `--no-compress`. With neither of those two, the library chooses.
+    fn configured(&self, archive: Archive) -> Result<Archive> {
+        let archive = archive.labelling(self.labels.parse()?);
+        Ok(if self.compress || self.no_compress { archive.compressing(self.compress) } else { archive })
     }
 
     fn folder(&self, context: &Context) -> Result<()> {

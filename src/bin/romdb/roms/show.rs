@@ -1,14 +1,16 @@
-//! `show`: a ROM for people to read.
+//! `show`: a ROM or a stream for people to read.
 
-use romdb::{Error, ErrorKind, History, Result, RomInfo, RomKind, RomRef};
+use romdb::{Error, ErrorKind, History, Label, Result, RomInfo, RomKind, RomRef, StreamId};
 use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::output::{Output, Text, actor, quote, size, style, time};
+use crate::retention::label_rows;
+use crate::streams;
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// Its id, its path or sha256:HEX
+    /// Its id, its path or sha256:HEX; or a stream's id
     rom: String,
     /// Print a plan as a Mermaid flowchart, and nothing else
     #[arg(long)]
@@ -17,10 +19,14 @@ pub struct Show {
 
 impl Show {
     pub fn run(self, context: &Context) -> Result<()> {
+        if self.rom.starts_with(StreamId::PREFIX) && !self.mermaid {
+            return streams::list::show(context, &self.rom.parse()?);
+        }
         let rom: RomRef = self.rom.parse()?;
         let (out, reader) = (&context.out, context.reader()?);
         let info = reader.info(rom)?;
-        let id = info.id();
+        let (id, labels) = (info.id(), reader.labels(info.id())?);
+        let about = About { info: &info, labels };
         if self.mermaid && id.kind() != RomKind::Plan {
             return Err(Error::new(ErrorKind::Invalid, format!("{id} is not a plan, so it has no flowchart")));
         }
@@ -29,7 +35,7 @@ impl Show {
             // erasure.
             _ if info.is_erased() => {
                 if !self.mermaid {
-                    heading(out, &info, json!({}))?;
+                    heading(out, &about, json!({}))?;
                 }
                 reader.load(id).map(drop)
             }
@@ -37,22 +43,22 @@ impl Show {
                 let plan = reader.load_plan(id)?;
                 let mut details = json!({ "capabilities": plan.capabilities(), "callees": plan.callees() });
                 match (out.is_json(), self.mermaid) {
-                    (true, false) => heading(out, &info, details),
+                    (true, false) => heading(out, &about, details),
                     (true, true) => {
                         details["mermaid"] = plan.mermaid().into();
-                        heading(out, &info, details)
+                        heading(out, &about, details)
                     }
                     (false, true) => out.lines(plan.mermaid().lines()),
                     (false, false) => {
-                        heading(out, &info, details)?;
+                        heading(out, &about, details)?;
                         out.lines([""].into_iter().chain(plan.tree().lines()))
                     }
                 }
             }
-            RomKind::History => transcript(out, &info, &reader.load_history(id)?),
+            RomKind::History => transcript(out, &about, &reader.load_history(id)?),
             RomKind::Dump => {
                 let dump = reader.load_dump(id)?;
-                heading(out, &info, json!(dump))?;
+                heading(out, &about, json!(dump))?;
                 if !out.is_json() {
                     out.lines([""].into_iter().chain(dump.text().lines()))?;
                 }
@@ -62,7 +68,7 @@ impl Show {
             _ => {
                 // A large ROM's first chunk is checked, and the rest is left to `get` and `verify`.
                 reader.open_rom(id)?.next_bytes()?;
-                heading(out, &info, json!({}))?;
+                heading(out, &about, json!({}))?;
                 out.next(format_args!("{} get {}", context.program(), quote(id)));
                 Ok(())
             }
@@ -70,8 +76,14 @@ impl Show {
     }
 }
 
+/// What the ledger says of a ROM.
+struct About<'a> {
+    info: &'a RomInfo,
+    labels: Vec<Label>,
+}
+
 /// Prints what the ledger says of a ROM. `details` are more members for the JSON, and may hold a `title`.
-fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
+fn heading(out: &Output, About { info, labels }: &About<'_>, mut details: Value) -> Result<()> {
     let id = info.id();
     if !out.is_json() {
         let title = details["title"].as_str().map(|title| ("title", style::bold(title)));
@@ -83,13 +95,14 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
             ("digest", style::plain(info.digest())),
         ];
         out.line(style::bold(id))?;
-        return out.fields(title.into_iter().chain(fields).chain(rom_hash));
+        return out.fields(title.into_iter().chain(fields).chain(rom_hash).chain(label_rows(labels)));
     }
     if let Value::Object(members) = json!(info) {
         for (name, value) in members {
             details[name] = value;
         }
     }
+    details["labels"] = json!(labels);
     details["key"] = json!(info.key());
     details["created_at"] = json!(info.saved_at());
     details["ledger_index"] = info.index().into();
@@ -99,10 +112,10 @@ fn heading(out: &Output, info: &RomInfo, mut details: Value) -> Result<()> {
     out.json(&details)
 }
 
-fn transcript(out: &Output, info: &RomInfo, history: &History) -> Result<()> {
+fn transcript(out: &Output, about: &About<'_>, history: &History) -> Result<()> {
     let turns = history.turns()?;
     let details = json!({ "title": history.title(), "turns": turns.len(), "inferred": history.turns_are_inferred() });
-    heading(out, info, details)?;
+    heading(out, about, details)?;
     if out.is_json() {
         return Ok(());
     }

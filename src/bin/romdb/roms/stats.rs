@@ -17,6 +17,7 @@ pub fn run(context: &Context) -> Result<()> {
         ("materials", stats.materials),
         ("dumps", stats.dumps),
         ("runs", stats.runs),
+        ("events", stats.events),
         ("ledger leaves", stats.leaves),
     ];
     let rows = kinds.map(|(kind, usage)| {
@@ -26,5 +27,6 @@ pub fn run(context: &Context) -> Result<()> {
     });
     out.table(&["KIND", ">COUNT", ">ERASED", ">PLAIN", ">DEDUPLICATED", ">STORED"], rows)?;
     let (disk, commits) = (size(stats.disk_bytes), count(stats.commits, "signed commit"));
-    out.lines([Text::default(), format!("{disk} on disk, {commits}, format {}", stats.format).into()])
+    let streams = count(stats.streams, "stream");
+    out.lines([Text::default(), format!("{disk} on disk, {streams}, {commits}, format {}", stats.format).into()])
 }

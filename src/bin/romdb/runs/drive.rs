@@ -16,6 +16,7 @@ use crate::exit;
 use crate::input::Input;
 use crate::output::{Output, Unit, count, safe};
 use crate::plans::tell_how_to_declare;
+use crate::retention::Labels;
 use crate::signals::Switch;
 
 #[derive(clap::Args)]
@@ -49,12 +50,15 @@ pub struct Start {
     /// Lock this provider of romdb.toml [default: the first]
     #[arg(long, value_name = "ID")]
     provider: Option<String>,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 impl Start {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let plan: RomRef = self.plan.parse()?;
-        let session = Session::new(context, &context.archive()?)?;
+        let (plan, labels) = (self.plan.parse::<RomRef>()?, self.labels.parse()?);
+        let archive = context.archive()?.labelling(labels.clone());
+        let session = Session::new(context, &archive)?;
         let mut run = session.host.run(plan).max_steps(self.max_steps);
         if let Some(input) = &self.input {
             run = run.input(object("--input", input, Value::from_json)?);
@@ -78,6 +82,10 @@ impl Start {
             run = run.provider(provider);
         }
         let driver = run.begin().map_err(|error| tell_how_to_declare(error, "in romdb.toml"))?;
+        // A run that exists already has no first commit left to carry the labels.
+        for label in &labels {
+            archive.label(driver.id(), label)?;
+        }
         if !driver.will_advance() {
             context.out.note(format_args!("run {} already exists, so nothing was called", driver.id()));
         }

@@ -1,6 +1,6 @@
 //! `romdb grep`.
 
-use romdb::{Result, Search, SearchHit};
+use romdb::{AnyHit, Result, Search};
 
 use super::Failures;
 use crate::context::Context;
@@ -13,15 +13,18 @@ const NEAR_BYTES: usize = 100;
 pub struct Grep {
     /// A regular expression
     pattern: String,
-    /// Only the ROMs whose id or path begins with this
+    /// Only what has an id or a path that begins with this
     prefix: Option<String>,
+    /// Also search the events of streams and the records of runs
+    #[arg(short, long)]
+    all: bool,
     /// Match letters in either case
     #[arg(short, long)]
     ignore_case: bool,
     /// Take PATTERN as plain text
     #[arg(short = 'F', long)]
     fixed_strings: bool,
-    /// Give only the first matching line of each ROM, and for people only its id
+    /// Give only the first matching line of each ROM, stream or run, and for people only its id
     #[arg(short = 'l', long)]
     list: bool,
 }
@@ -33,7 +36,12 @@ impl Grep {
         let (reader, prefix) = (context.reader()?, self.prefix.unwrap_or_default());
         let search = search.ignore_case(self.ignore_case).prefix(&prefix);
         let (mut failures, mut last) = (Failures::default(), None);
-        for hit in reader.grep(&search)?.take_while(|_| !out.is_closed()) {
+        let all = self.all || prefix.starts_with("stream:");
+        let hits: Box<dyn Iterator<Item = Result<AnyHit>>> = match all {
+            true => Box::new(reader.grep_all(&search)?),
+            false => Box::new(reader.grep(&search)?.map(|hit| hit.map(AnyHit::from))),
+        };
+        for hit in hits.take_while(|_| !out.is_closed()) {
             let hit = match hit {
                 Ok(hit) => hit,
                 Err(error) => {
@@ -52,21 +60,27 @@ impl Grep {
             }
             last = Some(hit.id);
         }
-        if !prefix.is_empty() && reader.list(&prefix).next().is_none() {
-            out.warn(format_args!("nothing was searched: no ROM's id or path starts with `{prefix}`"));
+        let has_others = reader.has_streams_or_runs(&prefix);
+        if !prefix.is_empty() && reader.list(&prefix).next().is_none() && !(all && has_others) {
+            let what = if all { "id or path" } else { "ROM's id or path" };
+            out.warn(format_args!("nothing was searched: no {what} starts with `{prefix}`"));
         } else if last.is_none() && !out.is_json() {
             out.note("no line matches");
         }
-        failures.into_result("ROM", "searched")
+        if has_others && !all {
+            out.note("streams and runs were not searched; --all searches them too");
+        }
+        failures.into_result(if all { "item" } else { "ROM" }, "searched")
     }
 }
 
-fn line(SearchHit { id, line, text, range, .. }: &SearchHit) -> Text {
+fn line(AnyHit { id, seq, segment, line, text, range, .. }: &AnyHit) -> Text {
+    let part = seq.map(|seq| format!(" event {seq}")).or(segment.map(|segment| format!(" segment {segment}")));
     let start = text.floor_char_boundary(range.start.saturating_sub(NEAR_BYTES));
     let end = text.ceil_char_boundary(range.end + NEAR_BYTES);
     let cut = |is_cut| style::dim(if is_cut { "…" } else { "" });
     style::accent(id)
-        + style::dim(format_args!(":{line}: "))
+        + style::dim(format_args!("{}:{line}: ", part.unwrap_or_default()))
         + cut(start > 0)
         + Text::preformatted(&text[start..range.start])
         + style::bad(&text[range.clone()])

@@ -38,8 +38,10 @@ Examples:
   romdb diff material://site/v2/ ./public
   romdb diff archive.romdb backup.romdb")]
     Diff(diff::Diff),
-    /// Search the content of ROMs, line by line
-    #[command(after_help = "Example:\n  romdb grep -i 'refund|chargeback' history://support/")]
+    /// Search the content of ROMs line by line, and with --all that of streams and runs
+    #[command(
+        after_help = "Examples:\n  romdb grep -i 'refund|chargeback' history://support/\n  romdb grep --all --list -F A-17"
+    )]
     Grep(grep::Grep),
 }
 
