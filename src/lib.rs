@@ -188,3 +188,11 @@ struct EmbeddingGuide;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/key-value.md")]
 struct KeyValueGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/streams.md")]
+struct StreamsGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/retention.md")]
+struct RetentionGuide;
