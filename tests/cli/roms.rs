@@ -42,8 +42,8 @@ fn put_ls_and_show_print_the_librarys_json() {
     let info = archive.info(saved.id()).unwrap();
     assert_eq!((put, listed), (json!(saved), json!(info)));
 
-    let own = ["key", "created_at", "ledger_index"].map(|name| shown.as_object_mut().unwrap().remove(name));
-    assert_eq!(json!(own), json!([info.key(), info.saved_at(), info.index()]));
+    let own = ["key", "created_at", "ledger_index", "labels"].map(|name| shown.as_object_mut().unwrap().remove(name));
+    assert_eq!(json!(own), json!([info.key(), info.saved_at(), info.index(), []]));
     assert_eq!(shown, json!(info));
 }
 

@@ -57,8 +57,7 @@ pub struct Start {
 impl Start {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         let (plan, labels) = (self.plan.parse::<RomRef>()?, self.labels.parse()?);
-        let archive = context.archive()?.labelling(labels.clone());
-        let session = Session::new(context, &archive)?;
+        let session = Session::new(context, &context.archive()?.labelling(labels))?;
         let mut run = session.host.run(plan).max_steps(self.max_steps);
         if let Some(input) = &self.input {
             run = run.input(object("--input", input, Value::from_json)?);
@@ -82,10 +81,6 @@ impl Start {
             run = run.provider(provider);
         }
         let driver = run.begin().map_err(|error| tell_how_to_declare(error, "in romdb.toml"))?;
-        // A run that exists already has no first commit left to carry the labels.
-        for label in &labels {
-            archive.label(driver.id(), label)?;
-        }
         if !driver.will_advance() {
             context.out.note(format_args!("run {} already exists, so nothing was called", driver.id()));
         }
