@@ -3,8 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
+use crate::base::stream_id::StreamId;
 use crate::base::text::as_string;
 
 /// The start of an id, up to and including a slash, such as `material://docs/2026/`. It names the ROMs whose ids begin
@@ -88,6 +89,10 @@ impl FromStr for RomPrefix {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        if text.starts_with(StreamId::PREFIX) {
+            let message = format!("`{text:.80}` names streams, and not ROMs");
+            return Err(Error::invalid(message).with_cause(ErrorCause::StreamGivenAsRom));
+        }
         let malformed = || {
             Error::invalid(format!("`{text:.80}` is not a prefix"))
                 .with_help("a prefix is the start of an id and ends in a slash, as material://NAMESPACE/FOLDER/ does")

@@ -171,12 +171,13 @@ fn an_unpinned_archive_lists_its_streams_and_withholds_their_events() {
 fn an_id_of_the_other_kind_gets_the_command_that_takes_it() {
     let scratch = with_lines("0\n");
     scratch.write("file", "bytes");
-    for command in ["get stream://t/s", "put stream://t/s file", "run stream://t/s"] {
+    for command in ["get stream://t/s", "put stream://t/s file", "run stream://t/s", "diff stream://t/ ."] {
         assert_fails(&scratch, command, 5, "`romdb events`");
     }
     for command in ["events material://t/m", "append material://t/m file", "prove material://t/m --event 0"] {
         assert_fails(&scratch, command, 5, "`romdb get`");
     }
+    assert_fails(&scratch, "export out stream://t/", 5, "--raw");
     assert_fails(&scratch, "prove stream://t/s", 5, "--event N");
     assert!(scratch.run(&["ls", "stream://t/"]).exits(0).stderr.contains("`romdb streams`"));
 }

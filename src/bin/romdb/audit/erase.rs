@@ -54,9 +54,10 @@ impl Erase {
         print(out, &report)?;
         warn_of_what_stays(out, &report);
         if !self.all_versions && report.roms.iter().any(|id| id.kind() == RomKind::History) {
-            let how =
-                if self.selection.is_by_match() { "`romdb erase HISTORY --all-versions`" } else { "--all-versions" };
-            out.note(format_args!("only these bytes are kept out of later imports; {how} keeps out the conversation"));
+            out.note(match self.selection.is_by_match() {
+                true => "an erasure by label or age bars no conversation, so an import can still bring another version",
+                false => "only these bytes are kept out of later imports; --all-versions keeps out the conversation",
+            });
         }
         Ok(())
     }

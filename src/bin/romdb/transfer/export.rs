@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use romdb::{ExportEvent, ExportSummary, Result};
+use romdb::{Error, ErrorKind, ExportEvent, ExportSummary, Result, StreamId};
 
 use super::Failures;
 use crate::context::Context;
@@ -20,6 +20,11 @@ pub struct Export {
 impl Export {
     pub fn run(self, context: &Context) -> Result<()> {
         let (reader, prefix) = (context.reader()?, self.prefix.unwrap_or_default());
+        if prefix.starts_with(StreamId::PREFIX) {
+            let message = format!("`{prefix}` names streams, and only ROMs are exported");
+            return Err(Error::new(ErrorKind::Invalid, message)
+                .with_help("`romdb events STREAM --raw` prints a stream's bytes"));
+        }
         let export = |report: Report<'_>| reader.export(&self.folder, &prefix, report);
         write_files(&context.out, "exporting", "exported", &self.folder.join("rom"), export)?
             .into_result("ROM", "exported")
