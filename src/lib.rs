@@ -175,7 +175,7 @@ pub use run::{
 #[cfg(feature = "server")]
 pub use server::{Server, ServerConfig, Token};
 pub use transfer::{
-    AnyHit, Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, FolderComparison, ImportEvent,
+    AnyHit, Captured, Diff, DiffEvent, Difference, Dropped, ExportEvent, ExportSummary, FolderComparison, ImportEvent,
     ImportOptions, ImportSource, ImportSummary, PathChange, Search, SearchHit,
 };
 #[cfg(any(feature = "server", feature = "mcp"))]

@@ -94,6 +94,6 @@ pub use stats::{Stats, Usage};
 pub(crate) use store::{RunClaim, RunLocks};
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) use streams::no_original;
-pub(crate) use streams::no_such_stream;
 pub use streams::{Appended, Event, Events, Original, StreamInfo, Streams};
+pub(crate) use streams::{ErasedEvents, NewAppend, NewEvent, NewOriginal, no_such_stream};
 pub use writer::Archive;

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use super::diff::Diff;
 use super::export::{self, ExportEvent, ExportSummary, Layout};
-use super::import::{self, Destination, ImportEvent, ImportOptions, ImportSource, ImportSummary};
+use super::import::{self, Captured, Destination, ImportEvent, ImportOptions, ImportSource, ImportSummary};
 use super::search::{self, Search, SearchHit};
 use super::search_all::{self, AnyHit};
 use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
 use crate::base::prefix::RomPrefix;
+use crate::base::stream_id::StreamId;
 
 impl Archive {
     /// Saves every file of `folder`, at any depth, as the material whose id is `prefix` followed by the file's path.
@@ -56,6 +57,9 @@ impl Archive {
     ///
     /// Items are committed in batches, and each item is passed to `report` after its batch is committed. An item that
     /// fails does not stop the others, so check the summary's `failed`. Importing again adds only what is missing.
+    ///
+    /// Each conversation's source is stored in a stream, in the same commit as its history. [`Reader::original`] gives it
+    /// back. A handle that is [labelling](Self::labelling) labels both.
     ///
     /// ```
     /// # let scratch = tempfile::tempdir().unwrap();
@@ -106,8 +110,62 @@ impl Archive {
         )
     }
 
-    /// Copies another archive's ROMs with their turn boundaries and erasures, and records where each ROM came from.
-    /// Each ROM is checked against the other archive's ledger and keys. Runs are not copied.
+    /// Stores the complete lines of an agent's transcript that the archive does not have yet, each as one event.
+    ///
+    /// The stream is the one that an [`import`](Self::import) of the file would use. No history is made:
+    /// [`import_stream`](Self::import_stream) does that. Any number of threads and processes may capture one file at
+    /// once, and each line is stored once. A file that does not exist yet has no lines. Lines that were erased, or may
+    /// have been, are not stored again.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(scratch.path().join("a.romdb"), romdb::Key::generate()?)?;
+    /// # let transcript = scratch.path().join("session.jsonl");
+    /// let line = r#"{"type": "user", "sessionId": "s-17", "message": {"role": "user", "content": "Hello"}}"#;
+    /// std::fs::write(&transcript, format!("{line}\n")).unwrap();
+    /// let captured = archive.capture_transcript(&transcript)?;
+    /// assert_eq!((captured.stored, archive.capture_transcript(&transcript)?.stored), (1, 0));
+    ///
+    /// let stream = "stream://chats/claude-code/s-17".parse()?;
+    /// assert_eq!(captured.stream.as_ref(), Some(&stream));
+    /// assert_eq!(archive.import_stream(&stream, &romdb::ImportOptions::new(), |_| Ok(()))?.created, 1);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// *Limit* if a line has more than 64 MiB; *conflict* if another program has begun a stream of that name; *invalid*
+    /// for a chat export that is not a transcript; and any failure to read the file or to commit.
+    pub fn capture_transcript(&self, path: impl AsRef<Path>) -> Result<Captured> {
+        self.capture_transcript_with(path, &ImportOptions::new())
+    }
+
+    /// As [`capture_transcript`](Self::capture_transcript), in the [namespace](ImportOptions::namespace) of `options`.
+    ///
+    /// # Errors
+    /// As `capture_transcript`.
+    pub fn capture_transcript_with(&self, path: impl AsRef<Path>, options: &ImportOptions) -> Result<Captured> {
+        import::capture::run(self, path.as_ref(), options)
+    }
+
+    /// Makes a history from the chat that one of this archive's streams holds, as [`import`](Self::import) does from a
+    /// file. Those events become its [original](Reader::original), and it gets the stream's labels.
+    ///
+    /// If the stream's file was rewritten, its latest form is read. Erased lines leave a marker.
+    ///
+    /// # Errors
+    /// *Not found* if there is no such stream. Otherwise as for `import`.
+    pub fn import_stream(
+        &self,
+        stream: &StreamId,
+        options: &ImportOptions,
+        mut report: impl FnMut(ImportEvent) -> Result<()>,
+    ) -> Result<ImportSummary> {
+        import::run_on_stream(self, stream, options, &mut report)
+    }
+
+    /// Copies another archive's ROMs and streams with their labels, turn boundaries, originals and erasures, and records
+    /// where each ROM came from. Everything is checked against the other archive's ledger and keys. Events keep their
+    /// numbers. Runs and holds are not copied.
     ///
     /// # Errors
     /// *Untrusted* unless `source` was opened with its verifier key. Otherwise as for [`import`](Self::import).

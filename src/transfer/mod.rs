@@ -25,7 +25,7 @@ pub use diff::{Diff, DiffEvent, Difference, PathChange};
 pub use export::{ExportEvent, ExportSummary};
 #[cfg(any(test, fuzzing))]
 pub(crate) use import::parse_chats;
-pub use import::{Dropped, ImportEvent, ImportOptions, ImportSource, ImportSummary};
+pub use import::{Captured, Dropped, ImportEvent, ImportOptions, ImportSource, ImportSummary};
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) use lines::Lines;
 pub use proofs::FolderComparison;

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod agents;
+mod archived_streams;
 mod archives;
 mod cases;
 mod chats;
@@ -10,14 +11,19 @@ mod commands;
 #[cfg(feature = "cli")]
 #[path = "../common/mod.rs"]
 mod common;
+mod erased_lines;
 mod export;
 mod first_release;
 mod formats;
 mod grep;
+#[cfg(feature = "cli")]
+mod hooks;
 mod logs;
+mod originals;
 mod samples;
 mod sources;
 mod subagents;
+mod transcripts;
 mod trees;
 
 use std::path::{Path, PathBuf};

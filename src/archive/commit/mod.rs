@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use super::head::{Head, SignedCommit};
 use super::ledger::{Ledger, tampered};
-use super::streams::{NewAppend, NewOriginal};
+use super::streams::{ErasedEvents, NewAppend, NewOriginal};
 use super::{Appended, Archive};
 use crate::archive::store::{Appender, Ending, NewContent, Packing, RightBytes, Upload, View, Writer};
 use crate::base::digest::Digest;
@@ -24,7 +24,7 @@ use crate::base::label::Label;
 use crate::base::stream_id::AnyId;
 use crate::base::time::Timestamp;
 use crate::format::chunks::Hashed;
-use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, Role, RomLeaf, RunLeaf};
+use crate::format::leaf::{CommitLeaf, Committed, EraseLeaf, Leaf, OriginalLeaf, Role, RomLeaf, RunLeaf};
 use crate::format::tlog;
 use crate::format::trust::Keyring;
 pub(crate) use bars::Bars;
@@ -39,6 +39,9 @@ pub(crate) enum Change {
     Imported(RomLeaf, RomContent, Box<NewOriginal>),
     Segment(RunLeaf, Vec<u8>),
     Append(NewAppend),
+    ErasedEvents(Box<ErasedEvents>),
+    /// Says which events, of those that the archive has, are the source of a history that it has.
+    Original(OriginalLeaf),
     Label(AnyId, Label),
     /// A leaf that only the root may write, and that its caller has judged under the write lock.
     Order(Leaf),

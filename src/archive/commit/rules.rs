@@ -110,6 +110,8 @@ impl<'a> Rules<'a> {
             }
             Change::Segment(leaf, bytes) => self.segment(leaf, bytes),
             Change::Append(append) => self.append(append),
+            Change::ErasedEvents(erased) => self.erased_events(*erased),
+            Change::Original(leaf) => self.later_original(leaf),
             Change::Label(id, label) => self.later_label(&id, &label),
             Change::Order(leaf) => self.require(Authority::Root).map(|()| Step::Bare(leaf, None)),
             Change::AddKey { name, key, roles } => self.keys(|keyring| keyring.add(&name, key, &roles, index)),

@@ -6,18 +6,21 @@ use super::Change;
 use super::rules::{Rules, Step};
 use crate::archive::Appended;
 use crate::archive::ledger::misdirected;
-use crate::archive::streams::{NewAppend, NewEvent, NewOriginal, Repeated};
+use crate::archive::streams::{ErasedEvents, NewAppend, NewEvent, NewOriginal, Repeated};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
 use crate::base::label::Label;
 use crate::base::stream_id::{AnyId, StreamId};
-use crate::format::leaf::{Erasure, EventLeaf, EventRange, LabelLeaf, Leaf, OriginalLeaf, Role, SALT_BYTES};
+use crate::format::leaf::{EraseLeaf, Erasure, EventLeaf, EventRange, LabelLeaf, Leaf, OriginalLeaf, Role, SALT_BYTES};
+use crate::format::trust::Authority;
 
 /// What a job's earlier changes have added, which the tables do not show yet.
 #[derive(Default)]
 pub(super) struct Written {
     /// The number that each stream's next event gets.
     ends: HashMap<StreamId, u64>,
+    /// The streams for which a change was refused. The job's later changes to them may count on that one.
+    refused: HashSet<StreamId>,
     labels: HashSet<(AnyId, Label)>,
 }
 
@@ -61,9 +64,10 @@ impl Rules<'_> {
     }
 
     pub(super) fn append(&mut self, append: NewAppend) -> Result<Step> {
-        let (receipt, events) = self.number_events(append)?;
-        self.written.ends.insert(receipt.stream.clone(), receipt.next);
-        Ok(Step::Receipt(receipt).then(events))
+        self.extend(append.stream.clone(), |rules| {
+            let (receipt, events) = rules.number_events(append)?;
+            Ok((receipt.next, Step::Receipt(receipt).then(events)))
+        })
     }
 
     /// Adds `original` to the step that `judge_history` gives for the history `id`.
@@ -73,21 +77,76 @@ impl Rules<'_> {
         NewOriginal { append, events }: NewOriginal,
         judge_history: impl FnOnce(&mut Self) -> Result<Step>,
     ) -> Result<Step> {
-        let (Appended { stream, next, .. }, mut steps) = self.number_events(append)?;
-        if events.iter().any(|range| range.is_empty() || range.end > next) {
-            return Err(Error::internal(format_args!("the original of {id} names events that {stream} lacks")));
+        self.extend(append.stream.clone(), |rules| {
+            let (Appended { stream, next, .. }, mut steps) = rules.number_events(append)?;
+            let erased = rules.ledger.erased_events(&stream)?;
+            if events.iter().any(|range| erased.overlaps(range)) {
+                return Err(Error::erased(format!("{id} would be made from events of {stream} that were erased")));
+            }
+            steps.extend(rules.link(OriginalLeaf { id, stream, events }, next)?);
+            Ok((next, judge_history(rules)?.then(steps)))
+        })
+    }
+
+    /// Links a history and events that are in the archive already.
+    pub(super) fn later_original(&self, leaf: OriginalLeaf) -> Result<Step> {
+        self.require(Role::Write)?;
+        self.ledger.require_existing(&(&leaf.id).into())?;
+        let end = self.stream_end(&leaf.stream)?;
+        Ok(self.link(leaf, end)?.unwrap_or(Step::Nothing(None)))
+    }
+
+    /// The step for `leaf`, unless the archive has that leaf. `end` is where its stream will end.
+    fn link(&self, leaf: OriginalLeaf, end: u64) -> Result<Option<Step>> {
+        let OriginalLeaf { id, stream, events } = &leaf;
+        if events.iter().any(|range| range.is_empty() || range.end > end) {
+            return Err(Error::invalid(format!("the original of {id} names events that {stream} lacks")));
         }
-        let erased = self.ledger.erased_events(&stream)?;
-        if events.iter().any(|range| erased.overlaps(range)) {
-            return Err(Error::erased(format!("{id} would be made from events of {stream} that were erased")));
+        let is_new = !self.ledger.originals_of(id)?.contains(&leaf);
+        Ok(is_new.then_some(Step::Bare(Leaf::Original(leaf), None)))
+    }
+
+    /// Records events that another archive has erased: their numbers and sizes, with no content.
+    pub(super) fn erased_events(&mut self, ErasedEvents { stream, mut events, erasure }: ErasedEvents) -> Result<Step> {
+        self.extend(stream.clone(), |rules| {
+            let (end, erased) = (rules.stream_end(&stream)?, rules.ledger.erased_events(&stream)?);
+            if let Some(held) = events.iter().find(|event| event.seq < end && !erased.contains(event.seq)) {
+                let held = EventRange::of_one(&stream, held.seq);
+                return Err(Error::conflict(format!("{held} is erased at its source, but is held here"))
+                    .with_help("an import never erases; erase the same events here, and import again"));
+            }
+            events.retain(|event| event.seq >= end);
+            let (count, by) = (events.len() as u64, &rules.subject);
+            if !events.iter().map(|event| event.seq).eq(end..end + count) {
+                return Err(conflict(format!("{stream} has not reached its erased events"), end));
+            }
+            let range = EventRange::new(&stream, end..end + count);
+            let receipt = Appended { stream, first: end, count, next: range.end, created: count > 0 };
+            if count == 0 {
+                return Ok((end, Step::Receipt(receipt)));
+            }
+            rules
+                .require(Authority::Root)
+                .map_err(|it| it.with_context(format_args!("cannot record {range} as erased")))?;
+            let erasure = EraseLeaf { target: Erasure::Events(range), acknowledges: None, by: by.clone(), ..erasure };
+            let events =
+                events.into_iter().map(|event| Leaf::Event(EventLeaf { repeats: None, by: by.clone(), ..event }));
+            let steps = events.chain([Leaf::Erase(erasure)]).map(|leaf| Step::Bare(leaf, None)).collect();
+            Ok((receipt.next, Step::Receipt(receipt).then(steps)))
+        })
+    }
+
+    /// Judges a change to the events of `stream`. `judge` gives the stream's new end, and the step.
+    fn extend(&mut self, stream: StreamId, judge: impl FnOnce(&mut Self) -> Result<(u64, Step)>) -> Result<Step> {
+        if self.written.refused.contains(&stream) {
+            return Err(conflict(format!("an earlier change to {stream} was refused"), self.stream_end(&stream)?));
         }
-        let leaf = OriginalLeaf { id, stream: stream.clone(), events };
-        if self.ledger.originals_of(&leaf.id)?.last() != Some(&leaf) {
-            steps.push(Step::Bare(Leaf::Original(leaf), None));
+        let judged = judge(self);
+        match &judged {
+            Ok((end, _)) => _ = self.written.ends.insert(stream, *end),
+            Err(_) => _ = self.written.refused.insert(stream),
         }
-        let history = judge_history(self)?;
-        self.written.ends.insert(stream, next);
-        Ok(history.then(steps))
+        judged.map(|(_, step)| step)
     }
 
     fn stream_end(&self, stream: &StreamId) -> Result<u64> {
@@ -95,13 +154,16 @@ impl Rules<'_> {
     }
 
     /// The receipt of `append`, and a step for each event that the stream lacks. It changes nothing.
-    fn number_events(&self, NewAppend { stream, at, events, .. }: NewAppend) -> Result<(Appended, Vec<Step>)> {
+    fn number_events(&self, append: NewAppend) -> Result<(Appended, Vec<Step>)> {
+        let NewAppend { stream, at, events, erased_seen, .. } = append;
         self.require(Role::Write)?;
         let (end, count) = (self.stream_end(&stream)?, events.len() as u64);
-        let conflict = |what: String| {
-            Error::conflict(format!("{what}; its next event is number {end}")).with_cause(ErrorCause::NextEvent(end))
-        };
-        let first = at.unwrap_or(end);
+        let (first, conflict) = (at.unwrap_or(end), |what| conflict(what, end));
+        if let Some(erased) = erased_seen
+            && (first != end || erased != self.ledger.erased_events(&stream)?)
+        {
+            return Err(conflict(format!("{stream} has changed since it was read")));
+        }
         if first > end {
             return Err(conflict(format!("{stream} has not reached number {first}")));
         }
@@ -151,4 +213,9 @@ impl Rules<'_> {
         let is_same = size == given.len() as u64 && self.ledger.content(&leaf, place)?.starts_with(given);
         Ok((!is_same).then_some("has other bytes"))
     }
+}
+
+/// The refusal of a change that does not fit a stream which ends at `end`.
+fn conflict(what: String, end: u64) -> Error {
+    Error::conflict(format!("{what}; its next event is number {end}")).with_cause(ErrorCause::NextEvent(end))
 }

@@ -7,6 +7,7 @@ use crate::archive::Archive;
 use crate::archive::store::{Compression, Packing};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
+use crate::base::ranges::Ranges;
 use crate::base::stream_id::StreamId;
 use crate::base::{limits, random, threads};
 use crate::format::leaf::SALT_BYTES;
@@ -106,6 +107,8 @@ pub(crate) struct NewAppend {
     pub(crate) events: Vec<NewEvent>,
     /// Whether an event may be stored against an earlier one, and so be tied to it for erasure.
     pub(crate) may_repeat: bool,
+    /// If given, the stream must end exactly at `at`, and must have erased exactly these events.
+    pub(crate) erased_seen: Option<Ranges>,
 }
 
 pub(crate) struct NewEvent {
@@ -127,6 +130,11 @@ impl NewEvent {
         Ok(Self { digest: Digest::of(&bytes), content: bytes, packing: Packing::Raw, repeats: None, line: None })
     }
 
+    /// Sets the `line` of the event's leaf.
+    pub(crate) fn at_line(self, line: Option<u64>) -> Self {
+        Self { line, ..self }
+    }
+
     /// The event's own bytes.
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.content[..self.content.len() - SALT_BYTES]
@@ -141,7 +149,18 @@ impl NewAppend {
     ) -> Result<Self> {
         let events = events.into_iter().map(|bytes| NewEvent::new(bytes.into())).collect::<Result<_>>();
         let events = events.map_err(|error| error.with_context(stream))?;
-        Ok(Self { stream: stream.clone(), at, events, may_repeat: true })
+        Ok(Self { stream: stream.clone(), at, events, may_repeat: true, erased_seen: None })
+    }
+
+    /// An append, with no event yet, that holds only while the stream has this `end` and these `erased` events.
+    pub(crate) fn planned(stream: &StreamId, end: u64, erased: Ranges) -> Self {
+        Self { stream: stream.clone(), at: Some(end), events: Vec::new(), may_repeat: false, erased_seen: Some(erased) }
+    }
+
+    /// An append, with no event yet, that comes just after this one.
+    pub(crate) fn after(&self) -> Self {
+        let (at, erased_seen) = (self.at.map(|at| at + self.events.len() as u64), self.erased_seen.clone());
+        Self { stream: self.stream.clone(), at, events: Vec::new(), may_repeat: self.may_repeat, erased_seen }
     }
 
     /// How many bytes the events have.

@@ -7,6 +7,7 @@
 //! - An event is erased only together with, or after, every event that *repeats* it. `repeats.rs` finds those.
 
 mod append;
+mod copies;
 mod events;
 mod listing;
 mod originals;
@@ -14,6 +15,7 @@ mod repeats;
 
 pub use append::Appended;
 pub(crate) use append::{NewAppend, NewEvent};
+pub(crate) use copies::ErasedEvents;
 pub use events::{Event, Events};
 pub use listing::{StreamInfo, Streams};
 pub(crate) use originals::NewOriginal;

@@ -32,7 +32,7 @@ pub struct Original {
 impl Reader {
     /// The source from which an imported history was made, byte for byte.
     ///
-    /// If several imports gave the same history, it is the source of the last.
+    /// If several sources gave the same history, it is the one that was stored last.
     ///
     /// # Errors
     /// As [`load`](Self::load). *Not found* if the ROM has no original, and *erased* if any of that is erased.

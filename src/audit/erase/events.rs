@@ -9,7 +9,7 @@ use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::ranges::Ranges;
 use crate::base::stream_id::StreamId;
-use crate::format::leaf::EventRange;
+use crate::format::leaf::{EventRange, OriginalLeaf};
 
 /// The events to erase, by stream. Some may be erased already.
 #[derive(Default)]
@@ -76,8 +76,8 @@ impl EventChoice {
             let (mut originals, mut kept_by) = (Self::default(), BTreeSet::new());
             for history in erased.values().filter(|rom| rom.id().kind() == RomKind::History) {
                 for original in ledger.originals_of(history.id())? {
-                    let whole =
-                        (reach == Reach::WholeStream).then(|| ledger.stream_end(&original.stream)).transpose()?;
+                    let is_whole = reach == Reach::WholeStream && !is_in_parents_stream(&original);
+                    let whole = is_whole.then(|| ledger.stream_end(&original.stream)).transpose()?;
                     originals.add(&original.stream, original.events.into_iter().chain(whole.map(|end| 0..end)));
                 }
             }
@@ -117,6 +117,14 @@ impl EventChoice {
             Ok(ranges)
         })
     }
+}
+
+/// Whether `original` is that of a subagent whose lines were in its parent's file. The rest of that stream is the parent's.
+///
+/// A subagent's id is its parent's and then its own, and so its name begins with the last segment of the stream's name.
+fn is_in_parents_stream(OriginalLeaf { id, stream, .. }: &OriginalLeaf) -> bool {
+    let parent = stream.name().rsplit_once('/').map(|(_, id)| id);
+    parent.and_then(|parent| id.name().strip_prefix(parent)).is_some_and(|rest| rest.starts_with('_'))
 }
 
 /// The error for `numbers`, which later events repeat. It gives the shortest range from their start that can be erased.

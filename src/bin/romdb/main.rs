@@ -137,7 +137,7 @@ fn main() -> ExitCode {
         Err(error) => {
             let out = Output::new(std::env::args_os().any(|arg| arg == "--json"));
             context::note_empty_variables(&out);
-            return out.usage(&error);
+            return transfer::hook::never_blocking(out.usage(&error));
         }
     };
     let context = Context::new(globals);
@@ -145,6 +145,6 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| {
         context::note_empty_variables(&context.out);
         context.out.error(&error);
-        exit::of(&error)
+        transfer::hook::never_blocking(exit::of(&error))
     })
 }

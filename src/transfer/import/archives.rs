@@ -1,22 +1,27 @@
-//! Reading the ROMs of another archive.
+//! Reading the ROMs of another archive, and choosing its streams.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::Dropped;
 use super::bars::{self, ErasedHistory};
 use super::pipeline::{Feed, Work};
 use super::plan_order::WaitingPlans;
 use super::stop::ReadError;
-use crate::archive::{NewRom, Reader, RomInfo};
+use crate::archive::{NewRom, Reader, RomInfo, StreamInfo};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
+use crate::base::label::Label;
 use crate::base::limits;
+use crate::base::stream_id::StreamId;
 use crate::format::history::History;
 use crate::format::leaf::{Provenance, RomLeaf};
 use crate::format::plan::Plan;
 
+/// How many streams are copied, and reported, together.
+const STREAMS_AT_ONCE: usize = 1024;
+
 /// Feeds the ROMs under `prefixes`, or all ROMs if there is no prefix. ROMs that depend on nothing come first, then the
-/// bars, then the plans that call other plans, and then the dumps.
+/// bars, then the plans that call other plans, then the dumps, and then the streams.
 pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) -> Result<(), ReadError> {
     let salvaged = source.salvage().map_err(|error| blame(source, error))?;
     for _ in 0..salvaged.as_ref().map_or(0, |salvaged| salvaged.lost_roms) {
@@ -27,9 +32,12 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     let source = salvaged.as_ref().map_or(source, |salvaged| &salvaged.reader);
     if prefixes.is_empty() && source.run_ids(&[], None, 1).is_ok_and(|runs| !runs.is_empty()) {
         feed.note(format!(
-            "runs and their records stay behind in {}; only ROMs are imported",
+            "runs and their records stay behind in {}; only ROMs and streams are imported",
             source.path().display()
         ))?;
+    }
+    if source.holds().is_ok_and(|holds| !holds.is_empty()) {
+        feed.note(format!("holds stay behind in {}; place them here too if they apply", source.path().display()))?;
     }
     let key = source.verifier_key().to_string();
     let mut copier = Copier {
@@ -39,6 +47,7 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
         callees: Vec::new(),
         dumps: Vec::new(),
         erased: Vec::new(),
+        originals: (!prefixes.is_empty()).then(BTreeSet::new),
     };
     // Only a plan, or a ROM under several prefixes, can come up twice. Other ids are not remembered, to save memory.
     let mut seen = HashSet::new();
@@ -46,8 +55,9 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     let everything = [String::new()];
     for prefix in if prefixes.is_empty() { &everything } else { prefixes } {
         let mut listed = source.list(prefix).peekable();
-        if listed.peek().is_none() && !prefix.is_empty() {
-            feed.fail(prefix, Error::not_found(format!("{} has no ROM with this prefix", source.path().display())))?;
+        if listed.peek().is_none() && !prefix.is_empty() && source.streams(prefix).next().is_none() {
+            let message = format!("{} has no ROM with this prefix, and no stream", source.path().display());
+            feed.fail(prefix, Error::not_found(message))?;
         }
         for info in listed {
             match info {
@@ -78,6 +88,37 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     for id in &copier.dumps {
         feed.push(copier.dump(id).unwrap_or_else(|error| work_for_error(source, id.clone(), error)))?;
     }
+    feed.flush()?;
+    feed_streams(source, prefixes, copier.originals, feed)
+}
+
+/// Feeds the streams under `prefixes` and the `originals`, or with no prefix all streams.
+fn feed_streams(
+    source: &Reader,
+    prefixes: &[String],
+    originals: Option<BTreeSet<StreamId>>,
+    feed: &mut Feed<'_>,
+) -> Result<(), ReadError> {
+    let everything = [String::new()];
+    let prefixes = if prefixes.is_empty() { &everything } else { prefixes };
+    let first_prefix = |stream: &StreamId| prefixes.iter().position(|prefix| stream.as_str().starts_with(prefix));
+    let listed = prefixes.iter().enumerate().flat_map(|(number, prefix)| {
+        let is_due = move |info: &StreamInfo| first_prefix(&info.stream) == Some(number);
+        source.streams(prefix).filter(move |info| info.as_ref().map_or(true, is_due))
+    });
+    let others = originals.into_iter().flatten().filter(|stream| first_prefix(stream).is_none());
+    let mut all = listed.chain(others.map(|stream| source.stream_info(&stream))).peekable();
+    while all.peek().is_some() {
+        let mut streams = Vec::new();
+        for info in all.by_ref().take(STREAMS_AT_ONCE) {
+            match info {
+                Ok(info) => streams.push(info),
+                Err(error) => feed.fail(source.path().display().to_string(), blame(source, error))?,
+            }
+        }
+        feed.push(Work::Streams { source: source.clone(), streams })?;
+        feed.flush()?;
+    }
     Ok(())
 }
 
@@ -91,18 +132,35 @@ struct Copier<'a> {
     /// Dumps, which are fed last.
     dumps: Vec<RomId>,
     erased: Vec<ErasedHistory>,
+    /// If there are prefixes: the streams that hold the originals of the histories under them.
+    originals: Option<BTreeSet<StreamId>>,
 }
 
 impl Copier<'_> {
     fn copy(&mut self, info: &RomInfo, feed: &mut Feed<'_>) -> Result<(), ReadError> {
         feed.done += 1;
-        match self.work(info) {
+        let work = match self.labels_and_originals(info.id()) {
+            Ok(labels) if labels.is_empty() => self.work(info),
+            Ok(labels) => feed.push(Work::Labels { id: info.id().clone(), labels }).map(|()| self.work(info))?,
+            Err(error) => Err(error),
+        };
+        match work {
             Ok(Some(work)) => feed.push(work)?,
             Ok(None) => {}
             Err(error) if error.kind() == ErrorKind::Busy => return Err(error.into()),
             Err(error) => feed.push(work_for_error(self.source, info.id().clone(), error))?,
         }
         Ok(())
+    }
+
+    /// Gives a ROM's labels, and notes the streams that have its original.
+    fn labels_and_originals(&mut self, id: &RomId) -> Result<Vec<Label>> {
+        self.source.with_ledger(|ledger| {
+            if let (Some(streams), RomKind::History) = (&mut self.originals, id.kind()) {
+                streams.extend(ledger.originals_of(id)?.into_iter().map(|leaf| leaf.stream));
+            }
+            ledger.labels_of(&id.into(), u64::MAX)
+        })
     }
 
     /// The work for a ROM, or `None` if the ROM is put aside until those that it depends on are fed.

@@ -8,33 +8,29 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::chat::{self, Conversation, Format, Found, NoRelatedFiles, RelatedFiles, unknown_format};
+use super::ImportOptions;
+use super::chat::{self, NoRelatedFiles, RelatedFiles, unknown_format};
+use super::conversations::{Converter, Place};
 use super::files::finder::Finder;
 use super::files::folders::Folder;
 use super::files::selection::{self, PART_OF_AN_EXPORT, Selection};
 use super::files::zips::{self, Zip};
 use super::files::{Files, Seekable, magic, zstd};
-use super::histories::HistoryMaker;
-use super::pipeline::{Feed, Work, cannot_read};
+use super::pipeline::{Feed, cannot_read};
 use super::stop::{ReadError, Stopped};
-use super::{Dropped, ImportOptions};
 use crate::archive::Reader;
-use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
-use crate::base::time::Timestamp;
+use crate::base::error::{Error, ErrorCause, Result};
 
 /// How deep zips may be nested inside the source. There must be a limit, because a zip can hold itself.
 const INNER_ZIPS: usize = 2;
 
 pub(super) struct ChatReader<'a, 'f> {
-    options: &'a ImportOptions,
-    histories: HistoryMaker<'a>,
+    converter: Converter<'a>,
     feed: &'a mut Feed<'f>,
     /// The bytes of all the files that were read before the current one.
     done: u64,
     /// Whether any file so far was in a known format, or had the name of an export's conversations.
     recognised: bool,
-    /// How many conversations got the Unix epoch because they have no timestamp.
-    undated: u64,
     /// Files that are not read, each with the reason. They are reported at the end, unless the whole source is refused.
     passed_over: Vec<(String, &'static str)>,
 }
@@ -64,9 +60,8 @@ struct Container<'a> {
 impl<'a, 'f> ChatReader<'a, 'f> {
     /// `archive` is the import's destination, or `None` if that does not exist yet.
     pub(super) fn new(options: &'a ImportOptions, archive: Option<&'a Reader>, feed: &'a mut Feed<'f>) -> Result<Self> {
-        let default_time = options.default_time.unwrap_or(Timestamp::UNIX_EPOCH);
-        let histories = HistoryMaker::new(&options.namespace, default_time, archive)?;
-        Ok(Self { options, histories, feed, done: 0, recognised: false, undated: 0, passed_over: Vec::new() })
+        let converter = Converter::new(options, archive)?;
+        Ok(Self { converter, feed, done: 0, recognised: false, passed_over: Vec::new() })
     }
 
     pub(super) fn read_path(mut self, path: &Path) -> Result<(), ReadError> {
@@ -269,20 +264,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         let done = || before.saturating_add(position.get().min(input.size.unwrap_or(u64::MAX)));
         let outcome = chat::read(Counted { file, position: &position }, input.related, &mut |found| {
             (self.recognised, is_empty, self.feed.done) = (true, false, done());
-            match found {
-                Found::Conversation { label, format, read } => {
-                    let item = label.map_or_else(|| item.to_owned(), |label| format!("{item}: {label}"));
-                    self.conversation(item, &stem, format, read)
-                }
-                Found::Damaged { part, error } => self.feed.fail(format!("{item}: {part}"), error),
-                Found::NotShown { keys } => {
-                    self.feed.skip(format!("{item}: {}", keys.join(", ")), "it is outside the conversations")
-                }
-                Found::Superseded { by } => self.feed.skip(item, format!("it goes on in {}", by.display())),
-                Found::InterruptedLine(line) => {
-                    self.feed.note(format!("{item}: line {line}, the last, was cut off in mid-write and is left out"))
-                }
-            }
+            self.converter.take(found, Place { item, stem: &stem, related: input.related }, self.feed)
         });
         (self.done, self.feed.done) = (done(), done());
         outcome?;
@@ -291,34 +273,6 @@ impl<'a, 'f> ChatReader<'a, 'f> {
             self.feed.skip(item, "it holds no conversation")?;
         }
         Ok(())
-    }
-
-    /// Feeds one conversation as a history, or reports why it is skipped or has failed.
-    fn conversation(
-        &mut self,
-        item: String,
-        stem: &str,
-        format: Format,
-        read: Result<Conversation>,
-    ) -> Result<(), Stopped> {
-        let conversation = match read {
-            Ok(conversation) if conversation.is_empty() => return self.feed.skip(item, "it has no visible message"),
-            Ok(conversation) => conversation,
-            Err(error) => return self.feed.fail(item, error),
-        };
-        self.undated += u64::from(self.options.default_time.is_none() && conversation.lacks_time());
-        let dropped = Dropped {
-            branches: conversation.other_branches,
-            files: conversation.files(),
-            not_shown: conversation.not_shown(),
-        };
-        let history = self.histories.make(&conversation, format, stem);
-        drop(conversation);
-        match history {
-            Ok(history) => self.feed.push(Work::Rom { item, rom: history.into(), dropped }),
-            Err(error) if error.kind() == ErrorKind::Erased => self.feed.skip(item, error.to_string()),
-            Err(error) => self.feed.fail(item, error),
-        }
     }
 
     /// Reports the files that were skipped. If `source` held no chat at all, refuses it instead, with `cause` as the
@@ -330,12 +284,7 @@ impl<'a, 'f> ChatReader<'a, 'f> {
         for (item, reason) in self.passed_over {
             self.feed.skip(item, reason)?;
         }
-        if self.undated > 0 {
-            let noun = if self.undated == 1 { "conversation has" } else { "conversations have" };
-            let rest = "messages with no timestamp, which got the Unix epoch, 1970-01-01T00:00:00Z";
-            self.feed.note(format!("{} {noun} {rest}", self.undated))?;
-        }
-        Ok(())
+        Ok(self.converter.finish(self.feed)?)
     }
 }
 

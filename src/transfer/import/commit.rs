@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::bars;
+use super::original::{self, Imported};
 use super::pipeline::Work;
 use super::report::{Dropped, ImportEvent};
-use crate::archive::{Archive, Batch, NewRom, Reader, Saved};
+use super::{bars, streams};
+use crate::archive::{Archive, Batch, Change, NewRom, Reader, Saved, StreamInfo};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
+use crate::base::label::Label;
+use crate::base::stream_id::StreamId;
 use crate::format::leaf::{EraseLeaf, Provenance, Role};
 use crate::format::plan::{Catalog, Linked, Plan};
 
@@ -24,6 +27,11 @@ pub(super) struct Committer<'a, 'd> {
     catalog: &'a Catalog,
     /// What is staged for the next commit.
     batch: Option<Batch>,
+    conversations: Vec<Imported>,
+    /// The labels of another archive's ROMs that are not saved yet.
+    labels: HashMap<RomId, Vec<Label>>,
+    /// Those of the ROMs that are saved, which are committed next.
+    due_labels: Vec<Change>,
     /// The source's plans that were not saved. The plans that call them are not saved either.
     left_out: HashMap<RomId, LeftOut>,
 }
@@ -41,6 +49,7 @@ struct Item {
     name: String,
     id: RomId,
     dropped: Dropped,
+    original: Option<StreamId>,
     /// Whether it is only the name and digest of a ROM that the source has erased.
     is_erased: bool,
 }
@@ -49,10 +58,16 @@ struct Item {
 enum Slot {
     /// The commit decides the item's outcome.
     Staged(Item),
+    /// The same for a history that is saved with its original.
+    Conversation(Item),
+    /// There is nothing to report.
+    Silent,
     /// The outcome is known before the commit.
     Decided(ImportEvent),
     /// Another archive's bars, which are adopted after the batch is committed.
     Bars { source: Reader, leaves: Vec<EraseLeaf> },
+    /// Another archive's streams, which are copied after the batch is committed.
+    Streams { source: Reader, streams: Vec<StreamInfo> },
 }
 
 impl<'a, 'd> Committer<'a, 'd> {
@@ -60,7 +75,8 @@ impl<'a, 'd> Committer<'a, 'd> {
         if let Destination::Existing(archive) = &destination {
             archive.require_role(Role::Write)?;
         }
-        Ok(Self { destination, catalog, batch: None, left_out: HashMap::new() })
+        let (batch, conversations, labels, due_labels, left_out) = Default::default();
+        Ok(Self { destination, catalog, batch, conversations, labels, due_labels, left_out })
     }
 
     /// The archive, which is created now if it does not exist yet.
@@ -85,28 +101,55 @@ impl<'a, 'd> Committer<'a, 'd> {
             Some(batch) if !batch.is_empty() => batch.commit_each()?,
             _ => Vec::new(),
         };
-        let mut outcomes = outcomes.into_iter();
+        let conversations = match std::mem::take(&mut self.conversations) {
+            none if none.is_empty() => Vec::new(),
+            some => original::save_all(&self.archive()?.compressing_by_default(), &some)?,
+        };
+        let (mut outcomes, mut conversations) = (outcomes.into_iter(), conversations.into_iter());
+        let no_outcome = || Error::internal("a commit gave no outcome for a ROM");
         let mut events = Vec::with_capacity(slots.len());
         for slot in slots {
             match slot {
                 Slot::Decided(event) => events.push(event),
-                Slot::Staged(item) => {
-                    let outcome =
-                        outcomes.next().ok_or_else(|| Error::internal("a commit gave no outcome for a ROM"))?;
-                    events.push(self.event_for(item, outcome)?);
+                Slot::Staged(item) => events.push(self.event_for(item, outcomes.next().ok_or_else(no_outcome)?)?),
+                Slot::Conversation(item) => {
+                    events.push(self.event_for(item, conversations.next().ok_or_else(no_outcome)?)?)
                 }
+                Slot::Silent => {}
+                Slot::Streams { source, streams } => events.extend(streams::copy(&self.archive()?, &source, streams)?),
                 Slot::Bars { source, leaves } => events.extend(bars::adopt(&self.archive()?, &source, leaves)?),
             }
+        }
+        if !self.due_labels.is_empty() {
+            let labels = std::mem::take(&mut self.due_labels);
+            self.archive()?.commit_all(labels)?;
         }
         debug_assert!(outcomes.next().is_none(), "each staged item has exactly one outcome");
         Ok(events)
     }
 
     fn stage(&mut self, work: Work) -> Result<Slot> {
-        let new_item = |name, id| Item { name, id, dropped: Dropped::default(), is_erased: false };
+        let new_item = |name, id| Item { name, id, dropped: Dropped::default(), original: None, is_erased: false };
         let (item, staged) = match work {
             Work::Event(event) => return Ok(Slot::Decided(event)),
             Work::Bars { source, leaves } => return Ok(Slot::Bars { source, leaves }),
+            Work::Streams { source, streams } => return Ok(Slot::Streams { source, streams }),
+            Work::Labels { id, labels } => {
+                self.labels.insert(id, labels);
+                return Ok(Slot::Silent);
+            }
+            Work::Conversation { item, imported, dropped, .. } => {
+                let (id, original) = (imported.history.id().clone(), Some(imported.origin.stream().clone()));
+                self.conversations.push(*imported);
+                return Ok(Slot::Conversation(Item { dropped, original, ..new_item(item, id) }));
+            }
+            Work::Lines { item, reason, lines } => {
+                return Ok(Slot::Decided(match original::save_lines(&self.archive()?, &lines.0, &lines.1) {
+                    Err(error) if ends_import(&error) => return Err(error),
+                    Err(error) if error.kind() != ErrorKind::Erased => ImportEvent::Failed { item, error },
+                    _ => ImportEvent::Skipped { item, reason },
+                }));
+            }
             Work::Large { rom, from } => {
                 let (id, digest) = (rom.info().id().clone(), rom.info().digest());
                 let archive = self.archive()?.compressing_by_default();
@@ -173,7 +216,9 @@ impl<'a, 'd> Committer<'a, 'd> {
     /// Reports an item as saved, skipped or failed. A busy archive is no fault of the item, so it ends the import
     /// instead.
     fn event_for(&mut self, item: Item, outcome: Result<Saved>) -> Result<ImportEvent> {
-        let Item { name: item, id, dropped, is_erased } = item;
+        let Item { name: item, id, dropped, original, is_erased } = item;
+        let labels = self.labels.remove(&id).filter(|_| outcome.is_ok()).into_iter().flatten();
+        self.due_labels.extend(labels.map(|label| Change::Label((&id).into(), label)));
         let kind = id.kind();
         if kind == RomKind::Plan && (is_erased || outcome.is_err()) {
             let is_conflict = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Conflict);
@@ -181,7 +226,7 @@ impl<'a, 'd> Committer<'a, 'd> {
         }
         let reason = match outcome {
             Ok(_) if is_erased => "it is erased at the source, and recorded as erased here".into(),
-            Ok(saved) => return Ok(ImportEvent::Saved { saved, dropped }),
+            Ok(saved) => return Ok(ImportEvent::Saved { saved, dropped, original }),
             Err(error) => match error.kind() {
                 ErrorKind::Busy => return Err(error),
                 ErrorKind::Untrusted if is_erased => {

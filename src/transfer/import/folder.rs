@@ -93,7 +93,9 @@ impl Source {
         let saved = self.save_with_progress(file, id, feed)?;
         feed.done = after;
         match saved {
-            Ok(saved) => feed.push(Work::Event(ImportEvent::Saved { saved, dropped: Dropped::default() }))?,
+            Ok(saved) => {
+                feed.push(Work::Event(ImportEvent::Saved { saved, dropped: Dropped::default(), original: None }))?
+            }
             Err(error) if error.kind() == ErrorKind::Erased => feed.skip(item, error.to_string())?,
             Err(error) if ends_import(&error) => return Err(error.into()),
             Err(error) => feed.fail(item, error)?,

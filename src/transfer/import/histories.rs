@@ -65,6 +65,31 @@ impl<'a> HistoryMaker<'a> {
         History::from_texts(&name, turns.clone(), &options)
     }
 
+    /// Gives `history` back, unless a bar keeps it out.
+    pub(super) fn require_unbarred(&self, history: History) -> Result<History> {
+        match &self.erasures {
+            Some((_, bars)) if !bars.is_empty() && !bars.against(&history)?.is_empty() => Err(Error::erased(format!(
+                "{} is a version or a subagent of a conversation that was erased from this archive for good",
+                history.id()
+            ))),
+            _ => Ok(history),
+        }
+    }
+
+    /// Gives an *erased* error if an import would skip `conversation` as erased. It need not have any message.
+    pub(super) fn admit(&self, conversation: &Conversation, format: Format, file_stem: &str) -> Result<()> {
+        let Some((archive, _)) = &self.erasures else { return Ok(()) };
+        if conversation.is_empty() {
+            return self.require_not_erased(&conversation.front_matter(format), file_stem, &|_| Ok(()));
+        }
+        let history = self.require_unbarred(self.make(conversation, format, file_stem)?)?;
+        match archive.info(history.id()) {
+            Ok(info) if info.is_erased() => Err(erased_as(history.id())),
+            Err(error) if error.is_incidental() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     fn name(&self, options: &HistoryOptions, file_stem: &str, turns: EachTurn<'_>) -> Result<RomId> {
         let name = imported_name(options.get("source_id").unwrap_or(file_stem), options, turns)?;
         RomId::new(RomKind::History, self.namespace, &name)

@@ -2,7 +2,7 @@
 //!
 //! An import has two threads, which [`pipeline`] joins. One reads the source with [`chats`], [`tree`] or [`archives`],
 //! and turns it into *items*: conversations, files or ROMs. The caller's thread saves the items in batches with
-//! [`commit`], and reports each one.
+//! [`commit`], and reports each one. A conversation is saved together with its [`original`].
 //!
 //! - An item is reported only once its outcome is durable.
 //! - An item that fails does not stop the others.
@@ -11,30 +11,37 @@
 
 mod archives;
 mod bars;
+pub(super) mod capture;
 mod chat;
 mod chats;
 mod commit;
+mod conversations;
 mod files;
 pub(super) mod folder;
+mod from_stream;
 mod histories;
 mod options;
+mod original;
 mod pipeline;
 mod plan_order;
 mod report;
 mod stop;
+mod streams;
 mod tree;
 
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
+pub use capture::Captured;
 use chats::ChatReader;
 pub(super) use commit::Destination;
 pub use options::ImportOptions;
 pub use report::{Dropped, ImportEvent, ImportSummary};
 
-use crate::archive::Reader;
+use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
+use crate::base::stream_id::StreamId;
 
 /// What [`Archive::import_into_new`](crate::Archive::import_into_new) reads.
 #[non_exhaustive]
@@ -87,6 +94,20 @@ pub(super) fn run(
     Ok(summary)
 }
 
+/// Makes the histories of the present form of `stream`, and passes each event to `report`.
+pub(super) fn run_on_stream(
+    archive: &Archive,
+    stream: &StreamId,
+    options: &ImportOptions,
+    report: &mut dyn FnMut(ImportEvent) -> Result<()>,
+) -> Result<ImportSummary> {
+    let options = &options.clone().namespace(options.namespace.as_deref().unwrap_or(stream.namespace()));
+    options.check_for_files()?;
+    // An erasure by label that takes the stream must take its histories too.
+    let destination = Destination::Existing(archive.labelling(archive.labels(stream)?));
+    pipeline::run(destination, &options.catalog, report, |feed| from_stream::read(archive, stream, options, feed))
+}
+
 /// For fuzzing: reads a chat export in memory as an import would, and counts the conversations that become histories.
 /// It panics if one of those histories would not load.
 #[cfg(any(test, fuzzing))]
@@ -94,7 +115,8 @@ pub(crate) fn parse_chats(bytes: &[u8]) -> Result<usize> {
     let (options, mut histories) = (ImportOptions::new(), 0);
     let mut count = |batch: Vec<pipeline::Work>| {
         for work in batch {
-            if let pipeline::Work::Rom { rom, .. } = work {
+            if let pipeline::Work::Conversation { imported, .. } = work {
+                let rom = crate::archive::NewRom::from(imported.history);
                 crate::History::from_parts(&rom.id, rom.bytes, rom.turns).unwrap().turns().unwrap();
                 histories += 1;
             }

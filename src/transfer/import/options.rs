@@ -6,19 +6,13 @@ use crate::base::time::Timestamp;
 use crate::format::plan::Catalog;
 
 /// How to import.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ImportOptions {
-    pub(super) namespace: String,
+    pub(super) namespace: Option<String>,
     pub(super) default_time: Option<Timestamp>,
     pub(super) catalog: Catalog,
     pub(super) prefixes: Vec<String>,
-}
-
-impl Default for ImportOptions {
-    fn default() -> Self {
-        Self { namespace: "chats".into(), default_time: None, catalog: Catalog::new(), prefixes: Vec::new() }
-    }
 }
 
 impl ImportOptions {
@@ -27,10 +21,10 @@ impl ImportOptions {
         Self::default()
     }
 
-    /// The namespace for the conversations of a chat export. The default is `chats`. ROMs from a tree or another
-    /// archive keep their own ids.
+    /// The namespace for the conversations of a chat export. The default is `chats`, or for
+    /// [a stream](crate::Archive::import_stream) its own. ROMs from a tree or another archive keep their own ids.
     pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
-        self.namespace = namespace.into();
+        self.namespace = Some(namespace.into());
         self
     }
 
@@ -48,15 +42,20 @@ impl ImportOptions {
     }
 
     /// Takes from another archive only the ROMs that [`Reader::list`](crate::Reader::list) gives for `prefix`,
-    /// and the plans that they call. Each use adds a prefix.
+    /// the plans that they call and the streams that hold their originals, and the streams whose ids begin with
+    /// `prefix`. Each use adds a prefix.
     pub fn prefix(mut self, prefix: impl Into<String>) -> Self {
         self.prefixes.push(prefix.into());
         self
     }
 
+    pub(super) fn namespace_or_default(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("chats")
+    }
+
     /// Checks the options for a source that is not another archive.
     pub(super) fn check_for_files(&self) -> Result<()> {
-        RomId::new(RomKind::History, &self.namespace, "name")?;
+        RomId::new(RomKind::History, self.namespace_or_default(), "name")?;
         if self.prefixes.is_empty() { Ok(()) } else { Err(Error::invalid("a prefix applies only to another archive")) }
     }
 }

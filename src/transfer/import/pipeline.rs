@@ -8,11 +8,13 @@ use std::sync::mpsc;
 use std::{io, thread};
 
 use super::commit::{Committer, Destination};
+use super::original::{Imported, Named, Source};
 use super::report::{Dropped, ImportEvent, ImportSummary};
 use super::stop::{ReadError, Stopped};
-use crate::archive::{NewRom, Reader, RomReader};
+use crate::archive::{NewRom, Reader, RomReader, StreamInfo};
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
+use crate::base::label::Label;
 use crate::format::leaf::{EraseLeaf, Provenance, RomLeaf};
 use crate::format::plan::{Catalog, Plan};
 
@@ -24,6 +26,14 @@ const BATCH_ITEMS: usize = 8192;
 pub(super) enum Work {
     /// A history or a material, which depends on nothing else.
     Rom { item: String, rom: NewRom, dropped: Dropped },
+    /// The history of a conversation, and its original. `weight` is the memory for storing that original.
+    Conversation { item: String, imported: Box<Imported>, dropped: Dropped, weight: usize },
+    /// A file that makes no history of its own, for this `reason`, but belongs in a conversation's stream.
+    Lines { item: String, reason: String, lines: Box<(Named, Source)> },
+    /// The labels that another archive gives a ROM. They are sent before the ROM.
+    Labels { id: RomId, labels: Vec<Label> },
+    /// Streams of another archive. They are sent after all its ROMs.
+    Streams { source: Reader, streams: Vec<StreamInfo> },
     /// A material of another archive that is too large to hold in memory.
     Large { rom: Box<RomReader>, from: Option<Provenance> },
     /// A material's file that is too large to hold in memory.
@@ -59,6 +69,8 @@ impl<'a> Feed<'a> {
     /// Adds `work` to the batch, and hands the batch over if it is full.
     pub(super) fn push(&mut self, work: Work) -> Result<(), Stopped> {
         self.bytes += match &work {
+            Work::Conversation { imported, weight, .. } => imported.history.markdown().len() + weight,
+            Work::Lines { lines, .. } => lines.1.weight(),
             Work::Rom { rom: NewRom { bytes, .. }, .. } | Work::Dump { bytes, .. } => bytes.len(),
             // A large ROM of romdb 0.1 has no chunks, so all of it is in memory.
             Work::Large { rom, .. } => rom.info().size().min(BATCH_BYTES as u64) as usize,

@@ -2,6 +2,7 @@
 
 use crate::archive::Saved;
 use crate::base::error::Error;
+use crate::base::stream_id::StreamId;
 
 /// Something that happened during an import. Items are reported in order, each once its outcome is durable.
 #[derive(Clone, Debug)]
@@ -14,6 +15,18 @@ pub enum ImportEvent {
         saved: Saved,
         /// What the source has and the ROM does not.
         dropped: Dropped,
+        /// For a conversation: the stream that has its source.
+        original: Option<StreamId>,
+    },
+    /// A stream of another archive was copied, or was already here. The original of a history is not reported.
+    #[non_exhaustive]
+    Stream {
+        /// Its id.
+        stream: StreamId,
+        /// How many events it has in the other archive.
+        next: u64,
+        /// Whether any of them is new here.
+        created: bool,
     },
     /// An item was left out for a harmless reason: it is empty, erased or not a ROM.
     #[non_exhaustive]
@@ -43,7 +56,7 @@ pub enum ImportEvent {
     },
 }
 
-/// Counts of what a conversation has and its history does not keep. Keep the original export if you need these things.
+/// Counts of what a conversation has and its history does not keep. Its [original](crate::Reader::original) has them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 pub struct Dropped {
@@ -72,6 +85,8 @@ pub struct ImportSummary {
     pub created: u64,
     /// ROMs that were already there.
     pub unchanged: u64,
+    /// Streams of another archive that gave new events, apart from the originals of histories.
+    pub streams: u64,
     /// Items left out for a harmless reason.
     pub skipped: u64,
     /// Items that were refused or could not be read.
@@ -83,7 +98,7 @@ pub struct ImportSummary {
 impl ImportSummary {
     pub(super) fn count(&mut self, event: &ImportEvent) {
         match event {
-            ImportEvent::Saved { saved, dropped } => {
+            ImportEvent::Saved { saved, dropped, .. } => {
                 if saved.created() {
                     self.created += 1;
                 } else {
@@ -91,6 +106,7 @@ impl ImportSummary {
                 }
                 self.dropped.add(*dropped);
             }
+            ImportEvent::Stream { created, .. } => self.streams += u64::from(*created),
             ImportEvent::Skipped { .. } => self.skipped += 1,
             ImportEvent::Failed { .. } => self.failed += 1,
             ImportEvent::Note(_) | ImportEvent::Progress { .. } => {}

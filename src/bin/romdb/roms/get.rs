@@ -34,6 +34,9 @@ pub struct Get {
     /// Print a history's records as one JSON array
     #[arg(long)]
     records: bool,
+    /// Print the source from which a history was imported, byte for byte
+    #[arg(long, conflicts_with_all = ["records", "range"])]
+    original: bool,
     /// Only these bytes, counted from 0 and without END. Either end may be left out
     #[arg(long, value_name = "START..END", conflicts_with = "records")]
     range: Option<ByteRange>,
@@ -52,6 +55,12 @@ impl Get {
         let reader = context.reader()?;
         if self.records {
             return context.write_file(output, &records(context, &reader, &rom, expected)?);
+        }
+        if self.original {
+            if let Some(expected) = expected {
+                reader.info(&rom)?.expect_hash(expected)?;
+            }
+            return write_original(context, output, &reader, &rom);
         }
         let range = self.range.unwrap_or_default();
         match (reader.open_rom(&rom), &rom) {
@@ -87,8 +96,8 @@ impl Get {
         if output == Path::new("-") {
             return Err(refusal("name a folder for its files with -o FOLDER"));
         }
-        if self.expect.is_some() || self.records || self.range.is_some() {
-            return Err(refusal("leave out --expect, --records and --range"));
+        if self.expect.is_some() || self.records || self.original || self.range.is_some() {
+            return Err(refusal("leave out --expect, --records, --original and --range"));
         }
         folder::write(context, &context.reader()?, prefix, output)
     }
@@ -107,6 +116,31 @@ fn records(context: &Context, reader: &Reader, rom: &RomRef, expected: Option<Di
         serde_json::to_vec(&history.turns()?).map_err(|error| Error::io("cannot write JSON", error.into()))?;
     records.push(b'\n');
     Ok(records)
+}
+
+/// Writes the source of an imported history to the file `output`, or to stdout for `-`.
+fn write_original(context: &Context, output: &Path, reader: &Reader, history: &RomRef) -> Result<()> {
+    let (mut pieces, mut held) = (reader.original(history)?, Vec::new());
+    while held.len() as u64 <= HELD_BYTES {
+        match pieces.next() {
+            Some(piece) => held.extend(piece?),
+            None => return context.write_file(output, &held),
+        }
+    }
+    let mut pieces = std::iter::once(Ok(held)).chain(pieces).take_while(|_| !context.out.is_closed());
+    if output != Path::new("-") {
+        return signals::tidily(|go_on| {
+            context.write_file_with(output, |file| {
+                let mut write = |bytes: Vec<u8>| file.write_all(&bytes).map_err(|error| cannot_write(output, error));
+                pieces.try_for_each(|piece| go_on().and_then(|()| write(piece?)))
+            })
+        });
+    }
+    if io::stdout().is_terminal() {
+        return Err(Error::new(ErrorKind::Invalid, "the original is too much for a terminal")
+            .with_help("redirect the output to a file"));
+    }
+    pieces.try_for_each(|piece| context.out.document(&piece?))
 }
 
 /// Writes the next `length` bytes of `content` to the file `output`, or to stdout for `-`.

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use romdb::{
-    Archive, Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSource, ImportSummary, OpenOptions, Reader,
-    Result, RomId, RomKind, Saved, limits,
+    Archive, Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSource, ImportSummary, Label, OpenOptions,
+    Reader, Result, RomId, RomKind, Saved, StreamId, limits,
 };
 use serde_json::json;
 
@@ -19,18 +19,21 @@ const LISTED: u64 = 20;
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A file, zip or folder of chats, a folder that holds rom/, another archive, or - for standard input
+    /// A file, zip or folder of chats, a folder that holds rom/, another archive, a stream of this one, or - for standard input
     source: PathBuf,
-    /// For chats: the namespace of their ids
-    #[arg(long, value_name = "NS", default_value = "chats")]
-    namespace: String,
+    /// For chats: the namespace of their ids [default: chats, or that of the stream]
+    #[arg(long, value_name = "NS")]
+    namespace: Option<String>,
+    /// Label everything that is imported, and the stream of each conversation. A label is for good (repeats)
+    #[arg(long, value_name = "K=V")]
+    label: Vec<String>,
     /// For chats: the time of messages that have none [default: the Unix epoch]
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     generated_at: Option<String>,
     /// For an archive: its verifier key, or @FILE [default: your key, if it is its root]
     #[arg(long, value_name = "VERIFIER_KEY")]
     source_trust: Option<String>,
-    /// For an archive: only the ROMs whose id or path begins with this, and the plans that they call (repeats)
+    /// For an archive: only the ROMs and streams whose id or path begins with this, and what they need (repeats)
     #[arg(long)]
     prefix: Vec<String>,
     #[command(flatten)]
@@ -40,9 +43,12 @@ pub struct Import {
 impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
         let options = self.options(context)?;
-        let other = self.other_archive(context)?;
-        let has_archive = context.has_archive() || context.trust()?.is_some();
-        let archive = has_archive.then(|| context.archive()).transpose()?;
+        let labels = self.label.iter().map(|label| label.parse()).collect::<Result<Vec<Label>>>()?;
+        let labelling = |archive: Archive| archive.labelling(labels.iter().cloned());
+        let stream = self.stream()?;
+        let other = if stream.is_some() { None } else { self.other_archive(context)? };
+        let has_archive = stream.is_some() || context.has_archive() || context.trust()?.is_some();
+        let archive = has_archive.then(|| context.archive().map(labelling)).transpose()?;
         let counts_roms = other.is_some() || self.source.join("rom").is_dir() || self.source.ends_with("rom");
         let unit = if counts_roms { Unit::Items } else { Unit::Bytes };
         let mut printer = Printer::new(&context.out, "importing", unit);
@@ -50,6 +56,7 @@ impl Import {
         let is_stdin = self.source == Path::new("-");
         let summary = match (&archive, &other) {
             (Some(archive), Some(other)) => archive.import_archive(other, &options, report),
+            (Some(archive), None) if let Some(stream) = &stream => archive.import_stream(stream, &options, report),
             (Some(archive), None) if is_stdin => archive.import_chats("stdin", std::io::stdin(), &options, report),
             (Some(archive), None) => archive.import(&self.source, &options, report),
             (None, other) => {
@@ -58,7 +65,7 @@ impl Import {
                     None if is_stdin => ImportSource::Chats("stdin", Box::new(std::io::stdin())),
                     None => ImportSource::Path(&self.source),
                 };
-                Archive::import_into_new(|| context.archive_or_create(), source, &options, report)
+                Archive::import_into_new(|| context.archive_or_create().map(labelling), source, &options, report)
             }
         }?;
         // Commands that follow a successful import count on an archive, even if there was nothing to save.
@@ -69,19 +76,33 @@ impl Import {
         let mut failures = printer.finish();
         summarise(context, &summary)?;
         // A file that fails its own hash is just bad input. The exit code for damage or distrust is only for archives.
-        if other.is_none() {
+        if other.is_none() && stream.is_none() {
             failures.distrust = None;
         }
         failures.into_result("item", "imported")
     }
 
     fn options(&self, context: &Context) -> Result<ImportOptions> {
-        RomId::new(RomKind::History, &self.namespace, "name")?;
-        let mut options = ImportOptions::new().namespace(&self.namespace).catalog(context.catalog(&self.capabilities)?);
+        let mut options = ImportOptions::new();
+        if let Some(namespace) = &self.namespace {
+            RomId::new(RomKind::History, namespace, "name")?;
+            options = options.namespace(namespace);
+        }
+        options = options.catalog(context.catalog(&self.capabilities)?);
         if let Some(time) = &self.generated_at {
             options = options.generated_at(time.parse().map_err(|error: Error| error.with_context("--generated-at"))?);
         }
         Ok(self.prefix.iter().fold(options, ImportOptions::prefix))
+    }
+
+    /// The source, if it is a stream's id.
+    fn stream(&self) -> Result<Option<StreamId>> {
+        let Some(id) = self.source.to_str().filter(|text| text.starts_with(StreamId::PREFIX)) else { return Ok(None) };
+        if self.source_trust.is_some() || !self.prefix.is_empty() {
+            return Err(Error::new(ErrorKind::Invalid, format!("{id} is a stream of this archive"))
+                .with_help("--source-trust and --prefix are only for importing another archive"));
+        }
+        id.parse().map(Some)
     }
 
     /// Opens the source if it is another archive. A missing or untrusted source is refused here, before an archive is
@@ -142,7 +163,11 @@ impl<'a> Printer<'a> {
     pub(super) fn print(&mut self, event: ImportEvent) -> Result<()> {
         let out = self.out;
         match event {
-            ImportEvent::Saved { saved, dropped, .. } => self.saved(&saved, dropped)?,
+            ImportEvent::Saved { saved, dropped, original, .. } => self.saved(&saved, dropped, original)?,
+            ImportEvent::Stream { stream, next, created, .. } if out.is_json() => {
+                out.json(&json!({"stream": stream, "next": next, "created": created}))?
+            }
+            ImportEvent::Stream { stream, created: true, .. } => self.list(stream.as_str())?,
             ImportEvent::Skipped { item, reason, .. } if out.is_json() => {
                 out.json(&json!({"skipped": item, "reason": reason}))?
             }
@@ -169,17 +194,23 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    fn saved(&mut self, saved: &Saved, dropped: Dropped) -> Result<()> {
-        let id = saved.id();
+    fn saved(&mut self, saved: &Saved, dropped: Dropped, original: Option<StreamId>) -> Result<()> {
         if self.out.is_json() {
             let mut line = json!(saved);
             line["dropped"] = json!(dropped);
+            if let Some(stream) = original {
+                line["original"] = json!(stream);
+            }
             return self.out.json(&line);
         }
-        self.created += u64::from(saved.created());
+        if saved.created() { self.list(saved.id().as_str()) } else { Ok(()) }
+    }
+
+    /// Names something that is new, unless enough have been named.
+    fn list(&mut self, id: &str) -> Result<()> {
+        self.created += 1;
         match self.created {
-            _ if !saved.created() => Ok(()),
-            ..=LISTED => self.out.line(style::good("saved ") + id.as_str()),
+            ..=LISTED => self.out.line(style::good("saved ") + id),
             count if count == LISTED + 1 => self.out.line(style::dim("…")),
             _ => Ok(()),
         }
@@ -196,7 +227,9 @@ pub(super) fn totals(summary: &ImportSummary) -> String {
 fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
     let out = &context.out;
     if !out.is_json() {
-        out.line(style::bold(format_args!("imported {}", count(summary.created, "new ROM"))) + totals(summary))?;
+        let streams = (summary.streams > 0).then(|| format!(" and {}", count(summary.streams, "stream")));
+        let (roms, streams) = (count(summary.created, "new ROM"), streams.unwrap_or_default());
+        out.line(style::bold(format_args!("imported {roms}{streams}")) + totals(summary))?;
     }
     let Dropped { branches, files, not_shown, .. } = summary.dropped;
     let lost = [
@@ -207,7 +240,7 @@ fn summarise(context: &Context, summary: &ImportSummary) -> Result<()> {
     let lost: Vec<_> =
         lost.iter().filter(|(number, _)| *number > 0).map(|(number, what)| format!("{number} {what}")).collect();
     if !lost.is_empty() {
-        out.warn(format_args!("not kept: {}; keep the original if you need them", lost.join(", ")));
+        out.note(format_args!("only in the originals: {}; `get HISTORY --original` prints one", lost.join(", ")));
     }
     if summary.created > 0 {
         out.next(format_args!("{} ls --long", context.program()));

@@ -6,6 +6,7 @@ mod diff;
 mod export;
 pub mod folder;
 mod grep;
+pub mod hook;
 mod import;
 
 use std::process::ExitCode;
@@ -17,17 +18,26 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Import a chat export, a folder that holds rom/, or another archive
+    /// Import a chat export, a folder that holds rom/, another archive, or a stream of this one
     #[command(after_help = "\
 Chat formats: ChatGPT and Claude.ai (JSON, zip or unzipped), OpenAI-style messages, ShareGPT, Claude Code, Codex,
 Gemini CLI, LibreChat and AIKernel's scraper. Importing again adds only what is new. If some items fail, the others are
-saved and the exit code is 5.
+saved and the exit code is 5. Each conversation's source is kept too, and `romdb get HISTORY --original` prints it.
 
 Examples:
   romdb import chatgpt-export.zip --namespace personal
+  romdb import stream://chats/claude-code/SESSION
   romdb import ./aikernel-data --capability Observe
   romdb import shared.romdb --source-trust @shared.key --prefix dsl://agent/")]
     Import(import::Import),
+    /// Store what is new in a coding agent's transcript. Claude Code or Codex runs this as a hook
+    #[command(after_help = "\
+It reads the hook's JSON on standard input and prints nothing. Every failure exits 1, so it never blocks the agent.
+
+Examples:
+  romdb --db ~/agents.romdb hook --settings claude-code
+  romdb --db ~/agents.romdb hook --settings codex --label project=apollo")]
+    Hook(hook::Hook),
     /// Write ROMs out as the rom/ tree that AIKernel reads
     #[command(after_help = "Example:\n  romdb export ./aikernel-data dsl://agent/")]
     Export(export::Export),
@@ -49,6 +59,7 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
         match self {
             Self::Import(import) => import.run(context),
+            Self::Hook(hook) => hook.run(context),
             Self::Export(export) => export.run(context),
             Self::Diff(diff) => return diff.run(context),
             Self::Grep(grep) => grep.run(context),

@@ -20,9 +20,31 @@ pub(crate) struct Conversation {
     pub(crate) other_branches: u64,
     /// The conversations of subagents that its messages hold. Each is reported after it, on its own.
     pub(super) subagents: Vec<Conversation>,
+    /// The ids in the other files whose lines it begins with.
+    pub(crate) continues: Vec<String>,
 }
 
 impl Conversation {
+    /// A conversation with no message.
+    pub(crate) fn with_id(id: Option<&str>) -> Self {
+        Self { id: id.map(str::to_owned), ..Self::default() }
+    }
+
+    /// Keeps only its own id and its parent's.
+    pub(crate) fn without_messages(self) -> Self {
+        Self { id: self.id, parent_id: self.parent_id, ..Self::default() }
+    }
+
+    /// Takes from `other` the ids that it lacks.
+    pub(crate) fn with_ids_of(self, other: Self) -> Self {
+        Self { id: self.id.or(other.id), parent_id: self.parent_id.or(other.parent_id), ..self }
+    }
+
+    /// Whether the user has said anything in it.
+    pub(crate) fn has_prompt(&self) -> bool {
+        self.turns(Timestamp::UNIX_EPOCH).any(|turn| turn.role == "user")
+    }
+
     /// Sets the title, if `title` is given. A title that it replaces is shown in a `system` record.
     pub(super) fn retitle(&mut self, out: &mut Writer<'_>, title: Option<&str>, time: Option<Timestamp>) {
         if let Some(title) = title

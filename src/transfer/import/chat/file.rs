@@ -1,14 +1,17 @@
 //! Reading one file: finding its format, and passing its objects to that format's reader.
 
 use std::io::Read;
+use std::ops::Range;
 
 use super::account::Account;
 use super::formats::{Grouping, recognise, start_session};
 use super::layout::{self, Item, Items};
 use super::object::Object;
+use super::recording::Recording;
 use super::stream::Stream;
 use super::{Conversation, Format, Found, RelatedFiles, codex, scraper, session, unknown_format};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::transfer::import::original::{Shape, Spool};
 use crate::transfer::import::stop::{ReadError, Stopped};
 
 /// The most objects, and the most bytes, that may come before the first object that shows the format.
@@ -21,15 +24,16 @@ pub(crate) fn read(
     related: &dyn RelatedFiles,
     found: &mut dyn FnMut(Found) -> Result<(), Stopped>,
 ) -> Result<(), ReadError> {
-    let mut stream = Stream::new(reader);
+    let recording = &Recording::default();
+    let mut stream = Stream::recorded(reader, recording.clone());
     let first = stream.peek()?;
     refuse_other_encodings(stream.held())?;
     match first {
-        Some(b'{') => read_objects(Items::new(stream)?, related, found),
+        Some(b'{') => read_objects(Items::new(stream)?, recording, related, found),
         Some(_) if !is_scrapers(stream.held()) && layout::has_damaged_beginning(&mut stream)? => {
-            read_objects(Items::lines(stream), related, found)
+            read_objects(Items::lines(stream), recording, related, found)
         }
-        Some(b'[') => read_objects(Items::new(stream)?, related, found),
+        Some(b'[') => read_objects(Items::new(stream)?, recording, related, found),
         Some(b'#' | b'-') => {
             stream.peek()?;
             let text = str::from_utf8(stream.rest()?).map_err(|_| unknown_format("it is not valid UTF-8"))?;
@@ -37,6 +41,7 @@ pub(crate) fn read(
                 "the scraper's Markdown has the line `# Chat History` or `# ROM:ChatHistory`, ended by LF or CRLF";
             let read = scraper::read_markdown(text).ok_or_else(|| unknown_format(other))?;
             drop(stream);
+            found(Found::Source(recording.whole(), Shape::Whole))?;
             Ok(found(Found::Conversation { label: None, format: Format::Scraper, read })?)
         }
         Some(first) => Err(unknown_format(format_args!(
@@ -77,17 +82,20 @@ fn broken_json(fault: Error) -> Error {
 struct HeldItem {
     bytes: Vec<u8>,
     line: usize,
+    /// Where its source is in the file.
+    places: Range<u64>,
 }
 
 fn read_objects(
     mut items: Items<impl Read>,
+    recording: &Recording,
     related: &dyn RelatedFiles,
     found: &mut dyn FnMut(Found) -> Result<(), Stopped>,
 ) -> Result<(), ReadError> {
     let mut preamble = Vec::new();
     match find_format(&mut items, &mut preamble)? {
-        Some((format, Grouping::OneEach(read))) => read_each(&mut items, preamble, format, read, found)?,
-        Some((format, Grouping::AllInOne)) => read_session(&mut items, preamble, format, related, found)?,
+        Some((format, Grouping::OneEach(read))) => read_each(&mut items, recording, preamble, format, read, found)?,
+        Some((format, Grouping::AllInOne)) => read_session(&mut items, recording, preamble, format, related, found)?,
         None => return Ok(()),
     }
     if !items.wrapper_keys.is_empty() {
@@ -102,6 +110,7 @@ fn read_objects(
 /// Reads a file in which each object is a conversation.
 fn read_each(
     items: &mut Items<impl Read>,
+    recording: &Recording,
     preamble: Vec<HeldItem>,
     format: Format,
     read: fn(&Object<'_>, &Account) -> Result<Conversation>,
@@ -114,7 +123,8 @@ fn read_each(
         let object = item.object(Some(&account));
         (label(number, object.as_ref().ok()), object.and_then(|object| read(&object, &account)))
     };
-    let mut report = |(label, mut read): (String, Result<Conversation>)| {
+    let mut report = |(label, mut read): (String, Result<Conversation>), source: Spool| {
+        found(Found::Source(source, Shape::Whole))?;
         let subagents = read.as_mut().map(|it| std::mem::take(&mut it.subagents)).unwrap_or_default();
         found(Found::Conversation { label: Some(label.clone()), format, read })?;
         for (subagent, number) in subagents.into_iter().zip(1..) {
@@ -123,13 +133,15 @@ fn read_each(
         }
         Ok::<(), Stopped>(())
     };
-    for HeldItem { bytes, line } in preamble {
-        report(convert(Item { bytes: &bytes, line }))?;
+    for HeldItem { bytes, line, places } in preamble {
+        report(convert(Item { bytes: &bytes, line }), recording.slice(places))?;
     }
     while let Some(item) = items.next()? {
         let conversation = convert(item);
+        let source = recording.slice(items.places_of_last()?);
+        recording.keep_slices();
         items.forget_last();
-        report(conversation)?;
+        report(conversation, source)?;
     }
     Ok(())
 }
@@ -137,12 +149,14 @@ fn read_each(
 /// Reads a file that is one conversation. A line that cannot be read is reported, and leaves a marker.
 fn read_session(
     items: &mut Items<impl Read>,
+    recording: &Recording,
     preamble: Vec<HeldItem>,
     format: Format,
     related: &dyn RelatedFiles,
     found: &mut dyn FnMut(Found) -> Result<(), Stopped>,
 ) -> Result<(), ReadError> {
     let account = Account::new(format.bookkeeping());
+    recording.keep_whole();
     let mut session = start_session(format, &account, related);
     // Damaged lines in a row share one marker.
     let mut has_damage = false;
@@ -162,7 +176,7 @@ fn read_session(
         }
     };
     let add_all = || {
-        for HeldItem { bytes, line } in preamble {
+        for HeldItem { bytes, line, .. } in preamble {
             add(Item { bytes: &bytes, line })?;
         }
         while let Some(item) = items.next()? {
@@ -174,6 +188,7 @@ fn read_session(
     match add_all() {
         Ok(()) => {
             session.writer().end();
+            found(Found::Source(recording.whole(), if items.is_lines() { Shape::Lines } else { Shape::Whole }))?;
             for result in session.finish() {
                 found(result)?;
             }
@@ -208,8 +223,9 @@ fn find_format(items: &mut Items<impl Read>, preamble: &mut Vec<HeldItem>) -> Re
             Ok(None) => {}
             Err(error) => fault = fault.or(Some(error)),
         }
-        preamble.push(HeldItem { bytes: item.bytes.to_vec(), line: item.line });
         held_bytes += item.bytes.len();
+        let (bytes, line) = (item.bytes.to_vec(), item.line);
+        preamble.push(HeldItem { bytes, line, places: items.places_of_last()? });
     }
     let only_line = items.interrupted_line.filter(|_| preamble.is_empty());
     let only_line = only_line.map(|line| Error::invalid(format!("line {line} is cut short")));

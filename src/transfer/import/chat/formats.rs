@@ -27,7 +27,7 @@ pub(crate) enum Format {
 
 impl Format {
     /// The `source` in a history's front matter. Histories' ids depend on it, so it must never change.
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::ChatGpt => "chatgpt",
             Self::ClaudeAi => "claude-ai",

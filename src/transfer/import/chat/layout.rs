@@ -67,6 +67,8 @@ pub(super) struct Items<R> {
     last: Range<usize>,
     /// Whether [`next`](Self::next) gives the last object once more.
     is_put_back: bool,
+    is_lines: bool,
+    has_given_places: bool,
 }
 
 impl<R: Read> Items<R> {
@@ -92,13 +94,24 @@ impl<R: Read> Items<R> {
             stream.back_to(0);
             state
         };
-        Ok(Self { state, document_fault, wrapper_keys, ..Self::lines(stream) })
+        Ok(Self { is_lines: matches!(state, State::Lines), state, document_fault, wrapper_keys, ..Self::lines(stream) })
     }
 
     /// For a file that has one object a line.
     pub(super) fn lines(stream: Stream<R>) -> Self {
         let (document_fault, interrupted_line, wrapper_keys, last, is_put_back) = Default::default();
-        Self { stream, state: State::Lines, document_fault, interrupted_line, wrapper_keys, last, is_put_back }
+        let (state, is_lines, has_given_places) = (State::Lines, true, false);
+        Self {
+            stream,
+            state,
+            document_fault,
+            interrupted_line,
+            wrapper_keys,
+            last,
+            is_put_back,
+            is_lines,
+            has_given_places,
+        }
     }
 
     /// Whether the file is one broken JSON document, rather than lines of JSON. A line of such a document may happen to
@@ -111,6 +124,23 @@ impl<R: Read> Items<R> {
     /// Makes [`next`](Self::next) give the last object again.
     pub(super) fn put_back(&mut self) {
         self.is_put_back = true;
+    }
+
+    /// Whether the file has one object on each line.
+    pub(super) fn is_lines(&self) -> bool {
+        self.is_lines
+    }
+
+    /// Where in the file the last object's source is. Outside an array, that includes the white space after it, and
+    /// for the first object all that comes before it. A file of one object is therefore its source.
+    pub(super) fn places_of_last(&mut self) -> Result<Range<u64>> {
+        let start = self.stream.place(self.last.start);
+        if matches!(self.state, State::Array { .. }) {
+            return Ok(start..self.stream.place(self.last.end));
+        }
+        self.stream.peek()?;
+        let start = if std::mem::replace(&mut self.has_given_places, true) { start } else { 0 };
+        Ok(start..self.stream.place_of_cursor())
     }
 
     /// Frees the memory that the last object took, if the object was large.

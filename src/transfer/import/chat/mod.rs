@@ -45,6 +45,7 @@ mod layout;
 mod librechat;
 mod object;
 mod openai;
+mod recording;
 mod related;
 mod responses;
 mod roles;
@@ -64,11 +65,14 @@ pub(crate) use related::{NoRelatedFiles, RelatedFile, RelatedFiles};
 
 use self::json::Json;
 use self::object::Object;
+use super::original::{Shape, Spool};
 use crate::base::error::{Error, ErrorCause, Result};
 
 /// One result of reading a file. Results come in the file's order.
 #[expect(clippy::large_enum_variant, reason = "nearly every one is a conversation, and is passed on at once")]
 pub(crate) enum Found {
+    /// The bytes, as they are in the file, from which the conversations up to the next source were read.
+    Source(Spool, Shape),
     /// A conversation, or the reason why it cannot be read. `label` tells it from the others in its file, and is `None`
     /// if the conversation is the whole file.
     Conversation { label: Option<String>, format: Format, read: Result<Conversation> },
@@ -79,8 +83,9 @@ pub(crate) enum Found {
     /// The file has these keys outside all of its conversations. No history can hold their markers, so they are
     /// reported.
     NotShown { keys: Vec<String> },
-    /// The file is an earlier part of a conversation that the import reads from the file `by`.
-    Superseded { by: std::path::PathBuf },
+    /// The file is an earlier part of a conversation that the import reads from the file `by`. `thread` has its
+    /// ids, and no message.
+    Superseded { by: std::path::PathBuf, thread: Conversation },
 }
 
 pub(crate) fn unknown_format(cause: impl std::fmt::Display) -> Error {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use serde::de::IgnoredAny;
 
+use super::recording::{Recorder, Recording};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 
@@ -17,7 +18,10 @@ const CHUNK: usize = 1 << 20;
 /// The *held* text is what has been read from the file and not yet [released](Self::release). The cursor can go back to
 /// any place in it.
 pub(super) struct Stream<R> {
-    reader: DecodeReaderBytes<R, Vec<u8>>,
+    reader: DecodeReaderBytes<Recorder<R>, Vec<u8>>,
+    recording: Recording,
+    /// How many bytes of the file the released text took.
+    released: u64,
     buffer: Vec<u8>,
     /// Where the text that is still held begins in the buffer.
     start: usize,
@@ -30,12 +34,27 @@ pub(super) struct Stream<R> {
 
 impl<R: Read> Stream<R> {
     pub(super) fn new(reader: R) -> Self {
-        let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader, buffer: Vec::new(), start: 0, cursor: 0, line: 1, ended: false }
+        Self::recorded(reader, Recording::unwanted())
+    }
+
+    /// A stream whose bytes, as they are in the file, go to `recording`.
+    pub(super) fn recorded(reader: R, recording: Recording) -> Self {
+        let reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(recording.of(reader));
+        Self { reader, recording, released: 0, buffer: Vec::new(), start: 0, cursor: 0, line: 1, ended: false }
     }
 
     pub(super) fn bytes(&self, range: Range<usize>) -> &[u8] {
         &self.held()[range]
+    }
+
+    /// The place in the file of the held text's byte at `index`.
+    pub(super) fn place(&self, index: usize) -> u64 {
+        self.recording.start_of_text() + self.released + self.recording.size_of(&self.held()[..index])
+    }
+
+    /// The place in the file of the cursor.
+    pub(super) fn place_of_cursor(&self) -> u64 {
+        self.place(self.cursor)
     }
 
     /// The line on which the held text begins.
@@ -46,6 +65,7 @@ impl<R: Read> Stream<R> {
     /// Discards the text before the cursor. Ranges that were given out earlier are no longer valid.
     pub(super) fn release(&mut self) {
         self.line = self.line_at_cursor();
+        self.released += self.recording.size_of(&self.held()[..self.cursor]);
         self.start += std::mem::take(&mut self.cursor);
     }
 
@@ -162,6 +182,7 @@ impl<R: Read> Stream<R> {
             return Ok(false);
         }
         self.buffer.drain(..std::mem::take(&mut self.start));
+        self.recording.pass(self.place(0));
         let held = self.buffer.len();
         limits::check(format_args!("the conversation at line {}", self.line), held, limits::ROM_BYTES)?;
         let wanted = held.max(CHUNK).min(limits::ROM_BYTES + 1 - held);

@@ -106,6 +106,7 @@ impl Codex<'_> {
             if let Some(start) = older.as_ref().and_then(|older| older.started_at).filter(|_| is_same_thread) {
                 self.state.properties.started_at = Some(start);
             }
+            self.state.properties.continues.extend(older.as_ref().map(|older| older.thread.clone()));
             (base, end) = (older.and_then(|older| older.base), end.min(own_end));
             chain.push(OlderRollout { path, end, is_same_thread });
         }

@@ -132,7 +132,7 @@ impl<'a> Session<'a> for Codex<'a> {
     fn finish(self: Box<Self>) -> Vec<Found> {
         let Self { out, state, superseded_by, damage: mut found, .. } = *self;
         if let Some(by) = superseded_by {
-            return vec![Found::Superseded { by }];
+            return vec![Found::Superseded { by, thread: state.properties }];
         }
         let mut transcript = out.finish();
         for echo in state.echoes.into_iter().filter(|echo| state.said.contains(echo.text)) {
