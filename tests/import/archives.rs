@@ -127,7 +127,8 @@ fn import_never_erases_what_is_held_here() {
     let held = import_version(&to, "first");
     import_version(&from, "first");
     erase(&from, held.ids()[0], &EraseOptions::new("asked to").all_versions(true));
-    copy(&from, &to, &options()).assert_failed(&[("talk", "held here"), ("talk", "erased every version")]);
+    let failures = [("history:", "held here"), ("talk", "erased every version"), ("stream:", "held here")];
+    copy(&from, &to, &options()).assert_failed(&failures);
     assert_eq!(to.transcripts(&held), [["user: first"]]);
 }
 

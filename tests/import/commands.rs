@@ -58,10 +58,14 @@ fn refusals_that_need_no_archive_create_none() {
 }
 
 #[test]
-fn people_are_told_what_was_not_kept() {
+fn people_are_told_what_only_the_original_has() {
     let done = Scratch::new().pipe(&["import", "-"], std::fs::read(sample("claude-ai-blocks.json")).unwrap()).exits(0);
     assert!(done.text().contains("saved history://chats/7bb52a4a"), "{}", done.text());
-    assert!(done.stderr.contains("not kept: 1 other branch, 4 images and attached files"), "{}", done.stderr);
+    assert!(
+        done.stderr.contains("only in the originals: 1 other branch, 4 images and attached files"),
+        "{}",
+        done.stderr
+    );
 }
 
 #[test]

@@ -106,7 +106,8 @@ fn fuller_form_of_a_history_that_was_erased_with_no_bar_stays_out() {
         assert!(report.saved.is_empty() && report.skipped[0].1.contains(plain.as_str()), "{report:?}");
     }
     let [redacted, ..] = fuller_forms("My card is XXXX", "Noted");
-    assert_eq!(bench.import_text(with_id(redacted)).created, 1);
+    assert!(bench.import_text(with_id(redacted.clone())).skipped[0].1.contains("may repeat what was erased"));
+    assert_eq!(bench.import_text(with_id(redacted).replace("ticket-17", "ticket-17-redacted")).created, 1);
 }
 
 /// romdb 0.1 kept ChatGPT's marks of citations as they were.

@@ -194,5 +194,4 @@ fn a_transcript_captured_by_200_hooks_takes_at_most_one_and_a_half_times_its_siz
     let (archive, transcript) = (scratch.read("archive.romdb").len(), lines.concat().len());
     assert_eq!(open(&scratch).stream_info(&stream()).unwrap().next, 600);
     assert!(2 * archive <= 3 * transcript, "an archive of {archive} bytes for {transcript}");
-    println!("an archive of {archive} bytes for {transcript}");
 }

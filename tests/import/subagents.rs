@@ -63,7 +63,7 @@ fn subagent_that_an_erasure_would_have_taken_is_skipped_until_a_version_of_its_p
     bench.archive.erase([&bench.import_one(session("s", None, &[0, 2]))], &reason()).unwrap();
     let subagent = session("s", Some("a"), &[1]);
     assert!(bench.import_text(&subagent).skipped[0].1.contains("subagent of history://chats/s-"));
-    bench.import_one(session("s", None, &[0, 3]));
+    bench.import_one(session("s", None, &[0, 2, 3]));
     assert_eq!(bench.import_text(&subagent).created, 1);
 }
 

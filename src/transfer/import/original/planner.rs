@@ -97,7 +97,9 @@ impl<'a> Planner<'a> {
         let new = stored.len() as u64..source.len();
         for other in if is_stored { Vec::new() } else { self.erasing(named)? } {
             if source.shape == Shape::Whole {
-                return Err(Error::erased(format!("it may repeat what was erased from {other}")));
+                return Err(Error::erased(format!(
+                    "it may repeat what was erased from {other}; a cleaned copy needs another id"
+                )));
             }
             if other != *stream {
                 let theirs = self.forms(&other)?.compare(pieces).withheld;
