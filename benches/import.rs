@@ -56,7 +56,10 @@ fn chat_export(size: u64, sha2: f64) -> Result<()> {
     let (summary, seconds) = timed(|| archive.import(&path, &ImportOptions::new(), |_| Ok(())));
     assert_eq!(summary?.created, conversations);
     report(&format!("import of a ChatGPT export, {conversations} conversations"), written, seconds, sha2);
-    println!("archive, with the originals: {:.2} × the export", archive.path().metadata()?.len() as f64 / written as f64);
+    println!(
+        "archive, with the originals: {:.2} × the export",
+        archive.path().metadata()?.len() as f64 / written as f64
+    );
     println!("peak memory: {}", peak_memory().unwrap_or_else(|| "not known on this system".into()));
     Ok(())
 }

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use romdb::{Archive, Error, ErrorKind, ImportOptions, Label, Result, StreamId};
+use romdb::{Archive, Error, ErrorKind, ImportOptions, Result, StreamId};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::context::Context;
 use crate::exit;
 use crate::output::{count, quote};
+use crate::retention::Labels;
 
 /// When the hook runs. Both agents have these events, and write their settings in the same way.
 const EVENTS: [&str; 6] = ["UserPromptSubmit", "PostToolUse", "PreCompact", "Stop", "SubagentStop", "SessionEnd"];
@@ -28,9 +29,8 @@ pub struct Hook {
     /// The namespace of the streams [default: chats]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Label the transcript's stream. A label is for good (repeats)
-    #[arg(long, value_name = "K=V")]
-    label: Vec<Label>,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,7 +49,7 @@ struct Call {
 
 impl Hook {
     pub fn run(self, context: &Context) -> Result<()> {
-        let mut options = ImportOptions::new();
+        let (labels, mut options) = (self.labels.parse()?, ImportOptions::new());
         if let Some(namespace) = &self.namespace {
             StreamId::new(namespace, "name")?;
             options = options.namespace(namespace);
@@ -64,7 +64,7 @@ impl Hook {
         if paths.is_empty() {
             return Ok(());
         }
-        let archive = context.archive_or_create()?.labelling(self.label);
+        let archive = context.archive_or_create()?.labelling(labels);
         // One transcript's failure must not cost the other.
         let mut failures = Vec::from_iter(paths.iter().filter_map(|it| capture(context, &archive, it, &options).err()));
         let last = failures.pop();
@@ -97,7 +97,7 @@ impl Hook {
         options.extend(context.key_path().map(|key| absolute(&key)).transpose()?.map(|key| ("key", key)));
         options.extend(context.trust()?.map(|key| ("trust", key.to_string())));
         options.extend(self.namespace.clone().map(|namespace| ("namespace", namespace)));
-        options.extend(self.label.iter().map(|label| ("label", label.to_string())));
+        options.extend(self.labels.parse()?.iter().map(|label| ("label", label.to_string())));
         // A key that is named must exist, so the hook could not make it.
         if !context.has_archive() && context.trust()?.is_none() {
             context.key_or_create()?;

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 use romdb::{
-    Archive, Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSource, ImportSummary, Label, OpenOptions,
-    Reader, Result, RomId, RomKind, Saved, StreamId, limits,
+    Archive, Dropped, Error, ErrorKind, ImportEvent, ImportOptions, ImportSource, ImportSummary, OpenOptions, Reader,
+    Result, RomId, RomKind, Saved, StreamId, limits,
 };
 use serde_json::json;
 
@@ -13,6 +13,7 @@ use super::Failures;
 use crate::context::{Capabilities, Context};
 use crate::input::Input;
 use crate::output::{Output, Unit, count, style};
+use crate::retention::Labels;
 
 /// How many new ROMs are listed by name, unless the output is JSON. `ls` shows the rest.
 const LISTED: u64 = 20;
@@ -24,9 +25,8 @@ pub struct Import {
     /// For chats: the namespace of their ids [default: chats, or that of the stream]
     #[arg(long, value_name = "NS")]
     namespace: Option<String>,
-    /// Label everything that is imported, and the stream of each conversation. A label is for good (repeats)
-    #[arg(long, value_name = "K=V")]
-    label: Vec<String>,
+    #[command(flatten)]
+    labels: Labels,
     /// For chats: the time of messages that have none [default: the Unix epoch]
     #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
     generated_at: Option<String>,
@@ -43,7 +43,7 @@ pub struct Import {
 impl Import {
     pub fn run(self, context: &Context) -> Result<()> {
         let options = self.options(context)?;
-        let labels = self.label.iter().map(|label| label.parse()).collect::<Result<Vec<Label>>>()?;
+        let labels = self.labels.parse()?;
         let labelling = |archive: Archive| archive.labelling(labels.iter().cloned());
         let stream = self.stream()?;
         let other = if stream.is_some() { None } else { self.other_archive(context)? };
