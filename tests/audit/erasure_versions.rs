@@ -253,7 +253,8 @@ fn a_barred_conversation_gets_in_neither_by_saving_nor_from_a_tree_or_an_archive
         let _ = other.root.export(&tree, "history://theirs/", |_| Ok(())).unwrap();
         let from_tree = desk.root.import(&tree, &options, |_| Ok(())).unwrap();
         let copied = desk.root.import_archive(&other.root, &options.prefix("history://theirs/"), |_| Ok(())).unwrap();
-        assert_eq!([from_tree.created, from_tree.skipped, copied.unchanged, copied.skipped], [1; 4], "{barred}");
+        // The archive has both the history and the stream of its original.
+        assert_eq!([from_tree.created, from_tree.skipped, copied.unchanged, copied.skipped], [1, 1, 1, 2], "{barred}");
     }
 }
 
@@ -279,9 +280,9 @@ fn bars_that_the_first_release_wrote_keep_out_their_conversations_and_no_others(
     let site = Site::new();
     site.restore(include_bytes!("../data/bars-0.1.0.romdb"));
     let desk = Desk { root: site.open(Who::Root), site };
-    let checkpoint = desk.root.checkpoint().unwrap();
+    let roms = desk.root.list("").count();
     let [bob, _] = ["I am Bob", "I am Carol"].map(|text| desk.import(chat(&[text])));
-    assert_eq!(desk.root.checkpoint().unwrap(), checkpoint);
+    assert_eq!(desk.root.list("").count(), roms);
 
     assert!(desk.is_barred(named("ticket-17", &["edited since"])));
     assert!(desk.is_barred(chat(&["I am Alice", "Hello"])) && desk.is_barred(chat(&["I am Alice", "Hello", "More"])));

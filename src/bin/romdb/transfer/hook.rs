@@ -98,9 +98,11 @@ impl Hook {
         options.extend(context.trust()?.map(|key| ("trust", key.to_string())));
         options.extend(self.namespace.clone().map(|namespace| ("namespace", namespace)));
         options.extend(self.labels.parse()?.iter().map(|label| ("label", label.to_string())));
-        // A key that is named must exist, so the hook could not make it.
+        // A key that is named must exist, so the hook cannot make it.
         if !context.has_archive() && context.trust()?.is_none() {
             context.key_or_create()?;
+        } else {
+            context.key()?;
         }
         // With `=`, a value that begins with a hyphen is not taken for an option.
         let options = options.into_iter().map(|(name, value)| format!(" --{name}={}", quote(value)));
