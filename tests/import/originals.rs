@@ -14,8 +14,10 @@ fn leaves(archive: &Archive) -> u64 {
     archive.checkpoint().unwrap().size()
 }
 
-/// `text` in each encoding that an import reads: its byte order mark, and a function that encodes a part of it.
-fn encodings() -> [(&'static [u8], fn(&str) -> Vec<u8>); 5] {
+type Encode = fn(&str) -> Vec<u8>;
+
+/// The encodings that an import reads, each with a byte order mark.
+fn encodings() -> [(&'static [u8], Encode); 5] {
     let little = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     [
         (b"", |text| text.into()),

@@ -69,7 +69,6 @@ use super::original::{Shape, Spool};
 use crate::base::error::{Error, ErrorCause, Result};
 
 /// One result of reading a file. Results come in the file's order.
-#[expect(clippy::large_enum_variant, reason = "nearly every one is a conversation, and is passed on at once")]
 pub(crate) enum Found {
     /// The bytes, as they are in the file, from which the conversations up to the next source were read.
     Source(Spool, Shape),
