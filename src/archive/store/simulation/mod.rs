@@ -103,7 +103,7 @@ fn every_promise_about_streams_survives_every_fault() {
     use Step::*;
     let mut untried = vec![Append, Grow, LabelledBatch, Hold, EraseEvents, EraseLabel];
     for seed in 0..20 {
-        let points = simulate(seed, None, 5, &STREAM_STEPS).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
+        let points = simulate(seed, None, 8, &STREAM_STEPS).unwrap_or_else(|error| panic!("seed {seed}: {error:#}"));
         untried.retain(|step| points.get(step).is_none_or(|count| *count == 0));
         if untried.is_empty() {
             return;

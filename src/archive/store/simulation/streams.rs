@@ -67,7 +67,8 @@ impl World {
 
     /// Appends versions of a state. Each is stored against an earlier one, which may be in the same commit.
     pub(super) fn grow(&mut self, archive: &Archive) -> Result<Range<u64>> {
-        let (count, seed) = (self.rng.usize(1..3), self.events.state_seed);
+        // Small seeds give the bytes of saved ROMs, which must not pass for those of an erased state.
+        let (count, seed) = (self.rng.usize(1..3), u64::MAX - self.events.state_seed);
         let versions = Vec::from_iter((0..count).map(|_| self.next_event(seed, 4801)));
         self.append_to(archive, &stream("state")?, &versions)
     }
