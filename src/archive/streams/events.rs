@@ -339,7 +339,9 @@ impl Iterator for Events {
             && !self.has_ended()
             && let Err(error) = self.reader.clone().with_ledger(|ledger| self.read_page(ledger))
         {
-            if let Some(left) = self.reader.left_despite(&error).filter(|_| !self.is_live) {
+            // What is left of an archive cannot say which events are the last, and never grows.
+            let may_salvage = self.tail.is_none() && !self.is_live;
+            if let Some(left) = may_salvage.then(|| self.reader.left_despite(&error)).flatten() {
                 (self.reader, self.damage) = (left, Some(error));
                 return self.next();
             }
