@@ -1,7 +1,8 @@
 //! The streams, labels and holds of the archives that are damaged, and every way to read them.
 
 use romdb::{
-    Archive, Digest, EraseOptions, Event, EventRange, HoldTarget, Key, Label, OpenOptions, Reader, Result, Role,
+    Archive, Digest, EraseOptions, Event, EventRange, HoldTarget, ImportOptions, Key, Label, OpenOptions, Reader,
+    Result, Role,
 };
 
 use crate::root;
@@ -23,6 +24,11 @@ pub fn write_older(archive: &Archive) -> Result<()> {
     archive.labelling([customer()]).append_all(&stream(LOG), ["opened", "to be erased too", "answered"])?;
     archive.append_all(&stream(STATE), (0..3).map(state))?;
     archive.acting_as("alice").append(&stream(NOTES), "a line that repeats\n".repeat(20))?;
+    let chat = br#"[{"role": "user", "content": "An imported chat"}]"#;
+    assert_eq!(
+        archive.import_chats("chat.json", &chat[..], &ImportOptions::new().namespace("imported"), |_| Ok(()))?.created,
+        1
+    );
     let stolen = Key::from_seed(&[9; 32]);
     archive.add_key("janitor", stolen.public_key(), &[Role::Erase])?;
     let (index, options) = (archive.checkpoint()?.size(), OpenOptions::new().trust_root(root().public_key()));
@@ -65,7 +71,10 @@ pub fn answers(reader: &Reader) -> Vec<Result<String>> {
     let all = |events: &mut dyn Iterator<Item = Result<Event>>| {
         shown(events.map(|event| event.map(brief)).collect::<Result<Vec<_>>>())
     };
+    let original = |history: Result<romdb::RomInfo>| reader.original(history?.id())?.collect::<Result<Vec<_>>>();
+    let imported = reader.list("history://imported/");
     vec![
+        shown(imported.map(original).collect::<Result<Vec<_>>>()),
         all(&mut reader.events(&stream(LOG))),
         all(&mut reader.events(&stream(STATE)).rev()),
         all(&mut reader.events(&stream(NOTES)).tail(1)),

@@ -22,8 +22,19 @@ fn material(name: impl std::fmt::Display) -> RomId {
     format!("material://t/{name}").parse().unwrap()
 }
 
+/// What a [`Sample`] is like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// It has streams, labels and holds too. It was compacted, which leaves one version of the index, and moves the
+    /// commits before it.
+    Dense,
+    /// Each commit lies where it was written.
+    InPlace,
+}
+
 /// An archive whose older commits are in its index and whose newer ones are not, and a backup of it.
 struct Sample {
+    shape: Shape,
     scratch: Scratch,
     file: Vec<u8>,
     /// Each material, and the part of the file that its commit took.
@@ -33,8 +44,7 @@ struct Sample {
 }
 
 impl Sample {
-    /// Compacting leaves one version of the index, and moves the commits before it.
-    fn new(saves: usize, compacts: bool) -> Result<Self> {
+    fn new(saves: usize, shape: Shape) -> Result<Self> {
         let (scratch, service) = (Scratch::new(), Key::from_seed(&[2; 32]));
         let archive = Archive::create(scratch.db(), root())?;
         archive.add_key("service", service.public_key(), &[Role::Write])?;
@@ -55,17 +65,20 @@ impl Sample {
         let _ = host.run(host.save_plan(&"dsl://t/plan".parse()?, PLAN)?.id()).id("waiting".parse()?).start()?;
         archive
             .erase([archive.save_material(&material("secret"), "to be erased")?.id()], &EraseOptions::new("asked"))?;
-        streams::write_older(&archive)?;
         // Either of these brings the index up to date.
-        if compacts { archive.compact().map(drop) } else { archive.revoke_key("service") }?;
+        match shape {
+            Shape::Dense => streams::write_older(&archive)
+                .and_then(|()| archive.compact())
+                .and_then(|_| streams::write_newer(&archive))?,
+            Shape::InPlace => archive.revoke_key("service")?,
+        }
         save(&archive, saves / 2..saves)?;
-        streams::write_newer(&archive)?;
         let _ = archive.approve(&"waiting:1".parse()?, "fine")?;
         let _ = archive.backup(scratch.path("backup.romdb"))?;
         let ledger = leaves(&archive)?;
-        let answers = answers(&archive, saves).into_iter().map(Result::unwrap).collect();
+        let answers = answers(&archive, saves, shape).into_iter().map(Result::unwrap).collect();
         drop((host, archive));
-        Ok(Self { file: scratch.read("archive.romdb"), scratch, commits, answers, ledger })
+        Ok(Self { file: scratch.read("archive.romdb"), shape, scratch, commits, answers, ledger })
     }
 
     /// Puts a damaged copy of the file into `folder`.
@@ -80,7 +93,7 @@ impl Sample {
 
     /// Whether every read is right. It panics unless each of the others is a clear error.
     fn reads_whole(&self, reader: &Reader, count: usize) -> bool {
-        let answers = answers(reader, self.commits.len()).into_iter().zip(&self.answers).take(count);
+        let answers = answers(reader, self.commits.len(), self.shape).into_iter().zip(&self.answers).take(count);
         let refused = answers.filter(|(answer, right)| match answer {
             Ok(answer) => (answer != *right) && panic!("{answer:.200} is not {right:.200}"),
             Err(error) => (error.kind() == ErrorKind::Corrupt) || panic!("{error:?}"),
@@ -101,8 +114,8 @@ impl Sample {
             2 => archive
                 .save_material(&material("new"), "new")
                 .and_then(|new| archive.erase([new.id()], &EraseOptions::new("asked")).map(drop)),
-            3 => streams::grow(&archive),
-            4 => streams::erase_by_label(&archive),
+            3 if self.shape == Shape::Dense => streams::grow(&archive),
+            4 if self.shape == Shape::Dense => streams::erase_by_label(&archive),
             5 => archive.hold(material(0), "sued").map(drop),
             _ => archive.cancel(&"waiting".parse().unwrap(), "asked").map(drop),
         };
@@ -127,7 +140,7 @@ fn leaves(reader: &Reader) -> Result<Vec<String>> {
 }
 
 /// What each kind of read gives. The first two answers for each material are those that no later write changes.
-fn answers(reader: &Reader, materials: usize) -> Vec<Result<String>> {
+fn answers(reader: &Reader, materials: usize, shape: Shape) -> Vec<Result<String>> {
     let loads =
         (0..materials).map(|number| reader.load(material(number)).map(|rom| format!("{rom:?} {:?}", rom.bytes())));
     let reads = (0..materials).map(|number| reader.read(material(number)).map(|bytes| format!("{bytes:?}")));
@@ -145,12 +158,13 @@ fn answers(reader: &Reader, materials: usize) -> Vec<Result<String>> {
         reader.prove(material(0)).map(|proof| proof.to_string()),
         leaves(reader).map(|leaves| leaves.concat()),
     ];
-    loads.chain(reads).chain(others).chain(streams::answers(reader)).collect()
+    let of_streams = if shape == Shape::Dense { streams::answers(reader) } else { Vec::new() };
+    loads.chain(reads).chain(others).chain(of_streams).collect()
 }
 
 /// Flips one bit in every `stride`th byte.
 fn flip_bytes(stride: usize) {
-    let sample = Sample::new(4, true).unwrap();
+    let sample = Sample::new(4, Shape::Dense).unwrap();
     let flip = |first: usize| {
         let (folder, mut counts) = (Scratch::new(), BTreeMap::new());
         for (turn, at) in (first * stride..sample.file.len()).step_by(2 * stride).enumerate() {
@@ -187,7 +201,7 @@ fn long_every_byte_is_flipped() {
 
 #[test]
 fn a_lost_page_costs_only_the_commits_that_touch_it_until_a_backup_gives_them_back() {
-    let (sample, folder) = (Sample::new(24, false).unwrap(), Scratch::new());
+    let (sample, folder) = (Sample::new(24, Shape::InPlace).unwrap(), Scratch::new());
     let mut pages_that_cost = 0;
     for start in (0..sample.file.len()).step_by(PAGE) {
         println!("the page at {start} is zeroed");
