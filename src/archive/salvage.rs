@@ -30,6 +30,8 @@ pub(crate) struct Salvaged {
     pub(crate) kept_roms: u64,
     /// How many more ROMs the archive had. Not even their names are known.
     pub(crate) lost_roms: u64,
+    /// How many leaves of any kind are lost. If none is, only the index was damaged.
+    pub(crate) lost_leaves: u64,
 }
 
 impl Reader {
@@ -79,18 +81,25 @@ impl Reader {
         if unless_damaged(lists)?.is_some() {
             return Ok(None);
         }
-        let (view, lost_roms) = self.store().read(|view| checked_commits(view, self.verifier_key()))?;
+        let (view, Lost { roms: lost_roms, leaves: lost_leaves }) =
+            self.store().read(|view| checked_commits(view, self.verifier_key()))?;
         let (head, kept_roms) = (Head::salvaged(&view, self.identity())?, view.name_count()?);
-        Ok(Some(Salvaged { reader: self.fixed_to(view, head)?, kept_roms, lost_roms }))
+        Ok(Some(Salvaged { reader: self.fixed_to(view, head)?, kept_roms, lost_roms, lost_leaves }))
     }
 }
 
-/// A view of the commits whose signature holds, and the number of ROMs that are in no such commit.
-fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
+/// How much is in no commit that still checks.
+struct Lost {
+    roms: u64,
+    leaves: u64,
+}
+
+/// A view of the commits whose signature holds, and what is in no such commit.
+fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, Lost)> {
     let (mut log, mut salvage) = (own.log_commits()?, own.begin_salvage());
     let indexed = unless_damaged(own.ledger_size())?.unwrap_or(0);
     let (mut next, mut tree, mut ahead) = (0, Peaks::default(), log.next()?);
-    let mut keyring = Keyring::new(key.public_key(), Vec::new());
+    let (mut keyring, mut kept_leaves) = (Keyring::new(key.public_key(), Vec::new()), 0);
     while ahead.is_some() || next < indexed {
         let stored = match ahead.take_if(|ahead| ahead.first <= next || next >= indexed) {
             Some(stored) => log.next().map(|following| ahead = following).map(|()| Some(stored))?,
@@ -106,11 +115,13 @@ fn checked_commits(own: &View, key: &VerifierKey) -> Result<(View, u64)> {
         let Some(commit) = CheckedCommit::new(stored, before, key.origin())? else { continue };
         if commit.may_erase_and_trust(&mut keyring) {
             salvage.add(&commit.stored, &commit.leaves);
+            kept_leaves += commit.leaves.len() as u64;
         }
         tree = commit.tree;
     }
     let (known, view) = (log.durable_names()?.max(unless_damaged(own.name_count())?.unwrap_or(0)), salvage.finish());
-    let lost = known.saturating_sub(view.name_count()?);
+    let leaves = next.max(log.durable_leaves()).max(own.recorded_tree()?.map_or(0, |(size, _)| size));
+    let lost = Lost { roms: known.saturating_sub(view.name_count()?), leaves: leaves.saturating_sub(kept_leaves) };
     Ok((view, lost))
 }
 

@@ -1,6 +1,6 @@
 //! Streams in a damaged archive, in a repair, in a backup and in a compaction.
 
-use romdb::{Archive, ErrorCause, ErrorKind, OpenOptions, Reader, RepairReport};
+use romdb::{Archive, ErrorCause, ErrorKind, ImportEvent, ImportOptions, OpenOptions, Reader, RepairReport};
 
 use crate::forger::Forgery;
 use crate::repair::damage;
@@ -189,6 +189,27 @@ fn with_no_copy_a_stream_gives_the_events_of_the_commits_that_still_check_and_th
     assert!(read(reader.events(&stream(name)).tail(1)) == [lost()]);
     assert!(read(reader.events(&stream("stream://t/unknown"))) == [lost()]);
     assert!(read(reader.events(&stream(STATE)))[..VERSIONS] == Vec::from_iter((0..VERSIONS).map(state).map(Ok)));
+}
+
+#[test]
+fn an_import_salvages_streams_with_their_labels_and_erasures_and_says_that_last_events_may_be_lost() {
+    let site = site_with_streams();
+    site.open(Who::Writer).compressing(false).append(&stream(TICKET), "reopened ".repeat(1000)).unwrap();
+    let leaf = Forgery::read(&site.db()).find(event(TICKET, 4)).stored();
+    damage(&site, leaf);
+    let (new, mut notes) = (Archive::create(site.path("new.romdb"), Who::Root.key()).unwrap(), String::new());
+    let report = |event| {
+        if let ImportEvent::Note(note) = event {
+            notes += &note;
+        }
+        Ok(())
+    };
+    let summary = new.import_archive(&site.reader(), &ImportOptions::new().prefix("stream://"), report).unwrap();
+    assert!(summary.streams == 4 && notes.contains("has lost 2 of its leaves"), "{summary:?} {notes}");
+    assert!(events_of(&new, STATE).unwrap() == states(VERSIONS) && new.verify().unwrap().is_ok());
+    assert_eq!(events_of(&new, TICKET).unwrap(), TICKET_TEXTS.map(|text| Some(text.into())));
+    assert_eq!(events_of(&new, OLD).unwrap(), [None, None, None, Some(OLD_TEXTS[3].into())]);
+    assert_eq!(new.labelled(&label(CUSTOMER)).unwrap(), [stream(TICKET).into()]);
 }
 
 #[test]

@@ -29,6 +29,12 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
             Error::corrupt("a ROM is lost with its commit, and so is its name").with_cause(ErrorCause::ArchiveDamaged);
         feed.fail(source.path().display().to_string(), blame(source, error))?;
     }
+    if let Some(leaves) = salvaged.as_ref().map(|salvaged| salvaged.lost_leaves).filter(|leaves| *leaves > 0) {
+        let path = source.path().display();
+        feed.note(format!(
+            "{path} has lost {leaves} of its leaves, so labels and the last events of streams may be missing"
+        ))?;
+    }
     let source = salvaged.as_ref().map_or(source, |salvaged| &salvaged.reader);
     if prefixes.is_empty() && source.run_ids(&[], None, 1).is_ok_and(|runs| !runs.is_empty()) {
         feed.note(format!(
