@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use romdb::{
-    Archive, EraseOptions, ErrorKind, Host, ImportOptions, Key, OpenOptions, Reader, Result, Role, RomId, VerifyOptions,
+    Archive, EraseOptions, ErrorKind, Host, ImportEvent, ImportOptions, Key, OpenOptions, Reader, Result, Role, RomId,
+    VerifyOptions,
 };
 
 use crate::common::Scratch;
@@ -210,16 +211,24 @@ fn a_lost_page_costs_only_the_commits_that_touch_it_until_a_backup_gives_them_ba
         sample.use_damaged(&lay_out(), start / PAGE);
 
         let new = Archive::create(folder.path(&format!("{start}.romdb")), root()).unwrap();
+        let mut failed_streams = 0;
+        let count = |event| {
+            let is_stream = matches!(event, ImportEvent::Failed { item, .. } if item.starts_with("stream://"));
+            failed_streams += u64::from(is_stream);
+            Ok(())
+        };
         let summary =
-            new.import_archive(&options().open_reader(lay_out()).unwrap(), &ImportOptions::new(), |_| Ok(())).unwrap();
+            new.import_archive(&options().open_reader(lay_out()).unwrap(), &ImportOptions::new(), count).unwrap();
+        let failed_roms = summary.failed - failed_streams;
         let lost: Vec<_> = sample.commits.iter().filter(|(id, _)| new.load(id).is_err()).collect();
         assert!(lost.iter().all(|(_, commit)| commit.start < page.end && page.start < commit.end), "{lost:?}");
         let damaged = options().open_reader(lay_out()).unwrap();
         assert!(sample.commits.iter().all(|(id, _)| damaged.load(id).is_ok() == new.load(id).is_ok()));
         drop(damaged);
         // The archive also has a plan and an erased material.
-        assert_eq!(summary.created + summary.skipped + summary.failed, sample.commits.len() as u64 + 2, "{summary:?}");
-        assert!(summary.failed >= lost.len() as u64, "{summary:?}");
+        assert_eq!(summary.created + summary.skipped + failed_roms, sample.commits.len() as u64 + 2, "{summary:?}");
+        assert!(failed_roms >= lost.len() as u64, "{summary:?}");
+        assert!(new.verify().unwrap().is_ok());
         pages_that_cost += usize::from(!lost.is_empty());
 
         sample.repair(&lay_out());

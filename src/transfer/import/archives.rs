@@ -119,7 +119,8 @@ fn feed_streams(
         for info in all.by_ref().take(STREAMS_AT_ONCE) {
             match info {
                 Ok(info) => streams.push(info),
-                Err(error) => feed.fail(source.path().display().to_string(), blame(source, error))?,
+                // The listing does not say which stream it cannot read, but its error does.
+                Err(error) => feed.fail(StreamId::PREFIX, blame(source, error))?,
             }
         }
         feed.push(Work::Streams { source: source.clone(), streams })?;
