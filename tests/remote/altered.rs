@@ -89,6 +89,9 @@ fn a_commit_without_the_right_to_it_is_refused() {
     let (objects, bytes) = (site.objects(), Some(&b"new"[..]));
     let (rom, renamed) = (rom_leaf("new", b"new"), rom_leaf("a", b"new"));
     let erase = json!({"digest": Digest::of("the content of a"), "kind": "erase", "reason": "none"});
+    let (hold, salted) = (json!({"kind": "hold", "label": "case=9", "reason": "none"}), Some(&[7; 17][..]));
+    let event =
+        |seq| json!({"digest": Digest::of([7; 17]), "kind": "event", "seq": seq, "size": 1, "stream": "stream://a/b"});
     let keys =
         json!({"keys": [{"added": 0, "key": stranger.public_key(), "name": "x", "roles": ["write"]}], "kind": "keys"});
     for (leaf, content, claimed, signer, why) in [
@@ -98,7 +101,11 @@ fn a_commit_without_the_right_to_it_is_refused() {
         (&rom, bytes, &revoked, &revoked, "is revoked"),
         (&rom, None, &bot, &bot, "no erasure accounts for it"),
         (&renamed, bytes, &bot, &bot, "a second time"),
-        (&erase, None, &bot, &bot, "only the root key"),
+        (&erase, None, &bot, &bot, "lacks the role `erase`"),
+        (&hold, None, &bot, &bot, "only the root key"),
+        (&event(0), salted, &reviewer, &reviewer, "lacks the role `write`"),
+        (&event(0), None, &bot, &bot, "no erasure accounts for it"),
+        (&event(1), salted, &bot, &bot, "does not follow the one before it"),
         (&keys, None, &stranger, &stranger, "without the right to"),
     ] {
         append_commit(&site, leaf, content, claimed, signer);
