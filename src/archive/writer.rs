@@ -287,9 +287,12 @@ impl Archive {
             drop(queue);
             let receipts = self.lead();
             queue = self.writer.queue();
+            let is_alone = receipts.len() == 1 && receipts[0].0 == ticket && queue.waiting.is_empty();
             queue.deliver(receipts);
             queue.has_leader = false;
-            self.writer.finished.notify_all();
+            if !is_alone {
+                self.writer.finished.notify_all();
+            }
         }
     }
 

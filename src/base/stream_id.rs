@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::{RomId, RunId, material_name, normalize_part};
@@ -16,7 +17,7 @@ use crate::base::text::as_string;
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StreamId(String);
+pub struct StreamId(Arc<str>);
 
 const HELP: &str = "a stream's id looks like stream://NAMESPACE/NAME";
 
@@ -34,7 +35,7 @@ impl StreamId {
         if name.ends_with('/') {
             return Err(advised(Error::invalid(format!("the name `{name:.80}` ends in a slash"))));
         }
-        Ok(Self([Self::PREFIX, namespace, "/", material_name(name).map_err(advised)?].concat()))
+        Ok(Self([Self::PREFIX, namespace, "/", material_name(name).map_err(advised)?].concat().into()))
     }
 
     /// The part before the first slash.

@@ -216,7 +216,12 @@ impl Draft<'_, '_> {
     /// Judges a job and writes what is allowed. An error ends the whole commit.
     fn apply(&mut self, job: Job, key: &PublicKey) -> Result<Applied> {
         // The rules read the tables, which must show the earlier jobs of this commit.
-        self.appender.flush()?;
+        if job.changes.iter().all(|change| matches!(change, Change::Append(NewAppend { at: None, .. }))) {
+            // Nothing is compared with stored bytes, so those need not reach the file yet.
+            self.appender.show_leaves();
+        } else {
+            self.appender.flush()?;
+        }
         let ledger = Ledger::new(self.appender.view(), self.head);
         let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size(), &job);
         let mut steps = Vec::with_capacity(job.changes.len());

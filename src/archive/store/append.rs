@@ -22,7 +22,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::leaf::Leaf;
-use crate::format::tlog::{self, Frontier, Peaks, Signature};
+use crate::format::tlog::{Frontier, Peaks, Signature};
 
 /// Adds leaves to an archive. It checks no rule and no signature: that is its caller's job.
 ///
@@ -80,8 +80,8 @@ impl<'a> Appender<'a> {
         &self.snapshot.frontier
     }
 
-    pub(crate) fn root(&self) -> Result<Digest> {
-        tlog::root(self.frontier(), self.size())
+    pub(crate) fn root(&mut self) -> Result<Digest> {
+        self.snapshot.peaks().map(Peaks::root)
     }
 
     /// Whether an earlier ROM, waiting or flushed, has the content of `leaf`. Only ROMs share content.
@@ -190,10 +190,11 @@ impl<'a> Appender<'a> {
     /// therefore still be checked against their signatures.
     fn begin_commit(&mut self) -> Result<()> {
         let is_first_in_page = self.output.open_frame()? / PAGE != self.snapshot.last_commit / PAGE;
-        let peaks = if is_first_in_page { Peaks::of(self.frontier(), self.size())? } else { Peaks::default() };
         self.commit.before = self.snapshot.counts();
-        self.commit.body.push(peaks.roots().len() as u8);
-        self.commit.body.extend(peaks.roots().iter().flat_map(Digest::as_bytes));
+        let roots = if is_first_in_page { self.snapshot.peaks()?.roots() } else { &[] };
+        self.commit.body.reserve(1024);
+        self.commit.body.push(roots.len() as u8);
+        self.commit.body.extend(roots.iter().flat_map(Digest::as_bytes));
         Ok(())
     }
 
@@ -217,6 +218,15 @@ impl<'a> Appender<'a> {
 
     /// Makes the view show everything so far.
     pub(crate) fn flush(&mut self) -> Result<()> {
+        self.show_leaves();
+        self.output.flush()
+    }
+
+    /// As [`flush`](Self::flush), except that the view may not be able to read the new leaves' content.
+    pub(crate) fn show_leaves(&mut self) {
+        if self.output.is_empty() {
+            return;
+        }
         let OpenCommit { body, entries, shown, .. } = &mut self.commit;
         // These rows hold their leaves, so they can be read. They get their positions when the commit is sealed.
         let unshown = &entries[std::mem::replace(shown, entries.len())..];
@@ -224,7 +234,6 @@ impl<'a> Appender<'a> {
         self.waiting.add_records(first, unshown.iter().map(|entry| record_in(body, 0, entry)));
         self.snapshot.show(&mut self.waiting);
         self.objects.clear();
-        self.output.flush()
     }
 
     /// Sets a note, or with an empty `value` takes it back. No commit may be open.
@@ -292,13 +301,14 @@ impl<'a> Appender<'a> {
         let length = self.snapshot.seam.length().unwrap_or(start);
         // A draft is never synced, so spare room would gain it nothing.
         let spare = if settings.access == Access::Draft { 0 } else { spare };
-        let (last, seam) = self.output.commit(self.snapshot.counts(), length, spare)?;
-        streak.lock().add(last.next() - start);
-        self.snapshot.end_write(&last);
-        self.snapshot.show(&mut self.waiting);
-        self.snapshot.seam = seam;
-        self.objects.clear();
-        self.writer.publish(self.snapshot.clone());
+        let (snapshot, seam) = self.output.commit(self.snapshot.counts(), (length, spare), |last| {
+            self.snapshot.end_write(last);
+            self.snapshot.show(&mut self.waiting);
+            self.objects.clear();
+            self.snapshot.clone()
+        })?;
+        streak.lock().add(snapshot.view.end - start);
+        self.writer.publish(snapshot.with_seam(seam));
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use super::fault::{cannot_open, damaged, later_format, not_an_archive};
 use super::file::ArchiveFile;
 use super::index::Pages;
 use super::lock::{self, Mode};
-use super::log::{Found, Header, Log};
+use super::log::{Found, Header, HeaderPages, Log};
 use super::snapshot::Snapshot;
 use super::spare::Streak;
 use super::writer::Writer;
@@ -35,6 +35,8 @@ pub(super) struct Current {
     /// Whether this open holds the write lock. The snapshot is then the newest, and only the writer may look past it,
     /// because an open's locks do not keep its own threads out.
     pub(super) is_writing: bool,
+    /// The header as it was when the snapshot was last brought up to date.
+    header: Option<Box<HeaderPages>>,
 }
 
 /// Which rows a snapshot begins with.
@@ -74,6 +76,7 @@ impl Connection {
             current: Mutex::new(Current {
                 snapshot: Arc::new(Snapshot::at_start(log, connection.clone())),
                 is_writing: false,
+                header: None,
             }),
             is_retired: AtomicBool::new(false),
             has_written: AtomicBool::new(false),
@@ -90,7 +93,7 @@ impl Connection {
     /// The archive as it is now, in a file of `length` bytes. `None` if the connection is retired.
     pub(super) fn snapshot(&self, length: u64) -> Result<Option<Arc<Snapshot>>> {
         let known = match &*self.current.lock() {
-            Current { snapshot, is_writing: true } => return Ok(Some(snapshot.clone())),
+            Current { snapshot, is_writing: true, .. } => return Ok(Some(snapshot.clone())),
             Current { snapshot, .. } => snapshot.clone(),
         };
         if !known.has_failed() && known.read_seam(Some(length))? == known.seam {
@@ -104,23 +107,40 @@ impl Connection {
     /// Brings the snapshot up to date. False if that has retired the connection.
     pub(super) fn refresh(&self, current: &mut Current) -> Result<bool> {
         let known = &current.snapshot;
-        let Some(header) = self.header(&known.log)? else { return Ok(false) };
+        let pages = Header::read_pages(&self.file)?;
+        let Some(header) = self.own_header(Header::parse(&pages), &known.log) else { return Ok(false) };
         let newest = if known.is_continued_by(&header)? {
             let mut snapshot = Snapshot::clone(known);
             snapshot.catch_up(header.durable()).map(|()| Some(snapshot))
         } else {
             self.load(known, header, Start::Index)
         };
-        Ok(newest?.map(|snapshot| current.snapshot = Arc::new(snapshot)).is_some())
+        let Some(newest) = newest? else { return Ok(false) };
+        (current.snapshot, current.header) = (Arc::new(newest), Some(pages));
+        Ok(true)
+    }
+
+    /// Whether a [refresh](Self::refresh) would find nothing new in the file, which has `length` bytes. That is so for
+    /// nearly every write of a busy handle, and is quicker to tell than to do.
+    pub(super) fn is_up_to_date(&self, Current { snapshot, header, .. }: &Current, length: u64) -> Result<bool> {
+        let is_sound = !snapshot.has_failed() && snapshot.view.damage.is_none() && !snapshot.has_leftover;
+        Ok(is_sound
+            && snapshot.read_seam(Some(length))? == snapshot.seam
+            && snapshot.seam.mark() == snapshot.last_mark().seal(snapshot.log.salt)
+            && *header == Some(Header::read_pages(&self.file)?))
     }
 
     /// The header. `None`, and the connection is retired, if it is no longer that of the file that was opened.
     pub(super) fn header(&self, log: &Log) -> Result<Option<Header>> {
-        match Header::read(&self.file)? {
-            Found::Header(header) if header.salt == log.salt => return Ok(Some(*header)),
+        Ok(self.own_header(Header::read(&self.file)?, log))
+    }
+
+    fn own_header(&self, found: Found, log: &Log) -> Option<Header> {
+        match found {
+            Found::Header(header) if header.salt == log.salt => return Some(*header),
             _ => self.is_retired.store(true, Ordering::Relaxed),
         }
-        Ok(None)
+        None
     }
 
     /// Makes a snapshot that owes nothing to `known`.

@@ -261,9 +261,19 @@ impl Store {
         &self.settings
     }
 
+    /// A handle that has a file of format 2 open says no, without looking whether the path still names that file.
     pub(crate) fn is_format1(&self) -> Result<bool> {
-        let opened = self.wait_for(|| self.try_open(&self.named()?))?;
-        Ok(matches!(opened, Opened::Format1(_)))
+        Ok(matches!(self.wait_for(|| self.last_opened())?, Opened::Format1(_)))
+    }
+
+    /// The file that is open, even if the path now names another, or else the file that the path names.
+    fn last_opened(&self) -> Result<Option<Opened>> {
+        if let State::Open(connection) = &*self.state.lock()
+            && !connection.is_retired()
+        {
+            return Ok(Some(Opened::Log(connection.clone())));
+        }
+        self.try_open(&self.named()?)
     }
 
     fn named(&self) -> Result<Status> {
@@ -340,17 +350,19 @@ impl Store {
         let _writing = self.writing.try_lock_for(self.settings.timeout).ok_or_else(busy)?;
         let (mut body, deadline) = (Some(body), Deadline::after(self.settings.timeout));
         self.wait_for(|| {
-            let connection = match self.try_open(&self.named()?)? {
+            let connection = match self.last_opened()? {
                 Some(Opened::Log(connection)) => connection,
                 Some(Opened::Format1(_)) => return Err(Error::busy("the archive's file has just been replaced")),
                 None => return Ok(None),
             };
             let lock = Writer::wait_for_lock(&connection, deadline)?;
-            // A file that was replaced during the wait has no name any more, and a commit to it would be lost.
-            if !connection.file.is_at(&self.path)? {
-                return Ok(None);
+            // A file that was replaced has no name any more, and a commit to it would be lost.
+            let named = self.named()?;
+            if !connection.file.is(&named) {
+                drop(lock);
+                return self.try_open(&named).map(|_| None);
             }
-            let Some(writer) = Writer::begin(&connection, lock)? else { return Ok(None) };
+            let Some(writer) = Writer::begin(&connection, lock, named.length)? else { return Ok(None) };
             writer.recover()?;
             body.take().map(|body| body(&writer)).transpose()
         })

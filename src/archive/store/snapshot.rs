@@ -20,13 +20,15 @@ use super::view::{Note, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::Leaf;
-use crate::format::tlog::{self, Frontier, Signature, TileId};
+use crate::format::tlog::{self, Frontier, Peaks, Signature, TileId};
 
 #[derive(Clone)]
 pub(super) struct Snapshot {
     pub(super) view: View,
     pub(super) log: Log,
     pub(super) frontier: Frontier,
+    /// The frontier's peaks, once a commit has needed them. They save the next small commits most of their hashing.
+    peaks: Option<Peaks>,
     /// The number of ROMs in the frontier's leaves.
     names: u64,
     /// The size of the ledger that the view shows. While frames are being added, the frontier is ahead of it.
@@ -65,6 +67,7 @@ impl Snapshot {
             view,
             log,
             frontier,
+            peaks: None,
             names,
             shown,
             last_head,
@@ -89,6 +92,15 @@ impl Snapshot {
         self.view.uploads = self.view.indexed_uploads()?;
         (self.frontier, self.names, self.shown) = (self.view.frontier(size)?, names, size);
         Ok(())
+    }
+
+    pub(super) fn peaks(&mut self) -> Result<&Peaks> {
+        let known = self.peaks.take().filter(|peaks| peaks.size() == self.frontier.size());
+        Ok(self.peaks.insert(known.map_or_else(|| Peaks::of(&self.frontier, self.frontier.size()), Ok)?))
+    }
+
+    pub(super) fn with_seam(self, seam: Seam) -> Self {
+        Self { seam, ..self }
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -171,6 +183,11 @@ impl Snapshot {
     pub(super) fn add_leaf(&mut self, waiting: &mut Waiting, bytes: &[u8], leaf: Option<&Leaf>) -> Result<Digest> {
         let (index, hash) = (self.frontier.size(), tlog::leaf_hash(bytes));
         self.frontier.push(hash, |id, tile| waiting.rows.insert(Table::Tree, &tile_key(id), &[&tile.to_bytes()]))?;
+        // Keeping the peaks costs each leaf a hash, which a long commit should not go on paying.
+        self.peaks.take_if(|_| index.is_multiple_of(256));
+        if let Some(peaks) = &mut self.peaks {
+            peaks.push(hash);
+        }
         self.backlog.leaves += 1;
         self.backlog.leaf_bytes += bytes.len() as u64;
         match leaf {

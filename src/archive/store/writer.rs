@@ -38,10 +38,10 @@ impl<'c> Writer<'c> {
         connection.file.locks.hold(lock::WRITE, deadline)
     }
 
-    /// Reads what others have written. `None` if that has retired the connection.
-    pub(super) fn begin(connection: &'c Connection, _lock: Held<'c>) -> Result<Option<Self>> {
+    /// Reads what others have written to the file, which has `length` bytes. `None` if that has retired the connection.
+    pub(super) fn begin(connection: &'c Connection, _lock: Held<'c>, length: u64) -> Result<Option<Self>> {
         let mut current = connection.current.lock();
-        if !connection.refresh(&mut current)? {
+        if !connection.is_up_to_date(&current, length)? && !connection.refresh(&mut current)? {
             return Ok(None);
         }
         current.snapshot.view.require_whole()?;
@@ -247,7 +247,7 @@ impl<'c> Writer<'c> {
     /// work, this is left to it.
     pub(super) fn close(connection: &'c Connection) -> Result<()> {
         let Some(lock) = connection.file.locks.try_hold(lock::WRITE, Mode::Alone)? else { return Ok(()) };
-        let Some(writer) = Self::begin(connection, lock)? else { return Ok(()) };
+        let Some(writer) = Self::begin(connection, lock, connection.file.len()?)? else { return Ok(()) };
         writer.recover()?;
         let has_imported = connection.leaves_written.load(Ordering::Relaxed) >= LEAVES_OF_AN_IMPORT;
         let is_due = has_imported && writer.snapshot().backlog.leaves > 0 && !writer.has_unfinished_erasures();

@@ -7,9 +7,10 @@ use std::time::Duration;
 use redb::{AccessGuard, Builder, ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
 
 use super::block::{Block, Shape};
+use super::merged::Pair;
 use super::overlay::Overlay;
 use super::pages::Pages;
-use super::table::{Bytes, Direction, KeyRange, Table, places_within};
+use super::table::{Bytes, Direction, EVERY_KEY, KeyRange, Table, places_within};
 use crate::archive::store::fault::{damaged, guarded, index_damaged, translate, unpanicked};
 use crate::archive::store::lock::{Deadline, poll};
 use crate::base::error::{Error, ErrorCause, Result};
@@ -24,6 +25,8 @@ pub(crate) struct Folded {
     _database: Arc<dyn ReadableDatabase + Send + Sync>,
     /// The pages of a format 2 index, whose rows are in blocks. `None` for a format 1 file.
     pub(crate) pages: Option<Arc<Pages>>,
+    /// Each table's last row, once it has been asked for.
+    last_rows: [OnceLock<Option<Pair>>; Table::COUNT],
     /// The first failure. redb refuses every later operation without saying what that was.
     failure: OnceLock<Error>,
 }
@@ -45,7 +48,7 @@ impl Folded {
         for table in names {
             tables[table as usize] = Some(guarded(|| transaction.open_table(table.definition()))?);
         }
-        Ok(Self { tables, _database: database, pages: None, failure: OnceLock::new() })
+        Ok(Self { tables, _database: database, pages: None, last_rows: Default::default(), failure: OnceLock::new() })
     }
 
     pub(crate) fn has_failed(&self) -> bool {
@@ -65,6 +68,20 @@ impl Folded {
         let Some(stored) = self.block_from(table, key)? else { return Ok(None) };
         let block = stored.block();
         Ok(block.search(key).ok().map(|row| block.value_at(row)).map(|at| Cell::folded((at, stored.bytes))))
+    }
+
+    pub(super) fn last_row(&self, table: Table) -> Result<Option<&Pair>> {
+        let known = &self.last_rows[table as usize];
+        if known.get().is_none() {
+            let mut last = None;
+            if let Some(mut rows) = self.rows(table, EVERY_KEY, Direction::Backwards)?
+                && rows.advance()?
+            {
+                last = Some((rows.key().to_vec(), rows.value().to_vec()));
+            }
+            known.get_or_init(|| last);
+        }
+        Ok(known.get().and_then(Option::as_ref))
     }
 
     /// Tells whether any key of `table` begins with some bytes. It is asked in ascending order, so that it can stay

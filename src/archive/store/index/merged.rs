@@ -1,11 +1,11 @@
 //! Reading a table's rows: the folded ones and the recent ones as one.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::ops::{Bound, RangeBounds};
 
 use super::folded::{Cell, FoldedRows, out_of_order};
 use super::recent::{Row, Run};
-use super::table::{Direction, KeyRange, Table};
+use super::table::{Direction, EVERY_KEY, KeyRange, Table};
 use crate::archive::store::View;
 use crate::base::error::Result;
 
@@ -40,6 +40,19 @@ impl View {
 
     pub(in crate::archive::store) fn last(&self, table: Table, keys: KeyRange<'_>) -> Result<Option<Pair>> {
         self.rows(table, keys, Direction::Backwards)?.next().transpose()
+    }
+
+    /// The last row of a table whose rows never change. Every commit asks for two of these.
+    pub(in crate::archive::store) fn last_of(&self, table: Table) -> Result<Option<Pair>> {
+        debug_assert!(!table.has_changing_rows());
+        let folded = self.folded.as_ref().map(|folded| folded.last_row(table)).transpose()?.flatten();
+        let recent = self.recent.newest_first(table).filter_map(|run| {
+            let row = run.within(EVERY_KEY).last()?;
+            Some((run.key(row), run.value(row)?))
+        });
+        // Of two rows with one key, the newer comes first.
+        let rows = recent.chain(folded.map(|(key, value)| (&key[..], &value[..])));
+        Ok(rows.min_by_key(|(key, _)| Reverse(*key)).map(|(key, value)| (key.to_vec(), value.to_vec())))
     }
 
     pub(in crate::archive::store) fn rows(

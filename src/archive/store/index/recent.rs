@@ -101,12 +101,12 @@ impl Run {
     }
 
     /// One run with the rows of all `runs`, which are given oldest first.
-    fn merged(runs: &[Arc<Self>]) -> Self {
-        let first = runs.first().map_or(&[][..], |run| run.prefix());
-        let shared = runs.iter().map(|run| shared_length(first, run.prefix())).min().unwrap_or(0);
+    fn merged<'r>(runs: impl Iterator<Item = &'r Self> + Clone) -> Self {
+        let first = runs.clone().next().map_or(&[][..], |run| run.prefix());
+        let shared = runs.clone().map(|run| shared_length(first, run.prefix())).min().unwrap_or(0);
         let mut merged = Self {
-            bytes: Vec::with_capacity(runs.iter().map(|run| run.bytes.len()).sum()),
-            rows: Vec::with_capacity(runs.iter().map(|run| run.rows.len()).sum()),
+            bytes: Vec::with_capacity(runs.clone().map(|run| run.bytes.len()).sum()),
+            rows: Vec::with_capacity(runs.clone().map(|run| run.rows.len()).sum()),
             shared,
         };
         for run in runs {
@@ -117,7 +117,22 @@ impl Run {
                 merged.set_shared(shared, first_row);
             }
         }
-        merged.sorted()
+        merged.sorted().without_replaced_bytes()
+    }
+
+    /// Drops the bytes of rows that later ones have replaced, once they are most of the run. Every commit replaces the
+    /// row of the tree's last tile, and each merge would copy all of its old versions again.
+    fn without_replaced_bytes(mut self) -> Self {
+        let length = |row: &Row| (row.key_length + row.value_length.unwrap_or(0)) as usize;
+        let used: usize = self.rows.iter().map(length).sum();
+        if 2 * used < self.bytes.len() {
+            let old = std::mem::replace(&mut self.bytes, Vec::with_capacity(used));
+            for row in &mut self.rows {
+                let start = std::mem::replace(&mut row.start, self.bytes.len());
+                self.bytes.extend_from_slice(&old[start..][..length(row)]);
+            }
+        }
+        self
     }
 }
 
@@ -128,7 +143,9 @@ pub(crate) struct NewRows([Run; Table::COUNT]);
 impl NewRows {
     /// Adds a row whose value is all of `parts`.
     pub(crate) fn insert(&mut self, table: Table, key: &[u8], parts: &[&[u8]]) {
-        self.push(table, key, Some(parts.iter().map(|part| part.len() as u32).sum()));
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        self.0[table as usize].bytes.reserve(key.len() + length);
+        self.push(table, key, Some(length as u32));
         for part in parts {
             self.0[table as usize].bytes.extend_from_slice(part);
         }
@@ -148,7 +165,7 @@ impl NewRows {
 
 /// Each table's runs, oldest first. A row hides the rows with its key in older runs and in the database.
 #[derive(Clone, Default)]
-pub(crate) struct Recent([Vec<Arc<Run>>; Table::COUNT]);
+pub(crate) struct Recent([Arc<[Arc<Run>]>; Table::COUNT]);
 
 impl Recent {
     pub(crate) fn add(&mut self, NewRows(tables): NewRows) {
@@ -158,11 +175,12 @@ impl Recent {
             while let Some(older) = runs[..kept].last().filter(|older| older.rows.len() <= 2 * newer_rows) {
                 (kept, newer_rows) = (kept - 1, newer_rows + older.rows.len());
             }
-            runs.push(Arc::new(new.sorted()));
-            if runs.len() > kept + 1 {
-                let merged = Run::merged(&runs[kept..]);
-                runs.splice(kept.., [Arc::new(merged)]);
-            }
+            let new = new.sorted();
+            let newest = match &runs[kept..] {
+                [] => new,
+                older => Run::merged(older.iter().map(|run| &**run).chain([&new])),
+            };
+            *runs = runs[..kept].iter().cloned().chain([Arc::new(newest)]).collect();
         }
     }
 
@@ -179,7 +197,7 @@ impl Recent {
     pub(super) fn merged(&self, table: Table) -> Arc<Run> {
         match &self.0[table as usize][..] {
             [only] => only.clone(),
-            runs => Arc::new(Run::merged(runs)),
+            runs => Arc::new(Run::merged(runs.iter().map(|run| &**run))),
         }
     }
 }

@@ -99,6 +99,8 @@ pub(crate) enum Found {
     OtherFile,
 }
 
+pub(crate) type HeaderPages = [[u8; PAGE as usize]; 2];
+
 impl Header {
     /// Begins a new archive in an empty file.
     pub(crate) fn create(file: &ArchiveFile, salt: Salt) -> Result<()> {
@@ -108,17 +110,26 @@ impl Header {
     }
 
     pub(crate) fn read(file: &ArchiveFile) -> Result<Found> {
-        let mut pages = [[0; PAGE as usize]; 2];
-        for (page, position) in pages.iter_mut().zip([0, PAGE]) {
-            unless_damaged(file.read_up_to(position, page))?;
+        Self::read_pages(file).map(|pages| Self::parse(&pages))
+    }
+
+    /// The header's bytes. Zeros stand for a page that cannot be read.
+    pub(crate) fn read_pages(file: &ArchiveFile) -> Result<Box<HeaderPages>> {
+        let mut pages = Box::new([[0; PAGE as usize]; 2]);
+        if unless_damaged(file.read_up_to(0, pages.as_flattened_mut()))?.is_none() {
+            unless_damaged(file.read_up_to(PAGE, &mut pages[1]))?;
         }
+        Ok(pages)
+    }
+
+    pub(crate) fn parse(pages: &HeaderPages) -> Found {
         let identities =
             pages.each_ref().map(|page| Salt(0).unseal::<4>(0, page).filter(|(words, _)| words[..2] == MAGIC));
         let salt = match identities.iter().flatten().next() {
             Some(([_, _, FORMAT_VERSION, salt], _)) => Salt(*salt),
-            Some(([_, _, version, _], _)) if *version > FORMAT_VERSION => return Ok(Found::LaterVersion(*version)),
-            _ if pages.iter().any(|page| page[..8] == MAGIC[0].to_be_bytes()) => return Ok(Found::Damaged),
-            _ => return Ok(Found::OtherFile),
+            Some(([_, _, version, _], _)) if *version > FORMAT_VERSION => return Found::LaterVersion(*version),
+            _ if pages.iter().any(|page| page[..8] == MAGIC[0].to_be_bytes()) => return Found::Damaged,
+            _ => return Found::OtherFile,
         };
         let closed =
             salt.unseal(END_OFFSET, &pages[0][END_OFFSET as usize..]).and_then(|(words, _)| LogEnd::from_words(words));
@@ -129,7 +140,7 @@ impl Header {
         }
         let index = indexes.into_iter().max_by_key(|index| index.number);
         let end = closed.into_iter().chain(index.as_ref().map(|index| index.end)).max_by_key(|end| end.position);
-        Ok(Found::Header(Box::new(Self { salt, end, index, is_whole: identities[0] == identities[1] })))
+        Found::Header(Box::new(Self { salt, end, index, is_whole: identities[0] == identities[1] }))
     }
 
     /// Keeps a copy of the first leaf's entry in both pages, if it fits.

@@ -13,7 +13,9 @@ use std::sync::Arc;
 
 pub(super) use body::{CommitBody, NoteBody, RECORD_PREFIX, Record};
 pub(super) use frame::{HEAD_BYTES, Head, Kind, MARK_BYTES, Mark};
-pub(super) use header::{FileRole, Found, Header, IndexRecord, LOG_START, LogEnd, MOST_EXTENTS, RoleRecord};
+pub(super) use header::{
+    FileRole, Found, Header, HeaderPages, IndexRecord, LOG_START, LogEnd, MOST_EXTENTS, RoleRecord,
+};
 pub(super) use salt::Salt;
 pub(super) use walk::{Passage, Walk};
 use xxhash_rust::xxh3::Xxh3;
