@@ -2,7 +2,7 @@
 //!
 //! A *ROM* is a record that never changes: a plan in a JSON language, a chat history, a material or a replay dump. An
 //! archive keeps ROMs by SHA-256 under names that are written once, runs the plans durably, and proves to an outsider
-//! what was stored and what ran.
+//! what was stored and what ran. An agent with no plan records its events in a *stream*.
 //!
 //! ```
 //! use romdb::{Archive, Call, Host, Key, Reader, Status};
