@@ -21,7 +21,7 @@ pub(super) fn dump_run(archive: &Archive, run: &RunId, id: Option<&RomId>) -> Re
             .with_help("only a finished or suspended run can be dumped; resume or cancel it first"));
     }
     let frozen = freeze(archive, &last, id)?;
-    archive.save_one(|batch| stage_dump(batch, &frozen.dump, None))
+    archive.labelling(archive.labels(run)?).save_one(|batch| stage_dump(batch, &frozen.dump, None))
 }
 
 /// Checks a dump's Markdown against its run, and adds the dump to `batch`. An import gives the dump's source in `from`.

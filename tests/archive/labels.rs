@@ -93,6 +93,17 @@ fn erasing_a_label_takes_all_that_has_it_and_no_other_name() {
 }
 
 #[test]
+fn a_dump_goes_with_its_runs_label_or_is_listed_as_kept() {
+    let f = fixture();
+    let run = start(&f.archive, &f.archive, "r1", "ends");
+    let before = f.archive.dump_as(&run, &"dump://t/before".parse().unwrap()).unwrap();
+    f.archive.label(&run, &label("customer=1")).unwrap();
+    let after = f.archive.dump(&run).unwrap();
+    let report = f.archive.erase([label("customer=1")], &EraseOptions::new("asked")).unwrap();
+    assert_eq!((report.roms, report.kept_by), (vec![after.id().clone()], vec![before.id().clone()]));
+}
+
+#[test]
 fn erasing_a_label_leaves_an_unlabelled_version_of_its_conversation_and_says_so() {
     let f = fixture();
     let turns = ["My address is 1 High Street.", "Noted.", "Thanks.", "Goodbye."]
