@@ -290,8 +290,15 @@ impl Archive {
             let is_alone = receipts.len() == 1 && receipts[0].0 == ticket && queue.waiting.is_empty();
             queue.deliver(receipts);
             queue.has_leader = false;
+            let own = queue.receipts.remove(&ticket);
+            // The threads that are woken need the queue at once, so it is released first.
+            drop(queue);
             if !is_alone {
                 self.writer.finished.notify_all();
+            }
+            match own {
+                Some(receipt) => return receipt,
+                None => queue = self.writer.queue(),
             }
         }
     }

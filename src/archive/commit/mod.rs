@@ -30,6 +30,7 @@ use crate::format::trust::Keyring;
 pub(crate) use bars::Bars;
 pub(super) use rules::erased_for_good;
 use rules::{Rules, Step};
+use streams::Written;
 
 /// Something to write.
 #[allow(private_interfaces, reason = "only `archive` makes the change for a ROM")]
@@ -144,7 +145,8 @@ pub(super) fn commit(
         }
         let key = archive.public_key();
         let name = head.keyring.name_of(&key).unwrap_or_default().to_owned();
-        let mut draft = Draft { head: &head, keyring: head.keyring.clone(), keys_at: head.keys_at, appender };
+        let mut draft =
+            Draft { head: &head, keyring: head.keyring.clone(), keys_at: head.keys_at, appender, unshown: None };
         let answers = jobs.map(|job| draft.apply(job, &key)).collect::<Result<Vec<_>>>()?;
         let committed = Committed { time: Timestamp::now(), key, name };
         let receipt = |answer| match answer {
@@ -210,20 +212,23 @@ struct Draft<'a, 'w> {
     keyring: Arc<Keyring>,
     keys_at: Option<u64>,
     appender: &'a mut Appender<'w>,
+    /// What the jobs since the last flush have added, if they were all plain appends.
+    unshown: Option<Written>,
 }
 
 impl Draft<'_, '_> {
     /// Judges a job and writes what is allowed. An error ends the whole commit.
     fn apply(&mut self, job: Job, key: &PublicKey) -> Result<Applied> {
-        // The rules read the tables, which must show the earlier jobs of this commit.
-        if job.changes.iter().all(|change| matches!(change, Change::Append(NewAppend { at: None, .. }))) {
-            // Nothing is compared with stored bytes, so those need not reach the file yet.
-            self.appender.show_leaves();
-        } else {
+        // The rules read the tables, which must show the earlier jobs of this commit. But a plain append needs only
+        // to know where its stream ends, so a row of those passes that on in memory.
+        let is_plain_append = matches!(job.changes[..], [Change::Append(NewAppend { at: None, .. })]);
+        let unshown = self.unshown.take().filter(|_| is_plain_append);
+        if unshown.is_none() {
             self.appender.flush()?;
         }
         let ledger = Ledger::new(self.appender.view(), self.head);
         let mut rules = Rules::new(ledger, &self.keyring, key, self.appender.size(), &job);
+        rules.written = unshown.unwrap_or_default();
         let mut steps = Vec::with_capacity(job.changes.len());
         for change in job.changes {
             match rules.judge_with_labels(change, &job.labels) {
@@ -231,6 +236,7 @@ impl Draft<'_, '_> {
                 step => steps.push(step),
             }
         }
+        self.unshown = is_plain_append.then_some(rules.written);
         let mut outcomes = Vec::with_capacity(steps.len());
         for step in steps {
             outcomes.push(match step {

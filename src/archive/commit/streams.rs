@@ -14,7 +14,7 @@ use crate::base::stream_id::{AnyId, StreamId};
 use crate::format::leaf::{EraseLeaf, Erasure, EventLeaf, EventRange, LabelLeaf, Leaf, OriginalLeaf, Role, SALT_BYTES};
 use crate::format::trust::Authority;
 
-/// What a job's earlier changes have added, which the tables do not show yet.
+/// What earlier changes of the commit have added, which the tables do not show yet.
 #[derive(Default)]
 pub(super) struct Written {
     /// The number that each stream's next event gets.
@@ -57,7 +57,7 @@ impl Rules<'_> {
         Ok(step.unwrap_or(Step::Nothing(None)))
     }
 
-    /// `None` if the job has given that label before.
+    /// `None` if the commit has given that label before.
     fn new_label(&mut self, id: &AnyId, label: &Label) -> Option<Step> {
         let leaf = LabelLeaf { id: id.clone(), label: label.clone(), by: self.subject.clone() };
         self.written.labels.insert((id.clone(), label.clone())).then_some(Step::Bare(Leaf::Label(leaf), None))

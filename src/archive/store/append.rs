@@ -218,14 +218,8 @@ impl<'a> Appender<'a> {
 
     /// Makes the view show everything so far.
     pub(crate) fn flush(&mut self) -> Result<()> {
-        self.show_leaves();
-        self.output.flush()
-    }
-
-    /// As [`flush`](Self::flush), except that the view may not be able to read the new leaves' content.
-    pub(crate) fn show_leaves(&mut self) {
         if self.output.is_empty() {
-            return;
+            return Ok(());
         }
         let OpenCommit { body, entries, shown, .. } = &mut self.commit;
         // These rows hold their leaves, so they can be read. They get their positions when the commit is sealed.
@@ -234,6 +228,7 @@ impl<'a> Appender<'a> {
         self.waiting.add_records(first, unshown.iter().map(|entry| record_in(body, 0, entry)));
         self.snapshot.show(&mut self.waiting);
         self.objects.clear();
+        self.output.flush()
     }
 
     /// Sets a note, or with an empty `value` takes it back. No commit may be open.
@@ -301,14 +296,13 @@ impl<'a> Appender<'a> {
         let length = self.snapshot.seam.length().unwrap_or(start);
         // A draft is never synced, so spare room would gain it nothing.
         let spare = if settings.access == Access::Draft { 0 } else { spare };
-        let (snapshot, seam) = self.output.commit(self.snapshot.counts(), (length, spare), |last| {
-            self.snapshot.end_write(last);
-            self.snapshot.show(&mut self.waiting);
-            self.objects.clear();
-            self.snapshot.clone()
-        })?;
-        streak.lock().add(snapshot.view.end - start);
-        self.writer.publish(snapshot.with_seam(seam));
+        let (last, seam) = self.output.commit(self.snapshot.counts(), length, spare)?;
+        streak.lock().add(last.next() - start);
+        self.snapshot.end_write(&last);
+        self.snapshot.show(&mut self.waiting);
+        self.snapshot.seam = seam;
+        self.objects.clear();
+        self.writer.publish(self.snapshot.clone());
         Ok(())
     }
 }

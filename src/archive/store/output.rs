@@ -37,7 +37,8 @@ pub(super) struct Output {
 impl Output {
     /// Begins a write at `start`, after the frame whose head has the checksum `previous`.
     pub(super) fn new(log: Log, start: u64, previous: u64) -> Self {
-        let (buffer, (open, closed, first_head, is_in_file)) = (Vec::with_capacity(PAGE as usize), Default::default());
+        let buffer = Vec::with_capacity(PAGE as usize);
+        let (open, closed, first_head, is_in_file) = Default::default();
         Self { log, start, buffer, buffer_start: start, open, closed, previous, first_head, is_in_file }
     }
 
@@ -139,13 +140,8 @@ impl Output {
     /// Makes the write durable and marks it. `after` is the ledger at its end.
     ///
     /// The file had `length` bytes before. If the write goes past them, it is followed by `spare` zeros.
-    /// `meanwhile` is given the last head, and runs while the disk is at work. Gives its answer and the new seam.
-    pub(super) fn commit<T>(
-        &mut self,
-        after: Counts,
-        (length, spare): (u64, u64),
-        meanwhile: impl FnOnce(&Head) -> T,
-    ) -> Result<(T, Seam)> {
+    /// Gives the last head and the new seam.
+    pub(super) fn commit(&mut self, after: Counts, length: u64, spare: u64) -> Result<(Head, Seam)> {
         let last = self.closed.take().filter(|_| self.open.is_none());
         let last = last.ok_or_else(|| Error::internal("a write does not end with a whole frame"))?;
         let last = self.write_head(Head { ends_write: true, ..last })?;
@@ -159,14 +155,10 @@ impl Output {
         if !self.first_head.is_empty() {
             file.write(self.start, &self.first_head)?;
         }
-        if last.next() - self.start < PAGE {
-            file.begin_writing_back(self.start..last.next());
-        }
-        let answer = meanwhile(&last);
         file.sync(Rule::SyncWrite)?;
         self.is_in_file = false;
         // The write is durable even if its mark cannot be written. The next writer then marks it.
-        Ok((answer, Seam::clean(length, &file.write(last.end(), &mark).map_or(blank, |()| mark))))
+        Ok((last, Seam::clean(length, &file.write(last.end(), &mark).map_or(blank, |()| mark))))
     }
 
     /// Adds `spare` zeros to the end of the file, unless the disk has no room for them. Gives the file's length.

@@ -99,10 +99,6 @@ impl Snapshot {
         Ok(self.peaks.insert(known.map_or_else(|| Peaks::of(&self.frontier, self.frontier.size()), Ok)?))
     }
 
-    pub(super) fn with_seam(self, seam: Seam) -> Self {
-        Self { seam, ..self }
-    }
-
     pub(super) fn counts(&self) -> Counts {
         Counts { leaves: self.frontier.size(), names: self.names }
     }
