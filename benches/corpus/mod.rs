@@ -85,6 +85,15 @@ pub fn endless_small(seed: u64) -> impl Iterator<Item = Object> {
     })
 }
 
+/// Messages as JSON, each of exactly `size` bytes.
+pub fn messages(seed: u64, size: usize) -> impl Iterator<Item = Vec<u8>> {
+    let mut writer = Writer::new(seed);
+    (0..).map(move |number: usize| {
+        let start = format!(r#"{{"number":{number},"role":"{}","content":""#, ["user", "assistant"][number % 2]);
+        format!(r#"{start}{}"}}"#, writer.text(size - start.len() - 2).replace('\n', " ")).into_bytes()
+    })
+}
+
 /// Conversations of 50 turns and about 50 KB each.
 pub fn conversations(seed: u64, count: usize) -> Vec<(RomId, Vec<Turn>)> {
     let mut writer = Writer::new(seed);

@@ -11,6 +11,7 @@ mod memory;
 mod results;
 mod services;
 mod stores;
+mod streams;
 mod targets;
 
 use std::num::NonZeroUsize;
@@ -30,7 +31,7 @@ struct Arguments {
     #[arg(long, default_value = "3", default_value_if("quick", "true", "1"))]
     rounds: NonZeroUsize,
     /// Measure only these parts.
-    #[arg(long, value_delimiter = ',', default_value = "mixed,small,services,files")]
+    #[arg(long, value_delimiter = ',', default_value = "mixed,small,services,files,streams")]
     only: Vec<Part>,
     /// Leave out these groups of measures. The stores are filled all the same, so ingest is always measured.
     #[arg(long, value_delimiter = ',')]
@@ -58,6 +59,8 @@ enum Part {
     Services,
     /// One file of 4 GB, and a source tree.
     Files,
+    /// Appends, the end of a long stream, a growing state, a transcript, and erasure by label.
+    Streams,
     /// romdb alone, with ten times as many small objects. It needs 11 GB of disk, and runs once.
     Huge,
 }
@@ -73,7 +76,7 @@ enum Group {
     Cold,
     /// Loads beside a writer.
     Live,
-    /// Single saves.
+    /// Single saves and appends.
     Saves,
 }
 
@@ -87,6 +90,9 @@ struct Sizes {
     entries: u64,
     conversations: usize,
     file_bytes: u64,
+    /// The events of the long stream.
+    events: usize,
+    labels: usize,
 }
 
 const FULL: Sizes = Sizes {
@@ -97,6 +103,8 @@ const FULL: Sizes = Sizes {
     entries: 5_000_000,
     conversations: 2000,
     file_bytes: 4_000_000_000,
+    events: 1_000_000,
+    labels: 1000,
 };
 const QUICK: Sizes = Sizes {
     mixed: 5000,
@@ -106,6 +114,8 @@ const QUICK: Sizes = Sizes {
     entries: 250_000,
     conversations: 100,
     file_bytes: 200_000_000,
+    events: 50_000,
+    labels: 50,
 };
 
 struct Bench {
@@ -181,6 +191,9 @@ fn main() -> Result<()> {
         let (file, tree) = (bench.large_file()?, tree.map_or_else(files::unpacked_crates, Ok)?);
         bench.repeat("a large file", rounds, |bench| bench.large(file.path()))?;
         bench.repeat("a source tree", rounds, |bench| bench.tree(&tree))?;
+    }
+    if only.contains(&Part::Streams) {
+        bench.repeat("streams", rounds, Bench::streams)?;
     }
     if only.contains(&Part::Huge) {
         bench.repeat("ten times as many small objects", NonZeroUsize::MIN, Bench::huge)?;

@@ -51,4 +51,13 @@ pub const TARGETS: &[Target] = &[
     (LARGE_VERIFY_MEMORY, None, Goal::AtMost(64.0)),
     (LARGE_PART, Some((MIB_LOAD, ROMDB)), Goal::AtMost(3.0)),
     (TREE_DISK, None, Goal::AtMost(0.5)),
+    (APPEND, Some((APPEND, FJALL)), Goal::AtLeast(0.85)),
+    (APPEND_THREADS, Some((APPEND_THREADS, FJALL)), Goal::AtLeast(2.5)),
+    (TAIL_LONG, Some((TAIL_SHORT, ROMDB)), Goal::AtMost(2.0)),
+    (STATE_DISK, None, Goal::AtMost(2.0)),
+    (STATE_LOAD, None, Goal::AtMost(10.0)),
+    (HOOK_DISK, None, Goal::AtMost(1.5)),
+    (LABEL_ERASE, Some((LABEL_ERASE_FEW, ROMDB)), Goal::AtMost(2.0)),
+    (LABEL_ERASE_LARGE, Some((LABEL_ERASE, ROMDB)), Goal::AtMost(10.0)),
+    (LABEL_WRITES, None, Goal::AtMost(2.0)),
 ];

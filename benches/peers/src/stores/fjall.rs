@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode, Readable};
 
-use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, event_key, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 pub struct Fjall {
@@ -14,6 +14,7 @@ pub struct Fjall {
     objects: Keyspace,
     paths: Keyspace,
     log: Keyspace,
+    events: Keyspace,
     /// The log's length. Holding it makes the check that a name is new one step with the write.
     logged: Mutex<u64>,
 }
@@ -25,7 +26,8 @@ impl Fjall {
         let objects = database.keyspace("objects", separated)?;
         let paths = database.keyspace("paths", KeyspaceCreateOptions::default)?;
         let log = database.keyspace("log", KeyspaceCreateOptions::default)?;
-        Ok(Self { logged: Mutex::new(log.len()? as u64), database, objects, paths, log })
+        let events = database.keyspace("events", KeyspaceCreateOptions::default)?;
+        Ok(Self { logged: Mutex::new(log.len()? as u64), database, objects, paths, log, events })
     }
 }
 
@@ -41,6 +43,12 @@ impl Store for Fjall {
             batch.insert(&self.log, logged.to_be_bytes(), log_row(object, digest));
             *logged += 1;
         }
+        Ok(batch.commit()?)
+    }
+
+    fn append(&self, stream: u32, seq: u32, event: &[u8]) -> Result<()> {
+        let mut batch = self.database.batch().durability(Some(PersistMode::SyncData));
+        batch.insert(&self.events, event_key(stream, seq).to_be_bytes(), event);
         Ok(batch.commit()?)
     }
 

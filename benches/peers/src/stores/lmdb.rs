@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Database, Env, EnvOpenOptions, PutFlags};
 
-use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, event_key, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 pub struct Lmdb {
@@ -15,18 +15,24 @@ pub struct Lmdb {
     objects: Database<'static, Bytes, Bytes>,
     paths: Database<'static, Bytes, Bytes>,
     log: Database<'static, Bytes, Bytes>,
+    events: Database<'static, Bytes, Bytes>,
 }
 
 impl Lmdb {
     pub fn open(folder: &Path) -> Result<Self> {
         // SAFETY: the folder is this benchmark's own, and nothing else changes the mapped file.
-        let environment = unsafe { EnvOpenOptions::new().map_size(16 << 30).max_dbs(3).open(folder)? };
+        let environment = unsafe { EnvOpenOptions::new().map_size(16 << 30).max_dbs(4).open(folder)? };
         let created = environment.create_databases_and_commit(environment.write_txn()?, |opener, transaction| {
             let mut table = |name| opener.create_database::<Bytes, Bytes>(transaction, Some(name));
-            heed::Result::Ok(CommitOrAbort::<_, ()>::Commit([table("objects")?, table("paths")?, table("log")?]))
+            heed::Result::Ok(CommitOrAbort::<_, ()>::Commit([
+                table("objects")?,
+                table("paths")?,
+                table("log")?,
+                table("events")?,
+            ]))
         });
-        let [objects, paths, log] = created?.unwrap_commit();
-        Ok(Self { environment, objects, paths, log })
+        let [objects, paths, log, events] = created?.unwrap_commit();
+        Ok(Self { environment, objects, paths, log, events })
     }
 }
 
@@ -40,6 +46,12 @@ impl Store for Lmdb {
             self.paths.put_with_flags(&mut transaction, PutFlags::NO_OVERWRITE, path, digest)?;
             self.log.put_with_flags(&mut transaction, PutFlags::APPEND, &number.to_be_bytes(), &row)?;
         }
+        Ok(transaction.commit()?)
+    }
+
+    fn append(&self, stream: u32, seq: u32, event: &[u8]) -> Result<()> {
+        let mut transaction = self.environment.write_txn()?;
+        self.events.put(&mut transaction, &event_key(stream, seq).to_be_bytes(), event)?;
         Ok(transaction.commit()?)
     }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-pub use self::romdb::{Romdb, archive_path, open_archive, open_reader};
+pub use self::romdb::{Romdb, archive_path, open_archive, open_reader, stream_id};
 use crate::corpus::Object;
 
 pub type Sha256Digest = [u8; 32];
@@ -20,6 +20,9 @@ pub type Sha256Digest = [u8; 32];
 pub trait Store: Sync {
     /// Saves `objects` in one transaction, which is durable on return.
     fn save(&self, objects: &[Object]) -> Result<()>;
+
+    /// Appends one event, which is durable on return. A peer only inserts a row, whose key is `stream` and `seq`.
+    fn append(&self, stream: u32, seq: u32, event: &[u8]) -> Result<()>;
 
     /// Reads `objects` by name from one snapshot. Each is copied out and checked against its digest.
     fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>>;
@@ -83,6 +86,11 @@ fn checked<'a>(digest: &[u8], bytes: &'a [u8]) -> Result<&'a [u8]> {
 /// What a peer's log says about a save.
 fn log_row(object: &Object, digest: &Sha256Digest) -> Vec<u8> {
     [digest, &(object.bytes.len() as u64).to_be_bytes()[..], object.id.as_str().as_bytes()].concat()
+}
+
+/// The key of a peer's row for an event.
+fn event_key(stream: u32, seq: u32) -> u64 {
+    u64::from(stream) << 32 | u64::from(seq)
 }
 
 /// The digests that thread `part` of `parts` scans, as bounds on keys.

@@ -5,12 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 
-use super::{Sha256Digest, Store, checked, digest_range, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, digest_range, event_key, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 const OBJECTS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("objects");
 const PATHS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("paths");
 const LOG: TableDefinition<u64, &[u8]> = TableDefinition::new("log");
+const EVENTS: TableDefinition<u64, &[u8]> = TableDefinition::new("events");
 
 pub struct Redb(Database);
 
@@ -35,6 +36,12 @@ impl Store for Redb {
                 log.insert(number, &log_row(object, digest)[..])?;
             }
         }
+        Ok(transaction.commit()?)
+    }
+
+    fn append(&self, stream: u32, seq: u32, event: &[u8]) -> Result<()> {
+        let transaction = self.0.begin_write()?;
+        transaction.open_table(EVENTS)?.insert(event_key(stream, seq), event)?;
         Ok(transaction.commit()?)
     }
 

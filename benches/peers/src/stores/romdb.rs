@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use romdb::{Archive, Digest, Key, OpenOptions, Reader, VerifyOptions};
+use romdb::{Archive, Digest, Key, OpenOptions, Reader, StreamId, VerifyOptions};
 
 use super::{Sha256Digest, Store};
 use crate::corpus::Object;
@@ -16,6 +16,10 @@ fn key() -> Key {
 
 pub fn archive_path(folder: &Path) -> PathBuf {
     folder.join("bench.romdb")
+}
+
+pub fn stream_id(name: impl std::fmt::Display) -> Result<StreamId> {
+    Ok(StreamId::new("bench", &name.to_string())?)
 }
 
 pub fn open_archive(folder: &Path, exclusive: bool) -> Result<Archive> {
@@ -33,6 +37,11 @@ impl Store for Romdb {
         objects.iter().try_for_each(|object| batch.add_material(&object.id, &object.bytes[..]))?;
         batch.commit()?;
         Ok(())
+    }
+
+    /// romdb numbers the events itself.
+    fn append(&self, stream: u32, _seq: u32, event: &[u8]) -> Result<()> {
+        Ok(self.0.append(&stream_id(stream)?, event).map(drop)?)
     }
 
     fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use rusqlite::Connection;
 
-use super::{Sha256Digest, Store, checked, in_parallel, log_row, sha256};
+use super::{Sha256Digest, Store, checked, event_key, in_parallel, log_row, sha256};
 use crate::corpus::Object;
 
 /// Writers queue on a mutex, which is quicker than SQLite's sleeping busy handler.
@@ -33,7 +33,8 @@ impl Sqlite {
         connection.execute_batch(
             "CREATE TABLE IF NOT EXISTS objects (id INTEGER PRIMARY KEY, digest BLOB NOT NULL UNIQUE, bytes BLOB NOT NULL);
              CREATE TABLE IF NOT EXISTS paths (path TEXT PRIMARY KEY, object INTEGER NOT NULL) WITHOUT ROWID;
-             CREATE TABLE IF NOT EXISTS log (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);",
+             CREATE TABLE IF NOT EXISTS log (id INTEGER PRIMARY KEY, entry BLOB NOT NULL);
+             CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, bytes BLOB NOT NULL);",
         )?;
         Ok(Self { path, is_mapped, connection: Mutex::new(connection) })
     }
@@ -55,6 +56,14 @@ impl Store for Sqlite {
             }
         }
         Ok(transaction.commit()?)
+    }
+
+    fn append(&self, stream: u32, seq: u32, event: &[u8]) -> Result<()> {
+        let connection = self.connection.lock().expect("no writer panics");
+        connection
+            .prepare_cached("INSERT INTO events VALUES (?, ?)")?
+            .execute((event_key(stream, seq) as i64, event))?;
+        Ok(())
     }
 
     fn read(&self, objects: &[&Object]) -> Result<Vec<Vec<u8>>> {
