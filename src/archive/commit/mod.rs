@@ -140,7 +140,7 @@ pub(super) fn commit(
         let head = archive.head(view)?;
         // The head may come from this handle's memory. If the stored tree has been altered since, a commit on top of
         // the remembered one would write over the alteration and hide it.
-        if view.frontier(head.size())? != head.frontier || view.ledger_size()? != head.size() {
+        if *appender.frontier() != head.frontier || view.ledger_size()? != head.size() {
             return Err(tampered("the tree is not the one under the newest signature"));
         }
         let key = archive.public_key();

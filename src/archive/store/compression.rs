@@ -62,6 +62,8 @@ mod in_c {
     use zstd::bulk::{Compressor, Decompressor};
     use zstd::zstd_safe::{CCtx, CParameter, DCtx, compress_bound};
 
+    /// Up to this size, the quickest level finds nearly all that the usual one does.
+    const SHORT_BYTES: usize = 2 << 10;
     /// The ordinary search remembers too few places to find matches all through a longer prefix.
     const LONG_PREFIX_BYTES: usize = 128 << 10;
 
@@ -72,7 +74,11 @@ mod in_c {
     }
 
     pub(super) fn compress(plain: &[u8]) -> Option<Vec<u8>> {
-        let mut frame = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(plain)).ok()?;
+        let level = if plain.len() <= SHORT_BYTES { 1 } else { zstd::DEFAULT_COMPRESSION_LEVEL };
+        let compress = |compressor: &mut Compressor<'_>| {
+            compressor.set_parameter(CParameter::CompressionLevel(level)).and_then(|()| compressor.compress(plain))
+        };
+        let mut frame = COMPRESSOR.with_borrow_mut(compress).ok()?;
         frame.shrink_to_fit();
         Some(frame)
     }

@@ -137,7 +137,7 @@ impl View {
 
     /// One more than the last index in the ledger table.
     pub(crate) fn ledger_size(&self) -> Result<u64> {
-        self.last_of(Table::Ledger)?.map_or(Ok(0), |(key, _)| Ok(number(&key)?.saturating_add(1)))
+        self.last_of(Table::Ledger, EVERY_KEY)?.map_or(Ok(0), |(key, _)| Ok(number(&key)?.saturating_add(1)))
     }
 
     /// The newest signature, and the size of the tree that it is over.
@@ -146,7 +146,7 @@ impl View {
         if let Some(known) = self.last_signature.get() {
             return Ok(*known);
         }
-        let row = self.last_of(Table::Signatures)?.ok_or_else(|| damaged("it has no signature"))?;
+        let row = self.last_of(Table::Signatures, EVERY_KEY)?.ok_or_else(|| damaged("it has no signature"))?;
         signature_row(row).inspect(|last| _ = self.last_signature.set(*last))
     }
 

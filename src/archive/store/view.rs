@@ -122,6 +122,10 @@ impl View {
 
     pub(crate) fn note(&self, note: Note<'_>) -> Result<Option<Vec<u8>>> {
         self.require_whole()?;
+        // Every commit asks, and most archives have no note at all.
+        if self.is_without_rows(Table::Notes)? {
+            return Ok(None);
+        }
         Ok(self.get(Table::Notes, &note.key())?.map(|value| value.to_vec()))
     }
 

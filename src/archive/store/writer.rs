@@ -34,8 +34,15 @@ pub(crate) struct Writer<'c> {
 impl<'c> Writer<'c> {
     /// Waits for the write lock.
     pub(super) fn wait_for_lock(connection: &'c Connection, deadline: Deadline) -> Result<Held<'c>> {
-        let _turnstile = connection.file.locks.hold(lock::TURNSTILE, deadline)?;
-        connection.file.locks.hold(lock::WRITE, deadline)
+        let locks = &connection.file.locks;
+        // With nobody waiting at the turnstile, there is nobody to overtake.
+        if !locks.is_taken(lock::TURNSTILE)?
+            && let Some(lock) = locks.try_hold(lock::WRITE, Mode::Alone)?
+        {
+            return Ok(lock);
+        }
+        let _turnstile = locks.hold(lock::TURNSTILE, deadline)?;
+        locks.hold(lock::WRITE, deadline)
     }
 
     /// Reads what others have written to the file, which has `length` bytes. `None` if that has retired the connection.

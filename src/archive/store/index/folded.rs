@@ -1,22 +1,32 @@
 //! Reading the rows that are in the redb database.
 
+use std::collections::HashMap;
 use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redb::{AccessGuard, Builder, ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
 
 use super::block::{Block, Shape};
 use super::merged::Pair;
 use super::overlay::Overlay;
 use super::pages::Pages;
-use super::table::{Bytes, Direction, EVERY_KEY, KeyRange, Table, places_within};
+use super::table::{Bytes, Direction, KeyRange, Table, places_within};
 use crate::archive::store::fault::{damaged, guarded, index_damaged, translate, unpanicked};
 use crate::archive::store::lock::{Deadline, poll};
 use crate::base::error::{Error, ErrorCause, Result};
 
 type Guard<'v> = AccessGuard<'v, Bytes>;
 type OwnedKeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
+/// The last row of each range of keys that has been asked about.
+type LastRows = HashMap<(Table, OwnedKeyRange), Option<Arc<Pair>>>;
+
+const MOST_LAST_ROWS: usize = 1024;
+
+fn owned((start, end): KeyRange<'_>) -> OwnedKeyRange {
+    (start.map(<[u8]>::to_vec), end.map(<[u8]>::to_vec))
+}
 
 /// One read transaction on a redb database, with its tables open.
 pub(crate) struct Folded {
@@ -25,8 +35,7 @@ pub(crate) struct Folded {
     _database: Arc<dyn ReadableDatabase + Send + Sync>,
     /// The pages of a format 2 index, whose rows are in blocks. `None` for a format 1 file.
     pub(crate) pages: Option<Arc<Pages>>,
-    /// Each table's last row, once it has been asked for.
-    last_rows: [OnceLock<Option<Pair>>; Table::COUNT],
+    last_rows: Mutex<LastRows>,
     /// The first failure. redb refuses every later operation without saying what that was.
     failure: OnceLock<Error>,
 }
@@ -70,18 +79,23 @@ impl Folded {
         Ok(block.search(key).ok().map(|row| block.value_at(row)).map(|at| Cell::folded((at, stored.bytes))))
     }
 
-    pub(super) fn last_row(&self, table: Table) -> Result<Option<&Pair>> {
-        let known = &self.last_rows[table as usize];
-        if known.get().is_none() {
-            let mut last = None;
-            if let Some(mut rows) = self.rows(table, EVERY_KEY, Direction::Backwards)?
-                && rows.advance()?
-            {
-                last = Some((rows.key().to_vec(), rows.value().to_vec()));
-            }
-            known.get_or_init(|| last);
+    /// The last row within `keys`. The database never changes, so the answer is remembered.
+    pub(super) fn last_row(&self, table: Table, keys: KeyRange<'_>) -> Result<Option<Arc<Pair>>> {
+        let question = (table, owned(keys));
+        if let Some(known) = self.last_rows.lock().get(&question) {
+            return Ok(known.clone());
         }
-        Ok(known.get().and_then(Option::as_ref))
+        let mut last = None;
+        if let Some(mut rows) = self.rows(table, keys, Direction::Backwards)?
+            && rows.advance()?
+        {
+            last = Some(Arc::new((rows.key().to_vec(), rows.value().to_vec())));
+        }
+        let mut known = self.last_rows.lock();
+        if known.len() >= MOST_LAST_ROWS {
+            known.clear();
+        }
+        Ok(known.entry(question).or_insert(last).clone())
     }
 
     /// Tells whether any key of `table` begins with some bytes. It is asked in ascending order, so that it can stay
@@ -124,7 +138,7 @@ impl Folded {
             stored_keys.1 = last.as_ref().map_or(Bound::Unbounded, |last| Bound::Included(last.key.value()));
         }
         let blocks = Some(self.run(|| ReadableTable::range(table, stored_keys))?);
-        let keys = self.pages.as_ref().map(|_| (keys.0.map(<[u8]>::to_vec), keys.1.map(<[u8]>::to_vec)));
+        let keys = self.pages.as_ref().map(|_| owned(keys));
         let (block, unread, row, key, is_audited) = Default::default();
         Ok(Some(FoldedRows { folded: self, table: name, blocks, keys, direction, block, unread, row, key, is_audited }))
     }

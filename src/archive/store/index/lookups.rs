@@ -87,6 +87,9 @@ impl View {
 
     /// For each of `roms`, which of its look-ups can find anything.
     pub(crate) fn sift_roms(&self, roms: &[&RomLeaf]) -> Vec<Sifted> {
+        if roms.is_empty() {
+            return Vec::new();
+        }
         let paths = Vec::from_iter(roms.iter().map(|rom| rom.id.path()));
         let names = self.sift(Table::Paths, &Vec::from_iter(paths.iter().map(String::as_bytes)));
         let contents =

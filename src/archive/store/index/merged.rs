@@ -42,16 +42,22 @@ impl View {
         self.rows(table, keys, Direction::Backwards)?.next().transpose()
     }
 
-    /// The last row of a table whose rows never change. Every commit asks for two of these.
-    pub(in crate::archive::store) fn last_of(&self, table: Table) -> Result<Option<Pair>> {
+    /// Whether `table` has no row, not even one that takes another away. After the first time, this reads no page.
+    pub(in crate::archive::store) fn is_without_rows(&self, table: Table) -> Result<bool> {
+        Ok(self.recent.newest_first(table).next().is_none()
+            && self.folded.as_ref().map(|folded| folded.last_row(table, EVERY_KEY)).transpose()?.flatten().is_none())
+    }
+
+    /// The last row within `keys` of a table whose rows never change. Every commit asks for a few of these.
+    pub(in crate::archive::store) fn last_of(&self, table: Table, keys: KeyRange<'_>) -> Result<Option<Pair>> {
         debug_assert!(!table.has_changing_rows());
-        let folded = self.folded.as_ref().map(|folded| folded.last_row(table)).transpose()?.flatten();
+        let folded = self.folded.as_ref().map(|folded| folded.last_row(table, keys)).transpose()?.flatten();
         let recent = self.recent.newest_first(table).filter_map(|run| {
-            let row = run.within(EVERY_KEY).last()?;
+            let row = run.within(keys).last()?;
             Some((run.key(row), run.value(row)?))
         });
         // Of two rows with one key, the newer comes first.
-        let rows = recent.chain(folded.map(|(key, value)| (&key[..], &value[..])));
+        let rows = recent.chain(folded.as_deref().map(|(key, value)| (&key[..], &value[..])));
         Ok(rows.min_by_key(|(key, _)| Reverse(*key)).map(|(key, value)| (key.to_vec(), value.to_vec())))
     }
 

@@ -3,7 +3,7 @@
 use std::ops::{Bound, Range};
 
 use super::rows::{erased_events_mark, made_from_mark, original_mark, repeats_mark, stream_key, with_numbers};
-use super::table::{Direction, Table};
+use super::table::Table;
 use crate::archive::store::View;
 use crate::archive::store::fault::damaged;
 use crate::base::error::Result;
@@ -17,17 +17,11 @@ impl View {
         &self,
         (table, prefix): (Table, Vec<u8>),
         firsts: Range<u64>,
-        direction: Direction,
     ) -> Result<impl Iterator<Item = Result<[u64; N]>> + use<'_, N>> {
         let (length, end) = (prefix.len(), firsts.end.max(firsts.start));
         let (start, end) = (with_numbers(prefix.clone(), &[firsts.start]), with_numbers(prefix, &[end]));
-        let rows = self.rows(table, (Bound::Included(&start), Bound::Excluded(&end)), direction)?;
-        Ok(rows.map(move |row| {
-            let key = row?.0;
-            let numbers = key.get(length..).and_then(|rest| <[[u8; 8]; N]>::try_from(rest.as_chunks().0).ok());
-            let malformed = || damaged(format_args!("a key of the table `{}` is malformed", table.name()));
-            numbers.map(|numbers| numbers.map(u64::from_be_bytes)).ok_or_else(malformed)
-        }))
+        let rows = self.range(table, (Bound::Included(&start), Bound::Excluded(&end)))?;
+        Ok(rows.map(move |row| numbers_after(table, &row?.0, length)))
     }
 
     /// The number and the leaf of each event of `stream` within `numbers`, in order.
@@ -38,7 +32,7 @@ impl View {
         stream: &StreamId,
         numbers: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<(u64, u64)>> + use<'_>> {
-        let rows = self.numbers((Table::Events, stream_key(stream)), numbers, Direction::Forwards)?;
+        let rows = self.numbers((Table::Events, stream_key(stream)), numbers)?;
         let mut last = None;
         let rows = rows.map(|row| row.map(|[seq, index]| (seq, index)));
         Ok(rows.filter(move |row| !matches!(row, Ok((seq, _)) if last.replace(*seq) == Some(*seq))))
@@ -51,8 +45,11 @@ impl View {
 
     /// The number that the stream's next event gets. It is 0 if there is no such stream.
     pub(crate) fn stream_end(&self, stream: &StreamId) -> Result<u64> {
-        let mut rows = self.numbers((Table::Events, stream_key(stream)), 0..u64::MAX, Direction::Backwards)?;
-        Ok(rows.next().transpose()?.map_or(0, |[seq, _]: [u64; 2]| seq.saturating_add(1)))
+        let (start, end) = (stream_key(stream), with_numbers(stream_key(stream), &[u64::MAX]));
+        let last = self.last_of(Table::Events, (Bound::Included(&start), Bound::Excluded(&end)))?;
+        last.map_or(Ok(0), |(key, _)| {
+            numbers_after(Table::Events, &key, start.len()).map(|[seq, _]| seq.saturating_add(1))
+        })
     }
 
     /// The first stream whose id is within `from` or after it.
@@ -71,7 +68,7 @@ impl View {
     /// The `erase` leaf that covers all of `events`.
     pub(super) fn erasure_of_events(&self, events: &EventRange) -> Result<Option<u64>> {
         let marks = (Table::Marks, erased_events_mark(&events.stream));
-        let first = self.numbers(marks, events.end..u64::MAX, Direction::Forwards)?.next().transpose()?;
+        let first = self.numbers(marks, events.end..u64::MAX)?.next().transpose()?;
         Ok(first.filter(|[_, start, _]| *start <= events.start).map(|[_, _, index]| index))
     }
 
@@ -82,7 +79,7 @@ impl View {
         seq: u64,
     ) -> Result<impl Iterator<Item = Result<(Range<u64>, u64)>> + use<'_>> {
         let ends = seq.saturating_add(1)..u64::MAX;
-        let rows = self.numbers((Table::Marks, erased_events_mark(stream)), ends, Direction::Forwards)?;
+        let rows = self.numbers((Table::Marks, erased_events_mark(stream)), ends)?;
         Ok(rows.map(|row| row.map(|[end, start, index]| (start..end, index))))
     }
 
@@ -92,7 +89,7 @@ impl View {
         stream: &StreamId,
         numbers: Range<u64>,
     ) -> Result<impl Iterator<Item = Result<(u64, u64)>> + use<'_>> {
-        let rows = self.numbers((Table::Marks, repeats_mark(stream)), numbers, Direction::Forwards)?;
+        let rows = self.numbers((Table::Marks, repeats_mark(stream)), numbers)?;
         Ok(rows.map(|row| row.map(|[repeated, seq, _]| (repeated, seq))))
     }
 
@@ -110,4 +107,11 @@ impl View {
 /// The stream that a key of the table `events` names.
 pub(super) fn stream_in_key(key: &[u8]) -> Option<StreamId> {
     str::from_utf8(key.split_last_chunk::<16>()?.0.strip_suffix(&[0])?).ok()?.parse().ok()
+}
+
+/// The `N` numbers that follow the first `length` bytes of a key of `table`.
+fn numbers_after<const N: usize>(table: Table, key: &[u8], length: usize) -> Result<[u64; N]> {
+    let numbers = key.get(length..).and_then(|rest| <[[u8; 8]; N]>::try_from(rest.as_chunks().0).ok());
+    let malformed = || damaged(format_args!("a key of the table `{}` is malformed", table.name()));
+    numbers.map(|numbers| numbers.map(u64::from_be_bytes)).ok_or_else(malformed)
 }

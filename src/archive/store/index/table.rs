@@ -7,7 +7,7 @@ use redb::TableDefinition;
 /// Keys are bytes too, because redb panics on a damaged `&str`. Numbers in keys are big-endian, so they sort.
 pub(super) type Bytes = &'static [u8];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Table {
     Ledger,
     Tree,
