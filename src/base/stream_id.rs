@@ -32,8 +32,9 @@ impl StreamId {
     pub fn new(namespace: &str, name: &str) -> Result<Self> {
         let advised = |error: Error| error.with_help(HELP);
         let namespace = normalize_part("namespace", namespace).map_err(advised)?;
-        if name.ends_with('/') {
-            return Err(advised(Error::invalid(format!("the name `{name:.80}` ends in a slash"))));
+        if name.is_empty() || name.ends_with('/') {
+            let message = format!("`{}{namespace}/{name:.80}` is a prefix, and not one stream", Self::PREFIX);
+            return Err(advised(Error::invalid(message)));
         }
         Ok(Self([Self::PREFIX, namespace, "/", material_name(name).map_err(advised)?].concat().into()))
     }

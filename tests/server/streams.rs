@@ -21,7 +21,7 @@ fn events_are_stored_as_written_and_come_back_as_the_librarys_json() {
     let (_, receipt) = parsed(user.connect().call_as_written("/streams", "appending.append", written));
     assert_eq!(
         receipt["result"]["value"],
-        json!({"entry": LOG, "stream": "stream://team/log", "first": 0, "count": 3, "next": 3, "created": true})
+        json!({"entry": LOG, "stream": "stream://team/log", "first": 0, "count": 3, "added": 3, "next": 3, "created": true})
     );
     user.ok("/streams", "appending.append", json!({"id": "stream://team/log", "events": ["/wA="], "base64": true}));
 

@@ -12,7 +12,10 @@ use crate::{Live, STREAM, add_key, assert_fails, column, feed, with_lines, words
 fn a_file_or_standard_input_is_one_event_with_its_exact_bytes() {
     let scratch = Scratch::new();
     let done = scratch.run_json(&["append", STREAM, scratch.write("event", b"\xef\xbb\xbfone\r\ntwo\xff")]).exits(0);
-    assert_eq!(done.json(), json!({ "stream": STREAM, "first": 0, "count": 1, "next": 1, "created": true }));
+    assert_eq!(
+        done.json(),
+        json!({ "stream": STREAM, "first": 0, "count": 1, "added": 1, "next": 1, "created": true })
+    );
     assert!(done.stderr.contains("created the archive"));
     assert_eq!(scratch.pipe(&["append", STREAM], "three").exits(0).text(), "appended event 1 of stream://t/s\n");
     assert_eq!(feed(&scratch, "append stream://t/s -", "")["next"], 3);
@@ -23,10 +26,10 @@ fn a_file_or_standard_input_is_one_event_with_its_exact_bytes() {
 fn each_line_is_an_event_with_its_line_end() {
     let scratch = Scratch::new();
     let receipt = feed(&scratch, "append stream://t/s --lines", "one\r\n\nlast");
-    assert_eq!(receipt, json!({ "stream": STREAM, "first": 0, "count": 3, "next": 3, "created": true }));
+    assert_eq!(receipt, json!({ "stream": STREAM, "first": 0, "count": 3, "added": 3, "next": 3, "created": true }));
     assert_eq!(column(&scratch, "events stream://t/s", "text"), json!(["one\r\n", "\n", "last"]));
     let nothing = feed(&scratch, "append stream://t/s --lines", "");
-    assert_eq!(nothing, json!({ "stream": STREAM, "first": 3, "count": 0, "next": 3, "created": false }));
+    assert_eq!(nothing, json!({ "stream": STREAM, "first": 3, "count": 0, "added": 0, "next": 3, "created": false }));
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn an_append_at_a_number_can_be_repeated_and_a_conflict_gives_the_next_number() 
     let scratch = with_lines("one\ntwo\n");
     assert_eq!(feed(&scratch, "append stream://t/s --at 1", "two\n")["created"], false);
     let receipt = feed(&scratch, "append stream://t/s --lines --at 0", "one\ntwo\nthree\nfour");
-    assert_eq!(receipt, json!({ "stream": STREAM, "first": 0, "count": 4, "next": 4, "created": true }));
+    assert_eq!(receipt, json!({ "stream": STREAM, "first": 0, "count": 4, "added": 2, "next": 4, "created": true }));
 
     scratch.write("other", "other\n");
     for options in ["--at 1", "--at 5", "--at 3 --lines", "--at 18446744073709551615 --lines"] {

@@ -36,8 +36,8 @@ fn an_erased_stream_leaves_the_file_and_goes_on_from_its_next_number() {
 fn a_range_takes_only_its_events_and_a_wrong_one_takes_none() {
     let scratch = with_lines("0\n1\n2\n3\n");
     for (arguments, exit, text) in [
-        ("stream://t/s --events 2..9", 6, "only the events 0..4"),
-        ("stream://t/s --events 4..", 6, "only the events 0..4"),
+        ("stream://t/s --events 2..9", 6, "is number 3"),
+        ("stream://t/s --events 4..", 6, "is number 3"),
         ("stream://t/s --events 2..2", 5, "no event"),
         ("stream://t/s --events 3..1", 5, "no event"),
         ("stream://t/s --events 2", 2, "3..4"),

@@ -63,7 +63,7 @@ fn run_and_dump_label_what_they_write_and_what_is_there_already() {
     }
     scratch.ok(&words("dump mine --id dump://t/d --label c=3"));
     scratch.ok(&words("dump dump://t/d --label d=4"));
-    assert_eq!(labels_of(&scratch, "dump://t/d"), json!(["c=3", "d=4"]));
+    assert_eq!(labels_of(&scratch, "dump://t/d"), json!(["a=1", "b=2", "c=3", "d=4"]));
     assert_eq!(labels_of(&scratch, "dsl://t/p"), json!([]));
 }
 
@@ -80,4 +80,12 @@ fn label_adds_labels_once_and_lists_them() {
     assert_fails(&scratch, "label stream://t/absent c=3", 6, "`romdb streams`");
     assert_fails(&scratch, "label absent", 6, "`romdb runs`");
     assert_eq!(labels_of(&scratch, STREAM), json!(["a=two words", "b=2"]));
+}
+
+#[test]
+fn labels_that_are_joined_by_a_comma_are_refused() {
+    let scratch = Scratch::new();
+    feed(&scratch, "append stream://t/s --label sizes=1,2", "one");
+    scratch.pipe(&words("append stream://t/s --label a=1,b=2"), "two").exits(5);
+    assert_eq!(labels_of(&scratch, "stream://t/s"), json!(["sizes=1,2"]));
 }

@@ -123,6 +123,8 @@ fn an_idle_follower_ends_when_its_pipe_is_closed_and_at_ctrl_c() {
 
     use rustix::process::{Pid, Signal, kill_process};
 
+    // A shell's background job ignores SIGINT, and so would its children. They get the default where this has a handler.
+    signal_hook::flag::register_conditional_default(Signal::INT.as_raw(), std::sync::Arc::new(true.into())).unwrap();
     let scratch = with_lines("0\n");
     for command in ["events stream://t/s --follow --json", "ledger --follow"] {
         let [mut unread, mut interrupted] = [(); 2].map(|()| Live::start(&scratch, command));

@@ -27,8 +27,14 @@ pub(super) struct Written {
 impl Rules<'_> {
     /// Judges `change`, and gives `labels` to what it writes.
     pub(super) fn judge_with_labels(&mut self, change: Change, labels: &[Label]) -> Result<Step> {
+        // A history holds what its original does, so it must be found by the same labels.
+        let mut inherited = Vec::new();
+        if let Change::Imported(leaf, _, original) = &change {
+            let of_stream = self.ledger.labels_of(&(&original.append.stream).into(), u64::MAX)?;
+            inherited.extend(of_stream.into_iter().map(|label| (AnyId::from(&leaf.id), label)));
+        }
         let ids = match &change {
-            _ if labels.is_empty() => return self.judge(change),
+            _ if labels.is_empty() && inherited.is_empty() => return self.judge(change),
             Change::Rom(leaf, _) => vec![AnyId::from(&leaf.id)],
             Change::Imported(leaf, _, original) => vec![(&leaf.id).into(), (&original.append.stream).into()],
             Change::Segment(leaf, _) if leaf.seq == 0 => vec![(&leaf.run).into()],
@@ -39,7 +45,8 @@ impl Rules<'_> {
         };
         // The look-ups come first, since a change that has been judged counts as written.
         let mut missing = Vec::new();
-        for (id, label) in ids.iter().flat_map(|id| labels.iter().map(move |label| (id, label))) {
+        let given = ids.iter().flat_map(|id| labels.iter().map(move |label| (id, label)));
+        for (id, label) in given.chain(inherited.iter().map(|(id, label)| (id, label))) {
             self.require(Role::Write)?;
             if !self.ledger.has_label(id, label)? {
                 missing.push((id, label));
@@ -121,7 +128,7 @@ impl Rules<'_> {
                 return Err(conflict(format!("{stream} has not reached its erased events"), end));
             }
             let range = EventRange::new(&stream, end..end + count);
-            let receipt = Appended { stream, first: end, count, next: range.end, created: count > 0 };
+            let receipt = Appended { stream, first: end, count, added: count, next: range.end, created: count > 0 };
             if count == 0 {
                 return Ok((end, Step::Receipt(receipt)));
             }
@@ -176,7 +183,8 @@ impl Rules<'_> {
                 return Err(conflict(format!("event {seq} of {stream} {what}")));
             }
         }
-        Ok((Appended { stream, first, count, next: end.max(after), created: !steps.is_empty() }, steps))
+        let added = steps.len() as u64;
+        Ok((Appended { stream, first, count, added, next: end.max(after), created: added > 0 }, steps))
     }
 
     fn new_event(&self, stream: &StreamId, seq: u64, event: NewEvent) -> Result<Step> {

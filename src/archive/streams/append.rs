@@ -25,6 +25,8 @@ pub struct Appended {
     pub first: u64,
     /// How many events were given.
     pub count: u64,
+    /// How many of those are new. The stream had the others already, at their numbers.
+    pub added: u64,
     /// The number that the stream's next event gets.
     pub next: u64,
     /// False if no event was added, because the stream had them all at those numbers already.

@@ -54,8 +54,11 @@ impl EventChoice {
                 .with_help("a range leaves out its end, so 5..6 is event 5"));
         }
         if numbers.end > end {
-            return Err(Error::not_found(format!("{stream} has only the events 0..{end}, and not all of {numbers:?}"))
-                .with_cause(ErrorCause::StreamNotFound));
+            return Err(Error::not_found(format!(
+                "the last event of {stream} is number {}, so it lacks some of {numbers:?}",
+                end - 1
+            ))
+            .with_cause(ErrorCause::StreamNotFound));
         }
         if Ranges::from(numbers.clone()).without(erased.iter()).is_empty() {
             report.already_erased.push(stream.to_string());

@@ -125,7 +125,8 @@ fn pull(context: &Context, target: &Target, take_over: bool) -> Result<()> {
         0 => style::good("up to date: ") + format!("{} has all {}", db.display(), leaves(pulled.checkpoint.size())),
         added => style::good("pulled ") + format!("{} ({}) into {}", leaves(added), size(pulled.bytes), db.display()),
     })?;
-    out.lines(pulled.erased.iter().map(|id| style::warning("erased ") + id.clone()))?;
+    let verb = |id: &str| if id.starts_with(romdb::StreamId::PREFIX) { "erased events of " } else { "erased " };
+    out.lines(pulled.erased.iter().map(|id| style::warning(verb(id)) + id.clone()))?;
     if !pulled.follower {
         out.note(format_args!("{} is the writer; no other copy may be written to", db.display()));
     } else if pulled.leaves > 0 {

@@ -42,7 +42,7 @@ pub trait Streams {
 #[interface]
 pub trait Appending {
     /// Appends events to a stream: all of them, or none. The first append makes the stream. Events are numbered from 0
-    /// and can never be changed. Gives `entry`, `stream`, `first`, `count`, `next` and `created`.
+    /// and can never be changed. Gives `entry`, `stream`, `first`, `count`, `added`, `next` and `created`.
     fn append(
         &self,
         /// `stream://NAMESPACE/NAME`. The name may have several segments.

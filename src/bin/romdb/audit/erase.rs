@@ -55,8 +55,8 @@ impl Erase {
         warn_of_what_stays(out, &report);
         if !self.all_versions && report.roms.iter().any(|id| id.kind() == RomKind::History) {
             out.note(match self.selection.is_by_match() {
-                true => "an erasure by label or age bars no conversation, so an import can still bring another version",
-                false => "only these bytes are kept out of later imports; --all-versions keeps out the conversation",
+                true => "an erasure by label or age bars no conversation, so one that goes on can be stored again, without the erased lines",
+                false => "only what was erased is kept out of later imports; --all-versions keeps out the conversation",
             });
         }
         Ok(())
@@ -95,7 +95,10 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
             events => format!("{rom_count}, {run_count} and {}", count(events, "event")),
         },
     )?;
-    let left = Vec::from_iter(report.left.iter().map(|left| format!("{}: {}", left.id, left.reason)));
+    let left = Vec::from_iter(report.left.iter().map(|left| match left.reason.starts_with(left.id.as_str()) {
+        true => left.reason.clone(),
+        false => format!("{}: {}", left.id, left.reason),
+    }));
     let unnamed: std::collections::HashSet<_> = shared.iter().chain(&report.subagents).collect();
     let named: Vec<_> = roms.iter().filter(|id| !unnamed.contains(id)).collect();
     let fields = [
@@ -126,7 +129,9 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
         out.warn("the runs that used this content keep their records, which may hold copies; erase them too");
     }
     if !report.kept_by.is_empty() {
-        out.warn("the ROMs under `kept by` still hold erased bytes or messages, or are dumps of an erased run");
+        out.warn(
+            "the ROMs under `kept by` share bytes or some messages with what was erased, or are dumps of an erased run",
+        );
     }
     if !report.possible_subagents.is_empty() {
         out.warn(

@@ -37,6 +37,9 @@ pub fn backup(context: &Context, file: &Path) -> Result<()> {
     if !report.distrusted().is_empty() {
         out.warn("the copy, like the archive, holds what a stolen key signed; `romdb verify` lists it");
     }
+    if !report.faults().is_empty() {
+        out.warn("the copy, like the archive, has an improper erasure; keep older backups, which may have the content");
+    }
     if out.is_json() {
         let mut json = json!(report);
         json["file"] = file.display().to_string().into();

@@ -26,7 +26,7 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
             "`romdb import` of the conversation's file keeps its original, also if the history is there already"
         }
         ErrorCause::NextEvent(next) => &format!(
-            "`romdb events STREAM --from N` shows what the stream has from number N on; `--at {next}` appends after its last event"
+            "`romdb events STREAM --from N` shows what the stream has from number N on; to go on from its end, give only what it lacks, with `--at {next}`"
         ),
         ErrorCause::EventsRepeated { start, end } => {
             &format!("`romdb erase STREAM --events {start}..{end}` erases them together")

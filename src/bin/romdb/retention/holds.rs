@@ -47,7 +47,15 @@ impl Place {
     pub fn run(self, context: &Context) -> Result<()> {
         let target = self.target.parse(self.least_age.as_deref().map(str::parse).transpose()?)?;
         let (out, archive) = (&context.out, context.archive()?);
+        let before = archive.holds()?;
         let created = archive.hold(target.clone(), &self.reason)?;
+        for hold in before {
+            if let (HoldTarget::LeastAge(old), HoldTarget::LeastAge(new)) = (hold.target, &target)
+                && old != *new
+            {
+                out.note(format_args!("this takes the place of the least age of {old}"));
+            }
+        }
         let hold = archive.holds()?.into_iter().find(|hold| hold.target == target && hold.reason == self.reason);
         let released =
             || Error::new(ErrorKind::Conflict, format!("the hold on {target} has just been ended by another command"));

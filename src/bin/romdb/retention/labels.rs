@@ -21,7 +21,17 @@ impl Labels {
 }
 
 pub fn parse_labels(texts: &[String]) -> Result<Vec<Label>> {
-    texts.iter().map(|text| text.parse()).collect()
+    texts.iter().map(|text| parse_label(text)).collect()
+}
+
+/// A label can never be taken off, so `a=1,b=2` must not become one label by mistake.
+fn parse_label(text: &str) -> Result<Label> {
+    let label: Label = text.parse()?;
+    if label.value().split(',').skip(1).any(|part| part.parse::<Label>().is_ok()) {
+        let error = romdb::Error::new(romdb::ErrorKind::Invalid, format!("`{label}` looks like several labels"));
+        return Err(error.with_help("give each label by itself"));
+    }
+    Ok(label)
 }
 
 /// Fields that give `labels` one a line.

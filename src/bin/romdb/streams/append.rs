@@ -52,7 +52,9 @@ impl Append {
         let outcome = groups.try_for_each(|lines| {
             let stored = total.as_ref().map_or(0, |total| total.count);
             let receipt = append(archive, stream, self.at.map(|at| at + stored), lines?)?;
+            let added = total.as_ref().map_or(0, |total| total.added);
             let total = total.get_or_insert_with(|| receipt.clone());
+            total.added = added + receipt.added;
             (total.count, total.next) = (stored + receipt.count, receipt.next);
             total.created |= receipt.created;
             if self.receipts { print(out, &receipt) } else { Ok(()) }
@@ -90,6 +92,13 @@ fn print(out: &Output, receipt: &Appended) -> Result<()> {
         0 => {
             return out
                 .line(style::accent("appended nothing ") + format!("to {stream}; its next event is number {next}"));
+        }
+        given if receipt.created && receipt.added < given => {
+            format!(
+                "{} to {stream}, which had the first {} already",
+                count(receipt.added, "event"),
+                given - receipt.added
+            )
         }
         1 => EventRange::new(stream, *first..first + 1).to_string(),
         // Another writer's events may lie between two commits of lines, so no range is claimed.
