@@ -94,7 +94,7 @@ fn hooks_that_run_at_once_create_one_archive_and_store_each_line_once() {
 #[test]
 fn a_transcript_that_is_not_written_yet_is_no_failure() {
     let scratch = Scratch::new();
-    for input in [call(&scratch, FILE), r#"{"transcript_path": null}"#.into(), "{}".into()] {
+    for input in [call(&scratch, FILE), r#"{"transcript_path": null}"#.into()] {
         let done = scratch.pipe(&["hook"], input).exits(0);
         assert_eq!((done.text(), done.stderr, scratch.db().exists()), ("".into(), "".into(), false));
     }
@@ -106,7 +106,16 @@ fn every_failure_is_a_message_and_exit_1() {
     let (good, folder) = (call(&scratch, scratch.write(FILE, line("a"))), call(&scratch, ""));
     let export = call(&scratch, scratch.write("export.json", "[{\"role\": \"user\", \"content\": \"a\"}]\n"));
     scratch.write("junk", "neither a key nor an archive");
-    let cases: [(&[&str], &str); 14] = [
+    let zip = call(&scratch, scratch.write("export.zip", crate::zip(&[("chat.jsonl", line("a"))])));
+    let unended = call(&scratch, scratch.write("unended.json", r#"[{"role": "user", "content": "a"}]"#));
+    let returns = call(&scratch, scratch.write("returns.jsonl", lines(&["a", "b"]).replace('\n', "\r")));
+    let cases: [(&[&str], &str); 20] = [
+        (&["hook"], "{}"),
+        (&["hook"], r#"{"transcriptPath": "chat.jsonl"}"#),
+        (&["hook"], &zip),
+        (&["hook"], &unended),
+        (&["hook"], &returns),
+        (&["hook", "--db", "missing/archive.romdb", "--settings", "codex"], ""),
         (&["hook"], ""),
         (&["hook"], "not JSON"),
         (&["hook"], r#"{"transcript_path": 7}"#),

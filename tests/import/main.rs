@@ -11,6 +11,7 @@ mod commands;
 #[cfg(feature = "cli")]
 #[path = "../common/mod.rs"]
 mod common;
+mod erased_copies;
 mod erased_lines;
 mod export;
 mod first_release;

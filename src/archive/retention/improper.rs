@@ -1,8 +1,9 @@
 //! Erasures that a key was able to sign, but should not have, and the root's acknowledgement of them.
 //!
-//! Nothing can bring the content back. But it may still be in a follower or a mirror, so such an erasure is neither
-//! pushed nor pulled until the root has acknowledged it.
+//! Nothing can bring the content back. But it may still be in a follower or a mirror, so such an erasure is not
+//! pushed, pulled or imported until the root has acknowledged it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Holds, Moment, check_reason};
@@ -87,6 +88,41 @@ impl Ledger<'_> {
             }
         }
         Ok(findings)
+    }
+
+    /// Says what is wrong, if the erasure of exactly `target` is improper.
+    pub(crate) fn fault_in_erasure(&self, target: &Erasure) -> Result<Option<String>> {
+        let holds = Holds::load(self)?;
+        for index in self.view.erasure_indexes(target)? {
+            let signed = self.signed(index?)?;
+            let Leaf::Erase(erase) = &signed.leaf else { return Err(misdirected("an erasure")) };
+            if let Some(why) = self.impropriety(&holds, &signed, erase)? {
+                return Ok(Some(format!("the erasure at leaf {} {why}", signed.index)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// For each of `bars`, what is wrong if it is improper or belongs to an erasure that is.
+    ///
+    /// A bar itself breaks no hold, but it keeps out the content that such an erasure took.
+    pub(crate) fn faults_in_bars(&self, bars: &[EraseLeaf]) -> Result<Vec<Option<String>>> {
+        let findings = if bars.is_empty() { Vec::new() } else { self.improper_erasures(0..u64::MAX)? };
+        if findings.is_empty() {
+            return Ok(vec![None; bars.len()]);
+        }
+        let commit_of =
+            |index: Option<u64>| index.map(|index| Ok::<_, Error>(self.commit_leaf(index)?.first)).transpose();
+        let (mut by_commit, mut by_id) = (HashMap::new(), HashMap::new());
+        for finding in &findings {
+            by_commit.insert(commit_of(finding.ledger_index)?, &finding.message);
+            by_id.extend(finding.affects.iter().map(|id| (id, &finding.message)));
+        }
+        let fault = |bar: &EraseLeaf| {
+            let of_commit = by_commit.get(&commit_of(self.view.erasure_index(&bar.target)?)?);
+            Ok(of_commit.or_else(|| by_id.get(bar.conversation.as_ref()?)).map(|message| (*message).clone()))
+        };
+        bars.iter().map(fault).collect()
     }
 
     /// Fails if any of the leaves at `indexes` is an improper erasure.

@@ -7,7 +7,7 @@ use crate::archive::commit::{Change, OnRefusal};
 use crate::archive::{Archive, Ledger};
 use crate::base::error::Result;
 use crate::base::stream_id::StreamId;
-use crate::format::leaf::{EraseLeaf, EventLeaf};
+use crate::format::leaf::{EraseLeaf, EventLeaf, Leaf};
 
 /// Consecutive events that another archive has erased. They are recorded without content, so that later events keep
 /// their numbers.
@@ -46,6 +46,38 @@ impl Ledger<'_> {
             namespaces.push(stream.namespace().to_owned());
         }
         Ok(namespaces)
+    }
+
+    /// Whether an import or a hook began `stream`. They give the first event's `line`, and nothing else does.
+    ///
+    /// A stream whose first leaf is damaged does not count, so that it stops the erasure of nothing else.
+    pub(crate) fn is_original(&self, stream: &StreamId) -> Result<bool> {
+        if self.stream_end(stream)? == 0 {
+            return Ok(false);
+        }
+        match self.numbered_event(stream, 0) {
+            Err(error) if error.is_incidental() => Err(error),
+            first => Ok(first.is_ok_and(|first| matches!(first.leaf, Leaf::Event(event) if event.line == Some(0)))),
+        }
+    }
+
+    /// The [originals](Self::is_original) that have `name` in any of `namespaces`.
+    pub(crate) fn originals_named(&self, namespaces: &[String], name: &str) -> Result<Vec<StreamId>> {
+        let streams = namespaces.iter().filter_map(|namespace| StreamId::new(namespace, name).ok());
+        streams.map(|it| Ok(self.is_original(&it)?.then_some(it))).filter_map(Result::transpose).collect()
+    }
+
+    /// The [originals](Self::is_original) whose names begin with `start` in any of `namespaces`.
+    pub(crate) fn originals_under(&self, namespaces: &[String], start: &str) -> Result<Vec<StreamId>> {
+        let mut found = Vec::new();
+        for prefix in namespaces.iter().map(|namespace| format!("{}{namespace}/{start}", StreamId::PREFIX)) {
+            let mut next = self.view.next_stream(Bound::Included(&prefix))?;
+            while let Some(stream) = next.filter(|stream| stream.as_str().starts_with(&prefix)) {
+                next = self.view.next_stream(Bound::Excluded(stream.as_str()))?;
+                found.extend(self.is_original(&stream)?.then_some(stream));
+            }
+        }
+        Ok(found)
     }
 
     /// Whether anything was ever erased.

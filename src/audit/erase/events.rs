@@ -67,12 +67,13 @@ impl EventChoice {
         Ok(())
     }
 
-    /// Adds the originals of the `erased` histories. Gives the histories that stay, and were made from one of those
-    /// streams or from any other event that is chosen.
+    /// Adds the originals of the `erased` histories, and the streams of the same conversations that are `related`.
+    /// Gives the histories that stay, and were made from one of those streams or from any other event that is chosen.
     pub(super) fn add_originals(
         &mut self,
         reader: &Reader,
         erased: &BTreeMap<RomId, RomInfo>,
+        related: &BTreeSet<StreamId>,
         reach: Reach,
     ) -> Result<BTreeSet<RomId>> {
         reader.with_ledger(|ledger| {
@@ -83,6 +84,9 @@ impl EventChoice {
                     let whole = is_whole.then(|| ledger.stream_end(&original.stream)).transpose()?;
                     originals.add(&original.stream, original.events.into_iter().chain(whole.map(|end| 0..end)));
                 }
+            }
+            for stream in related {
+                originals.add(stream, std::iter::once(0..ledger.stream_end(stream)?));
             }
             for stream in BTreeSet::from_iter(self.0.keys().chain(originals.0.keys()).cloned()) {
                 let (chosen, of_erased) =
@@ -100,6 +104,23 @@ impl EventChoice {
                 chosen.extend(of_erased.without(of_kept.iter()).iter());
             }
             Ok(kept_by)
+        })
+    }
+
+    /// The streams from which events are chosen, or would be but for a history that stays.
+    pub(super) fn streams(&self) -> impl Iterator<Item = &StreamId> {
+        self.0.keys()
+    }
+
+    /// Those of `streams` that hold events and are no part of this choice, in order.
+    pub(super) fn untouched(&self, reader: &Reader, streams: impl Iterator<Item = StreamId>) -> Result<Vec<StreamId>> {
+        let mut untouched = BTreeSet::new();
+        reader.with_ledger(|ledger| {
+            for stream in streams.filter(|stream| !self.0.contains_key(stream)) {
+                let kept = Ranges::from(0..ledger.stream_end(&stream)?).without(ledger.erased_events(&stream)?.iter());
+                untouched.extend((!kept.is_empty()).then_some(stream));
+            }
+            Ok(untouched.into_iter().collect())
         })
     }
 
@@ -125,7 +146,7 @@ impl EventChoice {
 /// Whether `original` is that of a subagent whose lines were in its parent's file. The rest of that stream is the parent's.
 ///
 /// A subagent's id is its parent's and then its own, and so its name begins with the last segment of the stream's name.
-fn is_in_parents_stream(OriginalLeaf { id, stream, .. }: &OriginalLeaf) -> bool {
+pub(super) fn is_in_parents_stream(OriginalLeaf { id, stream, .. }: &OriginalLeaf) -> bool {
     let parent = stream.name().rsplit_once('/').map(|(_, id)| id);
     parent.and_then(|parent| id.name().strip_prefix(parent)).is_some_and(|rest| rest.starts_with('_'))
 }

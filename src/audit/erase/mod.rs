@@ -25,6 +25,7 @@
 mod events;
 mod links;
 mod matching;
+mod relatives;
 mod report;
 mod subagents;
 mod survey;

@@ -40,6 +40,9 @@ pub struct EraseReport {
     /// The ROMs that are kept, and that still hold the bytes of an erased name, messages of an erased history or of
     /// erased events, or a dump of an erased run.
     pub kept_by: Vec<RomId>,
+    /// The streams that are kept, and that may hold lines of an erased conversation: its copies in other namespaces, and
+    /// its subagents' transcripts.
+    pub kept_streams: Vec<StreamId>,
     /// The subagents that began during an erased session, but are kept because nothing shows which session started
     /// them.
     pub possible_subagents: Vec<RomId>,

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::events::{EventChoice, Reach};
 use super::matching::{self, Matched};
+use super::relatives::Relatives;
 use super::report::{EraseChoice, EraseReport};
 use super::versions::Versions;
 use super::{EraseOptions, EraseTarget};
@@ -59,7 +60,11 @@ impl Survey {
         }
         survey.add_roms(reader, &mut selection, options, is_matching)?;
         let reach = if is_matching { Reach::OwnEvents } else { Reach::WholeStream };
-        let mut kept_by = events.add_originals(reader, &selection.roms, reach)?;
+        let twins = Relatives::of_streams(reader, events.streams())?;
+        let mut relatives = Relatives::of_histories(reader, &selection.roms, !is_matching)?;
+        let related = if options.all_versions { std::mem::take(&mut relatives.certain) } else { BTreeSet::new() };
+        let mut kept_by = events.add_originals(reader, &selection.roms, &related, reach)?;
+        survey.report.kept_streams = events.untouched(reader, relatives.into_all().chain(twins.into_all()))?;
         survey.add_events(reader, &events)?;
         for run in &survey.report.runs {
             let dumps = reader.dumps_of(run, None, usize::MAX)?.into_iter().filter(|dump| !dump.is_erased());

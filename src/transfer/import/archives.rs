@@ -14,7 +14,7 @@ use crate::base::label::Label;
 use crate::base::limits;
 use crate::base::stream_id::StreamId;
 use crate::format::history::History;
-use crate::format::leaf::{Provenance, RomLeaf};
+use crate::format::leaf::{EraseLeaf, Erasure, Provenance, RomLeaf};
 use crate::format::plan::Plan;
 
 /// How many streams are copied, and reported, together.
@@ -83,6 +83,7 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     }
     let only = (!prefixes.is_empty()).then_some(&copier.erased[..]);
     let leaves = bars::select(source, only).map_err(|error| blame(source, error))?;
+    let leaves = proper_bars(source, leaves, feed)?;
     if !leaves.is_empty() {
         feed.push(Work::Bars { source: source.clone(), leaves })?;
     }
@@ -96,6 +97,36 @@ pub(super) fn read(source: &Reader, prefixes: &[String], feed: &mut Feed<'_>) ->
     }
     feed.flush()?;
     feed_streams(source, prefixes, copier.originals, feed)
+}
+
+/// Gives the bars that may be copied, and fails each conversation that has another.
+fn proper_bars(source: &Reader, leaves: Vec<EraseLeaf>, feed: &mut Feed<'_>) -> Result<Vec<EraseLeaf>, ReadError> {
+    let faults = source.with_ledger(|ledger| ledger.faults_in_bars(&leaves)).map_err(|error| blame(source, error))?;
+    let (mut proper, mut failed) = (Vec::new(), HashSet::new());
+    for (leaf, fault) in leaves.into_iter().zip(faults) {
+        let conversation = bars::barred_conversation(&leaf).to_owned();
+        match fault {
+            None => proper.push(leaf),
+            Some(fault) if failed.insert(conversation.clone()) => {
+                feed.fail(conversation, improper(source, "its bar", &fault))?
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(proper)
+}
+
+/// Refuses an improper erasure. Recorded here it would be a proper one, and keep out the content of a good backup.
+pub(super) fn require_proper(source: &Reader, target: &Erasure) -> Result<()> {
+    let fault = source.with_ledger(|ledger| ledger.fault_in_erasure(target)).map_err(|error| blame(source, error))?;
+    fault.map_or(Ok(()), |fault| Err(improper(source, "its erasure", &fault)))
+}
+
+fn improper(source: &Reader, what: &str, fault: &str) -> Error {
+    let path = source.path().display();
+    Error::untrusted(format!("{what} is not recorded here, because in {path} {fault}"))
+        .with_cause(ErrorCause::ImproperErasure)
+        .with_help(format!("import the content from a backup, or acknowledge the erasure in {path} and import again"))
 }
 
 /// Feeds the streams under `prefixes` and the `originals`, or with no prefix all streams.
@@ -218,6 +249,7 @@ impl Copier<'_> {
         let info = self.source.info(id)?;
         let erasure = self.source.erasure_of(&info)?;
         let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for its missing content"))?;
+        require_proper(self.source, &erasure.target)?;
         if id.kind() == RomKind::History {
             self.erased.push(ErasedHistory { id: id.clone(), conversation: erasure.conversation.clone() });
         }

@@ -85,7 +85,7 @@ pub(super) fn adopt(archive: &Archive, source: &Reader, leaves: Vec<EraseLeaf>) 
 
 /// Names the conversation that a bar keeps out: by the history that the bar was made from, or else by the bar's own
 /// text.
-fn barred_conversation(leaf: &EraseLeaf) -> &str {
+pub(super) fn barred_conversation(leaf: &EraseLeaf) -> &str {
     match (&leaf.conversation, &leaf.target) {
         (Some(history), _) => history,
         (None, Erasure::Series(bar)) => bar.as_str(),

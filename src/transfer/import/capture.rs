@@ -8,9 +8,11 @@ use serde::Serialize;
 
 use super::ImportOptions;
 use super::chat::{self, Found, NoRelatedFiles};
-use super::files::{selection, zstd};
+use super::files::{magic, selection, zips, zstd};
 use super::histories::HistoryMaker;
-use super::original::{Named, Planner, Reuse, Shape, Source, Spool, is_stale, stream_of_unknown, too_contended};
+use super::original::{
+    Named, Planner, Reuse, Shape, Source, Spool, is_stale, not_a_transcript, stream_of_unknown, too_contended,
+};
 use super::pipeline::cannot_read;
 use super::stop::ReadError;
 use crate::archive::Archive;
@@ -51,8 +53,13 @@ pub(in crate::transfer) fn run(archive: &Archive, path: &Path, options: &ImportO
 /// Gives `None` if the file must be read again.
 fn attempt(archive: &Archive, path: &Path, namespace: &str) -> Result<Option<Captured>> {
     let (leaves_before, about) = (archive.checkpoint()?.size(), |error: Error| error.with_context(path.display()));
-    let source = Source::of_complete_lines(copy_of(path)?).map_err(about)?;
+    let bytes = copy_of(path)?;
+    if zips::is_zip(&magic(&mut bytes.read_from(0)).map_err(|error| cannot_read(path, error))?) {
+        return Err(about(not_a_transcript()));
+    }
+    let source = Source::of_complete_lines(bytes).map_err(about)?;
     if source.is_empty() {
+        source.require_unfinished().map_err(about)?;
         return Ok(Some(Captured::default()));
     }
     let named = match name(archive, &source, path, namespace) {
@@ -119,8 +126,7 @@ fn name(archive: &Archive, source: &Source, path: &Path, namespace: &str) -> Res
         };
     };
     if shape != Shape::Lines {
-        return Err(Error::invalid("it is a chat export, not a transcript with one message on each line")
-            .with_help("import it instead"));
+        return Err(not_a_transcript());
     }
     let conversation = conversation?;
     HistoryMaker::new(namespace, Timestamp::UNIX_EPOCH, Some(archive))?.admit(&conversation, format, &stem)?;

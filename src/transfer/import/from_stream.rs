@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::ImportOptions;
-use super::chat::{self, Conversation, Found, NoRelatedFiles};
+use super::chat::{self, Conversation, Format, Found, NoRelatedFiles};
 use super::conversations::{Converter, Place};
-use super::original::{Encoding, Forms, Named, Origin, Spool};
+use super::original::{Encoding, Forms, Named, Origin, Planner, Spool};
 use super::pipeline::Feed;
 use super::stop::ReadError;
 use crate::archive::{Reader, no_such_stream};
@@ -20,13 +20,13 @@ pub(super) fn read(
     options: &ImportOptions,
     feed: &mut Feed<'_>,
 ) -> Result<(), ReadError> {
-    let (item, present) = (stream.as_str(), Vec::from_iter(Forms::read(archive, stream)?.present_events()));
+    let (item, present) = (stream.as_str(), shown_events(archive, stream)?);
     if present.is_empty() {
         return Err(no_such_stream(stream).into());
     }
-    let events: Vec<_> = Ranges::from_iter(present.iter().flatten().map(|&seq| seq..seq + 1)).iter().collect();
+    let events = ranges_of(&present);
     if events.is_empty() {
-        return Ok(feed.skip(item, "its events were erased")?);
+        return Ok(feed.skip(item, "its lines were erased, here or from its copy in another namespace")?);
     }
     if present.contains(&None) {
         feed.note(format!("{item}: its erased lines are left out"))?;
@@ -59,6 +59,42 @@ pub(super) fn read(
         feed.skip(item, "it holds no conversation")?;
     }
     Ok(converter.finish(feed)?)
+}
+
+/// The events of the present form, with `None` for each line that this stream or another of its conversation has erased.
+fn shown_events(archive: &Reader, stream: &StreamId) -> Result<Vec<Option<u64>>> {
+    let (forms, mut withheld) = (Forms::read(archive, stream)?, Ranges::default());
+    if archive.with_ledger(|ledger| ledger.is_original(stream))? {
+        for twin in Planner::new(archive)?.erasing(&Named::of_stream(stream))?.iter().filter(|twin| *twin != stream) {
+            withheld.extend(forms.erased_in(&Forms::read(archive, twin)?).iter());
+        }
+    }
+    Ok(forms.present_events().map(|seq| seq.filter(|seq| !withheld.contains(*seq))).collect())
+}
+
+/// The first conversation in what can be read of `stream`, which has these `forms`.
+pub(super) fn first_conversation(
+    archive: &Reader,
+    stream: &StreamId,
+    forms: &Forms,
+) -> Result<Option<(Format, Conversation)>> {
+    let (present, mut first) = (Vec::from_iter(forms.readable_events()), None);
+    let text = text_of(archive, stream, &present, &ranges_of(&present))?;
+    let outcome = chat::read(text.read_from(0), &NoRelatedFiles, &mut |found| {
+        if let Found::Conversation { format, read: Ok(conversation), .. } = found {
+            let id = Named::stem_and_id(stream, format).1.filter(|_| present.contains(&None));
+            first.get_or_insert_with(|| (format, conversation.with_ids_of(Conversation::with_id(id))));
+        }
+        Ok(())
+    });
+    match outcome {
+        Err(ReadError::Fault(error)) if error.is_incidental() => Err(error),
+        _ => Ok(first),
+    }
+}
+
+fn ranges_of(present: &[Option<u64>]) -> Vec<Range<u64>> {
+    Ranges::from_iter(present.iter().flatten().map(|&seq| seq..seq + 1)).iter().collect()
 }
 
 /// The text that the `present` form makes. `events` are the numbers that it has, as ranges.

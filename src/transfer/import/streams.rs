@@ -5,7 +5,10 @@
 use std::ops::Range;
 
 use super::ImportEvent;
-use super::archives::blame;
+use super::archives::{blame, require_proper};
+use super::from_stream::first_conversation;
+use super::histories::HistoryMaker;
+use super::original::{Forms, Named, Planner};
 use crate::archive::{
     Archive, ArchiveBars, Change, ErasedEvents, Event, NewAppend, NewEvent, Reader, RomInfo, StreamInfo,
 };
@@ -13,6 +16,7 @@ use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::RomId;
 use crate::base::ranges::Ranges;
 use crate::base::stream_id::StreamId;
+use crate::base::time::Timestamp;
 use crate::format::leaf::{Erasure, EventRange, OriginalLeaf};
 
 /// About how much memory the events of one commit take.
@@ -34,6 +38,8 @@ struct Copier<'a> {
     archive: &'a Archive,
     source: &'a Reader,
     bars: Option<ArchiveBars>,
+    /// Finds the streams that have erased events here.
+    planner: Planner<'a>,
     streams: Vec<Progress>,
     /// The changes for the next commit, and the place in `streams` of each one's stream.
     changes: Vec<Change>,
@@ -45,7 +51,9 @@ struct Copier<'a> {
 pub(super) fn copy(archive: &Archive, source: &Reader, streams: Vec<StreamInfo>) -> Result<Vec<ImportEvent>> {
     let begin = |info| Progress { info, links: Vec::new(), is_changed: false, refusal: None };
     let (bars, streams) = (archive.bars()?, streams.into_iter().map(begin).collect());
-    let mut copier = Copier { archive, source, bars, streams, changes: Vec::new(), owners: Vec::new(), bytes: 0 };
+    let planner = Planner::new(archive)?;
+    let mut copier =
+        Copier { archive, source, bars, planner, streams, changes: Vec::new(), owners: Vec::new(), bytes: 0 };
     // Labels and links can name only events that are committed.
     for step in [Copier::stage_events, Copier::stage_labels_and_links] {
         for number in 0..copier.streams.len() {
@@ -71,6 +79,14 @@ impl Copier<'_> {
         let erased_there = source.with_ledger(|ledger| ledger.erased_events(&stream)).map_err(blamed)?;
         let first_erased_only_here = erased_here.clone().without(erased_there.iter()).iter().next();
         let end_here = self.archive.with_ledger(|ledger| ledger.stream_end(&stream))?;
+        if self.bars.is_some()
+            && (end_here < next || first_erased_only_here.is_some())
+            && source.with_ledger(|ledger| ledger.is_original(&stream)).map_err(blamed)?
+        {
+            let forms = Forms::read(source, &stream).map_err(blamed)?;
+            self.require_admitted(&stream, &forms)?;
+            self.require_no_erased_line(&stream, &forms, end_here)?;
+        }
         for Range { start, end } in Ranges::from(0..next).without(erased_here.iter()).iter() {
             for event in source.events(&stream).starting_at(start).ending_before(end) {
                 let event = event.map_err(blamed)?;
@@ -104,6 +120,40 @@ impl Copier<'_> {
         Ok(())
     }
 
+    /// Refuses the original of a conversation that this archive has erased or barred, even if no history links to it.
+    fn require_admitted(&self, stream: &StreamId, forms: &Forms) -> Result<()> {
+        let first = first_conversation(self.source, stream, forms).map_err(|error| blame(self.source, error))?;
+        let Some((format, conversation)) = first else { return Ok(()) };
+        let stem = Named::stem_and_id(stream, format).0;
+        let maker = |archive| HistoryMaker::new(stream.namespace(), Timestamp::UNIX_EPOCH, archive);
+        let here = maker(Some(self.archive))?;
+        match here.admit(&conversation, format, stem) {
+            Err(error) if error.kind() == ErrorKind::Erased => {
+                let history = maker(None)?.make(&conversation, format, stem);
+                let is_barred = history.is_ok_and(|history| here.require_unbarred(history).is_err());
+                // Short of a bar, the source chose to keep this stream beside its own erasure, and a copy keeps it too.
+                let is_erased_there = maker(Some(self.source))?.admit(&conversation, format, stem).is_err();
+                if is_barred || !is_erased_there { Err(error) } else { Ok(()) }
+            }
+            Err(error) if error.is_incidental() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses an original whose events from `first` on may have a line that this archive alone has erased.
+    fn require_no_erased_line(&self, stream: &StreamId, forms: &Forms, first: u64) -> Result<()> {
+        for twin in self.planner.erasing(&Named::of_stream(stream))? {
+            let erased = |archive: &Reader| archive.with_ledger(|ledger| ledger.erased_events(&twin));
+            let erased_there = erased(self.source).map_err(|error| blame(self.source, error))?;
+            if !erased(self.archive)?.without(erased_there.iter()).is_empty()
+                && forms.erased_in(&Forms::read(self.archive, &twin)?).overlaps(&(first..u64::MAX))
+            {
+                return Err(Error::erased(format!("it may have lines that were erased from {twin}")));
+            }
+        }
+        Ok(())
+    }
+
     /// Adds `event` to the last change if it continues that one, and else begins another.
     fn stage_event(&mut self, number: usize, event: Event) -> Result<()> {
         let (leaf, seq) = (event.leaf.clone(), event.seq());
@@ -128,6 +178,7 @@ impl Copier<'_> {
             (None, _) => {
                 let erasure = self.source.erasure(&this).map_err(|error| blame(self.source, error))?;
                 let erasure = erasure.ok_or_else(|| Error::corrupt("no erasure accounts for a missing event"))?;
+                require_proper(self.source, &erasure.target)?;
                 let erased = ErasedEvents { stream: leaf.stream.clone(), events: vec![leaf], erasure };
                 self.stage(number, Change::ErasedEvents(Box::new(erased)));
             }

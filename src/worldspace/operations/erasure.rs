@@ -175,7 +175,7 @@ impl View {
         if self.subject.reads_everything() {
             return report;
         }
-        let EraseReport { dry_run, streams, events, already_erased, left, mut kept_by, .. } = report;
+        let EraseReport { dry_run, streams, events, already_erased, left, mut kept_by, mut kept_streams, .. } = report;
         let EraseReport { mirrors, mirrors_unknown, downloads, hard_links, .. } = report;
         let has_copies =
             !mirrors.is_empty() || mirrors_unknown.is_some() || downloads.is_some() || hard_links.is_some();
@@ -183,6 +183,7 @@ impl View {
             tracing::warn!(?mirrors, ?downloads, ?hard_links, "copies of the archive may still hold erased events");
         }
         kept_by.retain(|history| self.subject.has_namespace(history.namespace()));
+        kept_streams.retain(|stream| self.subject.has_namespace(stream.namespace()));
         let reason = "a hold or the least age keeps some of its events, or later events that stay repeat them";
         EraseReport {
             dry_run,
@@ -191,6 +192,7 @@ impl View {
             already_erased,
             left: left.into_iter().map(|Left { id, .. }| Left { id, reason: reason.into() }).collect(),
             kept_by,
+            kept_streams,
             mirrors_unknown: has_copies
                 .then(|| "copies of the archive may still hold the content; ask the server's operator".into()),
             ..EraseReport::default()

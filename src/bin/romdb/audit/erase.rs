@@ -112,6 +112,7 @@ fn print(out: &Output, report: &EraseReport) -> Result<()> {
         rows("erased before", already_erased),
         rows("used by", used_by),
         rows("kept by", &report.kept_by),
+        rows("kept streams", &report.kept_streams),
         rows("may be its subagents", &report.possible_subagents),
         rows("cannot run", &report.broken_plans),
         rows("not examined", &report.not_examined),
@@ -132,6 +133,9 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
         out.warn(
             "the ROMs under `kept by` share bytes or some messages with what was erased, or are dumps of an erased run",
         );
+    }
+    if !report.kept_streams.is_empty() {
+        out.warn("what is under `kept streams` may hold lines of the same conversation; erase those streams too");
     }
     if !report.possible_subagents.is_empty() {
         out.warn(

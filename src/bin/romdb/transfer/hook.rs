@@ -42,6 +42,8 @@ enum Agent {
 /// What romdb needs of the JSON that an agent gives a hook.
 #[derive(Deserialize)]
 struct Call {
+    /// It may be `null`, but must be there. Otherwise an agent that names it differently would have nothing stored.
+    #[serde(deserialize_with = "Option::deserialize")]
     transcript_path: Option<PathBuf>,
     /// The transcript of a subagent that has stopped.
     agent_transcript_path: Option<PathBuf>,
@@ -93,7 +95,12 @@ impl Hook {
     /// The shell command for the agent to run. It names everything, since the agent has its own folder and variables.
     fn command(&self, context: &Context) -> Result<String> {
         let program = std::env::current_exe().map_err(|error| Error::io("cannot find romdb's own file", error))?;
-        let mut options = vec![("db", absolute(context.db())?)];
+        let db = absolute(context.db())?;
+        if let Some(folder) = Path::new(&db).parent().filter(|folder| !folder.is_dir()) {
+            let message = format!("there is no folder {}, so no hook could create the archive", folder.display());
+            return Err(Error::new(ErrorKind::Invalid, message).with_help("create the folder, or give another --db"));
+        }
+        let mut options = vec![("db", db)];
         options.extend(context.key_path().map(|key| absolute(&key)).transpose()?.map(|key| ("key", key)));
         options.extend(context.trust()?.map(|key| ("trust", key.to_string())));
         options.extend(self.namespace.clone().map(|namespace| ("namespace", namespace)));

@@ -28,6 +28,8 @@ pub(crate) struct Forms {
     pub(super) end: u64,
     /// The number and the content of each event of the present form.
     pub(super) present: Vec<(u64, Content)>,
+    /// The size and the content of every event, by its number.
+    pub(super) all: Vec<(u64, Content)>,
     /// Each kept event, by the event before it in its form and by its digest.
     pub(super) following: HashMap<(Option<u64>, Digest), u64>,
     /// The digests of the kept events.
@@ -78,12 +80,18 @@ impl Forms {
             Content::Gap | Content::Unusable => {}
         }
         self.present.push((self.end, content));
+        self.all.push((size, content));
         self.end += 1;
     }
 
     /// The number of each event of the present form, or `None` in the place of a line that was erased or withheld.
     pub(crate) fn present_events(&self) -> impl Iterator<Item = Option<u64>> {
         self.present.iter().map(|(seq, content)| (!content.is_missing()).then_some(*seq))
+    }
+
+    /// As [`present_events`](Self::present_events), with `None` also for an event that cannot be read.
+    pub(crate) fn readable_events(&self) -> impl Iterator<Item = Option<u64>> {
+        self.present.iter().map(|(seq, content)| matches!(content, Content::Kept(_)).then_some(*seq))
     }
 }
 

@@ -38,6 +38,34 @@ impl Forms {
         events.collect()
     }
 
+    /// The numbers of the `pieces` that may be lines which this stream has erased.
+    pub(super) fn withheld(&self, pieces: &[Piece]) -> Ranges {
+        if self.find(pieces).is_some() { Ranges::default() } else { self.compare(pieces).withheld }
+    }
+
+    /// The numbers of this stream's kept events that may be lines which `twin` has erased.
+    pub(crate) fn erased_in(&self, twin: &Self) -> Ranges {
+        let piece = |(size, content)| match content {
+            Content::Kept(digest) => Piece::known_by(size, digest),
+            _ => Piece::known_by(size, Digest::of("")),
+        };
+        let pieces = self.present.iter().enumerate().map(|(line, &(seq, content))| {
+            // A line that this stream lacks is taken to be the twin's, so that the lines after it keep their places.
+            match twin.present.get(line).filter(|_| !matches!(content, Content::Kept(_))) {
+                Some(&(theirs, _)) => piece(twin.all[theirs as usize]),
+                None => piece(self.all[seq as usize]),
+            }
+        });
+        let withheld = twin.withheld(&Vec::from_iter(pieces));
+        let shown = (0..).zip(&self.present).filter(|(line, _)| !withheld.contains(*line));
+        let shown = Ranges::from_iter(shown.map(|(_, &(seq, _))| seq..seq + 1));
+        // An event of an earlier form has no place to go by, so it counts unless the twin keeps its line.
+        let suspect = (0..).zip(&self.all).filter(|(seq, (_, content))| {
+            matches!(content, Content::Kept(digest) if !twin.kept.contains(digest) && !shown.contains(*seq))
+        });
+        suspect.map(|(seq, _)| seq..seq + 1).collect()
+    }
+
     pub(super) fn compare(&self, pieces: &[Piece]) -> Match {
         let (mut stored, mut withheld) = (0, Ranges::default());
         for (piece, (_, content)) in pieces.iter().zip(&self.present) {

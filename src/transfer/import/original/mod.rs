@@ -33,4 +33,4 @@ pub(super) use forms::Forms;
 pub(super) use names::{Named, stream_of_id, stream_of_unknown};
 pub(super) use planner::{Planner, Reuse, is_stale, too_contended};
 pub(super) use saving::{Imported, Origin, save_all, save_lines};
-pub(super) use source::{Encoding, Shape, Source, Spool};
+pub(super) use source::{Encoding, Shape, Source, Spool, not_a_transcript};

@@ -21,7 +21,7 @@ const BEFORE_HASH: char = '~';
 #[derive(Clone)]
 pub(crate) struct Named {
     pub(crate) stream: StreamId,
-    /// The names that its ids give, each of which may be in any namespace.
+    /// The names that its ids give.
     pub(super) aliases: Vec<String>,
 }
 
@@ -45,6 +45,17 @@ impl Named {
             None => format!("{}/{}", format.name(), name_of_content(conversation, &fields, stem, shape)?),
         };
         Ok(Self { stream: StreamId::new(namespace, &name)?, aliases })
+    }
+
+    /// The conversation of a stream that exists.
+    pub(crate) fn of_stream(stream: &StreamId) -> Self {
+        Self { stream: stream.clone(), aliases: Vec::new() }
+    }
+
+    /// Each name that a stream of the conversation may have, in any namespace.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        let own = self.stream.name();
+        std::iter::once(own).chain(self.aliases.iter().map(String::as_str).filter(move |alias| *alias != own))
     }
 
     /// Whether the name comes from an id, and so stays the same whatever messages follow.

@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
         }
         let mut streams = vec![named.stream.clone()];
         for namespace in &self.namespaces {
-            let aliases = named.aliases.iter().filter_map(|name| StreamId::new(namespace, name).ok());
+            let aliases = named.names().filter_map(|name| StreamId::new(namespace, name).ok());
             streams.extend(aliases.filter(|alias| *alias != named.stream));
         }
         self.reader.with_ledger(|ledger| {
@@ -86,25 +86,26 @@ impl<'a> Planner<'a> {
         let forms = self.forms(stream)?;
         let Match { stored, mut withheld, is_rewritten } = forms.compare(pieces);
         let is_stored = stored == pieces.len() && withheld.is_empty();
-        if let Some(stored) = (reuse == Reuse::AnyForm && !is_stored).then(|| forms.find(pieces)).flatten() {
-            return Ok(Plan { stored, withheld: Ranges::default(), is_rewritten: false });
-        }
-        if is_rewritten && !forms.is_original {
+        let earlier = (reuse == Reuse::AnyForm && !is_stored).then(|| forms.find(pieces)).flatten();
+        if earlier.is_none() && is_rewritten && !forms.is_original {
             return Err(Error::conflict(format!("{stream} is the name for its original, but has other events"))
                 .with_help("that stream was not begun by `import` or `hook`; choose another namespace"));
         }
-        let stored = Vec::from_iter(forms.present[..stored].iter().map(|(seq, _)| *seq));
-        let new = stored.len() as u64..source.len();
-        for other in if is_stored { Vec::new() } else { self.erasing(named)? } {
-            if source.shape == Shape::Whole {
+        let (is_stored, is_rewritten) = (is_stored || earlier.is_some(), is_rewritten && earlier.is_none());
+        if earlier.is_some() {
+            withheld = Ranges::default();
+        }
+        let stored = earlier.unwrap_or_else(|| forms.present[..stored].iter().map(|(seq, _)| *seq).collect());
+        // A line that this stream has, and another has erased, must stay out of a history. A hook makes none.
+        let first = if reuse == Reuse::AnyForm { 0 } else { stored.len() as u64 };
+        for other in if first == source.len() { Vec::new() } else { self.erasing(named)? } {
+            let theirs = if other == *stream { Ranges::default() } else { self.forms(&other)?.withheld(pieces) };
+            if source.shape == Shape::Whole && !(is_stored && theirs.is_empty()) {
                 return Err(Error::erased(format!(
                     "it may repeat what was erased from {other}; a cleaned copy needs another id"
                 )));
             }
-            if other != *stream {
-                let theirs = self.forms(&other)?.compare(pieces).withheld;
-                withheld.extend(theirs.iter().map(|lines| lines.start.max(new.start)..lines.end));
-            }
+            withheld.extend(theirs.without(std::iter::once(0..first)).iter());
         }
         Ok(Plan { stored, withheld, is_rewritten })
     }

@@ -144,6 +144,10 @@ impl Read for SpoolReader<'_> {
     }
 }
 
+pub(crate) fn not_a_transcript() -> Error {
+    Error::invalid("it is a chat export, not a transcript with one message on each line").with_help("import it instead")
+}
+
 fn cannot_spool(error: io::Error) -> Error {
     Error::io("cannot keep a copy of it in a temporary file", error)
 }
@@ -239,6 +243,23 @@ impl Source {
         self.pieces.last().map_or(0, |last| last.place + last.size)
     }
 
+    /// Refuses a file that has no complete line, if waiting would not give it one.
+    pub(crate) fn require_unfinished(&self) -> Result<()> {
+        let mut text = Vec::new();
+        self.bytes.read_from(0).read_to_end(&mut text).map_err(cannot_spool)?;
+        let text = text.strip_prefix(&self.encoding.encode("\u{feff}")[..]).unwrap_or(&text);
+        let line_end = self.encoding.encode("}\r");
+        if text.starts_with(&self.encoding.encode("[")) {
+            return Err(not_a_transcript());
+        }
+        // A carriage return at the very end may be the first half of a line end.
+        if text.windows(line_end.len() + 1).any(|window| window.starts_with(&line_end)) {
+            return Err(Error::invalid("its lines end in a carriage return alone, so none of them is stored")
+                .with_help("end each line with a line feed"));
+        }
+        Ok(())
+    }
+
     /// Reads all its pieces.
     pub(crate) fn read(&self) -> impl Read {
         self.bytes.read_from(0).take(self.size())
@@ -265,6 +286,11 @@ impl Source {
 }
 
 impl Piece {
+    /// A piece that is only compared, and never read.
+    pub(super) fn known_by(size: u64, digest: Digest) -> Self {
+        Self { place: 0, size, digest }
+    }
+
     fn new(place: u64, bytes: &[u8]) -> Self {
         Self { place, size: bytes.len() as u64, digest: Digest::of(bytes) }
     }
