@@ -217,7 +217,7 @@ fn a_history_and_its_stream_get_the_labels() {
     _ = bench.archive.labelling([label.clone()]).import(&file, &options(), |_| Ok(())).unwrap();
     assert_eq!(bench.archive.labelled(&label).unwrap(), [id.into(), stream().into()]);
 
-    let later = bench.import(&bench.write(FILE, [line("hello"), line("and more")].concat())).saved[0].0.clone();
+    let later = bench.import(bench.write(FILE, [line("hello"), line("and more")].concat())).saved[0].0.clone();
     assert!(bench.archive.labelled(&label).unwrap().len() == 3 && bench.archive.labels(later).unwrap() == [label]);
 }
 
