@@ -10,13 +10,13 @@ pub struct Object {
 }
 
 /// Cuts texts of any length out of a few megabytes of invented words, which compress about as prose does.
-struct Writer {
+pub struct Writer {
     random: Rng,
     prose: String,
 }
 
 impl Writer {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let words: Vec<String> =
             (0..4000).map(|_| (0..random.usize(2..10)).map(|_| random.lowercase()).collect()).collect();
@@ -35,7 +35,7 @@ impl Writer {
         Self { random, prose }
     }
 
-    fn text(&mut self, length: usize) -> &str {
+    pub fn text(&mut self, length: usize) -> &str {
         let start = self.random.usize(..self.prose.len() - length);
         &self.prose[start..start + length]
     }
@@ -82,15 +82,6 @@ pub fn endless_small(seed: u64) -> impl Iterator<Item = Object> {
     (0..).map(move |number: usize| {
         let text = writer.json(number, 1000);
         writer.object(text)
-    })
-}
-
-/// Messages as JSON, each of exactly `size` bytes.
-pub fn messages(seed: u64, size: usize) -> impl Iterator<Item = Vec<u8>> {
-    let mut writer = Writer::new(seed);
-    (0..).map(move |number: usize| {
-        let start = format!(r#"{{"number":{number},"role":"{}","content":""#, ["user", "assistant"][number % 2]);
-        format!(r#"{start}{}"}}"#, writer.text(size - start.len() - 2).replace('\n', " ")).into_bytes()
     })
 }
 

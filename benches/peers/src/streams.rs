@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use romdb::{Archive, EraseOptions, Label, RomId};
 
-use crate::corpus::messages;
+use crate::corpus::Writer;
 use crate::measures::*;
 use crate::stores::{self, ROMDB, archive_path, in_parallel, open_archive, open_reader, stream_id};
 use crate::{Bench, Group};
@@ -20,6 +20,15 @@ const VERSIONS: usize = 300;
 const CAPTURES: usize = 200;
 /// What one label has: a stream of this many events, and a tenth as many ROMs.
 const EVENTS_OF_A_LABEL: usize = 100;
+
+/// Messages as JSON, each of exactly `size` bytes.
+fn messages(seed: u64, size: usize) -> impl Iterator<Item = Vec<u8>> {
+    let mut writer = Writer::new(seed);
+    (0..).map(move |number: usize| {
+        let start = format!(r#"{{"number":{number},"role":"{}","content":""#, ["user", "assistant"][number % 2]);
+        format!(r#"{start}{}"}}"#, writer.text(size - start.len() - 2).replace('\n', " ")).into_bytes()
+    })
+}
 
 fn file_bytes(folder: &Path) -> Result<f64> {
     Ok(archive_path(folder).metadata()?.len() as f64)
