@@ -27,7 +27,7 @@ impl Reader {
     /// As [`verify`](Self::verify), with options.
     ///
     /// # Errors
-    /// As `verify`.
+    /// As `verify`, and the cause [`Stopped`](crate::ErrorCause::Stopped) if it was [stopped](VerifyOptions::stop_on).
     pub fn verify_with(&self, options: &VerifyOptions) -> Result<VerifyReport> {
         verify::verify(self, options)
     }

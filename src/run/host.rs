@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use super::capability::Reply;
 use super::stopwatch::Stopwatch;
-use super::{Call, CallError, Capability, Clock, Config, Pause, Progress, Provider};
+use super::{Call, CallError, Capability, Clock, Config, Progress, Provider};
 use crate::archive::{Archive, Saved};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::id::RomId;
+use crate::base::threads::Pause;
 use crate::base::time::Timestamp;
 use crate::format::plan::Catalog;
 use crate::format::record::{Effect, Environment, Value};

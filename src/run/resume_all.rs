@@ -41,7 +41,7 @@ impl ResumeAll {
         None
     }
 
-    /// Whether a [`Pause`](super::Pause) ended the iteration before it had reached every run.
+    /// Whether a [`Pause`](crate::Pause) ended the iteration before it had reached every run.
     pub fn was_paused(&self) -> bool {
         self.was_paused
     }

@@ -23,7 +23,8 @@ use std::thread::JoinHandle;
 use tokio::sync::watch;
 
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::run::{Host, Pause};
+use crate::base::threads::Pause;
+use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Worldspace};
 
 pub use config::ServerConfig;

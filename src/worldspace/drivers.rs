@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use crate::base::error::{Error, Result};
-use crate::run::{Pause, Run, RunDriver};
+use crate::base::threads::Pause;
+use crate::run::{Run, RunDriver};
 
 /// The stack of a thread that runs capabilities and deeply nested plans. It is as large as a main thread's.
 pub(crate) const STACK_BYTES: usize = 8 << 20;

@@ -32,5 +32,6 @@ mod readers;
 mod repair;
 mod repair_streams;
 mod since;
+mod stopping;
 mod tampering;
 mod upkeep;

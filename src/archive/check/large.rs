@@ -61,18 +61,21 @@ impl Tally {
             Some(taken)
         };
         threads::run(if roms.is_empty() { 1 } else { threads }, || {
-            while let Some((at, rom, span)) = take() {
+            while view.require_wanted().is_ok()
+                && let Some((at, rom, span)) = take()
+            {
                 let checked = rom.check(view, span * SPAN_CHUNKS..(span + 1) * SPAN_CHUNKS);
                 let verdict = &mut verdicts.lock()[at];
                 if matches!(verdict.checked, Ok(Checked::Whole(()))) {
                     verdict.checked = checked;
                 }
                 verdict.spans_left -= 1;
-                if verdict.spans_left == 0 {
+                if verdict.spans_left == 0 && view.require_wanted().is_ok() {
                     on_done();
                 }
             }
         });
+        view.require_wanted()?;
         let mut outcomes = roms.iter().zip(verdicts.into_inner());
         outcomes.try_for_each(|(rom, verdict)| self.add_hashed(view, rom.index, rom.object, verdict.checked))
     }

@@ -229,6 +229,7 @@ impl Work<'_> {
     }
 
     fn next_part(&self) -> Result<Option<Tally>> {
+        self.view.require_wanted()?;
         let part = self.parts.lock().pop();
         if let Some(part) = part {
             return self.check(&part).map(Some);

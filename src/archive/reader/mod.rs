@@ -24,6 +24,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files::Audience;
 use crate::base::key::VerifierKey;
+use crate::base::threads::Pause;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{self, Checkpoint};
 
@@ -125,6 +126,11 @@ impl Reader {
     /// A handle that sees the file as it is now, and not as this handle has cached it.
     pub(crate) fn afresh(&self) -> Result<Self> {
         Ok(self.through(self.store().for_scan()?))
+    }
+
+    /// As [`afresh`](Self::afresh), but every read fails once `stop` is requested.
+    pub(crate) fn afresh_until(&self, stop: &Pause) -> Result<Self> {
+        Ok(self.through(self.store().for_scan()?.stopping_on(stop)))
     }
 
     /// A handle that reads only `view`, for which `head` vouches.

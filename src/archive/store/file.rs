@@ -14,6 +14,7 @@ use super::status::Status;
 use super::{Access, Settings};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::threads::Pause;
 
 /// The unit in which disks lose data, and the size of a page of the index.
 pub(super) const PAGE: u64 = 4096;
@@ -28,6 +29,7 @@ pub(super) struct ArchiveFile {
     opened: Status,
     /// A draft needs no sync, because whoever gives it its name syncs it first.
     is_draft: bool,
+    stop: Option<Pause>,
     #[cfg(test)]
     disk: Attached,
 }
@@ -44,6 +46,7 @@ impl ArchiveFile {
                 locks,
                 opened,
                 is_draft: settings.access == Access::Draft,
+                stop: settings.stop.clone(),
             })
         };
         open().map_err(|error| cannot_open(path, error))
@@ -63,8 +66,14 @@ impl ArchiveFile {
         Ok(Status::of_file(&self.file).map_err(io_failure)?.length)
     }
 
+    /// Fails once the scan that this open serves has been stopped.
+    pub(super) fn require_wanted(&self) -> Result<()> {
+        self.stop.as_ref().map_or(Ok(()), Pause::require_off)
+    }
+
     /// Fills `buffer` from `position` on, as far as the file goes, and tells how many bytes that was.
     pub(super) fn read_up_to(&self, position: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.require_wanted()?;
         let mut filled = 0;
         while filled < buffer.len() {
             match read_at(&self.file, &mut buffer[filled..], position.saturating_add(filled as u64)) {

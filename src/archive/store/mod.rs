@@ -89,6 +89,7 @@ pub(super) use writer::Writer;
 
 use super::options::UpgradeProgress;
 use crate::base::error::{Error, Result};
+use crate::base::threads::Pause;
 
 /// The version of the file format that this library writes.
 const FORMAT_VERSION: u64 = 2;
@@ -115,6 +116,8 @@ pub(crate) struct Settings {
     pub(crate) on_upgrade: UpgradeProgress,
     /// Whether another handle of this process has the file to itself, and lets this one read it.
     is_covered: bool,
+    /// Once this is requested, every read of the file fails. Only a handle for a scan has one.
+    stop: Option<Pause>,
     /// Whether a new file gets the salt that turns its checksums off.
     #[cfg(any(test, fuzzing))]
     pub(crate) is_unchecked: bool,
@@ -131,6 +134,7 @@ impl Default for Settings {
             cache_bytes: 64 << 20,
             on_upgrade: UpgradeProgress::default(),
             is_covered: false,
+            stop: None,
             #[cfg(any(test, fuzzing))]
             is_unchecked: false,
             #[cfg(test)]
@@ -253,6 +257,13 @@ impl Store {
         Self::at(&self.path, Settings { cache_bytes: cache_bytes.min(CACHE_BYTES), is_covered, ..settings })
     }
 
+    /// Makes every read of a [handle for a scan](Self::for_scan) fail once `stop` is requested.
+    pub(crate) fn stopping_on(mut self, stop: &Pause) -> Self {
+        debug_assert!(self.settings.access == Access::Read, "a write must not be cut off");
+        self.settings.stop = Some(stop.clone());
+        self
+    }
+
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -280,7 +291,11 @@ impl Store {
         Status::of_path(&self.path).map_err(|error| cannot_open(&self.path, error))
     }
 
-    fn wait_for<T>(&self, attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    fn wait_for<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        let attempt = || {
+            self.settings.stop.as_ref().map_or(Ok(()), Pause::require_off)?;
+            attempt()
+        };
         poll(Deadline::after(self.settings.timeout), attempt)?.ok_or_else(|| busy().with_context(self.path.display()))
     }
 

@@ -109,6 +109,12 @@ impl View {
         self.damage.clone().map_or(Ok(()), Err)
     }
 
+    /// Fails once the scan that this view serves has been stopped. Every read of the file does that too, so this is for
+    /// loops that may read only memory, or that go on after an error.
+    pub(crate) fn require_wanted(&self) -> Result<()> {
+        self.log.as_ref().map_or(Ok(()), |log| log.file.require_wanted())
+    }
+
     /// The indexes of the `erase` leaves whose content may still be in the file.
     pub(crate) fn unfinished_erasures(&self) -> &[u64] {
         &self.unfinished_erasures

@@ -15,6 +15,7 @@ pub use report::{Changes, VerifyReport};
 use crate::archive::Reader;
 use crate::archive::check::{self, FindingKind, Progress, Scanned, Site, Tally};
 use crate::base::error::Result;
+use crate::base::threads::Pause;
 use crate::format::tlog::Checkpoint;
 
 /// How to verify an archive.
@@ -37,6 +38,7 @@ pub struct VerifyOptions {
     since: Option<Checkpoint>,
     threads: usize,
     progress: Option<Arc<Progress<'static>>>,
+    stop: Pause,
 }
 
 impl VerifyOptions {
@@ -76,6 +78,25 @@ impl VerifyOptions {
         self.progress = Some(Arc::new(progress));
         self
     }
+
+    /// Ends the verification soon after `stop` is requested, with an error whose cause is
+    /// [`Stopped`](crate::ErrorCause::Stopped). There is then no report, since a partial one could pass for a clean one.
+    ///
+    /// ```
+    /// use romdb::{ErrorCause, Pause, VerifyOptions};
+    ///
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let stop = Pause::new();
+    /// let options = VerifyOptions::new().stop_on(&stop);
+    /// stop.request(); // from any thread, at any time
+    /// assert_eq!(archive.verify_with(&options).unwrap_err().known_cause(), Some(&ErrorCause::Stopped));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    pub fn stop_on(mut self, stop: &Pause) -> Self {
+        self.stop = stop.clone();
+        self
+    }
 }
 
 impl fmt::Debug for VerifyOptions {
@@ -88,7 +109,18 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
     if !options.unpinned {
         reader.require_readable()?;
     }
-    let reader = &reader.afresh()?;
+    let outcome = check_all(&reader.afresh_until(&options.stop)?, options);
+    // A check that could not read may have left something out, or have taken that for a fault.
+    options.stop.require_off()?;
+    let report = outcome?;
+    if !report.ok {
+        let (faults, distrusted) = (report.faults.len(), report.distrusted.len());
+        tracing::warn!(path = ?reader.path(), faults, distrusted, "the archive does not verify");
+    }
+    Ok(report)
+}
+
+fn check_all(reader: &Reader, options: &VerifyOptions) -> Result<VerifyReport> {
     let Scanned { size, checkpoint, unfinished_erasures, tally } =
         check::scan(reader, options.threads, options.progress.as_deref())?;
     let Tally { mut faults, altered, distrusted, roms, runs, streams, events, bytes, .. } = tally;
@@ -118,9 +150,6 @@ pub(super) fn verify(reader: &Reader, options: &VerifyOptions) -> Result<VerifyR
     }
     let (ok, pinned, deep) = (faults.is_empty() && distrusted.is_empty(), reader.is_pinned(), options.deep);
     let (faults, distrusted) = (faults.into_sorted(), distrusted.into_sorted());
-    if !ok {
-        tracing::warn!(path = ?reader.path(), faults = faults.len(), distrusted = distrusted.len(), "the archive does not verify");
-    }
     Ok(VerifyReport {
         ok,
         pinned,

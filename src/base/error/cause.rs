@@ -143,6 +143,8 @@ pub enum ErrorCause {
     ErasedAtSource(Digest),
     /// The source of an import erased every version of a conversation, but this archive still holds one.
     VersionsErasedAtSource,
+    /// The operation was stopped through a [`Pause`](crate::Pause). That says nothing about the archive.
+    Stopped,
 }
 
 impl ErrorCause {
@@ -155,6 +157,7 @@ impl ErrorCause {
             Self::ForkedAt(_) => "FORKED",
             Self::KeyRevoked => "KEY_REVOKED",
             Self::Held => "HELD",
+            Self::Stopped => "STOPPED",
             Self::EventsRepeated { .. } => "EVENTS_REPEATED",
             Self::OtherBytes => "HASH_MISMATCH",
             Self::UnknownCapability | Self::MissingCapability => "DSL_COMPILE_ERROR",
@@ -244,6 +247,7 @@ impl ErrorCause {
             | Self::OtherRoot
             | Self::NotAnArchive
             | Self::KeyRevoked
+            | Self::Stopped
             | Self::UnknownCapability => {
                 return None;
             }

@@ -39,7 +39,7 @@ pub enum ErrorKind {
     Limit,
     /// A later version of romdb wrote the data.
     UnsupportedVersion,
-    /// The operating system or a remote store reported a failure.
+    /// The operating system or a remote store reported a failure, or the operation was [stopped](ErrorCause::Stopped).
     Io,
     /// romdb has a bug. It says nothing about the input or the archive.
     Internal,

@@ -27,7 +27,8 @@ use self::lines::Stdio;
 use self::session::{Link, Session};
 use self::tools::Tools;
 use crate::base::error::{Error, Result};
-use crate::run::{Host, Pause};
+use crate::base::threads::Pause;
+use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Subject, Worldspace};
 
 const STOP_POLL: Duration = Duration::from_millis(50);

@@ -23,6 +23,7 @@ use crate::archive::store::lock::{self, Deadline, Mode, poll};
 use crate::archive::store::tables::number;
 use crate::archive::store::view::View;
 use crate::base::error::Result;
+use crate::base::threads::Pause;
 
 const TABLES: [Table; 5] = [Table::Meta, Table::Packs, Table::Ledger, Table::Tree, Table::Signatures];
 
@@ -43,7 +44,8 @@ impl Format1 {
     /// Begins a read of `file`, which is at `path`. `None` while another program has the file to itself.
     pub(crate) fn begin(&self, file: ArchiveFile, path: &Path, settings: &Settings) -> Result<Option<Reading>> {
         let own = FileBackend::new(File::open(path).map_err(|error| cannot_open(path, error))?);
-        let backend = Patient { file: own, timeout: settings.timeout, is_covered: settings.is_covered };
+        let Settings { timeout, is_covered, .. } = *settings;
+        let backend = Patient { file: own, timeout, is_covered, stop: settings.stop.clone() };
         let opened = unpanicked(|| {
             let mut builder = Builder::new();
             builder.set_cache_size(settings.cache_bytes).set_concurrency_mode(ConcurrencyMode::MultiWriter);
@@ -157,6 +159,7 @@ struct Patient {
     timeout: Duration,
     /// Whether another handle of this process holds every lock for this one, which then needs none of its own.
     is_covered: bool,
+    stop: Option<Pause>,
 }
 
 type Outcome<T> = Result<T, BackendError>;
@@ -175,6 +178,7 @@ impl StorageBackend for Patient {
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
+        own_code(|| self.stop.as_ref().map_or(Ok(()), Pause::require_off))?;
         self.file.read(offset, out)
     }
 

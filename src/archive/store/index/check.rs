@@ -122,7 +122,8 @@ impl View {
     /// Lists up to about `most` rows that `index` lacks or should not have, for a ledger of `size` leaves.
     pub(crate) fn index_faults(&self, Index(table): Index, size: u64, most: usize) -> Vec<IndexFault> {
         let mut rows = IndexRows::like(self);
-        let missing = (0..size).filter_map(|index| fault_in_rows_of(self, table, index, &mut rows));
+        let indexes = (0..size).take_while(|_| self.require_wanted().is_ok());
+        let missing = indexes.filter_map(|index| fault_in_rows_of(self, table, index, &mut rows));
         let mut faults: Vec<_> = missing.take(most).collect();
         let scanned = each_row(self, table, |claim| {
             if !may_be_made_by_its_leaf(self, table, claim, size, &mut rows) {

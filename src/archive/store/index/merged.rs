@@ -87,6 +87,7 @@ impl View {
             folded.is_audited = true;
         }
         while let Some((key, value)) = rows.lend()? {
+            self.require_wanted()?;
             let lower = previous.as_deref().map_or(start, Bound::Excluded);
             if !RangeBounds::<[u8]>::contains(&(lower, Bound::Unbounded), key) {
                 return Err(out_of_order(table));

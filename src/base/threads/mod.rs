@@ -1,7 +1,11 @@
-//! Sharing work among threads that end with the call.
+//! Sharing work among threads that end with the call, and asking work to stop.
+
+mod pause;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{Builder, scope};
+
+pub use pause::Pause;
 
 /// Runs `work` on up to `threads` threads at once, this one included, and gives what each returns.
 ///
