@@ -40,7 +40,7 @@
 //! | Large files | [`Archive::save_file`], [`Reader::open_rom`] | [`Saving`], [`RomReader`], [`Archive::compressing`] |
 //! | Streams | [`Archive::append`], [`Reader::events`] | [`StreamId`], [`Appended`], [`BatchReceipt`], [`Event`], [`Events`], [`EventRange`], [`Streams`], [`StreamInfo`], [`EventProof`], [`ProvenEvent`], [`Original`] |
 //! | Labels and retention | [`Archive::labelling`], [`Archive::hold`] | [`Label`], [`AnyId`], [`Age`], [`Hold`], [`HoldTarget`] |
-//! | Keys | [`Key`], [`VerifierKey`] | [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
+//! | Keys | [`Key`], [`VerifierKey`] | [`UserKey`], [`Signer`], [`PublicKey`], [`Role`], [`TrustedKey`] |
 //! | Plans | [`Plan`] | [`Catalog`], [`PlanReport`], [`Warning`] |
 //! | Histories | [`History`] | [`HistoryOptions`], [`Turn`] |
 //! | Running plans | [`Host`], [`Capability`] | [`RunBuilder`], [`RunDriver`], [`ResumeAll`], [`Call`], [`CallError`], [`Value`], [`Material`], [`Effect`], [`Environment`], [`Provider`], [`Clock`], [`Pause`], [`Config`] |
@@ -150,6 +150,7 @@ pub use base::status::StatusKind;
 pub use base::stream_id::{AnyId, StreamId};
 pub use base::text::decode as decode_text;
 pub use base::time::Timestamp;
+pub use base::user_key::UserKey;
 pub use format::dump::Dump;
 pub use format::history::{History, HistoryOptions, Turn};
 pub use format::leaf::{EventRange, HoldTarget, Provenance, Role, TrustedKey};

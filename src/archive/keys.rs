@@ -30,6 +30,14 @@ impl Reader {
 }
 
 impl Archive {
+    /// Checks that this handle's key has `role`. Call it before a task of several commits, so that none is made in vain.
+    ///
+    /// # Errors
+    /// The one that a commit would give: *untrusted* if the key lacks the role or is revoked.
+    pub fn check_role(&self, role: Role) -> Result<()> {
+        self.require_role(role)
+    }
+
     /// Trusts `key` with `roles` from now on. Doing the same again changes nothing.
     ///
     /// # Errors

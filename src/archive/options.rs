@@ -11,7 +11,7 @@ use super::reader::Identity;
 use super::store::{Access, Ending, NewContent, Settings, Store};
 use super::{Archive, Reader};
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files::{Audience, DraftFile};
 use crate::base::key::{PublicKey, Signer, VerifierKey};
 use crate::base::random;
@@ -188,6 +188,28 @@ impl OpenOptions {
         })?;
         file.persist()?;
         Self { trust, ..self.clone() }.open_with(path, signer)
+    }
+
+    /// Whether [`open_or_create`](Self::open_or_create) would create an archive now. A key given to
+    /// [`trust`](Self::trust) names an archive that exists, so with it none is created.
+    pub fn would_create(&self, path: impl AsRef<Path>) -> bool {
+        // If it cannot be told whether the file exists, opening it reports the reason.
+        self.trust.is_none() && !path.as_ref().try_exists().unwrap_or(true)
+    }
+
+    /// Opens an archive for writing, and creates it first if there is none. Several processes may do so at once.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open) and [`create`](Self::create).
+    pub fn open_or_create(&self, path: impl AsRef<Path>, signer: impl Signer + Clone) -> Result<Archive> {
+        if !self.would_create(&path) {
+            return self.open(path, signer);
+        }
+        match self.create(&path, signer.clone()) {
+            // Another process created it first.
+            Err(error) if error.kind() == ErrorKind::Conflict => self.open(path, signer),
+            created => created,
+        }
     }
 
     /// For fuzzing: a new file takes any frame's checksums to be 0.

@@ -11,6 +11,7 @@ use crate::machine::RUNTIME_ERROR;
 
 /// The code of a failure for which the capability gave no code.
 pub(crate) const CAPABILITY_FAILED: &str = "CAPABILITY_FAILED";
+const UNHANDLED_EXCEPTION: &str = "UNHANDLED_EXCEPTION";
 
 type Function = dyn Fn(&Call) -> Result<Output, CallError> + Send + Sync;
 
@@ -101,7 +102,7 @@ impl Capability {
             Err(panic) => {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
                 let message = format!("{} panicked: {}", call.capability(), text.unwrap_or("no message"));
-                Reply::Unusable(Failure::new("UNHANDLED_EXCEPTION", &message))
+                Reply::Unusable(Failure::new(UNHANDLED_EXCEPTION, &message))
             }
         }
     }
@@ -173,6 +174,12 @@ impl CallError {
     /// the capability's effect is [`Once`](Effect::Once), and interrupted otherwise.
     pub fn unknown(message: impl AsRef<str>) -> Self {
         Self { ending: Ending::Unknown, ..Self::failed(message) }
+    }
+
+    /// The capability's code broke off where it did not mean to, as with an exception in another language. This counts
+    /// as a panic does: a [pure](Effect::Pure) call fails with `UNHANDLED_EXCEPTION`, and any other's outcome is unknown.
+    pub fn unhandled(message: impl AsRef<str>) -> Self {
+        Self::unusable(UNHANDLED_EXCEPTION, message)
     }
 
     /// The capability answered with something that the run cannot use. A pure call fails with `code`. The outcome of

@@ -78,6 +78,21 @@ target_from!(
 );
 
 impl EraseTarget {
+    /// Whatever `filter` keeps within `scopes`, each of which is an id or a prefix. With no scope, that is the whole
+    /// archive.
+    ///
+    /// # Errors
+    /// *Invalid* for an empty scope, so that a variable which was left unset does not come to mean the whole archive.
+    pub fn matching_within(scopes: &[String], filter: Filter) -> Result<Vec<Self>> {
+        if scopes.iter().any(String::is_empty) {
+            return Err(Error::invalid("a target is empty").with_help("to look in the whole archive, give no target"));
+        }
+        if scopes.is_empty() {
+            return Ok(vec![filter.into()]);
+        }
+        Ok(scopes.iter().map(|scope| Self::Matching { scope: scope.clone(), filter: filter.clone() }).collect())
+    }
+
     fn anything_matching(filter: Filter) -> Self {
         Self::Matching { scope: String::new(), filter }
     }

@@ -1,11 +1,9 @@
 //! The global options, and the archive, keys and configuration that they name.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use etcetera::BaseStrategy;
-use romdb::{Catalog, Config, Error, ErrorCause, ErrorKind, Key, Reader, Result, VerifierKey, limits};
+use romdb::{Catalog, Config, Error, ErrorKind, Key, Reader, Result, UserKey, VerifierKey, limits};
 
 use crate::config::ConfigFile;
 use crate::input::Input;
@@ -47,6 +45,8 @@ pub struct Capabilities {
 /// What every command is given.
 pub struct Context {
     globals: Globals,
+    /// The file that started the command, if that is not the process's own program.
+    started_by: Option<PathBuf>,
     pub out: Arc<Output>,
     /// The archive, once the command has opened it.
     pub opened: OnceLock<Reader>,
@@ -62,8 +62,14 @@ pub fn note_empty_variables(out: &Output) {
 }
 
 impl Context {
-    pub fn new(globals: Globals) -> Self {
-        Self { out: Arc::new(Output::new(globals.json)), globals, opened: OnceLock::new() }
+    pub fn new(globals: Globals, started_by: Option<PathBuf>) -> Self {
+        Self { out: Arc::new(Output::new(globals.json)), globals, started_by, opened: OnceLock::new() }
+    }
+
+    /// The file that another program runs to start this command.
+    pub fn own_file(&self) -> Result<PathBuf> {
+        let file = self.started_by.clone().map_or_else(std::env::current_exe, Ok);
+        file.map_err(|error| Error::io("cannot find romdb's own file", error))
     }
 
     /// Where the archive is, or would be.
@@ -111,50 +117,39 @@ impl Context {
 
     /// Where the user's key is, or would be.
     pub fn key_path(&self) -> Option<PathBuf> {
-        let default = || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("romdb").join("key.pem"));
-        self.globals.key.clone().or_else(default)
+        self.user_key().path().map(Path::to_owned)
     }
 
     /// The user's key, if there is one. A key that was named has to exist.
     pub fn key_if_any(&self) -> Result<Option<Key>> {
-        match self.key_path().map(Key::load).transpose() {
-            Err(error) if error.known_cause() == Some(&ErrorCause::FileNotFound) => match &self.globals.key {
-                Some(path) => Err(error.with_help(format!("`romdb key new {}` makes a key", quote(path.display())))),
-                None => Ok(None),
-            },
-            loaded => loaded,
-        }
+        self.user_key().load_if_any().map_err(|error| self.advise_on_key(error))
     }
 
     /// The user's key.
     pub fn key(&self) -> Result<Key> {
-        self.key_if_any()?.ok_or_else(|| self.no_key())
+        self.user_key().load().map_err(|error| self.advise_on_key(error))
     }
 
     /// The user's key, which is generated and saved if there is none. Call this only to create an archive.
     pub fn key_or_create(&self) -> Result<Key> {
-        if let Some(key) = self.key_if_any()? {
-            return Ok(key);
-        }
-        let path = self.key_path().ok_or_else(|| self.no_key())?;
-        if let Some(folder) = path.parent() {
-            fs::create_dir_all(folder)
-                .map_err(|error| Error::io(format!("cannot create {}", folder.display()), error))?;
-        }
-        let key = Key::generate()?;
-        match key.save(&path) {
-            // Another process made one first.
-            Err(error) if error.kind() == ErrorKind::Conflict => return self.key(),
-            saved => saved?,
-        }
-        self.out.note(format_args!("made your key, {}; back it up, as nothing can replace it", path.display()));
-        Ok(key)
+        let note = |path: &Path| {
+            self.out.note(format_args!("made your key, {}; back it up, as nothing can replace it", path.display()));
+        };
+        self.user_key().load_or_make(note).map_err(|error| self.advise_on_key(error))
     }
 
-    fn no_key(&self) -> Error {
-        let place = self.key_path().map(|path| format!(" at {}", path.display())).unwrap_or_default();
-        Error::new(ErrorKind::Untrusted, format!("this needs your secret key, and there is none{place}"))
-            .with_help("name one with --key PEM or ROMDB_KEY")
+    fn user_key(&self) -> UserKey {
+        UserKey::new(self.globals.key.clone())
+    }
+
+    fn advise_on_key(&self, error: Error) -> Error {
+        match (&self.globals.key, error.kind()) {
+            (Some(path), ErrorKind::NotFound) => {
+                error.with_help(format!("`romdb key new {}` makes a key", quote(path.display())))
+            }
+            (None, ErrorKind::Untrusted) => error.with_help("name one with --key PEM or ROMDB_KEY"),
+            _ => error,
+        }
     }
 
     /// The configuration file: the one named, or `romdb.toml` if there is one.

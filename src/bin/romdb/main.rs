@@ -36,6 +36,8 @@ mod signals;
 mod streams;
 mod transfer;
 
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -124,7 +126,22 @@ impl Command {
     }
 }
 
-fn main() -> ExitCode {
+/// Runs the command with the process's own arguments.
+pub fn main() -> ExitCode {
+    run(Invocation { program: None, arguments: std::env::args_os().collect() })
+}
+
+/// How the command was started. The Python package compiles this file as a library, and starts it from a script.
+#[derive(Debug)]
+pub struct Invocation {
+    /// The file that starts the command, if that is not the process's own program.
+    pub program: Option<PathBuf>,
+    /// The command's name, and then its arguments.
+    pub arguments: Vec<OsString>,
+}
+
+/// Runs the command. It takes over the process's signals and panics, so the process should then exit.
+pub fn run(Invocation { program, arguments }: Invocation) -> ExitCode {
     signals::keep_exit_statuses();
     // With a handler, a write past the file size limit fails like any other instead of killing the process.
     #[cfg(unix)]
@@ -132,19 +149,19 @@ fn main() -> ExitCode {
         signal_hook::consts::SIGXFSZ,
         std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
     );
-    let Cli { command, globals } = match Cli::try_parse() {
+    let Cli { command, globals } = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
-            let out = Output::new(std::env::args_os().any(|arg| arg == "--json"));
+            let out = Output::new(arguments.iter().any(|arg| arg == "--json"));
             context::note_empty_variables(&out);
-            return transfer::hook::never_blocking(out.usage(&error));
+            return transfer::hook::never_blocking(&arguments, out.usage(&error));
         }
     };
-    let context = Context::new(globals);
+    let context = Context::new(globals, program);
     let outcome = bug::catch_panic(|| command.run(&context));
     outcome.unwrap_or_else(|error| {
         context::note_empty_variables(&context.out);
         context.out.error(&error);
-        transfer::hook::never_blocking(exit::of(&error))
+        transfer::hook::never_blocking(&arguments, exit::of(&error))
     })
 }

@@ -101,7 +101,7 @@ impl Context {
 
     /// The archive, which is created if there is none. `--trust` names an existing archive, so with it none is created.
     pub fn archive_or_create(&self) -> Result<Archive> {
-        if self.has_archive() || self.trust()?.is_some() {
+        if !self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).would_create(self.db()) {
             return self.archive();
         }
         match self.create(None) {

@@ -72,19 +72,7 @@ impl Selection {
             .map_err(|error: Error| error.with_context("--older-than"))?;
         let filter = age.into_iter().fold(Filter::new(), Filter::older_than);
         let filter = parse_labels(&self.labels)?.into_iter().fold(filter, Filter::label);
-        // An empty scope is the whole archive, which a script's unset variable must not come to mean.
-        if self.targets.iter().any(String::is_empty) {
-            return Err(Error::new(ErrorKind::Invalid, "a target is empty")
-                .with_help("to look in the whole archive, give no target"));
-        }
-        if self.targets.is_empty() {
-            return Ok(vec![filter.into()]);
-        }
-        Ok(self
-            .targets
-            .iter()
-            .map(|scope| EraseTarget::Matching { scope: scope.clone(), filter: filter.clone() })
-            .collect())
+        EraseTarget::matching_within(&self.targets, filter)
     }
 
     /// Adds the advice that depends on how the targets were given.

@@ -3,7 +3,7 @@
 //! The agent takes exit code 2 as an order to stop, and may give standard output to its model. So a hook that fails
 //! exits 1, and a hook prints only to standard error.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -94,7 +94,7 @@ impl Hook {
 
     /// The shell command for the agent to run. It names everything, since the agent has its own folder and variables.
     fn command(&self, context: &Context) -> Result<String> {
-        let program = std::env::current_exe().map_err(|error| Error::io("cannot find romdb's own file", error))?;
+        let program = context.own_file()?;
         let db = absolute(context.db())?;
         if let Some(folder) = Path::new(&db).parent().filter(|folder| !folder.is_dir()) {
             let message = format!("there is no folder {}, so no hook could create the archive", folder.display());
@@ -151,10 +151,10 @@ fn absolute(path: &Path) -> Result<String> {
 }
 
 /// The code with which to exit after a failure that would give `code`. It is 1 if the command is `hook`.
-pub fn never_blocking(code: ExitCode) -> ExitCode {
+pub fn never_blocking(arguments: &[OsString], code: ExitCode) -> ExitCode {
     // The arguments may not parse, so the first that is the name of any command is taken as the command. One in the
     // place of an option's value counts only if there is no other, as when the real value was an empty shell variable.
-    let (cli, arguments) = (crate::Cli::command(), Vec::from_iter(std::env::args_os()));
+    let cli = crate::Cli::command();
     let takes_value = |option: &OsStr| {
         let name = option.to_str().and_then(|text| text.strip_prefix("--"));
         name.is_some() && cli.get_arguments().any(|it| it.get_long() == name && it.get_action().takes_values())

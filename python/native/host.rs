@@ -1,0 +1,213 @@
+//! Driving runs whose capabilities are Python functions.
+//!
+//! The package makes a [`Host`] for each call and then drops it, so Python's collector never has to see into one.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use romdb::{
+    Call, CallError, Capability, Digest, Error, ErrorKind, Pause, Progress, Result, ResumeAll, RomId, RomRef,
+    RunBuilder, RunId, Settlement, Value,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::arguments::{Parsed, unwrapped};
+use crate::call::{call_back, json, released, released_json};
+use crate::handle::Handle;
+
+/// The capabilities of a `romdb.toml`. It outlives the hosts, and so do its MCP servers.
+#[pyclass(frozen, module = "romdb._native")]
+pub struct Config(romdb::Config);
+
+#[pymethods]
+impl Config {
+    #[new]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        released(py, || romdb::Config::load(path)).map(Self)
+    }
+}
+
+/// What `romdb._capabilities.Registered` holds.
+#[derive(FromPyObject)]
+struct Registered {
+    name: String,
+    invoke: Py<PyAny>,
+    effect: String,
+    approval: Option<String>,
+}
+
+/// Pauses the run when Python code raises through the library, as Ctrl-C does, and keeps the exception for the caller.
+#[derive(Default)]
+struct Interruption {
+    pause: Pause,
+    first: Mutex<Option<Error>>,
+}
+
+impl Interruption {
+    fn call_back<T>(&self, body: impl FnOnce(Python<'_>) -> PyResult<T>) -> Option<T> {
+        let interrupt = |error| {
+            self.first.lock().get_or_insert(error);
+            self.pause.request();
+        };
+        call_back(body).map_err(interrupt).ok()
+    }
+}
+
+#[pymethods]
+impl Handle {
+    /// `watch` is called at each event of a run, with the event's JSON if `describe` is set. True pauses the run.
+    fn host(
+        &self,
+        py: Python<'_>,
+        capabilities: Vec<Registered>,
+        config: Option<&Config>,
+        watch: Py<PyAny>,
+        describe: bool,
+    ) -> PyResult<Host> {
+        let (archive, interruption) = (self.archive(py)?, Arc::new(Interruption::default()));
+        let watching = interruption.clone();
+        let watcher = move |progress: &Progress<'_>| {
+            let event = describe.then(|| json(progress).ok()).flatten();
+            if watching.call_back(|py| watch.bind(py).call1((event,))?.is_truthy()) == Some(true) {
+                watching.pause.request();
+            }
+        };
+        released(py, || {
+            let host = config.iter().fold(romdb::Host::new(&archive), |host, config| host.config(&config.0));
+            let mut host = host.pause_on(&interruption.pause).watch(watcher);
+            for registered in capabilities {
+                host = host.register(registered.name.clone(), capability(registered, interruption.clone())?);
+            }
+            Ok(Host { host, interruption, unfinished: Mutex::new(None) })
+        })
+    }
+}
+
+fn capability(registered: Registered, interruption: Arc<Interruption>) -> Result<Capability> {
+    let Registered { name, invoke, effect, approval } = registered;
+    let capability = Capability::new(move |call| {
+        let environment = json(call.environment())?;
+        let reply = interruption.call_back(|py| invoke.bind(py).call1(arguments(call, environment))?.extract());
+        let (ending, text, code): (String, String, String) =
+            reply.ok_or_else(|| CallError::unknown("the call was interrupted"))?;
+        match ending.as_str() {
+            "returned" => Value::from_json(text.as_bytes())
+                .map_err(|error| CallError::unhandled(format!("{} returned no value: {error}", call.capability()))),
+            "failed" => Err(CallError::new(code, text)),
+            "unknown" => Err(CallError::unknown(text)),
+            _ => Err(CallError::unhandled(text)),
+        }
+    });
+    let in_context = |error: Error| error.with_context(format_args!("the capability {name}"));
+    let approval = approval.map(choice).transpose().map_err(in_context)?;
+    Ok(approval.into_iter().fold(capability.effect(choice(effect).map_err(in_context)?), Capability::approval))
+}
+
+/// The variant that has this name in `romdb.toml`.
+fn choice<T: DeserializeOwned>(name: String) -> Result<T> {
+    serde_json::from_value(name.into()).map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
+}
+
+type Texts<'a> = HashMap<&'a str, &'a str>;
+type Materials<'a> = Vec<(&'a str, String, &'a [u8])>;
+
+/// The fields of `romdb.Call`, in order.
+fn arguments(
+    call: &Call,
+    environment: String,
+) -> (String, &str, &str, u64, Texts<'_>, Texts<'_>, Option<&str>, Materials<'_>, String) {
+    let materials = call.materials().iter().map(|it| (it.id().as_str(), it.digest().to_string(), it.bytes())).collect();
+    let (args, input) = (call.args().iter().collect(), call.input().iter().collect());
+    (
+        call.id(),
+        call.run().as_str(),
+        call.capability(),
+        call.number(),
+        args,
+        input,
+        call.prompt(),
+        materials,
+        environment,
+    )
+}
+
+#[pyclass(frozen, module = "romdb._native")]
+pub struct Host {
+    host: romdb::Host,
+    interruption: Arc<Interruption>,
+    /// The runs that [`resume_next`](Self::resume_next) has not come to yet.
+    unfinished: Mutex<Option<ResumeAll>>,
+}
+
+impl Host {
+    /// Runs `work`, and raises what interrupted it. By then the run is recorded as paused, in doubt or interrupted.
+    fn drive<T: Serialize>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {
+        released_json(py, || {
+            let outcome = work();
+            self.interruption.first.lock().take().map_or(outcome, Err)
+        })
+    }
+}
+
+#[pymethods]
+impl Host {
+    fn save_plan(&self, py: Python<'_>, id: Parsed<RomId>, plan: &[u8]) -> PyResult<String> {
+        released_json(py, || self.host.save_plan(&id.0, plan))
+    }
+
+    fn start(
+        &self,
+        py: Python<'_>,
+        plan: Parsed<RomRef>,
+        input: &str,
+        id: Option<Parsed<RunId>>,
+        expect: Option<Parsed<Digest>>,
+        prompt: Option<String>,
+        materials: Vec<Parsed<RomRef>>,
+        provider: Option<String>,
+        max_steps: Option<u64>,
+    ) -> PyResult<String> {
+        self.drive(py, || {
+            let run = self.host.run(plan.0).input(Value::from_json(input.as_bytes())?);
+            let run = unwrapped(id).fold(run, RunBuilder::id);
+            let run = unwrapped(expect).fold(run, RunBuilder::expect);
+            let run = prompt.into_iter().fold(run, RunBuilder::prompt);
+            let run = unwrapped(materials).fold(run, RunBuilder::material);
+            let run = provider.into_iter().fold(run, RunBuilder::provider);
+            max_steps.into_iter().fold(run, RunBuilder::max_steps).start()
+        })
+    }
+
+    fn resume(&self, py: Python<'_>, run: Parsed<RunId>) -> PyResult<String> {
+        self.drive(py, || self.host.resume(&run.0))
+    }
+
+    /// The next run of `resume_all`, or `null` after the last.
+    fn resume_next(&self, py: Python<'_>) -> PyResult<String> {
+        self.drive(py, || self.unfinished.lock().get_or_insert_with(|| self.host.resume_all()).next().transpose())
+    }
+
+    /// Settles with the JSON of a `result`, or with the reason of a `failure`. With neither, the call is made again.
+    fn settle(
+        &self,
+        py: Python<'_>,
+        run: Parsed<RunId>,
+        call: &str,
+        result: Option<&str>,
+        failure: Option<String>,
+    ) -> PyResult<String> {
+        self.drive(py, || {
+            let result = result.map(|result| Value::from_json(result.as_bytes())).transpose()?;
+            let settlement = result.map(Settlement::Result).or(failure.map(Settlement::Fail));
+            self.host.settle(&run.0, call, settlement.unwrap_or(Settlement::Retry))
+        })
+    }
+
+    fn replay(&self, py: Python<'_>, dump: Parsed<RomRef>) -> PyResult<String> {
+        self.drive(py, || self.host.replayer().replay(self.host.archive(), dump.0))
+    }
+}

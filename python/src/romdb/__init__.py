@@ -1,0 +1,181 @@
+"""One signed file for an AI agent's state, history and runs.
+
+    archive = romdb.open("agent.romdb", create=True)
+    archive.append("stream://support/ticket-17", b"May I have a refund?")
+    archive.verify().ok
+
+Start with `open`, which gives an `Archive`. A `Host` runs plans. The adapters for agent frameworks are
+`romdb.langgraph`, `romdb.openai_agents` and `romdb.claude_agent_sdk`.
+"""
+
+from romdb import _native
+from romdb._archive import Archive
+from romdb._arguments import Age, Data, Labels, Time, Trust
+from romdb._batch import Batch
+from romdb._capabilities import Approval, Call, CallError, Capability, Effect, Material, UnknownOutcome
+from romdb._errors import (
+    BusyError,
+    ConflictError,
+    CorruptError,
+    DivergedError,
+    ErasedError,
+    Error,
+    InternalError,
+    InvalidError,
+    IoError,
+    LimitError,
+    NotFoundError,
+    UnsupportedVersionError,
+    UntrustedError,
+)
+from romdb._host import Host
+from romdb._keys import Key, Signer
+from romdb._opening import open, open_reader, repair
+from romdb._proofs import check_consistency_proof, check_event_proof, check_prefix_proof, check_proof
+from romdb._reader import Reader
+from romdb._reports import (
+    AsOf,
+    Changes,
+    Compaction,
+    Finding,
+    ProvenEvent,
+    ProvenFile,
+    ProvenPrefix,
+    ProvenRom,
+    RepairReport,
+    Stats,
+    TrustedKey,
+    Usage,
+    VerifyReport,
+)
+from romdb._results import (
+    Appended,
+    BatchReceipt,
+    Dropped,
+    EraseChoice,
+    EraseReport,
+    Event,
+    EventRange,
+    ExportSummary,
+    HardLinks,
+    History,
+    Hit,
+    Hold,
+    HoldTarget,
+    ImportSummary,
+    Left,
+    Location,
+    Lookup,
+    Role,
+    RomInfo,
+    Saved,
+    StreamInfo,
+    Turn,
+)
+from romdb._runs import (
+    CallInDoubt,
+    CallInfo,
+    DecisionInfo,
+    Failure,
+    GateRequest,
+    Progress,
+    Replay,
+    Run,
+    Status,
+    UpcomingArgs,
+    Value,
+)
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Age",
+    "Appended",
+    "Approval",
+    "Archive",
+    "AsOf",
+    "Batch",
+    "BatchReceipt",
+    "BusyError",
+    "Call",
+    "CallError",
+    "CallInDoubt",
+    "CallInfo",
+    "Capability",
+    "Changes",
+    "Compaction",
+    "ConflictError",
+    "CorruptError",
+    "Data",
+    "DecisionInfo",
+    "DivergedError",
+    "Dropped",
+    "Effect",
+    "EraseChoice",
+    "EraseReport",
+    "ErasedError",
+    "Error",
+    "Event",
+    "EventRange",
+    "ExportSummary",
+    "Failure",
+    "Finding",
+    "GateRequest",
+    "HardLinks",
+    "History",
+    "Hit",
+    "Hold",
+    "HoldTarget",
+    "Host",
+    "ImportSummary",
+    "InternalError",
+    "InvalidError",
+    "IoError",
+    "Key",
+    "Labels",
+    "Left",
+    "LimitError",
+    "Location",
+    "Lookup",
+    "Material",
+    "NotFoundError",
+    "Progress",
+    "ProvenEvent",
+    "ProvenFile",
+    "ProvenPrefix",
+    "ProvenRom",
+    "Reader",
+    "RepairReport",
+    "Replay",
+    "Role",
+    "RomInfo",
+    "Run",
+    "Saved",
+    "Signer",
+    "Stats",
+    "Status",
+    "StreamInfo",
+    "Time",
+    "Trust",
+    "TrustedKey",
+    "Turn",
+    "UnknownOutcome",
+    "UnsupportedVersionError",
+    "UntrustedError",
+    "UpcomingArgs",
+    "Usage",
+    "Value",
+    "VerifyReport",
+    "check_consistency_proof",
+    "check_event_proof",
+    "check_prefix_proof",
+    "check_proof",
+    "open",
+    "open_reader",
+    "repair",
+]
+
+# A traceback then shows each exception by its public name.
+for _name in __all__:
+    if isinstance(_item := globals()[_name], type) and issubclass(_item, Exception):
+        _item.__module__ = __name__

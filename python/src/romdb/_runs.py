@@ -1,0 +1,193 @@
+"""Runs and their gates. The fields are those of the library's JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from romdb import _native
+from romdb._arguments import Data, data_bytes
+from romdb._decoding import parse
+from romdb._keys import Signer, signing
+from romdb._reports import AsOf
+
+Status: TypeAlias = Literal[
+    "running", "suspended", "approved", "in_doubt", "interrupted", "succeeded", "failed", "rejected", "cancelled"
+]
+"""Where a run stands. The last four are final."""
+Value: TypeAlias = Mapping[str, object]
+"""A run's value, which maps text to text. A member that is not a `str` is stored as its JSON."""
+
+
+def value_json(value: Value) -> str:
+    if not isinstance(value, Mapping):
+        raise TypeError(f"a run's value is a mapping, not {type(value).__name__}")
+    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+@dataclass(frozen=True)
+class CallInDoubt:
+    """A call that may or may not have taken effect. Ask its service about `id`, and then call `Host.settle`."""
+
+    capability: str
+    id: str
+
+
+@dataclass(frozen=True)
+class DecisionInfo:
+    """Who decided a gate, and how."""
+
+    gate: str
+    decision: Literal["approved", "rejected"]
+    by: str
+    signed_by: str
+    key: str
+    at: datetime
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run of a plan, as it stood when it was read. `gate` is set while it waits for a decision."""
+
+    id: str = field(metadata={"json": "run"})
+    plan: str
+    status: Status
+    output: dict[str, str] | None
+    error_code: str | None
+    message: str | None
+    gate: str | None
+    call_in_doubt: CallInDoubt | None
+    replay_log_count: int | None
+    replay_log_hash: str | None
+    plan_digest: str
+    called_plans: dict[str, str]
+    materials: dict[str, str]
+    started_at: datetime
+    started_by: str
+    signed_by: str
+    ended_at: datetime | None
+    decisions: list[DecisionInfo]
+    erased: bool
+
+
+@dataclass(frozen=True)
+class CallInfo:
+    """The call that an event of a run is about."""
+
+    capability: str
+    number: int
+    id: str
+    args: dict[str, str]
+    input: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a call or a run failed."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One event of a run, such as `"calling"` or `"returned"`. The event decides which of the last fields are set."""
+
+    run: str
+    time: datetime
+    by: str
+    signed_by: str
+    steps: int
+    event: str
+    input: dict[str, str] | None = None
+    call: CallInfo | None = None
+    effect: str | None = None
+    output: dict[str, str] | None = None
+    error: Failure | None = None
+    reason: str | None = None
+    number: int | None = None
+    decision: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A replay that matched its dump. One that does not match raises `DivergedError`."""
+
+    matched: bool
+    mode: Literal["offline", "full"]
+    stage: str | None
+    dump: str
+    run: str
+    plan: str
+    status: Status
+    provider_id: str
+    model_id: str
+    outcome_hash: str
+    output: dict[str, str] | None
+    calls_repeated: int
+    calls_from_record: int
+    as_of: AsOf | None
+
+
+class Answer(NamedTuple):
+    """A decision, as the native module takes it."""
+
+    approved: bool
+    reason: str
+    changes: str | None = None
+
+
+def approval(reason: str, changes: Value | None) -> Answer:
+    return Answer(True, reason, None if changes is None else value_json(changes))
+
+
+@dataclass(frozen=True)
+class UpcomingArgs:
+    """The arguments of a call that an approval lets through."""
+
+    capability: str
+    args: dict[str, str]
+
+
+@dataclass(frozen=True)
+class GateRequest:
+    """What an approver is asked. Show `upcoming_args` as well as `value`, since a capability gets both.
+
+    An approver needs no access to the archive: send `to_json()`, and give the decision that comes back to
+    `Archive.submit`.
+    """
+
+    format: int
+    gate: str
+    leaf: str
+    origin: str
+    plan: str
+    plan_digest: str
+    reason: str
+    started_by: str
+    upcoming_args: list[UpcomingArgs]
+    upcoming_args_omitted: int
+    upcoming_calls: list[str]
+    value: dict[str, str]
+    signed_by: str | None = None
+
+    @classmethod
+    def from_json(cls, text: Data) -> GateRequest:
+        """Reads what `to_json` or `romdb gate --json` wrote."""
+        return parse(cls, _native.parse_gate_request(data_bytes(text)))
+
+    def to_json(self) -> str:
+        """The request, to send to an approver."""
+        return _native.parse_gate_request(json.dumps(asdict(self), ensure_ascii=False).encode())
+
+    def approve(self, key: Signer, *, reason: str, changes: Value | None = None) -> str:
+        """The JSON of an approval that `key` signs. `changes` is as for `Archive.approve`."""
+        return _native.sign_decision(self.to_json().encode(), approval(reason, changes), signing(key))
+
+    def reject(self, key: Signer, *, reason: str) -> str:
+        """The JSON of a rejection that `key` signs."""
+        return _native.sign_decision(self.to_json().encode(), Answer(False, reason), signing(key))

@@ -1,0 +1,26 @@
+"""Fixtures. No test sees the key, the archive or the settings of whoever runs it."""
+
+import os
+
+import pytest
+
+import romdb
+
+
+@pytest.fixture(autouse=True)
+def own_surroundings(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("ROMDB_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def key():
+    return romdb.Key.generate()
+
+
+@pytest.fixture
+def archive(tmp_path, key):
+    with romdb.open(tmp_path / "test.romdb", create=True, key=key) as archive:
+        yield archive
