@@ -52,7 +52,7 @@ impl Handle {
     ) -> PyResult<String> {
         let (reader, stop, reached) = (self.reader(py)?, Pause::new(), Arc::new(Mutex::new(None)));
         let newest = reached.clone();
-        let options = VerifyOptions::new().deep(deep).threads(threads); //STOP
+        let options = VerifyOptions::new().deep(deep).threads(threads).stop_on(&stop);
         let options = options.progress(move |done, total| *newest.lock() = Some((done, total)));
         let tick = || {
             let reached = reached.lock().take();

@@ -46,10 +46,7 @@ pub fn passing_through(exception: PyErr) -> Error {
 /// Logs a warning under the name `romdb`.
 pub fn warn(message: String) {
     // A logger that fails is no reason to fail the call.
-    let _ = Python::attach(|py| {
-        let logger = py.import("logging")?.call_method1("getLogger", ("romdb",))?;
-        logger.call_method1("warning", ("%s", message)).map(drop)
-    });
+    let _ = Python::attach(|py| py.import("romdb._messages")?.call_method1("warn", (message,)).map(drop));
 }
 
 #[derive(Debug)]

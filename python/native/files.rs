@@ -32,18 +32,13 @@ pub struct RomFile(RomReader);
 
 #[pymethods]
 impl RomFile {
-    /// At most `size` bytes, and none only at the end.
-    fn read(&mut self, py: Python<'_>, size: usize) -> PyResult<Vec<u8>> {
+    /// At most `size` bytes from `position` on, and none only at the end.
+    fn read(&mut self, py: Python<'_>, position: u64, size: usize) -> PyResult<Vec<u8>> {
         released(py, || {
+            self.0.seek(SeekFrom::Start(position)).map_err(|error| Error::io("cannot seek", error))?;
             let checked = self.0.next_bytes()?;
-            let bytes = checked[..size.min(checked.len())].to_vec();
-            io::BufRead::consume(&mut self.0, bytes.len());
-            Ok(bytes)
+            Ok(checked[..size.min(checked.len())].to_vec())
         })
-    }
-
-    fn seek(&mut self, py: Python<'_>, position: u64) -> PyResult<u64> {
-        released(py, || self.0.seek(SeekFrom::Start(position)).map_err(|error| Error::io("cannot seek", error)))
     }
 
     fn size(&self) -> u64 {
@@ -110,7 +105,7 @@ impl Handle {
 fn report_import(event: ImportEvent, on_failure: &Py<PyAny>) -> Result<()> {
     match event {
         ImportEvent::Failed { item, error, .. } => return report_failure(&error.with_context(item), on_failure),
-        ImportEvent::Skipped { item, reason, .. } => warn(format!("skipped {item:?}: {reason}")),
+        ImportEvent::Skipped { item, reason, .. } => warn(format!("skipped {item}: {reason}")),
         ImportEvent::Note(note) => warn(note),
         // Progress is rare enough to take the GIL for, and so to notice Ctrl-C.
         ImportEvent::Progress { .. } => return call_back(|_| Ok(())),

@@ -163,7 +163,7 @@ impl Host {
         &self,
         py: Python<'_>,
         plan: Parsed<RomRef>,
-        input: &str,
+        input: &[u8],
         id: Option<Parsed<RunId>>,
         expect: Option<Parsed<Digest>>,
         prompt: Option<String>,
@@ -172,7 +172,7 @@ impl Host {
         max_steps: Option<u64>,
     ) -> PyResult<String> {
         self.drive(py, || {
-            let run = self.host.run(plan.0).input(Value::from_json(input.as_bytes())?);
+            let run = self.host.run(plan.0).input(Value::from_json(input)?);
             let run = unwrapped(id).fold(run, RunBuilder::id);
             let run = unwrapped(expect).fold(run, RunBuilder::expect);
             let run = prompt.into_iter().fold(run, RunBuilder::prompt);
@@ -197,11 +197,11 @@ impl Host {
         py: Python<'_>,
         run: Parsed<RunId>,
         call: &str,
-        result: Option<&str>,
+        result: Option<&[u8]>,
         failure: Option<String>,
     ) -> PyResult<String> {
         self.drive(py, || {
-            let result = result.map(|result| Value::from_json(result.as_bytes())).transpose()?;
+            let result = result.map(Value::from_json).transpose()?;
             let settlement = result.map(Settlement::Result).or(failure.map(Settlement::Fail));
             self.host.settle(&run.0, call, settlement.unwrap_or(Settlement::Retry))
         })

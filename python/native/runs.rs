@@ -15,13 +15,13 @@ pub struct GivenAnswer {
     approved: bool,
     reason: String,
     /// The JSON of the changes to the run's value.
-    changes: Option<String>,
+    changes: Option<Vec<u8>>,
 }
 
 impl GivenAnswer {
     fn parse(self) -> Result<Answer> {
         match (self.approved, self.changes) {
-            (true, Some(changes)) => Answer::approve_with_json(self.reason, changes.as_bytes()),
+            (true, Some(changes)) => Answer::approve_with_json(self.reason, &changes),
             (true, None) => Ok(Answer::approve(self.reason)),
             (false, _) => Ok(Answer::reject(self.reason)),
         }

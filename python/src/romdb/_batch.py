@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from romdb import _native
 from romdb._arguments import Data, data_bytes, event_list
 from romdb._decoding import parse
 from romdb._results import BatchReceipt
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Batch:
@@ -35,7 +39,7 @@ class Batch:
         """Stores everything now. Call it yourself if you want the receipts."""
         return parse(BatchReceipt, self._native.commit())
 
-    def __enter__(self) -> Batch:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:

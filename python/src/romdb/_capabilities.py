@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import inspect
 import json
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from romdb._messages import logger
 from romdb._runs import Value, value_json
 
 Effect: TypeAlias = Literal["pure", "idempotent", "once"]
 """Whether a call may be made again: freely, with the same `Call.id`, or never."""
 Approval: TypeAlias = Literal["required", "other"]
 """A capability needs an approved gate before it. With `"other"`, whoever started the run may not approve."""
-
-_log = logging.getLogger("romdb")
 
 
 @dataclass(frozen=True)
@@ -83,19 +81,19 @@ def registered(name: str, function: Capability, effect: Effect, approval: Approv
 
     def invoke(*fields: Any) -> tuple[str, str, str]:
         *plain, materials, environment = fields
-        fields = (*plain, [Material(*material) for material in materials], json.loads(environment))
-        call = Call(*fields)
+        plain += [[Material(*material) for material in materials], json.loads(environment)]
+        call = Call(*plain)
         before = dict(call.input)
         try:
             output = function(call)
-            return "returned", value_json(before if output is None else output), ""
+            return "returned", value_json(before if output is None else output).decode(), ""
         except CallError as error:
             return "failed", _storable(error.message), _storable(error.code)
         except UnknownOutcome as error:
             return "unknown", _storable(error), ""
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - it is logged, and becomes the call's outcome
             # The run's record has only the last line of the traceback.
-            _log.exception("the capability %s raised in run %s", name, call.run)
+            logger.exception("the capability %s raised in run %s", name, call.run)
             return "raised", _storable(f"{name} raised {type(error).__name__}: {error}"), ""
 
     return Registered(name, invoke, effect, approval)

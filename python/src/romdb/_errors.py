@@ -6,6 +6,7 @@ import json
 from typing import Any, ClassVar
 
 from romdb._decoding import decode
+from romdb._messages import printable
 from romdb._results import EraseChoice, Location
 
 
@@ -29,7 +30,7 @@ class Error(Exception):
 
     def __str__(self) -> str:
         message = " ".join(map(str, self.args))
-        return f"{message}; {self.help}" if self.help else message
+        return printable(f"{message}; {self.help}" if self.help else message)
 
 
 class InvalidError(Error, ValueError):

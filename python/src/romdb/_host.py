@@ -11,7 +11,8 @@ from romdb._archive import Archive
 from romdb._arguments import Data, Labels, StrPath, data_bytes, text_list
 from romdb._capabilities import Approval, Capability, Effect, Registered, registered
 from romdb._decoding import parse
-from romdb._errors import Error
+from romdb._errors import BusyError, Error
+from romdb._messages import warn
 from romdb._results import Saved
 from romdb._runs import Progress, Replay, Run, Value, value_json
 
@@ -106,15 +107,18 @@ class Host:
         return parse(Run, self._native(self.archive).resume(run))
 
     def resume_all(self, *, on_failure: Callable[[Error], object] | None = None) -> list[Run]:
-        """Resumes every run that can go on, and gives them. Call it when your program starts.
+        """Resumes every run that can go on, and gives them with those in doubt. Call it when your program starts.
 
-        A run that this host cannot resume does not hold up the others. The first such error is raised at the end,
-        unless `on_failure` is given, which gets each.
+        A run that another process is driving is left to it. One that this host cannot resume does not hold up the
+        others. The first such error is raised at the end, unless `on_failure` is given, which gets each.
         """
         host, runs, errors = self._native(self.archive), list[Run](), list[Error]()
         while True:
             try:
                 text = host.resume_next()
+            except BusyError as error:
+                warn(str(error))
+                continue
             except Error as error:
                 (on_failure or errors.append)(error)
                 continue

@@ -6,7 +6,7 @@ import builtins
 import io
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn
 
 from typing_extensions import Self
 
@@ -31,7 +31,8 @@ from romdb._retention import erasure_of
 from romdb._rom_file import RomFile
 from romdb._runs import GateRequest, Progress, Replay, Run, Status
 
-_Self = TypeVar("_Self", bound="Reader")
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 def raise_it(error: Error) -> NoReturn:
@@ -80,8 +81,15 @@ class Reader:
     def __repr__(self) -> str:
         return f"<romdb.{type(self).__name__} {str(self.path)!r}{' (closed)' if self._handle.is_closed() else ''}>"
 
+    # Frameworks copy the settings that they are given. A handle never changes, so it is its own copy.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
     def __reduce__(self) -> NoReturn:
-        raise TypeError("an open archive cannot be pickled or copied; pass its path, and open that")
+        raise TypeError("an open archive cannot be pickled; pass its path, and open that")
 
     # ROMs
 
@@ -279,7 +287,7 @@ class Reader:
         return self._handle.prove_since(data_bytes(checkpoint))
 
     def keys(self) -> builtins.list[TrustedKey]:
-        """The keys that may sign, and those that are revoked."""
+        """The keys that the root has added, revoked ones too."""
         return parse(list[TrustedKey], self._handle.keys())
 
     def stats(self) -> Stats:

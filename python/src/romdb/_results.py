@@ -117,8 +117,9 @@ class ImportSummary:
 
 @dataclass(frozen=True)
 class ExportSummary:
-    """How many files of a folder had each outcome. An erased ROM has no file."""
+    """How many files of a folder had each outcome. `files` counts the written and the unchanged."""
 
+    files: int
     written: int
     unchanged: int
     erased: int

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import operator
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -39,7 +40,7 @@ class RomFile(io.RawIOBase):
         origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._open().size()}
         if whence not in origins or origins[whence] + offset < 0:
             raise ValueError(f"cannot seek to {offset} with whence={whence}")
-        self._position = self._open().seek(origins[whence] + offset)
+        self._position = origins[whence] + operator.index(offset)
         return self._position
 
     def close(self) -> None:
@@ -48,7 +49,7 @@ class RomFile(io.RawIOBase):
         super().close()
 
     def _read(self, size: int) -> bytes:
-        data = self._open().read(size)
+        data = self._open().read(self._position, size)
         self._position += len(data)
         return data
 

@@ -22,10 +22,10 @@ Value: TypeAlias = Mapping[str, object]
 """A run's value, which maps text to text. A member that is not a `str` is stored as its JSON."""
 
 
-def value_json(value: Value) -> str:
+def value_json(value: Value) -> bytes:
     if not isinstance(value, Mapping):
         raise TypeError(f"a run's value is a mapping, not {type(value).__name__}")
-    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class Answer(NamedTuple):
 
     approved: bool
     reason: str
-    changes: str | None = None
+    changes: bytes | None = None
 
 
 def approval(reason: str, changes: Value | None) -> Answer:
