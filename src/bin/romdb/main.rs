@@ -5,36 +5,37 @@
 
 #![cfg_attr(not(any(test, fuzzing)), warn(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod bug;
-mod config;
-mod context;
-mod exit;
-mod filter;
-mod input;
+// The Python package compiles this file as a module, whose parent must see these.
+pub(crate) mod bug;
+pub(crate) mod config;
+pub(crate) mod context;
+pub(crate) mod exit;
+pub(crate) mod filter;
+pub(crate) mod input;
 #[cfg(any(feature = "server", feature = "mcp"))]
-mod log;
-mod open;
-mod output;
-mod output_file;
+pub(crate) mod log;
+pub(crate) mod open;
+pub(crate) mod output;
+pub(crate) mod output_file;
 
-mod audit;
-mod demo;
+pub(crate) mod audit;
+pub(crate) mod demo;
 #[cfg(feature = "mcp")]
-mod mcp;
-mod missing;
-mod plans;
+pub(crate) mod mcp;
+pub(crate) mod missing;
+pub(crate) mod plans;
 #[cfg(feature = "s3")]
-mod remote;
-mod replay;
-mod retention;
-mod roms;
-mod runs;
+pub(crate) mod remote;
+pub(crate) mod replay;
+pub(crate) mod retention;
+pub(crate) mod roms;
+pub(crate) mod runs;
 #[cfg(feature = "server")]
-mod serve;
-mod setup;
-mod signals;
-mod streams;
-mod transfer;
+pub(crate) mod serve;
+pub(crate) mod setup;
+pub(crate) mod signals;
+pub(crate) mod streams;
+pub(crate) mod transfer;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -59,7 +60,7 @@ Examples:
   ./agent | romdb append stream://agent/monday --lines
   romdb verify"
 )]
-struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -131,7 +132,7 @@ pub fn main() -> ExitCode {
     run(Invocation { program: None, arguments: std::env::args_os().collect() })
 }
 
-/// How the command was started. The Python package compiles this file as a library, and starts it from a script.
+/// How the command was started. The Python package starts it from a script.
 #[derive(Debug)]
 pub struct Invocation {
     /// The file that starts the command, if that is not the process's own program.
