@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use quick_cache::unsync::Cache;
 
 use super::ledger::{Ledger, tampered};
@@ -12,6 +11,7 @@ use super::store::View;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::key::PublicKey;
+use crate::base::sync::Mutex;
 use crate::format::leaf::{CommitLeaf, Leaf};
 use crate::format::tlog::{self, Checkpoint, Frontier, Signature, Subtrees, Tile, TileId};
 use crate::format::trust::{Authority, Keyring};

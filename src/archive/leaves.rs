@@ -139,6 +139,6 @@ impl Iterator for Leaves {
             self.ready.push_back(Err(error));
             self.end = Some(0);
         }
-        self.ready.pop_front()
+        self.ready.pop_front().map(|leaf| self.reader.require_own().and(leaf))
     }
 }

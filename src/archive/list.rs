@@ -203,7 +203,7 @@ impl Iterator for Roms {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let rom = self.next_of_any_time()?;
+            let rom = self.reader.require_own().and(self.next_of_any_time()?);
             if rom.as_ref().map_or(true, |rom| self.filter.keeps_save(rom)) {
                 return Some(rom);
             }

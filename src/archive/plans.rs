@@ -1,6 +1,5 @@
 //! Saving and loading plans.
 
-use parking_lot::Mutex;
 use quick_cache::Weighter;
 use quick_cache::unsync::Cache;
 
@@ -9,6 +8,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RomKind, RomRef};
 use crate::base::limits;
+use crate::base::sync::Mutex;
 use crate::format::plan::{Catalog, Linked, Plan, PlanReport};
 
 /// The most plans that a handle keeps compiled, and the most text that they may have together.

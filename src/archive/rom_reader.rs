@@ -114,6 +114,7 @@ impl RomReader {
 
     /// The checked bytes from the position on. If there are none, the chunk at that position is read.
     fn ahead(&mut self) -> Result<&[u8]> {
+        self.archive.require_own()?;
         if self.position >= self.info.size() {
             return Ok(&[]);
         }

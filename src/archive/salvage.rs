@@ -5,14 +5,13 @@
 
 use std::ops::Bound::Unbounded;
 
-use parking_lot::Mutex;
-
 use super::Reader;
 use super::head::Head;
 use super::rebuild::CheckedCommit;
 use super::store::{StoredCommit, View, unless_damaged};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::key::VerifierKey;
+use crate::base::sync::Mutex;
 use crate::format::tlog::Peaks;
 use crate::format::trust::Keyring;
 

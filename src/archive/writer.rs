@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, PoisonError};
 
 use super::commit::{self, Change, CommitSigner, Job, OnRefusal, Outcome, Receipt};
 use super::store::{self, Compression};
@@ -13,6 +13,7 @@ use crate::base::error::{Error, Result, panic_message};
 use crate::base::key::{PublicKey, Signer};
 use crate::base::label::Label;
 use crate::base::stream_id::AnyId;
+use crate::base::sync::Mutex;
 use crate::format::leaf::{Committed, EraseLeaf};
 use crate::format::trust::{self, Authority};
 
@@ -47,16 +48,8 @@ struct Writer {
     signer: CommitSigner,
     public_key: PublicKey,
     queue: Mutex<Queue>,
-    /// The standard library's `Condvar` wakes all waiting threads at once, so they are in time for the next commit.
-    /// `parking_lot`'s wakes them one after another.
+    /// Wakes all waiting threads at once, so they are in time for the next commit.
     finished: Condvar,
-}
-
-impl Writer {
-    /// Locks the queue, which stays valid even if a thread panicked while it held the lock.
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// The first thread to arrive leads: it commits every waiting job, and leaves each receipt under its ticket.
@@ -266,7 +259,7 @@ impl Archive {
         if self.store().is_format1()? {
             self.require_role(Authority::AnyKey)?;
         }
-        let mut queue = self.writer.queue();
+        let mut queue = self.writer.queue.lock();
         let ticket = queue.next_ticket;
         queue.next_ticket += 1;
         queue.waiting.push_back((ticket, self.job(changes, on_refusal)));
@@ -286,7 +279,9 @@ impl Archive {
             queue.has_leader = true;
             drop(queue);
             let receipts = self.lead();
-            queue = self.writer.queue();
+            // The signer may have forked.
+            self.require_own()?;
+            queue = self.writer.queue.lock();
             let is_alone = receipts.len() == 1 && receipts[0].0 == ticket && queue.waiting.is_empty();
             queue.deliver(receipts);
             queue.has_leader = false;
@@ -298,7 +293,7 @@ impl Archive {
             }
             match own {
                 Some(receipt) => return receipt,
-                None => queue = self.writer.queue(),
+                None => queue = self.writer.queue.lock(),
             }
         }
     }
@@ -308,7 +303,7 @@ impl Archive {
         let mut tickets = Vec::new();
         // A thread waits for its job, so a commit takes at most one from each.
         let jobs = std::iter::from_fn(|| {
-            let (ticket, job) = self.writer.queue().waiting.pop_front()?;
+            let (ticket, job) = self.writer.queue.lock().waiting.pop_front()?;
             tickets.push(ticket);
             Some(job)
         });
@@ -320,7 +315,7 @@ impl Archive {
         });
         // A commit that failed before it took any job, such as on a held lock, fails every job that waited for it.
         if tickets.is_empty() {
-            tickets.extend(self.writer.queue().waiting.drain(..).map(|(ticket, _)| ticket));
+            tickets.extend(self.writer.queue.lock().waiting.drain(..).map(|(ticket, _)| ticket));
         }
         let tickets = tickets.into_iter();
         match committed {

@@ -10,7 +10,7 @@ use object_store::{PutMode, PutPayload, UpdateVersion};
 
 use super::bucket::{Listed, Sink, Storage, WriteOutcome, require_possible_size};
 use super::layout::{Kind, Name};
-use super::lock::lock_folder;
+use super::lock::{FolderLock, lock_folder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
 
@@ -23,7 +23,7 @@ pub(super) struct Folder {
     path: PathBuf,
     audience: Audience,
     /// The lock that keeps other pushes out.
-    _lock: Option<File>,
+    _lock: Option<FolderLock>,
 }
 
 impl Folder {

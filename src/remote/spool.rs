@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::bucket::{Bucket, missing};
 use super::layout::{Name, Pieces, altered};
-use super::lock::{LOCK_FILE, lock_folder};
+use super::lock::{FolderLock, LOCK_FILE, lock_folder};
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::files::{self, Audience};
 
@@ -21,7 +21,7 @@ pub(super) struct Spool {
     pub(super) folder: PathBuf,
     /// Whether a file that was already in the folder has been used in place of a download.
     reused: AtomicBool,
-    _lock: File,
+    lock: FolderLock,
 }
 
 impl Spool {
@@ -36,7 +36,7 @@ impl Spool {
         let folder = files::with_suffix(&archive, ".pull");
         let lock = lock_folder(&folder, Audience::Owner, patience)?;
         let lock = lock.ok_or_else(|| Error::busy(format!("another pull is writing to {}", archive.display())))?;
-        Ok(Self { archive, folder, reused: false.into(), _lock: lock })
+        Ok(Self { archive, folder, reused: false.into(), lock })
     }
 
     fn path(&self, name: Name) -> PathBuf {
@@ -116,6 +116,9 @@ impl Spool {
 
 impl Drop for Spool {
     fn drop(&mut self) {
+        if !self.lock.is_held() {
+            return;
+        }
         // Only an empty folder can be removed, so the spool stays for as long as it holds downloads.
         let _ = fs::remove_file(self.folder.join(LOCK_FILE)).and_then(|()| fs::remove_dir(&self.folder));
     }

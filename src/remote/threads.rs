@@ -3,9 +3,8 @@
 use std::panic::resume_unwind;
 use std::thread::{Builder, scope};
 
-use parking_lot::Mutex;
-
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 
 /// The number of threads for jobs that each hold a content object in memory.
 pub(super) const HEAVY_THREADS: usize = 4;

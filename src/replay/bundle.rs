@@ -6,7 +6,6 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::Path;
 
-use parking_lot::Mutex;
 use sha2::{Digest as _, Sha256};
 use zip::ZipArchive;
 use zip::result::ZipError;
@@ -20,6 +19,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::key::VerifierKey;
 use crate::base::limits;
+use crate::base::sync::Mutex;
 use crate::format::dump::Dump;
 use crate::format::leaf::{Leaf, Role, Segment};
 use crate::format::proof::{AsOf, Evidence};

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::Material;
 use super::lock::RunLock;
 use crate::base::digest::Digest;
+use crate::base::fork::Homebound;
 use crate::base::id::RunId;
+use crate::base::sync::Mutex;
 use crate::format::record::{Environment, Failure, Patch, Start, Value};
 
 /// What a run fixed when it started. Every call of the run shares it.
@@ -29,7 +29,8 @@ pub(super) struct Frozen {
 #[derive(Default)]
 pub(crate) struct Workspace {
     /// What capabilities keep between calls, such as a running server. Each capability chooses its own keys.
-    pub(crate) sessions: Mutex<HashMap<String, Box<dyn Any + Send>>>,
+    /// A forked child does not drop them, since that would stop its parent's servers.
+    pub(crate) sessions: Homebound<Mutex<HashMap<String, Box<dyn Any + Send>>>>,
     pub(super) lock: Option<RunLock>,
 }
 

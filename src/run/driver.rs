@@ -113,6 +113,7 @@ impl Driver {
     /// Advances the run until it must stop. Returns the stop's record, which is not written yet.
     fn advance(&mut self) -> Result<Record> {
         loop {
+            self.require_own()?;
             let machine = &mut self.execution.machine;
             let awaiting = machine.advance(machine.steps() + STRIDE)?;
             if let Some(stop) = self.execution.stop(awaiting.clone()) {
@@ -142,6 +143,12 @@ impl Driver {
                 }
             }
         }
+    }
+
+    /// Fails in a forked child. A capability or a watcher may fork and return in both processes, and only the parent may
+    /// go on with the run.
+    fn require_own(&self) -> Result<()> {
+        self.host.archive().require_own()
     }
 
     /// The effect under which to call `capability`. It is the strictest of three: the effect that the run froze, the
@@ -180,7 +187,10 @@ impl Driver {
         // further than the next such call, and the calls after that one are new.
         self.after_crash &= frozen == Effect::Pure;
         self.notify(RunEvent::Calling { call: &call, effect });
-        let result = match capability.invoke(&call) {
+        self.require_own()?;
+        let reply = capability.invoke(&call);
+        self.require_own()?;
+        let result = match reply {
             Reply::Changed(patch) => Ok(patch),
             Reply::Failed(failure) => Err(failure),
             Reply::Unusable(failure) if effect == Effect::Pure => Err(failure),

@@ -6,14 +6,13 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::liveness::{Group, boot_id};
 use super::wait::{poll, wait_until};
 use crate::archive::{Archive, Reader, RunClaim, RunLocks};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
+use crate::base::sync::Mutex;
 
 /// How long to try for a lock whose holder may be just letting go.
 const BRIEF: Duration = Duration::from_millis(250);

@@ -7,7 +7,6 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use process_wrap::std::{ChildWrapper, CommandWrap};
 #[cfg(unix)]
 use rustix::process::Signal;
@@ -16,6 +15,7 @@ use super::CallError;
 use super::call::Workspace;
 use super::liveness::group_is_alive;
 use super::wait::wait_until;
+use crate::base::sync::Mutex;
 
 /// How much of the end of stderr goes into a message.
 const STDERR_TAIL: usize = 2000;

@@ -8,11 +8,10 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::ServerConfig;
 use crate::base::digest::Digest;
 use crate::base::error::Result;
+use crate::base::sync::Mutex;
 use crate::base::{limits, text};
 use crate::worldspace::Subject;
 

@@ -23,6 +23,7 @@ use std::thread::JoinHandle;
 use tokio::sync::watch;
 
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::fork::Homebound;
 use crate::base::threads::Pause;
 use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Worldspace};
@@ -52,6 +53,12 @@ pub use token::Token;
 #[must_use = "the server stops when it is dropped"]
 pub struct Server {
     address: SocketAddr,
+    /// A forked child does not have the thread, so it must not wait for it.
+    _serving: Homebound<Serving>,
+}
+
+/// The server's thread. Dropping this stops it.
+struct Serving {
     pause: Pause,
     stop: watch::Sender<bool>,
     thread: Option<JoinHandle<()>>,
@@ -104,7 +111,7 @@ impl Server {
             return Err(failed(error));
         }
         tracing::info!(%address, "listening");
-        Ok(Self { address, pause, stop, thread: Some(thread) })
+        Ok(Self { address, _serving: Homebound::new(Serving { pause, stop, thread: Some(thread) }) })
     }
 
     /// The address on which the server listens.
@@ -118,7 +125,7 @@ impl Server {
     }
 }
 
-impl Drop for Server {
+impl Drop for Serving {
     fn drop(&mut self) {
         self.pause.request();
         self.stop.send_replace(true);

@@ -1,12 +1,11 @@
 //! The threads that drive runs, so that no request has to stay open for one.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 use crate::base::threads::Pause;
 use crate::run::{Run, RunDriver};
 
@@ -52,7 +51,7 @@ impl Drivers {
     /// Pauses every run, and waits until each has finished its current call.
     pub fn stop(&self) {
         self.pause.request();
-        self.seats.freed.wait_while(&mut self.seats.taken.lock(), |taken| *taken > 0);
+        drop(self.seats.freed.wait_while(self.seats.taken.lock(), |taken| *taken > 0));
     }
 }
 

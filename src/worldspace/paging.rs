@@ -8,12 +8,11 @@ use std::collections::VecDeque;
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::view::View;
 use crate::archive::Filter;
 use crate::base::error::{Error, Result};
 use crate::base::random;
+use crate::base::sync::Mutex;
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;

@@ -7,13 +7,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use crate::archive::{Reader, Rom, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::id::{RomId, RunId};
 use crate::base::limits;
+use crate::base::sync::Mutex;
 use crate::format::history::Turn;
 use crate::replay::DumpObject;
 use crate::run::RunLog;

@@ -37,6 +37,7 @@ impl Worldspace {
 
     /// `max_requests` is how many requests the caller lets be at work at once.
     pub(crate) fn new(host: &Host, max_runs: usize, max_requests: usize) -> Result<Arc<Self>> {
+        host.archive().require_own()?;
         host.archive().require_pinned()?;
         let drivers = Drivers::new(max_runs);
         let host = host.clone().pause_on(&drivers.pause);

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use parking_lot::Mutex;
-
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 
 /// Counts the requests that are waiting, by the name of their subject.
 pub struct Waiters {

@@ -9,6 +9,8 @@ const IO: &str = "std::fs std::net std::process std::env std::os std::path io::s
     print println eprint eprintln base::files read_file tempfile walkdir rustix procfs";
 const STORAGE: &str = "redb bincode";
 const ASYNC: &str = "async await tokio futures_util";
+/// Its locks can hang in a forked child. `base::sync` says why.
+const NOT_FORK_SAFE: &str = "parking_lot";
 const TEST_ONLY: [&str; 4] = ["[cfg(test)]", "[cfg(all(test,", "[cfg(fuzzing)]", "[cfg(any(test,fuzzing))]"];
 
 static LIB: LazyLock<Vec<String>> = LazyLock::new(|| paths(include_str!("../../src/lib.rs").parse().unwrap(), ""));
@@ -49,6 +51,7 @@ fn faults(module: &Path, code: &[String]) -> Vec<String> {
         (IO, is_in(&["format", "machine"])),
         (STORAGE, !is_in(&["archive/store"])),
         (ASYNC, !is_in(&["server", "mcp", "remote"])),
+        (NOT_FORK_SAFE, !is_in(&["bin"])),
     ];
     let words = rules.iter().filter(|(_, applies)| *applies).flat_map(|(words, _)| words.split(' '));
     let mut banned: Vec<_> = words.map(|word| format!("::{word}")).collect();

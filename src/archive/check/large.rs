@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use parking_lot::Mutex;
-
 use super::Tally;
 use crate::archive::store::{Checked, Object, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 use crate::base::threads;
 use crate::format::chunks::chunk_count;
 

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::ops::Bound::Unbounded;
 use std::ops::Range;
 
-use parking_lot::Mutex;
-
 use super::Tally;
 use super::findings::{FindingKind, Findings, Site};
 use super::leaves::Baseline;
@@ -15,6 +13,7 @@ use crate::archive::reader::{Identity, Reader};
 use crate::archive::salvage::Salvaged;
 use crate::archive::store::{Index, IndexFault, View};
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::base::sync::Mutex;
 use crate::base::threads;
 use crate::format::leaf::{EraseLeaf, Erasure, Leaf};
 use crate::format::tlog::{Checkpoint, TileId};

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(super) use continuity::Seen;
-use parking_lot::Mutex;
 
 use super::OpenOptions;
 use super::head::Head;
@@ -24,6 +23,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::files::Audience;
 use crate::base::key::VerifierKey;
+use crate::base::sync::Mutex;
 use crate::base::threads::Pause;
 use crate::format::leaf::Leaf;
 use crate::format::tlog::{self, Checkpoint};
@@ -31,7 +31,8 @@ use crate::format::tlog::{self, Checkpoint};
 /// A handle that reads, checks and proves an archive. It needs no secret key and never changes a byte of the file.
 ///
 /// It works on a read-only file, beside live writers, and on a file whose writer was killed. Clones share one open
-/// file and its caches.
+/// file and its caches. A forked child must open the archive again: an inherited handle only gives errors with the cause
+/// [`InheritedHandle`](ErrorCause::InheritedHandle), and dropping it does nothing to the parent.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -203,6 +204,11 @@ impl Reader {
         if self.gives_content() { Ok(()) } else { Err(unpinned()) }
     }
 
+    /// Refuses a handle that a forked child has inherited. Every transaction does, so this is for what was read ahead.
+    pub(crate) fn require_own(&self) -> Result<()> {
+        self.store().require_own()
+    }
+
     fn gives_content(&self) -> bool {
         self.is_pinned() || self.0.allows_unpinned
     }
@@ -238,6 +244,7 @@ impl Reader {
 
     /// Runs `body` in one short read transaction, on a ledger whose newest signature has been checked.
     pub(crate) fn with_ledger<T>(&self, body: impl FnOnce(&Ledger<'_>) -> Result<T>) -> Result<T> {
+        self.require_own()?;
         if let Some((view, head)) = &self.0.fixed {
             return body(&Ledger { view, head, gives_content: self.gives_content() });
         }
@@ -253,6 +260,7 @@ impl Reader {
     /// Runs `body` in one short read transaction, even if the newest signature is damaged. A file that has been replaced
     /// by an older copy or a fork is still refused.
     pub(super) fn with_view<T>(&self, body: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        self.require_own()?;
         if let Some((view, _)) = &self.0.fixed {
             return body(view);
         }

@@ -4,8 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
 use super::fault::{cannot_open, damaged, later_format, not_an_archive};
 use super::file::ArchiveFile;
 use super::index::Pages;
@@ -16,6 +14,7 @@ use super::spare::Streak;
 use super::writer::Writer;
 use super::{Access, Settings};
 use crate::base::error::{ErrorKind, Result};
+use crate::base::sync::Mutex;
 
 pub(crate) struct Connection {
     pub(super) file: Arc<ArchiveFile>,
@@ -186,6 +185,7 @@ impl Drop for Connection {
     fn drop(&mut self) {
         if self.has_written.load(Ordering::Relaxed)
             && !self.is_retired()
+            && !self.file.is_inherited()
             && let Err(error) = Writer::close(self)
         {
             // Closing only saves later work. Every commit is durable without it.

@@ -14,6 +14,7 @@ use super::status::Status;
 use super::{Access, Settings};
 use crate::base::error::Result;
 use crate::base::files;
+use crate::base::fork::Unshared;
 use crate::base::threads::Pause;
 
 /// The unit in which disks lose data, and the size of a page of the index.
@@ -23,7 +24,7 @@ pub(super) const CHUNK: u64 = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct ArchiveFile {
-    file: File,
+    file: Unshared<File>,
     pub(super) locks: Locks,
     /// Which file was opened. The path may come to name another.
     opened: Status,
@@ -37,11 +38,13 @@ pub(super) struct ArchiveFile {
 impl ArchiveFile {
     pub(super) fn open(path: &Path, settings: &Settings) -> Result<Self> {
         let open = || {
-            let file = File::options().read(true).write(settings.access != Access::Read).open(path)?;
-            let (locks, opened) = (Locks::new(file.try_clone()?), Status::of_file(&file)?);
+            let is_writable = settings.access != Access::Read;
+            let file = Unshared::open(|| File::options().read(true).write(is_writable).open(path), |file| file)?;
+            let own = file.get().map_err(io::Error::other)?;
+            let (locks, opened) = (Locks::of(own)?, Status::of_file(own)?);
             Ok(Self {
                 #[cfg(test)]
-                disk: Attached::new(settings, &file)?,
+                disk: Attached::new(settings, own)?,
                 file,
                 locks,
                 opened,
@@ -50,6 +53,11 @@ impl ArchiveFile {
             })
         };
         open().map_err(|error| cannot_open(path, error))
+    }
+
+    /// Whether this is a forked child's copy of the open. Every use of such a copy fails.
+    pub(super) fn is_inherited(&self) -> bool {
+        !self.file.is_here()
     }
 
     /// Whether this is the file that `named` describes.
@@ -63,7 +71,7 @@ impl ArchiveFile {
     }
 
     pub(super) fn len(&self) -> Result<u64> {
-        Ok(Status::of_file(&self.file).map_err(io_failure)?.length)
+        Ok(Status::of_file(self.file.get()?).map_err(io_failure)?.length)
     }
 
     /// Fails once the scan that this open serves has been stopped.
@@ -76,7 +84,7 @@ impl ArchiveFile {
         self.require_wanted()?;
         let mut filled = 0;
         while filled < buffer.len() {
-            match read_at(&self.file, &mut buffer[filled..], position.saturating_add(filled as u64)) {
+            match read_at(self.file.get()?, &mut buffer[filled..], position.saturating_add(filled as u64)) {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -112,8 +120,8 @@ impl ArchiveFile {
 
     pub(super) fn write(&self, position: u64, bytes: &[u8]) -> Result<()> {
         #[cfg(test)]
-        self.disk.before(Operation::Write(position, bytes.into()), &self.file).map_err(io_failure)?;
-        write_all_at(&self.file, bytes, position).map_err(io_failure)
+        self.disk.before(Operation::Write(position, bytes.into()), self.file.get()?).map_err(io_failure)?;
+        write_all_at(self.file.get()?, bytes, position).map_err(io_failure)
     }
 
     pub(super) fn write_zeros(&self, range: Range<u64>) -> Result<()> {
@@ -126,7 +134,7 @@ impl ArchiveFile {
         let blocks = range.start.next_multiple_of(PAGE)..range.end / PAGE * PAGE;
         if !blocks.is_empty() {
             // The bytes are gone either way, so a failure only costs space.
-            let _ = punch_hole(&self.file, blocks);
+            let _ = self.file.get().map(|file| punch_hole(file, blocks));
         }
     }
 
@@ -136,19 +144,19 @@ impl ArchiveFile {
         if self.disk.is_simulated() {
             return self.write_zeros(range);
         }
-        punch_hole(&self.file, range.clone()).or_else(|_| self.write_zeros(range))
+        punch_hole(self.file.get()?, range.clone()).or_else(|_| self.write_zeros(range))
     }
 
     /// Lets the disk begin on `range`, which was just written, so that the next sync has less to wait for.
     pub(super) fn begin_writing_back(&self, range: Range<u64>) {
         // It is only a hint, and the sync reports any failure.
-        let _ = begin_writing_back(&self.file, range);
+        let _ = self.file.get().map(|file| begin_writing_back(file, range));
     }
 
     pub(super) fn truncate(&self, length: u64) -> Result<()> {
         #[cfg(test)]
-        self.disk.before(Operation::Truncate(length), &self.file).map_err(io_failure)?;
-        self.file.set_len(length).map_err(io_failure)
+        self.disk.before(Operation::Truncate(length), self.file.get()?).map_err(io_failure)?;
+        self.file.get()?.set_len(length).map_err(io_failure)
     }
 
     /// Makes every earlier write durable, as `rule` requires.
@@ -167,15 +175,15 @@ impl ArchiveFile {
         }
         #[cfg(test)]
         if self.disk.is_simulated() {
-            return self.disk.before(Operation::Sync, &self.file).map_err(io_failure);
+            return self.disk.before(Operation::Sync, self.file.get()?).map_err(io_failure);
         }
-        sync(&self.file).map_err(io_failure)
+        sync(self.file.get()?).map_err(io_failure)
     }
 
     /// Gives this file, which is at `from`, the name `to`.
     pub(super) fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         #[cfg(test)]
-        self.disk.before(Operation::Rename, &self.file)?;
+        self.disk.before(Operation::Rename, self.file.get().map_err(io::Error::other)?)?;
         std::fs::rename(from, to)
     }
 
@@ -186,7 +194,7 @@ impl ArchiveFile {
         }
         #[cfg(test)]
         if self.disk.is_simulated() {
-            return self.disk.before(Operation::SyncFolder, &self.file);
+            return self.disk.before(Operation::SyncFolder, self.file.get().map_err(io::Error::other)?);
         }
         files::sync_folder_of(path)
     }

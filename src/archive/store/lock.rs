@@ -1,20 +1,22 @@
 //! The locks by which processes share the file.
 //!
 //! Each lock is a byte of the file far past any data. A lock belongs to one open of the file, and the system releases it
-//! when the process dies.
+//! when the process dies. A forked child does not share the open, and can neither take nor release its locks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
+use std::io;
 use std::ops::{Bound, Range};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use redb::StorageBackend;
 use redb::backends::FileBackend;
 
 use super::fault::{busy, on_backend};
 use super::file::PAGE;
 use crate::base::error::Result;
+use crate::base::fork::Unshared;
+use crate::base::sync::Mutex;
 
 const FIRST: u64 = 1 << 61;
 
@@ -49,7 +51,7 @@ pub(super) enum Mode {
 #[derive(Debug)]
 pub(super) struct Locks {
     /// Only for its locks, which redb provides on every system.
-    file: FileBackend,
+    file: Unshared<FileBackend>,
     /// How many readers of this open have pinned each page.
     pins: Mutex<BTreeMap<u64, usize>>,
     /// The pieces that this open has claimed. The system shows an open only the locks of others.
@@ -60,16 +62,17 @@ pub(super) struct Locks {
 pub(super) struct Held<'l>(&'l Locks, Range<u64>);
 
 impl Locks {
-    pub(super) fn new(file: File) -> Self {
-        Self { file: FileBackend::new(file), pins: Mutex::default(), claims: Mutex::default() }
+    pub(super) fn of(file: &File) -> io::Result<Self> {
+        let file = Unshared::open(|| file.try_clone(), FileBackend::new)?;
+        Ok(Self { file, pins: Mutex::default(), claims: Mutex::default() })
     }
 
     /// Takes a lock for as long as the file is open. False if another open has it.
     pub(super) fn try_keep(&self, range: Range<u64>, mode: Mode) -> Result<bool> {
         let (start, end) = bounds(&range);
         on_backend(match mode {
-            Mode::Shared => self.file.try_lock_shared_range(start, end),
-            Mode::Alone => self.file.try_lock_range(start, end),
+            Mode::Shared => self.file.get()?.try_lock_shared_range(start, end),
+            Mode::Alone => self.file.get()?.try_lock_range(start, end),
         })
     }
 
@@ -85,13 +88,13 @@ impl Locks {
     /// Whether another open has a lock within `range`.
     pub(super) fn is_taken(&self, range: Range<u64>) -> Result<bool> {
         let (start, end) = bounds(&range);
-        on_backend(self.file.query_lock_range(start, end))
+        on_backend(self.file.get()?.query_lock_range(start, end))
     }
 
     fn release(&self, range: &Range<u64>) {
         let (start, end) = bounds(range);
         // A lock that cannot be released now is released when the file is closed.
-        let _ = self.file.unlock_range(start, end);
+        let _ = self.file.get().map(|file| file.unlock_range(start, end));
     }
 
     /// Tells every writer that the upload whose last piece is at `position` is still going on.
@@ -104,8 +107,10 @@ impl Locks {
     }
 
     pub(super) fn release_claim(&self, position: u64) {
-        self.release(&byte(CLAIMS + position));
-        self.claims.lock().remove(&position);
+        if self.file.is_here() {
+            self.release(&byte(CLAIMS + position));
+            self.claims.lock().remove(&position);
+        }
     }
 
     /// Whether any open has claimed the piece at `position`.
@@ -124,6 +129,9 @@ impl Locks {
     }
 
     pub(super) fn unpin(&self, position: u64) {
+        if !self.file.is_here() {
+            return;
+        }
         let mut pins = self.pins.lock();
         match pins.get_mut(&position) {
             Some(readers) if *readers > 1 => *readers -= 1,
@@ -154,8 +162,8 @@ impl Locks {
 
 impl Drop for Locks {
     fn drop(&mut self) {
-        // A child process between fork and exec shares the descriptor, so closing it might not release the locks.
-        let _ = self.file.close();
+        // A new child process shares the open for a moment, so closing the descriptor might not release the locks.
+        let _ = self.file.get().map(FileBackend::close);
     }
 }
 

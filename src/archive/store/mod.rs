@@ -21,6 +21,7 @@
 //! - A reader never changes a byte of the file.
 //! - Content enters only through [`Appender::append`], and reaches a user only after it has matched its digest.
 //! - The store checks no signature and no role. A leaf or an index row that it returns is only what the file says.
+//! - In a forked child, an inherited handle gives errors, and dropping it changes neither the file nor a lock.
 //! - Damaged bytes give a *corrupt* error, never a panic, and are never cut off the file.
 
 mod append;
@@ -77,7 +78,6 @@ use lock::{Deadline, poll};
 use log::{Header, Salt};
 pub(super) use mend::RightBytes;
 pub(super) use packing::{Compression, NewChunk, NewContent, Packing};
-use parking_lot::Mutex;
 pub(super) use prefixes::may_have_prefix;
 pub(super) use replace::Replacing;
 pub(super) use row::{Extent, LedgerRow, Place};
@@ -89,6 +89,8 @@ pub(super) use writer::Writer;
 
 use super::options::UpgradeProgress;
 use crate::base::error::{Error, Result};
+use crate::base::fork::Home;
+use crate::base::sync::{Mutex, Turns};
 use crate::base::threads::Pause;
 
 /// The version of the file format that this library writes.
@@ -187,10 +189,11 @@ pub(crate) struct Store {
     /// The path with links resolved, so that a replacement lands on the file and not on a link to it.
     path: PathBuf,
     settings: Settings,
+    home: Home,
     state: Mutex<State>,
     format1: Format1,
     /// Held by the thread that has the write lock, or waits for it.
-    writing: Mutex<()>,
+    writing: Turns,
 }
 
 enum State {
@@ -237,7 +240,7 @@ impl Store {
             return Err(not_an_archive(path));
         }
         let (format1, writing) = Default::default();
-        Ok(Self { path: resolved, settings, state: Mutex::new(State::Closed), format1, writing })
+        Ok(Self { path: resolved, settings, home: Home::here(), state: Mutex::new(State::Closed), format1, writing })
     }
 
     /// A handle on the same file with other access. This one is closed first.
@@ -251,6 +254,7 @@ impl Store {
     pub(crate) fn for_scan(&self) -> Result<Self> {
         // A scan reads most pages once, and goes faster if their buffers stay in the processor's cache.
         const CACHE_BYTES: usize = 2 << 20;
+        self.require_own()?;
         let Settings { access, cache_bytes, is_covered, .. } = self.settings;
         let is_covered = is_covered || matches!(access, Access::Exclusive | Access::Draft);
         let settings = self.settings.with_access(Access::Read);
@@ -262,6 +266,12 @@ impl Store {
         debug_assert!(self.settings.access == Access::Read, "a write must not be cut off");
         self.settings.stop = Some(stop.clone());
         self
+    }
+
+    /// Fails in a forked child. Every use of a handle asks this before it takes a mutex, since the thread that held the
+    /// mutex at the fork does not exist in the child.
+    pub(crate) fn require_own(&self) -> Result<()> {
+        self.home.require_here()
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -292,6 +302,7 @@ impl Store {
     }
 
     fn wait_for<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        self.require_own()?;
         let attempt = || {
             self.settings.stop.as_ref().map_or(Ok(()), Pause::require_off)?;
             attempt()
@@ -359,10 +370,11 @@ impl Store {
 
     /// Runs `body` under the write lock, once the log ends with a marked write. The file must have format 2.
     pub(crate) fn write<T>(&self, body: impl FnOnce(&Writer<'_>) -> Result<T>) -> Result<T> {
+        self.require_own()?;
         if self.settings.access == Access::Read {
             return Err(Error::invalid("the archive is open for reading only"));
         }
-        let _writing = self.writing.try_lock_for(self.settings.timeout).ok_or_else(busy)?;
+        let _writing = self.writing.wait(self.settings.timeout).ok_or_else(busy)?;
         let (mut body, deadline) = (Some(body), Deadline::after(self.settings.timeout));
         self.wait_for(|| {
             let connection = match self.last_opened()? {
@@ -385,6 +397,7 @@ impl Store {
 
     /// Closes the file until the lease is dropped. Meanwhile, other users of this handle wait or get *busy*.
     fn lend(&self) -> Result<Lease> {
+        self.require_own()?;
         let lease = Arc::new(());
         let lent = poll(Deadline::after(self.settings.timeout), || {
             let mut state = self.state.lock();

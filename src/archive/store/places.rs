@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use siphasher::sip128::{Hasher128, SipHasher13};
 
 use super::content::Object;
@@ -14,6 +13,7 @@ use super::view::View;
 use crate::base::error::Result;
 use crate::base::id::RomRef;
 use crate::base::random;
+use crate::base::sync::Mutex;
 
 /// About how much memory one answer takes, with the room that a hash table keeps free.
 const ANSWER_BYTES: usize = 200;

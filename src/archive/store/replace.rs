@@ -63,6 +63,8 @@ impl Store {
         });
         match replaced {
             Ok(_) => tracing::info!(?path, "replaced the archive's file with a verified copy"),
+            // The draft is the parent's.
+            Err(_) if !self.home.is_here() => {}
             // The first failure is the one to report.
             Err(_) => _ = fs::remove_file(&draft),
         }

@@ -31,6 +31,7 @@ pub(crate) struct RunLocks {
 impl Store {
     /// With [`Access::Read`], the locks can be tested but not taken.
     pub(crate) fn run_locks(&self, run: &RunId, access: Access) -> Result<RunLocks> {
+        self.require_own()?;
         let hash = Digest::of(run.as_str()).as_bytes().iter().take(8).fold(0, |high, low| high << 8 | u64::from(*low));
         let first_byte = lock::RUNS.start + hash % (lock::RUNS.end - lock::RUNS.start) / 2 * 2;
         Ok(RunLocks { file: ArchiveFile::open(&self.path, &self.settings.with_access(access))?, first_byte })

@@ -266,6 +266,8 @@ impl<'c> Writer<'c> {
 
 impl Drop for Writer<'_> {
     fn drop(&mut self) {
-        self.connection.current.lock().is_writing = false;
+        if !self.file().is_inherited() {
+            self.connection.current.lock().is_writing = false;
+        }
     }
 }

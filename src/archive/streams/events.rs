@@ -348,14 +348,15 @@ impl Iterator for Events {
             let error = self.stop(error);
             self.ready.push_back(error);
         }
-        self.ready.pop_front().or_else(|| self.damage.take().filter(|_| !self.wanted.is_empty()).map(Err))
+        let ready = self.ready.pop_front().map(|event| self.reader.require_own().and(event));
+        ready.or_else(|| self.damage.take().filter(|_| !self.wanted.is_empty()).map(Err))
     }
 }
 
 impl DoubleEndedIterator for Events {
     fn next_back(&mut self) -> Option<Self::Item> {
         if self.has_ended() {
-            return self.ready.pop_back();
+            return self.ready.pop_back().map(|event| self.reader.require_own().and(event));
         }
         self.reader.clone().with_ledger(|ledger| self.read_last(ledger)).unwrap_or_else(|error| Some(self.stop(error)))
     }

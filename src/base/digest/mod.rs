@@ -4,7 +4,7 @@
 //! *lane*, and a *kernel* advances several lanes at once with the processor's vector instructions.
 //!
 //! Every kernel gives the same digests as `sha2`, and runs only on a processor that has its instructions. The two calls
-//! to kernels in `kernel.rs` are romdb's only `unsafe` code.
+//! to kernels in `kernel.rs` are the only `unsafe` code here.
 
 #[cfg(target_arch = "x86_64")]
 mod avx512;

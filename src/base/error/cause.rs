@@ -145,6 +145,8 @@ pub enum ErrorCause {
     VersionsErasedAtSource,
     /// The operation was stopped through a [`Pause`](crate::Pause). That says nothing about the archive.
     Stopped,
+    /// The handle was opened before a `fork`, and this process is the child.
+    InheritedHandle,
 }
 
 impl ErrorCause {
@@ -158,6 +160,7 @@ impl ErrorCause {
             Self::KeyRevoked => "KEY_REVOKED",
             Self::Held => "HELD",
             Self::Stopped => "STOPPED",
+            Self::InheritedHandle => "INHERITED_HANDLE",
             Self::EventsRepeated { .. } => "EVENTS_REPEATED",
             Self::OtherBytes => "HASH_MISMATCH",
             Self::UnknownCapability | Self::MissingCapability => "DSL_COMPILE_ERROR",
@@ -237,6 +240,7 @@ impl ErrorCause {
             }
             Self::ScraperFile => "the scraper's .rom files have a hash of their own; import them instead",
             Self::SignedHistory(_) => "save it as it is, under its own id",
+            Self::InheritedHandle => "open the archive again in this process",
             Self::ErasedAtSource(_) => "erase them here too",
             Self::VersionsErasedAtSource => "erase it here too, with all its versions",
             Self::UnknownFormat | Self::BrokenJson => {

@@ -193,11 +193,11 @@ impl Error {
         self
     }
 
-    /// Whether the failure says nothing about the data that was being read: an I/O error, a missing file, a held lock or
-    /// a bug.
+    /// Whether the failure says nothing about the data that was being read: an I/O error, a missing file, a held lock,
+    /// an inherited handle or a bug.
     pub(crate) fn is_incidental(&self) -> bool {
         matches!(self.kind(), ErrorKind::Io | ErrorKind::Busy | ErrorKind::Internal)
-            || self.has_cause(&ErrorCause::FileNotFound)
+            || matches!(self.known_cause(), Some(ErrorCause::FileNotFound | ErrorCause::InheritedHandle))
     }
 
     pub(crate) fn has_cause(&self, cause: &ErrorCause) -> bool {

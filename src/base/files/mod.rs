@@ -16,10 +16,13 @@ pub(crate) use audience::{Audience, inherit_access};
 pub(crate) use open_folder::{EntryKind, OpenFolder};
 
 use crate::base::error::{Error, Result};
+use crate::base::fork::Homebound;
 
-/// A file being written under a temporary name beside its destination. Dropping the draft removes the file.
+/// A file being written under a temporary name beside its destination. Dropping the draft removes the file, except in a
+/// forked child.
 pub(crate) struct DraftFile {
-    file: NamedTempFile,
+    file: Homebound<NamedTempFile>,
+    path: PathBuf,
     destination: PathBuf,
 }
 
@@ -27,12 +30,12 @@ impl DraftFile {
     /// Starts a file that `audience` may open.
     pub(crate) fn new(destination: &Path, audience: Audience) -> Result<Self> {
         let file = temporary_in(folder_of(destination), audience).map_err(|error| cannot_write(destination, error))?;
-        Ok(Self { file, destination: destination.to_owned() })
+        Ok(Self { path: file.path().to_owned(), file: Homebound::new(file), destination: destination.to_owned() })
     }
 
     /// The temporary name.
     pub(crate) fn path(&self) -> &Path {
-        self.file.path()
+        &self.path
     }
 
     /// Describes a failure to write this file.
@@ -42,7 +45,7 @@ impl DraftFile {
 
     /// Syncs the file and moves it to its destination. It is a *conflict* if the destination exists.
     pub(crate) fn persist(self) -> Result<()> {
-        let Self { file, destination } = self;
+        let (file, destination) = (self.file.into_inner()?, self.destination);
         let done = file.as_file().sync_all().and_then(|()| Ok(file.persist_noclobber(&destination)?));
         match done.and_then(|_| sync_folder_of(&destination)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
@@ -55,11 +58,11 @@ impl DraftFile {
 
 impl Write for DraftFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.as_file_mut().write(bytes)
+        self.file.get().map_err(io::Error::other)?.as_file().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush()
+        Ok(())
     }
 }
 

@@ -19,7 +19,6 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 
@@ -27,6 +26,7 @@ use self::lines::Stdio;
 use self::session::{Link, Session};
 use self::tools::Tools;
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 use crate::base::threads::Pause;
 use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Subject, Worldspace};

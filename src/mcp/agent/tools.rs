@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
@@ -16,6 +15,7 @@ use super::lines::ToolArguments;
 use super::outcome;
 use super::session::{Session, ToolError};
 use crate::base::error::Error;
+use crate::base::sync::Mutex;
 use crate::worldspace::{BUG_MESSAGE, Members};
 
 const INSTRUCTIONS: &str = "This is a romdb archive: immutable plans, chat histories, materials, the runs of plans, \

@@ -46,11 +46,12 @@ impl McpTool {
         let workspace = call.workspace.upgrade().ok_or_else(|| CallError::failed("the run has stopped"))?;
         let Program { name, args, folder, .. } = &self.server;
         let key = format!("mcp {:?}", (folder, name, args));
-        let kept = workspace.sessions.lock().remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
+        let sessions = workspace.sessions.get().map_err(|error| CallError::failed(error.message()))?;
+        let kept = sessions.lock().remove(&key).and_then(|kept| kept.downcast::<Session>().ok());
         let (mut session, schemas) = self.find(kept, call)?;
         let answer = self.arguments(call, &schemas).and_then(|arguments| session.call(self, call, &arguments));
         let sdk = session.sdk;
-        workspace.sessions.lock().insert(key, session);
+        sessions.lock().insert(key, session);
         let answer = answer?;
         match first_release::replayed(call, &answer) {
             Some(value) => Ok(value.into()),

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use object_store::{PutMode, PutPayload};
-use parking_lot::Mutex;
 
 use super::expected::ExpectedPart;
 use crate::archive::{Ledger, Reader, check};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::sync::Mutex;
 use crate::format::tlog;
 use crate::remote::bucket::Bucket;
 use crate::remote::compare::{is_own_checkpoint, segments_from};

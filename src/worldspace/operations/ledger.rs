@@ -3,12 +3,12 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
 use crate::audit::VerifyReport;
 use crate::base::error::{Error, Result};
+use crate::base::sync::Mutex;
 use crate::format::tlog::Checkpoint;
 use crate::worldspace::paging::Row;
 use crate::worldspace::values::{Json, Outcome, attempt};

@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{
     BackendError, Builder, ConcurrencyMode, Database, DatabaseError, ReadableDatabase, StorageBackend, TableError,
@@ -23,6 +22,8 @@ use crate::archive::store::lock::{self, Deadline, Mode, poll};
 use crate::archive::store::tables::number;
 use crate::archive::store::view::View;
 use crate::base::error::Result;
+use crate::base::fork::Unshared;
+use crate::base::sync::Mutex;
 use crate::base::threads::Pause;
 
 const TABLES: [Table; 5] = [Table::Meta, Table::Packs, Table::Ledger, Table::Tree, Table::Signatures];
@@ -43,7 +44,7 @@ pub(crate) struct Reading {
 impl Format1 {
     /// Begins a read of `file`, which is at `path`. `None` while another program has the file to itself.
     pub(crate) fn begin(&self, file: ArchiveFile, path: &Path, settings: &Settings) -> Result<Option<Reading>> {
-        let own = FileBackend::new(File::open(path).map_err(|error| cannot_open(path, error))?);
+        let own = Unshared::open(|| File::open(path), FileBackend::new).map_err(|error| cannot_open(path, error))?;
         let Settings { timeout, is_covered, .. } = *settings;
         let backend = Patient { file: own, timeout, is_covered, stop: settings.stop.clone() };
         let opened = unpanicked(|| {
@@ -155,7 +156,7 @@ impl Base for WholeFile {
 /// The file under a read-only redb, whose waits for a lock end after `timeout`.
 #[derive(Debug)]
 struct Patient {
-    file: FileBackend,
+    file: Unshared<FileBackend>,
     timeout: Duration,
     /// Whether another handle of this process holds every lock for this one, which then needs none of its own.
     is_covered: bool,
@@ -165,6 +166,10 @@ struct Patient {
 type Outcome<T> = Result<T, BackendError>;
 
 impl Patient {
+    fn file(&self) -> Outcome<&FileBackend> {
+        own_code(|| self.file.get())
+    }
+
     fn wait(&self, attempt: impl Fn() -> Outcome<bool>) -> Outcome<()> {
         let attempt = || on_backend(attempt()).map(|locked| locked.then_some(()));
         own_code(|| poll(Deadline::after(self.timeout), attempt))?
@@ -174,12 +179,12 @@ impl Patient {
 
 impl StorageBackend for Patient {
     fn len(&self) -> Outcome<u64> {
-        self.file.len()
+        self.file()?.len()
     }
 
     fn read(&self, offset: u64, out: &mut [u8]) -> Outcome<()> {
         own_code(|| self.stop.as_ref().map_or(Ok(()), Pause::require_off))?;
-        self.file.read(offset, out)
+        self.file()?.read(offset, out)
     }
 
     fn set_len(&self, _: u64) -> Outcome<()> {
@@ -187,7 +192,7 @@ impl StorageBackend for Patient {
     }
 
     fn sync_data(&self) -> Outcome<()> {
-        self.file.sync_data()
+        self.file()?.sync_data()
     }
 
     fn write(&self, _: u64, _: &[u8]) -> Outcome<()> {
@@ -195,15 +200,15 @@ impl StorageBackend for Patient {
     }
 
     fn close(&self) -> Outcome<()> {
-        self.file.close()
+        self.file()?.close()
     }
 
     fn try_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        Ok(self.is_covered || self.file.try_lock_range(start, end)?)
+        Ok(self.is_covered || self.file()?.try_lock_range(start, end)?)
     }
 
     fn try_lock_shared_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        Ok(self.is_covered || self.file.try_lock_shared_range(start, end)?)
+        Ok(self.is_covered || self.file()?.try_lock_shared_range(start, end)?)
     }
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
@@ -215,10 +220,10 @@ impl StorageBackend for Patient {
     }
 
     fn unlock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<()> {
-        if self.is_covered { Ok(()) } else { self.file.unlock_range(start, end) }
+        if self.is_covered { Ok(()) } else { self.file()?.unlock_range(start, end) }
     }
 
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Outcome<bool> {
-        Ok(!self.is_covered && self.file.query_lock_range(start, end)?)
+        Ok(!self.is_covered && self.file()?.query_lock_range(start, end)?)
     }
 }

@@ -5,7 +5,6 @@ use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use redb::{AccessGuard, Builder, ReadOnlyTable, ReadableDatabase, ReadableTable, ReadableTableMetadata};
 
 use super::block::{Block, Shape};
@@ -16,6 +15,7 @@ use super::table::{Bytes, Direction, KeyRange, Table, places_within};
 use crate::archive::store::fault::{damaged, guarded, index_damaged, translate, unpanicked};
 use crate::archive::store::lock::{Deadline, poll};
 use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::sync::Mutex;
 
 type Guard<'v> = AccessGuard<'v, Bytes>;
 type OwnedKeyRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use redb::{BackendError, StorageBackend};
 
 use crate::archive::store::fault::{damaged, own_code};
 use crate::archive::store::file::PAGE;
 use crate::base::error::Result;
+use crate::base::sync::RwLock;
 
 /// The bytes under an overlay.
 pub(crate) trait Base: Debug + Send + Sync {

@@ -6,13 +6,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::overlay::Base;
 use crate::archive::store::fault::{index_damaged, unless_damaged};
 use crate::archive::store::file::{ArchiveFile, PAGE};
 use crate::base::error::Result;
+use crate::base::sync::RwLock;
 
 /// The number of links in a page of the map.
 pub(super) const FANOUT: u64 = PAGE / 16;

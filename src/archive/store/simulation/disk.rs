@@ -10,11 +10,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use super::medium::{Change, Medium};
 use crate::archive::store::Settings;
 use crate::archive::store::rule::Rule;
+use crate::base::sync::Mutex;
 
 /// Something that the store is about to do to a file.
 pub(crate) enum Operation {

@@ -65,7 +65,7 @@ fn simulate(seed: u64, without: Option<Rule>, stride: u32, steps: &[Step]) -> Re
 /// Simulates one seed after another, on every core, until `least` faults have been tried. Of eight seeds, one upgrades,
 /// one saves large content, and two write streams.
 fn try_faults(first_seed: u64, least: usize, stride: u32) -> Points {
-    let (next_seed, total) = (AtomicU64::new(first_seed), parking_lot::Mutex::new(Points::new()));
+    let (next_seed, total) = (AtomicU64::new(first_seed), crate::base::sync::Mutex::new(Points::new()));
     let work = || {
         while total.lock().values().sum::<usize>() < least {
             let seed = next_seed.fetch_add(1, Ordering::Relaxed);

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use parking_lot::Mutex;
 
 use super::disk::{Disk, Failure};
 use super::promises::{Fact, Promises, Secret};
 use super::streams::Events;
 use crate::archive::store::rule::Rule;
 use crate::archive::store::{Ending, Note};
+use crate::base::sync::Mutex;
 use crate::{Archive, EraseOptions, Error, ErrorKind, Host, Key, OpenOptions, Reader, Result, Role, RomId, RunId};
 
 const PLAN: &str = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "check"}]}"#;

@@ -3,12 +3,11 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
-use parking_lot::Mutex;
-
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::limits::{self, EVENT_BYTES};
 use crate::base::ranges::Ranges;
+use crate::base::sync::Mutex;
 
 /// A source that grows past this is moved to a temporary file.
 const HELD_BYTES: usize = 16 << 20;
