@@ -72,7 +72,8 @@ impl Batch {
             None => archive.load_plan(callee),
         };
         Linked::admit(Some(id.clone()), plan.clone(), catalog, resolve)?;
-        self.stage(NewRom { digest: Some(plan.digest()), ..NewRom::new(id.clone(), plan.text().into()) })
+        let digest = Some(plan.digest());
+        self.stage(NewRom { digest, ..NewRom::new(id.clone(), plan.into_text().into()) })
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use wip_http::{CallOperationMetadata, CodecError};
 use wip_protocol::{InterfaceDescriptor, Value};
 
-use super::raw_json::{Members, is_string};
+use super::raw_json::{Members, is_string, unquote};
 use super::state::wire_limits;
 use crate::base::error::{Error, Result};
 
@@ -33,7 +33,7 @@ impl CallBody {
             let empty = RawValue::from_string("\"\"".into()).expect("an empty string is JSON");
             for name in TEXTS.into_iter().chain(VALUES) {
                 let text = match arguments.get(name) {
-                    Some(string) if is_string(string) => serde_json::from_str(string.get()).map_err(|_| {
+                    Some(string) if is_string(string) => unquote(string).ok_or_else(|| {
                         Error::invalid(format!("`{name}` has half of a surrogate pair, which is not a character"))
                     })?,
                     Some(value) if VALUES.contains(&name) => value.get().to_owned(),

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::value::RawValue;
 use wip_interface::{CodecError, TypeDeclaration, TypeExpr, WipType};
 
-use super::raw_json::{Members, count_members, is_string, items_of};
+use super::raw_json::{Members, count_members, is_string, items_of, unquote};
 use crate::base::error::{Error, Result};
 use crate::base::limits;
 use crate::format::record::Decision;
@@ -39,7 +39,7 @@ impl ValueText {
             return Err(Error::invalid("`events` is empty").with_help("give at least one event"));
         }
         let bytes_of = |item: &RawValue| {
-            let text = || serde_json::from_str::<String>(item.get()).ok();
+            let text = || unquote(item);
             match encoding {
                 EventEncoding::Text if !is_string(item) => Ok(item.get().into()),
                 EventEncoding::Text => text().map(String::into_bytes).ok_or("has half of a surrogate pair"),

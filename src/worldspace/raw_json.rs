@@ -159,6 +159,44 @@ fn read_object<'a, V: Visitor<'a>>(what: &str, json: &'a [u8], visitor: V) -> Re
     value.map_err(|error| unreadable(what, &error))
 }
 
+/// The text of a JSON string. `None` if `json` is not a string, or has half of a surrogate pair.
+///
+/// serde_json would build the text in a growing buffer and then copy it, which takes up to three times its size.
+pub(super) fn unquote(json: &RawValue) -> Option<String> {
+    let mut rest = json.get().strip_prefix('"')?.strip_suffix('"')?;
+    let mut text = String::with_capacity(rest.len());
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        let (character, after) = unescape(escaped)?;
+        text.push_str(plain);
+        text.push(character);
+        rest = after;
+    }
+    text.push_str(rest);
+    text.shrink_to_fit();
+    Some(text)
+}
+
+/// The character that an escape stands for, and what follows it. `escaped` begins after the backslash.
+fn unescape(escaped: &str) -> Option<(char, &str)> {
+    let unit = |text: &str| u16::from_str_radix(text.get(..4)?, 16).ok();
+    let (letter, rest) = escaped.split_at_checked(1)?;
+    let character = match letter {
+        "b" => '\u{8}',
+        "f" => '\u{c}',
+        "n" => '\n',
+        "r" => '\r',
+        "t" => '\t',
+        "u" => {
+            let (first, after) = (unit(rest)?, rest.get(4..)?);
+            let second = after.strip_prefix("\\u").and_then(unit);
+            let character = char::decode_utf16([first].into_iter().chain(second)).next()?.ok()?;
+            return Some((character, if character.len_utf16() == 1 { after } else { after.get(6..)? }));
+        }
+        itself => itself.chars().next()?,
+    };
+    Some((character, rest))
+}
+
 fn unreadable(what: &str, error: &serde_json::Error) -> Error {
     Error::invalid(format!("invalid JSON in {what}: {error}"))
 }
@@ -250,5 +288,20 @@ impl<'de> Visitor<'de> for Tally<'_> {
 
     fn visit_str<E>(self, _: &str) -> Result<(), E> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #[test]
+        fn a_string_is_unquoted_as_serde_json_does(
+            json in r#""([aué😀]|\\["\\/bfnrt]|\\u(0000|00e9|FFFF|d83d|DBFF|de00|DC00)){0,6}""#,
+        ) {
+            let raw = RawValue::from_string(json.clone()).unwrap();
+            proptest::prop_assert_eq!(unquote(&raw), serde_json::from_str::<String>(&json).ok());
+        }
     }
 }

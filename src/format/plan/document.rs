@@ -75,6 +75,11 @@ impl Plan {
         &self.0.text
     }
 
+    /// The text, which is copied only if the plan has a clone.
+    pub(crate) fn into_text(self) -> String {
+        Arc::try_unwrap(self.0).map_or_else(|shared| shared.text.clone(), |own| own.text)
+    }
+
     /// The SHA-256 of [`text`](Self::text).
     pub fn digest(&self) -> Digest {
         self.0.digest
@@ -87,7 +92,7 @@ impl Plan {
 
     /// The plans that this plan calls itself, sorted.
     pub fn callees(&self) -> Vec<&RomId> {
-        self.distinct(|callee| if let Callee::Plan(id) = callee { Some(id) } else { None })
+        self.distinct(|callee| if let Callee::Plan(id) = callee { Some(&**id) } else { None })
     }
 
     /// The warnings about unknown fields, and about timeouts that mean days. After the first hundred warnings, one last

@@ -1,16 +1,20 @@
 //! A plan's syntax tree.
 
+use smol_str::SmolStr;
+
 use super::Args;
 use crate::base::id::RomId;
 
 /// One node of a plan.
+///
+/// A large plan is mostly nodes, and its shortest have 26 bytes of text. So a node is small, and holds a short name itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Node {
     Pipeline {
         steps: Vec<Node>,
     },
     Step {
-        name: String,
+        name: SmolStr,
     },
     Call {
         callee: Callee,
@@ -27,7 +31,7 @@ pub(crate) enum Node {
         body: Vec<Node>,
     },
     Suspend {
-        reason: String,
+        reason: SmolStr,
     },
 }
 
@@ -46,9 +50,9 @@ impl Node {
 /// What a `CallCapability` node names.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Callee {
-    Capability(String),
+    Capability(SmolStr),
     /// A saved plan, whose id is exactly the name in the node.
-    Plan(RomId),
+    Plan(Box<RomId>),
 }
 
 impl Callee {

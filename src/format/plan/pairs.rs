@@ -72,6 +72,16 @@ impl Pairs {
         self.spans.push(Span { key, text, end, at });
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Makes room for `count` more members, whose keys and texts have up to `bytes` in all.
+    pub(super) fn reserve(&mut self, count: usize, bytes: usize) {
+        self.spans.reserve_exact(count);
+        self.buffer.reserve_exact(bytes);
+    }
+
     pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         self.spans.iter().map(|span| span.key(&self.buffer))
     }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use smol_str::SmolStr;
+
 use super::fault::{Fault, fault, repeated, wrong_type};
 use super::json::{Cursor, Raw, TooDeep};
 use super::kind::{Kind, TYPES, unknown_field};
@@ -15,6 +17,8 @@ use crate::base::id::RomId;
 
 /// Warnings past this many are only counted.
 const MOST_WARNINGS: usize = 100;
+/// Past this many nodes or args, the rest is measured before it is read, since a growing buffer leaves copies behind.
+const LONG_LIST: usize = 4096;
 
 /// All that is learned from a plan's text.
 pub(super) struct Parsed {
@@ -168,6 +172,10 @@ impl Parser {
         }
         let mut nodes = Vec::new();
         while cursor.has_next() {
+            if nodes.len() == LONG_LIST {
+                let may_be_node = |item: &Raw<'_>| item.text.len() >= r#"{"type":"Step"}"#.len();
+                nodes.reserve_exact(items_left(*cursor).take_while(may_be_node).count());
+            }
             nodes.push(self.node(cursor, false)?);
         }
         nodes.shrink_to_fit();
@@ -179,7 +187,7 @@ impl Parser {
         self.calls.push(value.at);
         if name.starts_with("dsl://") {
             let help = match name.parse::<RomId>() {
-                Ok(id) if id.as_str() == name => return Ok(Callee::Plan(id)),
+                Ok(id) if id.as_str() == name => return Ok(Callee::Plan(Box::new(id))),
                 Ok(id) => format!("a call spells the id exactly as it is saved: {id}"),
                 Err(error) => format!("{error}; an id looks like dsl://NAMESPACE/NAME"),
             };
@@ -258,12 +266,23 @@ impl<T> Deferred<T> {
     }
 }
 
+/// The rest of the array or object that `cursor` is in, up to any item that is nested too deeply.
+fn items_left(mut cursor: Cursor<'_>) -> impl Iterator<Item = Raw<'_>> {
+    std::iter::from_fn(move || cursor.has_next().then(|| cursor.take().ok())?).fuse()
+}
+
 fn args(cursor: &mut Cursor<'_>) -> Result<Args, Fault> {
     if !cursor.enter(b'{')? {
         return Err(wrong_type("args", "an object", cursor.take()?));
     }
     let mut args = Pairs::default();
     while cursor.has_next() {
+        if args.len() == LONG_LIST {
+            let (count, bytes) =
+                items_left(*cursor).fold((0, 0), |(count, bytes), it| (count + 1, bytes + it.text.len()));
+            // Each member is a key and a value.
+            args.reserve(count / 2, bytes);
+        }
         let (key, value) = (cursor.take()?, cursor.take()?);
         let name = string(key)?;
         if name.trim().is_empty() {
@@ -282,12 +301,12 @@ fn string(value: Raw<'_>) -> Result<Cow<'_, str>, Fault> {
     value.decode().ok_or_else(|| fault(value.at, "a string has half of a surrogate pair, which is not a character"))
 }
 
-fn non_blank(field: &str, value: Raw<'_>) -> Result<String, Fault> {
+fn non_blank(field: &str, value: Raw<'_>) -> Result<SmolStr, Fault> {
     if !value.is_string() {
         return Err(wrong_type(field, "a string", value));
     }
     match string(value)? {
         text if text.trim().is_empty() => Err(fault(value.at, format!("`{field}` is blank"))),
-        text => Ok(text.into_owned()),
+        text => Ok(SmolStr::new(text)),
     }
 }
