@@ -5,7 +5,7 @@ use std::ops::Bound;
 use super::NewAppend;
 use crate::archive::commit::{Change, OnRefusal};
 use crate::archive::{Archive, Ledger};
-use crate::base::error::Result;
+use crate::base::error::{Result, if_readable};
 use crate::base::stream_id::StreamId;
 use crate::format::leaf::{EraseLeaf, EventLeaf, Leaf};
 
@@ -55,10 +55,8 @@ impl Ledger<'_> {
         if self.stream_end(stream)? == 0 {
             return Ok(false);
         }
-        match self.numbered_event(stream, 0) {
-            Err(error) if error.is_incidental() => Err(error),
-            first => Ok(first.is_ok_and(|first| matches!(first.leaf, Leaf::Event(event) if event.line == Some(0)))),
-        }
+        let first = if_readable(self.numbered_event(stream, 0))?;
+        Ok(first.is_some_and(|first| matches!(first.leaf, Leaf::Event(event) if event.line == Some(0))))
     }
 
     /// The [originals](Self::is_original) that have `name` in any of `namespaces`.

@@ -69,6 +69,11 @@ impl Ledger<'_> {
         self.view.stream_end(stream)
     }
 
+    /// The numbers of the stream's events that are not erased.
+    pub(crate) fn unerased_events(&self, stream: &StreamId) -> Result<Ranges> {
+        Ok(Ranges::from(0..self.stream_end(stream)?).without(self.erased_events(stream)?.iter()))
+    }
+
     /// The numbers of the stream's erased events.
     pub(crate) fn erased_events(&self, stream: &StreamId) -> Result<Ranges> {
         if !self.view.has_erasures() {

@@ -117,7 +117,7 @@ impl EventChoice {
         let mut untouched = BTreeSet::new();
         reader.with_ledger(|ledger| {
             for stream in streams.filter(|stream| !self.0.contains_key(stream)) {
-                let kept = Ranges::from(0..ledger.stream_end(&stream)?).without(ledger.erased_events(&stream)?.iter());
+                let kept = ledger.unerased_events(&stream)?;
                 untouched.extend((!kept.is_empty()).then_some(stream));
             }
             Ok(untouched.into_iter().collect())

@@ -134,7 +134,7 @@ impl Finder<'_> {
     }
 
     fn stream(&mut self, ledger: &Ledger<'_>, stream: &StreamId) -> Result<()> {
-        let unerased = Ranges::from(0..ledger.stream_end(stream)?).without(ledger.erased_events(stream)?.iter());
+        let unerased = ledger.unerased_events(stream)?;
         if unerased.is_empty() {
             self.note_erased(stream.as_str());
             return Ok(());

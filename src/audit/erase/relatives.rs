@@ -2,22 +2,16 @@
 //!
 //! A *twin* of an original is the original of the same name in another namespace. A hook leaves such streams, and those
 //! of subagents, with no history. Only a stream that an import or a hook began counts, whatever the names of others are.
+//! What is erased, damaged or signed by a stolen key leads to no other stream, and stops no erasure.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::events::is_in_parents_stream;
 use crate::archive::{Reader, RomInfo};
-use crate::base::error::Result;
+use crate::base::error::{Result, if_readable};
 use crate::base::id::{RomId, RomKind};
 use crate::base::stream_id::StreamId;
-use crate::format::history::{CLAUDE_CODE, Identity};
-
-/// What the name of a Codex thread's stream has before the thread's id.
-const CODEX: &str = "codex/";
-/// Where the first line of a Codex subagent's rollout may have its parent's id.
-const CODEX_PARENT: [&str; 2] = ["/payload/parent_thread_id", "/payload/source/subagent/thread_spawn/parent_thread_id"];
-/// How many digits follow the `~` in the name of a conversation that has no id. A cleaned id has more.
-const OPENING_DIGITS: usize = 12;
+use crate::format::history::{CLAUDE_CODE, CODEX, Identity, codex_parent, is_stream_name_by_content};
 
 /// The twins and the subagents' streams of some conversations.
 #[derive(Default)]
@@ -43,13 +37,13 @@ impl Relatives {
             return Ok(found);
         }
         let namespaces = reader.with_ledger(|ledger| ledger.stream_namespaces())?;
-        for name in names.iter().filter(|name| !is_by_opening(name)) {
+        for name in names.iter().filter(|name| !is_stream_name_by_content(name)) {
             found.certain.extend(reader.with_ledger(|ledger| ledger.originals_named(&namespaces, name))?);
             if name.split('/').next() == Some(CLAUDE_CODE) {
                 found.certain.extend(originals_under(reader, &namespaces, &format!("{name}/"))?);
             }
         }
-        let threads = Vec::from_iter(names.into_iter().filter(|name| name.starts_with(CODEX)));
+        let threads = Vec::from_iter(names.into_iter().filter(|name| name.starts_with(&codex_name(""))));
         if may_scan && !threads.is_empty() {
             found.certain.extend(codex_subagents(reader, &namespaces, threads)?);
         }
@@ -70,7 +64,7 @@ impl Relatives {
                 ledger.originals_named(&namespaces, stream.name())
             })?;
             for twin in twins.into_iter().filter(|twin| twin != stream) {
-                let is_certain = !is_by_opening(stream.name()) || go_on_alike(reader, stream, &twin)?;
+                let is_certain = !is_stream_name_by_content(stream.name()) || go_on_alike(reader, stream, &twin)?;
                 if is_certain { &mut found.certain } else { &mut found.possible }.insert(twin);
             }
         }
@@ -87,10 +81,6 @@ fn name_by_id(reader: &Reader, history: &RomId) -> Result<Option<String>> {
     let Some(history) = if_readable(reader.load_history(history))? else { return Ok(None) };
     let id = history.field("source_id").filter(|_| Identity::has_unique_id(&history.identity_fields()));
     Ok(history.field("source").zip(id).map(|(source, id)| format!("{source}/{id}")))
-}
-
-fn is_by_opening(name: &str) -> bool {
-    name.rsplit_once('~').is_some_and(|(_, hash)| hash.len() == OPENING_DIGITS)
 }
 
 /// Whether one stream begins with all the events of the other, as far as erasures still let that be seen.
@@ -110,14 +100,22 @@ fn originals_under(reader: &Reader, namespaces: &[String], start: &str) -> Resul
     reader.with_ledger(|ledger| ledger.originals_under(namespaces, start))
 }
 
+/// The name of a Codex thread's stream.
+fn codex_name(thread: &str) -> String {
+    format!("{CODEX}/{thread}")
+}
+
 /// The streams of the subagents of the `threads`, at any depth. Only its first line says whose a Codex subagent is.
 fn codex_subagents(reader: &Reader, namespaces: &[String], mut threads: Vec<String>) -> Result<Vec<StreamId>> {
     let mut children: HashMap<String, Vec<StreamId>> = HashMap::new();
-    for stream in originals_under(reader, namespaces, CODEX)? {
+    for stream in originals_under(reader, namespaces, &codex_name(""))? {
         let first = if_readable(reader.event(&stream, 0))?;
         let header = first.and_then(|event| serde_json::from_slice::<serde_json::Value>(event.bytes()?).ok());
-        if let Some(parent) = CODEX_PARENT.iter().find_map(|place| header.as_ref()?.pointer(place)?.as_str()) {
-            children.entry(format!("{CODEX}{parent}")).or_default().push(stream);
+        let payload = header.as_ref().and_then(|header| header.get("payload"));
+        let parent =
+            codex_parent(|way, key| way.iter().try_fold(payload?, |it, next| it.get(next))?.get(key)?.as_str());
+        if let Some(parent) = parent {
+            children.entry(codex_name(parent)).or_default().push(stream);
         }
     }
     let mut found = Vec::new();
@@ -132,12 +130,4 @@ fn codex_subagents(reader: &Reader, namespaces: &[String], mut threads: Vec<Stri
         found.extend(reader.with_ledger(|ledger| ledger.originals_named(namespaces, child.name()))?);
     }
     Ok(found)
-}
-
-/// What is erased, damaged or signed by a stolen key leads to no other stream, and stops no erasure.
-fn if_readable<T>(read: Result<T>) -> Result<Option<T>> {
-    match read {
-        Err(error) if error.is_incidental() => Err(error),
-        read => Ok(read.ok()),
-    }
 }

@@ -303,6 +303,15 @@ impl std::error::Error for Error {
     }
 }
 
+/// What was read, or `None` if the data itself is the obstacle: it is absent, erased, damaged or signed by a stolen key.
+/// An [incidental](Error::is_incidental) error stays one.
+pub(crate) fn if_readable<T>(read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(error) if error.is_incidental() => Err(error),
+        read => Ok(read.ok()),
+    }
+}
+
 /// The text that a caught panic was raised with.
 pub(crate) fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);

@@ -1,5 +1,6 @@
 //! What is known of a conversation apart from its messages: its ids, its parent and when it began.
 
+use super::agents::CLAUDE_CODE;
 use super::bar::Bar;
 use super::conversation::{Circumstance, Mark, Reach};
 use super::names::series_of;
@@ -12,8 +13,6 @@ use crate::base::time::Timestamp;
 
 /// The key of a subagent's front matter that holds the `source_id` of the conversation which started it.
 pub(crate) const PARENT_KEY: &str = "parent_source_id";
-/// The `source` of Claude Code's histories. romdb 0.1 stored subagents of this format only, and without id or parent.
-pub(crate) const CLAUDE_CODE: &str = "claude-code";
 /// How the name of a Claude Code subagent's file begins.
 const AGENT_FILE: &str = "agent-";
 /// A subagent's id of this length is random enough to be unique. A shorter id is combined with the start time.

@@ -9,6 +9,7 @@
 //! rules for recognising versions. Erasing a conversation leaves *bars* in the ledger, which keep its versions from
 //! being saved again. Bars and the names of imported histories are stored hashes, so what they hash can never change.
 
+mod agents;
 mod bar;
 mod body;
 mod canonical;
@@ -26,13 +27,14 @@ mod turn;
 mod write;
 mod yaml;
 
+pub(crate) use agents::{CLAUDE_CODE, CODEX, codex_parent};
 pub(crate) use bar::Bar;
 pub(crate) use body::Heading;
 pub(crate) use conversation::{Conversation, Mark, Reach};
 pub use document::History;
 pub(crate) use front_matter::FrontMatter;
-pub(crate) use identity::{CLAUDE_CODE, Identity, PARENT_KEY};
-pub(crate) use names::{imported_name, series_of};
+pub(crate) use identity::{Identity, PARENT_KEY};
+pub(crate) use names::{BEFORE_HASH, imported_name, is_stream_name_by_content, series_of, stream_name_by_content};
 pub use options::HistoryOptions;
 pub(crate) use prefixes::{PLAIN_KEY, ShortHash, each_beginning, plain_messages};
 pub(crate) use remains::Remains;

@@ -13,6 +13,9 @@ use crate::base::id::{RomId, RomKind};
 const STEM_BYTES: usize = 200;
 /// Hex digits of the fingerprint that ends an imported conversation's name.
 const FINGERPRINT_DIGITS: usize = 12;
+/// What comes before a hash in the name of an original's stream. No id that is kept as it is has this character, so a name
+/// with a hash is never an id.
+pub(crate) const BEFORE_HASH: char = '~';
 
 /// The name of an imported conversation, which changes whenever its content does.
 pub(crate) fn imported_name(id_or_file_stem: &str, options: &HistoryOptions, turns: EachTurn<'_>) -> Result<String> {
@@ -21,6 +24,18 @@ pub(crate) fn imported_name(id_or_file_stem: &str, options: &HistoryOptions, tur
     let mut fingerprint = options.fingerprint(last_time);
     turns(&mut |turn| fingerprint.add(turn.trimmed()))?;
     Ok(format!("{}-{}", stem(id_or_file_stem), digits(fingerprint)))
+}
+
+/// What names the stream of a conversation that has no id: `STEM~FINGERPRINT`.
+pub(crate) fn stream_name_by_content(file_stem: &str, options: &HistoryOptions, turns: EachTurn<'_>) -> Result<String> {
+    let name = imported_name(file_stem, options, turns)?;
+    let (stem, fingerprint) = name.rsplit_once('-').unwrap_or_default();
+    Ok(format!("{stem}{BEFORE_HASH}{fingerprint}"))
+}
+
+/// Whether `name` ends as [`stream_name_by_content`] makes it. The hash after a cleaned id has more digits.
+pub(crate) fn is_stream_name_by_content(name: &str) -> bool {
+    name.rsplit_once(BEFORE_HASH).is_some_and(|(_, hash)| hash.len() == FINGERPRINT_DIGITS)
 }
 
 /// The series of `id`, if `id` ends as an imported conversation's does.

@@ -6,16 +6,16 @@
 
 use super::chat::{Conversation, Format};
 use crate::archive::{ArchiveBars, Reader, RomInfo};
-use crate::base::error::{Error, ErrorCause, Result};
+use crate::base::error::{Error, ErrorCause, Result, if_readable};
 use crate::base::id::{RomId, RomKind};
 use crate::base::time::Timestamp;
 use crate::format::history::{
-    EachTurn, History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name, plain_messages,
-    series_of,
+    CLAUDE_CODE, CODEX, EachTurn, History, HistoryOptions, Identity, PARENT_KEY, PLAIN_KEY, TurnText, imported_name,
+    plain_messages, series_of,
 };
 
 /// The formats of which romdb 0.1 missed whole messages.
-const MISREAD_SOURCES: [&str; 2] = [crate::format::history::CLAUDE_CODE, "codex"];
+const MISREAD_SOURCES: [&str; 2] = [CLAUDE_CODE, CODEX];
 
 /// Makes the histories of one import.
 pub(super) struct HistoryMaker<'a> {
@@ -83,9 +83,8 @@ impl<'a> HistoryMaker<'a> {
             return self.require_not_erased(&conversation.front_matter(format), file_stem, &|_| Ok(()));
         }
         let history = self.require_unbarred(self.make(conversation, format, file_stem)?)?;
-        match archive.info(history.id()) {
-            Ok(info) if info.is_erased() => Err(erased_as(history.id())),
-            Err(error) if error.is_incidental() => Err(error),
+        match if_readable(archive.info(history.id()))? {
+            Some(info) if info.is_erased() => Err(erased_as(history.id())),
             _ => Ok(()),
         }
     }

@@ -12,7 +12,7 @@ use super::original::{Forms, Named, Planner};
 use crate::archive::{
     Archive, ArchiveBars, Change, ErasedEvents, Event, NewAppend, NewEvent, Reader, RomInfo, StreamInfo,
 };
-use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
+use crate::base::error::{Error, ErrorCause, ErrorKind, Result, if_readable};
 use crate::base::id::RomId;
 use crate::base::ranges::Ranges;
 use crate::base::stream_id::StreamId;
@@ -208,11 +208,8 @@ impl Copier<'_> {
 
     /// Whether this archive's `stream` begins as the source's does.
     fn has_begun(&self, stream: &StreamId) -> Result<bool> {
-        match self.archive.event(stream, 0).and_then(|own| Ok((own, self.source.event(stream, 0)?))) {
-            Ok((own, theirs)) => Ok(own.size() == theirs.size() && own.bytes() == theirs.bytes()),
-            Err(error) if error.is_incidental() => Err(error),
-            Err(_) => Ok(false),
-        }
+        let both = if_readable(self.archive.event(stream, 0).and_then(|own| Ok((own, self.source.event(stream, 0)?))))?;
+        Ok(both.is_some_and(|(own, theirs)| own.size() == theirs.size() && own.bytes() == theirs.bytes()))
     }
 
     fn stage(&mut self, number: usize, change: Change) {

@@ -34,7 +34,7 @@ impl Format {
             Self::OpenAi => "openai-messages",
             Self::ShareGpt => "sharegpt",
             Self::ClaudeCode => crate::format::history::CLAUDE_CODE,
-            Self::Codex => "codex",
+            Self::Codex => crate::format::history::CODEX,
             Self::Gemini => "gemini-cli",
             Self::LibreChat => "librechat",
             Self::Scraper => "aikernel-scraper",

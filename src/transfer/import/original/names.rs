@@ -9,13 +9,11 @@ use crate::base::digest::Digest;
 use crate::base::error::Result;
 use crate::base::stream_id::StreamId;
 use crate::base::time::Timestamp;
-use crate::format::history::{HistoryOptions, Identity, imported_name};
+use crate::format::history::{BEFORE_HASH, HistoryOptions, Identity, stream_name_by_content};
 use crate::transfer::import::chat::{Conversation, Format};
 
 /// The longest id that is kept as it is.
 const ID_BYTES: usize = 200;
-/// What comes before a hash. No id that is kept as it is has this character, so a name with a hash is never an id.
-const BEFORE_HASH: char = '~';
 
 /// A conversation's stream, and the other streams that may have erased its lines.
 #[derive(Clone)]
@@ -97,14 +95,12 @@ fn name_of_content(conversation: &Conversation, fields: &HistoryOptions, stem: &
     let turns = conversation.turns(Timestamp::UNIX_EPOCH);
     let prompt = turns.clone().position(|turn| turn.role == "user").filter(|_| shape == Shape::Lines);
     let (count, untitled) = (prompt.map_or(usize::MAX, |prompt| prompt + 1), fields.without("title"));
-    let name = imported_name(fields.get("source_id").unwrap_or(stem), &untitled, &|visit| {
+    stream_name_by_content(fields.get("source_id").unwrap_or(stem), &untitled, &|visit| {
         for turn in turns.clone().take(count) {
             visit(turn);
         }
         Ok(())
-    })?;
-    let (stem, hash) = name.rsplit_once('-').unwrap_or_default();
-    Ok(format!("{stem}{BEFORE_HASH}{hash}"))
+    })
 }
 
 /// As much of `text` as is safe in a name, and then a hash of `identity`.

@@ -29,6 +29,7 @@ use super::written::Written;
 use super::{Fingerprint, Format, Found, RelatedFiles, blocks, bookkeeping, fingerprint, responses};
 use crate::base::error::Result;
 use crate::base::time::Timestamp;
+use crate::format::history::codex_parent;
 
 /// The beginnings of user messages that are really context which Codex added.
 const INJECTED: [&str; 8] = [
@@ -96,8 +97,10 @@ impl<'a> Codex<'a> {
     /// Takes what the file's own header says of the thread, and reads the rollouts that it continues.
     fn start(&mut self, header: &Object<'_>) -> Result<()> {
         self.has_header = true;
-        let spawn = header.peek_child("source").peek_child("subagent").peek_child("thread_spawn");
-        let parent = header.text("parent_thread_id").or_else(|| spawn.text("parent_thread_id"));
+        let parent = codex_parent(|way, key| match way {
+            [] => header.text(key),
+            [first, rest @ ..] => rest.iter().fold(header.peek_child(first), |it, next| it.peek_child(next)).text(key),
+        });
         let properties = &mut self.state.properties;
         (properties.id, properties.parent_id) = (header.text("id").map(Cow::into_owned), parent.map(Cow::into_owned));
         properties.started_at = header.time("timestamp");
