@@ -149,6 +149,7 @@ pub use base::prefix::RomPrefix;
 pub use base::status::StatusKind;
 pub use base::stream_id::{AnyId, StreamId};
 pub use base::text::decode as decode_text;
+pub use base::threads::Pause;
 pub use base::time::Timestamp;
 pub use base::user_key::UserKey;
 pub use format::dump::Dump;
@@ -170,7 +171,7 @@ pub use mcp::McpServer;
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};
 pub use replay::{Bundle, BundledRun, DumpObject, Replay, ReplayStage, Replayer};
 pub use run::{
-    Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Pause, Progress, Provider,
+    Call, CallError, CallInDoubt, Capability, Clock, Config, DecisionInfo, Host, Material, Progress, Provider,
     ResumeAll, Run, RunBuilder, RunDriver, RunEvent, RunLog, Runs, Settlement, Status,
 };
 #[cfg(feature = "server")]

@@ -66,7 +66,6 @@ pub(crate) use restore::{reexecute, reexecution};
 pub(crate) use summary::RunDescription;
 pub(crate) use wait::wait_until;
 
-pub use crate::base::threads::Pause;
 pub use call::Call;
 pub use capability::{CallError, Capability};
 pub use clock::Clock;
