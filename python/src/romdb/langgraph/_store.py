@@ -1,0 +1,94 @@
+"""The streams of one saver: their names, consistent reads, and appends that other writers cannot upset."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import romdb
+from romdb._stream_names import stream_id
+from romdb.langgraph._draft import Draft
+from romdb.langgraph._records import Owner
+from romdb.langgraph._view import Entry, EventCache, StaleViewError, View
+
+T = TypeVar("T")
+
+
+class Store:
+    """The streams under `stream://NAMESPACE/`. Shallow copies of a saver share one store."""
+
+    def __init__(self, archive: romdb.Archive, namespace: str) -> None:
+        self.archive, self._namespace = archive, namespace
+        self._prefix = stream_id(namespace, "thread").removesuffix("thread")
+        self._cache = EventCache()
+        self._locks: weakref.WeakValueDictionary[str, threading.Lock] = weakref.WeakValueDictionary()
+        self._locks_lock = threading.Lock()
+
+    def stream(self, owner: Owner) -> str:
+        """The id of the stream of a thread and checkpoint namespace."""
+        parts = ("sub", owner.ns) if owner.ns else ("main",)
+        return stream_id(self._namespace, owner.thread, *parts)
+
+    def streams(self, thread: str | None) -> list[romdb.StreamInfo]:
+        """The streams of a thread, or with `None` those of all threads."""
+        prefix = self._prefix if thread is None else stream_id(self._namespace, thread) + "/"
+        return list(self.archive.streams(prefix))
+
+    def view(self, stream: str) -> View:
+        """The stream as it is now."""
+        return View(self.archive, self._cache, stream)
+
+    def read(self, stream: str, reading: Callable[[View], T]) -> T:
+        """What `reading` makes of the stream. It is called again if an erasure gets in its way."""
+        while True:
+            try:
+                return reading(self.view(stream))
+            except StaleViewError:
+                continue
+
+    def entries(self, stream: str, before: str | None) -> Iterator[tuple[Entry, View]]:
+        """The entries whose ids are less than `before`, greatest first. Keeps its place if the stream is rewritten."""
+        while True:
+            view = self.view(stream)
+            try:
+                for entry in view.entries():
+                    if before is None or entry.id < before:
+                        before = entry.id
+                        yield entry, view
+            except StaleViewError:
+                continue
+            return
+
+    def append(
+        self,
+        archive: romdb.Archive,
+        stream: str,
+        drafting: Callable[[View], Draft | None],
+        attempts: int | None = None,
+    ) -> tuple[View, Draft | None]:
+        """Appends, through `archive`, the draft that `drafting` makes for the stream as it is.
+
+        If another process appends first, a new draft is made: without limit, or up to `attempts` in all.
+        """
+        # The lock only saves this process's threads from drafting in vain.
+        with self._lock(stream):
+            while True:
+                view, draft = self.read(stream, lambda view: (view, drafting(view)))
+                try:
+                    if draft is not None:
+                        archive.append_all(stream, draft.events, at=draft.first)
+                except romdb.ConflictError as error:
+                    if error.cause != "next_event":
+                        raise
+                    if attempts is not None and (attempts := attempts - 1) == 0:
+                        raise romdb.BusyError(
+                            f"another process keeps writing to {stream}: try again when the thread is idle"
+                        ) from error
+                else:
+                    return view, draft
+
+    def _lock(self, stream: str) -> threading.Lock:
+        with self._locks_lock:
+            return self._locks.setdefault(stream, threading.Lock())
