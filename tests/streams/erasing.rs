@@ -149,3 +149,25 @@ fn the_role_erase_erases_and_does_nothing_else() {
     );
     scratch.ok(&["verify"]);
 }
+
+#[cfg(feature = "zstd")]
+#[test]
+fn a_whole_stream_is_erased_while_its_state_goes_on_growing() {
+    let (folder, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+    let archive = romdb::Archive::create(folder.path().join("a.romdb"), romdb::Key::generate().unwrap()).unwrap();
+    let stream: romdb::StreamId = STREAM.parse().unwrap();
+    let state = String::from_iter(std::iter::repeat_with(|| rng.alphanumeric()).take(4000));
+    archive.append(&stream, &*state).unwrap();
+    let options = romdb::EraseOptions::new("asked");
+    std::thread::scope(|scope| {
+        let appending = scope.spawn(|| {
+            for step in 0..300 {
+                archive.append(&stream, format!("{state}{step}")).unwrap();
+            }
+        });
+        for round in (1..).take_while(|_| !appending.is_finished()) {
+            archive.erase([&stream], &options.clone().dry_run(round % 50 != 0)).unwrap();
+        }
+    });
+    assert!(archive.verify().unwrap().is_ok());
+}

@@ -125,14 +125,19 @@ impl EventChoice {
     }
 
     /// The chosen events that are not erased yet, in order. Refuses them if an event that would stay repeats one.
-    pub(super) fn unerased(&self, reader: &Reader) -> Result<Vec<EventRange>> {
+    ///
+    /// The choice began when the ledger had `began_at` leaves. It could not know of a later event, so none refuses it.
+    pub(super) fn unerased(&self, reader: &Reader, began_at: u64) -> Result<Vec<EventRange>> {
         reader.with_ledger(|ledger| {
             let mut ranges = Vec::new();
             for (stream, chosen) in &self.0 {
                 let erased = ledger.erased_events(stream)?;
                 for numbers in chosen.clone().without(erased.iter()).iter() {
                     let stays = |seq: u64| !chosen.contains(seq) && !erased.contains(seq);
-                    if ledger.repetitions(stream, numbers.clone())?.into_iter().any(|(_, seq)| stays(seq)) {
+                    let repeating = ledger.repetitions(stream, numbers.clone())?.into_iter().map(|(_, seq)| seq);
+                    if let Some(oldest) = repeating.filter(|seq| stays(*seq)).min()
+                        && ledger.numbered_event(stream, oldest)?.index < began_at
+                    {
                         return Err(refusal(ledger, stream, numbers, &erased)?);
                     }
                     ranges.push(EventRange::new(stream, numbers));

@@ -39,6 +39,7 @@ struct Selection {
 impl Survey {
     pub(super) fn of(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<Self> {
         let (mut survey, mut selection, mut events) = (Self::default(), Selection::default(), EventChoice::default());
+        let began_at = reader.with_ledger(|ledger| Ok(ledger.now().index))?;
         let is_matching = matches!(targets.first(), Some(EraseTarget::Matching { .. }));
         let options = &options.clone().this_name(options.this_name || is_matching);
         for target in targets {
@@ -65,7 +66,7 @@ impl Survey {
         let related = if options.all_versions { std::mem::take(&mut relatives.certain) } else { BTreeSet::new() };
         let mut kept_by = events.add_originals(reader, &selection.roms, &related, reach)?;
         survey.report.kept_streams = events.untouched(reader, relatives.into_all().chain(twins.into_all()))?;
-        survey.add_events(reader, &events)?;
+        survey.add_events(reader, &events, began_at)?;
         for run in &survey.report.runs {
             let dumps = reader.dumps_of(run, None, usize::MAX)?.into_iter().filter(|dump| !dump.is_erased());
             kept_by.extend(dumps.map(|dump| dump.id().clone()).filter(|id| !selection.roms.contains_key(id)));
@@ -75,8 +76,8 @@ impl Survey {
         survey.require_unheld(reader).map(|()| survey)
     }
 
-    fn add_events(&mut self, reader: &Reader, events: &EventChoice) -> Result<()> {
-        for range in events.unerased(reader)? {
+    fn add_events(&mut self, reader: &Reader, events: &EventChoice, began_at: u64) -> Result<()> {
+        for range in events.unerased(reader, began_at)? {
             let first = reader.with_ledger(|ledger| ledger.numbered_event(&range.stream, range.start))?.index;
             self.oldest_leaf = Some(self.oldest_leaf.map_or(first, |oldest| oldest.min(first)));
             self.erasures.insert(Erasure::Events(range.clone()), None);

@@ -57,7 +57,7 @@ def delete(store: Store, threads: Sequence[str], reason: str) -> None:
     """Erases every event of `threads`, in one commit."""
     store.archive.check_role("erase")
     if streams := [info.stream for thread in threads for info in store.streams(thread)]:
-        _on_whole_streams(lambda: store.archive.erase(*streams, reason=reason))
+        store.archive.erase(*streams, reason=reason)
 
 
 def remove(store: Store, streams: Sequence[str], choose: Choice, reason: str) -> None:
@@ -71,7 +71,7 @@ def remove(store: Store, streams: Sequence[str], choose: Choice, reason: str) ->
     if not due:
         return
     # A hold must stop the removal before readers can see any of it.
-    _on_whole_streams(lambda: store.archive.preview_erasure(*due))
+    store.archive.preview_erasure(*due)
 
     def choose_or_keep_all(view: View) -> list[Entry]:
         kept = choose(view)
@@ -110,17 +110,6 @@ def _end_of_void(archive: romdb.Archive, stream: str, appended: Draft) -> int:
     last_old, first_new = appended.first - 1, appended.first
     was_deleted = archive.event(stream, last_old).data is None and archive.event(stream, first_new).data is not None
     return first_new + len(appended.events) if was_deleted else first_new
-
-
-def _on_whole_streams(erasing: Callable[[], object]) -> None:
-    """Repeats an erasure that romdb refuses only because an event was appended while it chose the events."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        try:
-            erasing()
-            return
-        except romdb.ConflictError as error:
-            if error.cause != "events_repeated" or not attempts_left:
-                raise
 
 
 def _headers(view: View) -> Iterator[Record | Start | None]:
