@@ -1,10 +1,9 @@
 //! Verification, proofs and upkeep.
 
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use romdb::{
     Checkpoint, ConsistencyProof, Error, EventProof, Pause, PrefixProof, Proof, Result, RomPrefix, RomRef, StreamId,
@@ -12,7 +11,7 @@ use romdb::{
 };
 
 use crate::arguments::{Parsed, verifier_key};
-use crate::call::{bug, call_back, released, released_json, without_panic};
+use crate::call::{bug, call_back, locked, released, released_json, without_panic};
 use crate::files::PythonFile;
 use crate::handle::Handle;
 
@@ -53,9 +52,9 @@ impl Handle {
         let (reader, stop, reached) = (self.reader(py)?, Pause::new(), Arc::new(Mutex::new(None)));
         let newest = reached.clone();
         let options = VerifyOptions::new().deep(deep).threads(threads).stop_on(&stop);
-        let options = options.progress(move |done, total| *newest.lock() = Some((done, total)));
+        let options = options.progress(move |done, total| *locked(&newest) = Some((done, total)));
         let tick = || {
-            let reached = reached.lock().take();
+            let reached = locked(&reached).take();
             call_back(|py| {
                 progress.iter().zip(reached).try_for_each(|(tell, reached)| tell.call1(py, reached).map(drop))
             })

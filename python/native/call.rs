@@ -2,6 +2,7 @@
 
 use std::error::Error as StdError;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::ThreadId;
 use std::{fmt, io};
 
@@ -29,6 +30,11 @@ pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 pub fn bug(what: &str) -> Error {
     Error::new(ErrorKind::Internal, format!("romdb has a bug: {what}")).with_help("please report it")
+}
+
+/// Locks `mutex`, whose value is whole even after a panic.
+pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs Python code from inside the library. If it raises, or Ctrl-C has been pressed, the library gets an error, and

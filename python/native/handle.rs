@@ -1,15 +1,14 @@
 //! Opening an archive, and the handle on it. The other files add the handle's methods, topic by topic.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use romdb::{Archive, Error, ErrorKind, Label, OpenOptions, Reader, Result, UserKey};
 
 use crate::arguments::{Parsed, unwrapped, verifier_key};
-use crate::call::{exception, released, released_json, warn};
+use crate::call::{exception, locked, released, released_json, warn};
 use crate::keys::Signing;
 
 /// The options with which to open a file.
@@ -136,7 +135,7 @@ struct Connection {
 
 impl Connection {
     fn opened(&self, py: Python<'_>) -> PyResult<Opened> {
-        let (current, process) = (self.current.lock().clone(), std::process::id());
+        let (current, process) = (locked(&self.current).clone(), std::process::id());
         match current {
             Some((opener, opened)) if opener == process => Ok(opened),
             Some(_inherited) => {
@@ -145,7 +144,8 @@ impl Connection {
                     None => self.options.open_reader(&self.path).map(Opened::Reading),
                 })?;
                 // Another thread may have closed the handle meanwhile.
-                let replaced = self.current.lock().as_mut().map(|it| std::mem::replace(it, (process, opened.clone())));
+                let replaced =
+                    locked(&self.current).as_mut().map(|it| std::mem::replace(it, (process, opened.clone())));
                 py.detach(|| drop(replaced));
                 Ok(opened)
             }
@@ -189,12 +189,12 @@ impl Handle {
 #[pymethods]
 impl Handle {
     fn close(&self, py: Python<'_>) {
-        let current = self.connection.current.lock().take();
+        let current = locked(&self.connection.current).take();
         py.detach(|| drop(current));
     }
 
     fn is_closed(&self) -> bool {
-        self.connection.current.lock().is_none()
+        locked(&self.connection.current).is_none()
     }
 
     fn path(&self) -> &Path {

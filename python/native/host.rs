@@ -4,9 +4,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use parking_lot::Mutex;
 use pyo3::prelude::*;
 use romdb::{
     Call, CallError, Capability, Digest, Error, ErrorKind, Pause, Progress, Result, ResumeAll, RomId, RomRef,
@@ -16,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::arguments::{Parsed, unwrapped};
-use crate::call::{call_back, json, released, released_json};
+use crate::call::{call_back, json, locked, released, released_json};
 use crate::handle::Handle;
 
 /// The capabilities of a `romdb.toml`. It outlives the hosts, and so do its MCP servers.
@@ -50,7 +49,7 @@ struct Interruption {
 impl Interruption {
     fn call_back<T>(&self, body: impl FnOnce(Python<'_>) -> PyResult<T>) -> Option<T> {
         let interrupt = |error| {
-            self.first.lock().get_or_insert(error);
+            locked(&self.first).get_or_insert(error);
             self.pause.request();
         };
         call_back(body).map_err(interrupt).ok()
@@ -148,7 +147,7 @@ impl Host {
     fn drive<T: Serialize>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<String> {
         released_json(py, || {
             let outcome = work();
-            self.interruption.first.lock().take().map_or(outcome, Err)
+            locked(&self.interruption.first).take().map_or(outcome, Err)
         })
     }
 }
@@ -188,7 +187,7 @@ impl Host {
 
     /// The next run of `resume_all`, or `null` after the last.
     fn resume_next(&self, py: Python<'_>) -> PyResult<String> {
-        self.drive(py, || self.unfinished.lock().get_or_insert_with(|| self.host.resume_all()).next().transpose())
+        self.drive(py, || locked(&self.unfinished).get_or_insert_with(|| self.host.resume_all()).next().transpose())
     }
 
     /// Settles with the JSON of a `result`, or with the reason of a `failure`. With neither, the call is made again.

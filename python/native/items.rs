@@ -1,12 +1,13 @@
 //! Iterators, which Python takes in pages. Getting the GIL back can take milliseconds while other threads run, which
 //! would be too slow for each item.
 
-use parking_lot::Mutex;
+use std::sync::Mutex;
+
 use pyo3::prelude::*;
 use romdb::{Error, Result};
 use serde::Serialize;
 
-use crate::call::{json, released};
+use crate::call::{json, locked, released};
 
 const MOST_ITEMS: usize = 256;
 /// A page ends with the item that takes it past this size.
@@ -63,6 +64,6 @@ impl Items {
 #[pymethods]
 impl Items {
     fn page(&mut self, py: Python<'_>) -> PyResult<Vec<String>> {
-        released(py, || self.pager.page(self.items.get_mut(), String::len))
+        released(py, || self.pager.page(&mut *locked(&self.items), String::len))
     }
 }
