@@ -21,6 +21,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::base::limits;
+use crate::base::threads::Pause;
 use crate::format::chunks::Hashed;
 use crate::format::leaf::{Erasure, Provenance, Role, RomLeaf};
 
@@ -56,7 +57,7 @@ impl Archive {
 
     /// Begins to save a material from a stream or a file, with options.
     pub fn saving(&self, id: &RomId) -> Saving<'_> {
-        Saving { archive: self, id: id.clone(), expected: None, from: None, progress: Box::new(|_| ()) }
+        Saving { archive: self, id: id.clone(), expected: None, from: None, progress: Box::new(|_| ()), stop: None }
     }
 }
 
@@ -77,6 +78,7 @@ pub struct Saving<'a> {
     expected: Option<Digest>,
     from: Option<Provenance>,
     progress: Box<dyn Fn(u64) + Send + Sync + 'a>,
+    stop: Option<Pause>,
 }
 
 impl<'a> Saving<'a> {
@@ -88,6 +90,12 @@ impl<'a> Saving<'a> {
     /// Sets a function that is told how many bytes have been read. A file that is read twice counts from 0 again.
     pub fn progress(self, progress: impl Fn(u64) + Send + Sync + 'a) -> Self {
         Self { progress: Box::new(progress), ..self }
+    }
+
+    /// Stops reading a large source once `pause` is requested. Nothing is then saved, and the error has the cause
+    /// [`Stopped`](ErrorCause::Stopped).
+    pub fn stop_on(self, pause: &Pause) -> Self {
+        Self { stop: Some(pause.clone()), ..self }
     }
 
     /// Records that the ROM is imported from another archive.

@@ -9,6 +9,7 @@ use std::sync::mpsc::{channel, sync_channel};
 use super::Saving;
 use crate::archive::store::{Piece, Upload};
 use crate::base::error::{Error, Result};
+use crate::base::threads::Pause;
 use crate::format::chunks::{CHUNK_BYTES, Chain, Hashed};
 
 impl Saving<'_> {
@@ -57,6 +58,7 @@ impl Saving<'_> {
                 size += count as u64;
                 self.require_within_limit(size)?;
                 (self.progress)(size);
+                self.stop.iter().try_for_each(Pause::require_off)?;
                 if count < chunk.len() {
                     let hashed = chain.finish(&chunk[..count]);
                     piece.truncate(start + count);

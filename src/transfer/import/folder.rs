@@ -13,6 +13,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RomId;
 use crate::base::limits;
 use crate::base::prefix::RomPrefix;
+use crate::base::threads::Pause;
 use crate::format::plan::Catalog;
 use crate::transfer::folder::{Entry, Found, Omission, OpenFile, OwnFiles, Walk};
 
@@ -107,16 +108,17 @@ impl Source {
     fn save_with_progress(&self, file: &OpenFile, id: &RomId, feed: &mut Feed<'_>) -> Result<Result<Saved>, ReadError> {
         let (before, (sender, progress)) = (feed.done, mpsc::sync_channel(1));
         // A count that finds the channel full is dropped, since a later one replaces it.
-        let save =
-            move || self.archive.saving(id).progress(move |read| _ = sender.try_send(read)).read_file(&file.file);
+        let stop = Pause::new();
+        let saving = self.archive.saving(id).progress(move |read| _ = sender.try_send(read)).stop_on(&stop);
+        let save = move || saving.read_file(&file.file);
         thread::scope(|scope| {
             let saving = thread::Builder::new().name("romdb-save".into()).spawn_scoped(scope, save);
             let saving = saving.map_err(|error| Error::io("cannot start a thread", error))?;
             for read in progress {
                 if before + read >= feed.done + PROGRESS_BYTES {
                     feed.done = before + read;
-                    feed.push(Work::Event(ImportEvent::Progress { done: feed.done, total: None }))?;
-                    feed.flush()?;
+                    let told = feed.push(Work::Event(ImportEvent::Progress { done: feed.done, total: None }));
+                    told.and_then(|()| feed.flush()).inspect_err(|_| stop.request())?;
                 }
             }
             Ok(saving.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
