@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedStr;
+use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use romdb::{Error, Filter, Result, Timestamp, VerifierKey};
 
 use crate::call::exception;
@@ -49,4 +50,10 @@ impl Conditions {
 /// A verifier key, from its text or from the bytes of a file that holds it.
 pub fn verifier_key(bytes: &[u8]) -> Result<VerifierKey> {
     romdb::decode_text("the verifier key", bytes)?.parse()
+}
+
+/// The bytes that the Python function `what` returned.
+pub fn bytes_from(what: &str, returned: &Bound<'_, PyAny>) -> PyResult<PyBackedBytes> {
+    let type_name = returned.get_type().name()?;
+    returned.extract().map_err(|_| PyTypeError::new_err(format!("{what} must give bytes, and gave a {type_name}")))
 }

@@ -1,43 +1,21 @@
 //! Verification, proofs and upkeep.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
+use std::str::FromStr;
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use romdb::{
-    Checkpoint, ConsistencyProof, Error, EventProof, Pause, PrefixProof, Proof, Result, RomPrefix, RomRef, StreamId,
-    VerifyOptions,
+    Checkpoint, ConsistencyProof, Error, ErrorKind, EventProof, Pause, PrefixProof, Proof, Result, RomPrefix, RomRef,
+    StreamId, VerifyOptions,
 };
 
 use crate::arguments::{Parsed, verifier_key};
-use crate::call::{bug, call_back, locked, released, released_json, without_panic};
+use crate::call::{call_back, locked, released, released_json};
 use crate::files::PythonFile;
 use crate::handle::Handle;
-
-/// How often a long call looks for Ctrl-C, and reports its progress.
-const TICK: Duration = Duration::from_millis(50);
-
-/// Runs `work` on a thread of its own, since Python handles signals only on its main thread. This thread calls `tick`
-/// meanwhile. If that fails, `stop` is requested, and `work` is waited for.
-fn supervise<T: Send>(
-    work: impl FnOnce() -> Result<T> + Send,
-    stop: &Pause,
-    tick: impl Fn() -> Result<()>,
-) -> Result<T> {
-    std::thread::scope(|scope| {
-        let (sender, receiver) = mpsc::channel();
-        let thread = std::thread::Builder::new().spawn_scoped(scope, move || drop(sender.send(without_panic(work))));
-        thread.map_err(|error| Error::io("cannot start a thread", error))?;
-        loop {
-            match receiver.recv_timeout(TICK) {
-                Ok(outcome) => return tick().and(outcome),
-                Err(mpsc::RecvTimeoutError::Timeout) => tick().inspect_err(|_| stop.request())?,
-                Err(mpsc::RecvTimeoutError::Disconnected) => return Err(bug("a thread ended without a result")),
-            }
-        }
-    })
-}
+use crate::invoke::invoke;
+use crate::supervise::supervise;
 
 #[pymethods]
 impl Handle {
@@ -56,7 +34,7 @@ impl Handle {
         let tick = || {
             let reached = locked(&reached).take();
             call_back(|py| {
-                progress.iter().zip(reached).try_for_each(|(tell, reached)| tell.call1(py, reached).map(drop))
+                progress.iter().zip(reached).try_for_each(|(tell, reached)| invoke(tell.bind(py), reached).map(drop))
             })
         };
         released_json(py, || {
@@ -107,20 +85,36 @@ impl Handle {
     }
 }
 
+/// Parses a proof for the function `checker`. A sound proof of another kind must not look like a forged one.
+fn of_kind<T: FromStr<Err = Error>>(proof: &[u8], checker: &str) -> Result<T> {
+    let text = romdb::decode_text("the proof", proof)?;
+    let right = match &*text {
+        text if PrefixProof::recognizes(text) => "check_prefix_proof",
+        text if EventProof::recognizes(text) => "check_event_proof",
+        text if ConsistencyProof::recognizes(text) => "check_consistency_proof",
+        text if text.parse::<Proof>().is_ok() => "check_proof",
+        _ => checker,
+    };
+    if right != checker {
+        return Err(Error::new(ErrorKind::Invalid, format!("this proof is of the kind that {right}() checks")));
+    }
+    text.parse()
+}
+
 #[pyfunction]
-pub fn check_proof(py: Python<'_>, proof: &[u8], trust: &[u8], file: Py<PyAny>) -> PyResult<String> {
-    released_json(py, || Proof::from_bytes(proof)?.check_reader(&verifier_key(trust)?, PythonFile(file)))
+pub fn check_proof(py: Python<'_>, proof: &[u8], trust: &[u8], read: Py<PyAny>) -> PyResult<String> {
+    released_json(py, || of_kind::<Proof>(proof, "check_proof")?.check_reader(&verifier_key(trust)?, PythonFile(read)))
 }
 
 #[pyfunction]
 pub fn check_event_proof(py: Python<'_>, proof: &[u8], trust: &[u8], data: &[u8]) -> PyResult<String> {
-    released_json(py, || EventProof::from_bytes(proof)?.check(&verifier_key(trust)?, data))
+    released_json(py, || of_kind::<EventProof>(proof, "check_event_proof")?.check(&verifier_key(trust)?, data))
 }
 
 #[pyfunction]
 pub fn check_prefix_proof(py: Python<'_>, proof: &[u8], trust: &[u8], folder: PathBuf) -> PyResult<String> {
     released_json(py, || {
-        let proven = PrefixProof::from_bytes(proof)?.check_leaves(&verifier_key(trust)?)?;
+        let proven = of_kind::<PrefixProof>(proof, "check_prefix_proof")?.check_leaves(&verifier_key(trust)?)?;
         proven.compare_folder(folder)?.into_result().map(|_| proven)
     })
 }
@@ -128,6 +122,7 @@ pub fn check_prefix_proof(py: Python<'_>, proof: &[u8], trust: &[u8], folder: Pa
 #[pyfunction]
 pub fn check_consistency_proof(py: Python<'_>, proof: &[u8], trust: &[u8], checkpoint: &[u8]) -> PyResult<String> {
     released_json(py, || {
-        ConsistencyProof::from_bytes(proof)?.check(&verifier_key(trust)?, &Checkpoint::from_bytes(checkpoint)?)
+        of_kind::<ConsistencyProof>(proof, "check_consistency_proof")?
+            .check(&verifier_key(trust)?, &Checkpoint::from_bytes(checkpoint)?)
     })
 }

@@ -10,6 +10,8 @@ use pyo3::prelude::*;
 use romdb::{EraseChoice, Error, ErrorKind, Result};
 use serde::Serialize;
 
+use crate::invoke::invoke;
+
 /// Runs `work` without the GIL. Its error, or a panic, becomes one of the package's exceptions.
 pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
     py.detach(|| without_panic(work)).map_err(|error| exception(py, &error))
@@ -40,7 +42,12 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Runs Python code from inside the library. If it raises, or Ctrl-C has been pressed, the library gets an error, and
 /// [`released`] then raises that same exception.
 pub fn call_back<T>(body: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
-    Python::attach(|py| py.check_signals().and_then(|()| body(py))).map_err(passing_through)
+    attached(|py| py.check_signals().and_then(|()| body(py)).map_err(passing_through))
+}
+
+/// Runs `body` with the GIL, unless the interpreter is shutting down.
+pub fn attached<T>(body: impl FnOnce(Python<'_>) -> Result<T>) -> Result<T> {
+    Python::try_attach(body).unwrap_or_else(|| Err(Error::new(ErrorKind::Io, "Python is shutting down")))
 }
 
 /// An error that carries `exception` through the library.
@@ -52,7 +59,7 @@ pub fn passing_through(exception: PyErr) -> Error {
 /// Logs a warning under the name `romdb`.
 pub fn warn(message: String) {
     // A logger that fails is no reason to fail the call.
-    let _ = Python::attach(|py| py.import("romdb._messages")?.call_method1("warn", (message,)).map(drop));
+    Python::try_attach(|py| invoke(&py.import("romdb._messages")?.getattr("warn")?, (message,)).map(drop));
 }
 
 #[derive(Debug)]
@@ -64,11 +71,24 @@ struct Raised {
 
 impl fmt::Display for Raised {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.exception.fmt(f)
+        f.write_str("see its traceback")
     }
 }
 
 impl StdError for Raised {}
+
+/// An exception that becomes the `__cause__` of the one for the library's error.
+#[derive(Debug)]
+pub struct Cause(pub PyErr);
+
+// Showing an exception runs Python code, which only `invoke` may do.
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("see the exception that is this one's cause")
+    }
+}
+
+impl StdError for Cause {}
 
 /// The exception for `error`.
 pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
@@ -86,9 +106,10 @@ pub fn exception(py: Python<'_>, error: &Error) -> PyErr {
         "choice": EraseChoice::of(error),
         "errno": source_of_type::<io::Error>(error).and_then(io::Error::raw_os_error),
     });
-    let made = py.import("romdb._errors").and_then(|errors| errors.call_method1("from_json", (described.to_string(),)));
+    let made =
+        py.import("romdb._errors").and_then(|errors| invoke(&errors.getattr("from_json")?, (described.to_string(),)));
     let exception = made.map_or_else(|failure| failure, PyErr::from_value);
-    if let Some(cause) = source_of_type::<PyErr>(error) {
+    if let Some(Cause(cause)) = source_of_type(error) {
         exception.set_cause(py, Some(cause.clone_ref(py)));
     }
     exception

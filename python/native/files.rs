@@ -1,24 +1,26 @@
 //! Files, folders and imports, and binary file objects in both directions.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
-use romdb::{Error, ExportEvent, ImportEvent, ImportOptions, Result, RomId, RomPrefix, RomReader, RomRef};
+use romdb::{Error, ExportEvent, ImportEvent, ImportOptions, Pause, Result, RomId, RomPrefix, RomReader, RomRef};
 
-use crate::arguments::Parsed;
+use crate::arguments::{Parsed, bytes_from};
 use crate::call::{call_back, exception, released, released_json, warn};
 use crate::handle::Handle;
+use crate::invoke::invoke;
+use crate::supervise::supervise;
 
-/// A Python object with the `read` method of a binary file.
+/// The `read` method of a binary file in Python.
 pub struct PythonFile(pub Py<PyAny>);
 
 impl Read for PythonFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = call_back(|py| {
-            let bytes: PyBackedBytes = self.0.bind(py).call_method1("read", (buffer.len(),))?.extract()?;
+            let bytes = bytes_from("a binary file's read()", &invoke(self.0.bind(py), (buffer.len(),))?)?;
             let too_many = || PyValueError::new_err("the file's read() gave more bytes than it was asked for");
             buffer.get_mut(..bytes.len()).ok_or_else(too_many)?.copy_from_slice(&bytes);
             Ok(bytes.len())
@@ -54,13 +56,18 @@ impl Handle {
     }
 
     fn save_file(&self, py: Python<'_>, id: Parsed<RomId>, path: PathBuf) -> PyResult<String> {
-        let archive = self.archive(py)?;
-        released_json(py, || archive.save_file(&id.0, path))
+        let (archive, stop) = (self.archive(py)?, Pause::new());
+        let save = || {
+            let file =
+                File::open(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
+            archive.saving(&id.0).stop_on(&stop).read_file(&file)
+        };
+        released_json(py, || supervise(save, &stop, || call_back(|_| Ok(()))))
     }
 
-    fn save_from(&self, py: Python<'_>, id: Parsed<RomId>, file: Py<PyAny>) -> PyResult<String> {
+    fn save_from(&self, py: Python<'_>, id: Parsed<RomId>, read: Py<PyAny>) -> PyResult<String> {
         let archive = self.archive(py)?;
-        released_json(py, || archive.save_from(&id.0, PythonFile(file)))
+        released_json(py, || archive.save_from(&id.0, PythonFile(read)))
     }
 
     fn save_folder(
@@ -115,5 +122,5 @@ fn report_import(event: ImportEvent, on_failure: &Py<PyAny>) -> Result<()> {
 }
 
 fn report_failure(error: &Error, on_failure: &Py<PyAny>) -> Result<()> {
-    call_back(|py| on_failure.call1(py, (exception(py, error).into_value(py),)).map(drop))
+    call_back(|py| invoke(on_failure.bind(py), (exception(py, error).into_value(py),)).map(drop))
 }

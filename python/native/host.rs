@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use crate::arguments::{Parsed, unwrapped};
 use crate::call::{call_back, json, locked, released, released_json};
 use crate::handle::Handle;
+use crate::invoke::invoke;
 
 /// The capabilities of a `romdb.toml`. It outlives the hosts, and so do its MCP servers.
 #[pyclass(frozen, module = "romdb._native")]
@@ -34,7 +35,7 @@ impl Config {
 #[derive(FromPyObject)]
 struct Registered {
     name: String,
-    invoke: Py<PyAny>,
+    function: Py<PyAny>,
     effect: String,
     approval: Option<String>,
 }
@@ -71,7 +72,7 @@ impl Handle {
         let watching = interruption.clone();
         let watcher = move |progress: &Progress<'_>| {
             let event = describe.then(|| json(progress).ok()).flatten();
-            if watching.call_back(|py| watch.bind(py).call1((event,))?.is_truthy()) == Some(true) {
+            if watching.call_back(|py| invoke(watch.bind(py), (event,))?.extract()) == Some(true) {
                 watching.pause.request();
             }
         };
@@ -87,15 +88,16 @@ impl Handle {
 }
 
 fn capability(registered: Registered, interruption: Arc<Interruption>) -> Result<Capability> {
-    let Registered { name, invoke, effect, approval } = registered;
+    let Registered { name, function, effect, approval } = registered;
     let capability = Capability::new(move |call| {
         let environment = json(call.environment())?;
-        let reply = interruption.call_back(|py| invoke.bind(py).call1(arguments(call, environment))?.extract());
+        let reply = interruption.call_back(|py| invoke(function.bind(py), arguments(call, environment))?.extract());
         let (ending, text, code): (String, String, String) =
             reply.ok_or_else(|| CallError::unknown("the call was interrupted"))?;
         match ending.as_str() {
-            "returned" => Value::from_json(text.as_bytes())
-                .map_err(|error| CallError::unhandled(format!("{} returned no value: {error}", call.capability()))),
+            "returned" => value(text.as_bytes()).map_err(|error| {
+                CallError::unhandled(format!("{} returned a value that cannot be stored: {error}", call.capability()))
+            }),
             "failed" => Err(CallError::new(code, text)),
             "unknown" => Err(CallError::unknown(text)),
             _ => Err(CallError::unhandled(text)),
@@ -104,6 +106,11 @@ fn capability(registered: Registered, interruption: Arc<Interruption>) -> Result
     let in_context = |error: Error| error.with_context(format_args!("the capability {name}"));
     let approval = approval.map(choice).transpose().map_err(in_context)?;
     Ok(approval.into_iter().fold(capability.effect(choice(effect).map_err(in_context)?), Capability::approval))
+}
+
+/// The value that a JSON object gives. A member that is `null` is left out.
+fn value(json: &[u8]) -> Result<Value> {
+    Value::new().with_json(json)
 }
 
 /// The variant that has this name in `romdb.toml`.
@@ -171,7 +178,7 @@ impl Host {
         max_steps: Option<u64>,
     ) -> PyResult<String> {
         self.drive(py, || {
-            let run = self.host.run(plan.0).input(Value::from_json(input)?);
+            let run = self.host.run(plan.0).input(value(input)?);
             let run = unwrapped(id).fold(run, RunBuilder::id);
             let run = unwrapped(expect).fold(run, RunBuilder::expect);
             let run = prompt.into_iter().fold(run, RunBuilder::prompt);
@@ -200,7 +207,7 @@ impl Host {
         failure: Option<String>,
     ) -> PyResult<String> {
         self.drive(py, || {
-            let result = result.map(Value::from_json).transpose()?;
+            let result = result.map(value).transpose()?;
             let settlement = result.map(Settlement::Result).or(failure.map(Settlement::Fail));
             self.host.settle(&run.0, call, settlement.unwrap_or(Settlement::Retry))
         })

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use romdb::{Error, ErrorKind, PublicKey, Result, Role, Signer};
 
-use crate::arguments::{Parsed, unwrapped};
-use crate::call::{passing_through, released, released_json};
+use crate::arguments::{Parsed, bytes_from, unwrapped};
+use crate::call::{Cause, attached, passing_through, released, released_json};
 use crate::handle::Handle;
+use crate::invoke::invoke;
 
 #[pyclass(frozen, module = "romdb._native")]
 pub struct Key(romdb::Key);
@@ -85,15 +85,15 @@ impl Signer for PythonSigner {
     }
 
     fn sign(&self, message: &[u8]) -> Result<[u8; 64]> {
-        Python::attach(|py| {
-            let signature = self.sign.bind(py).call1((message,)).and_then(|signature| {
-                let bytes: PyBackedBytes = signature.extract()?;
+        attached(|py| {
+            let signature = invoke(self.sign.bind(py), (message,)).and_then(|signature| {
+                let bytes = bytes_from("sign()", &signature)?;
                 let wrong =
                     |_| PyValueError::new_err(format!("an Ed25519 signature has 64 bytes, not {}", bytes.len()));
                 <[u8; 64]>::try_from(&*bytes).map_err(wrong)
             });
             signature.map_err(|exception| match exception.is_instance_of::<PyException>(py) {
-                true => Error::new(ErrorKind::Io, "the signer failed").with_source(exception),
+                true => Error::new(ErrorKind::Io, "the signer failed").with_source(Cause(exception)),
                 // Ctrl-C and `sys.exit` are not the signer's failures.
                 false => passing_through(exception),
             })

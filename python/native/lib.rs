@@ -16,12 +16,14 @@ mod command;
 mod files;
 mod handle;
 mod host;
+mod invoke;
 mod items;
 mod keys;
 mod retention;
 mod roms;
 mod runs;
 mod streams;
+mod supervise;
 
 #[pyo3::pymodule]
 mod _native {

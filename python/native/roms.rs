@@ -1,7 +1,7 @@
 //! Saving, loading, listing and searching ROMs.
 
 use pyo3::prelude::*;
-use romdb::{Digest, History, HistoryOptions, Result, RomId, RomRef, Search, Timestamp, Turn};
+use romdb::{Digest, Error, ErrorCause, History, HistoryOptions, Result, Rom, RomId, RomRef, Search, Timestamp, Turn};
 use serde_json::json;
 
 use crate::arguments::{Conditions, Parsed, unwrapped};
@@ -43,9 +43,13 @@ impl Handle {
 
     fn read(&self, py: Python<'_>, rom: Parsed<RomRef>, expect: Option<Parsed<Digest>>) -> PyResult<Vec<u8>> {
         let reader = self.reader(py)?;
+        let advise = |error: Error| match error.known_cause() {
+            Some(ErrorCause::TooLargeToLoad) => error.with_help("read it in parts with open_rom()"),
+            _ => error,
+        };
         released(py, || match expect {
-            Some(digest) => Ok(reader.load_expecting(rom.0, digest.0)?.into_bytes()),
-            None => reader.read(rom.0),
+            Some(digest) => reader.load_expecting(rom.0, digest.0).map(Rom::into_bytes).map_err(advise),
+            None => reader.read(rom.0).map_err(advise),
         })
     }
 

@@ -1,5 +1,6 @@
 """Verification, proofs, keys and upkeep."""
 
+import itertools
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,9 @@ def test_each_proof_holds_for_its_content_and_its_key_and_for_no_other(archive):
             check(proof, wrong, trust=trust)
         with pytest.raises(romdb.UntrustedError):
             check(proof, right, trust=stranger.verifier_key)
+    for (check, _, right, _), (right_check, proof, _, _) in itertools.permutations(cases, 2):
+        with pytest.raises(romdb.InvalidError, match=rf" {right_check.__name__}\(\)"):
+            check(proof, right, trust=trust)
     assert romdb.check_proof(archive.prove(ID), archive.open_rom(ID), trust=trust) == rom
 
 

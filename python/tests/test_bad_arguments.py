@@ -73,3 +73,24 @@ def test_no_argument_causes_a_panic_or_damage(archive, seed):
                 assert not isinstance(error, romdb.InternalError), (function, positional, keywords)
     assert returned > 100
     assert archive.verify(deep=True).faults == []
+
+
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [
+        (lambda archive: archive.preview_erasure(older_than=90), '"90d"'),
+        (lambda archive: archive.list(since=2026), "a datetime"),
+        (lambda archive: archive.list(labels=[5]), "a str"),
+        (lambda archive: archive.append(STREAM, {"a": 1}), "bytes or a str, and got a dict"),
+        (lambda archive: archive.save_from(MATERIAL, "file.txt"), "a binary file"),
+        (lambda archive: archive.save_from(MATERIAL, io.StringIO("text")), "a binary file"),
+        (lambda archive: archive.save_history("history://a/b", [{"role": "user"}]), "romdb.Turn"),
+        (lambda archive: archive.events(STREAM, start=-2), "last="),
+        (lambda archive: archive.follow(STREAM, timeout=timedelta(-1)), "negative"),
+        (lambda archive: romdb.Host(archive.path), "romdb.open"),
+        (lambda archive: romdb.open(":memory:", create=True), "always a file"),
+    ],
+)
+def test_a_common_slip_gets_a_message_that_names_it(archive, slip, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        slip(archive)

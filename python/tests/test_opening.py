@@ -87,6 +87,9 @@ def test_closing_lets_go_of_the_file_for_every_derived_handle(archive, key):
     other = romdb.open(archive.path, key=key, busy_timeout=0.05)
     with pytest.raises(romdb.BusyError):
         other.compact()
+    with labelled:
+        pass
+    labelled.append(STREAM, b"still open")
     archive.close()
     archive.close()
     with pytest.raises(romdb.InvalidError, match="closed"):

@@ -47,6 +47,20 @@ def test_ctrl_c_stops_a_verification_before_it_has_read_the_file(archive):
     assert bytes_read() - before < 60 << 20
 
 
+@pytest.mark.parametrize(
+    ("method", "id", "path"), [("save_file", "material://a/b", "in/large"), ("save_folder", "material://a/", "in")]
+)
+def test_ctrl_c_stops_saving_a_large_file(archive, method, id, path):
+    Path("in").mkdir()
+    with Path("in/large").open("wb") as sparse:
+        sparse.truncate(16 << 30)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, press_ctrl_c).start()
+        getattr(archive.compressing(True), method)(id, path)
+    assert list(archive.list()) == []
+    assert archive.verify().ok
+
+
 def test_ctrl_c_stops_following_a_stream(archive):
     threading.Timer(0.1, press_ctrl_c).start()
     with pytest.raises(KeyboardInterrupt):
@@ -115,20 +129,32 @@ def test_what_was_begun_before_a_fork_raises_in_the_child_and_goes_on_in_the_par
     assert archive.verify().ok
 
 
-def test_the_interpreter_ends_cleanly_while_daemon_threads_are_inside_romdb():
-    program = """
-import romdb, threading
-key, started = romdb.Key.generate(), threading.Barrier(4)
+@pytest.mark.parametrize("work", ["append", "verify", "run", "save"])
+def test_the_interpreter_ends_cleanly_while_daemon_threads_are_in_its_callbacks(work):
+    program = f"""
+import romdb, threading, time
+key, started = romdb.Key.generate(), threading.Event()
 key.save("key.pem")
-class Signer:
-    public_key, sign = key.public_key, key.sign
-archive = romdb.open("a.romdb", create=True, key=Signer())
-def forever(work):
-    work(), started.wait()
+def linger(*_):
+    started.set()
     while True:
-        work()
-for work in (lambda: archive.append("stream://a/b", b"x"), lambda: archive.append("stream://a/c", b"y"), archive.verify):
-    threading.Thread(target=forever, args=(work,), daemon=True).start()
+        time.sleep(0.0001)
+class Slow:
+    public_key, sign, read = key.public_key, linger, linger
+archive = romdb.open("a.romdb", create=True, key=key)
+host = romdb.Host(archive)
+host.register("F", linger)
+host.save_plan("dsl://a/b", '{{"type": "Pipeline", "steps": [{{"type": "CallCapability", "name": "F"}}]}}')
+append = lambda: romdb.open("a.romdb", key=Slow()).append("stream://a/b", b"x")
+verify = lambda: archive.verify(progress=linger)
+run = lambda: host.run("dsl://a/b")
+save = lambda: archive.save_from("material://a/b", Slow())
+class LastToGo:
+    # This runs once the shutdown has begun, and lets the other thread ask for the GIL.
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+time.last = LastToGo()
+threading.Thread(target={work}, daemon=True).start()
 started.wait()
 """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60, check=False)

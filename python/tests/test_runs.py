@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -39,7 +40,7 @@ def test_a_run_waits_at_its_gate_and_its_capability_gets_everything(archive):
     @host.capability("Refund", approval="required")
     def refund(call):
         calls.append(call)
-        return {**call.input, "paid": 12.5, "lines": ["ü"]}
+        return {**call.input, "paid": Decimal("12.50"), "lines": ["ü", 1], "error": None}
 
     plan = host.save_plan(PLAN, {"type": "Pipeline", "steps": [GATE, call("Refund", to="card")]})
     archive.save_material("material://shop/policy", b"policy")
@@ -54,7 +55,7 @@ def test_a_run_waits_at_its_gate_and_its_capability_gets_everything(archive):
     assert archive.approve(run.gate, reason="fine", changes={"note": None}).status == "approved"
     run = host.resume("r1")
     assert run == archive.run("r1")
-    assert (run.output, run.decisions[0].reason) == ({"order": "A-17", "paid": "12.5", "lines": '["ü"]'}, "fine")
+    assert (run.output, run.decisions[0].reason) == ({"order": "A-17", "paid": "12.50", "lines": '["ü",1]'}, "fine")
     [made] = calls
     assert (made.run, made.args, made.prompt, made.materials[0].data) == ("r1", {"to": "card"}, "be kind", b"policy")
     timeline = archive.timeline("r1")
@@ -96,7 +97,7 @@ def test_a_gate_is_decided_once_here_or_elsewhere(archive):
         (raising(RuntimeError("oops")), "idempotent", "interrupted", None),
         (raising(RuntimeError("oops")), "pure", "failed", "UNHANDLED_EXCEPTION"),
         (lambda call: "no mapping", "once", "in_doubt", None),
-        (lambda call: {"a": None}, "pure", "failed", "UNHANDLED_EXCEPTION"),
+        (lambda call: {"a": object()}, "pure", "failed", "UNHANDLED_EXCEPTION"),
         (lambda call: {"a": "\udc80"}, "pure", "failed", "UNHANDLED_EXCEPTION"),
     ],
 )

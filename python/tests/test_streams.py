@@ -33,7 +33,9 @@ def test_text_and_buffers_are_stored_as_their_bytes(archive):
     assert before <= event.saved_at == archive.stream_info(STREAM).first_at <= datetime.now(timezone.utc)
 
 
-@pytest.mark.parametrize(("method", "content"), [("append", 5), ("append", {"a": 1}), ("append_all", "abc")])
+@pytest.mark.parametrize(
+    ("method", "content"), [("append", 5), ("append", {"a": 1}), ("append_all", "abc"), ("append_all", {"a": "b"})]
+)
 def test_what_is_not_content_is_refused_and_not_converted(archive, method, content):
     with pytest.raises(TypeError):
         getattr(archive, method)(STREAM, content)

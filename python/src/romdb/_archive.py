@@ -5,7 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from romdb._arguments import Age, Data, Labels, StrPath, Time, data_bytes, event_list, label_texts, text_list, time_text
+from romdb._arguments import (
+    Age,
+    Data,
+    Labels,
+    StrPath,
+    Time,
+    data_bytes,
+    event_list,
+    label_texts,
+    read_method,
+    text_list,
+    time_text,
+    wrong_type,
+)
 from romdb._batch import Batch
 from romdb._decoding import parse
 from romdb._errors import Error
@@ -34,15 +47,15 @@ class Archive(Reader):
 
         A label stays in the ledger for good, so use an opaque id and never a name or an address.
         """
-        return Archive(self._handle.derive(label_texts(labels), None, None))
+        return Archive(self._handle.derive(label_texts(labels), None, None), is_derived=True)
 
     def acting_as(self, subject: str) -> Archive:
         """A handle whose writes record the user for whom they are made."""
-        return Archive(self._handle.derive([], subject, None))
+        return Archive(self._handle.derive([], subject, None), is_derived=True)
 
     def compressing(self, compress: bool) -> Archive:
         """A handle that compresses everything, or nothing. By default, streams, folders and imports are compressed."""
-        return Archive(self._handle.derive([], None, compress))
+        return Archive(self._handle.derive([], None, compress), is_derived=True)
 
     # Streams
 
@@ -74,7 +87,7 @@ class Archive(Reader):
 
     def save_from(self, id: str, file: SupportsRead[bytes]) -> Saved:
         """Saves the rest of a binary file object as a material, in little memory."""
-        return parse(Saved, self._handle.save_from(id, file))
+        return parse(Saved, self._handle.save_from(id, read_method(file)))
 
     def save_folder(
         self, prefix: str, folder: StrPath, *, on_failure: Callable[[Error], object] = raise_it
@@ -91,7 +104,7 @@ class Archive(Reader):
         time = time_text(generated_at)
         if isinstance(history, Data):
             return parse(Saved, self._handle.save_history(id, data_bytes(history), time))
-        turns = [(turn.role, turn.content, time_text(turn.timestamp)) for turn in history]
+        turns = [_turn_row(turn) for turn in history]
         return parse(Saved, self._handle.save_turns(id, turns, time))
 
     def import_from(
@@ -198,3 +211,16 @@ class Archive(Reader):
     def revoke_key(self, name: str, *, since: int | None = None) -> None:
         """Distrusts a key from now on. For a stolen key, `since` is the ledger index from which its work is distrusted."""
         self._handle.revoke_key(name, since)
+
+
+def require_archive(archive: Archive) -> Archive:
+    """`archive`, unless it is something else, such as a path."""
+    if not isinstance(archive, Archive):
+        raise TypeError(f"this needs an Archive, as romdb.open(path) gives, and not a {type(archive).__name__}")
+    return archive
+
+
+def _turn_row(turn: Turn) -> tuple[str, str, str | None]:
+    if not isinstance(turn, Turn):
+        raise wrong_type("a romdb.Turn", turn)
+    return turn.role, turn.content, time_text(turn.timestamp)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from uuid import UUID
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsRead
 
 StrPath: TypeAlias = str | os.PathLike[str]
 """A path, as text or as a `Path`."""
@@ -16,7 +19,7 @@ Data: TypeAlias = bytes | bytearray | memoryview | str
 """Content. Text is stored as UTF-8."""
 Labels: TypeAlias = Mapping[str, str | int | UUID] | Iterable[str] | str
 """Labels, as `{"customer": 4711}`, `["customer=4711"]` or `"customer=4711"`."""
-Time: TypeAlias = datetime | str
+Time: TypeAlias = datetime | date | str
 """A `datetime` with a time zone, or text in RFC 3339. Where a span of time is given, a date will do too."""
 Age: TypeAlias = timedelta | str
 """A `timedelta`, or text such as `"90d"`."""
@@ -38,25 +41,55 @@ class Filter(NamedTuple):
 
 
 def filter_of(labels: Labels | None, since: Time | None, until: Time | None, by: str | None) -> Filter:
+    if not isinstance(by, str | None):
+        raise wrong_type("the name of a key or a subject", by)
     return Filter(label_texts(labels), time_text(since), time_text(until), by)
 
 
 def data_bytes(data: Data) -> bytes:
     if isinstance(data, str):
         return data.encode()
-    # `bytes(5)` would be five zeros, so only what has a buffer is converted.
-    return data if isinstance(data, bytes) else memoryview(data).tobytes()
+    if not isinstance(data, Data):
+        raise wrong_type("bytes or a str", data)
+    return bytes(data)
+
+
+def wrong_type(expected: str, given: object) -> TypeError:
+    return TypeError(f"expected {expected}, and got a {type(given).__name__}")
+
+
+def read_method(file: SupportsRead[bytes]) -> Callable[[int], bytes]:
+    if not hasattr(file, "read"):
+        raise wrong_type('a binary file, as open(path, "rb") gives', file)
+    return file.read
+
+
+def require_unsigned(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and number < 0:
+            raise ValueError(f"{name} cannot be negative; events are numbered from 0, and last= counts from the end")
+
+
+def duration(seconds: float | timedelta) -> timedelta:
+    span = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
+    if span < timedelta(0):
+        raise ValueError("a timeout cannot be negative")
+    return span
 
 
 def event_list(events: Iterable[Data]) -> list[bytes]:
-    if isinstance(events, Data):
-        raise TypeError("append_all() takes several events; put this one in a list, or use append()")
+    if isinstance(events, Data | Mapping):
+        raise wrong_type("a list of events", events)
     return [data_bytes(event) for event in events]
 
 
 def text_list(texts: Iterable[str] | str) -> list[str]:
     """One text is one item, and not a sequence of characters."""
-    return [texts] if isinstance(texts, str) else list(texts)
+    listed = [texts] if isinstance(texts, str) else list(texts)
+    for text in listed:
+        if not isinstance(text, str):
+            raise wrong_type("a str", text)
+    return listed
 
 
 def label_texts(labels: Labels | None) -> list[str]:
@@ -75,14 +108,18 @@ def _label_text(key: object, value: object) -> str:
 
 
 def time_text(time: Time | None) -> str | None:
-    if not isinstance(time, datetime):
+    if time is None or isinstance(time, str):
         return time
-    if time.utcoffset() is None:
+    if not isinstance(time, date):
+        raise wrong_type("a datetime", time)
+    if isinstance(time, datetime) and time.utcoffset() is None:
         raise ValueError(f"{time} has no time zone; for local time, call its astimezone()")
     return time.isoformat()
 
 
 def age_text(age: Age) -> str:
+    if not isinstance(age, Age):
+        raise wrong_type('a timedelta, or an age such as "90d"', age)
     # Rounding up erases nothing early.
     return f"{math.ceil(age.total_seconds())}s" if isinstance(age, timedelta) else age
 

@@ -65,10 +65,10 @@ class UnknownOutcome(Exception):
 
 
 class Registered(NamedTuple):
-    """A capability, as the native module takes it. `invoke` gives the call's ending, its text, and a failure's code."""
+    """A capability, as the native module takes it. `function` gives the call's ending, its text, and a failure's code."""
 
     name: str
-    invoke: Callable[..., tuple[str, str, str]]
+    function: Callable[..., tuple[str, str, str]]
     effect: str
     approval: str | None
 
@@ -86,7 +86,6 @@ def registered(name: str, function: Capability, effect: Effect, approval: Approv
         before = dict(call.input)
         try:
             output = function(call)
-            return "returned", value_json(before if output is None else output).decode(), ""
         except CallError as error:
             return "failed", _storable(error.message), _storable(error.code)
         except UnknownOutcome as error:
@@ -95,6 +94,10 @@ def registered(name: str, function: Capability, effect: Effect, approval: Approv
             # The run's record has only the last line of the traceback.
             logger.exception("the capability %s raised in run %s", name, call.run)
             return "raised", _storable(f"{name} raised {type(error).__name__}: {error}"), ""
+        try:
+            return "returned", value_json(before if output is None else output).decode(), ""
+        except (TypeError, ValueError) as error:
+            return "raised", _storable(f"{name} returned a value that cannot be stored: {error}"), ""
 
     return Registered(name, invoke, effect, approval)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
@@ -26,11 +25,11 @@ def stored(events: _native.Events, *, reverse: bool = False) -> Iterator[Event]:
         yield from map(event_of, page)
 
 
-def followed(events: _native.Events, timeout: float | None) -> Iterator[Event]:
+def followed(events: _native.Events, timeout: float) -> Iterator[Event]:
     """The events that are there and those that come, until none has come for `timeout` seconds."""
     while True:
         yield from stored(events)
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = time.monotonic() + timeout
         while not events.wait(_LONGEST_WAIT):
             if time.monotonic() >= deadline:
                 return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from romdb import _native
-from romdb._archive import Archive
+from romdb._archive import Archive, require_archive
 from romdb._arguments import Data, Labels, StrPath, data_bytes, text_list
 from romdb._capabilities import Approval, Capability, Effect, Registered, registered
 from romdb._decoding import parse
@@ -34,9 +34,7 @@ class Host:
     def __init__(
         self, archive: Archive, *, config: StrPath | None = None, watch: Callable[[Progress], object] | None = None
     ) -> None:
-        if not isinstance(archive, Archive):
-            raise TypeError(f"a host needs an Archive from romdb.open(), not {type(archive).__name__}")
-        self.archive = archive
+        self.archive = require_archive(archive)
         self._config = None if config is None else _native.Config(config)
         self._watch = watch
         self._capabilities: dict[str, Registered] = {}

@@ -41,9 +41,9 @@ class Key:
         return cls(_native.Key.load(path))
 
     @classmethod
-    def from_pem(cls, pem: str) -> Key:
+    def from_pem(cls, pem: str | bytes) -> Key:
         """The key in PEM text, such as a secret that the environment holds."""
-        return cls(_native.Key.from_pem(pem))
+        return cls(_native.Key.from_pem(pem.decode() if isinstance(pem, bytes) else pem))
 
     def save(self, path: StrPath) -> None:
         """Writes a new file that only its owner can read. A key is never overwritten."""

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from romdb import _native
 from romdb._archive import Archive
-from romdb._arguments import StrPath, Trust, trust_bytes
+from romdb._arguments import StrPath, Trust, duration, trust_bytes
 from romdb._decoding import parse
 from romdb._keys import Signer, signing
 from romdb._reader import Reader
@@ -34,6 +34,8 @@ def open(
         origin: The name of a new archive, in place of a random one.
         busy_timeout: How many seconds to wait for a lock before raising `BusyError`. The default is 10.
     """
+    if path == ":memory:":
+        raise ValueError("an archive is always a file; for a throwaway one, use a temporary folder")
     return Archive(_opening(key, trust, busy_timeout).open(path, create, origin))
 
 
@@ -66,7 +68,7 @@ def _opening(
     key = _variable("ROMDB_KEY") if key is None else key
     trust = _variable("ROMDB_TRUST") if trust is None else trust
     trusted = None if trust is None else trust_bytes(trust)
-    timeout = timedelta(seconds=busy_timeout) if isinstance(busy_timeout, int | float) else busy_timeout
+    timeout = None if busy_timeout is None else duration(busy_timeout)
     if isinstance(key, str) and "PRIVATE KEY-----" in key:
         # The error for a missing file would quote the secret.
         raise ValueError("the key is given as PEM text where a path belongs; pass key=romdb.Key.from_pem(text)")

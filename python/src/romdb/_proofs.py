@@ -6,7 +6,7 @@ import io
 from typing import TYPE_CHECKING
 
 from romdb import _native
-from romdb._arguments import Data, StrPath, Trust, data_bytes, trust_bytes
+from romdb._arguments import Data, StrPath, Trust, data_bytes, read_method, trust_bytes
 from romdb._decoding import parse
 from romdb._reports import AsOf, ProvenEvent, ProvenPrefix, ProvenRom
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def check_proof(proof: Data, content: Data | SupportsRead[bytes], *, trust: Trust) -> ProvenRom:
     """Checks that an archive saved `content`, which is bytes or a binary file, as `Reader.prove` says."""
     file = io.BytesIO(data_bytes(content)) if isinstance(content, Data) else content
-    return parse(ProvenRom, _native.check_proof(data_bytes(proof), trust_bytes(trust), file))
+    return parse(ProvenRom, _native.check_proof(data_bytes(proof), trust_bytes(trust), read_method(file)))
 
 
 def check_event_proof(proof: Data, data: Data, *, trust: Trust) -> ProvenEvent:

@@ -4,14 +4,26 @@ from __future__ import annotations
 
 import builtins
 import io
+import math
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from typing_extensions import Self
-
 from romdb import _events, _native
-from romdb._arguments import Age, Data, Labels, StrPath, Time, data_bytes, filter_of, label_texts, text_list
+from romdb._arguments import (
+    Age,
+    Data,
+    Labels,
+    StrPath,
+    Time,
+    data_bytes,
+    duration,
+    filter_of,
+    label_texts,
+    require_unsigned,
+    text_list,
+)
 from romdb._decoding import parse, parse_each
 from romdb._errors import Error
 from romdb._reports import Stats, TrustedKey, VerifyReport
@@ -50,8 +62,9 @@ class Reader:
     name of a key or a subject.
     """
 
-    def __init__(self, handle: _native.Handle) -> None:
+    def __init__(self, handle: _native.Handle, *, is_derived: bool = False) -> None:
         self._handle = handle
+        self._is_derived = is_derived
 
     @property
     def path(self) -> Path:
@@ -69,8 +82,12 @@ class Reader:
         return self._handle.is_pinned()
 
     def close(self) -> None:
-        """Closes the archive, also for the handles made from this one. Every write is durable without this."""
-        self._handle.close()
+        """Closes the archive. Every write is durable without this.
+
+        A handle from `labelling`, `acting_as` or `compressing` closes with the one that was opened, and not by itself.
+        """
+        if not self._is_derived:
+            self._handle.close()
 
     def __enter__(self) -> Self:
         return self
@@ -150,21 +167,26 @@ class Reader:
         """A stream's events from number `start`, without number `end`. They are read as they are needed.
 
         `last` keeps only that many, from the end. `reverse` gives the newest first. Neither takes longer in a long
-        stream. If the stream does not exist, iterating raises `NotFoundError`.
+        stream. If the stream does not exist, iterating raises `NotFoundError`. Up to 256 events are read
+        ahead, so an iterator may still give some that were erased after it began.
         """
+        require_unsigned(start=start, end=end, last=last)
         return _events.stored(self._handle.events(stream, start, end, last, False), reverse=reverse)
 
     def follow(
-        self, stream: str, *, start: int = 0, last: int | None = None, timeout: float | None = None
+        self, stream: str, *, start: int = 0, last: int | None = None, timeout: float | timedelta | None = None
     ) -> Iterator[Event]:
         """As `events`, and then waits for new ones, until none has come for `timeout` seconds.
 
         The stream need not exist yet.
         """
-        return _events.followed(self._handle.events(stream, start, None, last, True), timeout)
+        require_unsigned(start=start, last=last)
+        seconds = math.inf if timeout is None else duration(timeout).total_seconds()
+        return _events.followed(self._handle.events(stream, start, None, last, True), seconds)
 
     def event(self, stream: str, seq: int) -> Event:
         """One event, which may be erased."""
+        require_unsigned(seq=seq)
         return _events.event_of(self._handle.event(stream, seq))
 
     def streams(

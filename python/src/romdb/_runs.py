@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import PurePath
 from typing import Any, Literal, NamedTuple, TypeAlias
+from uuid import UUID
 
 from romdb import _native
 from romdb._arguments import Data, data_bytes
@@ -19,13 +22,22 @@ Status: TypeAlias = Literal[
 ]
 """Where a run stands. The last four are final."""
 Value: TypeAlias = Mapping[str, object]
-"""A run's value, which maps text to text. A member that is not a `str` is stored as its JSON."""
+"""A run's value, which maps text to text. A member that is `None` is left out, and any other is stored as its JSON."""
 
 
 def value_json(value: Value) -> bytes:
     if not isinstance(value, Mapping):
         raise TypeError(f"a run's value is a mapping, not {type(value).__name__}")
-    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    return json.dumps(dict(value), ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_text).encode()
+
+
+def _text(member: object) -> str:
+    """The text of a member that JSON has no form for."""
+    if isinstance(member, date):
+        return member.isoformat()
+    if isinstance(member, Decimal | UUID | PurePath):
+        return str(member)
+    raise TypeError(f"a run's value cannot hold a {type(member).__name__}; convert it to text")
 
 
 @dataclass(frozen=True)
