@@ -24,3 +24,20 @@ def key():
 def archive(tmp_path, key):
     with romdb.open(tmp_path / "test.romdb", create=True, key=key) as archive:
         yield archive
+
+
+@pytest.fixture
+def before_next_append(monkeypatch):
+    """Takes an action, and runs it just before any archive's next `append_all`."""
+
+    def schedule(action):
+        append_all = romdb.Archive.append_all
+
+        def delayed(*args, **options):
+            monkeypatch.setattr(romdb.Archive, "append_all", append_all)
+            action()
+            return append_all(*args, **options)
+
+        monkeypatch.setattr(romdb.Archive, "append_all", delayed)
+
+    return schedule

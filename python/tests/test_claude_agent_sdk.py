@@ -83,17 +83,6 @@ def events_read(monkeypatch):
     return numbers
 
 
-def before_next_append(monkeypatch, action):
-    append_all = romdb.Archive.append_all
-
-    def delayed(*args, **options):
-        monkeypatch.setattr(romdb.Archive, "append_all", append_all)
-        action()
-        return append_all(*args, **options)
-
-    monkeypatch.setattr(romdb.Archive, "append_all", delayed)
-
-
 async def test_the_sdks_conformance_suite_with_every_optional_method(archive):
     namespaces = (f"contract-{number}" for number in itertools.count())
     await run_session_store_conformance(lambda: RomdbSessionStore(archive, namespace=next(namespaces)))
@@ -204,9 +193,9 @@ async def test_a_uuid_is_stored_once_also_after_a_restart(tmp_path, key):
     assert loaded == [*prompts(*"ab"), tag, tag, prompt("c"), tag]
 
 
-async def test_an_append_that_loses_a_race_repeats_no_uuid_and_drops_no_other_entry(archive, store, monkeypatch):
+async def test_an_append_that_loses_a_race_repeats_no_uuid_and_drops_no_other_entry(archive, store, before_next_append):
     batch = [{"type": "tag", "tag": "t"}, prompt("a")]
-    before_next_append(monkeypatch, lambda: asyncio.run(RomdbSessionStore(archive).append(KEY, batch)))
+    before_next_append(lambda: asyncio.run(RomdbSessionStore(archive).append(KEY, batch)))
     await store.append(KEY, batch)
     assert await store.load(KEY) == [*batch, batch[0]]
 
@@ -282,9 +271,9 @@ async def test_writes_are_made_in_the_order_of_the_calls(store):
     assert await store.load(SUBAGENT) is None
 
 
-async def test_a_cancelled_append_lands_in_its_turn_and_the_loop_runs_meanwhile(store, monkeypatch):
+async def test_a_cancelled_append_lands_in_its_turn_and_the_loop_runs_meanwhile(store, before_next_append):
     began, may_go_on = threading.Event(), threading.Event()
-    before_next_append(monkeypatch, lambda: (began.set(), may_go_on.wait(60)))
+    before_next_append(lambda: (began.set(), may_go_on.wait(60)))
     appends = [asyncio.create_task(store.append(KEY, prompts(text))) for text in "ab"]
     await asyncio.to_thread(began.wait, 60)
     for append in appends:
@@ -389,3 +378,38 @@ def test_importing_without_the_sdk_names_the_extra():
     program = "import sys; sys.modules['claude_agent_sdk'] = None; import romdb.claude_agent_sdk"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert "romdb[claude-agent-sdk]" in result.stderr.splitlines()[-1]
+
+
+def test_a_path_is_refused_at_once():
+    with pytest.raises(TypeError, match=r"romdb\.open"):
+        RomdbSessionStore("a.romdb")
+
+
+async def test_entries_from_a_generator_are_stored(store):
+    await store.append(KEY, iter(prompts(*"ab")))
+    assert await store.load(KEY) == prompts(*"ab")
+
+
+@pytest.mark.parametrize("just_before", [False, True], ids=["earlier", "just before the append"])
+async def test_a_summary_of_erased_entries_is_not_kept(archive, store, before_next_append, just_before):
+    def erase_all():
+        archive.erase(store.stream(KEY), reason="test")
+
+    await store.append(KEY, [prompt("secret", parentUuid=None)])
+    if just_before:
+        before_next_append(erase_all)
+    else:
+        erase_all()
+    boundary = {"type": "system", "subtype": "compact_boundary", "parentUuid": None}
+    await store.append(KEY, [boundary, prompt("a secret was told", isCompactSummary=True), prompt("b")])
+    assert await store.load(KEY) == [boundary, prompt("b")]
+
+
+@pytest.mark.parametrize("how", ["resumed", "begun anew"])
+async def test_a_conversation_that_starts_after_an_erasure_keeps_its_summary(archive, store, how):
+    await store.append(KEY, prompts(*"ab"))
+    archive.erase(romdb.EventRange(store.stream(KEY), 0, 1), reason="test")
+    await (store.load(KEY) if how == "resumed" else store.append(KEY, [prompt("c", parentUuid=None)]))
+    summary = prompt("so far", isCompactSummary=True)
+    await store.append(KEY, [summary])
+    assert (await store.load(KEY))[-1] == summary

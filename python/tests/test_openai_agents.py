@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import threading
+import uuid
 from types import SimpleNamespace
 
 import pytest
@@ -82,17 +83,6 @@ def events_read(monkeypatch):
 
     monkeypatch.setattr(romdb.Archive, "events", counted)
     return numbers
-
-
-def before_next_append(monkeypatch, action):
-    append_all = romdb.Archive.append_all
-
-    def delayed(*args, **options):
-        monkeypatch.setattr(romdb.Archive, "append_all", append_all)
-        action()
-        return append_all(*args, **options)
-
-    monkeypatch.setattr(romdb.Archive, "append_all", delayed)
 
 
 async def test_the_runner_goes_on_through_a_new_handle_as_with_sqlite(tmp_path, key):
@@ -192,10 +182,10 @@ async def test_cleared_events_are_not_read_again(session, events_read):
     assert min(events_read) == 299
 
 
-async def test_a_pop_that_loses_a_race_takes_the_next_item(archive, session, monkeypatch):
+async def test_a_pop_that_loses_a_race_takes_the_next_item(archive, session, before_next_append):
     await session.add_items(said("a", "b"))
     rival = []
-    before_next_append(monkeypatch, lambda: rival.append(asyncio.run(RomdbSession("s", archive).pop_item())))
+    before_next_append(lambda: rival.append(asyncio.run(RomdbSession("s", archive).pop_item())))
     assert [await session.pop_item(), *rival] == said("a", "b")
 
 
@@ -229,9 +219,9 @@ def test_processes_and_threads_never_pop_the_same_item(session, key):
         assert sorted(int(line) for popper in poppers for line in popper.stdout) == list(range(60))
 
 
-async def test_a_cancelled_write_ends_before_the_cancellation_and_the_loop_runs_meanwhile(session, monkeypatch):
+async def test_a_cancelled_write_ends_before_the_cancellation_and_the_loop_runs_meanwhile(session, before_next_append):
     began, may_go_on = threading.Event(), threading.Event()
-    before_next_append(monkeypatch, lambda: (began.set(), may_go_on.wait(60)))
+    before_next_append(lambda: (began.set(), may_go_on.wait(60)))
     adding = asyncio.create_task(session.add_items(said("a", "b")))
     await asyncio.to_thread(began.wait, 60)
     for _ in range(3):
@@ -379,6 +369,60 @@ async def test_an_automatic_compaction_gives_way_to_a_change_that_came_meanwhile
     assert await session.get_items() == after_change != []
 
 
+@pytest.mark.parametrize("encrypted", [False, True])
+async def test_a_forced_compaction_stores_no_summary_of_what_was_erased_meanwhile(archive, encrypted):
+    session = RomdbSession("s", archive, session_settings={"limit": 1})
+
+    async def meanwhile():
+        erase(archive, session, 0, 2 if encrypted else 1)
+
+    wrapper = compacting(session, meanwhile)
+    wrapper = EncryptedSession("s", wrapper, "a key") if encrypted else wrapper
+    await wrapper.add_items(said("a", "b"))
+    with pytest.raises(romdb.ErasedError, match="compact again"):
+        await wrapper.run_compaction({"force": True})
+    assert archive.stream_info(session.stream).next == 2
+
+
+async def test_a_forced_compaction_works_after_an_earlier_erasure(archive, session):
+    await session.add_items(said("a", "b"))
+    await session.get_items()
+    erase(archive, session, 0, 1)
+    await compacting(session).run_compaction({"force": True})
+    assert await session.get_items() == [SUMMARY]
+
+
+@pytest.mark.parametrize("may_erase", [True, False])
+async def test_a_summary_that_lands_just_after_an_erasure_is_taken_back(archive, writer, before_next_append, may_erase):
+    session = RomdbSession("s", archive if may_erase else writer)
+    await session.add_items(said("a", "b"))
+    before_next_append(lambda: erase(archive, session, 0, 2))
+    with pytest.raises(romdb.ErasedError, match="not kept" if may_erase else "may not erase"):
+        await compacting(session).run_compaction({"force": True})
+    assert await session.get_items() == []
+    assert (archive.event(session.stream, 4).data is None) == may_erase
+
+
+async def test_a_turn_that_an_erasure_overtook_is_not_compacted_from_the_servers_copy(archive, session):
+    requests = []
+
+    async def compact(**request):
+        requests.append(request)
+        return SimpleNamespace(output=[SUMMARY], usage=None)
+
+    class Overtaken(ScriptedModel):
+        async def get_response(self, *args, **options):
+            erase(archive, session, 0, 1)
+            return await super().get_response(*args, **options)
+
+    await session.add_items(said("SECRET"))
+    client = SimpleNamespace(responses=SimpleNamespace(compact=compact))
+    wrapper = OpenAIResponsesCompactionSession("s", session, client=client, should_trigger_compaction=lambda _: True)
+    await Runner.run(Agent(name="a", model=Overtaken([[assistant_message("Hi.")]])), "b", session=wrapper)
+    [request] = requests
+    assert "previous_response_id" not in request and "SECRET" not in str(request)
+
+
 async def test_a_compaction_goes_through_a_subclass_that_changes_items(archive):
     class Marking(RomdbSession):
         async def add_items(self, items):
@@ -396,6 +440,30 @@ async def test_a_limit_behind_a_wrapper_sends_no_output_without_its_call(archive
     for text in ["Is A-17 paid?", "Thanks."]:
         await Runner.run(agent, text, session=compacting(session, should_trigger_compaction=lambda _: False))
     assert [item.get("role") for item in agent.model.calls[-1].input] == ["assistant", "user"]
+
+
+@pytest.mark.parametrize("items", [said("hi")[0], "hi", b"hi", None, ["hi"], [said("hi")], [*said("hi"), 7]])
+async def test_what_is_not_a_list_of_items_is_refused(session, items):
+    with pytest.raises(TypeError, match="item"):
+        await session.add_items(items)
+    assert await session.get_items() == []
+
+
+def test_wrong_arguments_are_refused_at_once(archive):
+    with pytest.raises(TypeError, match=r"romdb\.open"):
+        RomdbSession("s", "a.romdb")
+    with pytest.raises(TypeError, match="id comes first"):
+        RomdbSession(archive, "s")
+    with pytest.raises(TypeError, match="not a function"):
+        RomdbSession("s", archive, labels=lambda _: {"customer": 1})
+    with pytest.raises(TypeError, match="namespace"):
+        RomdbSession("s", archive, namespace=None)
+
+
+@pytest.mark.parametrize("session_id", [17, uuid.UUID(int=17)])
+def test_a_number_or_a_uuid_is_taken_as_its_text(archive, session_id):
+    session = RomdbSession(session_id, archive)
+    assert (session.session_id, session.stream) == (str(session_id), f"stream://openai-agents/{session_id}")
 
 
 def test_importing_without_the_sdk_names_the_extra():

@@ -1,4 +1,4 @@
-"""What the adapters for the agent SDKs share: streams of JSON events that other processes may append to or erase."""
+"""What the adapters share: streams of events, in JSON for the SDKs, that other processes may append to or erase."""
 
 from __future__ import annotations
 
@@ -69,5 +69,14 @@ def try_append(archive: romdb.Archive, stream: str, events: Sequence[bytes], *, 
     except romdb.ConflictError as error:
         if error.cause != "next_event":
             raise
+        return False
+    return True
+
+
+def try_take_back(archive: romdb.Archive, events: romdb.EventRange) -> bool:
+    """Erase events that repeat what was erased just before their append. Return False if the key or a hold forbids it."""
+    try:
+        archive.erase(events, reason="these events repeat what had just been erased")
+    except (romdb.UntrustedError, romdb.ConflictError):
         return False
     return True

@@ -13,6 +13,9 @@ _SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 
 def stream_id(namespace: str, *parts: str) -> str:
     """`stream://NAMESPACE/PART/PART`. Different parts give different ids."""
+    for part in (namespace, *parts):
+        if not isinstance(part, str):
+            raise TypeError(f"a namespace or an id must be a str, not {part!r}")
     if not _SLUG.fullmatch(namespace):
         raise ValueError(f"a namespace is letters, digits, `-` and `_`, which {namespace!r} is not")
     return "/".join(

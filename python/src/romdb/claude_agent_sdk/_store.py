@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import romdb
+from romdb._archive import require_archive
 from romdb._extras import needs
 from romdb._session_events import find_stream
 from romdb._stream_names import hashed, stream_id
+from romdb.claude_agent_sdk._compaction import Origins
 from romdb.claude_agent_sdk._index import IndexCache
 from romdb.claude_agent_sdk._lanes import Lanes
 from romdb.claude_agent_sdk._transcript import Newest, Transcript
@@ -49,10 +51,12 @@ class RomdbSessionStore(SessionStore):
         namespace: str = "claude-agent-sdk",
         labels: romdb.Labels | Callable[[SessionKey], romdb.Labels | None] | None = None,
     ) -> None:
+        require_archive(archive)
         self._labels_for = labels if callable(labels) else None
         self._archive = archive if labels is None or callable(labels) else archive.labelling(labels)
         self._namespace = namespace
         self._indexes = IndexCache()
+        self._origins = Origins()
         self._lanes = Lanes()
         # The SDK only logs a failed append, so a bad namespace is refused here.
         stream_id(namespace)
@@ -69,19 +73,19 @@ class RomdbSessionStore(SessionStore):
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         """Add all of `entries` or none, leaving out each whose `uuid` the transcript has already."""
         stream = self.stream(key)
+        # The write may outlast a cancelled call, whose caller is then free to reuse the arguments.
+        key, entries = key.copy(), list(entries)
         if not entries:
             return
         if not all(isinstance(entry, dict) for entry in entries):
-            raise TypeError("each entry of a transcript must be a dict")
+            raise TypeError("append() takes a list of entries, and each entry of a transcript must be a dict")
         labels = None if self._labels_for is None else self._labels_for(key)
         transcript = Transcript(self._archive if labels is None else self._archive.labelling(labels), stream)
-        # The write may outlast a cancelled call, whose caller is then free to reuse the arguments.
-        key, entries = key.copy(), list(entries)
-        await self._write(key, lambda: transcript.append(key, entries, self._indexes))
+        await self._write(key, lambda: transcript.append(key, entries, self._indexes, self._origins))
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
         """Return the transcript's entries that are not erased, or None if there are none."""
-        return await _in_thread(Transcript(self._archive, self.stream(key)).load)
+        return await _in_thread(lambda: Transcript(self._archive, self.stream(key)).load(self._origins))
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
         """Return the id of each of the project's sessions, and when its newest entry was committed."""

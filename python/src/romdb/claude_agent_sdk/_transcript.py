@@ -11,6 +11,7 @@ transcript has `summary`: the events whose entries fold to the summary, for as l
 
 from __future__ import annotations
 
+import logging
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,8 @@ from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
 import romdb
-from romdb._session_events import decode, encode, find_stream, read_between_erasures, try_append
+from romdb._session_events import decode, encode, find_stream, read_between_erasures, try_append, try_take_back
+from romdb.claude_agent_sdk._compaction import Origins, begins_conversation, is_summary
 from romdb.claude_agent_sdk._index import Index, IndexCache
 from romdb.claude_agent_sdk._summary import fold
 
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from claude_agent_sdk import SessionKey, SessionStoreEntry, SessionSummaryEntry
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_log = logging.getLogger("romdb")
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,12 @@ class Transcript:
         self._archive = archive
         self._stream = stream
 
-    def load(self) -> list[SessionStoreEntry] | None:
+    def load(self, origins: Origins) -> list[SessionStoreEntry] | None:
         """Return the entries that are not erased, or None if there are none."""
-        events = read_between_erasures(self._archive, self._stream, self._kept_events)
+        read = read_between_erasures(self._archive, self._stream, lambda info: (info.erased, self._kept_events(info)))
+        erased, events = read or (0, [])
+        if events:
+            origins.note(self._stream, erased, anew=True)
         return [self._entry(event) for event in events] if events else None
 
     def newest(self, info: romdb.StreamInfo) -> Newest | None:
@@ -61,16 +67,34 @@ class Transcript:
         """Return the summary of the entries that are not erased, or None if there are none."""
         return read_between_erasures(self._archive, self._stream, self._read_summary)
 
-    def append(self, key: SessionKey, entries: Sequence[SessionStoreEntry], cache: IndexCache) -> None:
-        """Append, in one commit, the entries that have no uuid or a new one."""
+    def append(
+        self, key: SessionKey, entries: Sequence[SessionStoreEntry], cache: IndexCache, origins: Origins
+    ) -> None:
+        """Append, in one commit, the entries that have no uuid or a new one, but no summary of erased entries."""
         index = cache.take(self._stream)
         while True:
             index = self._caught_up(index)
             new = _unseen(entries, index.uuids)
+            erased_at_origin = origins.note(self._stream, index.erased, anew=any(map(begins_conversation, new)))
+            if erased_at_origin != index.erased and any(map(is_summary, new)):
+                _log.warning("a part of %s was erased while its agent ran, so its summary is left out", self._stream)
+                new = [entry for entry in new if not is_summary(entry)]
             if not new or try_append(self._archive, self._stream, self._events(key, new, index), at=index.end):
                 break
+        summaries = [seq for seq, entry in enumerate(new, index.end) if is_summary(entry)]
+        # An erasure does not move the end of a stream, so it can come just before the append succeeds.
+        if summaries and self._archive.stream_info(self._stream).erased != index.erased:
+            self._take_back(summaries)
         # The next append reads these events back, like any other writer's. So an index holds only what is stored.
         cache.put(self._stream, index)
+
+    def _take_back(self, summaries: Sequence[int]) -> None:
+        for seq in summaries:
+            event = romdb.EventRange(self._stream, seq, seq + 1)
+            if self._archive.event(self._stream, seq).data is not None and not try_take_back(self._archive, event):
+                _log.warning(
+                    "event %d of %s sums up entries that had just been erased: erase it too", seq, self._stream
+                )
 
     def _caught_up(self, index: Index | None) -> Index:
         """Return an index of the whole stream, reading only the new events unless some were erased since `index`."""

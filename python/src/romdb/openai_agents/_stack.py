@@ -13,10 +13,10 @@ from __future__ import annotations
 import secrets
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import romdb
-from romdb._session_events import decode, encode, find_stream, read_between_erasures, try_append
+from romdb._session_events import decode, encode, find_stream, read_between_erasures, try_append, try_take_back
 
 POP_BYTES = 64
 
@@ -31,6 +31,8 @@ class Top:
     """The items by the numbers of their events, oldest first."""
     places: list[int] = field(default_factory=list)
     """The numbers of those events and of the erased items above the oldest of them, newest first."""
+    erased: int = 0
+    """How many events of the stream are erased."""
 
 
 class ItemStack:
@@ -55,11 +57,16 @@ class ItemStack:
         """Pop the newest `count` items and push `items` in one commit. Return what was popped.
 
         `approve` sees what would be popped. If it declines, nothing changes and the result is None.
+
+        Raises:
+            romdb.ErasedError: What `items` replace was erased just before the commit, so they are taken back.
         """
         pushes = _pushes(items)
         while approve(top := self.top(count)):
             events = [*map(_pop, top.places), *pushes]
             if not events or try_append(self._archive, self.stream, events, at=top.end):
+                if pushes and self._lost_items(top):
+                    self._take_back(range(top.end + len(top.places), top.end + len(events)))
                 return top
         return None
 
@@ -68,6 +75,19 @@ class ItemStack:
         self._archive.check_role("erase")
         if find_stream(self._archive, self.stream) is not None:
             self._archive.erase(self.stream, reason=reason)
+
+    def _lost_items(self, top: Top) -> bool:
+        """Whether any of the items was erased since they were read. An erasure does not move the end of a stream."""
+        if self._archive.stream_info(self.stream).erased == top.erased:
+            return False
+        return any(self._archive.event(self.stream, seq).data is None for seq in top.items)
+
+    def _take_back(self, pushes: range) -> NoReturn:
+        events = romdb.EventRange(self.stream, pushes.start, pushes.stop)
+        if self._archive.event(self.stream, pushes.start).data is None or try_take_back(self._archive, events):
+            raise compaction_error(self.stream, "is not kept")
+        self.replace(len(pushes), [], lambda top: [*top.items] == [*pushes])
+        raise compaction_error(self.stream, f"must go too, but this key may not erase it: erase {events}")
 
     def _read_top(self, info: romdb.StreamInfo, count: int | None) -> Top:
         places: list[int] = []
@@ -79,7 +99,7 @@ class ItemStack:
                 if len(items) == count:
                     break
         oldest = items[-1][0] if items else info.next
-        return Top(info.next, dict(reversed(items)), [seq for seq in places if seq >= oldest])
+        return Top(info.next, dict(reversed(items)), [seq for seq in places if seq >= oldest], info.erased)
 
     def _unpopped(self, info: romdb.StreamInfo) -> Iterator[tuple[int, Any]]:
         """Yield the number and the item of each push that is not popped, newest first. An erased item is None."""
@@ -121,6 +141,11 @@ class ItemStack:
     def _has_erased(self, numbers: range) -> bool:
         events = self._archive.events(self.stream, start=numbers.start, end=numbers.stop)
         return any(event.data is None for event in events)
+
+
+def compaction_error(stream: str, outcome: str) -> romdb.ErasedError:
+    """The error for a summary of items that are erased."""
+    return romdb.ErasedError(f"a part of {stream} was erased during its compaction, so the summary {outcome}")
 
 
 def _pushes(items: Iterable[object]) -> list[bytes]:
