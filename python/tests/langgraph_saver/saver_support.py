@@ -68,6 +68,10 @@ class Watched:
     def __init__(self, archive: romdb.Archive):
         self._archive, self.events_read, self.before = archive, 0, {}
 
+    @property
+    def __class__(self):
+        return romdb.Archive
+
     def __getattr__(self, name):
         self.events_read += name == "event"
         self.before.pop(name, lambda: None)()

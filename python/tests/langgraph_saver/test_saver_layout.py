@@ -14,10 +14,10 @@ import romdb
 from romdb.langgraph import RomdbSaver, _view
 
 STREAM = "stream://langgraph/t/main"
-OWNER = '"thread":"t","ns":""'
+OWNER = '"epoch":0,"thread":"t","ns":""'
 # Archives hold these bytes for good. Add to the list for a new version, and never change it.
 VERSION_1 = [
-    '{"v":1,"kind":"start","first":0,"nonce":"00"}\n',
+    '{"v":1,"kind":"start","epoch":0,"first":0,"nonce":"00"}\n',
     (
         f'{{"v":1,"kind":"history",{OWNER},"seen":null,"id":"1","seeds":{{"d":["json",[1,0,3]]}},'
         '"writes":{"d":[["early",["json",[1,3,3]]]]}}\n[1][2]'

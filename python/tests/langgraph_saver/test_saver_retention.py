@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from saver_support import Watched, config, ids, log_graph, log_of, noise, put, stored_bytes, talk
+from saver_support import config, ids, log_graph, log_of, noise, put, stored_bytes, talk
 
 import romdb
 from romdb.langgraph import RomdbSaver, _writing
@@ -70,28 +70,12 @@ def test_any_erasure_leaves_a_whole_checkpoint_or_none_or_an_error(archive, snap
 def test_a_checkpoint_whose_early_write_is_erased_is_not_passed_off_as_whole(archive, saver):
     saver.put_writes(config(checkpoint="1"), [("x", 1)], "task")
     put(saver, "1", {})
+    saver.put_writes(config(checkpoint="1"), [("x", 2)], "other task")
     archive.erase(romdb.EventRange(STREAM, 0, 1), reason="test")
     with pytest.raises(romdb.ErasedError):
         saver.get(config())
     saver.delete_thread("t")
     assert saver.get(put(saver, "1", {"x": 2}))["channel_values"] == {"x": 2}
-
-
-def test_a_put_fails_if_the_thread_was_erased_after_an_early_write(archive, saver):
-    saver.put_writes(config(checkpoint="1"), [("x", 1)], "task")
-    archive.erase(STREAM, reason="test")
-    with pytest.raises(romdb.ErasedError):
-        put(saver, "1", {})
-    assert ids(saver) == []
-
-
-def test_an_erasure_just_before_an_append_leaves_the_new_checkpoint_whole(archive):
-    watched = Watched(archive)
-    saver = RomdbSaver(watched)
-    put(saver, "1", {"x": noise(1, 1000)})
-    watched.before["append_all"] = lambda: archive.erase(STREAM, reason="test")
-    put(saver, "2", {"x": noise(1, 1000) + "more"}, parent="1")
-    assert RomdbSaver(archive).get(config())["channel_values"] == {"x": noise(1, 1000) + "more"}
 
 
 def test_a_paused_listing_gives_nothing_that_was_erased_meanwhile(archive, saver):

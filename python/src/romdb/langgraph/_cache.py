@@ -30,11 +30,6 @@ class Cache(Generic[T]):
             self._entries.move_to_end(key)
             return entry[0]
 
-    def pop(self, key: Hashable) -> T | None:
-        """Takes the value out."""
-        with self._lock:
-            return self._remove(key)
-
     def put(self, key: Hashable, value: T, size: int = 0) -> None:
         """Keeps `value`, which takes `size` bytes, unless that is more than the whole cache has."""
         size += _ENTRY_BYTES

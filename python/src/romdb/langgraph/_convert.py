@@ -47,6 +47,7 @@ class NewCheckpoint:
         new_versions: base.ChannelVersions,
     ) -> None:
         self.id, self.parent = checkpoint["id"], checkpoint_id_of(config)
+        self.is_fork = metadata.get("source") == "fork"
         self._serde = serde
         self._values, self._versions = dict(checkpoint["channel_values"]), dict(checkpoint["channel_versions"])
         metadata = base.get_checkpoint_metadata(config, metadata)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import romdb
 from romdb.langgraph._draft import Draft
 from romdb.langgraph._history import Index, replays
+from romdb.langgraph._origin import Origin
 from romdb.langgraph._records import Checkpoint, History, Owner, Place
 from romdb.langgraph._sharing import Stored
 from romdb.langgraph._store import Store
@@ -17,6 +19,8 @@ from romdb.langgraph._view import Entry, StaleViewError, View
 class _Copy(NamedTuple):
     stream: str
     draft: Draft
+    source: str
+    origin: Origin
 
 
 def copy_thread(store: Store, archive: romdb.Archive, source: str, target: str) -> None:
@@ -38,12 +42,12 @@ def copy_thread(store: Store, archive: romdb.Archive, source: str, target: str) 
         if (latest := view.find(None)) and not view.is_whole(latest):
             raise view.erased_error("a part of the latest checkpoint")
         stream = store.stream(Owner(target, entries[0].owner.ns))
-        draft = Draft.starting_anew(ends[stream]) if stream in ends else Draft(0, None)
+        draft = Draft.starting_anew(ends[stream], ends[stream]) if stream in ends else Draft(0, None, 0)
         copy_entries(view, entries, draft, target)
         # The cache may have served all of that, and an erasure by label cannot reach a copy that is not stored yet.
         if view.is_stale():
             raise StaleViewError
-        return _Copy(stream, draft)
+        return _Copy(stream, draft, view.stream, Origin.of(entries[0].owner, view))
 
     sources = store.streams(source)
     copies = [copy for info in sources if (copy := store.read(info.stream, draft_copy)) and copy.draft.events]
@@ -51,8 +55,12 @@ def copy_thread(store: Store, archive: romdb.Archive, source: str, target: str) 
         for info in sources:
             archive = archive.labelling(info.labels)
         with archive.batch() as batch:
-            for stream, draft in copies:
-                batch.append_all(stream, draft.events, at=draft.first)
+            for copy in copies:
+                batch.append_all(copy.stream, copy.draft.events, at=copy.draft.first)
+    if any(store.read(copy.source, functools.partial(copy.origin.is_erased, checkpoint_id=None)) for copy in copies):
+        taken_back = [store.take_back(copy.stream, copy.draft.first) for copy in copies]
+        outcome = "is erased too" if all(taken_back) else "is hidden, but the saver may not erase it: erase it too"
+        raise romdb.ErasedError(f"the thread {source!r} was erased while it was copied, so the copy {outcome}")
 
 
 def copy_entries(view: View, kept: Sequence[Entry], draft: Draft, thread: str | None = None) -> Draft:

@@ -30,18 +30,18 @@ _MOST_STATE_BYTES = 64 << 20
 class Draft:
     """Events that are right only if the first gets the number `first`, and the greatest id before it is `seen`."""
 
-    def __init__(self, first: int, seen: str | None) -> None:
-        self.first, self._seen = first, seen
+    def __init__(self, first: int, seen: str | None, epoch: int) -> None:
+        self.first, self._seen, self._epoch = first, seen, epoch
         self.events: list[bytes] = []
         self.last_record: Record | None = None
         self._body: list[bytes] = []
         self._body_size = 0
 
     @classmethod
-    def starting_anew(cls, first: int) -> Draft:
+    def starting_anew(cls, first: int, epoch: int) -> Draft:
         """A draft that makes void whatever the stream has before `first`."""
-        draft = cls(first, None)
-        draft.events += [encode_start(first, secrets.token_hex(8))] * START_EVENTS
+        draft = cls(first, None, epoch)
+        draft.events += [encode_start(first, epoch, secrets.token_hex(8))] * START_EVENTS
         return draft
 
     def add(self, owner: Owner, content: Writes[Blob] | History[Blob]) -> None:
@@ -74,6 +74,6 @@ class Draft:
         return Place(blob[0], pieces)
 
     def _finish(self, owner: Owner, content: Content[Place]) -> None:
-        self.last_record = Record(self._seq, owner, self._seen, content)
+        self.last_record = Record(self._seq, owner, self._epoch, self._seen, content)
         self.events.append(encode(self.last_record, self._body))
         self._seen, self._body, self._body_size = self.last_record.greatest_id, [], 0

@@ -111,6 +111,8 @@ class Record:
 
     seq: int
     owner: Owner
+    epoch: int
+    """Changes when an erasure takes the stream's newest event, and so its state. A rewrite keeps it."""
     seen: str | None
     """The greatest checkpoint id of the earlier records. A search for a greater one need not look further back."""
     content: Content[Place]
@@ -126,17 +128,19 @@ class Start:
     """The header of an event that begins a stream anew. The events before number `first` are to be erased."""
 
     first: int
+    epoch: int
 
 
-def encode_start(first: int, nonce: str) -> bytes:
+def encode_start(first: int, epoch: int, nonce: str) -> bytes:
     """The event for a `Start`. romdb takes equal events at one number for one, so `nonce` tells two writers apart."""
-    return _line({"v": VERSION, "kind": "start", "first": first, "nonce": nonce})
+    return _line({"v": VERSION, "kind": "start", "epoch": epoch, "first": first, "nonce": nonce})
 
 
 def encode(record: Record, body: Sequence[bytes]) -> bytes:
     """The event for `record`, with the parts of `body` joined."""
     content = record.content.map(lambda place: [place.type, *place.pieces])
-    header = {"v": VERSION, "kind": _KINDS[type(content)], **record.owner._asdict(), "seen": record.seen}
+    header = {"v": VERSION, "kind": _KINDS[type(content)], "epoch": record.epoch}
+    header.update(record.owner._asdict(), seen=record.seen)
     # The names of the records' fields are the header's members.
     header.update((name, getattr(content, name)) for name in content.__dataclass_fields__)
     return b"".join([_line(header), *body])
@@ -152,10 +156,10 @@ def decode(stream: str, seq: int, event: bytes) -> tuple[Record | Start, bytes]:
                 f"event {seq} of {stream} has version {header['v']} of the checkpointer's layout: upgrade romdb"
             )
         if header["kind"] == "start":
-            return Start(header["first"]), body
+            return Start(header["first"], header["epoch"]), body
         kind = {name: kind for kind, name in _KINDS.items()}[header["kind"]]
         content = kind(*(header[name] for name in kind.__dataclass_fields__)).map(_place)
-        return Record(seq, Owner(header["thread"], header["ns"]), header["seen"], content), body
+        return Record(seq, Owner(header["thread"], header["ns"]), header["epoch"], header["seen"], content), body
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise romdb.InvalidError(
             f"event {seq} of {stream} was not written by RomdbSaver: give the saver a namespace of its own"

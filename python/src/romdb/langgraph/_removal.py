@@ -56,8 +56,12 @@ def of_runs(runs: Collection[str], view: View) -> list[Entry] | None:
 def delete(store: Store, threads: Sequence[str], reason: str) -> None:
     """Erases every event of `threads`, in one commit."""
     store.archive.check_role("erase")
-    if streams := [info.stream for thread in threads for info in store.streams(thread)]:
-        store.archive.erase(*streams, reason=reason)
+    erased: set[str] = set()
+    # A running graph may start a subgraph between the listing and the erasure. One that starts later stores nothing.
+    for _ in range(2):
+        if streams := {info.stream for thread in threads for info in store.streams(thread)} - erased:
+            store.archive.erase(*sorted(streams), reason=reason)
+            erased |= streams
 
 
 def remove(store: Store, streams: Sequence[str], choose: Choice, reason: str) -> None:
@@ -89,7 +93,11 @@ def remove(store: Store, streams: Sequence[str], choose: Choice, reason: str) ->
 def _rewrite_and_erase(store: Store, archive: romdb.Archive, streams: list[str], choose: Choice, reason: str) -> None:
     def rewrite(view: View) -> Draft | None:
         kept = choose(view)
-        return None if kept is None else copy_entries(view, kept, Draft.starting_anew(view.end))
+        if kept is None:
+            return None
+        # The rewrite removes the signs of an erasure that spoilt the state, so a new epoch must tell running graphs.
+        epoch = view.end if view.has_lost(None) else view.epoch()
+        return copy_entries(view, kept, Draft.starting_anew(view.end, epoch))
 
     void = []
     try:

@@ -22,9 +22,11 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 import romdb
+from romdb._archive import require_archive
 from romdb.langgraph import _copying, _removal
 from romdb.langgraph._convert import NewCheckpoint, checkpoint_id_of, config_for, load_tuple, new_writes, owner_of
 from romdb.langgraph._history import Index, replays
+from romdb.langgraph._origin import Origin, note_origin
 from romdb.langgraph._store import Store
 from romdb.langgraph._view import Entry, StaleViewError, View
 from romdb.langgraph._writing import Writer
@@ -39,6 +41,7 @@ class RomdbSaver(BaseCheckpointSaver[int]):
         archive: Where the checkpoints go. The saver does not close it.
         namespace: The streams are under `stream://NAMESPACE/`. Nothing else may write there.
         labels: Labels for every thread's streams, or a function that gives them for the config of each write.
+            A thread that has labels goes on if the config lacks what the function needs, as a snapshot's config does.
         serde: LangGraph's serializer, if not the default one.
     """
 
@@ -51,10 +54,10 @@ class RomdbSaver(BaseCheckpointSaver[int]):
         serde: SerializerProtocol | None = None,
     ) -> None:
         super().__init__(serde=serde)
-        self._labels_for = labels if callable(labels) else None
+        require_archive(archive)
         self._archive = archive if labels is None or callable(labels) else archive.labelling(labels)
         self._store = Store(archive, namespace)
-        self._writer = Writer(self._store)
+        self._writer = Writer(self._store, self._archive, labels if callable(labels) else None)
 
     def streams(self, thread_id: object) -> builtins.list[str]:
         """The ids of a thread's streams: one for the graph, and one for each checkpoint namespace of its subgraphs."""
@@ -67,15 +70,19 @@ class RomdbSaver(BaseCheckpointSaver[int]):
             romdb.ErasedError: If an erasure from outside the saver took only a part of the checkpoint.
         """
 
-        def reading(view: View) -> CheckpointTuple | None:
-            entry = view.find(checkpoint_id_of(config))
+        owner = owner_of(config)
+
+        def reading(view: View) -> tuple[Origin, CheckpointTuple | None]:
+            origin, entry = Origin.of(owner, view), view.find(checkpoint_id_of(config))
             if entry is None:
-                return None
+                return origin, None
             if not view.is_whole(entry):
                 raise view.erased_error(f"a part of checkpoint {entry.id}")
-            return load_tuple(self.serde, view, entry, config["configurable"]["thread_id"])
+            return origin, load_tuple(self.serde, view, entry, config["configurable"]["thread_id"])
 
-        return self._store.read(self._store.stream(owner_of(config)), reading)
+        origin, found = self._store.read(self._store.stream(owner), reading)
+        note_origin(config, origin)
+        return found
 
     def list(
         self,
@@ -95,19 +102,23 @@ class RomdbSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        """Stores a checkpoint durably, and gives the config that names it."""
+        """Stores a checkpoint durably, and gives the config that names it.
+
+        Raises:
+            romdb.ErasedError: If the state from which the run began has been erased since.
+        """
         owner = owner_of(config)
         new = NewCheckpoint(self.serde, config, checkpoint, metadata, new_versions)
-        self._writer.put(self._labelled(config), owner, new)
+        self._writer.put(config, new)
         return config_for(config["configurable"]["thread_id"], owner.ns, new.id)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        """Stores a task's writes durably, as pending at the checkpoint that `config` names."""
+        """Stores a task's writes durably, as pending at the checkpoint that `config` names. Raises as `put`."""
         if writes:
             record = new_writes(self.serde, config, writes, task_id, task_path)
-            self._writer.put_writes(self._labelled(config), owner_of(config), record)
+            self._writer.put_writes(config, record)
 
     def delete_thread(self, thread_id: str) -> None:
         """Erases a thread from the file. Its id can be used again.
@@ -133,6 +144,7 @@ class RomdbSaver(BaseCheckpointSaver[int]):
 
         Raises:
             romdb.ConflictError: If the target has checkpoints.
+            romdb.ErasedError: If the source is erased meanwhile.
         """
         _copying.copy_thread(self._store, self._archive, str(source_thread_id), str(target_thread_id))
 
@@ -248,9 +260,6 @@ class RomdbSaver(BaseCheckpointSaver[int]):
     ) -> Mapping[str, DeltaChannelHistory]:
         """As `get_delta_channel_history`, in a worker thread."""
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
-
-    def _labelled(self, config: RunnableConfig) -> romdb.Archive:
-        return self._archive.labelling(self._labels_for(config)) if self._labels_for else self._archive
 
     def _list(
         self, config: RunnableConfig | None, metadata: dict[str, Any] | None, before: RunnableConfig | None

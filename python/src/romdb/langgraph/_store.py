@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import romdb
+from romdb._session_events import try_take_back
 from romdb._stream_names import stream_id
 from romdb.langgraph._draft import Draft
 from romdb.langgraph._records import Owner
@@ -88,6 +89,30 @@ class Store:
                         ) from error
                 else:
                     return view, draft
+
+    def take_back(self, stream: str, first: int) -> bool:
+        """Erases the event `first` and the rest of its epoch, which have a state that was erased just before.
+
+        Gives False if the key or a hold forbids that. The events are then void, and the next removal erases them.
+        """
+
+        def rest_of_epoch(view: View) -> tuple[int, int] | None:
+            if (header := view.header(first)) is None:
+                return None
+            others = (seq for seq in range(first, view.end) if (later := view.header(seq)) and later.epoch > first)
+            return header.epoch, next(others, view.end)
+
+        if (found := self.read(stream, rest_of_epoch)) is None:
+            return True
+        epoch, end = found
+        if try_take_back(self.archive, romdb.EventRange(stream, first, end)):
+            return True
+
+        def voiding(view: View) -> Draft | None:
+            return Draft.starting_anew(view.end, view.end) if view.epoch() == epoch else None
+
+        self.append(self.archive, stream, voiding)
+        return False
 
     def _lock(self, stream: str) -> threading.Lock:
         with self._locks_lock:

@@ -94,11 +94,32 @@ class View:
 
     def greatest_id(self) -> str | None:
         """What a record that is appended to this view has as `seen`."""
-        last = self.header(self.end - 1) if self.end else None
+        last = self._newest()
         return last.greatest_id if isinstance(last, Record) else None
+
+    def epoch(self) -> int:
+        """What a record that is appended to this view has as `epoch`."""
+        last = self._newest()
+        return last.epoch if last else self.end
+
+    def has_lost(self, checkpoint_id: str | None) -> bool:
+        """Whether an erasure took any of that checkpoint, or with `None` of the latest. A rewrite is no such erasure.
+
+        A checkpoint that is not stored, perhaps because it is still on its way, is judged by the one before it.
+        """
+        for entry in self.entries():
+            if entry.checkpoint and (checkpoint_id is None or entry.id <= checkpoint_id):
+                return not self.is_whole(entry)
+        for seq in reversed(range(self.end)):
+            header = self.header(seq)
+            if not isinstance(header, Record) or header.seen is None:
+                return header is None
+        return False
 
     def entries(self) -> Iterator[Entry]:
         """The entries, greatest id first. Reads no further back than the entry that it gives needs."""
+        if self._newest() is None:
+            return
         waiting: dict[str, Entry] = {}
         ids: list[str] = []
         for seq in reversed(range(self.end)):
@@ -153,6 +174,15 @@ class View:
             f"{what} was erased from {self.stream}, so the thread's state is incomplete: "
             "call delete_thread to begin the thread again"
         )
+
+    def _newest(self) -> Record | Start | None:
+        """The header of the last event, unless that is erased or is a straggler.
+
+        A *straggler* is the only event left, and continues an epoch whose other events are erased. A writer may have
+        appended it just after an erasure of the whole stream, so it counts as erased too.
+        """
+        last = self.header(self.end - 1) if self.end else None
+        return None if isinstance(last, Record) and last.epoch < last.seq == self.erased else last
 
     def _measure(self) -> tuple[int, int]:
         try:
