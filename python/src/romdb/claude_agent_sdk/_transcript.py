@@ -11,7 +11,6 @@ transcript has `summary`: the events whose entries fold to the summary, for as l
 
 from __future__ import annotations
 
-import logging
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
 import romdb
+from romdb._messages import logger
 from romdb._session_events import decode, encode, find_stream, read_between_erasures, try_append, try_take_back
 from romdb.claude_agent_sdk._compaction import Origins, begins_conversation, is_summary
 from romdb.claude_agent_sdk._index import Index, IndexCache
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from claude_agent_sdk import SessionKey, SessionStoreEntry, SessionSummaryEntry
 
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
-_log = logging.getLogger("romdb")
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Transcript:
             new = _unseen(entries, index.uuids)
             erased_at_origin = origins.note(self._stream, index.erased, anew=any(map(begins_conversation, new)))
             if erased_at_origin != index.erased and any(map(is_summary, new)):
-                _log.warning("a part of %s was erased while its agent ran, so its summary is left out", self._stream)
+                logger.warning("a part of %s was erased while its agent ran, so its summary is left out", self._stream)
                 new = [entry for entry in new if not is_summary(entry)]
             if not new or try_append(self._archive, self._stream, self._events(key, new, index), at=index.end):
                 break
@@ -92,7 +91,7 @@ class Transcript:
         for seq in summaries:
             event = romdb.EventRange(self._stream, seq, seq + 1)
             if self._archive.event(self._stream, seq).data is not None and not try_take_back(self._archive, event):
-                _log.warning(
+                logger.warning(
                     "event %d of %s sums up entries that had just been erased: erase it too", seq, self._stream
                 )
 
