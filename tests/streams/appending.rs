@@ -125,3 +125,11 @@ fn appending_takes_the_role_write() {
     scratch.pipe(&words(&format!("append stream://t/s --lines {janitor}")), "three\n").exits(4);
     assert_eq!(column(&scratch, "events stream://t/s", "saved_by"), json!(["root", "bot"]));
 }
+
+#[test]
+fn an_append_to_an_archive_that_exists_takes_its_verifier_key_from_standard_input() {
+    let scratch = crate::with_lines("one\n");
+    scratch.write("event", "two");
+    let appended = crate::feed(&scratch, "append stream://t/s event --trust @-", crate::verifier_key(&scratch));
+    assert_eq!(appended["first"], 1);
+}

@@ -101,7 +101,8 @@ impl Context {
 
     /// The archive, which is created if there is none. `--trust` names an existing archive, so with it none is created.
     pub fn archive_or_create(&self) -> Result<Archive> {
-        if !self.trust()?.into_iter().fold(OpenOptions::new(), OpenOptions::trust).would_create(self.db()) {
+        // `--trust @-` can be read only once, so an archive that exists leaves that to the opening.
+        if self.has_archive() || self.trust()?.is_some() {
             return self.archive();
         }
         match self.create(None) {
