@@ -1,7 +1,6 @@
 //! Verification, proofs and upkeep.
 
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
@@ -86,35 +85,44 @@ impl Handle {
 }
 
 /// Parses a proof for the function `checker`. A sound proof of another kind must not look like a forged one.
-fn of_kind<T: FromStr<Err = Error>>(proof: &[u8], checker: &str) -> Result<T> {
+fn of_kind<T>(proof: &[u8], checker: &str, from_bytes: fn(&[u8]) -> Result<T>) -> Result<T> {
+    let parsed = from_bytes(proof);
+    if parsed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Limit) {
+        return parsed;
+    }
     let text = romdb::decode_text("the proof", proof)?;
     let right = match &*text {
         text if PrefixProof::recognizes(text) => "check_prefix_proof",
         text if EventProof::recognizes(text) => "check_event_proof",
         text if ConsistencyProof::recognizes(text) => "check_consistency_proof",
-        text if text.parse::<Proof>().is_ok() => "check_proof",
+        text if checker != "check_proof" && text.parse::<Proof>().is_ok() => "check_proof",
         _ => checker,
     };
     if right != checker {
         return Err(Error::new(ErrorKind::Invalid, format!("this proof is of the kind that {right}() checks")));
     }
-    text.parse()
+    parsed
 }
 
 #[pyfunction]
 pub fn check_proof(py: Python<'_>, proof: &[u8], trust: &[u8], read: Py<PyAny>) -> PyResult<String> {
-    released_json(py, || of_kind::<Proof>(proof, "check_proof")?.check_reader(&verifier_key(trust)?, PythonFile(read)))
+    released_json(py, || {
+        of_kind(proof, "check_proof", Proof::from_bytes)?.check_reader(&verifier_key(trust)?, PythonFile(read))
+    })
 }
 
 #[pyfunction]
 pub fn check_event_proof(py: Python<'_>, proof: &[u8], trust: &[u8], data: &[u8]) -> PyResult<String> {
-    released_json(py, || of_kind::<EventProof>(proof, "check_event_proof")?.check(&verifier_key(trust)?, data))
+    released_json(py, || {
+        of_kind(proof, "check_event_proof", EventProof::from_bytes)?.check(&verifier_key(trust)?, data)
+    })
 }
 
 #[pyfunction]
 pub fn check_prefix_proof(py: Python<'_>, proof: &[u8], trust: &[u8], folder: PathBuf) -> PyResult<String> {
     released_json(py, || {
-        let proven = of_kind::<PrefixProof>(proof, "check_prefix_proof")?.check_leaves(&verifier_key(trust)?)?;
+        let proven =
+            of_kind(proof, "check_prefix_proof", PrefixProof::from_bytes)?.check_leaves(&verifier_key(trust)?)?;
         proven.compare_folder(folder)?.into_result().map(|_| proven)
     })
 }
@@ -122,7 +130,7 @@ pub fn check_prefix_proof(py: Python<'_>, proof: &[u8], trust: &[u8], folder: Pa
 #[pyfunction]
 pub fn check_consistency_proof(py: Python<'_>, proof: &[u8], trust: &[u8], checkpoint: &[u8]) -> PyResult<String> {
     released_json(py, || {
-        of_kind::<ConsistencyProof>(proof, "check_consistency_proof")?
+        of_kind(proof, "check_consistency_proof", ConsistencyProof::from_bytes)?
             .check(&verifier_key(trust)?, &Checkpoint::from_bytes(checkpoint)?)
     })
 }

@@ -85,3 +85,11 @@ def test_the_root_acknowledges_an_erasure_by_a_stolen_key(archive):
     [fault] = archive.verify().faults
     archive.acknowledge([fault.ledger_index], reason="known")
     assert archive.verify().faults == []
+
+
+@pytest.mark.parametrize(
+    "check", [romdb.check_proof, romdb.check_event_proof, romdb.check_prefix_proof, romdb.check_consistency_proof]
+)
+def test_a_proof_past_the_limit_is_refused_as_too_large(archive, check):
+    with pytest.raises(romdb.LimitError):
+        check(b"x" * ((64 << 20) + 1), "content", trust=archive.verifier_key)
