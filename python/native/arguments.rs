@@ -54,6 +54,7 @@ pub fn verifier_key(bytes: &[u8]) -> Result<VerifierKey> {
 
 /// The bytes that the Python function `what` returned.
 pub fn bytes_from(what: &str, returned: &Bound<'_, PyAny>) -> PyResult<PyBackedBytes> {
-    let type_name = returned.get_type().name()?;
-    returned.extract().map_err(|_| PyTypeError::new_err(format!("{what} must give bytes, and gave a {type_name}")))
+    returned.extract().or_else(|_| {
+        Err(PyTypeError::new_err(format!("{what} must give bytes, and gave a {}", returned.get_type().name()?)))
+    })
 }

@@ -32,7 +32,7 @@ def decode(stream: str, event: romdb.Event, members: Mapping[str, type]) -> dict
     )
 
 
-def find_stream(archive: romdb.Archive, stream: str) -> romdb.StreamInfo | None:
+def find_stream(archive: romdb.Reader, stream: str) -> romdb.StreamInfo | None:
     """Return what the ledger says about `stream`, or None if the stream has never had an event."""
     try:
         return archive.stream_info(stream)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import romdb
-from romdb._session_events import try_take_back
+from romdb._session_events import try_append, try_take_back
 from romdb._stream_names import stream_id
 from romdb.langgraph._draft import Draft
 from romdb.langgraph._records import Owner
@@ -77,18 +77,12 @@ class Store:
         with self._lock(stream):
             while True:
                 view, draft = self.read(stream, lambda view: (view, drafting(view)))
-                try:
-                    if draft is not None:
-                        archive.append_all(stream, draft.events, at=draft.first)
-                except romdb.ConflictError as error:
-                    if error.cause != "next_event":
-                        raise
-                    if attempts is not None and (attempts := attempts - 1) == 0:
-                        raise romdb.BusyError(
-                            f"another process keeps writing to {stream}: try again when the thread is idle"
-                        ) from error
-                else:
+                if draft is None or try_append(archive, stream, draft.events, at=draft.first):
                     return view, draft
+                if attempts is not None and (attempts := attempts - 1) == 0:
+                    raise romdb.BusyError(
+                        f"another process keeps writing to {stream}: try again when the thread is idle"
+                    )
 
     def take_back(self, stream: str, first: int) -> bool:
         """Erases the event `first` and the rest of its epoch, which have a state that was erased just before.

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from langgraph.checkpoint.base import writes_sort_key
 
 import romdb
+from romdb._session_events import find_stream
 from romdb.langgraph._cache import Cache
 from romdb.langgraph._records import Blob, Checkpoint, History, Owner, Place, Record, Start, Writes, decode
 
@@ -185,13 +186,8 @@ class View:
         return None if isinstance(last, Record) and last.epoch < last.seq == self.erased else last
 
     def _measure(self) -> tuple[int, int]:
-        try:
-            info = self._reader.stream_info(self.stream)
-        except romdb.NotFoundError as error:
-            if error.cause != "stream_not_found":
-                raise
-            return 0, 0
-        return info.next, info.erased
+        info = find_stream(self._reader, self.stream)
+        return (0, 0) if info is None else (info.next, info.erased)
 
     def _header(self, seq: int) -> _Header | None:
         if header := self._cache.headers.get((self.stream, self.erased, seq)):
