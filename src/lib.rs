@@ -45,7 +45,8 @@
 //! | Histories | [`History`] | [`HistoryOptions`], [`Turn`] |
 //! | Running plans | [`Host`], [`Capability`] | [`RunBuilder`], [`RunDriver`], [`ResumeAll`], [`Call`], [`CallError`], [`Value`], [`Material`], [`Effect`], [`Environment`], [`Provider`], [`Clock`], [`Pause`], [`Config`] |
 //! | Looking at runs | [`Run`], [`Status`] | [`Runs`], [`StatusKind`], [`Failure`], [`CallInDoubt`], [`Settlement`], [`Progress`], [`RunEvent`], [`RunLog`], [`LogEntry`], [`LogHash`], [`LockedProvider`] |
-//! | Approvals | [`Gate`], [`Archive::approve`] | [`GateRequest`], [`UpcomingArgs`], [`Answer`], [`Decision`], [`DecisionInfo`], [`Verdict`], [`Approval`] |
+//! | Approvals | [`Gate`], [`Archive::approve`] | [`GateRequest`], [`GatedCall`], [`UpcomingArgs`], [`Answer`], [`Decision`], [`DecisionInfo`], [`Verdict`] |
+//! | A host's policy | [`Capability`], [`Condition`] | [`Approval`], [`Approver`], [`Retry`], [`OnError`], [`ServedBy`], [`CapabilityChange`] |
 //! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`BundledRun`], [`Replay`], [`ReplayStage`] |
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
@@ -152,6 +153,7 @@ pub use base::text::decode as decode_text;
 pub use base::threads::Pause;
 pub use base::time::Timestamp;
 pub use base::user_key::UserKey;
+pub use format::condition::Condition;
 pub use format::dump::Dump;
 pub use format::history::{History, HistoryOptions, Turn};
 pub use format::leaf::{EventRange, HoldTarget, Provenance, Role, TrustedKey};
@@ -160,8 +162,8 @@ pub use format::proof::{
     AsOf, ConsistencyProof, EventProof, PrefixProof, Proof, ProvenEvent, ProvenFile, ProvenPrefix, ProvenRom,
 };
 pub use format::record::{
-    Answer, Approval, Decision, Effect, Environment, Failure, Gate, GateRequest, LockedProvider, UpcomingArgs, Value,
-    Verdict,
+    Answer, Approval, Approver, CapabilityChange, Decision, Effect, Environment, Failure, Gate, GateRequest, GatedCall,
+    LockedProvider, OnError, Retry, ServedBy, UpcomingArgs, Value, Verdict,
 };
 pub use format::tlog::Checkpoint;
 pub use format::trace::{LogEntry, LogHash};

@@ -16,6 +16,10 @@ pub const PLAN_BYTES: usize = 16 * MIB;
 pub const NESTING: usize = 64;
 /// Depth of plans that call other plans.
 pub const CALL_DEPTH: usize = 64;
+/// Bytes in a condition on a call.
+pub const CONDITION_BYTES: usize = 4096;
+/// The most bytes of a file that is hashed because a capability's command names it.
+pub const SERVING_FILE_BYTES: u64 = 256 << 20;
 /// Bytes in a dump.
 pub const DUMP_BYTES: usize = 16 * MIB;
 /// Bytes in all of a bundle's members together, once they are decompressed.

@@ -6,4 +6,5 @@
 //! Reading a file starts no program. Every fault in the text is reported with its line and column.
 
 mod api;
+mod policy;
 mod tables;

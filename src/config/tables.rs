@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::Spanned;
 
+use super::policy::{PolicyKeys, RetryTable, Setting};
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};
 use crate::format::plan::nearest;
@@ -42,9 +43,15 @@ struct CapabilityTable {
     mcp: Option<McpTable>,
     from_value: Option<BTreeMap<String, String>>,
     call_id: Option<String>,
-    effect: Option<Spanned<toml::Value>>,
-    approval: Option<Spanned<toml::Value>>,
-    timeout: Option<Spanned<toml::Value>>,
+    effect: Setting,
+    timeout: Setting,
+    approval: Setting,
+    approval_when: Option<Spanned<String>>,
+    approver: Setting,
+    gate_timeout: Setting,
+    on_error: Setting,
+    retry: Option<RetryTable>,
+    when: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -115,7 +122,8 @@ fn capability(source: &ConfigSource<'_>, name: &Spanned<String>, table: Capabili
                 return Err(source.fault(key.span(), "`stdout` must name a key".into()));
             }
             let (program, key) = (program(source, &command, timeout)?, table.stdout.map(Spanned::into_inner));
-            Capability::new(move |call| program.call(call, key.as_deref()))
+            let called = program.clone();
+            Capability::new(move |call| called.call(call, key.as_deref())).served_by(&program, None)
         }
         (None, Some(_)) if table.stdout.is_some() => return Err(wrong("has `stdout`, which is for a `command`")),
         (None, Some(mcp)) => {
@@ -125,8 +133,8 @@ fn capability(source: &ConfigSource<'_>, name: &Spanned<String>, table: Capabili
         _ => return Err(wrong("needs either `command` or `mcp`")),
     };
     capability.effect = choice(source, "effect", table.effect, &["once", "idempotent", "pure"])?.unwrap_or_default();
-    capability.approval = choice(source, "approval", table.approval, &["required", "other"])?;
-    Ok(capability)
+    let CapabilityTable { approval, approval_when, approver, gate_timeout, on_error, retry, when, .. } = table;
+    PolicyKeys { approval, approval_when, approver, gate_timeout, on_error, retry, when }.apply(source, capability)
 }
 
 #[cfg(feature = "mcp")]
@@ -141,20 +149,20 @@ fn mcp_tool(
 
 /// Without the feature `mcp`, a plan that names the tool can be saved but not run.
 #[cfg(not(feature = "mcp"))]
-fn mcp_tool(_: Program, name: String, _: BTreeMap<String, String>, _: Option<String>) -> Capability {
+fn mcp_tool(server: Program, name: String, _: BTreeMap<String, String>, _: Option<String>) -> Capability {
     let error = Error::invalid(format!("the MCP tool `{name:.80}` cannot be called by this build of romdb"))
         .with_help("build it with the feature `mcp`");
     let answer = error.clone();
-    let mut capability = Capability::new(move |_| Err(answer.clone().into()));
+    let mut capability = Capability::new(move |_| Err(answer.clone().into())).served_by(&server, Some(name));
     capability.unavailable = Some(error);
     capability
 }
 
 /// Reads the optional setting `key`, whose value must be one of `names`.
-fn choice<T: DeserializeOwned>(
+pub(super) fn choice<T: DeserializeOwned>(
     source: &ConfigSource<'_>,
     key: &str,
-    given: Option<Spanned<toml::Value>>,
+    given: Setting,
     names: &[&str],
 ) -> Result<Option<T>> {
     let Some(given) = given else { return Ok(None) };

@@ -4,6 +4,7 @@
 //! an error and never a panic. What a release has hashed or signed keeps its exact bytes in every later release.
 
 pub(crate) mod chunks;
+pub(crate) mod condition;
 pub(crate) mod dump;
 pub(crate) mod history;
 pub(crate) mod leaf;

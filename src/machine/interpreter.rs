@@ -9,11 +9,9 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Linked;
-use crate::format::record::{Failure, Patch, Pin, Value};
+use crate::format::record::{Failure, Patch, Pin, SUSPENDED, Value};
 use crate::format::trace::{Entry, LogEntry, LogHash, LoopDecision, ROM_KEYS};
 
-/// The code with which a `Suspend` node, or a capability, stops a run at a gate.
-pub(crate) const SUSPENDED: &str = "SUSPENDED";
 /// AIKernel's code for a value that breaks its rules.
 pub(crate) const RUNTIME_ERROR: &str = "DSL_RUNTIME_ERROR";
 
@@ -131,6 +129,12 @@ impl Machine {
     /// The top-level log, as [`Log::entries`](crate::format::trace::Log::entries) gives it.
     pub(crate) fn entries(&self, after: Option<(usize, Digest)>) -> impl Iterator<Item = LogEntry> + '_ {
         self.callers.first().unwrap_or(&self.frame).log.entries(&self.program.node_texts, after)
+    }
+
+    /// The args of the call at which the machine stands, even if that call has just opened a gate.
+    pub(crate) fn call_args(&self) -> Option<&Value> {
+        let Op::Call { args, .. } = self.program.ops[self.frame.at] else { return None };
+        Some(&self.program.args[args as usize])
     }
 
     /// What the machine is awaiting now.

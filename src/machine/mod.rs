@@ -12,4 +12,5 @@ mod interpreter;
 mod program;
 mod upcoming;
 
-pub(crate) use interpreter::{Awaiting, Machine, RUNTIME_ERROR, SUSPENDED};
+pub(crate) use interpreter::{Awaiting, Machine, RUNTIME_ERROR};
+pub(crate) use upcoming::Upcoming;

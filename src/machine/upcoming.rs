@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Machine;
 use super::program::{Op, Program};
-use crate::format::record::UpcomingArgs;
+use crate::format::record::{UpcomingArgs, Value};
 
 // These two limits decide what a gate request lists, and stored decisions sign that request. The limits are therefore
 // part of the request's format.
@@ -20,6 +20,14 @@ pub(crate) struct Upcoming {
     pub(crate) args: Vec<UpcomingArgs>,
     /// How many pairs do not fit the limits.
     pub(crate) omitted: u64,
+}
+
+impl Upcoming {
+    /// One call and no other. A call's gate shows its args whole, whatever their size.
+    pub(crate) fn only(capability: &str, args: &Value) -> Self {
+        let pair = UpcomingArgs { args: args.clone(), capability: capability.to_owned() };
+        Self { calls: vec![capability.to_owned()], args: vec![pair], omitted: 0 }
+    }
 }
 
 impl Machine {

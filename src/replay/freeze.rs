@@ -14,7 +14,7 @@ use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::dump::{DUMP_TYPE, Dump, FORMAT, Fields};
 use crate::format::leaf::ChainEnd;
-use crate::format::record::{Effect, Pin, Policy, Record, SegmentFacts, SegmentText, Start, Value};
+use crate::format::record::{self, Effect, Pin, Policy, Record, SegmentFacts, SegmentText, Start, Value};
 use crate::run::Reexecuted;
 
 /// What one pass over a run's segments shows without the run's plans. Its size does not grow with the run's length.
@@ -101,7 +101,7 @@ impl Tally {
             match record {
                 Record::Start(start) => self.start = Some(start),
                 Record::Call { capability, effect: Effect::Pure, .. } => _ = self.pure_capabilities.insert(capability),
-                Record::Result { .. } => self.calls += 1,
+                Record::Result { source, .. } if source != record::Source::Skipped => self.calls += 1,
                 _ => {}
             }
             Ok(())
@@ -215,6 +215,9 @@ impl Survey {
             objects.push((digest, bytes));
             digest
         };
+        // The same rules have the same hash in any folder. The hash of the records covers what served them.
+        let rules = |policy: &Policy| Policy { served_by: Default::default(), ..policy.clone() };
+        let capabilities = &capabilities.iter().map(rules).collect::<Vec<_>>();
         let input_hash = keep(json(input)?);
         let prompt_hash = prompt.clone().map_or(input_hash, |prompt| keep(prompt.into()));
         let dump = Dump::seal(Fields {

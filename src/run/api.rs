@@ -2,13 +2,13 @@
 
 use super::resume::Settling;
 use super::{
-    Host, Progress, ResumeAll, Run, RunBuilder, RunDriver, RunLog, Runs, Settlement, cancel, gates, inspect, resume,
-    summarize,
+    Config, Host, Progress, ResumeAll, Run, RunBuilder, RunDriver, RunLog, Runs, Settlement, cancel, gates, inspect,
+    resume, serving, summarize,
 };
 use crate::archive::{Archive, Reader};
 use crate::base::error::Result;
 use crate::base::id::{RomRef, RunId};
-use crate::format::record::{Answer, Decision, Gate, GateRequest};
+use crate::format::record::{Answer, CapabilityChange, Decision, Gate, GateRequest};
 
 impl Reader {
     /// A run as it stands.
@@ -44,8 +44,8 @@ impl Reader {
     /// What is being approved at an open gate.
     ///
     /// # Errors
-    /// *Not found* if the run has not reached the gate; *conflict* if the gate is decided, with a message that says who
-    /// decided what; otherwise as [`run_log`](Self::run_log).
+    /// *Not found* if the run has not reached the gate; *conflict* if the gate has expired, or is decided, with a message
+    /// that says who decided what; otherwise as [`run_log`](Self::run_log).
     pub fn gate(&self, gate: &Gate) -> Result<GateRequest> {
         gates::request(self, gate)
     }
@@ -71,9 +71,9 @@ impl Archive {
     /// Signs an answer with this handle's key and commits it. Of several answers to one gate, exactly one succeeds.
     ///
     /// # Errors
-    /// *Untrusted* unless the key has the `approve` role; *not found* if the run has not reached the gate; *conflict*
-    /// if the gate is already decided, with a message that says who decided what; *invalid* or *limit* for a bad
-    /// answer.
+    /// *Untrusted* unless the key has the `approve` role and the gate's [approver](GateRequest::approver) rule allows
+    /// it; *not found* if the run has not reached the gate; *conflict* if the gate has expired, or is already decided,
+    /// with a message that says who decided what; *invalid* or *limit* for a bad answer.
     pub fn decide(&self, gate: &Gate, answer: Answer) -> Result<Run> {
         gates::decide(self, gate, answer)
     }
@@ -100,6 +100,16 @@ impl Archive {
     }
 }
 
+impl Config {
+    /// As [`Host::changed_capabilities`], for a program that only reads the archive.
+    ///
+    /// # Errors
+    /// As that method.
+    pub fn changed_capabilities(&self, reader: &Reader, run: &RunId) -> Result<Vec<CapabilityChange>> {
+        serving::changes(self.toolbox(), reader, run)
+    }
+}
+
 impl Host {
     /// Prepares a run of a saved plan.
     pub fn run(&self, plan: impl Into<RomRef>) -> RunBuilder {
@@ -107,7 +117,8 @@ impl Host {
     }
 
     /// Continues an approved or interrupted run until it ends or stops again. No call whose result is recorded is made
-    /// again. A run that is over, waits at a gate or is in doubt is reported as it stands.
+    /// again. A run that is over, waits at a gate or is in doubt is reported as it stands. A run whose gate has expired
+    /// is cancelled.
     ///
     /// # Errors
     /// As [`claim`](Self::claim) and [`RunDriver::drive`].
@@ -115,8 +126,8 @@ impl Host {
         self.claim(run)?.drive()
     }
 
-    /// [Resumes](Self::resume) every approved or interrupted run, one after another, as the iterator is advanced. A
-    /// service calls this when it starts.
+    /// [Resumes](Self::resume) every approved or interrupted run, one after another, as the iterator is advanced. It
+    /// also cancels each run whose gate has expired. A service calls this when it starts, and now and then.
     ///
     /// A run that is in doubt is reported as it stands, so that someone can [settle](Self::settle) it. Erased runs are
     /// left out. Once a [pause](Self::pause_on) is requested, no further run is taken up.
@@ -140,6 +151,15 @@ impl Host {
     /// ```
     pub fn resume_all(&self) -> ResumeAll {
         ResumeAll::new(self)
+    }
+
+    /// The capabilities of a run that this host would now serve with something other than when the run began: another
+    /// command or folder, or a changed file. Those that the host lacks are left out.
+    ///
+    /// # Errors
+    /// *Not found*, *erased* or *corrupt* if the run's start cannot be read.
+    pub fn changed_capabilities(&self, run: &RunId) -> Result<Vec<CapabilityChange>> {
+        serving::changes(self.toolbox(), self.archive(), run)
     }
 
     /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's

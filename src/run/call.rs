@@ -11,7 +11,7 @@ use crate::base::digest::Digest;
 use crate::base::fork::Homebound;
 use crate::base::id::RunId;
 use crate::base::sync::Mutex;
-use crate::format::record::{Environment, Failure, Patch, Start, Value};
+use crate::format::record::{CapabilityChange, Environment, Failure, Patch, ServedBy, Start, Value};
 
 /// What a run fixed when it started. Every call of the run shares it.
 #[derive(Clone)]
@@ -46,6 +46,8 @@ pub struct Call {
     pub(super) args: Value,
     /// For each key of `input` whose text came from a capability, the name of that capability.
     pub(super) writers: Value,
+    /// What serves the call, if that is not what the run's start names.
+    pub(super) served_otherwise: Option<Arc<ServedBy>>,
     /// In a replay, the result that this call had in the original run.
     pub(crate) recorded: Option<Result<Patch, Failure>>,
 }
@@ -83,9 +85,20 @@ impl Call {
         own.map(|(key, text)| (key.clone(), text.clone())).collect()
     }
 
-    /// The version of romdb that started the run.
-    pub(crate) fn started_with_version(&self) -> &str {
-        &self.frozen.start.version
+    /// Whether romdb 0.1 started the run.
+    pub(crate) fn is_from_first_release(&self) -> bool {
+        self.frozen.start.is_from_first_release()
+    }
+
+    /// The program that serves the call. A function of the host has none.
+    pub fn served_by(&self) -> Option<&ServedBy> {
+        let at_start = || Some(&self.frozen.start.policy(&self.capability)?.served_by);
+        self.served_otherwise.as_deref().or_else(at_start)?.program()
+    }
+
+    /// How what serves the call differs from when the run began, if it does.
+    pub fn changed_capability(&self) -> Option<CapabilityChange> {
+        self.frozen.start.change_to(&self.capability, self.served_otherwise.as_ref()?)
     }
 
     /// The `args` of the plan's node.

@@ -94,7 +94,7 @@ impl Driver {
         let (archive, results) = (self.host.archive(), self.journal.lost_results());
         let rival = archive.segment(&self.execution.frozen.run, self.journal.seq())?;
         match rival.filter(|rival| rival.leaf.stage == StatusKind::Cancelled && !results.is_empty()) {
-            Some(cancellation) => match append_results(archive, cancellation, results, self.execution.start()) {
+            Some(cancellation) => match append_results(archive, cancellation, &results, self.execution.start()) {
                 // The run was erased meanwhile, and its results are not wanted.
                 Err(error) if matches!(error.kind(), ErrorKind::Erased | ErrorKind::Conflict) => Ok(()),
                 appended => appended,

@@ -3,10 +3,13 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Call;
+use super::serving::Serving;
+use super::{Call, Program};
 use crate::base::error::Error;
-use crate::format::record::{Approval, Effect, Failure, Patch, Value};
+use crate::format::condition::{Condition, StoredCondition};
+use crate::format::record::{Approval, Approver, Effect, Failure, OnError, Patch, Retry, Rules, ServedBy, Value};
 use crate::machine::RUNTIME_ERROR;
 
 /// The code of a failure for which the capability gave no code.
@@ -54,6 +57,9 @@ pub struct Capability {
     function: Arc<Function>,
     pub(crate) effect: Effect,
     pub(crate) approval: Option<Approval>,
+    pub(crate) rules: Rules,
+    /// The program behind the function, if there is one.
+    serving: Option<Arc<Serving>>,
     /// Why this build cannot make the call, if it cannot. A plan that names the capability can then be saved but not
     /// run.
     pub(crate) unavailable: Option<Error>,
@@ -69,7 +75,8 @@ impl Capability {
     }
 
     pub(crate) fn with_output(function: impl Fn(&Call) -> Result<Output, CallError> + Send + Sync + 'static) -> Self {
-        Self { function: Arc::new(function), effect: Effect::Once, approval: None, unavailable: None }
+        let (approval, rules, serving, unavailable) = Default::default();
+        Self { function: Arc::new(function), effect: Effect::Once, approval, rules, serving, unavailable }
     }
 
     /// Says what a call does to the world.
@@ -84,6 +91,63 @@ impl Capability {
     pub fn approval(mut self, approval: Approval) -> Self {
         self.approval = Some(approval);
         self
+    }
+
+    /// Stops a run for the approval of [each](Approval::Each) call for which `condition` holds, or cannot be evaluated.
+    #[must_use]
+    pub fn approval_when(mut self, condition: Condition) -> Self {
+        self.approval.get_or_insert(Approval::Each);
+        self.rules.approval_when = Some(StoredCondition(condition));
+        self
+    }
+
+    /// Says who may approve [each](Approval::Each) call.
+    #[must_use]
+    pub fn approver(mut self, approver: Approver) -> Self {
+        self.approval.get_or_insert(Approval::Each);
+        self.rules.approver = Some(approver);
+        self
+    }
+
+    /// Cancels a run whose gate stays undecided for this long. That is a call's own gate or, unless the approval is
+    /// [`Each`](Approval::Each), any gate that has this capability among its upcoming calls.
+    #[must_use]
+    pub fn gate_timeout(mut self, timeout: Duration) -> Self {
+        self.rules.gate_timeout = Some(timeout.into());
+        self
+    }
+
+    /// Skips each call for which `condition` is false, and lets the value pass through. If `condition` cannot be
+    /// evaluated, the run fails with `CONDITION_FAILED`.
+    #[must_use]
+    pub fn when(mut self, condition: Condition) -> Self {
+        self.rules.when = Some(StoredCondition(condition));
+        self
+    }
+
+    /// Makes a call that fails again.
+    #[must_use]
+    pub fn retry(mut self, retry: Retry) -> Self {
+        self.rules.retry = Some(retry);
+        self
+    }
+
+    /// Says what becomes of a run once a call has failed for good.
+    #[must_use]
+    pub fn on_error(mut self, on_error: OnError) -> Self {
+        self.rules.on_error = on_error;
+        self
+    }
+
+    /// Has each call record that `program` served it. `tool` is the name of an MCP tool of that program.
+    pub(crate) fn served_by(mut self, program: &Program, tool: Option<String>) -> Self {
+        self.serving = Some(Arc::new(Serving::new(program, tool)));
+        self
+    }
+
+    /// What would serve a call that was made now.
+    pub(super) fn observe(&self) -> ServedBy {
+        self.serving.as_deref().map(Serving::observe).unwrap_or_default()
     }
 
     /// Calls the function, and classifies how the call ended.
@@ -110,7 +174,8 @@ impl Capability {
 
 impl fmt::Debug for Capability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Capability").field("effect", &self.effect).field("approval", &self.approval).finish()
+        let mut capability = f.debug_struct("Capability");
+        capability.field("effect", &self.effect).field("approval", &self.approval).field("rules", &self.rules).finish()
     }
 }
 

@@ -19,10 +19,20 @@ pub(crate) struct ConfigSource<'a> {
 impl ConfigSource<'_> {
     /// Reads a timeout, such as `"30s"`.
     pub(crate) fn duration(&self, value: &Spanned<toml::Value>) -> Result<Duration, Error> {
-        let parsed = value.get_ref().as_str().and_then(|text| text.trim().parse::<jiff::SignedDuration>().ok());
-        parsed.and_then(|duration| Duration::try_from(duration).ok()).filter(|it| !it.is_zero()).ok_or_else(|| {
-            self.fault(value.span(), "a timeout is a string with a unit, and more than zero".into())
-                .with_help(r#"write "500ms", "30s", "5m" or "1h 30m""#)
+        self.duration_from(Duration::from_nanos(1), value)
+    }
+
+    /// Reads a length of time that is at least `least`. A day has 24 hours.
+    pub(crate) fn duration_from(&self, least: Duration, value: &Spanned<toml::Value>) -> Result<Duration, Error> {
+        let span = value.get_ref().as_str().and_then(|text| text.trim().parse::<jiff::Span>().ok());
+        let parsed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+        parsed.and_then(|duration| Duration::try_from(duration).ok()).filter(|it| *it >= least).ok_or_else(|| {
+            let what = if least.is_zero() {
+                "a wait is a string with a unit"
+            } else {
+                "a timeout is a string with a unit, and more than zero"
+            };
+            self.fault(value.span(), what.into()).with_help(r#"write "500ms", "30s", "5m", "1h 30m" or "2d""#)
         })
     }
 

@@ -1,20 +1,19 @@
-//! Advancing a run: making its calls, reading its clock, and committing at the right moments.
+//! Advancing a run: reading its clock, and committing at the right moments. `calling` makes its calls.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::capability::Reply;
 use super::execution::Execution;
 use super::journal::Journal;
 use super::lock::RunLock;
 use super::summarize::summarize_with;
-use super::{Call, Clock, Host, Progress, Run, RunEvent, party};
+use super::{Clock, Host, Progress, Run, RunEvent, party};
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
-use crate::format::record::{Effect, Failure, Party, Patch, Record, Source};
+use crate::format::record::{Party, Record};
 use crate::machine::Awaiting;
 
 /// The most steps that a driver takes before it checks whether to commit or to pause.
@@ -81,14 +80,14 @@ pub(super) struct Driver {
     pub(super) journal: Journal,
     pub(super) clock: Arc<dyn Clock>,
     /// The key and subject under which this driver commits.
-    party: Party,
+    pub(super) party: Party,
     /// Whether the record of an attempt at the next call is already committed, as it is after a settlement by retry.
     /// The driver must then make that call before it pauses.
     pub(super) attempt_is_committed: bool,
     /// Whether a crashed driver may have made pure calls of which there is no record.
     pub(super) after_crash: bool,
     /// Whether the run was unfinished when this archive was copied from another, where it may have gone on.
-    has_original: bool,
+    pub(super) has_original: bool,
     polled_at: Instant,
 }
 
@@ -119,12 +118,12 @@ impl Driver {
             if let Some(stop) = self.execution.stop(awaiting.clone()) {
                 return Ok(self.execution.with_recap_if_due(stop));
             }
-            if !self.attempt_is_committed && (self.host.is_pausing() || self.is_cancellation_requested()) {
+            if !self.attempt_is_committed && self.must_pause() {
                 return Ok(self.pause("paused".into()));
             }
             match awaiting {
                 Awaiting::Call { capability, args } => {
-                    if let Some(stop) = self.call(self.execution.next_call(capability, args))? {
+                    if let Some(stop) = self.call(&self.execution.next_call(capability, args))? {
                         return Ok(stop);
                     }
                 }
@@ -147,98 +146,17 @@ impl Driver {
 
     /// Fails in a forked child. A capability or a watcher may fork and return in both processes, and only the parent may
     /// go on with the run.
-    fn require_own(&self) -> Result<()> {
+    pub(super) fn require_own(&self) -> Result<()> {
         self.host.archive().require_own()
     }
 
-    /// The effect under which to call `capability`. It is the strictest of three: the effect that the run froze, the
-    /// effect that the host declares now, and the effect of an earlier attempt at the call.
-    pub(super) fn effect_of(&self, capability: &str) -> Result<Effect> {
-        let now = self.host.toolbox().capabilities.get(capability).map(|capability| capability.effect);
-        let frozen = self.execution.policy(capability)?.effect;
-        Ok(now.max(self.execution.attempted).map_or(frozen, |other| other.max(frozen)))
-    }
-
-    /// Makes a call and writes its result. If the call's outcome is unknown, returns the record of a stop instead.
-    fn call(&mut self, call: Call) -> Result<Option<Record>> {
-        let capability = self.host.toolbox().capability(call.capability())?.clone();
-        let effect = self.effect_of(call.capability())?;
-        let frozen = self.execution.policy(call.capability())?.effect;
-        if !std::mem::take(&mut self.attempt_is_committed) {
-            if let Some(refusal) = self.refusal(&call)? {
-                return self.answer(&call, Err(refusal), Source::Policy).map(|()| None);
-            }
-            if self.after_crash && frozen == Effect::Pure && effect == Effect::Once {
-                let reason = "it was pure when its driver died, so it may have been called with no record";
-                return Ok(Some(self.doubt(&call, reason.into())));
-            }
-            if self.has_original && effect == Effect::Once {
-                let reason = "this archive is a copy, and the original may have made the call after it was copied";
-                return Ok(Some(self.doubt(&call, reason.into())));
-            }
-            let attempt = Record::Call { capability: call.capability.clone(), effect, number: call.number };
-            if effect == Effect::Pure {
-                self.commit_if(self.journal.holds_effect || self.journal.is_due())?;
-            }
-            self.write(&attempt)?;
-            self.commit_if(effect != Effect::Pure)?;
-        }
-        // A driver commits before each call that is not pure. So if an earlier driver of this run crashed, it got no
-        // further than the next such call, and the calls after that one are new.
-        self.after_crash &= frozen == Effect::Pure;
-        self.notify(RunEvent::Calling { call: &call, effect });
-        self.require_own()?;
-        let reply = capability.invoke(&call);
-        self.require_own()?;
-        let result = match reply {
-            Reply::Changed(patch) => Ok(patch),
-            Reply::Failed(failure) => Err(failure),
-            Reply::Unusable(failure) if effect == Effect::Pure => Err(failure),
-            Reply::Unusable(failure) | Reply::Crashed(failure) => {
-                return Ok(Some(self.unknown(&call, effect, failure.message().to_owned())));
-            }
-            Reply::Unknown(reason) => return Ok(Some(self.unknown(&call, effect, reason))),
-        };
-        self.journal.holds_effect |= effect != Effect::Pure;
-        self.answer(&call, result, Source::Capability).map(|()| None)
-    }
-
-    /// The failure for `call`, if the call lacks its approval. The stricter of two rules counts: the rule that the run
-    /// froze, and the rule that the host declares now.
-    pub(super) fn refusal(&self, call: &Call) -> Result<Option<Failure>> {
-        let name = call.capability();
-        let approval = self.execution.policy(name)?.approval.max(self.host.toolbox().capability(name)?.approval);
-        Ok(self
-            .execution
-            .unmet(approval)
-            .map(|unmet| Failure::new("APPROVAL_REQUIRED", &format!("{name} needs {unmet}"))))
-    }
-
-    /// Writes and reports the result of `call`.
-    pub(super) fn answer(&mut self, call: &Call, result: Result<Patch, Failure>, source: Source) -> Result<()> {
-        let (patch, error) = result.map_or_else(|failure| (Patch::default(), Some(failure)), |patch| (patch, None));
-        let record = Record::Result { error, number: call.number, patch, source };
-        self.write(&record)?;
-        self.report(&record);
-        Ok(())
-    }
-
-    /// The stop after a call whose outcome is unknown.
-    fn unknown(&mut self, call: &Call, effect: Effect, reason: String) -> Record {
-        if effect == Effect::Once { self.doubt(call, reason) } else { self.pause(reason) }
-    }
-
-    fn pause(&mut self, reason: String) -> Record {
+    pub(super) fn pause(&mut self, reason: String) -> Record {
         Record::Pause { log: self.execution.log_hash(), reason, steps: self.execution.machine.steps() }
     }
 
-    pub(super) fn doubt(&mut self, call: &Call, reason: String) -> Record {
-        Record::Doubt {
-            capability: call.capability.clone(),
-            log: self.execution.log_hash(),
-            number: call.number,
-            reason,
-        }
+    /// Whether the host is pausing, or someone waits to cancel the run.
+    pub(super) fn must_pause(&mut self) -> bool {
+        self.host.is_pausing() || self.is_cancellation_requested()
     }
 
     fn is_cancellation_requested(&mut self) -> bool {
@@ -299,7 +217,7 @@ impl Driver {
         Ok(())
     }
 
-    fn commit_if(&mut self, is_due: bool) -> Result<()> {
+    pub(super) fn commit_if(&mut self, is_due: bool) -> Result<()> {
         if is_due { self.commit() } else { Ok(()) }
     }
 
@@ -310,7 +228,7 @@ impl Driver {
         }
     }
 
-    fn notify(&self, event: RunEvent<'_>) {
+    pub(super) fn notify(&self, event: RunEvent<'_>) {
         let (run, steps) = (&self.execution.frozen.run, self.execution.machine.steps());
         let (by, signed_by) = (self.party.name(), &*self.party.key_name);
         for watcher in &self.host.watchers {

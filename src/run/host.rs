@@ -13,7 +13,7 @@ use crate::base::id::RomId;
 use crate::base::threads::Pause;
 use crate::base::time::Timestamp;
 use crate::format::plan::Catalog;
-use crate::format::record::{Effect, Environment, Value};
+use crate::format::record::{Approval, Effect, Environment, Value};
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
 
@@ -152,7 +152,7 @@ impl Host {
         &self.archive
     }
 
-    /// The names of the capabilities, and which of them require approval.
+    /// The names of the capabilities, and which of them a plan may reach only after a `Suspend`.
     pub fn catalog(&self) -> Catalog {
         self.toolbox.catalog()
     }
@@ -188,9 +188,11 @@ impl fmt::Debug for Host {
 
 impl Toolbox {
     pub(super) fn catalog(&self) -> Catalog {
-        self.capabilities.iter().fold(Catalog::new(), |catalog, (name, capability)| match capability.approval {
-            Some(_) => catalog.require_approval(name),
-            None => catalog.capability(name),
+        self.capabilities.iter().fold(Catalog::new(), |catalog, (name, capability)| {
+            match capability.approval.filter(Approval::is_standing) {
+                Some(_) => catalog.require_approval(name),
+                None => catalog.capability(name),
+            }
         })
     }
 
@@ -203,9 +205,23 @@ impl Toolbox {
         capability.unavailable.clone().map_or(Ok(capability), Err)
     }
 
-    /// Makes a recorded pure call again, for a replay.
+    /// Makes a recorded pure call again, for a replay. If the call succeeded in the run, a failure is retried as this
+    /// host's policy says. The run may be a stranger's, so its own policy does not decide how long a replay takes.
     pub(crate) fn call_pure(&self, call: &Call) -> Result<Reply> {
-        Ok(self.pure(call.capability())?.invoke(call))
+        let capability = self.pure(call.capability())?;
+        let retry = capability.rules.retry.as_ref().filter(|_| matches!(call.recorded, Some(Ok(_))));
+        let mut attempt = 1;
+        loop {
+            let reply = capability.invoke(call);
+            let failure = match &reply {
+                Reply::Changed(_) => return Ok(reply),
+                Reply::Failed(failure) | Reply::Unusable(failure) => Some(failure),
+                Reply::Crashed(_) | Reply::Unknown(_) => None,
+            };
+            let Some(retry) = retry.filter(|retry| retry.follows(attempt, failure)) else { return Ok(reply) };
+            std::thread::sleep(retry.wait_after(attempt));
+            attempt += 1;
+        }
     }
 
     /// The capability named `name`. *Diverged* if the host lacks it, or no longer declares it pure.

@@ -102,6 +102,10 @@ impl Itinerary {
         }
     }
 
+    pub(super) fn note_ask(&mut self) {
+        self.events.push(Event::Asked {});
+    }
+
     /// Closes the open leg at a gate, which may have a recap.
     pub(super) fn note_gate(&mut self, inner: Vec<LogHash>, log: LogHash, recap: Option<RecapPlace>) {
         self.legs.push(self.open_leg(inner, log));
@@ -152,7 +156,15 @@ impl Itinerary {
         named.extend(value.from.iter().map(|(_, segment)| *segment).chain(after).chain([0]));
         // The gate's own segment may be named for a long text. That segment has no leaf yet, so it is left out.
         let leaves = named.into_iter().filter_map(|segment| Some((segment, *self.leaves.get(&segment)?))).collect();
-        Some(Recap { after, leaves, legs, signed: signed.into_iter().collect(), value, writers })
+        Some(Recap {
+            after,
+            leaves,
+            legs,
+            oversight: Default::default(),
+            signed: signed.into_iter().collect(),
+            value,
+            writers,
+        })
     }
 }
 

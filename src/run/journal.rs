@@ -7,7 +7,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::format::leaf::Segment;
-use crate::format::record::{Record, SegmentBuffer, Start};
+use crate::format::record::{Patch, Record, SegmentBuffer, Source, Start};
 
 /// How long records may wait, so that several can share one commit.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -48,10 +48,20 @@ impl Journal {
         self.buffer.push(record)
     }
 
-    /// The records that a failed commit lost, up to and including the last result among them.
-    pub(super) fn lost_results(&self) -> &[Record] {
-        let last = self.uncommitted.iter().rposition(|record| matches!(record, Record::Result { .. }));
-        &self.uncommitted[..last.map_or(0, |last| last + 1)]
+    /// The records that a failed commit lost, up to and including the last result among them. A failure that was to be
+    /// retried, or left to a person, is given as its call's result.
+    pub(super) fn lost_results(&self) -> Vec<Record> {
+        let as_result = |record: &Record| match record.clone() {
+            Record::Retry { error, number, unknown: false } | Record::Doubt { error: Some(error), number, .. } => {
+                Record::Result { error: Some(error), number, patch: Patch::default(), source: Source::Capability }
+            }
+            other => other,
+        };
+        let mut lost: Vec<_> = self.uncommitted.iter().map(as_result).collect();
+        lost.truncate(
+            lost.iter().rposition(|record| matches!(record, Record::Result { .. })).map_or(0, |last| last + 1),
+        );
+        lost
     }
 
     /// Whether the waiting records are old enough, or large enough, to be committed.

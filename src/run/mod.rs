@@ -7,6 +7,7 @@
 //!   records of one commit, and has one leaf in the ledger. A segment's *stage* is the run's status after it.
 //! - A *driver* advances a run and writes its records. A *stop* is the record with which a driver lets go of the run.
 //! - A *gate* is a stop that waits for a signed *decision*. A *recap* in a gate's record sums up the run so far.
+//! - A capability's *policy* says when it is skipped, waits at a gate of its own, or is retried.
 //! - A call is *in doubt* if it must not happen twice and its outcome is unknown. A person then *settles* it.
 //!
 //! # Invariants
@@ -19,8 +20,10 @@
 //!
 //! `api` has the public methods of `Reader`, `Archive` and `Host`, and is the place to start reading.
 
+mod admission;
 mod api;
 mod call;
+mod calling;
 mod cancel;
 mod capability;
 mod clock;
@@ -29,6 +32,7 @@ mod config;
 mod config_source;
 mod driver;
 mod execution;
+mod expiry;
 mod gates;
 mod host;
 mod inspect;
@@ -47,6 +51,7 @@ mod reexecute;
 mod restore;
 mod resume;
 mod resume_all;
+mod serving;
 mod start;
 mod state;
 mod stopwatch;

@@ -1,12 +1,14 @@
 //! The events of a run, as watchers and timelines see them, and their JSON.
 
+use std::time::Duration;
+
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::Call;
 use crate::base::id::RunId;
 use crate::base::time::Timestamp;
-use crate::format::record::{Decision, Effect, Failure, Value};
+use crate::format::record::{CapabilityChange, Decision, Effect, Failure, Millis, ServedBy, Value};
 
 /// Something that happened in a run, seen live by [`Host::watch`] or later by [`Reader::timeline`].
 ///
@@ -35,8 +37,8 @@ pub struct Progress<'a> {
 /// What a [`Progress`] reports.
 ///
 /// It serializes as an object. The member `event` is the variant's name in snake case, such as `in_doubt`, and the
-/// variant's fields follow. A `call` has `capability`, `number`, `id`, `args` and `input`. A `result` becomes the two
-/// members `output` and `error`, one of which is null.
+/// variant's fields follow. A `call` has `capability`, `number`, `id`, `args`, `input`, `served_by` and `changed`.
+/// A `result` becomes the two members `output` and `error`, one of which is null. A `wait` becomes `wait_ms`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum RunEvent<'a> {
@@ -64,6 +66,24 @@ pub enum RunEvent<'a> {
         /// Its output or failure.
         result: Result<&'a Value, &'a Failure>,
     },
+    /// A call was not made, because its [`when`](crate::Capability::when) is false.
+    #[non_exhaustive]
+    Skipped {
+        /// The call.
+        call: &'a Call,
+    },
+    /// An attempt at a call failed, and the call will be made again.
+    #[non_exhaustive]
+    Retrying {
+        /// The call.
+        call: &'a Call,
+        /// Which attempt failed, from 1.
+        attempt: u32,
+        /// Why it failed. The code is `OUTCOME_UNKNOWN` if no answer came.
+        error: &'a Failure,
+        /// How long the driver waits first.
+        wait: Duration,
+    },
     /// Someone gave the result of a call that was in doubt.
     #[non_exhaustive]
     Settled {
@@ -78,13 +98,16 @@ pub enum RunEvent<'a> {
         /// Why it stopped.
         reason: &'a str,
     },
-    /// A call's outcome is unknown.
+    /// A call waits to be settled.
     #[non_exhaustive]
     InDoubt {
         /// The call.
         call: &'a Call,
-        /// Why its outcome is unknown.
+        /// Why it waits.
         reason: &'a str,
+        /// Its failure, if it waits because of [`OnError::Pause`](crate::OnError::Pause). Otherwise its outcome is
+        /// unknown.
+        error: Option<&'a Failure>,
     },
     /// A driver took up the run after an interruption or a crash.
     Recovered,
@@ -95,6 +118,8 @@ pub enum RunEvent<'a> {
         number: u64,
         /// Why the run stopped.
         reason: &'a str,
+        /// The one call that the gate stands before. A plan's own gate has none.
+        call: Option<&'a Call>,
     },
     /// A gate was decided. Only timelines have this event.
     #[non_exhaustive]
@@ -125,6 +150,8 @@ impl RunEvent<'_> {
             Self::Stepping => "stepping",
             Self::Calling { .. } => "calling",
             Self::Returned { .. } => "returned",
+            Self::Skipped { .. } => "skipped",
+            Self::Retrying { .. } => "retrying",
             Self::Settled { .. } => "settled",
             Self::Interrupted { .. } => "interrupted",
             Self::InDoubt { .. } => "in_doubt",
@@ -153,11 +180,20 @@ impl Serialize for RunEvent<'_> {
                 serialize_result(&mut map, result)?;
             }
             Self::Interrupted { reason } | Self::Cancelled { reason } => map.serialize_entry("reason", reason)?,
-            Self::InDoubt { call, reason } => {
+            Self::Skipped { call } => map.serialize_entry("call", &CallDescription::of(call))?,
+            Self::Retrying { call, attempt, error, wait } => {
                 map.serialize_entry("call", &CallDescription::of(call))?;
+                map.serialize_entry("attempt", &attempt)?;
+                map.serialize_entry("error", error)?;
+                map.serialize_entry("wait_ms", &Millis::from(wait))?;
+            }
+            Self::InDoubt { call, reason, error } => {
+                map.serialize_entry("call", &CallDescription::of(call))?;
+                map.serialize_entry("error", &error)?;
                 map.serialize_entry("reason", reason)?;
             }
-            Self::Suspended { number, reason } => {
+            Self::Suspended { number, reason, call } => {
+                map.serialize_entry("call", &call.map(CallDescription::of))?;
                 map.serialize_entry("number", &number)?;
                 map.serialize_entry("reason", reason)?;
             }
@@ -182,6 +218,8 @@ struct CallDescription<'a> {
     id: String,
     args: &'a Value,
     input: &'a Value,
+    served_by: Option<&'a ServedBy>,
+    changed: Option<CapabilityChange>,
 }
 
 impl<'a> CallDescription<'a> {
@@ -192,6 +230,8 @@ impl<'a> CallDescription<'a> {
             id: call.id(),
             args: call.args(),
             input: call.input(),
+            served_by: call.served_by(),
+            changed: call.changed_capability(),
         }
     }
 }

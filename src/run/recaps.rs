@@ -9,8 +9,10 @@ use crate::base::error::{Error, Result};
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
 use crate::format::leaf::Segment;
-use crate::format::record::{Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, SegmentEnd, Value, Verdict};
-use crate::machine::{Awaiting, Machine, SUSPENDED};
+use crate::format::record::{
+    Approved, Event, Failure, Gate, Leg, Patch, Recap, Record, SUSPENDED, SegmentEnd, Value, Verdict,
+};
+use crate::machine::{Awaiting, Machine};
 
 /// Whose recaps a reader believes. Every segment after the latest believed recap is checked in full.
 #[derive(Clone, Copy)]
@@ -165,7 +167,7 @@ impl Recaps {
                 let (calls, result) = match event {
                     Event::Calls(calls) => (*calls, Ok(&unchanged)),
                     Event::Keys(keys) => (1, Ok(&**keys)),
-                    Event::Suspended {} => (1, Err(&suspension)),
+                    Event::Suspended {} | Event::Asked {} => (1, Err(&suspension)),
                     Event::Clock(now) => {
                         let Awaiting::Clock = machine.advance(u64::MAX)? else { return Ok(None) };
                         machine.read(*now)?;
@@ -176,7 +178,8 @@ impl Recaps {
                 for _ in 0..calls {
                     let Awaiting::Call { .. } = machine.advance(u64::MAX)? else { return Ok(None) };
                     machine.answer(result)?;
-                    counts.calls += 1;
+                    // A call that the policy stopped is still to be made, under the same number.
+                    counts.calls += u64::from(*event != Event::Asked {});
                 }
             }
             let Awaiting::Approval(_) = machine.advance(u64::MAX)? else { return Ok(None) };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::call::{Frozen, Workspace};
 use super::capability::{CAPABILITY_FAILED, Reply};
-use super::execution::Execution;
+use super::execution::{Execution, Suspension};
 use super::recaps::Recaps;
 use super::{Call, Material};
 use crate::base::digest::Digest;
@@ -14,7 +14,7 @@ use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::leaf::{ChainEnd, Segment};
 use crate::format::plan::Linked;
-use crate::format::record::{Effect, Failure, Party, Record, SegmentFacts, SegmentText, Source, Start, Value};
+use crate::format::record::{Effect, Failure, Record, SegmentFacts, SegmentText, Source, Start, Value};
 use crate::machine::RUNTIME_ERROR;
 
 /// Makes a recorded pure call again.
@@ -177,7 +177,7 @@ impl<'a> Reexecution<'a> {
         if self.again.is_some() && !given.eq(start.materials.iter().map(|pin| (&pin.id, pin.digest))) {
             return Err(Error::diverged(format!("run {run} was given other materials than it pinned")));
         }
-        let starter = Party { key_name: segment.signer.clone(), subject: segment.leaf.by.clone() };
+        let starter = segment.committer();
         let frozen = Frozen { run, first_leaf: self.first_leaf, start: start.clone(), materials };
         Ok(Reexecuted {
             execution: Execution::restart(self.linked, frozen, starter, std::mem::take(&mut self.workspace))?,
@@ -198,8 +198,9 @@ impl<'a> Reexecution<'a> {
         }
         match (&record, &mut self.again, execution.open_call()) {
             (Record::Decision(decision), ..) => {
-                decision.check_request(|| execution.request(self.origin, state.hash))?;
-                execution.decided_by(decision.party(&segment.signer));
+                let suspension = Suspension { origin: self.origin, leaf: state.hash, committed_at: state.time };
+                execution.check_request(decision, suspension)?;
+                execution.note_person(decision.party(&segment.signer));
                 execution.itinerary.note_decision(decision, segment.time, segment.leaf.signers_subject(segment.key));
             }
             (Record::Result { error, patch, source: Source::Capability, .. }, Some(again), Some(call))
@@ -214,6 +215,7 @@ impl<'a> Reexecution<'a> {
                 }
                 state.repeated += 1;
             }
+            (Record::Result { source: Source::Person, .. }, ..) => execution.note_person(segment.committer()),
             _ => {}
         }
         execution.apply(&record, segment.leaf.seq)?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::admission::Admission;
 use super::call::Workspace;
 use super::driver::Driver;
 use super::journal::Journal;
@@ -10,13 +11,12 @@ use super::recaps::Belief;
 use super::restore::restore;
 use super::summarize::summarize;
 use super::summary::DRIVER_DIED;
-use super::{Call, Host, RunDriver, cancel};
+use super::{Call, Host, RunDriver, cancel, expiry};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
 use crate::format::leaf::Role;
-use crate::format::record::{Effect, Failure, Record, Source, Value};
-use crate::machine::SUSPENDED;
+use crate::format::record::{Effect, Failure, Record, SUSPENDED, Source, Value};
 
 /// What a person found out, or decided, about a call in doubt.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,8 +24,8 @@ use crate::machine::SUSPENDED;
 pub enum Settlement {
     /// The call did not happen, or may safely happen again. Make the call again, under the same call id.
     Retry,
-    /// The call happened, and this is its output. The output becomes the run's value, and an earlier approval then
-    /// covers that value.
+    /// The call happened, and this is its output. The output becomes the run's value. No approver has seen that value,
+    /// so the next call that needs approval gets a gate of its own.
     Result(Value),
     /// Fail the call with this code.
     Fail(String),
@@ -47,7 +47,7 @@ pub(super) fn claim(host: &Host, run: &RunId, settling: Option<Settling<'_>>) ->
         StatusKind::InDoubt => is_settling,
         _ => false,
     };
-    let (mut last, mut lock) = (archive.newest_segment(run)?, None);
+    let (mut last, mut lock) = (expiry::cancel_if_expired(archive, archive.newest_segment(run)?)?, None);
     if last.leaf.stage == StatusKind::Cancelled
         && let Some(settling) = settling
     {
@@ -103,7 +103,7 @@ impl Driver {
             None if stage == StatusKind::Running => DRIVER_DIED.into(),
             None => "its effect is now `once`".into(),
         };
-        let doubt = self.doubt(call, reason);
+        let doubt = self.doubt(call, reason, None);
         self.finish(&doubt).map(RunDriver::reporting)
     }
 
@@ -148,15 +148,16 @@ impl Driver {
     fn settle(&mut self, call: &Call, settlement: Settlement) -> Result<Option<Record>> {
         self.after_crash = false;
         if let Some(result) = settlement.result(call)? {
+            self.execution.note_person(self.party.clone());
             return self.write(&result).map(|()| Some(result));
         }
-        if let Some(refusal) = self.refusal(call)? {
+        if let Admission::Refuse(refusal) = self.admit(call)? {
             return Err(Error::invalid(refusal.message()).with_code(refusal.code().to_owned()));
         }
         // The attempt is committed with the recovery, so a crash from here on leaves the run in doubt again.
-        let (capability, number) = (call.capability.clone(), call.number);
         self.attempt_is_committed = true;
-        self.write(&Record::Call { capability, effect: Effect::Once, number }).map(|()| None)
+        let effect = if self.execution.has_failed { self.declared_effect(call.capability())? } else { Effect::Once };
+        self.write_attempt(call, effect).map(|()| None)
     }
 }
 
@@ -172,7 +173,7 @@ impl Settlement {
                 return Err(Error::invalid(format!("`{code}` cannot be the code of a failure")));
             }
             Self::Fail(code) => {
-                let message = format!("the call to {} was in doubt and was settled as failed", call.capability());
+                let message = format!("the call to {} was settled as failed", call.capability());
                 (Default::default(), Some(Failure::new(&code, &message)))
             }
         };

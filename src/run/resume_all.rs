@@ -19,7 +19,8 @@ pub struct ResumeAll {
 impl ResumeAll {
     pub(super) fn new(host: &Host) -> Self {
         let runs = host.archive().runs().with_status(StatusKind::Approved).with_status(StatusKind::Interrupted);
-        Self { host: host.clone(), runs: runs.with_status(StatusKind::InDoubt), was_paused: false }
+        let runs = runs.with_status(StatusKind::InDoubt).with_status(StatusKind::Suspended);
+        Self { host: host.clone(), runs, was_paused: false }
     }
 
     /// As [`next`](Iterator::next), but calls `drive` in place of [`RunDriver::drive`]. A host can then show progress
@@ -28,7 +29,7 @@ impl ResumeAll {
         while !self.was_paused {
             match self.runs.next()? {
                 _ if self.host.is_pausing() => self.was_paused = true,
-                Ok(run) if run.is_erased() => {}
+                Ok(run) if run.is_erased() || (run.gate().is_some() && !run.has_expired_gate()) => {}
                 Ok(run) if *run.status() != Status::InDoubt => {
                     let resumed = self.host.claim(run.id()).and_then(drive);
                     return Some(

@@ -216,7 +216,9 @@ impl RunBuilder {
         let names: BTreeSet<&str> = linked.plans().flat_map(|(_, plan)| plan.capabilities()).collect();
         let policy = |name: &str| {
             let capability = toolbox.capability(name)?;
-            Ok(Policy { approval: capability.approval, effect: capability.effect, name: name.to_owned() })
+            let (approval, effect, rules) = (capability.approval, capability.effect, capability.rules.clone());
+            rules.check(approval).map_err(|error| error.with_context(format_args!("the capability `{name:.80}`")))?;
+            Ok(Policy { approval, effect, name: name.to_owned(), rules, served_by: capability.observe() })
         };
         let capabilities = names.into_iter().map(policy).collect::<Result<_>>()?;
         exact("the seed", toolbox.environment.seed.into())?;

@@ -3,7 +3,7 @@
 use super::Status;
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
-use crate::format::record::{Effect, Gate, Record};
+use crate::format::record::{Effect, Failure, Gate, Record};
 
 /// Where a run stands after one of its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,17 +81,22 @@ impl State {
     }
 }
 
-/// A call that must not happen twice, and whose outcome no record gives.
+/// A call that waits to be settled.
 pub(super) struct UnansweredCall<'a> {
     pub(super) capability: &'a str,
     pub(super) number: u64,
+    /// The call's failure. Without one, the call must not happen twice and no record gives its outcome.
+    pub(super) error: Option<&'a Failure>,
 }
 
 /// The call that is in doubt if no driver writes a record after `last`.
 pub(super) fn call_in_doubt(last: &Record) -> Option<UnansweredCall<'_>> {
     match last {
-        Record::Call { capability, effect: Effect::Once, number } | Record::Doubt { capability, number, .. } => {
-            Some(UnansweredCall { capability, number: *number })
+        Record::Call { capability, effect: Effect::Once, number, .. } => {
+            Some(UnansweredCall { capability, number: *number, error: None })
+        }
+        Record::Doubt { capability, error, number, .. } => {
+            Some(UnansweredCall { capability, number: *number, error: error.as_ref() })
         }
         _ => None,
     }

@@ -11,7 +11,7 @@ use super::recaps::Recaps;
 use super::state::{State, call_in_doubt};
 use super::summary::DRIVER_DIED;
 use super::value_sources::expand;
-use super::{CallInDoubt, DecisionInfo, Run, Status};
+use super::{CallInDoubt, DecisionInfo, Run, Status, expiry};
 use crate::archive::Reader;
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
@@ -63,6 +63,7 @@ pub(super) fn summarize_with(reader: &Reader, last: &Segment, start: Option<Arc<
         environment: None,
         ended_at: status.is_finished().then_some(end.commit.time),
         status,
+        gate_expires_at: None,
         output: None,
         failure: None,
         reason: None,
@@ -86,10 +87,11 @@ pub(super) fn summarize_with(reader: &Reader, last: &Segment, start: Option<Arc<
     let doubt_after = |record: &Record| {
         let call = call_in_doubt(record)?;
         let id = call_id(reader.first_leaf_hash(), id, call.number);
-        Some(CallInDoubt { capability: call.capability.to_owned(), id })
+        Some(CallInDoubt { capability: call.capability.to_owned(), id, error: call.error.cloned() })
     };
     run.status = State::without_driver(&record).status(id);
     (run.log, run.doubt) = (record.log(), doubt_after(&record));
+    run.gate_expires_at = expiry::deadline(last, &record);
     let mut recapped = None;
     match record {
         Record::Gate { number, reason, recap, .. } => {
@@ -103,9 +105,9 @@ pub(super) fn summarize_with(reader: &Reader, last: &Segment, start: Option<Arc<
         Record::Pause { reason, .. } | Record::Doubt { reason, .. } => run.reason = Some(reason),
         Record::Cancel { reason, .. } => {
             run.reason = Some(reason);
-            // A first cancellation is alone in its segment, so a call that was in doubt before it stays in doubt.
+            // A first cancellation is alone in its segment, so an outcome that was unknown before it stays unknown.
             if let Some(before) = &before_cancel {
-                run.doubt = doubt_after(&reader.end_of(before)?.record);
+                run.doubt = doubt_after(&reader.end_of(before)?.record).filter(|call| call.error.is_none());
             }
         }
         Record::Succeed { output, .. } => {

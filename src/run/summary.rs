@@ -9,9 +9,8 @@ use crate::base::id::{RomId, RunId};
 use crate::base::key::PublicKey;
 use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
-use crate::format::record::{Environment, Failure, Gate, Pin, Value, Verdict};
+use crate::format::record::{Environment, Failure, Gate, Pin, SUSPENDED, Value, Verdict};
 use crate::format::trace::LogHash;
-use crate::machine::SUSPENDED;
 
 /// Why a call is in doubt after a crash.
 pub(super) const DRIVER_DIED: &str = "its driver stopped during the call";
@@ -28,7 +27,8 @@ pub enum Status {
     Suspended(Gate),
     /// Its gate is approved. Resuming continues it.
     Approved,
-    /// A call that must not happen twice has an unknown outcome, which someone has to settle.
+    /// Someone has to settle a call. It must not happen twice and its outcome is unknown, or it failed under
+    /// [`OnError::Pause`](crate::OnError::Pause).
     InDoubt,
     /// It reached the end of its plan.
     Succeeded,
@@ -101,7 +101,7 @@ impl DecisionInfo {
     }
 }
 
-/// A call whose outcome is unknown, from [`Run::call_in_doubt`].
+/// A call that waits to be settled, from [`Run::call_in_doubt`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct CallInDoubt {
@@ -109,6 +109,10 @@ pub struct CallInDoubt {
     pub capability: String,
     /// The call's [id](crate::Call::id). Use it to ask the called system what became of the call.
     pub id: String,
+    /// The call's failure, if it waits because of [`OnError::Pause`](crate::OnError::Pause). Otherwise its outcome is
+    /// unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
 }
 
 /// A run as it stood when it was read. It serializes as the JSON that the command line prints.
@@ -122,6 +126,7 @@ pub struct Run {
     pub(super) materials: Vec<Pin>,
     pub(super) environment: Option<Environment>,
     pub(super) status: Status,
+    pub(super) gate_expires_at: Option<Timestamp>,
     pub(super) output: Option<Value>,
     pub(super) failure: Option<Failure>,
     pub(super) reason: Option<String>,
@@ -149,6 +154,16 @@ impl Run {
     /// The gate at which it is suspended.
     pub fn gate(&self) -> Option<&Gate> {
         if let Status::Suspended(gate) = &self.status { Some(gate) } else { None }
+    }
+
+    /// When its gate can no longer be decided. From then on, [resuming](crate::Host::resume) the run cancels it.
+    pub fn gate_expires_at(&self) -> Option<Timestamp> {
+        self.gate_expires_at
+    }
+
+    /// Whether it is suspended at a gate whose time is up, and its cancellation is still to be recorded.
+    pub fn has_expired_gate(&self) -> bool {
+        self.gate_expires_at.is_some_and(|deadline| deadline <= Timestamp::now())
     }
 
     /// Its last value, if it succeeded.
@@ -259,6 +274,7 @@ pub(crate) struct RunDescription<'a> {
     pub(crate) error_code: Option<&'a str>,
     pub(crate) message: Option<&'a str>,
     pub(crate) gate: Option<&'a Gate>,
+    pub(crate) gate_expires_at: Option<Timestamp>,
     pub(crate) call_in_doubt: Option<&'a CallInDoubt>,
     pub(crate) replay_log_count: Option<u64>,
     pub(crate) replay_log_hash: Option<String>,
@@ -283,6 +299,7 @@ impl<'a> RunDescription<'a> {
             error_code: run.error_code(),
             message: run.message(),
             gate: run.gate(),
+            gate_expires_at: run.gate_expires_at,
             call_in_doubt: run.call_in_doubt(),
             replay_log_count: run.log.map(|log| log.count()),
             replay_log_hash: run.log.map(|log| log.to_string()),

@@ -34,10 +34,38 @@ pub(crate) use midstate::Midstate;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest([u8; 32]);
 
+/// A writer that hashes what it is given.
+#[derive(Default)]
+pub(crate) struct Hashing(Sha256);
+
+impl Hashing {
+    pub(crate) fn finish(self) -> Digest {
+        Digest(self.0.finalize().into())
+    }
+}
+
+impl std::io::Write for Hashing {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Digest {
     /// Hashes `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    /// Hashes all that `reader` gives.
+    pub(crate) fn of_reader(reader: impl std::io::Read) -> std::io::Result<Self> {
+        let mut hashing = Hashing::default();
+        std::io::copy(&mut std::io::BufReader::with_capacity(256 << 10, reader), &mut hashing)?;
+        Ok(hashing.finish())
     }
 
     /// Hashes the concatenation of `parts`.

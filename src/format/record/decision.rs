@@ -64,10 +64,12 @@ impl Answer {
 }
 
 /// Someone who starts a run or decides a gate: a key, and the subject for whom the key acted, if any.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Party {
     /// No two keys of an archive share a name.
     pub(crate) key_name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) subject: Option<String>,
 }
 
@@ -85,6 +87,18 @@ impl Party {
     pub(crate) fn is_starter(&self, starter: &Self) -> bool {
         self.name() == starter.name() || starter.subject.as_ref() == Some(&self.key_name)
     }
+
+    /// As [`is_starter`](Self::is_starter), whichever of the two came first.
+    pub(crate) fn is_same_person(&self, other: &Self) -> bool {
+        self.is_starter(other) || other.is_starter(self)
+    }
+}
+
+/// The request that a decider was shown.
+#[derive(Clone, Copy)]
+pub(crate) struct Shown {
+    pub(super) digest: Digest,
+    pub(super) format: Format,
 }
 
 /// A signed answer to one gate of one archive, which any trusted key may commit once.
@@ -172,6 +186,21 @@ impl Decision {
         self.key
     }
 
+    pub(crate) fn format(&self) -> Format {
+        self.details.format
+    }
+
+    /// Whether it was signed on a request, away from the archive.
+    pub(crate) fn answers_request(&self) -> bool {
+        self.details.request.is_some()
+    }
+
+    /// Whether it makes `value` differ.
+    pub(crate) fn edits(&self, value: &Value) -> bool {
+        self.removed_keys().any(|key| value.get(key).is_some())
+            || self.input().iter().any(|(key, text)| value.get(key) != Some(text))
+    }
+
     /// Who decided. `key_name` is the archive's name for the decider's key.
     pub(crate) fn party(&self, key_name: &str) -> Party {
         Party { key_name: key_name.to_owned(), subject: self.details.by.clone() }
@@ -179,24 +208,23 @@ impl Decision {
 
     /// Signs `answer` to `gate`, in the archive named `origin`.
     ///
-    /// `leaf` is the leaf hash of the gate's segment. `by` is the subject for whom the signer acts. `request` is the
-    /// digest of the request that the decider was shown.
+    /// `leaf` is the leaf hash of the gate's segment. `by` is the subject for whom the signer acts.
     pub(crate) fn sign(
         origin: &str,
         gate: &Gate,
         leaf: Digest,
         answer: Answer,
         by: Option<String>,
-        request: Option<Digest>,
+        shown: Option<Shown>,
         signer: &dyn Signer,
     ) -> Result<Self> {
         let Answer { verdict, reason, change: Patch { set: input, unset } } = answer;
         let details = Details {
             by,
-            format: Format,
+            format: shown.map(|shown| shown.format).unwrap_or_default(),
             input,
             reason,
-            request,
+            request: shown.map(|shown| shown.digest),
             salt: const_hex::encode(crate::base::random::bytes::<16>()?),
             unset,
         };

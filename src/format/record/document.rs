@@ -5,11 +5,10 @@ use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sha2::{Digest as _, Sha256};
 
 use super::GateRequest;
 use super::format::later_format;
-use crate::base::digest::Digest;
+use crate::base::digest::{Digest, Hashing};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::{limits, text};
 
@@ -31,27 +30,14 @@ pub(super) fn write(what: &str, document: &impl Serialize) -> Result<Vec<u8>> {
 
 /// The digest of a document's canonical JSON. The JSON is hashed piece by piece, and is never held whole.
 pub(super) fn digest(document: &impl Serialize) -> Result<Digest> {
-    struct Hashing<'a>(&'a mut Sha256);
-
-    impl Write for Hashing<'_> {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.0.update(bytes);
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-
-    let mut hasher = Sha256::new();
-    let mut writer = BufWriter::new(Hashing(&mut hasher));
+    let mut hasher = Hashing::default();
+    let mut writer = BufWriter::new(&mut hasher);
     serde_json::to_writer(&mut writer, document)
         .map_err(io::Error::from)
         .and_then(|()| writer.flush())
         .map_err(unwritable)?;
     drop(writer);
-    Ok(Digest::from_bytes(hasher.finalize().into()))
+    Ok(hasher.finish())
 }
 
 /// Every document has a JSON form and is written to memory, so only a bug can make writing fail.

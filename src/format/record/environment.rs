@@ -31,16 +31,25 @@ impl fmt::Display for Effect {
     }
 }
 
-/// The approval that a capability needs before it is called. Only the run's latest gate counts. Later variants are
-/// stricter.
+/// The approval that a capability needs before it is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Approval {
-    /// By anyone whose key has the `approve` role.
+    /// The latest of the plan's own gates was approved, by anyone whose key has the `approve` role.
     Required,
-    /// By someone other than who started the run.
+    /// That gate was approved by someone other than who started the run.
     Other,
+    /// The run stops at a gate just before each call, and an approval covers that one call. The plan needs no
+    /// `Suspend`.
+    Each,
+}
+
+impl Approval {
+    /// Whether one of the plan's own gates gives this approval. Of two such approvals, the greater is the stricter.
+    pub(crate) fn is_standing(&self) -> bool {
+        *self != Self::Each
+    }
 }
 
 /// The model that a run is locked to. A run on a host with no provider locks the one named `none`.

@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, Decision, Effect, Environment, Patch, Recap, Value, Verdict};
+use super::policy::is_default;
+use super::{
+    Approval, Ask, CapabilityChange, Decision, Effect, Environment, Event, Format, Millis, Patch, Policy, Recap,
+    ServedBy, Value, Verdict,
+};
 use crate::base::digest::Digest;
 use crate::base::id::RomId;
 use crate::base::key::PublicKey;
@@ -15,6 +19,8 @@ use crate::format::trace::LogHash;
 
 /// The largest integer that every JSON reader keeps exact.
 pub(crate) const MAX_INTEGER: u64 = (1 << 53) - 1;
+/// The code with which a `Suspend` node, or a capability, stops a run at a gate.
+pub(crate) const SUSPENDED: &str = "SUSPENDED";
 
 /// A fact about a run that the run's plan does not determine.
 ///
@@ -30,6 +36,17 @@ pub(crate) enum Record {
         capability: Arc<str>,
         effect: Effect,
         number: u64,
+        /// What serves the call, if that is not what the start names.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        served_by: Option<Arc<ServedBy>>,
+    },
+    Ask(Arc<Ask>),
+    /// An attempt at call `number` failed, or its outcome is `unknown`, and the policy allows another.
+    Retry {
+        error: Failure,
+        number: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unknown: bool,
     },
     /// The result of call `number`: the call failed with `error`, or else changed the value by `patch`.
     Result {
@@ -45,9 +62,12 @@ pub(crate) enum Record {
         reason: String,
         steps: u64,
     },
-    /// Nobody knows whether call `number`, which must not happen twice, has happened.
+    /// Nobody knows whether call `number`, which must not happen twice, has happened. Or the call failed with
+    /// `error`, and the policy leaves it to a person.
     Doubt {
         capability: Arc<str>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<Failure>,
         log: LogHash,
         number: u64,
         reason: String,
@@ -56,6 +76,9 @@ pub(crate) enum Record {
     Recover {},
     /// The run stopped at gate `number`, and waits for a decision.
     Gate {
+        /// The number of the one call that the gate stands before. A plan's own gate has none.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<u64>,
         /// The logs of the called plans that the gate is inside, outermost first.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         inner: Vec<LogHash>,
@@ -64,6 +87,9 @@ pub(crate) enum Record {
         reason: Arc<str>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         recap: Option<Arc<Recap>>,
+        /// How long after its commit the gate can be decided.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        timeout: Option<Millis>,
     },
     Decision(Box<Decision>),
     /// A driver takes up an approved run. Timeouts count from `origin`.
@@ -93,7 +119,7 @@ impl Record {
     pub(crate) fn stage(&self) -> StatusKind {
         match self {
             Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => StatusKind::Running,
-            Self::Recover {} | Self::Resume { .. } => StatusKind::Running,
+            Self::Ask(_) | Self::Retry { .. } | Self::Recover {} | Self::Resume { .. } => StatusKind::Running,
             Self::Pause { .. } => StatusKind::Interrupted,
             Self::Doubt { .. } => StatusKind::InDoubt,
             Self::Gate { .. } => StatusKind::Suspended,
@@ -103,6 +129,28 @@ impl Record {
             Self::Fail { .. } => StatusKind::Failed,
             Self::Cancel { .. } => StatusKind::Cancelled,
         }
+    }
+
+    /// The lowest format that has this record and all its members.
+    pub(super) fn format(&self) -> Format {
+        let is_later_policy = |policy: &Policy| {
+            policy.approval == Some(Approval::Each) || !is_default(&policy.rules) || !is_default(&policy.served_by)
+        };
+        let is_later_recap = |recap: &Recap| {
+            !is_default(&recap.oversight) || recap.legs.iter().any(|leg| leg.events.contains(&Event::Asked {}))
+        };
+        Format::second_if(match self {
+            Self::Start(start) => start.capabilities.iter().any(is_later_policy),
+            Self::Call { served_by, .. } => served_by.is_some(),
+            Self::Ask(_) | Self::Retry { .. } => true,
+            Self::Result { source, .. } => *source == Source::Skipped,
+            Self::Doubt { error, .. } => error.is_some(),
+            Self::Gate { call, recap, timeout, .. } => {
+                call.is_some() || timeout.is_some() || recap.as_deref().is_some_and(is_later_recap)
+            }
+            Self::Decision(decision) => return decision.format(),
+            _ => false,
+        })
     }
 
     /// The top-level log as it stood, if the record gives it.
@@ -152,20 +200,22 @@ impl Start {
         self.capabilities.get(found.ok()?)
     }
 
+    /// The change, if `capability` is `now` served by something else. romdb 0.1 did not note what served a capability.
+    pub(crate) fn change_to(&self, capability: &str, now: &ServedBy) -> Option<CapabilityChange> {
+        let was = &self.policy(capability).filter(|_| !self.is_from_first_release())?.served_by;
+        (was != now).then(|| CapabilityChange { capability: capability.to_owned(), now: now.clone(), was: was.clone() })
+    }
+
+    /// Whether romdb 0.1 started the run. Such a run keeps that release's rules, under which an approval also covers
+    /// a value that someone changes by hand.
+    pub(crate) fn is_from_first_release(&self) -> bool {
+        self.version == "0.1.0"
+    }
+
     /// The digests that the first segment's leaf lists: the plans, then the materials.
     pub(crate) fn uses(&self) -> Vec<Digest> {
         self.plans.iter().chain(&self.materials).map(|pin| pin.digest).collect()
     }
-}
-
-/// A capability's rules as they were when the run started.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Policy {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) approval: Option<Approval>,
-    pub(crate) effect: Effect,
-    pub(crate) name: String,
 }
 
 /// A clock whose reading k is `start` + k × `tick` × 100 ns.
@@ -210,8 +260,10 @@ pub(crate) enum Source {
     Capability,
     /// Someone settled a call in doubt.
     Person,
-    /// The call was never made, because it lacked its approval.
+    /// The call was never made, because it lacked its approval or its `when` could not be evaluated.
     Policy,
+    /// The call was never made, because its `when` was false. The value passes through.
+    Skipped,
 }
 
 /// A run's value, stated as a change to the run's input. A long text is not repeated: `from` says where that text is
@@ -238,6 +290,10 @@ impl Failure {
     pub(crate) fn new(code: &str, message: &str) -> Self {
         let cut = |text: &str| text[..text.floor_char_boundary(crate::base::limits::NOTE_BYTES)].into();
         Self { code: cut(code), message: cut(message) }
+    }
+
+    pub(crate) fn opens_gate(&self) -> bool {
+        &*self.code == SUSPENDED
     }
 
     /// A code for programs, such as `STEP_LIMIT`.

@@ -12,7 +12,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Output, Patch, Value};
+use super::policy::is_default;
+use super::{Output, Oversight, Patch, Value};
 use crate::base::digest::Digest;
 use crate::base::key::PublicKey;
 use crate::base::time::Timestamp;
@@ -30,6 +31,8 @@ pub(crate) struct Recap {
     /// finds segments through an index, which is not trusted, and checks them against these hashes.
     pub(crate) leaves: Vec<(u64, Digest)>,
     pub(crate) legs: Vec<Leg>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) oversight: Oversight,
     /// For each pair of a committing key and a decider (or no decider), the latest earlier segment that the pair
     /// signed. A revocation applies from one ledger index onwards. So if these segments are trusted, all earlier
     /// segments are.
@@ -85,4 +88,6 @@ pub(crate) enum Event {
     Keys(Box<Patch>),
     /// A call failed with the code `SUSPENDED`, which opened the gate.
     Suspended {},
+    /// The host's policy stopped a call before it was made, which opened the gate.
+    Asked {},
 }

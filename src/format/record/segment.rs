@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Record;
 use super::format::later_format;
+use super::{Format, Party, Record};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::key::PublicKey;
@@ -12,8 +12,6 @@ use crate::base::status::StatusKind;
 use crate::base::time::Timestamp;
 use crate::format::leaf::RunLeaf;
 
-const FORMAT: u64 = 1;
-
 /// A segment's first line.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +19,7 @@ struct Header {
     /// The latest earlier segment that holds a decision. A summary follows these links, and skips the segments between.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     decided: Option<u64>,
-    format: u64,
+    format: Format,
     /// Keeps anyone from confirming a guess at an erased segment by its digest.
     salt: String,
 }
@@ -31,17 +29,18 @@ struct Header {
 pub(crate) struct SegmentBuffer {
     lines: Vec<u8>,
     stage: Option<StatusKind>,
+    format: Format,
 }
 
 impl SegmentBuffer {
     /// The bytes of a segment that holds only `record`.
     pub(crate) fn single(record: &Record, decided: Option<u64>) -> Result<Vec<u8>> {
-        let mut bytes = header(decided)?;
+        let mut bytes = header(decided, record.format())?;
         write_line(&mut bytes, record).map(|()| bytes)
     }
 
     pub(crate) fn push(&mut self, record: &Record) -> Result<()> {
-        self.stage = Some(record.stage());
+        (self.stage, self.format) = (Some(record.stage()), self.format.max(record.format()));
         write_line(&mut self.lines, record)
     }
 
@@ -55,14 +54,14 @@ impl SegmentBuffer {
     pub(crate) fn take(&mut self, decided: Option<u64>) -> Result<Option<(StatusKind, Vec<u8>)>> {
         let Some(stage) = self.stage.take() else { return Ok(None) };
         let mut bytes = std::mem::take(&mut self.lines);
-        bytes.splice(..0, header(decided)?);
+        bytes.splice(..0, header(decided, std::mem::take(&mut self.format))?);
         Ok(Some((stage, bytes)))
     }
 }
 
-fn header(decided: Option<u64>) -> Result<Vec<u8>> {
+fn header(decided: Option<u64>, format: Format) -> Result<Vec<u8>> {
     let (mut bytes, salt) = (Vec::new(), const_hex::encode(random::bytes::<16>()?));
-    write_line(&mut bytes, &Header { decided, format: FORMAT, salt }).map(|()| bytes)
+    write_line(&mut bytes, &Header { decided, format, salt }).map(|()| bytes)
 }
 
 fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
@@ -88,10 +87,9 @@ impl<'a> SegmentText<'a> {
 
         let (header, lines) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
         let Version { format } = parse_line(header)?;
-        if format != FORMAT {
-            return Err(Error::unsupported(format!(
-                "the run's records have format {format}; this romdb reads {FORMAT}"
-            )));
+        if Format::numbered(format).is_none() {
+            let message = format!("the run's records have format {format}; this romdb reads up to {}", Format::LATEST);
+            return Err(Error::unsupported(message));
         }
         let Header { decided, salt, .. } = parse_line(header)?;
         match (const_hex::decode_to_array::<_, 16>(&salt), lines.strip_suffix(b"\n")) {
@@ -148,6 +146,13 @@ pub(crate) struct SegmentFacts {
     /// `key`.
     pub(crate) signer: String,
     pub(crate) bytes: Vec<u8>,
+}
+
+impl SegmentFacts {
+    /// Who committed the segment, which holds no decision.
+    pub(crate) fn committer(&self) -> Party {
+        Party { key_name: self.signer.clone(), subject: self.leaf.by.clone() }
+    }
 }
 
 /// Checks one segment against its leaf, with no plan at hand. `before` is the stage of the run's previous segment.
@@ -234,6 +239,6 @@ mod tests {
             let line = format!(r#"{{"decision":{{"details":{{"added":[],"format":{format}}}}}}}"#);
             parse_line::<Record>(line.as_bytes()).unwrap_err().kind()
         };
-        assert_eq!([kind(1), kind(2)], [ErrorKind::Corrupt, ErrorKind::UnsupportedVersion]);
+        assert_eq!([kind(2), kind(3)], [ErrorKind::Corrupt, ErrorKind::UnsupportedVersion]);
     }
 }

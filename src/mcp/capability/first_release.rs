@@ -11,12 +11,10 @@ use super::result::RESULT;
 use crate::format::record::Value;
 use crate::run::Call;
 
-const VERSION: &str = "0.1.0";
-
 /// The call's recorded output, if this is a replay of a 0.1.0 run and that release would have recorded the same output
 /// for `answer`.
 pub(super) fn replayed(call: &Call, answer: &Answer) -> Option<Value> {
-    let (Some(Ok(recorded)), Answer::Result(result), VERSION) = (&call.recorded, answer, call.started_with_version())
+    let (Some(Ok(recorded)), Answer::Result(result), true) = (&call.recorded, answer, call.is_from_first_release())
     else {
         return None;
     };

@@ -39,7 +39,8 @@ pub(crate) struct McpTool {
 
 impl McpTool {
     pub(crate) fn into_capability(self) -> Capability {
-        Capability::with_output(move |call| self.call(call))
+        let (server, tool) = (self.server.clone(), self.name.clone());
+        Capability::with_output(move |call| self.call(call)).served_by(&server, Some(tool))
     }
 
     fn call(&self, call: &Call) -> Result<Output, CallError> {

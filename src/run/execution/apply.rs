@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use super::Execution;
 use crate::base::error::{Error, Result};
-use crate::format::record::{Effect, Patch, Record, Source};
+use crate::format::record::{Ask, Effect, Failure, OnError, Record, SUSPENDED, Source};
 use crate::format::trace::LogHash;
 use crate::machine::Awaiting;
+use crate::run::Call;
+use crate::run::admission::Admission;
 use crate::run::itinerary::RecapPlace;
 use crate::run::state::State;
 
@@ -20,26 +22,46 @@ impl Execution {
                 self.itinerary.note_reading(*now);
                 (self.readings, self.latest_time) = (self.readings + 1, *now);
             }
-            (Record::Call { capability, effect, number }, State::Running)
-            | (Record::Call { capability, effect: effect @ Effect::Pure, number }, State::Cancelled) => {
-                self.advance_to_call(record, Some(capability), *number)?;
-                self.attempt(capability, *effect)?;
+            (Record::Call { capability, effect, number, served_by }, State::Running)
+            | (Record::Call { capability, effect: effect @ Effect::Pure, number, served_by }, State::Cancelled) => {
+                let call = self.advance_to_call(record, Some(capability), *number)?;
+                self.attempt(&call, *effect)?;
+                self.oversight.note_served_by(capability, served_by.as_ref());
+                self.call = Some(Call { served_otherwise: served_by.clone(), ..call });
+            }
+            (Record::Ask(ask), State::Running) if !self.was_attempted() => {
+                let call = self.advance_to_call(record, Some(&ask.capability), ask.number)?;
+                self.ask(&call, ask)?;
+            }
+            (Record::Retry { error, number, unknown }, State::Running) if self.is_in_call() => {
+                let call = self.advance_to_call(record, None, *number)?;
+                if self.wait_to_retry(call.capability(), Some(error).filter(|_| !unknown)).is_none()
+                    || (*unknown && self.attempted == Some(Effect::Once))
+                {
+                    return Err(self.diverged(format_args!("{} was retried against its policy", call.capability())));
+                }
+                (self.attempted, self.retries) = (self.attempted.filter(|_| *unknown), self.retries + 1);
             }
             (Record::Result { error, number, patch, source }, State::Running | State::Cancelled) => {
+                let call = self.advance_to_call(record, None, *number)?;
                 let is_due = match source {
-                    Source::Capability => self.attempted.is_some(),
+                    Source::Capability => self.is_in_call(),
                     Source::Person => self.attempted == Some(Effect::Once),
                     Source::Policy => error.is_some(),
+                    Source::Skipped => {
+                        error.is_none() && patch.is_empty() && matches!(self.admit(&call, None)?, Admission::Skip)
+                    }
                 };
-                if !is_due || patch.set.has_blank_key() || (error.is_some() && *patch != Patch::default()) {
+                if !is_due || patch.set.has_blank_key() || (error.is_some() && !patch.is_empty()) {
                     return Err(self.unexpected(record));
                 }
-                self.advance_to_call(record, None, *number)?;
                 let result = error.as_ref().map_or(Ok(patch), Err);
                 self.machine.answer(result)?;
                 self.itinerary.note_result(result);
-                self.sources.note_change(patch, self.call.as_ref().map(|call| &call.capability), seq);
-                (self.attempted, self.answered) = (None, *number);
+                self.sources.note_change(patch, Some(&call.capability), seq);
+                let is_made_up = *source == Source::Person && error.is_none() && !self.start().is_from_first_release();
+                self.oversight.note_result(self.person.take().filter(|_| is_made_up));
+                (self.attempted, self.has_failed, self.retries, self.answered) = (None, false, 0, *number);
             }
             (Record::Pause { log, steps, .. }, State::Running) => {
                 self.machine.advance(*steps)?;
@@ -48,27 +70,36 @@ impl Execution {
                 }
                 self.check_log(*log)?;
             }
-            (Record::Doubt { capability, log, number, .. }, State::Running | State::Interrupted | State::InDoubt) => {
-                self.advance_to_call(record, Some(capability), *number)?;
+            (
+                Record::Doubt { capability, error, log, number, .. },
+                State::Running | State::Interrupted | State::InDoubt,
+            ) => {
+                let call = self.advance_to_call(record, Some(capability), *number)?;
                 self.check_log(*log)?;
-                self.attempted = Some(Effect::Once);
+                self.doubt(&call, error.is_some())?;
             }
             (Record::Recover {}, State::Running | State::Interrupted | State::InDoubt) => {}
             (Record::Gate { .. } | Record::Succeed { .. } | Record::Fail { .. }, State::Running) => {
                 self.advance_to_stop(record, seq)?
             }
             (Record::Decision(decision), State::Suspended { gate }) if decision.gate().number() == gate => {
-                (self.decided, self.decision) = (Some(seq), Some(decision.clone()));
+                let decider = self.person.take().ok_or_else(|| Error::internal("a decision has no decider"))?;
+                let allowed = self.oversight.check_decider(&decider, decision.verdict(), &self.starter);
+                allowed.map_err(|error| self.diverged(error.message()))?;
+                (self.decided, self.decision) = (Some(seq), Some((decision.clone(), decider)));
             }
             (Record::Resume { origin: timeouts_from }, State::Approved) => {
-                let (Some(decision), Some(decided)) = (self.decision.take(), self.decided) else {
+                let (Some((decision, approver)), Some(decided)) = (self.decision.take(), self.decided) else {
                     return Err(Error::internal("an approved run has no decision"));
                 };
+                // A run of romdb 0.1 has gates for single calls only if its host has added them since.
+                let tracks_edits = !self.start().is_from_first_release() || self.oversight.asked.is_some();
+                self.oversight.note_approval(approver, tracks_edits && decision.edits(self.value()));
                 let change = decision.change();
                 self.machine.resume(decision.reason(), &change, *timeouts_from)?;
                 self.itinerary.note_resumption(*timeouts_from);
                 self.sources.note_change(&change, None, decided);
-                (self.approver, self.latest_time) = (self.decider.take(), *timeouts_from);
+                self.latest_time = *timeouts_from;
             }
             (_, State::Over(_)) => {
                 return Err(self.diverged(format_args!("the run is over, but {record} is left over")));
@@ -88,29 +119,75 @@ impl Execution {
         Ok(())
     }
 
-    /// Notes an attempt at the awaited call, unless the attempt breaks the capability's effect or approval.
-    fn attempt(&mut self, capability: &str, effect: Effect) -> Result<()> {
-        let policy = self.policy(capability)?;
-        if effect < policy.effect.max(self.attempted.unwrap_or(Effect::Pure)) {
+    /// Whether an attempt has begun, and no record says how it ended.
+    fn is_in_call(&self) -> bool {
+        self.attempted.is_some() && !self.has_failed
+    }
+
+    /// Notes an attempt at `call`, unless the attempt breaks the capability's policy.
+    fn attempt(&mut self, call: &Call, effect: Effect) -> Result<()> {
+        // A person's retry of a call that is known to have failed begins afresh.
+        if std::mem::take(&mut self.has_failed) {
+            (self.attempted, self.retries) = (None, 0);
+        }
+        let capability = call.capability();
+        if effect < self.policy(capability)?.effect.max(self.attempted.unwrap_or(Effect::Pure)) {
             return Err(self.diverged(format_args!("{capability} was called under a weaker effect than it has")));
         }
-        if let Some(unmet) = self.unmet(policy.approval) {
-            return Err(self.diverged(format_args!("{capability} was called, but needs {unmet}")));
-        }
+        self.require_allowed(call)?;
         self.attempted = Some(effect);
         Ok(())
     }
 
-    /// Advances to the call that `record` is about.
-    fn advance_to_call(&mut self, record: &Record, name: Option<&Arc<str>>, number: u64) -> Result<()> {
+    fn require_allowed(&self, call: &Call) -> Result<()> {
+        let objection = match self.admit(call, None)? {
+            Admission::Allow => return Ok(()),
+            Admission::Skip => "its `when` is false".to_owned(),
+            Admission::Ask { why, .. } => format!("it needs approval{why}"),
+            Admission::Refuse(failure) => failure.message().to_owned(),
+        };
+        Err(self.diverged(format_args!("{} was called, but {objection}", call.capability())))
+    }
+
+    /// Stops `call` at a gate of its own. A driver's host may ask for more than the run froze, but never for less.
+    fn ask(&mut self, call: &Call, ask: &Arc<Ask>) -> Result<()> {
+        // The call's attempt is checked against the frozen rule. An edit's gate has no rule but the one before it.
+        let after_edit = self.oversight.asked.as_ref().filter(|_| !self.oversight.is_approved);
+        let is_strict_enough = matches!(self.admit(call, None)?, Admission::Allow | Admission::Ask { .. })
+            && after_edit.is_none_or(|earlier| earlier.approver == ask.approver);
+        let timeout = self.policy(call.capability())?.rules.gate_timeout;
+        if !is_strict_enough || timeout.is_some_and(|timeout| Some(timeout) != ask.timeout) {
+            return Err(self.diverged(format_args!("the gate of {} is not as its policy says", call.capability())));
+        }
+        self.machine.answer(Err(&Failure { code: SUSPENDED.into(), message: ask.reason.clone() }))?;
+        self.itinerary.note_ask();
+        self.oversight.note_served_by(&ask.capability, ask.served_by.as_ref());
+        self.oversight.note_ask(ask.clone());
+        self.call = Some(Call { served_otherwise: ask.served_by.clone(), ..call.clone() });
+        Ok(())
+    }
+
+    /// Leaves `call` to a person. `has_failed` says whether its outcome is known.
+    fn doubt(&mut self, call: &Call, has_failed: bool) -> Result<()> {
+        if has_failed && !(self.is_in_call() && self.policy(call.capability())?.rules.on_error == OnError::Pause) {
+            return Err(self.diverged(format_args!("{} waits after a failure, against its policy", call.capability())));
+        }
+        if !self.was_attempted() && !self.start().is_from_first_release() {
+            self.require_allowed(call)?;
+        }
+        (self.attempted, self.has_failed) = (Some(Effect::Once), has_failed);
+        Ok(())
+    }
+
+    /// Advances to the call that `record` is about, and returns that call.
+    fn advance_to_call(&mut self, record: &Record, name: Option<&Arc<str>>, number: u64) -> Result<Call> {
         match self.machine.advance(u64::MAX)? {
             Awaiting::Call { capability, args }
                 if number == self.answered + 1 && name.is_none_or(|it| *it == capability) =>
             {
-                if self.attempted.is_none() {
-                    self.call = Some(self.next_call(capability, args));
-                }
-                Ok(())
+                let attempted = self.call.take().filter(|_| self.was_attempted());
+                let call = attempted.unwrap_or_else(|| self.next_call(capability, args));
+                Ok(self.call.insert(call).clone())
             }
             _ => Err(self.unexpected(record)),
         }
@@ -126,9 +203,14 @@ impl Execution {
                 ours.code == theirs.code && own.log() == record.log()
             }
             (
-                Record::Gate { inner: ours, number, reason, .. },
-                Record::Gate { inner, number: theirs, reason: said, .. },
-            ) => (number, reason, own.log()) == (theirs, said, record.log()) && (inner.is_empty() || inner == ours),
+                Record::Gate { call, inner: ours, log, number, reason, timeout, recap: _ },
+                Record::Gate { inner, recap, .. },
+            ) => {
+                let (call, log, number, timeout) = (*call, *log, *number, *timeout);
+                let (inner, reason, recap) = (inner.clone(), reason.clone(), recap.clone());
+                (inner.is_empty() || inner == *ours)
+                    && *record == Record::Gate { call, inner, log, number, reason, recap, timeout }
+            }
             _ => own == *record,
         };
         if !agrees {

@@ -5,22 +5,24 @@
 
 mod apply;
 mod event;
+mod gate;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::Call;
+pub(super) use gate::Suspension;
+
+use super::admission::{Admission, Candidate};
 use super::call::{Frozen, Workspace};
 use super::itinerary::Itinerary;
 use super::recaps::Recaps;
 use super::state::State;
 use super::value_sources::ValueSources;
-use crate::base::digest::Digest;
+use super::{Call, Capability};
 use crate::base::error::{Error, Result};
 use crate::base::time::Timestamp;
 use crate::format::plan::Linked;
-use crate::format::record::{
-    Approval, Decision, Effect, Format, Gate, GateRequest, Output, Party, Policy, Recap, Record, Start, Value,
-};
+use crate::format::record::{Decision, Effect, Failure, Output, Oversight, Party, Policy, Recap, Record, Start, Value};
 use crate::format::trace::LogHash;
 use crate::machine::{Awaiting, Machine};
 
@@ -30,12 +32,11 @@ pub(crate) struct Execution {
     pub(super) frozen: Arc<Frozen>,
     pub(super) workspace: Arc<Workspace>,
     starter: Party,
-    /// Who approved the latest gate.
-    approver: Option<Party>,
-    /// Who decided the gate from which the run has yet to resume.
-    decider: Option<Party>,
-    /// The decision on that gate.
-    decision: Option<Box<Decision>>,
+    oversight: Oversight,
+    /// Who is behind the decision or the settlement that is applied next.
+    person: Option<Party>,
+    /// The decision on the gate from which the run has yet to resume, and who made it.
+    decision: Option<(Box<Decision>, Party)>,
     state: State,
     /// Whether the last record only repeats the run's cancellation.
     repeats_cancel: bool,
@@ -43,6 +44,11 @@ pub(crate) struct Execution {
     call: Option<Call>,
     /// The effect under which the latest call was attempted. This is `None` once the call has a result.
     pub(super) attempted: Option<Effect>,
+    /// Whether the latest call has failed, and waits for a person. It then counts as attempted under `Once`, as a call
+    /// in doubt does.
+    pub(super) has_failed: bool,
+    /// How often the policy has retried the latest call.
+    retries: u32,
     /// How many calls have a result.
     answered: u64,
     /// How often the clock was read.
@@ -65,13 +71,15 @@ impl Execution {
             frozen: Arc::new(frozen),
             workspace,
             starter,
-            approver: None,
-            decider: None,
+            oversight: Oversight::default(),
+            person: None,
             decision: None,
             state: State::Running,
             repeats_cancel: false,
             call: None,
             attempted: None,
+            has_failed: false,
+            retries: 0,
             answered: 0,
             readings: 0,
             gates: 0,
@@ -112,7 +120,8 @@ impl Execution {
     pub(super) fn next_call(&self, capability: Arc<str>, args: Value) -> Call {
         let (frozen, workspace) = (self.frozen.clone(), Arc::downgrade(&self.workspace));
         let (input, writers) = (self.value().clone(), self.sources.writers.clone());
-        Call { frozen, workspace, capability, number: self.answered + 1, input, args, writers, recorded: None }
+        let (number, served_otherwise, recorded) = (self.answered + 1, None, None);
+        Call { frozen, workspace, capability, number, input, args, writers, served_otherwise, recorded }
     }
 
     /// The call that was attempted and has no result.
@@ -125,40 +134,22 @@ impl Execution {
         self.start().policy(capability).ok_or_else(missing)
     }
 
-    /// What a capability that requires `approval` still needs, in words for a message. `None` if the call may be made.
-    pub(super) fn unmet(&self, approval: Option<Approval>) -> Option<&'static str> {
-        match (approval?, &self.approver) {
-            (_, None) => Some("an approval, and no gate was approved before it"),
-            (Approval::Other, Some(approver)) if approver.is_starter(&self.starter) => {
-                Some("approval by someone other than who started the run")
-            }
-            _ => None,
-        }
+    /// What the policy says about `call`. `declared` is the capability as a driver's host has it now.
+    pub(super) fn admit(&self, call: &Call, declared: Option<&Capability>) -> Result<Admission> {
+        let (policy, oversight, starter) = (self.policy(call.capability())?, &self.oversight, &self.starter);
+        Ok(Candidate { policy, declared, args: call.args(), input: call.input(), oversight, starter }.admit())
     }
 
-    /// What an approver is shown at the gate where the run stands. `leaf` is the leaf hash of the gate's segment.
-    pub(super) fn request(&self, origin: &str, leaf: Digest) -> Result<GateRequest> {
-        let (State::Suspended { .. }, Awaiting::Approval(reason), Some(plan)) =
-            (&self.state, self.machine.awaiting(), self.frozen.start.plans.first())
-        else {
-            return Err(self.diverged("the run is not at a gate"));
-        };
-        let upcoming = self.machine.upcoming();
-        Ok(GateRequest {
-            format: Format,
-            gate: Gate::new(self.frozen.run.clone(), self.gates),
-            leaf,
-            origin: origin.to_owned(),
-            plan: plan.id.clone(),
-            plan_digest: plan.digest,
-            reason: reason.to_string(),
-            signed_by: Some(self.starter.key_name.clone()),
-            started_by: self.starter.name().to_owned(),
-            upcoming_args: upcoming.args,
-            upcoming_args_omitted: upcoming.omitted,
-            upcoming_calls: upcoming.calls,
-            value: self.value().clone(),
-        })
+    /// Whether the call that has no result yet was ever attempted.
+    pub(super) fn was_attempted(&self) -> bool {
+        self.attempted.is_some() || self.retries > 0
+    }
+
+    /// How long to wait before the open call to `capability` is made again. `None` if the policy does not retry it.
+    /// `failure` is `None` if the attempt's outcome is unknown.
+    pub(super) fn wait_to_retry(&self, capability: &str, failure: Option<&Failure>) -> Option<Duration> {
+        let (retry, attempt) = (self.start().policy(capability)?.rules.retry.as_ref()?, self.retries + 1);
+        retry.follows(attempt, failure).then(|| retry.wait_after(attempt))
     }
 
     /// The record with which the run stops, if the machine is at a gate or at its end.
@@ -166,7 +157,8 @@ impl Execution {
         Some(match awaiting {
             Awaiting::Approval(reason) => {
                 let (inner, log) = (self.machine.inner_logs(), self.log_hash());
-                Record::Gate { inner, log, number: self.gates + 1, reason, recap: None }
+                let (call, timeout) = (self.oversight.asked.as_ref().map(|ask| ask.number), self.gate_timeout());
+                Record::Gate { call, inner, log, number: self.gates + 1, reason, recap: None, timeout }
             }
             Awaiting::Finish(Ok(())) => Record::Succeed { log: self.log_hash(), output: self.output() },
             Awaiting::Finish(Err(error)) => Record::Fail { error, log: self.log_hash() },
@@ -188,7 +180,8 @@ impl Execution {
     /// segment has no recap which may be continued.
     fn recap(&mut self, after: Option<u64>) -> Option<Recap> {
         let last_leg = self.itinerary.open_leg(self.machine.inner_logs(), self.machine.log_hash());
-        self.itinerary.recap(after, last_leg, self.output(), self.sources.writers.clone())
+        let recap = self.itinerary.recap(after, last_leg, self.output(), self.sources.writers.clone())?;
+        Some(Recap { oversight: self.oversight.for_recap(), ..recap })
     }
 
     /// Takes a new execution to the gate that `recaps` lead to. `value` is the run's value at that gate.
@@ -198,6 +191,7 @@ impl Execution {
             recaps.drive(&mut self.machine)?.ok_or_else(|| self.diverged("its recap does not fit its plan"))?;
         (self.answered, self.readings, self.gates) = (counts.calls, counts.readings, counts.gates);
         self.state = State::Suspended { gate: counts.gates };
+        self.oversight = recaps.latest().oversight.clone();
         self.sources = ValueSources::from_recap(recaps.latest(), &value);
         (self.decided, self.itinerary) = (recaps.decided, Itinerary::after(recaps));
         self.machine.restore_value(value);
@@ -209,10 +203,10 @@ impl Execution {
         self.sources.condense(&self.start().input, self.value())
     }
 
-    /// Notes who made the decision that is about to be applied. The record cannot say, because only the ledger knows
-    /// the name of the decider's key.
-    pub(super) fn decided_by(&mut self, decider: Party) {
-        self.decider = Some(decider);
+    /// Notes who made the decision or the settlement that is about to be applied. The record cannot say, because only
+    /// the ledger knows the name of a key.
+    pub(super) fn note_person(&mut self, person: Party) {
+        self.person = Some(person);
     }
 
     pub(super) fn diverged(&self, how: impl std::fmt::Display) -> Error {

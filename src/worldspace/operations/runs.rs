@@ -157,6 +157,8 @@ pub struct RunSummary {
     message: Option<String>,
     /// The gate at which it waits for a decision.
     gate: Option<String>,
+    /// When that gate can no longer be decided.
+    gate_expires_at: Option<String>,
     call_in_doubt: Option<Json>,
     replay_log_count: Option<u64>,
     replay_log_hash: Option<String>,
@@ -183,6 +185,7 @@ impl RunSummary {
             error_code,
             message,
             gate,
+            gate_expires_at,
             call_in_doubt,
             replay_log_count,
             replay_log_hash,
@@ -206,6 +209,7 @@ impl RunSummary {
             error_code: error_code.map(str::to_owned),
             message: message.map(str::to_owned),
             gate: gate.map(ToString::to_string),
+            gate_expires_at: gate_expires_at.map(|time| time.to_string()),
             call_in_doubt: call_in_doubt.map(Json::of).transpose()?,
             replay_log_count,
             replay_log_hash,

@@ -1,4 +1,4 @@
-//! `gate`, `approve`, `reject`, `submit` and `cancel`: what people decide about runs.
+//! `approve`, `reject`, `submit` and `cancel`: what people decide about runs.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,84 +7,11 @@ use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Re
 use serde::Serialize;
 
 use super::drive::Session;
+use super::gate::show;
 use super::{object, report};
 use crate::context::Context;
 use crate::input::Input;
-use crate::output::{Text, actor, count, quote, style};
-
-/// The most of one text that is shown to an approver. A decision covers the whole value, so the limit is more than
-/// anyone would read.
-const REVIEWED_BYTES: usize = 256 << 10;
-
-#[derive(clap::Args)]
-pub struct Show {
-    /// The gate: RUN:N
-    gate: String,
-    /// Also write it to a file, for someone to decide with no archive
-    #[arg(short, long, value_name = "REQUEST")]
-    output: Option<PathBuf>,
-}
-
-impl Show {
-    pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let gate = self.gate.parse()?;
-        let request = context.reader()?.gate(&gate)?;
-        if let Some(path) = &self.output {
-            context.write_file(path, &request.to_json()?)?;
-        }
-        match self.output.as_deref().map(|path| quote(path.display())).as_deref() {
-            Some("-") => {}
-            _ if context.out.is_json() => context.out.json(&request)?,
-            Some(path) => {
-                show(context, &request)?;
-                context.out.next(format_args!("romdb approve --request {path} -o decision.json    # on any machine"));
-            }
-            None => {
-                show(context, &request)?;
-                context.out.next(format_args!("{} approve {} --resume    # or reject", context.program(), quote(gate)));
-            }
-        }
-        Ok(ExitCode::SUCCESS)
-    }
-}
-
-fn show(context: &Context, request: &GateRequest) -> Result<()> {
-    let calls = request.upcoming_calls();
-    let calls =
-        if calls.is_empty() { style::dim("none before the next gate or the end") } else { calls.join(", ").into() };
-    let starter = match request.signed_by() {
-        Some(key) => actor(request.started_by(), key),
-        None => format!("{} (the request names no key)", request.started_by()),
-    };
-    let fields = [
-        ("reason", request.reason().into()),
-        ("archive", request.origin().into()),
-        ("plan", style::plain(request.plan()) + style::dim(format!("  {}", request.plan_digest()))),
-        ("starter", starter.into()),
-        ("may call", calls),
-    ];
-    context.out.line(style::warning("gate ") + style::bold(request.gate()))?;
-    let value = report::members(request.value(), REVIEWED_BYTES);
-    context.out.fields(
-        fields.into_iter().chain(report::labelled("args", args(request))).chain(report::labelled("value", value)),
-    )
-}
-
-/// The args of each upcoming call, under the name of its capability. There are no lines if no call has args.
-fn args(request: &GateRequest) -> Vec<Text> {
-    let (calls, omitted) = (request.upcoming_args(), request.upcoming_args_omitted());
-    let mut lines = Vec::new();
-    if omitted > 0 || calls.iter().any(|call| !call.args.is_empty()) {
-        for call in calls {
-            lines.push(style::bold(&call.capability) + ":");
-            lines.extend(report::members(&call.args, REVIEWED_BYTES).into_iter().map(|line| Text::from("  ") + line));
-        }
-    }
-    if omitted > 0 {
-        lines.push(style::warning(format!("… and {} whose args are not shown: read the plan", count(omitted, "call"))));
-    }
-    lines
-}
+use crate::output::{quote, style};
 
 /// A request, and how it was just decided.
 #[derive(Serialize)]

@@ -94,7 +94,7 @@ pub struct Resume {
     /// The run's id
     #[arg(required_unless_present = "all")]
     run: Option<String>,
-    /// Resume every run that is approved or interrupted
+    /// Resume every run that is approved or interrupted, and cancel those whose gate has expired
     #[arg(long, conflicts_with = "run")]
     all: bool,
     /// Make the call in doubt again, under the same call id
@@ -159,6 +159,9 @@ impl<'a> Session<'a> {
                 match progress.event {
                     RunEvent::Calling { call, .. } => {
                         shown.set_message(format!("calling {:.60}", safe(call.capability())))
+                    }
+                    RunEvent::Retrying { call, .. } => {
+                        shown.set_message(format!("waiting to retry {:.60}", safe(call.capability())))
                     }
                     _ => shown.set_message(""),
                 }

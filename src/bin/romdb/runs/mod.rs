@@ -5,6 +5,7 @@
 
 mod decide;
 mod drive;
+mod gate;
 mod list;
 mod log;
 mod report;
@@ -42,7 +43,7 @@ Examples:
     Log(log::Log),
     /// Show what is being approved at a gate
     #[command(after_help = "Examples:\n  romdb gate order-A-17:1\n  romdb gate order-A-17:1 -o request.json")]
-    Gate(decide::Show),
+    Gate(gate::Show),
     /// Approve a gate, so that its run can be resumed
     #[command(after_help = "\
 Examples:

@@ -45,6 +45,7 @@ pub fn brief(context: &Context, run: &Run) -> Result<()> {
 /// The gate, the error code or the call that goes with a run's status.
 pub fn detail(run: &Run) -> String {
     match (run.gate(), run.failure(), run.call_in_doubt()) {
+        (Some(gate), ..) if run.has_expired_gate() => format!("gate {} has expired", gate.number()),
         (Some(gate), ..) => format!("gate {}: {}", gate.number(), run.message().unwrap_or_default()),
         (_, Some(failure), _) => failure.code().to_owned(),
         (.., Some(call)) if run.status().is_finished() => format!("{} in doubt", call.capability),
@@ -67,6 +68,9 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
     let mut fields = vec![("plan", style::plain(run.plan()))];
     if let Some(gate) = run.gate() {
         fields.push(("gate", style::plain(gate)));
+    }
+    if let Some(deadline) = run.gate_expires_at() {
+        fields.push((if run.has_expired_gate() { "expired" } else { "expires" }, time(deadline).into()));
     }
     if let Some(call) = run.call_in_doubt() {
         fields.push(("in doubt", style::plain(format!("{}, id {}", call.capability, call.id))));
@@ -94,6 +98,9 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
 
     let (program, id) = (context.program(), quote(run.id()));
     match run.status() {
+        Status::Suspended(_) if run.has_expired_gate() => {
+            out.next(format_args!("{program} resume {id}    # records the cancellation"))
+        }
         Status::Suspended(gate) => {
             let gate = quote(gate);
             out.next(format_args!("{program} gate {gate}    # what is being approved"));
@@ -143,7 +150,7 @@ pub fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>, most: usize) -
 
 /// A key and its text. A text that is cut ends with a note that says so. Each line of a longer text begins with a bar,
 /// so that no line can pass for a key.
-fn member(key: &str, text: &str, most: usize) -> Vec<Text> {
+pub fn member(key: &str, text: &str, most: usize) -> Vec<Text> {
     let is_plain = !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
     let key = if is_plain { style::accent(key) } else { style::accent(format_args!("{key:?}")) }.truncated(most);
     let (shown, rest) = text.split_at(text.floor_char_boundary(most));

@@ -11,6 +11,8 @@ const REASON_LINES: usize = 40;
 /// What is shown of an event beside its headline.
 enum Detail<'a> {
     Reason(&'a str),
+    /// How what serves a call differs from when the run began.
+    Changed(Vec<String>),
     /// A label, and the keys and texts of a value.
     Pairs(&'static str, Vec<(&'a str, &'a str)>),
     /// The keys that were removed from the run's value.
@@ -22,9 +24,16 @@ impl<'a> Detail<'a> {
         Self::Pairs(label, value.iter().collect())
     }
 
+    /// What a call is made with.
+    fn of_call(call: &'a Call) -> Vec<Self> {
+        let differences = call.changed_capability().map(|change| change.differences()).unwrap_or_default();
+        vec![Self::value("args", call.args()), Self::Changed(differences)]
+    }
+
     fn label(&self) -> &'static str {
         match self {
             Self::Reason(_) => "reason",
+            Self::Changed(_) => "changed",
             Self::Pairs(label, _) => label,
             Self::Removed(_) => "removes",
         }
@@ -33,6 +42,7 @@ impl<'a> Detail<'a> {
     fn lines(&self) -> Vec<Text> {
         match self {
             Self::Reason(reason) => reason.lines().take(REASON_LINES).map(style::plain).collect(),
+            Self::Changed(differences) => differences.iter().take(REASON_LINES).map(style::warning).collect(),
             Self::Pairs(_, members) => pairs(members.iter().copied(), SHOWN_BYTES),
             Self::Removed(keys) => keys.iter().map(style::accent).collect(),
         }
@@ -46,6 +56,7 @@ impl<'a> Detail<'a> {
             Self::Pairs(_, members) if !members.is_empty() => {
                 members.iter().map(|(key, text)| (*key, cut(text))).collect()
             }
+            Self::Changed(differences) if !differences.is_empty() => differences.iter().map(String::as_str).collect(),
             Self::Removed(keys) if !keys.is_empty() => keys.iter().copied().collect(),
             _ => return None,
         };
@@ -79,15 +90,26 @@ fn describe<'a>(progress: &Progress<'a>) -> (Text, Vec<Detail<'a>>) {
         RunEvent::Started { input, .. } => (format!("started by {by}").into(), vec![Detail::value("input", input)]),
         RunEvent::Calling { call, effect, .. } => {
             let about = style::dim(format!("  call {}, {effect}, id {}", call.number(), call.id()));
-            (Text::from("calling ") + named(call) + about, vec![Detail::value("args", call.args())])
+            (Text::from("calling ") + named(call) + about, Detail::of_call(call))
+        }
+        RunEvent::Skipped { call, .. } => {
+            (named(call) + style::dim(" skipped, as its `when` is false"), vec![Detail::value("args", call.args())])
+        }
+        RunEvent::Retrying { call, attempt, error, wait, .. } => {
+            let next = style::dim(format!("  attempt {attempt}, retrying in {wait:?}"));
+            (named(call) + style::warning(format!(" failed with {}", error.code())) + next, said(error.message()))
         }
         RunEvent::Returned { call, result, .. } => outcome(named(call), call, result),
         RunEvent::Settled { call, result, .. } => outcome(named(call) + format!(", as settled by {by},"), call, result),
         RunEvent::Interrupted { reason, .. } => (style::warning("interrupted"), said(reason)),
+        RunEvent::InDoubt { call, error: Some(error), .. } => {
+            (named(call) + style::bad(format!(" failed with {}, and waits", error.code())), said(error.message()))
+        }
         RunEvent::InDoubt { call, reason, .. } => (named(call) + style::bad(" is in doubt"), said(reason)),
         RunEvent::Recovered => (format!("taken up again by {by}").into(), Vec::new()),
-        RunEvent::Suspended { number, reason, .. } => {
-            (style::warning(format!("suspended at gate {number}")), said(reason))
+        RunEvent::Suspended { number, reason, call, .. } => {
+            let details = [Detail::Reason(reason)].into_iter().chain(call.into_iter().flat_map(Detail::of_call));
+            (style::warning(format!("suspended at gate {number}")), details.collect())
         }
         RunEvent::Decided { decision, .. } => {
             let headline = style::bold(format!("gate {} {} by {by}", decision.gate().number(), decision.verdict()));
