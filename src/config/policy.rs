@@ -40,7 +40,7 @@ impl PolicyKeys {
             Ok(()) => Ok(capability),
             Err(error) => Err(source.fault(span, error.message().to_owned())),
         };
-        capability.approval = choice(source, "approval", self.approval, &["each", "required", "other"])?;
+        capability.approval = choice(source, "approval", self.approval, &["required", "other", "each"])?;
         if let Some(text) = self.approval_when {
             capability = checked(capability.approval_when(condition(source, "approval_when", &text)?), text.span())?;
         }

@@ -89,7 +89,7 @@ impl OpenGate {
             return Ok(());
         }
         let (execution, keyring) = (self.execution(reader)?, reader.keyring()?);
-        execution.check_request(decision, self.place(reader))?;
+        decision.check_request(|| execution.request(self.place(reader)))?;
         execution
             .check_decider(decision, &decision.party(keyring.require(&decision.key(), Role::Approve, u64::MAX)?))?;
         let mut value = execution.value().clone();

@@ -199,7 +199,7 @@ impl<'a> Reexecution<'a> {
         match (&record, &mut self.again, execution.open_call()) {
             (Record::Decision(decision), ..) => {
                 let suspension = Suspension { origin: self.origin, leaf: state.hash, committed_at: state.time };
-                execution.check_request(decision, suspension)?;
+                decision.check_request(|| execution.request(suspension))?;
                 execution.note_person(decision.party(&segment.signer));
                 execution.itinerary.note_decision(decision, segment.time, segment.leaf.signers_subject(segment.key));
             }

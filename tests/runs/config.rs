@@ -78,6 +78,20 @@ fn a_mistake_is_named_with_its_line() {
         (tail("timeout = '30'"), 3, "a string with a unit"),
         (tail("timeout = '0s'"), 3, "more than zero"),
         (tail("timeout = '-5s'"), 3, "more than zero"),
+        (tail("when = 'input.amount > 100'"), 3, "`when`: the expression compares text with an integer"),
+        (tail("approval_when = 'inptu.a == \"\"'"), 3, "did you mean `input`?"),
+        (tail("when = '''\ntrue &&\n  )\n'''"), 5, "not a CEL expression"),
+        (tail("when = true"), 3, "expected a string"),
+        (tail("approval = 'other'\napproval_when = 'true'"), 4, "need the approval `each`"),
+        (tail("approver = 'alice'"), 3, "even for one name"),
+        (tail("approver = []"), 3, "at least one name"),
+        (tail("retry = 3"), 3, "attempts = 3"),
+        (tail("retry = { attempts = 0 }"), 3, "at least 1"),
+        (tail("retry = { attempts = 3, backof = '1s' }"), 3, "did you mean `backoff`?"),
+        (tail("retry = { attempts = 3, backoff = 1 }"), 3, "a string with a unit"),
+        (tail("retry = { attempts = 3, codes = [] }"), 3, "at least one error code"),
+        (tail("on_error = 'paus'"), 3, "did you mean `pause`?"),
+        (tail("gate_timeout = '1 month'"), 3, "a string with a unit"),
         (tail("stdout = ' '"), 3, "must name a key"),
         (tail("from_value = { a = 'b' }"), 1, "are for `mcp` tools"),
         (tail("mcp = { command = ['x'], tool = 't' }"), 1, "either `command` or `mcp`"),
@@ -101,6 +115,12 @@ fn a_mistake_is_named_with_its_line() {
         assert!(said.contains(words), "{toml}\n{said}");
         assert_eq!((error.code(), error.location().unwrap().line), ("INVALID_CONFIG", line), "{toml}");
     }
+}
+
+#[test]
+fn a_syntax_error_in_an_expression_is_shown_at_its_column_of_the_file() {
+    let error = Config::parse("[capability.A]\ncommand = ['true']\nwhen = \"'é' == )\"", ".").unwrap_err();
+    assert_eq!(error.location().map(|place| (place.line, place.column)), Some((3, 16)));
 }
 
 #[cfg(not(feature = "mcp"))]

@@ -21,7 +21,10 @@ fn events_serialize_with_their_names_calls_and_results() {
     bench.archive.timeline(&id, keep).unwrap();
     let names: Vec<_> = events.iter().map(|event| event["event"].as_str().unwrap()).collect();
     assert_eq!(names.join(" "), "started calling returned suspended decided resumed calling returned ended");
-    let call = json!({"capability": "Set", "number": 1, "id": bench.calls()[0].id(), "args": {"k": "v"}, "input": {}});
+    let call = json!({
+        "capability": "Set", "number": 1, "id": bench.calls()[0].id(), "args": {"k": "v"}, "input": {},
+        "served_by": null, "changed": null,
+    });
     let returned = json!({
         "run": "r", "time": events[2]["time"], "by": "root", "signed_by": "root", "steps": 1,
         "event": "returned", "call": call, "output": {"k": "v"}, "error": null,

@@ -243,7 +243,7 @@ fn a_request_or_decision_in_a_later_format_is_an_unsupported_version() {
     let run = host.run(save(&host, "p", [suspend()])).start().unwrap();
     let request = bench.archive.gate(run.gate().unwrap()).unwrap();
     let decision = request.sign(Answer::approve(""), &Bench::root()).unwrap();
-    let later = |json: serde_json::Value| json.to_string().replace(r#""format":1"#, r#""added":[],"format":2"#);
-    refused(GateRequest::from_json(later(json!(request)).as_bytes()), ErrorKind::UnsupportedVersion, "format 2");
-    refused(Decision::from_json(later(json!(decision)).as_bytes()), ErrorKind::UnsupportedVersion, "format 2");
+    let later = |json: serde_json::Value| json.to_string().replace(r#""format":1"#, r#""added":[],"format":3"#);
+    refused(GateRequest::from_json(later(json!(request)).as_bytes()), ErrorKind::UnsupportedVersion, "format 3");
+    refused(Decision::from_json(later(json!(decision)).as_bytes()), ErrorKind::UnsupportedVersion, "format 3");
 }

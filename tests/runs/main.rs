@@ -4,20 +4,26 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod call_gates;
 mod cancellation;
+mod conditions;
 mod config;
 mod conformance;
 mod copies;
+mod edits;
 mod events;
+mod expiry;
 mod gates;
 mod hosting;
 mod interruptions;
 mod limits;
-mod policy;
+
 mod recaps;
 mod records;
 mod recovery;
 mod resume_all;
+mod retries;
+mod standing_approvals;
 mod support;
 mod values;
 
@@ -28,6 +34,7 @@ mod processes {
     mod decisions;
     mod example;
     mod lifecycle;
+    mod serving;
     mod shop;
     mod signals;
     #[cfg(target_os = "linux")]

@@ -74,12 +74,16 @@ impl Bench {
 
     /// A capability that acts as [`behave`] says, and whose calls are noted.
     pub fn noted(&self, effect: Effect) -> Capability {
+        self.noting(behave).effect(effect)
+    }
+
+    /// A capability that acts as `function` says, and whose calls are noted.
+    pub fn noting(&self, function: impl Fn(&Call) -> Result<Value, CallError> + Send + Sync + 'static) -> Capability {
         let calls = self.calls.clone();
-        let function = move |call: &Call| {
+        Capability::new(move |call| {
             calls.lock().unwrap().push(call.clone());
-            behave(call)
-        };
-        Capability::new(function).effect(effect)
+            function(call)
+        })
     }
 
     /// A host with each of [`CAPABILITIES`].
@@ -94,6 +98,17 @@ impl Bench {
     /// The names of the calls so far, joined by spaces.
     pub fn called(&self) -> String {
         self.calls().iter().map(Call::capability).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The names of the events in a run's timeline, joined by spaces.
+    pub fn events(&self, run: &Run) -> String {
+        let mut names = Vec::new();
+        let keep = |progress: &romdb::Progress<'_>| {
+            names.push(json!(progress)["event"].as_str().unwrap().to_owned());
+            Ok(())
+        };
+        self.archive.timeline(run.id(), keep).unwrap();
+        names.join(" ")
     }
 
     /// A handle for a new key with this name and role.

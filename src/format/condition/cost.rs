@@ -11,7 +11,7 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators as op};
 
 use super::check::{NAMES, text_of};
-use super::evaluate::{IN_ORDER, Variables};
+use super::evaluate::{IN_ORDER, NOT_NAN, Variables};
 use crate::format::record::Value;
 
 type Count = Saturating<u64>;
@@ -157,7 +157,7 @@ impl<'a> Meter<'a> {
         let all = operands.fold(Size::default(), |all, operand| all.plus(self.visit(operand)));
         self.work += all.bytes * PER_BYTE;
         match &*call.func_name {
-            op::ADD | op::CONDITIONAL | IN_ORDER => all,
+            op::ADD | op::CONDITIONAL | IN_ORDER | NOT_NAN => all,
             "string" => Size { bytes: all.bytes + SLOT, ..Size::default() },
             "matches" => {
                 let states = states(call.args.last().and_then(text_of).unwrap_or_default());

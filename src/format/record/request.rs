@@ -59,10 +59,20 @@ pub struct GateRequest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) signed_by: Option<String>,
     pub(crate) started_by: String,
+    #[serde(skip)]
+    pub(crate) unsigned: Context,
     pub(crate) upcoming_args: Vec<UpcomingArgs>,
     pub(crate) upcoming_args_omitted: u64,
     pub(crate) upcoming_calls: Vec<String>,
     pub(crate) value: Value,
+}
+
+/// The materials and the prompt of a run that romdb 0.1 started. They are shown, but stored decisions were signed on
+/// requests without them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Context {
+    materials: Vec<Pin>,
+    prompt: Option<String>,
 }
 
 /// What a plan hands to a capability beside the run's value, from [`GateRequest::upcoming_args`].
@@ -161,12 +171,13 @@ impl GateRequest {
 
     /// The run's prompt, which every call gets.
     pub fn prompt(&self) -> Option<&str> {
-        self.prompt.as_deref()
+        self.prompt.as_deref().or(self.unsigned.prompt.as_deref())
     }
 
     /// The materials pinned to the run, which every call gets.
     pub fn materials(&self) -> impl ExactSizeIterator<Item = (&RomId, Digest)> {
-        self.materials.iter().map(|pin| (&pin.id, pin.digest))
+        let pins = if self.materials.is_empty() { &self.unsigned.materials } else { &self.materials };
+        pins.iter().map(|pin| (&pin.id, pin.digest))
     }
 
     /// The capabilities that the run's records show to have changed since it began.
@@ -220,13 +231,16 @@ impl GateRequest {
 
     /// This request, in the lowest format that has all its members.
     pub(crate) fn in_lowest_format(self) -> Self {
-        Self { format: Format::second_if(self.clone().in_first_format() != self), ..self }
+        let Self { approver, call, changed, edited_by, expires_at, materials, prompt, .. } = &self;
+        let has_lists = !(changed.is_empty() && edited_by.is_empty() && materials.is_empty());
+        let has_more = has_lists || approver.is_some() || call.is_some() || expires_at.is_some() || prompt.is_some();
+        Self { format: Format::second_if(has_more), ..self }
     }
 
-    /// This request without the members that the first format lacks.
-    pub(crate) fn in_first_format(self) -> Self {
-        let (approver, call, changed, edited_by, expires_at, materials, prompt) = Default::default();
-        Self { approver, call, changed, edited_by, expires_at, format: Format::First, materials, prompt, ..self }
+    /// This request as romdb 0.1 signs it, with the prompt and the materials only beside its JSON.
+    pub(crate) fn without_signed_context(self) -> Self {
+        let unsigned = Context { materials: self.materials, prompt: self.prompt };
+        Self { materials: Vec::new(), prompt: None, unsigned, ..self }
     }
 
     /// Whether this request has `digest`. The member `signed_by` is optional, so the request is hashed both with and

@@ -51,12 +51,13 @@ impl Execution {
             reason: reason.to_string(),
             signed_by: Some(self.starter.key_name.clone()),
             started_by: self.starter.name().to_owned(),
+            unsigned: Default::default(),
             upcoming_args: upcoming.args,
             upcoming_args_omitted: upcoming.omitted,
             upcoming_calls: upcoming.calls,
             value: self.value().clone(),
         };
-        Ok(request.in_lowest_format())
+        Ok(if start.is_from_first_release() { request.without_signed_context() } else { request }.in_lowest_format())
     }
 
     fn gated_call(&self, ask: &Ask) -> Result<GatedCall> {
@@ -68,14 +69,6 @@ impl Execution {
             id: call_id(self.frozen.first_leaf, &self.frozen.run, ask.number),
             served_by: ask.served_by.as_deref().unwrap_or(&policy.served_by).program().cloned(),
         })
-    }
-
-    /// If `decision` was signed on a request, checks that the request was the true one.
-    pub(in crate::run) fn check_request(&self, decision: &Decision, suspension: Suspension<'_>) -> Result<()> {
-        // romdb 0.1 showed less. For a later run, a request that was cut down to that on its way must not pass.
-        let showed_less = decision.format() == Format::First && self.start().is_from_first_release();
-        decision
-            .check_request(|| self.request(suspension).map(|it| if showed_less { it.in_first_format() } else { it }))
     }
 
     /// Refuses a decision on the open gate that `decider` may not make.

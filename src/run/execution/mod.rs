@@ -6,6 +6,8 @@
 mod apply;
 mod event;
 mod gate;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;

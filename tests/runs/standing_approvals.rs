@@ -1,4 +1,4 @@
-//! Capabilities that require approval.
+//! Capabilities that require the approval of one of the plan's own gates.
 
 use romdb::{Approval, Effect, ErrorKind, Host, Role, Status};
 
