@@ -58,6 +58,20 @@ impl Reader {
         self.with_ledger(|ledger| Ok(ledger.erasure(&Erasure::Run(run.clone()))?.is_some()))
     }
 
+    /// The run and the stage of each segment among the leaves at `indexes`, whoever signed it.
+    #[cfg(feature = "server")]
+    pub(crate) fn stages_among(&self, indexes: std::ops::Range<u64>) -> Result<Vec<(RunId, StatusKind)>> {
+        self.with_ledger(|ledger| {
+            let mut stages = Vec::new();
+            for index in indexes.clone() {
+                if let Leaf::Run(leaf) = ledger.row(index)?.0.leaf()? {
+                    stages.push((leaf.run, leaf.stage));
+                }
+            }
+            Ok(stages)
+        })
+    }
+
     /// Up to `limit` run ids after `after`, in order. If `stages` has any, runs that are at none of them may be left out.
     pub(crate) fn run_ids(&self, stages: &[StatusKind], after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
         self.with_view(|view| {

@@ -39,6 +39,12 @@ pub(super) fn cancel_if_expired(archive: &Archive, last: Segment) -> Result<Segm
     }
 }
 
+/// Cancels `run` if its gate has expired, and never continues it. Returns the run's stage.
+#[cfg(feature = "server")]
+pub(crate) fn expire_gate(archive: &Archive, run: &crate::RunId) -> Result<StatusKind> {
+    Ok(cancel_if_expired(archive, archive.newest_segment(run)?)?.leaf.stage)
+}
+
 fn expired(reader: &Reader, last: &Segment) -> Result<Option<(Error, SegmentEnd)>> {
     if last.leaf.stage != StatusKind::Suspended || last.erased {
         return Ok(None);

@@ -175,7 +175,7 @@ impl Host {
         self.clock.clone().unwrap_or_else(|| Arc::new(Stopwatch::start(earliest)))
     }
 
-    pub(super) fn is_pausing(&self) -> bool {
+    pub(crate) fn is_pausing(&self) -> bool {
         self.pauses.iter().any(Pause::is_requested)
     }
 }

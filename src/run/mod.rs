@@ -70,6 +70,8 @@ pub(crate) use reexecute::{Reexecuted, Reexecution};
 pub(crate) use restore::{reexecute, reexecution};
 pub(crate) use summary::RunDescription;
 pub(crate) use wait::wait_until;
+#[cfg(feature = "server")]
+pub(crate) use {expiry::expire_gate, resume_all::Need};
 
 pub use call::Call;
 pub use capability::{CallError, Capability};

@@ -4,6 +4,41 @@ use super::{Host, Run, RunDriver, Runs, Status};
 use crate::base::error::Result;
 use crate::base::status::StatusKind;
 
+/// What a run needs in order to go on. [`ResumeAll`] and the server both choose their runs by this.
+#[derive(Clone, Copy)]
+pub(crate) enum Need {
+    /// No host takes the run any further.
+    Nothing,
+    /// The run has a living driver.
+    Time,
+    /// Its gate is open.
+    Decision,
+    /// Its gate has expired, and its cancellation is still to be recorded.
+    Expiry,
+    /// A call is in doubt.
+    Settlement,
+    /// It is approved or interrupted.
+    Driver,
+}
+
+impl Need {
+    /// The statuses of an unfinished run that has no driver.
+    pub(crate) const STATUSES: [StatusKind; 4] =
+        [StatusKind::Approved, StatusKind::Interrupted, StatusKind::InDoubt, StatusKind::Suspended];
+
+    pub(crate) fn of(run: &Run) -> Self {
+        match run.status() {
+            _ if run.is_erased() => Self::Nothing,
+            Status::Running => Self::Time,
+            Status::Suspended(_) if run.has_expired_gate() => Self::Expiry,
+            Status::Suspended(_) => Self::Decision,
+            Status::InDoubt => Self::Settlement,
+            Status::Approved | Status::Interrupted => Self::Driver,
+            Status::Succeeded | Status::Failed | Status::Rejected | Status::Cancelled => Self::Nothing,
+        }
+    }
+}
+
 /// Resumes runs one at a time, in the order of their ids. [`Host::resume_all`] makes one.
 ///
 /// Each item is a run as it stands after being resumed, or an error about one run. The other runs still follow an
@@ -18,8 +53,7 @@ pub struct ResumeAll {
 
 impl ResumeAll {
     pub(super) fn new(host: &Host) -> Self {
-        let runs = host.archive().runs().with_status(StatusKind::Approved).with_status(StatusKind::Interrupted);
-        let runs = runs.with_status(StatusKind::InDoubt).with_status(StatusKind::Suspended);
+        let runs = Need::STATUSES.into_iter().fold(host.archive().runs(), Runs::with_status);
         Self { host: host.clone(), runs, was_paused: false }
     }
 
@@ -29,14 +63,17 @@ impl ResumeAll {
         while !self.was_paused {
             match self.runs.next()? {
                 _ if self.host.is_pausing() => self.was_paused = true,
-                Ok(run) if run.is_erased() || (run.gate().is_some() && !run.has_expired_gate()) => {}
-                Ok(run) if *run.status() != Status::InDoubt => {
-                    let resumed = self.host.claim(run.id()).and_then(drive);
-                    return Some(
-                        resumed.map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
-                    );
-                }
-                in_doubt_or_unreadable => return Some(in_doubt_or_unreadable),
+                Ok(run) => match Need::of(&run) {
+                    Need::Nothing | Need::Time | Need::Decision => {}
+                    Need::Settlement => return Some(Ok(run)),
+                    Need::Driver | Need::Expiry => {
+                        let resumed = self.host.claim(run.id()).and_then(drive);
+                        return Some(
+                            resumed.map_err(|error| error.with_context(format_args!("cannot resume {}", run.id()))),
+                        );
+                    }
+                },
+                unreadable => return Some(unreadable),
             }
         }
         None

@@ -42,6 +42,7 @@ pub struct ServerConfig {
     pub(super) max_requests: usize,
     pub(super) max_connections: usize,
     pub(super) max_runs: usize,
+    pub(super) resumes: bool,
 }
 
 /// The server's part of the file. [`Config`](crate::Config) checks the other tables.
@@ -64,6 +65,7 @@ struct ServerTable {
     max_requests: Option<Spanned<usize>>,
     max_connections: Option<Spanned<usize>>,
     max_runs: Option<Spanned<usize>>,
+    resume: bool,
 }
 
 #[derive(Deserialize)]
@@ -90,6 +92,7 @@ impl Default for ServerConfig {
             max_requests: Worldspace::DEFAULT_MAX_REQUESTS,
             max_connections: 512,
             max_runs: Worldspace::DEFAULT_MAX_RUNS,
+            resumes: false,
         }
     }
 }
@@ -164,6 +167,7 @@ impl ServerConfig {
             max_connections: number(server.max_connections, 1..=MAX_COUNT, default.max_connections)?,
             max_runs: number(server.max_runs, 1..=MAX_COUNT, default.max_runs)?,
             listen: server.listen.unwrap_or(default.listen),
+            resumes: server.resume,
             ..default
         };
         for (name, table) in subject {
@@ -185,6 +189,14 @@ impl ServerConfig {
     /// Sets the address, as `HOST:PORT`. With port 0 the system picks one.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.listen = address.into();
+        self
+    }
+
+    /// Whether the server does by itself what [`Host::resume_all`](crate::Host::resume_all) does, from its start until
+    /// it stops. It then continues approved and interrupted runs, and cancels those whose gate has expired, whichever
+    /// process wrote them. It never settles a call in doubt. Off by default.
+    pub fn resume(mut self, resumes: bool) -> Self {
+        self.resumes = resumes;
         self
     }
 

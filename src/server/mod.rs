@@ -1,7 +1,7 @@
 //! The HTTP server in front of the [Worldspace](crate::worldspace). This file starts it and shuts it down.
 //!
 //! `connection` accepts a peer, and `request` checks each request and passes it to the Worldspace on a blocking thread.
-//! A request that is turned away first gets a `refusal`.
+//! A request that is turned away first gets a `refusal`. If so configured, the `resumer` continues runs with no request.
 //!
 //! Invariants:
 //! - No body is read before the request's token is accepted. The server keeps only the hashes of tokens.
@@ -9,10 +9,12 @@
 //! - Which subject may do what is decided in the Worldspace, not here.
 
 mod access;
+mod agenda;
 mod config;
 mod connection;
 mod refusal;
 mod request;
+mod resumer;
 mod room;
 mod token;
 
@@ -27,6 +29,8 @@ use crate::base::fork::Homebound;
 use crate::base::threads::Pause;
 use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Worldspace};
+
+use resumer::Resumer;
 
 pub use config::ServerConfig;
 pub use token::Token;
@@ -69,13 +73,14 @@ impl Server {
     ///
     /// # Errors
     /// *Invalid* if the configuration has no subject, or if its address is malformed; *I/O* if the address cannot be
-    /// used.
+    /// used; as any write if the server is to [resume](ServerConfig::resume) runs, and its key or archive cannot write.
     pub fn start(host: &Host, config: &ServerConfig) -> Result<Self> {
         if !config.has_subjects() {
             return Err(Error::invalid("the server has no subject, so it could answer nobody"));
         }
         let space = Worldspace::new(host, config.max_runs, config.max_requests)?;
         let (service, pause) = (request::router(space.clone(), config)?, space.drivers.pause.clone());
+        let resumer = config.resumes.then(|| Resumer::new(&space)).transpose()?;
         let unusable = |error: std::io::Error| {
             let kind =
                 if error.kind() == std::io::ErrorKind::InvalidInput { ErrorKind::Invalid } else { ErrorKind::Io };
@@ -96,13 +101,15 @@ impl Server {
             let mut builder = tokio::runtime::Builder::new_multi_thread();
             builder.enable_all().thread_name("romdb-serve").thread_stack_size(STACK_BYTES);
             let ready = builder.max_blocking_threads(config.max_requests).build().and_then(|runtime| {
-                Ok((runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?, runtime))
+                let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
+                Ok((listener, runtime, resumer.map(Resumer::spawn).transpose()?))
             });
-            let Ok((listener, runtime)) = ready.map_err(|error| report.send(error)) else { return };
+            let Ok((listener, runtime, resuming)) = ready.map_err(|error| report.send(error)) else { return };
             drop(report);
             runtime.block_on(connection::accept(listener, service, &config, stopping));
             drop(runtime);
             space.stop();
+            _ = resuming.map(JoinHandle::join);
             tracing::info!("stopped");
         };
         let failed = |error| Error::io("cannot start the server", error);

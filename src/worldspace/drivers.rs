@@ -1,6 +1,6 @@
 //! The threads that drive runs, so that no request has to stay open for one.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
@@ -68,16 +68,25 @@ impl Seat {
                 Ok(stopped) => tracing::info!(%run, status = %stopped.status(), "a run stopped"),
                 Err(error) => tracing::error!(%run, ?error, "a run could not be recorded"),
             }
-            drop(self);
-            _ = sender.send(stopped);
+            stopped
         };
-        let thread = std::thread::Builder::new().name("romdb-run".into()).stack_size(STACK_BYTES).spawn(work);
-        thread.map_err(|error| Error::io("cannot start a thread", error))?;
+        self.spawn(work, sender)?;
         match receiver.recv_timeout(wait) {
             Ok(stopped) => stopped.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(Error::internal("driving a run panicked")),
         }
+    }
+
+    /// Does `work` on a thread of its own. The seat is free again by the time that `done` gets the result.
+    pub fn spawn<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static, done: Sender<T>) -> Result<()> {
+        let work = move || {
+            let result = work();
+            drop(self);
+            _ = done.send(result);
+        };
+        let thread = std::thread::Builder::new().name("romdb-run".into()).stack_size(STACK_BYTES).spawn(work);
+        thread.map(drop).map_err(|error| Error::io("cannot start a thread", error))
     }
 }
 

@@ -93,6 +93,25 @@ impl View {
         self.page(limit, rows.filter(|row| filter.labels.is_empty() || !row.as_ref().is_ok_and(|row| row.is_hidden)))
     }
 
+    /// As [`page`](Self::page), for rows that `walk` hands to a callback. The callback fails once it has enough rows.
+    pub fn page_of_walk<T>(
+        &self,
+        limit: Option<usize>,
+        walk: impl FnOnce(&mut dyn FnMut(Row<T>) -> Result<()>) -> Result<()>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let (most, mut rows, mut bytes, mut has_enough) =
+            (limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT), Vec::new(), 0, false);
+        let walked = walk(&mut |row| {
+            // One row past the page shows that there is a next page.
+            has_enough = rows.len() >= most || bytes >= PAGE_BYTES;
+            bytes += row.bytes;
+            rows.push(Ok(row));
+            if has_enough { Err(Error::limit("the page is full")) } else { Ok(()) }
+        });
+        rows.extend(walked.err().filter(|_| !has_enough).map(Err));
+        self.page(limit, rows.into_iter())
+    }
+
     /// The items of one page of `rows`, and the page's `next` unless the rows have ended.
     pub fn page<T>(
         &self,

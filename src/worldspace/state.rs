@@ -52,6 +52,12 @@ impl Worldspace {
         }))
     }
 
+    /// The host, whose runs pause when the Worldspace stops.
+    #[cfg(feature = "server")]
+    pub(crate) fn host(&self) -> &Host {
+        &self.host
+    }
+
     /// Pauses the runs that are being driven, and waits for their current calls. Every wait for an event ends too.
     pub(crate) fn stop(&self) {
         self.drivers.stop();

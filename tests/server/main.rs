@@ -22,9 +22,13 @@ mod labels;
 #[cfg(feature = "server")]
 mod namespaces;
 #[cfg(feature = "server")]
+mod policy;
+#[cfg(feature = "server")]
 mod reading;
 #[cfg(feature = "server")]
 mod requests;
+#[cfg(feature = "server")]
+mod resuming;
 #[cfg(feature = "server")]
 mod rights;
 #[cfg(feature = "server")]

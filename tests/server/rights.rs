@@ -70,6 +70,7 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         (&run("look"), "run.inspect"),
         (&run("look"), "run.gate"),
         (&run("look"), "run.log"),
+        (&run("look"), "run.timeline"),
         (&run("look"), "run.plan"),
         (&run("look"), "run.dumps"),
         (&format!("/streams/{ns}"), "streams.list"),

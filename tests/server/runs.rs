@@ -9,7 +9,7 @@ use crate::support::{ALL, World, assert_says, column, id, subject, text};
 use crate::wire::parsed;
 
 /// A world with the capability `Wait`. A call to it signals the receiver, and returns once the sender sends.
-fn waiting() -> (World, mpsc::Receiver<()>, mpsc::Sender<()>) {
+pub fn waiting() -> (World, mpsc::Receiver<()>, mpsc::Sender<()>) {
     let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel());
     let (mut world, released) = (World::new(), Arc::new(Mutex::new(released)));
     world.host = world.host.capability("Wait", move |call: &Call| {
@@ -31,6 +31,7 @@ fn a_long_run_holds_no_request_open_and_one_past_the_limit_is_not_started() {
     assert_eq!(run["status"], "running");
     assert_eq!(user.problem("/rom/dsl/team/slow", "launch.start", json!({}))["kind"], "busy");
     assert_eq!(user.all("/runs", "runs.list", json!({})).len(), 1);
+    assert_eq!(user.ok(text(&run["entry"]), "control.resume", json!({"wait_ms": 0}))["status"], "running");
     release.send(()).unwrap();
     assert_eq!(user.drive(text(&run["entry"]), "run.inspect", json!({}))["output"], json!({"sent": "yes"}));
 }

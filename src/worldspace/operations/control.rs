@@ -8,12 +8,12 @@ use super::Target;
 use super::proposals::Saved;
 use super::runs::RunSummary;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::format::plan::Linked;
 use crate::format::record::{Answer, Decision, Gate, Party, Value, Verdict};
-use crate::run::{RunDriver, Settlement, starter_of};
+use crate::run::{RunDriver, Settlement, Status, starter_of};
 use crate::worldspace::Right;
 use crate::worldspace::documents::{self, ValueText};
 use crate::worldspace::values::{Outcome, attempt};
@@ -49,7 +49,7 @@ pub trait Launch {
 /// Steering a run.
 #[interface]
 pub trait Control {
-    /// Continues it if it is `approved` or `interrupted`, and waits as `start` does.
+    /// Continues it if it is `approved` or `interrupted`, and waits as `start` does, also if it is `running`.
     fn resume(&self, wait_ms: Option<u64>) -> OperationResult<Outcome<RunSummary>>;
 
     /// Ends it for good.
@@ -68,7 +68,8 @@ pub trait Approval {
         /// The gate that you looked at: `RUN:N`.
         gate: String,
         reason: Option<String>,
-        /// Members to write over the run's value. A `null` removes its key.
+        /// Members to write over the run's value. A `null` removes its key. If the gate has an `approver`, the changed
+        /// call gets a new gate, for a second person.
         input: Option<ValueText>,
     ) -> OperationResult<Outcome<RunSummary>>;
 
@@ -94,7 +95,7 @@ pub trait Approval {
         call: String,
         /// Make the call again.
         retry: Option<bool>,
-        /// The call happened, and this is its output.
+        /// The call happened, and this is its output. The next call that needs approval then gets a gate of its own.
         result: Option<ValueText>,
         /// Fail the call with this code.
         fail: Option<String>,
@@ -120,6 +121,10 @@ impl Target {
         let id = driver.id().clone();
         let stopped = seat.drive(driver, self.wait(wait_ms.unwrap_or(DEFAULT_WAIT_MS)))?;
         RunSummary::of(&stopped.map_or_else(|| self.view.archive().run(&id), Ok)?)
+    }
+
+    fn has_driver(&self) -> Result<bool> {
+        Ok(*self.view.archive().run(self.run_id()?)?.status() == Status::Running)
     }
 
     /// Makes the error of a refused start safe to show. If the id belongs to a run that the subject may not see, the
@@ -258,7 +263,13 @@ impl Launch for Target {
 
 impl Control for Target {
     fn resume(&self, wait_ms: Option<u64>) -> OperationResult<Outcome<RunSummary>> {
-        attempt(|| self.drive(|| self.view.host.claim(self.run_id()?), wait_ms))
+        attempt(|| match self.drive(|| self.view.host.claim(self.run_id()?), wait_ms) {
+            // A server that resumes runs by itself may have been quicker than the client that approved the run.
+            Err(error) if error.kind() == ErrorKind::Busy && self.has_driver()? => {
+                self.summary_once_stopped(wait_ms.unwrap_or(DEFAULT_WAIT_MS))
+            }
+            driven => driven,
+        })
     }
 
     fn cancel(&self, reason: Option<String>) -> OperationResult<Outcome<RunSummary>> {
@@ -315,7 +326,7 @@ impl Approval for Target {
             if !self.view.subject.may(Right::Run) {
                 return Err(self.view.forbidden("continue a run without the right `run`"));
             }
-            // A settlement's result replaces the value that someone else approved, so the starter may not give one.
+            // A retry repeats a call that someone else approved only once, and a result is taken on the settler's word.
             self.require_other_starter("settle a call of")?;
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,

@@ -8,6 +8,7 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind};
 use crate::format::history::{History, HistoryOptions};
 use crate::format::plan::{Linked, Plan};
+use crate::format::record::Approval;
 use crate::worldspace::Right;
 use crate::worldspace::documents::require_short_front_matter;
 use crate::worldspace::tree::rom_entry;
@@ -75,6 +76,8 @@ pub struct Capability {
     name: String,
     /// Whether a `Suspend` must come before it.
     requires_approval: bool,
+    /// Whether the host itself stops the run before a call that needs approval. A plan needs no `Suspend` for that.
+    approves_each_call: bool,
 }
 
 /// What a valid plan can do, counting the plans that it calls.
@@ -141,7 +144,12 @@ impl Plans for Target {
         attempt(|| {
             let schema = serde_json::from_str::<serde_json::Value>(Plan::SCHEMA)
                 .map_err(|error| Error::internal("the schema of a plan is not JSON").with_source(error))?;
-            let capability = |(name, requires_approval): (&str, _)| Capability { name: name.into(), requires_approval };
+            let declared = &self.view.host.toolbox().capabilities;
+            let capability = |(name, requires_approval): (&str, _)| Capability {
+                name: name.into(),
+                requires_approval,
+                approves_each_call: declared.get(name).is_some_and(|it| it.approval == Some(Approval::Each)),
+            };
             Ok(Guide {
                 schema: Json::of(&schema)?,
                 example: EXAMPLE.into(),

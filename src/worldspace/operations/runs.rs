@@ -13,8 +13,11 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
 use crate::base::stream_id::AnyId;
+use crate::format::record::{CapabilityChange, GateRequest};
 use crate::run::{self, RunDescription, Status};
 use crate::worldspace::paging::{Row, in_chunks, unknown_position};
+use crate::worldspace::raw_json::write_json;
+use crate::worldspace::state::wire_limits;
 use crate::worldspace::tree::{rom_entry, run_entry};
 use crate::worldspace::values::{Json, Outcome, attempt};
 use crate::worldspace::view::View;
@@ -49,10 +52,15 @@ pub trait Run {
     ) -> OperationResult<Outcome<RunSummary>>;
 
     /// Shows what is being approved at its open gate. A decision on it can be signed elsewhere, and given to `submit`.
+    /// If it has `call`, an approval covers that one call. `changed` and `changed_now` list the capabilities that are
+    /// served by something other than when the run began, by its records and on this server now.
     fn gate(&self) -> OperationResult<Outcome<Json>>;
 
     /// Lists the entries of its replay log.
     fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>>;
+
+    /// Lists what happened in it, in order: each call with its values, skipped calls, retries, gates and decisions.
+    fn timeline(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>>;
 
     /// Gives its plan.
     fn plan(&self) -> OperationResult<Outcome<Entry>>;
@@ -225,6 +233,15 @@ impl RunSummary {
     }
 }
 
+/// A gate's request, and beside its members one that no decision signs.
+#[derive(serde::Serialize)]
+struct ShownGate {
+    #[serde(flatten)]
+    request: GateRequest,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    changed_now: Vec<CapabilityChange>,
+}
+
 #[derive(WipType)]
 pub struct LogPage {
     items: Vec<Json>,
@@ -249,6 +266,19 @@ impl Target {
     /// How long to wait for a run to stop, or for an event.
     pub(super) fn wait(&self, milliseconds: u64) -> Duration {
         self.view.time_to_wait(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
+    }
+
+    /// The run as it stands when it is no longer running, or when the wait is over.
+    pub(super) fn summary_once_stopped(&self, wait_ms: u64) -> Result<RunSummary> {
+        let end = Instant::now() + self.wait(wait_ms);
+        loop {
+            // The run's driver may be in another process, so the archive is polled.
+            let run = self.view.archive().run(self.run_id()?)?;
+            if *run.status() != Status::Running || Instant::now() >= end {
+                return RunSummary::of(&run);
+            }
+            std::thread::sleep(POLL);
+        }
     }
 }
 
@@ -296,24 +326,16 @@ impl Runs for Target {
 
 impl Run for Target {
     fn inspect(&self, wait_ms: Option<u64>) -> OperationResult<Outcome<RunSummary>> {
-        attempt(|| {
-            let end = Instant::now() + self.wait(wait_ms.unwrap_or(0));
-            loop {
-                // The run's driver may be in another process, so the archive is polled.
-                let run = self.view.archive().run(self.run_id()?)?;
-                if *run.status() != Status::Running || Instant::now() >= end {
-                    return RunSummary::of(&run);
-                }
-                std::thread::sleep(POLL);
-            }
-        })
+        attempt(|| self.summary_once_stopped(wait_ms.unwrap_or(0)))
     }
 
     fn gate(&self) -> OperationResult<Outcome<Json>> {
         attempt(|| {
             let run = self.view.archive().run(self.run_id()?)?;
             let closed = || Error::conflict(format!("run {} is at no gate: it is {}", run.id(), run.status()));
-            Json::of(&self.view.archive().gate(run.gate().ok_or_else(closed)?)?)
+            // A subject sees a run only if it may read all that the run pins, so the request names nothing hidden.
+            let request = self.view.archive().gate(run.gate().ok_or_else(closed)?)?;
+            Json::of(&ShownGate { request, changed_now: self.view.host.changed_capabilities(run.id())? })
         })
     }
 
@@ -331,6 +353,23 @@ impl Run for Target {
             let (items, next) = self.view.page(limit, rows)?;
             self.view.space.read_cache.keep_if(&log, next.is_some());
             Ok(LogPage { items, next })
+        })
+    }
+
+    fn timeline(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
+        attempt(|| {
+            let (run, seen, mut count) = (self.run_id()?, self.view.position::<u64>(after)?.unwrap_or(0), 0_u64);
+            let page = self.view.page_of_walk(limit, |take| {
+                self.view.archive().timeline(run, |event| {
+                    count += 1;
+                    if count <= seen {
+                        return Ok(());
+                    }
+                    let bytes = write_json("the event", event, wire_limits().max_response_bytes())?.len();
+                    take(Row::shown(count, Some(Json::of(event)?)).weighing(bytes))
+                })
+            });
+            page.map(|(items, next)| LogPage { items, next })
         })
     }
 
