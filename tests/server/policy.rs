@@ -101,6 +101,7 @@ fn a_gate_shows_what_has_changed_on_the_server_and_can_still_be_signed() {
     let server = world.serve("");
     let request = server.user("admin").ok("/runs/r", "run.gate", json!({}));
     let change = &request["changed_now"][0];
+    assert_eq!(json!(GateRequest::from_json(request.to_string().as_bytes()).unwrap().changed_now()), json!([change]));
     assert_eq!((&change["capability"], &change["now"]["command"]), (&json!("Pay"), &json!(["./pay"])));
     assert_eq!(server.user("admin").ok("/runs/r", "approval.submit", signed(&world, &request))["status"], "approved");
 }

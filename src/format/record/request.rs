@@ -40,6 +40,9 @@ pub struct GateRequest {
     pub(crate) call: Option<GatedCall>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) changed: Vec<CapabilityChange>,
+    /// What a server adds to a request. The run's records do not hold it, so it is neither written nor signed.
+    #[serde(default, skip_serializing)]
+    pub(crate) changed_now: Vec<CapabilityChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) edited_by: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -184,6 +187,12 @@ impl GateRequest {
     /// [`Host::changed_capabilities`](crate::Host::changed_capabilities) looks at them as they are now.
     pub fn changed_capabilities(&self) -> &[CapabilityChange] {
         &self.changed
+    }
+
+    /// What the server that gave this request found with [`Host::changed_capabilities`](crate::Host::changed_capabilities).
+    /// No decision signs this list, and [`to_json`](Self::to_json) leaves it out.
+    pub fn changed_now(&self) -> &[CapabilityChange] {
+        &self.changed_now
     }
 
     /// The capabilities that the run may call before it next suspends, each once, in the order it can reach them.

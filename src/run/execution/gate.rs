@@ -38,6 +38,7 @@ impl Execution {
             approver: asked.and_then(|ask| ask.approver.clone()),
             call,
             changed: self.oversight.changed.iter().filter_map(|(name, now)| start.change_to(name, now)).collect(),
+            changed_now: Vec::new(),
             edited_by: self.oversight.editor_names(),
             expires_at: self.gate_timeout().map(|timeout| timeout.after(suspension.committed_at)),
             format: Format::Second,

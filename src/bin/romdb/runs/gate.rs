@@ -61,11 +61,15 @@ fn unrecorded_changes(context: &Context, reader: &Reader, request: &GateRequest)
         context.out.warn(format_args!("cannot tell whether a capability has changed: {error}"));
         Vec::new()
     });
+    unrecorded(request, changes)
+}
+
+fn unrecorded(request: &GateRequest, changes: Vec<CapabilityChange>) -> Vec<CapabilityChange> {
     changes.into_iter().filter(|change| !request.changed_capabilities().contains(change)).collect()
 }
 
 pub fn show(context: &Context, request: &GateRequest) -> Result<()> {
-    show_with(context, request, &[])
+    show_with(context, request, &unrecorded(request, request.changed_now().to_vec()))
 }
 
 fn show_with(context: &Context, request: &GateRequest, unrecorded: &[CapabilityChange]) -> Result<()> {
