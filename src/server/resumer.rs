@@ -144,7 +144,9 @@ impl Resumer {
             let runs = self.host().archive().run_ids(&Need::STATUSES, after.as_ref(), PAGE.into())?;
             let Some(last) = runs.last().cloned() else { return Ok(()) };
             after = Some(last);
-            runs.into_iter().for_each(|run| self.agenda.add(run, now));
+            for run in runs {
+                self.agenda.add(run, now);
+            }
         }
     }
 

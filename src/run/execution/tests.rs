@@ -37,7 +37,9 @@ fn ask(approver: Option<Approver>) -> Record {
 #[track_caller]
 fn diverges(mut execution: Execution, records: &[Record], words: &str) {
     let (last, earlier) = records.split_last().unwrap();
-    earlier.iter().for_each(|record| execution.apply(record, 1).unwrap());
+    for record in earlier {
+        execution.apply(record, 1).unwrap();
+    }
     let error = execution.apply(last, 1).unwrap_err();
     assert!(error.kind() == ErrorKind::Diverged && error.message().contains(words), "{error}");
 }
