@@ -73,12 +73,17 @@ impl Filter {
     /// # Errors
     /// If the ROM's labels are needed and cannot be read.
     pub fn keeps(&self, archive: &Reader, rom: &RomInfo) -> Result<bool> {
+        Ok(self.keeps_labels(archive, &rom.id().into())? && self.keeps_save(rom))
+    }
+
+    /// Whether `id` has all the labels.
+    pub(crate) fn keeps_labels(&self, archive: &Reader, id: &AnyId) -> Result<bool> {
         for label in &self.labels {
-            if !archive.with_ledger(|ledger| ledger.has_label(&rom.id().into(), label))? {
+            if !archive.with_ledger(|ledger| ledger.has_label(id, label))? {
                 return Ok(false);
             }
         }
-        Ok(self.keeps_save(rom))
+        Ok(true)
     }
 
     /// The ids that begin with `prefix` and have all the labels, in the order of their text. `None` if there is no label.
@@ -118,6 +123,11 @@ impl Filter {
     }
 
     pub(crate) fn keeps_time(&self, time: Timestamp) -> bool {
-        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time <= until)
+        self.meets(time, time)
+    }
+
+    /// False if the filter keeps no time from `least` to `greatest`.
+    pub(super) fn meets(&self, least: Timestamp, greatest: Timestamp) -> bool {
+        self.since.is_none_or(|since| since <= greatest) && self.until.is_none_or(|until| least <= until)
     }
 }

@@ -25,6 +25,10 @@
 //! - A leaf lacks its content only if a key with the role `erase` has signed an erasure for that content.
 
 mod batch;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod candidates;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod census;
 pub(crate) mod check;
 mod commit;
 pub(crate) mod copy;
@@ -67,6 +71,10 @@ mod writing;
 
 pub(crate) use batch::NewRom;
 pub use batch::{Batch, BatchReceipt};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use candidates::{RunEnd, Walked, path_prefix};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use census::{Census, Growth, Timeline};
 pub(crate) use commit::Change;
 #[cfg(feature = "s3")]
 pub(crate) use entry::Holding;
@@ -91,6 +99,8 @@ pub use rom_reader::RomReader;
 pub use saving::Saving;
 pub(crate) use segments::{NewSegment, no_such_run};
 pub use stats::{Stats, Usage};
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use store::Series;
 pub(crate) use store::{RunClaim, RunLocks};
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) use streams::no_original;

@@ -72,19 +72,60 @@ impl Usage {
         };
         let salt = if matches!(entry.leaf, Leaf::Event(_)) { SALT_BYTES as u64 } else { 0 };
         let size_of = |extent: Extent| extent.size().saturating_sub(salt);
-        self.count += u64::from(is_new);
-        match entry.place.extent().filter(|_| !entry.is_name_erased) {
-            None => self.erased += u64::from(is_new),
-            Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(size_of(extent)),
-            Some(_) => {}
-        }
         if let Place::Own(extent) = entry.place {
             let stored =
                 extent.stored_bytes().map_or_else(|| reader.with_view(|view| view.stored_bytes(extent)), Ok)?;
             self.bytes = self.bytes.saturating_add(size_of(extent));
             self.stored_bytes = self.stored_bytes.saturating_add(stored);
         }
+        self.count += u64::from(is_new);
+        match entry.place.extent().filter(|_| !entry.is_name_erased) {
+            None => self.erased += u64::from(is_new),
+            Some(extent) if is_more_content => self.plain_bytes = self.plain_bytes.saturating_add(size_of(extent)),
+            Some(_) => {}
+        }
         Ok(())
+    }
+}
+
+impl Stats {
+    /// Counts the ledger's next leaf. After an error nothing has changed.
+    pub(super) fn add(&mut self, reader: &Reader, entry: &LedgerLeaf) -> Result<()> {
+        match &entry.leaf {
+            Leaf::Rom(rom) => {
+                let usage = match rom.id.kind() {
+                    RomKind::Plan => &mut self.plans,
+                    RomKind::History => &mut self.histories,
+                    RomKind::Material => &mut self.materials,
+                    RomKind::Dump => &mut self.dumps,
+                };
+                usage.add(reader, entry)?;
+            }
+            Leaf::Run(_) => self.runs.add(reader, entry)?,
+            Leaf::Commit(_) => self.commits += 1,
+            Leaf::Event(event) => {
+                self.events.add(reader, entry)?;
+                self.streams += u64::from(event.seq == 0);
+            }
+            _ => {}
+        }
+        let (count, bytes) = (self.leaves.count + 1, self.leaves.bytes + entry.json().len() as u64);
+        self.leaves = Usage { count, erased: 0, plain_bytes: bytes, bytes, stored_bytes: bytes };
+        Ok(())
+    }
+
+    /// Adds what no leaf tells.
+    pub(crate) fn finish(&mut self, reader: &Reader) -> Result<()> {
+        self.format = reader.format()?;
+        FileSize { length: self.file_bytes, on_disk: self.disk_bytes } = reader.file_size()?;
+        Ok(())
+    }
+
+    /// The room that all content and all leaves take.
+    #[cfg(any(feature = "server", feature = "mcp"))]
+    pub(super) fn stored_bytes(&self) -> u64 {
+        let kinds = [self.plans, self.histories, self.materials, self.dumps, self.runs, self.events, self.leaves];
+        kinds.iter().fold(0, |sum, usage| sum.saturating_add(usage.stored_bytes))
     }
 }
 
@@ -94,33 +135,11 @@ impl Reader {
     /// # Errors
     /// *Corrupt* if a leaf is not under the newest checkpoint.
     pub fn stats(&self) -> Result<Stats> {
-        let mut stats = Stats { format: self.format()?, ..Stats::default() };
+        let mut stats = Stats::default();
         for entry in self.ledger(0) {
-            let entry = entry?;
-            stats.leaves.count += 1;
-            stats.leaves.bytes += entry.json().len() as u64;
-            match &entry.leaf {
-                Leaf::Rom(rom) => {
-                    let usage = match rom.id.kind() {
-                        RomKind::Plan => &mut stats.plans,
-                        RomKind::History => &mut stats.histories,
-                        RomKind::Material => &mut stats.materials,
-                        RomKind::Dump => &mut stats.dumps,
-                    };
-                    usage.add(self, &entry)?;
-                }
-                Leaf::Run(_) => stats.runs.add(self, &entry)?,
-                Leaf::Commit(_) => stats.commits += 1,
-                Leaf::Event(event) => {
-                    stats.streams += u64::from(event.seq == 0);
-                    stats.events.add(self, &entry)?;
-                }
-                _ => {}
-            }
+            stats.add(self, &entry?)?;
         }
-        (stats.leaves.plain_bytes, stats.leaves.stored_bytes) = (stats.leaves.bytes, stats.leaves.bytes);
-        FileSize { length: stats.file_bytes, on_disk: stats.disk_bytes } = self.file_size()?;
-        Ok(stats)
+        stats.finish(self).map(|()| stats)
     }
 
     /// The version of the file's format.

@@ -98,7 +98,8 @@ impl Runs {
         Ok(())
     }
 
-    fn read(&self, id: &RunId) -> Result<Option<Run>> {
+    /// The run `id`, if it is wanted for all but its labels.
+    pub(crate) fn read(&self, id: &RunId) -> Result<Option<Run>> {
         match self.read_if_wanted(id) {
             Err(error) if error.kind() == ErrorKind::Untrusted && self.reader.is_run_erased(id)? => Ok(None),
             read => read,

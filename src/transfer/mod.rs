@@ -31,3 +31,5 @@ pub(crate) use lines::Lines;
 pub use proofs::FolderComparison;
 pub use search::{Search, SearchHit};
 pub use search_all::AnyHit;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use search_all::first_hit_in_event;

@@ -53,7 +53,7 @@ impl Search {
         self
     }
 
-    pub(super) fn compile(&self) -> Result<Regex> {
+    pub(crate) fn compile(&self) -> Result<Regex> {
         RegexBuilder::new(&self.pattern).case_insensitive(self.ignore_case).build().map_err(|error| {
             Error::invalid("the pattern is not a regular expression")
                 .with_source(error)

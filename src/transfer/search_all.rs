@@ -1,7 +1,7 @@
 //! Searching everything that has content: ROMs, then the events of streams, then the records of runs.
 
 use std::iter;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use encoding_rs::Encoding;
@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::lines::matching_part;
 use super::search::{self, Search, SearchHit};
-use crate::archive::Reader;
+use crate::archive::{Event, Reader};
 use crate::base::error::Result;
 use crate::base::id::RunId;
 use crate::base::stream_id::{AnyId, StreamId};
@@ -77,7 +77,13 @@ struct Piece {
 }
 
 impl Piece {
-    fn hits(self, regex: Arc<Regex>, trusted: bool) -> impl Iterator<Item = Result<AnyHit>> {
+    /// `None` if the event is erased.
+    fn of_event(event: Event) -> Option<Self> {
+        let (id, seq) = ((&event.leaf.stream).into(), Some(event.seq()));
+        Some(Self { id, seq, segment: None, bytes: event.into_bytes()? })
+    }
+
+    fn hits(self, regex: impl Deref<Target = Regex>, trusted: bool) -> impl Iterator<Item = Result<AnyHit>> {
         let Self { id, seq, segment, mut bytes } = self;
         if let Some((encoding, _)) = Encoding::for_bom(&bytes) {
             bytes = encoding.decode_with_bom_removal(&bytes).0.into_owned().into_bytes();
@@ -99,13 +105,13 @@ impl Piece {
 }
 
 fn events_of(reader: &Reader, stream: StreamId) -> impl Iterator<Item = Result<Piece>> + use<> {
-    reader.events(&stream).filter_map(move |event| match event {
-        Ok(event) => {
-            let seq = Some(event.seq());
-            Some(Ok(Piece { id: (&stream).into(), seq, segment: None, bytes: event.into_bytes()? }))
-        }
-        Err(error) => Some(Err(error)),
-    })
+    reader.events(&stream).filter_map(|event| event.map(Piece::of_event).transpose())
+}
+
+/// The first line that matches in a trusted event.
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) fn first_hit_in_event(event: Event, regex: &Regex) -> Option<AnyHit> {
+    Piece::of_event(event)?.hits(regex, true).next()?.ok()
 }
 
 fn segments_of(reader: &Reader, run: RunId) -> Result<impl Iterator<Item = Result<Piece>> + use<>> {

@@ -17,6 +17,8 @@
 //! - Nothing here is async or touches the network. `server` and `mcp` carry the requests.
 
 mod answer;
+mod background;
+pub(crate) mod browse;
 mod call;
 mod documents;
 mod drivers;

@@ -30,17 +30,39 @@ pub struct Row<T> {
     position: String,
     item: Option<T>,
     is_hidden: bool,
+    /// Whether it counts towards [`SCAN_ROWS`] if it has no item.
+    is_counted: bool,
     bytes: usize,
 }
 
 impl<T> Row<T> {
     /// A row that the subject may know of. It has no item if a filter passed over it.
     pub fn shown(position: impl ToString, item: Option<T>) -> Self {
-        Self { position: position.to_string(), item, is_hidden: false, bytes: 0 }
+        Self { position: position.to_string(), item, is_hidden: false, is_counted: true, bytes: 0 }
     }
 
     pub fn hidden(position: impl ToString) -> Self {
         Self { is_hidden: true, ..Self::shown(position, None) }
+    }
+
+    /// Lets a page pass over any number of such rows, for as long as it has time.
+    pub fn uncounted(self) -> Self {
+        Self { is_counted: false, ..self }
+    }
+
+    pub fn item(&self) -> Option<&T> {
+        self.item.as_ref()
+    }
+
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Row<U> {
+        let (item, row) = self.split(|position| position);
+        Row { item: item.map(convert), ..row }
+    }
+
+    /// The item, and the row without it, at the position that `rename` makes of this row's.
+    pub fn split<U>(self, rename: impl FnOnce(String) -> String) -> (Option<T>, Row<U>) {
+        let Self { position, item, is_hidden, is_counted, bytes } = self;
+        (item, Row { position: rename(position), item: None, is_hidden, is_counted, bytes })
     }
 
     /// Counts `bytes` towards [`PAGE_BYTES`]. Use it for an item that can be large.
@@ -130,7 +152,7 @@ impl View {
                 Ok(Row { item: Some(_), .. }) | Err(_) if is_full => return Ok((items, last)),
                 row => row?,
             };
-            (passed, bytes) = (passed + usize::from(row.item.is_none()), bytes + row.bytes);
+            (passed, bytes) = (passed + usize::from(row.item.is_none() && row.is_counted), bytes + row.bytes);
             if let Some(item) = row.item {
                 items.push(item);
             }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use wip_http::Limits;
 
+use super::browse::{Surveyor, Verification};
 use super::drivers::Drivers;
-use super::operations::{Interfaces, Verification};
+use super::operations::Interfaces;
 use super::paging::Bookmarks;
 use super::read_cache::ReadCache;
 use super::waiters::Waiters;
@@ -28,6 +29,7 @@ pub struct Worldspace {
     pub(super) waiters: Waiters,
     pub(super) bookmarks: Bookmarks,
     pub(super) read_cache: ReadCache,
+    pub(super) surveyor: Surveyor,
     pub(super) verification: Verification,
 }
 
@@ -48,6 +50,7 @@ impl Worldspace {
             waiters: Waiters::among(max_requests),
             bookmarks: Bookmarks::default(),
             read_cache: ReadCache::default(),
+            surveyor: Surveyor::default(),
             verification: Verification::default(),
         }))
     }
@@ -58,8 +61,11 @@ impl Worldspace {
         &self.host
     }
 
-    /// Pauses the runs that are being driven, and waits for their current calls. Every wait for an event ends too.
+    /// Pauses the runs that are being driven, and waits for their current calls. Every wait for an event ends too, and
+    /// so do the survey and the verification.
     pub(crate) fn stop(&self) {
         self.drivers.stop();
+        self.surveyor.join();
+        self.verification.join();
     }
 }

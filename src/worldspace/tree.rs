@@ -9,7 +9,7 @@ use crate::archive::{Filter, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
-use crate::base::stream_id::StreamId;
+use crate::base::stream_id::{AnyId, StreamId};
 use crate::replay::DumpObject;
 
 /// WIP requires a list of children to be complete. A kind with more namespaces than this therefore lists none.
@@ -209,5 +209,13 @@ impl Node {
 
     pub fn is_rom(&self, kind: RomKind) -> bool {
         matches!(self, Self::Rom(rom) if rom.id().kind() == kind)
+    }
+}
+
+pub fn entry_of(id: &AnyId) -> Result<Entry> {
+    match id {
+        AnyId::Rom(rom) => rom_entry(rom),
+        AnyId::Run(run) => run_entry(run),
+        AnyId::Stream(stream) => stream_entry(stream),
     }
 }

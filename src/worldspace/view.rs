@@ -167,7 +167,8 @@ impl View {
         self.roms_after_path(prefix, after.map(|id| id.path()), filter)
     }
 
-    fn roms_after_path(
+    /// As [`roms`](Self::roms), after a path that may be any text.
+    pub(super) fn roms_after_path(
         &self,
         prefix: &str,
         after: Option<String>,
@@ -233,7 +234,7 @@ impl View {
 }
 
 /// The parts of `ranges` that begin with `prefix`, in order. Each range is itself a prefix, and none includes another.
-fn narrowed(mut ranges: Vec<String>, prefix: &str) -> impl Iterator<Item = String> + use<> {
+pub(super) fn narrowed(mut ranges: Vec<String>, prefix: &str) -> impl Iterator<Item = String> + use<> {
     ranges.sort();
     let prefix = prefix.to_owned();
     ranges.into_iter().filter_map(move |range| {

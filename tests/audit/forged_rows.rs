@@ -19,6 +19,9 @@ impl Tables {
         let (text, raw) = (|name: &str| leaf[name].as_str().map(str::as_bytes), raw_digest);
         let (word, number) =
             (|name: &str| leaf[name].as_str().unwrap(), |name: &str| leaf[name].as_u64().unwrap().to_be_bytes());
+        if leaf["kind"] == "erase" {
+            self.put("marks", &[b"erasure\0", &index], []);
+        }
         match leaf["kind"].as_str().unwrap() {
             "rom" => {
                 let id: romdb::RomId = leaf["id"].as_str().unwrap().parse().unwrap();
@@ -32,7 +35,15 @@ impl Tables {
                 let status = text("status").unwrap();
                 let is_over = [&b"succeeded"[..], b"failed", b"rejected", b"cancelled"].contains(&status);
                 self.table("stages").remove(&[b"unfinished\0", text("run").unwrap()].concat());
-                self.put("stages", &[if is_over { status } else { b"unfinished" }, b"\0", text("run").unwrap()], []);
+                if is_over {
+                    self.put("stages", &[status, b"\0", text("run").unwrap()], []);
+                    self.put("marks", &[b"end\0", status, b"\0", &index], []);
+                } else {
+                    self.put("stages", &[b"unfinished\0", text("run").unwrap()], index);
+                }
+                if leaf["seq"] == 0 {
+                    self.put("marks", &[b"start\0", &index], []);
+                }
                 let uses = leaf["uses"].as_array().into_iter().flatten();
                 uses.for_each(|digest| self.put("links", &[&raw(digest), &index], []));
             }

@@ -73,6 +73,8 @@ pub(super) use fault::unless_damaged;
 use fault::{busy, cannot_open, not_an_archive};
 use file::ArchiveFile;
 use format1::Format1;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use index::Series;
 pub(super) use index::{Index, IndexCheck, IndexFault, IndexSums, NameRow, Sifted};
 use lock::{Deadline, poll};
 use log::{Header, Salt};

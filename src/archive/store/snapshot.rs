@@ -245,7 +245,7 @@ impl Waiting {
         self.keys.add(index, leaf, &mut self.rows);
         match leaf {
             Leaf::Rom(rom) => self.names += u64::from(rom.endorses.is_none()),
-            Leaf::Run(segment) => stage_rows(segment, &mut self.rows),
+            Leaf::Run(segment) => stage_rows(index, segment, &mut self.rows),
             Leaf::Erase(_) => self.has_erasures = true,
             _ => {}
         }

@@ -1,27 +1,19 @@
 //! Listing and searching ROMs, and listing namespaces.
 
-use std::cell::Cell;
-use std::rc::Rc;
-use std::str::FromStr;
-
 use regex::bytes::RegexBuilder;
 use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
 use super::labels::filter_of;
 use super::roms::RomSummary;
-use crate::archive::{Filter, RomInfo};
+use crate::archive::Filter;
 use crate::base::error::{Error, Result};
 use crate::base::id::RomId;
 use crate::base::limits;
-use crate::transfer::SearchHit;
-use crate::worldspace::paging::Row;
-use crate::worldspace::tree::{Node, entry, path_of, rom_entry};
+use crate::worldspace::browse::{Found, Page, Record, SearchPosition};
+use crate::worldspace::paging::{Row, unknown_position};
+use crate::worldspace::tree::{Node, entry, entry_of, path_of};
 use crate::worldspace::values::{Outcome, attempt};
-
-/// How much of a matching line is given before the start of the match, and after that start.
-const BEFORE_BYTES: usize = 200;
-const AFTER_BYTES: usize = 400;
 
 /// The ROMs below this object, a page at a time. While a page has `next`, pass that as `after` to get more.
 #[interface]
@@ -120,80 +112,22 @@ impl Collection for Target {
             let regex = &regex.map_err(|error| Error::invalid(format!("`pattern`: {:.400}", error.to_string())))?;
             let (view, after) = (&self.view, self.view.position::<SearchPosition>(after)?);
 
-            // If the last page ended inside a ROM, this page begins with the rest of that ROM.
-            let unfinished = after.as_ref().filter(|position| position.line > 0);
-            let unfinished =
-                unfinished.filter(|position| path_of(&position.id).starts_with(&format!("{}/", self.path)));
-            let unfinished =
-                unfinished.map(|position| Ok(Scan { rom: view.rom(&(&position.id).into())?, seen: position.line }));
-            let rest = view.roms(&format!("{}/", &self.path[1..]), after.map(|position| position.id), Filter::new());
-            let scans = unfinished.into_iter().chain(rest.map(|rom| Ok(Scan { rom: rom?, seen: 0 })));
-            // The ROM of the latest hit, and the state of its lines just before that hit. If the page ends in that ROM,
-            // this state is cached for the next page.
-            let before_hit = &Cell::new(None);
-            let rows = scans.flat_map(|scan: Result<Scan>| {
-                let mut hits = None;
-                // Each ROM gives a row for each hit, and then one for its end, at which a page may stop.
-                let end = scan.and_then(|Scan { rom, seen }| {
-                    let position = format!("0:{}", rom.id());
-                    if !view.shows(&rom) {
-                        return Ok(Row::hidden(position));
-                    }
-                    if !rom.is_erased() && rom.is_trusted() {
-                        let (mut lines, rom) = (view.space.read_cache.lines(view.archive(), &rom, seen)?, Rc::new(rom));
-                        let next_hit = move || {
-                            let (before, hit) = (lines.clone(), lines.next_hit(regex)?);
-                            before_hit.set(Some((rom.clone(), before)));
-                            Some(hit)
-                        };
-                        let is_seen = move |hit: &Result<SearchHit>| hit.as_ref().is_ok_and(|hit| hit.line <= seen);
-                        hits = Some(std::iter::from_fn(next_hit).skip_while(is_seen));
-                    }
-                    Ok(Row::shown(position, None))
-                });
-                let row = |hit: SearchHit| Ok(Row::shown(format!("{}:{}", hit.line, hit.id), Some(Hit::of(hit)?)));
-                hits.into_iter().flatten().map(move |hit| hit.and_then(row)).chain([end])
-            });
-            let (items, next) = view.page(limit, rows)?;
-            let inside =
-                next.as_ref().and_then(|next| next.parse::<SearchPosition>().ok()).filter(|position| position.line > 0);
-            if let (Some(position), Some((rom, lines))) = (inside, before_hit.take())
-                && position.id == *rom.id()
-            {
-                view.space.read_cache.keep_lines(&rom, position.line, lines);
-            }
-            Ok(HitPage { items, next })
+            let id_of = |after: &SearchPosition| after.record.parse::<RomId>().map_err(|_| unknown_position());
+            let (seen, last) = (after.as_ref().map_or(0, |after| after.seen), after.as_ref().map(id_of).transpose()?);
+            let folder = format!("{}/", self.path);
+            let unfinished = last.as_ref().filter(|id| seen > 0 && path_of(id).starts_with(&folder));
+            let unfinished = unfinished.map(|id| view.rom(&id.into())).transpose()?;
+            let unfinished = unfinished.map(|rom| (Record::Rom(Box::new(rom)), seen));
+            let roms = view.roms(&folder[1..], last, Filter::new()).map(|rom| Ok(view.rom_row(rom?, |_| true)));
+            let Page { items, next } = view.search(regex, &Filter::new(), unfinished, roms, limit)?;
+            Ok(HitPage { items: items.into_iter().map(Hit::of).collect::<Result<_>>()?, next })
         })
     }
 }
 
-/// A ROM that is still to be searched.
-struct Scan {
-    rom: RomInfo,
-    /// How many of its lines earlier pages have covered.
-    seen: u64,
-}
-
-/// How far a search has come, written `LINE:ID`. Line 0 means that the whole ROM has been searched.
-struct SearchPosition {
-    line: u64,
-    id: RomId,
-}
-
-impl FromStr for SearchPosition {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let (line, id) = text.split_once(':').ok_or(())?;
-        Ok(Self { line: line.parse().map_err(drop)?, id: id.parse().map_err(drop)? })
-    }
-}
-
 impl Hit {
-    fn of(SearchHit { id, line, text, range, .. }: SearchHit) -> Result<Self> {
-        let start = text.floor_char_boundary(range.start.saturating_sub(BEFORE_BYTES));
-        let text = text[start..text.floor_char_boundary(range.start + AFTER_BYTES)].to_owned();
-        Ok(Self { entry: rom_entry(&id)?, id: id.to_string(), line, text })
+    fn of(Found { id, position, before, matched, after }: Found) -> Result<Self> {
+        Ok(Self { entry: entry_of(&id)?, id: id.to_string(), line: position, text: [before, matched, after].concat() })
     }
 }
 

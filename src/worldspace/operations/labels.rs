@@ -7,17 +7,15 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 
 use super::Target;
 use crate::archive::Filter;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::label::Label;
 use crate::base::stream_id::AnyId;
 use crate::run::Host;
 use crate::worldspace::Right;
+use crate::worldspace::browse::check_label_count;
 use crate::worldspace::paging::Row;
-use crate::worldspace::tree::{rom_entry, run_entry, stream_entry};
+use crate::worldspace::tree::entry_of;
 use crate::worldspace::values::{Outcome, attempt};
-
-/// The most labels in one request.
-const MOST_LABELS: usize = 64;
 
 /// Finding by label. A label is a `key=value`, such as `customer=4711`, on a ROM, a run or a stream.
 #[interface]
@@ -66,9 +64,7 @@ pub struct Labelled {
 
 fn parse_all(labels: Option<Vec<String>>) -> Result<Vec<Label>> {
     let labels = labels.unwrap_or_default();
-    if labels.len() > MOST_LABELS {
-        return Err(Error::limit(format!("`labels` is past the limit of {MOST_LABELS}")));
-    }
+    check_label_count(labels.len())?;
     labels.iter().map(|label| label.parse()).collect()
 }
 
@@ -101,13 +97,10 @@ impl Finding for Target {
             let ids = filter.labelled_ids(view.archive(), "").map_err(|error| view.redacted(error))?;
             let is_new = |id: &AnyId| after.as_ref().is_none_or(|after| id.as_str() > after.as_str());
             let rows = ids.into_iter().flatten().filter(is_new).map(|id| {
-                let entry = match &id {
-                    _ if !view.has(&id)? => return Ok(Row::hidden(id)),
-                    AnyId::Rom(rom) => rom_entry(rom)?,
-                    AnyId::Run(run) => run_entry(run)?,
-                    AnyId::Stream(stream) => stream_entry(stream)?,
-                };
-                Ok(Row::shown(&id, Some(Labelled { entry, id: id.to_string() })))
+                if !view.has(&id)? {
+                    return Ok(Row::hidden(id));
+                }
+                Ok(Row::shown(&id, Some(Labelled { entry: entry_of(&id)?, id: id.to_string() })))
             });
             view.filtered_page(&filter, limit, rows).map(|(items, next)| LabelledPage { items, next })
         })

@@ -1,21 +1,11 @@
 //! The archive as a whole: its identity, its checkpoints, its leaves and its verification.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
-
 use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
-use crate::audit::VerifyReport;
-use crate::base::error::{Error, Result};
-use crate::base::sync::Mutex;
 use crate::format::tlog::Checkpoint;
 use crate::worldspace::paging::Row;
 use crate::worldspace::values::{Json, Outcome, attempt};
-use crate::worldspace::view::View;
-
-/// A report that no request has collected within this time is out of date, and the verification starts again.
-const REPORT_LIFE: Duration = Duration::from_secs(60);
 
 /// The archive.
 #[interface]
@@ -93,7 +83,7 @@ impl Ledger for Target {
 
 impl Audit for Target {
     fn verify(&self) -> OperationResult<Outcome<Json>> {
-        attempt(|| Json::of(&self.view.space.verification.report(&self.view)?))
+        attempt(|| Json::of(&self.view.verify()?))
     }
 
     fn leaves(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LeafPage>> {
@@ -104,53 +94,5 @@ impl Audit for Target {
             });
             self.view.page(limit, rows).map(|(items, next)| LeafPage { items, next })
         })
-    }
-}
-
-/// The channel on which a verification under way delivers its report.
-type Pending = Receiver<Finished>;
-
-struct Finished {
-    report: Result<VerifyReport>,
-    at: Instant,
-    /// [`keys_changed_at`](crate::Reader::keys_changed_at) when the verification began. A key that was revoked since
-    /// then can make the report wrong.
-    keys_changed_at: Option<u64>,
-}
-
-impl Finished {
-    fn is_current(&self, view: &View) -> bool {
-        self.at.elapsed() < REPORT_LIFE && view.archive().keys_changed_at().unwrap_or(None) == self.keys_changed_at
-    }
-}
-
-/// The verification that is under way, if any. It runs on its own thread, so it can outlast the request that began it.
-#[derive(Default)]
-pub struct Verification(Mutex<Option<Pending>>);
-
-impl Verification {
-    fn report(&self, view: &View) -> Result<VerifyReport> {
-        let busy = || Error::busy("the archive is being verified").with_help("call `verify` again for the report");
-        let mut pending = self.0.try_lock().ok_or_else(busy)?;
-        loop {
-            let receiver = pending.take().map_or_else(|| Self::begin(view), Ok)?;
-            match receiver.recv_timeout(view.time_to_wait(Duration::MAX)) {
-                Ok(finished) if finished.is_current(view) => return finished.report,
-                Ok(_) => {}
-                Err(RecvTimeoutError::Timeout) => {
-                    *pending = Some(receiver);
-                    return Err(busy());
-                }
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::internal("verifying panicked")),
-            }
-        }
-    }
-
-    fn begin(view: &View) -> Result<Pending> {
-        let (reader, (sender, receiver)) = (view.archive().reader().clone(), mpsc::channel());
-        let keys_changed_at = reader.keys_changed_at().unwrap_or(None);
-        let verify = move || _ = sender.send(Finished { report: reader.verify(), at: Instant::now(), keys_changed_at });
-        let thread = std::thread::Builder::new().name("romdb-verify".into()).spawn(verify);
-        thread.map(|_| receiver).map_err(|error| Error::io("cannot start a thread", error))
     }
 }

@@ -31,8 +31,6 @@ use crate::base::error::{Error, Result};
 use crate::base::id::{RomKind, RunId};
 use crate::base::stream_id::{AnyId, StreamId};
 
-pub use ledger::Verification;
-
 /// The name of the interface whose operations take a person's judgement. MCP never offers it to an agent.
 pub(crate) const APPROVAL: &str = "approval";
 

@@ -9,7 +9,9 @@ use std::ops::Bound;
 
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use super::rows::{IndexRows, leaf_named_by, location_in_name_row, owner, replay_position, rom_at_path, stage_key};
+use super::rows::{
+    IndexRows, leaf_named_by, location_in_name_row, owner, replay_position, rom_at_path, stage_key, stage_value,
+};
 use super::streams::stream_in_key;
 use super::table::{EVERY_KEY, Table};
 use crate::archive::store::View;
@@ -144,10 +146,12 @@ impl View {
         while self.log.is_some()
             && let Some(next) = self.next_run(run.as_ref())?
         {
-            let last = self.last_segment_index(&next)?.map(|(_, index)| self.ledger_row(index)?.leaf());
+            let last = self.last_segment_index(&next)?.map(|(_, index)| (index, self.ledger_row(index)));
             // A leaf that cannot be read is reported by the scan of the ledger.
-            if let Some(Ok(Leaf::Run(last))) = last
-                && self.get(Table::Stages, &stage_key(last.stage, next.as_str()))?.is_none()
+            if let Some((index, Ok(row))) = last
+                && let Ok(Leaf::Run(last)) = row.leaf()
+                && self.get(Table::Stages, &stage_key(last.stage, next.as_str()))?.as_deref()
+                    != Some(stage_value(last.stage, &index.to_be_bytes()))
             {
                 return Err(Error::corrupt(format!("the index `stages` lacks a row for run {next}")));
             }

@@ -14,6 +14,8 @@ mod folded;
 mod insert;
 mod lookups;
 mod merged;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod ordered;
 mod overlay;
 mod pages;
 mod recent;
@@ -29,6 +31,8 @@ pub(super) use fold::Fold;
 pub(super) use folded::Folded;
 pub(crate) use lookups::{NameRow, Sifted};
 pub(super) use merged::Pair;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use ordered::Series;
 pub(super) use overlay::{Base, Overlay};
 pub(super) use pages::{Link, Pages};
 pub(super) use recent::{NewRows, Recent};

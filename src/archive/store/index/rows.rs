@@ -18,6 +18,8 @@ use crate::format::leaf::{Erasure, EventRange, Leaf, RunLeaf};
 
 pub(super) const KEYS_MARK: &[u8] = b"keys\0";
 pub(super) const HOLD_MARK: &[u8] = b"hold\0";
+pub(super) const START_MARK: &[u8] = b"start\0";
+pub(super) const ERASURE_MARK: &[u8] = b"erasure\0";
 const SIZE_MARK: &[u8] = b"size\0";
 pub(super) const BAR_MARK: &[u8] = b"erased-series\0";
 
@@ -79,6 +81,12 @@ impl IndexRows {
                 for digest in distinct {
                     numbered(Table::Links, digest.as_bytes());
                 }
+                if run.seq == 0 && !self.is_format1 {
+                    numbered(Table::Marks, START_MARK);
+                }
+                if run.stage.is_finished() && !self.is_format1 {
+                    numbered(Table::Marks, &end_mark(run.stage));
+                }
                 emit(Table::Replay, &replay_key(&run.run, run.seq), &index);
             }
             Leaf::Event(event) => {
@@ -97,20 +105,29 @@ impl IndexRows {
             }
             Leaf::Hold(_) | Leaf::Release(_) => numbered(Table::Marks, HOLD_MARK),
             Leaf::Keys(_) => numbered(Table::Marks, KEYS_MARK),
-            Leaf::Erase(erase) => numbered(Table::Marks, &erasure_mark(&erase.target)),
+            Leaf::Erase(erase) => {
+                numbered(Table::Marks, &erasure_mark(&erase.target));
+                if !self.is_format1 {
+                    numbered(Table::Marks, ERASURE_MARK);
+                }
+            }
             Leaf::Archive(_) | Leaf::Commit(_) => {}
         }
     }
 }
 
-/// Moves a run to the part of the table `stages` where its new segment puts it.
-pub(crate) fn stage_rows(segment: &RunLeaf, rows: &mut NewRows) {
+/// Moves a run to the part of the table `stages` where its new segment, the leaf at `index`, puts it.
+pub(crate) fn stage_rows(index: u64, segment: &RunLeaf, rows: &mut NewRows) {
     if segment.stage.is_finished() {
         rows.remove(Table::Stages, &stage_key(StatusKind::Running, segment.run.as_str()));
     }
-    if segment.seq == 0 || segment.stage.is_finished() {
-        rows.insert(Table::Stages, &stage_key(segment.stage, segment.run.as_str()), &[]);
-    }
+    let (key, index) = (stage_key(segment.stage, segment.run.as_str()), index.to_be_bytes());
+    rows.insert(Table::Stages, &key, &[stage_value(segment.stage, &index)]);
+}
+
+/// A run's value in the table `stages`. An unfinished run's names its last leaf, which tells how long it has waited.
+pub(super) fn stage_value(stage: StatusKind, last_index: &[u8; 8]) -> &[u8] {
+    if stage.is_finished() { &[] } else { last_index }
 }
 
 /// A run's key in the table `stages`. All unfinished runs are together, so a run's row moves only once.
@@ -163,6 +180,11 @@ pub(super) fn run_link(run: &RunId) -> Digest {
 /// What the large ROMs of one size are marked with.
 pub(super) fn size_mark(size: u64) -> Vec<u8> {
     [SIZE_MARK, &size.to_be_bytes()].concat()
+}
+
+/// What the leaves are marked with that end a run with `status`.
+pub(super) fn end_mark(status: StatusKind) -> Vec<u8> {
+    text_key(&["end", status.as_str()])
 }
 
 pub(super) fn erasure_mark(target: &Erasure) -> Vec<u8> {
