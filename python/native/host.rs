@@ -4,20 +4,21 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use romdb::{
-    Call, CallError, Capability, Digest, Error, ErrorKind, Pause, Progress, Result, ResumeAll, RomId, RomRef,
-    RunBuilder, RunId, Settlement, Value,
+    Call, CallError, Capability, Digest, Error, Pause, Progress, Result, ResumeAll, RomId, RomRef, RunBuilder,
+    RunEvent, RunId, Settlement, Value,
 };
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::arguments::{Parsed, unwrapped};
 use crate::call::{call_back, json, locked, released, released_json};
 use crate::handle::Handle;
 use crate::invoke::invoke;
+use crate::policy::Policy;
 
 /// The capabilities of a `romdb.toml`. It outlives the hosts, and so do its MCP servers.
 #[pyclass(frozen, module = "romdb._native")]
@@ -36,8 +37,7 @@ impl Config {
 struct Registered {
     name: String,
     function: Py<PyAny>,
-    effect: String,
-    approval: Option<String>,
+    policy: Policy,
 }
 
 /// Pauses the run when Python code raises through the library, as Ctrl-C does, and keeps the exception for the caller.
@@ -57,6 +57,36 @@ impl Interruption {
     }
 }
 
+/// The package's function that is told a run's events, and answers whether the run is to pause.
+struct Watch {
+    function: Py<PyAny>,
+    /// Whether the function gets each event's JSON.
+    describes: bool,
+    interruption: Arc<Interruption>,
+    is_waiting_to_retry: AtomicBool,
+}
+
+impl Watch {
+    fn tell(&self, progress: &Progress<'_>) {
+        self.is_waiting_to_retry.store(matches!(progress.event, RunEvent::Retrying { .. }), Ordering::Relaxed);
+        self.ask(self.describes.then(|| json(progress).ok()).flatten());
+    }
+
+    /// The wait before a retry has no events, so during that wait this gives Python its chance to see Ctrl-C.
+    fn is_pausing(&self) -> bool {
+        if self.is_waiting_to_retry.load(Ordering::Relaxed) {
+            self.ask(None);
+        }
+        self.interruption.pause.is_requested()
+    }
+
+    fn ask(&self, event: Option<String>) {
+        if self.interruption.call_back(|py| invoke(self.function.bind(py), (event,))?.extract()) == Some(true) {
+            self.interruption.pause.request();
+        }
+    }
+}
+
 #[pymethods]
 impl Handle {
     /// `watch` is called at each event of a run, with the event's JSON if `describe` is set. True pauses the run.
@@ -69,16 +99,16 @@ impl Handle {
         describe: bool,
     ) -> PyResult<Host> {
         let (archive, interruption) = (self.archive(py)?, Arc::new(Interruption::default()));
-        let watching = interruption.clone();
-        let watcher = move |progress: &Progress<'_>| {
-            let event = describe.then(|| json(progress).ok()).flatten();
-            if watching.call_back(|py| invoke(watch.bind(py), (event,))?.extract()) == Some(true) {
-                watching.pause.request();
-            }
-        };
+        let watch = Arc::new(Watch {
+            function: watch,
+            describes: describe,
+            interruption: interruption.clone(),
+            is_waiting_to_retry: AtomicBool::new(false),
+        });
+        let asked = watch.clone();
         released(py, || {
             let host = config.iter().fold(romdb::Host::new(&archive), |host, config| host.config(&config.0));
-            let mut host = host.pause_on(&interruption.pause).watch(watcher);
+            let mut host = host.pause_when(move || asked.is_pausing()).watch(move |progress| watch.tell(progress));
             for registered in capabilities {
                 host = host.register(registered.name.clone(), capability(registered, interruption.clone())?);
             }
@@ -88,7 +118,7 @@ impl Handle {
 }
 
 fn capability(registered: Registered, interruption: Arc<Interruption>) -> Result<Capability> {
-    let Registered { name, function, effect, approval } = registered;
+    let Registered { name, function, policy } = registered;
     let capability = Capability::new(move |call| {
         let environment = json(call.environment())?;
         let reply = interruption.call_back(|py| invoke(function.bind(py), arguments(call, environment))?.extract());
@@ -103,19 +133,12 @@ fn capability(registered: Registered, interruption: Arc<Interruption>) -> Result
             _ => Err(CallError::unhandled(text)),
         }
     });
-    let in_context = |error: Error| error.with_context(format_args!("the capability {name}"));
-    let approval = approval.map(choice).transpose().map_err(in_context)?;
-    Ok(approval.into_iter().fold(capability.effect(choice(effect).map_err(in_context)?), Capability::approval))
+    policy.apply(capability).map_err(|error| error.with_context(format_args!("the capability {name}")))
 }
 
 /// The value that a JSON object gives. A member that is `null` is left out.
 fn value(json: &[u8]) -> Result<Value> {
     Value::new().with_json(json)
-}
-
-/// The variant that has this name in `romdb.toml`.
-fn choice<T: DeserializeOwned>(name: String) -> Result<T> {
-    serde_json::from_value(name.into()).map_err(|error| Error::new(ErrorKind::Invalid, error.to_string()))
 }
 
 type Texts<'a> = HashMap<&'a str, &'a str>;
@@ -211,6 +234,10 @@ impl Host {
             let settlement = result.map(Settlement::Result).or(failure.map(Settlement::Fail));
             self.host.settle(&run.0, call, settlement.unwrap_or(Settlement::Retry))
         })
+    }
+
+    fn changed_capabilities(&self, py: Python<'_>, run: Parsed<RunId>) -> PyResult<String> {
+        released_json(py, || self.host.changed_capabilities(&run.0))
     }
 
     fn replay(&self, py: Python<'_>, dump: Parsed<RomRef>) -> PyResult<String> {

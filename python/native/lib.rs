@@ -19,6 +19,7 @@ mod host;
 mod invoke;
 mod items;
 mod keys;
+mod policy;
 mod retention;
 mod roms;
 mod runs;

@@ -76,6 +76,25 @@ def test_ctrl_c_in_a_call_leaves_the_run_in_doubt_and_reaches_the_caller(archive
     assert archive.run("r1").status == "in_doubt"
 
 
+def test_ctrl_c_ends_the_wait_before_a_retry_and_leaves_the_run_resumable(archive):
+    def fail_once(call):
+        if not attempts:
+            attempts.append(call.id)
+            raise romdb.CallError("503", "try later")
+
+    def watch(progress):
+        if progress.event == "retrying":
+            threading.Timer(0.1, press_ctrl_c).start()
+
+    attempts, host = [], romdb.Host(archive, watch=watch)
+    host.register("Pay", fail_once, retry=romdb.Retry(2, backoff=3600))
+    host.save_plan("dsl://a/b", {"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Pay"}]})
+    with pytest.raises(KeyboardInterrupt):
+        host.run("dsl://a/b", id="r1")
+    assert archive.run("r1").status == "interrupted"
+    assert host.resume("r1").status == "succeeded"
+
+
 def in_children(count, work):
     children = [FORKING.Process(target=work, args=(number,)) for number in range(count)]
     for child in children:

@@ -139,6 +139,14 @@ impl Capability {
         self
     }
 
+    /// Makes now the check of these settings that the start of a run makes.
+    ///
+    /// # Errors
+    /// *Invalid* for a setting that would have no effect, or could never be met.
+    pub fn check(&self) -> Result<(), Error> {
+        self.rules.check(self.approval)
+    }
+
     /// Has each call record that `program` served it. `tool` is the name of an MCP tool of that program.
     pub(crate) fn served_by(mut self, program: &Program, tool: Option<String>) -> Self {
         self.serving = Some(Arc::new(Serving::new(program, tool)));

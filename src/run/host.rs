@@ -16,6 +16,7 @@ use crate::format::plan::Catalog;
 use crate::format::record::{Approval, Effect, Environment, Value};
 
 type Watcher = dyn Fn(&Progress<'_>) + Send + Sync;
+type PauseCheck = dyn Fn() -> bool + Send + Sync;
 
 /// Runs plans from an archive against the capabilities of this process.
 ///
@@ -48,7 +49,7 @@ pub struct Host {
     toolbox: Arc<Toolbox>,
     clock: Option<Arc<dyn Clock>>,
     pub(super) watchers: Vec<Arc<Watcher>>,
-    pauses: Vec<Pause>,
+    pauses: Vec<Arc<PauseCheck>>,
 }
 
 /// A host's capabilities, environment and providers. They need no archive, and a replay uses nothing else of a host.
@@ -130,8 +131,16 @@ impl Host {
 
     /// Makes this host's runs obey `pause`. To pause one run, start it from a clone that has a switch of its own.
     #[must_use]
-    pub fn pause_on(mut self, pause: &Pause) -> Self {
-        self.pauses.push(pause.clone());
+    pub fn pause_on(self, pause: &Pause) -> Self {
+        let pause = pause.clone();
+        self.pause_when(move || pause.is_requested())
+    }
+
+    /// As [`pause_on`](Self::pause_on), for a request that has to be polled. The thread that drives a run calls
+    /// `is_requested` between steps, and many times a second while it waits to retry a call.
+    #[must_use]
+    pub fn pause_when(mut self, is_requested: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        self.pauses.push(Arc::new(is_requested));
         self
     }
 
@@ -176,7 +185,7 @@ impl Host {
     }
 
     pub(crate) fn is_pausing(&self) -> bool {
-        self.pauses.iter().any(Pause::is_requested)
+        self.pauses.iter().any(|is_requested| is_requested())
     }
 }
 

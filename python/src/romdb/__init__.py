@@ -12,7 +12,7 @@ from romdb import _native
 from romdb._archive import Archive
 from romdb._arguments import Age, Data, Labels, Time, Trust
 from romdb._batch import Batch
-from romdb._capabilities import Approval, Call, CallError, Capability, Effect, Material, UnknownOutcome
+from romdb._capabilities import Call, CallError, Capability, Material, UnknownOutcome
 from romdb._errors import (
     BusyError,
     ConflictError,
@@ -31,6 +31,7 @@ from romdb._errors import (
 from romdb._host import Host
 from romdb._keys import Key, Signer
 from romdb._opening import open, open_reader, repair
+from romdb._policy import Approval, Approver, Effect, OnError, Retry
 from romdb._proofs import check_consistency_proof, check_event_proof, check_prefix_proof, check_proof
 from romdb._reader import Reader
 from romdb._reports import (
@@ -75,12 +76,16 @@ from romdb._results import (
 from romdb._runs import (
     CallInDoubt,
     CallInfo,
+    CapabilityChange,
     DecisionInfo,
     Failure,
+    GatedCall,
     GateRequest,
+    Pin,
     Progress,
     Replay,
     Run,
+    ServedBy,
     Status,
     UpcomingArgs,
     Value,
@@ -92,6 +97,7 @@ __all__ = [
     "Age",
     "Appended",
     "Approval",
+    "Approver",
     "Archive",
     "AsOf",
     "Batch",
@@ -102,6 +108,7 @@ __all__ = [
     "CallInDoubt",
     "CallInfo",
     "Capability",
+    "CapabilityChange",
     "Changes",
     "Compaction",
     "ConflictError",
@@ -121,6 +128,7 @@ __all__ = [
     "Failure",
     "Finding",
     "GateRequest",
+    "GatedCall",
     "HardLinks",
     "History",
     "Hit",
@@ -139,6 +147,8 @@ __all__ = [
     "Lookup",
     "Material",
     "NotFoundError",
+    "OnError",
+    "Pin",
     "Progress",
     "ProvenEvent",
     "ProvenFile",
@@ -147,10 +157,12 @@ __all__ = [
     "Reader",
     "RepairReport",
     "Replay",
+    "Retry",
     "Role",
     "RomInfo",
     "Run",
     "Saved",
+    "ServedBy",
     "Signer",
     "Stats",
     "Status",

@@ -71,9 +71,11 @@ def require_unsigned(**numbers: int | None) -> None:
 
 
 def duration(seconds: float | timedelta) -> timedelta:
+    if isinstance(seconds, str):
+        raise wrong_type("a number of seconds or a timedelta", seconds)
     span = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
     if span < timedelta(0):
-        raise ValueError("a timeout cannot be negative")
+        raise ValueError("a timeout or a wait cannot be negative")
     return span
 
 

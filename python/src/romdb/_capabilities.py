@@ -6,15 +6,11 @@ import inspect
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from romdb._messages import logger
+from romdb._policy import Policy
 from romdb._runs import Value, value_json
-
-Effect: TypeAlias = Literal["pure", "idempotent", "once"]
-"""Whether a call may be made again: freely, with the same `Call.id`, or never."""
-Approval: TypeAlias = Literal["required", "other"]
-"""A capability needs an approved gate before it. With `"other"`, whoever started the run may not approve."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ Capability: TypeAlias = Callable[[Call], Value | None]
 
 
 class CallError(Exception):
-    """Raise this in a capability when the call has certainly failed. The run then fails with `code`.
+    """Raise this in a capability when the call has certainly failed. Unless it is retried, the run fails with `code`.
 
     With the code `"SUSPENDED"` the run stops at a gate instead, and the call is made anew once that is approved.
     """
@@ -69,11 +65,10 @@ class Registered(NamedTuple):
 
     name: str
     function: Callable[..., tuple[str, str, str]]
-    effect: str
-    approval: str | None
+    policy: Policy
 
 
-def registered(name: str, function: Capability, effect: Effect, approval: Approval | None) -> Registered:
+def registered(name: str, function: Capability, policy: Policy) -> Registered:
     if not callable(function):
         raise TypeError(f"the capability {name} is a {type(function).__name__}, and not a function")
     if inspect.iscoroutinefunction(function):
@@ -99,7 +94,7 @@ def registered(name: str, function: Capability, effect: Effect, approval: Approv
         except (TypeError, ValueError) as error:
             return "raised", _storable(f"{name} returned a value that cannot be stored: {error}"), ""
 
-    return Registered(name, invoke, effect, approval)
+    return Registered(name, invoke, policy)
 
 
 def _storable(text: object) -> str:

@@ -52,9 +52,13 @@ def _converter(annotation: Any) -> Callable[[Any], Any]:
 
 
 def _dataclass_converter(result_type: Any) -> Callable[[dict[str, Any]], Any]:
+    """A field's metadata may give its name in the `"json"`, and a function to `"decode"` it."""
     hints = typing.get_type_hints(result_type)
     members = {
-        field.metadata.get("json", field.name): (field.name, _converter(hints[field.name]))
+        field.metadata.get("json", field.name): (
+            field.name,
+            field.metadata.get("decode") or _converter(hints[field.name]),
+        )
         for field in dataclasses.fields(result_type)
     }
     return lambda value: result_type(**{members[key][0]: members[key][1](member) for key, member in value.items()})

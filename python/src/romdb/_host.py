@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import TypeVar
 
 from romdb import _native
 from romdb._archive import Archive, require_archive
 from romdb._arguments import Data, Labels, StrPath, data_bytes, text_list
-from romdb._capabilities import Approval, Capability, Effect, Registered, registered
+from romdb._capabilities import Capability, Registered, registered
 from romdb._decoding import parse
 from romdb._errors import BusyError, Error
 from romdb._messages import warn
+from romdb._policy import (
+    Approval,
+    Approver,
+    Effect,
+    OnError,
+    Policy,
+    Retry,
+    approver_names,
+    expression,
+    gate_duration,
+    retry_fields,
+)
 from romdb._results import Saved
-from romdb._runs import Progress, Replay, Run, Value, value_json
+from romdb._runs import CapabilityChange, Progress, Replay, Run, Value, value_json
 
 _Function = TypeVar("_Function", bound=Capability)
 
@@ -41,27 +54,79 @@ class Host:
         self._is_paused = False
 
     def register(
-        self, name: str, function: Capability, *, effect: Effect = "once", approval: Approval | None = None
+        self,
+        name: str,
+        function: Capability,
+        *,
+        effect: Effect = "once",
+        when: str | None = None,
+        approval: Approval | None = None,
+        approval_when: str | None = None,
+        approver: Approver | None = None,
+        retry: Retry | None = None,
+        on_error: OnError = "fail",
+        gate_timeout: float | timedelta | None = None,
     ) -> None:
         """Lets plans call `function` as `name`.
 
         It returns the run's next value, or raises `CallError`. After any other exception, or after a crash, nobody
         knows whether the call took effect. A call whose `effect` is `"once"` then leaves its run in doubt, for `settle`.
+
+        Args:
+            effect: Whether a call may be made again.
+            when: A CEL expression over `args` and `input`. A call for which it is false is skipped.
+            approval: Which gate a call needs. `approval_when` and `approver` each imply `"each"`.
+            approval_when: A CEL expression. Only a call for which it is true, or cannot be evaluated, needs approval.
+            approver: Who may approve a call: `"other"`, or a list of names.
+            retry: How a call that fails is made again.
+            on_error: With `"pause"`, a call that has failed for good leaves its run in doubt.
+            gate_timeout: After this many seconds, an undecided gate cancels its run.
         """
-        capability = registered(name, function, effect, approval)
-        # A misspelt effect is refused here, and not at the first run.
+        policy = Policy(
+            effect,
+            expression(when),
+            approval,
+            expression(approval_when),
+            approver_names(approver),
+            retry_fields(retry),
+            on_error,
+            gate_duration(gate_timeout),
+        )
+        capability = registered(name, function, policy)
+        # A bad setting or expression is refused here, and not at the first run.
         self.archive._handle.host([capability], None, bool, False)
         self._capabilities[name] = capability
 
     def capability(
-        self, name: str, *, effect: Effect = "once", approval: Approval | None = None
+        self,
+        name: str,
+        *,
+        effect: Effect = "once",
+        when: str | None = None,
+        approval: Approval | None = None,
+        approval_when: str | None = None,
+        approver: Approver | None = None,
+        retry: Retry | None = None,
+        on_error: OnError = "fail",
+        gate_timeout: float | timedelta | None = None,
     ) -> Callable[[_Function], _Function]:
         """`register`, as a decorator."""
         if not isinstance(name, str):
             raise TypeError('give the name that plans call, as in @host.capability("Refund")')
 
         def register(function: _Function) -> _Function:
-            self.register(name, function, effect=effect, approval=approval)
+            self.register(
+                name,
+                function,
+                effect=effect,
+                when=when,
+                approval=approval,
+                approval_when=approval_when,
+                approver=approver,
+                retry=retry,
+                on_error=on_error,
+                gate_timeout=gate_timeout,
+            )
             return function
 
         return register
@@ -101,11 +166,13 @@ class Host:
         return parse(Run, host.start(plan, value, id, expect, prompt, text_list(materials), provider, max_steps))
 
     def resume(self, run: str) -> Run:
-        """Goes on with a run that was approved, paused or cut off by a crash."""
+        """Goes on with a run that was approved, paused or cut off by a crash. One whose gate has expired is cancelled."""
         return parse(Run, self._native(self.archive).resume(run))
 
     def resume_all(self, *, on_failure: Callable[[Error], object] | None = None) -> list[Run]:
         """Resumes every run that can go on, and gives them with those in doubt. Call it when your program starts.
+
+        It also cancels each run whose gate has expired, so call it now and then if a capability has a `gate_timeout`.
 
         A run that another process is driving is left to it. One that this host cannot resume does not hold up the
         others. The first such error is raised at the end, unless `on_failure` is given, which gets each.
@@ -133,7 +200,8 @@ class Host:
         """Says what became of the call in doubt whose id is `call`, and goes on with the run. Give one of the three.
 
         Args:
-            result: The call took effect, and this is the run's next value.
+            result: The call took effect, and this is the run's next value. The next call that needs approval then gets
+                a gate of its own.
             fail: The call failed, for this reason.
             retry: The call had no effect, so make it again.
         """
@@ -141,6 +209,13 @@ class Host:
             raise ValueError("give exactly one of result, fail and retry")
         value = None if result is None else value_json(result)
         return parse(Run, self._native(self.archive).settle(run, call, value, fail))
+
+    def changed_capabilities(self, run: str) -> list[CapabilityChange]:
+        """The run's capabilities that this host would serve with another command, folder or file than at its start.
+
+        A change to the code of a function is not seen.
+        """
+        return parse(list[CapabilityChange], self._native(self.archive).changed_capabilities(run))
 
     def replay(self, dump: str) -> Replay:
         """Executes a dumped run again. Pure capabilities are called and compared, and the others' results are read."""

@@ -13,7 +13,7 @@ from uuid import UUID
 
 from romdb import _native
 from romdb._arguments import Data, data_bytes
-from romdb._decoding import parse
+from romdb._decoding import decode, parse
 from romdb._keys import Signer, signing
 from romdb._reports import AsOf
 
@@ -41,11 +41,23 @@ def _text(member: object) -> str:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """Why a call or a run failed."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
 class CallInDoubt:
-    """A call that may or may not have taken effect. Ask its service about `id`, and then call `Host.settle`."""
+    """A call that may or may not have taken effect. Ask its service about `id`, and then call `Host.settle`.
+
+    If the call waits because of `on_error="pause"`, it has certainly failed, and `error` says how.
+    """
 
     capability: str
     id: str
+    error: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,7 @@ class Run:
     error_code: str | None
     message: str | None
     gate: str | None
+    gate_expires_at: datetime | None
     call_in_doubt: CallInDoubt | None
     replay_log_count: int | None
     replay_log_hash: str | None
@@ -87,27 +100,46 @@ class Run:
 
 
 @dataclass(frozen=True)
+class ServedBy:
+    """The program behind a capability, with the digest of each file that its command names.
+
+    `tool` is the name of an MCP tool. In a `CapabilityChange`, a function has an empty `command`.
+    """
+
+    command: list[str]
+    files: dict[str, str]
+    folder: str
+    tool: str | None = None
+
+
+@dataclass(frozen=True)
+class CapabilityChange:
+    """A capability that is served by something other than when its run began."""
+
+    capability: str
+    now: ServedBy
+    was: ServedBy
+
+
+@dataclass(frozen=True)
 class CallInfo:
-    """The call that an event of a run is about."""
+    """The call that an event of a run is about. A call to a function has no `served_by`."""
 
     capability: str
     number: int
     id: str
     args: dict[str, str]
     input: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Why a call or a run failed."""
-
-    code: str
-    message: str
+    served_by: ServedBy | None
+    changed: CapabilityChange | None
 
 
 @dataclass(frozen=True)
 class Progress:
-    """One event of a run, such as `"calling"` or `"returned"`. The event decides which of the last fields are set."""
+    """One event of a run, such as `"calling"` or `"skipped"`. The event decides which of the last fields are set.
+
+    `"retrying"` has the `attempt` that failed, its `error`, and the wait before the next attempt.
+    """
 
     run: str
     time: datetime
@@ -123,6 +155,8 @@ class Progress:
     reason: str | None = None
     number: int | None = None
     decision: dict[str, Any] | None = None
+    attempt: int | None = None
+    wait_ms: int | None = None
 
 
 @dataclass(frozen=True)
@@ -166,11 +200,40 @@ class UpcomingArgs:
 
 
 @dataclass(frozen=True)
+class GatedCall:
+    """The one call that an approval covers. It will be made under this `id`, with the request's `value` as its input."""
+
+    capability: str
+    id: str
+    args: dict[str, str]
+    served_by: ServedBy | None = None
+
+
+@dataclass(frozen=True)
+class Pin:
+    """A ROM that a run pinned at its start."""
+
+    id: str
+    digest: str
+
+
+def _approver(member: Any) -> Any:
+    return member["named"] if isinstance(member, dict) else member
+
+
+@dataclass(frozen=True)
 class GateRequest:
     """What an approver is asked. Show `upcoming_args` as well as `value`, since a capability gets both.
 
     An approver needs no access to the archive: send `to_json()`, and give the decision that comes back to
     `Archive.submit`.
+
+    Attributes:
+        call: The one call that an approval covers. A plan's own gate has none.
+        approver: Who may approve, if not everyone with the role may: `"other"`, or a list of names.
+        prompt: The run's prompt, which every call gets, as it gets the `materials`.
+        edited_by: Who changed the value by hand, if no second person has approved that yet.
+        changed: What the run's records show to have changed. `Host.changed_capabilities` looks at the present.
     """
 
     format: int
@@ -186,6 +249,19 @@ class GateRequest:
     upcoming_calls: list[str]
     value: dict[str, str]
     signed_by: str | None = None
+    call: GatedCall | None = None
+    approver: Literal["other"] | list[str] | None = field(default=None, metadata={"decode": _approver})
+    prompt: str | None = None
+    materials: list[Pin] = field(default_factory=list)
+    edited_by: list[str] = field(default_factory=list)
+    changed: list[CapabilityChange] = field(default_factory=list)
+    # A decision signs this text, which has one more decimal than a `datetime` can hold.
+    _expires_at: str | None = field(default=None, metadata={"json": "expires_at"})
+
+    @property
+    def expires_at(self) -> datetime | None:
+        """When the gate can no longer be decided."""
+        return None if self._expires_at is None else decode(datetime, self._expires_at)
 
     @classmethod
     def from_json(cls, text: Data) -> GateRequest:
@@ -194,7 +270,11 @@ class GateRequest:
 
     def to_json(self) -> str:
         """The request, to send to an approver."""
-        return _native.parse_gate_request(json.dumps(asdict(self), ensure_ascii=False).encode())
+        members = asdict(self)
+        members["expires_at"] = members.pop("_expires_at")
+        if isinstance(self.approver, list):
+            members["approver"] = {"named": self.approver}
+        return _native.parse_gate_request(json.dumps(members, ensure_ascii=False).encode())
 
     def approve(self, key: Signer, *, reason: str, changes: Value | None = None) -> str:
         """The JSON of an approval that `key` signs. `changes` is as for `Archive.approve`."""
