@@ -67,7 +67,7 @@
 //! | `cli` (default) | The `romdb` command |
 //! | `zstd` (default) | Compression by the reference library, in C. Without it, slower pure Rust reads and writes the same format |
 //! | `server` | `Server`, which serves an archive over HTTP |
-//! | `mcp` | MCP tools as capabilities, and `McpServer` for agents |
+//! | `mcp` | MCP tools as capabilities, `McpServer` for agents, and `Proxy` to record and gate any MCP server's tool calls |
 //! | `s3` | `Remote`, which mirrors an archive through object storage |
 //! | `full` | All of them |
 //!
@@ -168,7 +168,7 @@ pub use format::record::{
 pub use format::tlog::Checkpoint;
 pub use format::trace::{LogEntry, LogHash};
 #[cfg(feature = "mcp")]
-pub use mcp::McpServer;
+pub use mcp::{McpServer, Proxy};
 #[cfg(feature = "s3")]
 pub use remote::{Pulled, Pushed, Remote, TransferPhase};
 pub use replay::{Bundle, BundledRun, DumpObject, Replay, ReplayStage, Replayer};

@@ -8,3 +8,4 @@
 mod api;
 mod policy;
 mod tables;
+mod tool;

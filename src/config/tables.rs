@@ -9,11 +9,12 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use toml::Spanned;
 
 use super::policy::{PolicyKeys, RetryTable, Setting};
+use super::tool::ToolTable;
 use crate::base::error::{Error, Result};
 use crate::base::{limits, text};
 use crate::format::plan::nearest;
 use crate::format::record::{Environment, LockedProvider, MAX_INTEGER, Value};
-use crate::run::{Capability, Config, ConfigSource, Program, Provider, Toolbox, suggest};
+use crate::run::{Capability, Config, ConfigSource, Program, Provider, ToolRule, Toolbox, suggest};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -26,6 +27,8 @@ struct File {
     environment: EnvironmentTable,
     #[serde(default)]
     provider: Vec<ProviderTable>,
+    #[serde(default)]
+    tool: BTreeMap<Spanned<String>, ToolTable>,
     #[serde(default, rename = "server")]
     _server: IgnoredAny,
     #[serde(default, rename = "subject")]
@@ -93,8 +96,14 @@ pub(super) fn parse(toml: &[u8], folder: &Path) -> Result<Config> {
     let file: File = toml::from_str(&text).map_err(|error| source.refused(&error))?;
 
     let mut toolbox = Toolbox { environment: environment(source, file.environment)?, ..Toolbox::default() };
+    let mut tool_rules = Vec::new();
+    for (name, table) in file.tool {
+        tool_rules.extend(table.rule(source, name)?);
+    }
     for (name, table) in file.capability {
+        let tool = table.mcp.as_ref().map(|mcp| (mcp.tool.clone(), table.from_value.clone().unwrap_or_default()));
         let capability = capability(source, &name, table)?;
+        tool_rules.extend(tool.and_then(|(tool, from_value)| ToolRule::of(tool, &capability, Some(from_value))));
         toolbox.capabilities.insert(name.into_inner(), capability);
     }
     for table in file.provider {
@@ -104,7 +113,7 @@ pub(super) fn parse(toml: &[u8], folder: &Path) -> Result<Config> {
         }
         toolbox.providers.push(provider(source, table)?);
     }
-    Ok(Config::of(toolbox))
+    Ok(Config::of(toolbox, tool_rules))
 }
 
 fn capability(source: &ConfigSource<'_>, name: &Spanned<String>, table: CapabilityTable) -> Result<Capability> {

@@ -1,5 +1,6 @@
 //! What a `romdb.toml` holds once it is read. The folder `config` does the reading.
 
+use super::ToolRule;
 use super::host::Toolbox;
 use crate::format::plan::Catalog;
 
@@ -15,11 +16,16 @@ use crate::format::plan::Catalog;
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     toolbox: Toolbox,
+    tool_rules: Vec<ToolRule>,
 }
 
 impl Config {
-    pub(crate) fn of(toolbox: Toolbox) -> Self {
-        Self { toolbox }
+    pub(crate) fn of(toolbox: Toolbox, tool_rules: Vec<ToolRule>) -> Self {
+        Self { toolbox, tool_rules }
+    }
+
+    pub(crate) fn tool_rules(&self) -> &[ToolRule] {
+        &self.tool_rules
     }
 
     /// The names of the capabilities, and which of them require approval.

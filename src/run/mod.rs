@@ -46,6 +46,7 @@ mod party;
 mod process;
 mod progress;
 mod provider;
+mod proxied;
 mod recaps;
 mod reexecute;
 mod restore;
@@ -57,6 +58,7 @@ mod state;
 mod stopwatch;
 mod summarize;
 mod summary;
+mod tool_rule;
 mod value_sources;
 mod wait;
 
@@ -66,9 +68,11 @@ pub(crate) use config_source::{ConfigSource, suggest};
 pub(crate) use host::Toolbox;
 pub(crate) use party::starter_of;
 pub(crate) use process::{Process, Program};
+pub(crate) use proxied::PROXY_NAMESPACE;
 pub(crate) use reexecute::{Reexecuted, Reexecution};
 pub(crate) use restore::{reexecute, reexecution};
 pub(crate) use summary::RunDescription;
+pub(crate) use tool_rule::ToolRule;
 pub(crate) use wait::wait_until;
 #[cfg(feature = "server")]
 pub(crate) use {expiry::expire_gate, resume_all::Need};

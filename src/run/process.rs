@@ -58,9 +58,8 @@ pub(super) struct Exited {
 }
 
 impl Program {
-    /// Starts the program. Its process group is noted in the archive, so that the next driver notices if the
-    /// group outlives this driver.
-    pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
+    /// Starts the program in a session of its own, with pipes for its stdin and stdout.
+    pub(crate) fn start(&self, stderr: Stdio) -> Result<Box<dyn ChildWrapper>, CallError> {
         let is_path = self.name.contains(std::path::is_separator);
         let cannot = |error: io::Error| match error.kind() {
             ErrorKind::NotFound if is_path && self.folder.join(&self.name).is_file() => CallError::failed(format!(
@@ -75,7 +74,7 @@ impl Program {
         // Platforms disagree on whether a relative path counts from the child's folder or the parent's.
         let mut command = Command::new(if is_path { self.folder.join(&self.name) } else { self.name.clone().into() });
         command.args(&self.args).current_dir(&self.folder);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(stderr);
         for (name, _) in std::env::vars_os() {
             if name.to_string_lossy().to_ascii_uppercase().starts_with("ROMDB_") {
                 command.env_remove(name);
@@ -92,10 +91,15 @@ impl Program {
         command.wrap(process_wrap::std::PropagateThreadDeath::new(Signal::KILL.as_raw()).map_err(cannot)?);
         #[cfg(windows)]
         command.wrap(process_wrap::std::JobObject);
+        command.spawn().map_err(cannot)
+    }
 
+    /// Starts the program. Its process group is noted in the archive, so that the next driver notices if the
+    /// group outlives this driver.
+    pub(crate) fn spawn(&self, workspace: &Weak<Workspace>) -> Result<(Process, ChildStdin, ChildStdout), CallError> {
         let (new_reader, readers) = mpsc::channel();
         let mut process = Process {
-            child: command.spawn().map_err(cannot)?,
+            child: self.start(Stdio::piped())?,
             name: self.name.clone(),
             workspace: workspace.clone(),
             stderr: Arc::default(),

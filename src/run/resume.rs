@@ -11,7 +11,7 @@ use super::recaps::Belief;
 use super::restore::restore;
 use super::summarize::summarize;
 use super::summary::DRIVER_DIED;
-use super::{Call, Host, RunDriver, cancel, expiry};
+use super::{Call, Host, RunDriver, cancel, expiry, proxied};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
 use crate::base::status::StatusKind;
@@ -39,6 +39,15 @@ pub(super) struct Settling<'a> {
 
 /// Becomes the driver of an existing run, settles its call in doubt if asked to, and commits both. Nothing is called.
 pub(super) fn claim(host: &Host, run: &RunId, settling: Option<Settling<'_>>) -> Result<RunDriver> {
+    host.archive().require_pinned()?;
+    match proxied::is_proxied(host.archive(), run)? {
+        true => proxied::claim_from_outside(host, run, settling),
+        false => claim_any(host, run, settling),
+    }
+}
+
+/// As [`claim`], also for a run that belongs to a proxy.
+pub(super) fn claim_any(host: &Host, run: &RunId, settling: Option<Settling<'_>>) -> Result<RunDriver> {
     let archive = host.archive();
     archive.require_pinned()?;
     let is_settling = settling.is_some();

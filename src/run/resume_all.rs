@@ -33,6 +33,8 @@ impl Need {
             Status::Suspended(_) if run.has_expired_gate() => Self::Expiry,
             Status::Suspended(_) => Self::Decision,
             Status::InDoubt => Self::Settlement,
+            // Only the proxy can make the call, when its agent asks.
+            Status::Approved | Status::Interrupted if run.is_proxied() => Self::Nothing,
             Status::Approved | Status::Interrupted => Self::Driver,
             Status::Succeeded | Status::Failed | Status::Rejected | Status::Cancelled => Self::Nothing,
         }

@@ -1,4 +1,4 @@
-//! The log that `serve` and `mcp` write on stderr. It shows the library's `tracing` events.
+//! The log that `serve`, `mcp` and `proxy` write on stderr. It shows the library's `tracing` events.
 
 use std::io::{self, Write};
 use std::sync::Arc;

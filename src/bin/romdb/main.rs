@@ -24,6 +24,8 @@ pub(crate) mod demo;
 pub(crate) mod mcp;
 pub(crate) mod missing;
 pub(crate) mod plans;
+#[cfg(feature = "mcp")]
+pub(crate) mod proxy;
 #[cfg(feature = "s3")]
 pub(crate) mod remote;
 pub(crate) mod replay;
@@ -97,6 +99,9 @@ enum Command {
     #[cfg(feature = "mcp")]
     #[command(flatten)]
     Mcp(mcp::Command),
+    #[cfg(feature = "mcp")]
+    #[command(flatten)]
+    Proxy(proxy::Command),
     #[command(flatten)]
     Missing(missing::Command),
     #[command(flatten)]
@@ -121,6 +126,8 @@ impl Command {
             Self::Serve(command) => command.run(context),
             #[cfg(feature = "mcp")]
             Self::Mcp(command) => command.run(context),
+            #[cfg(feature = "mcp")]
+            Self::Proxy(command) => command.run(context),
             Self::Missing(command) => command.run(context),
             Self::Setup(command) => command.run(context),
         }

@@ -25,6 +25,9 @@ pub enum Command {
     /// Serve the archive to agents over MCP (needs the feature `mcp`)
     #[cfg(not(feature = "mcp"))]
     Mcp(Ignored),
+    /// Record an MCP server's tool calls, and hold some for approval (needs the feature `mcp`)
+    #[cfg(not(feature = "mcp"))]
+    Proxy(Ignored),
 }
 
 #[derive(clap::Args)]
@@ -46,7 +49,7 @@ impl Command {
             #[cfg(not(feature = "server"))]
             Self::Serve(_) | Self::Token(_) => "server",
             #[cfg(not(feature = "mcp"))]
-            Self::Mcp(_) => "mcp",
+            Self::Mcp(_) | Self::Proxy(_) => "mcp",
         }
     }
 

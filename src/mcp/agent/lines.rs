@@ -5,12 +5,11 @@
 //! arguments as text, and answers every bad request.
 
 use std::future::Future;
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::ops::Range;
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use regex::bytes::Regex;
 use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
@@ -20,11 +19,8 @@ use tokio::sync::mpsc;
 
 use crate::base::error::{Error, Result};
 use crate::base::limits;
+use crate::mcp::framing::{self, BYTE_ORDER_MARK, END_BYTES, Frame, id_at_an_end};
 use crate::worldspace::Members;
-
-/// How much of each end of a line is searched for its id, when the line cannot be parsed.
-const END_BYTES: usize = 1024;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The `arguments` of a `tools/call`, as the client wrote them. They travel in the request's extensions.
 #[derive(Clone)]
@@ -107,21 +103,12 @@ impl Transport<RoleServer> for Stdio {
 
 /// The next line, or `None` at the end of the input.
 fn read_line(input: &mut impl BufRead) -> io::Result<Option<Line>> {
-    let mut line = Vec::new();
-    if input.take(limits::REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
-        return Ok(None);
-    }
-    let Err(too_long) = limits::check("the line", line.len(), limits::REQUEST_BYTES) else {
-        return Ok(Some(parse(line)));
-    };
-    // Skip the rest of the line. Only its two ends are kept, to look for the request's id.
-    while !line.ends_with(b"\n") {
-        line.drain(END_BYTES..line.len() - END_BYTES);
-        if input.take(limits::NOTE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
-            break;
+    Ok(framing::read(input, limits::REQUEST_BYTES)?.map(|frame| match frame {
+        Frame::Whole(line) => parse(line),
+        Frame::TooLong { ends, fault } => {
+            refuse(ErrorData::invalid_request(fault.message().to_owned(), None), id_at_an_end(&ends))
         }
-    }
-    Ok(Some(refuse(ErrorData::invalid_request(too_long.message().to_owned(), None), id_at_an_end(&line))))
+    }))
 }
 
 fn parse(line: Vec<u8>) -> Line {
@@ -192,19 +179,4 @@ fn decode(mut members: Members<'_>) -> Result<Decoded<'_>> {
 
 fn refuse(error: ErrorData, id: Option<RequestId>) -> Line {
     Line::Refused(ServerJsonRpcMessage::error(error, id))
-}
-
-/// Finds the id of a request that does not parse. The id must come before the `params`, or be the last member and
-/// follow `jsonrpc`. Anywhere else, an `id` could belong to the arguments.
-fn id_at_an_end(line: &[u8]) -> Option<RequestId> {
-    #[expect(clippy::expect_used, reason = "the patterns are made of constants")]
-    static ENDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        let id = r#""id"\s*:\s*(-?[0-9]+|"[^"\\]*")\s*"#;
-        let first = format!(r#"^\s*\{{\s*(?:"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,\s*)*{id}[,}}]"#);
-        let last = format!(r#""jsonrpc"\s*:\s*"2\.0"\s*,\s*{id}\}}\s*$"#);
-        [first, last].map(|pattern| Regex::new(&pattern).expect("the pattern is well formed"))
-    });
-    let ends = [&line[..line.len().min(END_BYTES)], &line[line.len().saturating_sub(END_BYTES)..]];
-    let found = ENDS.iter().zip(ends).find_map(|(regex, end)| regex.captures(end))?;
-    serde_json::from_slice(&found[1]).ok()
 }

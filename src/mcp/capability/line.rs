@@ -13,29 +13,29 @@ use super::json::{self, Members};
 pub(super) const REFUSALS: [i64; 3] = [-32700, -32600, -32601];
 
 /// A message from the server.
-pub(super) enum Message {
+pub(in crate::mcp) enum Message {
     Request { id: Box<RawValue>, method: String },
     Notification { method: String },
     Response(Response),
 }
 
 /// An answer to a request, or what looks like a damaged one.
-pub(super) struct Response {
+pub(in crate::mcp) struct Response {
     /// `None` if the server does not say which request it answers, or that part cannot be read.
-    pub(super) id: Option<String>,
+    pub(in crate::mcp) id: Option<String>,
     /// The answer, or why it cannot be read.
     pub(super) answer: Result<Answer, String>,
     /// Whether the response's line holds nothing else. A response among other text may be a copy in the server's log.
-    pub(super) is_alone: bool,
+    pub(in crate::mcp) is_alone: bool,
 }
 
-pub(super) enum Answer {
+pub(in crate::mcp) enum Answer {
     Result(Box<RawValue>),
     Error(RpcError),
 }
 
 /// The `error` of a JSON-RPC response.
-pub(super) struct RpcError(Box<RawValue>);
+pub(in crate::mcp) struct RpcError(Box<RawValue>);
 
 impl RpcError {
     pub(super) fn is_refusal(&self) -> bool {
@@ -122,7 +122,7 @@ impl Envelope<'_> {
 
 /// The messages in a line. Servers log to stdout by mistake, and do not always end their log lines. A line may
 /// therefore hold no message, or messages with other text around them.
-pub(super) fn messages(line: &[u8]) -> Vec<Message> {
+pub(in crate::mcp) fn messages(line: &[u8]) -> Vec<Message> {
     let line = String::from_utf8_lossy(line);
     let line = json::mend_surrogates(line.trim_start_matches('\u{feff}').trim());
     let (mut messages, mut rest) = (Vec::new(), &*line);

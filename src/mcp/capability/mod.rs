@@ -13,8 +13,7 @@ mod arguments;
 mod connection;
 mod crashes;
 mod first_release;
-mod json;
-mod line;
+pub(super) mod line;
 mod result;
 mod schema;
 mod session;
@@ -22,6 +21,7 @@ mod session;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::json;
 use crate::run::{Call, CallError, Capability, Output, Program};
 use connection::Deadline;
 use schema::Schemas;

@@ -105,7 +105,7 @@ impl Approve {
         // A configuration that does not load is refused before anything is decided.
         let session = self.resume.then(|| Session::new(context, &archive)).transpose()?;
         let run = archive.decide(&gate, answer)?;
-        let Some(session) = session else { return decided(context, &run) };
+        let Some(session) = session.filter(|_| !run.is_proxied()) else { return decided(context, &run) };
         let claimed = session.host.claim(run.id());
         let driver =
             claimed.map_err(|error| error.with_context(format_args!("{gate} is approved, but not resumed")))?;

@@ -46,6 +46,9 @@ impl Show {
             Some(path) => {
                 context.out.next(format_args!("romdb approve --request {path} -o decision.json    # on any machine"))
             }
+            None if request.is_proxied() => {
+                context.out.next(format_args!("{} approve {}    # or reject", context.program(), quote(gate)))
+            }
             None => {
                 context.out.next(format_args!("{} approve {} --resume    # or reject", context.program(), quote(gate)))
             }

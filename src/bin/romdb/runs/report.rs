@@ -104,14 +104,19 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
         Status::Suspended(gate) => {
             let gate = quote(gate);
             out.next(format_args!("{program} gate {gate}    # what is being approved"));
-            out.next(format_args!("{program} approve {gate} --resume"));
+            out.next(format_args!("{program} approve {gate}{}", if run.is_proxied() { "" } else { " --resume" }));
+        }
+        Status::Approved | Status::Interrupted if run.is_proxied() => {
+            out.note("the proxy makes the call now if its agent still waits, or else when the agent calls again");
         }
         Status::Approved | Status::Interrupted => out.next(format_args!("{program} resume {id}")),
         Status::InDoubt => {
             let call = run.call_in_doubt().map(|call| format!(" --call {}", call.id)).unwrap_or_default();
-            out.next(format_args!(
-                "{program} resume {id}{call} --retry    # or --result JSON if it happened, or --fail CODE"
-            ));
+            let how = match run.is_proxied() {
+                true => "--result JSON    # if it happened, or else --fail CODE",
+                false => "--retry    # or --result JSON if it happened, or --fail CODE",
+            };
+            out.next(format_args!("{program} resume {id}{call} {how}"));
         }
         Status::Cancelled => {
             if let Some(call) = run.call_in_doubt() {
