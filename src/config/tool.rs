@@ -28,12 +28,9 @@ impl ToolTable {
         }
         for (key, given) in [("on_error", on_error), ("retry", retry), ("when", when)] {
             if let Some(given) = given {
-                return Err(source
-                    .fault(
-                        given.span(),
-                        format!("a tool cannot have `{key}`: the proxy neither skips nor repeats a call"),
-                    )
-                    .with_help("a tool has `approval_when`, `approver` and `gate_timeout`"));
+                return Err(source.fault(given.span(), format!("a tool cannot have `{key}`")).with_help(
+                    "the proxy neither skips nor repeats a call; use `approval_when`, `approver` or `gate_timeout`",
+                ));
             }
         }
         if let Some(given) = approval.filter(|given| given.get_ref().as_str() != Some("each")) {

@@ -102,7 +102,7 @@ fn a_key_that_makes_no_sense_for_a_tool_is_refused_with_its_place() {
     ] {
         scratch.write("romdb.toml", format!("[tool.refund]\n{setting}\n"));
         let error = scratch.error(&["proxy", "--", "cat"], 5);
-        assert_eq!((&error["code"], &error["line"]), (&"INVALID_CONFIG".into(), &2.into()), "{error}");
+        assert_eq!((&error["code"], &error["location"]["line"]), (&"INVALID_CONFIG".into(), &2.into()), "{error}");
     }
     assert!(!scratch.db().exists());
 }

@@ -10,8 +10,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from mcp import Client, StdioServerParameters
-from mcp.types import ElicitResult
+from mcp import Client, StdioServerParameters, types
 
 ROMDB = os.environ["ROMDB"]
 SERVER = Path(__file__).resolve().with_name("server.py")
@@ -19,7 +18,7 @@ RULES = '[tool.refund]\napproval_when = "double(args.amount) > 100.0"\n'
 
 
 async def give_account(context, params):
-    return ElicitResult(action="accept", content={"number": "DE-1"})
+    return types.ElicitResult(action="accept", content={"number": "DE-1"})
 
 
 class WithHandshake(unittest.IsolatedAsyncioTestCase):
@@ -96,13 +95,16 @@ class WithHandshake(unittest.IsolatedAsyncioTestCase):
 
     async def test_a_waiting_call_can_be_cancelled_or_approved(self):
         async with self.client("1h") as client:
+            await client.list_tools()
             given_up = asyncio.create_task(client.call_tool("refund", {"amount": 500}))
             gate = (await self.first_event("waiting"))["gate"]
             given_up.cancel()
             await self.first_event("cancelled")
 
             waiting = asyncio.create_task(client.call_tool("refund", {"amount": 500}))
-            self.assertFalse((await client.call_tool("look_up", {"order": "A"})).is_error)
+            self.assertFalse(
+                (await client.call_tool("look_up", {"order": "A"})).is_error
+            )
             self.romdb("approve", gate)
             self.assertFalse((await waiting).is_error)
         self.assertEqual(self.refunds(), ["500.0 DE-1"])

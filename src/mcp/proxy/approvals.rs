@@ -141,9 +141,9 @@ impl Series {
         }
     }
 
-    /// Notes that an agent is being told how `run` ended.
+    /// Notes that an agent is being told how `run` ended. A run in doubt has not ended.
     pub(super) fn spend(&self, run: &Run) -> Result<()> {
-        if !self.is_spent(run)? {
+        if run.status().is_finished() && !self.is_spent(run)? {
             self.host.archive().label(run.id().clone(), &TOLD.parse()?)?;
         }
         Ok(())

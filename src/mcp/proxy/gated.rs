@@ -69,9 +69,9 @@ impl Wait<'_> {
         let mut series = relay.approvals.series(identity, errand.tool(), ruling, errand.capability(identity))?;
         loop {
             if errand.is_cancelled() || !relay.has_server() {
-                return Ok(Some(self.gate.as_ref().map_or_else(Refusal::server_gone, |_| self.undecided())));
+                return Ok(Some(self.undecided()));
             }
-            let looked_at = Instant::now();
+            let (looked_at, mut is_open) = (Instant::now(), false);
             match series.claim().and_then(|driver| Self::drive(&series, driver)) {
                 Ok(Look::Ended(run)) if errand.was_forwarded() => return Ok(Some(errand.unanswered(&run))),
                 Ok(Look::Spent(run)) if !self.was_turned_down(&run) => {
@@ -84,8 +84,12 @@ impl Wait<'_> {
                     series.spend(&run)?;
                     return Ok(Some(self.ending(&run)));
                 }
-                Ok(Look::Waiting(gate)) => self.note_gate(gate)?,
-                // Another proxy, or another thread of this one, is making the same call.
+                Ok(Look::Waiting(Some(gate))) => {
+                    self.note_gate(gate)?;
+                    is_open = true;
+                }
+                // Another proxy, or another thread of this one, is at work on the same call.
+                Ok(Look::Waiting(None)) => {}
                 Err(error) if error.kind() == ErrorKind::Busy && !errand.was_forwarded() => {}
                 Err(error) => return Err(error),
             }
@@ -93,7 +97,7 @@ impl Wait<'_> {
             // A look at long arguments takes time, which must not fill a core.
             std::thread::sleep((looked_at.elapsed() * 4).clamp(POLL, POLL * 20).min(left));
             if left.is_zero() || relay.is_ending() {
-                return Ok(Some(self.undecided()));
+                return Ok(Some(if is_open { self.undecided() } else { Self::under_way() }));
             }
         }
     }
@@ -112,19 +116,22 @@ impl Wait<'_> {
         self.gate.is_some() && matches!(run.status(), Status::Rejected | Status::Cancelled)
     }
 
-    fn note_gate(&mut self, gate: Option<Gate>) -> Result<()> {
-        let Some(gate) = gate.filter(|gate| Some(gate) != self.gate.as_ref()) else { return Ok(()) };
+    fn note_gate(&mut self, gate: Gate) -> Result<()> {
+        if self.gate.as_ref() == Some(&gate) {
+            return Ok(());
+        }
         self.errand.record(|call| Event::of_call("waiting", call).gate(Some(&gate)))?;
         tracing::info!("a call to {:.80?} waits at the gate {gate}", self.errand.tool());
         self.gate = Some(gate);
         Ok(())
     }
 
+    fn under_way() -> Refusal {
+        Refusal::new("UNDER_WAY", "the call was not made, because an equal call is under way and has no answer yet")
+    }
+
     fn undecided(&self) -> Refusal {
-        let Some(gate) = &self.gate else {
-            let message = "the call was not made, because the same call was approved and is being made elsewhere";
-            return Refusal::new("UNDER_WAY", message);
-        };
+        let Some(gate) = &self.gate else { return Refusal::server_gone() };
         let when = match self.relay.is_ending() || !self.relay.has_server() {
             true => "before the session ended".to_owned(),
             false => format!("within {:?}", self.relay.wait),
