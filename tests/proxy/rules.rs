@@ -1,5 +1,7 @@
 //! Which calls need approval: rules in `romdb.toml`, and names that the server does not have.
 
+use romdb::{Approval, Archive, Capability, Host, RomId};
+
 use crate::common::Scratch;
 use crate::support::{Wire, call, gate_of_wait, refund, result, status};
 
@@ -64,6 +66,24 @@ fn only_the_named_approver_lets_a_call_through() {
         wire.passes(&refund(3));
         wire.returns(&result(3));
     }
+}
+
+#[test]
+fn a_run_that_someone_else_started_under_the_next_id_approves_nothing() {
+    let (scratch, mut wire) = with_rules("[tool.refund]\napprover = 'other'");
+    let first = wire.meets_gate(&refund(1));
+    scratch.ok(&["reject", &first]);
+    let next = first.replace("-1:1", "-2");
+
+    let archive = Archive::open(scratch.db(), scratch.key()).unwrap().acting_as("mallory");
+    let lax = Capability::new(|call| Ok(call.input().clone())).approval(Approval::Each);
+    let plan: RomId = "dsl://romdb-proxy/refund".parse().unwrap();
+    let run = Host::new(&archive).register("refund", lax).run(&plan).id(next.parse().unwrap());
+    let run = run.input([("order", "A-17"), ("amount", "12.50")]).start().unwrap();
+    archive.approve(run.gate().unwrap(), "").unwrap();
+
+    assert_eq!(wire.meets_gate(&refund(2)), first.replace("-1:1", "-3:1"));
+    wire.server_got_nothing();
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Approvals {
         Ok(Digest::of_parts(&[&secret, &place, ruling.arguments.exact.as_bytes()]))
     }
 
-    /// The series of a call, at the run that is next to be used. `capability` forwards the call.
+    /// The series of a call, at its last run. `capability` forwards the call.
     pub(super) fn series(
         &self,
         identity: Digest,
@@ -66,9 +66,6 @@ impl Approvals {
             prompt: (arguments.hides_types || tool != name).then(|| format!("{tool:?} {}", arguments.exact)),
         };
         series.number = series.last_number()?.max(1);
-        if series.exists(series.number)? && series.is_spent(&self.archive.run(&series.id(series.number)?)?)? {
-            series.number += 1;
-        }
         Ok(series)
     }
 }
@@ -113,12 +110,17 @@ pub(super) struct Series {
 
 impl Series {
     /// Starts the run that is in use, or claims it. Driving it forwards the call if the run is approved.
-    pub(super) fn claim(&self) -> Result<RunDriver> {
-        let id = self.id(self.number)?;
-        if self.exists(self.number)? {
-            return self.host.claim_as_proxy(&id);
+    pub(super) fn claim(&mut self) -> Result<RunDriver> {
+        let archive = self.host.archive();
+        while let Some(first) = archive.segment(&self.id(self.number)?, 0)? {
+            // Anyone who may start runs can take the next id, and freeze laxer rules under it.
+            let is_own = first.commit.key == archive.public_key() && first.leaf.by.as_deref() == archive.subject();
+            if is_own && !first.erased && first.leaf.plan.as_ref() == Some(&self.plan) {
+                return self.host.claim_as_proxy(&first.leaf.run);
+            }
+            self.number += 1;
         }
-        let run = self.host.run(&self.plan).id(id).input(self.input.clone());
+        let run = self.host.run(&self.plan).id(self.id(self.number)?).input(self.input.clone());
         self.prompt.iter().fold(run, |run, prompt| run.prompt(prompt)).begin()
     }
 
@@ -129,9 +131,6 @@ impl Series {
 
     /// Whether `run` has nothing more to give or to tell.
     pub(super) fn is_spent(&self, run: &Run) -> Result<bool> {
-        if run.is_erased() || *run.plan() != self.plan {
-            return Ok(true);
-        }
         match run.status() {
             Status::Succeeded | Status::Failed if !self.was_settled(run)? => Ok(true),
             status if status.is_finished() => {

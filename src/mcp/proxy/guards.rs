@@ -90,7 +90,8 @@ impl Guards {
         let by_doubt = strays.filter(|(guard, meant)| guard.is_for_this_server || *meant == Some(&call.tool));
         let rules: Vec<_> = by_name.chain(by_doubt.map(|(guard, _)| guard)).map(|guard| guard.rule.clone()).collect();
         let Some(first) = rules.first() else { return Ok(None) };
-        let name = if listing.names.contains(&call.tool) { call.tool.clone() } else { first.tool.clone() };
+        let is_known = listing.names.contains(&call.tool) || rules.iter().any(|rule| rule.tool == call.tool);
+        let name = if is_known { call.tool.clone() } else { first.tool.clone() };
         drop(listing);
 
         let arguments = Arguments::of(call)?;
