@@ -1,10 +1,13 @@
 //! Killing the proxy never makes an approved call twice.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use romdb::Archive;
+use serde_json::Value;
+
 use crate::common::Scratch;
-use crate::support::{Wire, call, events, refund, result, run_of, status};
+use crate::support::{STREAM, Wire, call, refund, result, run_of};
 
 const KILLS: u32 = 48;
 
@@ -72,31 +75,35 @@ fn call_and_kill(mut wire: Wire, line: &str, after: Duration) -> (usize, bool) {
 fn a_kill_at_any_point_leaves_at_most_one_call_for_an_approval() {
     let scratch = Scratch::new();
     let mut wire = Wire::gating(&scratch, "0s");
-    scratch.ok(&["approve", &wire.meets_gate(&refund(1))]);
+    let archive = Archive::open(scratch.db(), scratch.key()).unwrap();
+    let approve = |gate: &str| archive.approve(&gate.parse().unwrap(), "").unwrap();
+    approve(&wire.meets_gate(&refund(1)));
     let began = Instant::now();
     wire.passes(&refund(1));
     wire.returns(&result(1));
-    // The kills move through the call, and the steps adapt to this machine: later after an early one, and else earlier.
+    // Each kill comes at a random time within `reach`, which shrinks whenever a call was over first.
     let (whole_call, mut random) = (began.elapsed(), fastrand::Rng::with_seed(1));
-    let (mut reach, mut outcomes) = (whole_call * 2, BTreeSet::new());
+    let (mut reach, mut outcomes) = (whole_call * 2, BTreeMap::new());
 
     for round in 0..KILLS {
         let line = call(1, "refund", &format!("{{\"round\":{round}}}"));
         let gate = wire.meets_gate(&line);
-        scratch.ok(&["approve", &gate]);
+        let run = approve(&gate);
         let after = reach.mul_f64(if round == 0 { 0.0 } else { random.f64() });
         let (mut calls, was_returned) = call_and_kill(wire, &line, after);
         reach = reach.mul_f64(if was_returned { 0.8 } else { 1.1 });
 
-        let found = status(&scratch, &gate);
-        let recorded = events(&scratch);
-        let call = recorded.iter().position(|event| event["event"] == "call" && event["run"] == run_of(&gate));
+        let found = archive.run(run.id()).unwrap().status().as_str();
+        let latest = archive.events(&STREAM.parse().unwrap()).tail(2).map(Result::unwrap);
+        let latest: Vec<(u64, Value)> =
+            latest.map(|event| (event.seq(), serde_json::from_slice(event.bytes().unwrap()).unwrap())).collect();
+        let call = latest.iter().find(|(_, event)| event["event"] == "call" && event["run"] == run.id().as_str());
         assert!(calls == 0 || call.is_some(), "round {round}: a call was made with no record");
-        let has_result = call.is_some_and(|at| recorded.iter().any(|event| event["call"] == at + 1));
+        let has_result = call.is_some_and(|(seq, _)| latest.iter().any(|(_, event)| event["call"] == *seq));
         assert!(!was_returned || (has_result && found == "succeeded"), "round {round}: a result has no record");
 
         wire = Wire::gating(&scratch, "0s");
-        if matches!(&*found, "approved" | "interrupted") {
+        if matches!(found, "approved" | "interrupted") {
             wire.passes(&line);
             wire.returns(&result(1));
             calls += 1;
@@ -105,8 +112,9 @@ fn a_kill_at_any_point_leaves_at_most_one_call_for_an_approval() {
         assert!(wire.tool_error().contains(if found == "in_doubt" { "in doubt" } else { "no decision came" }));
         wire.server_got_nothing();
         assert!(calls == 1 || (calls == 0 && found == "in_doubt"), "round {round}: {calls} calls when {found}");
-        outcomes.insert(found);
+        *outcomes.entry((found, calls)).or_insert(0) += 1;
     }
+    println!("kills by the status that they left, and by the calls made in the end: {outcomes:?}");
     assert!(outcomes.len() > 1, "every kill came at the same stage: {outcomes:?}");
     scratch.ok(&["verify", "--deep"]);
 }
