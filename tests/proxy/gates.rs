@@ -223,6 +223,30 @@ fn resuming_leaves_an_approval_to_the_proxy() {
     wire.passes(&refund(2));
 }
 
+#[cfg(feature = "server")]
+#[test]
+fn a_server_that_resumes_runs_leaves_an_approval_to_the_proxy() {
+    use romdb::{Archive, Call, Host, Right, Server, ServerConfig, Subject, Token};
+
+    let scratch = Scratch::new();
+    let mut wire = Wire::gating(&scratch, "0s");
+    let gate = wire.meets_gate(&refund(1));
+    let archive = Archive::open(scratch.db(), scratch.key()).unwrap();
+    let host = Host::new(&archive).capability("refund", |call: &Call| Ok(call.input().clone()));
+    let (reader, token) = (Subject::new("reader").unwrap().rights([Right::Read]), Token::generate().unwrap());
+    let config = ServerConfig::new().listen("127.0.0.1:0").subject(reader.namespace("*").unwrap(), token.hash());
+    let _server = Server::start(&host, &config.unwrap().resume(true)).unwrap();
+    scratch.ok(&["approve", &gate]);
+
+    // Once the server has finished a run that was approved later, it has seen the proxy's run.
+    let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "check"}]}"#;
+    let later = host.run(host.save_plan(&"dsl://t/later".parse().unwrap(), json).unwrap().id()).start().unwrap();
+    archive.approve(later.gate().unwrap(), "").unwrap();
+    eventually(|| archive.run(later.id()).unwrap().status().is_finished().then_some(()));
+    assert_eq!(status(&scratch, &gate), "approved");
+    wire.passes(&refund(2));
+}
+
 #[test]
 fn erasing_runs_or_the_plan_leaves_the_gate_working() {
     let scratch = Scratch::new();
