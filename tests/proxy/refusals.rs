@@ -71,6 +71,7 @@ fn arguments_that_cannot_be_shown_to_an_approver_are_refused() {
     let mut wire = Wire::gating(&scratch, "0s");
     for (arguments, fault) in [
         (r#"{"amount":1,"amount":9}"#, "is repeated"),
+        (r#"{" ":1}"#, "blank name"),
         (r#"{"order":"\ud83d"}"#, "half of a surrogate"),
         (r#""{\"amount\":9}""#, "must be an object"),
     ] {

@@ -29,6 +29,9 @@ impl Arguments {
         let members = Members::of(written).ok_or_else(|| refusal("its arguments must be an object, in Unicode"))?;
         let mut folded_keys = HashSet::new();
         for (key, member) in members.0 {
+            if key.trim().is_empty() {
+                return Err(refusal("an argument has a blank name"));
+            }
             if arguments.value.get(&key).is_some() {
                 return Err(refusal(&format!("the argument {key:.80?} is repeated")));
             }
