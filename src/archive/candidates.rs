@@ -130,6 +130,20 @@ impl Reader {
         })
     }
 
+    /// Whether [`sift_roms`](Self::sift_roms) would read fewer than `most` index rows.
+    pub(crate) fn is_quick_to_sift(&self, prefixes: &[String], filter: &Filter, most: usize) -> Result<bool> {
+        self.with_view(|view| {
+            let mut left = most;
+            for prefix in prefixes {
+                left -= match filter.labels.first() {
+                    Some(label) => view.ids_with_label(label, prefix, "", left)?.len(),
+                    None => view.count_roms(&path_prefix(prefix), left)?,
+                };
+            }
+            Ok(left > 0)
+        })
+    }
+
     /// As [`walk_roms`](Self::walk_roms), for the ROMs whose id begins with one of `prefixes`, and that have the first
     /// label of `filter`. It reads every index row of those ROMs, but only the leaves of the `most` newest.
     pub(crate) fn sift_roms(

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::random;
 use crate::base::sync::Mutex;
 
-const DEFAULT_LIMIT: usize = 100;
+pub const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
 /// A page ends early once it has passed over this many rows that give no item, or has taken [`SCAN_TIME`].
 const SCAN_ROWS: usize = 4096;
@@ -54,9 +54,10 @@ impl<T> Row<T> {
         self.item.as_ref()
     }
 
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Row<U> {
+    /// The row with the item that `convert` makes of this row's, if any.
+    pub fn try_filter_map<U>(self, convert: impl FnOnce(T) -> Result<Option<U>>) -> Result<Row<U>> {
         let (item, row) = self.split(|position| position);
-        Row { item: item.map(convert), ..row }
+        Ok(Row { item: item.map(convert).transpose()?.flatten(), ..row })
     }
 
     /// The item, and the row without it, at the position that `rename` makes of this row's.

@@ -12,6 +12,10 @@ mod command;
 mod memory;
 
 #[cfg(feature = "server")]
+mod auditing;
+#[cfg(feature = "server")]
+mod browsing;
+#[cfg(feature = "server")]
 mod erasure;
 #[cfg(feature = "server")]
 mod failures;
@@ -21,6 +25,8 @@ mod folders;
 mod labels;
 #[cfg(feature = "server")]
 mod namespaces;
+#[cfg(feature = "server")]
+mod newest;
 #[cfg(feature = "server")]
 mod policy;
 #[cfg(feature = "server")]

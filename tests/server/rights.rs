@@ -67,6 +67,9 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         (dump, "dump.run"),
         (dump, "dump.bundle"),
         ("/runs", "runs.list"),
+        ("/runs", "runs.newest"),
+        ("/runs", "runs.waiting"),
+        ("/", "browsing.browse"),
         (&run("look"), "run.inspect"),
         (&run("look"), "run.gate"),
         (&run("look"), "run.log"),
@@ -81,10 +84,16 @@ pub fn cases(world: &World, ns: &str) -> Vec<Case> {
         ("/ledger", "ledger.checkpoint"),
         ("/ledger", "audit.verify"),
         ("/ledger", "audit.leaves"),
+        ("/ledger", "audit.begin_verification"),
+        ("/ledger", "audit.verification"),
+        ("/ledger", "audit.usage"),
+        ("/ledger", "audit.erasures"),
+        ("/ledger", "audit.keys"),
     ]
     .map(|(path, operation)| case(path, operation, json!({}), "read"));
     let others = [
         case("/", "archive.about", json!({}), ""),
+        case("/", "browsing.find", json!({"text": "e"}), "read"),
         case("/rom", "collection.search", json!({"pattern": "."}), "read"),
         case("/ledger", "ledger.prove_since", json!({"checkpoint": archive.checkpoint().unwrap()}), "read"),
         case("/rom/dsl", "plans.guide", json!({}), "propose"),

@@ -1,8 +1,8 @@
 //! Listing the ROMs that were saved in a span of time, newest first.
 //!
 //! There are two ways to find them, which give the same order. A *walk* reads the ledger backwards, and suits a query
-//! that keeps much of what was written in the span. Once a walk has found nothing, a *sift* reads the index rows of the
-//! query's ranges instead, which suits a small folder or a rare label.
+//! that keeps much of what was written in the span. A *sift* reads every index row of the query's ranges or of its
+//! label, which suits a small folder, a rare label, or a span with few ROMs among its leaves.
 //!
 //! A position is the id of a ROM, or the ledger index that the listing has reached.
 
@@ -19,7 +19,9 @@ use crate::worldspace::view::View;
 /// How many leaves one step of a walk reads, and how many ROMs one sift gives.
 const WALKED_LEAVES: u64 = 256;
 const SIFTED_ROMS: usize = 1024;
-/// A sift takes over after more than this many steps in a row have given nothing.
+/// Fewer ROMs than this are sifted at once.
+const FEW_ROMS: usize = 200;
+/// Otherwise a sift takes over after more than this many steps in a row have given nothing.
 const VAIN_STEPS: u32 = 8;
 
 impl View {
@@ -37,7 +39,9 @@ impl View {
             (_, Ok(id)) => self.rom(&id.into()).map_err(|_| unknown_position())?.index(),
             _ => return Err(unknown_position()),
         };
-        let mut way = Way::Walk { vain_steps: 0 };
+        let is_few =
+            self.archive().is_quick_to_sift(&ranges, filter, FEW_ROMS).map_err(|error| self.redacted(error))?;
+        let mut way = if is_few { Way::Sift } else { Way::Walk { vain_steps: 0 } };
         let steps = iter::from_fn(move || {
             let walked = match way {
                 _ if before == 0 => return None,

@@ -2,7 +2,7 @@
 //!
 //! The console's pages and the API's operations both show these, so each listing checks the subject's right itself.
 
-#![allow(dead_code, unused_imports, reason = "only the console shows these listings")]
+#![allow(unused_imports, reason = "only the console names some of these types")]
 
 mod by_time;
 mod erasures;
@@ -57,12 +57,25 @@ pub struct Query {
 }
 
 impl Query {
+    /// The query that an operation's arguments give. A date alone stands for that whole day.
+    pub(super) fn parse(
+        prefix: Option<String>,
+        labels: Option<Vec<String>>,
+        since: Option<String>,
+        until: Option<String>,
+    ) -> Result<Self> {
+        let since = since.map(|time| Timestamp::start_of(&time).map_err(|error| error.with_context("since")));
+        let until = until.map(|time| Timestamp::end_of(&time).map_err(|error| error.with_context("until")));
+        let (since, until) = (since.transpose()?, until.transpose()?);
+        Ok(Self { prefix: prefix.unwrap_or_default(), labels: parse_labels(labels)?, since, until })
+    }
+
     fn has_span(&self) -> bool {
         self.since.is_some() || self.until.is_some()
     }
 
     /// The filter for the labels and the times. It fails if the query is past a limit.
-    fn filter(&self) -> Result<Filter> {
+    pub(super) fn filter(&self) -> Result<Filter> {
         limits::check("`prefix`", self.prefix.len(), limits::NOTE_BYTES)?;
         check_label_count(self.labels.len())?;
         let filter = self.labels.iter().cloned().fold(Filter::new(), Filter::label);
@@ -71,7 +84,13 @@ impl Query {
     }
 }
 
-pub(super) fn check_label_count(count: usize) -> Result<()> {
+pub(super) fn parse_labels(labels: Option<Vec<String>>) -> Result<Vec<Label>> {
+    let labels = labels.unwrap_or_default();
+    check_label_count(labels.len())?;
+    labels.iter().map(|label| label.parse()).collect()
+}
+
+fn check_label_count(count: usize) -> Result<()> {
     if count > MOST_LABELS {
         return Err(Error::limit(format!("`labels` is past the limit of {MOST_LABELS}")));
     }

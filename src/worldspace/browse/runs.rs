@@ -66,7 +66,7 @@ impl View {
             let (leaf, since) = archive.run_leaf(index).map_err(|error| self.redacted(error))?;
             let is_open = |run: &Run| !run.is_erased() && !run.has_expired_gate();
             let row = self.listed_run(index, &leaf.run, || Ok(wanted.read(&leaf.run)?.filter(is_open)))?;
-            Ok(row.map(|run| Waiting { run, since }))
+            row.try_filter_map(|run| Ok(Some(Waiting { run, since })))
         });
         self.page(Some(limit), rows).map(Page::from)
     }

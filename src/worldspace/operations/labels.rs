@@ -8,11 +8,10 @@ use wip_interface::{Entry, OperationResult, WipType, interface};
 use super::Target;
 use crate::archive::Filter;
 use crate::base::error::Result;
-use crate::base::label::Label;
 use crate::base::stream_id::AnyId;
 use crate::run::Host;
 use crate::worldspace::Right;
-use crate::worldspace::browse::check_label_count;
+use crate::worldspace::browse::parse_labels;
 use crate::worldspace::paging::Row;
 use crate::worldspace::tree::entry_of;
 use crate::worldspace::values::{Outcome, attempt};
@@ -62,21 +61,15 @@ pub struct Labelled {
     id: String,
 }
 
-fn parse_all(labels: Option<Vec<String>>) -> Result<Vec<Label>> {
-    let labels = labels.unwrap_or_default();
-    check_label_count(labels.len())?;
-    labels.iter().map(|label| label.parse()).collect()
-}
-
 /// A filter that keeps what has all of `labels`.
 pub(super) fn filter_of(labels: Option<Vec<String>>) -> Result<Filter> {
-    Ok(parse_all(labels)?.into_iter().fold(Filter::new(), Filter::label))
+    Ok(parse_labels(labels)?.into_iter().fold(Filter::new(), Filter::label))
 }
 
 impl Target {
     /// The subject's host, which also gives `labels` to what it saves, appends to or starts.
     pub(super) fn labelling(&self, labels: Option<Vec<String>>) -> Result<Host> {
-        let labels = parse_all(labels)?;
+        let labels = parse_labels(labels)?;
         if !labels.is_empty() && !self.view.subject.may(Right::Label) {
             return Err(self.view.forbidden("give labels without the right `label`").with_help("leave out `labels`"));
         }

@@ -3,6 +3,7 @@
 //! Each file declares some interfaces as traits, and implements them on [`Target`]. The doc comments of those traits
 //! and of their types are published to clients. They are all the documentation that an agent gets.
 
+mod browsing;
 mod collections;
 mod control;
 mod erasure;
@@ -161,6 +162,7 @@ impl Interfaces {
         interfaces.add("labels", labels::LabelsDefinition, read, Node::has_id)?;
         interfaces.add("labelling", labels::LabellingDefinition, label, Node::has_id)?;
         interfaces.add("finding", labels::FindingDefinition, read, |node| matches!(node, Node::Root))?;
+        interfaces.add("browsing", browsing::BrowsingDefinition, read, |node| matches!(node, Node::Root))?;
         interfaces.add("erasure", erasure::ErasureDefinition, erase, |node| matches!(node, Node::Root))?;
         interfaces.add("holds", holds::HoldsDefinition, read_all, |node| matches!(node, Node::Root))?;
         interfaces.add("holding", holds::HoldingDefinition, hold, |node| matches!(node, Node::Root))?;

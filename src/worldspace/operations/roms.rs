@@ -242,8 +242,7 @@ impl Plan for Target {
             });
             let rows = uses.map(|found| {
                 let RunStart { index, run } = found.map_err(|error| view.redacted(error))?;
-                let row = run.map_or(Ok(None), |run| view.run_row(&run))?;
-                Ok(if row.is_some() { Row::shown(index, row) } else { Row::hidden(index) })
+                run.map_or_else(|| Ok(Row::hidden(index)), |run| view.run_row(index, &run))
             });
             view.page(limit, rows).map(|(items, next)| RunPage { items, next, unreadable: None })
         })

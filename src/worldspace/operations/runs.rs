@@ -1,5 +1,7 @@
 //! Listing runs, and reading one.
 
+#![allow(clippy::too_many_arguments, reason = "an operation's arguments are named on the wire")]
+
 use std::time::{Duration, Instant};
 
 use wip_interface::{Entry, OperationResult, WipType, interface};
@@ -9,13 +11,14 @@ use super::collections::EntryPage;
 use super::labels::filter_of;
 use crate::archive::RomInfo;
 use crate::base::digest::Digest;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
 use crate::base::stream_id::AnyId;
 use crate::format::record::{CapabilityChange, GateRequest};
 use crate::run::{self, RunDescription, Status};
-use crate::worldspace::paging::{Row, in_chunks, unknown_position};
+use crate::worldspace::browse::{ListedRun, Page, Query, RunQuery, Waiting};
+use crate::worldspace::paging::{DEFAULT_LIMIT, Row, in_chunks, unknown_position};
 use crate::worldspace::raw_json::write_json;
 use crate::worldspace::state::wire_limits;
 use crate::worldspace::tree::{rom_entry, run_entry};
@@ -39,6 +42,29 @@ pub trait Runs {
         after: Option<String>,
         limit: Option<usize>,
     ) -> OperationResult<Outcome<RunPage>>;
+
+    /// Lists runs newest first: by their start, or with `status` by their last record.
+    fn newest(
+        &self,
+        status: Option<String>,
+        /// Only runs of the plan with this id.
+        plan: Option<String>,
+        /// Only runs that this subject or key started.
+        by: Option<String>,
+        /// Only runs whose id begins with this.
+        prefix: Option<String>,
+        /// Only runs with all of these labels, each `key=value`.
+        labels: Option<Vec<String>>,
+        /// Only runs started from this date or time on, such as `2026-06-04` or `2026-06-04T09:30:00Z`.
+        since: Option<String>,
+        /// Only runs started at this date or time, or earlier.
+        until: Option<String>,
+        after: Option<String>,
+        limit: Option<usize>,
+    ) -> OperationResult<Outcome<RunPage>>;
+
+    /// Lists the runs that wait for a person, at an open gate or with a call in doubt. The longest wait comes first.
+    fn waiting(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RunPage>>;
 }
 
 /// One run of a plan.
@@ -88,57 +114,43 @@ pub struct RunRow {
     started_at: Option<String>,
     started_by: Option<String>,
     signed_by: Option<String>,
+    /// In `waiting`: when it began to wait.
+    waiting_since: Option<String>,
     /// Why it is `unreadable`. The row then has no plan and no start.
     problem: Option<String>,
 }
 
-/// What a listing finds under a run's id.
-enum Listed {
-    /// The subject may not see the run.
-    Hidden,
-    Readable(Box<run::Run>),
-    /// The run is damaged or not to be trusted. The error is fit for the subject to see.
-    Unreadable(Error),
-}
-
 impl View {
-    /// A run's row, unless the run is hidden. A run that cannot be read gets a row that says so, and does not end the
-    /// listing.
-    pub(super) fn run_row(&self, id: &RunId) -> Result<Option<RunRow>> {
-        self.look_up_run(id)?.row(id)
+    /// A run's row at `position`, with no item if the run is hidden.
+    pub(super) fn run_row(&self, position: impl ToString, id: &RunId) -> Result<Row<RunRow>> {
+        self.look_up_run(position, id)?.try_filter_map(|run| RunRow::of(run).map(Some))
     }
 
-    fn look_up_run(&self, id: &RunId) -> Result<Listed> {
-        match self.has_run(id).and_then(|is_shown| is_shown.then(|| self.archive().run(id)).transpose()) {
-            Ok(Some(run)) => Ok(Listed::Readable(Box::new(run))),
-            Ok(None) => Ok(Listed::Hidden),
-            Err(error) if error.is_incidental() => Err(error),
-            Err(error) if error.kind() == ErrorKind::Untrusted => Ok(Listed::Unreadable(error)),
-            Err(error) => Ok(Listed::Unreadable(self.redacted(error))),
-        }
+    fn look_up_run(&self, position: impl ToString, id: &RunId) -> Result<Row<ListedRun>> {
+        self.listed_run(position, id, || self.archive().run(id).map(Some))
     }
 }
 
-impl Listed {
-    fn row(&self, id: &RunId) -> Result<Option<RunRow>> {
-        Ok(match self {
-            Self::Hidden => None,
-            Self::Readable(run) => {
-                let run = RunDescription::of(run);
-                Some(RunRow {
-                    entry: run_entry(id)?,
-                    run: id.to_string(),
+impl RunRow {
+    fn of(listed: ListedRun) -> Result<Self> {
+        Ok(match listed {
+            ListedRun::Readable(run) => {
+                let run = RunDescription::of(&run);
+                Self {
+                    entry: run_entry(run.run)?,
+                    run: run.run.to_string(),
                     plan: Some(run.plan.to_string()),
                     status: run.status.into(),
                     gate: run.gate.map(ToString::to_string),
                     started_at: Some(run.started_at.to_string()),
                     started_by: Some(run.started_by.into()),
                     signed_by: Some(run.signed_by.into()),
+                    waiting_since: None,
                     problem: None,
-                })
+                }
             }
-            Self::Unreadable(error) => Some(RunRow {
-                entry: run_entry(id)?,
+            ListedRun::Unreadable { id, error } => Self {
+                entry: run_entry(&id)?,
                 run: id.to_string(),
                 plan: None,
                 status: "unreadable".into(),
@@ -146,9 +158,16 @@ impl Listed {
                 started_at: None,
                 started_by: None,
                 signed_by: None,
+                waiting_since: None,
                 problem: Some(error.message().into()),
-            }),
+            },
         })
+    }
+}
+
+impl RunPage {
+    fn of<T>(Page { items, next }: Page<T>, row: impl Fn(T) -> Result<RunRow>) -> Result<Self> {
+        Ok(Self { items: items.into_iter().map(row).collect::<Result<_>>()?, next, unreadable: None })
     }
 }
 
@@ -305,22 +324,43 @@ impl Runs for Target {
             let mut unreadable = Vec::new();
             let rows = ids.map(|id| {
                 let id = id.map_err(|error| view.redacted(error))?;
-                let listed = view.look_up_run(&id)?;
-                let is_wanted = match (&listed, status) {
-                    (Listed::Hidden, _) => return Ok(Row::hidden(id)),
-                    (_, None) => true,
-                    (Listed::Readable(run), Some(status)) => run.status().kind() == status,
-                    (Listed::Unreadable(_), Some(_)) => {
+                view.look_up_run(&id, &id)?.try_filter_map(|listed| match (&listed, status) {
+                    (ListedRun::Readable(run), Some(status)) if run.status().kind() != status => Ok(None),
+                    (ListedRun::Unreadable { .. }, Some(_)) => {
                         unreadable.push(run_entry(&id)?);
-                        false
+                        Ok(None)
                     }
-                };
-                let row = if is_wanted { listed.row(&id)? } else { None };
-                Ok(Row::shown(id, row))
+                    _ => RunRow::of(listed).map(Some),
+                })
             });
             let (items, next) = view.filtered_page(&filter, limit, rows)?;
             Ok(RunPage { items, next, unreadable: Some(unreadable).filter(|runs| !runs.is_empty()) })
         })
+    }
+
+    fn newest(
+        &self,
+        status: Option<String>,
+        plan: Option<String>,
+        by: Option<String>,
+        prefix: Option<String>,
+        labels: Option<Vec<String>>,
+        since: Option<String>,
+        until: Option<String>,
+        after: Option<String>,
+        limit: Option<usize>,
+    ) -> OperationResult<Outcome<RunPage>> {
+        attempt(|| {
+            let status = status.as_deref().map(str::parse).transpose()?;
+            let plan = plan.as_deref().map(str::parse).transpose()?;
+            let query = RunQuery { query: Query::parse(prefix, labels, since, until)?, status, plan, by };
+            RunPage::of(self.view.run_page(&query, after, limit.unwrap_or(DEFAULT_LIMIT))?, RunRow::of)
+        })
+    }
+
+    fn waiting(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<RunPage>> {
+        let row = |Waiting { run, since }| Ok(RunRow { waiting_since: Some(since.to_string()), ..RunRow::of(run)? });
+        attempt(|| RunPage::of(self.view.waiting_page(after, limit.unwrap_or(DEFAULT_LIMIT))?, row))
     }
 }
 

@@ -7,12 +7,12 @@ use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
 use super::labels::filter_of;
-use crate::archive::{Filter, StreamInfo};
+use crate::archive::StreamInfo;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
 use crate::base::stream_id::StreamId;
-use crate::base::time::Timestamp;
 use crate::worldspace::Right;
+use crate::worldspace::browse::Query;
 use crate::worldspace::documents::{EventEncoding, ValueText};
 use crate::worldspace::paging::Row;
 use crate::worldspace::tree::{STREAMS_PATH, path_of_stream};
@@ -89,14 +89,8 @@ impl Streams for Target {
         limit: Option<usize>,
     ) -> OperationResult<Outcome<StreamPage>> {
         attempt(|| {
-            let (view, prefix, mut span) = (&self.view, prefix.unwrap_or_default(), Filter::new());
-            limits::check("`prefix`", prefix.len(), limits::NOTE_BYTES)?;
-            if let Some(time) = since {
-                span = span.since(Timestamp::start_of(&time).map_err(|error| error.with_context("since"))?);
-            }
-            if let Some(time) = until {
-                span = span.until(Timestamp::end_of(&time).map_err(|error| error.with_context("until"))?);
-            }
+            let (view, query) = (&self.view, Query::parse(prefix, None, since, until)?);
+            let (span, prefix) = (query.filter()?, query.prefix);
             let path = format!("{}/{prefix}", self.path);
             let prefix = path.replacen(STREAMS_PATH, StreamId::PREFIX, 1);
             let after = view.position::<StreamId>(after)?.map(|id| id.to_string());

@@ -105,6 +105,15 @@ impl View {
         self.each_owner(Table::Paths, prefix.as_bytes(), visit)
     }
 
+    /// How many ROMs have a path that begins with `prefix`, counted up to `most`.
+    pub(crate) fn count_roms(&self, prefix: &str, most: usize) -> Result<usize> {
+        let rows = self.range(Table::Paths, (Bound::Included(prefix.as_bytes()), Bound::Unbounded))?;
+        Ok(rows
+            .take(most)
+            .take_while(|row| row.as_ref().is_ok_and(|(key, _)| key.starts_with(prefix.as_bytes())))
+            .count())
+    }
+
     fn each_owner(&self, table: Table, prefix: &[u8], mut visit: impl FnMut(u64)) -> Result<()> {
         let mut rows = self.range(table, (Bound::Included(prefix), Bound::Unbounded))?;
         while let Some((_, value)) = rows.lend()?.filter(|(key, _)| key.starts_with(prefix)) {
