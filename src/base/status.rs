@@ -40,7 +40,7 @@ pub enum StatusKind {
 }
 
 impl StatusKind {
-    const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Running,
         Self::Interrupted,
         Self::Suspended,

@@ -191,6 +191,6 @@ impl Host {
     /// # Errors
     /// As [`claim`](Self::claim); *conflict* if `call` is not the call in doubt.
     pub fn claim_settling(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<RunDriver> {
-        resume::claim(self, run, Some(Settling { call_id: call, settlement }))
+        resume::claim(self, run, Some(Settling { call_id: call, settlement, reason: String::new(), since: None }))
     }
 }

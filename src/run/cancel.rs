@@ -63,13 +63,16 @@ pub(super) fn settle_cancelled(archive: &Archive, run: &RunId, settling: Settlin
     }
     let mut execution = restore(archive, &last, Belief::Own(archive.signer().public_key()), None)?;
     let call = execution.open_call().ok_or_else(|| not_in_doubt(run, StatusKind::Cancelled))?;
-    let result = settling.for_call(call)?.result(call)?.ok_or_else(|| {
+    settling.check(call, last.commit.time)?;
+    let explanation = settling.explanation();
+    let result = settling.settlement.result(call)?.ok_or_else(|| {
         Error::conflict(format!("run {run} is cancelled, so its call is not made again"))
             .with_help("give the call's result if it happened, or fail it if it did not")
     })?;
     lock.require_no_orphan(run)?;
-    execution.apply(&result, last.leaf.seq + 1)?;
-    append_results(archive, last, &[result], execution.start())?;
+    let records: Vec<_> = explanation.into_iter().chain([result]).collect();
+    records.iter().try_for_each(|record| execution.apply(record, last.leaf.seq + 1))?;
+    append_results(archive, last, &records, execution.start())?;
     archive.run(run)
 }
 

@@ -45,6 +45,18 @@ pub(crate) fn expire_gate(archive: &Archive, run: &crate::RunId) -> Result<Statu
     Ok(cancel_if_expired(archive, archive.newest_segment(run)?)?.leaf.stage)
 }
 
+/// The error for `gate`, if the run's newest segment, `last`, cancelled the run there once that gate had expired.
+pub(super) fn recorded(reader: &Reader, last: &Segment, gate: &Gate) -> Result<Option<Error>> {
+    if last.leaf.stage != StatusKind::Cancelled || last.erased {
+        return Ok(None);
+    }
+    let before = reader.numbered_segment(gate.run(), last.leaf.seq.saturating_sub(1))?;
+    let record = reader.end_of(&before)?.record;
+    let is_this_gate = matches!(record, Record::Gate { number, .. } if number == gate.number());
+    let was_late = deadline(&before, &record).is_some_and(|deadline| deadline <= last.commit.time);
+    Ok(refusal(&before, &record).filter(|_| is_this_gate && was_late))
+}
+
 fn expired(reader: &Reader, last: &Segment) -> Result<Option<(Error, SegmentEnd)>> {
     if last.leaf.stage != StatusKind::Suspended || last.erased {
         return Ok(None);

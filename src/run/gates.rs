@@ -38,6 +38,16 @@ pub(super) fn decide(archive: &Archive, gate: &Gate, answer: Answer) -> Result<R
     open.commit(archive, decision)
 }
 
+/// The error that `archive`'s key and subject would get from the gate's approver rule for `verdict`, if any.
+#[cfg(feature = "server")]
+pub(crate) fn check_verdict(archive: &Archive, gate: &Gate, verdict: crate::format::record::Verdict) -> Result<()> {
+    let open = OpenGate::find(archive, gate)?;
+    if !open.is_for_one_call {
+        return Ok(());
+    }
+    open.execution(archive)?.check_verdict(&super::party::acting(archive, Role::Approve)?, verdict)
+}
+
 /// Checks and commits a decision that was signed elsewhere.
 pub(super) fn submit(archive: &Archive, decision: &Decision) -> Result<Run> {
     archive.require_pinned()?;
@@ -60,7 +70,8 @@ impl OpenGate {
             let expired = expiry::refusal(&last, &record);
             return expired.map_or(Ok(Self { suspension: last, decided, is_for_one_call: call.is_some() }), Err);
         }
-        Err(not_open(&reader.run(gate.run())?, gate))
+        Err(expiry::recorded(reader, &last, gate)?
+            .map_or_else(|| reader.run(gate.run()).map(|run| not_open(&run, gate)), Ok)?)
     }
 
     /// As [`find`](Self::find). If the gate has expired, this also cancels its run, provided that the key may write.

@@ -49,6 +49,12 @@ pub(super) fn run_log(reader: &Reader, run: &RunId) -> Result<RunLog> {
     Ok(RunLog { hash: execution.log_hash(), execution })
 }
 
+/// The call of `run` that was attempted and has no result.
+#[cfg(feature = "server")]
+pub(crate) fn call_in_doubt(reader: &Reader, run: &RunId) -> Result<Option<super::Call>> {
+    Ok(restore(reader, &reader.newest_segment(run)?, Belief::AnyWriter, None)?.open_call().cloned())
+}
+
 pub(super) fn timeline(reader: &Reader, run: &RunId, each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
     let last = reader.newest_segment(run)?;
     let linked = reader.link_run(&reader.numbered_segment(run, 0)?)?;

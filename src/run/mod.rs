@@ -71,11 +71,12 @@ pub(crate) use process::{Process, Program};
 pub(crate) use proxied::PROXY_NAMESPACE;
 pub(crate) use reexecute::{Reexecuted, Reexecution};
 pub(crate) use restore::{reexecute, reexecution};
+pub(crate) use resume::{Settling, claim};
 pub(crate) use summary::RunDescription;
 pub(crate) use tool_rule::ToolRule;
 pub(crate) use wait::wait_until;
 #[cfg(feature = "server")]
-pub(crate) use {expiry::expire_gate, resume_all::Need};
+pub(crate) use {expiry::expire_gate, gates::check_verdict, inspect::call_in_doubt, resume_all::Need};
 
 pub use call::Call;
 pub use capability::{CallError, Capability};

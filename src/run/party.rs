@@ -13,6 +13,11 @@ pub(crate) fn starter_of(reader: &Reader, run: &RunId) -> Result<Party> {
 
 /// The party that writes through `archive`: its key, which must have the `write` role, and its subject.
 pub(super) fn writer(archive: &Archive) -> Result<Party> {
-    let key_name = archive.keyring()?.require(&archive.signer().public_key(), Role::Write, u64::MAX)?.to_owned();
+    acting(archive, Role::Write)
+}
+
+/// The party that acts through `archive`: its key, which must have `role`, and its subject.
+pub(super) fn acting(archive: &Archive, role: Role) -> Result<Party> {
+    let key_name = archive.keyring()?.require(&archive.signer().public_key(), role, u64::MAX)?.to_owned();
     Ok(Party { key_name, subject: archive.subject().map(str::to_owned) })
 }

@@ -84,6 +84,12 @@ pub enum RunEvent<'a> {
         /// How long the driver waits first.
         wait: Duration,
     },
+    /// Someone gave a reason for settling a call. The next event is their result, or their retry.
+    #[non_exhaustive]
+    Settling {
+        /// Their reason.
+        reason: &'a str,
+    },
     /// Someone gave the result of a call that was in doubt.
     #[non_exhaustive]
     Settled {
@@ -152,6 +158,7 @@ impl RunEvent<'_> {
             Self::Returned { .. } => "returned",
             Self::Skipped { .. } => "skipped",
             Self::Retrying { .. } => "retrying",
+            Self::Settling { .. } => "settling",
             Self::Settled { .. } => "settled",
             Self::Interrupted { .. } => "interrupted",
             Self::InDoubt { .. } => "in_doubt",
@@ -179,7 +186,9 @@ impl Serialize for RunEvent<'_> {
                 map.serialize_entry("call", &CallDescription::of(call))?;
                 serialize_result(&mut map, result)?;
             }
-            Self::Interrupted { reason } | Self::Cancelled { reason } => map.serialize_entry("reason", reason)?,
+            Self::Settling { reason } | Self::Interrupted { reason } | Self::Cancelled { reason } => {
+                map.serialize_entry("reason", reason)?
+            }
             Self::Skipped { call } => map.serialize_entry("call", &CallDescription::of(call))?,
             Self::Retrying { call, attempt, error, wait } => {
                 map.serialize_entry("call", &CallDescription::of(call))?;

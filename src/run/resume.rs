@@ -14,7 +14,9 @@ use super::summary::DRIVER_DIED;
 use super::{Call, Host, RunDriver, cancel, expiry, proxied};
 use crate::base::error::{Error, Result};
 use crate::base::id::RunId;
+use crate::base::limits;
 use crate::base::status::StatusKind;
+use crate::base::time::Timestamp;
 use crate::format::leaf::Role;
 use crate::format::record::{Effect, Failure, Record, SUSPENDED, Source, Value};
 
@@ -32,13 +34,17 @@ pub enum Settlement {
 }
 
 /// A settlement, and the id of the call that it is meant for.
-pub(super) struct Settling<'a> {
-    pub(super) call_id: &'a str,
-    pub(super) settlement: Settlement,
+pub(crate) struct Settling<'a> {
+    pub(crate) call_id: &'a str,
+    pub(crate) settlement: Settlement,
+    /// The person's reason. An empty one is not recorded.
+    pub(crate) reason: String,
+    /// The [`since`](crate::CallInDoubt::since) that the person saw, if the settlement is only for that doubt.
+    pub(crate) since: Option<Timestamp>,
 }
 
 /// Becomes the driver of an existing run, settles its call in doubt if asked to, and commits both. Nothing is called.
-pub(super) fn claim(host: &Host, run: &RunId, settling: Option<Settling<'_>>) -> Result<RunDriver> {
+pub(crate) fn claim(host: &Host, run: &RunId, settling: Option<Settling<'_>>) -> Result<RunDriver> {
     host.archive().require_pinned()?;
     match proxied::is_proxied(host.archive(), run)? {
         true => proxied::claim_from_outside(host, run, settling),
@@ -68,7 +74,7 @@ pub(super) fn claim_any(host: &Host, run: &RunId, settling: Option<Settling<'_>>
         // Another driver may have advanced the run while this one waited for the lock.
         last = archive.newest_segment(run)?;
     }
-    let stage = last.leaf.stage;
+    let (stage, since) = (last.leaf.stage, last.commit.time);
     if !can_go_on(stage) {
         let run = summarize(archive, &last)?;
         return if is_settling {
@@ -87,8 +93,8 @@ pub(super) fn claim_any(host: &Host, run: &RunId, settling: Option<Settling<'_>>
     match (driver.call_in_doubt()?, settling) {
         (None, None) => driver.take_up(stage, None),
         (Some(call), Some(settling)) => {
-            let settlement = settling.for_call(&call)?;
-            driver.take_up(stage, Some((call, settlement)))
+            settling.check(&call, since)?;
+            driver.take_up(stage, Some((call, settling)))
         }
         (Some(call), None) => driver.stop_in_doubt(stage, &call),
         (None, Some(_)) if stage == StatusKind::Approved => Err(not_in_doubt(run, stage)),
@@ -118,7 +124,7 @@ impl Driver {
 
     /// Checks that this host can continue the run, and commits the record that marks the run as running again. `stage`
     /// is the stage in which the run was found. A settlement goes into the same commit.
-    fn take_up(mut self, stage: StatusKind, settling: Option<(Call, Settlement)>) -> Result<RunDriver> {
+    fn take_up(mut self, stage: StatusKind, settling: Option<(Call, Settling<'_>)>) -> Result<RunDriver> {
         let (start, toolbox) = (self.execution.start(), self.host.toolbox());
         for policy in &start.capabilities {
             toolbox.capability(&policy.name)?;
@@ -138,17 +144,18 @@ impl Driver {
         let driver_died = stage == StatusKind::Running;
         self.after_crash = driver_died;
         self.write(&record)?;
+        let explanation = settling.as_ref().and_then(|(_, settling)| settling.explanation());
+        explanation.iter().try_for_each(|explanation| self.write(explanation))?;
         let settled_result = match settling {
-            Some((call, settlement)) => self.settle(&call, settlement)?,
+            Some((call, settling)) => self.settle(&call, settling.settlement)?,
             None => None,
         };
         self.commit()?;
         if driver_died {
             tracing::warn!(run = %self.execution.frozen.run, "recovered a run whose driver had died");
         }
-        self.report(&record);
-        if let Some(result) = &settled_result {
-            self.report(result);
+        for record in [Some(record), explanation, settled_result].iter().flatten() {
+            self.report(record);
         }
         Ok(RunDriver::advancing(self))
     }
@@ -196,11 +203,21 @@ pub(super) fn not_in_doubt(run: &RunId, status: StatusKind) -> Error {
 }
 
 impl Settling<'_> {
-    /// The settlement, unless it is meant for another call than `doubted`.
-    pub(super) fn for_call(self, doubted: &Call) -> Result<Settlement> {
+    /// The record of the person's reason, if there is one.
+    pub(super) fn explanation(&self) -> Option<Record> {
+        (!self.reason.is_empty()).then(|| Record::Settle { reason: self.reason.clone() })
+    }
+
+    /// Refuses a settlement that is not meant for `doubted`, which has been in doubt `since` that time.
+    pub(super) fn check(&self, doubted: &Call, since: Timestamp) -> Result<()> {
+        limits::check("the reason", self.reason.len(), limits::NOTE_BYTES)?;
         let (run, capability, id) = (doubted.run(), doubted.capability(), doubted.id());
+        if id == self.call_id && self.since.is_some_and(|seen| seen != since) {
+            return Err(Error::conflict(format!("run {run} was taken up meanwhile, and its call is in doubt anew"))
+                .with_help("find out what became of the latest attempt, and settle it again"));
+        }
         if id == self.call_id {
-            return Ok(self.settlement);
+            return Ok(());
         }
         let message = format!("the settlement is not for the call that run {run} has in doubt");
         Err(Error::conflict(format!("{message}, which is to {capability:.200} and has the id {id}"))

@@ -109,6 +109,8 @@ pub struct CallInDoubt {
     pub capability: String,
     /// The call's [id](crate::Call::id). Use it to ask the called system what became of the call.
     pub id: String,
+    /// When the run's latest record was committed. A retry that ends in doubt again keeps the id, and changes this.
+    pub since: Timestamp,
     /// The call's failure, if it waits because of [`OnError::Pause`](crate::OnError::Pause). Otherwise its outcome is
     /// unknown.
     #[serde(skip_serializing_if = "Option::is_none")]

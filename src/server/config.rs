@@ -186,6 +186,11 @@ impl ServerConfig {
         Ok(config)
     }
 
+    /// The hash of a token of the subject with this name.
+    pub fn token_hash_of(&self, name: &str) -> Option<Digest> {
+        self.subjects.iter().filter(|(_, subject)| subject.name() == name).map(|(hash, _)| *hash).min()
+    }
+
     /// Sets the address, as `HOST:PORT`. With port 0 the system picks one.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.listen = address.into();

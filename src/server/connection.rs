@@ -31,6 +31,16 @@ struct Timeouts {
     request: Duration,
 }
 
+/// Lets a long answer tell its connection that the peer is still reading. Every request has one among its extensions.
+#[derive(Clone)]
+pub(super) struct Liveness(Arc<Notify>);
+
+impl Liveness {
+    pub(super) fn note_progress(&self) {
+        self.0.notify_one();
+    }
+}
+
 /// Serves until `stopping` turns true, and then lets the requests under way finish.
 pub(super) async fn accept(
     listener: TcpListener,
@@ -70,8 +80,9 @@ pub(super) async fn accept(
 async fn serve(stream: TcpStream, router: Router, timeouts: Timeouts, mut stopping: watch::Receiver<bool>) {
     _ = stream.set_nodelay(true);
     let (service, progress) = (TowerToHyperService::new(router), Arc::new(Notify::new()));
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: hyper::Request<_>| {
         progress.notify_one();
+        request.extensions_mut().insert(Liveness(progress.clone()));
         Box::pin(service.call(request))
     });
     let mut builder = http1::Builder::new();

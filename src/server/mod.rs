@@ -2,9 +2,11 @@
 //!
 //! `connection` accepts a peer, and `request` checks each request and passes it to the Worldspace on a blocking thread.
 //! A request that is turned away first gets a `refusal`. If so configured, the `resumer` continues runs with no request.
+//! The `console` serves web pages on the same Worldspace, and `metrics` answers whatever watches the server.
 //!
 //! Invariants:
-//! - No body is read before the request's token is accepted. The server keeps only the hashes of tokens.
+//! - No body is read before the request's token is accepted, except a console's small form. The server keeps only the
+//!   hashes of tokens.
 //! - Connections, working requests, the memory for bodies and every wait have a bound.
 //! - Which subject may do what is decided in the Worldspace, not here.
 
@@ -12,6 +14,8 @@ mod access;
 mod agenda;
 mod config;
 mod connection;
+mod console;
+mod metrics;
 mod refusal;
 mod request;
 mod resumer;
@@ -20,16 +24,19 @@ mod token;
 
 use std::fmt;
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use tokio::sync::watch;
 
+use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::fork::Homebound;
 use crate::base::threads::Pause;
 use crate::run::Host;
 use crate::worldspace::{STACK_BYTES, Worldspace};
 
+use console::Sessions;
 use resumer::Resumer;
 
 pub use config::ServerConfig;
@@ -57,6 +64,7 @@ pub use token::Token;
 #[must_use = "the server stops when it is dropped"]
 pub struct Server {
     address: SocketAddr,
+    sessions: Arc<Sessions>,
     /// A forked child does not have the thread, so it must not wait for it.
     _serving: Homebound<Serving>,
 }
@@ -79,7 +87,7 @@ impl Server {
             return Err(Error::invalid("the server has no subject, so it could answer nobody"));
         }
         let space = Worldspace::new(host, config.max_runs, config.max_requests)?;
-        let (service, pause) = (request::router(space.clone(), config)?, space.drivers.pause.clone());
+        let pause = space.drivers.pause.clone();
         let resumer = config.resumes.then(|| Resumer::new(&space)).transpose()?;
         let unusable = |error: std::io::Error| {
             let kind =
@@ -91,7 +99,8 @@ impl Server {
         let listener = TcpListener::bind(config.listen.trim()).map_err(unusable)?;
         let address = listener.set_nonblocking(true).and_then(|()| listener.local_addr()).map_err(unusable)?;
 
-        let config = config.clone();
+        let sessions = Arc::new(Sessions::new(address.port()));
+        let (service, config) = (request::router(space.clone(), config, sessions.clone())?, config.clone());
         let (stop, stopping) = watch::channel(false);
         // The thread sends an error if it cannot start, and otherwise closes this channel.
         let (report, started) = std::sync::mpsc::channel();
@@ -118,7 +127,7 @@ impl Server {
             return Err(failed(error));
         }
         tracing::info!(%address, "listening");
-        Ok(Self { address, _serving: Homebound::new(Serving { pause, stop, thread: Some(thread) }) })
+        Ok(Self { address, sessions, _serving: Homebound::new(Serving { pause, stop, thread: Some(thread) }) })
     }
 
     /// The address on which the server listens.
@@ -129,6 +138,21 @@ impl Server {
     /// The URL to give to a client, such as `http://127.0.0.1:7668`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)
+    }
+
+    /// A link to the web console that signs in, for the next 15 minutes, as the subject whose token has this
+    /// [hash](Token::hash). Anyone with a token can also sign in at `/ui`.
+    ///
+    /// # Errors
+    /// *I/O* if the system gives no random bytes.
+    pub fn sign_in_link(&self, token_hash: Digest) -> Result<String> {
+        // A browser cannot go to "every address".
+        let host = if self.address.ip().is_unspecified() {
+            format!("localhost:{}", self.address.port())
+        } else {
+            self.address.to_string()
+        };
+        Ok(format!("http://{host}{}?code={}", console::SIGN_IN, self.sessions.add_link(token_hash)?))
     }
 }
 

@@ -47,10 +47,16 @@ impl Refusal {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, ErrorKind::Internal, message)
     }
 
+    /// Logs the refusal, and gives its status and its error.
+    pub(super) fn logged(&self) -> (StatusCode, Error) {
+        tracing::warn!(status = self.status.as_u16(), "{}", self.error.message());
+        (self.status, self.error.clone())
+    }
+
     /// Logs the refusal, and gives its body.
     fn report(&self) -> String {
-        let (kind, code, message) = (self.error.kind().as_str(), self.error.code(), self.error.message());
-        tracing::warn!(status = self.status.as_u16(), "{message}");
+        let (_, error) = self.logged();
+        let (kind, code, message) = (error.kind().as_str(), error.code(), error.message());
         serde_json::json!({"error": {"kind": kind, "code": code, "message": message}}).to_string()
     }
 

@@ -9,7 +9,8 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::middleware::Next;
+use axum::response::Response;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use tower_http::cors::CorsLayer;
@@ -19,28 +20,33 @@ use wip_http::{Endpoint, RequestMetadataError, Route};
 
 use super::ServerConfig;
 use super::access::Access;
+use super::console::{self, Sessions};
+use super::metrics::{self, Metrics};
 use super::refusal::Refusal;
 use super::room::{Room, Share};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
-use crate::worldspace::{Subject, Worldspace};
+use crate::worldspace::{Subject, View, Worldspace};
 
 /// A body up to this size needs no share of the [`Room`]. Only a call of an operation may have a larger body.
 const SMALL_BYTES: usize = limits::NOTE_BYTES;
 /// The [`Room`] holds this many bodies of the largest allowed size.
 const LARGEST_BODIES: usize = 4;
 
-struct Gateway {
+/// What every route shares.
+pub(super) struct Gateway {
     space: Arc<Worldspace>,
-    config: ServerConfig,
+    pub(super) config: ServerConfig,
     endpoint: Endpoint,
     workers: Arc<Semaphore>,
     room: Arc<Room>,
     access: Access,
+    pub(super) sessions: Arc<Sessions>,
+    pub(super) metrics: Metrics,
 }
 
-pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Router> {
+pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig, sessions: Arc<Sessions>) -> Result<Router> {
     let endpoint = Endpoint::parse("http://localhost/")
         .map_err(|error| Error::internal("the local endpoint is not a URL").with_source(error))?;
     let origins = config.browser_origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok());
@@ -51,16 +57,24 @@ pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig) -> Result<Ro
         .max_age(Duration::from_secs(600));
     let workers = Arc::new(Semaphore::new(config.max_requests));
     let room = Room::new(LARGEST_BODIES * config.max_request_bytes);
-    let gateway = Gateway { space, config: config.clone(), endpoint, workers, room, access: Access::default() };
-    Ok(Router::new().fallback(handle).layer(cors).with_state(Arc::new(gateway)))
+    let (config, access, metrics) = (config.clone(), Access::default(), Metrics::new());
+    let gateway = Arc::new(Gateway { space, config, endpoint, workers, room, access, sessions, metrics });
+    // The listed origins may call the API, and nothing else.
+    let routes = Router::new().fallback(handle).layer(cors).merge(console::router()).merge(metrics::router());
+    Ok(routes.layer(axum::middleware::from_fn_with_state(gateway.clone(), observe)).with_state(gateway))
 }
 
-async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
+async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response, Refusal> {
+    gateway.answer(request, Instant::now() + gateway.config.request_timeout).await
+}
+
+/// Logs and counts each request, and keeps its answer out of caches.
+async fn observe(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let span = tracing::info_span!("request", subject = Empty, route = Empty, path = Empty, operation = Empty);
     let began = Instant::now();
-    let answer = gateway.answer(request, began + gateway.config.request_timeout).instrument(span.clone()).await;
+    let mut response = next.run(request).instrument(span.clone()).await;
     let _entered = span.enter();
-    let mut response = answer.unwrap_or_else(Refusal::into_response);
+    gateway.metrics.note(response.status(), began.elapsed());
     tracing::info!(status = response.status().as_u16(), elapsed = ?began.elapsed(), "answered");
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
@@ -69,11 +83,10 @@ async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Respon
 impl Gateway {
     async fn answer(&self, request: Request, deadline: Instant) -> Result<Response, Refusal> {
         self.check_browser_origin(request.headers())?;
-        let token_hash = token_hash(request.headers())?;
-        let subject = self.authenticate(token_hash)?;
+        let token_hash = bearer_hash(request.headers())?;
+        self.authenticate(token_hash)?;
         let route = self.route(&request)?;
-        let span = tracing::Span::current();
-        span.record("subject", subject.name()).record("route", route.relative_reference());
+        tracing::Span::current().record("route", route.relative_reference());
 
         let most =
             self.config.max_request_bytes.min(if route == Route::CallOperation { usize::MAX } else { SMALL_BYTES });
@@ -86,19 +99,32 @@ impl Gateway {
         if let Some(share) = &share {
             share.finish();
         }
-        let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
-        // The token may have been revoked while the body arrived.
-        let subject = self.authenticate(token_hash)?;
+        let answer = move |view: View| {
+            let _held = share;
+            view.space.answer(&view, route, body)
+        };
+        Ok(self.work(token_hash, deadline, answer).await?.map(Body::from))
+    }
 
-        let space = self.space.clone();
-        // The work cannot be stopped when the peer leaves or the time is up. It therefore owns the body's share of the
-        // room and the worker's permit until it ends.
+    /// Does `work` on a worker, for the subject whose token has this hash.
+    ///
+    /// The work cannot be stopped when the peer leaves or the time is up. It therefore owns the worker's permit, and must
+    /// own whatever else bounds it, until it ends.
+    pub(super) async fn work<T: Send + 'static>(
+        &self,
+        token_hash: Digest,
+        deadline: Instant,
+        work: impl FnOnce(View) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
+        // The token may have been revoked while the request waited.
+        let (subject, space, span) = (self.authenticate(token_hash)?, self.space.clone(), tracing::Span::current());
         let work = tokio::task::spawn_blocking(move || {
-            let _held = (share, worker, span.enter());
-            space.answer(&subject, route, body, deadline.into_std())
+            let _held = (worker, span.record("subject", subject.name()).enter());
+            work(space.view(subject, deadline.into_std()))
         });
         match timeout_at(deadline, work).await {
-            Ok(Ok(response)) => Ok(response.map(Body::from)),
+            Ok(Ok(done)) => Ok(done),
             // The panic hook reports the cause, which is not for the client.
             Ok(Err(_)) => Err(Refusal::bug()),
             Err(_) => Err(Refusal::timed_out()),
@@ -124,14 +150,17 @@ impl Gateway {
     }
 
     /// Finds the token's subject. Only hashes are compared, so the time that this takes reveals nothing about a token.
-    fn authenticate(&self, token_hash: Digest) -> Result<Arc<Subject>, Refusal> {
-        let subject = self.access.subject(&self.config, token_hash).map_err(|error| {
+    pub(super) fn subject(&self, token_hash: Digest) -> Result<Option<Arc<Subject>>, Refusal> {
+        self.access.subject(&self.config, token_hash).map_err(|error| {
             tracing::error!(%error, "the configuration cannot be used, so its tokens are refused");
             let message = "the server cannot tell from its romdb.toml whether this token holds; its log has the cause";
             Refusal::new(StatusCode::SERVICE_UNAVAILABLE, ErrorKind::Io, message)
-        })?;
-        subject
-            .ok_or_else(|| Refusal::unauthorized("no subject has this token; a new one takes a restart of the server"))
+        })
+    }
+
+    fn authenticate(&self, token_hash: Digest) -> Result<Arc<Subject>, Refusal> {
+        let unknown = || Refusal::unauthorized("no subject has this token; a new one takes a restart of the server");
+        self.subject(token_hash)?.ok_or_else(unknown)
     }
 
     fn route(&self, request: &Request) -> Result<Route, Refusal> {
@@ -143,14 +172,14 @@ impl Gateway {
             .and_then(|route| wip_http::validate_http_request(&self.endpoint, route, request).map(|()| route));
         checked.map_err(|error| match error {
             RequestMetadataError::NotFound => {
-                let message = "the routes are POST /v1/observe, /v1/fetch_interface and /v1/call_operation";
+                let message = "the routes are POST /v1/observe, /v1/fetch_interface and /v1/call_operation; the console is at /ui";
                 Refusal::new(error.status(), ErrorKind::NotFound, message)
             }
             _ => Refusal::new(error.status(), ErrorKind::Invalid, error.to_string()),
         })
     }
 
-    async fn read(
+    pub(super) async fn read(
         &self,
         mut body: Body,
         most: usize,
@@ -178,7 +207,8 @@ impl Gateway {
     }
 }
 
-fn token_hash(headers: &HeaderMap) -> Result<Digest, Refusal> {
+/// The hash of the token in a request's `Authorization` header.
+pub(super) fn bearer_hash(headers: &HeaderMap) -> Result<Digest, Refusal> {
     let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let bearer = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let missing = || Refusal::unauthorized("every request needs the header `Authorization: Bearer TOKEN`");

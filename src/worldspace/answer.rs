@@ -26,21 +26,18 @@ use crate::base::error::{Error, ErrorKind, Result};
 type WireResult = Result<Response<Vec<u8>>, ProtocolError>;
 
 impl Worldspace {
-    /// Answers one request of `subject`. The body is dropped as soon as it is decoded.
-    pub(crate) fn answer(
-        self: &Arc<Self>,
-        subject: &Arc<Subject>,
-        route: Route,
-        body: Vec<u8>,
-        deadline: Instant,
-    ) -> Response<Vec<u8>> {
+    /// The Worldspace as `subject` may see it, for one request.
+    pub(crate) fn view(self: &Arc<Self>, subject: Arc<Subject>, deadline: Instant) -> View {
         self.read_cache.sweep();
-        let host = self.host.acting_as(subject.name());
-        let view = View { space: self.clone(), subject: subject.clone(), host, deadline };
+        View { space: self.clone(), host: self.host.acting_as(subject.name()), subject, deadline }
+    }
+
+    /// Answers one request. The body is dropped as soon as it is decoded.
+    pub(crate) fn answer(&self, view: &View, route: Route, body: Vec<u8>) -> Response<Vec<u8>> {
         let (interaction, answer) = match route {
-            Route::Observe => (ProtocolInteraction::Observe, self.observe(&view, &body)),
+            Route::Observe => (ProtocolInteraction::Observe, self.observe(view, &body)),
             Route::FetchInterface => (ProtocolInteraction::FetchInterface, self.fetch_interface(&body)),
-            Route::CallOperation => (ProtocolInteraction::CallOperation, self.call_operation(&view, body)),
+            Route::CallOperation => (ProtocolInteraction::CallOperation, self.call_operation(view, body)),
         };
         answer.unwrap_or_else(|error| {
             wip_http::encode_protocol_error_response(interaction, &error, wire_limits()).unwrap_or_else(|cause| {

@@ -54,6 +54,12 @@ impl ValueText {
     }
 }
 
+impl From<String> for ValueText {
+    fn from(json: String) -> Self {
+        Self(json)
+    }
+}
+
 impl WipType for ValueText {
     fn type_expr() -> TypeExpr {
         TypeExpr::Json

@@ -34,9 +34,12 @@ mod view;
 mod waiters;
 
 pub(crate) use drivers::STACK_BYTES;
+#[cfg(feature = "server")]
+pub(crate) use operations::direct::{EventItem, EventsRequest, OpenGate, Part, SettleAs, SettleRequest};
 pub(crate) use state::Worldspace;
 pub use subject::{Right, Subject};
 pub(crate) use values::BUG_MESSAGE;
+pub(crate) use view::View;
 #[cfg(feature = "mcp")]
 pub(crate) use {
     operations::APPROVAL,

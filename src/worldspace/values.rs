@@ -21,6 +21,13 @@ pub fn attempt<T>(body: impl FnOnce() -> Result<T>) -> OperationResult<Outcome<T
     Ok(Outcome(body()))
 }
 
+#[cfg(feature = "server")]
+impl<T> Outcome<T> {
+    pub fn into_result(self) -> Result<T> {
+        self.0
+    }
+}
+
 impl<T: WipType> WipType for Outcome<T> {
     fn type_expr() -> TypeExpr {
         let case = |name: &str, payload| UnionCase { name: name.into(), documentation: None, payload: Some(payload) };
@@ -60,32 +67,26 @@ struct Problem {
     next: Option<u64>,
 }
 
+/// What a client may be told of `error`.
+pub(super) fn for_client(error: Error) -> Error {
+    // A file that the server cannot find is the server's failure. To a client, *not found* is about the archive.
+    if error.has_cause(&ErrorCause::FileNotFound) {
+        return for_client(Error::new(ErrorKind::Io, format!("{error:#}")));
+    }
+    // An I/O error names the server's files, and a bug's message can quote a panic. Only the log gets those.
+    let stand_in = match error.kind() {
+        ErrorKind::Io => "the server could not use its archive; its log has the cause",
+        ErrorKind::Internal => BUG_MESSAGE,
+        _ => return error,
+    };
+    tracing::error!(?error, "an operation failed");
+    Error::new(error.kind(), stand_in).with_code(error.code().to_owned())
+}
+
 impl Problem {
     fn of(error: &Error) -> Self {
-        // A file that the server cannot find is the server's failure. To a client, *not found* is about the archive.
-        if error.has_cause(&ErrorCause::FileNotFound) {
-            return Self::of(&Error::new(ErrorKind::Io, format!("{error:#}")));
-        }
+        let error = for_client(error.clone());
         let (kind, code) = (error.kind().to_string(), error.code().to_owned());
-        // An I/O error names the server's files, and a bug's message can quote a panic. Only the log gets those.
-        let stand_in = match error.kind() {
-            ErrorKind::Io => Some("the server could not use its archive; its log has the cause"),
-            ErrorKind::Internal => Some(BUG_MESSAGE),
-            _ => None,
-        };
-        if let Some(message) = stand_in {
-            tracing::error!(?error, "an operation failed");
-            return Self {
-                kind,
-                code,
-                message: message.into(),
-                help: None,
-                line: None,
-                column: None,
-                path: None,
-                next: None,
-            };
-        }
         let location = error.location();
         Self {
             kind,
@@ -107,6 +108,11 @@ impl Json {
     pub fn of(value: &impl serde::Serialize) -> Result<Self> {
         let json = serde_json::to_value(value).map_err(|error| Error::invalid("cannot write JSON").with_source(error));
         json.map(|json| Self(from_json(json)))
+    }
+
+    #[cfg(feature = "server")]
+    pub fn into_json(self) -> JsonValue {
+        to_json(self.0)
     }
 }
 

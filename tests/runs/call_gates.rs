@@ -124,6 +124,8 @@ fn rules_that_would_be_ignored_or_never_met_refuse_the_start() {
     refused(ignored.run(&plan).start(), ErrorKind::Invalid, "need the approval `each`");
     let nobody = host(&bench, |it| it.approver(Approver::Named(Vec::new())));
     refused(nobody.run(&plan).start(), ErrorKind::Invalid, "at least one name");
+    let never = host(&bench, |it| it.retry(romdb::Retry::attempts(2).codes([""; 0])));
+    refused(never.run(&plan).start(), ErrorKind::Invalid, "at least one error code");
 }
 
 #[test]

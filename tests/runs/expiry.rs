@@ -34,7 +34,7 @@ fn an_expired_gate_cannot_be_decided_and_its_run_is_cancelled_by_the_next_writer
         write(&host, &run);
         let cancelled = bench.archive.run(run.id()).unwrap();
         assert_eq!((cancelled.status(), cancelled.log_hash()), (&Status::Cancelled, run.log_hash()));
-        refused(reviewer.approve(gate, ""), ErrorKind::Conflict, "expired");
+        assert_eq!(refused(reviewer.approve(gate, ""), ErrorKind::Conflict, "expired").code(), "GATE_EXPIRED");
     }
     assert_eq!((bench.archive.run(patient.id()).unwrap(), &*bench.called()), (patient, ""));
     bench.verify();

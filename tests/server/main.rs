@@ -16,6 +16,8 @@ mod auditing;
 #[cfg(feature = "server")]
 mod browsing;
 #[cfg(feature = "server")]
+mod console;
+#[cfg(feature = "server")]
 mod erasure;
 #[cfg(feature = "server")]
 mod failures;

@@ -57,6 +57,7 @@ class CallInDoubt:
 
     capability: str
     id: str
+    since: datetime
     error: Failure | None = None
 
 

@@ -1,6 +1,7 @@
 //! The commands that serve an archive over HTTP, and make the tokens for that.
 
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,8 +14,8 @@ use crate::context::Context;
 use crate::log::Log;
 use crate::output::style;
 
-/// With no subject configured, `serve` makes a token that lasts until it stops. This is the name of that token's
-/// subject.
+/// The subject as whom the console's link signs in. Unless romdb.toml has this subject, `serve` makes it, with a token
+/// that lasts until it stops. That token is shown only if no subject is configured.
 const DEFAULT_SUBJECT: &str = "operator";
 /// That subject's rights. Only a token in romdb.toml can erase, or release a hold.
 const DEFAULT_RIGHTS: [Right; 6] =
@@ -22,7 +23,7 @@ const DEFAULT_RIGHTS: [Right; 6] =
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Serve the archive over HTTP, as a WIP Worldspace
+    /// Serve the archive over HTTP, with a web console and an API
     #[command(after_help = "Examples:\n  romdb serve\n  romdb serve --listen 127.0.0.1:0 --json")]
     Serve {
         /// Where to listen; with port 0 the system picks one [default: romdb.toml's, or 127.0.0.1:7668]
@@ -64,27 +65,41 @@ fn serve(context: &Context, listen: Option<String>, level: LevelFilter) -> Resul
     }
     let _log = Log::start(level);
     let host = Host::new(&context.archive()?).config(&capabilities);
-    let token = (!config.has_subjects()).then(Token::generate).transpose()?;
+    let is_configured = config.has_subjects();
+    // Output that is neither a terminal nor JSON may be a service's log, whose readers must not gain any rights.
+    let offers_link = !is_configured || out.is_json() || std::io::stdout().is_terminal();
+    let mut operator = config.token_hash_of(DEFAULT_SUBJECT).filter(|_| offers_link);
+    let token = (offers_link && operator.is_none()).then(Token::generate).transpose()?;
     if let Some(token) = &token {
         let subject = Subject::new(DEFAULT_SUBJECT)?.rights(DEFAULT_RIGHTS).namespace("*")?;
-        config = config.subject(subject, token.hash())?;
+        (config, operator) = (config.subject(subject, token.hash())?, Some(token.hash()));
     }
+    let token = token.filter(|_| !is_configured);
 
     let shutdown = crate::signals::shutdown()?;
     let server = Server::start(&host, &config)?;
     if !server.address().ip().is_loopback() {
         out.warn("tokens and content cross the network unencrypted; put a TLS proxy in front");
     }
+    let console = operator.map_or_else(|| Ok(format!("{}/ui", server.url())), |hash| server.sign_in_link(hash))?;
     match (&token, out.is_json()) {
-        (Some(token), true) => out.json(&json!({"url": server.url(), "token": token.secret()}))?,
-        (None, true) => out.json(&json!({"url": server.url()}))?,
+        (Some(token), true) => out.json(&json!({"url": server.url(), "token": token.secret(), "console": console}))?,
+        (None, true) => out.json(&json!({"url": server.url(), "console": console}))?,
         (_, false) => {
             let token = token.as_ref().map(|token| ("token", style::bold(token.secret())));
-            out.fields([("url", style::bold(server.url()))].into_iter().chain(token))?;
+            out.fields(
+                [("url", style::bold(server.url()))]
+                    .into_iter()
+                    .chain(token)
+                    .chain([("console", style::bold(console))]),
+            )?;
         }
     }
     if token.is_some() && !out.is_json() {
         out.note("this token cannot erase or hold, and lasts until the server stops; `romdb token` makes lasting ones");
+    }
+    if operator.is_some() && !out.is_json() {
+        out.note(format_args!("for 15 minutes, the console's link signs in as {DEFAULT_SUBJECT}"));
     }
     while !shutdown.is_requested() {
         std::thread::sleep(Duration::from_millis(50));

@@ -32,6 +32,8 @@ pub use document::Plan;
 pub(crate) use link::Linked;
 pub(crate) use node::{Callee, Node};
 pub(crate) use pairs::Args;
+#[cfg(feature = "server")]
+pub(crate) use render::label;
 pub use warning::Warning;
 
 use crate::base::error::Error;

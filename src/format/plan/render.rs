@@ -6,7 +6,7 @@ use super::node::{Callee, Node};
 use super::timeout;
 
 /// What a node does, on one line.
-fn label(node: &Node) -> String {
+pub(crate) fn label(node: &Node) -> String {
     let label = match node {
         Node::Pipeline { .. } => "pipeline".to_owned(),
         Node::Step { name } => format!("step {name}"),

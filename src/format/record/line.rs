@@ -72,6 +72,10 @@ pub(crate) enum Record {
         number: u64,
         reason: String,
     },
+    /// Why a person settles the call in doubt as the next record does.
+    Settle {
+        reason: String,
+    },
     /// A driver takes up a run that was interrupted or in doubt.
     Recover {},
     /// The run stopped at gate `number`, and waits for a decision.
@@ -119,7 +123,9 @@ impl Record {
     pub(crate) fn stage(&self) -> StatusKind {
         match self {
             Self::Start(_) | Self::Clock(_) | Self::Call { .. } | Self::Result { .. } => StatusKind::Running,
-            Self::Ask(_) | Self::Retry { .. } | Self::Recover {} | Self::Resume { .. } => StatusKind::Running,
+            Self::Ask(_) | Self::Retry { .. } | Self::Settle { .. } | Self::Recover {} | Self::Resume { .. } => {
+                StatusKind::Running
+            }
             Self::Pause { .. } => StatusKind::Interrupted,
             Self::Doubt { .. } => StatusKind::InDoubt,
             Self::Gate { .. } => StatusKind::Suspended,
@@ -142,7 +148,7 @@ impl Record {
         Format::second_if(match self {
             Self::Start(start) => start.capabilities.iter().any(is_later_policy),
             Self::Call { served_by, .. } => served_by.is_some(),
-            Self::Ask(_) | Self::Retry { .. } => true,
+            Self::Ask(_) | Self::Retry { .. } | Self::Settle { .. } => true,
             Self::Result { source, .. } => *source == Source::Skipped,
             Self::Doubt { error, .. } => error.is_some(),
             Self::Gate { call, recap, timeout, .. } => {

@@ -62,6 +62,9 @@ impl Rules {
             (_, Some(retry)) if retry.attempts == 0 => {
                 Err(Error::invalid("`attempts` counts the first, so it is at least 1"))
             }
+            (_, Some(retry)) if retry.codes.as_ref().is_some_and(Vec::is_empty) => {
+                Err(Error::invalid("`codes` must list at least one error code"))
+            }
             _ => Ok(()),
         }
     }

@@ -67,7 +67,11 @@ impl Link {
     fn send(&self, route: Route, mut request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, ToolError> {
         let (agent, authorization) = match self {
             Self::Local(space, subject) => {
-                return Ok(space.answer(subject, route, request.into_body(), Instant::now() + TIMEOUT));
+                return Ok(space.answer(
+                    &space.view(subject.clone(), Instant::now() + TIMEOUT),
+                    route,
+                    request.into_body(),
+                ));
             }
             Self::Remote { agent, authorization, .. } => (agent, authorization),
         };

@@ -78,13 +78,14 @@ impl Execution {
                 self.check_log(*log)?;
                 self.doubt(&call, error.is_some())?;
             }
+            (Record::Settle { .. }, State::Running | State::Cancelled) if self.attempted.is_some() => {}
             (Record::Recover {}, State::Running | State::Interrupted | State::InDoubt) => {}
             (Record::Gate { .. } | Record::Succeed { .. } | Record::Fail { .. }, State::Running) => {
                 self.advance_to_stop(record, seq)?
             }
             (Record::Decision(decision), State::Suspended { gate }) if decision.gate().number() == gate => {
                 let decider = self.person.take().ok_or_else(|| Error::internal("a decision has no decider"))?;
-                let allowed = self.oversight.check_decider(&decider, decision.verdict(), &self.starter);
+                let allowed = self.check_verdict(&decider, decision.verdict());
                 allowed.map_err(|error| self.diverged(error.message()))?;
                 (self.decided, self.decision) = (Some(seq), Some((decision.clone(), decider)));
             }

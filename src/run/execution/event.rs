@@ -29,6 +29,7 @@ impl Execution {
             Record::Doubt { error, reason, .. } => {
                 RunEvent::InDoubt { call: self.call.as_ref()?, reason, error: error.as_ref() }
             }
+            Record::Settle { reason } => RunEvent::Settling { reason },
             Record::Recover {} => RunEvent::Recovered,
             Record::Gate { call, number, reason, .. } => {
                 RunEvent::Suspended { number: *number, reason, call: call.and(self.call.as_ref()) }

@@ -72,9 +72,14 @@ impl Execution {
         })
     }
 
+    /// Refuses a `verdict` on the open gate that `decider` may not give.
+    pub(in crate::run) fn check_verdict(&self, decider: &Party, verdict: Verdict) -> Result<()> {
+        self.oversight.check_decider(decider, verdict, &self.starter)
+    }
+
     /// Refuses a decision on the open gate that `decider` may not make.
     pub(in crate::run) fn check_decider(&self, decision: &Decision, decider: &Party) -> Result<()> {
-        self.oversight.check_decider(decider, decision.verdict(), &self.starter)?;
+        self.check_verdict(decider, decision.verdict())?;
         if decision.verdict() == Verdict::Approved && decision.edits(self.value()) {
             self.oversight.check_editor(decider)?;
         }

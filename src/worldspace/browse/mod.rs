@@ -99,7 +99,7 @@ fn check_label_count(count: usize) -> Result<()> {
 
 impl View {
     /// Refuses to do `what` unless the subject may call the interface `name`.
-    fn require_right_to(&self, name: &str, what: &str) -> Result<()> {
+    pub(super) fn require_right_to(&self, name: &str, what: &str) -> Result<()> {
         match self.space.interfaces.lacking(&self.subject, name) {
             Some(lacking) => Err(self.forbidden(format_args!("{what} without {lacking}"))),
             None => Ok(()),

@@ -13,7 +13,7 @@ use crate::base::id::RunId;
 use crate::base::limits;
 use crate::format::plan::Linked;
 use crate::format::record::{Answer, Decision, Gate, Party, Value, Verdict};
-use crate::run::{RunDriver, Settlement, Status, starter_of};
+use crate::run::{RunDriver, Settlement, Settling, Status, claim, starter_of};
 use crate::worldspace::Right;
 use crate::worldspace::documents::{self, ValueText};
 use crate::worldspace::values::{Outcome, attempt};
@@ -99,6 +99,11 @@ pub trait Approval {
         result: Option<ValueText>,
         /// Fail the call with this code.
         fail: Option<String>,
+        /// Why. It is recorded with the run.
+        reason: Option<String>,
+        /// The `since` of that `call_in_doubt`. A retry keeps its call's id, so only this keeps two people from both
+        /// retrying it.
+        since: Option<String>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>>;
 }
@@ -159,7 +164,7 @@ impl Target {
     }
 
     /// Refuses an `action` that the server would sign for the run's starter.
-    fn require_other_starter(&self, action: &str) -> Result<()> {
+    pub(super) fn require_other_starter(&self, action: &str) -> Result<()> {
         let (archive, subject) = (self.view.archive(), self.view.subject.name());
         let key_name = archive.keyring()?.name_of(&archive.public_key()).unwrap_or_default().to_owned();
         match self.starter_behind(&Party { key_name, subject: Some(subject.to_owned()) })? {
@@ -176,6 +181,15 @@ impl Target {
                 ))
                 .with_help("use a key with another name, and give no subject the name of the server's key")),
         }
+    }
+
+    /// Refuses a subject that may not settle the run's call.
+    pub(super) fn require_settler(&self) -> Result<()> {
+        if !self.view.subject.may(Right::Run) {
+            return Err(self.view.forbidden("continue a run without the right `run`"));
+        }
+        // A retry repeats a call that someone else approved only once, and a result is taken on the settler's word.
+        self.require_other_starter("settle a call of")
     }
 
     /// Refuses an approval that the run's starter signed, whichever subject delivers the approval.
@@ -320,14 +334,12 @@ impl Approval for Target {
         retry: Option<bool>,
         result: Option<ValueText>,
         fail: Option<String>,
+        reason: Option<String>,
+        since: Option<String>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
-            if !self.view.subject.may(Right::Run) {
-                return Err(self.view.forbidden("continue a run without the right `run`"));
-            }
-            // A retry repeats a call that someone else approved only once, and a result is taken on the settler's word.
-            self.require_other_starter("settle a call of")?;
+            self.require_settler()?;
             let settlement = match (retry.unwrap_or(false), result, fail) {
                 (true, None, None) => Settlement::Retry,
                 (false, Some(result), None) => {
@@ -336,7 +348,9 @@ impl Approval for Target {
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };
-            self.drive(|| self.view.host.claim_settling(self.run_id()?, &call, settlement), wait_ms)
+            let (reason, since) = (reason.unwrap_or_default(), since.map(|time| time.parse()).transpose()?);
+            let settling = Settling { call_id: &call, settlement, reason, since };
+            self.drive(|| claim(&self.view.host, self.run_id()?, Some(settling)), wait_ms)
         })
     }
 }

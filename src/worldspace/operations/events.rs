@@ -70,11 +70,11 @@ pub struct EventPage {
     /// Each has `seq`, `saved_at`, `saved_by`, `signed_by` and `size`, and then one of: `text`; `base64`, if it is not
     /// UTF-8; `erased`; `too_large`, if it alone is longer than `length`. An event that is damaged or not to be trusted
     /// has only `seq` and `problem`.
-    items: Vec<Json>,
+    pub items: Vec<Json>,
     /// The number after the last of `items`.
-    next_from: u64,
+    pub next_from: u64,
     /// Whether there are more of the events that were asked for already.
-    more: bool,
+    pub more: bool,
 }
 
 impl Stream for Target {

@@ -6,11 +6,13 @@
 use wip_interface::{OperationResult, WipType, interface};
 
 use super::Target;
+use crate::archive::Hold;
 use crate::base::error::{Error, Result};
 use crate::format::leaf::HoldTarget;
 use crate::format::trust::Authority;
 use crate::worldspace::paging::Row;
 use crate::worldspace::values::{Json, Outcome, attempt};
+use crate::worldspace::view::View;
 
 /// What must be kept. A hold keeps an id, whatever has a label, or whatever is younger than an age from being erased.
 #[interface]
@@ -57,11 +59,25 @@ pub struct HoldPage {
 impl Holds for Target {
     fn holds(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<HoldPage>> {
         attempt(|| {
-            let after = self.view.position::<u64>(after)?;
-            let holds = self.view.archive().holds()?.into_iter().filter(|hold| Some(hold.index) > after);
-            let rows = holds.map(|hold| Ok(Row::shown(hold.index, Some(Json::of(&hold)?)).weighing(hold.reason.len())));
-            self.view.page(limit, rows).map(|(items, next)| HoldPage { items, next })
+            self.view.hold_page(after, limit, |hold| Json::of(&hold)).map(|(items, next)| HoldPage { items, next })
         })
+    }
+}
+
+impl View {
+    /// A page of the holds, each as `item` makes it.
+    pub(super) fn hold_page<T>(
+        &self,
+        after: Option<String>,
+        limit: Option<usize>,
+        item: impl Fn(Hold) -> Result<T>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let after = self.position::<u64>(after)?;
+        let row = |hold: Hold| {
+            let (index, bytes) = (hold.index, hold.reason.len());
+            Ok(Row::shown(index, Some(item(hold)?)).weighing(bytes))
+        };
+        self.page(limit, self.archive().holds()?.into_iter().filter(|hold| Some(hold.index) > after).map(row))
     }
 }
 

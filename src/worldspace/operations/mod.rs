@@ -6,6 +6,8 @@
 mod browsing;
 mod collections;
 mod control;
+#[cfg(feature = "server")]
+pub(super) mod direct;
 mod erasure;
 mod events;
 mod holds;

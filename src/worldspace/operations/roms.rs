@@ -102,13 +102,13 @@ impl RomSummary {
 /// The content comes as `text` where it is UTF-8, and otherwise as `bytes`.
 #[derive(WipType)]
 pub struct Content {
-    text: Option<String>,
-    bytes: Option<Bytes>,
+    pub text: Option<String>,
+    pub bytes: Option<Bytes>,
     /// Of the whole content.
     digest: String,
-    size: u64,
+    pub size: u64,
     /// The `offset` of the rest, if there is more.
-    next_offset: Option<usize>,
+    pub next_offset: Option<usize>,
 }
 
 impl Content {
@@ -142,17 +142,17 @@ impl Content {
 
 #[derive(WipType)]
 pub struct RecordPage {
-    items: Vec<Record>,
-    next: Option<String>,
+    pub items: Vec<Record>,
+    pub next: Option<String>,
     /// Whether the messages were found by splitting Markdown at its headings.
-    inferred: bool,
+    pub inferred: bool,
 }
 
 #[derive(WipType)]
 pub struct Record {
-    role: String,
-    content: String,
-    timestamp: String,
+    pub role: String,
+    pub content: String,
+    pub timestamp: String,
 }
 
 #[derive(WipType)]

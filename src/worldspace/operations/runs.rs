@@ -16,7 +16,7 @@ use crate::base::id::{RomId, RunId};
 use crate::base::status::StatusKind;
 use crate::base::stream_id::AnyId;
 use crate::format::record::{CapabilityChange, GateRequest};
-use crate::run::{self, RunDescription, Status};
+use crate::run::{self, Progress, RunDescription, Status};
 use crate::worldspace::browse::{ListedRun, Page, Query, RunQuery, Waiting};
 use crate::worldspace::paging::{DEFAULT_LIMIT, Row, in_chunks, unknown_position};
 use crate::worldspace::raw_json::write_json;
@@ -254,11 +254,11 @@ impl RunSummary {
 
 /// A gate's request, and beside its members one that no decision signs.
 #[derive(serde::Serialize)]
-struct ShownGate {
+pub(super) struct ShownGate {
     #[serde(flatten)]
-    request: GateRequest,
+    pub(super) request: GateRequest,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    changed_now: Vec<CapabilityChange>,
+    pub(super) changed_now: Vec<CapabilityChange>,
 }
 
 #[derive(WipType)]
@@ -285,6 +285,34 @@ impl Target {
     /// How long to wait for a run to stop, or for an event.
     pub(super) fn wait(&self, milliseconds: u64) -> Duration {
         self.view.time_to_wait(Duration::from_millis(milliseconds).min(LONGEST_WAIT))
+    }
+
+    pub(super) fn shown_gate(&self) -> Result<ShownGate> {
+        let run = self.view.archive().run(self.run_id()?)?;
+        let closed = || Error::conflict(format!("run {} is at no gate: it is {}", run.id(), run.status()));
+        // A subject sees a run only if it may read all that the run pins, so the request names nothing hidden.
+        let request = self.view.archive().gate(run.gate().ok_or_else(closed)?)?;
+        Ok(ShownGate { request, changed_now: self.view.host.changed_capabilities(run.id())? })
+    }
+
+    /// A page of the run's events. `item` gives what stands for an event, and the bytes that this takes.
+    pub(super) fn timeline_page<T>(
+        &self,
+        after: Option<String>,
+        limit: Option<usize>,
+        item: impl Fn(&Progress<'_>) -> Result<(T, usize)>,
+    ) -> Result<(Vec<T>, Option<String>)> {
+        let (run, seen, mut count) = (self.run_id()?, self.view.position::<u64>(after)?.unwrap_or(0), 0_u64);
+        self.view.page_of_walk(limit, |take| {
+            self.view.archive().timeline(run, |event| {
+                count += 1;
+                if count <= seen {
+                    return Ok(());
+                }
+                let (item, bytes) = item(event)?;
+                take(Row::shown(count, Some(item)).weighing(bytes))
+            })
+        })
     }
 
     /// The run as it stands when it is no longer running, or when the wait is over.
@@ -370,13 +398,7 @@ impl Run for Target {
     }
 
     fn gate(&self) -> OperationResult<Outcome<Json>> {
-        attempt(|| {
-            let run = self.view.archive().run(self.run_id()?)?;
-            let closed = || Error::conflict(format!("run {} is at no gate: it is {}", run.id(), run.status()));
-            // A subject sees a run only if it may read all that the run pins, so the request names nothing hidden.
-            let request = self.view.archive().gate(run.gate().ok_or_else(closed)?)?;
-            Json::of(&ShownGate { request, changed_now: self.view.host.changed_capabilities(run.id())? })
-        })
+        attempt(|| Json::of(&self.shown_gate()?))
     }
 
     fn log(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
@@ -397,20 +419,10 @@ impl Run for Target {
     }
 
     fn timeline(&self, after: Option<String>, limit: Option<usize>) -> OperationResult<Outcome<LogPage>> {
-        attempt(|| {
-            let (run, seen, mut count) = (self.run_id()?, self.view.position::<u64>(after)?.unwrap_or(0), 0_u64);
-            let page = self.view.page_of_walk(limit, |take| {
-                self.view.archive().timeline(run, |event| {
-                    count += 1;
-                    if count <= seen {
-                        return Ok(());
-                    }
-                    let bytes = write_json("the event", event, wire_limits().max_response_bytes())?.len();
-                    take(Row::shown(count, Some(Json::of(event)?)).weighing(bytes))
-                })
-            });
-            page.map(|(items, next)| LogPage { items, next })
-        })
+        let item = |event: &Progress<'_>| {
+            Ok((Json::of(event)?, write_json("the event", event, wire_limits().max_response_bytes())?.len()))
+        };
+        attempt(|| self.timeline_page(after, limit, item).map(|(items, next)| LogPage { items, next }))
     }
 
     fn plan(&self) -> OperationResult<Outcome<Entry>> {

@@ -31,7 +31,7 @@ fn call(archive: &Archive, namespaces: &[&str], path: &str, operation: &str, arg
         json!({"target": {"path": path}, "interface": interface, "operation": operation, "arguments": arguments});
     let (space, deadline) =
         (Worldspace::new(&Host::new(archive), 1, 1).unwrap(), Instant::now() + Duration::from_secs(600));
-    let answer = space.answer(&Arc::new(subject), Route::CallOperation, body.to_string().into(), deadline);
+    let answer = space.answer(&space.view(Arc::new(subject), deadline), Route::CallOperation, body.to_string().into());
     serde_json::from_slice::<Value>(answer.body()).unwrap()["result"]["value"].take()
 }
 

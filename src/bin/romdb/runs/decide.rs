@@ -106,7 +106,7 @@ impl Approve {
         let session = self.resume.then(|| Session::new(context, &archive)).transpose()?;
         let run = archive.decide(&gate, answer)?;
         let Some(session) = session.filter(|_| !run.is_proxied()) else { return decided(context, &run) };
-        let claimed = session.host.claim(run.id());
+        let claimed = session.claim_once_free(run.id());
         let driver =
             claimed.map_err(|error| error.with_context(format_args!("{gate} is approved, but not resumed")))?;
         report::outcome(context, &session.drive(driver)?)

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use romdb::{
-    Archive, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, Settlement, Status, Value, limits,
+    Archive, ErrorKind, Host, Pause, Result, RomRef, Run, RunDriver, RunEvent, RunId, Settlement, Status, Value, limits,
 };
 use signal_hook::consts::SIGINT;
 
@@ -186,6 +186,18 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         self.switch.connect(&[SIGINT])
+    }
+
+    /// Claims a run that was just approved. If a server that resumes runs by itself was quicker, this waits for it.
+    pub fn claim_once_free(&self, run: &RunId) -> Result<RunDriver> {
+        loop {
+            let claimed = self.host.claim(run);
+            let is_busy = claimed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Busy);
+            if !is_busy || *self.host.archive().run(run)?.status() != Status::Running {
+                return if is_busy { self.host.claim(run) } else { claimed };
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
     }
 
     pub fn drive(&self, driver: RunDriver) -> Result<Run> {

@@ -1,5 +1,7 @@
 //! `demo`: a tour of romdb in a scratch folder. It touches none of the user's keys, archives or settings.
 
+mod shop;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -39,7 +41,7 @@ pub enum Command {
     /// See it all happen in a scratch folder: save, run, approve, verify, tamper, replay
     #[command(after_help = "Examples:\n  romdb demo\n  romdb demo --keep tour")]
     Demo {
-        /// Work in this new folder and keep it, to look around afterwards
+        /// Work in this new folder and keep it, with more in it to look at in the console
         #[arg(long, value_name = "FOLDER")]
         keep: Option<PathBuf>,
     },
@@ -51,8 +53,11 @@ impl Command {
         let out = &context.out;
         if let Some(folder) = keep {
             fs::create_dir(&folder).map_err(failed("create", &folder))?;
-            tell(out, &folder)?;
-            out.next(format_args!("cd {} && romdb --key key.pem log demo", quote(folder.display())));
+            shop::add(&tell(out, &folder)?, &folder)?;
+            let romdb = format!("cd {} && romdb --key key.pem", quote(folder.display()));
+            out.next(format_args!("{romdb} log demo"));
+            let needs = if cfg!(feature = "server") { "" } else { "; this takes a build with the feature `server`" };
+            out.next(format_args!("{romdb} serve    # a refund waits for you in the console{needs}"));
         } else {
             tell(out, tempfile::tempdir().map_err(failed("create a folder in", &std::env::temp_dir()))?.path())?;
             out.next("romdb demo --keep tour    # the same, with the files left to look at");
@@ -61,7 +66,8 @@ impl Command {
     }
 }
 
-fn tell(out: &Output, folder: &Path) -> Result<()> {
+/// Tells the story, and gives its archive.
+fn tell(out: &Output, folder: &Path) -> Result<Archive> {
     let key = Key::generate()?;
     key.save(folder.join("key.pem"))?;
     let archive = Archive::create(folder.join("archive.romdb"), key)?;
@@ -70,10 +76,10 @@ fn tell(out: &Output, folder: &Path) -> Result<()> {
     let run = story.run(&plan, &history)?;
     let damaged = story.verify()?;
     let outcome_hash = story.replay(&run)?;
-    if !out.is_json() {
-        return Ok(());
+    if out.is_json() {
+        out.json(&serde_json::json!({ "run": run, "damaged": damaged, "outcome_hash": outcome_hash }))?;
     }
-    out.json(&serde_json::json!({ "run": run, "damaged": damaged, "outcome_hash": outcome_hash }))
+    Ok(story.archive)
 }
 
 /// A host with two capabilities that only compute, and one that stands for a side effect.
