@@ -94,6 +94,26 @@ impl Capability {
     }
 
     /// Stops a run for the approval of [each](Approval::Each) call for which `condition` holds, or cannot be evaluated.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{Approver, Call, Capability, Host, Status};
+    ///
+    /// let refund = Capability::new(|call: &Call| Ok(call.input().with("paid", "yes")))
+    ///     .approval_when("double(input.amount) > 100.0".parse()?)
+    ///     .approver(Approver::Other);
+    /// let host = Host::new(&archive).register("Refund", refund);
+    /// let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Refund"}]}"#;
+    /// let plan = host.save_plan(&"dsl://shop/refund".parse()?, json)?;
+    ///
+    /// let small = host.run(plan.id()).input([("amount", "12.50")]).start()?;
+    /// assert_eq!(small.status(), &Status::Succeeded);
+    /// let large = host.run(plan.id()).input([("amount", "480")]).start()?;
+    /// archive.acting_as("manager").approve(large.gate().unwrap(), "it came back broken")?;
+    /// assert_eq!(host.resume(large.id())?.status(), &Status::Succeeded);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     #[must_use]
     pub fn approval_when(mut self, condition: Condition) -> Self {
         self.approval.get_or_insert(Approval::Each);

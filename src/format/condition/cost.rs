@@ -172,6 +172,7 @@ impl<'a> Meter<'a> {
 /// A bound on the states that a pattern has active at once: its length, times each count in braces.
 fn states(pattern: &str) -> Count {
     let braced = pattern.split('{').skip(1).filter_map(|after| after.split('}').next());
-    let counts = braced.filter_map(|inside| inside.split(',').filter_map(|it| it.trim().parse::<u64>().ok()).max());
+    let count_in = |text: &str| text.replace(char::is_whitespace, "").parse::<u64>().ok();
+    let counts = braced.filter_map(|inside| inside.split(',').filter_map(count_in).max());
     counts.fold(count(pattern.len() + 1), |states, times| states * Saturating(times.max(1)))
 }

@@ -115,3 +115,20 @@ fn no_text_overflows_the_stack_or_panics() {
     assert_eq!(holds(&("[1].all(x,".repeat(13) + "true" + &")".repeat(13)), Value::new()), Ok(true));
     assert!(" ".repeat(most + 1).parse::<Condition>().unwrap_err().message().contains("limit"));
 }
+
+#[test]
+fn random_expressions_are_refused_or_give_the_same_answer_twice() {
+    const WORDS: &str = r#"input args input.n input['é'] k . , ( ) [ ] { } : ? ! - + * / % == < && || in true null 0 1u 0.0
+        9223372036854775807 -9223372036854775808 '' 'é' "\u00e9" '\x' b'a' r'' """ 0x 1e has( size( int( uint( double( string(
+        bool( .all(k, .map(k, .filter(k, .exists_one(k, .matches('a') .contains( //"#;
+    let (words, input) = (Vec::from_iter(WORDS.split_whitespace()), Value::from([("n", "3"), ("é", "")]));
+    let (mut rng, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..50_000 {
+        let text: String = (0..rng.usize(1..8)).map(|_| words[rng.usize(..words.len())]).collect();
+        if let Ok(condition) = text.parse::<Condition>() {
+            assert_eq!(condition.holds(&input, &input), Condition::unchecked(text).holds(&input, &input));
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 100, "{accepted}");
+}

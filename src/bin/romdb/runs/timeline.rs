@@ -100,7 +100,7 @@ fn describe<'a>(progress: &Progress<'a>) -> (Text, Vec<Detail<'a>>) {
             (named(call) + style::warning(format!(" failed with {}", error.code())) + next, said(error.message()))
         }
         RunEvent::Returned { call, result, .. } => outcome(named(call), call, result),
-        RunEvent::Settling { reason, .. } => (format!("settling, by {by}").into(), said(reason)),
+        RunEvent::Settling { reason, .. } => (format!("{by} settles the call").into(), said(reason)),
         RunEvent::Settled { call, result, .. } => outcome(named(call) + format!(", as settled by {by},"), call, result),
         RunEvent::Interrupted { reason, .. } => (style::warning("interrupted"), said(reason)),
         RunEvent::InDoubt { call, error: Some(error), .. } => {
