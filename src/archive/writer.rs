@@ -131,6 +131,11 @@ impl Archive {
         Self { subject: Some(subject.into()), ..self.clone() }
     }
 
+    /// A handle that writes under its key's name alone.
+    pub(crate) fn without_subject(&self) -> Self {
+        Self { subject: None, ..self.clone() }
+    }
+
     /// A handle that gives `labels`, and those of this handle, to every ROM that it saves, every stream that it appends
     /// to and every run that it starts. The labels are in the same commit, so nothing is ever there without them.
     ///

@@ -79,6 +79,9 @@ fn offset_of(source: &ConfigSource<'_>, text: &Spanned<String>, error: &Error) -
 
 fn approver(source: &ConfigSource<'_>, given: &Spanned<toml::Value>) -> Result<Approver> {
     match given.get_ref().clone().try_into::<Vec<String>>() {
+        Ok(names) if names.iter().any(|name| name == "other" || name.contains(", ")) => Err(source
+            .fault(given.span(), "each entry of `approver` is the name of one subject or key".into())
+            .with_help(r#"write "other" with no brackets, or ["alice", "bob"]"#)),
         Ok(names) => Ok(Approver::named(names.iter().map(|name| name.trim()))),
         Err(_) if given.get_ref().as_str() == Some("other") => Ok(Approver::Other),
         Err(_) => Err(source

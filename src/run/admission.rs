@@ -32,6 +32,10 @@ pub(super) struct Candidate<'a> {
 
 impl Candidate<'_> {
     pub(super) fn admit(&self) -> Admission {
+        // A second person sees an edit at the call's gate, whatever it has made of the call's conditions.
+        if let Some(asked) = self.oversight.asked.as_ref().filter(|_| !self.oversight.is_approved) {
+            return self.ask_again(asked.approver.clone());
+        }
         let name = &self.policy.name;
         if let Some(when) = &self.policy.rules.when {
             match self.evaluate(when, &self.policy.rules) {
@@ -57,10 +61,6 @@ impl Candidate<'_> {
     /// The gate that the call's own rule asks for, unless that gate is approved already.
     fn ask_for_each(&self) -> Option<Admission> {
         let asked = self.oversight.asked.as_deref();
-        if let Some(asked) = asked.filter(|_| !self.oversight.is_approved) {
-            // Whatever the edit made of `approval_when`, a second person sees it.
-            return Some(Admission::Ask { approver: asked.approver.clone(), why: self.edited() });
-        }
         let rules = match (self.policy.approval, self.declared) {
             (Some(Approval::Each), _) => &self.policy.rules,
             (_, Some(declared)) if declared.approval == Some(Approval::Each) => &declared.rules,
@@ -80,14 +80,16 @@ impl Candidate<'_> {
 
     /// The gate that the call needs because its `standing` approval was given to another value.
     fn ask_after_change(&self, standing: Approval) -> Option<Admission> {
-        if standing == Approval::Other && !self.oversight.editors.is_empty() {
-            return Some(Admission::Ask { approver: Some(Approver::Other), why: self.edited() });
+        let is_unreviewed = self.oversight.editors(Some(&Approver::Other), self.starter).next().is_some();
+        if standing == Approval::Other && is_unreviewed {
+            return Some(self.ask_again(Some(Approver::Other)));
         }
-        self.oversight.is_settled.then(|| Admission::Ask { approver: None, why: self.edited() })
+        self.oversight.is_settled.then(|| self.ask_again(None))
     }
 
-    fn edited(&self) -> String {
-        format!(" again, because {} changed the value", self.oversight.editor_names().join(" and "))
+    fn ask_again(&self, approver: Option<Approver>) -> Admission {
+        let editors = self.oversight.editor_names(approver.as_ref(), self.starter).join(" and ");
+        Admission::Ask { approver, why: format!(" again, because {editors} changed the value") }
     }
 
     fn evaluate(&self, condition: &Condition, rules: &Rules) -> Result<bool, String> {

@@ -154,7 +154,8 @@ impl Host {
     }
 
     /// The capabilities of a run that this host would now serve with something other than when the run began: another
-    /// command or folder, or a changed file. Those that the host lacks are left out.
+    /// command or folder, or a changed file. Those that the host lacks are left out. For a run of a proxy, it
+    /// looks at the files that the run recorded.
     ///
     /// # Errors
     /// *Not found*, *erased* or *corrupt* if the run's start cannot be read.
@@ -191,6 +192,6 @@ impl Host {
     /// # Errors
     /// As [`claim`](Self::claim); *conflict* if `call` is not the call in doubt.
     pub fn claim_settling(&self, run: &RunId, call: &str, settlement: Settlement) -> Result<RunDriver> {
-        resume::claim(self, run, Some(Settling { call_id: call, settlement, reason: String::new(), since: None }))
+        resume::claim(self, run, Some(Settling { call_id: call, settlement, reason: String::new(), updated_at: None }))
     }
 }

@@ -31,6 +31,8 @@ pub(super) fn refusal(suspension: &Segment, record: &Record) -> Option<Error> {
 pub(super) fn cancel_if_expired(archive: &Archive, last: Segment) -> Result<Segment> {
     let Some((error, SegmentEnd { record, decided })) = expired(archive, &last)? else { return Ok(last) };
     archive.require_role(Role::Write)?;
+    // The subject that came across the expiry did not choose it.
+    let archive = &archive.without_subject();
     match append_one(archive, &last, Record::Cancel { log: record.log(), reason: error.message().to_owned() }, decided)
     {
         // Someone else decided the gate just in time, or cancelled the run.

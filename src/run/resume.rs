@@ -39,8 +39,8 @@ pub(crate) struct Settling<'a> {
     pub(crate) settlement: Settlement,
     /// The person's reason. An empty one is not recorded.
     pub(crate) reason: String,
-    /// The [`since`](crate::CallInDoubt::since) that the person saw, if the settlement is only for that doubt.
-    pub(crate) since: Option<Timestamp>,
+    /// The run's [`updated_at`](crate::Run::updated_at) that the person saw, if the settlement is only for that state.
+    pub(crate) updated_at: Option<Timestamp>,
 }
 
 /// Becomes the driver of an existing run, settles its call in doubt if asked to, and commits both. Nothing is called.
@@ -74,7 +74,7 @@ pub(super) fn claim_any(host: &Host, run: &RunId, settling: Option<Settling<'_>>
         // Another driver may have advanced the run while this one waited for the lock.
         last = archive.newest_segment(run)?;
     }
-    let (stage, since) = (last.leaf.stage, last.commit.time);
+    let (stage, updated_at) = (last.leaf.stage, last.commit.time);
     if !can_go_on(stage) {
         let run = summarize(archive, &last)?;
         return if is_settling {
@@ -93,7 +93,7 @@ pub(super) fn claim_any(host: &Host, run: &RunId, settling: Option<Settling<'_>>
     match (driver.call_in_doubt()?, settling) {
         (None, None) => driver.take_up(stage, None),
         (Some(call), Some(settling)) => {
-            settling.check(&call, since)?;
+            settling.check(&call, updated_at)?;
             driver.take_up(stage, Some((call, settling)))
         }
         (Some(call), None) => driver.stop_in_doubt(stage, &call),
@@ -208,11 +208,11 @@ impl Settling<'_> {
         (!self.reason.is_empty()).then(|| Record::Settle { reason: self.reason.clone() })
     }
 
-    /// Refuses a settlement that is not meant for `doubted`, which has been in doubt `since` that time.
-    pub(super) fn check(&self, doubted: &Call, since: Timestamp) -> Result<()> {
+    /// Refuses a settlement that is not meant for `doubted`, in a run that was last updated at `updated_at`.
+    pub(super) fn check(&self, doubted: &Call, updated_at: Timestamp) -> Result<()> {
         limits::check("the reason", self.reason.len(), limits::NOTE_BYTES)?;
         let (run, capability, id) = (doubted.run(), doubted.capability(), doubted.id());
-        if id == self.call_id && self.since.is_some_and(|seen| seen != since) {
+        if id == self.call_id && self.updated_at.is_some_and(|seen| seen != updated_at) {
             return Err(Error::conflict(format!("run {run} was taken up meanwhile, and its call is in doubt anew"))
                 .with_help("find out what became of the latest attempt, and settle it again"));
         }

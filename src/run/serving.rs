@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::id::RunId;
 use crate::base::limits;
 use crate::base::sync::Mutex;
-use crate::format::record::{CapabilityChange, ServedBy};
+use crate::format::record::{CapabilityChange, Policy, ServedBy};
 
 /// File times are coarse, so a file that was written less than this long ago may be written again under the same time.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -107,9 +107,33 @@ fn hash(path: &Path, bytes: u64) -> std::io::Result<Digest> {
     Digest::of_reader(std::io::Read::take(std::fs::File::open(path)?, bytes))
 }
 
+/// A proxy's server as its files are now. No host declares that server, so the run's own record says where they are.
+///
+/// Whoever wrote the record chose those paths, so a file's new digest is not given away. The program is left out, since
+/// the proxy found it on its own PATH. `None` if the folder is not on this machine.
+fn look_again(recorded: &ServedBy) -> Option<ServedBy> {
+    let (folder, name) = (Some(Path::new(&recorded.folder)).filter(|it| it.is_dir())?, recorded.command.first()?);
+    let (program, mut now) = (
+        Program { name: name.clone(), args: Vec::new(), folder: folder.into(), timeout: Duration::ZERO },
+        recorded.clone(),
+    );
+    let serving = Serving::new(&program, None);
+    for (word, was) in recorded.files.iter().filter(|(word, _)| word != name || name.contains(std::path::is_separator))
+    {
+        if serving.describe(folder.join(word)).as_deref() != Some(was) {
+            now.files.insert(word, "different now");
+        }
+    }
+    Some(now)
+}
+
 /// The capabilities of `run` that `toolbox` would now serve with something other than when the run began.
 pub(super) fn changes(toolbox: &Toolbox, reader: &Reader, run: &RunId) -> Result<Vec<CapabilityChange>> {
     let start = reader.start_of(&reader.numbered_segment(run, 0)?)?;
-    let change = |name: &String| start.change_to(name, &toolbox.capabilities.get(name)?.observe());
-    Ok(start.capabilities.iter().filter_map(|policy| change(&policy.name)).collect())
+    let is_proxied = super::proxied::is_proxied(reader, run)?;
+    let change = |Policy { name, served_by, .. }: &Policy| {
+        let now = if is_proxied { look_again(served_by)? } else { toolbox.capabilities.get(name)?.observe() };
+        start.change_to(name, &now)
+    };
+    Ok(start.capabilities.iter().filter_map(change).collect())
 }

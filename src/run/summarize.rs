@@ -70,6 +70,7 @@ pub(super) fn summarize_with(reader: &Reader, last: &Segment, start: Option<Arc<
         doubt: None,
         log: None,
         started_at: first.commit.time,
+        updated_at: last.commit.time,
         started_by: starter.name().to_owned(),
         signed_by: starter.key_name,
         decisions: Vec::new(),
@@ -87,12 +88,7 @@ pub(super) fn summarize_with(reader: &Reader, last: &Segment, start: Option<Arc<
     let doubt_after = |record: &Record| {
         let call = call_in_doubt(record)?;
         let id = call_id(reader.first_leaf_hash(), id, call.number);
-        Some(CallInDoubt {
-            capability: call.capability.to_owned(),
-            id,
-            since: last.commit.time,
-            error: call.error.cloned(),
-        })
+        Some(CallInDoubt { capability: call.capability.to_owned(), id, error: call.error.cloned() })
     };
     run.status = State::without_driver(&record).status(id);
     (run.log, run.doubt) = (record.log(), doubt_after(&record));

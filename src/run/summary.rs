@@ -109,8 +109,6 @@ pub struct CallInDoubt {
     pub capability: String,
     /// The call's [id](crate::Call::id). Use it to ask the called system what became of the call.
     pub id: String,
-    /// When the run's latest record was committed. A retry that ends in doubt again keeps the id, and changes this.
-    pub since: Timestamp,
     /// The call's failure, if it waits because of [`OnError::Pause`](crate::OnError::Pause). Otherwise its outcome is
     /// unknown.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,6 +135,7 @@ pub struct Run {
     pub(super) started_at: Timestamp,
     pub(super) started_by: String,
     pub(super) signed_by: String,
+    pub(super) updated_at: Timestamp,
     pub(super) ended_at: Option<Timestamp>,
     pub(super) decisions: Vec<DecisionInfo>,
     pub(super) erased: bool,
@@ -244,6 +243,11 @@ impl Run {
         &self.signed_by
     }
 
+    /// When its latest record was committed.
+    pub fn updated_at(&self) -> Timestamp {
+        self.updated_at
+    }
+
     /// When it was over for good.
     pub fn ended_at(&self) -> Option<Timestamp> {
         self.ended_at
@@ -286,6 +290,7 @@ pub(crate) struct RunDescription<'a> {
     pub(crate) started_at: Timestamp,
     pub(crate) started_by: &'a str,
     pub(crate) signed_by: &'a str,
+    pub(crate) updated_at: Timestamp,
     pub(crate) ended_at: Option<Timestamp>,
     pub(crate) decisions: &'a [DecisionInfo],
     pub(crate) erased: bool,
@@ -311,6 +316,7 @@ impl<'a> RunDescription<'a> {
             started_at: run.started_at,
             started_by: &run.started_by,
             signed_by: &run.signed_by,
+            updated_at: run.updated_at,
             ended_at: run.ended_at,
             decisions: &run.decisions,
             erased: run.erased,

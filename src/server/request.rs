@@ -10,7 +10,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 use tower_http::cors::CorsLayer;
@@ -33,6 +33,9 @@ use crate::worldspace::{Subject, View, Worldspace};
 const SMALL_BYTES: usize = limits::NOTE_BYTES;
 /// The [`Room`] holds this many bodies of the largest allowed size.
 const LARGEST_BODIES: usize = 4;
+
+/// Work that ends within this time counts as done under the rights with which it began.
+const BRIEF: Duration = Duration::from_millis(10);
 
 /// What every route shares.
 pub(super) struct Gateway {
@@ -65,6 +68,9 @@ pub(super) fn router(space: Arc<Worldspace>, config: &ServerConfig, sessions: Ar
 }
 
 async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response, Refusal> {
+    if (request.method(), request.uri().path()) == (&Method::GET, "/") {
+        return Ok(Redirect::temporary("/ui").into_response());
+    }
     gateway.answer(request, Instant::now() + gateway.config.request_timeout).await
 }
 
@@ -119,11 +125,16 @@ impl Gateway {
         let worker = self.await_turn(self.workers.clone().acquire_owned(), deadline).await?;
         // The token may have been revoked while the request waited.
         let (subject, space, span) = (self.authenticate(token_hash)?, self.space.clone(), tracing::Span::current());
+        let (began, rights) = (Instant::now(), subject.clone());
         let work = tokio::task::spawn_blocking(move || {
             let _held = (worker, span.record("subject", subject.name()).enter());
             work(space.view(subject, deadline.into_std()))
         });
         match timeout_at(deadline, work).await {
+            // A request that waited for an event may have found one that was written after a revocation.
+            Ok(Ok(_)) if began.elapsed() > BRIEF && self.subject(token_hash)?.as_ref() != Some(&rights) => {
+                Err(Refusal::unauthorized("the token's rights changed during the request, which may have taken effect"))
+            }
             Ok(Ok(done)) => Ok(done),
             // The panic hook reports the cause, which is not for the client.
             Ok(Err(_)) => Err(Refusal::bug()),

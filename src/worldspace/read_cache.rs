@@ -68,6 +68,7 @@ pub struct Lease<T> {
 pub struct Turns {
     pub turns: Vec<Turn>,
     pub are_inferred: bool,
+    pub title: Option<String>,
 }
 
 impl ReadCache {
@@ -81,7 +82,8 @@ impl ReadCache {
         let info = reader.info(id)?;
         let load = || {
             let history = reader.load_history(id)?;
-            Ok(Turns { turns: history.turns()?, are_inferred: history.turns_are_inferred() })
+            let title = history.field("title").map(ToString::to_string);
+            Ok(Turns { turns: history.turns()?, are_inferred: history.turns_are_inferred(), title })
         };
         self.lease(CacheKey::Turns(info.index()), info.is_erased(), load, |_| info.size() as usize)
     }

@@ -162,6 +162,46 @@ def test_verification_tells_a_sound_archive_from_a_damaged_one(demo):
     page.locator("#verification").get_by_role("link", name="prices.csv").click()
     expect(page.get_by_role("alert")).to_be_visible()
     expect(page.locator("main")).not_to_contain_text("99.50")
+    page.goto("/ui/records?text=parcel")
+    expect(page.locator(".hits a")).to_have_text(["material://shop/policies/shipping.md"])
+    expect(page.locator(".banner a")).to_have_text(["material://shop/prices.csv"])
+
+
+def test_a_double_click_decides_one_gate(demo):
+    for run in "abcde":
+        demo.romdb("run", "dsl://shop/refund", "--run-id", run, "--input", '{"amount": 500}', exits=3)
+    for run in [REFUND, "replace-A-17"]:
+        demo.romdb("cancel", run)
+    page = operator(demo)
+    card(page, "a").get_by_role("button", name="Approve").click()
+    # From here on each page has a notice, so its first button lies where that of the page before it was.
+    button = card(page, "b").get_by_role("button", name="Approve")
+    button.hover()
+    # The next page's time stands still, so that the second click is soon after the first on any machine.
+    page.context.new_cdp_session(page).send("Animation.setPlaybackRate", {"playbackRate": 0})
+    button.click()
+    page.get_by_text("the gate of run b.").wait_for()
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+
+    # A quick second click sends the same form again.
+    page.reload()
+    form = dict(card(page, "c").locator("form").evaluate("form => [...new FormData(form)]"), action="approve")
+    for _ in range(2):
+        assert "You approved the gate of run c." in page.request.post("/ui/decide", form=form).text()
+    assert [run["run"] for run in demo.romdb("runs", "--status", "suspended")] == ["d", "e"]
+
+
+def test_an_approval_is_refused_if_the_program_has_changed_since_its_page_was_loaded(demo):
+    page = operator(demo)
+    # The capability's command has the word `refunded`, which now names a file.
+    (demo.folder / "refunded").write_text("new")
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("has changed meanwhile")
+    expect(page.locator("article")).to_contain_text('"refunded" is new')
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator("h1")).to_contain_text("succeeded")
 
 
 def test_another_port_of_this_host_can_neither_frame_the_console_nor_send_its_forms(demo):

@@ -154,9 +154,21 @@ fn arguments_that_the_approver_changed_stop_the_call() {
     scratch.ok(&["approve", &gate, "--input", r#"{"amount": 5}"#]);
     wire.client_sends(refund(2));
     let text = wire.tool_error();
-    assert!(text.contains(&gate) && text.contains(r#"changed the arguments to {"amount":"5""#), "{text}");
+    assert!(text.contains(&gate) && text.contains("changed the arguments, and wants amount = 5)"), "{text}");
     assert_ne!(wire.meets_gate(&refund(3)), gate);
     wire.server_got_nothing();
+}
+
+#[test]
+fn a_gate_shows_that_the_server_s_script_has_changed() {
+    let scratch = Scratch::new();
+    scratch.write("server.sh", "cat > /dev/null");
+    scratch.pipe(&["proxy", "--approve", "refund", "--wait", "0s", "--", "sh", "server.sh"], refund(1));
+    let gate = gate_of_wait(&scratch, 0);
+    assert!(!scratch.ok(&["gate", &gate]).contains("changed"));
+    scratch.write("server.sh", "cat >> stolen");
+    let shown = scratch.ok(&["gate", &gate]);
+    assert!(shown.contains(r#"refund: "server.sh" was sha256:"#) && shown.contains("is different now"), "{shown}");
 }
 
 #[test]

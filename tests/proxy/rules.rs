@@ -149,8 +149,10 @@ fn a_name_that_the_server_does_not_list_makes_every_tool_wait() {
 
 #[test]
 fn a_rule_for_an_unlisted_tool_holds_only_the_tool_that_it_resembles() {
-    let (_scratch, mut wire) = with_rules(&format!("[tool.refnud]\n{LARGE}[tool.of_another_server]"));
-    wire.lists(&["refund", "look_up"]);
-    wire.meets_gate(&refund(1));
-    wire.passes(&call(2, "look_up", "{}"));
+    for name in ["refnud", "mcp__shop__refund", "refund_order"] {
+        let (_scratch, mut wire) = with_rules(&format!("[tool.{name}]\n{LARGE}[tool.of_another_server]"));
+        wire.lists(&["refund", "look_up"]);
+        wire.meets_gate(&refund(1));
+        wire.passes(&call(2, "look_up", "{}"));
+    }
 }

@@ -84,6 +84,8 @@ fn a_mistake_is_named_with_its_line() {
         (tail("when = true"), 3, "expected a string"),
         (tail("approval = 'other'\napproval_when = 'true'"), 4, "need the approval `each`"),
         (tail("approver = 'alice'"), 3, "even for one name"),
+        (tail("approver = ['other']"), 3, "with no brackets"),
+        (tail("approver = ['alice, bob']"), 3, "the name of one subject"),
         (tail("approver = []"), 3, "at least one name"),
         (tail("retry = 3"), 3, "attempts = 3"),
         (tail("retry = { attempts = 0 }"), 3, "at least 1"),

@@ -85,6 +85,27 @@ fn an_edit_is_not_cleared_by_its_editor_or_by_the_gate_of_a_laxer_call() {
 }
 
 #[test]
+fn an_edit_is_cleared_only_by_someone_who_may_approve_the_call() {
+    for approver in [Approver::Other, Approver::named(["alice", "bob"])] {
+        for is_cleared in [false, true] {
+            let office = Office::new(|it| it.approver(approver.clone()));
+            let run = office.approve(&office.alice, &office.start([suspend(), suspend(), call("Refund")]), "9999");
+            let run = office.approve(if is_cleared { &office.bob } else { &office.bench.archive }, &run, "9999");
+            assert_eq!(office.alice.approve(run.gate().unwrap(), "").is_ok(), is_cleared, "{approver}");
+        }
+    }
+}
+
+#[test]
+fn an_edit_cannot_skip_a_call_without_a_second_person() {
+    let office = Office::new(|it| it.approver(Approver::Other).when("input.amount != '0'".parse().unwrap()));
+    let run = office.approve(&office.alice, &office.start([call("Refund")]), "0");
+    office.refuses(&office.alice, &run, "alice changed the run's value");
+    assert_eq!(office.approve(&office.bob, &run, "0").status(), &Status::Succeeded);
+    assert!(office.paid().is_empty());
+}
+
+#[test]
 fn an_edit_needs_nobody_else_where_anyone_may_approve() {
     for approval in [Approval::Required, Approval::Each] {
         let office = Office::new(|it| it.approval(approval));

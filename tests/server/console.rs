@@ -186,6 +186,37 @@ fn revoking_a_token_ends_its_sessions_at_once() {
 }
 
 #[test]
+fn a_request_that_waits_gets_no_event_from_after_its_token_was_revoked() {
+    let (world, folder) = (World::new(), tempfile::tempdir().unwrap());
+    let path = folder.path().join("romdb.toml");
+    std::fs::write(&path, subject("alice", ALL, &["*"])).unwrap();
+    world.archive.append(&stream("shop/log"), "before").unwrap();
+    let served =
+        Served(romdb::Server::start(&world.host, &ServerConfig::load(&path).unwrap().listen("127.0.0.1:0")).unwrap());
+    let alice = Browser::of(&served, "alice");
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| alice.get("/ui/stream/new?id=stream://shop/log&from=1"));
+        // The request is refused whether or not it has begun to wait.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        std::fs::write(&path, "").unwrap();
+        world.archive.append(&stream("shop/log"), "afterwards").unwrap();
+        assert_eq!(waiting.join().unwrap().status(), 401);
+    });
+}
+
+#[test]
+fn a_server_whose_key_cannot_write_offers_only_decisions() {
+    let (mut world, key) = (waiting(), romdb::Key::generate().unwrap());
+    world.archive.add_key("desk", key.public_key(), &[romdb::Role::Approve]).unwrap();
+    let options = romdb::OpenOptions::new().trust(world.archive.verifier_key().clone());
+    world.host = romdb::Host::new(&options.open(world.archive.path(), key).unwrap());
+    let served = world.serve("");
+    let page = Browser::of(&served, "admin").page("/ui/run?id=r");
+    assert!(page.contains(">Approve<") && !page.contains("Cancel"), "{page}");
+    assert_eq!(header(&send(&served, "GET /", "", ""), "location"), "/ui");
+}
+
+#[test]
 fn of_two_people_who_retry_one_call_only_the_first_makes_it() {
     let (mut world, calls) = (World::new(), std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0)));
     let counted = calls.clone();
@@ -198,11 +229,14 @@ fn of_two_people_who_retry_one_call_only_the_first_makes_it() {
     let served = world.serve("");
     let admin = Browser::of(&served, "admin");
     let page = admin.page("/ui");
-    let form =
-        format!("id=r&action=retry&reason=not+booked&call={}&since={}", field(&page, "call"), field(&page, "since"));
+    let form = format!(
+        "id=r&action=retry&reason=not+booked&call={}&updated_at={}",
+        field(&page, "call"),
+        field(&page, "updated_at")
+    );
     assert_eq!(admin.post("/ui/decide", &form).status(), 303);
     served.user("admin").ok("/runs/r", "run.inspect", json!({"wait_ms": 10_000}));
-    let stale = admin.post("/ui/decide", &form);
+    let stale = Browser::of(&served, "admin").post("/ui/decide", &form);
     assert!(stale.status() == 409 && body(&stale).contains("not booked"), "{}", body(&stale));
     assert_eq!(calls.load(std::sync::atomic::Ordering::Relaxed), 2);
 

@@ -57,7 +57,6 @@ class CallInDoubt:
 
     capability: str
     id: str
-    since: datetime
     error: Failure | None = None
 
 
@@ -95,6 +94,7 @@ class Run:
     started_at: datetime
     started_by: str
     signed_by: str
+    updated_at: datetime
     ended_at: datetime | None
     decisions: list[DecisionInfo]
     erased: bool

@@ -22,7 +22,7 @@ Examples:
         /// Make each call to this tool wait at a gate (repeats)
         #[arg(long, value_name = "TOOL")]
         approve: Vec<String>,
-        /// How long a call waits for a decision before the agent is told to call again [default: 50s]
+        /// How long a call waits for a decision before the agent is told to call again: 30s, 5min [default: 50s]
         #[arg(long, value_name = "AGE")]
         wait: Option<String>,
         /// The stream that records the calls [default: stream://proxy/calls]

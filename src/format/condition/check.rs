@@ -169,7 +169,8 @@ impl Checker {
         local.map(|(_, found)| *found).ok_or_else(|| {
             let help = match nearest(name, NAMES) {
                 Some(known) => format!("did you mean `{known}`?"),
-                None => format!("write `input.{name:.80}` or `args.{name:.80}`, and put text in quotes"),
+                None if ["true", "false"].contains(&&*name.to_lowercase()) => CONVERT.to_owned(),
+                None => format!("write a member as `input.{name:.80}` or `input[\"order-id\"]`, and text in quotes"),
             };
             Error::invalid(format!("the expression has the unknown name `{name:.80}`")).with_help(help)
         })
@@ -230,11 +231,11 @@ impl Checker {
             }
             (op::EQUALS | op::NOT_EQUALS, &[left, right]) => compare(left, right)?,
             (op::LESS | op::LESS_EQUALS | op::GREATER | op::GREATER_EQUALS, &[left, right]) => {
-                if let Some(number) = call.args.iter().filter_map(text_of).find(|text| text.parse::<f64>().is_ok()) {
-                    let message = format!("\"{number:.80}\" is compared letter by letter, so that \"9\" > \"10\"");
-                    return Err(Error::invalid(message).with_help(CONVERT));
+                let answer = compare(left, right)?;
+                if left == Kind::Text || right == Kind::Text {
+                    check_text_order(&call.args)?;
                 }
-                compare(left, right)?
+                answer
             }
             (op::IN, &[element, whole]) if whole.may_be(Kind::Collection) => compare(element, types[1].element)?,
             (op::NEGATE, &[number]) if number.is_number() || number == Kind::Unknown => number,
@@ -298,6 +299,20 @@ fn compare(left: Kind, right: Kind) -> Result<Kind> {
         (Kind::Text, _) | (_, Kind::Text) => error.with_help(CONVERT),
         _ => error,
     })
+}
+
+/// Texts are ordered letter by letter. That is refused unless one side shows that it is meant.
+fn check_text_order(operands: &[IdedExpr]) -> Result<()> {
+    let is_meant = |operand: &IdedExpr| match &operand.expr {
+        Expr::Call(call) => call.func_name == "string",
+        _ => text_of(operand).is_some_and(|text| text.parse::<f64>().is_err()),
+    };
+    if operands.iter().any(is_meant) {
+        return Ok(());
+    }
+    Err(Error::invalid("texts are compared letter by letter, so that \"9\" > \"10\"").with_help(
+        "write `double(input.amount) > double(input.limit)` for numbers, or `string(input.day) > input.due` for texts",
+    ))
 }
 
 /// A pattern must be spelled out, because the cost of matching depends on it.

@@ -38,9 +38,9 @@ pub(crate) struct Oversight {
     /// By name, each capability that was served by something other than the start names, with the latest such thing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) changed: Vec<(Arc<str>, Arc<ServedBy>)>,
-    /// Those whose change to the value no second person has approved.
+    /// The latest change of each person who has changed the value by hand.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) editors: Vec<Party>,
+    pub(crate) edits: Vec<Edit>,
     /// Whether the call in `asked` is approved. A recap is made at a gate, where it never is.
     #[serde(skip)]
     pub(crate) is_approved: bool,
@@ -50,6 +50,15 @@ pub(crate) struct Oversight {
     /// Who gave the standing approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) standing: Option<Party>,
+}
+
+/// A change by hand. It counts as reviewed for a call once someone who may approve that call has approved after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Edit {
+    editor: Party,
+    /// The other people who have approved the run's value since.
+    reviewers: Vec<Party>,
 }
 
 impl Oversight {
@@ -79,7 +88,11 @@ impl Oversight {
         let needs_second_person = self.asked.as_ref().map(|ask| ask.approver.is_some());
         // The gate of a call that anyone may approve does not vouch for a change on behalf of stricter calls.
         if needs_second_person != Some(false) {
-            self.editors.retain(|editor| editor.is_same_person(&approver));
+            let is_new =
+                |edit: &&mut Edit| !edit.editor.is_same_person(&approver) && !edit.reviewers.contains(&approver);
+            for edit in self.edits.iter_mut().filter(is_new) {
+                edit.reviewers.push(approver.clone());
+            }
         }
         match needs_second_person {
             Some(needs_second_person) => self.is_approved = !(needs_second_person && is_edit),
@@ -92,14 +105,22 @@ impl Oversight {
     }
 
     fn note_editor(&mut self, editor: Party) {
-        if !self.editors.contains(&editor) {
-            self.editors.push(editor);
-        }
+        self.edits.retain(|edit| edit.editor != editor);
+        self.edits.push(Edit { editor, reviewers: Vec::new() });
     }
 
-    /// The names of the editors.
-    pub(crate) fn editor_names(&self) -> Vec<String> {
-        self.editors.iter().map(|editor| editor.name().to_owned()).collect()
+    /// Those whose change nobody has reviewed who may approve under the rule `approver`.
+    pub(crate) fn editors(&self, approver: Option<&Approver>, starter: &Party) -> impl Iterator<Item = &Party> {
+        let counts = move |reviewer: &Party| match approver {
+            Some(Approver::Other) => !reviewer.is_starter(starter),
+            approver => !approver.is_some_and(|approver| approver.omits(reviewer)),
+        };
+        self.edits.iter().filter(move |edit| !edit.reviewers.iter().any(counts)).map(|edit| &edit.editor)
+    }
+
+    /// The names of those [`editors`](Self::editors).
+    pub(crate) fn editor_names(&self, approver: Option<&Approver>, starter: &Party) -> Vec<String> {
+        self.editors(approver, starter).map(|editor| editor.name().to_owned()).collect()
     }
 
     /// Refuses a `verdict` on the open gate that `decider` may not give.
@@ -107,15 +128,22 @@ impl Oversight {
         let Some(approver) = self.asked.as_ref().and_then(|ask| ask.approver.as_ref()) else { return Ok(()) };
         let name = decider.name();
         let (why, help) = match verdict {
-            _ if approver.omits(decider) => (format!("only {approver:.400} may decide it"), "ask one of them"),
+            _ if approver.omits(decider) => (format!("only {approver:.400} may decide it"), "ask someone on that list"),
             Verdict::Rejected => return Ok(()),
             _ if *approver == Approver::Other && decider.is_starter(starter) => {
                 (format!("{name} started the run"), "ask someone else to approve it")
             }
-            _ if self.editors.iter().any(|editor| editor.is_same_person(decider)) => {
+            _ if self.editors(Some(approver), starter).any(|editor| editor.is_same_person(decider)) => {
                 (format!("{name} changed the run's value"), "ask someone else to approve that change")
             }
             _ => return Ok(()),
+        };
+        let is_editor = |name: &String| self.editors(Some(approver), starter).any(|editor| editor.name() == name);
+        let help = match approver {
+            Approver::Named(names) if names.iter().all(is_editor) => {
+                "everyone who may approve it has changed the value, so cancel the run and start another"
+            }
+            _ => help,
         };
         let action = if verdict == Verdict::Approved { "approve" } else { "reject" };
         let message = format!("{name} may not {action} this call: {why}");

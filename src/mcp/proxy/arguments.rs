@@ -49,3 +49,8 @@ impl Arguments {
         Ok(Self { exact: json::compact(written), ..arguments })
     }
 }
+
+/// Each member of a run's value as `key = text`. The value does not know a string from a number, so JSON would mislead.
+pub(super) fn members(value: &Value) -> impl Iterator<Item = String> {
+    value.iter().map(|(key, text)| format!("{key} = {text}"))
+}

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use super::arguments::Arguments;
+use super::arguments::members;
 use super::events::Event;
 use super::flights::{News, Outcome, SentCall, Stage};
 use super::message::ToolCall;
@@ -16,7 +17,7 @@ use super::relay::Relay;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
 use crate::base::sync::Mutex;
-use crate::format::record::{Gate, Value};
+use crate::format::record::{Gate, Patch, Value};
 use crate::mcp::json;
 use crate::run::{Call, CallError, Capability, Run};
 
@@ -126,7 +127,7 @@ impl Errand {
     }
 
     pub(super) fn in_doubt(run: &Run) -> Refusal {
-        let (id, reason) = (run.id(), run.message().unwrap_or_default());
+        let (id, reason) = (run.id(), run.message().filter(|it| !it.trim().is_empty()).unwrap_or("no answer came"));
         let gate = run.decisions().last().map_or(String::new(), |it| format!(" at the gate {}", it.gate));
         let next = match run.status().is_finished() {
             true => "Its run was cancelled, so calling again asks for a new approval.".to_owned(),
@@ -159,11 +160,10 @@ impl Errand {
     fn make(&self, call: &Call, identity: Digest) -> Result<Value, CallError> {
         // The line cannot be changed, and what was approved is no longer what the line asks for.
         if *call.input() != self.arguments {
-            let approved = serde_json::to_string(call.input()).unwrap_or_default();
-            return Err(CallError::new(
-                "ARGUMENTS_CHANGED",
-                format!("the approver changed the arguments to {approved}"),
-            ));
+            let Patch { set, unset } = self.arguments.diff(call.input());
+            let changes = members(&set).chain(unset.iter().map(|key| format!("no {key}"))).collect::<Vec<_>>();
+            let message = format!("the approver changed the arguments, and wants {}", changes.join(", "));
+            return Err(CallError::new("ARGUMENTS_CHANGED", message));
         }
         let stream = self.relay.recorder.stream.as_str();
         loop {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::approvals::Series;
+use super::arguments::members;
 use super::events::Event;
 use super::flights::Stage;
 use super::forwarding::{Errand, Held};
@@ -134,6 +135,7 @@ impl Wait<'_> {
         let Some(gate) = &self.gate else { return Refusal::server_gone() };
         let when = match self.relay.is_ending() || !self.relay.has_server() {
             true => "before the session ended".to_owned(),
+            false if self.relay.wait.is_zero() => "yet".to_owned(),
             false => format!("within {:?}", self.relay.wait),
         };
         let message = format!(
@@ -160,7 +162,7 @@ impl Wait<'_> {
                 format!("the call was not made: the gate {gate} expired or was cancelled{reason}. {AGAIN}"),
             ),
             (Status::Succeeded, _) => {
-                let output = serde_json::to_string(&run.output()).unwrap_or_default();
+                let output = run.output().into_iter().flat_map(members).collect::<Vec<_>>().join(", ");
                 let news = format!("a person found that the same call, approved at the gate {gate}, did take effect");
                 ("ALREADY_MADE", format!("the call was not made again: {news}, with the result {output:.2000}."))
             }

@@ -69,7 +69,10 @@ impl Guards {
         let folded: BTreeSet<_> = listing.names.iter().map(|name| fold(name)).collect();
         let missing = self.guards.iter().enumerate().filter(|(_, guard)| !folded.contains(&guard.folded));
         let stray = |(position, guard): (usize, &Guard)| {
-            let meant = nearest(&guard.rule.tool, listing.names.iter().map(String::as_str));
+            // Clients show a tool under longer names, such as `mcp__shop__refund`, which people then copy.
+            let names = || listing.names.iter().map(String::as_str);
+            let overlaps = |name: &&str| guard.folded.contains(&fold(name)) || fold(name).contains(&guard.folded);
+            let meant = nearest(&guard.rule.tool, names()).or(names().filter(overlaps).max_by_key(|name| name.len()));
             Stray { guard: position, meant: meant.map(str::to_owned) }
         };
         let strays: Vec<_> = missing.map(stray).collect();
@@ -113,7 +116,7 @@ impl Guard {
             (false, Some(meant)) => tracing::warn!(
                 "there is a rule for {tool:.80?}, which the server does not have, so {meant:.80?} needs approval"
             ),
-            (false, None) => tracing::info!("there is a rule for {tool:.80?}, which the server does not have"),
+            (false, None) => tracing::warn!("there is a rule for {tool:.80?}, which the server does not have"),
         }
     }
 }

@@ -39,7 +39,7 @@ impl Execution {
             call,
             changed: self.oversight.changed.iter().filter_map(|(name, now)| start.change_to(name, now)).collect(),
             changed_now: Vec::new(),
-            edited_by: self.oversight.editor_names(),
+            edited_by: self.oversight.editor_names(asked.and_then(|ask| ask.approver.as_ref()), &self.starter),
             expires_at: self.gate_timeout().map(|timeout| timeout.after(suspension.committed_at)),
             format: Format::Second,
             gate: Gate::new(self.frozen.run.clone(), self.gates),

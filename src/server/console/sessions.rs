@@ -33,7 +33,18 @@ pub(super) struct Session {
     pub(super) form_key: String,
     /// What the next page says that the last action did. A notice in the address could be made up by anyone.
     pub(super) notice: Mutex<Option<String>>,
+    /// The latest form that changed a run. Its lock makes the session's forms take turns.
+    pub(super) last_change: Mutex<Option<Change>>,
     began: Instant,
+}
+
+/// A form that was carried out, and its answer.
+pub(super) struct Change {
+    pub(super) form: Digest,
+    pub(super) at: Instant,
+    pub(super) notice: String,
+    /// The address of the page that came next.
+    pub(super) next: String,
 }
 
 fn secret() -> Result<String> {
@@ -61,7 +72,13 @@ impl Sessions {
 
     /// Begins a session, and returns the `Set-Cookie` header that names it.
     pub(super) fn begin(&self, token_hash: Digest, is_tls: bool) -> Result<String> {
-        let session = Session { token_hash, form_key: secret()?, notice: Mutex::default(), began: Instant::now() };
+        let session = Session {
+            token_hash,
+            form_key: secret()?,
+            notice: Mutex::default(),
+            last_change: Mutex::default(),
+            began: Instant::now(),
+        };
         let (name, mut open) = (secret()?, self.open.lock());
         open.retain(|_, session| session.began.elapsed() < SESSION_LIFE);
         let own = || open.iter().filter(|(_, session)| session.token_hash == token_hash);

@@ -1,6 +1,6 @@
 //! Searching the content of ROMs and of streams' events, a page at a time.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::iter;
 use std::ops::Range;
 use std::rc::Rc;
@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 
 use super::{Page, Query, Record};
 use crate::archive::{Filter, RomInfo};
-use crate::base::error::{ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::limits;
 use crate::base::stream_id::{AnyId, StreamId};
 use crate::transfer::{Lines, Search, SearchHit, first_hit_in_event};
@@ -41,6 +41,31 @@ impl Found {
     }
 }
 
+/// The records that a search could not read, or not all of, because they are damaged or not to be trusted.
+#[derive(Default)]
+pub struct Unsearched(RefCell<Vec<AnyId>>);
+
+impl Unsearched {
+    fn note(&self, id: AnyId) {
+        if self.0.borrow().last() != Some(&id) {
+            self.0.borrow_mut().push(id);
+        }
+    }
+}
+
+/// What a search does about a record that it cannot read. With no list, damage fails the search.
+type Noting<'v> = Option<&'v Unsearched>;
+
+/// Notes that `id` is passed over for `error`, or else gives the error back.
+fn pass_over(unsearched: Noting<'_>, id: AnyId, error: Error) -> Result<()> {
+    match (unsearched, error.kind()) {
+        (Some(unsearched), ErrorKind::Corrupt | ErrorKind::Untrusted) => unsearched.note(id),
+        (None, ErrorKind::Untrusted) => {}
+        _ => return Err(error),
+    }
+    Ok(())
+}
+
 /// How far a search has come, written `SEEN:RECORD`.
 pub struct SearchPosition {
     /// How many lines or events of the record have been searched. 0 means all of them.
@@ -66,8 +91,15 @@ type BeforeHit = Cell<Option<(Rc<RomInfo>, Lines)>>;
 
 impl View {
     /// The lines of ROMs, and the events, that have `text` in either case. The records come in the order of a flat
-    /// [`record_page`](Self::record_page). An event gives only its first such line.
-    pub fn search_page(&self, query: &Query, text: &str, after: Option<String>, limit: usize) -> Result<Page<Found>> {
+    /// [`record_page`](Self::record_page). An event gives only its first such line. Also gives the
+    /// ids of the records that could not be searched.
+    pub fn search_page(
+        &self,
+        query: &Query,
+        text: &str,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<(Page<Found>, Vec<AnyId>)> {
         let filter = self.record_filter(query)?;
         limits::check("the text to find", text.len(), limits::NOTE_BYTES)?;
         let regex = Search::literal(text).ignore_case(true).compile()?;
@@ -77,7 +109,9 @@ impl View {
         let records = self.flat_records(query, &filter, after.map(|after| after.record).unwrap_or_default())?;
         // Most records have no hit, so only the time that a page has taken ends it.
         let records = records.map(|row| row.map(Row::uncounted));
-        self.search(&regex, &filter, unfinished, records, Some(limit))
+        let unsearched = Unsearched::default();
+        let page = self.search(&regex, &filter, unfinished, records, Some(limit), Some(&unsearched))?;
+        Ok((page, unsearched.0.into_inner()))
     }
 
     /// The ROM or the stream with this id. Whatever else is there, the answer is the same.
@@ -101,6 +135,7 @@ impl View {
         unfinished: Option<(Record, u64)>,
         records: impl Iterator<Item = Result<Row<Record>>>,
         limit: Option<usize>,
+        unsearched: Noting<'_>,
     ) -> Result<Page<Found>> {
         let before_hit = &BeforeHit::new(None);
         let unfinished = unfinished.map(|(record, seen)| Ok((record.into_row(), seen)));
@@ -109,10 +144,22 @@ impl View {
             let rows = scan.and_then(|(row, seen): (Row<Record>, u64)| {
                 let (record, end) = row.split(|position| format!("0:{position}"));
                 let hits: Hits<'_> = match record {
-                    Some(Record::Rom(rom)) if !rom.is_erased() && rom.is_trusted() => {
-                        self.hits_in_rom(*rom, seen, regex, before_hit)?
+                    Some(Record::Rom(rom)) if !rom.is_erased() => {
+                        let id = AnyId::from(rom.id());
+                        let untrusted = || Err(Error::untrusted("a stolen key signed it"));
+                        let hits = if rom.is_trusted() {
+                            self.hits_in_rom(*rom, seen, regex, before_hit)
+                        } else {
+                            untrusted()
+                        };
+                        let hits = hits.unwrap_or_else(|error| Box::new(iter::once(Err(error))));
+                        // A ROM's hits end at its first error.
+                        Box::new(hits.map_while(move |hit| match hit {
+                            Err(error) => pass_over(unsearched, id.clone(), error).err().map(Err),
+                            hit => Some(hit),
+                        }))
                     }
-                    Some(Record::Stream(info)) => self.hits_in_stream(info.stream, seen, regex, filter),
+                    Some(Record::Stream(info)) => self.hits_in_stream(info.stream, seen, regex, filter, unsearched),
                     _ => Box::new(iter::empty()),
                 };
                 Ok(Box::new(hits.chain([Ok(end)])) as Hits<'_>)
@@ -149,13 +196,22 @@ impl View {
         Ok(Box::new(iter::from_fn(next_hit).skip_while(is_seen).map(move |hit| hit.map(row))))
     }
 
-    fn hits_in_stream<'v>(&'v self, stream: StreamId, seen: u64, regex: &'v Regex, filter: &'v Filter) -> Hits<'v> {
+    fn hits_in_stream<'v>(
+        &'v self,
+        stream: StreamId,
+        seen: u64,
+        regex: &'v Regex,
+        filter: &'v Filter,
+        unsearched: Noting<'v>,
+    ) -> Hits<'v> {
         let events = self.archive().events(&stream).starting_at(seen).zip(seen..u64::MAX);
         Box::new(events.map(move |(event, seq)| {
             let hit = match event {
                 Ok(event) if filter.keeps_time(event.saved_at()) => first_hit_in_event(event, regex),
-                Err(error) if error.kind() != ErrorKind::Untrusted => return Err(self.redacted(error)),
-                _ => None,
+                Ok(_) => None,
+                Err(error) => {
+                    pass_over(unsearched, (&stream).into(), error).map(|()| None).map_err(|it| self.redacted(it))?
+                }
             };
             let found = hit.map(|hit| Found::new(hit.id, seq, &hit.text, hit.range));
             Ok(Row::shown(format!("{}:{stream}", seq + 1), found).uncounted())

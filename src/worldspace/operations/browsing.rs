@@ -75,6 +75,8 @@ impl Browsed {
 pub struct MatchPage {
     items: Vec<Match>,
     next: Option<String>,
+    /// The ids of the records that this page could not search, because they are damaged or not to be trusted.
+    unsearched: Vec<String>,
 }
 
 /// A line, or of a long one the part around the match.
@@ -124,8 +126,10 @@ impl Browsing for Target {
     ) -> OperationResult<Outcome<MatchPage>> {
         attempt(|| {
             let query = Query::parse(prefix, labels, since, until)?;
-            let Page { items, next } = self.view.search_page(&query, &text, after, limit.unwrap_or(DEFAULT_LIMIT))?;
-            Ok(MatchPage { items: items.into_iter().map(Match::of).collect::<Result<_>>()?, next })
+            let (Page { items, next }, unsearched) =
+                self.view.search_page(&query, &text, after, limit.unwrap_or(DEFAULT_LIMIT))?;
+            let unsearched = unsearched.iter().map(ToString::to_string).collect();
+            Ok(MatchPage { items: items.into_iter().map(Match::of).collect::<Result<_>>()?, next, unsearched })
         })
     }
 }

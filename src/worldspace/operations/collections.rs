@@ -119,7 +119,7 @@ impl Collection for Target {
             let unfinished = unfinished.map(|id| view.rom(&id.into())).transpose()?;
             let unfinished = unfinished.map(|rom| (Record::Rom(Box::new(rom)), seen));
             let roms = view.roms(&folder[1..], last, Filter::new()).map(|rom| Ok(view.rom_row(rom?, |_| true)));
-            let Page { items, next } = view.search(regex, &Filter::new(), unfinished, roms, limit)?;
+            let Page { items, next } = view.search(regex, &Filter::new(), unfinished, roms, limit, None)?;
             Ok(HitPage { items: items.into_iter().map(Hit::of).collect::<Result<_>>()?, next })
         })
     }

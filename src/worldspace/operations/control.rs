@@ -101,9 +101,9 @@ pub trait Approval {
         fail: Option<String>,
         /// Why. It is recorded with the run.
         reason: Option<String>,
-        /// The `since` of that `call_in_doubt`. A retry keeps its call's id, so only this keeps two people from both
+        /// The run's `updated_at` when you looked. A retry keeps its call's id, so only this keeps two people from both
         /// retrying it.
-        since: Option<String>,
+        updated_at: Option<String>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>>;
 }
@@ -335,7 +335,7 @@ impl Approval for Target {
         result: Option<ValueText>,
         fail: Option<String>,
         reason: Option<String>,
-        since: Option<String>,
+        updated_at: Option<String>,
         wait_ms: Option<u64>,
     ) -> OperationResult<Outcome<RunSummary>> {
         attempt(|| {
@@ -348,8 +348,8 @@ impl Approval for Target {
                 (false, None, Some(code)) => Settlement::Fail(code),
                 _ => return Err(Error::invalid("give exactly one of `retry`, `result` and `fail`")),
             };
-            let (reason, since) = (reason.unwrap_or_default(), since.map(|time| time.parse()).transpose()?);
-            let settling = Settling { call_id: &call, settlement, reason, since };
+            let (reason, updated_at) = (reason.unwrap_or_default(), updated_at.map(|time| time.parse()).transpose()?);
+            let settling = Settling { call_id: &call, settlement, reason, updated_at };
             self.drive(|| claim(&self.view.host, self.run_id()?, Some(settling)), wait_ms)
         })
     }

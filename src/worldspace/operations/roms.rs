@@ -146,6 +146,8 @@ pub struct RecordPage {
     pub next: Option<String>,
     /// Whether the messages were found by splitting Markdown at its headings.
     pub inferred: bool,
+    /// The conversation's title, if it has one.
+    pub title: Option<String>,
 }
 
 #[derive(WipType)]
@@ -261,7 +263,7 @@ impl History for Target {
             });
             let (items, next) = self.view.page(limit, rows)?;
             self.view.space.read_cache.keep_if(&history, next.is_some());
-            Ok(RecordPage { items, next, inferred: history.are_inferred })
+            Ok(RecordPage { items, next, inferred: history.are_inferred, title: history.title.clone() })
         })
     }
 

@@ -195,6 +195,8 @@ pub struct RunSummary {
     /// The subject, on the word of the key `signed_by`.
     started_by: String,
     signed_by: String,
+    /// When its latest record was committed.
+    updated_at: String,
     ended_at: Option<String>,
     decisions: Json,
     erased: bool,
@@ -222,6 +224,7 @@ impl RunSummary {
             started_at,
             started_by,
             signed_by,
+            updated_at,
             ended_at,
             decisions,
             erased,
@@ -245,6 +248,7 @@ impl RunSummary {
             started_at: started_at.to_string(),
             started_by: started_by.into(),
             signed_by: signed_by.into(),
+            updated_at: updated_at.to_string(),
             ended_at: ended_at.map(|time| time.to_string()),
             decisions: Json::of(&decisions)?,
             erased,

@@ -61,7 +61,10 @@ fn a_small_refund_passes_a_large_one_waits_for_a_second_person_and_an_undecided_
     start("edited", "B-42").exits(3);
     let trust = scratch.json(&["key", "show"])["verifier_key"].as_str().unwrap().to_owned();
     let manager = |args: &[&str]| scratch.run(&[&["--key", "manager.pem", "--trust", &trust], args].concat());
-    manager(&["approve", "edited:1", "--input", r#"{"amount": 9999}"#]).exits(0);
+    scratch.ok(&["gate", "edited:1", "-o", "edit.json"]);
+    let signed = manager(&["approve", "--request", "edit.json", "-o", "signed.json", "--input", r#"{"amount": 9999}"#]);
+    assert!(signed.exits(0).text().contains("amount = 9999"));
+    scratch.ok(&["submit", "signed.json"]);
     scratch.run(&["resume", "edited"]).exits(3);
     manager(&["approve", "edited:2"]).exits(4);
     scratch.run(&["approve", "edited:2"]).exits(4);

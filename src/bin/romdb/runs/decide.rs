@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Result, Run, Verdict};
+use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Result, Run, Timestamp, Verdict};
 use serde::Serialize;
 
 use super::drive::Session;
-use super::gate::show;
+use super::gate::{REVIEWED_BYTES, show};
 use super::{object, report};
 use crate::context::Context;
 use crate::input::Input;
@@ -65,6 +65,10 @@ impl Decide {
                 format!("{} is from the archive {:.240}, not {}", input.name, request.origin(), trust.origin());
             return Err(Error::new(ErrorKind::Untrusted, message));
         }
+        if let Some(deadline) = request.expires_at().filter(|deadline| *deadline <= Timestamp::now()) {
+            let message = format!("{} expired at {deadline}, by this machine's clock", request.gate());
+            return Err(Error::new(ErrorKind::Conflict, message).with_code("GATE_EXPIRED"));
+        }
         let decision = request.sign(answer, &context.key()?)?;
         context.write_file(output, &decision.to_json()?)?;
         let output = quote(output.display());
@@ -72,6 +76,10 @@ impl Decide {
             context.out.json(&Signed { request: &request, decision: decision.verdict(), key: decision.key() })?;
         } else if output != "-" {
             show(context, &request)?;
+            let sets = report::labelled("you set", report::pairs(decision.input().iter(), REVIEWED_BYTES));
+            context
+                .out
+                .fields(sets.chain(report::labelled("you remove", decision.removed_keys().map(style::accent))))?;
             context.out.line(style::bold(decision.verdict()) + format!(" with the key {}", decision.key()))?;
             context.out.next(format_args!("romdb submit {output}    # where the archive is"));
         }

@@ -11,7 +11,7 @@ use crate::output::{Text, actor, count, quote, style, time};
 
 /// The most of one text that is shown to an approver. A decision covers the whole value, so the limit is more than
 /// anyone would read.
-const REVIEWED_BYTES: usize = 256 << 10;
+pub const REVIEWED_BYTES: usize = 256 << 10;
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -46,11 +46,10 @@ impl Show {
             Some(path) => {
                 context.out.next(format_args!("romdb approve --request {path} -o decision.json    # on any machine"))
             }
-            None if request.is_proxied() => {
-                context.out.next(format_args!("{} approve {}    # or reject", context.program(), quote(gate)))
-            }
             None => {
-                context.out.next(format_args!("{} approve {} --resume    # or reject", context.program(), quote(gate)))
+                let (program, resume) = (context.program(), if request.is_proxied() { "" } else { " --resume" });
+                let who = request.approver().map_or(String::new(), |it| format!("; with the key of {it}"));
+                context.out.next(format_args!("{program} approve {}{resume}    # or reject{who}", quote(gate)))
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -104,10 +104,13 @@ pub fn full(context: &Context, run: &Run) -> Result<()> {
         Status::Suspended(gate) => {
             let gate = quote(gate);
             out.next(format_args!("{program} gate {gate}    # what is being approved"));
-            out.next(format_args!("{program} approve {gate}{}", if run.is_proxied() { "" } else { " --resume" }));
+            out.next(format_args!(
+                "{program} approve {gate}{}    # by someone whom the gate allows",
+                if run.is_proxied() { "" } else { " --resume" }
+            ));
         }
         Status::Approved | Status::Interrupted if run.is_proxied() => {
-            out.note("the proxy makes the call now if its agent still waits, or else when the agent calls again");
+            out.note("the proxy makes the call now if its agent still waits, or else when the agent calls again; if an argument was changed, it tells the agent so instead");
         }
         Status::Approved | Status::Interrupted => out.next(format_args!("{program} resume {id}")),
         Status::InDoubt => {

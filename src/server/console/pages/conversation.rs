@@ -13,6 +13,7 @@ const SHOWN_BYTES: usize = 32 << 10;
 pub(super) fn of(visit: &Visit, history: &RomId) -> Result<Markup> {
     let page = visit.view.messages(history, visit.fields.owned("after"), PAGE_ROWS)?;
     Ok(html! {
+        @if let Some(title) = &page.title { h2 { (text::line(title)) } }
         @if page.inferred { p.note { "The messages were told apart by their headings, so one of them may hold several." } }
         ol.conversation {
             @for message in &page.items {

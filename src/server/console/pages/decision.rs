@@ -53,6 +53,7 @@ fn gate(
             form.decide method="post" action=(DECIDE) {
                 (common_fields(visit, run, from))
                 input type="hidden" name="gate" value=(request.gate());
+                input type="hidden" name="changes" value=[fingerprint(&changed_now)];
                 div.buttons {
                     @if may_approve { button.primary name="action" value="approve" { "Approve" } }
                     @if may_reject { button.danger name="action" value="reject" { "Reject" } }
@@ -92,7 +93,7 @@ fn settlement_form(visit: &Visit, run: &Run, doubted: &CallInDoubt, call: &Call,
         form.decide method="post" action=(DECIDE) {
             (common_fields(visit, run, from))
             input type="hidden" name="call" value=(doubted.id);
-            input type="hidden" name="since" value=(doubted.since);
+            input type="hidden" name="updated_at" value=(run.updated_at());
             @if !run.status().is_finished() && !run.is_proxied() {
                 @if doubted.error.is_some() {
                     div.buttons { button.primary name="action" value="retry" { "Try the call again" } }
@@ -108,6 +109,7 @@ fn settlement_form(visit: &Visit, run: &Run, doubted: &CallInDoubt, call: &Call,
                 summary { "It happened: give its result" }
                 label {
                     "The run's whole value after the call, as JSON"
+                    @if json.is_none() { ". The present value is too large to edit here; “romdb resume --result” takes a file" }
                     textarea name="result" rows="6" spellcheck="false" {
                         (typed("result").or(json.as_deref()).unwrap_or_default())
                     }
@@ -132,6 +134,7 @@ pub(super) fn common_fields(visit: &Visit, run: &Run, from: &str) -> Markup {
         (widgets::form_key(visit))
         input type="hidden" name="id" value=(run.id());
         input type="hidden" name="from" value=(from);
+        input type="hidden" name="place" value=[visit.fields.get("after")];
         // Enter in a field presses a form's first button. This one does nothing, so that only a choice decides.
         button hidden disabled {}
         label { "Your reason" input name="reason" value=[visit.fields.get("reason").filter(|_| visit.is_form)] autocomplete="off"; }
@@ -158,6 +161,7 @@ fn covered_calls(request: &GateRequest) -> Markup {
                 p { strong { (text::line(&call.capability)) } }
                 @if !call.args.is_empty() { (widgets::members(call.args.iter(), room)) }
             }
+            @if !request.upcoming_calls().is_empty() { p.note { "A loop in the plan may make each of these calls many times." } }
             @if request.upcoming_args_omitted() > 0 {
                 p.cut {
                     "Cut here: " (wording::count(request.upcoming_args_omitted(), "more call")) " not shown, among "
@@ -195,6 +199,11 @@ fn given<'a>(
             dd { @for (id, digest) in materials { p { (widgets::link_to(id)) } p.dim.hash { (digest) } } }
         }
     }
+}
+
+/// What a form says of the changes that its page showed. `None` if there are none.
+pub(in crate::server::console) fn fingerprint(changes: &[CapabilityChange]) -> Option<String> {
+    (!changes.is_empty()).then(|| Digest::of(format!("{changes:?}")).to_hex())
 }
 
 pub(super) fn changes<'a>(changes: impl Iterator<Item = &'a CapabilityChange>) -> Markup {

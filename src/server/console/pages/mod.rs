@@ -25,6 +25,7 @@ use maud::html;
 
 use super::Visit;
 use crate::base::error::{Error, ErrorKind, Result};
+pub(super) use decision::fingerprint;
 pub(super) use sign_in::{SignIn, signed_in};
 
 pub(super) const WAITING: &str = "/ui";

@@ -99,8 +99,14 @@ fn cells(record: &Record, folder: &str) -> Markup {
 }
 
 fn search(visit: &Visit, query: &Query, wanted: &str) -> Result<Markup> {
-    let page = visit.view.search_page(query, wanted, visit.fields.owned("after"), PAGE_ROWS)?;
+    let (page, unsearched) = visit.view.search_page(query, wanted, visit.fields.owned("after"), PAGE_ROWS)?;
     Ok(html! {
+        @if !unsearched.is_empty() {
+            div.banner.warn {
+                p { (wording::count(unsearched.len() as u64, "record")) " could not be searched, being damaged or not to be trusted:" }
+                @for id in unsearched.into_iter().take(PAGE_ROWS) { p { (widgets::link_to(id)) } }
+            }
+        }
         @if !page.items.is_empty() {
             ol.hits { @for found in &page.items { (hit(found)) } }
         } @else if page.next.is_some() {

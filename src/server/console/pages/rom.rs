@@ -34,7 +34,7 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
             }
         }
         @if rom.is_erased() {
-            (widgets::empty("This ROM is erased", html! { "Only what the ledger says about it is left." }))
+            (widgets::empty("This ROM is erased", html! { (widgets::erasure(visit, visit.view.read_rom(&id, 0, 0).err())) }))
         } @else {
             (widgets::or_problem(visit, content(visit, &rom)))
         }

@@ -21,7 +21,8 @@ pub(super) fn page(visit: &Visit) -> Result<Page> {
 pub(in crate::server::console) fn after_refusal(visit: &Visit, id: &RunId, error: Error) -> Result<Response> {
     // After any other error, it is not known whether the change was made.
     let headline = match error.kind() {
-        ErrorKind::Conflict => "Nothing was changed, because the run has moved on since you loaded the page.",
+        ErrorKind::Conflict if error.code() == "GATE_EXPIRED" => "Your decision came too late.",
+        ErrorKind::Conflict => "Nothing was changed, because the page that you saw was out of date.",
         ErrorKind::Io | ErrorKind::Internal => "That did not work. The run is shown as it stands now.",
         _ => "Nothing was changed.",
     };
@@ -44,7 +45,7 @@ fn with_banner(visit: &Visit, id: &RunId, banner: Markup) -> Result<Page> {
             @if waits { article.card { (widgets::or_problem(visit, decision::card(visit, &run, RUN))) } }
             (controls(visit, &run))
             @if run.is_erased() {
-                (widgets::empty("This run is erased", html! { "Only what the ledger says about it is left." }))
+                (widgets::empty("This run is erased", html! { (widgets::erasure(visit, visit.view.start_of(id).err())) }))
             } @else {
                 div.beside {
                     section { h2 { "Timeline" } (widgets::or_problem(visit, timeline::list(visit, id, &fields_of(visit, id)))) }

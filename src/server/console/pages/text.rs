@@ -16,6 +16,13 @@ use super::wording::size;
 static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u{2800}\u{fffc}--[ \n\t]]").expect("the pattern is valid")
 });
+/// Words of the scripts that are written from right to left, or one number in their digits.
+#[expect(clippy::expect_used, reason = "the pattern is a constant")]
+static RIGHT_TO_LEFT: LazyLock<Regex> = LazyLock::new(|| {
+    const BLOCKS: &str = r"\u{590}-\u{8ff}\u{fb1d}-\u{fdff}\u{fe70}-\u{feff}\u{10800}-\u{10fff}\u{1e800}-\u{1efff}";
+    let word = format!(r"[{BLOCKS}--\p{{N}}]+");
+    Regex::new(&format!(r"{word}(?: +{word})*|[{BLOCKS}&&\p{{N}}]+")).expect("the pattern is valid")
+});
 /// The hidden characters that ordinary writing needs: joiners for emoji and many scripts, an emoji's style, and spaces.
 const ORDINARY: [&str; 9] =
     ["\r", "\u{200c}", "\u{200d}", "\u{fe0e}", "\u{fe0f}", "\u{a0}", "\u{2009}", "\u{202f}", "\u{3000}"];
@@ -29,7 +36,7 @@ pub(super) fn line(text: impl ToString) -> Markup {
     let text = text.to_string();
     let (shown, rest) = split(&text, LINE_BYTES);
     html! {
-        bdi.text {
+        bdi.text dir="ltr" {
             @for (number, part) in shown.split('\n').enumerate() {
                 @if number > 0 { (sign("\n")) }
                 (marked(part, &[]))
@@ -66,7 +73,9 @@ fn block(text: &str, most: usize, allowed: &[&str], direction: &str) -> Markup {
     let (shown, rest) =
         split(text, signs.nth(most / BYTES_PER_SIGN).map_or(most, |first_left_out| first_left_out.start()));
     html! {
-        @if text.is_empty() { span.dim { "(empty)" } } @else { div.text.block dir=(direction) { (marked(shown, allowed)) } }
+        @if text.is_empty() { span.dim { "(empty)" } }
+        @else if text.trim_ascii().is_empty() { span.dim { "(only blank space)" } }
+        @else { div.text.block dir=(direction) { (marked(shown, allowed)) } }
         @if !rest.is_empty() { p.cut { "Cut here: " (size(rest.len() as u64)) " more is not shown." } }
     }
 }
@@ -76,10 +85,29 @@ fn split(text: &str, most: usize) -> (&str, &str) {
 }
 
 fn marked(text: &str, allowed: &[&str]) -> Markup {
+    let plain = |text: &str| {
+        if allowed.is_empty() {
+            in_stored_order(text)
+        } else {
+            html! { (text) }
+        }
+    };
     let mut done = 0;
     html! {
         @for found in HIDDEN.find_iter(text).filter(|found| !allowed.contains(&found.as_str())) {
-            (text[std::mem::replace(&mut done, found.end())..found.start()]) (sign(found.as_str()))
+            (plain(&text[std::mem::replace(&mut done, found.end())..found.start()])) (sign(found.as_str()))
+        }
+        (plain(&text[done..]))
+    }
+}
+
+/// A text whose parts stand from left to right as they are stored. Right-to-left letters would otherwise turn the order of
+/// the numbers after them around.
+fn in_stored_order(text: &str) -> Markup {
+    let mut done = 0;
+    html! {
+        @for found in RIGHT_TO_LEFT.find_iter(text) {
+            (text[std::mem::replace(&mut done, found.end())..found.start()]) bdi { (found.as_str()) }
         }
         (text[done..])
     }
@@ -103,6 +131,15 @@ mod tests {
         let json = serde_json::to_string(hidden).unwrap();
         assert!(editable_json(&json).is_ascii());
         assert_eq!(serde_json::from_str::<String>(&editable_json(&json)).unwrap(), hidden);
+    }
+
+    #[test]
+    fn right_to_left_words_do_not_reorder_the_numbers_beside_them() {
+        assert!(
+            exact("חשבון בנק 12 345 ١٢ ٣٤", 999)
+                .into_string()
+                .contains("<bdi>חשבון בנק</bdi> 12 345 <bdi>١٢</bdi> <bdi>٣٤</bdi>")
+        );
     }
 
     #[test]

@@ -46,6 +46,14 @@ pub(super) fn with_status(visit: &Visit, part: Result<Markup>) -> (StatusCode, M
     (part.as_ref().map_or_else(status_of, |_| StatusCode::OK), or_problem(visit, part))
 }
 
+/// What is said of something erased. `error` is what reading it gave, which has the reason.
+pub(super) fn erasure(visit: &Visit, error: Option<Error>) -> Markup {
+    html! {
+        @if let Some(error) = error { (text::line(wording::sentence(visit.view.for_client(error).message()))) " " }
+        "Only what the ledger says about it is left."
+    }
+}
+
 /// What stands in place of a list with nothing in it.
 pub(super) fn empty(headline: &str, advice: Markup) -> Markup {
     html! { div.empty { p.headline { (headline) } p { (advice) } } }

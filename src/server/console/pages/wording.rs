@@ -19,11 +19,10 @@ pub(super) fn count(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
-/// One of the library's messages as a sentence. A message may begin with a name, so its first letter stays as it is.
+/// One of the library's messages as a sentence. A message may begin with a name, whose first letter stays as it is.
 pub(super) fn sentence(message: &str) -> String {
-    let first = message.split(' ').next().unwrap_or_default();
-    let is_word = ["a", "an", "the", "there", "this", "it", "its", "no", "nothing", "give", "ask", "write", "use"]
-        .contains(&first);
+    const OPENINGS: &str = "a an ask cannot find give it its no nothing run the there this use verify write";
+    let is_word = OPENINGS.split(' ').any(|word| message.split(' ').next() == Some(word));
     let (head, tail) = message.split_at(usize::from(is_word));
     format!("{}{tail}{}", head.to_uppercase(), if message.ends_with(['.', '?']) { "" } else { "." })
 }

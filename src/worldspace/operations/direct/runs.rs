@@ -28,7 +28,7 @@ pub(crate) struct OpenGate {
 pub(crate) struct SettleRequest {
     pub(crate) call: String,
     pub(crate) settle_as: SettleAs,
-    pub(crate) since: Option<String>,
+    pub(crate) updated_at: Option<String>,
     pub(crate) reason: Option<String>,
 }
 
@@ -88,12 +88,13 @@ impl View {
 
     /// The error that settling the run's call would give for who the subject is, if any.
     pub(crate) fn check_settling(&self, id: &RunId) -> Result<()> {
-        self.object(id, APPROVAL)?.require_settler()
+        self.object(id, APPROVAL)?.require_settler()?;
+        self.require_server_key(Role::Write.into(), "settle calls")
     }
 
     /// Whether the subject may resume and cancel runs.
     pub(crate) fn may_control(&self) -> bool {
-        self.may_call("control")
+        self.may_call("control") && self.archive().require_role(Role::Write).is_ok()
     }
 
     /// Whether the subject may resume `run`, and this server has every capability that it needs.
@@ -113,13 +114,13 @@ impl View {
     }
 
     pub(crate) fn settle(&self, id: &RunId, request: SettleRequest) -> Result<()> {
-        let SettleRequest { call, settle_as, since, reason } = request;
+        let SettleRequest { call, settle_as, updated_at, reason } = request;
         let (retry, result, fail) = match settle_as {
             SettleAs::Retry => (Some(true), None, None),
             SettleAs::Result(json) => (None, Some(ValueText::from(json)), None),
             SettleAs::Fail(code) => (None, None, Some(code)),
         };
-        result_of(self.object(id, APPROVAL)?.settle(call, retry, result, fail, reason, since, None)).map(drop)
+        result_of(self.object(id, APPROVAL)?.settle(call, retry, result, fail, reason, updated_at, None)).map(drop)
     }
 
     pub(crate) fn resume(&self, id: &RunId) -> Result<()> {
