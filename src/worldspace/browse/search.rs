@@ -141,7 +141,7 @@ impl View {
         let unfinished = unfinished.map(|(record, seen)| Ok((record.into_row(), seen)));
         let rows = unfinished.into_iter().chain(records.map(|row| Ok((row?, 0)))).flat_map(|scan: Result<_>| {
             // Each record gives a row for each hit, and then one for its end, at which a page may stop.
-            let rows = scan.and_then(|(row, seen): (Row<Record>, u64)| {
+            let rows = scan.map(|(row, seen): (Row<Record>, u64)| {
                 let (record, end) = row.split(|position| format!("0:{position}"));
                 let hits: Hits<'_> = match record {
                     Some(Record::Rom(rom)) if !rom.is_erased() => {
@@ -162,7 +162,7 @@ impl View {
                     Some(Record::Stream(info)) => self.hits_in_stream(info.stream, seen, regex, filter, unsearched),
                     _ => Box::new(iter::empty()),
                 };
-                Ok(Box::new(hits.chain([Ok(end)])) as Hits<'_>)
+                Box::new(hits.chain([Ok(end)])) as Hits<'_>
             });
             rows.unwrap_or_else(|error| Box::new(iter::once(Err(error))))
         });
