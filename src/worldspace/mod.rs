@@ -11,8 +11,8 @@
 //! - An operation finds ROMs, runs and streams through [`view::View`]. Whatever the subject may not read gets the same
 //!   answer as what does not exist.
 //! - Rights, trust and erasure are checked at every request, even if the content comes from the cache.
-//! - A request takes memory in proportion to its size, or to the number of ids with a label that it names, or to what
-//!   it erases. Nothing that is kept between requests grows with the archive.
+//! - A request takes memory in proportion to its size, or to the number of ids with a label that it names, or to the
+//!   number of unfinished runs, or to what it erases. Nothing that is kept between requests grows with the archive.
 //! - The text of an I/O error or of a bug goes to the log, and never to the client.
 //! - Nothing here is async or touches the network. `server` and `mcp` carry the requests.
 

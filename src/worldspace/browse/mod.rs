@@ -2,8 +2,6 @@
 //!
 //! The console's pages and the API's operations both show these, so each listing checks the subject's right itself.
 
-#![allow(unused_imports, reason = "only the console names some of these types")]
-
 mod by_time;
 mod erasures;
 mod records;
@@ -12,18 +10,18 @@ mod search;
 mod survey;
 mod verification;
 
-pub use erasures::ErasureInfo;
 pub use records::Record;
 pub use runs::{ListedRun, RunQuery, Waiting};
 pub use search::Found;
 pub(super) use search::SearchPosition;
+pub use survey::SurveyState;
 pub(super) use survey::Surveyor;
-pub use survey::{Survey, SurveyState};
 pub(super) use verification::Verification;
 pub use verification::VerificationState;
 
 use super::view::View;
 use crate::archive::Filter;
+#[cfg(feature = "server")]
 pub(crate) use crate::archive::Growth;
 use crate::base::error::{Error, Result};
 use crate::base::label::Label;

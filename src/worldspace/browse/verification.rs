@@ -12,6 +12,7 @@ use crate::worldspace::view::View;
 /// A report that no call of `verify` has collected within this time is out of date for such a call.
 const REPORT_LIFE: Duration = Duration::from_secs(60);
 
+#[expect(clippy::large_enum_variant, reason = "a request has only one")]
 pub enum VerificationState {
     /// There has been none, or the keys have changed since the last.
     Idle,

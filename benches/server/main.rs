@@ -1,10 +1,12 @@
-//! The server over loopback: what `observe` and a page of `list` cost at 1,000 and at 1,000,000 ROMs, as a ratio, and
-//! the rate of 64 clients that read and propose for 30 s.
+//! The server over loopback: what each list costs at 1,000 and at 1,000,000 records, as a ratio, and the rate of 64
+//! clients that read and propose for 30 s.
 //!
-//! With `--quick`, or under `cargo test`, the large archive has 10,000 ROMs and the clients work for 2 s.
+//! With `--quick`, or under `cargo test`, the large archive has 5,000 records and the clients work for 2 s.
 
+mod lists;
+mod site;
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../tests/server/wire.rs"]
+#[path = "../../tests/server/wire.rs"]
 mod wire;
 
 use std::collections::BTreeMap;
@@ -12,74 +14,41 @@ use std::error::Error;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use romdb::{Archive, Host, Key, Right, Server, ServerConfig, Subject, Token};
 use serde_json::{Value, json};
 
+use crate::site::{NAMESPACES, Reach, Shape, Site};
 use crate::wire::Connection;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const SMALL: u64 = 1000;
-const NAMESPACES: u64 = 5;
+/// It has many runs for its size, so that every list fills a page in one namespace.
+const SMALL: Shape = Shape { rounds: 2, waiting: 52, finished: 104, events: 64, materials: 280, erased: 10 };
+const LARGE: Shape = Shape { rounds: 1000, waiting: 2, finished: 48, events: 190, materials: 760, erased: 1 };
+const QUICK: Shape = Shape { rounds: 2, events: 344, materials: 2000, ..SMALL };
 const PAGE: u64 = 100;
-const BATCH: u64 = 10_000;
 const CLIENTS: u64 = 64;
-
-/// A served archive whose materials are spread evenly over the namespaces.
-struct Site {
-    server: Server,
-    archive: Archive,
-    token: Token,
-    roms: u64,
-    _folder: tempfile::TempDir,
-}
-
-impl Site {
-    fn new(roms: u64) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let archive = Archive::create(folder.path().join("bench.romdb"), Key::generate()?)?;
-        for first in (0..roms).step_by(BATCH as usize) {
-            let mut batch = archive.batch();
-            for number in first..roms.min(first + BATCH) {
-                let name = name(number % NAMESPACES, number / NAMESPACES);
-                batch.add_material(&format!("material://{name}").parse()?, format!("{name:256}"))?;
-            }
-            batch.commit()?;
-        }
-        let (subject, token) = (Subject::new("bench")?.rights([Right::Read, Right::Propose]), Token::generate()?);
-        let config = ServerConfig::new().listen("127.0.0.1:0").subject(subject.namespace("*")?, token.hash())?;
-        Ok(Self { server: Server::start(&Host::new(&archive), &config)?, archive, token, roms, _folder: folder })
-    }
-
-    fn connect(&self) -> Connection {
-        Connection::open(self.server.address(), self.token.secret())
-    }
-
-    /// A random ROM that has at least `following` after it in its namespace.
-    fn pick(&self, random: &mut Rng, following: u64) -> String {
-        name(random.u64(..NAMESPACES), random.u64(..self.roms / NAMESPACES - following))
-    }
-}
-
-fn name(namespace: u64, number: u64) -> String {
-    format!("ns{namespace}/{number:07}")
-}
 
 fn main() -> Result<()> {
     let has = |flag| std::env::args().any(|argument| argument == flag);
-    let (roms, samples, seconds) =
-        if has("--bench") && !has("--quick") { (1_000_000, 2000, 30) } else { (10_000, 30, 2) };
-    let sites = [Site::new(SMALL)?, Site::new(roms)?];
+    let (large, samples, seconds) = if has("--bench") && !has("--quick") { (LARGE, 300, 30) } else { (QUICK, 2, 2) };
+    let began = Instant::now();
+    let sites = [Site::new(&SMALL)?, Site::new(&large)?];
+    println!("made archives of {} and of {} records in {:.1?}", SMALL.records(), large.records(), began.elapsed());
 
-    println!("median of {samples} requests, at {SMALL} and at {roms} ROMs, taken in turns");
-    compare("observe, the whole tree", &sites, samples, |_, connection, _| {
+    println!("each figure is the median of {samples} requests, taken in turns: small, large, and their ratio");
+    lists::compare(&sites, samples);
+    println!("other requests");
+    let compare = |what, request: &dyn Fn(&Site, &mut Connection, &mut Rng)| {
+        println!("  {what:32} {}", ratio(&sites, Reach::Everything, samples, request));
+    };
+    compare("observe, the whole tree", &|_, connection, _| {
         let (status, tree) = connection.observe("/", 3);
         assert_eq!((status, length(&tree["children"][0]["children"][3]["children"])), (200, NAMESPACES));
     });
-    compare("observe, a random ROM", &sites, samples, |site, connection, random| {
+    compare("observe, a random ROM", &|site, connection, random| {
         assert_eq!(connection.observe(&format!("/rom/material/{}", site.pick(random, 0)), 0).0, 200);
     });
-    compare("list, 100 from a random ROM on", &sites, samples, |site, connection, random| {
+    compare("list, 100 from a random ROM on", &|site, connection, random| {
         let arguments = json!({"after": format!("material://{}", site.pick(random, PAGE)), "limit": PAGE});
         let (_, page) = connection.call("/rom/material", "collection.list", arguments);
         assert_eq!(length(&page["result"]["value"]["items"]), PAGE);
@@ -91,8 +60,14 @@ fn length(list: &Value) -> u64 {
     list.as_array().map_or(0, Vec::len) as u64
 }
 
-fn compare(what: &str, sites: &[Site; 2], samples: usize, request: impl Fn(&Site, &mut Connection, &mut Rng)) {
-    let mut sides = sites.each_ref().map(|site| (site, site.connect(), Vec::new()));
+/// The median time of `request` at each site, and their ratio.
+fn ratio(
+    sites: &[Site; 2],
+    reach: Reach,
+    samples: usize,
+    request: impl Fn(&Site, &mut Connection, &mut Rng),
+) -> String {
+    let mut sides = sites.each_ref().map(|site| (site, site.connect(reach), Vec::new()));
     let mut random = Rng::with_seed(1);
     for _ in 0..samples {
         for (site, connection, times) in &mut sides {
@@ -101,8 +76,8 @@ fn compare(what: &str, sites: &[Site; 2], samples: usize, request: impl Fn(&Site
             times.push(began.elapsed());
         }
     }
-    let [small, large] = sides.map(|(_, _, times)| quantile(times, 0.5));
-    println!("{what:32} {small:>10.1?} {large:>10.1?}   ratio {:.2}", large.div_duration_f64(small));
+    let [small, large] = sides.map(|(_, _, times)| quantile(times, 0.5).as_secs_f64() * 1000.0);
+    format!("{small:6.2} ms {large:6.2} ms {:5.2}", large / small)
 }
 
 fn quantile(mut times: Vec<Duration>, share: f64) -> Duration {
@@ -114,7 +89,8 @@ fn quantile(mut times: Vec<Duration>, share: f64) -> Duration {
 fn load(site: &Site, duration: Duration) -> Result<()> {
     let began = Instant::now();
     let client = |client| {
-        let (mut connection, mut random, mut answers) = (site.connect(), Rng::with_seed(client), Vec::new());
+        let (mut connection, mut random, mut answers) =
+            (site.connect(Reach::Everything), Rng::with_seed(client), Vec::new());
         while began.elapsed() < duration || answers.len() < 4 {
             let (asked, turn) = (Instant::now(), answers.len());
             let is_proposal = turn % 4 == 3;
@@ -123,11 +99,11 @@ fn load(site: &Site, duration: Duration) -> Result<()> {
                 let arguments = json!({"id": format!("dsl://load/{client}-{turn}"), "plan": plan.to_string()});
                 connection.call("/rom/dsl", "plans.propose", arguments)
             } else {
-                connection.call(&format!("/rom/material/{}", site.pick(&mut random, 0)), "rom.read", json!({}))
+                connection.call(&format!("/rom/material/{}", site.pick_unerased(&mut random)), "rom.read", json!({}))
             };
             answers.push((status, body["result"]["$case"] == "ok", is_proposal, asked.elapsed()));
             if status != 200 {
-                connection = site.connect();
+                connection = site.connect(Reach::Everything);
             }
         }
         answers
@@ -154,6 +130,6 @@ fn load(site: &Site, duration: Duration) -> Result<()> {
     });
     let report = site.archive.verify()?.into_result()?;
     println!("  the archive verifies, with {} ROMs", report.roms());
-    assert_eq!((server_errors, failed, report.roms()), (0, 0, site.roms + proposals));
+    assert_eq!((server_errors, failed, report.roms()), (0, 0, site.plans + site.materials + proposals));
     Ok(())
 }
