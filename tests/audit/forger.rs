@@ -46,6 +46,13 @@ impl Tables {
         tables.write(path);
     }
 
+    /// Removes the index row of the newest `keys` leaf.
+    pub fn hide_newest_keys(&mut self) {
+        let marks = self.table("marks");
+        let key = marks.keys().rfind(|key| key.starts_with(b"keys\0")).unwrap().clone();
+        marks.remove(&key);
+    }
+
     pub fn table(&mut self, name: &str) -> &mut BTreeMap<Vec<u8>, Vec<u8>> {
         self.rows.get_mut(name).unwrap()
     }

@@ -163,7 +163,7 @@ fn a_revoked_key_cannot_extend_a_checkpoint_that_was_kept_after_its_revocation()
     forgery.find(json!({"kind": "commit"})).leaf["keys_at"] = stale.into();
     forgery.sign_from(kept.size() as usize, &key);
     let mut tables = forgery.tables();
-    assert!(tables.table("marks").pop_last().unwrap().0.starts_with(b"keys"));
+    tables.hide_newest_keys();
     tables.write(&site.db());
 
     let from_early = site.reader().prove_since(&early).unwrap();

@@ -221,12 +221,31 @@ fn a_forged_approval_is_caught_and_opens_no_gate() {
 }
 
 /// Deletes each row of `table` in turn.
+/// The key of the run `waiting` in the table `stages`.
+const WAITING_ROW: &[u8] = b"unfinished\0waiting";
+
+#[test]
+fn a_wrong_row_of_an_unfinished_run_is_caught_until_the_run_goes_on() {
+    for value in [None, Some(vec![]), Some(1_u64.to_be_bytes().to_vec())] {
+        let site = Site::new();
+        Tables::edit(&site.db(), |tables| {
+            assert!(tables.table("stages").remove(WAITING_ROW).is_some());
+            tables.table("stages").extend(value.map(|value| (WAITING_ROW.to_vec(), value)));
+        });
+        assert!(says(&site.reader().verify().unwrap(), "the index `stages` lacks a row for run waiting"));
+        assert_eq!(kind(site.open(Who::Root).compact()), ErrorKind::Corrupt);
+        site.open(Who::Root).approve(&gate(), "fine").unwrap();
+        assert!(site.reader().verify().unwrap().is_ok());
+    }
+}
+
 fn each_deleted_row_is_caught(table: &str) {
     let site = Site::new();
     let mut whole = Tables::read(&site.db());
     let keys: Vec<_> = whole.table(table).keys().cloned().collect();
     assert!(!keys.is_empty());
-    for key in keys {
+    // An honest write makes the row of an unfinished run anew, so that row has a test of its own.
+    for key in keys.into_iter().filter(|key| key != WAITING_ROW) {
         println!("without {key:?}");
         let mut tables = whole.clone();
         tables.table(table).remove(&key);
@@ -315,7 +334,7 @@ fn no_writer_signs_on_top_of_leaves_that_lack_a_signature() {
 #[test]
 fn a_revocation_hidden_from_the_index_is_caught_and_still_binds() {
     let site = Site::new();
-    Tables::edit(&site.db(), |tables| assert!(tables.table("marks").pop_last().unwrap().0.starts_with(b"keys")));
+    Tables::edit(&site.db(), Tables::hide_newest_keys);
     assert!(says(&caught(&site), "the index `marks` lacks a row"));
     assert_eq!(kind(site.open(Who::Retired).save_material(&id("material://t/new"), "new")), ErrorKind::Untrusted);
 }
@@ -344,7 +363,7 @@ fn a_revoked_key_that_commits_under_the_older_list_of_keys_is_caught() {
         forgery.sign_from(forgery.0.len() - 1, &Who::Retired.key());
     });
     assert_eq!(kind(site.reader().load(id("material://t/late"))), ErrorKind::Untrusted);
-    Tables::edit(&site.db(), |tables| drop(tables.table("marks").pop_last()));
+    Tables::edit(&site.db(), Tables::hide_newest_keys);
     assert!(says(&caught(&site), "the index `marks` lacks a row"));
 }
 
