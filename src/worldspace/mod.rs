@@ -39,6 +39,7 @@ pub(crate) use operations::direct::{EventItem, EventsRequest, OpenGate, Part, Se
 pub(crate) use state::Worldspace;
 pub use subject::{Right, Subject};
 pub(crate) use values::BUG_MESSAGE;
+#[cfg(feature = "server")]
 pub(crate) use view::View;
 #[cfg(feature = "mcp")]
 pub(crate) use {
