@@ -108,12 +108,20 @@ impl Reader {
     }
 
     /// Walks back from the leaf before `before`, for the ROMs that were saved in the span of `filter`. It reads about
-    /// `most` leaves, and of a commit outside the span only one.
-    pub(crate) fn walk_roms(&self, filter: &Filter, timeline: &Timeline, before: u64, most: u64) -> Result<Walked> {
+    /// `most` leaves, and of a commit outside the span only one. It may leave out ROMs that have none of `prefixes`.
+    pub(crate) fn walk_roms(
+        &self,
+        prefixes: &[String],
+        (filter, timeline): (&Filter, &Timeline),
+        before: u64,
+        most: u64,
+    ) -> Result<Walked> {
         self.with_ledger(|ledger| {
             let (mut roms, mut reached, mut left) = (Vec::new(), before.min(ledger.head.size()), most);
             while left > 0 {
-                let Some(last) = timeline.last_kept(filter, reached) else { return Ok(Walked { roms, reached: 0 }) };
+                let Some(last) = timeline.last_rom_kept(prefixes, filter, reached) else {
+                    return Ok(Walked { roms, reached: 0 });
+                };
                 let (_, commit, _) = ledger.stored_commit(last)?;
                 (reached, left) = (commit.first, left - 1);
                 if filter.keeps_time(commit.time) {

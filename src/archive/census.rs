@@ -4,6 +4,7 @@
 //! one. A [`Timeline`] instead cuts the ledger into *stretches* of equal length, and keeps the least and the greatest
 //! time of each. When there are too many, neighbours are joined, so its memory is bounded.
 
+use super::rom_map::RomMap;
 use super::{Filter, LedgerLeaf, Reader, Stats};
 use crate::base::error::Result;
 use crate::base::time::Timestamp;
@@ -28,6 +29,7 @@ impl Census {
     /// Counts the ledger's next leaf. After an error nothing has changed.
     pub(crate) fn add(&mut self, reader: &Reader, entry: &LedgerLeaf) -> Result<()> {
         self.stats.add(reader, entry)?;
+        self.timeline.roms.add(if let Leaf::Rom(rom) = &entry.leaf { Some(rom.id.as_str()) } else { None });
         if let Leaf::Commit(commit) = &entry.leaf {
             self.timeline.add_commit(entry.index() + 1, commit.time, self.stats.stored_bytes());
         }
@@ -51,6 +53,7 @@ pub(crate) struct Timeline {
     scale: u32,
     size: u64,
     stretches: Vec<Stretch>,
+    roms: RomMap,
 }
 
 #[derive(Clone, Copy)]
@@ -108,6 +111,17 @@ impl Timeline {
             index = (index >> self.scale << self.scale).checked_sub(1)?;
         }
         Some(index)
+    }
+
+    /// As [`last_kept`](Self::last_kept), for a leaf that may also be a ROM whose id begins with one of `prefixes`.
+    pub(crate) fn last_rom_kept(&self, prefixes: &[String], filter: &Filter, mut before: u64) -> Option<u64> {
+        loop {
+            let index = self.roms.last_within(prefixes, self.last_kept(filter, before)? + 1)?;
+            if self.may_keep(filter, index) {
+                return Some(index);
+            }
+            before = index;
+        }
     }
 
     /// The archive's size over time, oldest first. A time that went back is shown as the latest one before it.

@@ -13,7 +13,7 @@
 //! | `saving`, `rom_reader` | Save and read ROMs of any size, as streams |
 //! | `streams` | Append, read and list events |
 //! | `retention` | Labels and holds, and judging an erasure by them |
-//! | `candidates`, `census` | For the server: find what a listing by age or label must read, and keep running counts |
+//! | `candidates`, `census`, `rom_map` | For the server: find what a listing by age or label must read, and keep running counts |
 //! | `copy`, `follow` | Append leaves that are already signed, from this archive or from a mirror |
 //! | `rebuild`, `salvage` | Make a damaged archive whole, or read what is left of it |
 //! | `check` | Verify everything that is stored |
@@ -58,6 +58,8 @@ pub(crate) mod rebuild;
 mod records;
 mod retention;
 mod rom;
+#[cfg(any(feature = "server", feature = "mcp"))]
+mod rom_map;
 mod rom_reader;
 mod run_locks;
 mod salvage;

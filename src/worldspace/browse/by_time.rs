@@ -45,7 +45,7 @@ impl View {
         let steps = iter::from_fn(move || {
             let walked = match way {
                 _ if before == 0 => return None,
-                Way::Walk { .. } => self.archive().walk_roms(filter, &timeline, before, WALKED_LEAVES),
+                Way::Walk { .. } => self.archive().walk_roms(&ranges, (filter, &timeline), before, WALKED_LEAVES),
                 Way::Sift => self.archive().sift_roms(&ranges, (filter, &timeline), before, SIFTED_ROMS),
             };
             before = walked.as_ref().map_or(0, |walked| walked.reached);

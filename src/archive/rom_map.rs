@@ -1,0 +1,162 @@
+//! Noting where in the ledger the ROMs are, and roughly what they are called.
+//!
+//! A listing by time walks back along the ledger. A [`RomMap`] lets it jump over leaves that cannot be a ROM with the
+//! wanted prefix. It cuts the ledger into *zones* of equal length. When there are too many, neighbours are joined, so
+//! its memory is bounded. It may say that a leaf is worth reading when it is not, but never the opposite.
+
+use std::iter;
+use std::sync::Arc;
+
+const MOST_ZONES: usize = 2048;
+const MOST_SPANS: usize = 8;
+/// A zone has `1 << PART_BITS` parts of equal length.
+const PART_BITS: u32 = u64::BITS.ilog2();
+
+/// How an id begins, filled up with zeros. Ids that are in order have starts that are in order.
+type IdStart = [u8; 64];
+
+/// Where the ROMs are among the first leaves of a ledger. A later leaf may be any ROM.
+#[derive(Clone, Default)]
+pub(crate) struct RomMap {
+    /// A zone has `1 << scale` leaves. The last may have fewer.
+    scale: u32,
+    size: u64,
+    zones: Vec<Zone>,
+}
+
+#[derive(Clone, Default)]
+struct Zone {
+    /// A bit for each part that has a ROM.
+    parts: u64,
+    /// The least and the greatest id of some spans, in order. Together they cover each ROM of the zone.
+    spans: Arc<Vec<[IdStart; 2]>>,
+}
+
+impl Zone {
+    /// Makes the spans cover `span` too. If they become too many, the two that are most alike are joined.
+    fn cover(&mut self, span: [IdStart; 2]) {
+        let spans = Arc::make_mut(&mut self.spans);
+        spans.insert(spans.partition_point(|other| *other < span), span);
+        let likeness = |at: &usize| iter::zip(spans[at - 1][0], spans[*at][1]).take_while(|(a, b)| a == b).count();
+        if let Some(at) = (spans.len() > MOST_SPANS).then(|| (1..spans.len()).max_by_key(likeness)).flatten() {
+            let [_, greatest] = spans.remove(at);
+            spans[at - 1][1] = spans[at - 1][1].max(greatest);
+        }
+    }
+
+    /// One zone of twice the length, from two neighbours or from a last one alone.
+    fn joined(pair: &[Self]) -> Self {
+        let mut joined = Self::default();
+        for (half, zone) in iter::zip(0.., pair) {
+            for part in (0..u64::BITS).filter(|part| zone.parts >> part & 1 == 1) {
+                joined.parts |= 1 << u32::midpoint(half * u64::BITS, part);
+            }
+            zone.spans.iter().for_each(|span| joined.cover(*span));
+        }
+        joined
+    }
+
+    fn may_have(&self, prefix: &str) -> bool {
+        let prefix = start_of(prefix);
+        let length = prefix.len();
+        self.spans.iter().any(|[least, greatest]| &least[..length] <= prefix && prefix <= &greatest[..length])
+    }
+}
+
+impl RomMap {
+    /// Adds the ledger's next leaf, with its id if it is a ROM.
+    pub(crate) fn add(&mut self, rom: Option<&str>) {
+        if self.size >> self.scale >= MOST_ZONES as u64 {
+            (self.zones, self.scale) = (self.zones.chunks(2).map(Zone::joined).collect(), self.scale + 1);
+        }
+        let (number, part) = self.place_of(self.size);
+        self.zones.resize_with(number + 1, Zone::default);
+        if let Some(id) = rom.map(start_of) {
+            let mut start: IdStart = [0; _];
+            start[..id.len()].copy_from_slice(id);
+            self.zones[number].parts |= 1 << part;
+            self.zones[number].cover([start, start]);
+        }
+        self.size += 1;
+    }
+
+    /// The last leaf before the one at `before` that may be a ROM whose id begins with one of `prefixes`.
+    pub(crate) fn last_within(&self, prefixes: &[String], before: u64) -> Option<u64> {
+        let mut index = before.checked_sub(1)?;
+        while index < self.size {
+            let (number, part) = self.place_of(index);
+            let (zone, first) = (&self.zones[number], index >> self.scale << self.scale);
+            let last_part = (zone.parts & u64::MAX >> (u64::BITS - 1 - part)).checked_ilog2();
+            if let Some(part) = last_part.filter(|_| prefixes.iter().any(|prefix| zone.may_have(prefix))) {
+                let part_end = (u64::from(part + 1) << self.scale).div_ceil(u64::BITS.into());
+                return Some(index.min(first + part_end - 1));
+            }
+            index = first.checked_sub(1)?;
+        }
+        Some(index)
+    }
+
+    /// The zone of the leaf at `index`, and its part there.
+    fn place_of(&self, index: u64) -> (usize, u32) {
+        let offset = index % (1 << self.scale);
+        ((index >> self.scale) as usize, (offset << PART_BITS >> self.scale) as u32)
+    }
+}
+
+/// As much of `text` as an [`IdStart`] holds.
+fn start_of(text: &str) -> &[u8] {
+    &text.as_bytes()[..text.len().min(size_of::<IdStart>())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn map_of(leaves: &[Option<String>]) -> RomMap {
+        let mut map = RomMap::default();
+        for leaf in leaves {
+            map.add(leaf.as_deref());
+        }
+        assert!(map.zones.len() <= MOST_ZONES && map.zones.iter().all(|zone| zone.spans.len() <= MOST_SPANS));
+        map
+    }
+
+    fn leaves_to_read(map: &RomMap, prefix: &str, before: u64) -> Vec<u64> {
+        let prefixes = [prefix.to_owned()];
+        let previous = |index: &u64| map.last_within(&prefixes, *index);
+        iter::successors(previous(&before), previous).collect()
+    }
+
+    #[test]
+    fn no_rom_is_passed_over_whatever_its_name_and_place() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let long = "é".repeat(40);
+        for size in [0, 1, 70, 2048, 2049, 9000, 150_000] {
+            let leaves = Vec::from_iter((0..size).map(|_| {
+                let folder = random.choice(["a", "ab", "b", &long]).unwrap();
+                (random.u32(..size / 8000 + 1) == 0).then(|| format!("x://{folder}/{}", random.u32(..500)))
+            }));
+            let map = map_of(&leaves);
+            for prefix in ["x://", "x://a/", "x://ab/12", "x://b/499", &format!("x://{long}/3")] {
+                let read = leaves_to_read(&map, prefix, u64::from(size) + 1);
+                assert_eq!(read[0], u64::from(size), "a leaf that is not counted yet may be any ROM");
+                for (index, id) in iter::zip(0.., &leaves) {
+                    let is_wanted = id.as_ref().is_some_and(|id| id.starts_with(prefix));
+                    assert!(!is_wanted || read.binary_search_by(|read| index.cmp(read)).is_ok(), "{id:?} of {size}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn other_folders_and_other_leaves_are_passed_over() {
+        // Three namespaces take turns. In each 1,000 leaves, only the first 100 are ROMs.
+        let leaf =
+            |index: u64| (index % 1000 < 100).then(|| format!("x://ns{}/{:03}/{index}", index % 3, index / 1000));
+        let map = map_of(&Vec::from_iter((0..300_000).map(leaf)));
+
+        let read = leaves_to_read(&map, "x://ns1/007/", 300_000);
+        assert!((100..=110).contains(&read.len()) && read.contains(&7000), "{read:?}");
+        assert!(leaves_to_read(&map, "y://", 300_000).is_empty());
+    }
+}
