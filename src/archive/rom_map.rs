@@ -24,42 +24,55 @@ pub(crate) struct RomMap {
     zones: Vec<Zone>,
 }
 
+/// Spans that together cover each ROM of the zone, in the order of their ids.
 #[derive(Clone, Default)]
-struct Zone {
-    /// A bit for each part that has a ROM.
+struct Zone(Arc<Vec<Span>>);
+
+/// Some ROMs of one zone.
+#[derive(Clone, Copy)]
+struct Span {
+    least: IdStart,
+    greatest: IdStart,
+    /// A bit for each part of the zone that has one of them.
     parts: u64,
-    /// The least and the greatest id of some spans, in order. Together they cover each ROM of the zone.
-    spans: Arc<Vec<[IdStart; 2]>>,
+}
+
+impl Span {
+    fn may_have(&self, prefix: &str) -> bool {
+        let prefix = start_of(prefix);
+        &self.least[..prefix.len()] <= prefix && prefix <= &self.greatest[..prefix.len()]
+    }
 }
 
 impl Zone {
-    /// Makes the spans cover `span` too. If they become too many, the two that are most alike are joined.
-    fn cover(&mut self, span: [IdStart; 2]) {
-        let spans = Arc::make_mut(&mut self.spans);
-        spans.insert(spans.partition_point(|other| *other < span), span);
-        let likeness = |at: &usize| iter::zip(spans[at - 1][0], spans[*at][1]).take_while(|(a, b)| a == b).count();
+    /// Adds a span. If there are then too many, the two whose ids are most alike are joined, which keeps folders apart.
+    fn add(&mut self, span: Span) {
+        let spans = Arc::make_mut(&mut self.0);
+        spans.insert(spans.partition_point(|other| other.least < span.least), span);
+        let likeness =
+            |at: &usize| iter::zip(&spans[at - 1].least, &spans[*at].greatest).take_while(|(a, b)| a == b).count();
         if let Some(at) = (spans.len() > MOST_SPANS).then(|| (1..spans.len()).max_by_key(likeness)).flatten() {
-            let [_, greatest] = spans.remove(at);
-            spans[at - 1][1] = spans[at - 1][1].max(greatest);
+            let (later, span) = (spans.remove(at), &mut spans[at - 1]);
+            (span.greatest, span.parts) = (span.greatest.max(later.greatest), span.parts | later.parts);
         }
     }
 
-    /// One zone of twice the length, from two neighbours or from a last one alone.
+    /// One zone of twice the length, from two neighbours.
     fn joined(pair: &[Self]) -> Self {
         let mut joined = Self::default();
-        for (half, zone) in iter::zip(0.., pair) {
-            for part in (0..u64::BITS).filter(|part| zone.parts >> part & 1 == 1) {
-                joined.parts |= 1 << u32::midpoint(half * u64::BITS, part);
+        for (first_part, zone) in iter::zip([0, u64::BITS / 2], pair) {
+            for span in zone.0.iter() {
+                let parts = (0..u64::BITS).filter(|part| span.parts >> part & 1 == 1);
+                joined.add(Span { parts: parts.fold(0, |all, part| all | 1 << (first_part + part / 2)), ..*span });
             }
-            zone.spans.iter().for_each(|span| joined.cover(*span));
         }
         joined
     }
 
-    fn may_have(&self, prefix: &str) -> bool {
-        let prefix = start_of(prefix);
-        let length = prefix.len();
-        self.spans.iter().any(|[least, greatest]| &least[..length] <= prefix && prefix <= &greatest[..length])
+    /// A bit for each part that may have a ROM whose id begins with one of `prefixes`.
+    fn parts_within(&self, prefixes: &[String]) -> u64 {
+        let spans = self.0.iter().filter(|span| prefixes.iter().any(|prefix| span.may_have(prefix)));
+        spans.fold(0, |all, span| all | span.parts)
     }
 }
 
@@ -74,8 +87,7 @@ impl RomMap {
         if let Some(id) = rom.map(start_of) {
             let mut start: IdStart = [0; _];
             start[..id.len()].copy_from_slice(id);
-            self.zones[number].parts |= 1 << part;
-            self.zones[number].cover([start, start]);
+            self.zones[number].add(Span { least: start, greatest: start, parts: 1 << part });
         }
         self.size += 1;
     }
@@ -85,9 +97,8 @@ impl RomMap {
         let mut index = before.checked_sub(1)?;
         while index < self.size {
             let (number, part) = self.place_of(index);
-            let (zone, first) = (&self.zones[number], index >> self.scale << self.scale);
-            let last_part = (zone.parts & u64::MAX >> (u64::BITS - 1 - part)).checked_ilog2();
-            if let Some(part) = last_part.filter(|_| prefixes.iter().any(|prefix| zone.may_have(prefix))) {
+            let (first, parts_so_far) = (index >> self.scale << self.scale, u64::MAX >> (u64::BITS - 1 - part));
+            if let Some(part) = (self.zones[number].parts_within(prefixes) & parts_so_far).checked_ilog2() {
                 let part_end = (u64::from(part + 1) << self.scale).div_ceil(u64::BITS.into());
                 return Some(index.min(first + part_end - 1));
             }
@@ -117,7 +128,7 @@ mod tests {
         for leaf in leaves {
             map.add(leaf.as_deref());
         }
-        assert!(map.zones.len() <= MOST_ZONES && map.zones.iter().all(|zone| zone.spans.len() <= MOST_SPANS));
+        assert!(map.zones.len() <= MOST_ZONES && map.zones.iter().all(|zone| zone.0.len() <= MOST_SPANS));
         map
     }
 
@@ -158,5 +169,9 @@ mod tests {
         let read = leaves_to_read(&map, "x://ns1/007/", 300_000);
         assert!((100..=110).contains(&read.len()) && read.contains(&7000), "{read:?}");
         assert!(leaves_to_read(&map, "y://", 300_000).is_empty());
+
+        // A zone has 256 leaves, so it holds several of these folders.
+        let map = map_of(&Vec::from_iter((0..300_000).map(|index| Some(format!("x://{:04}/{index}", index / 100)))));
+        assert_eq!(leaves_to_read(&map, "x://0011/", 300_000), Vec::from_iter((1100..1200).rev()));
     }
 }
