@@ -55,7 +55,8 @@ fn a_reader_never_opens_the_file_for_writing() {
 #[test]
 fn a_file_can_be_audited_beside_a_live_writer_and_after_it_is_killed() {
     let site = Site::new();
-    let waits = "command = ['sh', '-c', 'touch called; exec sleep 600']";
+    // The writer notes the program's process group in the file before it sends the request.
+    let waits = "command = ['sh', '-c', 'read request; touch called; exec sleep 600']";
     site.write("romdb.toml", format!("[capability.Observe]\n{waits}\n[capability.Refund]\n{waits}\n"));
     let mut writer = site.spawn(&["run", PLAN, "--run-id", "killed"]);
     while !site.path("called").exists() {
