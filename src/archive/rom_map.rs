@@ -22,6 +22,8 @@ pub(crate) struct RomMap {
     scale: u32,
     size: u64,
     zones: Vec<Zone>,
+    /// The same, more coarsely, so that a long jump is quick. Each part of a *region* is a whole zone.
+    regions: Vec<Zone>,
 }
 
 /// Spans that together cover each ROM of the zone, in the order of their ids.
@@ -80,14 +82,19 @@ impl RomMap {
     /// Adds the ledger's next leaf, with its id if it is a ROM.
     pub(crate) fn add(&mut self, rom: Option<&str>) {
         if self.size >> self.scale >= MOST_ZONES as u64 {
-            (self.zones, self.scale) = (self.zones.chunks(2).map(Zone::joined).collect(), self.scale + 1);
+            for zones in [&mut self.zones, &mut self.regions] {
+                *zones = zones.chunks(2).map(Zone::joined).collect();
+            }
+            self.scale += 1;
         }
-        let (number, part) = self.place_of(self.size);
-        self.zones.resize_with(number + 1, Zone::default);
-        if let Some(id) = rom.map(start_of) {
-            let mut start: IdStart = [0; _];
-            start[..id.len()].copy_from_slice(id);
-            self.zones[number].add(Span { least: start, greatest: start, parts: 1 << part });
+        for (zones, scale) in [(&mut self.zones, self.scale), (&mut self.regions, self.scale + PART_BITS)] {
+            let (number, part) = place_of(self.size, scale);
+            zones.resize_with(number + 1, Zone::default);
+            if let Some(id) = rom.map(start_of) {
+                let mut start: IdStart = [0; _];
+                start[..id.len()].copy_from_slice(id);
+                zones[number].add(Span { least: start, greatest: start, parts: 1 << part });
+            }
         }
         self.size += 1;
     }
@@ -96,22 +103,29 @@ impl RomMap {
     pub(crate) fn last_within(&self, prefixes: &[String], before: u64) -> Option<u64> {
         let mut index = before.checked_sub(1)?;
         while index < self.size {
-            let (number, part) = self.place_of(index);
-            let (first, parts_so_far) = (index >> self.scale << self.scale, u64::MAX >> (u64::BITS - 1 - part));
-            if let Some(part) = (self.zones[number].parts_within(prefixes) & parts_so_far).checked_ilog2() {
-                let part_end = (u64::from(part + 1) << self.scale).div_ceil(u64::BITS.into());
-                return Some(index.min(first + part_end - 1));
+            let levels = [(&self.regions, self.scale + PART_BITS), (&self.zones, self.scale)];
+            match levels.into_iter().find_map(|(zones, scale)| start_of_gap(zones, scale, prefixes, index)) {
+                Some(start) => index = start.checked_sub(1)?,
+                None => break,
             }
-            index = first.checked_sub(1)?;
         }
         Some(index)
     }
+}
 
-    /// The zone of the leaf at `index`, and its part there.
-    fn place_of(&self, index: u64) -> (usize, u32) {
-        let offset = index % (1 << self.scale);
-        ((index >> self.scale) as usize, (offset << PART_BITS >> self.scale) as u32)
-    }
+/// The zone of the leaf at `index`, and its part there. A zone has `1 << scale` leaves.
+fn place_of(index: u64, scale: u32) -> (usize, u32) {
+    ((index >> scale) as usize, ((index % (1 << scale)) << PART_BITS >> scale) as u32)
+}
+
+/// Where the row of leaves begins that ends at `index`, lies in one zone, and has no ROM with one of `prefixes`. `None`
+/// if the leaf at `index` may be such a ROM.
+fn start_of_gap(zones: &[Zone], scale: u32, prefixes: &[String], index: u64) -> Option<u64> {
+    let (number, part) = place_of(index, scale);
+    let parts_so_far = zones[number].parts_within(prefixes) & u64::MAX >> (u64::BITS - 1 - part);
+    let parts_left = u64::from(u64::BITS - parts_so_far.leading_zeros());
+    let start = (index >> scale << scale) + (parts_left << scale).div_ceil(u64::BITS.into());
+    (start <= index).then_some(start)
 }
 
 /// As much of `text` as an [`IdStart`] holds.

@@ -17,12 +17,12 @@ use crate::worldspace::paging::{Row, unknown_position};
 use crate::worldspace::view::View;
 
 /// How many leaves one step of a walk reads, and how many ROMs one sift gives.
-const WALKED_LEAVES: u64 = 256;
+const WALKED_LEAVES: u64 = 32;
 const SIFTED_ROMS: usize = 1024;
 /// Fewer ROMs than this are sifted at once.
 const FEW_ROMS: usize = 200;
 /// Otherwise a sift takes over after more than this many steps in a row have given nothing.
-const VAIN_STEPS: u32 = 8;
+const VAIN_STEPS: u32 = 64;
 
 impl View {
     /// The ROMs in `ranges` that `filter` keeps, after the position `after`.
