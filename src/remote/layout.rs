@@ -10,6 +10,7 @@ use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
 use crate::format::leaf::{Erasure, Leaf, Role};
+use crate::format::record::{Format, SegmentText};
 use crate::format::tlog::{Checkpoint, Signature};
 
 /// The newest format of a remote segment. One that needs nothing of it is written as format 1, which romdb 0.1 reads.
@@ -150,6 +151,12 @@ pub(super) fn format_for(leaf: &Leaf) -> u64 {
         Leaf::Archive(_) | Leaf::Run(_) | Leaf::Commit(_) => false,
     };
     if is_new { 2 } else { 1 }
+}
+
+/// As [`format_for`], for a leaf together with its `content`.
+pub(super) fn format_for_content(leaf: &Leaf, content: &[u8]) -> u64 {
+    let is_new = matches!(leaf, Leaf::Run(_)) && SegmentText::parse(content).is_ok_and(|it| it.format > Format::First);
+    if is_new { 2 } else { format_for(leaf) }
 }
 
 /// The error for a remote whose objects differ from what a push writes.

@@ -7,7 +7,7 @@ use object_store::{PutMode, PutPayload};
 
 use super::bucket::{Bucket, Comparison, Creation};
 use super::compare::checkpoint_of_commit;
-use super::layout::{Kind, Line, Name, PartEntry, Pieces, RemoteSegment, format_for, write_record};
+use super::layout::{Kind, Line, Name, PartEntry, Pieces, RemoteSegment, format_for, format_for_content, write_record};
 use super::threads::{HEAVY_THREADS, concurrently};
 use crate::archive::{Holding, Ledger, Reader, check};
 use crate::base::digest::Digest;
@@ -148,7 +148,9 @@ impl Packer<'_> {
             self.format = self.format.max(format_for(&leaf));
             match (entry.holding(), leaf.erased_by()) {
                 (Holding::Own { .. }, _) if Pieces::of(index, &leaf).is_none() => {
-                    write_record(&mut packed.content, index, &ledger.content_of(&entry, &leaf)?)
+                    let content = ledger.content_of(&entry, &leaf)?;
+                    self.format = self.format.max(format_for_content(&leaf, &content));
+                    write_record(&mut packed.content, index, &content);
                 }
                 (Holding::Nothing, Some(erasure)) => {
                     if let Some(erased_at) = ledger.erasure_index(&erasure)?

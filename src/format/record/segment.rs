@@ -74,6 +74,7 @@ fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
 /// A stored segment whose header is checked and whose records are parsed on demand.
 pub(crate) struct SegmentText<'a> {
     pub(crate) decided: Option<u64>,
+    pub(crate) format: Format,
     /// One or more lines, without the last line feed.
     lines: &'a [u8],
 }
@@ -91,9 +92,9 @@ impl<'a> SegmentText<'a> {
             let message = format!("the run's records have format {format}; this romdb reads up to {}", Format::LATEST);
             return Err(Error::unsupported(message));
         }
-        let Header { decided, salt, .. } = parse_line(header)?;
+        let Header { decided, format, salt } = parse_line(header)?;
         match (const_hex::decode_to_array::<_, 16>(&salt), lines.strip_suffix(b"\n")) {
-            (Ok(_), Some(lines)) => Ok(Self { decided, lines }),
+            (Ok(_), Some(lines)) => Ok(Self { decided, format, lines }),
             (Err(_), _) => Err(Error::corrupt("a segment's salt is not 16 bytes in hex")),
             (_, None) => Err(Error::corrupt("a segment has no record, or ends in the middle of one")),
         }
