@@ -137,8 +137,9 @@ impl Pieces {
     }
 }
 
-/// The oldest format of a remote segment that can have `leaf`. A reader of an older one would take it for damage.
-pub(super) fn format_for(leaf: &Leaf) -> u64 {
+/// The oldest format of a remote segment that can have `leaf`, with the `content` that the segment carries for it. A
+/// reader of an older format would take the leaf for damage.
+pub(super) fn format_for(leaf: &Leaf, content: Option<&[u8]>) -> u64 {
     let is_new = match leaf {
         Leaf::Rom(rom) => {
             rom.id.name().contains(['/', '\\'])
@@ -148,15 +149,12 @@ pub(super) fn format_for(leaf: &Leaf) -> u64 {
         Leaf::Erase(erase) => matches!(erase.target, Erasure::Name(_) | Erasure::Events(_)),
         Leaf::Keys(keys) => keys.iter().any(|key| key.roles.contains(&Role::Erase)),
         Leaf::Event(_) | Leaf::Original(_) | Leaf::Label(_) | Leaf::Hold(_) | Leaf::Release(_) => true,
-        Leaf::Archive(_) | Leaf::Run(_) | Leaf::Commit(_) => false,
+        Leaf::Run(_) => {
+            content.is_some_and(|bytes| SegmentText::parse(bytes).is_ok_and(|it| it.format > Format::First))
+        }
+        Leaf::Archive(_) | Leaf::Commit(_) => false,
     };
     if is_new { 2 } else { 1 }
-}
-
-/// As [`format_for`], for a leaf together with its `content`.
-pub(super) fn format_for_content(leaf: &Leaf, content: &[u8]) -> u64 {
-    let is_new = matches!(leaf, Leaf::Run(_)) && SegmentText::parse(content).is_ok_and(|it| it.format > Format::First);
-    if is_new { 2 } else { format_for(leaf) }
 }
 
 /// The error for a remote whose objects differ from what a push writes.

@@ -7,7 +7,7 @@ use object_store::{PutMode, PutPayload};
 
 use super::bucket::{Bucket, Comparison, Creation};
 use super::compare::checkpoint_of_commit;
-use super::layout::{Kind, Line, Name, PartEntry, Pieces, RemoteSegment, format_for, format_for_content, write_record};
+use super::layout::{Kind, Line, Name, PartEntry, Pieces, RemoteSegment, format_for, write_record};
 use super::threads::{HEAVY_THREADS, concurrently};
 use crate::archive::{Holding, Ledger, Reader, check};
 use crate::base::digest::Digest;
@@ -144,13 +144,10 @@ impl Packer<'_> {
         }
         while !self.finished && packed.content.len() < PART_CONTENT_BYTES && packed.leaves.len() < PART_LEAF_BYTES {
             let (index, entry) = (self.next, ledger.entry(self.next)?);
-            let (leaf, mut signature) = (entry.leaf()?, None);
-            self.format = self.format.max(format_for(&leaf));
+            let (leaf, mut content, mut signature) = (entry.leaf()?, None, None);
             match (entry.holding(), leaf.erased_by()) {
                 (Holding::Own { .. }, _) if Pieces::of(index, &leaf).is_none() => {
-                    let content = ledger.content_of(&entry, &leaf)?;
-                    self.format = self.format.max(format_for_content(&leaf, &content));
-                    write_record(&mut packed.content, index, &content);
+                    write_record(&mut packed.content, index, content.insert(ledger.content_of(&entry, &leaf)?));
                 }
                 (Holding::Nothing, Some(erasure)) => {
                     if let Some(erased_at) = ledger.erasure_index(&erasure)?
@@ -161,6 +158,7 @@ impl Packer<'_> {
                 }
                 _ => {}
             }
+            self.format = self.format.max(format_for(&leaf, content.as_deref()));
             self.next += 1;
             if matches!(leaf, Leaf::Commit(_)) {
                 signature = Some(ledger.unchecked_signature(index)?);

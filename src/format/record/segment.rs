@@ -74,6 +74,7 @@ fn write_line(out: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
 /// A stored segment whose header is checked and whose records are parsed on demand.
 pub(crate) struct SegmentText<'a> {
     pub(crate) decided: Option<u64>,
+    #[cfg_attr(not(feature = "s3"), allow(dead_code, reason = "only a push asks for it"))]
     pub(crate) format: Format,
     /// One or more lines, without the last line feed.
     lines: &'a [u8],
