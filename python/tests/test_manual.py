@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-CORE_PAGES = ["README.md", "python/README.md", "docs/python.md"]
+CORE_PAGES = ["README.md", "python/README.md", "docs/tutorial.md", "docs/python.md"]
 FRAMEWORK_PAGES = ["docs/langgraph.md", "docs/agent-sdks.md"]
 
 

@@ -47,11 +47,12 @@ fn assert_prints_what_it_shows(scratch: &Scratch, page: &str) {
 }
 
 #[test]
-fn the_walk_through_prints_what_it_shows() {
-    let scratch = Scratch::new();
-    scratch.write("plan.json", blocks(README, "json")[0]);
-    scratch.write("romdb.toml", blocks(README, "toml")[0]);
-    assert_prints_what_it_shows(&scratch, README);
+fn the_tutorial_prints_what_it_shows() {
+    // The Python package's tests run the tutorial's agent, which no `console` block needs.
+    let (scratch, tutorial) = (Scratch::new(), include_str!("../../docs/tutorial.md"));
+    scratch.write("plan.json", blocks(tutorial, "json")[0]);
+    scratch.write("romdb.toml", blocks(tutorial, "toml")[0]);
+    assert_prints_what_it_shows(&scratch, tutorial);
 }
 
 #[test]
