@@ -40,7 +40,7 @@ pub struct Pulled {
     pub created: bool,
     /// Whether the archive is a follower now.
     pub follower: bool,
-    /// The sorted ids of the ROMs and runs whose content the archive held until this pull erased it.
+    /// The sorted ids of the ROMs, runs and streams whose content the archive held until this pull erased it.
     pub erased: Vec<String>,
 }
 

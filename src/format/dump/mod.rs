@@ -1,4 +1,4 @@
-//! The format of a replay dump: the fields that describe a run, and their Markdown. `docs/replay.md` specifies it.
+//! The format of a replay dump: the fields that describe a run, and their Markdown. `docs/dump-format.md` specifies it.
 //!
 //! The *outcome hash* is a field that covers every other field but the id. A [`Dump`] always has an outcome hash that
 //! follows from its fields, and its text is always the one canonical Markdown of those fields.
