@@ -1,4 +1,5 @@
-//! Mirroring an archive through object storage. `docs/remotes.md` has the layout and the order of writes.
+//! Mirroring an archive through object storage. `docs/remote-format.md` has the layout, and `docs/remotes.md` has the
+//! order of writes.
 //!
 //! # Terms
 //!

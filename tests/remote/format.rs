@@ -1,4 +1,4 @@
-//! A second reader and writer of the layout, which knows only what `docs/remotes.md` says.
+//! A second reader and writer of the layout, which knows only what `docs/remote-format.md` says.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use romdb::{Digest, Key, Signer};

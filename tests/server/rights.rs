@@ -148,11 +148,11 @@ fn the_cases_cover_every_published_operation_and_the_manual_has_each() {
     assert_eq!(published, covered.map(str::to_owned).collect());
     for operation in published {
         let (interface, operation) = operation.split_once('.').unwrap();
-        let mut rows =
-            include_str!("../../docs/server.md").lines().filter(|row| row.starts_with(&format!("| `{interface}` ")));
+        let manual = include_str!("../../docs/server-reference.md");
+        let mut rows = manual.lines().filter(|row| row.starts_with(&format!("| `{interface}` ")));
         assert!(
             rows.any(|row| row.contains(&format!("`{operation}("))),
-            "docs/server.md lacks {interface}.{operation}"
+            "docs/server-reference.md lacks {interface}.{operation}"
         );
     }
 }
