@@ -112,7 +112,10 @@ fn what_a_stolen_key_saved_is_erased_one_at_a_time_and_takes_no_honest_name_unas
     let choice = |rom| EraseChoice::of(&root.erase([rom], &reason()).unwrap_err()).unwrap().clone();
     assert_eq!((choice(&copy).other_names, choice(&chat).other_versions), (vec![id(POLICY)], vec![id(CHAT)]));
     assert_eq!(root.erase([&chat], &reason().this_name(true)).unwrap().kept_by, [id(CHAT)]);
-    assert!(root.load(id(POLICY)).is_ok() && root.load(id(CHAT)).is_ok());
+    assert_eq!(root.verify().unwrap().distrusted()[0].affects, [copy.as_str()]);
+    assert_eq!(root.erase([&copy], &reason().this_name(true)).unwrap().kept_by, [id(POLICY)]);
+    assert_eq!(kind(root.load(&copy)), ErrorKind::Erased);
+    assert!(root.load(id(POLICY)).is_ok() && root.load(id(CHAT)).is_ok() && site.verified().is_ok());
 }
 
 #[test]

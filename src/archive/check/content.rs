@@ -8,7 +8,7 @@ use crate::archive::ledger::is_erased_since;
 use crate::archive::store::{Checked, Extent, LedgerRow, Object, Place, View};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
-use crate::format::leaf::Leaf;
+use crate::format::leaf::{Erasure, Leaf};
 
 impl Checker<'_> {
     pub(super) fn content(&mut self, index: u64, leaf: &Leaf, row: &LedgerRow) -> Result<()> {
@@ -60,9 +60,19 @@ impl Checker<'_> {
 
     /// Whether an `erase` leaf covers this leaf's content. That leaf's signer is checked when the scan reaches it.
     pub(super) fn is_erased(&self, leaf: &Leaf) -> Result<bool> {
-        let Some(target) = self.view.has_erasures().then(|| leaf.erased_by()).flatten() else { return Ok(false) };
-        let Some(index) = self.view.erasure_index(&target)? else { return Ok(false) };
-        Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target.covers(&target)))
+        let target = self.view.has_erasures().then(|| leaf.erased_by()).flatten();
+        target.map_or(Ok(false), |target| self.has_erasure(&target))
+    }
+
+    /// Whether an `erase` leaf takes this ROM's name alone, while other names keep the content.
+    pub(super) fn is_name_erased(&self, leaf: &Leaf) -> Result<bool> {
+        let Leaf::Rom(rom) = leaf else { return Ok(false) };
+        self.has_erasure(&Erasure::Name(rom.id.clone()))
+    }
+
+    fn has_erasure(&self, target: &Erasure) -> Result<bool> {
+        let Some(index) = self.view.erasure_index(target)? else { return Ok(false) };
+        Ok(matches!(self.view.ledger_row(index)?.leaf()?, Leaf::Erase(erase) if erase.target.covers(target)))
     }
 
     /// Whether the erased content of `leaf` is out of the file, or is left to an erasure that is not finished yet.

@@ -153,12 +153,14 @@ impl<'a> Checker<'a> {
             .is_ok_and(|commit| self.baseline.keyring.require(&commit.key, Authority::AnyKey, index).is_ok())
     }
 
-    /// Lists a revoked key's leaf as distrusted, unless its content is erased. Any other refusal in `standing` is a fault.
+    /// Lists a revoked key's leaf as distrusted, unless its content or its name is erased. Any other refusal in
+    /// `standing` is a fault.
     pub(super) fn standing(&mut self, index: u64, leaf: &Leaf, standing: Result<()>) -> Result<()> {
         match standing {
             Err(error) if error.has_cause(&ErrorCause::KeyRevoked) => {
                 if let Some(id) = leaf.content_id()
                     && !self.is_erased(leaf)?
+                    && !self.is_name_erased(leaf)?
                 {
                     self.tally.distrusted.add(
                         FindingKind::Revoked,
