@@ -78,10 +78,14 @@ async fn handle(State(gateway): State<Arc<Gateway>>, request: Request) -> Result
 async fn observe(State(gateway): State<Arc<Gateway>>, request: Request, next: Next) -> Response {
     let span = tracing::info_span!("request", subject = Empty, route = Empty, path = Empty, operation = Empty);
     let began = Instant::now();
+    // These say nothing about who did what, and would crowd out the lines that do.
+    let is_routine = request.uri().path() == "/healthz" || console::is_asset(request.uri().path());
     let mut response = next.run(request).instrument(span.clone()).await;
     let _entered = span.enter();
     gateway.metrics.note(response.status(), began.elapsed());
-    tracing::info!(status = response.status().as_u16(), elapsed = ?began.elapsed(), "answered");
+    if !is_routine {
+        tracing::info!(status = response.status().as_u16(), elapsed = ?began.elapsed(), "answered");
+    }
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }

@@ -44,6 +44,17 @@ fn saving_the_right_bytes_again_mends_a_rom_under_any_name() {
 }
 
 #[test]
+fn saving_a_folder_again_says_what_it_mended() {
+    let site = Site::new();
+    site.write("folder/policy", POLICY_TEXT);
+    let put = ["put", "material://t/folder/", "folder"];
+    site.ok(&put);
+    damage(&site, POLICY_TEXT);
+    assert!(site.ok(&put).contains("mended material://t/folder/policy"));
+    assert!(site.verified().is_ok() && !site.ok(&put).contains("mended"));
+}
+
+#[test]
 fn a_damaged_rom_stops_no_erasure_not_even_its_own() {
     let site = Site::new();
     let (other, plan) = ("history://t/other", "dsl://t/unused");
@@ -144,9 +155,8 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     let damaged = site.bytes();
     assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
     assert_eq!(site.ok(&["get", "material://t/last"]), "MATERIAL://T/LAST");
-    assert!(
-        site.run(&["verify"]).exits(4).text().contains("ROMs lost with their names: 1; in commits that still check: 6")
-    );
+    let said = site.run(&["verify"]).exits(4).text();
+    assert!(said.contains("names included: 1; ROMs that can still be read: 6"), "{said}");
     for unknown in ["material://t/lost", "material://t/never-saved"] {
         site.error(&["get", unknown], 4);
     }
@@ -155,6 +165,14 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
         assert!(done.json()["replaced"] == false && done.error()["help"].as_str().unwrap().contains("import"));
     }
     assert!(site.bytes() == damaged && !site.path("archive.romdb.rewrite").exists());
+
+    // The advice for a backup that is too old works.
+    let help = site.run_json(&["repair", "--from", "backup.romdb"]).error()["help"].take();
+    assert!(help.as_str().unwrap().contains("restore this copy"), "{help}");
+    let import = ["--db", "backup.romdb", "import", "archive.romdb", "--prefix", "material://"];
+    site.run(&import).exits(4);
+    assert_eq!(site.ok(&["--db", "backup.romdb", "get", "material://t/last"]), "MATERIAL://T/LAST");
+    site.ok(&["--db", "backup.romdb", "verify"]);
 
     let rescue = ["--db", "new.romdb", "import", "archive.romdb", "--capability", "Observe", "--capability", "Refund"];
     let done = site.run(&rescue).exits(4);

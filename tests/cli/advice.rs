@@ -18,6 +18,8 @@ fn assert_advises(scratch: &Scratch, command: &str, exit: i32, words: &str) {
 fn what_is_missing_or_malformed_gets_the_command_that_helps() {
     let scratch = stocked();
     scratch.write("junk", "junk");
+    scratch.write("folder/file", "text");
+    scratch.ok(&["put", "material://t/folder/", "folder"]);
     scratch.write("untimed.json", r#"[{"role": "user", "content": "Hello"}]"#);
     let absent_digest = format!("get {}", romdb::Digest::of("absent"));
     for (command, exit, words) in [
@@ -31,11 +33,22 @@ fn what_is_missing_or_malformed_gets_the_command_that_helps() {
         ("verify --since junk", 5, "`romdb checkpoint`"),
         ("check-proof junk m", 5, "`romdb prove`"),
         ("approve nonsense", 5, "`romdb runs --status suspended`"),
+        ("ls --db absent.romdb", 6, "`--db archive.romdb`"),
+        ("show material://t/folder/", 6, "`romdb ls material://t/folder/`"),
+        ("put material://t/v2 folder", 5, "material://t/v2/"),
+        ("put dsl://t/v2 folder", 5, "material://NAMESPACE/"),
+        ("backup junk", 5, "choose a new name"),
         ("grep (", 5, "--fixed-strings"),
         ("put history://t/h untimed.json", 5, "`--generated-at`"),
     ] {
         assert_advises(&scratch, command, exit, words);
     }
+}
+
+#[test]
+fn an_archive_that_is_given_without_its_flag_gets_the_flag() {
+    let said = stocked().run(&["verify", "agent.romdb"]).exits(2).stderr;
+    assert!(said.contains("`--db agent.romdb`"), "{said}");
 }
 
 #[test]

@@ -37,6 +37,8 @@ fn an_event_is_text_base64_or_erased() {
     let shown = scratch.ok(&["events", STREAM]);
     let ends = Vec::from_iter(shown.lines().map(|line| line.split_once("root  ").unwrap().1));
     assert_eq!(ends, ["erased (5 B)", "│ kept", "not text (2 B)"]);
+    assert!(scratch.run(&["events", STREAM]).stderr.contains("`--from N --count 1 --raw`"));
+    assert_eq!(scratch.run(&words("events stream://t/s --from 2 --count 1 --raw")).exits(0).stdout, [0xff, 0]);
 }
 
 #[test]

@@ -92,8 +92,8 @@ fn scan_view(
         && lost + kept > tally.roms
     {
         let message = format!(
-            "nothing from leaf {size} on could be verified; ROMs lost with their names: {lost}; \
-             in commits that still check: {kept}"
+            "the ledger cannot be verified from leaf {size} on; ROMs that are lost, names included: {lost}; \
+             ROMs that can still be read: {kept}"
         );
         faults.add(FindingKind::File, Site::Leaf(size), message, None);
     }

@@ -3,14 +3,14 @@
 //! An archive is *pinned* if a key from outside the file says whose archive it is. That key is the one given with
 //! `--trust`, or else the user's own key if it is the archive's root.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use romdb::{Archive, Error, ErrorCause, ErrorKind, OpenOptions, PublicKey, Reader, Result, VerifierKey};
 
 use crate::audit::warn_of_hard_links;
 use crate::context::Context;
-use crate::output::Unit;
+use crate::output::{Unit, quote};
 
 impl Context {
     /// Options that trust no key yet, and show the upgrade of an archive that has an older format.
@@ -142,10 +142,19 @@ impl Context {
         if self.has_archive() {
             return Ok(());
         }
+        let example = archive_beside(self.db()).map(|other| format!(", as in `--db {}`", quote(other.display())));
+        let example = example.unwrap_or_default();
         Err(Error::new(ErrorKind::NotFound, format!("there is no archive at {}", self.db().display()))
             .with_cause(ErrorCause::FileNotFound)
-            .with_help("name one with --db or ROMDB_DB, or create one with `romdb init`"))
+            .with_help(format!("name one with --db or ROMDB_DB{example}, or create one with `romdb init`")))
     }
+}
+
+/// The first file in the same folder as `missing` that is named like an archive.
+fn archive_beside(missing: &Path) -> Option<PathBuf> {
+    let entries = Path::new(".").join(missing).parent()?.read_dir().ok()?.flatten();
+    let files = entries.map(|entry| missing.with_file_name(entry.file_name()));
+    files.filter(|file| file.extension().is_some_and(|ending| ending == "romdb") && file.is_file()).min()
 }
 
 #[cfg(unix)]

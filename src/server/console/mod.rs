@@ -44,6 +44,11 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/ui/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
+/// Whether `path` is one of the [`ASSETS`].
+pub(super) fn is_asset(path: &str) -> bool {
+    ASSETS.iter().any(|(asset, ..)| *asset == path)
+}
+
 /// One request by someone who is signed in.
 struct Visit {
     view: View,

@@ -128,10 +128,7 @@ impl<'a> Converter<'a> {
                     Current::Named { weight: origin.weight(), origin: Arc::new(origin) }
                 }
                 Ok((origin, Some(text))) => {
-                    feed.note(format!(
-                        "{item}: lines that may have been erased from {} are left out",
-                        origin.stream()
-                    ))?;
+                    feed.note(format!("{item}: lines that may have been erased from this archive are left out"))?;
                     self.begin(origin);
                     return self.read_again(&text, conversation.without_messages(), place, feed);
                 }
@@ -194,7 +191,7 @@ impl<'a> Converter<'a> {
             // What remains may no longer show that it is a conversation which is erased.
             self.histories.admit(first, format, stem)?;
             if lines.end == source.len() {
-                return Err(Error::erased(format!("all that is new in it may have been erased from {}", named.stream)));
+                return Err(Error::erased("all that is new in it may have been erased from this archive"));
             }
             text = Some(source.without(&withheld)?);
         }

@@ -88,11 +88,14 @@ impl Erase {
 fn print(out: &Output, report: &EraseReport) -> Result<()> {
     let EraseReport { dry_run, roms, shared, runs, used_by, conversations, already_erased, .. } = report;
     let verb = if *dry_run { style::warning("would erase ") } else { style::good("erased ") };
-    let (rom_count, run_count) = (count(roms.len() as u64, "ROM"), count(runs.len() as u64, "run"));
+    let events = report.events.iter().map(|range| range.end - range.start).sum();
+    let amounts = [(roms.len() as u64, "ROM"), (runs.len() as u64, "run"), (events, "event")];
+    let amounts = Vec::from_iter(amounts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)));
     out.line(
-        verb + match report.events.iter().map(|range| range.end - range.start).sum() {
-            0 => format!("{rom_count} and {run_count}"),
-            events => format!("{rom_count}, {run_count} and {}", count(events, "event")),
+        verb + match amounts.as_slice() {
+            [] => "nothing".to_owned(),
+            [only] => only.clone(),
+            [first @ .., last] => format!("{} and {last}", first.join(", ")),
         },
     )?;
     let left = Vec::from_iter(report.left.iter().map(|left| match left.reason.starts_with(left.id.as_str()) {

@@ -38,6 +38,10 @@ impl Repair {
             Some(ErrorCause::ContentLost) if self.from.is_some() => error.with_help(
                 "the copy lacks these bytes too; `romdb ls` there shows whether they were erased, and if not, try another copy",
             ),
+            Some(ErrorCause::LeavesLost) if self.from.is_some() => error.with_help(
+                "try a newer copy. If there is none, move the damaged file away and restore this copy; \
+                 `romdb import DAMAGED_FILE` then adds the later ROMs that can still be read",
+            ),
             _ => error,
         })
     }
@@ -54,7 +58,7 @@ fn from_remote(_: &OpenOptions, _: &Path, _: &str) -> Result<RepairReport> {
 }
 
 fn print(out: &Output, db: &Path, report: &RepairReport) -> Result<()> {
-    out.lines(findings(style::good("repaired: "), &report.repaired))?;
+    out.lines(findings(style::good("repaired this fault: "), &report.repaired))?;
     out.lines(findings(style::bad("fault: "), &report.faults))?;
     out.fields(rows("from the copy", &report.restored))?;
     let (db, repaired) = (db.display(), count(report.repaired.len() as u64, "fault"));
@@ -64,7 +68,7 @@ fn print(out: &Output, db: &Path, report: &RepairReport) -> Result<()> {
             style::warning("partly repaired: ") + format!("{db} has a new index, and still does not verify")
         }
         (true, true) if report.repaired.is_empty() => {
-            style::good("nothing to repair: ") + format!("{db} has a new index")
+            style::good("nothing to repair: ") + format!("{db} verifies, and its index was made anew")
         }
         (true, true) => style::good("repaired ") + format!("{repaired} in {db}, which now verifies"),
     })

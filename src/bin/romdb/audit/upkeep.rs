@@ -32,7 +32,10 @@ pub fn backup(context: &Context, file: &Path) -> Result<()> {
     }
     let (out, reader) = (&context.out, context.reader_quiet()?);
     let working = out.progress("copying", Unit::Items, None);
-    let report = reader.backup(file)?;
+    let report = reader.backup(file).map_err(|error| match error.kind() {
+        ErrorKind::Conflict if file.exists() => error.with_help("a backup never replaces a file; choose a new name"),
+        _ => error,
+    })?;
     drop(working);
     if !report.distrusted().is_empty() {
         out.warn("the copy, like the archive, holds what a stolen key signed; `romdb verify` lists it");

@@ -81,7 +81,7 @@ fn print(out: &Output, report: &VerifyReport) -> Result<()> {
     out.line(match (report.is_ok(), report.is_pinned()) {
         (true, true) => style::good("verified ") + extent(report),
         (true, false) => style::warning("undamaged but unpinned: ") + extent(report),
-        (false, _) => style::bad("not verified: ") + extent(report),
+        (false, _) => style::bad("does not verify; ") + format!("checked {}", extent(report)),
     })?;
     let checkpoint = report.checkpoint().map(|checkpoint| {
         ("checkpoint", style::plain(format_args!("{}, size {}", checkpoint.origin(), checkpoint.size())))

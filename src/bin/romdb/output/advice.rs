@@ -73,7 +73,8 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
         ErrorCause::MalformedCheckpoint => "`romdb checkpoint` prints an archive's newest",
         ErrorCause::MalformedProof => "`romdb prove` prints one",
         ErrorCause::MalformedGate => {
-            "a gate is RUN:N, counted from 1; `romdb runs --status suspended` lists the open ones"
+            "a gate is a run's id and a number, so the first gate of the run `monday` is `monday:1`; \
+             `romdb runs --status suspended` lists the open ones"
         }
         ErrorCause::MalformedGateRequest => "`romdb gate GATE -o FILE` writes one",
         ErrorCause::MalformedDecision => "`romdb approve --request FILE -o FILE` writes one",

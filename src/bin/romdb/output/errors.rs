@@ -2,11 +2,12 @@
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use romdb::{EraseChoice, Error, Warning};
 use serde_json::json;
 
 use super::excerpt::Source;
-use super::{Output, json_line, style};
+use super::{Output, json_line, quote, style};
 use crate::exit;
 use crate::input::Input;
 
@@ -77,6 +78,12 @@ impl Output {
             Some(message) => style::bad("error: ") + message,
             None => line.into(),
         }));
+        if let Some(ContextValue::String(stray)) = error.get(ContextKind::InvalidArg)
+            && error.kind() == clap::error::ErrorKind::UnknownArgument
+            && stray.ends_with(".romdb")
+        {
+            self.note(format_args!("to choose the archive, write `--db {}`", quote(stray)));
+        }
         if self.json {
             let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
             self.json_error(&json!({ "kind": "usage", "code": "USAGE", "message": message }));

@@ -155,7 +155,9 @@ impl Put {
         let name = self.file.display().to_string();
         let refusal = |help: String| Error::new(ErrorKind::Invalid, format!("{name} is a folder")).with_help(help);
         if !self.id.ends_with('/') {
-            return Err(refusal("to save its files, give a prefix that ends in a slash: material://NAMESPACE/".into()));
+            let meant = format!("{}/", self.id).parse::<RomPrefix>().ok().filter(|it| it.check_for_files().is_ok());
+            let example = meant.map_or_else(|| "material://NAMESPACE/".to_owned(), quote);
+            return Err(refusal(format!("to save its files, give a prefix that ends in a slash, such as {example}")));
         }
         if self.expect.is_some() || self.front_matter != FrontMatter::default() {
             return Err(refusal("leave out --expect and the options for a history".into()));

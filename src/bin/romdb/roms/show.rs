@@ -24,7 +24,13 @@ impl Show {
         }
         let rom: RomRef = self.rom.parse()?;
         let (out, reader) = (&context.out, context.reader()?);
-        let info = reader.info(rom)?;
+        let prefix = format!("{rom}/");
+        let info = reader.info(rom).map_err(|error| {
+            if error.kind() != ErrorKind::NotFound || reader.list(&prefix).next().is_none() {
+                return error;
+            }
+            error.with_help(format!("that is a prefix; `romdb ls {}` lists the ROMs under it", quote(prefix)))
+        })?;
         let (id, labels) = (info.id(), reader.labels(info.id())?);
         let about = About { info: &info, labels };
         if self.mermaid && id.kind() != RomKind::Plan {

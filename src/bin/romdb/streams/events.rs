@@ -49,9 +49,12 @@ impl Events {
                 out.note(format_args!("there is no stream {stream} yet; waiting for its first event"));
             }
         }
-        let mut printer = Printer { out, buffer: out.buffered(), stream, gap: None, left_out: 0 };
+        let mut printer = Printer { out, buffer: out.buffered(), stream, gap: None, left_out: 0, met_binary: false };
         let printed = self.print_all(&mut printer, events);
         let code = printer.flush().and(printed)?;
+        if printer.met_binary {
+            out.note("for the bytes of an event that is not text, add `--from N --count 1 --raw`, or `--json`");
+        }
         if printer.left_out > 0 && !out.is_closed() {
             let message = format!("the output lacks {}", count(printer.left_out, "erased event"));
             return Err(Error::new(ErrorKind::Erased, message).with_help("--skip-erased accepts that"));
@@ -95,6 +98,8 @@ struct Printer<'a> {
     gap: Option<Range<u64>>,
     /// How many have been left out in all.
     left_out: u64,
+    /// Whether an event was not shown because it is not text.
+    met_binary: bool,
 }
 
 impl Printer<'_> {
@@ -118,6 +123,7 @@ impl Printer<'_> {
             Some(Ok("")) => return self.buffer.line(heading + style::dim("empty")),
             Some(Ok(text)) => text,
             Some(Err(_)) => {
+                self.met_binary = true;
                 return self.buffer.line(heading + style::dim(format_args!("not text ({})", size(event.size()))));
             }
             None => return self.buffer.line(heading + style::warning("erased") + format!(" ({})", size(event.size()))),

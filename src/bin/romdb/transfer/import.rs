@@ -203,6 +203,9 @@ impl<'a> Printer<'a> {
             }
             return self.out.json(&line);
         }
+        if saved.mended() {
+            self.out.line(style::good("mended ") + saved.id().as_str())?;
+        }
         if saved.created() { self.list(saved.id().as_str()) } else { Ok(()) }
     }
 

@@ -161,7 +161,7 @@ fn covered_calls(request: &GateRequest) -> Markup {
                 p { strong { (text::line(&call.capability)) } }
                 @if !call.args.is_empty() { (widgets::members(call.args.iter(), room)) }
             }
-            @if !request.upcoming_calls().is_empty() { p.note { "A loop in the plan may make each of these calls many times." } }
+            @if !request.upcoming_calls().is_empty() { p.note { "If the plan has a loop, it may make each of these calls many times." } }
             @if request.upcoming_args_omitted() > 0 {
                 p.cut {
                     "Cut here: " (wording::count(request.upcoming_args_omitted(), "more call")) " not shown, among "
