@@ -51,7 +51,7 @@
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
 //! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`AsOf`] |
-//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Left`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
+//! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Leftover`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`], [`AnyHit`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
 //! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
@@ -136,7 +136,7 @@ pub use archive::{
 pub use archive::{Filter, Lookup, Presence};
 pub use audit::{BenchOptions, BenchReport, Inventory, InventoryFormat, parse_digest_list};
 pub use audit::{
-    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, Left, RepairReport,
+    Changes, Compaction, EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, Leftover, RepairReport,
     VerifyOptions, VerifyReport,
 };
 pub use base::age::Age;

@@ -60,7 +60,7 @@ impl Handle {
         let save = || {
             let file =
                 File::open(&path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
-            archive.saving(&id.0).stop_on(&stop).read_file(&file)
+            archive.saving(&id.0).stop_on(&stop).save_file(&file)
         };
         released_json(py, || supervise(save, &stop, || call_back(|_| Ok(()))))
     }

@@ -80,9 +80,9 @@ impl Handle {
         released_json(py, || erasure.parse(reason).and_then(|(targets, options)| archive.erase(targets, &options)))
     }
 
-    fn preview_erasure(&self, py: Python<'_>, erasure: Erasure) -> PyResult<String> {
+    fn erase_dry_run(&self, py: Python<'_>, erasure: Erasure) -> PyResult<String> {
         let reader = self.reader(py)?;
-        released_json(py, || erasure.parse("").and_then(|(targets, options)| reader.preview_erasure(targets, &options)))
+        released_json(py, || erasure.parse("").and_then(|(targets, options)| reader.erase_dry_run(targets, &options)))
     }
 
     fn acknowledge(&self, py: Python<'_>, indexes: Vec<u64>, reason: &str) -> PyResult<()> {

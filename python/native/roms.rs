@@ -88,7 +88,7 @@ impl Handle {
         released(py, || Ok(Items::new(reader.look_up(Vec::from_iter(unwrapped(digests))))))
     }
 
-    fn grep(&self, py: Python<'_>, pattern: &str, prefix: &str, regex: bool, ignore_case: bool) -> PyResult<Items> {
+    fn grep_all(&self, py: Python<'_>, pattern: &str, prefix: &str, regex: bool, ignore_case: bool) -> PyResult<Items> {
         let reader = self.reader(py)?;
         released(py, || {
             let search = if regex { Search::regex(pattern) } else { Search::literal(pattern) };

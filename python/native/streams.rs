@@ -56,8 +56,8 @@ impl Handle {
     ) -> PyResult<Events> {
         let events = self.reader(py)?.events(&stream.0).starting_at(start);
         let events = end.into_iter().fold(events, romdb::Events::ending_before);
-        let events = last.into_iter().fold(events, romdb::Events::tail);
-        Ok(Events { events: if live { events.live() } else { events }, pager: Pager::default() })
+        let events = last.into_iter().fold(events, romdb::Events::keep_last);
+        Ok(Events { events: if live { events.follow() } else { events }, pager: Pager::default() })
     }
 
     fn streams(&self, py: Python<'_>, prefix: &str, conditions: Conditions) -> PyResult<Items> {
@@ -121,7 +121,7 @@ impl Batch {
     ) -> PyResult<()> {
         released(py, || match at {
             Some(at) => self.open()?.append_at(&stream.0, at, slices(&events)),
-            None => self.open()?.append(&stream.0, slices(&events)),
+            None => self.open()?.append_all(&stream.0, slices(&events)),
         })
     }
 

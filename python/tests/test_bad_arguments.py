@@ -78,7 +78,7 @@ def test_no_argument_causes_a_panic_or_damage(archive, seed):
 @pytest.mark.parametrize(
     ("slip", "words"),
     [
-        (lambda archive: archive.preview_erasure(older_than=90), '"90d"'),
+        (lambda archive: archive.erase_dry_run(older_than=90), '"90d"'),
         (lambda archive: archive.list(since=2026), "a datetime"),
         (lambda archive: archive.list(labels=[5]), "a str"),
         (lambda archive: archive.append(STREAM, {"a": 1}), "bytes or a str, and got a dict"),

@@ -157,7 +157,7 @@ async def test_the_stored_layout(archive, store):
     assert first == {"session_id": "s", "entry": {"type": "x", "customTitle": "Grüße"}}
     assert second == {"session_id": "s", "entry": {"type": "y"}, "summary": {"from": [0], "erased": 0}}
     assert third == {"session_id": "s", "subpath": "subagents/agent-1", "entry": {"type": "z"}}
-    assert len(list(archive.grep("Grüße"))) == 1
+    assert len(list(archive.grep_all("Grüße"))) == 1
 
 
 async def test_keys_whose_parts_join_to_the_same_text_stay_apart(store):
@@ -351,7 +351,7 @@ async def test_erasing_the_oldest_entry_leaves_its_text_nowhere(archive, store):
     for text in ["secret", "second", "third"]:
         await store.append(key, prompts(text))
     archive.erase(romdb.EventRange(store.stream(key), 0, 1), reason="test")
-    assert list(archive.grep("secret")) == []
+    assert list(archive.grep_all("secret")) == []
     assert (await summaries(store))["ann@example.com"]["first_prompt"] == "second"
 
 

@@ -131,7 +131,7 @@ async def test_the_stored_layout(archive, session):
     push, pop = archive.events("stream://openai-agents/s")
     assert push.data.decode() == '{"item":{"role":"user","content":"Grüße"}}\n'
     assert (json.loads(pop.data)["pop"], list(json.loads(pop.data)), pop.size) == (0, ["pop", "nonce"], 64)
-    assert len(list(archive.grep("Grüße"))) == 1
+    assert len(list(archive.grep_all("Grüße"))) == 1
 
 
 async def test_any_text_survives_at_any_size(session):
@@ -326,7 +326,7 @@ async def test_a_read_that_a_clearing_interrupts_gives_no_part_of_the_session(ar
 async def test_encryption_wraps_the_session_and_a_wrong_key_pops_nothing(archive, session):
     encrypted = EncryptedSession("s", session, "the right key")
     await encrypted.add_items(said("secret one", "secret two"))
-    assert list(archive.grep("secret one")) == []
+    assert list(archive.grep_all("secret one")) == []
     with pytest.raises(InvalidToken):
         await EncryptedSession("s", session, "a wrong key").pop_item()
     assert [await encrypted.pop_item()] == said("secret two")

@@ -101,5 +101,5 @@ def test_an_import_keeps_the_original_and_can_be_searched(archive):
     assert archive.import_from("s1.jsonl", namespace="coding").created == 1
     [info] = archive.list("history://coding/")
     assert archive.original(info.id) == Path("s1.jsonl").read_bytes()
-    assert {hit.seq for hit in archive.grep("MY PARCEL?", ignore_case=True)} == {None, 0}
-    assert [hit.id for hit in archive.grep("par.el", "history://", regex=True)] == [info.id]
+    assert {hit.seq for hit in archive.grep_all("MY PARCEL?", ignore_case=True)} == {None, 0}
+    assert [hit.id for hit in archive.grep_all("par.el", "history://", regex=True)] == [info.id]

@@ -97,7 +97,7 @@ def test_labels_in_any_form_find_and_erase_one_customer(archive):
     assert set(archive.labelled({"customer": "4711"})) == {STREAM, "material://mail/letter"}
     assert [info.stream for info in archive.streams(labels="customer=4711")] == [STREAM]
 
-    assert archive.preview_erasure(labels={"customer": 4711}).dry_run
+    assert archive.erase_dry_run(labels={"customer": 4711}).dry_run
     assert b"secret" in archive.path.read_bytes()
     report = archive.erase(labels={"customer": 4711}, reason="request 114")
     assert (report.roms, report.events) == (["material://mail/letter"], [romdb.EventRange(STREAM, 0, 1)])

@@ -107,28 +107,40 @@ impl Batch {
         self.stage(NewRom::new(id.clone(), bytes.into()))
     }
 
-    /// Adds events for a stream, as [`Archive::append_all`] takes them.
+    /// Adds an event for a stream, as [`Archive::append`] takes it.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
     /// let mut batch = archive.batch();
     /// batch.add_material(&"material://support/receipt-17".parse()?, "12.50 EUR")?;
-    /// batch.append(&"stream://support/ticket-17".parse()?, ["received material://support/receipt-17"])?;
+    /// batch.append(&"stream://support/ticket-17".parse()?, "received material://support/receipt-17")?;
     /// assert_eq!(batch.commit_with_events()?.appended[0].next, 1);
     /// # Ok::<(), romdb::Error>(())
     /// ```
     ///
     /// # Errors
+    /// *Limit* past 64 MiB.
+    pub fn append(&mut self, stream: &StreamId, event: impl Into<Vec<u8>>) -> Result<()> {
+        self.append_all(stream, [event])
+    }
+
+    /// Adds several events for a stream, as [`Archive::append_all`] takes them.
+    ///
+    /// # Errors
     /// *Limit* if an event has more than 64 MiB. None of the events is added then.
-    pub fn append(&mut self, stream: &StreamId, events: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Result<()> {
+    pub fn append_all(
+        &mut self,
+        stream: &StreamId,
+        events: impl IntoIterator<Item = impl Into<Vec<u8>>>,
+    ) -> Result<()> {
         NewAppend::new(stream, None, events).map(|append| self.stage_append(append))
     }
 
     /// Adds events that must be numbered from `first`, as [`Archive::append_at`] takes them.
     ///
     /// # Errors
-    /// As [`append`](Self::append).
+    /// As [`append_all`](Self::append_all).
     pub fn append_at(
         &mut self,
         stream: &StreamId,

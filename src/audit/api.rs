@@ -67,12 +67,12 @@ impl Reader {
     ///
     /// # Errors
     /// As `Archive::erase`.
-    pub fn preview_erasure(
+    pub fn erase_dry_run(
         &self,
         targets: impl IntoIterator<Item = impl Into<EraseTarget>>,
         options: &EraseOptions,
     ) -> Result<EraseReport> {
-        erase::preview(self, &Vec::from_iter(targets.into_iter().map(Into::into)), options)
+        erase::dry_run(self, &Vec::from_iter(targets.into_iter().map(Into::into)), options)
     }
 
     /// Writes a verified copy of the archive to a new file, while writers go on. The copy appears whole or not at all.

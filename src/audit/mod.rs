@@ -14,7 +14,7 @@ mod upkeep;
 mod verify;
 
 pub use bench::{BenchOptions, BenchReport};
-pub use erase::{EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, Left};
+pub use erase::{EraseChoice, EraseOptions, EraseReport, EraseTarget, HardLinks, Leftover};
 pub use inventory::{Inventory, InventoryFormat, parse_digest_list};
 pub use repair::RepairReport;
 #[cfg(feature = "s3")]

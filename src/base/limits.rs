@@ -38,6 +38,9 @@ pub const LABEL_BYTES: usize = 240;
 pub const FRONT_MATTER_BYTES: usize = MIB;
 /// Bytes in a pipeline value or a capability's output.
 pub const VALUE_BYTES: usize = 64 * MIB;
+/// Bytes in the JSON of a gate request or a decision. This leaves room for any value and any prompt of up to 64 MiB,
+/// even though JSON escapes some bytes as six.
+pub const GATE_JSON_BYTES: usize = 1024 * MIB;
 /// Log entries in a run, called plans included, unless the run sets its own limit.
 pub const DEFAULT_MAX_STEPS: u64 = 10_000_000;
 /// Bytes in an HTTP request.

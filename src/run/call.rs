@@ -97,7 +97,7 @@ impl Call {
     }
 
     /// How what serves the call differs from when the run began, if it does.
-    pub fn changed_capability(&self) -> Option<CapabilityChange> {
+    pub fn changed(&self) -> Option<CapabilityChange> {
         self.frozen.start.change_to(&self.capability, self.served_otherwise.as_ref()?)
     }
 

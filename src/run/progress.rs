@@ -240,7 +240,7 @@ impl<'a> CallDescription<'a> {
             args: call.args(),
             input: call.input(),
             served_by: call.served_by(),
-            changed: call.changed_capability(),
+            changed: call.changed(),
         }
     }
 }

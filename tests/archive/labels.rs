@@ -73,7 +73,7 @@ fn erasing_a_label_takes_all_that_has_it_and_no_other_name() {
     let run = start(&one, &f.archive, "r1", "ends");
     let (options, reader) =
         (EraseOptions::new("asked"), romdb::Reader::open(&f.path, f.archive.verifier_key().clone()).unwrap());
-    let mut preview = reader.preview_erasure([label("customer=1")], &options).unwrap();
+    let mut preview = reader.erase_dry_run([label("customer=1")], &options).unwrap();
     assert!(std::mem::take(&mut preview.dry_run) && f.file_has(b"secret of 1"));
 
     let report = f.archive.erase([label("customer=1")], &options).unwrap();

@@ -117,7 +117,7 @@ fn a_save_that_fails_or_is_refused_leaves_no_rom_and_no_bytes() {
         bytes.chain(Then(|| archive.save_material(&material("raced"), "first").map(drop).map_err(io::Error::other)));
     let refusals = [
         archive.save_from(&id, broken),
-        archive.saving(&id).expect(Digest::of("other")).read_from(&bytes[..]),
+        archive.saving(&id).expect(Digest::of("other")).save_from(&bytes[..]),
         archive.save_from(&taken, &bytes[..]),
         archive.save_from(&material("raced"), taken_meanwhile),
         archive.save_from(&"dsl://t/plan".parse().unwrap(), &bytes[..]),
@@ -159,7 +159,7 @@ fn a_file_that_changes_while_it_is_read_is_refused() {
         std::fs::write(&path, noise(1, size)).unwrap();
         let grow = |_| std::fs::File::options().append(true).open(&path).unwrap().write_all(b"more").unwrap();
         let saving = archive.saving(&material("growing")).progress(grow);
-        let refusal = saving.read_file(&std::fs::File::open(&path).unwrap()).unwrap_err();
+        let refusal = saving.save_file(&std::fs::File::open(&path).unwrap()).unwrap_err();
         assert_eq!(refusal.known_cause(), Some(&ErrorCause::FileChanged));
     }
     assert_eq!(archive.list("").count(), 0);
@@ -175,7 +175,7 @@ fn a_file_past_the_limit_is_refused_without_being_read() {
     let file = std::fs::File::create(folder.path().join("sparse")).unwrap();
     file.set_len(limits::MATERIAL_BYTES + 1).unwrap();
     // The file is not open for reading.
-    assert_eq!(archive.saving(&material("a")).read_file(&file).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(archive.saving(&material("a")).save_file(&file).unwrap_err().kind(), ErrorKind::Limit);
 }
 
 #[test]
@@ -202,7 +202,7 @@ fn erased_bytes_whose_digest_is_given_are_refused_before_they_are_read() {
     let Fixture { archive, folder: _folder, .. } = fixture();
     let saved = archive.save_material(&material("a"), "secret").unwrap();
     archive.erase([saved.id()], &EraseOptions::new("asked")).unwrap();
-    let refusal = archive.saving(&material("b")).expect(saved.digest()).read_from(Then(|| panic!("it was read")));
+    let refusal = archive.saving(&material("b")).expect(saved.digest()).save_from(Then(|| panic!("it was read")));
     assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Erased);
 }
 

@@ -6,7 +6,7 @@ use crate::{Fixture, assert_verifies, fixture, label, material, stream, texts};
 
 fn is_held(f: &Fixture, target: impl Into<EraseTarget> + Clone) -> bool {
     let options = EraseOptions::new("asked").all_names(matches!(target.clone().into(), EraseTarget::Rom(_)));
-    match (f.archive.preview_erasure([target.clone()], &options), f.archive.erase([target], &options)) {
+    match (f.archive.erase_dry_run([target.clone()], &options), f.archive.erase([target], &options)) {
         (Ok(_), Ok(_)) => false,
         (Err(a), Err(b)) if [&a, &b].map(romdb::Error::known_cause) == [Some(&ErrorCause::Held); 2] => true,
         other => panic!("{other:?}"),

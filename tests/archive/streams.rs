@@ -67,9 +67,9 @@ fn a_batch_stores_its_roms_and_appends_together_or_not_at_all() {
     let f = fixture();
     let commit = |first: u64| {
         let mut batch = f.archive.batch();
-        batch.append(&stream(1), ["a"]).unwrap();
+        batch.append(&stream(1), "a").unwrap();
         batch.add_material(&material(1), "m").unwrap();
-        batch.append(&stream(2), ["x"]).unwrap();
+        batch.append(&stream(2), "x").unwrap();
         batch.append_at(&stream(1), first, ["b"]).unwrap();
         batch.commit_with_events()
     };
@@ -102,11 +102,11 @@ fn events_are_read_forwards_backwards_and_from_the_end_across_pages_and_folds() 
     f.archive.append_all(&id, (1500..2100).map(|seq| seq.to_string())).unwrap();
     let events = || f.archive.events(&id);
     assert_eq!(texts(&f.archive, &id), Vec::from_iter((0..2100).map(|seq| seq.to_string())));
-    assert_eq!(numbers(events().tail(3)), [2097, 2098, 2099]);
+    assert_eq!(numbers(events().keep_last(3)), [2097, 2098, 2099]);
     assert_eq!(numbers(events().starting_at(1498).ending_before(1502).rev()), [1501, 1500, 1499, 1498]);
-    assert_eq!(numbers(events().ending_before(2).tail(5)), [0, 1]);
+    assert_eq!(numbers(events().ending_before(2).keep_last(5)), [0, 1]);
     assert_eq!(
-        [events().starting_at(2100).count(), events().starting_at(u64::MAX).count(), events().tail(0).count()],
+        [events().starting_at(2100).count(), events().starting_at(u64::MAX).count(), events().keep_last(0).count()],
         [0; 3]
     );
     let mut both_ends = events().starting_at(2097);
@@ -123,7 +123,7 @@ fn events_are_read_forwards_backwards_and_from_the_end_across_pages_and_folds() 
 fn a_live_reader_gets_each_event_of_many_threads_once_and_in_order() {
     let (f, id) = (fixture(), stream(1));
     let reader = Reader::open(&f.path, f.archive.verifier_key().clone()).unwrap();
-    let (mut live, mut seen) = (reader.events(&id).live(), Vec::new());
+    let (mut live, mut seen) = (reader.events(&id).follow(), Vec::new());
     assert!(!live.wait(Duration::ZERO).unwrap());
     let mut acknowledged = std::thread::scope(|scope| {
         let append_ten = |thread: usize| {

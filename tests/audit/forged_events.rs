@@ -44,8 +44,11 @@ fn a_gap_in_a_stream_is_caught_and_never_passed_in_silence() {
     for (name, seq) in [(TICKET, 5), ("stream://t/new", 1)] {
         let site = with_event(Who::Writer, event(name, seq));
         assert_eq!(fault(&caught(&site), FindingKind::Leaf, "does not follow the one before it").affects, [name]);
-        let read =
-            site.reader().events(&stream(name)).tail(2).map(|event| event.map(|it| it.seq()).map_err(|it| it.kind()));
+        let read = site
+            .reader()
+            .events(&stream(name))
+            .keep_last(2)
+            .map(|event| event.map(|it| it.seq()).map_err(|it| it.kind()));
         assert!(read.eq([Err(ErrorKind::Corrupt), Ok(seq)]));
         assert_eq!(kind(site.reader().event(&stream(name), seq - 1)), ErrorKind::Corrupt);
         assert!(unreadable_streams(&site).is_empty());
@@ -83,7 +86,7 @@ fn an_event_by_a_key_without_the_role_is_caught_and_is_neither_read_nor_proved()
         assert_eq!(fault(&caught(&site), FindingKind::Role, why).affects, [TICKET]);
         let (reader, ticket) = (site.reader(), stream(TICKET));
         assert_eq!([kind(reader.event(&ticket, 4)), kind(reader.prove_event(&ticket, 4))], [ErrorKind::Untrusted; 2]);
-        assert_eq!(Vec::from_iter(reader.events(&ticket).tail(3).map(|event| event.is_ok())), [true, false, true]);
+        assert_eq!(Vec::from_iter(reader.events(&ticket).keep_last(3).map(|event| event.is_ok())), [true, false, true]);
         assert_eq!(kind(site.open(Who::Writer).append_at(&ticket, 4, ["forged"])), ErrorKind::Conflict);
     }
 }

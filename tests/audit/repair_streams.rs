@@ -186,7 +186,7 @@ fn with_no_copy_a_stream_gives_the_events_of_the_commits_that_still_check_and_th
     let kept = |seq: usize| Ok(texts[seq].clone().into_bytes());
     assert!(read(reader.events(&stream(name))) == [kept(0), lost(), kept(2), lost()]);
     assert!(read(reader.events(&stream(name)).ending_before(1)) == [kept(0)]);
-    assert!(read(reader.events(&stream(name)).tail(1)) == [lost()]);
+    assert!(read(reader.events(&stream(name)).keep_last(1)) == [lost()]);
     assert!(read(reader.events(&stream("stream://t/unknown"))) == [lost()]);
     assert!(read(reader.events(&stream(STATE)))[..VERSIONS] == Vec::from_iter((0..VERSIONS).map(state).map(Ok)));
 }

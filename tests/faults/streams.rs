@@ -77,7 +77,7 @@ pub fn answers(reader: &Reader) -> Vec<Result<String>> {
         shown(imported.map(original).collect::<Result<Vec<_>>>()),
         all(&mut reader.events(&stream(LOG))),
         all(&mut reader.events(&stream(STATE)).rev()),
-        all(&mut reader.events(&stream(NOTES)).tail(1)),
+        all(&mut reader.events(&stream(NOTES)).keep_last(1)),
         shown(reader.event(&stream(LOG), 1).map(brief)),
         shown(reader.event(&stream(STATE), 3).map(brief)),
         shown(reader.streams("").collect::<Result<Vec<_>>>()),

@@ -194,7 +194,7 @@ fn only_a_folder_is_saved_and_only_under_a_namespace_of_materials() {
 fn a_stopped_save_leaves_no_rom() {
     let (bench, stop) = (Bench::new(), romdb::Pause::new());
     let saving = bench.archive.saving(&"material://n/endless".parse().unwrap()).stop_on(&stop);
-    let error = saving.progress(|_| stop.request()).read_from(std::io::repeat(0)).unwrap_err();
+    let error = saving.progress(|_| stop.request()).save_from(std::io::repeat(0)).unwrap_err();
     assert_eq!(error.known_cause(), Some(&romdb::ErrorCause::Stopped));
     assert_eq!(bench.archive.list("").count(), 0);
 }

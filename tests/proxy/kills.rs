@@ -94,7 +94,7 @@ fn a_kill_at_any_point_leaves_at_most_one_call_for_an_approval() {
         reach = reach.mul_f64(if was_returned { 0.8 } else { 1.1 });
 
         let found = archive.run(run.id()).unwrap().status().as_str();
-        let latest = archive.events(&STREAM.parse().unwrap()).tail(2).map(Result::unwrap);
+        let latest = archive.events(&STREAM.parse().unwrap()).keep_last(2).map(Result::unwrap);
         let latest: Vec<(u64, Value)> =
             latest.map(|event| (event.seq(), serde_json::from_slice(event.bytes().unwrap()).unwrap())).collect();
         let call = latest.iter().find(|(_, event)| event["event"] == "call" && event["run"] == run.id().as_str());

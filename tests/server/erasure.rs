@@ -47,7 +47,7 @@ fn erasure_goes_by_range_id_age_or_label_and_a_dry_run_gives_the_librarys_report
     let world = world();
     let server = world.serve("");
     let (user, before) = (server.user("admin"), world.archive.checkpoint().unwrap());
-    let preview = world.archive.preview_erasure([customer()], &EraseOptions::new("asked to")).unwrap();
+    let preview = world.archive.erase_dry_run([customer()], &EraseOptions::new("asked to")).unwrap();
     assert_eq!(erase(&user, json!({"labels": [customer()], "dry_run": true})), json!(preview));
     assert_eq!(erase(&user, json!({"older_than": "1d"}))["streams"], json!([]));
     assert_eq!(world.archive.checkpoint().unwrap(), before);
@@ -196,7 +196,7 @@ fn no_proof_shows_a_leaf_of_another_namespace() {
     let mut batch = archive.labelling(["secret=1".parse().unwrap()]).batch();
     batch.add_material(&id("material://team/form"), "form").unwrap();
     for name in ["secret/a", "team/a", "secret/b"] {
-        batch.append(&stream(name), ["event"]).unwrap();
+        batch.append(&stream(name), "event").unwrap();
     }
     batch.commit().unwrap();
     archive.erase([stream("secret/a")], &EraseOptions::new("secret left")).unwrap();

@@ -108,7 +108,7 @@ impl Bench {
         for _ in 0..20 * TURNS {
             for (measure, count, folder) in &filled {
                 let reader = open_reader(folder.path())?;
-                let read = || reader.events(&stream).tail(10).collect::<Result<Vec<_>, _>>();
+                let read = || reader.events(&stream).keep_last(10).collect::<Result<Vec<_>, _>>();
                 let events = self.results.time_once(*measure, ROMDB, read)?;
                 ensure!(events.iter().map(|event| event.seq()).eq(count - 10..*count), "these are not the last events");
             }
@@ -212,7 +212,7 @@ impl Bench {
         for turn in 0..EVENTS_OF_A_LABEL / 10 {
             for number in 0..labels {
                 let mut batch = archive.labelling([customer(number)?]).batch();
-                batch.append(&stream_id(number)?, source.by_ref().take(10 * weight(number)))?;
+                batch.append_all(&stream_id(number)?, source.by_ref().take(10 * weight(number)))?;
                 for (copy, bytes) in source.by_ref().take(weight(number)).enumerate() {
                     batch.add_material(&format!("material://bench/{number}/{turn}-{copy}").parse()?, bytes)?;
                 }

@@ -33,7 +33,7 @@ from romdb._results import (
     EventRange,
     ExportSummary,
     History,
-    Hit,
+    AnyHit,
     Hold,
     Lookup,
     RomInfo,
@@ -138,9 +138,9 @@ class Reader:
         """Whether the archive has each digest."""
         return parse_each(Lookup, self._handle.look_up(text_list(digests)))
 
-    def grep(self, pattern: str, prefix: str = "", *, regex: bool = False, ignore_case: bool = False) -> Iterator[Hit]:
+    def grep_all(self, pattern: str, prefix: str = "", *, regex: bool = False, ignore_case: bool = False) -> Iterator[AnyHit]:
         """The lines that have `pattern`, in the ROMs, streams and runs whose ids begin with `prefix`."""
-        return parse_each(Hit, self._handle.grep(pattern, prefix, regex, ignore_case))
+        return parse_each(AnyHit, self._handle.grep_all(pattern, prefix, regex, ignore_case))
 
     def write_folder(
         self, prefix: str, folder: StrPath, *, on_failure: Callable[[Error], object] = raise_it
@@ -222,7 +222,7 @@ class Reader:
         """The holds that are in force."""
         return parse(list[Hold], self._handle.holds())
 
-    def preview_erasure(
+    def erase_dry_run(
         self,
         *targets: str | EventRange,
         labels: Labels | None = None,
@@ -234,7 +234,7 @@ class Reader:
     ) -> EraseReport:
         """What `Archive.erase` would take, or its refusal. Nothing changes."""
         erasure = erasure_of(targets, labels, older_than, all_names, all_versions, this_name, skip_held)
-        return parse(EraseReport, self._handle.preview_erasure(erasure))
+        return parse(EraseReport, self._handle.erase_dry_run(erasure))
 
     # Runs
 

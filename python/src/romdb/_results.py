@@ -62,7 +62,7 @@ class Lookup:
 
 
 @dataclass(frozen=True)
-class Hit:
+class AnyHit:
     """A line that matches a search. In a stream it has the event's `seq`, and in a run the `segment` of its records."""
 
     id: str
@@ -207,7 +207,7 @@ class Hold(HoldTarget):
 
 
 @dataclass(frozen=True)
-class Left:
+class Leftover:
     """Something that matches an erasure, but has to stay for now."""
 
     id: str
@@ -244,7 +244,7 @@ class EraseReport:
     runs: list[str]
     streams: list[str]
     events: list[EventRange]
-    left: list[Left]
+    left: list[Leftover]
     used_by: list[str]
     conversations: list[str]
     already_erased: list[str]

@@ -42,7 +42,7 @@ impl Archive {
     /// # Errors
     /// As [`save_material`](Self::save_material), with *limit* only past 1 TiB, and *I/O* if `source` fails.
     pub fn save_from(&self, id: &RomId, source: impl Read) -> Result<Saved> {
-        self.saving(id).read_from(source)
+        self.saving(id).save_from(source)
     }
 
     /// As [`save_from`](Self::save_from) for the file at `path`. Bytes that the archive has already are not written.
@@ -52,7 +52,7 @@ impl Archive {
     pub fn save_file(&self, id: &RomId, path: impl AsRef<Path>) -> Result<Saved> {
         let path = path.as_ref();
         let file = File::open(path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
-        self.saving(id).read_file(&file)
+        self.saving(id).save_file(&file)
     }
 
     /// Begins to save a material from a stream or a file, with options.
@@ -67,8 +67,8 @@ impl Archive {
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
 /// let (id, announced) = ("material://inbox/report".parse()?, romdb::Digest::of("the whole report"));
-/// assert!(archive.saving(&id).expect(announced).read_from(&b"the whole rep"[..]).is_err());
-/// assert!(archive.saving(&id).expect(announced).read_from(&b"the whole report"[..])?.created());
+/// assert!(archive.saving(&id).expect(announced).save_from(&b"the whole rep"[..]).is_err());
+/// assert!(archive.saving(&id).expect(announced).save_from(&b"the whole report"[..])?.created());
 /// # Ok::<(), romdb::Error>(())
 /// ```
 #[must_use = "nothing is saved until a source is read"]
@@ -107,7 +107,7 @@ impl<'a> Saving<'a> {
     ///
     /// # Errors
     /// As [`Archive::save_from`].
-    pub fn read_from(self, source: impl Read) -> Result<Saved> {
+    pub fn save_from(self, source: impl Read) -> Result<Saved> {
         self.require_allowed()?;
         self.save(source, &|| Ok(()))
     }
@@ -116,10 +116,10 @@ impl<'a> Saving<'a> {
     ///
     /// # Errors
     /// As [`Archive::save_file`].
-    pub fn read_file(self, mut file: &File) -> Result<Saved> {
+    pub fn save_file(self, mut file: &File) -> Result<Saved> {
         let before = file.metadata().map_err(|error| self.unreadable(error))?;
         if !before.is_file() {
-            return self.read_from(file);
+            return self.save_from(file);
         }
         let start = file.stream_position().map_err(|error| self.unreadable(error))?;
         let size = before.len().saturating_sub(start);

@@ -126,7 +126,7 @@ impl Reader {
     /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
     /// let stream = "stream://support/ticket-17".parse()?;
     /// archive.append_all(&stream, ["opened", "answered", "closed"])?;
-    /// let last_two = archive.events(&stream).tail(2).collect::<romdb::Result<Vec<_>>>()?;
+    /// let last_two = archive.events(&stream).keep_last(2).collect::<romdb::Result<Vec<_>>>()?;
     /// assert_eq!((last_two[0].seq(), last_two[0].bytes()), (1, Some(&b"answered"[..])));
     /// # Ok::<(), romdb::Error>(())
     /// ```
@@ -233,7 +233,7 @@ impl Events {
     }
 
     /// Keeps only the last `count` of the events. That takes no longer in a long stream than in a short one.
-    pub fn tail(mut self, count: u64) -> Self {
+    pub fn keep_last(mut self, count: u64) -> Self {
         self.tail = Some(count);
         self
     }
@@ -246,7 +246,7 @@ impl Events {
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
     /// let stream = "stream://support/ticket-17".parse()?;
-    /// let mut events = archive.events(&stream).live();
+    /// let mut events = archive.events(&stream).follow();
     /// assert!(events.next().is_none());
     ///
     /// archive.append(&stream, "opened")?;
@@ -254,12 +254,13 @@ impl Events {
     /// assert_eq!(events.next().transpose()?.map(|event| event.seq()), Some(0));
     /// # Ok::<(), romdb::Error>(())
     /// ```
-    pub fn live(mut self) -> Self {
+    pub fn follow(mut self) -> Self {
         self.is_live = true;
         self
     }
 
-    /// Makes the iterator [live](Self::live), and waits until it has an event to give. False if `timeout` has passed.
+    /// Begins to [follow](Self::follow) the stream, and waits until there is an event to give. False if `timeout` has
+    /// passed.
     ///
     /// # Errors
     /// If the archive cannot be read.

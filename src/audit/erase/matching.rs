@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::EraseOptions;
 use super::events::EventChoice;
-use super::report::{EraseReport, Left};
+use super::report::{EraseReport, Leftover};
 use super::survey::require_ended;
 use crate::archive::{Filter, Holds, Ledger, Reader, RomInfo};
 use crate::base::error::{Error, ErrorCause, Result};
@@ -165,7 +165,7 @@ impl Finder<'_> {
 
     /// True unless there is a `reason` to leave `id`, which is then reported.
     fn is_taken(&mut self, id: AnyId, reason: Option<String>) -> bool {
-        reason.map(|reason| self.report.left.push(Left { id, reason })).is_none()
+        reason.map(|reason| self.report.left.push(Leftover { id, reason })).is_none()
     }
 
     /// An erasure by age runs again and again, so it does not list all that it has ever taken.

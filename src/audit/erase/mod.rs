@@ -33,7 +33,7 @@ mod target;
 mod versions;
 
 pub use links::HardLinks;
-pub use report::{EraseChoice, EraseReport, Left};
+pub use report::{EraseChoice, EraseReport, Leftover};
 use survey::Survey;
 pub use target::EraseTarget;
 
@@ -122,7 +122,7 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
     options.check(targets)?;
     archive.require_role(Role::Erase)?;
     if options.dry_run {
-        return preview(archive, targets, options);
+        return dry_run(archive, targets, options);
     }
     let surveyed = archive.checkpoint()?;
     let survey = Survey::of(archive, targets, options)?;
@@ -153,7 +153,7 @@ pub(super) fn erase(archive: &Archive, targets: &[EraseTarget], options: &EraseO
     Ok(report)
 }
 
-pub(super) fn preview(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<EraseReport> {
+pub(super) fn dry_run(reader: &Reader, targets: &[EraseTarget], options: &EraseOptions) -> Result<EraseReport> {
     options.check(targets)?;
     let survey = Survey::of(reader, targets, options)?;
     let hard_links = links_left_behind(reader, &survey)?;

@@ -30,7 +30,7 @@ pub struct EraseReport {
     /// Which events those are.
     pub events: Vec<EventRange>,
     /// What matches, but is not erased yet, each with the reason.
-    pub left: Vec<Left>,
+    pub left: Vec<Leftover>,
     /// The runs that used an erased ROM and keep their records, which may hold copies of its content.
     pub used_by: Vec<RunId>,
     /// The conversations of which no version can be saved any more.
@@ -66,7 +66,7 @@ pub struct EraseReport {
 /// Something that an erasure by label or age has left, although it matches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Left {
+pub struct Leftover {
     /// The ROM or the run, or the stream that keeps some events.
     pub id: AnyId,
     /// Why, in words for people.

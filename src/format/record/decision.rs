@@ -137,7 +137,7 @@ impl Decision {
     /// Reads a decision that was written as JSON. Its signature is checked when it is submitted.
     ///
     /// # Errors
-    /// *Unsupported version* if it has a later format; *limit* past [`GateRequest::JSON_BYTES`]; *invalid* if it is
+    /// *Unsupported version* if it has a later format; *limit* past [`limits::GATE_JSON_BYTES`]; *invalid* if it is
     /// anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         document::read("a decision", ErrorCause::MalformedDecision, json)
@@ -146,7 +146,7 @@ impl Decision {
     /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
     ///
     /// # Errors
-    /// *Limit* past [`GateRequest::JSON_BYTES`].
+    /// *Limit* past [`limits::GATE_JSON_BYTES`].
     pub fn to_json(&self) -> Result<Vec<u8>> {
         document::write("the decision", self)
     }

@@ -6,7 +6,6 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::GateRequest;
 use super::format::later_format;
 use crate::base::digest::{Digest, Hashing};
 use crate::base::error::{Error, ErrorCause, Result};
@@ -14,7 +13,7 @@ use crate::base::{limits, text};
 
 /// Reads a document, which messages call `what`. A fault in the document is reported with `cause`.
 pub(super) fn read<T: DeserializeOwned>(what: &str, cause: ErrorCause, json: &[u8]) -> Result<T> {
-    let json = limits::check(what, json.len(), GateRequest::JSON_BYTES).and_then(|()| text::decode("the file", json));
+    let json = limits::check(what, json.len(), limits::GATE_JSON_BYTES).and_then(|()| text::decode("the file", json));
     let json = json.map_err(|error| error.with_cause(cause.clone()))?;
     serde_json::from_str(&json).map_err(|error| {
         later_format("the file", json.as_bytes())
@@ -25,7 +24,7 @@ pub(super) fn read<T: DeserializeOwned>(what: &str, cause: ErrorCause, json: &[u
 pub(super) fn write(what: &str, document: &impl Serialize) -> Result<Vec<u8>> {
     let mut json = serde_json::to_vec_pretty(document).map_err(|error| unwritable(error.into()))?;
     json.push(b'\n');
-    limits::check(what, json.len(), GateRequest::JSON_BYTES).map(|()| json)
+    limits::check(what, json.len(), limits::GATE_JSON_BYTES).map(|()| json)
 }
 
 /// The digest of a document's canonical JSON. The JSON is hashed piece by piece, and is never held whole.

@@ -106,14 +106,10 @@ pub struct GatedCall {
 }
 
 impl GateRequest {
-    /// The most bytes in the JSON of a request or a decision. This leaves room for any value and any prompt of up to
-    /// 64 MiB, even though JSON escapes some bytes as six.
-    pub const JSON_BYTES: usize = 1024 << 20;
-
     /// Reads a request that was written as JSON.
     ///
     /// # Errors
-    /// *Unsupported version* if it has a later format; *limit* past [`JSON_BYTES`](Self::JSON_BYTES); *invalid* if it
+    /// *Unsupported version* if it has a later format; *limit* past [`GATE_JSON_BYTES`](crate::limits::GATE_JSON_BYTES); *invalid* if it
     /// is anything else.
     pub fn from_json(json: &[u8]) -> Result<Self> {
         document::read("a gate request", ErrorCause::MalformedGateRequest, json)
@@ -122,7 +118,7 @@ impl GateRequest {
     /// Writes it as JSON that [`from_json`](Self::from_json) accepts.
     ///
     /// # Errors
-    /// *Limit* past [`JSON_BYTES`](Self::JSON_BYTES).
+    /// *Limit* past [`GATE_JSON_BYTES`](crate::limits::GATE_JSON_BYTES).
     pub fn to_json(&self) -> Result<Vec<u8>> {
         document::write("the request", self)
     }
@@ -185,7 +181,7 @@ impl GateRequest {
 
     /// The capabilities that the run's records show to have changed since it began.
     /// [`Host::changed_capabilities`](crate::Host::changed_capabilities) looks at them as they are now.
-    pub fn changed_capabilities(&self) -> &[CapabilityChange] {
+    pub fn changed(&self) -> &[CapabilityChange] {
         &self.changed
     }
 

@@ -153,11 +153,11 @@ impl<'a, 'd> Committer<'a, 'd> {
             Work::Large { rom, from } => {
                 let (id, digest) = (rom.info().id().clone(), rom.info().digest());
                 let archive = self.archive()?.compressing_by_default();
-                let saved = archive.saving(&id).expect(digest).imported(from).read_from(rom);
+                let saved = archive.saving(&id).expect(digest).imported(from).save_from(rom);
                 return self.slot_for_large(new_item(id.to_string(), id), saved);
             }
             Work::LargeFile { item, id, file } => {
-                let saved = self.archive()?.compressing_by_default().saving(&id).read_file(&file);
+                let saved = self.archive()?.compressing_by_default().saving(&id).save_file(&file);
                 return self.slot_for_large(new_item(item, id), saved);
             }
             Work::Rom { item, rom, dropped } => {

@@ -110,7 +110,7 @@ impl Source {
         // A count that finds the channel full is dropped, since a later one replaces it.
         let stop = Pause::new();
         let saving = self.archive.saving(id).progress(move |read| _ = sender.try_send(read)).stop_on(&stop);
-        let save = move || saving.read_file(&file.file);
+        let save = move || saving.save_file(&file.file);
         thread::scope(|scope| {
             let saving = thread::Builder::new().name("romdb-save".into()).spawn_scoped(scope, save);
             let saving = saving.map_err(|error| Error::io("cannot start a thread", error))?;

@@ -11,7 +11,7 @@ use wip_interface::{OperationResult, interface};
 
 use super::Target;
 use super::labels::filter_of;
-use crate::audit::{EraseChoice, EraseOptions, EraseReport, EraseTarget, Left};
+use crate::audit::{EraseChoice, EraseOptions, EraseReport, EraseTarget, Leftover};
 use crate::base::error::{Error, ErrorCause, Result};
 use crate::base::limits;
 use crate::base::stream_id::StreamId;
@@ -190,7 +190,7 @@ impl View {
             streams,
             events,
             already_erased,
-            left: left.into_iter().map(|Left { id, .. }| Left { id, reason: reason.into() }).collect(),
+            left: left.into_iter().map(|Leftover { id, .. }| Leftover { id, reason: reason.into() }).collect(),
             kept_by,
             kept_streams,
             mirrors_unknown: has_copies

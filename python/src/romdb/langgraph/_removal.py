@@ -75,7 +75,7 @@ def remove(store: Store, streams: Sequence[str], choose: Choice, reason: str) ->
     if not due:
         return
     # A hold must stop the removal before readers can see any of it.
-    store.archive.preview_erasure(*due)
+    store.archive.erase_dry_run(*due)
 
     def choose_or_keep_all(view: View) -> list[Entry]:
         kept = choose(view)

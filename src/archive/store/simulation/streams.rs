@@ -82,7 +82,7 @@ impl World {
         let mut all = vec![Fact::Label((&id).into(), label.clone()), Fact::Rom(id, secret.bytes.clone())];
         for (part, count) in [("a", 1), ("b", 2)] {
             let (stream, events) = (stream(&format!("{name}/{part}"))?, self.next_events(count));
-            batch.append(&stream, events.iter().map(|bytes| bytes.to_vec()))?;
+            batch.append_all(&stream, events.iter().map(|bytes| bytes.to_vec()))?;
             all.extend(facts(&stream, &events).into_iter().chain([Fact::Label(stream.into(), label.clone())]));
         }
         self.write(all, || batch.commit()).map(|()| (label, secret))

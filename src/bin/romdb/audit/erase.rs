@@ -43,7 +43,7 @@ impl Erase {
         let out = &context.out;
         let working = out.progress("erasing", Unit::Items, None);
         let report = match self.dry_run {
-            true => context.reader()?.preview_erasure(targets, &options),
+            true => context.reader()?.erase_dry_run(targets, &options),
             false => context.archive()?.erase(targets, &options),
         };
         drop(working);

@@ -187,7 +187,7 @@ impl Put {
         let archive = self.archive(context)?;
         let bar = context.out.progress("saving", Unit::Bytes, Some(metadata.len()));
         let saving = archive.saving(id).progress(|bytes_read| bar.set_position(bytes_read));
-        expected.into_iter().fold(saving, |saving, digest| saving.expect(digest)).read_file(&file)
+        expected.into_iter().fold(saving, |saving, digest| saving.expect(digest)).save_file(&file)
     }
 
     /// Saves a material whose size shows only as it is read.
@@ -204,7 +204,7 @@ impl Put {
         expected
             .into_iter()
             .fold(saving, |saving, digest| saving.expect(digest))
-            .read_from(start.as_slice().chain(content))
+            .save_from(start.as_slice().chain(content))
     }
 
     fn plan(&self, context: &Context, id: &RomId, input: &Input) -> Result<Saved> {

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use romdb::{Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Result, Run, Timestamp, Verdict};
+use romdb::{
+    Answer, Decision, Error, ErrorKind, Gate, GateRequest, PublicKey, Result, Run, Timestamp, Verdict, limits,
+};
 use serde::Serialize;
 
 use super::drive::Session;
@@ -54,7 +56,7 @@ impl Decide {
     /// Decides a request file, with no archive, and writes the signed decision.
     fn sign(&self, context: &Context, answer: Answer) -> Result<ExitCode> {
         let (Some(path), Some(output)) = (&self.request, &self.output) else { return Ok(crate::exit::USAGE.into()) };
-        let input = Input::read(path, GateRequest::JSON_BYTES)?;
+        let input = Input::read(path, limits::GATE_JSON_BYTES)?;
         let request = GateRequest::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
         if self.gate.is_some() && self.gate()? != *request.gate() {
             let message = format!("{} is about {}, not {}", input.name, request.gate(), self.gate()?);
@@ -129,7 +131,7 @@ pub struct Submit {
 
 impl Submit {
     pub fn run(self, context: &Context) -> Result<ExitCode> {
-        let input = Input::read(&self.decision, GateRequest::JSON_BYTES)?;
+        let input = Input::read(&self.decision, limits::GATE_JSON_BYTES)?;
         let decision = Decision::from_json(&input.bytes).map_err(|error| error.with_context(&input.name))?;
         decided(context, &context.archive()?.submit(&decision)?)
     }

@@ -67,7 +67,7 @@ fn unrecorded_changes(context: &Context, reader: &Reader, request: &GateRequest)
 }
 
 fn unrecorded(request: &GateRequest, changes: Vec<CapabilityChange>) -> Vec<CapabilityChange> {
-    changes.into_iter().filter(|change| !request.changed_capabilities().contains(change)).collect()
+    changes.into_iter().filter(|change| !request.changed().contains(change)).collect()
 }
 
 pub fn show(context: &Context, request: &GateRequest) -> Result<()> {
@@ -89,7 +89,7 @@ fn show_with(context: &Context, request: &GateRequest, unrecorded: &[CapabilityC
     fields.extend(labelled("edited by", request.edited_by().iter().map(style::warning)));
     fields.extend(request.expires_at().map(|deadline| ("expires", time(deadline).into())));
     fields.extend(calls(request));
-    let changes = request.changed_capabilities().iter().chain(unrecorded);
+    let changes = request.changed().iter().chain(unrecorded);
     fields.extend(labelled("changed", changes.flat_map(describe).map(style::warning)));
     fields.extend(labelled("value", members(request.value(), REVIEWED_BYTES)));
     let prompt = request.prompt().map(|prompt| member("text", prompt, REVIEWED_BYTES));

@@ -26,7 +26,7 @@ impl<'a> Detail<'a> {
 
     /// What a call is made with.
     fn of_call(call: &'a Call) -> Vec<Self> {
-        let differences = call.changed_capability().map(|change| change.differences()).unwrap_or_default();
+        let differences = call.changed().map(|change| change.differences()).unwrap_or_default();
         vec![Self::value("args", call.args()), Self::Changed(differences)]
     }
 

@@ -40,9 +40,10 @@ impl Events {
             return Err(Error::new(ErrorKind::Invalid, "--raw and --json each choose the output; give only one"));
         }
         let reader = context.reader()?;
-        let mut events = self.last.into_iter().fold(reader.events(&stream).starting_at(self.from), romdb::Events::tail);
+        let mut events =
+            self.last.into_iter().fold(reader.events(&stream).starting_at(self.from), romdb::Events::keep_last);
         if self.follow {
-            events = events.live();
+            events = events.follow();
             // A slip in the name would otherwise look like a quiet stream.
             if reader.stream_info(&stream).is_err_and(|error| error.known_cause() == Some(&ErrorCause::StreamNotFound))
             {

@@ -34,7 +34,7 @@ fn gate(
     OpenGate { request, changed_now, approving, rejecting }: OpenGate,
     from: &str,
 ) -> Markup {
-    let recorded = request.changed_capabilities();
+    let recorded = request.changed();
     let (may_approve, may_reject) = (approving.is_ok(), rejecting.is_ok());
     html! {
         h2 { (text::line(request.reason())) }
@@ -69,7 +69,7 @@ fn doubt(visit: &Visit, run: &Run, doubted: &CallInDoubt, call: &Call, from: &st
     let headline = if doubted.error.is_some() { " has failed" } else { " may or may not have happened" };
     html! {
         h2 { "The call to " (text::line(call.capability())) (headline) }
-        (changes(call.changed_capability().iter()))
+        (changes(call.changed().iter()))
         dl.facts {
             dt { "Why it waits" } dd { (text::prose(run.message().unwrap_or_default(), REVIEWED_BYTES)) }
             (origin(run))

@@ -77,7 +77,7 @@ fn values(value: &Value) -> Markup {
 }
 
 fn made_with(call: &Call) -> Markup {
-    html! { (values(call.args())) (decision::changes(call.changed_capability().iter())) }
+    html! { (values(call.args())) (decision::changes(call.changed().iter())) }
 }
 
 fn outcome(name: Markup, call: &Call, result: Result<&Value, &Failure>) -> (&'static str, Markup, Markup) {
