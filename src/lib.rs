@@ -50,7 +50,7 @@
 //! | Replays | [`Archive::dump`], [`Replayer`] | [`Dump`], [`DumpObject`], [`Bundle`], [`BundledRun`], [`Replay`], [`ReplayStage`] |
 //! | Verifying | [`Reader::verify`] | [`VerifyOptions`], [`VerifyReport`], [`Finding`], [`FindingKind`], [`Changes`], [`Leaves`], [`LedgerLeaf`], [`BenchOptions`], [`BenchReport`] |
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
-//! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`AsOf`] |
+//! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`ProofKind`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Leftover`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
 //! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`], [`AnyHit`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
@@ -159,7 +159,7 @@ pub use format::history::{History, HistoryOptions, Turn};
 pub use format::leaf::{EventRange, HoldTarget, Provenance, Role, TrustedKey};
 pub use format::plan::{Catalog, Plan, PlanReport, Warning};
 pub use format::proof::{
-    AsOf, ConsistencyProof, EventProof, PrefixProof, Proof, ProvenEvent, ProvenFile, ProvenPrefix, ProvenRom,
+    AsOf, ConsistencyProof, EventProof, PrefixProof, Proof, ProofKind, ProvenEvent, ProvenFile, ProvenPrefix, ProvenRom,
 };
 pub use format::record::{
     Answer, Approval, Approver, CapabilityChange, Decision, Effect, Environment, Failure, Gate, GateRequest, GatedCall,

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use romdb::{
-    Checkpoint, ConsistencyProof, Error, ErrorKind, EventProof, Pause, PrefixProof, Proof, Result, RomPrefix, RomRef,
-    StreamId, VerifyOptions,
+    Checkpoint, ConsistencyProof, Error, ErrorKind, EventProof, Pause, PrefixProof, Proof, ProofKind, Result,
+    RomPrefix, RomRef, StreamId, VerifyOptions,
 };
 
 use crate::arguments::{Parsed, verifier_key};
@@ -91,11 +91,11 @@ fn of_kind<T>(proof: &[u8], checker: &str, from_bytes: fn(&[u8]) -> Result<T>) -
         return parsed;
     }
     let text = romdb::decode_text("the proof", proof)?;
-    let right = match &*text {
-        text if PrefixProof::recognizes(text) => "check_prefix_proof",
-        text if EventProof::recognizes(text) => "check_event_proof",
-        text if ConsistencyProof::recognizes(text) => "check_consistency_proof",
-        text if checker != "check_proof" && text.parse::<Proof>().is_ok() => "check_proof",
+    let right = match ProofKind::of(&text) {
+        ProofKind::Prefix => "check_prefix_proof",
+        ProofKind::Event => "check_event_proof",
+        ProofKind::Consistency => "check_consistency_proof",
+        _ if checker != "check_proof" && text.parse::<Proof>().is_ok() => "check_proof",
         _ => checker,
     };
     if right != checker {
@@ -107,7 +107,7 @@ fn of_kind<T>(proof: &[u8], checker: &str, from_bytes: fn(&[u8]) -> Result<T>) -
 #[pyfunction]
 pub fn check_proof(py: Python<'_>, proof: &[u8], trust: &[u8], read: Py<PyAny>) -> PyResult<String> {
     released_json(py, || {
-        of_kind(proof, "check_proof", Proof::from_bytes)?.check_reader(&verifier_key(trust)?, PythonFile(read))
+        of_kind(proof, "check_proof", Proof::from_bytes)?.check_file(&verifier_key(trust)?, PythonFile(read))
     })
 }
 

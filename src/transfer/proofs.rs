@@ -18,22 +18,24 @@ use crate::format::proof::{Proof, ProvenFile, ProvenPrefix, ProvenRom};
 const BUFFER_BYTES: usize = 256 << 10;
 
 impl Proof {
-    /// As [`check_file`](Self::check_file), for what `file` gives. A material of any size is checked in constant memory,
-    /// and is read only to one byte past its proved size.
+    /// As [`check`](Self::check), for a file of any size, as an editor or a shell may have saved it.
+    ///
+    /// Plans, histories and dumps are stored as UTF-8 with no byte order mark, so such a file is decoded first. A
+    /// material's bytes are compared as they are, in constant memory, and are read only to one byte past the proved size.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
     /// let saved = archive.save_material(&"material://docs/policy".parse()?, "No refunds.")?;
     /// let proof = archive.prove(saved.id())?;
-    /// assert_eq!(proof.check_reader(archive.verifier_key(), &b"No refunds."[..])?.size, 11);
+    /// assert_eq!(proof.check_file(archive.verifier_key(), &b"No refunds."[..])?.size, 11);
     /// # Ok::<(), romdb::Error>(())
     /// ```
     ///
     /// # Errors
-    /// As `check_file`; *I/O* if `file` fails; *limit* if the ROM is no material and `file` has more than
+    /// As `check`; *I/O* if `file` fails; *limit* if the ROM is no material and `file` has more than
     /// [`limits::ROM_BYTES`].
-    pub fn check_reader(&self, trust: &VerifierKey, file: impl Read) -> Result<ProvenRom> {
+    pub fn check_file(&self, trust: &VerifierKey, file: impl Read) -> Result<ProvenRom> {
         let unreadable = |error| Error::io("cannot read the file", error);
         let rom = self.check_leaf(trust)?;
         if rom.id.kind() != RomKind::Material {

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use romdb::{Digest, EraseOptions, ErrorKind, PrefixProof, VerifierKey};
+use romdb::{Digest, EraseOptions, ErrorKind, PrefixProof, ProofKind, VerifierKey};
 use serde_json::{Value, json};
 
 use crate::common::{Done, Scratch};
@@ -176,7 +176,7 @@ fn an_id_with_a_slash_after_it_still_means_that_rom_unless_roms_are_under_it() {
         "the archive has no ROM under material://t/none/"
     );
     site.open(Who::Root).save_material(&id(&format!("{POLICY}/annex")), "annex").unwrap();
-    assert!(PrefixProof::recognizes(&site.ok(&["prove", &format!("{POLICY}/")])));
+    assert_eq!(ProofKind::of(&site.ok(&["prove", &format!("{POLICY}/")])), ProofKind::Prefix);
 }
 
 #[test]
@@ -209,11 +209,11 @@ fn one_material_is_checked_as_a_stream_that_is_not_read_past_its_size() {
     let (site, size) = (Site::new(), 1_000_000);
     let saved = site.open(Who::Root).save_material(&id("material://t/large"), vec![7; size as usize]).unwrap();
     let proof = site.reader().prove(saved.id()).unwrap();
-    assert_eq!(proof.check_reader(&trust(), std::io::repeat(7).take(size)).unwrap().digest, saved.digest());
-    assert_eq!(kind(proof.check_reader(&trust(), std::io::repeat(7))), ErrorKind::Corrupt);
-    assert_eq!(kind(proof.check_reader(&trust(), std::io::repeat(7).take(size - 1))), ErrorKind::Corrupt);
-    assert_eq!(kind(proof.check_reader(&trust(), std::io::repeat(8).take(size))), ErrorKind::Corrupt);
+    assert_eq!(proof.check_file(&trust(), std::io::repeat(7).take(size)).unwrap().digest, saved.digest());
+    assert_eq!(kind(proof.check_file(&trust(), std::io::repeat(7))), ErrorKind::Corrupt);
+    assert_eq!(kind(proof.check_file(&trust(), std::io::repeat(7).take(size - 1))), ErrorKind::Corrupt);
+    assert_eq!(kind(proof.check_file(&trust(), std::io::repeat(8).take(size))), ErrorKind::Corrupt);
 
     let (plan, marked) = (site.reader().prove(id(PLAN)).unwrap(), format!("\u{feff}{PLAN_JSON}"));
-    assert_eq!(plan.check_reader(&trust(), marked.as_bytes()).unwrap().digest, Digest::of(PLAN_JSON));
+    assert_eq!(plan.check_file(&trust(), marked.as_bytes()).unwrap().digest, Digest::of(PLAN_JSON));
 }

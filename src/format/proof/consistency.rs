@@ -58,7 +58,7 @@ impl ConsistencyProof {
     }
 
     /// Whether `text` begins as a consistency proof does, and so is not a [`Proof`](crate::Proof) of a ROM.
-    pub fn recognizes(text: &str) -> bool {
+    pub(super) fn recognizes(text: &str) -> bool {
         ["old ", "extra "].iter().any(|start| text.trim_start().starts_with(start))
     }
 

@@ -83,7 +83,7 @@ impl EventProof {
     }
 
     /// Whether `text` is the proof of an event, and so is no other kind of proof.
-    pub fn recognizes(text: &str) -> bool {
+    pub(super) fn recognizes(text: &str) -> bool {
         text.parse::<Self>().is_ok()
     }
 

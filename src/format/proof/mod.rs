@@ -10,6 +10,7 @@
 mod consistency;
 mod event;
 mod evidence;
+mod kind;
 mod prefix;
 mod rom;
 mod wire;
@@ -18,5 +19,6 @@ pub use consistency::ConsistencyProof;
 pub use event::{EventProof, ProvenEvent};
 pub use evidence::AsOf;
 pub(crate) use evidence::{Evidence, SignedTree, require_origin};
+pub use kind::ProofKind;
 pub use prefix::{PrefixProof, ProvenFile, ProvenPrefix};
 pub use rom::{Proof, ProvenRom};

@@ -117,7 +117,7 @@ impl PrefixProof {
     }
 
     /// Whether `text` begins as the proof of a prefix does, and so is no other kind of proof.
-    pub fn recognizes(text: &str) -> bool {
+    pub(super) fn recognizes(text: &str) -> bool {
         text.trim_start().starts_with(HEADER)
     }
 

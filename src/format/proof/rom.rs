@@ -96,17 +96,6 @@ impl Proof {
         self.check_leaf(trust)?.require_content(Digest::of(bytes), bytes.len() as u64)
     }
 
-    /// As [`check`](Self::check), for a file as an editor or a shell may have saved it.
-    ///
-    /// Plans, histories and dumps are stored as UTF-8 with no byte order mark, so such a file is decoded first. A
-    /// material's bytes are compared as they are.
-    ///
-    /// # Errors
-    /// As `check`.
-    pub fn check_file(&self, trust: &VerifierKey, file: &[u8]) -> Result<ProvenRom> {
-        self.check_leaf(trust)?.require_file(file)
-    }
-
     /// Checks the proof as [`check`](Self::check) does, but without the ROM's content. The result shows which digest
     /// was saved under which name.
     ///
@@ -145,7 +134,7 @@ impl Proof {
 }
 
 impl ProvenRom {
-    /// Fails unless `file` is this ROM, as [`Proof::check_file`] judges that.
+    /// Fails unless `file` is this ROM. Any ROM but a material is text, so such a file is decoded first.
     pub(crate) fn require_file(self, file: &[u8]) -> Result<Self> {
         let text = if self.id.kind() == RomKind::Material { None } else { text::decode("the file", file).ok() };
         let bytes = text.as_deref().map_or(file, str::as_bytes);

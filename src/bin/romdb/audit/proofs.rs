@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use romdb::{
-    AsOf, ConsistencyProof, Error, ErrorKind, EventProof, PrefixProof, Proof, ProvenRom, Reader, Result, RomPrefix,
-    RomRef, StreamId, VerifierKey, limits,
+    AsOf, ConsistencyProof, Error, ErrorKind, Proof, ProofKind, ProvenRom, Reader, Result, RomPrefix, RomRef, StreamId,
+    VerifierKey, limits,
 };
 use serde_json::json;
 
@@ -99,17 +99,17 @@ impl CheckProof {
         }
         let input = Input::read(&self.proof, limits::PROOF_BYTES)?;
         let (text, in_proof) = (input.text()?, |error: Error| error.with_context(&input.name));
-        if PrefixProof::recognizes(&text) {
-            let expected = self.prefix.as_deref().map(str::parse).transpose()?;
-            prefix_proof::check(context, &text.parse().map_err(in_proof)?, expected, self.file.as_deref())
-        } else if self.prefix.is_some() {
-            Err(Error::new(ErrorKind::Invalid, format!("{} is not the proof of a prefix", input.name)))
-        } else if EventProof::recognizes(&text) {
-            event_proof::check(context, &text.parse().map_err(in_proof)?, self.file.as_deref())
-        } else if ConsistencyProof::recognizes(&text) {
-            self.consistency(context, &text.parse().map_err(in_proof)?)
-        } else {
-            self.rom(context, &text.parse().map_err(in_proof)?)
+        match ProofKind::of(&text) {
+            ProofKind::Prefix => {
+                let expected = self.prefix.as_deref().map(str::parse).transpose()?;
+                prefix_proof::check(context, &text.parse().map_err(in_proof)?, expected, self.file.as_deref())
+            }
+            _ if self.prefix.is_some() => {
+                Err(Error::new(ErrorKind::Invalid, format!("{} is not the proof of a prefix", input.name)))
+            }
+            ProofKind::Event => event_proof::check(context, &text.parse().map_err(in_proof)?, self.file.as_deref()),
+            ProofKind::Consistency => self.consistency(context, &text.parse().map_err(in_proof)?),
+            _ => self.rom(context, &text.parse().map_err(in_proof)?),
         }
     }
 
@@ -150,7 +150,7 @@ impl CheckProof {
 
 fn check_file(proof: &Proof, trust: &VerifierKey, path: &Path) -> Result<ProvenRom> {
     if path == Path::new("-") {
-        return proof.check_reader(trust, io::stdin().lock());
+        return proof.check_file(trust, io::stdin().lock());
     }
     if path.is_dir() {
         let message = format!("this is the proof of one ROM, and {} is a folder", path.display());
@@ -159,7 +159,7 @@ fn check_file(proof: &Proof, trust: &VerifierKey, path: &Path) -> Result<ProvenR
         );
     }
     let file = File::open(path).map_err(|error| Error::io(format!("cannot read {}", path.display()), error))?;
-    proof.check_reader(trust, file)
+    proof.check_file(trust, file)
 }
 
 /// The verifier key to check a proof against: the one given with `--trust`, or else the user's own key. The user's key
