@@ -1,7 +1,5 @@
 //! What callers learn about a ROM.
 
-use std::collections::BTreeMap;
-
 use serde::{Serialize, Serializer};
 
 use super::commit::Outcome;
@@ -107,25 +105,6 @@ impl RomInfo {
     /// role or is revoked for that stretch. Only listings show a ROM of such a key.
     pub fn is_trusted(&self) -> bool {
         self.trusted
-    }
-
-    /// The keys under which AIKernel describes a plan or a history, such as `dsl_rom_hash` and `history_rom_path`.
-    /// Other kinds of ROM have none.
-    pub fn aikernel_metadata(&self) -> BTreeMap<String, String> {
-        let id = self.id();
-        let id_key = match id.kind() {
-            RomKind::Plan => "call",
-            RomKind::History => "id",
-            RomKind::Material | RomKind::Dump => return BTreeMap::new(),
-        };
-        let values = [
-            (id_key, id.to_string()),
-            ("hash", self.rom_hash()),
-            ("path", id.path()),
-            ("namespace", id.namespace().to_owned()),
-            ("name", id.name().to_owned()),
-        ];
-        values.into_iter().map(|(key, value)| (format!("{}_rom_{key}", id.kind().scheme()), value)).collect()
     }
 
     /// Whether `hash` is its digest or its ROM hash.

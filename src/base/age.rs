@@ -39,7 +39,7 @@ impl Age {
     }
 
     /// The instant that is this long before `time`.
-    pub fn before(self, time: Timestamp) -> Timestamp {
+    pub(crate) fn before(self, time: Timestamp) -> Timestamp {
         time.saturating_add_ticks(-i128::from(self.0) * i128::from(TICKS_PER_SECOND))
     }
 }

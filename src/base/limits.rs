@@ -18,8 +18,6 @@ pub const NESTING: usize = 64;
 pub const CALL_DEPTH: usize = 64;
 /// Bytes in a condition on a call.
 pub const CONDITION_BYTES: usize = 4096;
-/// The most bytes of a file that is hashed because a capability's command names it.
-pub const SERVING_FILE_BYTES: u64 = 256 << 20;
 /// Bytes in a dump.
 pub const DUMP_BYTES: usize = 16 * MIB;
 /// Bytes in all of a bundle's members together, once they are decompressed.
@@ -58,6 +56,8 @@ pub const CHECKPOINT_BYTES: usize = MIB;
 
 /// Bytes of content for any one leaf, such as the records that one commit adds to a run.
 pub(crate) const STORED_BYTES: u64 = 2 << 30;
+/// The most bytes of a file that is hashed because a capability's command names it.
+pub(crate) const SERVING_FILE_BYTES: u64 = 256 << 20;
 
 /// Fails if `size` is more than `limit`, both in bytes. `what` names the input in the error.
 pub(crate) fn check(what: impl std::fmt::Display, size: usize, limit: usize) -> Result<()> {

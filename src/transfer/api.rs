@@ -289,10 +289,4 @@ impl Reader {
     pub fn grep_all(&self, search: &Search) -> Result<impl Iterator<Item = Result<AnyHit>> + Send + use<>> {
         search_all::hits(self, search)
     }
-
-    /// Whether the id of any stream or run begins with `prefix`. If so, [`grep`](Self::grep) leaves out something that
-    /// [`grep_all`](Self::grep_all) searches.
-    pub fn has_streams_or_runs(&self, prefix: &str) -> bool {
-        search_all::has_streams_or_runs(self, prefix)
-    }
 }

@@ -52,11 +52,6 @@ pub(super) fn hits(reader: &Reader, search: &Search) -> Result<impl Iterator<Ite
     Ok(in_roms.chain(flatten(events.chain(segments), move |piece| Ok(piece.hits(regex.clone(), trusted)))))
 }
 
-/// Whether any stream's or run's id begins with `prefix`.
-pub(super) fn has_streams_or_runs(reader: &Reader, prefix: &str) -> bool {
-    reader.streams(prefix).next().is_some() || runs_starting_with(reader, prefix).next().is_some()
-}
-
 /// The items that `open` gives for each of `sources`. An error from either takes the place of a source's items.
 fn flatten<S, T, I: Iterator<Item = Result<T>>>(
     sources: impl Iterator<Item = Result<S>>,

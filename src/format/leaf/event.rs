@@ -66,7 +66,7 @@ impl EventRange {
     }
 
     /// The events' numbers.
-    pub fn numbers(&self) -> Range<u64> {
+    pub(crate) fn numbers(&self) -> Range<u64> {
         self.start..self.end
     }
 }

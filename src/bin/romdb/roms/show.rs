@@ -1,5 +1,7 @@
 //! `show`: a ROM or a stream for people to read.
 
+use std::collections::BTreeMap;
+
 use romdb::{Error, ErrorKind, History, Label, Result, RomInfo, RomKind, RomRef, StreamId};
 use serde_json::{Value, json};
 
@@ -112,10 +114,28 @@ fn heading(out: &Output, About { info, labels }: &About<'_>, mut details: Value)
     details["key"] = json!(info.key());
     details["created_at"] = json!(info.saved_at());
     details["ledger_index"] = info.index().into();
-    for (key, value) in info.aikernel_metadata() {
+    for (key, value) in aikernel_metadata(info) {
         details[key] = value.into();
     }
     out.json(&details)
+}
+
+/// The keys under which AIKernel describes a plan or a history, such as `dsl_rom_hash` and `history_rom_path`.
+fn aikernel_metadata(info: &RomInfo) -> BTreeMap<String, String> {
+    let id = info.id();
+    let id_key = match id.kind() {
+        RomKind::Plan => "call",
+        RomKind::History => "id",
+        _ => return BTreeMap::new(),
+    };
+    let values = [
+        (id_key, id.to_string()),
+        ("hash", info.rom_hash()),
+        ("path", id.path()),
+        ("namespace", id.namespace().to_owned()),
+        ("name", id.name().to_owned()),
+    ];
+    values.into_iter().map(|(key, value)| (format!("{}_rom_{key}", id.kind().scheme()), value)).collect()
 }
 
 fn transcript(out: &Output, about: &About<'_>, history: &History) -> Result<()> {

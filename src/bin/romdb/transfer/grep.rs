@@ -1,6 +1,6 @@
 //! `romdb grep`.
 
-use romdb::{AnyHit, Result, Search};
+use romdb::{AnyHit, ErrorKind, Reader, Result, RunId, Search};
 
 use super::Failures;
 use crate::context::Context;
@@ -60,7 +60,7 @@ impl Grep {
             }
             last = Some(hit.id);
         }
-        let has_others = reader.has_streams_or_runs(&prefix);
+        let has_others = reader.streams(&prefix).next().is_some() || has_runs(&reader, &prefix);
         if !prefix.is_empty() && reader.list(&prefix).next().is_none() && !(all && has_others) {
             let what = if all { "id or path" } else { "ROM's id or path" };
             out.warn(format_args!("nothing was searched: no {what} starts with `{prefix}`"));
@@ -72,6 +72,17 @@ impl Grep {
         }
         failures.into_result(if all { "item" } else { "ROM" }, "searched")
     }
+}
+
+/// Whether the id of any run begins with `prefix`. A run that cannot be read counts, since it may be one.
+fn has_runs(reader: &Reader, prefix: &str) -> bool {
+    // The start of a run's id is a valid id itself, and sorts before all others that begin with it.
+    let Ok(least) = prefix.parse::<RunId>() else { return prefix.is_empty() && reader.runs().next().is_some() };
+    let first = match reader.run(&least) {
+        Err(error) if error.kind() == ErrorKind::NotFound => reader.runs().after(&least).next(),
+        found => Some(found),
+    };
+    first.is_some_and(|run| run.map_or(true, |run| run.id().as_str().starts_with(prefix)))
 }
 
 fn line(AnyHit { id, seq, segment, line, text, range, .. }: &AnyHit) -> Text {
