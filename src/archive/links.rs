@@ -6,13 +6,15 @@ use super::ledger::misdirected;
 use super::{Reader, RomInfo};
 use crate::base::digest::Digest;
 use crate::base::error::{Error, Result};
-use crate::base::id::{RomId, RomKind, RomRef, RunId};
+use crate::base::id::{RomId, RunId};
 use crate::format::leaf::Leaf;
 
 /// How many links one read transaction follows.
+#[cfg(any(feature = "server", feature = "mcp"))]
 const LINKS_PER_TRANSACTION: usize = 128;
 
 /// A run that pinned a plan's bytes when it started.
+#[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) struct PlanUse {
     /// The ledger index of the run's first segment.
     pub(crate) index: u64,
@@ -21,31 +23,8 @@ pub(crate) struct PlanUse {
 }
 
 impl Reader {
-    /// Up to `limit` of the runs that were started from a plan, oldest first. To page, give the last one as `after`.
-    ///
-    /// A run of another plan that calls this one is not listed.
-    ///
-    /// # Errors
-    /// *Not found* if `plan` or `after` names nothing, and *invalid* if the ROM is not a plan.
-    pub fn runs_of(&self, plan: &RomId, after: Option<&RunId>, limit: usize) -> Result<Vec<RunId>> {
-        plan.require_kind(RomKind::Plan)?;
-        let plan = self.info(RomRef::from(plan))?;
-        let mut from = match after {
-            Some(run) => self.segment(run, 0)?.ok_or_else(|| super::no_such_run(run))?.index + 1,
-            None => 0,
-        };
-        let mut runs = Vec::new();
-        while runs.len() < limit {
-            let uses = self.uses_of_plan(&plan, from)?;
-            let Some(last) = uses.last() else { break };
-            from = last.index + 1;
-            runs.extend(uses.into_iter().filter_map(|plan_use| plan_use.run));
-        }
-        runs.truncate(limit);
-        Ok(runs)
-    }
-
     /// The next few uses of a plan's bytes, from ledger index `from` on. The list is empty only at the end.
+    #[cfg(any(feature = "server", feature = "mcp"))]
     pub(crate) fn uses_of_plan(&self, plan: &RomInfo, from: u64) -> Result<Vec<PlanUse>> {
         self.with_ledger(|ledger| {
             let mut uses = Vec::new();

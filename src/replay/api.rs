@@ -77,8 +77,10 @@ impl Reader {
         pack::write_bundle(self, dump.into(), out)
     }
 
-    /// The bytes with this digest: a ROM's, as [`load`](Self::load) gives them, or else those of
-    /// [anything that a dump refers to](Self::dump_object).
+    /// Finds content that a saved dump names only by its digest, such as the run's input or prompt. It is derived from
+    /// the signed records of the dump's run. Plans and materials are ROMs, so [`load`](Self::load) gives those.
+    ///
+    /// The search reads every dump's Markdown, but a run's records only if its dump names the digest.
     ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
@@ -87,27 +89,15 @@ impl Reader {
     /// let json = r#"{"type": "Pipeline", "steps": [{"type": "Step", "name": "Greet"}]}"#;
     /// let run = host.run(host.save_plan(&"dsl://agent/greet".parse()?, json)?.id()).prompt("Be brief.").start()?;
     /// archive.dump(run.id())?;
-    /// assert_eq!(archive.resolve(romdb::Digest::of("Be brief."))?, b"Be brief.");
+    /// assert_eq!(archive.dump_object(romdb::Digest::of("Be brief."))?.bytes(), b"Be brief.");
     /// # Ok::<(), romdb::Error>(())
     /// ```
     ///
     /// # Errors
-    /// Those of `load` and `dump_object`.
-    pub fn resolve(&self, digest: Digest) -> Result<Vec<u8>> {
-        resolve::rom_or_object(self, digest)
-    }
-
-    /// The content with this digest that a saved dump refers to, other than a plan or a material. It is derived from
-    /// the signed records of the dump's run.
-    ///
-    /// The content belongs to a run, and several runs may have the same content. Only the runs that `may_read` accepts
-    /// are used. The search reads every dump's Markdown, but a run's records only if its dump names the digest.
-    ///
-    /// # Errors
     /// *Not found*; *erased* if every run with that content was erased; *corrupt* or *untrusted* if the dump or its run
-    /// fails its checks, or if a damaged dump might have named the digest; those of `may_read`.
-    pub fn dump_object(&self, digest: Digest, may_read: impl FnMut(&RunId) -> Result<bool>) -> Result<DumpObject> {
-        resolve::find_object(self, digest, may_read)
+    /// fails its checks, or if a damaged dump might have named the digest.
+    pub fn dump_object(&self, digest: Digest) -> Result<DumpObject> {
+        resolve::find_object(self, digest, |_| Ok(true))
     }
 }
 

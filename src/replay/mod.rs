@@ -30,5 +30,7 @@ pub use bundled_run::BundledRun;
 pub use outcome::Replay;
 pub use replayer::Replayer;
 pub use resolve::DumpObject;
+#[cfg(any(feature = "server", feature = "mcp"))]
+pub(crate) use resolve::find_object;
 pub use stage::ReplayStage;
 pub(crate) use stored::{add_dump, check_dump};

@@ -65,16 +65,8 @@ impl fmt::Debug for DumpObject {
     }
 }
 
-/// The bytes of the ROM with this digest, or else those of a dump's object.
-pub(super) fn rom_or_object(reader: &Reader, digest: Digest) -> Result<Vec<u8>> {
-    match reader.load(digest) {
-        Err(error) if error.has_cause(&ErrorCause::RomNotFound) => Ok(find_object(reader, digest, |_| Ok(true))?.bytes),
-        loaded => Ok(loaded?.into_bytes()),
-    }
-}
-
 /// Searches the dumps for one that names `digest` and whose run `may_read` accepts, and derives the object.
-pub(super) fn find_object(
+pub(crate) fn find_object(
     reader: &Reader,
     digest: Digest,
     mut may_read: impl FnMut(&RunId) -> Result<bool>,

@@ -6,11 +6,12 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::freeze::{Ending, Survey};
+use super::resolve::find_object;
 use super::{Bundle, ReplayStage, Replayer};
 use crate::archive::{Archive, NewRom, NewSegment};
 use crate::base::id::RunId;
 use crate::format::dump::{Dump, Fields};
-use crate::{Answer, Call, Digest, ErrorKind, Host, Key, Role, VerifyOptions};
+use crate::{Answer, Call, Digest, EraseOptions, ErrorKind, Host, Key, Role, VerifyOptions};
 
 /// An archive with a run of two calls, and its dump.
 fn dumped(folder: &tempfile::TempDir) -> (Archive, Dump) {
@@ -132,4 +133,24 @@ fn a_survey_tells_a_broken_link_from_a_status_that_cannot_follow() {
     (after_the_end.leaf.seq, after_the_end.leaf.prev) = (next, Some(last.hash));
     let expected = format!("segment {next} of run {run} cannot follow the one before it");
     assert_eq!(refusal(segments().chain([after_the_end]).collect()), expected);
+}
+
+#[test]
+fn the_object_of_a_run_that_the_caller_may_not_read_counts_as_absent() {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = Archive::create(folder.path().join("a.romdb"), Key::generate().unwrap()).unwrap();
+    let host = Host::new(&archive);
+    let plan = host.save_plan(&"dsl://a/b".parse().unwrap(), r#"{"type": "Pipeline", "steps": []}"#).unwrap();
+    let run = host.run(plan.id()).prompt("Be brief.").start().unwrap();
+    archive.dump(run.id()).unwrap();
+
+    let find = |may_read| find_object(&archive, Digest::of("Be brief."), |_| Ok(may_read)).map(drop);
+    assert!(find(true).is_ok());
+    assert_eq!(find(false).unwrap_err().kind(), ErrorKind::NotFound);
+    let miss = find_object(&archive, Digest::of("never saved"), |run| panic!("{run} does not have it"));
+    assert_eq!(miss.unwrap_err().kind(), ErrorKind::NotFound);
+
+    archive.erase([run.id().clone()], &EraseOptions::new("asked to")).unwrap();
+    assert_eq!(find(true).unwrap_err().kind(), ErrorKind::Erased);
+    assert_eq!(find(false).unwrap_err().kind(), ErrorKind::NotFound);
 }

@@ -59,7 +59,7 @@ impl Runs {
         self
     }
 
-    /// Keeps only runs of this plan. Every run is still looked at; [`Reader::runs_of`] uses an index instead.
+    /// Keeps only runs of this plan. Every run is still looked at.
     pub fn of_plan(mut self, plan: &RomId) -> Self {
         self.plan = Some(plan.clone());
         self

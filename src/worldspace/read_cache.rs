@@ -14,7 +14,7 @@ use crate::base::id::{RomId, RunId};
 use crate::base::limits;
 use crate::base::sync::Mutex;
 use crate::format::history::Turn;
-use crate::replay::DumpObject;
+use crate::replay::{DumpObject, find_object};
 use crate::run::RunLog;
 use crate::transfer::Lines;
 
@@ -125,7 +125,7 @@ impl ReadCache {
                 && !reader.info(object.dump())?.is_erased())
         };
         let is_readable = self.get(&key).map_or(Ok(false), is_still_readable)?;
-        self.lease(key, !is_readable, || reader.dump_object(digest, &may_read), |object| object.bytes().len())
+        self.lease(key, !is_readable, || find_object(reader, digest, &may_read), |object| object.bytes().len())
     }
 
     /// Keeps a leased value if there is more of it to read, and otherwise drops it.

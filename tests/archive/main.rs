@@ -10,7 +10,6 @@ mod files;
 mod labels;
 mod large;
 mod large_damage;
-mod links;
 #[path = "../common/events.rs"]
 mod logged;
 mod pinning;

@@ -10,6 +10,14 @@ pub fn objects(bundle: Vec<u8>) -> Vec<(Digest, Vec<u8>)> {
     members.map(|(_, bytes)| (Digest::of(&bytes), bytes)).collect()
 }
 
+/// The bytes of the ROM with this digest, or else those of a dump's object.
+fn resolve(reader: &Reader, digest: Digest) -> romdb::Result<Vec<u8>> {
+    match reader.read(digest) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(reader.dump_object(digest)?.into_bytes()),
+        read => read,
+    }
+}
+
 fn digest_in(bench: &Bench, field: &str) -> Digest {
     fields(bench.dump.text())[field].as_str().unwrap().parse().unwrap()
 }
@@ -24,11 +32,11 @@ fn every_digest_of_a_dump_resolves_in_its_archive() {
     let objects = objects(bench.bundle());
     assert_eq!(objects.len(), 11);
     for (digest, bytes) in objects {
-        assert_eq!(bench.archive.resolve(digest).unwrap(), bytes);
+        assert_eq!(resolve(&bench.archive, digest).unwrap(), bytes);
     }
     assert_eq!(bench.calls(), [""; 0]);
     for absent in [Digest::of("never saved"), digest_in(&bench, "log_hash")] {
-        assert_eq!(bench.archive.resolve(absent).unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(resolve(&bench.archive, absent).unwrap_err().kind(), ErrorKind::NotFound);
     }
 }
 
@@ -43,7 +51,7 @@ fn the_digests_of_a_dump_from_the_first_release_resolve() {
     let objects = objects(read("succeeded.zip"));
     assert!(objects.len() >= 8);
     for (digest, bytes) in objects {
-        assert_eq!(reader.resolve(digest).unwrap(), bytes);
+        assert_eq!(resolve(&reader, digest).unwrap(), bytes);
     }
 }
 
@@ -55,7 +63,7 @@ fn a_dump_at_a_gate_resolves_after_its_run_goes_on() {
     bench.archive.approve(run.gate().unwrap(), "fine").unwrap();
     bench.host.resume(run.id()).unwrap();
     for (digest, bytes) in early {
-        assert_eq!(bench.archive.resolve(digest).unwrap(), bytes);
+        assert_eq!(resolve(&bench.archive, digest).unwrap(), bytes);
     }
 }
 
@@ -67,9 +75,9 @@ fn an_erased_runs_objects_are_erased_unless_another_run_has_them() {
     erase(&bench, bench.run.id().clone());
     for field in ["input_hash", "prompt_hash", "policy_hash", "records_hash", "expression", "material", "orchestration"]
     {
-        assert_eq!(bench.archive.resolve(digest_in(&bench, field)).unwrap_err().kind(), ErrorKind::Erased, "{field}");
+        assert_eq!(resolve(&bench.archive, digest_in(&bench, field)).unwrap_err().kind(), ErrorKind::Erased, "{field}");
     }
-    let shared = bench.archive.dump_object(digest_in(&bench, "probe_hash"), |_| Ok(true)).unwrap();
+    let shared = bench.archive.dump_object(digest_in(&bench, "probe_hash")).unwrap();
     assert_eq!((shared.run(), shared.bytes()), (other.id(), &b"weights 1"[..]));
 }
 
@@ -77,19 +85,9 @@ fn an_erased_runs_objects_are_erased_unless_another_run_has_them() {
 fn only_the_expression_needs_the_run_executed_again() {
     let bench = Bench::new();
     erase(&bench, id("dsl://agent/think"));
-    assert_eq!(bench.archive.resolve(digest_in(&bench, "expression")).unwrap_err().kind(), ErrorKind::Erased);
-    assert_eq!(bench.archive.resolve(Digest::of(PROMPT)).unwrap(), PROMPT.as_bytes());
-    let miss = bench.archive.dump_object(Digest::of("never saved"), |run| panic!("{run} does not have it"));
-    assert_eq!(miss.unwrap_err().kind(), ErrorKind::NotFound);
-}
-
-#[test]
-fn a_run_that_the_caller_may_not_read_counts_as_absent() {
-    let bench = Bench::new();
-    let hidden = || bench.archive.dump_object(Digest::of(PROMPT), |_| Ok(false)).unwrap_err().kind();
-    assert_eq!(hidden(), ErrorKind::NotFound);
-    erase(&bench, bench.run.id().clone());
-    assert_eq!(hidden(), ErrorKind::NotFound);
+    assert_eq!(resolve(&bench.archive, digest_in(&bench, "expression")).unwrap_err().kind(), ErrorKind::Erased);
+    assert_eq!(resolve(&bench.archive, Digest::of(PROMPT)).unwrap(), PROMPT.as_bytes());
+    assert_eq!(resolve(&bench.archive, Digest::of("never saved")).unwrap_err().kind(), ErrorKind::NotFound);
 }
 
 #[test]
@@ -100,7 +98,7 @@ fn what_a_stolen_key_wrote_does_not_resolve() {
     let bot = OpenOptions::new().trust(bench.archive.verifier_key().clone()).open(bench.archive.path(), key).unwrap();
     let plan = bench.host.save_plan(&id("dsl://a/gate"), plan([suspend()])).unwrap();
     bench.archive.dump(Host::new(&bot).run(plan.id()).prompt("forged").start().unwrap().id()).unwrap();
-    assert_eq!(bench.archive.resolve(Digest::of("forged")).unwrap(), b"forged");
+    assert_eq!(resolve(&bench.archive, Digest::of("forged")).unwrap(), b"forged");
     bench.archive.revoke_key_since("bot", since).unwrap();
-    assert_eq!(bench.archive.resolve(Digest::of("forged")).unwrap_err().kind(), ErrorKind::Untrusted);
+    assert_eq!(resolve(&bench.archive, Digest::of("forged")).unwrap_err().kind(), ErrorKind::Untrusted);
 }

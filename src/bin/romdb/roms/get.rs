@@ -65,7 +65,7 @@ impl Get {
         let range = self.range.unwrap_or_default();
         match (reader.open_rom(&rom), &rom) {
             (Err(error), &RomRef::Digest(digest)) if error.known_cause() == Some(&ErrorCause::RomNotFound) => {
-                let object = reader.dump_object(digest, |_| Ok(true))?;
+                let object = reader.dump_object(digest)?;
                 if let Some(expected) = expected {
                     object.expect_digest(expected)?;
                 }
