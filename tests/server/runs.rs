@@ -111,6 +111,24 @@ fn an_approval_and_a_settlement_keep_their_digits_and_their_nulls_clear_keys() {
 }
 
 #[test]
+fn a_plans_runs_are_found_past_many_runs_of_the_same_bytes_under_another_name() {
+    let world = World::new();
+    world.plan("dsl://team/plan", &["Send"]);
+    world.plan("dsl://team/twin", &["Send"]);
+    world.run("dsl://team/plan", "first");
+    // More than one transaction follows.
+    for number in 0..130 {
+        world.run("dsl://team/twin", &format!("twin-{number}"));
+    }
+    world.run("dsl://team/plan", "last");
+    let server = world.serve("");
+    assert_eq!(
+        column(&server.user("admin").all("/rom/dsl/team/plan", "plan.runs", json!({})), "run"),
+        ["first", "last"]
+    );
+}
+
+#[test]
 fn relations_lead_from_a_plan_to_its_runs_and_their_dumps_and_back() {
     use base64::prelude::{BASE64_STANDARD, Engine};
     let world = World::new();
