@@ -131,3 +131,8 @@ def test_a_name_cannot_control_the_terminal_through_an_error_or_a_warning(archiv
         archive.save_file("material://a/b", "\x1b[2J\u202e")
     for text in (str(raised.value), caplog.messages[0]):
         assert text.isprintable() and "[2J" in text
+
+
+def test_the_package_shows_only_what_it_exports():
+    adapters = {"langgraph", "openai_agents", "claude_agent_sdk"}
+    assert {name for name in dir(romdb) if not name.startswith("_")} - adapters == set(romdb.__all__)

@@ -149,6 +149,7 @@ def test_a_changed_program_shows_before_the_call_at_the_next_gate_and_in_the_tim
         ({"approver": [1]}, TypeError, "a str"),
         ({"approver": "other", "approval": "required"}, romdb.InvalidError, "`each`"),
         ({"on_error": "ignore"}, romdb.InvalidError, "pause"),
+        ({"aproval": "each"}, TypeError, "no setting `aproval`"),
         ({"retry": 3}, TypeError, "romdb.Retry"),
         ({"retry": romdb.Retry(0)}, romdb.InvalidError, "at least 1"),
         ({"retry": romdb.Retry(-1)}, ValueError, "from 1"),

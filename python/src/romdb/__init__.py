@@ -50,6 +50,7 @@ from romdb._reports import (
     VerifyReport,
 )
 from romdb._results import (
+    AnyHit,
     Appended,
     BatchReceipt,
     Dropped,
@@ -60,7 +61,6 @@ from romdb._results import (
     ExportSummary,
     HardLinks,
     History,
-    AnyHit,
     Hold,
     HoldTarget,
     ImportSummary,
@@ -95,6 +95,7 @@ __version__ = _native.VERSION
 
 __all__ = [
     "Age",
+    "AnyHit",
     "Appended",
     "Approval",
     "Approver",
@@ -131,7 +132,6 @@ __all__ = [
     "GatedCall",
     "HardLinks",
     "History",
-    "AnyHit",
     "Hold",
     "HoldTarget",
     "Host",
@@ -191,3 +191,4 @@ __all__ = [
 for _name in __all__:
     if isinstance(_item := globals()[_name], type) and issubclass(_item, Exception):
         _item.__module__ = __name__
+del _name, _item

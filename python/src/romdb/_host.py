@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from romdb import _native
 from romdb._archive import Archive, require_archive
@@ -14,20 +13,12 @@ from romdb._capabilities import Capability, Registered, registered
 from romdb._decoding import parse
 from romdb._errors import BusyError, Error
 from romdb._messages import warn
-from romdb._policy import (
-    Approval,
-    Approver,
-    Effect,
-    OnError,
-    Policy,
-    Retry,
-    approver_names,
-    expression,
-    gate_duration,
-    retry_fields,
-)
+from romdb._policy import Settings, policy_of
 from romdb._results import Saved
 from romdb._runs import CapabilityChange, Progress, Replay, Run, Value, value_json
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _Function = TypeVar("_Function", bound=Capability)
 
@@ -53,80 +44,34 @@ class Host:
         self._capabilities: dict[str, Registered] = {}
         self._is_paused = False
 
-    def register(
-        self,
-        name: str,
-        function: Capability,
-        *,
-        effect: Effect = "once",
-        when: str | None = None,
-        approval: Approval | None = None,
-        approval_when: str | None = None,
-        approver: Approver | None = None,
-        retry: Retry | None = None,
-        on_error: OnError = "fail",
-        gate_timeout: float | timedelta | None = None,
-    ) -> None:
+    def register(self, name: str, function: Capability, **settings: Unpack[Settings]) -> None:
         """Lets plans call `function` as `name`.
 
         It returns the run's next value, or raises `CallError`. After any other exception, or after a crash, nobody
         knows whether the call took effect. A call whose `effect` is `"once"` then leaves its run in doubt, for `settle`.
 
         Args:
-            effect: Whether a call may be made again.
+            effect: Whether a call may be made again: `"pure"`, `"idempotent"` or, by default, `"once"`.
             when: A CEL expression over `args` and `input`. A call for which it is false is skipped.
             approval: Which gate a call needs. `approval_when` and `approver` each imply `"each"`.
             approval_when: A CEL expression. Only a call for which it is true, or cannot be evaluated, needs approval.
             approver: Who may approve a call: `"other"`, or a list of names.
             retry: How a call that fails is made again.
-            on_error: With `"pause"`, a call that has failed for good leaves its run in doubt.
+            on_error: With `"pause"`, a call that has failed for good leaves its run in doubt. The default is `"fail"`.
             gate_timeout: After this many seconds, an undecided gate cancels its run.
         """
-        policy = Policy(
-            effect,
-            expression(when),
-            approval,
-            expression(approval_when),
-            approver_names(approver),
-            retry_fields(retry),
-            on_error,
-            gate_duration(gate_timeout),
-        )
-        capability = registered(name, function, policy)
+        capability = registered(name, function, policy_of(settings))
         # A bad setting or expression is refused here, and not at the first run.
         self.archive._handle.host([capability], None, bool, False)
         self._capabilities[name] = capability
 
-    def capability(
-        self,
-        name: str,
-        *,
-        effect: Effect = "once",
-        when: str | None = None,
-        approval: Approval | None = None,
-        approval_when: str | None = None,
-        approver: Approver | None = None,
-        retry: Retry | None = None,
-        on_error: OnError = "fail",
-        gate_timeout: float | timedelta | None = None,
-    ) -> Callable[[_Function], _Function]:
-        """`register`, as a decorator."""
+    def capability(self, name: str, **settings: Unpack[Settings]) -> Callable[[_Function], _Function]:
+        """`register`, as a decorator. It takes the same settings."""
         if not isinstance(name, str):
             raise TypeError('give the name that plans call, as in @host.capability("Refund")')
 
         def register(function: _Function) -> _Function:
-            self.register(
-                name,
-                function,
-                effect=effect,
-                when=when,
-                approval=approval,
-                approval_when=approval_when,
-                approver=approver,
-                retry=retry,
-                on_error=on_error,
-                gate_timeout=gate_timeout,
-            )
+            self.register(name, function, **settings)
             return function
 
         return register

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypedDict
 
 from romdb._arguments import duration, text_list, wrong_type
 
@@ -39,6 +39,19 @@ class Retry:
     codes: Sequence[str] | None = None
 
 
+class Settings(TypedDict, total=False):
+    """The keywords of `Host.register`, which describes them, and of `Host.capability`."""
+
+    effect: Effect
+    when: str | None
+    approval: Approval | None
+    approval_when: str | None
+    approver: Approver | None
+    retry: Retry | None
+    on_error: OnError
+    gate_timeout: float | timedelta | None
+
+
 class Policy(NamedTuple):
     """A capability's settings, as the native module takes them."""
 
@@ -52,17 +65,33 @@ class Policy(NamedTuple):
     gate_timeout: timedelta | None
 
 
-def expression(text: str | None) -> str | None:
+def policy_of(settings: Settings) -> Policy:
+    for name in settings:
+        if name not in Policy._fields:
+            raise TypeError(f"a capability has no setting `{name}`; its settings are {', '.join(Policy._fields)}")
+    return Policy(
+        settings.get("effect", "once"),
+        _expression(settings.get("when")),
+        settings.get("approval"),
+        _expression(settings.get("approval_when")),
+        _approver_names(settings.get("approver")),
+        _retry_fields(settings.get("retry")),
+        settings.get("on_error", "fail"),
+        _gate_duration(settings.get("gate_timeout")),
+    )
+
+
+def _expression(text: str | None) -> str | None:
     if not isinstance(text, str | None):
         raise wrong_type("the text of a CEL expression", text)
     return text
 
 
-def approver_names(approver: Approver | None) -> str | list[str] | None:
+def _approver_names(approver: Approver | None) -> str | list[str] | None:
     return approver if approver is None or isinstance(approver, str) else text_list(approver)
 
 
-def retry_fields(retry: Retry | None) -> tuple[int, timedelta, list[str] | None] | None:
+def _retry_fields(retry: Retry | None) -> tuple[int, timedelta, list[str] | None] | None:
     if retry is None:
         return None
     if not isinstance(retry, Retry):
@@ -74,7 +103,7 @@ def retry_fields(retry: Retry | None) -> tuple[int, timedelta, list[str] | None]
     return retry.attempts, duration(retry.backoff), None if retry.codes is None else text_list(retry.codes)
 
 
-def gate_duration(timeout: float | timedelta | None) -> timedelta | None:
+def _gate_duration(timeout: float | timedelta | None) -> timedelta | None:
     span = None if timeout is None else duration(timeout)
     if span == timedelta(0):
         raise ValueError("a `gate_timeout` of zero would expire every gate at once; for no timeout, give None")

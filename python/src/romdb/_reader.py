@@ -28,12 +28,12 @@ from romdb._decoding import parse, parse_each
 from romdb._errors import Error
 from romdb._reports import Stats, TrustedKey, VerifyReport
 from romdb._results import (
+    AnyHit,
     EraseReport,
     Event,
     EventRange,
     ExportSummary,
     History,
-    AnyHit,
     Hold,
     Lookup,
     RomInfo,
@@ -55,8 +55,8 @@ def raise_it(error: Error) -> NoReturn:
 class Reader:
     """An archive that is open for reading. Get one from `romdb.open_reader`. Threads may share it.
 
-    A ROM is named by its id, such as `"material://docs/policy"`, or by its digest, as `"sha256:HEX"`. Whatever is read
-    has been checked against a trusted signature.
+    A ROM is named by its id, such as `"material://docs/policy"`, or by its digest, as `"sha256:HEX"`. No bytes are given
+    out unless they have the SHA-256 that the ledger names.
 
     Listings take the same filters: `labels` must all be there, `since` and `until` bound the time, and `by` is the
     name of a key or a subject.
@@ -111,7 +111,10 @@ class Reader:
     # ROMs
 
     def read(self, rom: str, *, expect: str | None = None) -> bytes:
-        """A ROM's bytes, which must have the digest `expect` if that is given. Past 256 MiB, use `open_rom`."""
+        """A ROM's bytes, checked against their SHA-256. Past 256 MiB, use `open_rom`.
+
+        With `expect`, the ROM must have that digest, and its signer must be trusted. `open_rom` checks the signer too.
+        """
         return self._handle.read(rom, expect)
 
     def open_rom(self, rom: str) -> io.BufferedReader:
@@ -138,7 +141,9 @@ class Reader:
         """Whether the archive has each digest."""
         return parse_each(Lookup, self._handle.look_up(text_list(digests)))
 
-    def grep_all(self, pattern: str, prefix: str = "", *, regex: bool = False, ignore_case: bool = False) -> Iterator[AnyHit]:
+    def grep_all(
+        self, pattern: str, prefix: str = "", *, regex: bool = False, ignore_case: bool = False
+    ) -> Iterator[AnyHit]:
         """The lines that have `pattern`, in the ROMs, streams and runs whose ids begin with `prefix`."""
         return parse_each(AnyHit, self._handle.grep_all(pattern, prefix, regex, ignore_case))
 

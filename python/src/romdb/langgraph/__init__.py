@@ -5,9 +5,9 @@
 docs/langgraph.md describes its use and the stored layout.
 """
 
-from romdb._extras import needs
+from romdb import _extras
 
-with needs("langgraph"):
+with _extras.needs("langgraph"):
     from romdb.langgraph._saver import RomdbSaver
 
 __all__ = ["RomdbSaver"]
