@@ -83,6 +83,14 @@ impl Archive {
 
     /// Saves any bytes, untouched, under a `material://` id. [`save_from`](Self::save_from) takes more than fits in memory.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let saved = archive.save_material(&"material://docs/policy".parse()?, "No refunds.")?;
+    /// assert_eq!((saved.digest(), saved.created()), (romdb::Digest::of("No refunds."), true));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Conflict* if the name holds other bytes, *erased* if these were erased, and *limit* past 256 MiB.
     pub fn save_material(&self, id: &RomId, bytes: impl Into<Vec<u8>>) -> Result<Saved> {
@@ -161,6 +169,20 @@ impl Batch {
     }
 
     /// Saves everything durably, or nothing. Gives the ROMs' receipts, in the order in which the ROMs were added.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let terms = "material://docs/terms".parse()?;
+    /// let mut batch = archive.batch();
+    /// batch.add_material(&terms, "Pay in 30 days.")?;
+    /// batch.add_material(&id, "Refunds are free.")?; // the name is taken
+    /// assert_eq!(batch.commit().unwrap_err().kind(), romdb::ErrorKind::Conflict);
+    /// assert_eq!(archive.info(&terms).unwrap_err().kind(), romdb::ErrorKind::NotFound);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// The first refusal: *conflict*, *erased*, or *untrusted* if the key may not write. After *I/O* or *busy* the

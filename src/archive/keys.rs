@@ -40,6 +40,16 @@ impl Archive {
 
     /// Trusts `key` with `roles` from now on. Doing the same again changes nothing.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{Key, Role};
+    ///
+    /// archive.add_key("build-bot", Key::generate()?.public_key(), &[Role::Write])?;
+    /// assert_eq!(archive.keys()?[0].roles, [Role::Write]);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Untrusted* unless this handle has the root key; *conflict* if the name or key is listed with other details.
     pub fn add_key(&self, name: &str, key: PublicKey, roles: &[Role]) -> Result<()> {
@@ -47,6 +57,21 @@ impl Archive {
     }
 
     /// Distrusts a key from now on, as in a rotation. What it has written stays trusted.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// # let key = romdb::Key::generate()?;
+    /// # archive.add_key("build-bot", key.public_key(), &[romdb::Role::Write])?;
+    /// let bot = romdb::OpenOptions::new().trust(archive.verifier_key().clone()).open(archive.path(), key)?;
+    /// bot.save_material(&id, "No refunds.")?;
+    ///
+    /// archive.revoke_key("build-bot")?;
+    /// assert!(bot.save_material(&"material://docs/terms".parse()?, "Pay now.").is_err());
+    /// assert!(archive.info(&id)?.is_trusted());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Untrusted* unless this handle has the root key; *not found* if no key has that name.

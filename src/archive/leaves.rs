@@ -19,6 +19,17 @@ impl Reader {
     /// The ledger's leaves from index `from` to its present end, each checked to be under the newest checkpoint.
     ///
     /// No content is read. The iterator ends at its first error.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// let seen = archive.checkpoint()?.size();
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let news = archive.ledger(seen).collect::<romdb::Result<Vec<_>>>()?;
+    /// assert_eq!(news[0].rom(), Some(&id));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     pub fn ledger(&self, from: u64) -> Leaves {
         Leaves { reader: self.clone(), next: from, end: None, ready: VecDeque::new() }
     }

@@ -18,6 +18,16 @@ impl Reader {
     /// The ROMs whose id or path begins with `prefix`, in path order, without their content.
     ///
     /// Each is checked against the signed ledger. One that fails is an error in its place, and the listing goes on.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// archive.save_material(&"material://docs/policy".parse()?, "No refunds.")?;
+    /// archive.save_material(&"material://mail/letter".parse()?, "Dear Sir,")?;
+    /// let docs = archive.list("material://docs/").collect::<romdb::Result<Vec<_>>>()?;
+    /// assert_eq!(docs.iter().map(|info| info.id().name()).collect::<Vec<_>>(), ["policy"]);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     pub fn list(&self, prefix: &str) -> Roms {
         let is_path = prefix.starts_with("rom/") || "rom/".starts_with(prefix);
         let (path_prefix, id_prefix) = match prefix.split_once("://") {

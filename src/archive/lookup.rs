@@ -99,6 +99,7 @@ impl Reader {
     /// # Errors
     /// There is one item for each digest. It is *corrupt* if damage hides the answer, and *untrusted* if nothing
     /// [pins](Self::is_pinned) the archive.
+    #[doc(alias = "has")]
     pub fn look_up<I>(&self, digests: I) -> impl Iterator<Item = Result<Lookup>> + use<I>
     where
         I: IntoIterator<Item = Digest>,

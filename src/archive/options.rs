@@ -67,7 +67,7 @@ impl OpenOptions {
         Self::default()
     }
 
-    /// Pins the archive: a file with another origin or root key is refused.
+    /// Says which archive is meant, and so *pins* it: a file with another origin or root key is refused.
     pub fn trust(mut self, verifier_key: VerifierKey) -> Self {
         self.trust = Some(verifier_key);
         self
@@ -114,7 +114,8 @@ impl OpenOptions {
         self
     }
 
-    /// Is told how far the upgrade of a format 1 file has come: how much is done, and how much there is.
+    /// Sets a function that is told the progress of upgrading a format 1 file, as romdb 0.1 wrote: how much is done,
+    /// and how much there is.
     ///
     /// Such a file is read as it is. The first write replaces it with a verified copy in the present format, which needs
     /// room for that copy, and is *busy* while a program that writes format 1 has the file open.
@@ -125,6 +126,21 @@ impl OpenOptions {
 
     /// Opens an archive for reading. Without a trusted key it is not [pinned](Reader::is_pinned): the reader lists names
     /// and hashes, but refuses content unless [`unpinned`](Self::unpinned) is set.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("agent.romdb");
+    /// # let archive = romdb::Archive::create(&path, romdb::Key::generate()?)?;
+    /// # let (id, verifier_key) = ("material://docs/policy".parse()?, archive.verifier_key().clone());
+    /// # archive.save_material(&id, "No refunds.")?;
+    /// use romdb::{ErrorKind, OpenOptions};
+    ///
+    /// let pinned = OpenOptions::new().trust(verifier_key).open_reader(&path)?;
+    /// assert_eq!(pinned.read(&id)?, b"No refunds.");
+    /// let unpinned = OpenOptions::new().open_reader(&path)?;
+    /// assert_eq!(unpinned.read(&id).unwrap_err().kind(), ErrorKind::Untrusted);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Not found* without the file, *invalid* if it is not an archive, *unsupported version* if a later romdb wrote
@@ -198,6 +214,16 @@ impl OpenOptions {
     }
 
     /// Opens an archive for writing, and creates it first if there is none. Several processes may do so at once.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("agent.romdb");
+    /// let (options, key) = (romdb::OpenOptions::new(), romdb::Key::generate()?);
+    /// let created = options.open_or_create(&path, key.clone())?;
+    /// let opened = options.open_or_create(&path, key)?;
+    /// assert_eq!(opened.verifier_key(), created.verifier_key());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`open`](Self::open) and [`create`](Self::create).

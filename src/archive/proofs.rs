@@ -15,6 +15,16 @@ use crate::format::tlog::{Checkpoint, Signature};
 impl Reader {
     /// Proves a ROM, erased or not, under the newest checkpoint.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let proof = archive.prove(&id)?;
+    /// assert_eq!(proof.check(archive.verifier_key(), b"No refunds.")?.id, id);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`info`](Self::info).
     pub fn prove(&self, rom: impl Into<RomRef>) -> Result<Proof> {

@@ -12,6 +12,16 @@ impl Reader {
     /// A ROM's bytes, checked against their SHA-256 only. This is the fast read; use [`load`](Self::load) for
     /// anything that is acted on.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// let saved = archive.save_material(&id, "No refunds.")?;
+    /// assert_eq!(archive.read(&id)?, b"No refunds.");
+    /// assert_eq!(archive.read(saved.digest())?, b"No refunds.");
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt* if the bytes do not match their digest, or *untrusted* if nothing
     /// [pins](Self::is_pinned) the archive. *Limit* past 256 MiB, as for `load`.
@@ -24,6 +34,16 @@ impl Reader {
     }
 
     /// As [`read`](Self::read) for each of `roms`, in order, from one snapshot. It is faster than reading them singly.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let results = archive.read_many([id, "material://docs/absent".parse()?])?;
+    /// assert!(results[0].is_ok() && results[1].is_err());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// The outer error is a failure to read the archive at all.
@@ -85,6 +105,16 @@ impl Reader {
     ///
     /// If damage elsewhere hides the newest checkpoint, the signature of the ROM's own commit counts instead.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let rom = archive.load(&id)?;
+    /// assert_eq!((rom.bytes(), rom.info().signed_by()), (&b"No refunds."[..], "root"));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt*, or *untrusted* if its signer may not write or is revoked, or if nothing
     /// [pins](Self::is_pinned) the archive. *Limit* past 256 MiB: [`open_rom`](Self::open_rom) reads any size.
@@ -100,6 +130,18 @@ impl Reader {
 
     /// As [`load`](Self::load), only if `expected` is the ROM's digest or its ROM hash.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// use romdb::Digest;
+    ///
+    /// archive.save_material(&id, "No refunds.")?;
+    /// assert!(archive.load_expecting(&id, Digest::of("No refunds.")).is_ok());
+    /// assert!(archive.load_expecting(&id, Digest::of("Refunds are free.")).is_err());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `load`, and *corrupt* if the ROM has another hash.
     pub fn load_expecting(&self, rom: impl Into<RomRef>, expected: Digest) -> Result<Rom> {
@@ -108,6 +150,16 @@ impl Reader {
     }
 
     /// What the ledger says about a ROM, checked as in [`load`](Self::load) but without reading its bytes.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let info = archive.info(&id)?;
+    /// assert_eq!((info.size(), info.is_erased()), (11, false));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `load`, except that an erased ROM still answers if its signer is trusted.

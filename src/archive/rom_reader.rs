@@ -48,6 +48,19 @@ impl Reader {
     ///
     /// The archive's file stays open for as long as the result lives.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// use std::io::{Seek, SeekFrom};
+    ///
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let mut rom = archive.open_rom(&id)?;
+    /// rom.seek(SeekFrom::Start(3)).unwrap();
+    /// assert_eq!(std::io::read_to_string(rom).unwrap(), "refunds.");
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `load`. Damage to a part of a large ROM is reported when that part is read.
     pub fn open_rom(&self, rom: impl Into<RomRef>) -> Result<RomReader> {

@@ -96,6 +96,18 @@ impl Archive {
 
     /// Opens an archive whose root key is `signer`'s. With any other key, use [`OpenOptions::trust`].
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("agent.romdb");
+    /// use romdb::{Archive, ErrorKind, Key};
+    ///
+    /// let key = Key::generate()?;
+    /// drop(Archive::create(&path, key.clone())?);
+    /// assert_eq!(Archive::open(&path, Key::generate()?).unwrap_err().kind(), ErrorKind::Untrusted);
+    /// assert!(Archive::open(&path, key)?.is_pinned());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Not found* without the file, *invalid* if it is not an archive, and *untrusted* if it has another root.
     pub fn open(path: impl AsRef<Path>, signer: impl Signer) -> Result<Self> {
@@ -123,9 +135,20 @@ impl Archive {
         self.writer.public_key
     }
 
-    /// A handle whose writes are recorded, on this key's word, as done for `subject`.
+    /// A handle whose writes are recorded as done for `subject`, such as a service's signed-in user. The handle's key
+    /// signs that claim, and romdb does not check it.
     ///
     /// A subject is up to 240 bytes with no control character and no space at an end; with any other, writes fail.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.acting_as("alice").save_material(&id, "No refunds.")?;
+    /// let info = archive.info(&id)?;
+    /// assert_eq!((info.saved_by(), info.signed_by()), ("alice", "root"));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     #[must_use]
     pub fn acting_as(&self, subject: &str) -> Self {
         Self { subject: Some(subject.into()), ..self.clone() }

@@ -17,6 +17,17 @@ impl Reader {
     /// It goes on past faults and never writes to the file. Writers may work meanwhile: what they add is left out.
     /// It reads the file anew, past this handle's cache.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let report = archive.verify()?;
+    /// assert!(report.is_ok(), "{:?}", report.faults());
+    /// assert_eq!(report.roms(), 1);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Untrusted* unless the reader is [pinned](Self::is_pinned); *I/O* or *busy* if the scan cannot go on; *corrupt*
     /// if the file no longer opens. Other damage and tampering are not errors but [faults](VerifyReport::faults).
@@ -25,6 +36,18 @@ impl Reader {
     }
 
     /// As [`verify`](Self::verify), with options.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// let kept = archive.checkpoint()?; // keep it where the archive's host cannot change it
+    /// archive.save_material(&id, "No refunds.")?;
+    ///
+    /// let report = archive.verify_with(&romdb::VerifyOptions::new().since(kept))?.into_result()?;
+    /// assert_eq!(report.changes().unwrap().roms, [id]);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `verify`, and the cause [`Stopped`](crate::ErrorCause::Stopped) if it was [stopped](VerifyOptions::stop_on).
@@ -63,7 +86,18 @@ impl Reader {
         bench::bench(self, options)
     }
 
-    /// What [`Archive::erase`] would remove, or its refusal. It needs no key and no reason, and writes nothing.
+    /// What [`Archive::erase`] would remove, or its refusal, as with [`EraseOptions::dry_run`]. It needs no key and no
+    /// reason, and writes nothing.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// let report = archive.erase_dry_run([&id], &romdb::EraseOptions::new(""))?;
+    /// assert!(report.roms.contains(&id) && !archive.info(&id)?.is_erased());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As `Archive::erase`.
@@ -83,6 +117,17 @@ impl Reader {
     /// The copy knows that it is one. A run that is unfinished now stops there in doubt before each `once` call, since
     /// the original may have made that call.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// # let path = folder.path().join("backup.romdb");
+    /// archive.save_material(&id, "No refunds.")?;
+    /// assert_eq!(archive.backup(&path)?.roms(), 1);
+    /// assert_eq!(romdb::Reader::open(&path, archive.verifier_key().clone())?.read(&id)?, b"No refunds.");
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Conflict* if `path` exists, *untrusted* unless the reader is pinned, and *corrupt* if the archive has a fault.
     /// If only some content is damaged, the rest is backed up all the same, and the error names what the copy lacks. Its
@@ -96,6 +141,15 @@ impl Archive {
     /// Rewrites the file without its free space. Every digest, checkpoint and proof stays the same.
     ///
     /// It needs room for a second copy. A kill at any point leaves the old file or the new one.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let before = archive.checkpoint()?;
+    /// archive.compact()?;
+    /// assert_eq!(archive.checkpoint()?, before);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Busy* while any other handle has the file open, and *corrupt* if the archive has a fault.

@@ -19,6 +19,16 @@ impl Reader {
     /// large remote, each push checks the newest objects and a different share of the older ones. See
     /// [`Remote::check_all`].
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let remote = romdb::Remote::new(&format!("file://{}/remote", folder.path().display()))?;
+    /// archive.save_material(&"material://docs/policy".parse()?, "No refunds.")?;
+    /// assert_eq!(archive.push(&remote)?.checkpoint, archive.checkpoint()?);
+    /// assert_eq!(archive.push(&remote)?.leaves, 0); // nothing is new
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Diverged*, with the index of the fork, if the remote holds another history; *untrusted* unless the reader is
     /// pinned; *corrupt* if the archive is damaged, or the remote is and cannot be mended; *I/O* if the remote cannot
@@ -49,6 +59,21 @@ impl OpenOptions {
     ///
     /// Only do this once the old writer is gone for good. Calls that it made after its last push are unknown here, so
     /// a run that was unfinished stops in doubt before each `once` call.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("agent.romdb");
+    /// # let key = romdb::Key::generate()?;
+    /// # let lost = romdb::Archive::create(folder.path().join("lost.romdb"), key.clone())?;
+    /// # let remote = romdb::Remote::new(&format!("file://{}/remote", folder.path().display()))?;
+    /// # lost.push(&remote)?;
+    /// # let verifier_key = lost.verifier_key().clone();
+    /// let options = romdb::OpenOptions::new().trust(verifier_key);
+    /// options.take_over(&path, &remote)?;
+    /// let archive = options.open(&path, key)?;
+    /// assert!(archive.save_material(&"material://docs/policy".parse()?, "No refunds.")?.created());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`pull`](Self::pull). After an error, a follower is still a follower.

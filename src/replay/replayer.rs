@@ -86,6 +86,20 @@ impl Replayer {
 
     /// Replays a dump that is saved in an archive.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// let host = romdb::Host::new(&archive).capability("Send", |call| Ok(call.input().with("sent", "yes")));
+    /// let run = host.run(plan.id()).start()?;
+    /// let dump = archive.dump(run.id())?;
+    ///
+    /// let replay = romdb::Replayer::offline().replay(&archive, dump.id())?; // nothing is sent again
+    /// assert_eq!((replay.output(), replay.calls_from_record()), (run.output(), 1));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Not found* without the dump. For a refusal, [`ReplayStage::of`] tells the stage:
     /// - *Corrupt* or *untrusted* for a bad hash, signature or role, or for an archive that is not pinned.

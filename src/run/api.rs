@@ -11,7 +11,7 @@ use crate::base::id::{RomRef, RunId};
 use crate::format::record::{Answer, CapabilityChange, Decision, Gate, GateRequest};
 
 impl Reader {
-    /// A run as it stands.
+    /// A run's present state. [`Host::run`] starts a run.
     ///
     /// # Errors
     /// *Not found*; *corrupt* or *untrusted* if a record that is read, or its signer, fails a check.
@@ -35,6 +35,22 @@ impl Reader {
 
     /// Tells `each` what happened in a run, in order, with the values that went in and out.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.acting_as("alice").run(plan.id()).start()?;
+    /// let mut people = Vec::new();
+    /// archive.timeline(run.id(), |progress| {
+    ///     people.push(progress.by.to_owned());
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(people[0], "alice");
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`run_log`](Self::run_log), and the first error of `each`.
     pub fn timeline(&self, run: &RunId, each: impl FnMut(&Progress<'_>) -> Result<()>) -> Result<()> {
@@ -42,6 +58,18 @@ impl Reader {
     }
 
     /// What is being approved at an open gate.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.run(plan.id()).input([("to", "alice")]).start()?;
+    /// let request = archive.gate(run.gate().unwrap())?;
+    /// assert_eq!((request.reason(), request.value().get("to")), ("read the draft", Some("alice")));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Not found* if the run has not reached the gate; *conflict* if the gate has expired, or is decided, with a message
@@ -54,6 +82,17 @@ impl Reader {
 impl Archive {
     /// Approves a gate, so that [`Host::resume`] can continue the run.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.run(plan.id()).start()?; // it stops at the plan's `Suspend`
+    /// assert_eq!(archive.approve(run.gate().unwrap(), "reads well")?.status(), &romdb::Status::Approved);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`decide`](Self::decide).
     pub fn approve(&self, gate: &Gate, reason: impl Into<String>) -> Result<Run> {
@@ -62,6 +101,17 @@ impl Archive {
 
     /// Rejects a gate, which ends the run.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.run(plan.id()).start()?; // it stops at the plan's `Suspend`
+    /// assert_eq!(archive.reject(run.gate().unwrap(), "too rude")?.status(), &romdb::Status::Rejected);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`decide`](Self::decide).
     pub fn reject(&self, gate: &Gate, reason: impl Into<String>) -> Result<Run> {
@@ -69,6 +119,18 @@ impl Archive {
     }
 
     /// Signs an answer with this handle's key and commits it. Of several answers to one gate, exactly one succeeds.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.run(plan.id()).input([("amount", "480")]).start()?;
+    /// archive.decide(run.gate().unwrap(), romdb::Answer::approve_with("only half", [("amount", "240")].into()))?;
+    /// assert_eq!(host.resume(run.id())?.output().and_then(|output| output.get("amount")), Some("240"));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Untrusted* unless the key has the `approve` role and the gate's [approver](GateRequest::approver) rule allows
@@ -92,6 +154,17 @@ impl Archive {
     /// If a driver has the run, the driver starts no further call except pure ones. A call in progress is not stopped.
     /// The driver records that call's result when the result comes, and the run stays cancelled. Until then a `once`
     /// call is [in doubt](Run::call_in_doubt). If no result comes, the call can be [settled](Host::settle).
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let run = host.run(plan.id()).start()?; // it stops at the plan's `Suspend`
+    /// assert_eq!(archive.cancel(run.id(), "no longer needed")?.status(), &romdb::Status::Cancelled);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Not found*; *conflict* if the run ended in another way; *untrusted* unless the key has the `write` role.
@@ -119,6 +192,21 @@ impl Host {
     /// Continues an approved or interrupted run until it ends or stops again. No call whose result is recorded is made
     /// again. A run that is over, waits at a gate or is in doubt is reported as it stands. A run whose gate has expired
     /// is cancelled.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// use romdb::Status;
+    ///
+    /// let run = host.run(plan.id()).start()?; // it stops at the plan's `Suspend`
+    /// assert!(matches!(host.resume(run.id())?.status(), Status::Suspended(_)));
+    /// archive.approve(run.gate().unwrap(), "reads well")?;
+    /// assert_eq!(host.resume(run.id())?.status(), &Status::Succeeded);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`claim`](Self::claim) and [`RunDriver::drive`].
@@ -163,11 +251,29 @@ impl Host {
         serving::changes(self.toolbox(), self.archive(), run)
     }
 
-    /// Settles the call of a run that is in doubt, and continues the run. `call` is that call's
-    /// [id](crate::CallInDoubt::id), so a settlement that is delivered twice cannot settle a later call.
+    /// Says what became of a call that is *in doubt*, and continues the run. A call is in doubt when nobody knows
+    /// whether it took effect, as after a crash during the call. `call` is that call's [id](crate::CallInDoubt::id), so
+    /// a settlement that is delivered twice cannot settle a later call.
     ///
     /// A cancelled run can have a call in doubt too. That call can be given a result or failed, and the run stays
     /// cancelled.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// use romdb::{CallError, Host, Settlement, Status};
+    ///
+    /// let host = Host::new(&archive).capability("Send", |_| Err(CallError::unknown("the connection broke")));
+    /// let run = host.run(plan.id()).start()?;
+    /// let call = run.call_in_doubt().unwrap();
+    ///
+    /// // The mail server's log shows that the message went out.
+    /// let run = host.settle(run.id(), &call.id, Settlement::Result([("sent", "yes")].into()))?;
+    /// assert_eq!(run.status(), &Status::Succeeded);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`claim_settling`](Self::claim_settling) and [`RunDriver::drive`].

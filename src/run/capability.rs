@@ -79,7 +79,7 @@ impl Capability {
         Self { function: Arc::new(function), effect: Effect::Once, approval, rules, serving, unavailable }
     }
 
-    /// Says what a call does to the world.
+    /// Says whether a call may safely be made twice, as after a crash or in a replay.
     #[must_use]
     pub fn effect(mut self, effect: Effect) -> Self {
         self.effect = effect;
@@ -139,27 +139,61 @@ impl Capability {
 
     /// Skips each call for which `condition` is false, and lets the value pass through. If `condition` cannot be
     /// evaluated, the run fails with `CONDITION_FAILED`.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// use romdb::{Capability, Host};
+    ///
+    /// let send = Capability::new(|call| Ok(call.input().with("sent", "yes"))).when("input.due == 'yes'".parse()?);
+    /// let run = Host::new(&archive).register("Send", send).run(plan.id()).input([("due", "no")]).start()?;
+    /// assert_eq!(run.output().unwrap().get("sent"), None);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     #[must_use]
     pub fn when(mut self, condition: Condition) -> Self {
         self.rules.when = Some(StoredCondition(condition));
         self
     }
 
-    /// Makes a call that fails again.
+    /// Tries a call again when it fails, as `retry` says.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// use std::sync::atomic::{AtomicBool, Ordering};
+    /// use std::time::Duration;
+    ///
+    /// use romdb::{CallError, Capability, Host, Retry, Status};
+    ///
+    /// let is_up = AtomicBool::new(false);
+    /// let send = Capability::new(move |call| match is_up.swap(true, Ordering::Relaxed) {
+    ///     true => Ok(call.input().clone()),
+    ///     false => Err(CallError::new("BUSY", "try again")),
+    /// });
+    /// let send = send.retry(Retry::attempts(3).backoff(Duration::from_millis(1)));
+    /// let run = Host::new(&archive).register("Send", send).run(plan.id()).start()?;
+    /// assert_eq!(run.status(), &Status::Succeeded);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     #[must_use]
     pub fn retry(mut self, retry: Retry) -> Self {
         self.rules.retry = Some(retry);
         self
     }
 
-    /// Says what becomes of a run once a call has failed for good.
+    /// Says what becomes of a run once a call has failed and has no attempt left.
     #[must_use]
     pub fn on_error(mut self, on_error: OnError) -> Self {
         self.rules.on_error = on_error;
         self
     }
 
-    /// Makes now the check of these settings that the start of a run makes.
+    /// Checks that the settings fit together. Starting a run checks that too, so this only finds a mistake sooner.
     ///
     /// # Errors
     /// *Invalid* for a setting that would have no effect, or could never be met.

@@ -123,13 +123,31 @@ impl Host {
 
     /// Reports each run's progress to `watcher`, on the thread that drives the run. A stop is reported only after it is
     /// committed.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// let (sender, calls) = std::sync::mpsc::channel();
+    /// let host = romdb::Host::new(&archive).capability("Send", |call| Ok(call.input().clone()));
+    /// let host = host.watch(move |progress| {
+    ///     if let romdb::RunEvent::Calling { call, .. } = &progress.event {
+    ///         _ = sender.send(call.capability().to_owned());
+    ///     }
+    /// });
+    /// host.run(plan.id()).start()?;
+    /// assert_eq!(calls.try_iter().collect::<Vec<_>>(), ["Send"]);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     #[must_use]
     pub fn watch(mut self, watcher: impl Fn(&Progress<'_>) + Send + Sync + 'static) -> Self {
         self.watchers.push(Arc::new(watcher));
         self
     }
 
-    /// Makes this host's runs obey `pause`. To pause one run, start it from a clone that has a switch of its own.
+    /// Makes this host's runs finish their current call and stop once `pause` is requested. They can be resumed later.
+    /// To pause one run, start it from a clone that has a switch of its own.
     #[must_use]
     pub fn pause_on(self, pause: &Pause) -> Self {
         let pause = pause.clone();
@@ -167,6 +185,16 @@ impl Host {
     }
 
     /// Saves a plan that calls only this host's capabilities and plans already saved.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let (host, id) = (romdb::Host::new(&archive), "dsl://agent/mail".parse()?);
+    /// let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// assert!(host.save_plan(&id, json).is_err());
+    /// assert!(host.capability("Send", |call| Ok(call.input().clone())).save_plan(&id, json)?.created());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Archive::save_plan`].

@@ -100,13 +100,29 @@ impl RunBuilder {
         self
     }
 
-    /// Freezes a prompt into the run, for its capabilities and its dump.
+    /// Gives the run a prompt, which its capabilities find in [`Call::prompt`](crate::Call::prompt). The run and its
+    /// dump record it.
     pub fn prompt(mut self, prompt: impl Into<String>) -> Self {
         self.prompt = Some(prompt.into());
         self
     }
 
-    /// Pins a ROM of any kind to the run, for its capabilities and its dump.
+    /// Gives the run a ROM of any kind, which its capabilities find in [`Call::materials`](crate::Call::materials). The
+    /// run and its dump record the ROM's digest.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "CallCapability", "name": "Send"}]}"#;
+    /// # let plan = archive.save_plan(&"dsl://agent/mail".parse()?, json, &romdb::Catalog::new().capability("Send"))?;
+    /// let host = romdb::Host::new(&archive).capability("Send", |call| {
+    ///     Ok(call.input().with("body", str::from_utf8(call.materials()[0].bytes())?))
+    /// });
+    /// let template = archive.save_material(&"material://mail/template".parse()?, "Dear Sir,")?;
+    /// let run = host.run(plan.id()).material(template.id()).start()?;
+    /// assert_eq!(run.output().and_then(|output| output.get("body")), Some("Dear Sir,"));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     pub fn material(mut self, rom: impl Into<RomRef>) -> Self {
         self.materials.push(rom.into());
         self
@@ -128,6 +144,19 @@ impl RunBuilder {
 
     /// Commits the run's start, and calls nothing. The run's id is then known before the run is driven, perhaps on
     /// another thread.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let host = romdb::Host::new(&archive);
+    /// # let json = r#"{"type": "Pipeline", "steps": [{"type": "Suspend", "reason": "read the draft"}]}"#;
+    /// # let plan = host.save_plan(&"dsl://agent/mail".parse()?, json)?;
+    /// let driver = host.run(plan.id()).begin()?;
+    /// let id = driver.id().clone();
+    /// let run = std::thread::spawn(move || driver.drive()).join().unwrap()?;
+    /// assert_eq!(run.id(), &id);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Not found*, *erased*, *corrupt* or *untrusted* for a plan or material that cannot be used, or a key that may

@@ -143,6 +143,19 @@ impl Server {
     /// A link to the web console that signs in, for the next 15 minutes, as the subject whose token has this
     /// [hash](Token::hash). Anyone with a token can also sign in at `/ui`.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// use romdb::{Host, Right, Server, ServerConfig, Subject, Token};
+    ///
+    /// let token = Token::generate()?;
+    /// let auditor = Subject::new("auditor")?.rights([Right::Read]).namespace("*")?;
+    /// let config = ServerConfig::new().listen("127.0.0.1:0").subject(auditor, token.hash())?;
+    /// let server = Server::start(&Host::new(&archive), &config)?;
+    /// assert!(server.sign_in_link(token.hash())?.starts_with(&server.url()));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *I/O* if the system gives no random bytes.
     pub fn sign_in_link(&self, token_hash: Digest) -> Result<String> {

@@ -135,6 +135,7 @@ impl Archive {
     /// # Errors
     /// *Limit* if a line has more than 64 MiB; *conflict* if another program has begun a stream of that name; *invalid*
     /// for a chat export that is not a transcript; and any failure to read the file or to commit.
+    #[doc(alias = "hook")]
     pub fn capture_transcript(&self, path: impl AsRef<Path>) -> Result<Captured> {
         self.capture_transcript_with(path, &ImportOptions::new())
     }
@@ -200,6 +201,17 @@ impl Reader {
     /// The export follows no link inside `folder` and replaces no file. A file gets its name only once it is whole.
     /// Only those who can open the archive can open the new files and folders.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// # let out = folder.path().join("out");
+    /// archive.save_material(&id, "No refunds.")?;
+    /// assert_eq!(archive.export(&out, "material://docs/", |_| Ok(()))?.files(), 1);
+    /// assert_eq!(std::fs::read(out.join(id.path())).unwrap(), b"No refunds.");
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Untrusted* if no key from outside pins the archive; *I/O* if the folder cannot be written to or the disk is
     /// full; and any error that `report` returns to stop the export.
@@ -263,6 +275,16 @@ impl Reader {
     }
 
     /// Finds the matching lines. ROMs are searched one at a time, in path order. Erased ROMs are skipped.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "Be polite.\nNo refunds.")?;
+    /// let hit = archive.grep(&romdb::Search::literal("refund"))?.next().unwrap()?;
+    /// assert_eq!((hit.line, hit.text.as_str()), (2, "No refunds."));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Untrusted* if no key from outside pins the archive; *invalid* for a malformed pattern. For a ROM that cannot be

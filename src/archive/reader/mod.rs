@@ -150,7 +150,8 @@ impl Reader {
         self.0.store.path()
     }
 
-    /// The archive's origin and root key. Unless the handle [is pinned](Self::is_pinned), that is the file's own word.
+    /// The archive's origin and root key. Unless the handle [is pinned](Self::is_pinned), the file itself is their only
+    /// source, and it may be forged.
     pub fn verifier_key(&self) -> &VerifierKey {
         &self.0.identity.verifier_key
     }

@@ -64,7 +64,19 @@ impl Archive {
         })
     }
 
-    /// Ends every hold that is on exactly `target`, and gives those holds. Any least age stands for the present one.
+    /// Ends every hold that is on exactly `target`, and gives those holds. A [least age](HoldTarget::LeastAge) ends the
+    /// one that is in force, whatever its length.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// archive.hold(&id, "case 2026-9")?;
+    /// assert_eq!(archive.release(&id, "the case is closed")?[0].reason, "case 2026-9");
+    /// assert!(archive.holds()?.is_empty());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
     ///
     /// # Errors
     /// *Untrusted* unless this handle has the root key, and *not found* if there is no such hold.

@@ -13,6 +13,18 @@ impl Archive {
     ///
     /// A label cannot be taken off. [`labelling`](Self::labelling) gives labels with the first write.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// let customer: romdb::Label = "customer=4711".parse()?;
+    /// archive.save_material(&id, "No refunds.")?;
+    /// archive.label(&id, &customer)?;
+    /// assert_eq!(archive.labelled(&customer)?, [romdb::AnyId::Rom(id.clone())]);
+    /// assert_eq!(archive.labels(&id)?, [customer]);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// *Not found* if nothing has that id, and *untrusted* if the key may not write.
     pub fn label(&self, id: impl Into<AnyId>, label: &Label) -> Result<bool> {

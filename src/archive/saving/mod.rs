@@ -47,6 +47,15 @@ impl Archive {
 
     /// As [`save_from`](Self::save_from) for the file at `path`. Bytes that the archive has already are not written.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let path = folder.path().join("report.txt");
+    /// std::fs::write(&path, "All is well.").unwrap();
+    /// assert_eq!(archive.save_file(&"material://docs/report.txt".parse()?, &path)?.size(), 12);
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `save_from`, *not found* without the file, and *conflict* if the file changes while it is read.
     pub fn save_file(&self, id: &RomId, path: impl AsRef<Path>) -> Result<Saved> {
@@ -82,7 +91,7 @@ pub struct Saving<'a> {
 }
 
 impl<'a> Saving<'a> {
-    /// Saves nothing, and fails as *corrupt*, unless the bytes have this digest.
+    /// Requires the bytes to have this digest. With other bytes, nothing is saved and the error is *corrupt*.
     pub fn expect(self, digest: Digest) -> Self {
         Self { expected: Some(digest), ..self }
     }

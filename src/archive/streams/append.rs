@@ -55,6 +55,14 @@ impl Archive {
 
     /// As [`append`](Self::append) for several events. All of them are stored, one after another, or none is.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// let appended = archive.append_all(&"stream://support/ticket-17".parse()?, ["opened", "closed"])?;
+    /// assert_eq!((appended.first, appended.next), (0, 2));
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `append`.
     pub fn append_all(

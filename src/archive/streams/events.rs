@@ -147,7 +147,8 @@ impl Reader {
     /// Proves one event under the newest checkpoint. [`EventProof`] has an example.
     ///
     /// # Errors
-    /// As [`event`](Self::event), and *erased* if it is: its salt went with it, so nothing can match it any more.
+    /// As [`event`](Self::event), and *erased* if the event is. An event is hashed with a random salt, which is erased
+    /// with it, so no bytes could match the proof.
     pub fn prove_event(&self, stream: &StreamId, seq: u64) -> Result<EventProof> {
         self.with_ledger(|ledger| {
             let signed = ledger.numbered_event(stream, seq)?;

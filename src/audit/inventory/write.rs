@@ -75,7 +75,7 @@ impl Inventory {
     /// What comes before the first ROM's line. It is empty unless the format has a header.
     ///
     /// # Errors
-    /// None but a bug in romdb.
+    /// Only *internal*, for a bug in romdb.
     pub fn header(&self) -> Result<String> {
         match self.format {
             InventoryFormat::Sha256sum => Ok(String::new()),

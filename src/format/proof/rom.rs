@@ -99,6 +99,16 @@ impl Proof {
     /// Checks the proof as [`check`](Self::check) does, but without the ROM's content. The result shows which digest
     /// was saved under which name.
     ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+    /// # let id: romdb::RomId = "material://docs/policy".parse()?;
+    /// let saved = archive.save_material(&id, "No refunds.")?;
+    /// archive.erase([&id], &romdb::EraseOptions::new("asked to"))?;
+    /// assert_eq!(archive.prove(&id)?.check_leaf(archive.verifier_key())?.digest, saved.digest());
+    /// # Ok::<(), romdb::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As `check`.
     pub fn check_leaf(&self, trust: &VerifierKey) -> Result<ProvenRom> {
