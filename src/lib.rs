@@ -1,34 +1,89 @@
-//! One signed file for an AI agent's immutable plans, histories and runs.
+//! romdb keeps records that must never change, in one signed file, and proves to others that they have not changed.
 //!
-//! A *ROM* is a record that never changes: a plan in a JSON language, a chat history, a material or a replay dump. An
-//! archive keeps ROMs by SHA-256 under names that are written once, runs the plans durably, and proves to an outsider
-//! what was stored and what ran. An agent with no plan records its events in a *stream*.
+//! ROM stands for *read-only memory*. Here a *ROM* is a record that never changes: a document, a chat history, a plan for
+//! an AI agent, or the dump of a run. An *archive* is the file that holds them. It suits whatever may have to be shown
+//! later, such as what an agent was told, what it was allowed to do and what it did. It needs no server.
+//!
+//! # Save, load and verify
+//!
+//! Each ROM has a name, which is written once, and a SHA-256 digest. A *material* is a ROM of any bytes.
 //!
 //! ```
-//! use romdb::{Archive, Call, Host, Key, Reader, Status};
+//! use romdb::{Archive, ErrorKind, Key, Reader};
 //!
 //! # let folder = tempfile::tempdir().unwrap();
 //! # let path = folder.path().join("agent.romdb");
-//! let archive = Archive::create(&path, Key::generate()?)?;
-//! let host = Host::new(&archive).capability("Refund", |call: &Call| Ok(call.input().with("refunded", "yes")));
+//! let archive = Archive::create(&path, Key::generate()?)?; // a real program keeps the key, with `Key::save`
 //!
+//! let id = "material://docs/policy".parse()?;
+//! archive.save_material(&id, "Refunds need an approval.")?; // signed and on disk when this returns
+//! assert_eq!(archive.load(&id)?.bytes(), b"Refunds need an approval.");
+//!
+//! // The name can never mean anything else.
+//! assert_eq!(archive.save_material(&id, "Refunds are free.").unwrap_err().kind(), ErrorKind::Conflict);
+//!
+//! // An auditor needs only the file and the public verifier key.
+//! let auditor = Reader::open(&path, archive.verifier_key().clone())?;
+//! assert!(auditor.verify()?.is_ok());
+//! # Ok::<(), romdb::Error>(())
+//! ```
+//!
+//! Content can be [erased](Archive::erase), which leaves its name, its digest and a signed reason behind.
+//!
+//! # Record what happens
+//!
+//! A *stream* is a named log that only grows. Its events are signed as ROMs are.
+//!
+//! ```
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+//! let stream = "stream://support/ticket-17".parse()?;
+//! archive.append(&stream, "user: May I have a refund?")?;
+//! archive.append(&stream, "agent: Yes.")?;
+//! assert_eq!(archive.event(&stream, 1)?.bytes(), Some(&b"agent: Yes."[..]));
+//! # Ok::<(), romdb::Error>(())
+//! ```
+//!
+//! # Run a plan
+//!
+//! A *plan* is a ROM that lists steps in JSON. It can call only the *capabilities* that its [`Host`] provides, and it can
+//! stop at a *gate* until a person approves. Each call of a *run* is recorded, so the run can go on after a crash. A
+//! program that only stores records needs none of this.
+//!
+//! ```
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let archive = romdb::Archive::create(folder.path().join("agent.romdb"), romdb::Key::generate()?)?;
+//! use romdb::{Call, Host, Status};
+//!
+//! let host = Host::new(&archive).capability("Refund", |call: &Call| Ok(call.input().with("refunded", "yes")));
 //! let json = r#"{"type": "Pipeline", "steps": [
 //!     {"type": "Suspend", "reason": "refunds need a second look"},
 //!     {"type": "CallCapability", "name": "Refund"}
 //! ]}"#;
 //! let plan = host.save_plan(&"dsl://shop/refund".parse()?, json)?;
 //!
-//! let mut run = host.run(plan.id()).expect(plan.digest()).start()?;
+//! let mut run = host.run(plan.id()).start()?;
 //! if let Status::Suspended(gate) = run.status() {
 //!     archive.approve(gate, "looks right")?; // days later, perhaps in another process
 //!     run = host.resume(run.id())?;
 //! }
 //! assert_eq!(run.output().and_then(|output| output.get("refunded")), Some("yes"));
-//!
-//! // An auditor needs only the file and the public verifier key.
-//! assert!(Reader::open(&path, archive.verifier_key().clone())?.verify()?.is_ok());
 //! # Ok::<(), romdb::Error>(())
 //! ```
+//!
+//! # Terms
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | Ledger, leaf | The *ledger* lists everything that was ever written, in order. Each entry is a *leaf* of a Merkle tree |
+//! | Checkpoint | The signed size and hash of that tree. Each commit makes a new one |
+//! | Root key | The key that created the archive. It gives other keys their [roles](Role) |
+//! | Verifier key | The archive's name, which is called its *origin*, with the root's public key. It is no secret |
+//! | Pinned | Opened with a key from outside the file that says whose archive it is. A forged file then fails |
+//! | Subject | The person or service for whom a key says that it wrote |
+//! | Dump, bundle | A *dump* is a run frozen as a ROM. A *bundle* is a zip with all that is needed to replay a dump elsewhere |
+//!
+//! Under "Errors", a word in italics, such as *conflict*, is an [`ErrorKind`].
 //!
 //! # The types, by topic
 //!
@@ -52,9 +107,9 @@
 //! | Inventories and look-ups | [`Inventory`], [`Reader::look_up`] | [`InventoryFormat`], [`Filter`], [`Lookup`], [`Presence`], [`parse_digest_list`] |
 //! | Proving | [`Proof`], [`PrefixProof`], [`Checkpoint`] | [`ProvenRom`], [`ProvenPrefix`], [`ProvenFile`], [`FolderComparison`], [`ConsistencyProof`], [`ProofKind`], [`AsOf`] |
 //! | Erasing and upkeep | [`Archive::erase`], [`Reader::backup`], [`OpenOptions::repair`] | [`EraseTarget`], [`EraseOptions`], [`EraseChoice`], [`EraseReport`], [`Leftover`], [`HardLinks`], [`Compaction`], [`RepairReport`], [`Stats`], [`Usage`] |
-//! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`], [`AnyHit`] |
+//! | Import, export and search | [`Archive::import`], [`Reader::export`], [`Search`] | [`ImportSource`], [`ImportOptions`], [`ImportEvent`], [`ImportSummary`], [`Dropped`], [`Captured`], [`ExportEvent`], [`ExportSummary`], [`SearchHit`], [`AnyHit`], [`decode_text`] |
 //! | Folders | [`Archive::save_folder`], [`Reader::write_folder`], [`Reader::diff`] | [`Diff`], [`DiffEvent`], [`Difference`], [`PathChange`] |
-//! | Errors | [`Error`] | [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
+//! | Errors | [`Error`] | [`Result`], [`ErrorKind`], [`ErrorCause`], [`Location`], [`limits`] |
 //!
 //! Every call is synchronous. Every type is `Send + Sync`, and a [`Reader`], an [`Archive`] or a [`Host`] is cheap to
 //! clone. There is one [`Error`], with a [kind](ErrorKind) and a stable code. Notable events, such as a recovery
@@ -66,9 +121,9 @@
 //! |---|---|
 //! | `cli` (default) | The `romdb` command |
 //! | `zstd` (default) | Compression by the reference library, in C. Without it, slower pure Rust reads and writes the same format |
-//! | `server` | `Server`, which serves an archive over HTTP |
-//! | `mcp` | MCP tools as capabilities, `McpServer` for agents, and `Proxy` to record and gate any MCP server's tool calls |
-//! | `s3` | `Remote`, which mirrors an archive through object storage |
+//! | `server` | `Server`, which serves an archive over HTTP, with `ServerConfig`, `Token`, `Subject` and `Right` |
+//! | `mcp` | MCP tools as capabilities, `McpServer` for agents, and `Proxy` to record and gate any MCP server's tool calls. Also `Subject` and `Right` |
+//! | `s3` | `Remote`, which mirrors an archive through object storage, with `Pushed`, `Pulled` and `TransferPhase` |
 //! | `full` | All of them |
 //!
 //! With `default-features = false` the library has no async runtime, no C code and no terminal crate.
