@@ -3,10 +3,27 @@
 use crate::assert_says;
 use crate::common::Scratch;
 
-/// The commands that a help page lists.
+/// The commands that the first help page lists, in all its groups.
 fn commands(help: &str) -> Vec<&str> {
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help").collect()
+    let groups = help.lines().skip_while(|line| !line.starts_with("Usage:")).take_while(|line| *line != "Options:");
+    groups.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next()).collect()
+}
+
+#[test]
+fn every_way_to_ask_for_help_gives_the_commands_in_groups() {
+    let scratch = Scratch::new();
+    let help = scratch.ok(&["--help"]);
+    assert!(help.contains("\nStreams:\n  append ") && help.contains("--db <FILE>"), "{help}");
+    assert_eq!(scratch.ok(&["-h"]), help);
+    assert_eq!(scratch.ok(&["help"]), help);
+    assert_eq!(scratch.run(&[]).exits(2).stderr, help);
+}
+
+#[test]
+fn a_command_has_its_detail_in_its_own_help() {
+    let (scratch, detail) = (Scratch::new(), "Names, digests and proofs stay");
+    assert!(scratch.ok(&["help", "erase"]).contains(detail) && !scratch.ok(&["help"]).contains(detail));
+    assert!(scratch.ok(&["help", "key"]).contains("\nCommands:\n  new "));
 }
 
 #[test]

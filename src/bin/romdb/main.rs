@@ -11,6 +11,7 @@ pub(crate) mod config;
 pub(crate) mod context;
 pub(crate) mod exit;
 pub(crate) mod filter;
+pub(crate) mod help;
 pub(crate) mod input;
 #[cfg(any(feature = "server", feature = "mcp"))]
 pub(crate) mod log;
@@ -43,30 +44,44 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use romdb::Result;
 
 use crate::context::{Context, Globals};
 use crate::output::Output;
 
-/// One signed file for an AI agent's immutable plans, histories and runs.
 #[derive(Parser)]
 #[command(
     name = "romdb",
     version,
+    about = "\
+One signed file for an AI agent's immutable plans, histories and runs
+
+That file is the archive. A ROM is a file, a chat history or a plan that is saved in it, under a
+name that is written once. A stream is a list of events that only grows.",
     after_help = "\
 Examples:
   romdb demo
   romdb put dsl://agent/plan1 plan.json
   romdb run dsl://agent/plan1
   ./agent | romdb append stream://agent/monday --lines
-  romdb verify"
+  romdb verify
+  romdb help put    # more about one command"
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
     globals: Globals,
+}
+
+impl Cli {
+    /// Parses the arguments. A request for the help or the version comes back as an error too.
+    fn from_arguments(arguments: &[OsString]) -> Result<Self, clap::Error> {
+        let mut definition = help::with_grouped_commands(Self::command());
+        let mut matches = definition.try_get_matches_from_mut(arguments)?;
+        Self::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut definition))
+    }
 }
 
 #[derive(Subcommand)]
@@ -157,7 +172,7 @@ pub fn run(Invocation { program, arguments }: Invocation) -> ExitCode {
         signal_hook::consts::SIGXFSZ,
         std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
     );
-    let Cli { command, globals } = match Cli::try_parse_from(&arguments) {
+    let Cli { command, globals } = match Cli::from_arguments(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
             let out = Output::new(arguments.iter().any(|arg| arg == "--json"));

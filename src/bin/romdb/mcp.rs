@@ -14,7 +14,9 @@ const RUN_HELP: &str = "Running takes the right `run`, or `romdb mcp --allow-run
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Serve the archive to an agent over MCP, on stdin and stdout
+    /// Serve the archive to an agent over MCP
+    ///
+    /// The agent talks to it on stdin and stdout.
     #[command(after_help = "\
 Examples:
   romdb mcp --namespace agent --allow-run

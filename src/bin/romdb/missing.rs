@@ -10,22 +10,22 @@ use crate::exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Mirror the archive to object storage (needs the feature `s3`)
+    /// Mirror the archive to S3 or to a folder (needs the feature `s3`)
     #[cfg(not(feature = "s3"))]
     Push(Ignored),
-    /// Mirror the archive from object storage (needs the feature `s3`)
+    /// Make or update a read-only copy from a mirror (needs the feature `s3`)
     #[cfg(not(feature = "s3"))]
     Pull(Ignored),
     /// Serve the archive over HTTP (needs the feature `server`)
     #[cfg(not(feature = "server"))]
     Serve(Ignored),
-    /// Make a token for `serve` (needs the feature `server`)
+    /// Make an access token for `serve` (needs the feature `server`)
     #[cfg(not(feature = "server"))]
     Token(Ignored),
-    /// Serve the archive to agents over MCP (needs the feature `mcp`)
+    /// Serve the archive to an agent over MCP (needs the feature `mcp`)
     #[cfg(not(feature = "mcp"))]
     Mcp(Ignored),
-    /// Record an MCP server's tool calls, and hold some for approval (needs the feature `mcp`)
+    /// Record and approve an MCP server's tool calls (needs the feature `mcp`)
     #[cfg(not(feature = "mcp"))]
     Proxy(Ignored),
 }

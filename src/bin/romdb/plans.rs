@@ -12,7 +12,7 @@ use crate::output::{Text, count, style};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Validate a plan without saving it
+    /// Check a plan for mistakes, without saving it
     #[command(after_help = "Example:\n  romdb check plan.json --strict --capability Observe")]
     Check(Check),
     /// Print the JSON Schema of a plan

@@ -13,7 +13,7 @@ use crate::retention::Labels;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Record an MCP server's tool calls, and hold some for approval
+    /// Record an MCP server's tool calls, and make some wait for approval
     #[command(after_help = "\
 Examples:
   romdb proxy -- python3 server.py

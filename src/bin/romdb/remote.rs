@@ -11,7 +11,9 @@ use crate::output::{Unit, size, style};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Upload what a remote lacks, remove from it what was erased, and mend what is damaged
+    /// Mirror the archive to S3 or to a folder
+    ///
+    /// This uploads what the remote lacks, removes from it what was erased, and mends what is damaged.
     #[command(after_help = "\
 S3 is reached with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION, AWS_ENDPOINT_URL and the like.
 
@@ -25,7 +27,9 @@ Examples:
         #[arg(long)]
         check_all: bool,
     },
-    /// Create or advance a follower from a remote, checking everything first
+    /// Make or update a read-only copy from a mirror
+    ///
+    /// Such a copy is a follower. Everything is checked before the follower takes it.
     #[command(after_help = "\
 Examples:
   romdb pull s3://fleet/plans --db plans.romdb --trust @plans.key

@@ -22,11 +22,15 @@ const ZIP_MAGIC: &[u8] = b"PK";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Freeze a finished or suspended run as a ROM, and as a bundle that replays anywhere
+    /// Save a run as a dump, which can be replayed
+    ///
+    /// The run must be finished or suspended. The dump is a ROM, and with -o also a bundle that replays anywhere.
     #[command(after_help = "Examples:\n  romdb dump nightly-17 -o nightly-17.zip\n  \
         romdb dump dump://nightly-17/3fa1c0d29b7e4a55 -o nightly-17.zip --trust @verifier.key")]
     Dump(Freeze),
-    /// Execute a dump again, and say that it matches or which stage refuses it
+    /// Execute a dump again, and say whether it matches
+    ///
+    /// If it does not, this names the stage that refuses it.
     #[command(after_help = "Examples:\n  romdb replay dump://nightly-17/3fa1c0d29b7e4a55\n  \
         romdb replay nightly-17.zip --offline --trust @verifier.key")]
     Replay(Rerun),

@@ -33,7 +33,9 @@ pub enum Command {
         #[arg(long, value_name = "LEVEL", default_value = "info")]
         log: LevelFilter,
     },
-    /// Make a token for `serve`, and print the lines that romdb.toml needs for it
+    /// Make an access token for `serve`
+    ///
+    /// This also prints the lines that romdb.toml needs for the token.
     #[command(after_help = "Example:\n  romdb token build-bot --right read,propose --namespace agent >> romdb.toml")]
     Token {
         /// The subject's name, which is recorded in what it saves, starts and decides

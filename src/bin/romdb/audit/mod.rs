@@ -25,13 +25,15 @@ use crate::input::Input;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check every ROM, event, record, signature and index; never writes to the file
+    /// Check the whole archive for damage and forgery
+    ///
+    /// This checks every ROM, event, run record, signature and index row. It never writes to the file.
     #[command(after_help = "\
 Examples:
   romdb verify --trust @verifier.key
   romdb verify --deep --since march.checkpoint")]
     Verify(verify::Verify),
-    /// Say of each digest in a list whether the archive has it, and under which names
+    /// Look up SHA-256 digests, and say which names have them
     #[command(after_help = "\
 Examples:
   sha256sum *.pdf | romdb has
@@ -39,17 +41,23 @@ Examples:
 
 Exits 0 if all are present, 6 if any is absent or erased, and 4 if only a distrusted key vouches for one.")]
     Has(has::Has),
-    /// Measure how fast this archive verifies and loads; never writes to the file
+    /// Measure how fast this archive verifies and loads
+    ///
+    /// This never writes to the file.
     #[command(after_help = "Example:\n  romdb bench --json")]
     Bench(bench::Bench),
-    /// Print the newest signed checkpoint, to keep somewhere else
+    /// Print a signed summary of the archive, to keep somewhere else
+    ///
+    /// That summary is the newest checkpoint. `verify --since` later shows that the archive has only grown from it.
     #[command(after_help = "Example:\n  romdb checkpoint -o march.checkpoint")]
     Checkpoint {
         /// Write to this file, whole or not at all
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Print the ledger's leaves, exactly as hashed, one a line
+    /// Print the signed list of everything that was ever written
+    ///
+    /// That list is the ledger. Each line is one of its leaves, exactly as it was hashed.
     #[command(after_help = "Example:\n  romdb ledger --from 1200 | jq 'select(.kind == \"erase\")'")]
     Ledger {
         /// The index of the first leaf to print
@@ -59,7 +67,9 @@ Exits 0 if all are present, 6 if any is absent or erased, and 4 if only a distru
         #[arg(short, long)]
         follow: bool,
     },
-    /// Print a proof that a ROM, an event or all under a prefix is in the archive, or that the archive has only grown
+    /// Print a proof that something is in the archive, or that it has only grown
+    ///
+    /// A proof can be of a ROM, of an event, or of the ROMs under a prefix.
     #[command(after_help = "\
 Examples:
   romdb prove dsl://agent/plan1 -o plan1.proof
@@ -67,14 +77,16 @@ Examples:
   romdb prove stream://support/ticket-17 --event 12 -o reply.proof
   romdb prove --since march.checkpoint -o april.proof")]
     Prove(proofs::Prove),
-    /// Check a proof with only the verifier key, and no archive
+    /// Check a proof, without the archive
+    ///
+    /// This needs only the archive's public verifier key.
     #[command(after_help = "\
 Examples:
   romdb check-proof plan1.proof plan1.json --trust @verifier.key
   romdb check-proof docs.proof ./docs --prefix material://docs/2026/ --trust @verifier.key
   romdb check-proof april.proof march.checkpoint --trust @verifier.key")]
     CheckProof(proofs::CheckProof),
-    /// Make or show your key, and change or list who is trusted
+    /// Make keys, and choose which keys are trusted
     #[command(subcommand)]
     #[command(after_help = "\
 Examples:
@@ -82,7 +94,9 @@ Examples:
   romdb key add ed25519:HEX --name alice --role approve
   romdb key ls")]
     Key(keys::Command),
-    /// Remove the content of ROMs, runs or events from the file for good; names, digests and proofs stay
+    /// Remove the content of ROMs, runs or events for good
+    ///
+    /// The bytes in the file are overwritten. Names, digests and proofs stay.
     #[command(after_help = "\
 Examples:
   romdb erase history://support/chat-17 --dry-run
@@ -93,17 +107,23 @@ Examples:
 
 An erasure that meets a hold erases nothing, and exits 5.")]
     Erase(erase::Erase),
-    /// Rewrite the file without its free space, in the newest format; every digest and proof stays the same
+    /// Give the archive's unused space back
+    ///
+    /// This rewrites the file, in the newest format. Every digest and proof stays the same.
     #[command(after_help = "Example:\n  romdb compact")]
     Compact,
-    /// Make the index anew, and restore what is damaged from a backup or a mirror
+    /// Mend a damaged archive
+    ///
+    /// This makes the index anew, and restores what is damaged from a backup or a mirror.
     #[command(after_help = "\
 Examples:
   romdb repair
   romdb repair --from monday.romdb
   romdb repair --from s3://fleet/plans")]
     Repair(repair::Repair),
-    /// Write a verified copy of the archive, while writers go on
+    /// Write a verified copy of the archive
+    ///
+    /// Other processes can go on writing meanwhile.
     #[command(after_help = "Example:\n  romdb backup monday.romdb")]
     Backup {
         /// The new file

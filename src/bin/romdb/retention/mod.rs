@@ -19,23 +19,31 @@ Examples:
   romdb label stream://support/ticket-17 customer=4711 region=eu
   romdb label stream://support/ticket-17")]
     Label(labels::Add),
-    /// Keep an id, a label or everything young from being erased; this takes the root key
+    /// Protect records from being erased
+    ///
+    /// A hold keeps one id, whatever has a label, or everything below an age. This takes the root key.
     #[command(after_help = "\
 Examples:
   romdb hold stream://support/ticket-17 --reason 'case 2026-9'
   romdb hold --label customer=4711 --reason 'case 2026-9'
   romdb hold --least-age 30d --reason 'retention policy 4.2'")]
     Hold(holds::Place),
-    /// End a hold; this takes the root key
+    /// End a hold
+    ///
+    /// This takes the root key.
     #[command(after_help = "\
 Examples:
   romdb release --label customer=4711 --reason 'case 2026-9 is closed'
   romdb release --least-age --reason 'policy 4.2 is withdrawn'")]
     Release(holds::Release),
-    /// List the holds that are in force, and the least age
+    /// List the holds that are in force
+    ///
+    /// The list includes the least age, below which nothing may be erased.
     #[command(after_help = "Example:\n  romdb holds --json")]
     Holds,
-    /// Accept an erasure that broke a hold or that a stolen key signed; this takes the root key
+    /// Accept an erasure that broke a hold, or that a stolen key signed
+    ///
+    /// This takes the root key.
     #[command(after_help = "\
 Mirrors and followers keep the content until then, and lose it afterwards. Copy what you need from them first.
 

@@ -16,14 +16,18 @@ use crate::output::{quote, style};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Create an archive, with your key as its root
+    /// Create an empty archive
+    ///
+    /// Your key becomes its root key, which may do everything and cannot be replaced.
     #[command(after_help = "Example:\n  romdb init --origin example.com/agents")]
     Init {
         /// The archive's name in its checkpoints, for good [default: a random one]
         #[arg(long, value_name = "NAME")]
         origin: Option<String>,
     },
-    /// Save a plan, a history or a material under a name, once, or a folder under a prefix
+    /// Save a file, a folder, a chat history or a plan under a name
+    ///
+    /// A name is written once. The files of a folder are saved under a prefix.
     #[command(after_help = "\
 Examples:
   romdb put dsl://agent/plan1 plan.json --strict
@@ -31,7 +35,9 @@ Examples:
   romdb put material://agent/handbook handbook.pdf
   romdb put material://site/v1/ ./public")]
     Put(put::Put),
-    /// Print a ROM's exact bytes, once they and their signature check, or write a prefix to a folder
+    /// Print a ROM, or write a saved folder back
+    ///
+    /// The bytes are exactly those that were saved. They are given only once they and their signature check.
     #[command(after_help = "\
 Examples:
   romdb get dsl://agent/plan1 -o plan.json
@@ -39,14 +45,18 @@ Examples:
   romdb get material://data/big.bin --range 1000..1100
   romdb get material://site/v1/ -o ./public")]
     Get(get::Get),
-    /// List ROMs in path order
+    /// List ROMs
+    ///
+    /// They are in the order of their paths.
     #[command(after_help = "\
 Examples:
   romdb ls history://agent/ --long
   romdb ls --since 2026-03-01 --until 2026-03-31 --by build-bot
   romdb ls material://docs/2026/ --format sha256sum > SHA256SUMS")]
     Ls(ls::Ls),
-    /// Show who saved a ROM or a stream and when, its labels, and a plan as a tree or a history as a transcript
+    /// Describe a ROM or a stream: who saved it, when, and what is in it
+    ///
+    /// This shows its labels too. A plan is shown as a tree, and a history as a transcript.
     #[command(after_help = "Example:\n  romdb show dsl://agent/plan1 --mermaid")]
     Show(show::Show),
     /// Show the space used by each kind of record

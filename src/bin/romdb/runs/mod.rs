@@ -20,7 +20,7 @@ use crate::input::Input;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a saved plan until it ends or stops
+    /// Run a saved plan until it ends or has to wait
     #[command(after_help = "\
 Examples:
   romdb run dsl://agent/plan1 --input '{\"order\": \"A-17\"}'
@@ -34,14 +34,16 @@ Exits 0 if the run succeeded, 1 if it failed, and 3 if it is not over.")]
         after_help = "Examples:\n  romdb runs --status suspended\n  romdb runs --since 2026-03-01 --until 2026-03-31 --by build-bot"
     )]
     Runs(list::List),
-    /// Show what happened in a run or a bundle; with --json, its AIKernel replay log
+    /// Show what happened in a run
+    ///
+    /// It reads a bundle too. With --json, it prints the run's AIKernel replay log.
     #[command(after_help = "\
 Examples:
   romdb log order-A-17
   romdb log order-A-17 --events --json
   romdb log order-A-17.zip --trust @verifier.key    # needs no archive")]
     Log(log::Log),
-    /// Show what is being approved at a gate
+    /// Show a gate: a point where a run waits for approval
     #[command(after_help = "Examples:\n  romdb gate order-A-17:1\n  romdb gate order-A-17:1 -o request.json")]
     Gate(gate::Show),
     /// Approve a gate, so that its run can be resumed
@@ -53,10 +55,12 @@ Examples:
     /// Reject a gate, which ends its run
     #[command(after_help = "Example:\n  romdb reject order-A-17:1 --reason 'wrong customer'")]
     Reject(decide::Decide),
-    /// Commit a decision that was signed elsewhere
+    /// Record an approval or a rejection that was signed elsewhere
     #[command(after_help = "Example:\n  romdb submit decision.json")]
     Submit(decide::Submit),
-    /// Continue an approved or interrupted run, or settle a call in doubt
+    /// Continue a run that was approved or interrupted
+    ///
+    /// Its options settle a call in doubt, which is one that may or may not have happened.
     #[command(after_help = "\
 Examples:
   romdb resume order-A-17

@@ -20,14 +20,18 @@ Examples:
   romdb append stream://support/ticket-17 reply.json --at 12    # safe to repeat
   ./agent | romdb append stream://agent/monday --lines")]
     Append(append::Append),
-    /// Print a stream's events, once they and their signatures check
+    /// Print a stream's events
+    ///
+    /// They are given only once they and their signatures check.
     #[command(after_help = "\
 Examples:
   romdb events stream://support/ticket-17 --last 10
   romdb events stream://support/ticket-17 --follow --json
   romdb events stream://support/ticket-17 --from 12 --count 1 --raw > reply.json")]
     Events(events::Events),
-    /// List streams in the order of their ids
+    /// List streams
+    ///
+    /// They are in the order of their ids.
     #[command(after_help = "Examples:\n  romdb streams stream://support/\n  romdb streams --label customer=4711")]
     Streams(list::List),
 }

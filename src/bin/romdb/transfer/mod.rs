@@ -18,7 +18,9 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Import a chat export, a folder that holds rom/, another archive, or a stream of this one
+    /// Import a chat export, an AIKernel folder or another archive
+    ///
+    /// An AIKernel folder is one that holds rom/. Given a stream that `hook` filled, this makes a history from it.
     #[command(after_help = "\
 Chat formats: ChatGPT and Claude.ai (JSON, zip or unzipped), OpenAI-style messages, ShareGPT, Claude Code, Codex,
 Gemini CLI, LibreChat and AIKernel's scraper. Importing again adds only what is new. If some items fail, the others are
@@ -30,7 +32,9 @@ Examples:
   romdb import ./aikernel-data --capability Observe
   romdb import shared.romdb --source-trust @shared.key --prefix dsl://agent/")]
     Import(import::Import),
-    /// Store what is new in a coding agent's transcript. Claude Code or Codex runs this as a hook
+    /// Store a Claude Code or Codex transcript as it is written
+    ///
+    /// The coding agent runs this as a hook. Each call stores what is new in the transcript.
     #[command(after_help = "\
 It reads the hook's JSON on standard input and prints nothing. Every failure exits 1, so it never blocks the agent.
 
@@ -38,17 +42,23 @@ Examples:
   romdb --db ~/agents.romdb hook --settings claude-code
   romdb --db ~/agents.romdb hook --settings codex --label project=apollo")]
     Hook(hook::Hook),
-    /// Write ROMs out as the rom/ tree that AIKernel reads
+    /// Write ROMs to a folder that AIKernel reads
+    ///
+    /// They go into its rom/ tree.
     #[command(after_help = "Example:\n  romdb export ./aikernel-data dsl://agent/")]
     Export(export::Export),
-    /// Compare two prefixes, a prefix and a folder, or two archives. Exits 1 if they differ
+    /// Compare saved folders, a saved folder with one on disk, or two archives
+    ///
+    /// A saved folder is named by its prefix. This exits 1 if the two differ.
     #[command(after_help = "\
 Examples:
   romdb diff material://site/v1/ material://site/v2/
   romdb diff material://site/v2/ ./public
   romdb diff archive.romdb backup.romdb")]
     Diff(diff::Diff),
-    /// Search the content of ROMs line by line, and with --all that of streams and runs
+    /// Search the content of ROMs, line by line
+    ///
+    /// With --all, this searches streams and runs too.
     #[command(
         after_help = "Examples:\n  romdb grep -i 'refund|chargeback' history://support/\n  romdb grep --all --list -F A-17"
     )]
