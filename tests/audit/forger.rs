@@ -9,14 +9,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::codecs;
+use crate::entries::{COMPACT_EVENT, COMPACT_ROM, Entry, Place, entries, line_of};
 use crate::layout::{COMMIT, Counts, File, Rows};
 use crate::site::ORIGIN;
 
 type Hash = [u8; 32];
 
-/// The first byte of a `rom` leaf and of an `event` leaf in its compact form.
-const COMPACT_ROM: u8 = 1;
-const COMPACT_EVENT: u8 = 2;
 /// How many bytes of salt end an event's content.
 pub const SALT_BYTES: usize = 16;
 
@@ -143,31 +141,14 @@ pub struct Forgery(pub Vec<Item>, u64);
 impl Forgery {
     pub fn read(path: &Path) -> Self {
         let (file, mut items) = (File::parse(std::fs::read(path).unwrap()), Vec::<Item>::new());
-        for frame in file.frames().into_iter().filter(|frame| frame.kind == COMMIT) {
-            let (records, signature) = frame.body.split_at(frame.body.len() - 64);
-            let mut at = 1 + 32 * usize::from(records[0]);
-            while at < records.len() {
-                let [length, checksum] =
-                    [at, at + 4].map(|at| u32::from_be_bytes(records[at..at + 4].try_into().unwrap()));
-                let mut rest = &records[at + 8..][..length as usize];
-                assert_eq!(checksum, file.checksum(frame.body_at + at, rest) as u32);
-                at += 8 + rest.len();
-                let place = (take_number(&mut rest) != 0).then(|| {
-                    let [codec, position, length] = std::array::from_fn(|_| take_number(&mut rest));
-                    let [size, link] =
-                        std::array::from_fn(|_| if codec == 0 { length } else { take_number(&mut rest) });
-                    (codec, &file.bytes[position..][..length], size, link)
-                });
-                let leaf: Value = serde_json::from_slice(&line_of(rest)).unwrap();
-                let content = place.and_then(|(codec, stored, size, link)| match codec {
-                    codecs::PREFIXED => codecs::decode_after(items.get(link)?.content.as_ref()?, stored),
-                    _ => codecs::decode(&file.bytes, codec, stored, size, &leaf),
-                });
-                let packed = place.filter(|(codec, ..)| *codec != 0 && leaf["kind"] == "event");
-                let packed = packed.map(|(codec, frame, _, link)| Packed { codec, frame: frame.to_vec(), link });
-                let signature = (at == records.len()).then(|| signature.to_vec());
-                items.push(Item { leaf, content, signature, packed });
-            }
+        for Entry { place, leaf, signature, .. } in entries(&file) {
+            let content = place.and_then(|Place { codec, stored, size, link, .. }| match codec {
+                codecs::PREFIXED => codecs::decode_after(items.get(link)?.content.as_ref()?, stored),
+                _ => codecs::decode(&file.bytes, codec, stored, size, &leaf),
+            });
+            let packed = place.filter(|place| place.codec != 0 && leaf["kind"] == "event");
+            let packed = packed.map(|Place { codec, stored, link, .. }| Packed { codec, frame: stored.to_vec(), link });
+            items.push(Item { leaf, content, signature: signature.map(Vec::from), packed });
         }
         let erasures: Vec<_> =
             items.iter().map(|item| item.leaf.clone()).filter(|leaf| leaf["kind"] == "erase").collect();
@@ -338,20 +319,6 @@ impl Forgery {
     }
 }
 
-/// The JSON of a leaf that a record holds in either form.
-fn line_of(stored: &[u8]) -> Vec<u8> {
-    let [form @ (COMPACT_ROM | COMPACT_EVENT), members @ ..] = stored else { return stored.to_vec() };
-    let (digest, mut rest) = members.split_at(32);
-    let (hex, size) = (const_hex::encode(digest), take_number(&mut rest));
-    let seq = (*form == COMPACT_EVENT).then(|| take_number(&mut rest));
-    let id = str::from_utf8(rest).unwrap();
-    let line = match seq {
-        Some(seq) => format!(r#"{{"digest":"sha256:{hex}","kind":"event","seq":{seq},"size":{size},"stream":"{id}"}}"#),
-        None => format!(r#"{{"digest":"sha256:{hex}","id":"{id}","kind":"rom","size":{size}}}"#),
-    };
-    line.into_bytes()
-}
-
 pub fn sha256(parts: &[&[u8]]) -> Hash {
     Sha256::digest(parts.concat()).into()
 }
@@ -384,17 +351,6 @@ fn subproof(old: usize, hashes: &[Hash], is_known: bool) -> Vec<Hash> {
         [subproof(old, left, is_known), vec![root(right)]].concat()
     } else {
         [subproof(old - left.len(), right, false), vec![root(left)]].concat()
-    }
-}
-
-fn take_number(bytes: &mut &[u8]) -> usize {
-    match *bytes.split_off_first().unwrap() {
-        small @ ..251 => small.into(),
-        tag => bytes
-            .split_off(..2_usize << (tag - 251))
-            .unwrap()
-            .iter()
-            .rfold(0, |high, low| high << 8 | usize::from(*low)),
     }
 }
 

@@ -4,6 +4,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod entries;
 mod forged_rows;
 mod forger;
 mod site;
