@@ -1,8 +1,9 @@
-//! The exit codes and JSON that the release gave for its own files. A later one may add fields and reword messages.
+//! The exit codes and JSON that a release gave for its own files. A later one may add fields and reword messages.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::copy;
+use crate::common::Scratch;
+use crate::release::Release;
 
 /// Fields whose words are for people.
 const PROSE: [&str; 2] = ["help", "message"];
@@ -22,48 +23,39 @@ fn missing(then: &Value, now: &Value, exact: bool) -> Option<String> {
     }
 }
 
-/// Changes the release's answer to a command as `CHANGELOG.md` says that it has changed.
-fn apply_changelog(then: &mut Value) {
-    // A stolen key signed one ROM of the archive, so it does not verify.
-    let command = then["command"].as_str().unwrap().to_owned();
-    if command.starts_with("verify") || command.starts_with("backup") {
-        then["prints"][0]["ok"] = false.into();
-    }
-    if command.starts_with("verify") {
-        then["exit"] = 4.into();
-        then["prints"].as_array_mut().unwrap().push(serde_json::json!({"error": {"code": "KEY_REVOKED"}}));
-    }
+/// Runs `command`, and gives its exit code and what it prints, as a line of `readings.jsonl` or `writings.jsonl` has them.
+pub fn answer(scratch: &Scratch, command: &str) -> Value {
+    let done = scratch.run_json(&Vec::from_iter(["--trust", "@verifier.key"].into_iter().chain(command.split(' '))));
+    let error = done.stderr.lines().last().filter(|line| line.starts_with(r#"{"error""#));
+    let printed = done.text() + error.unwrap_or_default();
+    let prints: Value = serde_json::Deserializer::from_str(&printed).into_iter::<Value>().map(Result::unwrap).collect();
+    json!({"command": command, "exit": done.code, "prints": prints})
 }
 
 /// Runs the commands of `file` in order on one copy.
-fn repeat(file: &str, exact: bool) {
-    let scratch = copy();
+fn repeat(release: &Release, file: &str, exact: bool) {
+    let scratch = release.copy();
     for line in String::from_utf8(scratch.read(file)).unwrap().lines() {
         let mut then: Value = serde_json::from_str(line).unwrap();
-        apply_changelog(&mut then);
-        let command = format!("--trust @verifier.key {}", then["command"].as_str().unwrap());
-        let done = scratch.run_json(&command.split(' ').collect::<Vec<_>>());
-        let done = done.exits(then["exit"].as_i64().unwrap() as i32);
-        let error = done.stderr.lines().last().filter(|line| line.starts_with(r#"{"error""#));
-        let printed = done.text() + error.unwrap_or_default();
-        let now = serde_json::Deserializer::from_str(&printed).into_iter::<Value>().map(Result::unwrap).collect();
-        assert_eq!(missing(&then["prints"], &now, exact), None, "{command}");
+        (release.apply_changelog)(&mut then);
+        let command = then["command"].as_str().unwrap();
+        let now = answer(&scratch, command);
+        assert_eq!(now["exit"], then["exit"], "{:.2000}", now.to_string());
+        assert_eq!(missing(&then["prints"], &now["prints"], exact), None, "{command}");
     }
 }
 
-#[test]
-fn commands_that_read_give_the_same_values() {
-    repeat("readings.jsonl", true);
+pub fn assert_readings_give_the_same_values(release: &Release) {
+    repeat(release, "readings.jsonl", true);
 }
 
-#[test]
-fn commands_that_write_give_the_same_fields() {
-    repeat("writings.jsonl", false);
+pub fn assert_writings_give_the_same_fields(release: &Release) {
+    repeat(release, "writings.jsonl", false);
 }
 
 #[test]
 fn an_added_field_is_accepted_and_a_lost_or_changed_one_is_named() {
-    let then = serde_json::json!([{"id": "a", "message": "old"}]);
+    let then = json!([{"id": "a", "message": "old"}]);
     let compare = |now: &str, exact| missing(&then, &now.parse().unwrap(), exact);
     assert_eq!(compare(r#"[{"id": "a", "message": "new", "more": 1}]"#, true), None);
     assert_eq!(compare(r#"[{"id": "b", "message": "new"}]"#, false), None);

@@ -3,28 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use romdb::{
-    Archive, Bundle, Call, Capability, Decision, Digest, Effect, ErrorKind, Host, OpenOptions, Provider, RomId, RunId,
-    Settlement, StatusKind, VerifierKey, VerifyOptions,
+    Archive, Bundle, Call, Capability, Decision, Effect, ErrorKind, Host, OpenOptions, Provider, Settlement, StatusKind,
 };
 
+use super::copy;
 use crate::common::Scratch;
-use crate::{copy, key};
-
-fn id(text: &str) -> RomId {
-    text.parse().unwrap()
-}
-
-fn run(text: &str) -> RunId {
-    text.parse().unwrap()
-}
-
-fn verifier_key(scratch: &Scratch) -> VerifierKey {
-    str::from_utf8(&scratch.read("verifier.key")).unwrap().trim().parse().unwrap()
-}
-
-fn open(scratch: &Scratch, signer: &str) -> Archive {
-    OpenOptions::new().trust(verifier_key(scratch)).open(scratch.db(), key(signer)).unwrap()
-}
+use crate::release::{assert_verifies, id, key, load_every_rom, open, run, verifier_key};
 
 /// A host like the one that made the runs, and the calls that it gets.
 fn host(archive: &Archive) -> (Host, Arc<Mutex<Vec<&'static str>>>) {
@@ -40,11 +24,6 @@ fn host(archive: &Archive) -> (Host, Arc<Mutex<Vec<&'static str>>>) {
         host = host.register(name, capability.effect(effect));
     }
     (host, calls)
-}
-
-#[track_caller]
-fn assert_verifies(archive: &Archive) {
-    assert_eq!(archive.verify_with(&VerifyOptions::new().deep(true)).unwrap().faults(), []);
 }
 
 /// Takes every unfinished run to its end, and checks which calls that makes.
@@ -90,15 +69,9 @@ fn every_rom_loads_unless_it_is_erased_or_distrusted() {
     let scratch = copy();
     let archive = open(&scratch, "builder");
     assert_verifies(&archive);
-    let mut refused = Vec::new();
-    let listed = scratch.lines(&["ls", "--trust", "@verifier.key"]);
-    for rom in &listed {
-        match archive.load(id(rom["id"].as_str().unwrap())) {
-            Ok(loaded) => assert_eq!(rom["digest"], Digest::of(loaded.bytes()).to_string()),
-            Err(error) => refused.push(error.kind()),
-        }
-    }
-    assert_eq!((listed.len(), refused), (17, vec![ErrorKind::Erased, ErrorKind::Erased, ErrorKind::Untrusted]));
+    let loads = load_every_rom(&scratch, &archive);
+    let refused = Vec::from_iter(loads.iter().filter_map(|load| load.err()));
+    assert_eq!((loads.len(), refused), (17, vec![ErrorKind::Erased, ErrorKind::Erased, ErrorKind::Untrusted]));
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::copy;
 use crate::common::{Done, Scratch};
-use crate::copy;
+use crate::release::key;
 
 const PUT: [&str; 5] = ["put", "material://t/new", "reply.json", "--key", "root.pem"];
 
@@ -23,7 +24,7 @@ fn reading_changes_nothing_and_the_first_write_or_compaction_upgrades_and_says_s
     for write in [&PUT[..], &["compact", "--key", "root.pem"], &["repair", "--key", "root.pem"]] {
         let scratch = copy();
         let (file, (ledger, verified)) = (scratch.read("archive.romdb"), contents(&scratch));
-        crate::key("retired").save(scratch.path("retired.pem")).unwrap();
+        key("retired").save(scratch.path("retired.pem")).unwrap();
         scratch.ok(&["backup", "copy.romdb", "--key", "root.pem"]);
         scratch.error(&["put", PUT[1], "reply.json", "--key", "retired.pem", "--trust", "@verifier.key"], 4);
         assert!(format(&scratch) == 1 && scratch.read("archive.romdb") == file);
@@ -40,8 +41,7 @@ fn reading_changes_nothing_and_the_first_write_or_compaction_upgrades_and_says_s
 #[test]
 fn a_handle_that_was_open_before_goes_on_in_the_new_file() {
     let scratch = copy();
-    let reader =
-        romdb::OpenOptions::new().trust_root(crate::key("root").public_key()).open_reader(scratch.db()).unwrap();
+    let reader = romdb::OpenOptions::new().trust_root(key("root").public_key()).open_reader(scratch.db()).unwrap();
     scratch.ok(&PUT);
     assert_eq!(reader.load(PUT[1].parse::<romdb::RomId>().unwrap()).unwrap().bytes(), scratch.read("reply.json"));
 }
@@ -143,7 +143,7 @@ fn damaged_content_is_upgraded_with_the_rest_and_a_damaged_index_only_by_a_repai
 fn a_repair_after_the_loss_of_any_page_gives_the_whole_ledger_or_leaves_the_file() {
     let scratch = copy();
     let (released, options) = (scratch.read("archive.romdb"), romdb::OpenOptions::new());
-    let options = options.trust_root(crate::key("root").public_key());
+    let options = options.trust_root(key("root").public_key());
     scratch.write("copy.romdb", &released);
     let copy = options.open_reader(scratch.path("copy.romdb")).unwrap();
     for start in (0..released.len()).step_by(4096) {
