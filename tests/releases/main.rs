@@ -7,7 +7,13 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../audit/entries.rs"]
+mod entries;
+#[path = "../audit/layout.rs"]
+#[allow(dead_code, reason = "these tests read archives, and forge none")]
+mod layout;
 
 mod answers;
 mod format_1;
+mod format_2;
 mod release;
