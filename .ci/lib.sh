@@ -26,9 +26,19 @@ need_romdb() {
     export ROMDB
 }
 
+# builds_done: marks the end of a step's builds. .ci/run sets BUILD_ONLY to have just those done ahead of the step's turn.
+builds_done() {
+    [ -z "${BUILD_ONLY:-}" ] || exit 0
+}
+
 # not_tested WHAT: says that this machine cannot test something. .ci/run repeats these lines at its end.
 not_tested() {
     echo "NOT TESTED: $1" | tee -a "${NOT_TESTED_LOG:-/dev/null}"
+}
+
+# installing COMMAND...: runs an installer once no other one is at work.
+installing() {
+    flock --close "$TOOLS/installing" "$@" >&2
 }
 
 # need_debian PROGRAM_OR_PATH PACKAGE...: installs the packages unless the program or path is there.
@@ -38,16 +48,43 @@ need_debian() {
     fi
     local as_root=()
     [ "$(id -u)" = 0 ] || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq >&2
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends "${@:2}" >&2
+    installing "${as_root[@]}" apt-get update -qq
+    installing "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends "${@:2}"
+}
+
+# need_conda FOLDER PACKAGE...: installs conda-forge's packages in a new folder, unless that folder is there.
+need_conda() {
+    [ -d "$1/bin" ] || installing micromamba create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# need_crate NAME VERSION: installs a program from its crate, unless it is there. Such programs share their dependencies.
+need_crate() {
+    [ -x "$TOOLS/bin/$1" ] ||
+        cargo install --quiet --locked --debug --config profile.dev.debug=false --root "$TOOLS" --target-dir "$TOOLS/crates" "$1@$2"
 }
 
 # python_with PACKAGE...: prints the path of a Python that has the packages.
 python_with() {
-    [ -x "$TOOLS/python/bin/pip" ] || python3 -m venv "$TOOLS/python" >&2
-    "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+    [ -x "$TOOLS/python/bin/pip" ] || installing python3 -m venv "$TOOLS/python"
+    installing "$TOOLS/python/bin/pip" install --quiet --disable-pip-version-check "$@"
     echo "$TOOLS/python/bin/python"
+}
+
+# need_first_release: sets FIRST_RELEASE to a folder with the files of release 0.1. A shallow clone ends the step instead.
+need_first_release() {
+    local commit=84f1289
+    if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+        builds_done
+        not_tested "$(basename "$0"), because this checkout does not have the commit of the first release"
+        exit
+    fi
+    FIRST_RELEASE="$TOOLS/first-release"
+    if [ ! -e "$FIRST_RELEASE/Cargo.toml" ]; then
+        mkdir "$SCRATCH/first-release"
+        git archive "$commit" | tar -x -C "$SCRATCH/first-release"
+        installing mv --no-target-directory --no-clobber "$SCRATCH/first-release" "$FIRST_RELEASE"
+    fi
 }
 
 # passes COUNT CARGO_TEST_ARGUMENT...: runs tests, and fails unless COUNT of them pass. Cargo succeeds even when a
