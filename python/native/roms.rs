@@ -41,16 +41,17 @@ impl Handle {
         released_json(py, || archive.save_history(History::from_bytes(&id.0, data, &history_options(generated_at))?))
     }
 
-    fn read(&self, py: Python<'_>, rom: Parsed<RomRef>, expect: Option<Parsed<Digest>>) -> PyResult<Vec<u8>> {
+    fn load(&self, py: Python<'_>, rom: Parsed<RomRef>, expect: Option<Parsed<Digest>>) -> PyResult<Vec<u8>> {
         let reader = self.reader(py)?;
         let advise = |error: Error| match error.known_cause() {
             Some(ErrorCause::TooLargeToLoad) => error.with_help("read it in parts with open_rom()"),
             _ => error,
         };
-        released(py, || match expect {
-            Some(digest) => reader.load_expecting(rom.0, digest.0).map(Rom::into_bytes).map_err(advise),
-            None => reader.read(rom.0).map_err(advise),
-        })
+        let load = || match expect {
+            Some(digest) => reader.load_expecting(rom.0, digest.0),
+            None => reader.load(rom.0),
+        };
+        released(py, || load().map(Rom::into_bytes).map_err(advise))
     }
 
     fn info(&self, py: Python<'_>, rom: Parsed<RomRef>) -> PyResult<String> {

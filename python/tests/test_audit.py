@@ -67,13 +67,16 @@ def test_a_key_does_only_what_its_roles_allow_and_a_stolen_ones_work_is_distrust
     archive.add_key("service", key.public_key(), ["write"])
     service = romdb.open(archive.path, key=key, trust=archive.verifier_key)
     service.append(STREAM, b"event")
+    service.save_material(ID, b"forged")
     service.check_role("write")
     for refused in (lambda: service.check_role("erase"), lambda: service.erase(STREAM, reason="r")):
         with pytest.raises(romdb.UntrustedError, match="erase"):
             refused()
     archive.revoke_key("service", since=archive.keys()[0].added + 1)
     assert archive.keys()[0].revoked is not None
-    assert archive.verify().distrusted[0].affects == [STREAM]
+    assert {id for finding in archive.verify().distrusted for id in finding.affects} == {STREAM, ID}
+    with pytest.raises(romdb.UntrustedError):
+        archive.load(ID)
 
 
 def test_the_root_acknowledges_an_erasure_by_a_stolen_key(archive):

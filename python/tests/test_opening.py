@@ -70,9 +70,9 @@ def test_a_secret_in_place_of_a_path_is_not_quoted(key):
 def test_an_archive_that_nothing_pins_gives_content_only_on_request(archive):
     archive.save_material("material://a/b", b"x")
     with pytest.raises(romdb.UntrustedError):
-        romdb.open_reader(archive.path).read("material://a/b")
+        romdb.open_reader(archive.path).load("material://a/b")
     reader = romdb.open_reader(archive.path, unpinned=True)
-    assert (reader.is_pinned, reader.read("material://a/b")) == (False, b"x")
+    assert (reader.is_pinned, reader.load("material://a/b")) == (False, b"x")
     assert romdb.open_reader(archive.path, trust=archive.verifier_key).is_pinned
 
 
@@ -136,3 +136,8 @@ def test_a_name_cannot_control_the_terminal_through_an_error_or_a_warning(archiv
 def test_the_package_shows_only_what_it_exports():
     adapters = {"langgraph", "openai_agents", "claude_agent_sdk"}
     assert {name for name in dir(romdb) if not name.startswith("_")} - adapters == set(romdb.__all__)
+
+
+def test_a_missing_archive_says_how_to_create_one():
+    with pytest.raises(romdb.NotFoundError, match="create=True"):
+        romdb.open("missing.romdb")

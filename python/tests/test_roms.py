@@ -19,13 +19,13 @@ ID = "material://docs/a"
 def test_a_name_is_written_once_and_read_by_id_or_digest(archive):
     saved = archive.save_material(ID, "Refunds need an approval.")
     assert saved.digest == "sha256:" + hashlib.sha256(b"Refunds need an approval.").hexdigest()
-    assert archive.read(saved.digest) == archive.read(ID, expect=saved.digest) == b"Refunds need an approval."
+    assert archive.load(saved.digest) == archive.load(ID, expect=saved.digest) == b"Refunds need an approval."
     assert not archive.save_material(ID, b"Refunds need an approval.").created
     with pytest.raises(romdb.ConflictError):
         archive.save_material(ID, b"other")
     absent = "sha256:" + "0" * 64
     with pytest.raises(romdb.CorruptError):
-        archive.read(ID, expect=absent)
+        archive.load(ID, expect=absent)
     assert [found.status for found in archive.look_up([saved.digest, absent])] == ["present", "absent"]
     assert list(archive.list("material://docs/")) == [archive.info(ID)]
 

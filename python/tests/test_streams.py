@@ -104,7 +104,7 @@ def test_labels_in_any_form_find_and_erase_one_customer(archive):
     assert b"secret" not in archive.path.read_bytes()
     assert data(archive.events(STREAM)) + data(archive.events("stream://support/other")) == [None, b"kept"]
     with pytest.raises(romdb.ErasedError):
-        archive.read("material://mail/letter")
+        archive.load("material://mail/letter")
     assert archive.verify().ok
 
 

@@ -9,6 +9,7 @@ from romdb import _native
 from romdb._archive import Archive
 from romdb._arguments import StrPath, Trust, duration, trust_bytes
 from romdb._decoding import parse
+from romdb._errors import NotFoundError
 from romdb._keys import Signer, signing
 from romdb._reader import Reader
 from romdb._reports import RepairReport
@@ -36,7 +37,12 @@ def open(
     """
     if path == ":memory:":
         raise ValueError("an archive is always a file; for a throwaway one, use a temporary folder")
-    return Archive(_opening(key, trust, busy_timeout).open(path, create, origin))
+    try:
+        return Archive(_opening(key, trust, busy_timeout).open(path, create, origin))
+    except NotFoundError as error:
+        if not create and not os.path.exists(path):
+            error.help = "to make a new archive, pass create=True"
+        raise
 
 
 def open_reader(

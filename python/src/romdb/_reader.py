@@ -110,12 +110,12 @@ class Reader:
 
     # ROMs
 
-    def read(self, rom: str, *, expect: str | None = None) -> bytes:
-        """A ROM's bytes, checked against their SHA-256. Past 256 MiB, use `open_rom`.
+    def load(self, rom: str, *, expect: str | None = None) -> bytes:
+        """A ROM's bytes, once their SHA-256 and their signature are checked. Past 256 MiB, use `open_rom`.
 
-        With `expect`, the ROM must have that digest, and its signer must be trusted. `open_rom` checks the signer too.
+        With `expect`, the ROM must also have that digest.
         """
-        return self._handle.read(rom, expect)
+        return self._handle.load(rom, expect)
 
     def open_rom(self, rom: str) -> io.BufferedReader:
         """A ROM of any size, as a binary file that can seek."""

@@ -44,7 +44,7 @@ class VerifyReport:
     streams: int
     events: int
     bytes: int
-    checkpoint: str | None
+    checkpoint: str | None = field(repr=False)
     faults: list[Finding]
     distrusted: list[Finding]
     unfinished_erasures: list[str] = field(default_factory=list)
