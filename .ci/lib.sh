@@ -87,6 +87,18 @@ need_first_release() {
     fi
 }
 
+# need_rust_options: sets RUST_OPTIONS, with which rustc or rustdoc compiles a program against the libraries that the
+# tests use. A crate of its own would have Cargo build them all again.
+need_rust_options() {
+    need_debian jq jq
+    cargo test --quiet --locked --all-features --no-run --test manual --message-format json >"$SCRATCH/artifacts"
+    # A library that a build script uses too is built twice. The build with more features is the tests'.
+    mapfile -t RUST_OPTIONS < <(jq -rs 'map(select(.target.name | IN("romdb", "serde_json", "tempfile", "tokio"))
+            | {name: .target.name, features, file: (.filenames[] | select(endswith(".rlib")))})
+        | group_by(.name)[] | max_by(.features | length) | "--extern=\(.name)=\(.file)"' "$SCRATCH/artifacts")
+    RUST_OPTIONS+=(--edition 2024 -L "dependency=$PWD/target/debug/deps")
+}
+
 # passes COUNT CARGO_TEST_ARGUMENT...: runs tests, and fails unless COUNT of them pass. Cargo succeeds even when a
 # filter matches no test.
 passes() {
