@@ -67,7 +67,7 @@ impl<F: FnMut()> Read for Interlude<F> {
 /// Leaves a freed upload of two pieces.
 pub fn fail_a_large_save(builder: &Archive) {
     let (builder, bytes) = (builder.compressing(true), lines("freed", 17 * MIB));
-    builder.saving(&id("material://large/freed")).expect(Digest::of("other bytes")).read_from(&bytes[..]).unwrap_err();
+    builder.saving(&id("material://large/freed")).expect(Digest::of("other bytes")).save_from(&bytes[..]).unwrap_err();
 }
 
 pub fn import_chat(builder: &Archive, chat: &str) {
