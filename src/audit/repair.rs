@@ -55,7 +55,7 @@ fn advise_restoring(error: Error) -> Error {
     if !error.has_cause(&ErrorCause::ArchiveDamaged) && !error.has_cause(&ErrorCause::NotAnArchive) {
         return error;
     }
-    error.with_help("this file cannot be repaired; keep it, and put a backup in its place or pull a mirror anew")
+    error.with_help("this file cannot be repaired; keep it, and put a backup in its place or pull from a remote anew")
 }
 
 pub(crate) fn repair(options: &OpenOptions, path: &Path, source: Option<&Reader>) -> Result<RepairReport> {

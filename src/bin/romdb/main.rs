@@ -62,10 +62,11 @@ name that is written once. A stream is a list of events that only grows.",
     after_help = "\
 Examples:
   romdb demo
-  romdb put dsl://agent/plan1 plan.json
-  romdb run dsl://agent/plan1
+  romdb put material://docs/v1/ ./docs
   ./agent | romdb append stream://agent/monday --lines
   romdb verify
+  romdb put dsl://agent/plan1 plan.json
+  romdb run dsl://agent/plan1
   romdb help put    # more about one command"
 )]
 pub(crate) struct Cli {

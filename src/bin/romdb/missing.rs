@@ -13,7 +13,7 @@ pub enum Command {
     /// Mirror the archive to S3 or to a folder (needs the feature `s3`)
     #[cfg(not(feature = "s3"))]
     Push(Ignored),
-    /// Make or update a read-only copy from a mirror (needs the feature `s3`)
+    /// Make or update a read-only copy from a remote (needs the feature `s3`)
     #[cfg(not(feature = "s3"))]
     Pull(Ignored),
     /// Serve the archive over HTTP (needs the feature `server`)

@@ -27,7 +27,7 @@ Examples:
         #[arg(long)]
         check_all: bool,
     },
-    /// Make or update a read-only copy from a mirror
+    /// Make or update a read-only copy from a remote
     ///
     /// Such a copy is a follower. Everything is checked before the follower takes it.
     #[command(after_help = "\

@@ -152,7 +152,7 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
         out.warn("what is under `not examined` is damaged, and may be another version; repair it, and erase again");
     }
     if !report.mirrors.is_empty() {
-        out.warn("each mirror holds the content until you push to it, and its followers until they pull");
+        out.warn("each remote holds the content until you push to it, and its followers until they pull");
     }
     if let Some(cause) = &report.mirrors_unknown {
         out.warn(format_args!("mirrors may hold the content, and which cannot be told: {cause}"));

@@ -114,7 +114,7 @@ An erasure that meets a hold erases nothing, and exits 5.")]
     Compact,
     /// Mend a damaged archive
     ///
-    /// This makes the index anew, and restores what is damaged from a backup or a mirror.
+    /// This makes the index anew, and restores what is damaged from a backup or a remote.
     #[command(after_help = "\
 Examples:
   romdb repair

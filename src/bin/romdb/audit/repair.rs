@@ -1,4 +1,4 @@
-//! `repair`: making the index anew, and restoring what is damaged from a backup or a mirror.
+//! `repair`: making the index anew, and restoring what is damaged from a backup or a remote.
 
 use std::path::{Path, PathBuf};
 
@@ -11,14 +11,14 @@ use crate::output::{Output, Unit, count, style};
 
 #[derive(clap::Args)]
 pub struct Repair {
-    /// A backup or a follower's file, or a mirror as s3://BUCKET/PREFIX or file:///FOLDER
+    /// A backup or a follower's file, or a remote as s3://BUCKET/PREFIX or file:///FOLDER
     #[arg(long, value_name = "BACKUP_OR_REMOTE")]
     from: Option<PathBuf>,
 }
 
 impl Repair {
     pub fn run(self, context: &Context) -> Result<()> {
-        let restore = "name it with --db; if it is gone, put a backup in its place, or `romdb pull` a mirror";
+        let restore = "name it with --db; if it is gone, put a backup in its place, or `romdb pull` a remote";
         context.require_archive().map_err(|error| error.with_help(restore))?;
         let (out, options) = (&context.out, context.options()?);
         let working = out.progress("repairing", Unit::Items, None);
@@ -27,7 +27,7 @@ impl Repair {
             Some(from) => match from.to_str().filter(|from| from.contains("://")) {
                 Some(url) => from_remote(&options, context.db(), url),
                 None if from.is_dir() => Err(Error::new(ErrorKind::Invalid, format!("{} is a folder", from.display()))
-                    .with_help("name a backup's file, or a mirror in a folder as file:// and its absolute path")),
+                    .with_help("name a backup's file, or a remote in a folder as file:// and its absolute path")),
                 None => options.open_reader(from).and_then(|copy| options.repair(context.db(), Some(&copy))),
             },
         }?;

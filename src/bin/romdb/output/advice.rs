@@ -33,7 +33,7 @@ fn advice_for(cause: &ErrorCause) -> Option<String> {
         }
         ErrorCause::Held => "`romdb holds` lists the holds, and the root key can end one with `romdb release`",
         ErrorCause::ImproperErasure => {
-            "keep a copy of any backup, mirror or follower that still has the content; then the root key accepts the \
+            "keep a copy of any backup, remote or follower that still has the content; then the root key accepts the \
              erasure with `romdb acknowledge INDEX --reason TEXT`, for each leaf that `romdb verify` lists"
         }
         ErrorCause::Follower => {
