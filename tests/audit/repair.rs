@@ -168,7 +168,7 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
 
     // The advice for a backup that is too old works.
     let help = site.run_json(&["repair", "--from", "backup.romdb"]).error()["help"].take();
-    assert!(help.as_str().unwrap().contains("restore this copy"), "{help}");
+    assert!(["restore this copy", "revocation"].iter().all(|said| help.as_str().unwrap().contains(said)), "{help}");
     let import = ["--db", "backup.romdb", "import", "archive.romdb", "--prefix", "material://"];
     site.run(&import).exits(4);
     assert_eq!(site.ok(&["--db", "backup.romdb", "get", "material://t/last"]), "MATERIAL://T/LAST");

@@ -48,7 +48,7 @@ fn a_range_takes_only_its_events_and_a_wrong_one_takes_none() {
         assert_fails(&scratch, &format!("erase {arguments} --reason asked"), exit, text);
     }
     let said = scratch.ok(&words("erase stream://t/s --events 1..3 --reason asked"));
-    assert!(said.contains("erased 2 events") && said.contains("events 1..3 of stream://t/s"), "{said}");
+    assert!(said.contains("erased 2 events") && said.contains("events 1 to 2 of stream://t/s"), "{said}");
     assert_eq!(column(&scratch, "events stream://t/s", "erased"), json!([null, true, true, null]));
 }
 

@@ -59,7 +59,7 @@ fn bare_bytes_never_leave_out_an_erased_event_in_silence() {
     scratch.ok(&words("erase stream://t/s --events 4.. --reason asked"));
     let done = scratch.run(&["events", STREAM, "--raw"]).exits(6);
     assert_eq!(done.text(), "0\n3\n");
-    for said in ["events 1..3 of", "event 4 of", "lacks 3 erased events", "--skip-erased"] {
+    for said in ["events 1 to 2 of", "event 4 of", "lacks 3 erased events", "--skip-erased"] {
         assert!(done.stderr.contains(said), "{}", done.stderr);
     }
     assert_eq!(scratch.ok(&["events", STREAM, "--raw", "--skip-erased"]), "0\n3\n");

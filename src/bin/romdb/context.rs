@@ -23,7 +23,7 @@ pub struct Globals {
     /// The archive's verifier key, or @FILE [default: your key, if it is the root]
     #[arg(long, global = true, value_name = "VERIFIER_KEY", env = "ROMDB_TRUST", hide_env_values = true)]
     trust: Option<String>,
-    /// Read content from an archive that no key of yours pins, although it may be forged
+    /// Read an archive without its verifier key, although it may be forged
     #[arg(long, global = true)]
     unpinned: bool,
     /// Capabilities and other settings [default: romdb.toml, if there is one]

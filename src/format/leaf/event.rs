@@ -74,10 +74,10 @@ impl EventRange {
 impl fmt::Display for EventRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { stream, start, end } = self;
-        if end.checked_sub(*start) == Some(1) {
-            write!(f, "event {start} of {stream}")
-        } else {
-            write!(f, "events {start}..{end} of {stream}")
+        match end.saturating_sub(*start) {
+            0 => write!(f, "no event of {stream}"),
+            1 => write!(f, "event {start} of {stream}"),
+            _ => write!(f, "events {start} to {} of {stream}", end - 1),
         }
     }
 }

@@ -70,7 +70,7 @@ impl Erase {
             help.push(if self.this_name {
                 "a digest does not say which name is meant; give the name, or use --all-names in place of --this-name"
             } else {
-                "to erase the bytes under every name, give those names too or add --all-names; --this-name leaves them the bytes"
+                "to erase the bytes under every name, give those names too or add --all-names; --this-name erases only this name, and the others keep the bytes"
             });
         }
         if !choice.other_versions.is_empty() {
@@ -134,7 +134,8 @@ fn warn_of_what_stays(out: &Output, report: &EraseReport) {
     }
     if !report.kept_by.is_empty() {
         out.warn(
-            "the ROMs under `kept by` share bytes or some messages with what was erased, or are dumps of an erased run",
+            "the ROMs under `kept by` still have the same bytes or some of the same messages, or are dumps of an erased \
+             run; to remove that content, erase them too",
         );
     }
     if !report.kept_streams.is_empty() {

@@ -36,11 +36,12 @@ impl Repair {
         if out.is_json() { out.json(&report) } else { print(out, context.db(), &report) }?;
         report.into_result().map(drop).map_err(|error| match error.known_cause() {
             Some(ErrorCause::ContentLost) if self.from.is_some() => error.with_help(
-                "the copy lacks these bytes too; `romdb ls` there shows whether they were erased, and if not, try another copy",
+                "the copy lacks these bytes too, so try a newer one; `romdb ls` on the copy shows if they were erased there",
             ),
             Some(ErrorCause::LeavesLost) if self.from.is_some() => error.with_help(
                 "try a newer copy. If there is none, move the damaged file away and restore this copy; \
-                 `romdb import DAMAGED_FILE` then adds the later ROMs that can still be read",
+                 `romdb import DAMAGED_FILE` then adds the later ROMs that can still be read. A restore undoes every \
+                 revocation, erasure and hold that is newer than the copy, so make those again at once",
             ),
             _ => error,
         })
@@ -65,7 +66,8 @@ fn print(out: &Output, db: &Path, report: &RepairReport) -> Result<()> {
     out.line(match (report.replaced, report.is_ok()) {
         (false, _) => style::bad("not repaired: ") + format!("{db} is unchanged"),
         (true, false) => {
-            style::warning("partly repaired: ") + format!("{db} has a new index, and still does not verify")
+            let outcome = if report.repaired.is_empty() { "not repaired: " } else { "partly repaired: " };
+            style::warning(outcome) + format!("{db} has a new index, and still does not verify")
         }
         (true, true) if report.repaired.is_empty() => {
             style::good("nothing to repair: ") + format!("{db} verifies, and its index was made anew")
