@@ -16,11 +16,12 @@ clean_up() {
 }
 trap clean_up EXIT
 
-# need_romdb: exports ROMDB, the path of a binary with every feature. Unless ROMDB is set, it builds the release binary.
+# need_romdb: exports ROMDB, the path of a binary with every feature. Unless ROMDB is set, it builds an optimised one.
 need_romdb() {
     if [ -z "${ROMDB:-}" ]; then
-        cargo build --locked --release --all-features
-        ROMDB=target/release/romdb
+        CARGO_BUILD_BUILD_DIR=target \
+            cargo build --quiet --locked --all-features --config .ci/optimised.toml --target-dir "$TOOLS/optimised"
+        ROMDB="$TOOLS/optimised/debug/romdb"
     fi
     ROMDB="$(realpath "$ROMDB")"
     export ROMDB
