@@ -145,6 +145,19 @@ fn a_verification_names_the_rom_whose_leaf_is_damaged() {
 }
 
 #[test]
+fn what_was_erased_after_lost_leaves_is_not_called_damaged() {
+    let site = with_backup();
+    for (name, repeats) in [("material://t/ann", 300), ("material://t/lost", 300), ("material://t/last", 300)] {
+        site.ok(&["put", name, site.write("later", name.to_uppercase().repeat(repeats))]);
+    }
+    site.ok(&["erase", "material://t/ann", "--reason", "asked"]);
+    damage(&site, leaf_of(&site, "material://t/lost"));
+    site.error(&["get", "material://t/ann"], 6);
+    let said = site.run(&["verify"]).exits(4).text();
+    assert!(said.contains("lost with their names: 1") && !said.contains("material://t/ann"), "{said}");
+}
+
+#[test]
 fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     let site = with_backup();
     // The first is long enough that the second begins in another page.
@@ -156,7 +169,7 @@ fn lost_leaves_leave_the_file_as_it_is_and_an_import_salvages_the_rest() {
     assert_eq!(kind(site.open(Who::Root).save_material(&id("material://t/new"), "new")), ErrorKind::Corrupt);
     assert_eq!(site.ok(&["get", "material://t/last"]), "MATERIAL://T/LAST");
     let said = site.run(&["verify"]).exits(4).text();
-    assert!(said.contains("names included: 1; ROMs that can still be read: 6"), "{said}");
+    assert!(said.contains("lost with their names: 1; ROMs that are left: 6"), "{said}");
     for unknown in ["material://t/lost", "material://t/never-saved"] {
         site.error(&["get", unknown], 4);
     }

@@ -151,6 +151,11 @@ impl Findings {
         }
     }
 
+    /// Drops each finding that begins at a leaf for which `is_explained` holds.
+    pub(super) fn drop_at_leaves(&mut self, is_explained: impl Fn(u64) -> bool) {
+        self.by_message.retain(|_, it| !matches!(it.first_site, Site::Leaf(index) if is_explained(index)));
+    }
+
     /// The empty `affects` of each fault of a leaf that names no ROM or run, by the index of that leaf.
     pub(super) fn unnamed_leaves(&mut self) -> BTreeMap<u64, &mut BTreeSet<String>> {
         let unnamed = self.by_message.values_mut().filter(|it| it.kind == FindingKind::Leaf && it.affects.is_empty());

@@ -88,19 +88,28 @@ fn scan_view(
         }
     }
     if view.require_whole().is_err()
-        && let Some(Salvaged { lost_roms: lost, kept_roms: kept, .. }) = reader.salvage()?
-        && lost + kept > tally.roms
+        && let Some(Salvaged { reader: left, lost_roms: lost, kept_roms: kept, .. }) = reader.salvage()?
     {
-        let message = format!(
-            "the ledger cannot be verified from leaf {size} on; ROMs that are lost, names included: {lost}; \
-             ROMs that can still be read: {kept}"
-        );
-        faults.add(FindingKind::File, Site::Leaf(size), message, None);
+        // The scan ends at the gap, so it has not met the erasures that come after it.
+        tally.altered.drop_at_leaves(|index| is_erased_in(&left, view, index).unwrap_or(false));
+        if lost + kept > tally.roms {
+            let message = format!(
+                "the ledger cannot be verified from leaf {size} on; ROMs that are lost with their names: {lost}; \
+                 ROMs that are left: {kept}"
+            );
+            faults.add(FindingKind::File, Site::Leaf(size), message, None);
+        }
     }
     if faults.is_empty() && !tally.altered.is_full() && names != Some(tally.roms) {
         faults.add(FindingKind::Index, Site::AfterLeaves, "the index `paths` records a wrong number of rows", None);
     }
     Ok(Scanned { size, checkpoint, unfinished_erasures: unfinished_erasures(view), tally: Tally { faults, ..tally } })
+}
+
+/// Whether the commits that are `left` of a damaged archive have a signed erasure of the content of leaf `index`.
+fn is_erased_in(left: &Reader, view: &View, index: u64) -> Result<bool> {
+    let Some(target) = view.ledger_row(index)?.leaf()?.erased_by() else { return Ok(false) };
+    left.with_ledger(|ledger| Ok(ledger.erasure(&target)?.is_some()))
 }
 
 /// A leaf that cannot be read does not say which ROM it was for, but the index of names may.
