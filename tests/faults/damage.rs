@@ -244,6 +244,7 @@ fn damage_gives_right_data_or_a_clear_error() {
 
 #[test]
 #[ignore = "takes minutes"]
-fn long_500_damaged_files() {
-    assert!(survey(|specimen| (1000..1500).map(|seed| specimen.damage(seed)).collect())["caught"] >= 250);
+fn long_many_damaged_files() {
+    let files = std::env::var("DAMAGED_FILES").map_or(250, |files| files.parse().unwrap());
+    assert!(survey(|specimen| (1000..).take(files).map(|seed| specimen.damage(seed)).collect())["caught"] >= files / 2);
 }

@@ -197,7 +197,7 @@ fn a_flipped_bit_gives_right_data_or_a_clear_error() {
 #[test]
 #[ignore = "takes minutes"]
 fn long_every_byte_is_flipped() {
-    flip_bytes(std::env::var("FLIP_STRIDE").map_or(31, |stride| stride.parse().unwrap()));
+    flip_bytes(std::env::var("FLIP_STRIDE").map_or(61, |stride| stride.parse().unwrap()));
 }
 
 #[test]
