@@ -99,9 +99,14 @@ fn init(context: &Context, origin: Option<&str>) -> Result<()> {
 
 /// If `rom` was not found but is a folder of ROMs, says so in `error`.
 pub fn suggest_prefix(reader: &Reader, rom: &RomRef, error: Error) -> Error {
-    let prefix = format!("{rom}/");
-    match error.kind() == ErrorKind::NotFound && reader.list(&prefix).next().is_some() {
-        true => error.with_help(format!("there are ROMs under {}; end it with that slash to mean them", quote(prefix))),
-        false => error,
+    match prefix_meant(reader, rom, &error) {
+        Some(prefix) => error.with_help(format!("there are ROMs under {prefix}; end it with that slash to mean them")),
+        None => error,
     }
+}
+
+/// `rom` with a last slash, quoted for a shell, if `error` says that it was not found and there are ROMs under it.
+fn prefix_meant(reader: &Reader, rom: &RomRef, error: &Error) -> Option<String> {
+    let prefix = format!("{rom}/");
+    (error.kind() == ErrorKind::NotFound && reader.list(&prefix).next().is_some()).then(|| quote(prefix))
 }

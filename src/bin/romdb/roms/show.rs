@@ -26,12 +26,9 @@ impl Show {
         }
         let rom: RomRef = self.rom.parse()?;
         let (out, reader) = (&context.out, context.reader()?);
-        let prefix = format!("{rom}/");
-        let info = reader.info(rom).map_err(|error| {
-            if error.kind() != ErrorKind::NotFound || reader.list(&prefix).next().is_none() {
-                return error;
-            }
-            error.with_help(format!("that is a prefix; `romdb ls {}` lists the ROMs under it", quote(prefix)))
+        let info = reader.info(rom.clone()).map_err(|error| match super::prefix_meant(&reader, &rom, &error) {
+            Some(prefix) => error.with_help(format!("that is a prefix; `romdb ls {prefix}` lists the ROMs under it")),
+            None => error,
         })?;
         let (id, labels) = (info.id(), reader.labels(info.id())?);
         let about = About { info: &info, labels };
