@@ -66,6 +66,28 @@ fn other_arguments_and_other_servers_need_another_approval() {
 }
 
 #[test]
+fn an_approval_stays_with_the_servers_environment_but_outlives_the_clients_session() {
+    let scratch = Scratch::new();
+    let proxy = |database, session| {
+        Wire::with_variables(
+            &scratch,
+            &[("DATABASE", database), ("CLAUDE_CODE_SESSION_ID", session), ("SHLVL", session)],
+        )
+    };
+    let gate = proxy("test", "1").meets_gate(&refund(1));
+    scratch.ok(&["approve", &gate]);
+
+    let mut live = proxy("live", "1");
+    assert_ne!(live.meets_gate(&refund(1)), gate);
+    live.client_sends(refund(2));
+    let text = live.tool_error();
+    assert!(text.contains(run_of(&gate)) && text.contains("other environment variables"), "{text}");
+    live.server_got_nothing();
+
+    proxy("test", "2").passes(&refund(1));
+}
+
+#[test]
 fn a_gate_shows_the_exact_json_where_a_string_could_pass_for_a_number() {
     let scratch = Scratch::new();
     let gate = Wire::gating(&scratch, "0s").meets_gate(&call(1, "refund", r#"{"n":"1"}"#));

@@ -45,6 +45,21 @@ fn a_call_in_doubt_is_not_made_again_until_a_person_settles_it_and_approves_anew
 }
 
 #[test]
+fn a_call_in_doubt_gets_no_new_gate_in_another_environment() {
+    let scratch = Scratch::new();
+    let gate = killed_during_call(&scratch);
+    let mut wire = Wire::with_variables(&scratch, &[("BOOTED_AGAIN", "yes")]);
+    wire.client_sends(refund(1));
+    let text = wire.tool_error();
+    assert!(text.contains("in doubt") && text.contains(&gate), "{text}");
+    wire.meets_gate(&call(2, "refund", "{}"));
+
+    scratch.run(&["resume", run_of(&gate), "--fail", "NOT_MADE"]).exits(1);
+    wire.meets_gate(&refund(1));
+    wire.server_got_nothing();
+}
+
+#[test]
 fn the_agent_is_told_that_a_call_in_doubt_did_happen() {
     let scratch = Scratch::new();
     let gate = killed_during_call(&scratch);

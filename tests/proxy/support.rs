@@ -13,9 +13,9 @@ use crate::common::{Done, Scratch};
 
 pub const STREAM: &str = "stream://proxy/calls";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// The server only joins its stdin and stdout to two named pipes. The environment names them, so that every proxy has
-/// the same command.
-const SERVER: &str = r#"cat < "$PIPES.out" & cat > "$PIPES.in"; exit 7"#;
+/// The server only joins its stdin and stdout to two named pipes. A variable of the terminal's session names them, so
+/// that every proxy counts as having the same server.
+const SERVER: &str = r#"cat < "$TERM_SESSION_ID.out" & cat > "$TERM_SESSION_ID.in"; exit 7"#;
 
 pub struct Wire {
     pub proxy: Child,
@@ -38,13 +38,18 @@ fn lines(source: impl Read + Send + 'static) -> Receiver<Vec<u8>> {
 
 impl Wire {
     pub fn start(scratch: &Scratch, options: &[&str]) -> Self {
+        Self::start_with_variables(scratch, options, &[])
+    }
+
+    fn start_with_variables(scratch: &Scratch, options: &[&str], variables: &[(&str, &str)]) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
 
         let pipes = format!("pipes-{}", COUNT.fetch_add(1, Ordering::Relaxed));
         let [input, output] = ["in", "out"].map(|end| scratch.path(&format!("{pipes}.{end}")));
         assert!(Command::new("mkfifo").args([&input, &output]).status().unwrap().success());
         let mut command = scratch.command(&[&["proxy"], options, &["--", "sh", "-c", SERVER]].concat());
-        let mut proxy = command.env("PIPES", pipes).stdin(Stdio::piped()).spawn().unwrap();
+        command.envs(variables.iter().copied());
+        let mut proxy = command.env("TERM_SESSION_ID", pipes).stdin(Stdio::piped()).spawn().unwrap();
 
         let (sender, opened) = mpsc::channel();
         std::thread::spawn(move || sender.send((File::open(input), File::options().write(true).open(output))));
@@ -56,6 +61,11 @@ impl Wire {
     /// A proxy at whose gate each call to `refund` waits this long.
     pub fn gating(scratch: &Scratch, wait: &str) -> Self {
         Self::start(scratch, &["--approve", "refund", "--wait", wait])
+    }
+
+    /// A proxy with more variables in its environment, at whose gate no call to `refund` waits for a decision.
+    pub fn with_variables(scratch: &Scratch, variables: &[(&str, &str)]) -> Self {
+        Self::start_with_variables(scratch, &["--approve", "refund", "--wait", "0s"], variables)
     }
 
     pub fn client_sends(&mut self, bytes: impl AsRef<[u8]>) {

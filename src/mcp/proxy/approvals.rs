@@ -3,22 +3,30 @@
 //! Equal calls make a *series* of runs, numbered from 1, with one run for each approval. Only the last run of a series
 //! can be unfinished. A run is *spent* once an agent has been told how it ended, and the next call then starts a new one.
 //!
+//! Each [environment](super::environment) of a server has a series of its own, so that an approval stays with the
+//! server that it was asked for. The ids of those series begin alike, which is how a run finds its *relatives*.
+//!
 //! A run's id stays in the ledger when its arguments are erased. So the digest in the id includes a secret that only the
 //! proxy's key can make, and nobody else can test a guess against it.
 
+use super::environment;
 use super::guards::Ruling;
 use crate::archive::Archive;
 use crate::base::digest::Digest;
 use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::id::{RomId, RomKind, RunId};
 use crate::base::label::Label;
+use crate::base::status::StatusKind;
+use crate::format::leaf::Segment;
 use crate::format::record::Value;
 use crate::run::{Capability, Host, PROXY_NAMESPACE, Program, Run, RunDriver, RunEvent, Status, ToolRule};
 
 /// The label of a run whose ending an agent has been told, where that ending is not the server's own answer.
 const TOLD: &str = "romdb-proxy=told";
-/// The hex digits of the digest that a run's id shows. Each run also holds its arguments, which are compared.
+/// The hex digits that stand for a call in a run's id. The first half leaves out the server's environment. Each run
+/// also holds its arguments, which are compared.
 const ID_DIGITS: usize = 20;
+const HALF_ID_DIGITS: usize = ID_DIGITS / 2;
 const NAME_BYTES: usize = 64;
 
 pub(super) struct Approvals {
@@ -26,14 +34,15 @@ pub(super) struct Approvals {
     archive: Archive,
     labels: Vec<Label>,
     server: Program,
+    environment: Digest,
 }
 
 impl Approvals {
     pub(super) fn new(archive: &Archive, labels: Vec<Label>, server: Program) -> Self {
-        Self { archive: archive.clone(), labels, server }
+        Self { archive: archive.clone(), labels, server, environment: environment::digest(std::env::vars_os()) }
     }
 
-    /// What identifies a call: the key, the server, the tool and the exact arguments.
+    /// What identifies a call: the key, the server's command, the tool and the exact arguments.
     pub(super) fn identity(&self, tool: &str, ruling: &Ruling) -> Result<Digest> {
         // Ed25519 gives the same signature each time. This one is never stored or shown.
         let purpose = format!("romdb proxy secret v1\n{}\n", self.archive.first_leaf_hash());
@@ -57,10 +66,13 @@ impl Approvals {
         let capability = ToolRule::gate(&ruling.rules, &ruling.arguments.value, &self.archive, capability)?;
         let host = Host::new(&self.archive).register(&name, capability);
         let arguments = &ruling.arguments;
+        let family = format!("proxy-{name}-{:.HALF_ID_DIGITS$}", identity.to_hex());
+        let with_environment = Digest::of_parts(&[identity.as_bytes(), self.environment.as_bytes()]);
         let mut series = Series {
             plan: save_plan(&host, &name)?,
             host: host.labelling(self.labels.clone()),
-            stem: format!("proxy-{name}-{:.ID_DIGITS$}", identity.to_hex()),
+            stem: format!("{family}{:.HALF_ID_DIGITS$}", with_environment.to_hex()),
+            family: family.parse()?,
             number: 1,
             input: arguments.value.clone(),
             prompt: (arguments.hides_types || tool != name).then(|| format!("{tool:?} {}", arguments.exact)),
@@ -102,6 +114,8 @@ pub(super) struct Series {
     plan: RomId,
     /// What each run's id begins with.
     stem: String,
+    /// What the ids of its relatives begin with too.
+    family: RunId,
     number: u64,
     input: Value,
     /// The exact call, where the run's value alone would not show it.
@@ -113,15 +127,40 @@ impl Series {
     pub(super) fn claim(&mut self) -> Result<RunDriver> {
         let archive = self.host.archive();
         while let Some(first) = archive.segment(&self.id(self.number)?, 0)? {
-            // Anyone who may start runs can take the next id, and freeze laxer rules under it.
-            let is_own = first.commit.key == archive.public_key() && first.leaf.by.as_deref() == archive.subject();
-            if is_own && !first.erased && first.leaf.plan.as_ref() == Some(&self.plan) {
+            if self.is_own(&first) {
                 return self.host.claim_as_proxy(&first.leaf.run);
             }
             self.number += 1;
         }
         let run = self.host.run(&self.plan).id(self.id(self.number)?).input(self.input.clone());
         self.prompt.iter().fold(run, |run, prompt| run.prompt(prompt)).begin()
+    }
+
+    /// Whether a proxy like this one began the run with the segment `first`. Anyone who may start runs can take the
+    /// next id, and freeze laxer rules under it.
+    fn is_own(&self, first: &Segment) -> bool {
+        let archive = self.host.archive();
+        first.commit.key == archive.public_key()
+            && first.leaf.by.as_deref() == archive.subject()
+            && !first.erased
+            && first.leaf.plan.as_ref() == Some(&self.plan)
+    }
+
+    /// A run of the same call in another environment, which has one of `statuses`.
+    pub(super) fn relative(&self, statuses: &[StatusKind]) -> Result<Option<Run>> {
+        let (archive, mut after) = (self.host.archive(), self.family.clone());
+        while let Some(id) = archive.run_ids(statuses, Some(&after), 1)?.pop()
+            && id.as_str().starts_with(self.family.as_str())
+        {
+            if !id.as_str().starts_with(&self.stem) && archive.segment(&id, 0)?.is_some_and(|it| self.is_own(&it)) {
+                let run = archive.run(&id)?;
+                if statuses.contains(&run.status().kind()) {
+                    return Ok(Some(run));
+                }
+            }
+            after = id;
+        }
+        Ok(None)
     }
 
     /// Goes on to the next run.

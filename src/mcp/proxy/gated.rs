@@ -13,6 +13,7 @@ use super::guards::Ruling;
 use super::refusal::Refusal;
 use super::relay::Relay;
 use crate::base::error::{ErrorKind, Result};
+use crate::base::status::StatusKind;
 use crate::format::record::Gate;
 use crate::run::{Run, RunDriver, Status};
 
@@ -68,6 +69,10 @@ impl Wait<'_> {
             return Ok(None);
         }
         let mut series = relay.approvals.series(identity, errand.tool(), ruling, errand.capability(identity))?;
+        // A crash may be why the environment has changed, and a new gate would then invite a second effect.
+        if let Some(run) = series.relative(&[StatusKind::InDoubt])? {
+            return Ok(Some(Errand::in_doubt(&run)));
+        }
         loop {
             if errand.is_cancelled() || !relay.has_server() {
                 return Ok(Some(self.undecided()));
@@ -98,7 +103,7 @@ impl Wait<'_> {
             // A look at long arguments takes time, which must not fill a core.
             std::thread::sleep((looked_at.elapsed() * 4).clamp(POLL, POLL * 20).min(left));
             if left.is_zero() || relay.is_ending() {
-                return Ok(Some(if is_open { self.undecided() } else { Self::under_way() }));
+                return Ok(Some(if is_open { self.still_open(&series)? } else { Self::under_way() }));
             }
         }
     }
@@ -129,6 +134,18 @@ impl Wait<'_> {
 
     fn under_way() -> Refusal {
         Refusal::new("UNDER_WAY", "the call was not made, because an equal call is under way and has no answer yet")
+    }
+
+    /// What to tell the agent about a gate that stays open, and about any approval that it may have counted on.
+    fn still_open(&self, series: &Series) -> Result<Refusal> {
+        let mut refusal = self.undecided();
+        if let Some(run) = series.relative(&[StatusKind::Approved])? {
+            refusal.message += &format!(
+                " The approval of the run {} does not count, because it is for a server with other environment variables.",
+                run.id()
+            );
+        }
+        Ok(refusal)
     }
 
     fn undecided(&self) -> Refusal {

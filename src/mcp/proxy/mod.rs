@@ -15,6 +15,7 @@
 
 mod approvals;
 mod arguments;
+mod environment;
 mod events;
 mod flights;
 mod forwarding;
