@@ -100,6 +100,12 @@ need_rust_options() {
     RUST_OPTIONS+=(--edition 2024 -L "dependency=$PWD/target/debug/deps")
 }
 
+# fenced LANGUAGE [NUMBER]: prints that block of the Markdown on stdin, or all its blocks in the language.
+fenced() {
+    awk -v fence='```'"$1" -v wanted="${2:-}" \
+        '$0 == "```" { inside = 0 } inside { print } $0 == fence { inside = ++seen == wanted || !wanted }'
+}
+
 # passes COUNT CARGO_TEST_ARGUMENT...: runs tests, and fails unless COUNT of them pass. Cargo succeeds even when a
 # filter matches no test.
 passes() {
