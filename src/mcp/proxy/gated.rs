@@ -141,7 +141,8 @@ impl Wait<'_> {
         let mut refusal = self.undecided();
         if let Some(run) = series.relative(&[StatusKind::Approved])? {
             refusal.message += &format!(
-                " The approval of the run {} does not count, because it is for a server with other environment variables.",
+                " The approval of the run {} does not count, because it is for a server with other environment \
+                 variables.",
                 run.id()
             );
         }
