@@ -88,6 +88,19 @@ fn an_approval_stays_with_the_servers_environment_but_outlives_the_clients_sessi
 }
 
 #[test]
+fn the_approver_and_the_agent_learn_that_an_equal_call_waits_in_another_environment() {
+    let scratch = Scratch::new();
+    let first = Wire::with_variables(&scratch, &[("DATABASE", "test")]).meets_gate(&refund(1));
+    let mut live = Wire::with_variables(&scratch, &[("DATABASE", "live")]);
+    let second = live.meets_gate(&refund(1));
+
+    live.client_sends(refund(2));
+    for text in [live.tool_error(), scratch.ok(&["gate", &second])] {
+        assert!(text.contains(run_of(&first)) && text.contains("other environment variables"), "{text}");
+    }
+}
+
+#[test]
 fn a_gate_shows_the_exact_json_where_a_string_could_pass_for_a_number() {
     let scratch = Scratch::new();
     let gate = Wire::gating(&scratch, "0s").meets_gate(&call(1, "refund", r#"{"n":"1"}"#));

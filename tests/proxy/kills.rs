@@ -60,6 +60,23 @@ fn a_call_in_doubt_gets_no_new_gate_in_another_environment() {
 }
 
 #[test]
+fn each_environment_is_told_once_that_a_call_in_doubt_did_happen() {
+    let scratch = Scratch::new();
+    let gate = killed_during_call(&scratch);
+    scratch.ok(&["resume", run_of(&gate), "--result", r#"{"receipt": "r-7"}"#]);
+
+    for variables in [&[("BOOTED_AGAIN", "yes")][..], &[]] {
+        let mut wire = Wire::with_variables(&scratch, variables);
+        wire.client_sends(refund(1));
+        let text = wire.tool_error();
+        assert!(text.contains("did take effect") && text.contains("r-7") && text.contains(&gate), "{text}");
+        assert_eq!(text.contains("other environment variables"), !variables.is_empty(), "{text}");
+        assert_ne!(wire.meets_gate(&refund(2)), gate);
+        wire.server_got_nothing();
+    }
+}
+
+#[test]
 fn the_agent_is_told_that_a_call_in_doubt_did_happen() {
     let scratch = Scratch::new();
     let gate = killed_during_call(&scratch);

@@ -23,6 +23,8 @@ use crate::run::{Capability, Host, PROXY_NAMESPACE, Program, Run, RunDriver, Run
 
 /// The label of a run whose ending an agent has been told, where that ending is not the server's own answer.
 const TOLD: &str = "romdb-proxy=told";
+/// The label of a run whose effect an agent in another environment has been told of. It does not spend the run.
+const TOLD_ELSEWHERE: &str = "romdb-proxy=told-elsewhere";
 /// The hex digits that stand for a call in a run's id. The first half leaves out the server's environment. Each run
 /// also holds its arguments, which are compared.
 const ID_DIGITS: usize = 20;
@@ -133,7 +135,12 @@ impl Series {
             self.number += 1;
         }
         let run = self.host.run(&self.plan).id(self.id(self.number)?).input(self.input.clone());
-        self.prompt.iter().fold(run, |run, prompt| run.prompt(prompt)).begin()
+        // Without this note, the two gates would look alike to an approver.
+        let note = self.open_relative()?.map(|other| {
+            format!("The run {} has the same call, but for a server with other environment variables.", other.id())
+        });
+        let prompt: Vec<_> = note.into_iter().chain(self.prompt.clone()).collect();
+        if prompt.is_empty() { run } else { run.prompt(prompt.join(" ")) }.begin()
     }
 
     /// Whether a proxy like this one began the run with the segment `first`. Anyone who may start runs can take the
@@ -146,15 +153,33 @@ impl Series {
             && first.leaf.plan.as_ref() == Some(&self.plan)
     }
 
-    /// A run of the same call in another environment, which has one of `statuses`.
-    pub(super) fn relative(&self, statuses: &[StatusKind]) -> Result<Option<Run>> {
+    /// A relative that is at its gate, or whose approval is unused.
+    pub(super) fn open_relative(&self) -> Result<Option<Run>> {
+        self.relative(&[StatusKind::Suspended, StatusKind::Approved], |_| Ok(true))
+    }
+
+    pub(super) fn relative_in_doubt(&self) -> Result<Option<Run>> {
+        self.relative(&[StatusKind::InDoubt], |_| Ok(true))
+    }
+
+    /// A relative whose call a person found to have taken effect, if no agent has been told. Notes that one is told now.
+    pub(super) fn take_news_of_relative(&self) -> Result<Option<Run>> {
+        let (archive, told) = (self.host.archive(), TOLD_ELSEWHERE.parse()?);
+        let is_news = |run: &Run| Ok(!self.is_spent(run)? && !archive.labels(run.id().clone())?.contains(&told));
+        let Some(run) = self.relative(&[StatusKind::Succeeded], is_news)? else { return Ok(None) };
+        archive.label(run.id().clone(), &told)?;
+        Ok(Some(run))
+    }
+
+    /// A run of the same call in another environment, which has one of `statuses` and is wanted.
+    fn relative(&self, statuses: &[StatusKind], is_wanted: impl Fn(&Run) -> Result<bool>) -> Result<Option<Run>> {
         let (archive, mut after) = (self.host.archive(), self.family.clone());
         while let Some(id) = archive.run_ids(statuses, Some(&after), 1)?.pop()
             && id.as_str().starts_with(self.family.as_str())
         {
             if !id.as_str().starts_with(&self.stem) && archive.segment(&id, 0)?.is_some_and(|it| self.is_own(&it)) {
                 let run = archive.run(&id)?;
-                if statuses.contains(&run.status().kind()) {
+                if statuses.contains(&run.status().kind()) && is_wanted(&run)? {
                     return Ok(Some(run));
                 }
             }

@@ -13,7 +13,6 @@ use super::guards::Ruling;
 use super::refusal::Refusal;
 use super::relay::Relay;
 use crate::base::error::{ErrorKind, Result};
-use crate::base::status::StatusKind;
 use crate::format::record::Gate;
 use crate::run::{Run, RunDriver, Status};
 
@@ -70,8 +69,14 @@ impl Wait<'_> {
         }
         let mut series = relay.approvals.series(identity, errand.tool(), ruling, errand.capability(identity))?;
         // A crash may be why the environment has changed, and a new gate would then invite a second effect.
-        if let Some(run) = series.relative(&[StatusKind::InDoubt])? {
+        if let Some(run) = series.relative_in_doubt()? {
             return Ok(Some(Errand::in_doubt(&run)));
+        }
+        if let Some(run) = series.take_news_of_relative()? {
+            let mut refusal = self.ending(&run);
+            refusal.message += " That call went to a server with other environment variables. Call again only if \
+                                this is a different server.";
+            return Ok(Some(refusal));
         }
         loop {
             if errand.is_cancelled() || !relay.has_server() {
@@ -136,12 +141,12 @@ impl Wait<'_> {
         Refusal::new("UNDER_WAY", "the call was not made, because an equal call is under way and has no answer yet")
     }
 
-    /// What to tell the agent about a gate that stays open, and about any approval that it may have counted on.
+    /// What to tell the agent about a gate that stays open, and about any other gate that it may have counted on.
     fn still_open(&self, series: &Series) -> Result<Refusal> {
         let mut refusal = self.undecided();
-        if let Some(run) = series.relative(&[StatusKind::Approved])? {
+        if let Some(run) = series.open_relative()? {
             refusal.message += &format!(
-                " The approval of the run {} does not count, because it is for a server with other environment \
+                " An approval of the run {} does not count, because it is for a server with other environment \
                  variables.",
                 run.id()
             );
