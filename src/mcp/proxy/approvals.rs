@@ -162,7 +162,8 @@ impl Series {
         self.relative(&[StatusKind::InDoubt], |_| Ok(true))
     }
 
-    /// A relative whose call a person found to have taken effect, if no agent has been told. Notes that one is told now.
+    /// A relative whose call a person found to have taken effect, if no agent has been told.
+    /// It is marked as told, so it is returned only once.
     pub(super) fn take_news_of_relative(&self) -> Result<Option<Run>> {
         let (archive, told) = (self.host.archive(), TOLD_ELSEWHERE.parse()?);
         let is_news = |run: &Run| Ok(!self.is_spent(run)? && !archive.labels(run.id().clone())?.contains(&told));
