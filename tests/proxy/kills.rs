@@ -60,7 +60,7 @@ fn a_call_in_doubt_gets_no_new_gate_in_another_environment() {
 }
 
 #[test]
-fn each_environment_is_told_once_that_a_call_in_doubt_did_happen() {
+fn a_changed_environment_and_then_the_first_are_told_that_a_call_in_doubt_did_happen() {
     let scratch = Scratch::new();
     let gate = killed_during_call(&scratch);
     scratch.ok(&["resume", run_of(&gate), "--result", r#"{"receipt": "r-7"}"#]);

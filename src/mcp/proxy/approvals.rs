@@ -175,10 +175,16 @@ impl Series {
     /// A run of the same call in another environment, which has one of `statuses` and is wanted.
     fn relative(&self, statuses: &[StatusKind], is_wanted: impl Fn(&Run) -> Result<bool>) -> Result<Option<Run>> {
         let (archive, mut after) = (self.host.archive(), self.family.clone());
+        // The ids of this series go on with a hyphen, so all of them sort before this one.
+        let past_own: RunId = format!("{}z", self.stem).parse()?;
         while let Some(id) = archive.run_ids(statuses, Some(&after), 1)?.pop()
             && id.as_str().starts_with(self.family.as_str())
         {
-            if !id.as_str().starts_with(&self.stem) && archive.segment(&id, 0)?.is_some_and(|it| self.is_own(&it)) {
+            if id.as_str().starts_with(&self.stem) {
+                after = id.max(past_own.clone());
+                continue;
+            }
+            if archive.segment(&id, 0)?.is_some_and(|it| self.is_own(&it)) {
                 let run = archive.run(&id)?;
                 if statuses.contains(&run.status().kind()) && is_wanted(&run)? {
                     return Ok(Some(run));
